@@ -1,0 +1,7 @@
+# transport.h is for the built-in transports only, so it is not installed.
+install_headers('tutti/bootstrap.h', 'tutti/collectives.h', 'tutti/comm.h', 'tutti/export.h',
+                'tutti/status.h', 'tutti/tutti.h', 'tutti/types.h', 'tutti/version.h',
+                subdir: 'tutti')
+if mpi.found()
+  install_headers('tutti/mpi.h', subdir: 'tutti')
+endif

@@ -1,0 +1,78 @@
+/* Communicators: a fixed set of ranks that serves one kind of memory. */
+#ifndef TUTTI_COMM_H
+#define TUTTI_COMM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tutti/status.h>
+
+/* A handle drives one rank, and a process may hold several. One thread at a time uses it;
+   tutti_comm_abort and tutti_comm_status are exempt. */
+typedef struct tutti_comm tutti_comm;
+
+/* A `device` is a CUDA ordinal, or one of these. */
+enum {
+    TUTTI_HOST = -1,
+    TUTTI_ANY_GPU = -2 /* this rank's place on its node, modulo the visible GPUs */
+};
+
+enum { TUTTI_MAX_NODE_RANKS = 64 };
+
+/* Start from TUTTI_CONFIG_INIT. Zero and NULL mean the default. A TUTTI_* variable that is set
+   overrides its field (docs/settings.md). The strings are copied. */
+typedef struct tutti_config {
+    size_t size;            /* of this struct, as the caller was compiled */
+    const char *name;       /* shown in errors and logs */
+    int64_t timeout_ms;     /* the longest wait for a peer; default 10 minutes */
+    const char *transports; /* the allowed transports, separated by commas; default all */
+    int max_blocks;         /* the most thread blocks that one call takes from a GPU */
+    bool deterministic;     /* use only routes that reduce in rank order */
+    bool strict;            /* use only routes that compare calls before they accept data */
+    bool nonblocking;       /* not supported: creation refuses it */
+} tutti_config;
+
+#define TUTTI_CONFIG_INIT                                                                          \
+    { sizeof(tutti_config), NULL, 0, NULL, 0, false, false, false }
+
+/* Plain bytes that name one communicator, to hand to every rank by any means. They hold the job's
+   secret: whoever has them can join it. */
+typedef struct tutti_id {
+    unsigned char bytes[128];
+} tutti_id;
+
+/* Any process may make the id, a launcher too. It holds no resource. */
+TUTTI_API tutti_status tutti_id_create(tutti_id *id);
+
+/* Collective over `size` ranks on one node. All ranks succeed, or all fail with the first failing
+   rank's reason and *comm set to NULL. `config` may be NULL. */
+TUTTI_API tutti_status tutti_comm_create(const tutti_id *id, int rank, int size, int device,
+                                         const tutti_config *config, tutti_comm **comm);
+
+/* For a NULL handle these give -1, 0 and TUTTI_HOST. */
+TUTTI_API int tutti_comm_rank(const tutti_comm *comm);
+TUTTI_API int tutti_comm_size(const tutti_comm *comm);
+TUTTI_API int tutti_comm_device(const tutti_comm *comm); /* TUTTI_HOST or a CUDA ordinal */
+
+/* Lines for people to read: each rank's process and device, and the transport and algorithm for
+   each collective and range of sizes. As snprintf does, it writes at most `capacity` bytes and
+   returns the length of the whole text. */
+TUTTI_API size_t tutti_comm_describe(const tutti_comm *comm, char *text, size_t capacity);
+
+/* TUTTI_OK, or the communicator's failure, which also fills tutti_last_error. Never waits. */
+TUTTI_API tutti_status tutti_comm_status(tutti_comm *comm);
+
+/* Waits until the queued calls finish or fail. It does not see graph launches: for those,
+   synchronise the stream and ask tutti_comm_status. */
+TUTTI_API tutti_status tutti_comm_wait(tutti_comm *comm);
+
+/* Fails the communicator on every rank, and so ends its waits. Any thread may call it, until
+   tutti_comm_destroy, which still follows. */
+TUTTI_API void tutti_comm_abort(tutti_comm *comm);
+
+/* Drains this rank's queued calls and frees the handle. It needs no peer. NULL is fine. Graphs
+   that hold its calls must have finished, and must not be launched again. */
+TUTTI_API void tutti_comm_destroy(tutti_comm *comm);
+
+#endif

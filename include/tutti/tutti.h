@@ -1,0 +1,12 @@
+/* Tutti's whole API, except the MPI entry point in <tutti/mpi.h>. */
+#ifndef TUTTI_TUTTI_H
+#define TUTTI_TUTTI_H
+
+#include <tutti/bootstrap.h>
+#include <tutti/collectives.h>
+#include <tutti/comm.h>
+#include <tutti/status.h>
+#include <tutti/types.h>
+#include <tutti/version.h>
+
+#endif

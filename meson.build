@@ -1,0 +1,50 @@
+project('tutti', 'c',
+        version: '0.1.0',
+        license: 'Apache-2.0',
+        meson_version: '>= 1.0.0',
+        default_options: ['c_std=c11', 'cpp_std=c++17', 'warning_level=2', 'optimization=2',
+                          'debug=true'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
+                      '-Wvla', language: 'c')
+
+public_include = include_directories('include')
+source_include = include_directories('src')
+threads = dependency('threads')
+dl = cc.find_library('dl', required: false)
+mpi = dependency('mpi', language: 'c', required: get_option('mpi'), include_type: 'system')
+
+# Only the toolkit's headers and compiler are used: the driver and NCCL are opened at run time.
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', version: '>= 12.0',
+                    required: get_option('cuda'))
+have_cuda = nvcc.found()
+cuda_headers = dependency('', required: false)
+if have_cuda
+  cuda_root = fs.parent(fs.parent(
+      run_command('realpath', nvcc.full_path(), check: true).stdout().strip()))
+  cuda_include_args = []
+  foreach folder : ['include', 'targets' / host_machine.cpu_family() + '-linux' / 'include']
+    # Naming /usr/include as a system folder again would break #include_next.
+    if cuda_root != '/usr' and fs.exists(cuda_root / folder / 'cuda.h')
+      cuda_include_args = ['-isystem' + cuda_root / folder]
+    endif
+  endforeach
+  cuda_headers = declare_dependency(compile_args: cuda_include_args)
+endif
+have_nccl = get_option('nccl').require(have_cuda, error_message: 'nccl needs cuda').allowed()
+have_nccl = have_nccl and cc.has_header('nccl.h', dependencies: cuda_headers,
+                                        required: get_option('nccl'))
+
+subdir('include')
+subdir('src')
+subdir('bench')
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('tests')
+endif
+
+summary({'CUDA': have_cuda, 'MPI': mpi.found(), 'NCCL': have_nccl, 'tests': cmocka.found()},
+        bool_yn: true)

@@ -1,0 +1,38 @@
+/* The one table of element types. It is read by C and by the kernels. */
+#ifndef BASE_TYPES_H
+#define BASE_TYPES_H
+
+#include <stdbool.h>
+
+#include <tutti/types.h>
+
+/* X(enumerator, name, bytes) */
+#define INTEGER_TYPES(X)                                                                           \
+    X(TUTTI_I8, i8, 1)                                                                             \
+    X(TUTTI_U8, u8, 1)                                                                             \
+    X(TUTTI_I16, i16, 2)                                                                           \
+    X(TUTTI_U16, u16, 2)                                                                           \
+    X(TUTTI_I32, i32, 4)                                                                           \
+    X(TUTTI_U32, u32, 4)                                                                           \
+    X(TUTTI_I64, i64, 8)                                                                           \
+    X(TUTTI_U64, u64, 8)
+#define FLOAT_TYPES(X)                                                                             \
+    X(TUTTI_F16, f16, 2)                                                                           \
+    X(TUTTI_BF16, bf16, 2)                                                                         \
+    X(TUTTI_F32, f32, 4)                                                                           \
+    X(TUTTI_F64, f64, 8)                                                                           \
+    X(TUTTI_F8E4M3, f8e4m3, 1)                                                                     \
+    X(TUTTI_F8E5M2, f8e5m2, 1)
+#define ALL_TYPES(X) INTEGER_TYPES(X) FLOAT_TYPES(X)
+
+enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_BXOR + 1 };
+
+static inline bool type_is_float(tutti_type type) {
+    return type >= TUTTI_F16;
+}
+
+static inline bool op_is_bitwise(tutti_op op) {
+    return op >= TUTTI_BAND && op <= TUTTI_BXOR;
+}
+
+#endif

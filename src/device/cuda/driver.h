@@ -1,0 +1,80 @@
+/* The CUDA driver, opened at run time. */
+#ifndef DEVICE_CUDA_DRIVER_H
+#define DEVICE_CUDA_DRIVER_H
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <tutti/status.h>
+
+/* X(name without "cu", version). A name's parameters change between versions, so each is fetched
+   at the one whose type we use. */
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(Init, 2000)                                                                                  \
+    X(GetErrorName, 6000)                                                                          \
+    X(GetErrorString, 6000)                                                                        \
+    X(DeviceGet, 2000)                                                                             \
+    X(DeviceGetCount, 2000)                                                                        \
+    X(DeviceGetName, 2000)                                                                         \
+    X(DeviceGetUuid, 11040)                                                                        \
+    X(DeviceGetAttribute, 2000)                                                                    \
+    X(DeviceCanAccessPeer, 4000)                                                                   \
+    X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(DevicePrimaryCtxRelease, 11000)                                                              \
+    X(CtxGetCurrent, 4000)                                                                         \
+    X(CtxPushCurrent, 4000)                                                                        \
+    X(CtxPopCurrent, 4000)                                                                         \
+    X(ModuleLoadData, 2000)                                                                        \
+    X(ModuleUnload, 2000)                                                                          \
+    X(ModuleGetFunction, 2000)                                                                     \
+    X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                             \
+    X(LaunchKernel, 4000)                                                                          \
+    X(MemGetAllocationGranularity, 10020)                                                          \
+    X(MemCreate, 10020)                                                                            \
+    X(MemRelease, 10020)                                                                           \
+    X(MemAddressReserve, 10020)                                                                    \
+    X(MemAddressFree, 10020)                                                                       \
+    X(MemMap, 10020)                                                                               \
+    X(MemUnmap, 10020)                                                                             \
+    X(MemSetAccess, 10020)                                                                         \
+    X(MemExportToShareableHandle, 10020)                                                           \
+    X(MemImportFromShareableHandle, 10020)                                                         \
+    X(MemHostAlloc, 2020)                                                                          \
+    X(MemFreeHost, 2000)                                                                           \
+    X(MemsetD8Async, 3020)                                                                         \
+    X(MemcpyAsync, 4000)                                                                           \
+    X(PointerGetAttributes, 7000)                                                                  \
+    X(StreamCreate, 2000)                                                                          \
+    X(StreamDestroy, 4000)                                                                         \
+    X(StreamSynchronize, 2000)                                                                     \
+    X(StreamWaitEvent, 3020)                                                                       \
+    X(StreamGetId, 12000)                                                                          \
+    X(StreamGetCaptureInfo, 11030)                                                                 \
+    X(ThreadExchangeStreamCaptureMode, 10010)                                                      \
+    X(EventCreate, 2000)                                                                           \
+    X(EventDestroy, 4000)                                                                          \
+    X(EventRecord, 2000)                                                                           \
+    X(EventQuery, 2000)                                                                            \
+    X(EventSynchronize, 2000)
+
+struct driver {
+#define DRIVER_MEMBER(name, version) PFN_cu##name##_v##version name;
+    DRIVER_FUNCTIONS(DRIVER_MEMBER)
+};
+
+/* Filled once driver_load has succeeded. */
+extern struct driver cu;
+
+/* Opens and initialises the driver. TUTTI_ERR_NO_DEVICE if there is none that works. */
+tutti_status driver_load(void);
+
+/* Turns a failure of the named driver function into a status and a sentence. */
+tutti_status driver_error(CUresult result, const char *function);
+
+static inline tutti_status driver_check(CUresult result, const char *function) {
+    return result == CUDA_SUCCESS ? TUTTI_OK : driver_error(result, function);
+}
+
+#define CU(name, ...) driver_check(cu.name(__VA_ARGS__), "cu" #name)
+
+#endif

@@ -1,0 +1,4 @@
+subdir('reduce')
+if have_cuda
+  subdir('sim')
+endif
