@@ -1,0 +1,139 @@
+# shellcheck shell=bash
+# Installing, building and a private MPS daemon: sourced by bench/run and tests/run.
+# Everything here reports on stderr, so that stdout carries results alone.
+
+project_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+say() {
+    printf '%s: %s\n' "$0" "$*" >&2
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+# compiles COMPILER HEADER
+compiles() {
+    echo "#include <$2>" | "$1" -E -x c - >/dev/null 2>&1
+}
+
+# What a package provides may also come from pip, conda or a cluster's modules.
+package_is_present() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]] && return
+    case $1 in
+    gcc) have cc || have gcc ;;
+    libc6-dev) compiles cc stdio.h || compiles gcc stdio.h ;;
+    ninja-build) have ninja ;;
+    openmpi-bin) have mpirun ;;
+    libopenmpi-dev) compiles mpicc mpi.h ;;
+    libcmocka-dev) pkg-config --exists cmocka 2>/dev/null ;;
+    *) have "$1" ;;
+    esac
+}
+
+# install_packages PKG...: installs those that are missing.
+install_packages() {
+    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package in "$@"; do
+        package_is_present "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    if ! have apt-get; then
+        say "this system has no apt-get; install what Debian calls ${missing[*]}, and run this again"
+        return 1
+    fi
+    if ((EUID != 0)); then
+        if ! have sudo; then
+            say "there is no sudo; as root, run: apt-get install ${missing[*]}"
+            return 1
+        fi
+        apt=(sudo "${apt[@]}")
+    fi
+    say "installing ${missing[*]}"
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${apt[@]}" update >&2 || true
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Prints the CUDA compiler that the build will use; fails if there is none.
+find_nvcc() {
+    command -v nvcc || command -v /usr/local/cuda/bin/nvcc
+}
+
+# What the library and the benchmark need. The tests add pkg-config and libcmocka-dev.
+install_build_packages() {
+    local packages=(gcc libc6-dev meson ninja-build openmpi-bin libopenmpi-dev)
+    if find_nvcc >/dev/null; then
+        packages+=(g++)
+    fi
+    install_packages "${packages[@]}"
+}
+
+# build_project DIR [MESON OPTION...]
+build_project() {
+    local dir=$1 setup=(meson setup) log
+    shift
+    if [[ -f $dir/meson-private/coredata.dat ]]; then
+        setup+=(--reconfigure)
+    fi
+    say "building in $dir"
+    if ! log=$("${setup[@]}" "$@" "$dir" "$project_root" 2>&1); then
+        printf '%s\n' "$log" >&2
+        return 1
+    fi
+    ninja -C "$dir" >&2
+}
+
+# Prints how many GPUs a CUDA program would see.
+count_gpus() {
+    local gpus entries entry count=0
+    gpus=$(nvidia-smi -L 2>/dev/null) || gpus=
+    if [[ ! -v CUDA_VISIBLE_DEVICES ]]; then
+        grep -c '^GPU ' <<<"$gpus" || true
+        return
+    fi
+    # Each entry is an index or the start of a UUID. CUDA stops at the first that names no GPU.
+    IFS=', ' read -r -a entries <<<"$CUDA_VISIBLE_DEVICES"
+    for entry in "${entries[@]}"; do
+        [[ -n $entry && ($gpus == *"GPU $entry:"* || $gpus == *"(UUID: $entry"*) ]] || break
+        count=$((count + 1))
+    done
+    echo "$count"
+}
+
+mps_command() {
+    timeout 30 nvidia-cuda-mps-control <<<"$1" >/dev/null 2>&1
+}
+
+# Makes this shell's CUDA programs run under MPS, or fails. A daemon that already serves them is
+# used as it is. Call stop_private_mps from an EXIT trap.
+start_private_mps() {
+    have nvidia-cuda-mps-control || return 1
+    if mps_command get_server_list; then
+        say "using the MPS daemon that is already running"
+        return
+    fi
+    private_mps_dir=$(mktemp -d) || return 1
+    private_mps_environment=$(export -p | grep -E '^declare -x CUDA_(MPS_|VISIBLE_DEVICES)' || true)
+    export CUDA_MPS_PIPE_DIRECTORY=$private_mps_dir CUDA_MPS_LOG_DIRECTORY=$private_mps_dir
+    # The daemon must not hold our output open, or a reader of it would wait for the daemon.
+    if ! nvidia-cuda-mps-control -d </dev/null >/dev/null 2>&1; then
+        say "the MPS daemon did not start"
+        stop_private_mps
+        return 1
+    fi
+    # The daemon numbers the GPUs that it sees from 0, and its clients go by those numbers.
+    if [[ -v CUDA_VISIBLE_DEVICES ]]; then
+        CUDA_VISIBLE_DEVICES=$(seq -s, 0 $(($(count_gpus) - 1)))
+    fi
+    say "started a private MPS daemon"
+}
+
+# Undoes start_private_mps. It does nothing if that started no daemon.
+stop_private_mps() {
+    [[ -n ${private_mps_dir:-} ]] || return 0
+    mps_command quit || true
+    rm -rf "$private_mps_dir"
+    unset private_mps_dir CUDA_MPS_PIPE_DIRECTORY CUDA_MPS_LOG_DIRECTORY
+    eval "${private_mps_environment//declare -x/export}"
+}
