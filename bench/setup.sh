@@ -84,6 +84,15 @@ build_project() {
     ninja -C "$dir" >&2
 }
 
+# Open MPI 4 and 5 must be told that root may run, and that ranks may outnumber the cores. As
+# variables, these do no harm to another MPI.
+allow_any_mpirun() {
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    export OMPI_MCA_rmaps_base_oversubscribe=1
+    : "${PRTE_MCA_rmaps_default_mapping_policy:=:oversubscribe}"
+    export PRTE_MCA_rmaps_default_mapping_policy
+}
+
 # Prints how many GPUs a CUDA program would see.
 count_gpus() {
     local gpus entries entry count=0
