@@ -1,0 +1,16 @@
+# The same objects as tutti-perf, with a layer that can spoil the calls of the libraries.
+tampered_calls = ['tutti_allreduce', 'tutti_gather', 'MPI_Allreduce']
+tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,
+                           objects: tutti_perf.extract_all_objects(recursive: false),
+                           link_args: '-Wl,--wrap=' + ',--wrap='.join(tampered_calls),
+                           dependencies: perf_dependencies)
+
+perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf], 'scripts': []}
+if mpi.found()
+  perf_tests += {'mpirun': [tampered_perf, find_program('mpirun').full_path()]}
+else
+  perf_tests += {'without_mpi': [tutti_perf]}
+endif
+foreach name, arguments : perf_tests
+  test('perf-' + name, find_program(name + '.sh'), args: arguments, suite: 'host', timeout: 300)
+endforeach

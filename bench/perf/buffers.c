@@ -1,0 +1,140 @@
+/* Lays patterns over the device's memory, and compares it with them. */
+#include "buffers.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "options.h"
+#include "pattern.h"
+#include "team.h"
+
+static char *send_area, *recv_area;
+
+static size_t least(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+/* It leaves room for --unalign, and is a multiple of every type's size, and never 0. */
+static size_t area_bytes(void) {
+    return (options.max_bytes / sizeof(uint64_t) + options.unalign + 1) * sizeof(uint64_t);
+}
+
+void buffers_allocate(void) {
+    send_area = device.allocate(area_bytes());
+    recv_area = device.allocate(area_bytes());
+}
+
+void buffers_release(void) {
+    device.release(send_area);
+    device.release(recv_area);
+}
+
+void buffers_place(struct call *call) {
+    size_t offset = options.unalign * types[call->type].bytes;
+    call_place(call, send_area + offset, recv_area + offset);
+}
+
+static void fill(char *memory, size_t bytes, const struct pattern *pattern) {
+    if (bytes == 0)
+        return;
+    device.upload(memory, pattern->bytes, pattern->length);
+    for (size_t filled = pattern->length; filled < bytes; filled *= 2)
+        device.copy(memory + filled, memory, least(filled, bytes - filled));
+}
+
+void buffers_prime(const struct call *call) {
+    struct call whole = *call;
+    whole.count = area_bytes() / types[call->type].bytes;
+    struct pattern inputs;
+    pattern_make(&inputs, &whole, (struct origin){team.rank, 0}, 0);
+    fill(send_area, area_bytes(), &inputs);
+    fill(recv_area, area_bytes(), &inputs);
+    device.wait();
+}
+
+/* False if the call leaves that share of this rank's `recv` alone. */
+static bool make_expected(struct pattern *pattern, const struct call *call, int share,
+                          unsigned round) {
+    struct origin origin = collectives[call->collective].origin(team.rank, share, call->root);
+    if (origin.rank == NO_RANK)
+        return false;
+    pattern_make(pattern, call, origin, round);
+    return true;
+}
+
+void buffers_prepare(const struct call *call, unsigned round) {
+    const struct collective *collective = &collectives[call->collective];
+    size_t share_bytes = call->count * types[call->type].bytes;
+    struct pattern pattern;
+    for (int share = 0; share < share_count(collective->recv); share++) {
+        if (!make_expected(&pattern, call, share, round))
+            continue;
+        for (size_t i = 0; i < pattern.length; i++)
+            pattern.bytes[i] ^= 0xff;
+        fill(call->recv + share * share_bytes, share_bytes, &pattern);
+    }
+    /* The inputs come second: in place, they lie within `recv`. */
+    for (int share = 0; share < share_count(collective->send); share++) {
+        pattern_make(&pattern, call, (struct origin){team.rank, share}, round);
+        fill(call->send + share * share_bytes, share_bytes, &pattern);
+    }
+    device.wait();
+}
+
+struct tally {
+    size_t element_bytes;
+    size_t wrong;
+    /* The first wrong element. */
+    size_t index;
+    uint64_t found, expected;
+};
+
+/* Compares one period, or less, that lies `offset` bytes into `recv`. */
+static void compare_period(struct tally *tally, const char *found, size_t bytes, size_t offset,
+                           const struct pattern *expected) {
+    if (memcmp(found, expected->bytes, bytes) == 0)
+        return;
+    size_t step = tally->element_bytes;
+    for (size_t at = 0; at < bytes; at += step) {
+        if (memcmp(found + at, expected->bytes + at, step) == 0 || tally->wrong++ > 0)
+            continue;
+        tally->index = (offset + at) / step;
+        memcpy(&tally->found, found + at, step);
+        memcpy(&tally->expected, expected->bytes + at, step);
+    }
+}
+
+static void compare_share(struct tally *tally, const struct call *call, int share,
+                          const struct pattern *expected) {
+    size_t share_bytes = call->count * tally->element_bytes;
+    size_t end = (share + 1) * share_bytes;
+    for (size_t offset = share * share_bytes; offset < end;) {
+        size_t whole_periods = DEVICE_TRANSFER_BYTES / expected->length * expected->length;
+        size_t bytes = least(whole_periods, end - offset);
+        const char *found = device.download(call->recv + offset, bytes);
+        for (size_t at = 0; at < bytes; at += expected->length)
+            compare_period(tally, found + at, least(expected->length, bytes - at), offset + at,
+                           expected);
+        offset += bytes;
+    }
+}
+
+size_t buffers_count_wrong(const struct backend *backend, const struct call *call, unsigned round) {
+    static bool described;
+    struct tally tally = {.element_bytes = types[call->type].bytes};
+    struct pattern expected;
+    for (int share = 0; share < share_count(collectives[call->collective].recv); share++)
+        if (make_expected(&expected, call, share, round))
+            compare_share(&tally, call, share, &expected);
+    if (tally.wrong && !described) {
+        fprintf(stderr,
+                "tutti-perf: rank %d: %s, %zu x %s, op %s, %s: element %zu is 0x%" PRIx64
+                ", not 0x%" PRIx64 "\n",
+                team.rank, backend->name, call->count, types[call->type].name, op_name(call->op),
+                call->in_place ? "in place" : "out of place", tally.index, tally.found,
+                tally.expected);
+        described = true;
+    }
+    return tally.wrong;
+}

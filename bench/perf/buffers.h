@@ -1,0 +1,23 @@
+/* The memory that calls read and write, and the check of what they wrote. */
+#ifndef PERF_BUFFERS_H
+#define PERF_BUFFERS_H
+
+#include "backend.h"
+
+/* Two areas of --maxbytes each. */
+void buffers_allocate(void);
+void buffers_release(void);
+
+/* Fills both areas with valid inputs for calls like this one, which also pages them in. */
+void buffers_prime(const struct call *call);
+
+/* Points the call at the start of the areas, moved on by --unalign. */
+void buffers_place(struct call *call);
+
+/* Writes the call's inputs for `round`, and makes every element of its result wrong. */
+void buffers_prepare(const struct call *call, unsigned round);
+
+/* This rank's wrong elements after the call. The first that a run finds is described on stderr. */
+size_t buffers_count_wrong(const struct backend *backend, const struct call *call, unsigned round);
+
+#endif

@@ -1,0 +1,37 @@
+/* The memory that a run uses, and the stream on which its work is queued. */
+#ifndef PERF_DEVICE_H
+#define PERF_DEVICE_H
+
+#include <tutti/tutti.h>
+
+/* The most that one upload or download moves. */
+enum { DEVICE_TRANSFER_BYTES = 8 << 20 };
+
+struct device {
+    bool is_gpu;
+    tutti_stream stream;
+    void *(*allocate)(size_t bytes);
+    void (*release)(void *memory);
+    void (*copy)(void *to, const void *from, size_t bytes); /* within the device; queued */
+    void (*upload)(void *to, const void *from, size_t bytes);
+    /* The bytes in host memory, valid until the next upload or download. */
+    const void *(*download)(const void *from, size_t bytes);
+    void (*wait)(void);
+    void (*close)(void);
+
+    /* GPUs only. There is one graph at a time. */
+    void (*begin_graph)(void);
+    void (*end_graph)(void);
+    void (*launch_graph)(void);
+    void (*destroy_graph)(void);
+};
+
+extern struct device device;
+
+void device_open_host(void);
+
+/* Why this process cannot use a GPU, or NULL if it can. It loads the driver. */
+const char *device_probe_cuda(void);
+void device_open_cuda(int ordinal);
+
+#endif

@@ -1,0 +1,188 @@
+/* GPU memory, through a driver that is opened at run time: one binary serves any machine. */
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "device.h"
+#include "quit.h"
+
+/* X(name without "cu", the version whose parameters we pass) */
+#define DRIVER_CALLS(X)                                                                            \
+    X(Init, 2000)                                                                                  \
+    X(GetErrorName, 6000)                                                                          \
+    X(DeviceGet, 2000)                                                                             \
+    X(DeviceGetCount, 2000)                                                                        \
+    X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(DevicePrimaryCtxRelease, 11000)                                                              \
+    X(CtxPushCurrent, 4000)                                                                        \
+    X(CtxPopCurrent, 4000)                                                                         \
+    X(MemAlloc, 3020)                                                                              \
+    X(MemFree, 3020)                                                                               \
+    X(MemHostAlloc, 2020)                                                                          \
+    X(MemFreeHost, 2000)                                                                           \
+    X(MemcpyAsync, 4000)                                                                           \
+    X(StreamCreate, 2000)                                                                          \
+    X(StreamDestroy, 4000)                                                                         \
+    X(StreamSynchronize, 2000)                                                                     \
+    X(StreamBeginCapture, 10010)                                                                   \
+    X(StreamEndCapture, 10000)                                                                     \
+    X(GraphInstantiateWithFlags, 11040)                                                            \
+    X(GraphLaunch, 10000)                                                                          \
+    X(GraphExecDestroy, 10000)                                                                     \
+    X(GraphDestroy, 10000)
+
+static struct {
+#define DECLARE(name, version) PFN_cu##name##_v##version name;
+    DRIVER_CALLS(DECLARE)
+} driver;
+
+static CUdevice gpu;
+static CUstream stream;
+static void *staging; /* DEVICE_TRANSFER_BYTES of pinned memory */
+static CUgraph graph;
+static CUgraphExec graph_exec;
+
+static const char *error_name(CUresult result) {
+    const char *name = NULL;
+    return driver.GetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown CUDA error";
+}
+
+static void require(CUresult result, const char *function) {
+    if (result != CUDA_SUCCESS)
+        fail("%s failed with %s", function, error_name(result));
+}
+
+#define CUDA(name, ...) require(driver.name(__VA_ARGS__), "cu" #name)
+
+/* Returns the name of a function that the driver lacks, or NULL. */
+static const char *resolve_driver(void *library) {
+    static const struct {
+        const char *name;
+        int version;
+        void **address;
+    } calls[] = {
+#define DESCRIBE(name, version) {"cu" #name, version, (void **)&driver.name},
+        DRIVER_CALLS(DESCRIBE)};
+
+    PFN_cuGetProcAddress_v12000 find =
+        (PFN_cuGetProcAddress_v12000)dlsym(library, "cuGetProcAddress_v2");
+    if (!find)
+        return "cuGetProcAddress_v2";
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        CUdriverProcAddressQueryResult found;
+        CUresult result = find(calls[i].name, calls[i].address, calls[i].version,
+                               CU_GET_PROC_ADDRESS_DEFAULT, &found);
+        if (result != CUDA_SUCCESS || !*calls[i].address)
+            return calls[i].name;
+    }
+    return NULL;
+}
+
+const char *device_probe_cuda(void) {
+    static char reason[256];
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        snprintf(reason, sizeof reason, "there is no CUDA driver (%s)", dlerror());
+        return reason;
+    }
+    const char *missing = resolve_driver(library);
+    if (missing) {
+        snprintf(reason, sizeof reason, "the CUDA driver is a stub or too old: it lacks %s",
+                 missing);
+        return reason;
+    }
+    CUresult result = driver.Init(0);
+    if (result != CUDA_SUCCESS) {
+        snprintf(reason, sizeof reason, "cuInit failed with %s", error_name(result));
+        return reason;
+    }
+    int gpus = 0;
+    CUDA(DeviceGetCount, &gpus);
+    return gpus > 0 ? NULL : "the CUDA driver sees no GPU";
+}
+
+static void *allocate_on_gpu(size_t bytes) {
+    CUdeviceptr memory;
+    CUresult result = driver.MemAlloc(&memory, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        fail("cannot allocate %zu bytes of GPU memory; lower --maxbytes", bytes);
+    require(result, "cuMemAlloc");
+    return (void *)memory;
+}
+
+static void release(void *memory) {
+    CUDA(MemFree, (CUdeviceptr)memory);
+}
+
+static void wait_for_stream(void) {
+    CUDA(StreamSynchronize, stream);
+}
+
+static void copy(void *to, const void *from, size_t bytes) {
+    CUDA(MemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+}
+
+static void upload(void *to, const void *from, size_t bytes) {
+    memcpy(staging, from, bytes);
+    copy(to, staging, bytes);
+    wait_for_stream();
+}
+
+static const void *download(const void *from, size_t bytes) {
+    copy(staging, from, bytes);
+    wait_for_stream();
+    return staging;
+}
+
+static void begin_graph(void) {
+    /* The global mode would forbid NCCL's own threads to allocate while it connects. */
+    CUDA(StreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+}
+
+static void end_graph(void) {
+    CUDA(StreamEndCapture, stream, &graph);
+    CUDA(GraphInstantiateWithFlags, &graph_exec, graph, 0);
+}
+
+static void launch_graph(void) {
+    CUDA(GraphLaunch, graph_exec, stream);
+}
+
+static void destroy_graph(void) {
+    CUDA(GraphExecDestroy, graph_exec);
+    CUDA(GraphDestroy, graph);
+}
+
+static void close_gpu(void) {
+    CUcontext context;
+    CUDA(MemFreeHost, staging);
+    CUDA(StreamDestroy, stream);
+    CUDA(CtxPopCurrent, &context);
+    CUDA(DevicePrimaryCtxRelease, gpu);
+}
+
+void device_open_cuda(int ordinal) {
+    CUcontext context;
+    CUDA(DeviceGet, &gpu, ordinal);
+    CUDA(DevicePrimaryCtxRetain, &context, gpu);
+    CUDA(CtxPushCurrent, context); /* NCCL takes its device from the current context */
+    CUDA(StreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    CUDA(MemHostAlloc, &staging, DEVICE_TRANSFER_BYTES, 0);
+    device = (struct device){
+        .is_gpu = true,
+        .stream = stream,
+        .allocate = allocate_on_gpu,
+        .release = release,
+        .copy = copy,
+        .upload = upload,
+        .download = download,
+        .wait = wait_for_stream,
+        .close = close_gpu,
+        .begin_graph = begin_graph,
+        .end_graph = end_graph,
+        .launch_graph = launch_graph,
+        .destroy_graph = destroy_graph,
+    };
+}

@@ -1,0 +1,158 @@
+/* The flags, and what each accepts. */
+#include "flags.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "options.h"
+#include "parse.h"
+#include "quit.h"
+#include "team.h"
+
+enum { MAX_NCCL_CTAS = 64, MAX_REPEATS = 10000 };
+
+static _Noreturn void refuse_value(const struct flag *flag, const char *text, const char *wanted) {
+    if (flag->letter)
+        refuse("-%c, --%s: '%s' is not %s", flag->letter, flag->name, text, wanted);
+    refuse("--%s: '%s' is not %s", flag->name, text, wanted);
+}
+
+static void set_size(const struct flag *flag, const char *text) {
+    if (!parse_size(text, flag->field))
+        refuse_value(flag, text, "a size such as 4096, 64K or 1GiB");
+}
+
+static void set_integer(const struct flag *flag, const char *text) {
+    if (parse_integer(text, flag->least, flag->greatest, flag->field))
+        return;
+    char wanted[64];
+    snprintf(wanted, sizeof wanted, "a whole number from %d to %d", flag->least, flag->greatest);
+    refuse_value(flag, text, wanted);
+}
+
+static void set_real(const struct flag *flag, const char *text) {
+    if (!parse_real(text, flag->field))
+        refuse_value(flag, text, "a number of 0 or more");
+}
+
+static void set_type(const struct flag *flag, const char *text) {
+    options.type = ALL;
+    for (int type = 0; type < TYPE_COUNT; type++)
+        if (parse_is(text, types[type].name) || parse_is(text, tutti_type_name(type)))
+            options.type = type;
+    if (options.type == ALL && !parse_is(text, "all"))
+        refuse_value(flag, text, "a type; --help lists them");
+}
+
+static void set_op(const struct flag *flag, const char *text) {
+    options.op = ALL;
+    for (int op = 0; op < OP_COUNT; op++)
+        if (parse_is(text, op_name(op)))
+            options.op = op;
+    if (options.op == ALL && !parse_is(text, "all"))
+        refuse_value(flag, text, "an operation; --help lists them");
+}
+
+static void set_root(const struct flag *flag, const char *text) {
+    if (parse_is(text, "all"))
+        options.root = ALL;
+    else if (!parse_integer(text, ALL, INT_MAX, &options.root))
+        refuse_value(flag, text, "a rank, or all");
+}
+
+static void set_memory(const struct flag *flag, const char *text) {
+    if (!parse_is(text, "host") && !parse_is(text, "cuda"))
+        refuse_value(flag, text, "host or cuda");
+    options.memory = parse_is(text, "host") ? HOST_MEMORY : CUDA_MEMORY;
+}
+
+static void set_peer(const struct flag *flag, const char *text) {
+    if (!parse_is(text, "mpi") && !parse_is(text, "nccl"))
+        refuse_value(flag, text, "mpi or nccl");
+    options.peer = parse_is(text, "mpi") ? PEER_MPI : PEER_NCCL;
+}
+
+static void set_ctas(const struct flag *flag, const char *text) {
+    struct number_list *ctas = &options.nccl_ctas;
+    ctas->count = parse_integers(text, 1, MAX_NCCL_CTAS, ctas->values, MAX_PEERS);
+    if (ctas->count)
+        return;
+    char wanted[80];
+    snprintf(wanted, sizeof wanted, "a list such as 16,24, of up to %d numbers from 1 to %d",
+             MAX_PEERS, MAX_NCCL_CTAS);
+    refuse_value(flag, text, wanted);
+}
+
+static void only_one(const struct flag *flag, const char *text) {
+    if (!parse_is(text, "1"))
+        refuse_value(flag, text, "supported: a process is one rank, so use mpirun or --ranks");
+}
+
+static void unsupported(const struct flag *flag, const char *text) {
+    refuse_value(flag, text, "supported: tutti-perf lacks this feature of nccl-tests");
+}
+
+static void only_off(const struct flag *flag, const char *text) {
+    if (!parse_is(text, "0"))
+        unsupported(flag, text);
+}
+
+#define SIZE(member) .set = set_size, .field = &options.member
+#define REAL(member) .set = set_real, .field = &options.member
+#define INTEGER(member, from, to)                                                                  \
+    .set = set_integer, .field = &options.member, .least = from, .greatest = to
+
+const struct flag flags[] = {
+    {'b', "minbytes", "SIZE", "the first size (32M)", SIZE(min_bytes)},
+    {'e', "maxbytes", "SIZE", "the largest size (32M)", SIZE(max_bytes)},
+    {'i', "stepbytes", "SIZE", "add this to get the next size (1M)", SIZE(step_bytes)},
+    {'f', "stepfactor", "N", "multiply by this instead", INTEGER(step_factor, 1, INT_MAX)},
+    {'d', "datatype", "TYPE", "a type, or all (float)", .set = set_type},
+    {'o', "op", "OP", "an operation, or all (sum)", .set = set_op},
+    {'r', "root", "RANK", "a rank, or all (0)", .set = set_root},
+    {'n', "iters", "N", "timed iterations (20)", INTEGER(iterations, 1, INT_MAX)},
+    {'m', "agg_iters", "N", "calls in an iteration (1)", INTEGER(calls_per_iteration, 1, INT_MAX)},
+    {'w', "warmup_iters", "N", "calls before each timing (1)", INTEGER(warmup_calls, 0, INT_MAX)},
+    {'N', "run_cycles", "N", "passes over the sizes; 0: endless (1)", INTEGER(cycles, 0, INT_MAX)},
+    {'c', "check", "N", "checked calls for each result (1)", INTEGER(checks, 0, INT_MAX)},
+    {'a', "average", "0..3", "report rank 0, the mean, the least or the greatest time (1)",
+     INTEGER(average, OF_RANK_0, GREATEST)},
+    {'z', "blocking", "0..3", "1: wait and barrier per call; 2: wait; 3: both per iteration (0)",
+     INTEGER(blocking, NOT_BLOCKING, BARRIER_AFTER_ITERATION)},
+    {'G', "cudagraph", "N", "time N launches of a graph of the iterations (0)",
+     INTEGER(graph_launches, 0, INT_MAX)},
+    {'T', "timeout", "SECONDS", "fail if one timing or check takes longer (0: never)",
+     INTEGER(timeout_seconds, 0, INT_MAX)},
+    {'u', "unalign", "N", "start the buffers N elements in (0)", INTEGER(unalign, 0, INT_MAX)},
+
+    {0, "ranks", "N", "start N ranks, without mpirun", INTEGER(ranks, 1, TUTTI_MAX_NODE_RANKS)},
+    {0, "device", "host|cuda", "the memory to use (the GPU, if there is one)", .set = set_memory},
+    {0, "against", "mpi|nccl", "time this library too, and print the ratios", .set = set_peer},
+    {0, "nccl-ctas", "N,N...", "time NCCL with each number of blocks, and take the best",
+     .set = set_ctas},
+    {0, "repeat", "N", "report the median of N timings (1; 3 with --against)",
+     INTEGER(repeats, 1, MAX_REPEATS)},
+    {0, "min-time", "MS", "raise -n at each size until a timing lasts about this long",
+     REAL(min_milliseconds)},
+    {0, "min-busbw", "GB/S", "fail if the average bus bandwidth is lower", REAL(min_busbw)},
+    {'h', "help", NULL, "print this text", .set = NULL},
+    {0, "version", NULL, "print the version", .set = NULL},
+
+    /* The rest of nccl-tests' flags. Scripts may pass their defaults. */
+    {'g', "ngpus", "N", .set = only_one},
+    {'t', "nthreads", "N", .set = only_one},
+    {'p', "parallel_init", "N", .set = only_off},
+    {'y', "stream_null", "N", .set = only_off},
+    {'C', "report_cputime", "N", .set = only_off},
+    {'S', "report_timestamps", "N", .set = only_off},
+    {'R', "local_register", "N", .set = only_off},
+    {'D', "device_implementation", "N", .set = only_off},
+    {'M', "memory", "N", .set = only_off},
+    {'I', "per_iter_timing", "N", .set = only_off},
+    {'K', "per_iter_skip", "N", .set = only_off},
+    {'x', "cta_policy", "N", .set = only_off},
+    {'V', "device_cta_count", "N", .set = unsupported},
+    {'J', "output_file", "FILE", .set = unsupported},
+};
+
+const size_t flag_count = sizeof flags / sizeof *flags;

@@ -1,0 +1,165 @@
+/* Reads the command line, and checks that its parts agree. */
+#include "options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "flags.h"
+#include "parse.h"
+#include "quit.h"
+#include "team.h"
+
+struct options options = {
+    .min_bytes = 32 << 20,
+    .max_bytes = 32 << 20,
+    .step_bytes = 1 << 20,
+    .step_factor = 1,
+    .type = TUTTI_F32,
+    .op = TUTTI_SUM,
+    .iterations = 20,
+    .calls_per_iteration = 1,
+    .warmup_calls = 1,
+    .cycles = 1,
+    .checks = 1,
+    .average = MEAN,
+};
+
+static void print_help(void) {
+    puts("Usage: tutti-perf COLLECTIVE [FLAG...]\n"
+         "       mpirun -np N tutti-perf COLLECTIVE [FLAG...]\n"
+         "Times and checks a collective, with the flags and the table of nccl-tests.\n");
+    for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
+        if (!flag->help)
+            continue;
+        char letter[] = {'-', flag->letter, ',', 0}, form[32];
+        snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ? flag->value : "");
+        printf("  %3s %-20s %s\n", flag->letter ? letter : "", form, flag->help);
+    }
+    printf("\nCollectives:");
+    for (int id = 0; id < COLLECTIVE_COUNT; id++)
+        printf(" %s", collectives[id].name);
+    printf("\nTypes:      ");
+    for (int type = 0; type < TYPE_COUNT; type++)
+        printf(" %s", types[type].name);
+    printf("\n  or:       ");
+    for (int type = 0; type < TYPE_COUNT; type++)
+        printf(" %s", tutti_type_name(type));
+    printf("\nOperations: ");
+    for (int op = 0; op < OP_COUNT; op++)
+        printf(" %s", op_name(op));
+    puts("\n\nExit status: 0 success, 1 a wrong value or another failure, 2 a refused request.");
+}
+
+/* What getopt_long returns for a flag. */
+static int flag_code(size_t index) {
+    return flags[index].letter ? flags[index].letter : 256 + (int)index;
+}
+
+static const struct flag *find_flag(int code) {
+    for (size_t i = 0; i < flag_count; i++)
+        if (flag_code(i) == code)
+            return &flags[i];
+    return NULL;
+}
+
+/* Returns NULL after the last flag. Its value is in optarg. */
+static const struct flag *next_flag(int argc, char **argv) {
+    struct option *names = allocate(flag_count + 1, sizeof *names);
+    char *letters = allocate(flag_count + 1, 2), *end = letters;
+    *end++ = ':';
+    for (size_t i = 0; i < flag_count; i++) {
+        int argument = flags[i].value ? required_argument : no_argument;
+        names[i] = (struct option){flags[i].name, argument, NULL, flag_code(i)};
+        if (flags[i].letter)
+            end += sprintf(end, "%c%s", flags[i].letter, flags[i].value ? ":" : "");
+    }
+    int code = getopt_long(argc, argv, letters, names, NULL);
+    free(letters);
+    free(names);
+
+    if (code == ':')
+        refuse("%s needs a value", argv[optind - 1]);
+    if (code == '?' && optopt && !find_flag(optopt))
+        refuse("unknown flag '-%c'; try --help", optopt);
+    if (code == '?')
+        refuse("unknown flag '%s'; try --help", argv[optind - 1]);
+    return find_flag(code);
+}
+
+static enum collective_id parse_collective(int count, char **words) {
+    if (count == 0)
+        refuse("name a collective, as in: tutti-perf all_reduce -b 8 -e 64M -f 2; try --help");
+    if (count > 1)
+        refuse("unexpected argument '%s'; try --help", words[1]);
+    for (int id = 0; id < COLLECTIVE_COUNT; id++)
+        if (parse_is(words[0], collectives[id].name) || parse_is(words[0], collectives[id].alias))
+            return id;
+    refuse("'%s' is not a collective; --help lists them", words[0]);
+}
+
+/* nccl-tests fails a run that is more than a tenth under this variable. */
+static void read_bandwidth_variable(void) {
+    const char *text = getenv("NCCL_TESTS_MIN_BW");
+    if (!text)
+        return;
+    if (!parse_real(text, &options.min_busbw))
+        refuse("NCCL_TESTS_MIN_BW: '%s' is not a number of 0 or more", text);
+    options.min_busbw *= 0.9;
+}
+
+static void choose_memory(void) {
+    const char *needs_gpu = options.peer == PEER_NCCL ? "--against nccl"
+                            : options.graph_launches  ? "-G"
+                                                      : NULL;
+    if (options.peer == PEER_MPI && options.memory == CUDA_MEMORY)
+        refuse("--against mpi needs host memory; on the GPU, use --against nccl");
+    if (options.peer == PEER_MPI)
+        options.memory = HOST_MEMORY;
+    if (needs_gpu && options.memory == HOST_MEMORY)
+        refuse("%s needs GPU memory", needs_gpu);
+    if (needs_gpu)
+        options.memory = CUDA_MEMORY;
+}
+
+static void refuse_conflicts(void) {
+    if (options.min_bytes > options.max_bytes)
+        refuse("--minbytes (%zu) is above --maxbytes (%zu)", options.min_bytes, options.max_bytes);
+    if (options.step_factor == 1 && options.step_bytes == 0)
+        refuse("--stepbytes must be at least 1");
+    if (collectives[options.collective].has_op && options.type != ALL &&
+        !type_has_op(options.type, options.op))
+        refuse("%s takes integers, not %s", op_name(options.op), types[options.type].name);
+    if (options.graph_launches && options.blocking != NOT_BLOCKING)
+        refuse("-G and -z exclude each other: a graph cannot wait on the host");
+    if (options.ranks && team_has_launcher())
+        refuse("--ranks starts the ranks itself: use it without mpirun");
+    if (options.ranks && options.peer == PEER_MPI)
+        refuse("--against mpi needs mpirun, not --ranks");
+    if (options.nccl_ctas.count && options.peer != PEER_NCCL)
+        refuse("--nccl-ctas needs --against nccl");
+    if (options.cycles == 0 && options.peer != NO_PEER)
+        refuse("--against prints its ratios at the end, which -N 0 never reaches");
+}
+
+bool options_parse(int argc, char **argv) {
+    read_bandwidth_variable();
+    for (const struct flag *flag; (flag = next_flag(argc, argv));) {
+        if (flag->set) {
+            flag->set(flag, optarg);
+            continue;
+        }
+        if (team.rank == 0 && flag->letter == 'h')
+            print_help();
+        else if (team.rank == 0)
+            printf("tutti-perf %s\n", tutti_version());
+        return false;
+    }
+    options.collective = parse_collective(argc - optind, argv + optind);
+    if (!options.repeats)
+        options.repeats = options.peer == NO_PEER ? 1 : 3;
+    refuse_conflicts();
+    choose_memory();
+    return true;
+}

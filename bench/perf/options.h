@@ -1,0 +1,44 @@
+/* What the command line asks for. docs/benchmark.md describes it. */
+#ifndef PERF_OPTIONS_H
+#define PERF_OPTIONS_H
+
+#include "collectives.h"
+
+/* A type, operation or root that stands for each in turn. */
+enum { ALL = -1 };
+
+enum blocking { NOT_BLOCKING, BARRIER_AFTER_CALL, WAIT_AFTER_CALL, BARRIER_AFTER_ITERATION };
+enum memory { ANY_MEMORY, HOST_MEMORY, CUDA_MEMORY };
+enum peer { NO_PEER, PEER_MPI, PEER_NCCL };
+enum { MAX_PEERS = 8 };
+
+struct number_list {
+    int count;
+    int values[MAX_PEERS];
+};
+
+struct options {
+    enum collective_id collective;
+    size_t min_bytes, max_bytes, step_bytes;
+    int step_factor;
+    int type, op, root;
+    int iterations, calls_per_iteration, warmup_calls, cycles, repeats, checks;
+    double min_milliseconds;
+    int average;  /* enum combination */
+    int blocking; /* enum blocking */
+    int graph_launches;
+    int timeout_seconds;
+    int unalign;
+    int ranks; /* 0: not given */
+    enum memory memory;
+    enum peer peer;
+    struct number_list nccl_ctas;
+    double min_busbw;
+};
+
+extern struct options options;
+
+/* Fills `options`, or refuses. It returns false after --help and --version. */
+bool options_parse(int argc, char **argv);
+
+#endif

@@ -1,0 +1,86 @@
+/* Inputs are whole numbers, small enough that no partial result rounds or overflows. Any order of
+   reduction, at any width, then gives the same bits. */
+#include "pattern.h"
+
+#include <string.h>
+
+#include "team.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are cut from 64-bit words");
+
+static uint64_t mix(uint64_t seed, uint64_t value) {
+    uint64_t bits = (seed ^ value) + UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    bits = (bits ^ bits >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return bits ^ bits >> 32;
+}
+
+/* A number of magnitude 1 to `limit`. */
+static int64_t draw(tutti_type type, uint64_t random, int64_t limit) {
+    int64_t magnitude = 1 + (int64_t)(random >> 1) % limit;
+    return types[type].is_signed && (random & 1) ? -magnitude : magnitude;
+}
+
+/* Where not all ranks can hold an interesting value at once, they take turns, element by element.
+ */
+static int64_t input(const struct call *call, uint64_t element_seed, int rank) {
+    uint64_t random = mix(element_seed, rank);
+    int turn = (int)((element_seed % team.size + rank) % team.size);
+    int64_t limit = type_exact_limit(call->type);
+    switch (call->op) {
+    case TUTTI_SUM:
+    case TUTTI_AVG: {
+        int64_t terms = team.size < limit ? team.size : limit;
+        return turn < terms ? draw(call->type, random, limit / terms) : 0;
+    }
+    case TUTTI_PROD: return draw(call->type, random, turn == 0 ? limit / 2 : turn == 1 ? 2 : 1);
+    case TUTTI_MIN:
+    case TUTTI_MAX: return draw(call->type, random, limit);
+    case TUTTI_BAND: return turn < 2 ? (int64_t)random : -1;
+    case TUTTI_BOR: return turn < 2 ? (int64_t)random : 0;
+    default: return (int64_t)random;
+    }
+}
+
+static int64_t apply(tutti_op op, int64_t a, int64_t b) {
+    switch (op) {
+    case TUTTI_PROD: return a * b;
+    case TUTTI_MIN: return a < b ? a : b;
+    case TUTTI_MAX: return a > b ? a : b;
+    case TUTTI_BAND: return a & b;
+    case TUTTI_BOR: return a | b;
+    case TUTTI_BXOR: return a ^ b;
+    default: return a + b;
+    }
+}
+
+static uint64_t encode_quotient(tutti_type type, int64_t value, int divisor) {
+    if (!type_is_float(type))
+        return value / divisor;
+    if (type == TUTTI_F64)
+        return type_encode_float(type, (double)value / divisor);
+    return type_encode_float(type, (float)value / (float)divisor);
+}
+
+static uint64_t element(const struct call *call, uint64_t element_seed, int rank) {
+    if (call->op == NO_OP)
+        return input(call, element_seed, rank); /* any bits at all, NaNs among them */
+    if (rank != EVERY_RANK)
+        return encode_quotient(call->type, input(call, element_seed, rank), 1);
+    int64_t result = input(call, element_seed, 0);
+    for (int peer = 1; peer < team.size; peer++)
+        result = apply(call->op, result, input(call, element_seed, peer));
+    return encode_quotient(call->type, result, call->op == TUTTI_AVG ? team.size : 1);
+}
+
+void pattern_make(struct pattern *pattern, const struct call *call, struct origin origin,
+                  unsigned round) {
+    size_t count = call->count < PATTERN_PERIOD ? call->count : PATTERN_PERIOD;
+    size_t element_bytes = types[call->type].bytes;
+    uint64_t share_seed = mix(mix(0, round), origin.share);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = element(call, mix(share_seed, i), origin.rank);
+        memcpy(pattern->bytes + i * element_bytes, &bits, element_bytes);
+    }
+    pattern->length = count * element_bytes;
+}

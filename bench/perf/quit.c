@@ -1,0 +1,85 @@
+/* Refusals, failures and the deadline of -T. */
+#include "quit.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "team.h"
+
+enum { HOOK_SECONDS = 5, DEADLINE_POLL_US = 100000 };
+
+static void (*_Atomic failure_hook)(void);
+static _Atomic int64_t deadline_ns; /* 0: none */
+
+void refuse(const char *format, ...) {
+    if (team.rank == 0) {
+        va_list arguments;
+        va_start(arguments, format);
+        fputs("tutti-perf: ", stderr);
+        vfprintf(stderr, format, arguments);
+        fputc('\n', stderr);
+        va_end(arguments);
+    }
+    team_leave();
+    exit(EXIT_USAGE);
+}
+
+void fail(const char *format, ...) {
+    /* Never unlocked: the hook makes other threads fail too, and only the first has the reason. */
+    static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&first);
+
+    char reason[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "tutti-perf: rank %d: %s\n", team.rank, reason);
+
+    void (*hook)(void) = failure_hook;
+    if (hook) {
+        alarm(HOOK_SECONDS);
+        hook();
+    }
+    _exit(EXIT_FAILURE);
+}
+
+void on_failure(void (*hook)(void)) {
+    failure_hook = hook;
+}
+
+static void *watch_deadline(void *unused) {
+    (void)unused;
+    for (;;) {
+        usleep(DEADLINE_POLL_US);
+        int64_t deadline = deadline_ns;
+        if (deadline && clock_ns() > deadline)
+            fail("a test took longer than --timeout allows");
+    }
+    return NULL;
+}
+
+void set_deadline(int seconds) {
+    static bool watching;
+    deadline_ns = seconds ? clock_ns() + (int64_t)seconds * NS_PER_SECOND : 0;
+    if (watching || !seconds)
+        return;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, watch_deadline, NULL))
+        fail("cannot start the thread that --timeout needs");
+    pthread_detach(thread);
+    watching = true;
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    if (!memory)
+        fail("out of memory");
+    return memory;
+}

@@ -1,0 +1,75 @@
+/* Tutti's times beside the peer's. A ratio above 1 means that Tutti is faster. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "options.h"
+#include "quit.h"
+#include "report.h"
+
+static const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
+
+static struct row *rows;
+static size_t row_count;
+
+void ratios_add(const struct row *row) {
+    rows = reallocarray(rows, row_count + 1, sizeof *rows);
+    if (!rows)
+        fail("out of memory");
+    rows[row_count++] = *row;
+}
+
+static double ratio(const struct row *row, int placement) {
+    return row->peer[placement].seconds / row->tutti[placement].seconds;
+}
+
+static void print_table(const char *peer) {
+    report_print("# Against %s: times in us, ratio = %s / tutti\n", peer, peer);
+    report_print("# %62s  %25s\n", placement_names[OUT_OF_PLACE], placement_names[IN_PLACE]);
+    report_print("# %10s  %8s  %6s  %6s", "bytes", "type", "redop", "root");
+    for (int placement = 0; placement < PLACEMENTS; placement++)
+        report_print("  %9s  %9s  %6s", "tutti", peer, "ratio");
+    report_print(options.nccl_ctas.count ? "  best settings\n" : "\n");
+
+    for (const struct row *row = rows; row < rows + row_count; row++) {
+        report_print("# %10zu  %8s  %6s  %6d", call_bytes(&row->call), types[row->call.type].name,
+                     op_name(row->call.op), row->call.root);
+        for (int placement = 0; placement < PLACEMENTS; placement++)
+            report_print("  %9.2f  %9.2f  %6.2f", row->tutti[placement].seconds * 1e6,
+                         row->peer[placement].seconds * 1e6, ratio(row, placement));
+        if (options.nccl_ctas.count)
+            report_print("  %s %s", row->peer[OUT_OF_PLACE].backend->setting,
+                         row->peer[IN_PLACE].backend->setting);
+        report_print("\n");
+    }
+}
+
+static void print_summary(int placement) {
+    double log_total = 0;
+    const struct row *lowest = rows;
+    for (const struct row *row = rows; row < rows + row_count; row++) {
+        log_total += log(ratio(row, placement));
+        if (ratio(row, placement) < ratio(lowest, placement))
+            lowest = row;
+    }
+    report_print("# Ratio %-14s : geometric mean %.3f, lowest %.3f at %zu bytes\n",
+                 placement_names[placement], exp(log_total / (double)row_count),
+                 ratio(lowest, placement), call_bytes(&lowest->call));
+}
+
+bool ratios_footer(void) {
+    if (row_count == 0)
+        return true;
+    const char *peer = rows->peer[OUT_OF_PLACE].backend->name;
+    size_t wrong = 0;
+    print_table(peer);
+    for (int placement = 0; placement < PLACEMENTS; placement++) {
+        print_summary(placement);
+        for (size_t i = 0; i < row_count; i++)
+            wrong += rows[i].peer[placement].wrong;
+    }
+    if (options.checks)
+        report_print("# Wrong values of %-4s : %zu %s\n", peer, wrong, wrong ? "FAILED" : "OK");
+    report_print("#\n");
+    free(rows);
+    return wrong == 0;
+}

@@ -1,0 +1,111 @@
+/* The 13 columns and the two footer lines of nccl-tests. Every other line starts with '#'. */
+#include "report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "options.h"
+#include "quit.h"
+#include "team.h"
+
+static struct {
+    size_t results;
+    size_t wrong;
+    double busbw;
+} totals;
+
+void report_print(const char *format, ...) {
+    if (team.rank != 0)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+}
+
+static void print_description(const tutti_comm *comm) {
+    size_t capacity = tutti_comm_describe(comm, NULL, 0) + 1;
+    char *text = allocate(capacity, 1), *rest;
+    tutti_comm_describe(comm, text, capacity);
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        report_print("# %s\n", line);
+    free(text);
+}
+
+static void print_settings(void) {
+    bool by_factor = options.step_factor > 1;
+    report_print("# minBytes %zu maxBytes %zu step: %zu(%s) warmup iters: %d iters: %d "
+                 "agg iters: %d validation: %d graph: %d unalign: %d\n",
+                 options.min_bytes, options.max_bytes,
+                 by_factor ? (size_t)options.step_factor : options.step_bytes,
+                 by_factor ? "factor" : "bytes", options.warmup_calls, options.iterations,
+                 options.calls_per_iteration, options.checks, options.graph_launches,
+                 options.unalign);
+    report_print("# blocking: %d average: %d repeat: %d min time: %g ms\n", options.blocking,
+                 options.average, options.repeats, options.min_milliseconds);
+}
+
+void report_header(const tutti_comm *comm, const struct backend *peers, int peer_count) {
+    report_print("# tutti-perf %s: %s, %d rank%s, %s memory\n", tutti_version(),
+                 collectives[options.collective].name, team.size, team.size == 1 ? "" : "s",
+                 device.is_gpu ? "GPU" : "host");
+    print_settings();
+    for (int i = 0; i < peer_count; i++)
+        report_print("# Against %s %s\n", peers[i].version, peers[i].setting);
+    report_print("#\n");
+    print_description(comm);
+    report_print("#\n# %72s  %29s\n", "out-of-place", "in-place");
+    report_print("# %10s  %12s  %8s  %6s  %6s", "size", "count", "type", "redop", "root");
+    for (int placement = 0; placement < PLACEMENTS; placement++)
+        report_print("  %7s  %6s  %6s  %6s", "time", "algbw", "busbw", "#wrong");
+    report_print("\n# %10s  %12s  %24s", "(B)", "(elements)", "");
+    report_print("  %7s  %6s  %6s  %6s  %7s  %6s  %6s\n", "(us)", "(GB/s)", "(GB/s)", "", "(us)",
+                 "(GB/s)", "(GB/s)");
+}
+
+/* With as many decimals as fit, up to two. */
+static void print_cell(double value, int width) {
+    int decimals = 2;
+    while (decimals > 0 && snprintf(NULL, 0, "%.*f", decimals, value) > width)
+        decimals--;
+    report_print("  %*.*f", width, decimals, value);
+}
+
+static void report_result(const struct call *call, const struct result *result) {
+    double algbw = (double)call_bytes(call) / result->seconds / 1e9;
+    double busbw = algbw * collectives[call->collective].bus_factor(team.size);
+    print_cell(result->seconds * 1e6, 7);
+    print_cell(algbw, 6);
+    print_cell(busbw, 6);
+    if (options.checks)
+        report_print("  %6zu", result->wrong);
+    else
+        report_print("  %6s", "N/A");
+    totals.results++;
+    totals.wrong += result->wrong;
+    totals.busbw += busbw;
+}
+
+void report_row(const struct row *row) {
+    const struct call *call = &row->call;
+    report_print("%12zu  %12zu  %8s  %6s  %6d", call_bytes(call), call->count,
+                 types[call->type].name, op_name(call->op), call->root);
+    for (int placement = 0; placement < PLACEMENTS; placement++)
+        report_result(call, &row->tutti[placement]);
+    report_print("\n");
+}
+
+static const char *verdict(bool passed) {
+    return passed ? "OK" : "FAILED";
+}
+
+bool report_footer(void) {
+    double busbw = totals.busbw / (double)totals.results;
+    bool right = totals.wrong == 0, fast_enough = busbw >= options.min_busbw;
+    report_print("# Out of bounds values : %zu %s\n", totals.wrong, verdict(right));
+    report_print("# Avg bus bandwidth    : %g %s\n#\n", busbw,
+                 options.min_busbw > 0 ? verdict(fast_enough) : "");
+    return right && fast_enough;
+}

@@ -1,0 +1,150 @@
+/* Walks through the rows, and interleaves the backends within each. */
+#include "sweep.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "buffers.h"
+#include "measure.h"
+#include "quit.h"
+#include "report.h"
+#include "team.h"
+
+static int compare_times(const void *a, const void *b) {
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+static double median(double *times, int count) {
+    qsort(times, count, sizeof *times, compare_times);
+    return (times[(count - 1) / 2] + times[count / 2]) / 2;
+}
+
+/* Every backend runs the same number, so that each passes through the same amount of memory. */
+static int choose_iterations(const struct backend *tutti, const struct call *call) {
+    if (options.min_milliseconds == 0)
+        return options.iterations;
+    double calls = (double)options.calls_per_iteration * fmax(options.graph_launches, 1);
+    int iterations = options.iterations;
+    /* A short trial overstates the time of a call, so it takes a few to get there. */
+    for (;;) {
+        double iteration_ms = measure_time(tutti, *call, iterations) * calls * 1e3;
+        double wanted = fmin(options.min_milliseconds / iteration_ms, INT_MAX);
+        if (wanted < 2.0 * iterations)
+            return (int)fmax(wanted, iterations);
+        iterations = (int)wanted;
+    }
+}
+
+/* Taking turns spreads any drift in the machine's speed over all the backends. */
+static void measure_in_turn(const struct backend *backends, int count, const struct call *call,
+                            struct result *results) {
+    int iterations = choose_iterations(&backends[0], call), repeats = options.repeats;
+    double *times = allocate((size_t)count * repeats, sizeof *times);
+    for (int repeat = 0; repeat < repeats; repeat++)
+        for (int i = 0; i < count; i++)
+            times[i * repeats + repeat] = measure_time(&backends[i], *call, iterations);
+    for (int i = 0; i < count; i++)
+        results[i] = (struct result){median(&times[i * repeats], repeats),
+                                     measure_wrong(&backends[i], *call), &backends[i]};
+    free(times);
+}
+
+static void run_row(const struct backend *backends, int count, struct call call) {
+    struct row row = {.call = call};
+    for (int placement = 0; placement < PLACEMENTS; placement++) {
+        struct result results[1 + MAX_PEERS] = {0}, *peer = &row.peer[placement];
+        call.in_place = placement == IN_PLACE;
+        measure_in_turn(backends, count, &call, results);
+        row.tutti[placement] = results[0];
+        for (int i = 1; i < count; i++) {
+            peer->wrong += results[i].wrong;
+            if (!peer->backend || results[i].seconds < peer->seconds) {
+                peer->seconds = results[i].seconds;
+                peer->backend = results[i].backend;
+            }
+        }
+    }
+    report_row(&row);
+    if (count > 1)
+        ratios_add(&row);
+}
+
+/* Returns false after the last size. */
+static bool next_size(size_t *bytes) {
+    if (options.step_factor == 1)
+        *bytes += options.step_bytes;
+    else if (*bytes == 0)
+        *bytes = 1;
+    else if (__builtin_mul_overflow(*bytes, options.step_factor, bytes))
+        return false;
+    return *bytes <= options.max_bytes;
+}
+
+static const char *peer_lacks(const struct lineup *lineup, struct call call) {
+    call_fit(&call, options.max_bytes);
+    return lineup->count > 1 ? lineup->backends[1].lacks(&call) : NULL;
+}
+
+static void run_sizes(const struct lineup *lineup, struct call call) {
+    const char *lacking = peer_lacks(lineup, call);
+    if (lacking)
+        report_print("# No ratios for %s, op %s: %s lacks %s\n", types[call.type].name,
+                     op_name(call.op), lineup->backends[1].name, lacking);
+    buffers_prime(&call);
+    for (int64_t cycle = 0; options.cycles == 0 || cycle < options.cycles; cycle++) {
+        size_t bytes = options.min_bytes;
+        do {
+            call_fit(&call, bytes);
+            run_row(lineup->backends, lacking ? 1 : lineup->count, call);
+        } while (next_size(&bytes));
+    }
+}
+
+struct range {
+    int first, count;
+};
+
+/* -1 is both NO_OP and the root that the table shows for a collective without one. */
+static struct range range_of(bool applies, int choice, int choices) {
+    if (!applies)
+        return (struct range){-1, 1};
+    return choice == ALL ? (struct range){0, choices} : (struct range){choice, 1};
+}
+
+/* Gives the valid combinations of type, operation and root, one by one; `*cursor` starts at 0. */
+static bool next_case(int *cursor, struct call *call) {
+    const struct collective *collective = &collectives[options.collective];
+    struct range type = range_of(true, options.type, TYPE_COUNT);
+    struct range op = range_of(collective->has_op, options.op, OP_COUNT);
+    struct range root = range_of(collective->has_root, options.root, team.size);
+    while (*cursor < type.count * op.count * root.count) {
+        int index = (*cursor)++;
+        *call = (struct call){
+            .collective = options.collective,
+            .type = type.first + index / root.count / op.count,
+            .op = op.first + index / root.count % op.count,
+            .root = root.first + index % root.count,
+        };
+        if (type_has_op(call->type, call->op))
+            return true;
+    }
+    return false;
+}
+
+void sweep_require_peer(const struct lineup *lineup) {
+    struct call call, refused = {0};
+    for (int cursor = 0; next_case(&cursor, &call); refused = call)
+        if (!peer_lacks(lineup, call))
+            return;
+    refuse("cannot compare %s, op %s: %s lacks %s", types[refused.type].name, op_name(refused.op),
+           lineup->backends[1].name, peer_lacks(lineup, refused));
+}
+
+void sweep_run(const struct lineup *lineup) {
+    struct call call;
+    for (int cursor = 0; next_case(&cursor, &call);)
+        run_sizes(lineup, call);
+    set_deadline(0);
+}

@@ -1,0 +1,41 @@
+/* The processes of a run. They talk without the library under test, so a fault in it cannot hide
+   its own wrong values. */
+#ifndef PERF_TEAM_H
+#define PERF_TEAM_H
+
+#include <tutti/tutti.h>
+
+enum { TEAM_MESSAGE_BYTES = 128 };
+
+struct team {
+    int rank;
+    int size;
+    void (*barrier)(void);
+    void (*allgather)(const void *mine, void *all, size_t bytes); /* up to TEAM_MESSAGE_BYTES */
+    tutti_status (*create_comm)(int device, tutti_comm **comm);
+    void (*leave)(void);
+};
+
+/* Until one of the next two functions has run, it is rank 0 of 1, and has no functions. */
+extern struct team team;
+
+/* Returns in each of `ranks` processes. Call it before anything touches CUDA. */
+void team_fork(int ranks);
+void team_join_mpi(void);
+
+/* Did mpirun or its like start this process? */
+bool team_has_launcher(void);
+
+/* Waits for all ranks to leave, since the first to exit with a failure ends the rest. */
+void team_leave(void);
+
+/* The first four are the values of -a. */
+enum combination { OF_RANK_0, MEAN, LEAST, GREATEST, TOTAL };
+
+/* Every rank gets the same result. */
+double team_combine(double value, enum combination how);
+
+/* Gives rank 0's bytes to all. */
+void team_share(void *message, size_t bytes);
+
+#endif

@@ -1,0 +1,29 @@
+/* A team started by mpirun. MPI's default error handler ends the job, so no result is checked. */
+#include <tutti/mpi.h>
+
+#include "team.h"
+
+static void barrier(void) {
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void allgather(const void *mine, void *all, size_t bytes) {
+    MPI_Allgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+static tutti_status create_comm(int device, tutti_comm **comm) {
+    return tutti_comm_create_mpi(MPI_COMM_WORLD, device, NULL, comm);
+}
+
+static void leave(void) {
+    MPI_Finalize();
+}
+
+void team_join_mpi(void) {
+    int rank, size;
+    /* At any higher thread level Open MPI takes locks, and would not be timed at its best. */
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    team = (struct team){rank, size, barrier, allgather, create_comm, leave};
+}

@@ -1,0 +1,43 @@
+/* What the benchmark knows of element types and operations, apart from the library. */
+#ifndef PERF_TYPES_H
+#define PERF_TYPES_H
+
+#include <tutti/tutti.h>
+
+enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_BXOR + 1 };
+
+/* The operation of a collective that only moves data. */
+enum { NO_OP = -1 };
+
+struct type {
+    const char *name; /* as nccl-tests prints it */
+    size_t bytes;
+    bool is_signed;
+    int exponent_bits; /* 0 for an integer */
+};
+
+extern const struct type types[TYPE_COUNT];
+
+static inline bool type_is_float(tutti_type type) {
+    return types[type].exponent_bits > 0;
+}
+
+static inline bool op_is_bitwise(tutti_op op) {
+    return op == TUTTI_BAND || op == TUTTI_BOR || op == TUTTI_BXOR;
+}
+
+static inline bool type_has_op(tutti_type type, tutti_op op) {
+    return !(type_is_float(type) && op_is_bitwise(op));
+}
+
+static inline const char *op_name(tutti_op op) {
+    return op == NO_OP ? "none" : tutti_op_name(op);
+}
+
+/* A bound on whole numbers: the type holds each one up to it exactly. */
+int64_t type_exact_limit(tutti_type type);
+
+/* The bits of the float type's value that is nearest to `value`, which must be within its range. */
+uint64_t type_encode_float(tutti_type type, double value);
+
+#endif

@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Which calls the benchmark makes, and what it does when they go wrong.
+# Usage: faults.sh TAMPERED-TUTTI-PERF
+# shellcheck disable=SC2016 source=tests/perf/check.sh
+source "$(dirname "$0")/check.sh"
+perf=("$1" --device host -n 1)
+
+logged() {
+    awk -v placement="$1" '$2 == placement { print $3 }' "$err" | paste -sd' '
+}
+
+test_buffers_rotate() {
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 2 -n 2 -m 2 -c 1 -u 1
+    # Two warm-up calls, four timed ones, and the check.
+    same "$(logged out)" "4 104 204 4 104 204 4"
+    same "$(logged in)" "4 104 204 4 104 204 4"
+}
+
+test_every_blocking_mode_makes_the_same_calls() {
+    local mode
+    for mode in 0 1 2 3; do
+        TAMPER=log exits 0 "${perf[@]}" all_reduce --ranks 2 -b 8 -e 8 -w 0 -c 0 -n 3 -m 2 \
+            --repeat 2 -z "$mode"
+        same "$(logged out | wc -w)" 12
+    done
+}
+
+test_least_time_raises_the_iterations() {
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 8 -e 8 -w 0 -c 0 --min-time 50
+    (($(wc -l <"$err") > 4)) || fail "there was only a trial and a timing of one call each"
+}
+
+test_one_wrong_bit_fails_the_run() {
+    # The size passes both the pattern's period and the length of one download.
+    TAMPER=flip exits 1 "${perf[@]}" all_reduce --ranks 3 -b 9000004 -e 9000004
+    every_row '$9 == 1 && $13 == 1'
+    prints '^# Out of bounds values : 2 FAILED$'
+    says 'rank 2: tutti, 2250001 x float, op sum, out of place: element 2250000 is 0x'
+}
+
+test_each_check_counts() {
+    TAMPER=flip exits 1 "${perf[@]}" all_reduce -b 8 -e 8 -c 3
+    every_row '$9 == 3 && $13 == 3'
+}
+
+test_a_call_that_does_nothing_is_caught_for_every_type_and_operation() {
+    TAMPER=skip exits 1 "${perf[@]}" all_reduce --ranks 3 -d all -o all -b 800 -e 800
+    every_row '$9 == 3 * $2 && $13 > 0'
+}
+
+test_a_share_of_the_wrong_rank_is_caught() {
+    TAMPER=repeat-share exits 1 "${perf[@]}" gather --ranks 3 -r 2 -d i64 -b 240 -e 240
+    every_row '$9 == 10 && $13 == 10'
+}
+
+test_a_failed_call_ends_all_ranks() {
+    TAMPER=refuse exits 1 "${perf[@]}" all_reduce --ranks 3 -b 8 -e 8
+    says 'rank 2: TUTTI_ERR_ARGUMENT: .'
+}
+
+test_a_dead_rank_ends_all_ranks() {
+    TAMPER=die exits 1 "${perf[@]}" all_reduce --ranks 3 -b 8 -e 8
+    says 'rank 2'
+}
+
+test_timeout() {
+    TAMPER=hang exits 1 "${perf[@]}" all_reduce --ranks 2 -b 8 -e 8 -T 1
+    says 'longer than --timeout'
+}
+
+both_ranks_hang() {
+    (($(grep -c '^hanging' "$err") == 2))
+}
+
+test_ranks_die_with_their_parent() {
+    local parent child
+    : >"$err"
+    TAMPER=hang "${perf[@]}" all_reduce --ranks 2 -b 8 -e 8 -T 90 >"$out" 2>"$err" &
+    parent=$!
+    eventually both_ranks_hang
+    kill "$parent"
+    while read -r _ child; do
+        eventually has_ended "$child"
+    done <"$err"
+}
+
+run_tests

@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Runs under mpirun, and against MPI. Usage: mpirun.sh TAMPERED-TUTTI-PERF MPIRUN
+# shellcheck disable=SC2016 source=tests/perf/check.sh
+source "$(dirname "$0")/check.sh"
+# shellcheck source=bench/setup.sh
+source "$(dirname "$0")/../../bench/setup.sh"
+allow_any_mpirun
+# MPI leaves its own memory behind at exit.
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
+program=$1
+perf=("$2" -np 3 "$program" --device host -n 2)
+
+test_one_table_for_all_ranks() {
+    exits 0 "${perf[@]}" all_reduce -b 8 -e 1M -f 32 -g 1
+    table_is_right 4
+    prints ', 3 ranks, '
+}
+
+test_a_wrong_value_fails_the_job() {
+    TAMPER=flip exits 1 "${perf[@]}" all_reduce -b 8 -e 8
+    prints '^# Out of bounds values : 2 FAILED$'
+}
+
+test_a_refusal_is_printed_once() {
+    exits 2 "${perf[@]}" all_reduce --ranks 2
+    same "$(grep -c 'use it without mpirun' "$err")" 1
+}
+
+test_ratios_follow_from_the_times() {
+    exits 0 "${perf[@]}" all_reduce --against mpi -b 256K -e 1M -f 2
+    table_is_right 3
+    prints '^# blocking: .* repeat: 3 '
+    prints '^# Wrong values of mpi  : 0 OK$'
+    awk 'function near(a, b) { return (a - b) ^ 2 <= (0.01 + b / 100) ^ 2 }
+        !/^#/ { time[$1] = $6 }
+        /^# +[0-9]+ +float / {
+            if (!near($6, time[$2]) || !near($8, $7 / $6) || !near($11, $10 / $9)) bad++
+            logs += log($7 / $6)
+            if (!rows++ || $7 / $6 < lowest) lowest = $7 / $6
+        }
+        /^# Ratio out-of-place/ { summed = near($7 + 0, exp(logs / rows)) && near($9, lowest) }
+        END { exit bad || rows != 3 || !summed }' "$out" || fail "the ratios do not add up"
+}
+
+test_the_libraries_take_turns() {
+    TAMPER=log exits 0 "$program" all_reduce --against mpi -b 8 -e 8 -n 1 -w 0 --repeat 2
+    same "$(awk '$2 == "out" { print $1 }' "$err" | paste -sd' ')" "tutti mpi tutti mpi tutti mpi"
+}
+
+test_a_wrong_value_of_the_peer_fails_the_job() {
+    TAMPER=flip-mpi exits 1 "${perf[@]}" all_reduce --against mpi -b 8 -e 8
+    table_is_right 1
+    prints '^# Wrong values of mpi  : 6 FAILED$'
+}
+
+# MPI reduces in an order of its own, so this also shows that the inputs allow any order.
+test_mpi_agrees_on_all_that_it_has() {
+    exits 0 "${perf[@]}" all_reduce --against mpi --repeat 1 -d all -o all -b 40K -e 40K
+    table_is_right $((8 * 8 + 6 * 5))
+    same "$(grep -Ec '^# +40960 ' "$out")" $((8 * 7 + 2 * 4))
+    prints '^# No ratios for bfloat16, op sum: mpi lacks this type$'
+    prints '^# No ratios for float, op avg: mpi lacks this operation$'
+}
+
+test_rooted_collectives_against_mpi() {
+    local collective
+    for collective in broadcast gather; do
+        exits 0 "${perf[@]}" "$collective" --against mpi -r all -b 1001 -e 1001
+        table_is_right 3
+        prints '^# Wrong values of mpi  : 0 OK$'
+    done
+}
+
+test_a_comparison_with_nothing_is_refused() {
+    refuses 'cannot compare half, op sum: mpi lacks this type' "${perf[@]}" all_reduce \
+        --against mpi -d half
+}
+
+run_tests

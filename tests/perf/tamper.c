@@ -1,0 +1,73 @@
+/* Linked between tutti-perf and the libraries with --wrap. It spoils or logs calls as the variable
+   TAMPER says, on host memory. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <tutti/tutti.h>
+
+__typeof__(tutti_allreduce) __real_tutti_allreduce, __wrap_tutti_allreduce;
+__typeof__(tutti_gather) __real_tutti_gather, __wrap_tutti_gather;
+
+static bool asked(const char *fault) {
+    const char *wanted = getenv("TAMPER");
+    return wanted && strcmp(wanted, fault) == 0;
+}
+
+static void flip_last_bit(void *memory, size_t bytes) {
+    ((unsigned char *)memory)[bytes - 1] ^= 0x80;
+}
+
+/* A line per call: in place or not, and where `recv` lies from the start of its page. */
+static void log_call(const char *library, const void *send, const void *recv) {
+    fprintf(stderr, "%s %s %zu\n", library, send == recv ? "in" : "out",
+            (size_t)((uintptr_t)recv % (uintptr_t)sysconf(_SC_PAGESIZE)));
+}
+
+tutti_status __wrap_tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
+                                    tutti_type type, tutti_op op, tutti_stream stream) {
+    bool is_last_rank = tutti_comm_rank(comm) == tutti_comm_size(comm) - 1;
+    if (asked("log") && is_last_rank)
+        log_call("tutti", send, recv);
+    if (asked("skip"))
+        return TUTTI_OK;
+    if (asked("die") && is_last_rank)
+        raise(SIGKILL);
+    if (asked("refuse") && is_last_rank)
+        recv = NULL;
+    if (asked("hang")) {
+        fprintf(stderr, "hanging %d\n", getpid());
+        pause();
+    }
+    tutti_status status = __real_tutti_allreduce(comm, send, recv, count, type, op, stream);
+    if (asked("flip") && is_last_rank && recv)
+        flip_last_bit(recv, count * tutti_type_size(type));
+    return status;
+}
+
+tutti_status __wrap_tutti_gather(tutti_comm *comm, const void *send, void *recv, size_t count,
+                                 tutti_type type, int root, tutti_stream stream) {
+    tutti_status status = __real_tutti_gather(comm, send, recv, count, type, root, stream);
+    size_t share = count * tutti_type_size(type);
+    if (asked("repeat-share") && tutti_comm_rank(comm) == root)
+        memcpy((char *)recv + share, recv, share);
+    return status;
+}
+
+#ifdef HAVE_MPI
+#include <mpi.h>
+
+__typeof__(MPI_Allreduce) __real_MPI_Allreduce, __wrap_MPI_Allreduce;
+
+int __wrap_MPI_Allreduce(const void *send, void *recv, int count, MPI_Datatype type, MPI_Op op,
+                         MPI_Comm comm) {
+    if (asked("log"))
+        log_call("mpi", send == MPI_IN_PLACE ? recv : send, recv);
+    int result = __real_MPI_Allreduce(send, recv, count, type, op, comm);
+    if (asked("flip-mpi"))
+        flip_last_bit(recv, count * sizeof(float));
+    return result;
+}
+#endif
