@@ -1,0 +1,14 @@
+library_sources += files('reduce.c')
+
+reduce_levels = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  reduce_levels += {'avx2': ['-mavx2', '-mf16c'],
+                    'avx512': ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']}
+endif
+
+foreach level, level_args : reduce_levels
+  library_parts += static_library('reduce-' + level, level + '.c',
+                                  c_args: ['-fno-fast-math', '-ffp-contract=off', level_args],
+                                  include_directories: [public_include, source_include],
+                                  pic: true, gnu_symbol_visibility: 'hidden')
+endforeach

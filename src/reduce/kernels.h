@@ -1,0 +1,164 @@
+/* Every host kernel, written once. A level defines VECTOR_BYTES and the F16 conversions. */
+#ifndef REDUCE_KERNELS_H
+#define REDUCE_KERNELS_H
+
+#include "reduce/floats.h"
+#include "reduce/table.h"
+#include "reduce/vector.h"
+
+enum { MAX_PARTS = 4, MAX_VECTORS_PER_TURN = 4 };
+
+INLINE bool is_signed_integer(tutti_type type) {
+    return type == TUTTI_I8 || type == TUTTI_I16 || type == TUTTI_I32 || type == TUTTI_I64;
+}
+
+INLINE bool uses_keys(tutti_type type, tutti_op op) {
+    return type_is_float(type) && (op == TUTTI_MIN || op == TUTTI_MAX);
+}
+
+/* How many accumulators one vector of elements widens to. */
+INLINE int part_count(tutti_type type, tutti_op op) {
+    bool widens = type_is_float(type) && !uses_keys(type, op) && element_bytes(type) < 4;
+    return widens ? 4 / element_bytes(type) : 1;
+}
+
+/* It takes an address because F16 converts fastest straight from memory. */
+INLINE void widen(tutti_type type, tutti_op op, const void *from, vector *parts) {
+    vector elements = vector_load(from);
+    if (part_count(type, op) == 1)
+        parts[0] = uses_keys(type, op) ? float_to_key(type, op, elements) : elements;
+    else if (type == TUTTI_F16)
+        f16_widen(from, parts);
+    else if (type == TUTTI_BF16)
+        bf16_widen(elements, parts);
+    else
+        f8_widen(type, elements, parts);
+}
+
+INLINE vector narrow(tutti_type type, tutti_op op, const vector *parts) {
+    if (part_count(type, op) == 1)
+        return uses_keys(type, op) ? float_from_key(type, op, parts[0]) : parts[0];
+    if (type == TUTTI_F16)
+        return f16_narrow(parts);
+    return type == TUTTI_BF16 ? bf16_narrow(parts) : f8_narrow(type, parts);
+}
+
+#define FLOATWISE(type, a, operator, b)                                                            \
+    ((type) == TUTTI_F64 ? (vector)((f64v)(a) operator(f64v)(b))                                   \
+                         : (vector)((f32v)(a) operator(f32v)(b)))
+
+INLINE vector combine(tutti_type type, tutti_op op, vector a, vector b) {
+    int width = element_bytes(type);
+    bool is_float = type_is_float(type);
+    switch (op) {
+    case TUTTI_PROD: return is_float ? FLOATWISE(type, a, *, b) : vector_multiply(width, a, b);
+    case TUTTI_MIN: return vector_min(width, is_float || is_signed_integer(type), a, b);
+    case TUTTI_MAX: return vector_max(width, is_float || is_signed_integer(type), a, b);
+    case TUTTI_BAND: return a & b;
+    case TUTTI_BOR: return a | b;
+    case TUTTI_BXOR: return a ^ b;
+    default: return is_float ? FLOATWISE(type, a, +, b) : vector_add(width, a, b);
+    }
+}
+
+INLINE vector divide(tutti_type type, vector sum, int input_count) {
+    if (!type_is_float(type))
+        return vector_divide(element_bytes(type), is_signed_integer(type), sum, input_count);
+    return type == TUTTI_F64 ? (vector)((f64v)sum / (double)input_count)
+                             : (vector)((f32v)sum / (float)input_count);
+}
+
+INLINE void accumulate(tutti_type type, tutti_op op, const void *from, vector *totals) {
+    vector parts[MAX_PARTS];
+    widen(type, op, from, parts);
+    UNROLLED for (int p = 0; p < part_count(type, op); p++) {
+        totals[p] = combine(type, op, totals[p], parts[p]);
+    }
+}
+
+INLINE vector finish(tutti_type type, tutti_op op, vector *totals, int input_count) {
+    if (op == TUTTI_AVG) {
+        UNROLLED for (int p = 0; p < part_count(type, op); p++) {
+            totals[p] = divide(type, totals[p], input_count);
+        }
+    }
+    return narrow(type, op, totals);
+}
+
+/* Every input is read before anything is stored, so `out` may be one of them. */
+INLINE void reduce_turn(tutti_type type, tutti_op op, char *out, const void *const *inputs,
+                        int input_count, size_t at, int vectors) {
+    vector totals[MAX_VECTORS_PER_TURN][MAX_PARTS];
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        widen(type, op, (const char *)inputs[0] + at + v * sizeof(vector), totals[v]);
+    }
+    for (int i = 1; i < input_count; i++) {
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            accumulate(type, op, (const char *)inputs[i] + at + v * sizeof(vector), totals[v]);
+        }
+    }
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        vector_store(out + at + v * sizeof(vector), finish(type, op, totals[v], input_count));
+    }
+}
+
+/* Light kernels need long turns to hide the loop over inputs. Heavy ones would only grow. */
+INLINE int vectors_per_turn(tutti_type type, tutti_op op) {
+    if (part_count(type, op) == MAX_PARTS)
+        return 1;
+    return op == TUTTI_SUM || (op == TUTTI_AVG && type_is_float(type)) ? MAX_VECTORS_PER_TURN : 2;
+}
+
+INLINE void reduce_vectors(tutti_type type, tutti_op op, char *out, const void *const *inputs,
+                           int input_count, size_t at, size_t end) {
+    int vectors = vectors_per_turn(type, op);
+    for (; vectors > 1 && end - at >= vectors * sizeof(vector); at += vectors * sizeof(vector))
+        reduce_turn(type, op, out, inputs, input_count, at, vectors);
+    for (; at < end; at += sizeof(vector))
+        reduce_turn(type, op, out, inputs, input_count, at, 1);
+}
+
+INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *const *inputs,
+                         int input_count, size_t at, size_t end) {
+    vector totals[MAX_PARTS];
+    vector elements = vector_load_piece((const char *)inputs[0] + at, end - at);
+    widen(type, op, &elements, totals);
+    for (int i = 1; i < input_count; i++) {
+        elements = vector_load_piece((const char *)inputs[i] + at, end - at);
+        accumulate(type, op, &elements, totals);
+    }
+    vector_store_piece(out + at, end - at, finish(type, op, totals, input_count));
+}
+
+#define ARITHMETIC_OPS(X, type, name)                                                              \
+    X(type, name, SUM) X(type, name, PROD) X(type, name, MIN) X(type, name, MAX) X(type, name, AVG)
+#define BITWISE_OPS(X, type, name) X(type, name, BAND) X(type, name, BOR) X(type, name, BXOR)
+
+#define DEFINE_KERNEL(shape, type, name, op)                                                       \
+    static inline void shape##_##name##_##op(void *out, const void *const *inputs,                 \
+                                             int input_count, size_t begin, size_t end) {          \
+        reduce_##shape(type, TUTTI_##op, out, inputs, input_count, begin, end);                    \
+    }
+#define DEFINE_SHAPES(...) DEFINE_KERNEL(vectors, __VA_ARGS__) DEFINE_KERNEL(piece, __VA_ARGS__)
+#define DEFINE_ARITHMETIC(type, name, bytes) ARITHMETIC_OPS(DEFINE_SHAPES, type, name)
+ALL_TYPES(DEFINE_ARITHMETIC)
+BITWISE_OPS(DEFINE_SHAPES, TUTTI_U8, any)
+
+#define SET_VECTORS(type, name, op) table->vectors[type][TUTTI_##op] = vectors_##name##_##op;
+#define SET_ARITHMETIC_VECTORS(type, name, bytes) ARITHMETIC_OPS(SET_VECTORS, type, name)
+#define SET_BITWISE_VECTORS(type, name, bytes) BITWISE_OPS(SET_VECTORS, type, any)
+static inline void install_vectors(reduce_table *table) {
+    table->vector_bytes = VECTOR_BYTES;
+    ALL_TYPES(SET_ARITHMETIC_VECTORS)
+    INTEGER_TYPES(SET_BITWISE_VECTORS)
+}
+
+#define SET_PIECE(type, name, op) table->piece[type][TUTTI_##op] = piece_##name##_##op;
+#define SET_ARITHMETIC_PIECES(type, name, bytes) ARITHMETIC_OPS(SET_PIECE, type, name)
+#define SET_BITWISE_PIECES(type, name, bytes) BITWISE_OPS(SET_PIECE, type, any)
+static inline void install_pieces(reduce_table *table) {
+    ALL_TYPES(SET_ARITHMETIC_PIECES)
+    INTEGER_TYPES(SET_BITWISE_PIECES)
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* Finds the levels that this CPU has, and runs the right kernel in the right floating-point mode.
+ */
+#include "reduce/reduce.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "reduce/float_mode.h"
+#include "reduce/table.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+static bool has_all(uint32_t bits, uint32_t wanted) {
+    return (bits & wanted) == wanted;
+}
+
+static reduce_level detect_level(void) {
+    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+    uint32_t eax, ebx, ecx, edx, saved_by_os;
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !has_all(ecx, bit_OSXSAVE | bit_AVX | bit_F16C))
+        return REDUCE_PORTABLE;
+    __asm__ volatile("xgetbv" : "=a"(saved_by_os), "=d"(edx) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !has_all(ebx, bit_AVX2) ||
+        !has_all(saved_by_os, SAVES_YMM))
+        return REDUCE_PORTABLE;
+    if (!has_all(ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) ||
+        !has_all(saved_by_os, SAVES_ZMM))
+        return REDUCE_AVX2;
+    return REDUCE_AVX512;
+}
+
+#define INSTALLERS reduce_install_portable, reduce_install_avx2, reduce_install_avx512
+#else
+static reduce_level detect_level(void) {
+    return REDUCE_PORTABLE;
+}
+
+#define INSTALLERS reduce_install_portable
+#endif
+
+static reduce_table tables[REDUCE_AVX512 + 1];
+static reduce_level best_level;
+static atomic_bool ready;
+
+static void build_tables(void) {
+    static void (*const install[REDUCE_AVX512 + 1])(reduce_table *) = {INSTALLERS};
+    reduce_table table = {0};
+    best_level = detect_level();
+    for (reduce_level level = REDUCE_PORTABLE; level <= REDUCE_AVX512; level++) {
+        if (level <= best_level)
+            install[level](&table);
+        tables[level] = table;
+    }
+    atomic_store_explicit(&ready, true, memory_order_release);
+}
+
+static inline void need_tables(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!atomic_load_explicit(&ready, memory_order_acquire))
+        pthread_once(&once, build_tables);
+}
+
+reduce_level reduce_best_level(void) {
+    need_tables();
+    return best_level;
+}
+
+/* Narrow integers are divided as floats, and floats are compared as integers. */
+static bool computes_in_floats(tutti_type type, tutti_op op) {
+    return op == TUTTI_AVG || (type_is_float(type) && (op == TUTTI_SUM || op == TUTTI_PROD));
+}
+
+void reduce_host(reduce_level level, tutti_type type, tutti_op op, void *out,
+                 const void *const *inputs, int input_count, size_t count) {
+    need_tables();
+    const reduce_table *table = &tables[level];
+    size_t bytes = count * (size_t)element_bytes(type);
+    size_t at = bytes & ~(table->vector_bytes - 1);
+    bool needs_mode = computes_in_floats(type, op);
+    float_mode caller = needs_mode ? float_mode_enter() : (float_mode){0};
+    if (at)
+        table->vectors[type][op](out, inputs, input_count, 0, at);
+    for (; at < bytes; at += PIECE_BYTES)
+        table->piece[type][op](out, inputs, input_count, at,
+                               bytes - at < PIECE_BYTES ? bytes : at + PIECE_BYTES);
+    if (needs_mode)
+        float_mode_leave(caller);
+}

@@ -1,0 +1,32 @@
+/* The table of host kernels, which each level overwrites with its own. */
+#ifndef REDUCE_TABLE_H
+#define REDUCE_TABLE_H
+
+#include "base/types.h"
+
+enum { PIECE_BYTES = 16 };
+
+/* Reduces bytes `begin` to `end`. It expects the default floating-point mode and may raise flags.
+ */
+typedef void reduce_kernel(void *out, const void *const *inputs, int input_count, size_t begin,
+                           size_t end);
+
+typedef struct {
+    size_t vector_bytes;
+    reduce_kernel *vectors[TYPE_COUNT][OP_COUNT]; /* for any number of whole vectors */
+    reduce_kernel *piece[TYPE_COUNT][OP_COUNT];   /* for one element up to PIECE_BYTES */
+} reduce_table;
+
+/* Each is compiled for its own level, so it may only be called on a CPU that has it. */
+void reduce_install_portable(reduce_table *table);
+void reduce_install_avx2(reduce_table *table);
+void reduce_install_avx512(reduce_table *table);
+
+/* Unlike tutti_type_size, this folds to a constant. */
+static inline int element_bytes(tutti_type type) {
+#define BYTES_ROW(type, name, bytes) [type] = bytes,
+    static const unsigned char sizes[TYPE_COUNT] = {ALL_TYPES(BYTES_ROW)};
+    return sizes[type];
+}
+
+#endif
