@@ -1,0 +1,7 @@
+test_reduce = executable('test-reduce', 'main.c', 'cases.c', 'float_mode.c', 'rounding.c',
+                         'shapes.c', '../support/reference.c',
+                         c_args: '-ffp-contract=off',
+                         dependencies: [internals_dep, cmocka, threads, cc.find_library('m')])
+foreach level : ['portable', 'avx2', 'avx512']
+  test('reduce-' + level, test_reduce, args: level, suite: 'host', timeout: 300)
+endforeach
