@@ -7,8 +7,9 @@ project('tutti', 'c',
 
 cc = meson.get_compiler('c')
 fs = import('fs')
+pkgconfig = import('pkgconfig')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
-                      '-Wvla', language: 'c')
+                      '-Wvla', '-Wno-unused-parameter', language: 'c')
 
 public_include = include_directories('include')
 source_include = include_directories('src')
@@ -17,8 +18,7 @@ dl = cc.find_library('dl', required: false)
 mpi = dependency('mpi', language: 'c', required: get_option('mpi'), include_type: 'system')
 
 # Only the toolkit's headers and compiler are used: the driver and NCCL are opened at run time.
-nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', version: '>= 12.0',
-                    required: get_option('cuda'))
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 have_cuda = nvcc.found()
 cuda_headers = dependency('', required: false)
 if have_cuda
@@ -32,13 +32,29 @@ if have_cuda
     endif
   endforeach
   cuda_headers = declare_dependency(compile_args: cuda_include_args)
+  have_cuda = get_option('cuda').require(
+      cc.has_header_symbol('cudaTypedefs.h', 'PFN_cuStreamGetId_v12000', prefix: '#include <cuda.h>',
+                           dependencies: cuda_headers),
+      error_message: 'the CUDA toolkit must be 12.0 or later').allowed()
 endif
 have_nccl = get_option('nccl').require(have_cuda, error_message: 'nccl needs cuda').allowed()
 have_nccl = have_nccl and cc.has_header('nccl.h', dependencies: cuda_headers,
                                         required: get_option('nccl'))
 
 subdir('include')
+
+# Each transport adds its name and sources to libtutti.
+transports = []
+library_sources = []
+subdir('transports/shm')
+if have_cuda
+  subdir('src/device/cuda')
+  subdir('transports/cuda_ipc')
+endif
 subdir('src')
+if mpi.found()
+  subdir('transports/mpi')
+endif
 subdir('bench')
 
 cmocka = dependency('cmocka', required: get_option('tests'))

@@ -1,4 +1,3 @@
-# transport.h is for the built-in transports only, so it is not installed.
 install_headers('tutti/bootstrap.h', 'tutti/collectives.h', 'tutti/comm.h', 'tutti/export.h',
                 'tutti/status.h', 'tutti/tutti.h', 'tutti/types.h', 'tutti/version.h',
                 subdir: 'tutti')

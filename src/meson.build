@@ -1,10 +1,41 @@
-library_sources = files('base/types.c')
+library_sources += files(
+  'api/collectives.c', 'api/comm.c',
+  'base/error.c', 'base/log.c', 'base/parse.c', 'base/settings.c', 'base/text.c', 'base/types.c',
+  'base/version.c',
+  'control/board.c', 'control/bootstrap.c', 'control/hub.c', 'control/id.c', 'control/journal.c',
+  'control/monitor.c', 'control/packet.c', 'control/rendezvous.c',
+  'core/comm.c', 'core/move.c', 'core/route.c', 'core/slab.c', 'core/submit.c',
+  'device/host/device.c', 'device/host/memfd.c',
+)
+if not have_cuda
+  library_sources += files('device/cuda/absent.c')
+endif
+library_sources += configure_file(
+    input: 'core/transport_list.c.in',
+    output: 'transport_list.c',
+    configuration: {'transports': ', '.join(transports), 'addresses': '&' + ', &'.join(transports)})
 library_parts = []
 subdir('reduce')
-internals = static_library('internals', library_sources, link_whole: library_parts,
-                           include_directories: [public_include, source_include])
+
+# Unit tests link to this, to reach what the shared library hides.
+internals = static_library('internals', library_sources,
+                           link_whole: library_parts,
+                           include_directories: [public_include, source_include],
+                           dependencies: [threads, dl, cuda_headers],
+                           gnu_symbol_visibility: 'hidden',
+                           pic: true)
 internals_dep = declare_dependency(link_with: internals,
-                                   include_directories: [public_include, source_include])
-libtutti = shared_library('tutti', link_whole: internals)
+                                   include_directories: [public_include, source_include],
+                                   dependencies: [threads, dl])
+
+libtutti = shared_library('tutti',
+                          link_whole: internals,
+                          dependencies: [threads, dl],
+                          link_args: ['-Wl,-Bsymbolic-functions',
+                                      '-Wl,--version-script=' + meson.current_source_dir() / 'tutti.map'],
+                          link_depends: 'tutti.map',
+                          version: meson.project_version(),
+                          install: true)
 tutti_dep = declare_dependency(link_with: libtutti, include_directories: public_include)
-tutti_mpi_dep = declare_dependency(dependencies: [tutti_dep, mpi])
+meson.override_dependency('tutti', tutti_dep)
+pkgconfig.generate(libtutti, description: 'Collective communication on GPUs and host memory')

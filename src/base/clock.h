@@ -1,0 +1,32 @@
+/* Monotonic time. */
+#ifndef BASE_CLOCK_H
+#define BASE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+static inline int64_t clock_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline struct timespec clock_span(int64_t nanoseconds) {
+    return (struct timespec){nanoseconds / SECOND, nanoseconds % SECOND};
+}
+
+/* A pause between polls of something awaited since `start`. It adds at most a sixteenth to the
+   wait, and a long wait costs almost no CPU time. */
+static inline void clock_back_off(int64_t start) {
+    int64_t pause = (clock_now() - start) / 16;
+    if (pause < 50 * MICROSECOND)
+        return;
+    struct timespec span = clock_span(pause < 10 * MILLISECOND ? pause : 10 * MILLISECOND);
+    nanosleep(&span, NULL);
+}
+
+#endif

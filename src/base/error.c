@@ -1,0 +1,51 @@
+/* Status names, and the thread's last error. */
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char last_error[ERROR_TEXT_SIZE];
+
+void tutti_private_error(const char *format, ...) {
+    char text[ERROR_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(last_error, text, strlen(text) + 1);
+}
+
+const char *tutti_last_error(void) {
+    return last_error;
+}
+
+bool tutti_status_is_fatal(tutti_status status) {
+    return status >= TUTTI_ERR_MISMATCH;
+}
+
+const char *tutti_status_name(tutti_status status) {
+#define NAME(status)                                                                               \
+    case status: return #status
+    switch (status) {
+        NAME(TUTTI_OK);
+        NAME(TUTTI_IN_PROGRESS);
+        NAME(TUTTI_ERR_ARGUMENT);
+        NAME(TUTTI_ERR_LENGTH);
+        NAME(TUTTI_ERR_RANK);
+        NAME(TUTTI_ERR_EMPTY_WORLD);
+        NAME(TUTTI_ERR_DEVICE_MISMATCH);
+        NAME(TUTTI_ERR_FOREIGN_BUFFER);
+        NAME(TUTTI_ERR_NO_DEVICE);
+        NAME(TUTTI_ERR_NO_MEMORY);
+        NAME(TUTTI_ERR_UNSUPPORTED);
+        NAME(TUTTI_ERR_USAGE);
+        NAME(TUTTI_ERR_MISMATCH);
+        NAME(TUTTI_ERR_PEER_LOST);
+        NAME(TUTTI_ERR_TIMEOUT);
+        NAME(TUTTI_ERR_ABORTED);
+        NAME(TUTTI_ERR_SYSTEM);
+        NAME(TUTTI_ERR_BACKEND);
+    }
+    return "unknown status";
+}

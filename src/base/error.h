@@ -1,0 +1,33 @@
+/* The calling thread's last error. An error is described where it is first seen. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#include <errno.h>
+
+#include <tutti/status.h>
+
+enum { ERROR_TEXT_SIZE = 512 };
+
+/* Needs a `status` variable and a `done` label. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        status = (call);                                                                           \
+        if (status != TUTTI_OK)                                                                    \
+            goto done;                                                                             \
+    } while (0)
+
+/* The arguments may include tutti_last_error() itself. Exported for libtutti-mpi alone. */
+TUTTI_API __attribute__((cold, format(printf, 1, 2))) void tutti_private_error(const char *format,
+                                                                               ...);
+
+/* Records a sentence and gives `status`. A macro, so that analysers see which status it gives. */
+#define FAIL(status, ...) (tutti_private_error(__VA_ARGS__), (status))
+
+/* The failure in errno, of the action `what`. */
+static inline tutti_status error_from_errno(const char *what) {
+    tutti_status status =
+        errno == ENOMEM || errno == ENOSPC ? TUTTI_ERR_NO_MEMORY : TUTTI_ERR_SYSTEM;
+    return FAIL(status, "could not %s: %m", what);
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* Sleeping on a word that processes share. */
+#ifndef BASE_FUTEX_H
+#define BASE_FUTEX_H
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* May return early for any reason, so callers check again. */
+static inline void futex_wait(_Atomic uint32_t *word, uint32_t value, int64_t nanoseconds) {
+    struct timespec span = clock_span(nanoseconds);
+    syscall(SYS_futex, word, FUTEX_WAIT, value, &span, NULL, 0);
+}
+
+static inline void futex_wake_all(_Atomic uint32_t *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+#endif

@@ -1,0 +1,233 @@
+/* The one table of TUTTI_* variables. docs/settings.md describes each. */
+#include "base/settings.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/parse.h"
+#include "base/text.h"
+
+#define PREFIX "TUTTI_"
+
+/* About 70 years: a deadline in nanoseconds still fits. A longer timeout means the same. */
+#define LONGEST_TIMEOUT_MS (INT64_C(1) << 41)
+
+struct setting {
+    const char *variable;
+    enum { INTEGER, SIZE, SWITCH, CHOICE, LIST, READ_BY_TOOLS } kind;
+    bool shared; /* all ranks must have the same value */
+    size_t offset;
+    int64_t initial, least, most;
+    const char *choices;
+};
+
+#define AT(field) .offset = offsetof(struct settings, field)
+static const struct setting table[] = {
+    {"TUTTI_TIMEOUT_MS", INTEGER, AT(timeout_ms), .initial = 600000, .least = 1, .most = INT64_MAX},
+    {"TUTTI_TRANSPORTS", LIST, .shared = true, AT(transports)},
+    {"TUTTI_MAX_BLOCKS", INTEGER, .shared = true, AT(max_blocks), .initial = SETTING_AUTO,
+     .least = 1, .most = INT32_MAX},
+    {"TUTTI_DETERMINISTIC", SWITCH, .shared = true, AT(deterministic)},
+    {"TUTTI_STRICT", SWITCH, .shared = true, AT(strict)},
+    {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, AT(one_shot_limit), .initial = SETTING_AUTO,
+     .most = 1024 * MIB},
+    {"TUTTI_CHUNK_SIZE", SIZE, .shared = true, AT(chunk_size), .initial = SETTING_AUTO,
+     .least = 4 * KIB, .most = 256 * MIB},
+    {"TUTTI_SIMD", CHOICE, AT(simd), .initial = SETTING_AUTO, .choices = "portable, avx2, avx512"},
+    {"TUTTI_LOG", CHOICE, AT(log), .initial = LOG_WARN, .choices = "off, warn, info"},
+    {"TUTTI_NCCL_LIBRARY", .kind = READ_BY_TOOLS},
+};
+
+static void *field_of(const struct settings *settings, const struct setting *setting) {
+    return (char *)settings + setting->offset;
+}
+
+static bool is_number(const struct setting *setting) {
+    return setting->kind != LIST && setting->kind != READ_BY_TOOLS;
+}
+
+static bool parse_choice(struct word word, const char *choices, int64_t *index) {
+    struct word choice;
+    for (*index = 0; word_next(&choices, &choice); ++*index)
+        if (choice.length == word.length && strncasecmp(choice.start, word.start, word.length) == 0)
+            return true;
+    return false;
+}
+
+static bool parse_number(const struct setting *setting, struct word word, int64_t *value) {
+    if (setting->initial == SETTING_AUTO && word_is(word, "auto")) {
+        *value = SETTING_AUTO;
+        return true;
+    }
+    if (setting->kind == SWITCH)
+        return parse_switch(word, value);
+    if (setting->kind == CHOICE)
+        return parse_choice(word, setting->choices, value);
+    return (setting->kind == SIZE ? parse_size : parse_integer)(word, value) &&
+           *value >= setting->least && *value <= setting->most;
+}
+
+static tutti_status refuse_number(const struct setting *setting, struct word word) {
+    char wanted[128];
+    struct text text = text_over(wanted, sizeof wanted);
+    if (setting->initial == SETTING_AUTO)
+        text_add(&text, "auto, or ");
+    if (setting->kind == SWITCH) {
+        text_add(&text, "on or off");
+    } else if (setting->kind == CHOICE) {
+        text_add(&text, "one of %s", setting->choices);
+    } else if (setting->kind == SIZE) {
+        text_add(&text, "a size such as 64K, from ");
+        text_add_bytes(&text, (size_t)setting->least);
+        text_add(&text, " to ");
+        text_add_bytes(&text, (size_t)setting->most);
+    } else {
+        text_add(&text, "a whole number from %" PRId64 " to %" PRId64, setting->least,
+                 setting->most);
+    }
+    return FAIL(TUTTI_ERR_ARGUMENT, "%s is \"%.*s\"; it takes %s", setting->variable,
+                (int)min_size(word.length, 64), word.start, wanted);
+}
+
+/* Stores the list in one spelling, so that ranks which typed it differently still agree. */
+static tutti_status store_list(const char *source, struct word word, char *list) {
+    char typed[SETTING_TEXT_SIZE];
+    if (word.length >= sizeof typed)
+        return FAIL(TUTTI_ERR_ARGUMENT, "%s is longer than %zu characters", source,
+                    sizeof typed - 1);
+    snprintf(typed, sizeof typed, "%.*s", (int)word.length, word.start);
+    struct text text = text_over(list, SETTING_TEXT_SIZE);
+    struct word item;
+    for (const char *rest = typed; word_next(&rest, &item);)
+        text_add(&text, "%s%.*s", text.length ? "," : "", (int)item.length, item.start);
+    return TUTTI_OK;
+}
+
+static tutti_status read_variable(const struct setting *setting, struct settings *settings) {
+    const char *typed = getenv(setting->variable);
+    struct word word = word_trim(typed ? typed : "");
+    if (word.length == 0 || setting->kind == READ_BY_TOOLS)
+        return TUTTI_OK;
+    if (setting->kind == LIST)
+        return store_list(setting->variable, word, field_of(settings, setting));
+    int64_t value;
+    if (!parse_number(setting, word, &value))
+        return refuse_number(setting, word);
+    *(int64_t *)field_of(settings, setting) = value;
+    return TUTTI_OK;
+}
+
+static tutti_status read_config(const tutti_config *config, struct settings *settings) {
+    if (config->size < sizeof *config || config->size > 4 * KIB)
+        return FAIL(TUTTI_ERR_ARGUMENT, "config.size is %zu; start from TUTTI_CONFIG_INIT",
+                    config->size);
+    if (config->timeout_ms < 0 || config->max_blocks < 0)
+        return FAIL(TUTTI_ERR_ARGUMENT, "config.%s is negative; 0 means the default",
+                    config->timeout_ms < 0 ? "timeout_ms" : "max_blocks");
+    if (config->timeout_ms > 0)
+        settings->timeout_ms = config->timeout_ms;
+    if (config->max_blocks > 0)
+        settings->max_blocks = config->max_blocks;
+    settings->deterministic = config->deterministic;
+    settings->strict = config->strict;
+    if (config->name)
+        snprintf(settings->name, sizeof settings->name, "%s", config->name);
+    if (config->nonblocking)
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "config.nonblocking is not supported; leave it off");
+    if (config->transports)
+        return store_list("config.transports", word_trim(config->transports), settings->transports);
+    return TUTTI_OK;
+}
+
+/* The edits that turn `word` into `name`, ignoring letter case. */
+static size_t edit_distance(struct word word, const char *name) {
+    size_t row[SETTING_TEXT_SIZE], length = strlen(name);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; i < word.length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (strncasecmp(word.start + i, name + j - 1, 1) != 0);
+            diagonal = row[j];
+            row[j] = min_size(replaced, min_size(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static void warn_if_unknown(struct word variable) {
+    const char *nearest = NULL;
+    size_t least_edits = 4;
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+        size_t edits = edit_distance(variable, setting->variable);
+        if (edits == 0 && strncmp(variable.start, setting->variable, variable.length) == 0)
+            return;
+        if (edits < least_edits) {
+            least_edits = edits;
+            nearest = setting->variable;
+        }
+    }
+    log_line(LOG_WARN, "%.*s is not a setting and is ignored%s%s%s", (int)variable.length,
+             variable.start, nearest ? "; did you mean " : "", nearest ? nearest : "",
+             nearest ? "?" : "");
+}
+
+static void warn_of_unknown_variables(void) {
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncasecmp(*entry, PREFIX, strlen(PREFIX)) == 0)
+            warn_if_unknown((struct word){*entry, strcspn(*entry, "=")});
+}
+
+tutti_status settings_load(const tutti_config *config, struct settings *settings) {
+    static pthread_once_t warned = PTHREAD_ONCE_INIT;
+    tutti_status status = TUTTI_OK;
+    memset(settings, 0, sizeof *settings);
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
+        if (is_number(setting))
+            *(int64_t *)field_of(settings, setting) = setting->initial;
+    if (config)
+        TRY(read_config(config, settings));
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
+        TRY(read_variable(setting, settings));
+done:
+    if (settings->timeout_ms > LONGEST_TIMEOUT_MS)
+        settings->timeout_ms = LONGEST_TIMEOUT_MS;
+    log_set_level((log_level)settings->log);
+    pthread_once(&warned, warn_of_unknown_variables);
+    return status;
+}
+
+static void show(const struct settings *settings, const struct setting *setting, char *shown) {
+    const void *field = field_of(settings, setting);
+    if (setting->kind == LIST)
+        snprintf(shown, SETTING_TEXT_SIZE, "%s",
+                 *(const char *)field ? (const char *)field : "all");
+    else if (*(const int64_t *)field == SETTING_AUTO)
+        snprintf(shown, SETTING_TEXT_SIZE, "auto");
+    else
+        snprintf(shown, SETTING_TEXT_SIZE, "%" PRId64, *(const int64_t *)field);
+}
+
+tutti_status settings_compare(const struct settings *a, int rank_a, const struct settings *b,
+                              int rank_b) {
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+        if (!setting->shared)
+            continue;
+        char shown_a[SETTING_TEXT_SIZE], shown_b[SETTING_TEXT_SIZE];
+        show(a, setting, shown_a);
+        show(b, setting, shown_b);
+        if (strcasecmp(shown_a, shown_b) != 0)
+            return FAIL(TUTTI_ERR_MISMATCH,
+                        "%s (or its config field) is %s on rank %d but %s on rank %d; give every "
+                        "rank the same value",
+                        setting->variable, shown_a, rank_a, shown_b, rank_b);
+    }
+    return TUTTI_OK;
+}

@@ -1,0 +1,34 @@
+/* Every setting of a communicator: the defaults, then its config, then the TUTTI_* variables. */
+#ifndef BASE_SETTINGS_H
+#define BASE_SETTINGS_H
+
+#include <tutti/comm.h>
+
+enum { SETTING_AUTO = -1, SETTING_TEXT_SIZE = 128 };
+
+/* Plain data, which ranks exchange to compare it. */
+struct settings {
+    int64_t timeout_ms;
+    int64_t max_blocks;
+    int64_t deterministic;
+    int64_t strict;
+    int64_t one_shot_limit;
+    int64_t chunk_size;
+    int64_t simd; /* the highest reduce_level allowed */
+    int64_t log;
+    char transports[SETTING_TEXT_SIZE];
+    char name[SETTING_TEXT_SIZE];
+};
+
+/* `config` may be NULL. After a failure every field still holds a usable value. */
+tutti_status settings_load(const tutti_config *config, struct settings *settings);
+
+/* TUTTI_ERR_MISMATCH if a setting that all ranks must share differs between the two. */
+tutti_status settings_compare(const struct settings *a, int rank_a, const struct settings *b,
+                              int rank_b);
+
+static inline size_t setting_or(int64_t setting, size_t automatic) {
+    return setting == SETTING_AUTO ? automatic : (size_t)setting;
+}
+
+#endif

@@ -1,0 +1,75 @@
+/* The node's board. */
+#include "control/board.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/futex.h"
+#include "device/host/memfd.h"
+
+static size_t board_bytes(int size) {
+    return sizeof(struct board) + (size_t)size * sizeof(struct seat);
+}
+
+static tutti_status take_seat(struct seat *seat) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    errno = pthread_mutex_init(&seat->life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    seat->pid = getpid();
+    return errno ? error_from_errno("make a robust lock") : TUTTI_OK;
+}
+
+tutti_status board_open(struct hub *hub, struct board **opened) {
+    tutti_status status;
+    int descriptor = -1;
+    void *mapped = NULL;
+    size_t bytes = board_bytes(hub->size);
+    TRY(hub_vote(hub, hub->rank == 0 ? memfd_open(bytes, &descriptor) : TUTTI_OK));
+    TRY(hub_share(hub, 0, &descriptor));
+    status = memfd_map(descriptor, bytes, &mapped);
+    *opened = mapped;
+    if (status == TUTTI_OK)
+        status = take_seat(&(*opened)->seats[hub->rank]);
+    TRY(hub_vote(hub, status));
+done:
+    if (descriptor >= 0)
+        close(descriptor);
+    return status;
+}
+
+void board_close(struct board *board, int size) {
+    if (board)
+        munmap(board, board_bytes(size));
+}
+
+static void announce(struct board *board) {
+    atomic_fetch_add(&board->news, 1);
+    futex_wake_all(&board->news);
+}
+
+void board_post_failure(struct board *board, tutti_status status, const char *reason) {
+    if (atomic_exchange(&board->failure_claimed, 1))
+        return;
+    snprintf(board->reason, sizeof board->reason, "%s", reason);
+    atomic_store(&board->failure, (int32_t)status);
+    announce(board);
+}
+
+void board_leave(struct board *board, int rank) {
+    atomic_fetch_or(&board->left, UINT64_C(1) << rank);
+    announce(board);
+}
+
+bool board_is_dead(struct board *board, int rank) {
+    if (atomic_load(&board->left) >> rank & 1)
+        return false;
+    pthread_mutex_t *life = &board->seats[rank].life;
+    int result = pthread_mutex_trylock(life);
+    /* Unlocking a dead owner's lock leaves it unrecoverable, which tells the other ranks. */
+    if (result == 0 || result == EOWNERDEAD)
+        pthread_mutex_unlock(life);
+    return result == EOWNERDEAD || result == ENOTRECOVERABLE;
+}

@@ -1,0 +1,38 @@
+/* Memory that a communicator's ranks on one node share: who is alive, what each has called, and
+   the first failure. */
+#ifndef CONTROL_BOARD_H
+#define CONTROL_BOARD_H
+
+#include <pthread.h>
+
+#include "control/hub.h"
+#include "control/journal.h"
+
+struct seat {
+    /* A robust lock that the rank's watchdog holds. The kernel marks it when the process dies,
+       across PID namespaces too, and a forked child does not keep it alive. */
+    pthread_mutex_t life;
+    int pid;
+    struct journal journal;
+};
+
+struct board {
+    _Atomic uint32_t news; /* counts changes; the watchdogs sleep on it */
+    _Atomic uint32_t failure_claimed;
+    _Atomic int32_t failure; /* stored after `reason` */
+    _Atomic uint64_t left;   /* a bit for each rank that destroyed its handle */
+    char reason[ERROR_TEXT_SIZE];
+    _Alignas(128) struct seat seats[];
+};
+
+/* Collective. */
+tutti_status board_open(struct hub *hub, struct board **board);
+void board_close(struct board *board, int size);
+
+/* Only the first failure is kept. */
+void board_post_failure(struct board *board, tutti_status status, const char *reason);
+void board_leave(struct board *board, int rank);
+
+bool board_is_dead(struct board *board, int rank);
+
+#endif

@@ -1,0 +1,138 @@
+/* Turns faults, deaths and the peers' reports into the communicator's one failure. */
+#include "control/monitor.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/futex.h"
+#include "base/log.h"
+
+#define WATCHDOG_PERIOD (100 * MILLISECOND)
+
+tutti_status monitor_fail(struct monitor *monitor, tutti_status status) {
+    struct board *board = monitor->board;
+    pthread_mutex_lock(&monitor->failing);
+    if (atomic_load(&monitor->failure) == TUTTI_OK) {
+        /* What this rank saw may only follow from a peer's earlier failure. */
+        board_post_failure(board, status, tutti_last_error());
+        tutti_status first = (tutti_status)atomic_load(&board->failure);
+        const char *name = monitor->settings->name;
+        struct text reason = text_over(monitor->reason, sizeof monitor->reason);
+        if (name[0])
+            text_add(&reason, "communicator \"%s\": ", name);
+        text_add(&reason, "%s", first != TUTTI_OK ? board->reason : tutti_last_error());
+        atomic_store(&monitor->failure, first != TUTTI_OK ? first : status);
+        __atomic_store_n(&monitor->watch->aborted, 1, __ATOMIC_RELEASE);
+        log_line(monitor->failure == TUTTI_ERR_ABORTED ? LOG_INFO : LOG_WARN, "on rank %d: %s",
+                 monitor->rank, monitor->reason);
+    }
+    pthread_mutex_unlock(&monitor->failing);
+    return FAIL(atomic_load(&monitor->failure), "%s", monitor->reason);
+}
+
+static tutti_status explain(const struct monitor *monitor, const struct fault *fault) {
+    char own_call[128], peer_call[128];
+    int rank = monitor->rank, peer = (int)fault->peer;
+    const struct seat *seats = monitor->board->seats;
+    struct text text = text_over(own_call, sizeof own_call);
+    journal_describe(&seats[rank].journal, fault->hash, &text);
+    switch (fault->kind) {
+    case FAULT_MISMATCH:
+        text = text_over(peer_call, sizeof peer_call);
+        journal_describe(&seats[peer].journal, fault->peer_hash, &text);
+        return FAIL(TUTTI_ERR_MISMATCH, "call %" PRIu64 ": rank %d called %s, rank %d called %s",
+                    fault->call, peer, peer_call, rank, own_call);
+    case FAULT_TIMEOUT:
+        return FAIL(TUTTI_ERR_TIMEOUT,
+                    "call %" PRIu64 ": rank %d (process %d) kept rank %d waiting in %s for %" PRId64
+                    " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
+                    fault->call, peer, seats[peer].pid, rank, own_call,
+                    monitor->settings->timeout_ms);
+    default:
+        return FAIL(TUTTI_ERR_PEER_LOST,
+                    "call %" PRIu64
+                    ": rank %d (process %d) destroyed its communicator, but rank %d "
+                    "needs it for %s",
+                    fault->call, peer, seats[peer].pid, rank, own_call);
+    }
+}
+
+tutti_status monitor_status(struct monitor *monitor) {
+    tutti_status failure = atomic_load(&monitor->failure);
+    if (failure != TUTTI_OK)
+        return FAIL(failure, "%s", monitor->reason);
+    if (__atomic_load_n(&monitor->watch->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
+        return monitor_fail(monitor, explain(monitor, &monitor->watch->fault));
+    failure = (tutti_status)atomic_load(&monitor->board->failure);
+    return failure == TUTTI_OK ? TUTTI_OK : monitor_fail(monitor, failure);
+}
+
+static void look_for_deaths(struct monitor *monitor) {
+    for (int peer = 0; peer < monitor->size; peer++)
+        if (peer != monitor->rank && board_is_dead(monitor->board, peer))
+            monitor_fail(monitor, FAIL(TUTTI_ERR_PEER_LOST,
+                                       "rank %d (process %d) died, or exited without "
+                                       "tutti_comm_destroy",
+                                       peer, monitor->board->seats[peer].pid));
+}
+
+static void *watchdog_main(void *argument) {
+    struct monitor *monitor = argument;
+    struct board *board = monitor->board;
+    pthread_setname_np(pthread_self(), "tutti-watchdog");
+    pthread_mutex_lock(&board->seats[monitor->rank].life);
+    sem_post(&monitor->seated);
+    for (;;) {
+        uint32_t news = atomic_load(&board->news);
+        uint64_t left = atomic_load(&board->left);
+        if (left >> monitor->rank & 1)
+            break;
+        if (monitor_status(monitor) == TUTTI_OK)
+            look_for_deaths(monitor);
+        __atomic_store_n(&monitor->watch->left, left, __ATOMIC_RELEASE);
+        futex_wait(&board->news, news, WATCHDOG_PERIOD);
+    }
+    pthread_mutex_unlock(&board->seats[monitor->rank].life);
+    return NULL;
+}
+
+static tutti_status start_watchdog(struct monitor *monitor) {
+    /* The caller's signal handlers must not run on our thread. */
+    sigset_t all, callers;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    int result = pthread_create(&monitor->watchdog, NULL, watchdog_main, monitor);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    if ((errno = result))
+        return error_from_errno("start the watchdog thread");
+    monitor->watching = true;
+    while (sem_wait(&monitor->seated) < 0)
+        continue;
+    return TUTTI_OK;
+}
+
+tutti_status monitor_start(struct monitor *monitor, struct hub *hub,
+                           const struct settings *settings, struct watch *watch) {
+    tutti_status status;
+    *monitor = (struct monitor){.rank = hub->rank,
+                                .size = hub->size,
+                                .settings = settings,
+                                .watch = watch,
+                                .failing = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&monitor->seated, 0, 0);
+    TRY(board_open(hub, &monitor->board));
+    TRY(hub_vote(hub, start_watchdog(monitor)));
+done:
+    return status;
+}
+
+void monitor_stop(struct monitor *monitor) {
+    if (monitor->watching) {
+        /* Peers must hear of a fault before they find us gone. */
+        monitor_status(monitor);
+        board_leave(monitor->board, monitor->rank);
+        pthread_join(monitor->watchdog, NULL);
+    }
+    board_close(monitor->board, monitor->size);
+}

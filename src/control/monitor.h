@@ -1,0 +1,41 @@
+/* One rank's view of its communicator's health. A watchdog thread keeps it current, so that waits
+   end even while the caller's own threads are busy or blocked. */
+#ifndef CONTROL_MONITOR_H
+#define CONTROL_MONITOR_H
+
+#include <semaphore.h>
+
+#include "base/settings.h"
+#include "control/board.h"
+#include "device/watch.h"
+
+struct monitor {
+    int rank, size;
+    const struct settings *settings;
+    struct board *board;
+    struct watch *watch;
+
+    _Atomic tutti_status failure; /* stored after `reason` */
+    char reason[ERROR_TEXT_SIZE];
+    pthread_mutex_t failing;
+
+    pthread_t watchdog;
+    sem_t seated;
+    bool watching;
+};
+
+/* Collective. monitor_stop follows, whatever this returns; a zeroed monitor may be stopped too. */
+tutti_status monitor_start(struct monitor *monitor, struct hub *hub,
+                           const struct settings *settings, struct watch *watch);
+
+/* Tells the peers that this rank has left. Its calls must have finished. */
+void monitor_stop(struct monitor *monitor);
+
+/* TUTTI_OK, or the failure, which also becomes this thread's last error. Any thread may ask. */
+tutti_status monitor_status(struct monitor *monitor);
+
+/* Fails every rank with `status` and this thread's last error, unless a failure came first.
+   Returns as monitor_status. */
+tutti_status monitor_fail(struct monitor *monitor, tutti_status status);
+
+#endif

@@ -1,0 +1,128 @@
+/* Whole messages over a Unix socket. */
+#include "control/packet.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+struct header {
+    int32_t status;
+    char reason[ERROR_TEXT_SIZE];
+};
+
+union descriptor_space {
+    struct cmsghdr aligned;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+int packet_poll(struct pollfd *sockets, int count, int64_t deadline) {
+    for (;;) {
+        int64_t left = deadline - clock_now();
+        struct timespec span = clock_span(left > 0 ? left : 0);
+        int ready = ppoll(sockets, (nfds_t)count, &span, NULL);
+        if (ready >= 0 || errno != EINTR)
+            return ready;
+    }
+}
+
+static tutti_status await(int socket, short events, int peer, int64_t deadline) {
+    int ready = packet_poll(&(struct pollfd){socket, events, 0}, 1, deadline);
+    if (ready < 0)
+        return error_from_errno("wait on a socket");
+    if (ready == 0)
+        return FAIL(TUTTI_ERR_TIMEOUT, "rank %d did not answer in time during set-up", peer);
+    return TUTTI_OK;
+}
+
+static tutti_status peer_lost(int peer) {
+    return FAIL(TUTTI_ERR_PEER_LOST, "rank %d went away during set-up", peer);
+}
+
+tutti_status packet_send(int socket, int peer, const void *data, size_t bytes, int descriptor,
+                         int64_t deadline) {
+    tutti_status status = TUTTI_OK;
+    struct header header = {0};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)data, bytes}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+    union descriptor_space space = {0};
+    if (descriptor >= 0) {
+        message.msg_control = &space;
+        message.msg_controllen = sizeof space;
+        space.aligned.cmsg_len = CMSG_LEN(sizeof descriptor);
+        space.aligned.cmsg_level = SOL_SOCKET;
+        space.aligned.cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(&space.aligned), &descriptor, sizeof descriptor);
+    }
+    while (sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+        if (errno == EPIPE || errno == ECONNRESET)
+            return peer_lost(peer);
+        if (errno != EAGAIN && errno != EINTR)
+            return error_from_errno("send a set-up message");
+        TRY(await(socket, POLLOUT, peer, deadline));
+    }
+done:
+    return status;
+}
+
+void packet_send_failure(int socket, tutti_status status) {
+    struct header header = {.status = (int32_t)status};
+    memcpy(header.reason, tutti_last_error(), strlen(tutti_last_error()));
+    send(socket, &header, sizeof header, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static int descriptor_in(struct msghdr *message) {
+    int descriptor = -1;
+    struct cmsghdr *control = CMSG_FIRSTHDR(message);
+    if (control && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS &&
+        control->cmsg_len >= CMSG_LEN(sizeof descriptor))
+        memcpy(&descriptor, CMSG_DATA(control), sizeof descriptor);
+    return descriptor;
+}
+
+static tutti_status check_message(const struct msghdr *message, size_t length, int peer) {
+    const struct header *header = message->msg_iov[0].iov_base;
+    if (length == 0)
+        return peer_lost(peer);
+    if (length == sizeof *header && header->status != TUTTI_OK)
+        return FAIL((tutti_status)header->status, "%.*s", ERROR_TEXT_SIZE - 1, header->reason);
+    if (length != sizeof *header + message->msg_iov[1].iov_len || message->msg_flags & MSG_TRUNC)
+        return FAIL(TUTTI_ERR_MISMATCH, "rank %d sent a set-up message of the wrong length", peer);
+    return TUTTI_OK;
+}
+
+tutti_status packet_receive(int socket, int peer, void *data, size_t bytes, int *descriptor,
+                            int64_t deadline) {
+    tutti_status status;
+    struct header header;
+    struct iovec parts[] = {{&header, sizeof header}, {data, bytes}};
+    union descriptor_space space;
+    /* With no room for descriptors, the kernel closes any that come unasked. */
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = 2,
+                             .msg_control = descriptor ? &space : NULL,
+                             .msg_controllen = descriptor ? CMSG_LEN(sizeof(int)) : 0};
+    int received = -1;
+    ssize_t length;
+    /* A reset is reported once, ahead of the peer's last message, which may hold its reason. */
+    while ((length = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) < 0) {
+        if (errno != EAGAIN && errno != EINTR && errno != ECONNRESET)
+            return error_from_errno("receive a set-up message");
+        TRY(await(socket, POLLIN, peer, deadline));
+    }
+    received = descriptor_in(&message);
+    TRY(check_message(&message, (size_t)length, peer));
+    if (descriptor && received < 0)
+        return FAIL(TUTTI_ERR_SYSTEM,
+                    "could not receive a descriptor from rank %d; the limit on "
+                    "open files (ulimit -n) may be too low",
+                    peer);
+    if (descriptor)
+        *descriptor = received;
+done:
+    if (status != TUTTI_OK && received >= 0)
+        close(received);
+    return status;
+}

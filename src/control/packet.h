@@ -1,0 +1,27 @@
+/* Whole messages over a Unix socket, with a deadline. Each carries a status: data if that is
+   TUTTI_OK, and otherwise the sender's reason for giving up. */
+#ifndef CONTROL_PACKET_H
+#define CONTROL_PACKET_H
+
+#include <poll.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tutti/status.h>
+
+/* As poll, until `deadline` on clock_now, and through signals. */
+int packet_poll(struct pollfd *sockets, int count, int64_t deadline);
+
+/* `peer` names the other end in errors. A `descriptor` of -1 sends none. */
+tutti_status packet_send(int socket, int peer, const void *data, size_t bytes, int descriptor,
+                         int64_t deadline);
+
+/* Sends `status` and this thread's last error, if that can be done without waiting. */
+void packet_send_failure(int socket, tutti_status status);
+
+/* Takes exactly `bytes`, or returns the failure that the peer sent. If `descriptor` is not NULL,
+   the message must carry one. */
+tutti_status packet_receive(int socket, int peer, void *data, size_t bytes, int *descriptor,
+                            int64_t deadline);
+
+#endif

@@ -1,0 +1,46 @@
+/* What a transport offers the core, and what it gets from it. */
+#ifndef CORE_TRANSPORT_H
+#define CORE_TRANSPORT_H
+
+#include "base/settings.h"
+#include "core/call.h"
+#include "core/move.h"
+#include "core/slab.h"
+#include "device/watch.h"
+
+struct services {
+    int rank, size;
+    const struct settings *settings;
+    struct device *device; /* current during every function of the transport */
+    struct watch *watch;   /* how its waits end, and report faults */
+    struct hub *hub;       /* allgather, vote and descriptors; only during `open` */
+};
+
+struct estimate {
+    double microseconds;
+    const char *algorithm;
+};
+
+struct transport {
+    const char *name;
+    bool serves_gpus; /* or else host memory */
+
+    /* Collective: every rank gets the same status. TUTTI_ERR_UNSUPPORTED declines, and leaves the
+       communicator to other transports. `close` follows if *state was set. */
+    tutti_status (*open)(const struct services *services, void **state);
+    void (*close)(void *state);
+
+    /* From the call's signature and size alone, so that all ranks choose alike. */
+    struct estimate (*cost)(const void *state, const struct call *call);
+
+    /* Runs or queues the call. A wait that fails says so on the watch, and not here. Gives
+       TUTTI_ERR_ABORTED if it is known already that the call did not finish. */
+    tutti_status (*submit)(void *state, const struct call *call);
+};
+
+/* The built-in transports, ending in NULL. */
+extern const struct transport *const transport_list[];
+
+enum { MAX_TRANSPORTS = 4 };
+
+#endif

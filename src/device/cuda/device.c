@@ -1,0 +1,129 @@
+/* Opens a GPU, and makes it current without disturbing the caller's context. */
+#include "device/cuda/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+static void cuda_leave(struct device *device, const struct device_scope *scope) {
+    CUcontext popped;
+    CUstreamCaptureMode mode = (CUstreamCaptureMode)scope->capture_mode;
+    if (scope->relaxed_capture)
+        cu.ThreadExchangeStreamCaptureMode(&mode);
+    if (scope->pushed_context)
+        cu.CtxPopCurrent(&popped);
+}
+
+static tutti_status cuda_enter(struct device *device, bool blocking, struct device_scope *scope) {
+    tutti_status status;
+    CUcontext current, ours = cuda_device_of(device)->gpu->context;
+    *scope = (struct device_scope){0};
+    TRY(CU(CtxGetCurrent, &current));
+    if (current != ours) {
+        TRY(CU(CtxPushCurrent, ours));
+        scope->pushed_context = true;
+    }
+    if (blocking) {
+        CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        TRY(CU(ThreadExchangeStreamCaptureMode, &mode));
+        scope->relaxed_capture = true;
+        scope->capture_mode = (int)mode;
+    }
+done:
+    if (status != TUTTI_OK)
+        cuda_leave(device, scope);
+    return status;
+}
+
+static void cuda_close(struct device *base) {
+    struct cuda_device *device = cuda_device_of(base);
+    struct device_scope scope;
+    if (device->stream && cuda_enter(base, true, &scope) == TUTTI_OK) {
+        if (device->eager.event)
+            cu.EventDestroy(device->eager.event);
+        if (device->captured.event)
+            cu.EventDestroy(device->captured.event);
+        cu.StreamDestroy(device->stream);
+        cuda_leave(base, &scope);
+    }
+    if (device->gpu)
+        gpu_release(device->gpu);
+    free(device);
+}
+
+static tutti_status cuda_page_take(struct device *device, void **page) {
+    return gpu_page_take(cuda_device_of(device)->gpu, page);
+}
+
+static void cuda_page_return(struct device *device, void *page) {
+    gpu_page_return(cuda_device_of(device)->gpu, page);
+}
+
+static const struct device_ops cuda_ops = {
+    .close = cuda_close,
+    .enter = cuda_enter,
+    .leave = cuda_leave,
+    .resolve = cuda_resolve,
+    .page_take = cuda_page_take,
+    .page_return = cuda_page_return,
+    .reserve = cuda_reserve,
+    .create = cuda_create,
+    .attach = cuda_attach,
+    .detach = cuda_detach,
+    .unreserve = cuda_unreserve,
+    .queue_begin = cuda_queue_begin,
+    .queue_end = cuda_queue_end,
+    .queue_poll = cuda_queue_poll,
+};
+
+static tutti_status choose_ordinal(int *ordinal, int node_rank) {
+    tutti_status status;
+    int visible;
+    TRY(driver_load());
+    TRY(CU(DeviceGetCount, &visible));
+    if (visible == 0)
+        return FAIL(TUTTI_ERR_NO_DEVICE, "no GPU is visible; check CUDA_VISIBLE_DEVICES");
+    if (*ordinal == TUTTI_ANY_GPU)
+        *ordinal = node_rank % visible;
+    if (*ordinal >= visible)
+        return FAIL(TUTTI_ERR_NO_DEVICE,
+                    "device %d does not exist: %d %s visible; check CUDA_VISIBLE_DEVICES", *ordinal,
+                    visible, visible == 1 ? "GPU is" : "GPUs are");
+done:
+    return status;
+}
+
+static tutti_status create_handles(struct cuda_device *device) {
+    struct device_scope scope;
+    char model[DEVICE_NAME_SIZE - 32];
+    tutti_status status = cuda_enter(&device->base, true, &scope);
+    if (status != TUTTI_OK)
+        return status;
+    TRY(CU(DeviceGetName, model, sizeof model, device->gpu->handle));
+    snprintf(device->base.name, sizeof device->base.name, "GPU %d (%s)", device->base.ordinal,
+             model);
+    TRY(cuda_granularity(&device->base, &device->base.granularity));
+    TRY(CU(StreamCreate, &device->stream, CU_STREAM_NON_BLOCKING));
+    TRY(CU(EventCreate, &device->eager.event, CU_EVENT_DISABLE_TIMING));
+    TRY(CU(EventCreate, &device->captured.event, CU_EVENT_DISABLE_TIMING));
+done:
+    cuda_leave(&device->base, &scope);
+    return status;
+}
+
+tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened) {
+    tutti_status status;
+    struct cuda_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return error_from_errno("allocate a device");
+    TRY(choose_ordinal(&ordinal, node_rank));
+    device->base = (struct device){.ops = &cuda_ops, .ordinal = ordinal};
+    TRY(gpu_retain(ordinal, &device->gpu));
+    TRY(create_handles(device));
+    *opened = &device->base;
+done:
+    if (status != TUTTI_OK)
+        cuda_close(&device->base);
+    return status;
+}

@@ -1,0 +1,142 @@
+/* The process's list of GPUs in use. */
+#include "device/cuda/gpu.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+enum { PAGE_BYTES = 4096 };
+
+struct loaded_module {
+    const void *image;
+    CUmodule module;
+    struct loaded_module *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct gpu *gpus;
+
+static tutti_status add_gpu(CUdevice handle, struct gpu **added) {
+    struct gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu)
+        return error_from_errno("allocate a GPU's state");
+    tutti_status status = CU(DevicePrimaryCtxRetain, &gpu->context, handle);
+    if (status != TUTTI_OK) {
+        free(gpu);
+        return status;
+    }
+    gpu->handle = handle;
+    gpu->next = gpus;
+    *added = gpus = gpu;
+    return TUTTI_OK;
+}
+
+tutti_status gpu_retain(int ordinal, struct gpu **retained) {
+    tutti_status status;
+    CUdevice handle;
+    pthread_mutex_lock(&lock);
+    TRY(CU(DeviceGet, &handle, ordinal));
+    struct gpu *gpu = gpus;
+    while (gpu && gpu->handle != handle)
+        gpu = gpu->next;
+    if (!gpu)
+        TRY(add_gpu(handle, &gpu));
+    gpu->users++;
+    *retained = gpu;
+done:
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+/* A free page starts with the address of the next one. */
+static void *pop_page(struct gpu *gpu) {
+    void *page = gpu->free_pages;
+    if (page)
+        gpu->free_pages = *(void **)page;
+    return page;
+}
+
+static void free_gpu(struct gpu *gpu) {
+    CUcontext popped;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    bool relaxed = cu.ThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS;
+    bool pushed = cu.CtxPushCurrent(gpu->context) == CUDA_SUCCESS;
+    while (gpu->modules) {
+        struct loaded_module *loaded = gpu->modules;
+        gpu->modules = loaded->next;
+        cu.ModuleUnload(loaded->module);
+        free(loaded);
+    }
+    for (void *page; (page = pop_page(gpu));)
+        cu.MemFreeHost(page);
+    if (pushed)
+        cu.CtxPopCurrent(&popped);
+    cu.DevicePrimaryCtxRelease(gpu->handle);
+    if (relaxed)
+        cu.ThreadExchangeStreamCaptureMode(&mode);
+    free(gpu);
+}
+
+void gpu_release(struct gpu *gpu) {
+    pthread_mutex_lock(&lock);
+    bool last = --gpu->users == 0;
+    if (last) {
+        struct gpu **link = &gpus;
+        while (*link != gpu)
+            link = &(*link)->next;
+        *link = gpu->next;
+    }
+    pthread_mutex_unlock(&lock);
+    if (last)
+        free_gpu(gpu);
+}
+
+static tutti_status add_module(struct gpu *gpu, const void *image, struct loaded_module **added) {
+    struct loaded_module *loaded = malloc(sizeof *loaded);
+    if (!loaded)
+        return error_from_errno("allocate a module's state");
+    tutti_status status = CU(ModuleLoadData, &loaded->module, image);
+    if (status != TUTTI_OK) {
+        free(loaded);
+        return status;
+    }
+    loaded->image = image;
+    loaded->next = gpu->modules;
+    *added = gpu->modules = loaded;
+    return TUTTI_OK;
+}
+
+tutti_status gpu_module(struct gpu *gpu, const void *image, CUmodule *module) {
+    tutti_status status = TUTTI_OK;
+    pthread_mutex_lock(&lock);
+    struct loaded_module *loaded = gpu->modules;
+    while (loaded && loaded->image != image)
+        loaded = loaded->next;
+    if (!loaded)
+        TRY(add_module(gpu, image, &loaded));
+    *module = loaded->module;
+done:
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+tutti_status gpu_page_take(struct gpu *gpu, void **taken) {
+    tutti_status status = TUTTI_OK;
+    pthread_mutex_lock(&lock);
+    void *page = pop_page(gpu);
+    pthread_mutex_unlock(&lock);
+    if (!page)
+        TRY(CU(MemHostAlloc, &page, PAGE_BYTES, CU_MEMHOSTALLOC_DEVICEMAP));
+    *taken = memset(page, 0, PAGE_BYTES);
+done:
+    return status;
+}
+
+void gpu_page_return(struct gpu *gpu, void *page) {
+    pthread_mutex_lock(&lock);
+    *(void **)page = gpu->free_pages;
+    gpu->free_pages = page;
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,90 @@
+/* GPU memory that is shared by descriptor. Unlike IPC-handle memory, it outlives a dead exporter,
+   so a peer's death cannot fault our kernels. */
+#include <fcntl.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "device/cuda/device.h"
+
+static CUmemLocation location_of(struct device *device) {
+    return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal};
+}
+
+static CUmemAllocationProp shareable_on(struct device *device) {
+    return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                 .location = location_of(device)};
+}
+
+tutti_status cuda_granularity(struct device *device, size_t *bytes) {
+    CUmemAllocationProp properties = shareable_on(device);
+    return CU(MemGetAllocationGranularity, bytes, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+}
+
+tutti_status cuda_reserve(struct device *device, size_t bytes, void **base) {
+    CUdeviceptr address = 0;
+    tutti_status status = CU(MemAddressReserve, &address, bytes, device->granularity, 0, 0);
+    if (status == TUTTI_OK)
+        *base = (void *)address;
+    return status;
+}
+
+void cuda_unreserve(struct device *device, void *base, size_t bytes) {
+    cu.MemAddressFree((CUdeviceptr)base, bytes);
+}
+
+void cuda_detach(struct device *device, void *at, size_t bytes) {
+    cu.MemUnmap((CUdeviceptr)at, bytes);
+}
+
+/* The mapping keeps the memory alive, so callers release the handle straight afterwards. */
+static tutti_status map(struct device *device, void *at, size_t bytes,
+                        CUmemGenericAllocationHandle memory) {
+    CUmemAccessDesc access = {location_of(device), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    tutti_status status = CU(MemMap, (CUdeviceptr)at, bytes, 0, memory, 0);
+    if (status == TUTTI_OK &&
+        (status = CU(MemSetAccess, (CUdeviceptr)at, bytes, &access, 1)) != TUTTI_OK)
+        cuda_detach(device, at, bytes);
+    return status;
+}
+
+static tutti_status zero_and_export(struct device *device, void *at, size_t bytes,
+                                    CUmemGenericAllocationHandle memory, int *descriptor) {
+    tutti_status status;
+    CUstream stream = cuda_device_of(device)->stream;
+    TRY(CU(MemsetD8Async, (CUdeviceptr)at, 0, bytes, stream));
+    TRY(CU(StreamSynchronize, stream));
+    TRY(CU(MemExportToShareableHandle, descriptor, memory, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+           0));
+    fcntl(*descriptor, F_SETFD, FD_CLOEXEC);
+done:
+    if (status != TUTTI_OK) {
+        cu.StreamSynchronize(stream);
+        cuda_detach(device, at, bytes);
+    }
+    return status;
+}
+
+tutti_status cuda_create(struct device *device, void *at, size_t bytes, int *descriptor) {
+    CUmemAllocationProp properties = shareable_on(device);
+    CUmemGenericAllocationHandle memory;
+    tutti_status status = CU(MemCreate, &memory, bytes, &properties, 0);
+    if (status != TUTTI_OK)
+        return status;
+    TRY(map(device, at, bytes, memory));
+    TRY(zero_and_export(device, at, bytes, memory, descriptor));
+done:
+    cu.MemRelease(memory);
+    return status;
+}
+
+tutti_status cuda_attach(struct device *device, void *at, size_t bytes, int descriptor) {
+    CUmemGenericAllocationHandle memory;
+    tutti_status status = CU(MemImportFromShareableHandle, &memory, (void *)(intptr_t)descriptor,
+                             CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    if (status != TUTTI_OK)
+        return status;
+    status = map(device, at, bytes, memory);
+    cu.MemRelease(memory);
+    return status;
+}

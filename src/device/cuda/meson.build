@@ -1,0 +1,25 @@
+library_sources += files('device.c', 'driver.c', 'gpu.c', 'memory.c', 'pointer.c', 'queue.c')
+
+# An older toolkit lacks the newest architectures; those GPUs then compile the PTX.
+known_archs = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
+gencode = []
+foreach arch : get_option('gpu_archs')
+  if 'sm_' + arch not in known_archs
+    warning('this nvcc does not know sm_@0@, so it is left out'.format(arch))
+  elif gencode.length() == 0
+    gencode += '-gencode=arch=compute_@0@,code=[sm_@0@,compute_@0@]'.format(arch)
+  else
+    gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
+  endif
+endforeach
+if gencode.length() == 0
+  error('gpu_archs names nothing that this nvcc knows; it takes numbers from: ' + ' '.join(known_archs))
+endif
+
+# Meson's own CUDA support misses header changes, and links libstdc++.
+compile_fatbin = [nvcc, '-fatbin', '-Xfatbin', '-compress-all', '-std=c++17', '-fmad=false',
+                  '--threads', '0', gencode, get_option('werror') ? ['-Werror', 'all-warnings'] : [],
+                  '-I', meson.project_source_root() / 'include',
+                  '-I', meson.project_source_root() / 'src',
+                  '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@']
+embed_fatbin = find_program('embed-fatbin')

@@ -1,0 +1,75 @@
+/* Checks the caller's pointers before a kernel can fault on them. Nothing is cached, since a freed
+   address may come back as other memory. */
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "device/cuda/device.h"
+
+struct pointer_facts {
+    unsigned memory_type; /* 0 if the driver does not know the address */
+    CUdeviceptr address;  /* for kernels of the current context; 0 if they have none */
+    CUdeviceptr range_start;
+    size_t range_bytes;
+};
+
+static tutti_status ask_driver(const char *pointer, struct pointer_facts *facts) {
+    CUpointer_attribute names[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void *values[] = {&facts->memory_type, &facts->address, &facts->range_start,
+                      &facts->range_bytes};
+    *facts = (struct pointer_facts){0};
+    return CU(PointerGetAttributes, COUNT_OF(names), names, values, (CUdeviceptr)pointer);
+}
+
+/* Memory allocated inside a capture has an address, but no pages until the graph runs. */
+static bool may_be_graph_memory(void *pointer, CUstream stream) {
+    CUstreamCaptureStatus capture;
+    if (cu.StreamGetCaptureInfo(stream, &capture, NULL, NULL, NULL, NULL) != CUDA_SUCCESS ||
+        capture != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        return false;
+    char byte;
+    struct iovec into = {&byte, 1}, from = {pointer, 1};
+    return process_vm_readv(getpid(), &into, 1, &from, 1, 0) < 0;
+}
+
+/* Separate allocations may be mapped back to back, so a buffer may span several ranges. */
+static tutti_status check_length(const char *pointer, size_t bytes, const char *role,
+                                 struct pointer_facts facts) {
+    tutti_status status = TUTTI_OK;
+    if (facts.range_bytes == 0 ||
+        (CUdeviceptr)pointer + bytes <= facts.range_start + facts.range_bytes)
+        return TUTTI_OK;
+    size_t available = facts.range_start + facts.range_bytes - (CUdeviceptr)pointer;
+    TRY(ask_driver(pointer + bytes - 1, &facts));
+    if (!facts.address)
+        return FAIL(TUTTI_ERR_LENGTH, "%s (%p) needs %zu bytes, but its allocation ends after %zu",
+                    role, (const void *)pointer, bytes, available);
+done:
+    return status;
+}
+
+tutti_status cuda_resolve(struct device *device, void **pointer, size_t bytes, const char *role,
+                          tutti_stream stream) {
+    tutti_status status;
+    struct pointer_facts facts;
+    TRY(ask_driver(*pointer, &facts));
+    if (facts.address && facts.memory_type) {
+        TRY(check_length(*pointer, bytes, role, facts));
+        *pointer = (void *)facts.address;
+    } else if (may_be_graph_memory(*pointer, stream)) {
+        return TUTTI_OK;
+    } else if (facts.memory_type) {
+        return FAIL(TUTTI_ERR_DEVICE_MISMATCH, "%s (%p) is memory that %s has no access to", role,
+                    *pointer, device->name);
+    } else {
+        return FAIL(TUTTI_ERR_DEVICE_MISMATCH,
+                    "%s (%p) is pageable host memory or was freed, so %s cannot address it; use "
+                    "GPU, managed or pinned memory, or a TUTTI_HOST communicator",
+                    role, *pointer, device->name);
+    }
+done:
+    return status;
+}

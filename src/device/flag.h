@@ -1,0 +1,22 @@
+/* The word that a rank posts to end a step: the call's hash above the step's low bits.
+
+   Steps alternate between two stages, and no rank leaves a step before all have posted it. So a
+   stage's flag is either this step's or the one from two steps ago, and a few bits of the step
+   tell them apart however often the count wraps. */
+#ifndef DEVICE_FLAG_H
+#define DEVICE_FLAG_H
+
+#include <stdint.h>
+
+#define FLAG_STEP_BITS 8
+#define FLAG_STEP_MASK ((UINT64_C(1) << FLAG_STEP_BITS) - 1)
+
+/* Counting starts just below the wrap-around, so that every run exercises it. The first two
+   steps must not look like zeroed memory. */
+#define FLAG_FIRST_STEP (UINT32_MAX - 15)
+
+#define FLAG_OF(hash, step) ((hash) << FLAG_STEP_BITS | ((step)&FLAG_STEP_MASK))
+#define FLAG_HASH(flag) ((flag) >> FLAG_STEP_BITS)
+#define FLAG_SAME_STEP(a, b) ((((a) ^ (b)) & FLAG_STEP_MASK) == 0)
+
+#endif

@@ -1,0 +1,99 @@
+/* Host memory as a device. Its calls finish on the calling thread, so it queues nothing. */
+#include "device/device.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "device/host/memfd.h"
+
+static void host_close(struct device *device) {
+    free(device);
+}
+
+static tutti_status host_enter(struct device *device, bool blocking, struct device_scope *scope) {
+    return TUTTI_OK;
+}
+
+static void host_leave(struct device *device, const struct device_scope *scope) {}
+
+static tutti_status host_resolve(struct device *device, void **pointer, size_t bytes,
+                                 const char *role, tutti_stream stream) {
+    return TUTTI_OK;
+}
+
+static tutti_status map_private(size_t bytes, int protection, void **base) {
+    void *mapped = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED)
+        return error_from_errno("map host memory");
+    *base = mapped;
+    return TUTTI_OK;
+}
+
+static tutti_status host_page_take(struct device *device, void **page) {
+    return map_private(device->granularity, PROT_READ | PROT_WRITE, page);
+}
+
+static void host_page_return(struct device *device, void *page) {
+    munmap(page, device->granularity);
+}
+
+static tutti_status host_reserve(struct device *device, size_t bytes, void **base) {
+    return map_private(bytes, PROT_NONE, base);
+}
+
+static tutti_status host_attach(struct device *device, void *at, size_t bytes, int descriptor) {
+    return memfd_map(descriptor, bytes, &at);
+}
+
+static tutti_status host_create(struct device *device, void *at, size_t bytes, int *descriptor) {
+    tutti_status status = memfd_open(bytes, descriptor);
+    if (status == TUTTI_OK && (status = memfd_map(*descriptor, bytes, &at)) != TUTTI_OK) {
+        close(*descriptor);
+        *descriptor = -1;
+    }
+    return status;
+}
+
+/* Unmapping a part here would let another thread map into the hole before `unreserve`. */
+static void host_detach(struct device *device, void *at, size_t bytes) {}
+
+static void host_unreserve(struct device *device, void *base, size_t bytes) {
+    munmap(base, bytes);
+}
+
+static tutti_status host_queue(struct device *device, tutti_stream stream) {
+    if (stream)
+        return FAIL(TUTTI_ERR_ARGUMENT, "a host communicator takes no stream; pass NULL");
+    return TUTTI_OK;
+}
+
+static tutti_status host_queue_poll(struct device *device) {
+    return TUTTI_OK;
+}
+
+static const struct device_ops host_ops = {
+    .close = host_close,
+    .enter = host_enter,
+    .leave = host_leave,
+    .resolve = host_resolve,
+    .page_take = host_page_take,
+    .page_return = host_page_return,
+    .reserve = host_reserve,
+    .create = host_create,
+    .attach = host_attach,
+    .detach = host_detach,
+    .unreserve = host_unreserve,
+    .queue_begin = host_queue,
+    .queue_end = host_queue,
+    .queue_poll = host_queue_poll,
+};
+
+tutti_status host_device_open(struct device **device) {
+    *device = malloc(sizeof **device);
+    if (!*device)
+        return error_from_errno("allocate a device");
+    **device = (struct device){&host_ops, TUTTI_HOST, "host memory", (size_t)sysconf(_SC_PAGESIZE)};
+    return TUTTI_OK;
+}

@@ -1,0 +1,27 @@
+/* How a wait, on the host or in a kernel, learns that it must end, and says why it gave up.
+
+   A wait ends in one of three ways: its flag arrives; it sees `aborted`; or it reports a fault.
+   The watch lies in host memory that the device can address, and only a wait that is already slow
+   touches it, so a healthy call pays nothing. Every access is atomic. */
+#ifndef DEVICE_WATCH_H
+#define DEVICE_WATCH_H
+
+#include <stdint.h>
+
+enum fault_kind { FAULT_NONE, FAULT_MISMATCH, FAULT_TIMEOUT, FAULT_PEER_LEFT };
+
+struct fault {
+    uint64_t kind; /* stored last, with release order */
+    uint64_t peer;
+    uint64_t call; /* its number, from 1 */
+    uint64_t hash;
+    uint64_t peer_hash; /* of a mismatch */
+};
+
+struct watch {
+    uint64_t aborted;   /* the communicator has failed */
+    uint64_t left;      /* one bit for each rank that has sent all that it ever will */
+    struct fault fault; /* the first one only */
+};
+
+#endif

@@ -1,0 +1,171 @@
+/* Ordered reductions in a GPU thread's registers, as docs/arithmetic.md defines them. */
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+#include <string.h>
+#include <type_traits>
+
+#include "base/types.h"
+#include "device/cuda/ptx.cuh"
+
+template <class To, class From> DEVICE To bit_cast(const From &from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+/* A format is stored as `Bits`, and is reduced as `Wide`. */
+template <tutti_type> struct Format;
+
+template <class Integer> struct IntegerFormat {
+    using Bits = std::make_unsigned_t<Integer>;
+    using Wide = std::conditional_t<sizeof(Integer) < sizeof(int32_t), int32_t, Integer>;
+    static DEVICE Wide widen(Bits bits) {
+        return (Integer)bits;
+    }
+    static DEVICE Bits narrow(Wide value) {
+        return (Bits)value;
+    }
+};
+
+template <class Float, class Unsigned> struct NativeFormat {
+    using Bits = Unsigned;
+    using Wide = Float;
+    static DEVICE Wide widen(Bits bits) {
+        return bit_cast<Wide>(bits);
+    }
+    static DEVICE Bits narrow(Wide value) {
+        return bit_cast<Bits>(value);
+    }
+};
+
+template <__nv_fp8_interpretation_t kind> struct Float8Format {
+    using Bits = uint8_t;
+    using Wide = float;
+    static DEVICE Wide widen(Bits bits) {
+        return __half2float(__half(__nv_cvt_fp8_to_halfraw(bits, kind)));
+    }
+    static DEVICE Bits narrow(Wide value) {
+        return __nv_cvt_float_to_fp8(value, __NV_SATFINITE, kind);
+    }
+};
+
+template <> struct Format<TUTTI_F16> {
+    using Bits = uint16_t;
+    using Wide = float;
+    static DEVICE Wide widen(Bits bits) {
+        return __half2float(__half(__half_raw{bits}));
+    }
+    static DEVICE Bits narrow(Wide value) {
+        return __half_raw(__float2half_rn(value)).x;
+    }
+};
+
+template <> struct Format<TUTTI_BF16> {
+    using Bits = uint16_t;
+    using Wide = float;
+    static DEVICE Wide widen(Bits bits) {
+        return bit_cast<float>((uint32_t)bits << 16);
+    }
+    static DEVICE Bits narrow(Wide value) {
+        return __nv_bfloat16_raw(__float2bfloat16_rn(value)).x;
+    }
+};
+
+template <> struct Format<TUTTI_I8> : IntegerFormat<int8_t> {};
+template <> struct Format<TUTTI_U8> : IntegerFormat<uint8_t> {};
+template <> struct Format<TUTTI_I16> : IntegerFormat<int16_t> {};
+template <> struct Format<TUTTI_U16> : IntegerFormat<uint16_t> {};
+template <> struct Format<TUTTI_I32> : IntegerFormat<int32_t> {};
+template <> struct Format<TUTTI_U32> : IntegerFormat<uint32_t> {};
+template <> struct Format<TUTTI_I64> : IntegerFormat<int64_t> {};
+template <> struct Format<TUTTI_U64> : IntegerFormat<uint64_t> {};
+template <> struct Format<TUTTI_F32> : NativeFormat<float, uint32_t> {};
+template <> struct Format<TUTTI_F64> : NativeFormat<double, uint64_t> {};
+template <> struct Format<TUTTI_F8E4M3> : Float8Format<__NV_E4M3> {};
+template <> struct Format<TUTTI_F8E5M2> : Float8Format<__NV_E5M2> {};
+
+/* The running result for the elements in one `Pack` of bytes. The operation is a run-time value:
+   all threads take the same branch, and it keeps the kernels to one per type. */
+template <tutti_type type, class Pack> class Accumulator {
+    using F = Format<type>;
+    using Bits = typename F::Bits;
+    using Wide = typename F::Wide;
+    /* Elements are shifted out of whole registers; an array of bytes could land in memory. */
+    using Word = std::conditional_t<sizeof(Bits) == 8, uint64_t, uint32_t>;
+    struct Words {
+        Word at[sizeof(Pack) / sizeof(Word)];
+    };
+    static constexpr int count = sizeof(Pack) / sizeof(Bits),
+                         per_word = sizeof(Word) / sizeof(Bits);
+
+    Wide values[count];
+
+    template <class Combine> DEVICE void apply(Pack pack, Combine combine) {
+        Words words = bit_cast<Words>(pack);
+#pragma unroll
+        for (int i = 0; i < count; i++) {
+            Bits bits = (Bits)(words.at[i / per_word] >> i % per_word * 8 * sizeof(Bits));
+            combine(values[i], F::widen(bits));
+        }
+    }
+
+    DEVICE void add_floats(tutti_op op, Pack pack) {
+        if (op == TUTTI_SUM || op == TUTTI_AVG)
+            apply(pack, [](Wide &a, Wide b) { a += b; });
+        else if (op == TUTTI_PROD)
+            apply(pack, [](Wide &a, Wide b) { a *= b; });
+        else if (op == TUTTI_MIN)
+            apply(pack, [](Wide &a, Wide b) { a = float_min(a, b); });
+        else
+            apply(pack, [](Wide &a, Wide b) { a = float_max(a, b); });
+    }
+
+    DEVICE void add_integers(tutti_op op, Pack pack) {
+        using Wrapping = std::make_unsigned_t<Wide>;
+        if (op == TUTTI_SUM || op == TUTTI_AVG)
+            apply(pack, [](Wide &a, Wide b) { a = (Wide)((Wrapping)a + (Wrapping)b); });
+        else if (op == TUTTI_PROD)
+            apply(pack, [](Wide &a, Wide b) { a = (Wide)((Wrapping)a * (Wrapping)b); });
+        else if (op == TUTTI_MIN)
+            apply(pack, [](Wide &a, Wide b) { a = b < a ? b : a; });
+        else if (op == TUTTI_MAX)
+            apply(pack, [](Wide &a, Wide b) { a = b > a ? b : a; });
+        else if (op == TUTTI_BAND)
+            apply(pack, [](Wide &a, Wide b) { a &= b; });
+        else if (op == TUTTI_BOR)
+            apply(pack, [](Wide &a, Wide b) { a |= b; });
+        else
+            apply(pack, [](Wide &a, Wide b) { a ^= b; });
+    }
+
+  public:
+    /* Call it for rank 0 first, then for each later rank in order. */
+    DEVICE void add(int rank, tutti_op op, Pack pack) {
+        if (rank == 0)
+            apply(pack, [](Wide &a, Wide b) { a = b; });
+        else if constexpr (std::is_integral_v<Wide>)
+            add_integers(op, pack);
+        else
+            add_floats(op, pack);
+    }
+
+    DEVICE Pack finish(tutti_op op, int ranks) {
+        if (op == TUTTI_AVG) {
+#pragma unroll
+            for (Wide &value : values) {
+                if constexpr (std::is_integral_v<Wide>)
+                    value = F::widen(F::narrow(value)); /* the sum wraps at the type's own width */
+                value /= (Wide)ranks;
+            }
+        }
+        Words words = {};
+#pragma unroll
+        for (int i = 0; i < count; i++)
+            words.at[i / per_word] |= (Word)F::narrow(values[i]) << i % per_word * 8 * sizeof(Bits);
+        return bit_cast<Pack>(words);
+    }
+};

@@ -1,0 +1,59 @@
+/* The cuda_ipc transport: kernels that store straight into the peers' GPU memory, on one node. */
+#ifndef CUDA_IPC_CUDA_IPC_H
+#define CUDA_IPC_CUDA_IPC_H
+
+#include "args.h"
+#include "base/types.h"
+#include "core/transport.h"
+#include "device/cuda/device.h"
+
+struct kernels {
+    CUfunction reduce_one_shot[TYPE_COUNT], reduce_pipelined[TYPE_COUNT];
+    CUfunction move_one_shot, move_direct, move_relayed, probe;
+    int blocks_per_sm; /* the fewest of any kernel */
+};
+
+/* What all ranks know of the GPUs. */
+struct topology {
+    bool one_gpu;   /* every rank is on the same GPU */
+    int most_lanes; /* that each rank can run without keeping a peer off its GPU */
+};
+
+/* The sizes that all ranks choose alike. */
+struct tuning {
+    size_t lanes;
+    size_t one_shot_limit;
+    double step_us, bytes_per_us;
+};
+
+struct cuda_ipc {
+    struct ipc_link link;
+    struct tuning tuning;
+    struct kernels kernels;
+    struct slab slab;
+    struct device *device;
+};
+
+enum algorithm { ONE_SHOT, PIPELINED, RELAYED };
+
+struct plan {
+    enum algorithm algorithm;
+    unsigned lanes;
+    uint32_t piece;
+};
+
+/* load.c */
+tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu);
+tutti_status kernel_launch(CUfunction kernel, unsigned blocks, void *args, CUstream stream);
+
+/* topology.c. Both are collective, and decline if a rank cannot write to a peer's GPU. */
+tutti_status topology_learn(struct topology *topology, const struct services *services,
+                            int blocks_per_sm);
+tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct hub *hub);
+
+/* plan.c. plan_scratch fills the tuning and the link's layout, and gives the bytes of scratch. */
+size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
+                    const struct settings *settings);
+struct plan plan_call(const struct cuda_ipc *ipc, const struct call *call);
+
+#endif

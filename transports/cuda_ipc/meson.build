@@ -1,0 +1,13 @@
+transports += 'cuda_ipc_transport'
+library_sources += files('cuda_ipc.c', 'load.c', 'plan.c', 'topology.c')
+
+cuda_ipc_fatbin = custom_target('cuda_ipc.fatbin',
+                                input: 'kernels.cu',
+                                output: 'cuda_ipc.fatbin',
+                                depfile: 'cuda_ipc.fatbin.d',
+                                command: compile_fatbin)
+library_sources += custom_target('cuda_ipc_fatbin.c',
+                                 input: cuda_ipc_fatbin,
+                                 output: 'cuda_ipc_fatbin.c',
+                                 command: [embed_fatbin, 'cuda_ipc_fatbin', '@INPUT@'],
+                                 capture: true)

@@ -1,0 +1,132 @@
+/* Which GPUs the ranks are on, and whether they can write to each other's. */
+#include <limits.h>
+#include <string.h>
+
+#include "cuda_ipc.h"
+
+/* GPUs are known by UUID, since each process may see them in its own order. */
+struct gpu_card {
+    CUuuid uuid;
+    int resident_blocks;
+};
+
+static bool same_gpu(const CUuuid *a, const CUuuid *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+static tutti_status fill_card(struct gpu_card *card, CUdevice handle, int blocks_per_sm) {
+    tutti_status status;
+    int sms;
+    TRY(CU(DeviceGetUuid, &card->uuid, handle));
+    TRY(CU(DeviceGetAttribute, &sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle));
+    card->resident_blocks = sms * blocks_per_sm;
+done:
+    return status;
+}
+
+static tutti_status check_access(CUdevice own, const CUuuid *wanted, int peer) {
+    tutti_status status;
+    int visible, can_access;
+    TRY(CU(DeviceGetCount, &visible));
+    for (int ordinal = 0; ordinal < visible; ordinal++) {
+        CUdevice handle;
+        CUuuid uuid;
+        TRY(CU(DeviceGet, &handle, ordinal));
+        TRY(CU(DeviceGetUuid, &uuid, handle));
+        if (!same_gpu(&uuid, wanted))
+            continue;
+        TRY(CU(DeviceCanAccessPeer, &can_access, own, handle));
+        return can_access ? TUTTI_OK
+                          : FAIL(TUTTI_ERR_UNSUPPORTED,
+                                 "its GPU has no peer access to the GPU of rank %d; see "
+                                 "`nvidia-smi topo -p2p w`",
+                                 peer);
+    }
+    return FAIL(TUTTI_ERR_UNSUPPORTED,
+                "the GPU of rank %d is hidden from it; make all of the job's GPUs visible to every "
+                "rank (CUDA_VISIBLE_DEVICES)",
+                peer);
+done:
+    return status;
+}
+
+static tutti_status check_peers(const struct services *services, const struct gpu_card *cards) {
+    tutti_status status = TUTTI_OK;
+    CUdevice own = cuda_device_of(services->device)->gpu->handle;
+    for (int peer = 0; peer < services->size && status == TUTTI_OK; peer++)
+        if (!same_gpu(&cards[peer].uuid, &cards[services->rank].uuid))
+            status = check_access(own, &cards[peer].uuid, peer);
+    return status;
+}
+
+/* Blocks spin, so those of all the ranks on a GPU must be resident together. They take half of the
+   room, which leaves the other half to a second communicator. */
+static tutti_status count_lanes(struct topology *topology, const struct gpu_card *cards,
+                                int ranks) {
+    topology->most_lanes = INT_MAX;
+    for (int rank = 0; rank < ranks; rank++) {
+        int sharers = 1;
+        for (int other = 0; other < ranks; other++)
+            sharers += other != rank && same_gpu(&cards[rank].uuid, &cards[other].uuid);
+        int room = cards[rank].resident_blocks / sharers, lanes = room > 1 ? room / 2 : room;
+        if (lanes == 0)
+            return FAIL(TUTTI_ERR_UNSUPPORTED,
+                        "%d ranks share the GPU of rank %d, which has room for the kernels of %d",
+                        sharers, rank, cards[rank].resident_blocks);
+        if (lanes < topology->most_lanes)
+            topology->most_lanes = lanes;
+        topology->one_gpu = sharers == ranks;
+    }
+    return TUTTI_OK;
+}
+
+tutti_status topology_learn(struct topology *topology, const struct services *services,
+                            int blocks_per_sm) {
+    tutti_status status;
+    struct gpu_card mine, cards[TUTTI_MAX_NODE_RANKS];
+    CUdevice handle = cuda_device_of(services->device)->gpu->handle;
+    TRY(hub_vote(services->hub, fill_card(&mine, handle, blocks_per_sm)));
+    TRY(hub_allgather(services->hub, &mine, cards, sizeof mine));
+    TRY(hub_vote(services->hub, check_peers(services, cards)));
+    TRY(count_lanes(topology, cards, services->size));
+done:
+    return status;
+}
+
+static uint64_t probe_value(int rank) {
+    return UINT64_C(0x7475747469000000) + (uint64_t)rank;
+}
+
+static tutti_status write_probes(const struct cuda_ipc *ipc, CUstream stream) {
+    struct ipc_link link = ipc->link;
+    link.hash = probe_value(link.rank);
+    tutti_status status = kernel_launch(ipc->kernels.probe, 1, &link, stream);
+    return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
+}
+
+static tutti_status read_probes(const struct ipc_link *link, CUstream stream) {
+    tutti_status status;
+    uint64_t probes[TUTTI_MAX_NODE_RANKS];
+    const char *own = link->scratch + (size_t)link->rank * link->stride;
+    TRY(CU(MemcpyAsync, (CUdeviceptr)probes,
+           (CUdeviceptr)own + offsetof(struct scratch_header, probes), sizeof probes, stream));
+    TRY(CU(StreamSynchronize, stream));
+    for (int peer = 0; peer < link->size; peer++)
+        if (probes[peer] != probe_value(peer))
+            return FAIL(
+                TUTTI_ERR_UNSUPPORTED,
+                "a test write from rank %d did not arrive, although the driver reports peer "
+                "access; the usual cause is PCIe ACS or an IOMMU",
+                peer);
+done:
+    return status;
+}
+
+tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct hub *hub) {
+    tutti_status status;
+    CUstream stream = cuda_device_of(ipc->device)->stream;
+    TRY(hub_vote(hub, write_probes(ipc, stream)));
+    TRY(hub_vote(hub, read_probes(&ipc->link, stream)));
+done:
+    return status;
+}

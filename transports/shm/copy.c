@@ -1,0 +1,32 @@
+/* Copies results out to the caller. */
+#include <string.h>
+
+#include "base/numbers.h"
+#include "shm.h"
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+
+/* Non-temporal stores neither read the old contents nor push the stages out of the cache. */
+static void copy_streaming(char *to, const char *from, size_t bytes) {
+    size_t done = min_size(-(uintptr_t)to % SHM_LINE, bytes);
+    memcpy(to, from, done);
+    for (; done + SHM_LINE <= bytes; done += SHM_LINE) {
+        __builtin_prefetch(from + done + 2 * KIB, 0, 2);
+        for (size_t at = done; at < done + SHM_LINE; at += sizeof(__m128i))
+            _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+    }
+    memcpy(to + done, from + done, bytes - done);
+    _mm_sfence();
+}
+#else
+#define copy_streaming memcpy
+#endif
+
+void shm_deliver(const struct shm *shm, char *to, const char *from, size_t bytes,
+                 size_t call_bytes) {
+    if (call_bytes > shm->streaming_limit)
+        copy_streaming(to, from, bytes);
+    else
+        memcpy(to, from, bytes);
+}

@@ -1,0 +1,43 @@
+/* Whether this rank can spin without taking a core from a peer that it waits for. */
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shm.h"
+
+/* A container's CPU quota, in cores. Spinning past it stalls every rank for the rest of the period.
+ */
+static double quota_cores(void) {
+    char line[64] = "";
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    if (file) {
+        if (!fgets(line, sizeof line, file))
+            line[0] = '\0';
+        fclose(file);
+    }
+    char *rest;
+    long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
+    return quota > 0 && period > 0 ? (double)quota / (double)period : CPU_SETSIZE;
+}
+
+tutti_status shm_has_own_core(struct hub *hub, bool *has) {
+    cpu_set_t mine, all[TUTTI_MAX_NODE_RANKS], contested, common;
+    /* It fails only on a machine with more cores than the set holds. */
+    if (sched_getaffinity(0, sizeof mine, &mine) != 0)
+        memset(&mine, 0xff, sizeof mine);
+    tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
+    if (status != TUTTI_OK)
+        return status;
+    int rivals = 0;
+    CPU_ZERO(&contested);
+    for (int rank = 0; rank < hub->size; rank++) {
+        CPU_AND(&common, &mine, &all[rank]);
+        if (CPU_COUNT(&common) > 0) {
+            CPU_OR(&contested, &contested, &all[rank]);
+            rivals++;
+        }
+    }
+    *has = rivals <= CPU_COUNT(&contested) && hub->size <= quota_cores();
+    return TUTTI_OK;
+}

@@ -1,0 +1,2 @@
+transports += 'shm_transport'
+library_sources += files('copy.c', 'cores.c', 'move.c', 'reduce.c', 'shm.c', 'step.c')
