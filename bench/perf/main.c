@@ -55,12 +55,13 @@ static void abort_backends(void) {
             lineup.backends[i].abort(lineup.backends[i].comm);
 }
 
-static void close_backends(void) {
+static void close_all(void) {
     for (int i = lineup.count - 1; i >= 0; i--) {
         team.barrier();
         if (lineup.backends[i].close)
             lineup.backends[i].close(lineup.backends[i].comm);
     }
+    device.close();
 }
 
 static bool run(void) {
@@ -68,7 +69,11 @@ static bool run(void) {
         refuse("--root is %d, but the last rank is %d", options.root, team.size - 1);
     tutti_comm *comm = open_tutti();
     open_peers();
-    sweep_require_peer(&lineup);
+    const char *obstacle = sweep_peer_obstacle(&lineup);
+    if (obstacle) {
+        close_all();
+        refuse("%s", obstacle);
+    }
     buffers_allocate();
 
     report_header(comm, &lineup.backends[1], lineup.count - 1);
@@ -77,9 +82,8 @@ static bool run(void) {
     on_failure(NULL);
     bool tutti_passed = report_footer(), peer_passed = ratios_footer();
 
-    close_backends();
     buffers_release();
-    device.close();
+    close_all();
     return tutti_passed && peer_passed;
 }
 

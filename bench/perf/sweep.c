@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "buffers.h"
@@ -133,13 +134,16 @@ static bool next_case(int *cursor, struct call *call) {
     return false;
 }
 
-void sweep_require_peer(const struct lineup *lineup) {
+const char *sweep_peer_obstacle(const struct lineup *lineup) {
+    static char reason[256];
     struct call call, refused = {0};
     for (int cursor = 0; next_case(&cursor, &call); refused = call)
         if (!peer_lacks(lineup, call))
-            return;
-    refuse("cannot compare %s, op %s: %s lacks %s", types[refused.type].name, op_name(refused.op),
-           lineup->backends[1].name, peer_lacks(lineup, refused));
+            return NULL;
+    snprintf(reason, sizeof reason, "cannot compare %s, op %s: %s lacks %s",
+             types[refused.type].name, op_name(refused.op), lineup->backends[1].name,
+             peer_lacks(lineup, refused));
+    return reason;
 }
 
 void sweep_run(const struct lineup *lineup) {

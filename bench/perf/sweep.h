@@ -11,8 +11,8 @@ struct lineup {
     struct backend backends[1 + MAX_PEERS];
 };
 
-/* Refuses a run in which the peer could take part in no row. */
-void sweep_require_peer(const struct lineup *lineup);
+/* Why the peer could take part in no row, or NULL. */
+const char *sweep_peer_obstacle(const struct lineup *lineup);
 
 /* Measures and reports every type, operation, root and size that the options ask for. */
 void sweep_run(const struct lineup *lineup);

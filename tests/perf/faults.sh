@@ -25,9 +25,19 @@ test_every_blocking_mode_makes_the_same_calls() {
     done
 }
 
+test_the_time_is_the_median_per_call() {
+    TAMPER_US='54 6 30' exits 0 "${perf[@]}" all_reduce -b 1000 -e 1000 -n 3 -m 2 --repeat 3
+    every_row '$6 == 5 && $7 == 0.2 && $10 == 5'
+    TAMPER_US='1 2 3' exits 0 "${perf[@]}" all_reduce -b 8 -e 8 -n 3 -z 3
+    every_row '$6 == 2'
+}
+
 test_least_time_raises_the_iterations() {
-    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 8 -e 8 -w 0 -c 0 --min-time 50
-    (($(wc -l <"$err") > 4)) || fail "there was only a trial and a timing of one call each"
+    # Trials of 1 call and of 10, which is near enough to scale from, and then the timing.
+    TAMPER=log TAMPER_US='99 790 960' exits 0 "${perf[@]}" all_reduce -b 8 -e 8 -w 0 -c 0 \
+        --min-time 1
+    same "$(logged out | wc -w)" $((1 + 10 + 12))
+    every_row '$6 == 80'
 }
 
 test_one_wrong_bit_fails_the_run() {

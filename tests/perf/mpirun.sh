@@ -26,24 +26,26 @@ test_a_refusal_is_printed_once() {
     same "$(grep -c 'use it without mpirun' "$err")" 1
 }
 
-test_ratios_follow_from_the_times() {
-    exits 0 "${perf[@]}" all_reduce --against mpi -b 256K -e 1M -f 2
-    table_is_right 3
-    prints '^# blocking: .* repeat: 3 '
-    prints '^# Wrong values of mpi  : 0 OK$'
-    awk 'function near(a, b) { return (a - b) ^ 2 <= (0.01 + b / 100) ^ 2 }
-        !/^#/ { time[$1] = $6 }
-        /^# +[0-9]+ +float / {
-            if (!near($6, time[$2]) || !near($8, $7 / $6) || !near($11, $10 / $9)) bad++
-            logs += log($7 / $6)
-            if (!rows++ || $7 / $6 < lowest) lowest = $7 / $6
-        }
-        /^# Ratio out-of-place/ { summed = near($7 + 0, exp(logs / rows)) && near($9, lowest) }
-        END { exit bad || rows != 3 || !summed }' "$out" || fail "the ratios do not add up"
+test_whose_time_is_reported() {
+    local pair
+    for pair in 0:5 1:10 2:5 3:15; do
+        TAMPER_US=10 exits 0 "${perf[@]}" all_reduce -b 8 -e 8 -a "${pair%:*}"
+        every_row "\$6 == ${pair#*:}"
+    done
+}
+
+test_ratios() {
+    TAMPER_US='1 8 2 1 3 6 4 32' exits 0 "${perf[@]}" all_reduce --against mpi --repeat 1 \
+        -b 8 -e 16 -f 2
+    table_is_right 2
+    prints '^# +8 +float +sum +-1 +1.00 +8.00 +8.00 +2.00 +1.00 +0.50$'
+    prints '^# +16 +float +sum +-1 +3.00 +6.00 +2.00 +4.00 +32.00 +8.00$'
+    prints '^# Ratio out-of-place +: geometric mean 4.000, lowest 2.000 at 16 bytes$'
+    prints '^# Ratio in-place +: geometric mean 2.000, lowest 0.500 at 8 bytes$'
 }
 
 test_the_libraries_take_turns() {
-    TAMPER=log exits 0 "$program" all_reduce --against mpi -b 8 -e 8 -n 1 -w 0 --repeat 2
+    TAMPER=log exits 0 "$program" all_reduce --against mpi -b 8 -e 8 -n 1 -w 0 -c 0
     same "$(awk '$2 == "out" { print $1 }' "$err" | paste -sd' ')" "tutti mpi tutti mpi tutti mpi"
 }
 

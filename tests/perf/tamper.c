@@ -1,15 +1,35 @@
 /* Linked between tutti-perf and the libraries with --wrap. It spoils or logs calls as the variable
-   TAMPER says, on host memory. */
+   TAMPER says, on host memory, and plays back the timings in TAMPER_US. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <tutti/tutti.h>
 
 __typeof__(tutti_allreduce) __real_tutti_allreduce, __wrap_tutti_allreduce;
 __typeof__(tutti_gather) __real_tutti_gather, __wrap_tutti_gather;
+__typeof__(clock_gettime) __real_clock_gettime, __wrap_clock_gettime;
+
+static int rank;
+
+/* A timing reads the clock twice. The list gives each one's length on rank 0, in microseconds, and
+   starts again at its end; on rank r they are r + 1 times as long. It does not suit --ranks or -T,
+   which read the clock as well. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
+    static char *next;
+    static bool is_start;
+    char *list = getenv("TAMPER_US");
+    if (!list)
+        return __real_clock_gettime(clock, now);
+    if (!next || !*next)
+        next = list;
+    is_start = !is_start;
+    *now = (struct timespec){.tv_nsec = is_start ? 0 : strtol(next, &next, 10) * 1000 * (rank + 1)};
+    return 0;
+}
 
 static bool asked(const char *fault) {
     const char *wanted = getenv("TAMPER");
@@ -28,7 +48,8 @@ static void log_call(const char *library, const void *send, const void *recv) {
 
 tutti_status __wrap_tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
                                     tutti_type type, tutti_op op, tutti_stream stream) {
-    bool is_last_rank = tutti_comm_rank(comm) == tutti_comm_size(comm) - 1;
+    rank = tutti_comm_rank(comm);
+    bool is_last_rank = rank == tutti_comm_size(comm) - 1;
     if (asked("log") && is_last_rank)
         log_call("tutti", send, recv);
     if (asked("skip"))
