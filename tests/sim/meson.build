@@ -1,0 +1,47 @@
+# The simulated libcuda.so.1: see README.md.
+have_sim = host_machine.cpu_family() == 'x86_64' and add_languages('cpp', required: false,
+                                                                   native: false)
+if not have_sim
+  subdir_done()
+endif
+
+sim_include = include_directories('.')
+sim_driver = shared_library(
+    'cuda',
+    files('driver/call.c', 'driver/capture.c', 'driver/context.c', 'driver/device.c',
+          'driver/engine.c', 'driver/entry_points.c', 'driver/errors.c', 'driver/event.c',
+          'driver/fiber.c', 'driver/graph.c', 'driver/grid.c', 'driver/heap.c', 'driver/init.c',
+          'driver/ipc.c', 'driver/module.c', 'driver/object.c', 'driver/pointer.c', 'driver/pool.c',
+          'driver/protection.c', 'driver/region.c', 'driver/report.c', 'driver/residency.c',
+          'driver/settings.c', 'driver/stream.c', 'driver/transfer.c', 'driver/vmm.c'),
+    soversion: '1',
+    dependencies: [cuda_headers, threads, dl],
+    # Fibers cannot run under a shadow stack.
+    c_args: '-fcf-protection=none',
+    link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'driver/exports.map',
+                '-Wl,-Bsymbolic', '-Wl,-z,nodelete'],
+    link_depends: 'driver/exports.map')
+
+# A misaligned access traps, as on a GPU. Kernels pun types freely, which nvcc tolerates.
+sim_kernel_command = meson.get_compiler('cpp').cmd_array() + cuda_include_args + [
+    '-I' + meson.current_source_dir() / 'kernel',
+    '-I' + meson.project_source_root() / 'src',
+    '-I' + meson.project_source_root() / 'include',
+    '-std=c++17', '-O1', '-g1', '-shared', '-fPIC', '-fvisibility=hidden', '-ffp-contract=off',
+    '-fno-strict-aliasing', '-fno-exceptions', '-fsanitize=alignment',
+    '-fsanitize-undefined-trap-on-error', '-x', 'c++']
+sim_kernel_rule = sim_kernel_command + ['@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@']
+
+sim_kernels = custom_target('sim-kernels', input: '../../transports/cuda_ipc/kernels.cu',
+                            output: 'kernels.so', depfile: 'kernels.so.d', command: sim_kernel_rule,
+                            build_by_default: true)
+sim_depends = [sim_driver, sim_kernels]
+sim_env = {'LD_LIBRARY_PATH': meson.current_build_dir()}
+
+# link_with would add a run path, which would hide the real driver. The empty header only makes
+# the driver be built first.
+cuda_driver_dep = declare_dependency(
+    sources: custom_target('sim-driver-built', output: 'sim_driver_built.h', depends: sim_driver,
+                           command: ['touch', '@OUTPUT@']),
+    link_args: ['-L' + meson.current_build_dir(), '-l:libcuda.so.1'],
+    dependencies: cuda_headers)

@@ -1,0 +1,20 @@
+/* What the simulated driver offers to tests beyond cuda.h. The real driver has no such symbols, so
+   fetch them with dlsym from dlopen("libcuda.so.1"). */
+#ifndef CUSIM_H
+#define CUSIM_H
+
+#include <stdbool.h>
+
+/* The exit status after a broken rule or a leak. */
+enum { CUSIM_EXIT_STATUS = 70 };
+
+/* After cuInit: makes the Nth call from now fail, or none if `nth` is 0. */
+void cusim_fail_call(long nth);
+
+/* The function that was last made to fail, or NULL if the Nth call has not been reached. */
+const char *cusim_failed_call(void);
+
+/* After cuInit: whether a stray access to device memory faults on this machine. */
+bool cusim_checks_access(void);
+
+#endif

@@ -1,0 +1,32 @@
+/* The clock, and the seeded choices of the engine's thread. */
+#ifndef SIM_CHANCE_H
+#define SIM_CHANCE_H
+
+#include <stdbool.h>
+#include <time.h>
+
+#include "random.h"
+#include "settings.h"
+
+extern uint64_t chance_state;
+
+static inline uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static inline unsigned chance_below(unsigned limit) {
+    return (unsigned)((random_next(&chance_state) >> 32) * limit >> 32);
+}
+
+static inline bool one_in(unsigned odds) {
+    return chance_below(odds) == 0;
+}
+
+/* When a stall that starts now ends. Most are short, and a few long. */
+static inline uint64_t chance_stall_end(void) {
+    return now_ns() + ((uint64_t)settings.delay_us * 1000 >> chance_below(6));
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* Devices and their primary contexts, the only contexts that the simulation has. */
+#ifndef SIM_CONTEXT_H
+#define SIM_CONTEXT_H
+
+#include <cuda.h>
+
+#include "settings.h"
+
+enum { MAX_THREADS_PER_BLOCK = 1024, MAX_THREADS_PER_SM = 2048, MAX_BLOCKS_PER_SM = 32 };
+
+struct context {
+    CUdevice device;
+    int references;
+};
+
+static inline bool device_exists(CUdevice device) {
+    return device >= 0 && device < settings.device_count;
+}
+
+static inline bool device_reaches(CUdevice from, CUdevice to) {
+    return settings.reaches[settings.gpu_of_device[from]][settings.gpu_of_device[to]];
+}
+
+struct context *context_current(void);
+CUresult context_check_current(void);
+int context_report_leaks(void);
+
+#endif

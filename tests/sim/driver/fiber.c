@@ -1,0 +1,62 @@
+/* The context switch for x86-64, and the pool of stacks. */
+#include "fiber.h"
+
+#include <stdint.h>
+#include <sys/mman.h>
+
+#include "report.h"
+
+/* The odd size spreads the stacks' tops over the cache's sets. Guard pages would cost two mappings
+   for each of many thousand stacks; kernels use a few hundred bytes. */
+enum { STACK_BYTES = (64 << 10) + 576, STACKS_PER_BATCH = 256, SAVED_REGISTERS = 6 };
+
+/* It returns by a jump: a `ret` into another fiber would always be mispredicted. */
+__asm__(".pushsection .text\n"
+        ".globl fiber_switch\n"
+        ".hidden fiber_switch\n"
+        ".type fiber_switch, @function\n"
+        "fiber_switch:\n"
+        "    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+        "    mov %rsp, (%rdi)\n"
+        "    mov %rsi, %rsp\n"
+        "    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+        "    pop %rax\n"
+        "    jmp *%rax\n"
+        ".size fiber_switch, . - fiber_switch\n"
+        ".popsection\n");
+
+static void **free_stacks; /* each links to the next through the word below its top */
+
+static void **take_stack(void) {
+    static char *batch;
+    static int left_in_batch;
+    if (free_stacks) {
+        void **top = free_stacks;
+        free_stacks = top[-1];
+        return top;
+    }
+    if (left_in_batch == 0) {
+        size_t size = (size_t)STACK_BYTES * STACKS_PER_BATCH;
+        batch = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+        if (batch == MAP_FAILED)
+            fatal("out of memory for the stacks of GPU threads");
+        madvise(batch, size, MADV_NOHUGEPAGE);
+        left_in_batch = STACKS_PER_BATCH;
+    }
+    return (void **)(batch + (size_t)STACK_BYTES * left_in_batch--);
+}
+
+void fiber_create(struct fiber *fiber, void (*body)(void)) {
+    void **top = take_stack();
+    top[-1] = NULL; /* the body's return address, which ends a backtrace */
+    top[-2] = (void *)(uintptr_t)body;
+    *fiber = (struct fiber){top, top - 2 - SAVED_REGISTERS};
+}
+
+void fiber_destroy(struct fiber *fiber) {
+    void **top = fiber->stack_top;
+    top[-1] = free_stacks;
+    free_stacks = top;
+    *fiber = (struct fiber){0};
+}

@@ -1,0 +1,244 @@
+/* Runs a kernel's threads as fibers, in an order that is meant to expose races.
+
+   A thread runs until it waits, so it gets far ahead of the others, and the order is shuffled at
+   every barrier. In a rough launch, blocks also stall at random accesses, which lets other blocks
+   and other ranks get far ahead. */
+#include "grid.h"
+
+#include <stdlib.h>
+
+#include "call.h"
+#include "chance.h"
+#include "fiber.h"
+#include "memory.h"
+#include "report.h"
+#include "residency.h"
+
+enum { ROUGH_LAUNCH_ODDS = 3, MAX_TURNS_IN_A_ROW = 64 };
+
+enum stop { STOP_PAUSE, STOP_BARRIER, STOP_STALL, STOP_EXIT };
+
+struct thread {
+    struct fiber fiber;
+    unsigned index;
+};
+
+/* threads[] holds first those that can run, then those at the barrier; the rest have exited. */
+struct block {
+    unsigned index, runnable, alive;
+    unsigned next; /* where a turn that was cut short by a stall goes on */
+    int votes, verdict;
+    unsigned flag_chances, data_chances;
+    uint64_t stalled_until;
+    struct thread threads[];
+};
+
+struct grid {
+    const struct work *work;
+    bool rough, backwards;
+    unsigned admitted, resident;
+    struct block **blocks;
+};
+
+static struct {
+    const struct grid *grid;
+    struct block *block;
+    struct thread *thread;
+    void *scheduler;
+    enum stop stop;
+    bool moved_data;
+} running;
+static _Thread_local bool in_kernel;
+static struct kernel_runtime runtime;
+
+static void suspend(enum stop stop) {
+    running.stop = stop;
+    fiber_switch(&running.thread->fiber.stack_pointer, running.scheduler);
+}
+
+/* The odds lengthen with each chance, so a block stalls a few times however long it runs. */
+static void maybe_stall(unsigned *chances) {
+    if (running.grid->rough && one_in(4 * ++*chances)) {
+        running.block->stalled_until = chance_stall_end();
+        suspend(STOP_STALL);
+    }
+}
+
+static int barrier(int vote) {
+    running.block->votes |= vote != 0;
+    suspend(STOP_BARRIER);
+    return running.block->verdict;
+}
+
+static void pause_spin(void) {
+    suspend(STOP_PAUSE);
+}
+
+static bool is_registered(const void *address, size_t size) {
+    pthread_mutex_lock(&driver_lock);
+    bool known = region_covers((uintptr_t)address, size, false);
+    pthread_mutex_unlock(&driver_lock);
+    return known;
+}
+
+static void before_access(const void *address, size_t size, enum kernel_access access) {
+    if ((uintptr_t)address & (size - 1))
+        grid_fault("made a misaligned access at", address);
+    if (!arena_contains((uintptr_t)address) && !is_registered(address, size))
+        grid_fault("touched pageable or wild memory at", address);
+    if (access == KERNEL_LOAD_FLAG)
+        return;
+    running.moved_data = true;
+    maybe_stall(access == KERNEL_STORE_FLAG ? &running.block->flag_chances
+                                            : &running.block->data_chances);
+}
+
+static void after_flag_store(void) {
+    maybe_stall(&running.block->flag_chances);
+}
+
+static struct kernel_runtime runtime = {.barrier = barrier,
+                                        .pause = pause_spin,
+                                        .before_access = before_access,
+                                        .after_flag_store = after_flag_store,
+                                        .clock_ns = now_ns};
+
+static void run_thread(void) {
+    const struct work *work = running.grid->work;
+    work->launch.kernel->run(&runtime, work->payload);
+    suspend(STOP_EXIT);
+}
+
+static enum stop resume(struct thread *thread) {
+    if (!thread->fiber.stack_top)
+        fiber_create(&thread->fiber, run_thread);
+    running.thread = thread;
+    runtime.thread.x = thread->index;
+    fiber_switch(&running.scheduler, thread->fiber.stack_pointer);
+    if (running.stop == STOP_EXIT)
+        fiber_destroy(&thread->fiber);
+    return running.stop;
+}
+
+static void swap_threads(struct block *block, unsigned a, unsigned b) {
+    struct thread held = block->threads[a];
+    block->threads[a] = block->threads[b];
+    block->threads[b] = held;
+}
+
+static void release_barrier(struct block *block) {
+    block->verdict = block->votes;
+    block->votes = 0;
+    block->runnable = block->alive;
+    for (unsigned left = block->alive; left > 1; left--)
+        swap_threads(block, left - 1, chance_below(left));
+}
+
+/* Runs each runnable thread once. As on a GPU, a barrier does not wait for threads that exited. */
+static enum progress run_turn(struct block *block) {
+    bool spun = false;
+    running.moved_data = false;
+    if (block->runnable == 0)
+        release_barrier(block);
+    while (block->next < block->runnable) {
+        enum stop stop = resume(&block->threads[block->next]);
+        if (stop == STOP_STALL) {
+            block->next += one_in(2); /* the other threads may overtake it */
+            return PROGRESS_MADE;
+        }
+        if (stop == STOP_PAUSE) {
+            spun = true;
+            block->next++;
+            continue;
+        }
+        swap_threads(block, block->next, --block->runnable);
+        if (stop == STOP_EXIT)
+            swap_threads(block, block->runnable, --block->alive);
+    }
+    block->next = 0;
+    if (block->alive == 0)
+        return PROGRESS_DONE;
+    return running.moved_data ? PROGRESS_MADE : spun ? PROGRESS_NONE : PROGRESS_UNKNOWN;
+}
+
+static enum progress run_block(struct block *block) {
+    if (block->stalled_until && now_ns() < block->stalled_until)
+        return PROGRESS_NONE;
+    block->stalled_until = 0;
+    running.block = block;
+    runtime.block.x = block->index;
+    enum progress best = PROGRESS_NONE;
+    for (unsigned turns = 1 + chance_below(MAX_TURNS_IN_A_ROW); turns > 0; turns--) {
+        enum progress progress = run_turn(block);
+        if (progress > best)
+            best = progress;
+        if (progress == PROGRESS_NONE || progress == PROGRESS_DONE || block->stalled_until)
+            break;
+    }
+    return best;
+}
+
+static void admit_blocks(struct grid *grid) {
+    const struct launch *launch = &grid->work->launch;
+    while (grid->admitted < launch->blocks &&
+           residency_take(grid->work->context->device, launch->blocks_per_sm)) {
+        struct block *block = allocate(sizeof *block + launch->threads * sizeof(struct thread));
+        block->index = grid->backwards ? launch->blocks - 1 - grid->admitted : grid->admitted;
+        block->alive = launch->threads; /* all as if at a barrier, so the first turn shuffles */
+        for (unsigned i = 0; i < launch->threads; i++)
+            block->threads[i].index = i;
+        grid->blocks[grid->resident++] = block;
+        grid->admitted++;
+    }
+}
+
+struct grid *grid_create(const struct work *work) {
+    struct grid *grid = allocate(sizeof *grid);
+    grid->work = work;
+    grid->rough = settings.delay_us > 0 && one_in(ROUGH_LAUNCH_ODDS);
+    grid->backwards = one_in(2);
+    grid->blocks = allocate(settings.sms * work->launch.blocks_per_sm * sizeof(struct block *));
+    return grid;
+}
+
+enum progress grid_step(struct grid *grid) {
+    const struct launch *launch = &grid->work->launch;
+    admit_blocks(grid);
+    running.grid = grid;
+    runtime.block_size.x = launch->threads;
+    runtime.grid_size.x = launch->blocks;
+    enum progress best = PROGRESS_NONE;
+    /* Picks from the blocks that have had no turn yet, and moves each pick behind them. */
+    for (unsigned left = grid->resident; left > 0; left--) {
+        unsigned pick = chance_below(left);
+        struct block *block = grid->blocks[pick];
+        grid->blocks[pick] = grid->blocks[left - 1];
+        grid->blocks[left - 1] = block;
+        in_kernel = true;
+        enum progress progress = run_block(block);
+        in_kernel = false;
+        if (progress == PROGRESS_DONE) {
+            residency_return(grid->work->context->device, launch->blocks_per_sm);
+            grid->blocks[left - 1] = grid->blocks[--grid->resident];
+            free(block);
+            progress = PROGRESS_MADE;
+        }
+        if (progress > best)
+            best = progress;
+    }
+    if (grid->resident > 0 || grid->admitted < launch->blocks)
+        return best;
+    free(grid->blocks);
+    free(grid);
+    return PROGRESS_DONE;
+}
+
+bool grid_is_running(void) {
+    return in_kernel;
+}
+
+void grid_fault(const char *deed, const void *address) {
+    const struct work *work = running.grid->work;
+    fatal("kernel %s on device %d, block %u, thread %u %s %p", work->launch.name,
+          work->context->device, runtime.block.x, runtime.thread.x, deed, address);
+}

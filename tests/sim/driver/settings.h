@@ -1,0 +1,29 @@
+/* The simulated node, as the environment describes it. README.md lists the variables. */
+#ifndef SIM_SETTINGS_H
+#define SIM_SETTINGS_H
+
+#include <stdbool.h>
+
+/* A "gpu" is a card's number in the node; a CUdevice is its ordinal in this process. */
+enum { MAX_GPUS = 8 };
+
+/* The UUID of a GPU, less the last digit, which is its number. */
+#define GPU_UUID_STEM "GPU-c0de51a0-0000-4000-8000-00000000000"
+
+struct settings {
+    long gpus, sms, memory_mb, seed, delay_us, fail_call;
+    long mps, lose_peer_writes, check_leaks, check_access, verbose;
+    const char *node, *kernels, *fail_function;
+    bool reaches[MAX_GPUS][MAX_GPUS];
+    int device_count;
+    int gpu_of_device[MAX_GPUS];
+};
+
+extern struct settings settings;
+
+void settings_read(void);
+
+/* -1 if the GPU is hidden from this process. */
+int device_of_gpu(int gpu);
+
+#endif

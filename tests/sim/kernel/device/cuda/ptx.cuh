@@ -1,0 +1,122 @@
+/* Stands in for src/device/cuda/ptx.cuh, and for nvcc's built-ins, on a host compiler. */
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <vector_functions.h>
+#include <vector_types.h>
+
+#include "../../abi.h"
+
+inline const kernel_runtime *cusim;
+
+#define KERNEL(name, Args, threads, blocks_per_sm) CUSIM_KERNEL(name, Args, threads, blocks_per_sm)
+#define CUSIM_KERNEL(name, Args, threads, blocks_per_sm)                                           \
+    static void name(const Args &args);                                                            \
+    extern "C" __attribute__((visibility("default")))                                              \
+    const kernel_info cusim_kernel_##name = {[](const kernel_runtime *runtime, const void *args) { \
+                                                 cusim = runtime;                                  \
+                                                 name(*static_cast<const Args *>(args));           \
+                                             },                                                    \
+                                             sizeof(Args), threads, blocks_per_sm};                \
+    static void name(const Args &args)
+#define DEVICE inline
+#define DEVICE_COLD inline __attribute__((noinline))
+
+#define threadIdx (cusim->thread)
+#define blockIdx (cusim->block)
+#define blockDim (cusim->block_size)
+#define gridDim (cusim->grid_size)
+
+DEVICE void __syncthreads() {
+    cusim->barrier(0);
+}
+
+DEVICE int __syncthreads_or(int vote) {
+    return cusim->barrier(vote);
+}
+
+DEVICE unsigned __umulhi(unsigned a, unsigned b) {
+    return (uint64_t)a * b >> 32;
+}
+
+DEVICE int __popcll(unsigned long long bits) {
+    return __builtin_popcountll(bits);
+}
+
+DEVICE unsigned atomicExch(unsigned *word, unsigned value) {
+    cusim->before_access(word, sizeof *word, KERNEL_STORE_FLAG);
+    return __atomic_exchange_n(word, value, __ATOMIC_SEQ_CST);
+}
+
+DEVICE uint64_t load_flag(const uint64_t *flag) {
+    cusim->before_access(flag, sizeof *flag, KERNEL_LOAD_FLAG);
+    return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
+}
+
+DEVICE void store_flag(uint64_t *flag, uint64_t value) {
+    cusim->before_access(flag, sizeof *flag, KERNEL_STORE_FLAG);
+    __atomic_store_n(flag, value, __ATOMIC_RELEASE);
+    cusim->after_flag_store();
+}
+
+DEVICE uint64_t load_flag_acquire(const uint64_t *flag) {
+    return load_flag(flag);
+}
+
+DEVICE ulonglong2 load_flag_pair(const ulonglong2 *pair) {
+    cusim->before_access(pair, sizeof *pair, KERNEL_LOAD_FLAG);
+    return {__atomic_load_n(&pair->x, __ATOMIC_ACQUIRE),
+            __atomic_load_n(&pair->y, __ATOMIC_ACQUIRE)};
+}
+
+/* The halves land apart, and in either order. */
+DEVICE void store_flag_pair(ulonglong2 *pair, ulonglong2 value) {
+    cusim->before_access(pair, sizeof *pair, KERNEL_STORE_FLAG);
+    const bool x_first = threadIdx.x % 2;
+    __atomic_store_n(x_first ? &pair->x : &pair->y, x_first ? value.x : value.y, __ATOMIC_RELEASE);
+    cusim->after_flag_store();
+    __atomic_store_n(x_first ? &pair->y : &pair->x, x_first ? value.y : value.x, __ATOMIC_RELEASE);
+}
+
+DEVICE void fence_system() {
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
+
+DEVICE uint4 load_scratch(const uint4 *address) {
+    cusim->before_access(address, sizeof *address, KERNEL_MOVE_DATA);
+    return *address;
+}
+
+DEVICE void store_scratch(uint4 *address, uint4 value) {
+    cusim->before_access(address, sizeof *address, KERNEL_MOVE_DATA);
+    *address = value;
+}
+
+DEVICE uint4 load_streaming(const uint4 *address) {
+    return load_scratch(address);
+}
+
+DEVICE void store_streaming(uint4 *address, uint4 value) {
+    store_scratch(address, value);
+}
+
+DEVICE void spin_pause() {
+    cusim->pause();
+}
+
+DEVICE uint64_t clock_ns() {
+    return cusim->clock_ns();
+}
+
+template <typename Float> DEVICE Float float_min(Float a, Float b) {
+    return a != a || b < a || (b == a && signbit(b)) ? b : a;
+}
+
+template <typename Float> DEVICE Float float_max(Float a, Float b) {
+    return a != a || b > a || (b == a && signbit(a)) ? b : a;
+}
+
+DEVICE void prefetch_line(const void *) {}
