@@ -53,6 +53,7 @@ struct ipc_link {
     /* Data for several ranks is written once and read by each, rather than pushed to each. That
        suits ranks on one GPU; between GPUs, remote reads are the slow direction. */
     uint32_t pull;
+    uint32_t x_prefetch; // TUNE
 };
 
 /* One-shot kernels give each lane `piece` bytes. Pipelined ones move `piece` bytes, a multiple of

@@ -117,6 +117,9 @@ class Lane {
         __syncthreads(); /* the whole block's stores and loads come before the flags */
         if (int to = peer(); to >= 0) {
             /* Releases them. Pairs with the peer's acquire load in await_flag. */
+#ifdef __CUDACC__ // TUNE
+            if (link.x_prefetch & 2) asm volatile("fence.acq_rel.gpu;" ::: "memory"); else // TUNE
+#endif // TUNE
             fence_system();
             post_flag(to);
             ok = await_flag(to);

@@ -22,6 +22,15 @@ struct Tiles {
     DEVICE int length(int turn) const {
         return (int)(bytes - start(turn) < tile_bytes ? bytes - start(turn) : tile_bytes);
     }
+
+    /* Keeps the GPU's memory busy during an exchange. */
+    DEVICE void prefetch(const char *buffer, int turn) const {
+        constexpr int cache_line = 128;
+        int end = has(turn) ? length(turn) : 0;
+#pragma unroll 1
+        for (int at = (int)threadIdx.x * cache_line; at < end; at += (int)blockDim.x * cache_line)
+            prefetch_line(buffer + start(turn) + at);
+    }
 };
 
 /* Deals out units of work. Each batch starts at the warp after the last one's end, so that all
@@ -34,6 +43,7 @@ class Dealer {
        different parts, which keeps all the links busy at once. */
     template <class Work> DEVICE void deal(int parts, uint32_t piece, unsigned unit, Work work) {
         unsigned units = (unsigned)parts * (piece / unit);
+#pragma unroll 1
         for (; next < units; next += blockDim.x / WARP)
             work((int)(next % (unsigned)parts), (int)(next / (unsigned)parts * unit));
         next -= units;

@@ -32,6 +32,7 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     const struct link_kind *kind = topology->one_gpu ? &SHARED_GPU : &BETWEEN_GPUS;
     size_t ranks = (size_t)link->size, peers = max_size(ranks - 1, 1);
     link->pull = (uint32_t)tune("X_PULL", topology->one_gpu);
+    link->x_prefetch = (uint32_t)tune("X_PF", 1); // TUNE
     tuning->step_us = kind->step_us;
     tuning->bytes_per_us = kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1);
     tuning->lanes =

@@ -8,10 +8,8 @@
 #include "reduce/reduce.cuh"
 
 template <tutti_type type> class PipelinedReduce {
-    /* A thread reduces PACKS packs, from INPUTS ranks at a time: what the registers allow. */
-    static constexpr int PACKS = 1;
+    /* How many ranks' packs a thread has in flight. */
     static constexpr int INPUTS = 4;
-    static constexpr int ROW = WARP * sizeof(uint4);
 
     const reduce_args &args;
     const ipc_link &link;
@@ -37,56 +35,38 @@ template <tutti_type type> class PipelinedReduce {
         });
     }
 
-    /* `offset` is this thread's place in the piece. With `whole`, all its packs are aligned and
-       inside the buffer. */
-    template <int packs, bool whole>
-    DEVICE void reduce_packs(const char *own, char *out, int offset, int available) const {
-        Accumulator<type, uint4> results[packs];
+    DEVICE uint4 reduce_pack(uint4 own, int offset) const {
+        Accumulator<type, uint4> result;
+        const char *slots = input_slot(link.rank, lane.step - 1, 0) + offset;
+#pragma unroll 1
         for (int first = 0; first < link.size; first += INPUTS) {
-            uint4 inputs[INPUTS][packs];
-#pragma unroll
-            for (int i = 0; i < INPUTS; i++) {
-                const char *slot = input_slot(link.rank, lane.step - 1, first + i) + offset;
-#pragma unroll
-                for (int p = 0; p < packs; p++)
-                    if (first + i == link.rank)
-                        inputs[i][p] = whole ? load_streaming((const uint4 *)(own + p * ROW))
-                                             : load_pack(own, available);
-                    else if (first + i < link.size)
-                        inputs[i][p] = load_scratch((const uint4 *)(slot + p * ROW));
-            }
+            uint4 inputs[INPUTS] = {};
 #pragma unroll
             for (int i = 0; i < INPUTS; i++)
+                if (first + i < link.size && first + i != link.rank)
+                    inputs[i] = load_scratch((const uint4 *)(slots + (first + i) * args.piece));
 #pragma unroll
-                for (int p = 0; p < packs; p++)
-                    if (first + i < link.size)
-                        results[p].add(first + i, args.op, inputs[i][p]);
+            for (int i = 0; i < INPUTS; i++)
+                if (first + i < link.size)
+                    result.add(first + i, args.op, first + i == link.rank ? own : inputs[i]);
         }
-#pragma unroll
-        for (int p = 0; p < packs; p++) {
-            uint4 result = results[p].finish(args.op, link.size);
-            whole ? store_streaming((uint4 *)(out + p * ROW), result)
-                  : store_pack(out, result, available);
-            for (int i = 0; i < (link.pull ? 1 : peers.count()); i++) {
-                char *slot = result_slot(link.pull ? link.rank : peers[i], lane.step, link.rank);
-                store_scratch((uint4 *)(slot + offset + p * ROW), result);
-            }
-        }
+        return result.finish(args.op, link.size);
     }
 
     DEVICE void reduce_own_piece(int turn, Dealer &dealer) const {
         size_t start = tiles.start(turn) + link.rank * args.piece;
-        const char *own = args.send + start;
-        char *out = args.recv + start;
         int length = tiles.length(turn) - link.rank * (int)args.piece;
-        bool aligned = is_aligned(own, 16) && is_aligned(out, 16);
-        dealer.deal(1, args.piece, PACKS * ROW, [&](int, int offset) {
-            int at = offset + (int)(threadIdx.x % WARP * sizeof(uint4)), end = offset + PACKS * ROW;
-            if (aligned && end <= length)
-                return reduce_packs<PACKS, true>(own + at, out + at, at, 0);
+        dealer.deal(1, args.piece, WARP * sizeof(uint4), [&](int, int row) {
+            int at = row + (int)(threadIdx.x % WARP * sizeof(uint4));
+            if (at >= length)
+                return;
+            uint4 result = reduce_pack(load_pack(args.send + start + at, length - at), at);
 #pragma unroll 1
-            for (; at < end && at < length; at += ROW)
-                reduce_packs<1, false>(own + at, out + at, at, length - at);
+            for (int i = 0; i < (link.pull ? 1 : peers.count()); i++) {
+                char *slot = result_slot(link.pull ? link.rank : peers[i], lane.step, link.rank);
+                store_scratch((uint4 *)(slot + at), result);
+            }
+            store_pack(args.recv + start + at, result, length - at);
         });
     }
 
@@ -113,6 +93,7 @@ template <tutti_type type> class PipelinedReduce {
                 push_inputs(turn, dealer);
             if (tiles.has(turn - 2))
                 copy_results(turn - 2, dealer);
+            if (link.x_prefetch & 1) tiles.prefetch(args.send, turn + 1); // TUNE
         });
     }
 };

@@ -72,8 +72,11 @@ DEVICE void store_streaming(uint4 *address, uint4 value) {
     __stcs(address, value);
 }
 
-/* Called once in every turn of a spin. The GPU needs nothing here; a simulation switches threads.
- */
+DEVICE void prefetch_line(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/* In every turn of a spin. A GPU needs nothing here; a simulation switches threads. */
 DEVICE void spin_pause() {}
 
 DEVICE uint64_t clock_ns() {
