@@ -1,5 +1,5 @@
 # The same objects as tutti-perf, with a layer that can spoil the calls of the libraries.
-tampered_calls = ['tutti_allreduce', 'tutti_gather', 'MPI_Allreduce']
+tampered_calls = ['tutti_allreduce', 'tutti_gather', 'MPI_Allreduce', 'clock_gettime']
 tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,
                            objects: tutti_perf.extract_all_objects(recursive: false),
                            link_args: '-Wl,--wrap=' + ',--wrap='.join(tampered_calls),
@@ -14,3 +14,16 @@ endif
 foreach name, arguments : perf_tests
   test('perf-' + name, find_program(name + '.sh'), args: arguments, suite: 'host', timeout: 300)
 endforeach
+
+if have_sim
+  perf_tests = {'gpu': [tampered_perf]}
+  if have_nccl
+    nccl_double = shared_module('nccl-double', 'nccl_double.c',
+                                dependencies: [tutti_dep, cuda_headers])
+    perf_tests += {'against_nccl': [tampered_perf, nccl_double]}
+  endif
+  foreach name, arguments : perf_tests
+    test('perf-' + name, find_program(name + '.sh'), args: arguments, suite: 'sim', timeout: 300,
+         env: sim_env, depends: sim_depends)
+  endforeach
+endif

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# GPU memory and graphs, on the simulated driver. Usage: gpu.sh TAMPERED-TUTTI-PERF
+# shellcheck disable=SC2016 source=tests/perf/check.sh
+source "$(dirname "$0")/check.sh"
+perf=("$1" -n 2)
+
+test_the_gpu_is_the_default() {
+    exits 0 "${perf[@]}" all_reduce -b 8 -e 8
+    prints 'GPU memory$'
+    CUSIM_DEVICES=0 exits 0 "${perf[@]}" all_reduce -b 8 -e 8
+    prints 'host memory$'
+}
+
+test_each_collective_with_and_without_a_graph() {
+    local collective launches
+    for collective in all_reduce broadcast gather; do
+        for launches in 0 2; do
+            exits 0 "${perf[@]}" "$collective" --device cuda --ranks 3 -r 1 -b 36 -e 100K -f 50 \
+                -u 1 -G "$launches"
+            table_is_right 3
+        done
+    done
+}
+
+test_the_time_of_a_graph_is_per_call() {
+    TAMPER_US=60 exits 0 "${perf[@]}" all_reduce -b 8 -e 8 -G 3
+    every_row '$6 == 10'
+}
+
+test_timings_go_on_through_the_buffers() {
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 0 -c 0
+    same "$(awk 'NR == 1 { start = $3 } { print ($3 - start + 4096) % 4096 }' "$err" |
+        paste -sd' ')" "0 100 200 0"
+}
+
+test_a_call_that_does_nothing_is_caught() {
+    TAMPER=skip exits 1 "${perf[@]}" all_reduce --ranks 2 -b 9000004 -e 9000004
+    every_row '$9 == 2 * $2 && $13 > 0'
+}
+
+test_too_little_memory() {
+    CUSIM_MEMORY_MB=512 exits 1 "${perf[@]}" all_reduce -e 1G
+    says 'bytes of GPU memory; lower --maxbytes'
+}
+
+run_tests
