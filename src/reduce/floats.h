@@ -15,8 +15,7 @@ INLINE void bf16_widen(vector halves, vector wide[2]) {
     wide[1] = halves & 0xffff0000;
 }
 
-/* A NaN needs no care: it is an input's or the default one, so its low half is 0 and cannot carry.
- */
+/* A NaN is an input's or the default one, so its low half is 0 and cannot carry. */
 INLINE vector bf16_round(vector wide) {
     return wide + 0x7fff + ((wide >> 16) & 1);
 }
@@ -34,8 +33,7 @@ INLINE void f8_widen_high_bytes(tutti_type type, u16v high, vector wide[2]) {
         f16_widen(&high, wide);
         return;
     }
-    /* The shift copies the sign into the exponent's top bit. Only a NaN's carry changes that bit.
-     */
+    /* The shift copies the sign into the exponent's top bit. Only NaN may keep it set. */
     u16v moved = (u16v)((i16v)high >> 1);
     moved ^= (moved + 0x80) & 0x4000;
     f16_widen(&moved, wide);

@@ -1,5 +1,4 @@
-/* Finds the levels that this CPU has, and runs the right kernel in the right floating-point mode.
- */
+/* Finds the levels that this CPU has, and runs their kernels in the default float mode. */
 #include "reduce/reduce.h"
 
 #include <pthread.h>

@@ -6,8 +6,7 @@
 
 enum { PIECE_BYTES = 16 };
 
-/* Reduces bytes `begin` to `end`. It expects the default floating-point mode and may raise flags.
- */
+/* Reduces bytes `begin` to `end`. Expects the default floating-point mode; may raise flags. */
 typedef void reduce_kernel(void *out, const void *const *inputs, int input_count, size_t begin,
                            size_t end);
 

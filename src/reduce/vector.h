@@ -1,5 +1,4 @@
-/* Vectors of VECTOR_BYTES bytes, which the including level defines, and their integer arithmetic.
- */
+/* Vectors of the including level's VECTOR_BYTES: integer arithmetic, loads and stores. */
 #ifndef REDUCE_VECTOR_H
 #define REDUCE_VECTOR_H
 
@@ -8,8 +7,9 @@
 #include <string.h>
 
 /* Types, operations and widths are constants in every kernel. Inlining folds the branches on them
-   away, and unrolling keeps the arrays in registers. */
-#ifdef __OPTIMIZE__
+   away, and unrolling keeps the arrays in registers. With GCC's sanitizers, forcing that takes
+   minutes to compile. */
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 4")
 #else

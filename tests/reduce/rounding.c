@@ -62,8 +62,7 @@ static uint64_t power_of_two(int fraction_bits, int exponent) {
     return exponent > -fraction_bits ? UINT64_C(1) << (fraction_bits - 1 + exponent) : 0;
 }
 
-/* Each value, plus half its last place, plus or minus a nudge that is `depth` bits smaller still.
- */
+/* Each value, plus half its last place, plus or minus a nudge `depth` bits smaller still. */
 static void check_nudged_ties(tutti_type type, int fraction_bits, int depth) {
     uint64_t sign = UINT64_C(1) << (8 * tutti_type_size(type) - 1);
     for (uint64_t nudge_sign = 0; nudge_sign <= sign; nudge_sign += sign) {

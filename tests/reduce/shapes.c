@@ -1,16 +1,12 @@
 /* Lengths, misalignments, input counts and aliasing, for every type and operation. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../support/random.h"
 #include "suite.h"
 
 enum { POISON = 0xa5 };
-
-static size_t random_below(unsigned *seed, size_t limit) {
-    return (size_t)rand_r(seed) % limit;
-}
 
 void nothing_is_touched_for_no_elements(void **state) {
     (void)state;
@@ -59,19 +55,19 @@ void every_short_length_between_guard_pages(void **state) {
 }
 
 /* All buffers share one arena, of which only the result's own bytes may change. */
-static void check_random_shape(reduce_level level, reduction *r, unsigned *seed) {
+static void check_random_shape(reduce_level level, reduction *r, uint64_t *seed) {
     enum { GUARD = 64 };
     size_t size = tutti_type_size(r->type), bytes = r->count * size;
     size_t slot = bytes + GUARD + GUARD, arena_bytes = (r->input_count + 1) * slot + GUARD;
     char *arena = memset(test_malloc(arena_bytes), POISON, arena_bytes);
     char *buffers[MAX_INPUTS + 1];
     for (int i = 0; i <= r->input_count; i++)
-        buffers[i] = arena + i * slot + GUARD + random_below(seed, GUARD / size) * size;
+        buffers[i] = arena + i * slot + GUARD + (random_below(seed, GUARD) & -size);
     for (int i = 0; i < r->input_count; i++) {
-        reference_fill(r->type, buffers[i], r->count, (uint64_t)rand_r(seed));
+        reference_fill(r->type, buffers[i], r->count, random_next(seed));
         r->inputs[i] = buffers[i];
     }
-    bool in_place = random_below(seed, 2);
+    bool in_place = random_one_in(seed, 2);
     char *out = buffers[in_place ? (int)random_below(seed, r->input_count) : r->input_count];
     char *before = memcpy(test_malloc(arena_bytes), arena, arena_bytes);
     void *expected = expected_result(level, r);
@@ -88,7 +84,7 @@ static void check_random_shape(reduce_level level, reduction *r, unsigned *seed)
 void random_shapes_with_guard_bytes(void **state) {
     (void)state;
     reduce_level level = level_under_test();
-    unsigned seed = 1;
+    uint64_t seed = 1;
     reduction r = {0};
     do {
         for (r.input_count = 1; r.input_count <= MAX_INPUTS; r.input_count++) {
@@ -103,11 +99,11 @@ void parts_match_the_whole(void **state) {
     enum { INPUTS = 5, COUNT = 1000 };
     static uint64_t inputs[INPUTS][COUNT], whole[COUNT], parts[COUNT];
     reduce_level level = level_under_test();
-    unsigned seed = 2;
+    uint64_t seed = 2;
     reduction r = {.input_count = INPUTS, .count = COUNT};
     do {
         for (int i = 0; i < INPUTS; i++) {
-            reference_fill(r.type, inputs[i], COUNT, (uint64_t)rand_r(&seed));
+            reference_fill(r.type, inputs[i], COUNT, random_next(&seed));
             r.inputs[i] = inputs[i];
         }
         run_reduction(level, &r, whole);
