@@ -6,6 +6,7 @@ if not have_sim
 endif
 
 sim_include = include_directories('.')
+sim_stack_kib = '@0@'.format(get_option('b_sanitize')).contains('address') ? 16 : 4
 sim_driver = shared_library(
     'cuda',
     files('driver/call.c', 'driver/capture.c', 'driver/context.c', 'driver/device.c',
@@ -16,10 +17,10 @@ sim_driver = shared_library(
           'driver/settings.c', 'driver/stream.c', 'driver/transfer.c', 'driver/vmm.c'),
     soversion: '1',
     dependencies: [cuda_headers, threads, dl],
-    # Fibers cannot run under a shadow stack.
-    c_args: '-fcf-protection=none',
+    # Fibers cannot run under a shadow stack, and have no room for lazy binding.
+    c_args: ['-fcf-protection=none', '-DSIM_STACK_KIB=@0@'.format(sim_stack_kib)],
     link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'driver/exports.map',
-                '-Wl,-Bsymbolic', '-Wl,-z,nodelete'],
+                '-Wl,-Bsymbolic', '-Wl,-z,nodelete', '-Wl,-z,now'],
     link_depends: 'driver/exports.map')
 
 # A misaligned access traps, as on a GPU. Kernels pun types freely, which nvcc tolerates.

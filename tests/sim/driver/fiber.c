@@ -6,9 +6,9 @@
 
 #include "report.h"
 
-/* The odd size spreads the stacks' tops over the cache's sets. Guard pages would cost two mappings
-   for each of many thousand stacks; kernels use a few hundred bytes. */
-enum { STACK_BYTES = (64 << 10) + 576, STACKS_PER_BATCH = 256, SAVED_REGISTERS = 6 };
+/* Thousands of fibers take turns, so cache and TLB misses on their stacks are the main cost. Hence
+   small stacks, packed into huge pages, whose odd size spreads them over the cache's sets. */
+enum { STACK_BYTES = SIM_STACK_KIB * 1024 + 320, BATCH_BYTES = 4 << 20, SAVED_REGISTERS = 6 };
 
 /* It returns by a jump: a `ret` into another fiber would always be mispredicted. */
 __asm__(".pushsection .text\n"
@@ -27,6 +27,16 @@ __asm__(".pushsection .text\n"
 
 static void **free_stacks; /* each links to the next through the word below its top */
 
+static char *map_huge_pages(void) {
+    char *memory = mmap(NULL, 2 * BATCH_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    memory += BATCH_BYTES - (uintptr_t)memory % BATCH_BYTES;
+    madvise(memory, BATCH_BYTES, MADV_HUGEPAGE);
+    return memory;
+}
+
 static void **take_stack(void) {
     static char *batch;
     static int left_in_batch;
@@ -36,13 +46,9 @@ static void **take_stack(void) {
         return top;
     }
     if (left_in_batch == 0) {
-        size_t size = (size_t)STACK_BYTES * STACKS_PER_BATCH;
-        batch = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-        if (batch == MAP_FAILED)
+        if (!(batch = map_huge_pages()))
             fatal("out of memory for the stacks of GPU threads");
-        madvise(batch, size, MADV_NOHUGEPAGE);
-        left_in_batch = STACKS_PER_BATCH;
+        left_in_batch = BATCH_BYTES / STACK_BYTES;
     }
     return (void **)(batch + (size_t)STACK_BYTES * left_in_batch--);
 }
@@ -59,4 +65,9 @@ void fiber_destroy(struct fiber *fiber) {
     top[-1] = free_stacks;
     free_stacks = top;
     *fiber = (struct fiber){0};
+}
+
+void fiber_check_stack(const struct fiber *fiber) {
+    if ((char *)fiber->stack_top - (char *)fiber->stack_pointer > STACK_BYTES * 2 / 3)
+        fatal("a kernel is close to overflowing its stack: raise SIM_STACK_KIB");
 }

@@ -15,8 +15,9 @@
 #include "residency.h"
 
 enum { ROUGH_LAUNCH_ODDS = 3, MAX_TURNS_IN_A_ROW = 64 };
+enum { POLL_SAMPLE = 4, FULL_POLL_INTERVAL = 32, LONG_SPIN_TURNS = 128 };
 
-enum stop { STOP_PAUSE, STOP_BARRIER, STOP_STALL, STOP_EXIT };
+enum stop { STOP_PAUSE, STOP_BARRIER, STOP_STALL, STOP_FAULT, STOP_EXIT };
 
 struct thread {
     struct fiber fiber;
@@ -28,7 +29,8 @@ struct block {
     unsigned index, runnable, alive;
     unsigned next; /* where a turn that was cut short by a stall goes on */
     int votes, verdict;
-    unsigned flag_chances, data_chances;
+    unsigned flag_chances, data_chances, idle_turns;
+    bool giving_up;
     uint64_t stalled_until;
     struct thread threads[];
 };
@@ -47,13 +49,21 @@ static struct {
     void *scheduler;
     enum stop stop;
     bool moved_data;
+    const char *fault;
+    const void *fault_address;
 } running;
 static _Thread_local bool in_kernel;
-static struct kernel_runtime runtime;
 
 static void suspend(enum stop stop) {
     running.stop = stop;
     fiber_switch(&running.thread->fiber.stack_pointer, running.scheduler);
+}
+
+/* A fiber's stack is too small to print on. */
+static void fault(const char *deed, const void *address) {
+    running.fault = deed;
+    running.fault_address = address;
+    suspend(STOP_FAULT);
 }
 
 /* The odds lengthen with each chance, so a block stalls a few times however long it runs. */
@@ -83,9 +93,9 @@ static bool is_registered(const void *address, size_t size) {
 
 static void before_access(const void *address, size_t size, enum kernel_access access) {
     if ((uintptr_t)address & (size - 1))
-        grid_fault("made a misaligned access at", address);
+        fault("made a misaligned access at", address);
     if (!arena_contains((uintptr_t)address) && !is_registered(address, size))
-        grid_fault("touched pageable or wild memory at", address);
+        fault("touched pageable or wild memory at", address);
     if (access == KERNEL_LOAD_FLAG)
         return;
     running.moved_data = true;
@@ -115,6 +125,9 @@ static enum stop resume(struct thread *thread) {
     running.thread = thread;
     runtime.thread.x = thread->index;
     fiber_switch(&running.scheduler, thread->fiber.stack_pointer);
+    fiber_check_stack(&thread->fiber);
+    if (running.stop == STOP_FAULT)
+        grid_fault(running.fault, running.fault_address);
     if (running.stop == STOP_EXIT)
         fiber_destroy(&thread->fiber);
     return running.stop;
@@ -129,36 +142,53 @@ static void swap_threads(struct block *block, unsigned a, unsigned b) {
 static void release_barrier(struct block *block) {
     block->verdict = block->votes;
     block->votes = 0;
+    block->giving_up = false;
     block->runnable = block->alive;
     for (unsigned left = block->alive; left > 1; left--)
         swap_threads(block, left - 1, chance_below(left));
 }
 
-/* Runs each runnable thread once. As on a GPU, a barrier does not wait for threads that exited. */
+/* Runs the block's next thread until it stops, and files it accordingly. */
+static enum stop run_next(struct block *block) {
+    if (block->next + 1 < block->runnable) {
+        fiber_prefetch(&block->threads[block->next + 1].fiber);
+        fiber_prefetch(&block->threads[block->runnable - 2].fiber);
+    }
+    enum stop stop = resume(&block->threads[block->next]);
+    if (stop == STOP_PAUSE || (stop == STOP_STALL && one_in(2)))
+        block->next++;
+    if (stop == STOP_BARRIER || stop == STOP_EXIT) {
+        swap_threads(block, block->next, --block->runnable);
+        block->giving_up |= block->idle_turns > LONG_SPIN_TURNS;
+    }
+    if (stop == STOP_EXIT) /* as on a GPU, a barrier does not wait for it */
+        swap_threads(block, block->runnable, --block->alive);
+    return stop;
+}
+
+/* Runs each runnable thread once. While a block only spins, most turns poll with just a few of its
+   threads. That stops when one ends a long spin, since the rest must count turns to give up too. */
 static enum progress run_turn(struct block *block) {
-    bool spun = false;
-    running.moved_data = false;
     if (block->runnable == 0)
         release_barrier(block);
-    while (block->next < block->runnable) {
-        enum stop stop = resume(&block->threads[block->next]);
+    bool samples = block->idle_turns % FULL_POLL_INTERVAL != 0 && !block->giving_up;
+    unsigned pauses = 0;
+    running.moved_data = false;
+    while (block->next < block->runnable && !(samples && pauses == POLL_SAMPLE)) {
+        enum stop stop = run_next(block);
         if (stop == STOP_STALL) {
-            block->next += one_in(2); /* the other threads may overtake it */
+            block->idle_turns = 0;
             return PROGRESS_MADE;
         }
-        if (stop == STOP_PAUSE) {
-            spun = true;
-            block->next++;
-            continue;
-        }
-        swap_threads(block, block->next, --block->runnable);
-        if (stop == STOP_EXIT)
-            swap_threads(block, block->runnable, --block->alive);
+        pauses += stop == STOP_PAUSE;
+        samples &= stop == STOP_PAUSE && !running.moved_data;
     }
     block->next = 0;
+    bool idle = pauses > 0 && !running.moved_data;
+    block->idle_turns = idle ? block->idle_turns + 1 : 0;
     if (block->alive == 0)
         return PROGRESS_DONE;
-    return running.moved_data ? PROGRESS_MADE : spun ? PROGRESS_NONE : PROGRESS_UNKNOWN;
+    return idle ? PROGRESS_NONE : running.moved_data ? PROGRESS_MADE : PROGRESS_UNKNOWN;
 }
 
 static enum progress run_block(struct block *block) {
