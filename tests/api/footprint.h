@@ -1,0 +1,14 @@
+/* What a process holds, to see that it does not grow. */
+#ifndef API_FOOTPRINT_H
+#define API_FOOTPRINT_H
+
+struct footprint {
+    long descriptors, threads, mappings, heap_bytes;
+};
+
+struct footprint footprint_now(void);
+
+/* Fails if `cycles` repetitions of something have each left a thing behind since `before`. */
+void footprint_check_flat(struct footprint before, int cycles);
+
+#endif

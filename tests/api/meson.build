@@ -1,0 +1,12 @@
+api = executable(
+    'api', 'main.c', 'arguments.c', 'creation.c', 'failures.c', 'fatal.c', 'footprint.c',
+    'lifetime.c', 'mismatches.c', 'queries.c', 'settings.c',
+    have_sim ? 'nodes.c' : [],
+    c_args: have_sim ? '-DHAVE_SIM' : [],
+    dependencies: support_dep)
+
+test('api', api, suite: 'host', timeout: 900)
+if have_sim
+  test('api-sim', api, args: ['--device', 'sim'], env: sim_env, depends: sim_depends, suite: 'sim',
+       timeout: 900)
+endif

@@ -1,0 +1,121 @@
+/* Nodes that only the simulated driver can offer: other shapes, and a driver that fails. */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "api/footprint.h"
+#include "api/suite.h"
+#include "sim/cusim.h"
+
+struct node {
+    const char *visible[3]; /* CUDA_VISIBLE_DEVICES on each rank; rank r uses ordinal r, modulo */
+    const char *reason;     /* part of why cuda_ipc must decline; NULL if it must work */
+};
+
+static void show_gpus(struct rank *rank) {
+    const struct node *node = rank->data;
+    if (node->visible[0])
+        CHECK(setenv("CUDA_VISIBLE_DEVICES", node->visible[rank->index], 1) == 0);
+}
+
+static void on_node(struct rank *rank) {
+    const struct node *node = rank->data;
+    const tutti_id id = rank_new_id(rank);
+    const tutti_config config = rank_config();
+    const tutti_status status =
+        tutti_comm_create(&id, rank->index, rank->size, TUTTI_ANY_GPU, &config, &rank->comm);
+    if (node->reason) {
+        CHECK_STATUS(status, TUTTI_ERR_UNSUPPORTED);
+        CHECK_ERROR_SAYS("cuda_ipc");
+        CHECK_ERROR_SAYS("%s", node->reason);
+        CHECK(rank->comm == NULL);
+        return;
+    }
+    CHECK_OK(status);
+    CHECK(tutti_comm_device(rank->comm) == rank->device);
+    batch_finish(batch_create_random(rank, memory_plain(rank->device), 8, 64 << 10));
+    batch_run_sample(rank);
+}
+
+#define CUSIM(function) ((__typeof__(function) *)find_in_driver(#function))
+
+static void *find_in_driver(const char *symbol) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    CHECK(driver);
+    void *function = dlsym(driver, symbol);
+    CHECK(function);
+    dlclose(driver);
+    return function;
+}
+
+/* False once creation no longer makes that many calls. */
+static bool join_with_failed_call(struct rank *rank, int victim, long nth) {
+    const tutti_config config = rank_config();
+    CUSIM(cusim_fail_call)(rank->index == victim ? nth : 0);
+    const tutti_status status = rank_try_join(rank, &config);
+    const char *failed = rank->index == victim ? CUSIM(cusim_failed_call)() : NULL;
+    CUSIM(cusim_fail_call)(0);
+
+    const bool reached = rank_any(rank, failed != NULL);
+    CHECK_THAT(rank_all_agree(rank, status) && status != TUTTI_ERR_TIMEOUT &&
+                   (reached || status == TUTTI_OK),
+               "after call %ld (%s) failed on rank %d, this rank got %s", nth,
+               failed ? failed : "see that rank", victim, tutti_status_name(status));
+    if (status == TUTTI_OK)
+        batch_run_sample(rank);
+    else
+        CHECK_ERROR_SAYS("rank %d", victim);
+    rank_leave(rank);
+    return reached;
+}
+
+/* The driver itself reports the handles that are left when the process exits. */
+static void each_call_fails_in_turn(struct rank *rank) {
+    const int victim = *(const int *)rank->data;
+    int nth = 1;
+    join_with_failed_call(rank, victim, 0);
+    const struct footprint before = footprint_now();
+    while (join_with_failed_call(rank, victim, nth))
+        nth++;
+    CHECK_THAT(nth > 20, "creation made only %d calls", nth - 1);
+    footprint_check_flat(before, nth);
+}
+
+/* The library opens the driver only once, so the loop above never meets that. */
+static void the_first_call_fails(struct rank *rank) {
+    CHECK(join_with_failed_call(rank, 1, 1));
+}
+
+enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
+
+#define NODE(name, ranks, settings, ...)                                                           \
+    { name, on_node, ranks, ON_A_NEW_NODE, settings, &(const struct node){__VA_ARGS__}, show_gpus }
+#define WORKS .reason = NULL
+
+static const int first = 0, last = 2;
+
+const struct trial node_trials[] = {
+    NODE("2 GPUs", 2, "CUSIM_DEVICES=2", WORKS),
+    NODE("3 GPUs", 3, "CUSIM_DEVICES=3", WORKS),
+    NODE("4 GPUs", 4, "CUSIM_DEVICES=4", WORKS),
+    NODE("8 GPUs", 8, "CUSIM_DEVICES=8", WORKS),
+    NODE("1 GPU under MPS", 8, "CUSIM_DEVICES=1 CUSIM_MPS=1", WORKS),
+    NODE("1 GPU without MPS", 4, "CUSIM_DEVICES=1 CUSIM_MPS=0", WORKS),
+    NODE("2 GPUs shared unevenly", 5, "CUSIM_DEVICES=2 CUSIM_MPS=1", WORKS),
+    /* GPU 3 reaches no other, and each rank sees it where a peer has its own GPU. */
+    NODE("GPUs in another order on each rank", 3, "CUSIM_DEVICES=4 CUSIM_PEERS=1110,1110,1110,0001",
+         .visible = {"0,3,2,1", "2,1,3,0", "3,0,2,1"}),
+    NODE("one GPU under different ordinals", 2, "CUSIM_DEVICES=2 CUSIM_PEERS=none",
+         .visible = {"1,0", "0,1"}),
+    NODE("each rank sees its own GPU alone", 3, "CUSIM_DEVICES=3", {"0", "1", "2"}, "visible"),
+    NODE("one rank cannot see one peer's GPU", 3, "CUSIM_DEVICES=3", {"0,1,2", "0,1", "0,1,2"},
+         "visible"),
+    NODE("no peer access", 3, "CUSIM_DEVICES=3 CUSIM_PEERS=none", .reason = "peer access"),
+    NODE("no peer access in one direction", 3, "CUSIM_DEVICES=3 CUSIM_PEERS=111,111,101",
+         .reason = "peer access"),
+    NODE("peer writes that get lost", 3, "CUSIM_DEVICES=3 CUSIM_LOSE_PEER_WRITES=1",
+         .reason = "write"),
+    {"each driver call fails on rank 0", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &first},
+    {"each driver call fails on rank 2", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &last},
+    {"the first driver call fails", the_first_call_fails, 3, .flags = ON_A_NEW_NODE},
+    {0},
+};

@@ -1,0 +1,68 @@
+/* A chain of dependent allreduces. */
+#include "conformance/chain.h"
+
+#include <string.h>
+
+#include "support/check.h"
+#include "support/random.h"
+
+static size_t stage_bytes(const struct chain *chain) {
+    return chain->count * sizeof(uint64_t);
+}
+
+static unsigned char *stage(const struct chain *chain, int index) {
+    return chain->stages.address + index * stage_bytes(chain);
+}
+
+static uint64_t input(const struct chain *chain, int rank, size_t index) {
+    return random_derive(chain->seed + (uint64_t)rank, index);
+}
+
+struct chain chain_create(struct rank *rank, size_t count, int links) {
+    struct chain chain = {.rank = rank, .count = count, .links = links};
+    chain.stages = memory_create(&gpu_plain_memory, (links + 1) * stage_bytes(&chain));
+    chain.ends = memory_create(&gpu_pinned_memory, 2 * stage_bytes(&chain));
+    chain_load(&chain);
+    return chain;
+}
+
+void chain_destroy(struct chain *chain) {
+    memory_destroy(&chain->stages);
+    memory_destroy(&chain->ends);
+}
+
+void chain_load(struct chain *chain) {
+    uint64_t *values = (uint64_t *)chain->ends.address;
+    chain->seed = random_next(&chain->rank->shared_random);
+    memory_fill(&chain->stages, 0x5a);
+    memset(values + chain->count, 0x5a, stage_bytes(chain));
+    for (size_t i = 0; i < chain->count; i++)
+        values[i] = input(chain, chain->rank->index, i);
+    rank_barrier(chain->rank);
+}
+
+void chain_issue(const struct chain *chain, int link, CUstream stream) {
+    const CUdeviceptr ends = (CUdeviceptr)chain->ends.address;
+    const size_t bytes = stage_bytes(chain);
+    if (link == 0)
+        GPU(cuMemcpyAsync((CUdeviceptr)stage(chain, 0), ends, bytes, stream));
+    CHECK_OK(tutti_allreduce(chain->rank->comm, stage(chain, link), stage(chain, link + 1),
+                             chain->count, TUTTI_U64, TUTTI_SUM, stream));
+    if (link == chain->links - 1)
+        GPU(cuMemcpyAsync(ends + bytes, (CUdeviceptr)stage(chain, link + 1), bytes, stream));
+}
+
+void chain_verify(const struct chain *chain, CUstream stream) {
+    const uint64_t *result = (const uint64_t *)chain->ends.address + chain->count;
+    GPU(cuStreamSynchronize(stream));
+    CHECK_OK(tutti_comm_status(chain->rank->comm));
+    for (size_t i = 0; i < chain->count; i++) {
+        uint64_t expected = 0;
+        for (int rank = 0; rank < chain->rank->size; rank++)
+            expected += input(chain, rank, i);
+        for (int link = 1; link < chain->links; link++)
+            expected *= (uint64_t)chain->rank->size;
+        CHECK_THAT(result[i] == expected, "element %zu of a chain of %zu is %#jx, not %#jx", i,
+                   chain->count, (uintmax_t)result[i], (uintmax_t)expected);
+    }
+}

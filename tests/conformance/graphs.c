@@ -1,0 +1,165 @@
+/* Calls captured in CUDA graphs. */
+#include "conformance/chain.h"
+#include "conformance/suite.h"
+#include "support/clock.h"
+
+static void begin_capture(CUstream stream) {
+    GPU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+}
+
+static CUgraphExec end_capture(CUstream stream) {
+    CUgraph graph = NULL;
+    CUgraphExec executable = NULL;
+    GPU(cuStreamEndCapture(stream, &graph));
+    GPU(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    GPU(cuGraphDestroy(graph));
+    return executable;
+}
+
+static CUgraphExec capture(const struct batch *batch, CUstream stream) {
+    begin_capture(stream);
+    batch_issue_all(batch, stream);
+    return end_capture(stream);
+}
+
+static void replay(const struct rank *rank, CUgraphExec graph) {
+    GPU(cuGraphLaunch(graph, rank->stream));
+    GPU(cuStreamSynchronize(rank->stream));
+    CHECK_OK(tutti_comm_status(rank->comm));
+}
+
+/* An odd number of calls and of steps, so that replays meet both halves of any double buffer. */
+static struct batch *create_small_and_large(struct rank *rank) {
+    const struct call calls[] = {
+        {ALLREDUCE, 100, .type = TUTTI_BF16},
+        {BROADCAST, 3001, TUTTI_I32, .root = rank->size - 1},
+        {ALLREDUCE, 2500, TUTTI_F32, .in_place = true},
+        {GATHER, 11, TUTTI_U8, .root = 0},
+        call_random(rank, 8192),
+    };
+    return batch_create(rank, &gpu_plain_memory, calls, LENGTH(calls));
+}
+
+static void replays(struct rank *rank) {
+    const int count = options.light ? 5 : 100;
+    struct batch *captured = create_small_and_large(rank);
+    struct batch *eager = batch_create_random(rank, &gpu_plain_memory, 1, 8192);
+    CUgraphExec graph = capture(captured, rank->stream);
+
+    for (int i = 0; i < count; i++) {
+        const bool with_eager = i % 3 == 1;
+        batch_load(captured);
+        if (with_eager)
+            batch_load(eager);
+        if (i % 4 == 0 && rank->index == i / 4 % rank->size)
+            clock_sleep_ms(2);
+        if (with_eager)
+            batch_issue_all(eager, rank->stream);
+        replay(rank, graph);
+        batch_verify(captured);
+        if (with_eager)
+            batch_verify(eager);
+    }
+    GPU(cuGraphExecDestroy(graph));
+    batch_destroy(captured);
+    batch_destroy(eager);
+}
+
+/* Capturing takes no call number, so the ranks need not capture alike, or at all. */
+static void one_rank_captures(struct rank *rank) {
+    struct batch *batch = create_small_and_large(rank);
+    CUgraphExec graph = rank->index == 0 ? capture(batch, rank->stream) : NULL;
+    for (int i = 0; i < 3; i++) {
+        batch_load(batch);
+        if (graph)
+            replay(rank, graph);
+        else
+            batch_issue_all(batch, rank->stream);
+        batch_verify(batch);
+    }
+    if (graph)
+        GPU(cuGraphExecDestroy(graph));
+    batch_destroy(batch);
+}
+
+static void graphs_in_another_order(struct rank *rank) {
+    struct batch *batches[3];
+    CUgraphExec graphs[LENGTH(batches)];
+    for (size_t i = 0; i < LENGTH(batches); i++) {
+        batches[i] = batch_create_random(rank, &gpu_plain_memory, 3, 1 << 20);
+        graphs[i] = capture(batches[i], rank->stream);
+    }
+    /* The first graph is never launched. */
+    GPU(cuGraphLaunch(graphs[2], rank->stream));
+    replay(rank, graphs[1]);
+    batch_verify(batches[1]);
+    batch_verify(batches[2]);
+    for (size_t i = 0; i < LENGTH(batches); i++) {
+        GPU(cuGraphExecDestroy(graphs[i]));
+        batch_destroy(batches[i]);
+    }
+}
+
+static void make_wait(CUstream waiter, CUstream awaited) {
+    CUevent event = NULL;
+    GPU(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    GPU(cuEventRecord(event, awaited));
+    GPU(cuStreamWaitEvent(waiter, event, 0));
+    GPU(cuEventDestroy(event));
+}
+
+/* Nothing but the library orders the two branches. */
+static void two_streams_in_one_capture(struct rank *rank) {
+    enum { LINKS = 4 };
+    const CUstream streams[] = {rank->stream, gpu_stream_create()};
+    struct chain chain = chain_create(rank, 3001, LINKS);
+
+    begin_capture(streams[0]);
+    make_wait(streams[1], streams[0]);
+    for (int link = 0; link < LINKS; link++)
+        chain_issue(&chain, link, streams[link & 1]);
+    make_wait(streams[0], streams[1]);
+    CUgraphExec graph = end_capture(streams[0]);
+
+    for (int i = 0; i < 3; i++) {
+        chain_load(&chain);
+        GPU(cuGraphLaunch(graph, streams[0]));
+        chain_verify(&chain, streams[0]);
+    }
+    GPU(cuGraphExecDestroy(graph));
+    chain_destroy(&chain);
+    gpu_stream_destroy(streams[1]);
+}
+
+/* Eager calls on either side of a capture keep their order, though it began while they ran. */
+static void capture_between_eager_calls(struct rank *rank) {
+    const CUstream streams[] = {rank->stream, gpu_stream_create()};
+    struct batch *batch = create_small_and_large(rank);
+    struct chain chain = chain_create(rank, 3001, 2);
+    if (rank->index == 0)
+        clock_sleep_ms(10);
+
+    chain_issue(&chain, 0, streams[0]);
+    CUgraphExec graph = capture(batch, streams[0]);
+    chain_issue(&chain, 1, streams[1]);
+    chain_verify(&chain, streams[1]);
+    replay(rank, graph);
+    batch_verify(batch);
+
+    GPU(cuGraphExecDestroy(graph));
+    chain_destroy(&chain);
+    batch_destroy(batch);
+    gpu_stream_destroy(streams[1]);
+}
+
+const struct trial graph_trials[] = {
+    {"two streams in one capture", two_streams_in_one_capture, .flags = GPU_ONLY},
+    {"graphs launched in another order", graphs_in_another_order, .flags = GPU_ONLY},
+    {"a capture between eager calls", capture_between_eager_calls, .flags = GPU_ONLY},
+    {"only one rank captures", one_rank_captures, .flags = GPU_ONLY},
+    /* On a new communicator, so that the first call of all is captured. */
+    {"graph replays", replays, 3, .flags = GPU_ONLY | LIGHT | OWN_COMM,
+     .settings = "TUTTI_ONE_SHOT_LIMIT=1K TUTTI_CHUNK_SIZE=4K"},
+    {"graph replays with default settings", replays, 2, .flags = GPU_ONLY | OWN_COMM},
+    {0},
+};

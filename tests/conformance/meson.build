@@ -1,0 +1,25 @@
+conformance = executable(
+    'conformance', 'main.c', 'arithmetic.c', 'machine.c', 'programs.c', 'sizes.c',
+    have_cuda ? ['chain.c', 'graphs.c', 'memory.c', 'streams.c'] : [],
+    c_args: have_cuda ? '-DHAVE_CUDA' : [],
+    dependencies: support_dep)
+
+test('conformance', conformance, args: ['--ranks', '1,2,3,4,5,8'], suite: 'host', timeout: 900)
+test('conformance-long', conformance, args: ['--ranks', '2,7,16', '--calls', '5000', '--long'],
+     suite: 'long', is_parallel: false, timeout: 3600)
+
+if have_sim
+  # name: [the node, options]
+  simulated_runs = {
+    'own-gpus': [{'CUSIM_DEVICES': '8'}, ['--ranks', '1,2,3,4,8']],
+    'mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '1'}, ['--ranks', '4']],
+    'no-mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}, ['--ranks', '2,3', '--light']],
+  }
+  foreach name, run : simulated_runs
+    test('conformance-' + name, conformance, args: ['--device', 'sim', '--calls', '40', run[1]],
+         env: sim_env + run[0], depends: sim_depends, suite: 'sim', timeout: 900)
+  endforeach
+  test('conformance-sim-long', conformance,
+       args: ['--device', 'sim', '--ranks', '5', '--calls', '1000', '--long'],
+       env: sim_env, depends: sim_depends, suite: 'long', is_parallel: false, timeout: 3600)
+endif

@@ -1,0 +1,20 @@
+hardware_programs = [conformance, api]
+
+if have_cuda
+  cuda_libraries = [cuda_root / 'lib64', cuda_root / 'lib',
+                    cuda_root / 'targets' / host_machine.cpu_family() + '-linux' / 'lib']
+  cudart = cc.find_library('cudart_static', dirs: cuda_libraries, required: false)
+  if cudart.found()
+    # PTX alone: the driver compiles it for whichever GPU is there. No C++ run-time is needed.
+    filler = custom_target('filler', input: 'filler.cu', output: 'filler.o', depfile: 'filler.d',
+                           command: [nvcc, '-c', '-gencode=arch=compute_75,code=compute_75',
+                                     '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics',
+                                     '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'])
+    hardware_programs += executable(
+        'runtime', 'runtime.c', filler,
+        dependencies: [support_dep, cudart, cc.find_library('rt', required: false)])
+  endif
+endif
+
+test('hardware', find_program('run'), args: meson.project_build_root(), depends: hardware_programs,
+     suite: 'gpu', is_parallel: false, timeout: 1800)

@@ -1,0 +1,30 @@
+/* The command line that every program made of trials shares. */
+#ifndef SUPPORT_OPTIONS_H
+#define SUPPORT_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum platform { PLATFORM_HOST, PLATFORM_CUDA, PLATFORM_SIM };
+
+enum { OPTIONS_MAX_SIZES = 16 };
+
+struct options {
+    enum platform platform;
+    int sizes[OPTIONS_MAX_SIZES];
+    int size_count;
+    uint64_t seed;
+    int random_calls;
+    int timeout_s;
+    int max_failures;
+    const char *only;
+    bool light;
+    bool long_run;
+};
+
+extern struct options options;
+
+/* Prints the usage and returns false if the command line is wrong. */
+bool options_parse(int argc, char **argv);
+
+#endif

@@ -1,0 +1,57 @@
+/* What a trial's body works with: its place in the world, its communicator, and a way to meet the
+   other ranks that does not go through the library. */
+#ifndef SUPPORT_RANK_H
+#define SUPPORT_RANK_H
+
+#include <tutti/tutti.h>
+
+struct meeting;
+
+struct rank {
+    int index;
+    int size;
+    int device;          /* TUTTI_HOST, or the GPU whose primary context is current */
+    tutti_stream stream; /* NULL on the host */
+    tutti_comm *comm;
+    const void *data;
+    uint64_t shared_random; /* the same on all ranks, so long as all draw from it alike */
+    uint64_t own_random;
+    struct meeting *meeting;
+};
+
+/* Memory that forked processes and threads share. Open it for `size` ranks while none uses it. */
+struct meeting *meeting_create(void);
+void meeting_open(struct meeting *meeting, int size);
+void meeting_destroy(struct meeting *meeting);
+
+/* Collective over the meeting. */
+void rank_barrier(const struct rank *rank);
+void rank_allgather(const struct rank *rank, const void *mine, void *all, size_t bytes);
+bool rank_all_agree(const struct rank *rank, uint64_t value);
+bool rank_any(const struct rank *rank, bool condition);
+tutti_id rank_new_id(const struct rank *rank);
+
+/* Collective: a second meeting, of the first `size` ranks. */
+struct meeting *rank_side_meeting(const struct rank *rank, int size);
+
+/* The meeting as a caller's own allgather. */
+tutti_bootstrap rank_bootstrap(struct rank *rank);
+
+/* The default config, with the timeout of the command line. */
+tutti_config rank_config(void);
+
+/* Collective: these set rank->comm to a new communicator of all ranks. */
+void rank_join(struct rank *rank);
+tutti_status rank_try_join(struct rank *rank, const tutti_config *config);
+
+/* Destroys rank->comm, if there is one. */
+void rank_leave(struct rank *rank);
+
+/* Collective: the same rank with a second communicator and a second stream. */
+struct rank rank_twin_create(struct rank *rank);
+void rank_twin_destroy(struct rank *twin);
+
+/* Aborts and destroys the communicators that this thread has joined. */
+void rank_abandon_comms(void);
+
+#endif

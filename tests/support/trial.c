@@ -1,0 +1,140 @@
+/* Turns tables of trials into cmocka cases. This process never opens the CUDA driver. */
+#include "support/trial.h"
+
+#include <fnmatch.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "support/crew.h"
+#include "support/random.h"
+
+enum { EXIT_SKIPPED = 77 }; /* as Meson reads it */
+enum { MAX_CASES = 1024, DEADLINE_IN_TIMEOUTS = 5, LONG_DEADLINE_IN_TIMEOUTS = 30 };
+
+static struct test_case {
+    char name[160];
+    struct order order;
+} cases[MAX_CASES];
+static struct CMUnitTest tests[MAX_CASES];
+static size_t case_count;
+
+static int passes, failures;
+static bool no_gpu;
+
+static bool same_settings(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool can_keep_comm(const struct order *last, const struct order *next) {
+    return last && last->size == next->size &&
+           !((last->trial->flags | next->trial->flags) & (NO_COMM | OWN_COMM)) &&
+           same_settings(last->trial->settings, next->trial->settings);
+}
+
+static enum outcome run_order(struct order *order) {
+    static const struct order *last;
+    const unsigned flags = order->trial->flags;
+    const int deadline_s =
+        options.timeout_s * (flags & LONG ? LONG_DEADLINE_IN_TIMEOUTS : DEADLINE_IN_TIMEOUTS);
+    bool clean = !(flags & OWN_PROCESSES) || crew_dismiss();
+
+    order->keep_comm = can_keep_comm(last, order);
+    enum outcome outcome = crew_run(order, deadline_s);
+    last = order;
+    if (outcome == OUTCOME_NO_GPU || flags & OWN_PROCESSES)
+        clean &= crew_dismiss();
+    return clean ? outcome : OUTCOME_FAILED;
+}
+
+static const char *reason_to_skip(const struct trial *trial) {
+    if (no_gpu)
+        return "there is no GPU";
+    if (failures >= options.max_failures)
+        return "too many failures";
+    return trial->flags & LONG && !options.long_run ? "it needs --long" : NULL;
+}
+
+static void run_case(void **state) {
+    struct test_case *test = *state;
+    const char *reason = reason_to_skip(test->order.trial);
+    if (reason)
+        print_message("skipped: %s\n", reason);
+    enum outcome outcome = reason ? OUTCOME_SKIPPED : run_order(&test->order);
+    /* The sanitizers and the simulated driver report leaks through the exit status. */
+    if (test == &cases[case_count - 1] && !crew_dismiss())
+        outcome = OUTCOME_FAILED;
+
+    passes += outcome == OUTCOME_PASSED;
+    no_gpu |= outcome == OUTCOME_NO_GPU;
+    if (outcome == OUTCOME_FAILED) {
+        failures++;
+        fail_msg("repeat it with --seed %ju --only '%s'", (uintmax_t)options.seed, test->name);
+    } else if (outcome != OUTCOME_PASSED) {
+        skip();
+    }
+}
+
+static bool applies(const struct trial *trial) {
+    static const unsigned excluded[] = {[PLATFORM_HOST] = GPU_ONLY | SIM_ONLY,
+                                        [PLATFORM_CUDA] = HOST_ONLY | SIM_ONLY,
+                                        [PLATFORM_SIM] = HOST_ONLY};
+    return !(trial->flags & excluded[options.platform]) && (!options.light || trial->flags & LIGHT);
+}
+
+/* A case's seed does not depend on which other cases run. */
+static uint64_t seed_for(const char *name) {
+    uint64_t seed = options.seed;
+    for (; *name; name++)
+        seed = random_derive(seed, (unsigned char)*name);
+    return seed;
+}
+
+static void add_case(const struct trial *trial, int size) {
+    assert_true(case_count < MAX_CASES);
+    struct test_case *test = &cases[case_count];
+    snprintf(test->name, sizeof test->name, "%s, %d rank%s", trial->name, size,
+             size == 1 ? "" : "s");
+    if (!applies(trial) || fnmatch(options.only, test->name, 0) != 0)
+        return;
+    test->order = (struct order){.trial = trial, .size = size, .seed = seed_for(test->name)};
+    tests[case_count++] =
+        (struct CMUnitTest){.name = test->name, .test_func = run_case, .initial_state = test};
+}
+
+static int random_size(const struct trial *trial) {
+    int largest = 1;
+    for (int i = 0; i < options.size_count; i++)
+        largest = options.sizes[i] > largest ? options.sizes[i] : largest;
+    return largest == 1 ? 1 : 2 + (int)(seed_for(trial->name) % (uint64_t)(largest - 1));
+}
+
+static void add_cases(const struct trial *const *tables) {
+    for (int i = 0; i < options.size_count; i++)
+        for (const struct trial *const *table = tables; *table; table++)
+            for (const struct trial *trial = *table; trial->name; trial++)
+                if (trial->ranks == EACH_SIZE)
+                    add_case(trial, options.sizes[i]);
+    for (const struct trial *const *table = tables; *table; table++)
+        for (const struct trial *trial = *table; trial->name; trial++)
+            if (trial->ranks != EACH_SIZE)
+                add_case(trial, trial->ranks == RANDOM_SIZE ? random_size(trial) : trial->ranks);
+}
+
+int trials_main(const char *name, const struct trial *const *tables, int argc, char **argv) {
+    if (!options_parse(argc, argv))
+        return 2;
+    add_cases(tables);
+    if (case_count == 0) {
+        fprintf(stderr, "%s: no trial matches\n", argv[0]);
+        return EXIT_SKIPPED;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    crew_init();
+    if (_cmocka_run_group_tests(name, tests, case_count, NULL, NULL) != 0)
+        return 1;
+    return passes > 0 ? 0 : EXIT_SKIPPED;
+}

@@ -1,0 +1,44 @@
+/* A trial is a test that every rank of a world runs, each in its own process. It becomes one cmocka
+   case per rank count. Processes and communicators are slow to make on a GPU, so they are kept from
+   one trial to the next where the trials allow it. */
+#ifndef SUPPORT_TRIAL_H
+#define SUPPORT_TRIAL_H
+
+#include "support/check.h"
+#include "support/options.h"
+#include "support/rank.h"
+
+enum trial_flag {
+    HOST_ONLY = 1 << 0,
+    GPU_ONLY = 1 << 1, /* real or simulated */
+    SIM_ONLY = 1 << 2,
+    LONG = 1 << 3,     /* skipped without --long */
+    LIGHT = 1 << 4,    /* also part of --light */
+    NO_COMM = 1 << 5,  /* rank->comm starts as NULL */
+    OWN_COMM = 1 << 6, /* a new communicator, which the trial may break */
+    /* New processes, which the trial may change or kill, and which must then exit cleanly. */
+    OWN_PROCESSES = 1 << 7,
+};
+
+enum { EACH_SIZE = 0, RANDOM_SIZE = -1 };
+
+struct trial {
+    const char *name;
+    void (*body)(struct rank *rank);
+    int ranks; /* a count, EACH_SIZE of --ranks, or a RANDOM_SIZE up to their largest */
+    unsigned flags;
+    const char *settings; /* the trial's environment, as "NAME=value NAME=value" */
+    const void *data;     /* for the body, as rank->data; it must be static */
+    /* With OWN_PROCESSES: runs before the process opens the CUDA driver. */
+    void (*prepare)(struct rank *rank);
+};
+
+/* Settings that force the pipelined path, in many steps even for small calls. */
+#define PIPELINED "TUTTI_ONE_SHOT_LIMIT=0 TUTTI_CHUNK_SIZE=4K TUTTI_MAX_BLOCKS=2"
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+/* A whole test program. `tables` ends with NULL, and each table with a trial that has no name. */
+int trials_main(const char *name, const struct trial *const *tables, int argc, char **argv);
+
+#endif
