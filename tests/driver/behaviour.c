@@ -5,7 +5,7 @@ extern const struct rig_case context_cases[], memory_cases[], sharing_cases[], s
     capture_cases[];
 
 int main(void) {
-    const struct rig_case *lists[] = {context_cases, memory_cases, sharing_cases, stream_cases,
-                                      capture_cases};
-    return rig_main(lists, sizeof lists / sizeof *lists);
+    const struct rig_case *lists[] = {context_cases, memory_cases,  sharing_cases,
+                                      stream_cases,  capture_cases, NULL};
+    return rig_main(lists);
 }

@@ -1,6 +1,9 @@
 /* Stream capture, what it forbids, and the replay of graphs. */
 #include <pthread.h>
 
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
 #include "fixture.h"
 
 static void begin(CUstreamCaptureMode mode) {
@@ -65,6 +68,30 @@ static void beginnings_and_ends(void) {
     follow(gpu.other_stream, gpu.stream);
     append(gpu.other_stream, gpu.words, 1);
     ENDS_WITH(CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    fixture_close();
+}
+
+static cuuint64_t capture_id_of(CUstream stream) {
+    PFN_cuStreamGetCaptureInfo_v11030 get_info = NULL;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t id = 0;
+    OK(cuGetProcAddress("cuStreamGetCaptureInfo", (void **)&get_info, 11030,
+                        CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL));
+    EQUAL(CUDA_SUCCESS, get_info(stream, &status, &id, NULL, NULL, NULL));
+    EQUAL(CU_STREAM_CAPTURE_STATUS_ACTIVE, status);
+    return id;
+}
+
+static void an_id_names_one_capture(void) {
+    fixture_open();
+    begin(CU_STREAM_CAPTURE_MODE_GLOBAL);
+    cuuint64_t first = capture_id_of(gpu.stream);
+    follow(gpu.other_stream, gpu.stream);
+    EQUAL(first, capture_id_of(gpu.other_stream));
+    ENDS_WITH(CUDA_SUCCESS); /* a fork without work needs no join */
+    begin(CU_STREAM_CAPTURE_MODE_GLOBAL);
+    EQUAL(true, capture_id_of(gpu.stream) != first);
+    ENDS_WITH(CUDA_SUCCESS);
     fixture_close();
 }
 
@@ -198,13 +225,9 @@ static void a_stream_wait_is_unsafe(void) {
 }
 
 const struct rig_case capture_cases[] = {
-    CASE(replay_with_fork_and_join),
-    CASE(beginnings_and_ends),
-    CASE(a_capturing_stream_cannot_be_observed),
-    CASE(events_stay_on_their_side),
-    CASE(the_legacy_stream_during_a_capture),
-    CASE(allocation_is_unsafe),
-    CASE(an_event_query_is_unsafe),
-    CASE(a_stream_wait_is_unsafe),
-    {0},
+    CASE(replay_with_fork_and_join), CASE(beginnings_and_ends),
+    CASE(an_id_names_one_capture),   CASE(a_capturing_stream_cannot_be_observed),
+    CASE(events_stay_on_their_side), CASE(the_legacy_stream_during_a_capture),
+    CASE(allocation_is_unsafe),      CASE(an_event_query_is_unsafe),
+    CASE(a_stream_wait_is_unsafe),   {0},
 };

@@ -143,6 +143,11 @@ static void mapped_memory(void) {
     /* The range is that of the reservation, mapped or not. */
     expect_usable(address, 2 * unit, CU_MEMORYTYPE_DEVICE, false);
     expect_unknown(address + unit);
+    CUdeviceptr mapped_start = 0;
+    size_t mapped_size = 0;
+    OK(cuMemGetAddressRange(&mapped_start, &mapped_size, address + INSIDE));
+    EQUAL(address, mapped_start);
+    EQUAL(unit, mapped_size);
     OK(cuMemUnmap(address, unit));
     OK(cuMemAddressFree(address, 2 * unit));
     fixture_close();

@@ -133,14 +133,14 @@ static void probe(void) {
     }
 }
 
-int rig_main(const struct rig_case *const *lists, size_t list_count) {
+int rig_main(const struct rig_case *const *lists) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     int status = wait_for(peer_start(probe));
     if (status != 0)
         return status == RIG_SKIPPED ? RIG_SKIPPED : EXIT_FAILURE;
     struct CMUnitTest tests[MAX_CASES];
     size_t count = 0;
-    for (size_t i = 0; i < list_count; i++) {
+    for (size_t i = 0; lists[i]; i++) {
         for (const struct rig_case *next = lists[i]; next->run; next++) {
             if (count == MAX_CASES)
                 abort();

@@ -30,7 +30,7 @@
     X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuStreamIsCapturing)                           \
     X(cuThreadExchangeStreamCaptureMode) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord)       \
     X(cuEventQuery) X(cuEventSynchronize) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch)          \
-    X(cuGraphDestroy) X(cuGraphExecDestroy)
+    X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuMemGetAddressRange)
 /* clang-format on */
 
 /* cuda.h renames some of these to a versioned symbol, both here and where they are called. */
@@ -52,8 +52,8 @@ struct rig_case {
 
 enum { RIG_SKIPPED = 77 };
 
-/* Each list ends with an empty case. Returns the program's exit status. */
-int rig_main(const struct rig_case *const *lists, size_t list_count);
+/* Each list ends with an empty case, and NULL ends the lists. Returns the program's exit status. */
+int rig_main(const struct rig_case *const *lists);
 
 #define OK(call) check_result(__LINE__, #call, CUDA_SUCCESS, cu.call)
 #define REFUSED(error, call) check_result(__LINE__, #call, CUDA_ERROR_##error, cu.call)

@@ -4,6 +4,6 @@
 extern const struct rig_case rule_cases[], kernel_cases[], node_cases[];
 
 int main(void) {
-    const struct rig_case *lists[] = {rule_cases, kernel_cases, node_cases};
-    return rig_main(lists, sizeof lists / sizeof *lists);
+    const struct rig_case *lists[] = {rule_cases, kernel_cases, node_cases, NULL};
+    return rig_main(lists);
 }

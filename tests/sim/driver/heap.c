@@ -61,7 +61,7 @@ CUresult heap_allocate(enum region_kind kind, size_t size, struct context *conte
     region->heap_offset = heap_end;
     heap_end += (off_t)round_up(size, PAGE_BYTES);
     write_garbage(heap_file, region->heap_offset, round_up(size, PAGE_BYTES));
-    region_map(region, heap_file, region->heap_offset, MAP_SHARED);
+    region_map(region, heap_file, region->heap_offset, OWN_SHARING);
     if (kind == REGION_PINNED || kind == REGION_MANAGED)
         region->access = (struct access){ALL_DEVICES, ALL_DEVICES};
     else

@@ -3,6 +3,7 @@
 #define SIM_MEMORY_H
 
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/types.h>
 
 #include "context.h"
@@ -81,6 +82,9 @@ struct region *region_starting(uintptr_t start, enum region_kind kind);
 
 /* Whether every byte of the range is memory that some GPU may read, or write. */
 bool region_covers(uintptr_t start, size_t size, bool writing);
+
+/* An owner usually touches all of its memory, which is cheaper without a fault for each page. */
+enum { OWN_SHARING = MAP_SHARED | MAP_POPULATE };
 
 /* MAP_PRIVATE, which hides writes from the owner, if the settings ask for it. */
 int sharing_for(CUdevice user, CUdevice owner);

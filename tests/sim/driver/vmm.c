@@ -196,7 +196,8 @@ static CUresult set_access(struct region *mapping, const CUmemAccessDesc *grant)
     struct access access = mapping->access;
     if (!access.readers)
         region_map(mapping, mapping->physical->file, PAGE_BYTES,
-                   mapping->physical->imported ? sharing_for(device, mapping->device) : MAP_SHARED);
+                   mapping->physical->imported ? sharing_for(device, mapping->device)
+                                               : OWN_SHARING);
     access.readers = (access.readers & ~(1 << device)) | reads << device;
     access.writers = (access.writers & ~(1 << device)) | writes << device;
     region_grant(mapping, access);
