@@ -7,14 +7,6 @@ struct disagreement {
     struct call usual, odd;
 };
 
-static bool only_sends(const struct call *call, const struct rank *rank) {
-    const struct collective *collective = &collectives[call->collective];
-    for (int share = 0; share < collective->shape(call, rank).recv_shares; share++)
-        if (collective->origin(call, rank, share).rank != rank->index)
-            return false;
-    return true;
-}
-
 static void mismatch(struct rank *rank) {
     const struct disagreement *calls = rank->data;
     const struct call *own = rank->index == rank->size - 1 ? &calls->odd : &calls->usual;
@@ -24,7 +16,7 @@ static void mismatch(struct rank *rank) {
     struct batch *batch = fatal_prepare(rank, own), *next = fatal_prepare(rank, good);
 
     tutti_status status = fatal_attempt(rank, batch);
-    if (status == TUTTI_OK && only_sends(own, rank))
+    if (status == TUTTI_OK && call_only_sends(own, rank))
         status = fatal_attempt(rank, next);
     CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("call 3: ");

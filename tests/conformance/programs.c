@@ -36,9 +36,7 @@ static void senders_run_ahead(struct rank *rank) {
         for (size_t i = 0; i < ROUND; i++)
             calls[i] = (struct call){id, 5 + 3 * i, TUTTI_I32, .root = 0};
         struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, ROUND);
-        const bool receives_from_others =
-            (rank->index == 0) == (collectives[id].shape(calls, rank).recv_shares > 1);
-        if (receives_from_others)
+        if (!call_only_sends(calls, rank))
             clock_sleep_ms(20);
         batch_finish(batch);
     }

@@ -57,6 +57,14 @@ const struct collective collectives[COLLECTIVE_COUNT] = {
     [GATHER] = {FUNCTIONS_OF(gather), .rooted = true},
 };
 
+bool call_only_sends(const struct call *call, const struct rank *rank) {
+    const struct collective *collective = &collectives[call->collective];
+    for (int share = 0; share < collective->shape(call, rank).recv_shares; share++)
+        if (collective->origin(call, rank, share).rank != rank->index)
+            return false;
+    return true;
+}
+
 void call_scatter(struct call *call, struct rank *rank) {
     /* Often all ranks are aligned, since that may select the fastest code. */
     const bool skewed = random_one_in(&rank->shared_random, 2);

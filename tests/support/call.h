@@ -57,6 +57,9 @@ static inline tutti_status call_issue(const struct call *call, tutti_comm *comm,
     return collectives[call->collective].issue(call, comm, send, recv, stream);
 }
 
+/* Whether the rank receives nothing from the others, and so need not wait for them. */
+bool call_only_sends(const struct call *call, const struct rank *rank);
+
 /* Gives the call a random placement on this rank: aligned or skewed, in place or not. */
 void call_scatter(struct call *call, struct rank *rank);
 

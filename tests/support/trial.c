@@ -9,11 +9,12 @@
 
 #include <cmocka.h>
 
+#include "support/clock.h"
 #include "support/crew.h"
 #include "support/random.h"
 
 enum { EXIT_SKIPPED = 77 }; /* as Meson reads it */
-enum { MAX_CASES = 1024, DEADLINE_IN_TIMEOUTS = 5, LONG_DEADLINE_IN_TIMEOUTS = 30 };
+enum { MAX_CASES = 1024, SLOW_MS = 1000, DEADLINE_IN_TIMEOUTS = 5, LONG_DEADLINE_IN_TIMEOUTS = 30 };
 
 static struct test_case {
     char name[160];
@@ -63,16 +64,20 @@ static void run_case(void **state) {
     const char *reason = reason_to_skip(test->order.trial);
     if (reason)
         print_message("skipped: %s\n", reason);
+    const int64_t start_ms = clock_ms();
     enum outcome outcome = reason ? OUTCOME_SKIPPED : run_order(&test->order);
     /* The sanitizers and the simulated driver report leaks through the exit status. */
     if (test == &cases[case_count - 1] && !crew_dismiss())
         outcome = OUTCOME_FAILED;
 
+    if (clock_ms() - start_ms > SLOW_MS)
+        print_message("%.1f s: %s\n", (double)(clock_ms() - start_ms) / 1000, test->name);
+
     passes += outcome == OUTCOME_PASSED;
     no_gpu |= outcome == OUTCOME_NO_GPU;
     if (outcome == OUTCOME_FAILED) {
         failures++;
-        fail_msg("repeat it with --seed %ju --only '%s'", (uintmax_t)options.seed, test->name);
+        fail_msg("repeat it with --seed %ju --only \"%s\"", (uintmax_t)options.seed, test->name);
     } else if (outcome != OUTCOME_PASSED) {
         skip();
     }
