@@ -16,6 +16,7 @@ sim_driver = shared_library(
           'driver/protection.c', 'driver/region.c', 'driver/report.c', 'driver/residency.c',
           'driver/settings.c', 'driver/stream.c', 'driver/transfer.c', 'driver/vmm.c'),
     soversion: '1',
+    include_directories: include_directories('..'),
     dependencies: [cuda_headers, threads, dl],
     # Fibers cannot run under a shadow stack, and have no room for lazy binding.
     c_args: ['-fcf-protection=none', '-DSIM_STACK_KIB=@0@'.format(sim_stack_kib)],

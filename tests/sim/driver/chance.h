@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <time.h>
 
-#include "random.h"
 #include "settings.h"
+#include "support/random.h"
 
 extern uint64_t chance_state;
 

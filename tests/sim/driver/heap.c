@@ -9,8 +9,8 @@
 
 #include "call.h"
 #include "engine.h"
-#include "random.h"
 #include "report.h"
+#include "support/random.h"
 
 int heap_file;
 static off_t heap_end; /* offsets are never used twice, so a stale IPC handle finds no new data */
