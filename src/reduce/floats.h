@@ -15,7 +15,7 @@ INLINE void bf16_widen(vector halves, vector wide[2]) {
     wide[1] = halves & 0xffff0000;
 }
 
-/* A NaN is an input's or the default one, so its low half is 0 and cannot carry. */
+/* A NaN is an input's, a scalar's or the default one, so its low half is 0 and cannot carry. */
 INLINE vector bf16_round(vector wide) {
     return wide + 0x7fff + ((wide >> 16) & 1);
 }

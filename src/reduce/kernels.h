@@ -68,9 +68,33 @@ INLINE vector divide(tutti_type type, vector sum, int input_count) {
                              : (vector)((f32v)sum / (float)input_count);
 }
 
-INLINE void accumulate(tutti_type type, tutti_op op, const void *from, vector *totals) {
-    vector parts[MAX_PARTS];
+/* The input's scalar, widened, in every lane. Other operations have none, and ignore the result. */
+INLINE vector load_scale(tutti_type type, tutti_op op, const uint64_t *scalars, int input) {
+    if (op != SCALED_SUM)
+        return (vector){0};
+    vector elements = vector_repeat(element_bytes(type), scalars[input]), parts[MAX_PARTS];
+    /* If GCC 12 sees the F16 conversion read half of a repeated value, it hoists that read above
+       the value's definition, and crashes. */
+    if (part_count(type, op) > 1 && type != TUTTI_BF16)
+        __asm__("" : "+m"(elements));
+    widen(type, op, &elements, parts);
+    return parts[0];
+}
+
+INLINE void load_terms(tutti_type type, tutti_op op, const void *from, vector scale,
+                       vector *parts) {
     widen(type, op, from, parts);
+    if (op == SCALED_SUM) {
+        UNROLLED for (int p = 0; p < part_count(type, op); p++) {
+            parts[p] = combine(type, TUTTI_PROD, parts[p], scale);
+        }
+    }
+}
+
+INLINE void accumulate(tutti_type type, tutti_op op, const void *from, vector scale,
+                       vector *totals) {
+    vector parts[MAX_PARTS];
+    load_terms(type, op, from, scale, parts);
     UNROLLED for (int p = 0; p < part_count(type, op); p++) {
         totals[p] = combine(type, op, totals[p], parts[p]);
     }
@@ -87,14 +111,17 @@ INLINE vector finish(tutti_type type, tutti_op op, vector *totals, int input_cou
 
 /* Every input is read before anything is stored, so `out` may be one of them. */
 INLINE void reduce_turn(tutti_type type, tutti_op op, char *out, const void *const *inputs,
-                        int input_count, size_t at, int vectors) {
+                        const uint64_t *scalars, int input_count, size_t at, int vectors) {
     vector totals[MAX_VECTORS_PER_TURN][MAX_PARTS];
+    vector scale = load_scale(type, op, scalars, 0);
     UNROLLED for (int v = 0; v < vectors; v++) {
-        widen(type, op, (const char *)inputs[0] + at + v * sizeof(vector), totals[v]);
+        load_terms(type, op, (const char *)inputs[0] + at + v * sizeof(vector), scale, totals[v]);
     }
     for (int i = 1; i < input_count; i++) {
+        scale = load_scale(type, op, scalars, i);
         UNROLLED for (int v = 0; v < vectors; v++) {
-            accumulate(type, op, (const char *)inputs[i] + at + v * sizeof(vector), totals[v]);
+            accumulate(type, op, (const char *)inputs[i] + at + v * sizeof(vector), scale,
+                       totals[v]);
         }
     }
     UNROLLED for (int v = 0; v < vectors; v++) {
@@ -106,45 +133,50 @@ INLINE void reduce_turn(tutti_type type, tutti_op op, char *out, const void *con
 INLINE int vectors_per_turn(tutti_type type, tutti_op op) {
     if (part_count(type, op) == MAX_PARTS)
         return 1;
-    return op == TUTTI_SUM || (op == TUTTI_AVG && type_is_float(type)) ? MAX_VECTORS_PER_TURN : 2;
+    bool is_float_sum = type_is_float(type) && (op == TUTTI_AVG || op == SCALED_SUM);
+    return op == TUTTI_SUM || is_float_sum ? MAX_VECTORS_PER_TURN : 2;
 }
 
 INLINE void reduce_vectors(tutti_type type, tutti_op op, char *out, const void *const *inputs,
-                           int input_count, size_t at, size_t end) {
+                           const uint64_t *scalars, int input_count, size_t at, size_t end) {
     int vectors = vectors_per_turn(type, op);
     for (; vectors > 1 && end - at >= vectors * sizeof(vector); at += vectors * sizeof(vector))
-        reduce_turn(type, op, out, inputs, input_count, at, vectors);
+        reduce_turn(type, op, out, inputs, scalars, input_count, at, vectors);
     for (; at < end; at += sizeof(vector))
-        reduce_turn(type, op, out, inputs, input_count, at, 1);
+        reduce_turn(type, op, out, inputs, scalars, input_count, at, 1);
 }
 
 INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *const *inputs,
-                         int input_count, size_t at, size_t end) {
+                         const uint64_t *scalars, int input_count, size_t at, size_t end) {
     vector totals[MAX_PARTS];
     vector elements = vector_load_piece((const char *)inputs[0] + at, end - at);
-    widen(type, op, &elements, totals);
+    load_terms(type, op, &elements, load_scale(type, op, scalars, 0), totals);
     for (int i = 1; i < input_count; i++) {
         elements = vector_load_piece((const char *)inputs[i] + at, end - at);
-        accumulate(type, op, &elements, totals);
+        accumulate(type, op, &elements, load_scale(type, op, scalars, i), totals);
     }
     vector_store_piece(out + at, end - at, finish(type, op, totals, input_count));
 }
 
 #define ARITHMETIC_OPS(X, type, name)                                                              \
-    X(type, name, SUM) X(type, name, PROD) X(type, name, MIN) X(type, name, MAX) X(type, name, AVG)
-#define BITWISE_OPS(X, type, name) X(type, name, BAND) X(type, name, BOR) X(type, name, BXOR)
+    X(type, name, TUTTI_SUM)                                                                       \
+    X(type, name, TUTTI_PROD) X(type, name, TUTTI_MIN) X(type, name, TUTTI_MAX)                    \
+        X(type, name, TUTTI_AVG) X(type, name, SCALED_SUM)
+#define BITWISE_OPS(X, type, name)                                                                 \
+    X(type, name, TUTTI_BAND) X(type, name, TUTTI_BOR) X(type, name, TUTTI_BXOR)
 
 #define DEFINE_KERNEL(shape, type, name, op)                                                       \
     static inline void shape##_##name##_##op(void *out, const void *const *inputs,                 \
-                                             int input_count, size_t begin, size_t end) {          \
-        reduce_##shape(type, TUTTI_##op, out, inputs, input_count, begin, end);                    \
+                                             const uint64_t *scalars, int input_count,             \
+                                             size_t begin, size_t end) {                           \
+        reduce_##shape(type, op, out, inputs, scalars, input_count, begin, end);                   \
     }
 #define DEFINE_SHAPES(...) DEFINE_KERNEL(vectors, __VA_ARGS__) DEFINE_KERNEL(piece, __VA_ARGS__)
 #define DEFINE_ARITHMETIC(type, name, bytes) ARITHMETIC_OPS(DEFINE_SHAPES, type, name)
 ALL_TYPES(DEFINE_ARITHMETIC)
 BITWISE_OPS(DEFINE_SHAPES, TUTTI_U8, any)
 
-#define SET_VECTORS(type, name, op) table->vectors[type][TUTTI_##op] = vectors_##name##_##op;
+#define SET_VECTORS(type, name, op) table->vectors[type][op] = vectors_##name##_##op;
 #define SET_ARITHMETIC_VECTORS(type, name, bytes) ARITHMETIC_OPS(SET_VECTORS, type, name)
 #define SET_BITWISE_VECTORS(type, name, bytes) BITWISE_OPS(SET_VECTORS, type, any)
 static inline void install_vectors(reduce_table *table) {
@@ -153,7 +185,7 @@ static inline void install_vectors(reduce_table *table) {
     INTEGER_TYPES(SET_BITWISE_VECTORS)
 }
 
-#define SET_PIECE(type, name, op) table->piece[type][TUTTI_##op] = piece_##name##_##op;
+#define SET_PIECE(type, name, op) table->piece[type][op] = piece_##name##_##op;
 #define SET_ARITHMETIC_PIECES(type, name, bytes) ARITHMETIC_OPS(SET_PIECE, type, name)
 #define SET_BITWISE_PIECES(type, name, bytes) BITWISE_OPS(SET_PIECE, type, any)
 static inline void install_pieces(reduce_table *table) {

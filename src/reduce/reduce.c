@@ -67,11 +67,12 @@ reduce_level reduce_best_level(void) {
 
 /* Narrow integers are divided as floats, and floats are compared as integers. */
 static bool computes_in_floats(tutti_type type, tutti_op op) {
-    return op == TUTTI_AVG || (type_is_float(type) && (op == TUTTI_SUM || op == TUTTI_PROD));
+    return op == TUTTI_AVG || (type_is_float(type) && op != TUTTI_MIN && op != TUTTI_MAX);
 }
 
-void reduce_host(reduce_level level, tutti_type type, tutti_op op, void *out,
-                 const void *const *inputs, int input_count, size_t count) {
+static inline void run_kernels(reduce_level level, tutti_type type, tutti_op op, void *out,
+                               const void *const *inputs, const uint64_t *scalars, int input_count,
+                               size_t count) {
     need_tables();
     const reduce_table *table = &tables[level];
     size_t bytes = count * (size_t)element_bytes(type);
@@ -79,10 +80,20 @@ void reduce_host(reduce_level level, tutti_type type, tutti_op op, void *out,
     bool needs_mode = computes_in_floats(type, op);
     float_mode caller = needs_mode ? float_mode_enter() : (float_mode){0};
     if (at)
-        table->vectors[type][op](out, inputs, input_count, 0, at);
+        table->vectors[type][op](out, inputs, scalars, input_count, 0, at);
     for (; at < bytes; at += PIECE_BYTES)
-        table->piece[type][op](out, inputs, input_count, at,
+        table->piece[type][op](out, inputs, scalars, input_count, at,
                                bytes - at < PIECE_BYTES ? bytes : at + PIECE_BYTES);
     if (needs_mode)
         float_mode_leave(caller);
+}
+
+void reduce_host(reduce_level level, tutti_type type, tutti_op op, void *out,
+                 const void *const *inputs, int input_count, size_t count) {
+    run_kernels(level, type, op, out, inputs, NULL, input_count, count);
+}
+
+void reduce_host_scaled(reduce_level level, tutti_type type, void *out, const void *const *inputs,
+                        const uint64_t *scalars, int input_count, size_t count) {
+    run_kernels(level, type, SCALED_SUM, out, inputs, scalars, input_count, count);
 }

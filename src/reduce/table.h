@@ -6,14 +6,18 @@
 
 enum { PIECE_BYTES = 16 };
 
-/* Reduces bytes `begin` to `end`. Expects the default floating-point mode; may raise flags. */
-typedef void reduce_kernel(void *out, const void *const *inputs, int input_count, size_t begin,
-                           size_t end);
+/* The tables have a column for each built-in operation, and one for all scaled sums. */
+enum { SCALED_SUM = OP_COUNT, KERNEL_OP_COUNT };
+
+/* Reduces bytes `begin` to `end`. Only SCALED_SUM reads `scalars`. Expects the default
+   floating-point mode; may raise flags. */
+typedef void reduce_kernel(void *out, const void *const *inputs, const uint64_t *scalars,
+                           int input_count, size_t begin, size_t end);
 
 typedef struct {
     size_t vector_bytes;
-    reduce_kernel *vectors[TYPE_COUNT][OP_COUNT]; /* for any number of whole vectors */
-    reduce_kernel *piece[TYPE_COUNT][OP_COUNT];   /* for one element up to PIECE_BYTES */
+    reduce_kernel *vectors[TYPE_COUNT][KERNEL_OP_COUNT]; /* for any number of whole vectors */
+    reduce_kernel *piece[TYPE_COUNT][KERNEL_OP_COUNT];   /* for one element up to PIECE_BYTES */
 } reduce_table;
 
 /* Each is compiled for its own level, so it may only be called on a CPU that has it. */

@@ -159,6 +159,25 @@ static uint64_t reduce_integers(const format *f, tutti_op op, const void *const 
     return result / (uint64_t)input_count;
 }
 
+static uint64_t scaled_sum_of_floats(const format *f, const void *const *inputs,
+                                     const uint64_t *scalars, int input_count, size_t index) {
+    double sum = -0.0; /* Adding +0 instead would lose the sign of a sum of -0. */
+    for (int i = 0; i < input_count; i++) {
+        double element = decode(f, get(f, inputs[i], index));
+        double product = combine_floats(f, TUTTI_PROD, element, decode(f, scalars[i]));
+        sum = combine_floats(f, TUTTI_SUM, sum, product);
+    }
+    return encode(f, sum);
+}
+
+static uint64_t scaled_sum_of_integers(const format *f, const void *const *inputs,
+                                       const uint64_t *scalars, int input_count, size_t index) {
+    uint64_t sum = 0;
+    for (int i = 0; i < input_count; i++)
+        sum += get(f, inputs[i], index) * scalars[i];
+    return sum;
+}
+
 bool reference_is_float(tutti_type type) {
     return formats[type].fraction_bits > 0;
 }
@@ -176,6 +195,15 @@ void reference_reduce(tutti_type type, tutti_op op, void *out, const void *const
         put(f, out, i,
             f->fraction_bits ? reduce_floats(f, op, inputs, input_count, i)
                              : reduce_integers(f, op, inputs, input_count, i));
+}
+
+void reference_scaled_sum(tutti_type type, void *out, const void *const *inputs,
+                          const uint64_t *scalars, int input_count, size_t count) {
+    const format *f = &formats[type];
+    for (size_t i = 0; i < count; i++)
+        put(f, out, i,
+            f->fraction_bits ? scaled_sum_of_floats(f, inputs, scalars, input_count, i)
+                             : scaled_sum_of_integers(f, inputs, scalars, input_count, i));
 }
 
 /* The output function of SplitMix64. */

@@ -15,6 +15,10 @@ bool reference_takes(tutti_type type, tutti_op op);
 void reference_reduce(tutti_type type, tutti_op op, void *out, const void *const *inputs,
                       int input_count, size_t count);
 
+/* Likewise the sum of each input times its scalar, an element of `type` in the low bits. */
+void reference_scaled_sum(tutti_type type, void *out, const void *const *inputs,
+                          const uint64_t *scalars, int input_count, size_t count);
+
 /* Element i depends on the type, the seed and i alone. Floats are mostly moderate values whose
    order of addition matters, mixed with arbitrary bits, signed zeros, subnormals, infinities, NaNs
    and largest values. Integers are arbitrary bits mixed with small and extreme values. */
