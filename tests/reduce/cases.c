@@ -74,9 +74,11 @@ static void *repeat(tutti_type type, uint64_t *values, uint64_t bits) {
     return values;
 }
 
-static void check_row(reduce_level level, const row *known) {
+static void check_row(reduce_level level, const row *known, const uint64_t *scalars) {
     static uint64_t inputs[8][LENGTH], expected[LENGTH], actual[LENGTH];
-    reduction r = {known->type, known->op, known->input_count, LENGTH, {0}};
+    reduction r = {known->type, known->op, known->input_count, LENGTH, {0}, {0}};
+    if (scalars)
+        memcpy(r.scalars, scalars, r.input_count * sizeof *scalars);
     for (int i = 0; i < r.input_count; i++)
         r.inputs[i] = repeat(r.type, inputs[i], known->inputs[i]);
     repeat(r.type, expected, known->expected);
@@ -88,7 +90,7 @@ static void check_row(reduce_level level, const row *known) {
 void known_results(void **state) {
     (void)state;
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
-        check_row(level_under_test(), &rows[i]);
+        check_row(level_under_test(), &rows[i], NULL);
 }
 
 void small_terms_survive_beside_a_large_one(void **state) {
@@ -98,7 +100,7 @@ void small_terms_survive_beside_a_large_one(void **state) {
         row known = {TUTTI_BF16, TUTTI_SUM, 8, {0}, BF16_264};
         for (int i = 0; i < 8; i++)
             known.inputs[i] = i == large ? BF16_256 : BF16_1;
-        check_row(level_under_test(), &known);
+        check_row(level_under_test(), &known, NULL);
     }
 }
 
@@ -121,4 +123,73 @@ void averages_over_more_inputs_than_the_type_holds(void **state) {
                     inputs, averages[i].input_count, LENGTH);
         assert_memory_equal(actual, expected, LENGTH);
     }
+}
+
+typedef struct {
+    row sum;
+    uint64_t scalars[3];
+} scaled_row;
+
+void known_scaled_sums(void **state) {
+    (void)state;
+    static const scaled_row sums[] = {
+        /* Each input has its own scalar, and integers wrap. */
+        {{TUTTI_U32, SCALED, 3, {1, 2, 3}, 123}, {100, 10, 1}},
+        {{TUTTI_U8, SCALED, 2, {200, 100}, 188}, {2, 3}},
+        {{TUTTI_I16, SCALED, 2, {-3, 5}, -29}, {0xfffe, 0xfff9}},
+        {{TUTTI_I64, SCALED, 2, {TWO_53 + 1, 1}, 2 * TWO_53}, {TWO_53 + 1, -1}},
+        /* Order: 2^12 * 2^12 + 2 * 0.5 + 2 * 0.5, and the reverse. */
+        {{TUTTI_F32, SCALED, 3, {0x45800000, 0x40000000, 0x40000000}, 0x4b800000},
+         {0x45800000, 0x3f000000, 0x3f000000}},
+        {{TUTTI_F32, SCALED, 3, {0x40000000, 0x40000000, 0x45800000}, 0x4b800001},
+         {0x3f000000, 0x3f000000, 0x45800000}},
+        /* A lone input is scaled too: 0 * -1 is -0, and half of 6 subnormal units is 3. */
+        {{TUTTI_F32, SCALED, 1, {0}, 0x80000000}, {0xbf800000}},
+        {{TUTTI_BF16, SCALED, 1, {6}, 3}, {0x3f00}},
+        /* A scalar of 0 does not hide an infinity. */
+        {{TUTTI_F16, SCALED, 2, {0x3c00, 0x7c00}, 0x7e00}, {0x3c00, 0}},
+    };
+    for (size_t i = 0; i < sizeof sums / sizeof *sums; i++)
+        check_row(level_under_test(), &sums[i].sum, sums[i].scalars);
+}
+
+/* A kernel could go wrong with either of the two products alone. */
+static void check_in_both_orders(const scaled_row *known, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        row swapped = known[i].sum;
+        swapped.inputs[0] = known[i].sum.inputs[1];
+        swapped.inputs[1] = known[i].sum.inputs[0];
+        uint64_t swapped_scalars[] = {known[i].scalars[1], known[i].scalars[0]};
+        check_row(level_under_test(), &known[i].sum, known[i].scalars);
+        check_row(level_under_test(), &swapped, swapped_scalars);
+    }
+}
+
+/* F16 and F8 have no such case: all their products are exact in F32. */
+void products_are_not_fused_with_the_sum(void **state) {
+    (void)state;
+    static const scaled_row sums[] = {
+        /* (1 + e)^2 rounds to 1 + 2e, which the other term cancels. Fusing leaves e^2. */
+        {{TUTTI_F32, SCALED, 2, {0x3f800001, 0xbf800002}, 0}, {0x3f800001, 0x3f800000}},
+        {{TUTTI_F64, SCALED, 2, {0x3ff0000000000001, 0xbff0000000000002}, 0},
+         {0x3ff0000000000001, 0x3ff0000000000000}},
+        /* 2^127 * 2 overflows before -2^127 is added. Fusing gives 2^127. */
+        {{TUTTI_BF16, SCALED, 2, {0x7f00, 0xff00}, 0x7f80}, {0x4000, 0x3f80}},
+    };
+    check_in_both_orders(sums, sizeof sums / sizeof *sums);
+}
+
+void products_are_not_narrowed_before_the_sum(void **state) {
+    (void)state;
+    static const scaled_row sums[] = {
+        /* (1 + e)^2 - (1 + 2e) is e^2, where e is the type's last place. Narrowing gives 0. */
+        {{TUTTI_F16, SCALED, 2, {0x3c01, 0xbc02}, 0x0010}, {0x3c01, 0x3c00}},
+        {{TUTTI_BF16, SCALED, 2, {0x3f81, 0xbf82}, 0x3880}, {0x3f81, 0x3f80}},
+        {{TUTTI_F8E4M3, SCALED, 2, {0x39, 0xba}, 0x08}, {0x39, 0x38}},
+        {{TUTTI_F8E5M2, SCALED, 2, {0x3d, 0xbe}, 0x2c}, {0x3d, 0x3c}},
+        /* Nor can a product overflow the short type: largest * 2 - largest. */
+        {{TUTTI_F16, SCALED, 2, {0x7bff, 0xfbff}, 0x7bff}, {0x4000, 0x3c00}},
+        {{TUTTI_F8E4M3, SCALED, 2, {0x7e, 0xfe}, 0x7e}, {0x40, 0x38}},
+    };
+    check_in_both_orders(sums, sizeof sums / sizeof *sums);
 }

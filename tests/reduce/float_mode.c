@@ -64,6 +64,7 @@ void float_mode_is_neither_obeyed_nor_changed(void **state) {
             inputs[i][0] = 0x0001000100010001;
             r.inputs[i] = inputs[i];
         }
+        draw_scalars(&r, INPUTS);
         void *expected = expected_result(level, &r);
         for (size_t m = 0; m < sizeof modes / sizeof *modes; m++)
             check_in_mode(level, &r, modes[m], expected);

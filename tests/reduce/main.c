@@ -13,23 +13,13 @@ reduce_level level_under_test(void) {
 }
 
 bool next_pair(reduction *r) {
-    if (reference_takes(r->type, ++r->op))
-        return true;
-    r->op = TUTTI_SUM;
-    return reference_takes(++r->type, r->op);
-}
-
-void run_reduction(reduce_level level, const reduction *r, void *out) {
-    reduce_host(level, r->type, r->op, out, r->inputs, r->input_count, r->count);
-}
-
-void *expected_result(reduce_level level, const reduction *r) {
-    void *expected = test_calloc(r->count, tutti_type_size(r->type));
-    if (level == REDUCE_PORTABLE)
-        reference_reduce(r->type, r->op, expected, r->inputs, r->input_count, r->count);
-    else
-        run_reduction(REDUCE_PORTABLE, r, expected);
-    return expected;
+    if (r->op == SCALED) {
+        r->op = TUTTI_SUM;
+        return reference_takes(++r->type, r->op);
+    }
+    if (!reference_takes(r->type, ++r->op))
+        r->op = SCALED;
+    return true;
 }
 
 static unsigned long long bits_at(tutti_type type, const void *values, size_t index) {
@@ -38,12 +28,38 @@ static unsigned long long bits_at(tutti_type type, const void *values, size_t in
     return bits;
 }
 
+void draw_scalars(reduction *r, uint64_t seed) {
+    uint64_t elements[MAX_INPUTS];
+    reference_fill(r->type, elements, r->input_count, seed);
+    for (int i = 0; i < r->input_count; i++)
+        r->scalars[i] = bits_at(r->type, elements, i);
+}
+
+void run_reduction(reduce_level level, const reduction *r, void *out) {
+    if (r->op == SCALED)
+        reduce_host_scaled(level, r->type, out, r->inputs, r->scalars, r->input_count, r->count);
+    else
+        reduce_host(level, r->type, r->op, out, r->inputs, r->input_count, r->count);
+}
+
+void *expected_result(reduce_level level, const reduction *r) {
+    void *expected = test_calloc(r->count, tutti_type_size(r->type));
+    if (level != REDUCE_PORTABLE)
+        run_reduction(REDUCE_PORTABLE, r, expected);
+    else if (r->op == SCALED)
+        reference_scaled_sum(r->type, expected, r->inputs, r->scalars, r->input_count, r->count);
+    else
+        reference_reduce(r->type, r->op, expected, r->inputs, r->input_count, r->count);
+    return expected;
+}
+
 void assert_result(const reduction *r, const void *actual, const void *expected) {
     size_t at = reference_first_difference(r->type, actual, expected, r->count);
     if (at < r->count)
         fail_msg("%s %s of %d inputs: element %zu of %zu is %#llx, not %#llx",
-                 tutti_type_name(r->type), tutti_op_name(r->op), r->input_count, at, r->count,
-                 bits_at(r->type, actual, at), bits_at(r->type, expected, at));
+                 tutti_type_name(r->type), r->op == SCALED ? "scaled sum" : tutti_op_name(r->op),
+                 r->input_count, at, r->count, bits_at(r->type, actual, at),
+                 bits_at(r->type, expected, at));
 }
 
 void check_reduction(reduce_level level, const reduction *r) {

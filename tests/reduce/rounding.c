@@ -20,13 +20,26 @@ static void put(tutti_type type, int column, size_t index, uint64_t bits) {
 }
 
 static void check_columns(tutti_type type, tutti_op op, int input_count, size_t count) {
-    reduction r = {type, op, input_count, count, {columns[0], columns[1], columns[2]}};
+    reduction r = {type, op, input_count, count, .inputs = {columns[0], columns[1], columns[2]}};
+    draw_scalars(&r, input_count);
     check_reduction(level_under_test(), &r);
 }
 
 static void check_every_op(tutti_type type, int input_count, size_t count) {
     for (tutti_op op = TUTTI_SUM; reference_takes(type, op); op++)
         check_columns(type, op, input_count, count);
+    check_columns(type, SCALED, input_count, count);
+}
+
+/* The first input and the later ones take different paths, so the scalar goes to each in turn. */
+static void check_scalar(tutti_type type, uint64_t scalar, size_t count) {
+    for (int last = 0; last < 2; last++) {
+        reduction r = {type, SCALED, last + 1, count, .inputs = {columns[1], columns[1]}};
+        draw_scalars(&r, scalar);
+        r.inputs[last] = columns[0];
+        r.scalars[last] = scalar;
+        check_reduction(level_under_test(), &r);
+    }
 }
 
 void every_pair_of_bytes(void **state) {
@@ -118,5 +131,28 @@ void every_pair_of_special_floats(void **state) {
             put(type, 1, i, special(type, floats[f].fraction_bits, i / SPECIALS));
         }
         check_every_op(type, 2, SPECIALS * SPECIALS);
+    }
+}
+
+void every_byte_as_a_scalar(void **state) {
+    (void)state;
+    enum { BYTES = 256 };
+    for (size_t i = 0; i < BYTES; i++)
+        put(TUTTI_U8, 0, i, i);
+    reference_fill(TUTTI_U8, columns[1], BYTES, 6);
+    for (tutti_type type = 0; type < (tutti_type)TYPE_COUNT; type++)
+        for (uint64_t scalar = 0; scalar < BYTES && tutti_type_size(type) == 1; scalar++)
+            check_scalar(type, scalar, BYTES);
+}
+
+void every_special_float_as_a_scalar(void **state) {
+    (void)state;
+    for (int f = 0; f < ALL_FLOATS; f++) {
+        tutti_type type = floats[f].type;
+        for (size_t i = 0; i < SPECIALS; i++)
+            put(type, 0, i, special(type, floats[f].fraction_bits, i));
+        reference_fill(type, columns[1], SPECIALS, 7);
+        for (size_t i = 0; i < SPECIALS; i++)
+            check_scalar(type, special(type, floats[f].fraction_bits, i), SPECIALS);
     }
 }

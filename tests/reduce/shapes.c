@@ -27,6 +27,7 @@ static void check_in_pages(reduce_level level, reduction *r, char *pages, size_t
         reference_fill(r->type, input, r->count, r->count * MAX_INPUTS + i);
         r->inputs[i] = input;
     }
+    draw_scalars(r, r->count);
     char *out = pages + (2 * r->input_count + 1) * page + offset;
     void *expected = expected_result(level, r);
     run_reduction(level, r, memset(out, POISON, r->count * tutti_type_size(r->type)));
@@ -67,6 +68,7 @@ static void check_random_shape(reduce_level level, reduction *r, uint64_t *seed)
         reference_fill(r->type, buffers[i], r->count, random_next(seed));
         r->inputs[i] = buffers[i];
     }
+    draw_scalars(r, random_next(seed));
     bool in_place = random_one_in(seed, 2);
     char *out = buffers[in_place ? (int)random_below(seed, r->input_count) : r->input_count];
     char *before = memcpy(test_malloc(arena_bytes), arena, arena_bytes);
@@ -106,6 +108,7 @@ void parts_match_the_whole(void **state) {
             reference_fill(r.type, inputs[i], COUNT, random_next(&seed));
             r.inputs[i] = inputs[i];
         }
+        draw_scalars(&r, random_next(&seed));
         run_reduction(level, &r, whole);
         reduction head = r, tail = r;
         head.count = 1 + random_below(&seed, COUNT - 1);

@@ -15,19 +15,25 @@
 
 enum { MAX_INPUTS = 64 };
 
+/* Stands for reduce_host_scaled where the tests name an operation. */
+enum { SCALED = OP_COUNT };
+
 typedef struct {
     tutti_type type;
     tutti_op op;
     int input_count;
     size_t count;
     const void *inputs[MAX_INPUTS];
+    uint64_t scalars[MAX_INPUTS];
 } reduction;
 
 /* Skips the test if this CPU lacks the level. */
 reduce_level level_under_test(void);
 
-/* Steps a zeroed reduction through the other valid pairs of type and operation. */
+/* Steps a zeroed reduction through the other valid pairs of type and operation, SCALED too. */
 bool next_pair(reduction *r);
+
+void draw_scalars(reduction *r, uint64_t seed);
 
 void run_reduction(reduce_level level, const reduction *r, void *out);
 
@@ -44,6 +50,9 @@ void check_reduction(reduce_level level, const reduction *r);
     X(known_results)                                                                               \
     X(small_terms_survive_beside_a_large_one)                                                      \
     X(averages_over_more_inputs_than_the_type_holds)                                               \
+    X(known_scaled_sums)                                                                           \
+    X(products_are_not_fused_with_the_sum)                                                         \
+    X(products_are_not_narrowed_before_the_sum)                                                    \
     X(nothing_is_touched_for_no_elements)                                                          \
     X(every_short_length_between_guard_pages)                                                      \
     X(random_shapes_with_guard_bytes)                                                              \
@@ -52,6 +61,8 @@ void check_reduction(reduce_level level, const reduction *r);
     X(every_16_bit_value)                                                                          \
     X(ties_and_their_neighbours)                                                                   \
     X(every_pair_of_special_floats)                                                                \
+    X(every_byte_as_a_scalar)                                                                      \
+    X(every_special_float_as_a_scalar)                                                             \
     X(float_mode_is_neither_obeyed_nor_changed)
 #define DECLARE_TEST(name) void name(void **state);
 ALL_TESTS(DECLARE_TEST)
