@@ -14,16 +14,39 @@
     X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetCount)                                                                            \
     X(cuDeviceGetAttribute)                                                                        \
-    X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
-        X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)           \
-            X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuEventCreate) X(cuEventDestroy)       \
-                X(cuEventRecord) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphDestroy) \
-                    X(cuGraphExecDestroy) X(cuMemcpyAsync) X(cuMemAlloc) X(cuMemFree)              \
-                        X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuMemAllocManaged)                  \
-                            X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemGetAllocationGranularity)    \
-                                X(cuMemCreate) X(cuMemRelease) X(cuMemAddressReserve)              \
-                                    X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap)                  \
-                                        X(cuMemSetAccess)
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
+    X(cuStreamBeginCapture)                                                                        \
+    X(cuStreamEndCapture)                                                                          \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventRecord)                                                                               \
+    X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuGraphLaunch)                                                                               \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemAllocAsync)                                                                             \
+    X(cuMemFreeAsync)                                                                              \
+    X(cuMemAllocManaged)                                                                           \
+    X(cuMemHostAlloc)                                                                              \
+    X(cuMemFreeHost)                                                                               \
+    X(cuMemGetAllocationGranularity)                                                               \
+    X(cuMemCreate)                                                                                 \
+    X(cuMemRelease)                                                                                \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemMap)                                                                                    \
+    X(cuMemUnmap)                                                                                  \
+    X(cuMemSetAccess)
 
 struct gpu_driver {
 #define GPU_MEMBER(name) __typeof__(name) *name;
