@@ -158,10 +158,11 @@ INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *co
     vector_store_piece(out + at, end - at, finish(type, op, totals, input_count));
 }
 
-#define ARITHMETIC_OPS(X, type, name)                                                              \
-    X(type, name, TUTTI_SUM)                                                                       \
-    X(type, name, TUTTI_PROD) X(type, name, TUTTI_MIN) X(type, name, TUTTI_MAX)                    \
-        X(type, name, TUTTI_AVG) X(type, name, SCALED_SUM)
+#define SUM_OPS(X, type, name)                                                                     \
+    X(type, name, TUTTI_SUM) X(type, name, TUTTI_AVG) X(type, name, SCALED_SUM)
+#define OTHER_OPS(X, type, name)                                                                   \
+    X(type, name, TUTTI_PROD) X(type, name, TUTTI_MIN) X(type, name, TUTTI_MAX)
+#define ARITHMETIC_OPS(X, type, name) SUM_OPS(X, type, name) OTHER_OPS(X, type, name)
 #define BITWISE_OPS(X, type, name)                                                                 \
     X(type, name, TUTTI_BAND) X(type, name, TUTTI_BOR) X(type, name, TUTTI_BXOR)
 
