@@ -1,6 +1,6 @@
 perf_sources = files(
     'perf/absent.c', 'perf/backend_tutti.c', 'perf/buffers.c', 'perf/collectives.c',
-    'perf/device_host.c', 'perf/flags.c', 'perf/main.c', 'perf/measure.c', 'perf/options.c',
+    'perf/device_host.c', 'perf/flags.c', 'perf/lineup.c', 'perf/roster.c', 'perf/main.c', 'perf/measure.c', 'perf/options.c',
     'perf/parse.c', 'perf/pattern.c', 'perf/quit.c', 'perf/ratios.c', 'perf/report.c',
     'perf/sweep.c', 'perf/team.c', 'perf/team_fork.c', 'perf/types.c')
 perf_dependencies = [tutti_dep, threads, cc.find_library('m', required: false)]

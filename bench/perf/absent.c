@@ -1,5 +1,5 @@
 /* The refusals that take the place of whatever this build lacks. */
-#include "backend.h"
+#include "lineup.h"
 #include "quit.h"
 #include "team.h"
 
@@ -19,14 +19,18 @@ const char *device_probe_cuda(void) {
     return "this build has no CUDA: install the CUDA toolkit and build again";
 }
 
-void device_open_cuda(int ordinal) {
-    refuse("cannot use GPU %d: %s", ordinal, device_probe_cuda());
+void device_open_cuda(int place) {
+    refuse("cannot use a GPU: %s", device_probe_cuda());
 }
 #endif
 
 #ifndef HAVE_NCCL
-struct backend backend_open_nccl(int ctas) {
-    (void)ctas;
+void backend_load_nccl(void) {
+    lineup_close();
     refuse("this build has no NCCL: install nccl.h and build again");
+}
+
+struct backend backend_open_nccl(int ctas) {
+    refuse("this build has no NCCL");
 }
 #endif

@@ -6,26 +6,33 @@
 #include "collectives.h"
 #include "device.h"
 
-/* Issues the call on the device's stream, or fails. */
-typedef void backend_call(void *comm, const struct call *call);
-
 struct backend {
     const char *name;
     char version[128];
-    char setting[32]; /* what tells it from other backends of its name; may be empty */
+    char setting[32];       /* what tells it from other backends of its name; may be empty */
+    double startup_seconds; /* from its creation to its first result; 0: not measured */
     void *comm;
-    backend_call *issue[COLLECTIVE_COUNT];
+    void (*issue)(void *comm, const struct call *call); /* on the device's stream; or fails */
 
     /* These may be NULL. */
     const char *(*lacks)(const struct call *call); /* what it misses for the call, or NULL */
-    void (*confirm)(void *comm);                   /* fails if a finished call did */
-    void (*abort)(void *comm);                     /* ends its kernels; from any thread */
+    void (*adapt)(struct call *call);              /* to its own in-place form */
+    void (*begin_group)(void);
+    void (*end_group)(void);
+    int (*create_scaled_sum)(void *comm, void *scalar, tutti_type type);
+    void (*destroy_scaled_sum)(void *comm, int handle);
+    void (*confirm)(void *comm); /* fails if a finished call did */
+    void (*abort)(void *comm);   /* ends its kernels; from any thread */
     void (*close)(void *comm);
 };
 
-struct backend backend_open_tutti(tutti_comm *comm);
+struct backend backend_open_tutti(void);
 struct backend backend_open_mpi(void);
+void backend_load_nccl(void);
 struct backend backend_open_nccl(int ctas /* 0: NCCL's choice */);
+
+/* Fails unless the status is TUTTI_OK. */
+void require_tutti(tutti_status status);
 
 static inline void backend_wait(const struct backend *backend) {
     device.wait();

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backend.h"
+#include "quit.h"
 #include "team.h"
 
 static MPI_Datatype mpi_type(tutti_type type) {
@@ -41,18 +42,41 @@ static const char *lacks(const struct call *call) {
         return "this type";
     if (call->op != NO_OP && mpi_op(call->op) == MPI_OP_NULL)
         return "this operation";
-    return call->count > INT_MAX ? "counts of 2^31 and more" : NULL;
+    size_t largest = call->count * (collectives[call->collective].uneven ? team.size : 1);
+    return largest > INT_MAX ? "counts of 2^31 and more" : NULL;
 }
 
-static void all_reduce(void *comm, const struct call *call) {
-    (void)comm;
-    MPI_Allreduce(call->in_place ? MPI_IN_PLACE : call->send, call->recv, (int)call->count,
-                  mpi_type(call->type), mpi_op(call->op), MPI_COMM_WORLD);
+/* In place, MPI leaves a rank's share of a reduce-scatter at the start of the buffer. */
+static void adapt(struct call *call) {
+    if (call->in_place &&
+        (call->collective == REDUCE_SCATTER || call->collective == REDUCE_SCATTERV))
+        call->recv = call->send;
+}
+
+/* A layout in MPI's integers. */
+struct narrow_layout {
+    int *counts, *offsets;
+};
+
+static struct narrow_layout sent, received;
+
+static void narrow(struct narrow_layout *to, const struct layout *from) {
+    if (!to->counts)
+        *to = (struct narrow_layout){allocate(team.size, sizeof(int)),
+                                     allocate(team.size, sizeof(int))};
+    for (int share = 0; share < from->shares; share++) {
+        to->counts[share] = (int)from->counts[share];
+        to->offsets[share] = (int)from->offsets[share];
+    }
+}
+
+/* In a collective with a root, only the root names MPI_IN_PLACE. */
+static void *unless_in_place(const struct call *call, void *buffer) {
+    return call->in_place && (call->root < 0 || call->root == team.rank) ? MPI_IN_PLACE : buffer;
 }
 
 /* MPI broadcasts only in place. The root makes its own copy last, so that no peer waits for it. */
-static void broadcast(void *comm, const struct call *call) {
-    (void)comm;
+static void broadcast(const struct call *call) {
     bool is_root = team.rank == call->root;
     MPI_Bcast(is_root ? call->send : call->recv, (int)call->count, mpi_type(call->type), call->root,
               MPI_COMM_WORLD);
@@ -60,20 +84,62 @@ static void broadcast(void *comm, const struct call *call) {
         memcpy(call->recv, call->send, call->count * types[call->type].bytes);
 }
 
-static void gather(void *comm, const struct call *call) {
-    (void)comm;
+static void issue_uneven(const struct call *call) {
+    MPI_Comm world = MPI_COMM_WORLD;
     MPI_Datatype type = mpi_type(call->type);
-    MPI_Gather(call->in_place && team.rank == call->root ? MPI_IN_PLACE : call->send,
-               (int)call->count, type, call->recv, (int)call->count, type, call->root,
-               MPI_COMM_WORLD);
+    void *send = unless_in_place(call, call->send), *recv = call->recv;
+    narrow(&sent, &call->sent);
+    narrow(&received, &call->received);
+    switch (call->collective) {
+    case GATHERV:
+        MPI_Gatherv(send, sent.counts[0], type, recv, received.counts, received.offsets, type,
+                    call->root, world);
+        break;
+    case SCATTERV:
+        MPI_Scatterv(call->send, sent.counts, sent.offsets, type, unless_in_place(call, recv),
+                     received.counts[0], type, call->root, world);
+        break;
+    case ALL_GATHERV:
+        MPI_Allgatherv(send, sent.counts[0], type, recv, received.counts, received.offsets, type,
+                       world);
+        break;
+    case REDUCE_SCATTERV:
+        MPI_Reduce_scatter(send, recv, sent.counts, type, mpi_op(call->op), world);
+        break;
+    default:
+        MPI_Alltoallv(send, sent.counts, sent.offsets, type, recv, received.counts,
+                      received.offsets, type, world);
+    }
+}
+
+static void issue(void *comm, const struct call *call) {
+    MPI_Comm world = MPI_COMM_WORLD;
+    MPI_Datatype type = mpi_type(call->type);
+    MPI_Op op = mpi_op(call->op);
+    void *send = unless_in_place(call, call->send), *recv = call->recv;
+    int count = (int)call->count, root = call->root;
+    switch (call->collective) {
+    case ALL_REDUCE: MPI_Allreduce(send, recv, count, type, op, world); break;
+    case REDUCE: MPI_Reduce(send, recv, count, type, op, root, world); break;
+    case BROADCAST: broadcast(call); break;
+    case GATHER: MPI_Gather(send, count, type, recv, count, type, root, world); break;
+    case SCATTER:
+        MPI_Scatter(call->send, count, type, unless_in_place(call, recv), count, type, root, world);
+        break;
+    case ALL_GATHER: MPI_Allgather(send, count, type, recv, count, type, world); break;
+    case REDUCE_SCATTER: MPI_Reduce_scatter_block(send, recv, count, type, op, world); break;
+    case ALLTOALL: MPI_Alltoall(send, count, type, recv, count, type, world); break;
+    case SENDRECV:
+        MPI_Sendrecv(send, count, type, team_neighbour(1), 0, recv, count, type, team_neighbour(-1),
+                     0, world, MPI_STATUS_IGNORE);
+        break;
+    case BARRIER: MPI_Barrier(world); break;
+    default: issue_uneven(call);
+    }
 }
 
 struct backend backend_open_mpi(void) {
-    struct backend backend = {
-        .name = "mpi",
-        .issue = {[ALL_REDUCE] = all_reduce, [BROADCAST] = broadcast, [GATHER] = gather},
-        .lacks = lacks,
-    };
+    struct backend backend = {.name = "mpi", .issue = issue, .lacks = lacks, .adapt = adapt};
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
     MPI_Get_library_version(version, &length);

@@ -21,13 +21,23 @@ _Static_assert(sizeof(ncclUniqueId) <= TEAM_MESSAGE_BYTES, "the team carries NCC
     X(CommAbort)                                                                                   \
     X(CommDestroy)                                                                                 \
     X(AllReduce)                                                                                   \
-    X(Broadcast)
+    X(Reduce)                                                                                      \
+    X(Broadcast)                                                                                   \
+    X(AllGather)                                                                                   \
+    X(ReduceScatter)                                                                               \
+    X(Send)                                                                                        \
+    X(Recv)                                                                                        \
+    X(GroupStart)                                                                                  \
+    X(GroupEnd)                                                                                    \
+    X(RedOpCreatePreMulSum)                                                                        \
+    X(RedOpDestroy)
 
 static struct {
 #define DECLARE(name) __typeof__(nccl##name) *name;
     NCCL_CALLS(DECLARE)
-    /* New in 2.28, so the header and the library may lack it. It has broadcast's parameters. */
-    __typeof__(ncclBroadcast) *Gather;
+    /* New in 2.28, so the header and the library may lack them. Older calls lend their types. */
+    __typeof__(ncclBroadcast) *Gather, *Scatter;
+    __typeof__(ncclAllGather) *AlltoAll;
     int version;
 } nccl;
 
@@ -50,7 +60,7 @@ static void *resolve(void *library, const char *name) {
     return address;
 }
 
-static void load_nccl(void) {
+void backend_load_nccl(void) {
     const char *path = getenv("TUTTI_NCCL_LIBRARY");
     void *library = dlopen(path && *path ? path : "libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -58,6 +68,8 @@ static void load_nccl(void) {
 #define RESOLVE(name) nccl.name = resolve(library, "nccl" #name);
     NCCL_CALLS(RESOLVE)
     nccl.Gather = dlsym(library, "ncclGather");
+    nccl.Scatter = dlsym(library, "ncclScatter");
+    nccl.AlltoAll = dlsym(library, "ncclAlltoAll");
     NCCL(GetVersion, &nccl.version);
 }
 
@@ -92,12 +104,25 @@ static int nccl_op(tutti_op op) {
     }
 }
 
+static const char *lacks_collective(enum collective_id collective) {
+    switch (collective) {
+    case GATHER: return nccl.Gather ? NULL : "gather, before version 2.28";
+    case SCATTER: return nccl.Scatter ? NULL : "scatter, before version 2.28";
+    case BARRIER:
+    case GATHERV:
+    case SCATTERV:
+    case ALL_GATHERV:
+    case REDUCE_SCATTERV: return collectives[collective].name;
+    default: return NULL;
+    }
+}
+
 static const char *lacks(const struct call *call) {
-    if (call->collective == GATHER && !nccl.Gather)
-        return "gather, before version 2.28";
+    if (lacks_collective(call->collective))
+        return lacks_collective(call->collective);
     if (nccl_type(call->type) == NCCL_LACKS)
         return "this type";
-    if (call->op != NO_OP && nccl_op(call->op) == NCCL_LACKS)
+    if (call->op != NO_OP && call->op != MULSUM && nccl_op(call->op) == NCCL_LACKS)
         return "this operation";
     /* NCCL first multiplies each input by 1 / ranks, which rounds. */
     if (call->op == TUTTI_AVG && type_is_float(call->type) && (team.size & (team.size - 1)))
@@ -105,19 +130,74 @@ static const char *lacks(const struct call *call) {
     return NULL;
 }
 
-static void all_reduce(void *comm, const struct call *call) {
-    NCCL(AllReduce, call->send, call->recv, call->count, nccl_type(call->type), nccl_op(call->op),
-         comm, device.stream);
+/* NCCL's alltoall overwrites its own input in place. nccl-tests times that all the same. */
+static void adapt(struct call *call) {
+    call->unchecked |= call->in_place && call->collective == ALLTOALL;
 }
 
-static void broadcast(void *comm, const struct call *call) {
-    NCCL(Broadcast, call->send, call->recv, call->count, nccl_type(call->type), call->root, comm,
-         device.stream);
+static void begin_group(void) {
+    require(nccl.GroupStart(), "ncclGroupStart");
 }
 
-static void gather(void *comm, const struct call *call) {
-    NCCL(Gather, call->send, call->recv, call->count, nccl_type(call->type), call->root, comm,
-         device.stream);
+static void end_group(void) {
+    require(nccl.GroupEnd(), "ncclGroupEnd");
+}
+
+static void pass_round_ring(void *comm, const struct call *call) {
+    int type = nccl_type(call->type);
+    begin_group();
+    NCCL(Send, call->send, call->count, type, team_neighbour(1), comm, device.stream);
+    NCCL(Recv, call->recv, call->count, type, team_neighbour(-1), comm, device.stream);
+    end_group();
+}
+
+static void exchange_with_all(void *comm, const struct call *call) {
+    const struct layout *sent = &call->sent, *received = &call->received;
+    size_t bytes = types[call->type].bytes;
+    int type = nccl_type(call->type);
+    begin_group();
+    for (int peer = 0; peer < team.size; peer++) {
+        if (sent->counts[peer])
+            NCCL(Send, call->send + sent->offsets[peer] * bytes, sent->counts[peer], type, peer,
+                 comm, device.stream);
+        if (received->counts[peer])
+            NCCL(Recv, call->recv + received->offsets[peer] * bytes, received->counts[peer], type,
+                 peer, comm, device.stream);
+    }
+    end_group();
+}
+
+#define COLLECTIVE(name, ...)                                                                      \
+    NCCL(name, call->send, call->recv, call->count, __VA_ARGS__, comm, device.stream)
+
+static void issue(void *comm, const struct call *call) {
+    int type = nccl_type(call->type);
+    int op = call->op == MULSUM ? call->scaled_sum : nccl_op(call->op);
+    switch (call->collective) {
+    case ALL_REDUCE: COLLECTIVE(AllReduce, type, op); break;
+    case REDUCE: COLLECTIVE(Reduce, type, op, call->root); break;
+    case BROADCAST: COLLECTIVE(Broadcast, type, call->root); break;
+    case GATHER: COLLECTIVE(Gather, type, call->root); break;
+    case SCATTER: COLLECTIVE(Scatter, type, call->root); break;
+    case ALL_GATHER: COLLECTIVE(AllGather, type); break;
+    case REDUCE_SCATTER: COLLECTIVE(ReduceScatter, type, op); break;
+    case SENDRECV: pass_round_ring(comm, call); break;
+    default:
+        if (call->collective == ALLTOALL && nccl.AlltoAll)
+            COLLECTIVE(AlltoAll, type);
+        else
+            exchange_with_all(comm, call);
+    }
+}
+
+static int create_scaled_sum(void *comm, void *scalar, tutti_type type) {
+    ncclRedOp_t op;
+    NCCL(RedOpCreatePreMulSum, &op, scalar, nccl_type(type), ncclScalarHostImmediate, comm);
+    return (int)op;
+}
+
+static void destroy_scaled_sum(void *comm, int handle) {
+    NCCL(RedOpDestroy, handle, comm);
 }
 
 static void confirm(void *comm) {
@@ -161,12 +241,15 @@ static ncclComm_t create_comm(int ctas) {
 }
 
 struct backend backend_open_nccl(int ctas) {
-    if (!nccl.version)
-        load_nccl();
     struct backend backend = {
         .name = "nccl",
         .comm = create_comm(ctas),
-        .issue = {[ALL_REDUCE] = all_reduce, [BROADCAST] = broadcast, [GATHER] = gather},
+        .issue = issue,
+        .begin_group = begin_group,
+        .end_group = end_group,
+        .create_scaled_sum = create_scaled_sum,
+        .destroy_scaled_sum = destroy_scaled_sum,
+        .adapt = adapt,
         .close = close_comm,
         .lacks = lacks,
         .confirm = confirm,

@@ -1,29 +1,76 @@
 /* Tutti, through its public API. */
 #include "backend.h"
 #include "quit.h"
+#include "team.h"
 
-static void require(tutti_status status) {
+void require_tutti(tutti_status status) {
     if (status != TUTTI_OK)
         fail("%s: %s", tutti_status_name(status), tutti_last_error());
 }
 
-static void all_reduce(void *comm, const struct call *call) {
-    require(tutti_allreduce(comm, call->send, call->recv, call->count, call->type, call->op,
-                            device.stream));
+static void begin_group(void) {
+    require_tutti(tutti_group_begin());
 }
 
-static void broadcast(void *comm, const struct call *call) {
-    require(tutti_broadcast(comm, call->send, call->recv, call->count, call->type, call->root,
-                            device.stream));
+static void end_group(void) {
+    require_tutti(tutti_group_end());
 }
 
-static void gather(void *comm, const struct call *call) {
-    require(tutti_gather(comm, call->send, call->recv, call->count, call->type, call->root,
-                         device.stream));
+static tutti_status pass_round_ring(tutti_comm *comm, const struct call *call) {
+    begin_group();
+    require_tutti(
+        tutti_send(comm, call->send, call->count, call->type, team_neighbour(1), device.stream));
+    require_tutti(
+        tutti_recv(comm, call->recv, call->count, call->type, team_neighbour(-1), device.stream));
+    return tutti_group_end();
+}
+
+#define EVEN(name, ...)                                                                            \
+    tutti_##name(comm, call->send, call->recv, call->count, __VA_ARGS__, device.stream)
+#define UNEVEN(name, layout, ...)                                                                  \
+    tutti_##name(comm, call->send, call->recv, call->layout.counts, call->layout.offsets,          \
+                 __VA_ARGS__, device.stream)
+
+static tutti_status try_call(tutti_comm *comm, const struct call *call) {
+    tutti_type type = call->type;
+    tutti_op op = call->op == MULSUM ? call->scaled_sum : call->op;
+    switch (call->collective) {
+    case ALL_REDUCE: return EVEN(allreduce, type, op);
+    case REDUCE: return EVEN(reduce, type, op, call->root);
+    case BROADCAST: return EVEN(broadcast, type, call->root);
+    case GATHER: return EVEN(gather, type, call->root);
+    case SCATTER: return EVEN(scatter, type, call->root);
+    case ALL_GATHER: return EVEN(allgather, type);
+    case REDUCE_SCATTER: return EVEN(reduce_scatter, type, op);
+    case ALLTOALL: return EVEN(alltoall, type);
+    case GATHERV: return UNEVEN(gatherv, received, type, call->root);
+    case SCATTERV: return UNEVEN(scatterv, sent, type, call->root);
+    case ALL_GATHERV: return UNEVEN(allgatherv, received, type);
+    case REDUCE_SCATTERV: return UNEVEN(reduce_scatterv, sent, type, op);
+    case ALLTOALLV:
+        return tutti_alltoallv(comm, call->send, call->sent.counts, call->sent.offsets, call->recv,
+                               call->received.counts, call->received.offsets, type, device.stream);
+    case SENDRECV: return pass_round_ring(comm, call);
+    default: return tutti_barrier(comm, device.stream);
+    }
+}
+
+static void issue(void *comm, const struct call *call) {
+    require_tutti(try_call(comm, call));
+}
+
+static int create_scaled_sum(void *comm, void *scalar, tutti_type type) {
+    tutti_op op;
+    require_tutti(tutti_op_create_scaled_sum(comm, scalar, type, TUTTI_SCALAR_HOST, &op));
+    return op;
+}
+
+static void destroy_scaled_sum(void *comm, int handle) {
+    require_tutti(tutti_op_destroy(comm, handle));
 }
 
 static void confirm(void *comm) {
-    require(tutti_comm_status(comm));
+    require_tutti(tutti_comm_status(comm));
 }
 
 static void abort_comm(void *comm) {
@@ -34,11 +81,17 @@ static void close_comm(void *comm) {
     tutti_comm_destroy(comm);
 }
 
-struct backend backend_open_tutti(tutti_comm *comm) {
+struct backend backend_open_tutti(void) {
+    tutti_comm *comm;
+    require_tutti(team.create_comm(device.identity.ordinal, &comm));
     return (struct backend){
         .name = "tutti",
         .comm = comm,
-        .issue = {[ALL_REDUCE] = all_reduce, [BROADCAST] = broadcast, [GATHER] = gather},
+        .issue = issue,
+        .begin_group = begin_group,
+        .end_group = end_group,
+        .create_scaled_sum = create_scaled_sum,
+        .destroy_scaled_sum = destroy_scaled_sum,
         .close = close_comm,
         .confirm = confirm,
         .abort = abort_comm,

@@ -44,10 +44,9 @@ static void fill(char *memory, size_t bytes, const struct pattern *pattern) {
 }
 
 void buffers_prime(const struct call *call) {
-    struct call whole = *call;
-    whole.count = area_bytes() / types[call->type].bytes;
     struct pattern inputs;
-    pattern_make(&inputs, &whole, (struct origin){team.rank, 0}, 0);
+    size_t count = area_bytes() / types[call->type].bytes;
+    pattern_make(&inputs, call, (struct origin){team.rank, 0}, count, 0);
     fill(send_area, area_bytes(), &inputs);
     fill(recv_area, area_bytes(), &inputs);
     device.wait();
@@ -56,28 +55,34 @@ void buffers_prime(const struct call *call) {
 /* False if the call leaves that share of this rank's `recv` alone. */
 static bool make_expected(struct pattern *pattern, const struct call *call, int share,
                           unsigned round) {
-    struct origin origin = collectives[call->collective].origin(team.rank, share, call->root);
+    struct origin origin = collectives[call->collective].origin(share, call->root);
     if (origin.rank == NO_RANK)
         return false;
-    pattern_make(pattern, call, origin, round);
+    pattern_make(pattern, call, origin, call->received.counts[share], round);
     return true;
 }
 
+static void fill_share(char *buffer, const struct layout *layout, int share, size_t element_bytes,
+                       const struct pattern *pattern) {
+    fill(buffer + layout->offsets[share] * element_bytes, layout->counts[share] * element_bytes,
+         pattern);
+}
+
 void buffers_prepare(const struct call *call, unsigned round) {
-    const struct collective *collective = &collectives[call->collective];
-    size_t share_bytes = call->count * types[call->type].bytes;
+    size_t element_bytes = types[call->type].bytes;
     struct pattern pattern;
-    for (int share = 0; share < share_count(collective->recv); share++) {
+    for (int share = 0; share < call->received.shares; share++) {
         if (!make_expected(&pattern, call, share, round))
             continue;
         for (size_t i = 0; i < pattern.length; i++)
             pattern.bytes[i] ^= 0xff;
-        fill(call->recv + share * share_bytes, share_bytes, &pattern);
+        fill_share(call->recv, &call->received, share, element_bytes, &pattern);
     }
-    /* The inputs come second: in place, they lie within `recv`. */
-    for (int share = 0; share < share_count(collective->send); share++) {
-        pattern_make(&pattern, call, (struct origin){team.rank, share}, round);
-        fill(call->send + share * share_bytes, share_bytes, &pattern);
+    /* The inputs come second: in place, they overlap `recv`. */
+    for (int share = 0; share < call->sent.shares; share++) {
+        pattern_make(&pattern, call, (struct origin){team.rank, share}, call->sent.counts[share],
+                     round);
+        fill_share(call->send, &call->sent, share, element_bytes, &pattern);
     }
     device.wait();
 }
@@ -107,9 +112,9 @@ static void compare_period(struct tally *tally, const char *found, size_t bytes,
 
 static void compare_share(struct tally *tally, const struct call *call, int share,
                           const struct pattern *expected) {
-    size_t share_bytes = call->count * tally->element_bytes;
-    size_t end = (share + 1) * share_bytes;
-    for (size_t offset = share * share_bytes; offset < end;) {
+    size_t offset = call->received.offsets[share] * tally->element_bytes;
+    size_t end = offset + call->received.counts[share] * tally->element_bytes;
+    while (offset < end) {
         size_t whole_periods = DEVICE_TRANSFER_BYTES / expected->length * expected->length;
         size_t bytes = least(whole_periods, end - offset);
         const char *found = device.download(call->recv + offset, bytes);
@@ -124,7 +129,7 @@ size_t buffers_count_wrong(const struct backend *backend, const struct call *cal
     static bool described;
     struct tally tally = {.element_bytes = types[call->type].bytes};
     struct pattern expected;
-    for (int share = 0; share < share_count(collectives[call->collective].recv); share++)
+    for (int share = 0; share < call->received.shares; share++)
         if (make_expected(&expected, call, share, round))
             compare_share(&tally, call, share, &expected);
     if (tally.wrong && !described) {

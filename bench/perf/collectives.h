@@ -4,9 +4,26 @@
 
 #include "types.h"
 
-enum collective_id { ALL_REDUCE, BROADCAST, GATHER, COLLECTIVE_COUNT };
+enum collective_id {
+    ALL_REDUCE,
+    BROADCAST,
+    GATHER,
+    REDUCE,
+    REDUCE_SCATTER,
+    ALL_GATHER,
+    SCATTER,
+    ALLTOALL,
+    SENDRECV,
+    BARRIER,
+    GATHERV,
+    SCATTERV,
+    ALL_GATHERV,
+    REDUCE_SCATTERV,
+    ALLTOALLV,
+    COLLECTIVE_COUNT
+};
 
-/* A buffer holds one share of `count` elements, or one for each rank. */
+/* A buffer holds one share, or one for each rank. */
 enum shares { ONE_SHARE, SHARE_PER_RANK };
 
 /* The share of which rank's send buffer a received share comes from. */
@@ -19,28 +36,38 @@ enum { EVERY_RANK = -1 /* their reduction */, NO_RANK = -2 /* nothing is receive
 struct collective {
     const char *name;  /* nccl-tests' */
     const char *alias; /* Tutti's */
-    bool has_op;
-    bool has_root;
+    double (*bus_factor)(double ranks);
+    struct origin (*origin)(int share, int root); /* of a share of this rank's `recv` */
     enum shares send;
     enum shares recv;
-    double (*bus_factor)(double ranks);
-    struct origin (*origin)(int rank, int share, int root);
+    bool has_op;
+    bool has_root;
+    bool uneven; /* its shares differ in length */
+    bool lacks_in_place;
 };
 
 extern const struct collective collectives[COLLECTIVE_COUNT];
 
+/* The shares of one buffer, in elements. */
+struct layout {
+    int shares;
+    size_t *counts;
+    size_t *offsets;
+};
+
 struct call {
     enum collective_id collective;
     tutti_type type;
-    tutti_op op; /* or NO_OP */
-    int root;    /* or -1 */
-    size_t count;
+    tutti_op op;  /* or NO_OP */
+    int root;     /* or -1 */
+    size_t count; /* of a share; the mean, if they are uneven */
     bool in_place;
+    bool unchecked; /* it stands in for an in-place form that does not exist */
+    int scaled_sum; /* the backend's handle, if `op` is MULSUM */
     char *send;
     char *recv;
+    struct layout sent, received;
 };
-
-int share_count(enum shares shares);
 
 /* Sets `count` to the most elements with which neither buffer passes `bytes`. */
 void call_fit(struct call *call, size_t bytes);
@@ -48,7 +75,8 @@ void call_fit(struct call *call, size_t bytes);
 /* The length of the longer buffer: the table's "size". */
 size_t call_bytes(const struct call *call);
 
-/* Points the call at two areas of call_bytes each. In place it uses only the second. */
+/* Points the call at two areas of call_bytes each. In place it uses only the second. Its layouts
+   last until the next call is placed. */
 void call_place(struct call *call, char *send_area, char *recv_area);
 
 #endif

@@ -7,8 +7,15 @@
 /* The most that one upload or download moves. */
 enum { DEVICE_TRANSFER_BYTES = 8 << 20 };
 
+struct device_identity {
+    int ordinal; /* or TUTTI_HOST */
+    char bus_id[16];
+    char name[64];
+};
+
 struct device {
     bool is_gpu;
+    struct device_identity identity;
     tutti_stream stream;
     void *(*allocate)(size_t bytes);
     void (*release)(void *memory);
@@ -32,6 +39,8 @@ void device_open_host(void);
 
 /* Why this process cannot use a GPU, or NULL if it can. It loads the driver. */
 const char *device_probe_cuda(void);
-void device_open_cuda(int ordinal);
+
+/* Opens GPU number `place`, modulo the visible GPUs. */
+void device_open_cuda(int place);
 
 #endif

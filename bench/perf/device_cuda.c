@@ -14,6 +14,8 @@
     X(GetErrorName, 6000)                                                                          \
     X(DeviceGet, 2000)                                                                             \
     X(DeviceGetCount, 2000)                                                                        \
+    X(DeviceGetName, 2000)                                                                         \
+    X(DeviceGetPCIBusId, 4010)                                                                     \
     X(DevicePrimaryCtxRetain, 7000)                                                                \
     X(DevicePrimaryCtxRelease, 11000)                                                              \
     X(CtxPushCurrent, 4000)                                                                        \
@@ -38,6 +40,7 @@ static struct {
     DRIVER_CALLS(DECLARE)
 } driver;
 
+static int gpus;
 static CUdevice gpu;
 static CUstream stream;
 static void *staging; /* DEVICE_TRANSFER_BYTES of pinned memory */
@@ -98,7 +101,6 @@ const char *device_probe_cuda(void) {
         snprintf(reason, sizeof reason, "cuInit failed with %s", error_name(result));
         return reason;
     }
-    int gpus = 0;
     CUDA(DeviceGetCount, &gpus);
     return gpus > 0 ? NULL : "the CUDA driver sees no GPU";
 }
@@ -163,15 +165,19 @@ static void close_gpu(void) {
     CUDA(DevicePrimaryCtxRelease, gpu);
 }
 
-void device_open_cuda(int ordinal) {
+void device_open_cuda(int place) {
+    struct device_identity identity = {.ordinal = place % gpus};
     CUcontext context;
-    CUDA(DeviceGet, &gpu, ordinal);
+    CUDA(DeviceGet, &gpu, identity.ordinal);
+    CUDA(DeviceGetName, identity.name, sizeof identity.name - 1, gpu);
+    CUDA(DeviceGetPCIBusId, identity.bus_id, sizeof identity.bus_id - 1, gpu);
     CUDA(DevicePrimaryCtxRetain, &context, gpu);
     CUDA(CtxPushCurrent, context); /* NCCL takes its device from the current context */
     CUDA(StreamCreate, &stream, CU_STREAM_NON_BLOCKING);
     CUDA(MemHostAlloc, &staging, DEVICE_TRANSFER_BYTES, 0);
     device = (struct device){
         .is_gpu = true,
+        .identity = identity,
         .stream = stream,
         .allocate = allocate_on_gpu,
         .release = release,

@@ -28,6 +28,7 @@ static void do_nothing(void) {}
 
 void device_open_host(void) {
     device = (struct device){
+        .identity = {.ordinal = TUTTI_HOST, .name = "host memory"},
         .allocate = allocate_pages,
         .release = free,
         .copy = copy,

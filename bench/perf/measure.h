@@ -9,7 +9,11 @@
 /* Seconds per call. */
 double measure_time(const struct backend *backend, struct call call, int iterations);
 
-/* The wrong elements on all ranks. */
-size_t measure_wrong(const struct backend *backend, struct call call);
+struct check {
+    bool done;    /* not with --check 0, nor for an in-place form that the backend lacks */
+    size_t wrong; /* elements, on all ranks */
+};
+
+struct check measure_wrong(const struct backend *backend, struct call call);
 
 #endif

@@ -20,7 +20,7 @@ struct options options = {
     .op = TUTTI_SUM,
     .iterations = 20,
     .calls_per_iteration = 1,
-    .warmup_calls = 1,
+    .warmup_iterations = 1,
     .cycles = 1,
     .checks = 1,
     .average = MEAN,
@@ -159,6 +159,8 @@ bool options_parse(int argc, char **argv) {
     options.collective = parse_collective(argc - optind, argv + optind);
     if (!options.repeats)
         options.repeats = options.peer == NO_PEER ? 1 : 3;
+    if (options.collective == BARRIER)
+        options.min_bytes = options.max_bytes = 0;
     refuse_conflicts();
     choose_memory();
     return true;

@@ -7,7 +7,7 @@
 /* A type, operation or root that stands for each in turn. */
 enum { ALL = -1 };
 
-enum blocking { NOT_BLOCKING, BARRIER_AFTER_CALL, WAIT_AFTER_CALL, BARRIER_AFTER_ITERATION };
+enum blocking { NOT_BLOCKING, TIMED_BARRIER, NO_BARRIER, UNTIMED_BARRIER };
 enum memory { ANY_MEMORY, HOST_MEMORY, CUDA_MEMORY };
 enum peer { NO_PEER, PEER_MPI, PEER_NCCL };
 enum { MAX_PEERS = 8 };
@@ -22,7 +22,7 @@ struct options {
     size_t min_bytes, max_bytes, step_bytes;
     int step_factor;
     int type, op, root;
-    int iterations, calls_per_iteration, warmup_calls, cycles, repeats, checks;
+    int iterations, calls_per_iteration, warmup_iterations, cycles, repeats, checks;
     double min_milliseconds;
     int average;  /* enum combination */
     int blocking; /* enum blocking */

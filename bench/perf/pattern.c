@@ -21,13 +21,20 @@ static int64_t draw(tutti_type type, uint64_t random, int64_t limit) {
     return types[type].is_signed && (random & 1) ? -magnitude : magnitude;
 }
 
+enum { GREATEST_FACTOR = 2 };
+
+static int factor(tutti_op op, int rank) {
+    return op == MULSUM && rank % 2 == 0 ? GREATEST_FACTOR : 1;
+}
+
 /* Where not all ranks can hold an interesting value at once, they take turns, element by element.
  */
 static int64_t input(const struct call *call, uint64_t element_seed, int rank) {
     uint64_t random = mix(element_seed, rank);
     int turn = (int)((element_seed % team.size + rank) % team.size);
-    int64_t limit = type_exact_limit(call->type);
+    int64_t limit = type_exact_limit(call->type) / (call->op == MULSUM ? GREATEST_FACTOR : 1);
     switch (call->op) {
+    case MULSUM:
     case TUTTI_SUM:
     case TUTTI_AVG: {
         int64_t terms = team.size < limit ? team.size : limit;
@@ -67,15 +74,20 @@ static uint64_t element(const struct call *call, uint64_t element_seed, int rank
         return input(call, element_seed, rank); /* any bits at all, NaNs among them */
     if (rank != EVERY_RANK)
         return encode_quotient(call->type, input(call, element_seed, rank), 1);
-    int64_t result = input(call, element_seed, 0);
+    int64_t result = factor(call->op, 0) * input(call, element_seed, 0);
     for (int peer = 1; peer < team.size; peer++)
-        result = apply(call->op, result, input(call, element_seed, peer));
+        result = apply(call->op, result, factor(call->op, peer) * input(call, element_seed, peer));
     return encode_quotient(call->type, result, call->op == TUTTI_AVG ? team.size : 1);
 }
 
+uint64_t pattern_scalar(tutti_type type) {
+    return encode_quotient(type, factor(MULSUM, team.rank), 1);
+}
+
 void pattern_make(struct pattern *pattern, const struct call *call, struct origin origin,
-                  unsigned round) {
-    size_t count = call->count < PATTERN_PERIOD ? call->count : PATTERN_PERIOD;
+                  size_t count, unsigned round) {
+    if (count > PATTERN_PERIOD)
+        count = PATTERN_PERIOD;
     size_t element_bytes = types[call->type].bytes;
     uint64_t share_seed = mix(mix(0, round), origin.share);
     for (size_t i = 0; i < count; i++) {

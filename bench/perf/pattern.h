@@ -14,8 +14,12 @@ struct pattern {
     unsigned char bytes[PATTERN_PERIOD * sizeof(uint64_t)];
 };
 
-/* What `origin` names in the given round: one rank's input, or the reduction of all ranks'. */
+/* What `origin` names in the given round: one rank's input, or the reduction of all ranks'. The
+   share has `count` elements. */
 void pattern_make(struct pattern *pattern, const struct call *call, struct origin origin,
-                  unsigned round);
+                  size_t count, unsigned round);
+
+/* The bits of this rank's factor in a pre-scaled sum. */
+uint64_t pattern_scalar(tutti_type type);
 
 #endif

@@ -65,8 +65,10 @@ bool ratios_footer(void) {
     for (int placement = 0; placement < PLACEMENTS; placement++) {
         print_summary(placement);
         for (size_t i = 0; i < row_count; i++)
-            wrong += rows[i].peer[placement].wrong;
+            wrong += rows[i].peer[placement].check.wrong;
     }
+    if (rows->tutti[IN_PLACE].check.done && !rows->peer[IN_PLACE].check.done)
+        report_print("# %s has no in-place form: it ran on one buffer, unchecked\n", peer);
     if (options.checks)
         report_print("# Wrong values of %-4s : %zu %s\n", peer, wrong, wrong ? "FAILED" : "OK");
     report_print("#\n");

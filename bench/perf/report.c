@@ -40,22 +40,37 @@ static void print_settings(void) {
                  "agg iters: %d validation: %d graph: %d unalign: %d\n",
                  options.min_bytes, options.max_bytes,
                  by_factor ? (size_t)options.step_factor : options.step_bytes,
-                 by_factor ? "factor" : "bytes", options.warmup_calls, options.iterations,
+                 by_factor ? "factor" : "bytes", options.warmup_iterations, options.iterations,
                  options.calls_per_iteration, options.checks, options.graph_launches,
                  options.unalign);
     report_print("# blocking: %d average: %d repeat: %d min time: %g ms\n", options.blocking,
                  options.average, options.repeats, options.min_milliseconds);
 }
 
-void report_header(const tutti_comm *comm, const struct backend *peers, int peer_count) {
+static void print_costs(const struct lineup *lineup) {
+    const struct backend *tutti = &lineup->backends[0], *peer = &lineup->backends[1];
+    size_t gpu_bytes, host_bytes;
+    require_tutti(tutti_comm_memory(tutti->comm, &gpu_bytes, &host_bytes));
+    double gpu_mib = team_combine((double)gpu_bytes, GREATEST) / (1 << 20);
+    double host_mib = team_combine((double)host_bytes, GREATEST) / (1 << 20);
+    report_print("# Memory per rank : %.3f MiB GPU, %.3f MiB host\n", gpu_mib, host_mib);
+    report_print("# Creation and first allreduce : tutti %.3f ms", tutti->startup_seconds * 1e3);
+    if (peer->startup_seconds > 0)
+        report_print(", %s %.3f ms, ratio %.2f", peer->name, peer->startup_seconds * 1e3,
+                     peer->startup_seconds / tutti->startup_seconds);
+    report_print("\n");
+}
+
+void report_header(const struct lineup *lineup) {
     report_print("# tutti-perf %s: %s, %d rank%s, %s memory\n", tutti_version(),
                  collectives[options.collective].name, team.size, team.size == 1 ? "" : "s",
                  device.is_gpu ? "GPU" : "host");
     print_settings();
-    for (int i = 0; i < peer_count; i++)
-        report_print("# Against %s %s\n", peers[i].version, peers[i].setting);
+    for (int i = 1; i < lineup->count; i++)
+        report_print("# Against %s %s\n", lineup->backends[i].version, lineup->backends[i].setting);
+    print_costs(lineup);
     report_print("#\n");
-    print_description(comm);
+    print_description(lineup->backends[0].comm);
     report_print("#\n# %72s  %29s\n", "out-of-place", "in-place");
     report_print("# %10s  %12s  %8s  %6s  %6s", "size", "count", "type", "redop", "root");
     for (int placement = 0; placement < PLACEMENTS; placement++)
@@ -79,12 +94,12 @@ static void report_result(const struct call *call, const struct result *result) 
     print_cell(result->seconds * 1e6, 7);
     print_cell(algbw, 6);
     print_cell(busbw, 6);
-    if (options.checks)
-        report_print("  %6zu", result->wrong);
+    if (result->check.done)
+        report_print("  %6zu", result->check.wrong);
     else
         report_print("  %6s", "N/A");
     totals.results++;
-    totals.wrong += result->wrong;
+    totals.wrong += result->check.wrong;
     totals.busbw += busbw;
 }
 

@@ -2,13 +2,15 @@
 #ifndef PERF_REPORT_H
 #define PERF_REPORT_H
 
-#include "backend.h"
+#include "lineup.h"
+#include "measure.h"
 
 enum { OUT_OF_PLACE, IN_PLACE, PLACEMENTS };
 
 struct result {
     double seconds;
-    size_t wrong;
+    struct check check;
+    int iterations;
     const struct backend *backend; /* NULL: not measured */
 };
 
@@ -21,7 +23,7 @@ struct row {
 void report_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* nccl-tests' table. The footer returns whether Tutti passed. */
-void report_header(const tutti_comm *comm, const struct backend *peers, int peer_count);
+void report_header(const struct lineup *lineup);
 void report_row(const struct row *row);
 bool report_footer(void);
 

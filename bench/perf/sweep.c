@@ -48,7 +48,7 @@ static void measure_in_turn(const struct backend *backends, int count, const str
             times[i * repeats + repeat] = measure_time(&backends[i], *call, iterations);
     for (int i = 0; i < count; i++)
         results[i] = (struct result){median(&times[i * repeats], repeats),
-                                     measure_wrong(&backends[i], *call), &backends[i]};
+                                     measure_wrong(&backends[i], *call), iterations, &backends[i]};
     free(times);
 }
 
@@ -60,7 +60,8 @@ static void run_row(const struct backend *backends, int count, struct call call)
         measure_in_turn(backends, count, &call, results);
         row.tutti[placement] = results[0];
         for (int i = 1; i < count; i++) {
-            peer->wrong += results[i].wrong;
+            peer->check.done = results[i].check.done;
+            peer->check.wrong += results[i].check.wrong;
             if (!peer->backend || results[i].seconds < peer->seconds) {
                 peer->seconds = results[i].seconds;
                 peer->backend = results[i].backend;

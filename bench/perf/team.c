@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clock.h"
 #include "quit.h"
 
 struct team team = {.rank = 0, .size = 1};
@@ -19,6 +20,13 @@ void team_leave(void) {
         return;
     team.barrier();
     team.leave();
+}
+
+/* Ranks leave a barrier far apart if some fell asleep in it, and close together the next time. */
+int64_t team_start_together(void) {
+    team.barrier();
+    team.barrier();
+    return clock_ns();
 }
 
 double team_combine(double value, enum combination how) {

@@ -5,7 +5,7 @@
 
 #include <tutti/tutti.h>
 
-enum { TEAM_MESSAGE_BYTES = 128 };
+enum { TEAM_MESSAGE_BYTES = 256 };
 
 struct team {
     int rank;
@@ -28,6 +28,14 @@ bool team_has_launcher(void);
 
 /* Waits for all ranks to leave, since the first to exit with a failure ends the rest. */
 void team_leave(void);
+
+/* The rank `step` places round the ring from this one, for a step of 1 or -1. */
+static inline int team_neighbour(int step) {
+    return (team.rank + step + team.size) % team.size;
+}
+
+/* Lets all ranks go at once, and returns the clock. */
+int64_t team_start_together(void);
 
 /* The first four are the values of -a. */
 enum combination { OF_RANK_0, MEAN, LEAST, GREATEST, TOTAL };

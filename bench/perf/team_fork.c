@@ -29,7 +29,6 @@ static struct meeting {
     _Alignas(64) char messages[TUTTI_MAX_NODE_RANKS][TEAM_MESSAGE_BYTES];
 } * meeting;
 
-static tutti_id id;
 static bool core_for_each_rank;
 
 static void barrier(void) {
@@ -60,6 +59,10 @@ static void allgather(const void *mine, void *all, size_t bytes) {
 }
 
 static tutti_status create_comm(int device, tutti_comm **comm) {
+    tutti_id id = {0};
+    if (team.rank == 0 && tutti_id_create(&id) != TUTTI_OK)
+        fail("%s", tutti_last_error());
+    team_share(&id, sizeof id);
     return tutti_comm_create(&id, team.rank, team.size, device, NULL, comm);
 }
 
@@ -114,8 +117,6 @@ static int fork_ranks(int ranks) {
 }
 
 void team_fork(int ranks) {
-    if (tutti_id_create(&id) != TUTTI_OK)
-        fail("%s", tutti_last_error());
     meeting =
         mmap(NULL, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (meeting == MAP_FAILED)

@@ -4,10 +4,13 @@
 
 #include <tutti/tutti.h>
 
-enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_BXOR + 1 };
+enum { TYPE_COUNT = TUTTI_F8E5M2 + 1 };
 
-/* The operation of a collective that only moves data. */
-enum { NO_OP = -1 };
+enum {
+    NO_OP = -1,              /* of a collective that only moves data */
+    MULSUM = TUTTI_BXOR + 1, /* the pre-scaled sum */
+    OP_COUNT
+};
 
 struct type {
     const char *name; /* as nccl-tests prints it */
@@ -31,7 +34,7 @@ static inline bool type_has_op(tutti_type type, tutti_op op) {
 }
 
 static inline const char *op_name(tutti_op op) {
-    return op == NO_OP ? "none" : tutti_op_name(op);
+    return op == NO_OP ? "none" : op == MULSUM ? "mulsum" : tutti_op_name(op);
 }
 
 /* A bound on whole numbers: the type holds each one up to it exactly. */

@@ -1,0 +1,18 @@
+/* The device, the buffers and the backends of a run. */
+#ifndef PERF_LINEUP_H
+#define PERF_LINEUP_H
+
+#include "backend.h"
+#include "options.h"
+
+/* Tutti comes first. The others are one peer, at different settings. */
+struct lineup {
+    int count;
+    struct backend backends[1 + MAX_PEERS];
+};
+
+/* Opens all that the options ask for. Until lineup_close, a failure aborts the backends. */
+const struct lineup *lineup_open(void);
+void lineup_close(void);
+
+#endif
