@@ -33,9 +33,9 @@ if have_cuda
   endforeach
   cuda_headers = declare_dependency(compile_args: cuda_include_args)
   have_cuda = get_option('cuda').require(
-      cc.has_header_symbol('cudaTypedefs.h', 'PFN_cuStreamGetId_v12000', prefix: '#include <cuda.h>',
-                           dependencies: cuda_headers),
-      error_message: 'the CUDA toolkit must be 12.0 or later').allowed()
+      cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
+                    dependencies: cuda_headers).to_int() >= 12010,
+      error_message: 'the CUDA toolkit must be 12.1 or later, for large kernel arguments').allowed()
 endif
 have_nccl = get_option('nccl').require(have_cuda, error_message: 'nccl needs cuda').allowed()
 have_nccl = have_nccl and cc.has_header('nccl.h', dependencies: cuda_headers,

@@ -1,10 +1,11 @@
 library_sources += files(
-  'api/collectives.c', 'api/comm.c',
-  'base/error.c', 'base/log.c', 'base/parse.c', 'base/settings.c', 'base/text.c', 'base/types.c',
-  'base/version.c',
-  'control/board.c', 'control/bootstrap.c', 'control/hub.c', 'control/id.c', 'control/journal.c',
-  'control/monitor.c', 'control/packet.c', 'control/rendezvous.c',
-  'core/comm.c', 'core/move.c', 'core/route.c', 'core/slab.c', 'core/submit.c',
+  'api/collectives.c', 'api/comm.c', 'api/create.c', 'api/layout.c', 'api/op.c',
+  'base/collective.c', 'base/error.c', 'base/log.c', 'base/parse.c', 'base/settings.c',
+  'base/text.c', 'base/types.c', 'base/version.c',
+  'control/board.c', 'control/bootstrap.c', 'control/explain.c', 'control/hub.c', 'control/id.c',
+  'control/journal.c', 'control/monitor.c', 'control/packet.c', 'control/rendezvous.c',
+  'core/call.c', 'core/comm.c', 'core/connect.c', 'core/group.c', 'core/route.c', 'core/slab.c',
+  'core/split.c', 'core/submit.c',
   'device/host/device.c', 'device/host/memfd.c',
 )
 if not have_cuda

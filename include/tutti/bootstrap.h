@@ -16,7 +16,7 @@ typedef struct tutti_bootstrap {
                               int64_t timeout_ms);
 } tutti_bootstrap;
 
-/* As tutti_comm_create. */
+/* As tutti_comm_create, but it always blocks. */
 TUTTI_API tutti_status tutti_comm_create_bootstrap(const tutti_bootstrap *bootstrap, int device,
                                                    const tutti_config *config, tutti_comm **comm);
 

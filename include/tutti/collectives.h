@@ -19,14 +19,76 @@ typedef void *tutti_stream;
 TUTTI_API tutti_status tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
                                        tutti_type type, tutti_op op, tutti_stream stream);
 
+/* As tutti_allreduce, but only the root's `recv` is written. */
+TUTTI_API tutti_status tutti_reduce(tutti_comm *comm, const void *send, void *recv, size_t count,
+                                    tutti_type type, tutti_op op, int root, tutti_stream stream);
+
 /* Every rank receives the root's `count` elements. Only the root's `send` is read.
    In place: send == recv. */
 TUTTI_API tutti_status tutti_broadcast(tutti_comm *comm, const void *send, void *recv, size_t count,
                                        tutti_type type, int root, tutti_stream stream);
 
-/* The root receives each rank's `count` elements, in rank order. Only the root's `recv` is
-   written. In place: send == recv + root * count elements. */
+/* In the next five, one buffer or both hold a share of `count` elements for each rank, in rank
+   order. In place, the other buffer is this rank's share of it. */
+
+/* The root receives each rank's `send`. Only the root's `recv` is written. */
 TUTTI_API tutti_status tutti_gather(tutti_comm *comm, const void *send, void *recv, size_t count,
                                     tutti_type type, int root, tutti_stream stream);
+
+/* Every rank receives each rank's `send`. */
+TUTTI_API tutti_status tutti_allgather(tutti_comm *comm, const void *send, void *recv, size_t count,
+                                       tutti_type type, tutti_stream stream);
+
+/* Rank r receives share r of the root's `send`, which alone is read. */
+TUTTI_API tutti_status tutti_scatter(tutti_comm *comm, const void *send, void *recv, size_t count,
+                                     tutti_type type, int root, tutti_stream stream);
+
+/* Rank r receives the reduction of all ranks' share r. */
+TUTTI_API tutti_status tutti_reduce_scatter(tutti_comm *comm, const void *send, void *recv,
+                                            size_t count, tutti_type type, tutti_op op,
+                                            tutti_stream stream);
+
+/* Share r of rank s's `send` becomes share s of rank r's `recv`. In place: send == recv. */
+TUTTI_API tutti_status tutti_alltoall(tutti_comm *comm, const void *send, void *recv, size_t count,
+                                      tutti_type type, tutti_stream stream);
+
+/* The same with a length for each share, which may be zero. Every rank passes the same `counts`.
+   Share r starts `offsets[r]` elements into its buffer; the offsets are each rank's own, and NULL
+   means packed. Shares that are written must not overlap. The call copies the arrays. */
+
+TUTTI_API tutti_status tutti_gatherv(tutti_comm *comm, const void *send, void *recv,
+                                     const size_t *counts, const size_t *offsets, tutti_type type,
+                                     int root, tutti_stream stream);
+
+TUTTI_API tutti_status tutti_allgatherv(tutti_comm *comm, const void *send, void *recv,
+                                        const size_t *counts, const size_t *offsets,
+                                        tutti_type type, tutti_stream stream);
+
+TUTTI_API tutti_status tutti_scatterv(tutti_comm *comm, const void *send, void *recv,
+                                      const size_t *counts, const size_t *offsets, tutti_type type,
+                                      int root, tutti_stream stream);
+
+TUTTI_API tutti_status tutti_reduce_scatterv(tutti_comm *comm, const void *send, void *recv,
+                                             const size_t *counts, const size_t *offsets,
+                                             tutti_type type, tutti_op op, tutti_stream stream);
+
+/* Rank s's send_counts[r] must equal rank r's recv_counts[s]. It has no in-place form. */
+TUTTI_API tutti_status tutti_alltoallv(tutti_comm *comm, const void *send,
+                                       const size_t *send_counts, const size_t *send_offsets,
+                                       void *recv, const size_t *recv_counts,
+                                       const size_t *recv_offsets, tutti_type type,
+                                       tutti_stream stream);
+
+/* Finishes on no rank before every rank has reached it. */
+TUTTI_API tutti_status tutti_barrier(tutti_comm *comm, tutti_stream stream);
+
+/* A rank's sends to a peer match that peer's receives from it in order, and must agree with them
+   in count and type. The peer may be the rank itself, and other ranks take no part. These calls
+   are not ordered against other pairs, the other direction or collectives, except by their
+   streams. A send may wait for its receive, so put an exchange in a group. */
+TUTTI_API tutti_status tutti_send(tutti_comm *comm, const void *send, size_t count, tutti_type type,
+                                  int peer, tutti_stream stream);
+TUTTI_API tutti_status tutti_recv(tutti_comm *comm, void *recv, size_t count, tutti_type type,
+                                  int peer, tutti_stream stream);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct tutti_config {
     int max_blocks;         /* the most thread blocks that one call takes from a GPU */
     bool deterministic;     /* use only routes that reduce in rank order */
     bool strict;            /* use only routes that compare calls before they accept data */
-    bool nonblocking;       /* not supported: creation refuses it */
+    bool nonblocking;       /* tutti_comm_create and tutti_comm_split return at once */
 } tutti_config;
 
 #define TUTTI_CONFIG_INIT                                                                          \
@@ -46,11 +46,22 @@ typedef struct tutti_id {
 TUTTI_API tutti_status tutti_id_create(tutti_id *id);
 
 /* Collective over `size` ranks on one node. All ranks succeed, or all fail with the first failing
-   rank's reason and *comm set to NULL. `config` may be NULL. */
+   rank's reason and *comm set to NULL. `config` may be NULL.
+
+   With config.nonblocking, or inside a group, it gives a handle and TUTTI_IN_PROGRESS at once.
+   tutti_comm_status then stays TUTTI_IN_PROGRESS until creation has succeeded, failed or been
+   aborted; tutti_comm_wait waits for that. The handle must be destroyed whatever the outcome. */
 TUTTI_API tutti_status tutti_comm_create(const tutti_id *id, int rank, int size, int device,
                                          const tutti_config *config, tutti_comm **comm);
 
-/* For a NULL handle these give -1, 0 and TUTTI_HOST. */
+/* Collective over `parent`. Ranks of one `color` get a communicator on the same devices, ordered by
+   `key` and then by their rank in the parent. A negative color gets NULL. A NULL config means the
+   parent's. The child does not depend on its parent afterwards. It blocks, or not, as
+   tutti_comm_create does. */
+TUTTI_API tutti_status tutti_comm_split(tutti_comm *parent, int color, int key,
+                                        const tutti_config *config, tutti_comm **comm);
+
+/* These give -1, 0 and TUTTI_HOST for NULL, and for a handle whose creation has not succeeded. */
 TUTTI_API int tutti_comm_rank(const tutti_comm *comm);
 TUTTI_API int tutti_comm_size(const tutti_comm *comm);
 TUTTI_API int tutti_comm_device(const tutti_comm *comm); /* TUTTI_HOST or a CUDA ordinal */
@@ -60,11 +71,18 @@ TUTTI_API int tutti_comm_device(const tutti_comm *comm); /* TUTTI_HOST or a CUDA
    returns the length of the whole text. */
 TUTTI_API size_t tutti_comm_describe(const tutti_comm *comm, char *text, size_t capacity);
 
-/* TUTTI_OK, or the communicator's failure, which also fills tutti_last_error. Never waits. */
+/* The bytes that this rank holds for the communicator, which do not change after creation. GPU
+   kernels and the CUDA context, which the process shares, are not counted. A pointer may be NULL.
+ */
+TUTTI_API tutti_status tutti_comm_memory(const tutti_comm *comm, size_t *gpu_bytes,
+                                         size_t *host_bytes);
+
+/* TUTTI_OK, TUTTI_IN_PROGRESS during creation, or the communicator's failure, which also fills
+ * tutti_last_error. Never waits. */
 TUTTI_API tutti_status tutti_comm_status(tutti_comm *comm);
 
-/* Waits until the queued calls finish or fail. It does not see graph launches: for those,
-   synchronise the stream and ask tutti_comm_status. */
+/* Waits until creation and the queued calls finish or fail. It does not see graph launches: for
+   those, synchronise the stream and ask tutti_comm_status. */
 TUTTI_API tutti_status tutti_comm_wait(tutti_comm *comm);
 
 /* Fails the communicator on every rank, and so ends its waits. Any thread may call it, until

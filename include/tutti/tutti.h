@@ -5,6 +5,8 @@
 #include <tutti/bootstrap.h>
 #include <tutti/collectives.h>
 #include <tutti/comm.h>
+#include <tutti/group.h>
+#include <tutti/op.h>
 #include <tutti/status.h>
 #include <tutti/types.h>
 #include <tutti/version.h>

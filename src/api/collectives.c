@@ -1,103 +1,143 @@
-/* The public collectives. Arguments are checked here, once; the layers below assume good ones. */
-#include "base/types.h"
-#include "core/comm.h"
+/* The public collectives. Arguments are checked in this layer, once; those below assume good ones.
+ */
+#include "api/api.h"
+#include "core/group.h"
 
-/* What one rank reads and writes, in units of the call's `count`. */
-struct footprint {
-    size_t send_shares, recv_shares;
-    size_t in_place_share; /* where in recv an in-place send starts */
+struct arguments {
+    struct signature signature;
+    const void *send;
+    void *recv;
+    tutti_stream stream;
+    struct share_arrays send_shares, recv_shares;
 };
 
-static struct footprint footprint_of(const tutti_comm *comm, const struct signature *signature) {
-    bool is_root = comm->rank == signature->root;
-    switch (signature->kind) {
-    case BROADCAST: return (struct footprint){is_root, 1, 0};
-    case GATHER: return (struct footprint){1, is_root ? (size_t)comm->size : 0, (size_t)comm->rank};
-    default: return (struct footprint){1, 1, 0};
-    }
-}
-
-static tutti_status check_signature(const tutti_comm *comm, struct call *call) {
-    const struct signature *signature = &call->signature;
-    size_t element = tutti_type_size(signature->type), largest;
-    if (element == 0)
-        return FAIL(TUTTI_ERR_ARGUMENT, "type %d is not a tutti_type", (int)signature->type);
-    if ((unsigned)signature->op >= OP_COUNT)
-        return FAIL(TUTTI_ERR_ARGUMENT, "operation %d is not a tutti_op", signature->op);
-    if (op_is_bitwise(signature->op) && type_is_float(signature->type))
-        return FAIL(TUTTI_ERR_ARGUMENT, "operation %s takes integers, not %s",
-                    tutti_op_name(signature->op), tutti_type_name(signature->type));
-    if (signature->root < 0 || signature->root >= comm->size)
-        return FAIL(TUTTI_ERR_RANK, "root %d is outside 0 to %d", signature->root, comm->size - 1);
-    /* By the root's length on every rank, so that all refuse alike. */
-    size_t shares = signature->kind == GATHER ? (size_t)comm->size : 1;
-    if (__builtin_mul_overflow(signature->count, element * shares, &largest) ||
-        largest > PTRDIFF_MAX)
-        return FAIL(TUTTI_ERR_LENGTH, "a count of %zu x %s overflows a byte count",
-                    signature->count, tutti_type_name(signature->type));
-    call->bytes = signature->count * element;
-    return TUTTI_OK;
-}
-
-static tutti_status check_pointer(const void *pointer, size_t bytes, tutti_type type,
-                                  const char *role) {
-    if (bytes == 0)
-        return TUTTI_OK;
-    if (!pointer)
-        return FAIL(TUTTI_ERR_ARGUMENT, "%s is NULL, but %zu bytes are needed there", role, bytes);
-    if ((uintptr_t)pointer & (tutti_type_size(type) - 1))
-        return FAIL(TUTTI_ERR_ARGUMENT, "%s (%p) is not aligned for %s", role, pointer,
-                    tutti_type_name(type));
-    if (bytes > UINTPTR_MAX - (uintptr_t)pointer)
-        return FAIL(TUTTI_ERR_LENGTH, "%s (%p) plus %zu bytes overflows an address", role, pointer,
-                    bytes);
-    return TUTTI_OK;
-}
-
-static tutti_status check_and_submit(tutti_comm *comm, struct call *call) {
+static tutti_status check_and_run(tutti_comm *comm, const struct arguments *arguments) {
     tutti_status status;
-    TRY(check_signature(comm, call));
-    struct footprint footprint = footprint_of(comm, &call->signature);
-    size_t send_bytes = footprint.send_shares * call->bytes;
-    size_t recv_bytes = footprint.recv_shares * call->bytes;
-    TRY(check_pointer(call->send, send_bytes, call->signature.type, "send"));
-    TRY(check_pointer(call->recv, recv_bytes, call->signature.type, "recv"));
-    uintptr_t send = (uintptr_t)call->send, recv = (uintptr_t)call->recv;
-    if (send_bytes > 0 && recv_bytes > 0 && send < recv + recv_bytes && recv < send + send_bytes &&
-        send != recv + footprint.in_place_share * call->bytes)
-        return FAIL(TUTTI_ERR_ARGUMENT,
-                    "send (%p) and recv (%p) overlap, but not in the in-place form", call->send,
-                    call->recv);
-    call->send = send_bytes > 0 ? call->send : NULL;
-    call->recv = recv_bytes > 0 ? call->recv : NULL;
-    TRY(comm_submit(comm, call, send_bytes, recv_bytes));
+    struct extent table[2 * TUTTI_MAX_NODE_RANKS];
+    struct call call = {.signature = arguments->signature,
+                        .send = arguments->send,
+                        .recv = arguments->recv,
+                        .stream = arguments->stream};
+    const struct signature *signature = &call.signature;
+    if ((unsigned)signature->type >= TYPE_COUNT)
+        return FAIL(TUTTI_ERR_ARGUMENT, "type %d is not a tutti_type", (int)signature->type);
+    TRY(api_check_op(comm, &call));
+    if (signature->root < 0 || signature->root >= comm->size)
+        return FAIL(TUTTI_ERR_RANK, "%s %d is outside 0 to %d",
+                    call_is_pairwise(&call) ? "peer" : "root", signature->root, comm->size - 1);
+    TRY(api_check_layout(comm, &call, arguments->send_shares, arguments->recv_shares, table));
+    TRY(group_is_open() ? group_add_call(comm, &call) : comm_run(comm, &call));
 done:
     return status;
 }
 
-static tutti_status run(tutti_comm *comm, struct signature signature, const void *send, void *recv,
-                        tutti_stream stream) {
-    const char *name = collectives[signature.kind].name;
-    if (!comm)
-        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_%s: the communicator is NULL", name);
-    struct call call = {.signature = signature, .send = send, .recv = recv, .stream = stream};
-    tutti_status status = check_and_submit(comm, &call);
+static tutti_status run(tutti_comm *comm, const struct arguments *arguments) {
+    const char *name = collectives[arguments->signature.kind].name;
+    tutti_status status = api_check_comm(comm, name);
+    if (status != TUTTI_OK)
+        return group_note(status);
+    status = check_and_run(comm, arguments);
     if (status == TUTTI_OK || tutti_status_is_fatal(status))
         return status;
-    return FAIL(status, "tutti_%s on rank %d: %s", name, comm->rank, tutti_last_error());
+    return group_note(
+        FAIL(status, "tutti_%s on rank %d: %s", name, comm->rank, tutti_last_error()));
 }
+
+/* The variable arguments are the fields of the signature. */
+#define RUN(...)                                                                                   \
+    run(comm, &(struct arguments){                                                                 \
+                  .signature = {__VA_ARGS__}, .send = send, .recv = recv, .stream = stream})
+#define RUN_SHARES(side, ...)                                                                      \
+    run(comm, &(struct arguments){.signature = {__VA_ARGS__},                                      \
+                                  .send = send,                                                    \
+                                  .recv = recv,                                                    \
+                                  .stream = stream,                                                \
+                                  .side = {counts, offsets}})
 
 tutti_status tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
                              tutti_type type, tutti_op op, tutti_stream stream) {
-    return run(comm, (struct signature){ALLREDUCE, type, op, 0, count}, send, recv, stream);
+    return RUN(ALLREDUCE, type, op, .count = count);
+}
+
+tutti_status tutti_reduce(tutti_comm *comm, const void *send, void *recv, size_t count,
+                          tutti_type type, tutti_op op, int root, tutti_stream stream) {
+    return RUN(REDUCE, type, op, root, .count = count);
+}
+
+tutti_status tutti_reduce_scatter(tutti_comm *comm, const void *send, void *recv, size_t count,
+                                  tutti_type type, tutti_op op, tutti_stream stream) {
+    return RUN(REDUCE_SCATTER, type, op, .count = count);
 }
 
 tutti_status tutti_broadcast(tutti_comm *comm, const void *send, void *recv, size_t count,
                              tutti_type type, int root, tutti_stream stream) {
-    return run(comm, (struct signature){BROADCAST, type, 0, root, count}, send, recv, stream);
+    return RUN(BROADCAST, type, .root = root, .count = count);
 }
 
 tutti_status tutti_gather(tutti_comm *comm, const void *send, void *recv, size_t count,
                           tutti_type type, int root, tutti_stream stream) {
-    return run(comm, (struct signature){GATHER, type, 0, root, count}, send, recv, stream);
+    return RUN(GATHER, type, .root = root, .count = count);
+}
+
+tutti_status tutti_scatter(tutti_comm *comm, const void *send, void *recv, size_t count,
+                           tutti_type type, int root, tutti_stream stream) {
+    return RUN(SCATTER, type, .root = root, .count = count);
+}
+
+tutti_status tutti_allgather(tutti_comm *comm, const void *send, void *recv, size_t count,
+                             tutti_type type, tutti_stream stream) {
+    return RUN(ALLGATHER, type, .count = count);
+}
+
+tutti_status tutti_alltoall(tutti_comm *comm, const void *send, void *recv, size_t count,
+                            tutti_type type, tutti_stream stream) {
+    return RUN(ALLTOALL, type, .count = count);
+}
+
+tutti_status tutti_gatherv(tutti_comm *comm, const void *send, void *recv, const size_t *counts,
+                           const size_t *offsets, tutti_type type, int root, tutti_stream stream) {
+    return RUN_SHARES(recv_shares, GATHERV, type, .root = root);
+}
+
+tutti_status tutti_allgatherv(tutti_comm *comm, const void *send, void *recv, const size_t *counts,
+                              const size_t *offsets, tutti_type type, tutti_stream stream) {
+    return RUN_SHARES(recv_shares, ALLGATHERV, .type = type);
+}
+
+tutti_status tutti_scatterv(tutti_comm *comm, const void *send, void *recv, const size_t *counts,
+                            const size_t *offsets, tutti_type type, int root, tutti_stream stream) {
+    return RUN_SHARES(send_shares, SCATTERV, type, .root = root);
+}
+
+tutti_status tutti_reduce_scatterv(tutti_comm *comm, const void *send, void *recv,
+                                   const size_t *counts, const size_t *offsets, tutti_type type,
+                                   tutti_op op, tutti_stream stream) {
+    return RUN_SHARES(send_shares, REDUCE_SCATTERV, type, .op = op);
+}
+
+tutti_status tutti_alltoallv(tutti_comm *comm, const void *send, const size_t *send_counts,
+                             const size_t *send_offsets, void *recv, const size_t *recv_counts,
+                             const size_t *recv_offsets, tutti_type type, tutti_stream stream) {
+    return run(comm, &(struct arguments){{ALLTOALLV, .type = type},
+                                         send,
+                                         recv,
+                                         stream,
+                                         {send_counts, send_offsets},
+                                         {recv_counts, recv_offsets}});
+}
+
+tutti_status tutti_barrier(tutti_comm *comm, tutti_stream stream) {
+    return run(comm, &(struct arguments){.signature.kind = BARRIER, .stream = stream});
+}
+
+tutti_status tutti_send(tutti_comm *comm, const void *send, size_t count, tutti_type type, int peer,
+                        tutti_stream stream) {
+    void *recv = NULL;
+    return RUN(SEND, type, .root = peer, .count = count);
+}
+
+tutti_status tutti_recv(tutti_comm *comm, void *recv, size_t count, tutti_type type, int peer,
+                        tutti_stream stream) {
+    const void *send = NULL;
+    return RUN(RECV, type, .root = peer, .count = count);
 }

@@ -1,94 +1,37 @@
-/* The public functions on communicators. */
-#include "core/comm.h"
+/* The public functions on a communicator that exists. */
+#include "api/api.h"
+#include "core/group.h"
 
-#include <stdio.h>
+static tutti_status refuse_null(const char *name) {
+    return FAIL(TUTTI_ERR_ARGUMENT, "tutti_%s: the communicator is NULL", name);
+}
 
-#include "control/bootstrap.h"
-
-static tutti_status check_world(int rank, int size, tutti_comm **comm) {
+tutti_status api_check_comm(const tutti_comm *comm, const char *name) {
     if (!comm)
-        return FAIL(TUTTI_ERR_ARGUMENT, "the pointer that receives the communicator is NULL");
-    *comm = NULL;
-    if (size < 1)
-        return FAIL(TUTTI_ERR_EMPTY_WORLD, "a communicator needs at least one rank, not %d", size);
-    if (rank < 0 || rank >= size)
-        return FAIL(TUTTI_ERR_RANK, "rank %d is outside 0 to %d", rank, size - 1);
-    return TUTTI_OK;
-}
-
-static tutti_status check_choices(struct comm_request *request, const tutti_config *config) {
-    tutti_status status;
-    TRY(settings_load(config, &request->settings));
-    TRY(routes_check_names(request->settings.transports));
-    if (request->device < TUTTI_ANY_GPU)
-        return FAIL(TUTTI_ERR_NO_DEVICE,
-                    "device %d does not exist; use a CUDA ordinal, TUTTI_ANY_GPU or TUTTI_HOST",
-                    request->device);
-done:
-    return status;
-}
-
-/* A rank's own choices may be bad on that rank alone. It still joins, so that the peers fail with
-   its reason and do not wait for it. */
-static void fill_request(struct comm_request *request, int rank, int size, int device,
-                         const tutti_config *config) {
-    *request = (struct comm_request){.rank = rank, .size = size, .device = device};
-    request->verdict = check_choices(request, config);
-    snprintf(request->reason, sizeof request->reason, "%s", tutti_last_error());
-}
-
-static tutti_status create(struct comm_request *request, const tutti_id *id, tutti_comm **comm) {
-    if (request->size > TUTTI_MAX_NODE_RANKS)
-        return FAIL(TUTTI_ERR_UNSUPPORTED,
-                    "%d ranks were asked for; the limit is %d ranks per node", request->size,
-                    TUTTI_MAX_NODE_RANKS);
-    tutti_status status = id_read(id, &request->id);
-    return status == TUTTI_OK ? comm_create(request, comm) : status;
-}
-
-tutti_status tutti_comm_create(const tutti_id *id, int rank, int size, int device,
-                               const tutti_config *config, tutti_comm **comm) {
-    tutti_status status;
-    struct comm_request request;
-    TRY(check_world(rank, size, comm));
-    fill_request(&request, rank, size, device, config);
-    TRY(create(&request, id, comm));
-done:
-    return status;
-}
-
-tutti_status tutti_comm_create_bootstrap(const tutti_bootstrap *bootstrap, int device,
-                                         const tutti_config *config, tutti_comm **comm) {
-    tutti_status status;
-    struct comm_request request;
-    tutti_id id;
-    if (comm)
-        *comm = NULL;
-    if (!bootstrap || bootstrap->size < sizeof *bootstrap || !bootstrap->allgather)
-        return FAIL(TUTTI_ERR_ARGUMENT, "the bootstrap is NULL, or lacks its size or allgather");
-    TRY(check_world(bootstrap->rank, bootstrap->ranks, comm));
-    fill_request(&request, bootstrap->rank, bootstrap->ranks, device, config);
-    TRY(bootstrap_agree_on_id(bootstrap, request.settings.timeout_ms, &id));
-    TRY(create(&request, &id, comm));
-done:
-    return status;
+        return refuse_null(name);
+    tutti_status status = atomic_load_explicit(&comm->creation.status, memory_order_acquire);
+    if (status == TUTTI_IN_PROGRESS)
+        return FAIL(TUTTI_ERR_USAGE,
+                    "tutti_%s: the communicator is still being created; call tutti_comm_wait first",
+                    name);
+    return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", comm->creation.reason);
 }
 
 int tutti_comm_rank(const tutti_comm *comm) {
-    return comm ? comm->rank : -1;
+    return comm && comm_is_ready(comm) ? comm->rank : -1;
 }
 
 int tutti_comm_size(const tutti_comm *comm) {
-    return comm ? comm->size : 0;
+    return comm && comm_is_ready(comm) ? comm->size : 0;
 }
 
 int tutti_comm_device(const tutti_comm *comm) {
-    return comm ? comm->device->ordinal : TUTTI_HOST;
+    return comm && comm_is_ready(comm) ? comm->device->ordinal : TUTTI_HOST;
 }
 
 size_t tutti_comm_describe(const tutti_comm *comm, char *buffer, size_t capacity) {
     struct text text = text_over(buffer, buffer ? capacity : 0);
-    if (!comm)
+    if (!comm || !comm_is_ready(comm))
         return 0;
     for (int rank = 0; rank < comm->size; rank++)
         text_add(&text, "rank %d: process %d on %s\n", rank, comm->members[rank].pid,
@@ -97,25 +40,37 @@ size_t tutti_comm_describe(const tutti_comm *comm, char *buffer, size_t capacity
     return text.length;
 }
 
+tutti_status tutti_comm_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_bytes) {
+    /* The watch's page, and the device's and the transport's state. */
+    const size_t small_parts = 16 << 10;
+    tutti_status status = api_check_comm(comm, "comm_memory");
+    if (status != TUTTI_OK)
+        return status;
+    size_t scratch = routes_scratch_bytes(&comm->routes);
+    bool on_host = comm->device->ordinal == TUTTI_HOST;
+    if (gpu_bytes)
+        *gpu_bytes = on_host ? 0 : scratch;
+    if (host_bytes)
+        *host_bytes = (on_host ? scratch : 0) + sizeof *comm + board_bytes(1) + small_parts;
+    return TUTTI_OK;
+}
+
 tutti_status tutti_comm_status(tutti_comm *comm) {
-    if (!comm)
-        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_comm_status: the communicator is NULL");
-    return monitor_status(&comm->monitor);
+    return comm ? comm_status(comm) : refuse_null("comm_status");
 }
 
 tutti_status tutti_comm_wait(tutti_comm *comm) {
-    if (!comm)
-        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_comm_wait: the communicator is NULL");
-    return comm_wait(comm);
+    return comm ? comm_wait(comm) : refuse_null("comm_wait");
 }
 
 void tutti_comm_abort(tutti_comm *comm) {
-    if (comm && monitor_status(&comm->monitor) == TUTTI_OK)
-        monitor_fail(&comm->monitor,
-                     FAIL(TUTTI_ERR_ABORTED, "rank %d aborted the communicator", comm->rank));
+    if (comm)
+        comm_abort(comm);
 }
 
 void tutti_comm_destroy(tutti_comm *comm) {
-    if (comm)
-        comm_destroy(comm);
+    if (!comm)
+        return;
+    group_forget(comm);
+    comm_destroy(comm);
 }

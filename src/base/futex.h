@@ -20,4 +20,15 @@ static inline void futex_wake_all(_Atomic uint32_t *word) {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
+/* As futex_wait, for sleepers that are woken by kind: a wake reaches those that share a bit. */
+static inline void futex_wait_bits(_Atomic uint32_t *word, uint32_t value, uint32_t bits,
+                                   int64_t nanoseconds) {
+    struct timespec until = clock_span(clock_now() + nanoseconds);
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET, value, &until, NULL, bits);
+}
+
+static inline void futex_wake_bits(_Atomic uint32_t *word, uint32_t bits) {
+    syscall(SYS_futex, word, FUTEX_WAKE_BITSET, INT_MAX, NULL, NULL, bits);
+}
+
 #endif

@@ -137,10 +137,9 @@ static tutti_status read_config(const tutti_config *config, struct settings *set
         settings->max_blocks = config->max_blocks;
     settings->deterministic = config->deterministic;
     settings->strict = config->strict;
+    settings->nonblocking = config->nonblocking;
     if (config->name)
         snprintf(settings->name, sizeof settings->name, "%s", config->name);
-    if (config->nonblocking)
-        return FAIL(TUTTI_ERR_UNSUPPORTED, "config.nonblocking is not supported; leave it off");
     if (config->transports)
         return store_list("config.transports", word_trim(config->transports), settings->transports);
     return TUTTI_OK;

@@ -16,6 +16,7 @@ struct settings {
     int64_t chunk_size;
     int64_t simd; /* the highest reduce_level allowed */
     int64_t log;
+    bool nonblocking;
     char transports[SETTING_TEXT_SIZE];
     char name[SETTING_TEXT_SIZE];
 };

@@ -27,6 +27,9 @@
 
 enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_BXOR + 1 };
 
+/* What every operation from tutti_op_create_scaled_sum becomes inside the library. */
+enum { OP_SCALED_SUM = OP_COUNT };
+
 static inline bool type_is_float(tutti_type type) {
     return type >= TUTTI_F16;
 }

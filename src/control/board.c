@@ -7,7 +7,7 @@
 #include "base/futex.h"
 #include "device/host/memfd.h"
 
-static size_t board_bytes(int size) {
+size_t board_bytes(int size) {
     return sizeof(struct board) + (size_t)size * sizeof(struct seat);
 }
 

@@ -25,6 +25,8 @@ struct board {
     _Alignas(128) struct seat seats[];
 };
 
+size_t board_bytes(int size);
+
 /* Collective. */
 tutti_status board_open(struct hub *hub, struct board **board);
 void board_close(struct board *board, int size);

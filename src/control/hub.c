@@ -2,15 +2,14 @@
 #include "control/hub.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "control/packet.h"
 
-int64_t hub_deadline(const struct hub *hub) {
-    return clock_now() + hub->timeout_ms * MILLISECOND + (hub->rank == 0 ? 0 : SECOND);
+struct deadline hub_deadline(const struct hub *hub) {
+    int64_t patience = hub->timeout_ms * MILLISECOND + (hub->rank == 0 ? 0 : SECOND);
+    return (struct deadline){clock_now() + patience, hub->interrupt};
 }
 
 void hub_close(struct hub *hub) {
@@ -40,13 +39,16 @@ struct round {
 };
 
 /* Takes messages as they come, so that a lost rank is seen even while another is late. */
-static tutti_status collect(struct hub *hub, struct round *round, int64_t deadline) {
+static tutti_status collect(struct hub *hub, struct round *round, struct deadline deadline) {
     tutti_status status = TUTTI_OK;
     struct pollfd awaited[TUTTI_MAX_NODE_RANKS];
     for (int rank = 0; rank < hub->size; rank++)
         awaited[rank] = (struct pollfd){hub->sockets[rank], POLLIN, 0};
     for (int missing = hub->size - 1; missing > 0;) {
-        bool expired = packet_poll(awaited, hub->size, deadline) <= 0;
+        status = packet_poll(awaited, hub->size, deadline);
+        bool expired = status == TUTTI_IN_PROGRESS;
+        if (!expired && status != TUTTI_OK)
+            return status;
         for (int rank = 1; rank < hub->size; rank++) {
             if (awaited[rank].fd < 0 || !(expired || awaited[rank].revents))
                 continue;
@@ -63,7 +65,7 @@ done:
 
 static tutti_status serve(struct hub *hub, struct round *round) {
     tutti_status status;
-    int64_t deadline = hub_deadline(hub);
+    struct deadline deadline = hub_deadline(hub);
     TRY(collect(hub, round, deadline));
     for (int rank = 1; rank < hub->size; rank++)
         TRY(packet_send(hub->sockets[rank], rank, round->all, (size_t)hub->size * round->bytes,
@@ -73,7 +75,7 @@ done:
 }
 
 static tutti_status ask(struct hub *hub, struct round *round) {
-    int64_t deadline = hub_deadline(hub);
+    struct deadline deadline = hub_deadline(hub);
     bool expects_descriptor = round->owner >= 0 && round->owner != hub->rank;
     tutti_status status =
         packet_send(hub->sockets[0], 0, round->all + (size_t)hub->rank * round->bytes, round->bytes,

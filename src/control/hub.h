@@ -7,10 +7,12 @@
 
 #include "base/error.h"
 #include "control/id.h"
+#include "control/packet.h"
 
 struct hub {
     int rank, size;
     int64_t timeout_ms;
+    struct interrupt interrupt;
     int sockets[TUTTI_MAX_NODE_RANKS]; /* to each rank, or -1 */
     tutti_status failure;
     char reason[ERROR_TEXT_SIZE];
@@ -18,7 +20,7 @@ struct hub {
 
 /* Finds the other holders of the id. hub_close follows, whatever this returns. */
 tutti_status hub_join(struct hub *hub, const struct job_id *id, int rank, int size,
-                      int64_t timeout_ms);
+                      int64_t timeout_ms, struct interrupt interrupt);
 void hub_close(struct hub *hub);
 
 tutti_status hub_allgather(struct hub *hub, const void *mine, void *all, size_t bytes);
@@ -34,6 +36,6 @@ tutti_status hub_share(struct hub *hub, int owner, int *descriptor);
 tutti_status hub_break(struct hub *hub, tutti_status status);
 
 /* Rank 0 sees who is missing, so the others wait a little longer, to hear it from rank 0. */
-int64_t hub_deadline(const struct hub *hub);
+struct deadline hub_deadline(const struct hub *hub);
 
 #endif

@@ -32,3 +32,10 @@ tutti_status id_read(const tutti_id *id, struct job_id *job) {
                                         "128 bytes to every rank");
     return TUTTI_OK;
 }
+
+struct job_id id_of_split(const struct job_id *parent, uint64_t split) {
+    struct job_id job = *parent;
+    for (size_t i = 0; i < sizeof split; i++)
+        job.address[i] ^= (unsigned char)(split >> 8 * i);
+    return job;
+}

@@ -12,4 +12,7 @@ struct job_id {
 
 tutti_status id_read(const tutti_id *id, struct job_id *job);
 
+/* The id under which a communicator's ranks meet for its split number `split`. */
+struct job_id id_of_split(const struct job_id *parent, uint64_t split);
+
 #endif

@@ -5,44 +5,69 @@
 
 #include "device/flag.h"
 
-const struct collective_facts collectives[COLLECTIVE_COUNT] = {
-    [ALLREDUCE] = {"allreduce", .reduces = true},
-    [BROADCAST] = {"broadcast", .rooted = true},
-    [GATHER] = {"gather", .rooted = true},
-};
-
-static uint64_t mix(uint64_t bits) {
+uint64_t journal_digest(uint64_t digest, uint64_t count) {
+    uint64_t bits = digest + count + 1;
     bits = (bits ^ bits >> 32) * UINT64_C(0x9e3779b97f4a7c15);
-    return bits ^ bits >> 29;
+    bits = (bits ^ bits >> 29) * UINT64_C(0xd1b54a32d192ed03);
+    return bits ^ bits >> 32;
 }
 
-static uint64_t hash_of(uint64_t shape, uint64_t count) {
-    return FLAG_HASH(mix(mix(mix(shape + 1) + count)));
+static uint64_t hash_of(uint64_t shape, uint64_t count, uint64_t counts_digest) {
+    return FLAG_HASH(journal_digest(journal_digest(counts_digest, shape), count));
 }
 
 uint64_t journal_record(struct journal *journal, const struct signature *signature) {
-    uint64_t shape = (uint64_t)signature->kind | (uint64_t)signature->type << 8 |
-                     (uint64_t)signature->op << 16 | (uint64_t)signature->root << 32;
-    uint64_t hash = hash_of(shape, signature->count);
-    /* A torn entry no longer gives its hash, so the two stores need no order. */
+    uint64_t shape = (uint64_t)signature->type << 8;
+    if (collectives[signature->kind].pairwise)
+        shape |= SEND;
+    else
+        shape |= (uint64_t)signature->kind | (uint64_t)signature->op << 16 |
+                 (uint64_t)signature->root << 32;
+    uint64_t hash = hash_of(shape, signature->count, signature->counts_digest);
+    /* A torn entry no longer gives its hash, so the stores need no order. */
     size_t index = hash % JOURNAL_ENTRIES;
     atomic_store_explicit(&journal->entries[index].shape, shape, memory_order_relaxed);
     atomic_store_explicit(&journal->entries[index].count, signature->count, memory_order_relaxed);
+    atomic_store_explicit(&journal->entries[index].counts_digest, signature->counts_digest,
+                          memory_order_relaxed);
     return hash;
 }
 
+bool journal_find(const struct journal *journal, uint64_t hash, struct signature *signature) {
+    size_t index = hash % JOURNAL_ENTRIES;
+    uint64_t shape = atomic_load(&journal->entries[index].shape);
+    *signature =
+        (struct signature){.kind = shape & 0xff,
+                           .type = shape >> 8 & 0xff,
+                           .op = (tutti_op)(shape >> 16 & 0xffff),
+                           .root = (int)(shape >> 32),
+                           .count = atomic_load(&journal->entries[index].count),
+                           .counts_digest = atomic_load(&journal->entries[index].counts_digest)};
+    return hash_of(shape, signature->count, signature->counts_digest) == hash;
+}
+
 void journal_describe(const struct journal *journal, uint64_t hash, struct text *text) {
-    uint64_t shape = atomic_load(&journal->entries[hash % JOURNAL_ENTRIES].shape);
-    uint64_t count = atomic_load(&journal->entries[hash % JOURNAL_ENTRIES].count);
-    if (hash_of(shape, count) != hash) {
-        text_add(text, "a collective that is no longer on record (hash %" PRIx64 ")", hash);
+    struct signature call;
+    if (!journal_find(journal, hash, &call)) {
+        text_add(text, "a call that is no longer on record (hash %" PRIx64 ")", hash);
         return;
     }
-    const struct collective_facts *facts = &collectives[shape & 0xff];
-    text_add(text, "%s(%" PRIu64 " x %s", facts->name, count, tutti_type_name(shape >> 8 & 0xff));
+    const struct collective_facts *facts = &collectives[call.kind];
+    const char *type = tutti_type_name(call.type);
+    if (facts->pairwise) {
+        text_add(text, "%zu x %s", call.count, type);
+        return;
+    }
+    text_add(text, "%s(", facts->name);
+    if (call.kind == ALLTOALLV)
+        text_add(text, "%s", type);
+    else if (call.kind != BARRIER)
+        text_add(text, "%zu x %s", call.count, type);
+    if (facts->variable && call.kind != ALLTOALLV)
+        text_add(text, " in all, counts with checksum %08" PRIx32, (uint32_t)call.counts_digest);
     if (facts->reduces)
-        text_add(text, ", %s", tutti_op_name((tutti_op)(shape >> 16 & 0xffff)));
-    if (facts->rooted)
-        text_add(text, ", root %d", (int)(shape >> 32));
+        text_add(text, ", %s", call.op == OP_SCALED_SUM ? "scaled sum" : tutti_op_name(call.op));
+    if (facts->from_root || facts->to_root)
+        text_add(text, ", root %d", call.root);
     text_add(text, ")");
 }

@@ -1,12 +1,10 @@
 /* Turns faults, deaths and the peers' reports into the communicator's one failure. */
 #include "control/monitor.h"
 
-#include <inttypes.h>
-#include <signal.h>
-#include <stdio.h>
-
 #include "base/futex.h"
 #include "base/log.h"
+#include "base/thread.h"
+#include "control/explain.h"
 
 #define WATCHDOG_PERIOD (100 * MILLISECOND)
 
@@ -31,39 +29,13 @@ tutti_status monitor_fail(struct monitor *monitor, tutti_status status) {
     return FAIL(atomic_load(&monitor->failure), "%s", monitor->reason);
 }
 
-static tutti_status explain(const struct monitor *monitor, const struct fault *fault) {
-    char own_call[128], peer_call[128];
-    int rank = monitor->rank, peer = (int)fault->peer;
-    const struct seat *seats = monitor->board->seats;
-    struct text text = text_over(own_call, sizeof own_call);
-    journal_describe(&seats[rank].journal, fault->hash, &text);
-    switch (fault->kind) {
-    case FAULT_MISMATCH:
-        text = text_over(peer_call, sizeof peer_call);
-        journal_describe(&seats[peer].journal, fault->peer_hash, &text);
-        return FAIL(TUTTI_ERR_MISMATCH, "call %" PRIu64 ": rank %d called %s, rank %d called %s",
-                    fault->call, peer, peer_call, rank, own_call);
-    case FAULT_TIMEOUT:
-        return FAIL(TUTTI_ERR_TIMEOUT,
-                    "call %" PRIu64 ": rank %d (process %d) kept rank %d waiting in %s for %" PRId64
-                    " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
-                    fault->call, peer, seats[peer].pid, rank, own_call,
-                    monitor->settings->timeout_ms);
-    default:
-        return FAIL(TUTTI_ERR_PEER_LOST,
-                    "call %" PRIu64
-                    ": rank %d (process %d) destroyed its communicator, but rank %d "
-                    "needs it for %s",
-                    fault->call, peer, seats[peer].pid, rank, own_call);
-    }
-}
-
 tutti_status monitor_status(struct monitor *monitor) {
     tutti_status failure = atomic_load(&monitor->failure);
     if (failure != TUTTI_OK)
         return FAIL(failure, "%s", monitor->reason);
     if (__atomic_load_n(&monitor->watch->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
-        return monitor_fail(monitor, explain(monitor, &monitor->watch->fault));
+        return monitor_fail(monitor, explain_fault(&monitor->watch->fault, monitor->board,
+                                                   monitor->rank, monitor->settings->timeout_ms));
     failure = (tutti_status)atomic_load(&monitor->board->failure);
     return failure == TUTTI_OK ? TUTTI_OK : monitor_fail(monitor, failure);
 }
@@ -98,14 +70,9 @@ static void *watchdog_main(void *argument) {
 }
 
 static tutti_status start_watchdog(struct monitor *monitor) {
-    /* The caller's signal handlers must not run on our thread. */
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    int result = pthread_create(&monitor->watchdog, NULL, watchdog_main, monitor);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    if ((errno = result))
-        return error_from_errno("start the watchdog thread");
+    tutti_status status = thread_start(&monitor->watchdog, watchdog_main, monitor);
+    if (status != TUTTI_OK)
+        return status;
     monitor->watching = true;
     while (sem_wait(&monitor->seated) < 0)
         continue;

@@ -18,23 +18,32 @@ union descriptor_space {
     char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-int packet_poll(struct pollfd *sockets, int count, int64_t deadline) {
-    for (;;) {
-        int64_t left = deadline - clock_now();
-        struct timespec span = clock_span(left > 0 ? left : 0);
-        int ready = ppoll(sockets, (nfds_t)count, &span, NULL);
-        if (ready >= 0 || errno != EINTR)
-            return ready;
-    }
+tutti_status deadline_interrupted(struct deadline deadline) {
+    return deadline.interrupt.check ? deadline.interrupt.check(deadline.interrupt.context)
+                                    : TUTTI_OK;
 }
 
-static tutti_status await(int socket, short events, int peer, int64_t deadline) {
-    int ready = packet_poll(&(struct pollfd){socket, events, 0}, 1, deadline);
-    if (ready < 0)
-        return error_from_errno("wait on a socket");
-    if (ready == 0)
+tutti_status packet_poll(struct pollfd *sockets, int count, struct deadline deadline) {
+    const int64_t slice = 50 * MILLISECOND;
+    tutti_status status = TUTTI_OK;
+    while (status == TUTTI_OK) {
+        int64_t left = deadline.at - clock_now();
+        struct timespec span = clock_span(left < 0 ? 0 : left < slice ? left : slice);
+        int ready = ppoll(sockets, (nfds_t)count, &span, NULL);
+        if (ready > 0)
+            return TUTTI_OK;
+        if (ready < 0 && errno != EINTR)
+            return error_from_errno("wait on a socket");
+        status = left <= 0 ? TUTTI_IN_PROGRESS : deadline_interrupted(deadline);
+    }
+    return status;
+}
+
+static tutti_status await(int socket, short events, int peer, struct deadline deadline) {
+    tutti_status status = packet_poll(&(struct pollfd){socket, events, 0}, 1, deadline);
+    if (status == TUTTI_IN_PROGRESS)
         return FAIL(TUTTI_ERR_TIMEOUT, "rank %d did not answer in time during set-up", peer);
-    return TUTTI_OK;
+    return status;
 }
 
 static tutti_status peer_lost(int peer) {
@@ -42,7 +51,7 @@ static tutti_status peer_lost(int peer) {
 }
 
 tutti_status packet_send(int socket, int peer, const void *data, size_t bytes, int descriptor,
-                         int64_t deadline) {
+                         struct deadline deadline) {
     tutti_status status = TUTTI_OK;
     struct header header = {0};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)data, bytes}};
@@ -94,7 +103,7 @@ static tutti_status check_message(const struct msghdr *message, size_t length, i
 }
 
 tutti_status packet_receive(int socket, int peer, void *data, size_t bytes, int *descriptor,
-                            int64_t deadline) {
+                            struct deadline deadline) {
     tutti_status status;
     struct header header;
     struct iovec parts[] = {{&header, sizeof header}, {data, bytes}};

@@ -9,12 +9,25 @@
 
 #include <tutti/status.h>
 
-/* As poll, until `deadline` on clock_now, and through signals. */
-int packet_poll(struct pollfd *sockets, int count, int64_t deadline);
+/* Asked now and then during a wait. Any status but TUTTI_OK ends the wait with that status. */
+struct interrupt {
+    tutti_status (*check)(void *context); /* may be NULL */
+    void *context;
+};
+
+struct deadline {
+    int64_t at; /* on clock_now */
+    struct interrupt interrupt;
+};
+
+tutti_status deadline_interrupted(struct deadline deadline);
+
+/* Waits as poll does. TUTTI_IN_PROGRESS if the deadline passed with nothing ready. */
+tutti_status packet_poll(struct pollfd *sockets, int count, struct deadline deadline);
 
 /* `peer` names the other end in errors. A `descriptor` of -1 sends none. */
 tutti_status packet_send(int socket, int peer, const void *data, size_t bytes, int descriptor,
-                         int64_t deadline);
+                         struct deadline deadline);
 
 /* Sends `status` and this thread's last error, if that can be done without waiting. */
 void packet_send_failure(int socket, tutti_status status);
@@ -22,6 +35,6 @@ void packet_send_failure(int socket, tutti_status status);
 /* Takes exactly `bytes`, or returns the failure that the peer sent. If `descriptor` is not NULL,
    the message must carry one. */
 tutti_status packet_receive(int socket, int peer, void *data, size_t bytes, int *descriptor,
-                            int64_t deadline);
+                            struct deadline deadline);
 
 #endif

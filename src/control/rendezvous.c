@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/hub.h"
-#include "control/packet.h"
 
 /* Connections that have not yet shown the secret. Past this, the oldest is dropped. */
 enum { LOBBY_SIZE = TUTTI_MAX_NODE_RANKS };
@@ -56,12 +55,14 @@ static bool is_our_user(int socket) {
 static tutti_status visit(struct hub *hub, const struct address *address,
                           const struct hello *hello) {
     tutti_status status;
-    int64_t start = clock_now(), deadline = hub_deadline(hub);
+    int64_t start = clock_now();
+    struct deadline deadline = hub_deadline(hub);
     TRY(open_socket(&hub->sockets[0]));
     while (connect(hub->sockets[0], (const struct sockaddr *)&address->name, address->length) < 0) {
         if (errno != ECONNREFUSED && errno != EAGAIN && errno != EINTR)
             return error_from_errno("connect to rank 0");
-        if (clock_now() > deadline)
+        TRY(deadline_interrupted(deadline));
+        if (clock_now() > deadline.at)
             return FAIL(TUTTI_ERR_TIMEOUT,
                         "rank 0 did not arrive within %" PRId64 " ms; every rank must use the same "
                         "id, on one node and in one network namespace",
@@ -83,7 +84,7 @@ struct reception {
     struct pollfd lobby[1 + LOBBY_SIZE]; /* the listener, then the connections */
     int next_place;
     int arrived, expected;
-    int64_t deadline;
+    struct deadline deadline;
 };
 
 static bool knows_secret(const struct hello *hello, const struct hello *own) {
@@ -109,7 +110,7 @@ static tutti_status check_hello(const struct hub *hub, const struct hello *hello
 static void admit(struct reception *reception, int socket) {
     struct hub *hub = reception->hub;
     struct hello hello;
-    if (packet_receive(socket, -1, &hello, sizeof hello, NULL, 0) != TUTTI_OK ||
+    if (packet_receive(socket, -1, &hello, sizeof hello, NULL, (struct deadline){0}) != TUTTI_OK ||
         !knows_secret(&hello, reception->own)) {
         close(socket);
         return;
@@ -124,7 +125,7 @@ static void admit(struct reception *reception, int socket) {
             return;
         }
         hub_break(hub, status);
-        reception->deadline = clock_now() + LINGER;
+        reception->deadline.at = clock_now() + LINGER;
     }
     packet_send_failure(socket, FAIL(hub->failure, "%s", hub->reason));
     close(socket);
@@ -163,10 +164,11 @@ static tutti_status name_the_missing(const struct hub *hub) {
 static tutti_status receive_ranks(struct reception *reception) {
     struct hub *hub = reception->hub;
     tutti_status status = TUTTI_OK;
-    while (reception->arrived < reception->expected && clock_now() < reception->deadline) {
+    while (reception->arrived < reception->expected && clock_now() < reception->deadline.at) {
         int places = reception->next_place < LOBBY_SIZE ? reception->next_place : LOBBY_SIZE;
-        if (packet_poll(reception->lobby, 1 + places, reception->deadline) < 0)
-            return error_from_errno("wait for the other ranks");
+        tutti_status polled = packet_poll(reception->lobby, 1 + places, reception->deadline);
+        if (polled != TUTTI_OK && polled != TUTTI_IN_PROGRESS)
+            return polled;
         for (struct pollfd *place = reception->lobby + 1; place <= reception->lobby + places;
              place++)
             if (place->fd >= 0 && place->revents) {
@@ -210,8 +212,9 @@ done:
 }
 
 tutti_status hub_join(struct hub *hub, const struct job_id *id, int rank, int size,
-                      int64_t timeout_ms) {
-    *hub = (struct hub){.rank = rank, .size = size, .timeout_ms = timeout_ms};
+                      int64_t timeout_ms, struct interrupt interrupt) {
+    *hub =
+        (struct hub){.rank = rank, .size = size, .timeout_ms = timeout_ms, .interrupt = interrupt};
     for (int i = 0; i < size; i++)
         hub->sockets[i] = -1;
     if (size == 1)

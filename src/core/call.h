@@ -1,24 +1,35 @@
-/* One plain description of any call, and the two verbs that direct transports lower it to. */
+/* One plain description of any call. */
 #ifndef CORE_CALL_H
 #define CORE_CALL_H
 
 #include <tutti/collectives.h>
 
 #include "control/journal.h"
+#include "core/flow.h"
 
-/* Its arguments have been checked. A pointer is NULL where this rank reads or writes nothing. */
+/* Its arguments have been checked. */
 struct call {
     struct signature signature;
-    size_t bytes; /* of `count` elements */
+    size_t bytes; /* of `count` elements, or of the longest variable share */
+    /* The bytes from each pointer on that hold all that this rank reads or writes. Where there are
+       none, the pointer is NULL. */
     const void *send;
     void *recv;
+    size_t send_bytes, recv_bytes;
+    const struct extent *table; /* of a variable collective, as flow.h describes */
+    struct scalar scalar;       /* of a scaled sum */
     tutti_stream stream;
     uint64_t hash;
 };
 
-/* The verb "reduce" is the call itself: all ranks' `send` are combined into all ranks' `recv`. */
-static inline bool call_reduces(const struct call *call) {
-    return collectives[call->signature.kind].reduces;
+static inline bool call_is_pairwise(const struct call *call) {
+    return collectives[call->signature.kind].pairwise;
 }
+
+/* A collective, in one leg. */
+struct flow call_lower(const struct call *call, int ranks);
+
+/* Cuts an allreduce, a reduce or a broadcast into shares, each a multiple of `unit` bytes. */
+void flow_cut_into_shares(struct flow *flow, int ranks, size_t unit);
 
 #endif

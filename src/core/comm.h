@@ -11,6 +11,43 @@ struct member {
     char device[DEVICE_NAME_SIZE];
 };
 
+/* What a rank asked for, and how far that has come. */
+struct creation {
+    struct job_id id;
+    int device;
+    int sharers;
+    /* Of a split. The parent is kept alive until its ranks have met. */
+    tutti_comm *parent;
+    uint64_t split_number;
+    int color, key;
+
+    tutti_status verdict;        /* a refusal of this rank's own, for the peers to hear of */
+    _Atomic tutti_status status; /* TUTTI_IN_PROGRESS at first; stored after all else */
+    char reason[ERROR_TEXT_SIZE];
+    _Atomic bool cancelled;
+    bool has_thread;
+    pthread_t thread;
+};
+
+/* The calls that wait for the end of a thread's group. */
+struct pending {
+    struct call *calls;
+    size_t count, capacity;
+    bool listed;
+    tutti_comm *next; /* in the group */
+    /* The outcome of running them. */
+    bool has_thread;
+    pthread_t thread;
+    tutti_status status;
+    char reason[ERROR_TEXT_SIZE];
+};
+
+struct made_op {
+    bool live;
+    tutti_type type;
+    struct scalar scalar;
+};
+
 struct tutti_comm {
     int rank, size;
     struct device *device;
@@ -18,25 +55,46 @@ struct tutti_comm {
     struct routes routes;
     struct monitor monitor;
     struct settings settings;
-    struct member members[];
+    struct creation creation;
+    struct pending pending;
+    struct made_op *ops;
+    size_t op_capacity;
+    uint64_t splits;
+    _Atomic int unmet_splits;
+    struct member members[TUTTI_MAX_NODE_RANKS];
 };
 
-/* What one rank brings to creation. */
-struct comm_request {
-    struct job_id id;
-    int rank, size, device;
-    struct settings settings;
-    /* A refusal of this rank's own, for the peers to hear of. */
-    tutti_status verdict;
-    char reason[ERROR_TEXT_SIZE];
-};
+static inline bool comm_is_ready(const tutti_comm *comm) {
+    return atomic_load_explicit(&comm->creation.status, memory_order_acquire) == TUTTI_OK;
+}
 
-tutti_status comm_create(const struct comm_request *request, tutti_comm **comm);
+/* connect.c. Collective, on a communicator that has its rank, size, settings and creation. */
+tutti_status comm_connect(tutti_comm *comm, struct interrupt interrupt);
+/* Undoes as much of that as was done. */
+void comm_disconnect(tutti_comm *comm);
+
+/* split.c. Collective over the parent: gives the child its rank, size and id. */
+tutti_status split_meet(tutti_comm *child, struct interrupt interrupt);
+
+/* comm.c. comm_new gives an unconnected communicator, whose settings and creation the caller fills.
+ */
+tutti_status comm_new(tutti_comm **comm);
+/* Runs its creation, here or in the background. A non-blocking child of negative colour then
+   frees itself. */
+tutti_status comm_create(tutti_comm *comm);
+void comm_create_in_background(tutti_comm *comm);
+/* Ends a creation, with this thread's last error if it failed. */
+void comm_settle_creation(tutti_comm *comm, tutti_status status);
+tutti_status comm_await_creation(tutti_comm *comm);
+tutti_status comm_status(tutti_comm *comm);
+void comm_abort(tutti_comm *comm);
 void comm_destroy(tutti_comm *comm);
 
-/* `send_bytes` and `recv_bytes` are what this rank reads and writes. */
-tutti_status comm_submit(tutti_comm *comm, struct call *call, size_t send_bytes, size_t recv_bytes);
-
+/* submit.c. comm_run does all for a lone call. A group checks each call as it comes, against the
+   first one's stream, and submits them together. */
+tutti_status comm_run(tutti_comm *comm, struct call *call);
+tutti_status comm_check(tutti_comm *comm, struct call *call, tutti_stream leader);
+tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count);
 tutti_status comm_wait(tutti_comm *comm);
 
 #endif

@@ -70,12 +70,31 @@ static struct estimate cost_of(const struct route *route, const struct call *cal
     return route->transport->cost(route->state, call);
 }
 
-const struct route *routes_choose(const struct routes *routes, const struct call *call) {
+static const struct route *routes_choose(const struct routes *routes, const struct call *call) {
     const struct route *best = routes->open;
     for (const struct route *route = best + 1; route < routes->open + routes->count; route++)
         if (cost_of(route, call).microseconds < cost_of(best, call).microseconds)
             best = route;
     return best;
+}
+
+tutti_status routes_submit(const struct routes *routes, const struct call *calls, size_t count,
+                           tutti_stream stream) {
+    tutti_status status = TUTTI_OK;
+    for (size_t first = 0, end = 0; first < count && status == TUTTI_OK; first = end) {
+        const struct route *route = routes_choose(routes, &calls[first]);
+        while (++end < count && routes_choose(routes, &calls[end]) == route)
+            continue;
+        status = route->transport->submit(route->state, calls + first, end - first, stream);
+    }
+    return status;
+}
+
+size_t routes_scratch_bytes(const struct routes *routes) {
+    size_t bytes = 0;
+    for (int i = 0; i < routes->count; i++)
+        bytes += routes->open[i].transport->scratch_bytes(routes->open[i].state);
+    return bytes;
 }
 
 struct choice {
@@ -106,6 +125,8 @@ static size_t last_size_of(const struct routes *routes, collective kind, struct 
 void routes_describe(const struct routes *routes, struct text *text) {
     const size_t largest = (size_t)1 << 40;
     for (collective kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        if (kind == BARRIER || kind == RECV)
+            continue;
         for (size_t first = 1, last = 0; first <= largest; first = last + 1) {
             struct choice choice = choice_for(routes, kind, first);
             last = last_size_of(routes, kind, choice, first, largest);

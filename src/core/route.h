@@ -21,7 +21,10 @@ tutti_status routes_check_names(const char *list);
 tutti_status routes_open(struct routes *routes, const struct services *services);
 void routes_close(struct routes *routes);
 
-const struct route *routes_choose(const struct routes *routes, const struct call *call);
+tutti_status routes_submit(const struct routes *routes, const struct call *calls, size_t count,
+                           tutti_stream stream);
+
+size_t routes_scratch_bytes(const struct routes *routes);
 
 /* A line for each collective and range of sizes. */
 void routes_describe(const struct routes *routes, struct text *text);

@@ -53,10 +53,20 @@ done:
     return status;
 }
 
+static tutti_status open_private(struct slab *slab, struct device *device) {
+    void *memory;
+    tutti_status status = device->ops->private_take(device, &memory);
+    if (status == TUTTI_OK)
+        *slab = (struct slab){.base = memory, .stride = PRIVATE_BYTES, .is_private = true};
+    return status;
+}
+
 tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes) {
     tutti_status status;
     int descriptor = -1;
     *slab = (struct slab){.parts = hub->size};
+    if (hub->size == 1 && bytes <= PRIVATE_BYTES)
+        return open_private(slab, device);
     TRY(agree_on_stride(hub, device, bytes, &slab->stride));
     TRY(hub_vote(hub, create_own_part(slab, device, hub->rank, &descriptor)));
     TRY(map_peer_parts(slab, hub, device, descriptor));
@@ -74,6 +84,9 @@ void slab_close(struct slab *slab, struct device *device) {
     for (int rank = 0; rank < slab->parts; rank++)
         if (slab->mapped >> rank & 1)
             device->ops->detach(device, part_of(slab, rank), slab->stride);
-    device->ops->unreserve(device, slab->base, slab->stride * (size_t)slab->parts);
+    if (slab->is_private)
+        device->ops->private_return(device, slab->base);
+    else
+        device->ops->unreserve(device, slab->base, slab->stride * (size_t)slab->parts);
     *slab = (struct slab){0};
 }

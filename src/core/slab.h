@@ -11,6 +11,7 @@ struct slab {
     size_t stride;
     int parts;
     uint64_t mapped; /* a bit for each part */
+    bool is_private; /* of a lone rank, which need not share it */
 };
 
 /* Collective, all or none. `bytes` is the same on every rank. */

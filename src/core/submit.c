@@ -2,34 +2,68 @@
 #include "base/clock.h"
 #include "core/comm.h"
 
-static tutti_status resolve_pointers(struct device *device, struct call *call, size_t send_bytes,
-                                     size_t recv_bytes) {
+static tutti_status resolve_pointers(struct device *device, struct call *call) {
     tutti_status status = TUTTI_OK;
-    void *send = (void *)call->send;
-    if (send_bytes > 0)
-        TRY(device->ops->resolve(device, &send, send_bytes, "send", call->stream));
-    if (recv_bytes > 0)
-        TRY(device->ops->resolve(device, &call->recv, recv_bytes, "recv", call->stream));
+    void *send = (void *)call->send, *scalar = (void *)call->scalar.address;
+    if (send)
+        TRY(device->ops->resolve(device, &send, call->send_bytes, "send", call->stream));
+    if (call->recv)
+        TRY(device->ops->resolve(device, &call->recv, call->recv_bytes, "recv", call->stream));
+    if (scalar)
+        TRY(device->ops->resolve(device, &scalar, tutti_type_size(call->signature.type),
+                                 "the scalar", call->stream));
     call->send = send;
+    call->scalar.address = scalar;
 done:
     return status;
 }
 
-static tutti_status enqueue(tutti_comm *comm, struct call *call, size_t send_bytes,
-                            size_t recv_bytes) {
+static struct queue_set queues_of(const struct call *calls, size_t count) {
+    struct queue_set queues = {0};
+    for (const struct call *call = calls; call < calls + count; call++) {
+        if (!call_is_pairwise(call))
+            queues.peers[QUEUE_COLLECTIVES] = 1;
+        else
+            queues.peers[call->signature.kind == SEND ? QUEUE_SENDS : QUEUE_RECEIVES] |=
+                UINT64_C(1) << call->signature.root;
+    }
+    return queues;
+}
+
+static bool opens_stream(const struct call *calls, size_t index) {
+    for (size_t earlier = index; earlier-- > 0;)
+        if (calls[earlier].stream == calls[index].stream)
+            return false;
+    return true;
+}
+
+/* The first call's stream runs them all: after the other streams' earlier work, or, with `after`,
+   before their later work. */
+static tutti_status join_streams(struct device *device, const struct call *calls, size_t count,
+                                 bool after) {
+    tutti_status status = TUTTI_OK;
+    for (size_t i = 1; i < count && status == TUTTI_OK; i++)
+        if (opens_stream(calls, i))
+            status = device->ops->stream_join(device, calls[after ? i : 0].stream,
+                                              calls[after ? 0 : i].stream);
+    return status;
+}
+
+static tutti_status enqueue(tutti_comm *comm, struct call *calls, size_t count) {
+    tutti_status status;
     struct device *device = comm->device;
-    struct device_scope scope;
-    tutti_status status = device->ops->enter(device, false, &scope);
-    if (status != TUTTI_OK)
-        return status;
-    TRY(resolve_pointers(device, call, send_bytes, recv_bytes));
-    TRY(device->ops->queue_begin(device, call->stream));
-    call->hash = journal_record(&comm->monitor.board->seats[comm->rank].journal, &call->signature);
-    const struct route *route = routes_choose(&comm->routes, call);
-    TRY(route->transport->submit(route->state, call));
-    TRY(device->ops->queue_end(device, call->stream));
+    struct queue_set queues = queues_of(calls, count);
+    tutti_stream stream = calls[0].stream;
+    TRY(join_streams(device, calls, count, false));
+    TRY(device->ops->queue_begin(device, stream, &queues));
+    for (struct call *call = calls; call < calls + count; call++)
+        call->hash =
+            journal_record(&comm->monitor.board->seats[comm->rank].journal, &call->signature);
+    TRY(routes_submit(&comm->routes, calls, count, stream));
+    TRY(device->ops->queue_end(device, stream, &queues));
+    /* The calls are queued, so this can no longer be a mere refusal. */
+    TRY(join_streams(device, calls, count, true) == TUTTI_OK ? TUTTI_OK : TUTTI_ERR_BACKEND);
 done:
-    device->ops->leave(device, &scope);
     return status;
 }
 
@@ -41,24 +75,53 @@ static tutti_status settle(tutti_comm *comm, tutti_status status) {
     return known != TUTTI_OK ? known : monitor_fail(&comm->monitor, status);
 }
 
-tutti_status comm_submit(tutti_comm *comm, struct call *call, size_t send_bytes,
-                         size_t recv_bytes) {
+static tutti_status enter(tutti_comm *comm, bool blocking, struct device_scope *scope) {
     tutti_status status = monitor_status(&comm->monitor);
-    return status != TUTTI_OK ? status : settle(comm, enqueue(comm, call, send_bytes, recv_bytes));
+    return status != TUTTI_OK
+               ? status
+               : settle(comm, comm->device->ops->enter(comm->device, blocking, scope));
+}
+
+static tutti_status leave(tutti_comm *comm, const struct device_scope *scope, tutti_status status) {
+    comm->device->ops->leave(comm->device, scope);
+    return settle(comm, status);
+}
+
+tutti_status comm_run(tutti_comm *comm, struct call *call) {
+    struct device_scope scope;
+    tutti_status status = enter(comm, false, &scope);
+    if (status != TUTTI_OK)
+        return status;
+    status = resolve_pointers(comm->device, call);
+    return leave(comm, &scope, status == TUTTI_OK ? enqueue(comm, call, 1) : status);
+}
+
+tutti_status comm_check(tutti_comm *comm, struct call *call, tutti_stream leader) {
+    struct device_scope scope;
+    tutti_status status = enter(comm, false, &scope);
+    if (status != TUTTI_OK)
+        return status;
+    status = comm->device->ops->stream_check(comm->device, call->stream, leader);
+    return leave(comm, &scope, status == TUTTI_OK ? resolve_pointers(comm->device, call) : status);
+}
+
+tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count) {
+    struct device_scope scope;
+    tutti_status status = enter(comm, false, &scope);
+    return status != TUTTI_OK ? status : leave(comm, &scope, enqueue(comm, calls, count));
 }
 
 tutti_status comm_wait(tutti_comm *comm) {
-    struct device *device = comm->device;
     struct device_scope scope;
-    tutti_status status = device->ops->enter(device, true, &scope);
-    if (status != TUTTI_OK)
-        return settle(comm, status);
-    for (int64_t start = clock_now();
-         monitor_status(&comm->monitor) == TUTTI_OK &&
-         (status = device->ops->queue_poll(device)) == TUTTI_IN_PROGRESS;)
+    tutti_status status;
+    TRY(comm_await_creation(comm));
+    TRY(enter(comm, true, &scope));
+    int64_t start = clock_now();
+    while ((status = comm->device->ops->queue_poll(comm->device)) == TUTTI_IN_PROGRESS &&
+           monitor_status(&comm->monitor) == TUTTI_OK)
         clock_back_off(start);
-    device->ops->leave(device, &scope);
-    if (status != TUTTI_OK && status != TUTTI_IN_PROGRESS)
-        return settle(comm, status);
-    return monitor_status(&comm->monitor);
+    TRY(leave(comm, &scope, status == TUTTI_IN_PROGRESS ? TUTTI_OK : status));
+    TRY(monitor_status(&comm->monitor));
+done:
+    return status;
 }

@@ -4,7 +4,6 @@
 
 #include "base/settings.h"
 #include "core/call.h"
-#include "core/move.h"
 #include "core/slab.h"
 #include "device/watch.h"
 
@@ -30,12 +29,16 @@ struct transport {
     tutti_status (*open)(const struct services *services, void **state);
     void (*close)(void *state);
 
+    size_t (*scratch_bytes)(const void *state); /* that this rank holds on the device */
+
     /* From the call's signature and size alone, so that all ranks choose alike. */
     struct estimate (*cost)(const void *state, const struct call *call);
 
-    /* Runs or queues the call. A wait that fails says so on the watch, and not here. Gives
-       TUTTI_ERR_ABORTED if it is known already that the call did not finish. */
-    tutti_status (*submit)(void *state, const struct call *call);
+    /* Runs the calls, or queues them on `stream`. Collectives keep their order; sends and receives
+       make progress beside them. A wait that fails says so on the watch, and not here. Gives
+       TUTTI_ERR_ABORTED if it is known already that a call did not finish. */
+    tutti_status (*submit)(void *state, const struct call *calls, size_t count,
+                           tutti_stream stream);
 };
 
 /* The built-in transports, ending in NULL. */

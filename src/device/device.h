@@ -4,13 +4,20 @@
 
 #include <tutti/collectives.h>
 
-enum { DEVICE_NAME_SIZE = 96 };
+enum { DEVICE_NAME_SIZE = 96, PRIVATE_BYTES = 896 << 10 };
+
+/* A communicator's calls form separate queues: collectives, and each peer in each direction. */
+enum queue_kind { QUEUE_COLLECTIVES, QUEUE_SENDS, QUEUE_RECEIVES, QUEUE_KINDS };
+struct queue_set {
+    uint64_t peers[QUEUE_KINDS]; /* a bit for each; collectives use bit 0 */
+};
 
 struct device {
     const struct device_ops *ops;
     int ordinal; /* TUTTI_HOST, or the CUDA ordinal */
     char name[DEVICE_NAME_SIZE];
     size_t granularity; /* of shared memory's sizes and addresses */
+    int sharers;        /* the job's ranks that are known to use it, a parent communicator's too */
 };
 
 /* What `leave` must undo. */
@@ -46,10 +53,19 @@ struct device_ops {
     void (*detach)(struct device *, void *at, size_t bytes);
     void (*unreserve)(struct device *, void *base, size_t bytes);
 
-    /* Work put on a stream between these two runs after all earlier such work, whatever its
-       stream. */
-    tutti_status (*queue_begin)(struct device *, tutti_stream);
-    tutti_status (*queue_end)(struct device *, tutti_stream);
+    /* Zeroed memory of PRIVATE_BYTES that no other process maps, where sharing takes more. */
+    tutti_status (*private_take)(struct device *, void **memory);
+    void (*private_return)(struct device *, void *memory);
+
+    /* Refuses a stream that is unusable, or that cannot be joined to `leader`. */
+    tutti_status (*stream_check)(struct device *, tutti_stream, tutti_stream leader);
+    /* Later work on `waiter` runs after the work that is now on `awaited`. */
+    tutti_status (*stream_join)(struct device *, tutti_stream waiter, tutti_stream awaited);
+
+    /* Work put on a stream between these two runs after all earlier work of the same queues,
+       whatever its stream. */
+    tutti_status (*queue_begin)(struct device *, tutti_stream, const struct queue_set *);
+    tutti_status (*queue_end)(struct device *, tutti_stream, const struct queue_set *);
     /* TUTTI_IN_PROGRESS while any of that work is unfinished. */
     tutti_status (*queue_poll)(struct device *);
 };

@@ -8,14 +8,21 @@
 
 #include <stdint.h>
 
-enum fault_kind { FAULT_NONE, FAULT_MISMATCH, FAULT_TIMEOUT, FAULT_PEER_LEFT };
+enum fault_kind {
+    FAULT_NONE,
+    FAULT_MISMATCH, /* `theirs` is the hash of the peer's call */
+    FAULT_LENGTH,   /* the peer sends `theirs` bytes, and this rank expects `ours` */
+    FAULT_TIMEOUT,
+    FAULT_PEER_LEFT,
+    FAULT_UNPAIRED, /* a rank waits for a send or receive of its own that it has not made */
+};
 
 struct fault {
     uint64_t kind; /* stored last, with release order */
     uint64_t peer;
-    uint64_t call; /* its number, from 1 */
+    uint64_t call; /* a collective's number, from 1; 0 for a send or receive */
     uint64_t hash;
-    uint64_t peer_hash; /* of a mismatch */
+    uint64_t theirs, ours;
 };
 
 struct watch {

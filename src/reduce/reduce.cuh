@@ -89,11 +89,15 @@ template <> struct Format<TUTTI_F8E4M3> : Float8Format<__NV_E4M3> {};
 template <> struct Format<TUTTI_F8E5M2> : Float8Format<__NV_E5M2> {};
 
 /* The running result for the elements in one `Pack` of bytes. The operation is a run-time value:
-   all threads take the same branch, and it keeps the kernels to one per type. */
+   all threads take the same branch, and it keeps the code to one copy per type. */
 template <tutti_type type, class Pack> class Accumulator {
     using F = Format<type>;
     using Bits = typename F::Bits;
     using Wide = typename F::Wide;
+    /* Signed overflow is undefined, so integers add and multiply as unsigned. */
+    using Wrapping =
+        std::conditional_t<std::is_integral_v<Wide>,
+                           std::conditional_t<sizeof(Wide) == 8, uint64_t, uint32_t>, Wide>;
     /* Elements are shifted out of whole registers; an array of bytes could land in memory. */
     using Word = std::conditional_t<sizeof(Bits) == 8, uint64_t, uint32_t>;
     struct Words {
@@ -102,7 +106,7 @@ template <tutti_type type, class Pack> class Accumulator {
     static constexpr int count = sizeof(Pack) / sizeof(Bits),
                          per_word = sizeof(Word) / sizeof(Bits);
 
-    Wide values[count];
+    Wide values[count] = {};
 
     template <class Combine> DEVICE void apply(Pack pack, Combine combine) {
         Words words = bit_cast<Words>(pack);
@@ -125,7 +129,6 @@ template <tutti_type type, class Pack> class Accumulator {
     }
 
     DEVICE void add_integers(tutti_op op, Pack pack) {
-        using Wrapping = std::make_unsigned_t<Wide>;
         if (op == TUTTI_SUM || op == TUTTI_AVG)
             apply(pack, [](Wide &a, Wide b) { a = (Wide)((Wrapping)a + (Wrapping)b); });
         else if (op == TUTTI_PROD)
@@ -142,10 +145,19 @@ template <tutti_type type, class Pack> class Accumulator {
             apply(pack, [](Wide &a, Wide b) { a ^= b; });
     }
 
+    DEVICE void add_scaled(bool first, Pack pack, Wide scalar) {
+        apply(pack, [=](Wide &a, Wide b) {
+            Wrapping product = (Wrapping)b * (Wrapping)scalar;
+            a = (Wide)(first ? product : (Wrapping)a + product);
+        });
+    }
+
   public:
-    /* Call it for rank 0 first, then for each later rank in order. */
-    DEVICE void add(int rank, tutti_op op, Pack pack) {
-        if (rank == 0)
+    /* Takes the inputs in order, from `index` 0 on. Only a scaled sum reads `scalar`. */
+    DEVICE void add(int index, tutti_op op, Pack pack, const uint64_t &scalar) {
+        if (op == OP_SCALED_SUM)
+            add_scaled(index == 0, pack, F::widen((Bits)scalar));
+        else if (index == 0)
             apply(pack, [](Wide &a, Wide b) { a = b; });
         else if constexpr (std::is_integral_v<Wide>)
             add_integers(op, pack);
@@ -167,5 +179,38 @@ template <tutti_type type, class Pack> class Accumulator {
         for (int i = 0; i < count; i++)
             words.at[i / per_word] |= (Word)F::narrow(values[i]) << i % per_word * 8 * sizeof(Bits);
         return bit_cast<Pack>(words);
+    }
+};
+
+/* Calls `work` with the type as a constant, in a std::integral_constant. */
+template <class Work> DEVICE void with_type(tutti_type type, Work work) {
+    switch (type) {
+#define TYPE_CASE(type, name, bytes)                                                               \
+    case type: return work(std::integral_constant<tutti_type, type>());
+        ALL_TYPES(TYPE_CASE)
+    }
+}
+
+DEVICE int element_bytes(tutti_type type) {
+    int bytes = 0;
+    with_type(type, [&](auto constant) {
+        bytes = sizeof(typename Format<decltype(constant)::value>::Bits);
+    });
+    return bytes;
+}
+
+/* Holds an Accumulator of any type between the places that know which. */
+template <class Pack> class AnyAccumulator {
+    uint32_t registers[sizeof(Pack)] = {};
+
+  public:
+    template <tutti_type type> DEVICE Accumulator<type, Pack> as() const {
+        Accumulator<type, Pack> typed;
+        memcpy((void *)&typed, registers, sizeof typed);
+        return typed;
+    }
+
+    template <tutti_type type> DEVICE void keep(const Accumulator<type, Pack> &typed) {
+        memcpy(registers, &typed, sizeof typed);
     }
 };

@@ -1,76 +1,81 @@
-/* What the host and the kernels both know: the layout of scratch, and the kernels' arguments.
-
-   Block b of a kernel drives lane b, and talks only to lane b of each peer. A lane takes steps. In
-   each it writes to one of two stages, posts a flag to every peer, waits for theirs, and reads what
-   they wrote. It writes that stage again only after every peer has posted the step in between, and
-   so has finished reading. Steps count on from call to call, in GPU memory, so that any call can
-   follow any other and graphs replay. */
+/* The kernels' arguments. A launch carries all its calls by value, so a graph captures them. */
 #ifndef CUDA_IPC_ARGS_H
 #define CUDA_IPC_ARGS_H
 
-#include <tutti/comm.h>
-#include <tutti/types.h>
-
-#include "core/move.h"
-#include "device/watch.h"
+#include "core/flow.h"
+#include "scratch.h"
 
 enum {
     BLOCK_THREADS = 512,
     BLOCKS_PER_SM = 2,
-    /* A warp copies this much at a time. */
+    /* A warp copies a run at a time, or pushes a row of lines. */
     RUN_PACKS = 4,
     RUN_BYTES = RUN_PACKS * 32 * 16,
-    /* A line is two 64-bit words, each holding 4 bytes of data and a mark. */
-    LINE_BYTES = 16,
-    LINE_DATA = 8,
+    LINE_ROW_DATA = 32 * LINE_DATA,
 };
 
-/* The start of a rank's scratch. Its lanes follow. */
-struct scratch_header {
-    uint64_t probes[TUTTI_MAX_NODE_RANKS];
-    uint64_t calls;  /* finished by lane 0 */
-    uint64_t failed; /* ends the waits of this rank's other lanes */
-    uint32_t fault_claimed;
-    char padding[492];
-};
-
-/* The start of a lane. Then come lines[2][ranks][line_count], and two stages. */
-struct lane_header {
-    uint64_t flags[2][TUTTI_MAX_NODE_RANKS];
-    uint32_t steps;
-    uint32_t failed;
-    char padding[1016];
-};
-
-struct ipc_link {
-    char *scratch; /* rank r's starts at scratch + r * stride */
-    size_t stride;
-    struct watch *watch;
-    uint64_t timeout_ns;
+/* A collective. Call number n starts at lane n modulo the lanes, so that the small calls of a group
+   run side by side, on the very lanes that a peer without a group uses. */
+struct job {
+    struct flow flow;
+    struct scalar scalar;
     uint64_t hash;
-    int rank, size;
-    uint32_t lane_bytes, line_count, stage_bytes;
-    /* Data for several ranks is written once and read by each, rather than pushed to each. That
-       suits ranks on one GPU; between GPUs, remote reads are the slow direction. */
-    uint32_t pull;
-    uint32_t x_prefetch; // TUNE
+    /* How much of each extent a lane takes: in all for a one-shot job, or else in each step. */
+    uint32_t piece;
+    uint32_t lanes;
+    uint16_t table_at; /* in the work, or 0 */
+    bool one_shot;
+    bool after_earlier; /* it touches memory of the launch's earlier jobs */
 };
 
-/* One-shot kernels give each lane `piece` bytes. Pipelined ones move `piece` bytes, a multiple of
-   RUN_BYTES, between each pair of ranks in each step. */
-struct reduce_args {
-    struct ipc_link link;
-    const char *send;
-    char *recv;
+/* A send or a receive. Its pieces go round the pair's pipes, from the first. */
+struct transfer {
+    char *pointer;
+    uint64_t hash;
     size_t bytes;
-    uint32_t piece;
-    tutti_op op;
 };
 
-struct move_args {
+/* The transfers with one peer in one direction, in order. */
+struct channel {
+    uint16_t first, count;
+    uint16_t peer;
+    uint16_t sends;
+};
+
+FLOW_FUNCTION uint32_t transfer_piece(const struct ipc_link *link, size_t bytes) {
+    const uint32_t least = 8 * RUN_BYTES;
+    if (bytes >= (size_t)link->pipes * link->slot_bytes || link->slot_bytes <= least)
+        return link->slot_bytes;
+    uint32_t piece =
+        ((uint32_t)bytes + link->pipes * RUN_BYTES - 1) / (link->pipes * RUN_BYTES) * RUN_BYTES;
+    return piece > least ? piece : least;
+}
+
+/* The first `job_blocks` blocks run the jobs, and the rest run the channels. The work starts with
+   the jobs. */
+struct launch {
     struct ipc_link link;
-    struct move move;
-    uint32_t piece;
+    uint16_t jobs, job_blocks;
+    uint16_t channels, pipes; /* the most pipes that any transfer needs */
+    uint16_t channels_at, transfers_at;
+};
+
+/* Larger arguments take longer to launch, so there are two sizes. */
+enum { SMALL_WORK_BYTES = 640, LARGE_WORK_BYTES = 32000 };
+
+struct small_launch {
+    struct launch launch;
+    char work[SMALL_WORK_BYTES];
+};
+
+struct large_launch {
+    struct launch launch;
+    char work[LARGE_WORK_BYTES];
+};
+
+struct probe_args {
+    struct ipc_link link;
+    uint64_t value;
 };
 
 #endif

@@ -1,4 +1,4 @@
-/* Opens the cuda_ipc transport, and launches each call's kernel. */
+/* The cuda_ipc transport as the core sees it. */
 #include "cuda_ipc.h"
 
 #include <stdlib.h>
@@ -36,35 +36,28 @@ static void ipc_close(void *state) {
     free(ipc);
 }
 
-static struct estimate ipc_cost(const void *state, const struct call *call) {
+static size_t ipc_scratch_bytes(const void *state) {
     const struct cuda_ipc *ipc = state;
-    double step = ipc->tuning.step_us, transfer = (double)call->bytes / ipc->tuning.bytes_per_us;
-    switch (plan_call(ipc, call).algorithm) {
-    case ONE_SHOT: return (struct estimate){step + 2 * (ipc->link.size - 1) * transfer, "one-shot"};
-    case RELAYED: return (struct estimate){3 * step + transfer, "pipelined relay"};
-    default:
-        return call_reduces(call) ? (struct estimate){3 * step + 2 * transfer, "pipelined two-shot"}
-                                  : (struct estimate){2 * step + transfer, "pipelined"};
-    }
+    return ipc->slab.stride;
 }
 
-static tutti_status ipc_submit(void *state, const struct call *call) {
-    struct cuda_ipc *ipc = state;
-    const struct kernels *kernels = &ipc->kernels;
-    struct plan plan = plan_call(ipc, call);
-    ipc->link.hash = call->hash;
-    if (call_reduces(call)) {
-        struct reduce_args args = {ipc->link,   call->send, call->recv,
-                                   call->bytes, plan.piece, call->signature.op};
-        const CUfunction *by_type =
-            plan.algorithm == ONE_SHOT ? kernels->reduce_one_shot : kernels->reduce_pipelined;
-        return kernel_launch(by_type[call->signature.type], plan.lanes, &args, call->stream);
-    }
-    struct move_args args = {ipc->link, move_of(call, ipc->link.size), plan.piece};
-    CUfunction kernel = plan.algorithm == ONE_SHOT  ? kernels->move_one_shot
-                        : plan.algorithm == RELAYED ? kernels->move_relayed
-                                                    : kernels->move_direct;
-    return kernel_launch(kernel, plan.lanes, &args, call->stream);
+static struct estimate ipc_cost(const void *state, const struct call *call) {
+    const struct cuda_ipc *ipc = state;
+    double step = ipc->tuning.step_us, copy = (double)call->bytes / ipc->tuning.bytes_per_us;
+    if (call_is_pairwise(call))
+        return (struct estimate){2 * step + copy, "pipelined"};
+    struct job job = plan_job(ipc, call);
+    double peers = ipc->link.size - 1;
+    if (job.one_shot)
+        return (struct estimate){step + 2 * peers * copy, "one-shot"};
+    if (job.flow.collectors.count > 0)
+        return (struct estimate){3 * step + 2 * copy, "pipelined two-shot"};
+    return (struct estimate){2 * step + peers * copy, "pipelined"};
+}
+
+static tutti_status ipc_submit(void *state, const struct call *calls, size_t count,
+                               tutti_stream stream) {
+    return batch_submit(state, calls, count, stream);
 }
 
 const struct transport cuda_ipc_transport = {
@@ -72,6 +65,7 @@ const struct transport cuda_ipc_transport = {
     .serves_gpus = true,
     .open = ipc_open,
     .close = ipc_close,
+    .scratch_bytes = ipc_scratch_bytes,
     .cost = ipc_cost,
     .submit = ipc_submit,
 };

@@ -3,13 +3,11 @@
 #define CUDA_IPC_CUDA_IPC_H
 
 #include "args.h"
-#include "base/types.h"
 #include "core/transport.h"
 #include "device/cuda/device.h"
 
 struct kernels {
-    CUfunction reduce_one_shot[TYPE_COUNT], reduce_pipelined[TYPE_COUNT];
-    CUfunction move_one_shot, move_direct, move_relayed, probe;
+    CUfunction job, pipes, batch, probe;
     int blocks_per_sm; /* the fewest of any kernel */
 };
 
@@ -19,10 +17,10 @@ struct topology {
     int most_lanes; /* that each rank can run without keeping a peer off its GPU */
 };
 
-/* The sizes that all ranks choose alike. */
+/* What all ranks choose alike, beside the link's layout. */
 struct tuning {
-    size_t lanes;
     size_t one_shot_limit;
+    size_t most_blocks; /* the caller's cap */
     double step_us, bytes_per_us;
 };
 
@@ -32,14 +30,7 @@ struct cuda_ipc {
     struct kernels kernels;
     struct slab slab;
     struct device *device;
-};
-
-enum algorithm { ONE_SHOT, PIPELINED, RELAYED };
-
-struct plan {
-    enum algorithm algorithm;
-    unsigned lanes;
-    uint32_t piece;
+    struct large_launch args; /* of the launch being built */
 };
 
 /* load.c */
@@ -54,6 +45,10 @@ tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct hub *hub);
 /* plan.c. plan_scratch fills the tuning and the link's layout, and gives the bytes of scratch. */
 size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                     const struct settings *settings);
-struct plan plan_call(const struct cuda_ipc *ipc, const struct call *call);
+struct job plan_job(const struct cuda_ipc *ipc, const struct call *call);
+
+/* batch.c. Packs the calls into as few launches as hold them. */
+tutti_status batch_submit(struct cuda_ipc *ipc, const struct call *calls, size_t count,
+                          CUstream stream);
 
 #endif

@@ -1,33 +1,29 @@
 /* The entry points of cuda_ipc's kernels. */
-#include "move_pipelined.cuh"
-#include "one_shot.cuh"
-#include "reduce_pipelined.cuh"
+#include "jobs.cuh"
+#include "pipes.cuh"
 
 #define IPC_KERNEL(name, Args) KERNEL(ipc_##name, Args, BLOCK_THREADS, BLOCKS_PER_SM)
 
-#define REDUCE_KERNELS(type, name, bytes)                                                          \
-    IPC_KERNEL(reduce_one_shot_##name, reduce_args) {                                              \
-        reduce_one_shot<type>(args);                                                               \
-    }                                                                                              \
-    IPC_KERNEL(reduce_pipelined_##name, reduce_args) {                                             \
-        PipelinedReduce<type>(args).run();                                                         \
-    }
-ALL_TYPES(REDUCE_KERNELS)
-
-IPC_KERNEL(move_one_shot, move_args) {
-    move_one_shot(args);
+/* One collective. With nothing else in it, the compiler reads the job straight from the arguments.
+ */
+IPC_KERNEL(job, small_launch) {
+    run_jobs(args.launch, args.work, 1);
 }
 
-IPC_KERNEL(move_direct, move_args) {
-    move_direct(args);
+IPC_KERNEL(pipes, small_launch) {
+    run_pipes(args.launch, args.work);
 }
 
-IPC_KERNEL(move_relayed, move_args) {
-    move_relayed(args);
+/* Anything else. */
+IPC_KERNEL(batch, large_launch) {
+    if (blockIdx.x < args.launch.job_blocks)
+        run_jobs(args.launch, args.work, args.launch.jobs);
+    else
+        run_pipes(args.launch, args.work);
 }
 
-/* Writes the link's hash into every rank's scratch, by the path that the flags will take. */
-IPC_KERNEL(probe, ipc_link) {
-    if ((int)threadIdx.x < args.size)
-        store_flag(&scratch_of(args, (int)threadIdx.x)->probes[args.rank], args.hash);
+/* Writes a value into every rank's scratch, by the path that the flags will take. */
+IPC_KERNEL(probe, probe_args) {
+    if ((int)threadIdx.x < args.link.size)
+        store_flag(&scratch_of(args.link, (int)threadIdx.x)->probes[args.link.rank], args.value);
 }

@@ -1,4 +1,4 @@
-/* Sizes the scratch, and cuts each call into lanes and pieces. */
+/* Sizes the scratch, and cuts each collective into lanes and pieces. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -8,82 +8,133 @@ struct link_kind {
     double step_us;      /* one exchange of flags */
     double bytes_per_us; /* that one rank can push */
     size_t lanes;        /* enough to fill the link */
-    size_t tile_bytes;
+    size_t stage_bytes;
+    size_t slot_bytes;
 };
 
-/* Fitted on an H100 under MPS. The ranks split its bandwidth. */
-static const struct link_kind SHARED_GPU = {2.5, 1200e3, 132, 64 * KIB};
+/* Fitted on Hopper GPUs under MPS. The ranks split the bandwidth, and all their stages stay in L2.
+ */
+static const struct link_kind SHARED_GPU = {2.5, 1600e3, 132, 64 * KIB, 128 * KIB};
 /* From the published latency and bandwidth of NVLink, and not measured. */
-static const struct link_kind BETWEEN_GPUS = {3.0, 250e3, 32, 128 * KIB};
+static const struct link_kind BETWEEN_GPUS = {3.0, 250e3, 32, 256 * KIB, 128 * KIB};
+/* A lone rank stages only what it sends to itself. It fits in the device's private memory. */
+static const struct link_kind ALONE = {2.5, 1600e3, 96, 0, 32 * KIB};
+
+enum { MOST_PIPES_PER_PAIR = 16, MOST_PIPES_ALONE = 8 };
 
 /* What a rank may spend on lines. */
-#define LINE_BUDGET (16 * MIB)
+#define LINE_BUDGET (8 * MIB)
 /* One line for each thread of a block. */
-#define LANE_LINE_DATA ((size_t)BLOCK_THREADS * LINE_DATA)
+#define BLOCK_LINE_DATA ((size_t)BLOCK_THREADS * LINE_DATA)
 
 static size_t tune(const char *name, size_t value) {
     return getenv(name) ? (size_t)atol(getenv(name)) : value;
 } // TUNE
 
-size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
-                    const struct settings *settings) {
+static void plan_lines(struct cuda_ipc *ipc, const struct settings *settings) {
     struct ipc_link *link = &ipc->link;
     struct tuning *tuning = &ipc->tuning;
-    const struct link_kind *kind = topology->one_gpu ? &SHARED_GPU : &BETWEEN_GPUS;
-    size_t ranks = (size_t)link->size, peers = max_size(ranks - 1, 1);
-    link->pull = (uint32_t)tune("X_PULL", topology->one_gpu);
-    link->x_prefetch = (uint32_t)tune("X_PF", 1); // TUNE
-    tuning->step_us = kind->step_us;
-    tuning->bytes_per_us = kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1);
-    tuning->lanes =
-        min_size(setting_or(settings->max_blocks, kind->lanes), (size_t)topology->most_lanes);
-    tuning->lanes = tune("X_LANES", tuning->lanes);
-
+    size_t ranks = (size_t)link->size;
+    if (ranks == 1)
+        return;
     /* One shot saves two steps, and sends every peer the whole buffer at twice its size. */
-    size_t break_even = (size_t)(2 * tuning->step_us * tuning->bytes_per_us) / (2 * peers);
+    size_t break_even = (size_t)(2 * tuning->step_us * tuning->bytes_per_us) / (2 * (ranks - 1));
     size_t most = LINE_BUDGET / (2 * ranks * LINE_BYTES / LINE_DATA);
     tuning->one_shot_limit =
         min_size(setting_or(settings->one_shot_limit, round_down(break_even, KIB)), most);
-    link->line_count = (uint32_t)round_up(
-        divide_up(tuning->one_shot_limit, tuning->lanes * LINE_DATA), BLOCK_THREADS);
+    size_t piece = max_size(divide_up(tuning->one_shot_limit, link->lanes), BLOCK_LINE_DATA);
+    link->line_count = (uint32_t)(round_up(piece, LINE_ROW_DATA) / LINE_DATA);
+}
 
-    size_t tile =
-        setting_or(settings->chunk_size, tune("X_TILE", kind->tile_bytes) * tuning->lanes) /
-        tuning->lanes;
+size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
+                    const struct settings *settings) {
+    struct ipc_link *link = &ipc->link;
+    size_t ranks = (size_t)link->size;
+    const struct link_kind *kind = ranks == 1          ? &ALONE
+                                   : topology->one_gpu ? &SHARED_GPU
+                                                       : &BETWEEN_GPUS;
+    ipc->tuning = (struct tuning){.most_blocks = setting_or(settings->max_blocks, SIZE_MAX),
+                                  .step_us = kind->step_us,
+                                  .bytes_per_us =
+                                      kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};
+    size_t lanes =
+        min_size(setting_or(settings->max_blocks, kind->lanes), (size_t)topology->most_lanes);
+    link->lanes = (uint32_t)lanes;
+    link->pull = topology->one_gpu;
+    plan_lines(ipc, settings);
+
+    /* A stage holds at least a run for each sender and for each result. */
+    size_t stage =
+        setting_or(settings->chunk_size, tune("X_STAGE", kind->stage_bytes) * lanes) / lanes;
     link->stage_bytes =
-        (uint32_t)(2 * ranks * max_size(round_down(tile / ranks, RUN_BYTES), RUN_BYTES));
+        ranks == 1 ? 0
+                   : (uint32_t)max_size(round_down(stage, RUN_BYTES), 2 * (ranks - 1) * RUN_BYTES);
     link->lane_bytes = (uint32_t)(sizeof(struct lane_header) +
                                   2 * (ranks * link->line_count * LINE_BYTES + link->stage_bytes));
-    return sizeof(struct scratch_header) + tuning->lanes * link->lane_bytes;
+    link->pipes_offset = sizeof(struct scratch_header) + lanes * link->lane_bytes;
+
+    /* A ring sends and receives at once, each on half of the blocks. */
+    size_t pipes = min_size(ranks == 1 ? MOST_PIPES_ALONE : tune("X_PIPES", MOST_PIPES_PER_PAIR),
+                            MOST_PIPES / ranks);
+    link->pipes = (uint32_t)max_size(min_size(pipes, lanes / 2), 1);
+    size_t slot = min_size(setting_or(settings->chunk_size, SIZE_MAX) / link->pipes,
+                           tune("X_SLOT", kind->slot_bytes));
+    link->slot_bytes = (uint32_t)max_size(round_down(slot, RUN_BYTES), RUN_BYTES);
+    return link->pipes_offset +
+           ranks * link->pipes * (sizeof(struct pipe_header) + 2 * (size_t)link->slot_bytes);
 }
 
-static struct plan plan_one_shot(const struct tuning *tuning, size_t bytes) {
-    size_t piece = round_up(max_size(divide_up(bytes, tuning->lanes), 1), LANE_LINE_DATA);
-    return (struct plan){ONE_SHOT, (unsigned)max_size(divide_up(bytes, piece), 1), (uint32_t)piece};
+/* A thread for each line that the lane pushes or takes, while there are lanes to spare. */
+static void plan_one_shot(const struct ipc_link *link, struct job *job) {
+    const struct flow *flow = &job->flow;
+    bool one_line_each = flow->same_to_all && (flow->reduces || flow->senders.count == 1);
+    size_t piece = BLOCK_LINE_DATA / (one_line_each ? 1 : (size_t)link->size);
+    piece = max_size(round_down(piece, LINE_ROW_DATA),
+                     round_up(divide_up(max_size(flow->bytes, 1), link->lanes), LINE_ROW_DATA));
+    job->one_shot = true;
+    job->piece = (uint32_t)piece;
+    job->lanes = (uint32_t)max_size(divide_up(flow->bytes, piece), 1);
 }
 
-/* Takes the fewest turns that `room` allows, and then the smallest pieces that still do, so that
+/* How many pieces a stage must hold. */
+static size_t slots_of(const struct ipc_link *link, const struct flow *flow) {
+    size_t inputs =
+        link->pull && flow->same_to_all ? 1 : max_size((size_t)flow->senders.count - 1, 1);
+    size_t results = link->pull ? 1 : (size_t)flow->receivers.count - 1;
+    return inputs + (flow->collectors.count > 0 ? results : 0);
+}
+
+/* Takes the fewest turns that a stage allows, and then the smallest pieces that still do, so that
    the lanes finish together. */
-static struct plan plan_tiles(const struct tuning *tuning, enum algorithm algorithm, size_t bytes,
-                              size_t pieces_per_tile, size_t room) {
-    size_t pieces = tuning->lanes * pieces_per_tile;
-    size_t turns = divide_up(bytes, pieces * round_down(room, RUN_BYTES));
-    size_t piece = round_up(divide_up(bytes, turns * pieces), RUN_BYTES);
-    size_t lanes = min_size(divide_up(bytes, piece * pieces_per_tile), tuning->lanes);
-    return (struct plan){algorithm, (unsigned)lanes, (uint32_t)piece};
+static void plan_pipeline(const struct ipc_link *link, struct job *job) {
+    const struct flow *flow = &job->flow;
+    size_t room =
+        link->size == 1 ? MIB : round_down(link->stage_bytes / slots_of(link, flow), RUN_BYTES);
+    if (flow->own_lengths) {
+        job->piece = (uint32_t)min_size(room, 8 * RUN_BYTES);
+        job->lanes = link->lanes;
+        return;
+    }
+    size_t turns = divide_up(flow->bytes, link->lanes * room);
+    job->piece = (uint32_t)round_up(divide_up(flow->bytes, turns * link->lanes), RUN_BYTES);
+    job->lanes = (uint32_t)min_size(divide_up(flow->bytes, job->piece), link->lanes);
 }
 
-struct plan plan_call(const struct cuda_ipc *ipc, const struct call *call) {
+struct job plan_job(const struct cuda_ipc *ipc, const struct call *call) {
     const struct ipc_link *link = &ipc->link;
-    const struct tuning *tuning = &ipc->tuning;
-    size_t ranks = (size_t)link->size;
-    if (call->bytes <= tuning->one_shot_limit)
-        return plan_one_shot(tuning, call->bytes);
-    if (call_reduces(call))
-        return plan_tiles(tuning, PIPELINED, call->bytes, ranks, link->stage_bytes / 2 / ranks);
-    size_t senders = (size_t)move_of(call, link->size).senders.count;
-    if (!link->pull && senders == 1 && ranks > 2)
-        return plan_tiles(tuning, RELAYED, call->bytes, ranks - 1, link->stage_bytes / (ranks - 1));
-    return plan_tiles(tuning, PIPELINED, call->bytes, 1,
-                      link->stage_bytes / (link->pull ? 1 : senders));
+    struct job job = {
+        .flow = call_lower(call, link->size), .scalar = call->scalar, .hash = call->hash};
+    struct flow *flow = &job.flow;
+    /* Pushing every copy of a broadcast would choke its root's link. */
+    bool relays = call->signature.kind == BROADCAST && !link->pull && link->size > 2;
+    bool in_shares = relays || (flow->reduces && flow->same_to_all);
+    /* Against one leg, one shot saves one step and not two. */
+    if (!flow->own_lengths && flow->bytes <= ipc->tuning.one_shot_limit / (in_shares ? 1 : 2)) {
+        plan_one_shot(link, &job);
+        return job;
+    }
+    if (in_shares)
+        flow_cut_into_shares(flow, link->size, RUN_BYTES);
+    plan_pipeline(link, &job);
+    return job;
 }

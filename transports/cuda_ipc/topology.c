@@ -8,6 +8,7 @@
 struct gpu_card {
     CUuuid uuid;
     int resident_blocks;
+    int known_sharers; /* a parent's ranks use the GPU too, from its other children */
 };
 
 static bool same_gpu(const CUuuid *a, const CUuuid *b) {
@@ -59,15 +60,26 @@ static tutti_status check_peers(const struct services *services, const struct gp
     return status;
 }
 
+static int own_sharers(const struct gpu_card *cards, int ranks, int rank) {
+    int sharers = 1;
+    for (int other = 0; other < ranks; other++)
+        sharers += other != rank && same_gpu(&cards[rank].uuid, &cards[other].uuid);
+    return sharers;
+}
+
+static int all_sharers(const struct gpu_card *cards, int ranks, int rank) {
+    int sharers = own_sharers(cards, ranks, rank);
+    return sharers > cards[rank].known_sharers ? sharers : cards[rank].known_sharers;
+}
+
 /* Blocks spin, so those of all the ranks on a GPU must be resident together. They take half of the
    room, which leaves the other half to a second communicator. */
 static tutti_status count_lanes(struct topology *topology, const struct gpu_card *cards,
                                 int ranks) {
     topology->most_lanes = INT_MAX;
+    topology->one_gpu = own_sharers(cards, ranks, 0) == ranks;
     for (int rank = 0; rank < ranks; rank++) {
-        int sharers = 1;
-        for (int other = 0; other < ranks; other++)
-            sharers += other != rank && same_gpu(&cards[rank].uuid, &cards[other].uuid);
+        int sharers = all_sharers(cards, ranks, rank);
         int room = cards[rank].resident_blocks / sharers, lanes = room > 1 ? room / 2 : room;
         if (lanes == 0)
             return FAIL(TUTTI_ERR_UNSUPPORTED,
@@ -75,7 +87,6 @@ static tutti_status count_lanes(struct topology *topology, const struct gpu_card
                         sharers, rank, cards[rank].resident_blocks);
         if (lanes < topology->most_lanes)
             topology->most_lanes = lanes;
-        topology->one_gpu = sharers == ranks;
     }
     return TUTTI_OK;
 }
@@ -83,12 +94,14 @@ static tutti_status count_lanes(struct topology *topology, const struct gpu_card
 tutti_status topology_learn(struct topology *topology, const struct services *services,
                             int blocks_per_sm) {
     tutti_status status;
-    struct gpu_card mine, cards[TUTTI_MAX_NODE_RANKS];
+    struct gpu_card mine = {.known_sharers = services->device->sharers},
+                    cards[TUTTI_MAX_NODE_RANKS];
     CUdevice handle = cuda_device_of(services->device)->gpu->handle;
     TRY(hub_vote(services->hub, fill_card(&mine, handle, blocks_per_sm)));
     TRY(hub_allgather(services->hub, &mine, cards, sizeof mine));
     TRY(hub_vote(services->hub, check_peers(services, cards)));
     TRY(count_lanes(topology, cards, services->size));
+    services->device->sharers = all_sharers(cards, services->size, services->rank);
 done:
     return status;
 }
@@ -98,9 +111,8 @@ static uint64_t probe_value(int rank) {
 }
 
 static tutti_status write_probes(const struct cuda_ipc *ipc, CUstream stream) {
-    struct ipc_link link = ipc->link;
-    link.hash = probe_value(link.rank);
-    tutti_status status = kernel_launch(ipc->kernels.probe, 1, &link, stream);
+    struct probe_args args = {ipc->link, probe_value(ipc->link.rank)};
+    tutti_status status = kernel_launch(ipc->kernels.probe, 1, &args, stream);
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 

@@ -1,8 +1,17 @@
-/* Copies results out to the caller. */
+/* Copies into stages, and out to the caller. */
 #include <string.h>
 
 #include "base/numbers.h"
 #include "shm.h"
+
+void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes) {
+    size_t head = min_size(bytes, SHM_LINE - offsetof(struct stage, payload));
+    /* Peers poll the flag's line, and would take it away between two visits. */
+    if (bytes > head)
+        memcpy(stage_payload(stage) + head, payload + head, bytes - head);
+    if (head > 0)
+        memcpy(stage_payload(stage), payload, head);
+}
 
 #ifdef __x86_64__
 #include <emmintrin.h>

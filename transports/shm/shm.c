@@ -1,4 +1,4 @@
-/* Opens the shm transport, and chooses its algorithm for each call. */
+/* The shm transport as the core sees it. */
 #include "shm.h"
 
 #include <stdlib.h>
@@ -9,6 +9,7 @@
 
 /* Two stages and the caller's chunk fit in a core's L2. */
 #define CHUNK_BYTES (256 * KIB)
+#define SLOT_BYTES (32 * KIB)
 /* A call larger than this would not stay in the caches anyway. */
 #define STREAMING_LIMIT (4 * MIB)
 
@@ -52,13 +53,13 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .device = services->device,
     };
     TRY(learn_cores(shm, services->hub, &all_spin));
-    shm->one_shot_limit =
-        min_size(setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin)),
-                 shm->chunk_bytes);
-    /* Each slice of a chunk may be rounded up by a line. */
-    shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes + (size_t)shm->size * SHM_ALIGN;
+    shm->one_shot_limit = setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin));
+    shm->slot_bytes = min_size(shm->chunk_bytes, getenv("X_SLOT") ? (size_t)atol(getenv("X_SLOT"))
+                                                                  : SLOT_BYTES); // TUNE
+    shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes;
     TRY(slab_open(&shm->slab, services->hub, shm->device,
-                  sizeof(struct bedroom) + 2 * shm->stage_bytes));
+                  sizeof(struct bedroom) + 2 * shm->stage_bytes +
+                      (size_t)shm->size * shm_pipe_bytes(shm)));
 done:
     return status;
 }
@@ -69,35 +70,37 @@ static void shm_transport_close(void *state) {
     free(shm);
 }
 
+static size_t shm_scratch_bytes(const void *state) {
+    const struct shm *shm = state;
+    return shm->slab.stride;
+}
+
 static struct estimate shm_cost(const void *state, const struct call *call) {
     const struct shm *shm = state;
     const double step_us = 0.4, bytes_per_us = 4000;
-    if (call->bytes <= shm->one_shot_limit)
-        return (struct estimate){step_us + (double)call->bytes * shm->size / bytes_per_us,
-                                 "one-shot"};
-    return (struct estimate){2 * step_us + (double)call->bytes / bytes_per_us,
-                             call_reduces(call) ? "pipelined two-shot" : "pipelined"};
+    double copy = (double)call->bytes / bytes_per_us;
+    switch (call_is_pairwise(call) ? SHM_PIPELINED : shm_choose(shm, call)) {
+    case SHM_ONE_SHOT: return (struct estimate){step_us + shm->size * copy, "one-shot"};
+    case SHM_TWO_SHOT: return (struct estimate){2 * step_us + 3 * copy, "pipelined two-shot"};
+    default: return (struct estimate){step_us + 2 * copy, "pipelined"};
+    }
 }
 
-static bool run(struct shm *shm, const struct call *call) {
-    bool one_shot = call->bytes <= shm->one_shot_limit;
-    if (call_reduces(call))
-        return one_shot ? shm_reduce_one_shot(shm, call) : shm_reduce_pipelined(shm, call);
-    struct move move = move_of(call, shm->size);
-    return one_shot ? shm_move_one_shot(shm, &move) : shm_move_pipelined(shm, &move);
-}
-
-static tutti_status shm_submit(void *state, const struct call *call) {
+static tutti_status shm_submit(void *state, const struct call *calls, size_t count,
+                               tutti_stream stream) {
     struct shm *shm = state;
-    shm->calls++;
-    shm->hash = call->hash;
-    return run(shm, call) ? TUTTI_OK : TUTTI_ERR_ABORTED;
+    shm_start_pipes(shm, calls, count);
+    for (const struct call *call = calls; call < calls + count; call++)
+        if (!call_is_pairwise(call) && !shm_run_collective(shm, call))
+            return TUTTI_ERR_ABORTED;
+    return shm_await_pipes(shm) ? TUTTI_OK : TUTTI_ERR_ABORTED;
 }
 
 const struct transport shm_transport = {
     .name = "shm",
     .open = shm_transport_open,
     .close = shm_transport_close,
+    .scratch_bytes = shm_scratch_bytes,
     .cost = shm_cost,
     .submit = shm_submit,
 };

@@ -1,16 +1,22 @@
 /* The shm transport: host memory on one node.
 
-   A call is a series of steps. In each, a rank fills its own stage, posts the stage's flag, waits
-   for every peer's, and reads their stages. Steps alternate between two stages: a rank refills one
-   only after all have posted the step in between, and so have finished reading it. */
+   A collective is a series of steps. In each, a rank fills its own stage, posts the stage's flag,
+   waits for every peer's, and reads their stages. Steps alternate between two stages: a rank
+   refills one only after all have posted the step in between, and so have finished reading it.
+
+   Sends and receives go through a pipe for each ordered pair of ranks: a ring of slots, which are
+   flagged as stages are, and the receiver's count of those it has taken. */
 #ifndef SHM_SHM_H
 #define SHM_SHM_H
 
 #include "core/transport.h"
 #include "reduce/reduce.h"
 
-/* Two cache lines, since CPUs fetch them in pairs. */
-enum { SHM_LINE = 64, SHM_ALIGN = 2 * SHM_LINE };
+enum {
+    SHM_LINE = 64,
+    SHM_ALIGN = 2 * SHM_LINE, /* CPUs fetch lines in pairs */
+    PIPE_SLOTS = 8,
+};
 
 struct stage {
     _Atomic uint64_t flag;
@@ -19,50 +25,95 @@ struct stage {
     char bulk[];
 };
 
-/* The start of each rank's part of the slab; only rank 0's is used. */
+/* Its slots follow. */
+struct pipe {
+    _Alignas(SHM_ALIGN) _Atomic uint32_t taken;
+};
+
+/* The start of each rank's part of the slab, though only rank 0's is used. Then come the rank's two
+   stages, and a pipe from each rank. Each mask has a bit for each rank that may be asleep. */
 struct bedroom {
-    _Alignas(SHM_ALIGN) _Atomic uint32_t occupied[2]; /* per stage: someone may be asleep */
+    _Alignas(SHM_ALIGN) _Atomic uint32_t bell;
+    _Atomic uint64_t for_step[2], for_pipes;
+};
+
+/* This rank's end of a pipe. */
+struct pipe_end {
+    uint32_t count;          /* of the slots that it has sent, or taken */
+    uint32_t peer_count;     /* a sender's last sight of `taken` */
+    const struct call *call; /* the one under way, or NULL */
+    size_t offset;
 };
 
 struct shm {
     int rank, size;
     uint32_t step;
     uint64_t calls;
-    uint64_t hash; /* of the current call */
+    uint64_t hash; /* of the current collective */
     struct slab slab;
-    size_t stage_bytes;
+    size_t stage_bytes, chunk_bytes, slot_bytes;
     size_t one_shot_limit;
-    size_t chunk_bytes;
     size_t streaming_limit;
     reduce_level level;
     bool may_spin;
     int64_t timeout;
     struct watch *watch;
     struct device *device;
+
+    const struct call *calls_end; /* of those submitted together */
+    uint64_t busy[2];             /* a bit for each end with a call: receiving, then sending */
+    struct pipe_end ends[2][TUTTI_MAX_NODE_RANKS];
 };
 
-static inline struct stage *shm_stage(const struct shm *shm, int rank, uint32_t step) {
-    return (struct stage *)(shm->slab.base + (size_t)rank * shm->slab.stride +
-                            sizeof(struct bedroom) + (step & 1) * shm->stage_bytes);
+static inline struct bedroom *shm_bedroom(const struct shm *shm) {
+    return (struct bedroom *)shm->slab.base;
 }
 
-/* step.c. After shm_await, the stages to read are those of step - 1. It gives false if the call
-   has failed. */
-void shm_post(struct shm *shm);
-void shm_post_payload(struct shm *shm, const char *payload, size_t bytes);
-bool shm_await(struct shm *shm);
+static inline char *shm_part(const struct shm *shm, int rank) {
+    return shm->slab.base + (size_t)rank * shm->slab.stride + sizeof(struct bedroom);
+}
+
+static inline struct stage *shm_stage(const struct shm *shm, int rank, uint32_t step) {
+    return (struct stage *)(shm_part(shm, rank) + (step & 1) * shm->stage_bytes);
+}
+
+static inline char *stage_payload(struct stage *stage) {
+    return (char *)stage + offsetof(struct stage, payload);
+}
+
+static inline size_t shm_pipe_bytes(const struct shm *shm) {
+    return sizeof(struct pipe) + PIPE_SLOTS * (sizeof(struct stage) + shm->slot_bytes);
+}
+
+/* wait.c. The awaits keep the pipes moving, and give false if the communicator has failed. After
+   shm_await_step, the stages to read are those of step - 1. */
+void shm_post_step(struct shm *shm);
+bool shm_await_step(struct shm *shm);
+bool shm_await_pipes(struct shm *shm);
+/* After changes to pipes with the ranks in `peers`. */
+void shm_wake_pipes(struct shm *shm, uint64_t peers);
+/* Puts a fault on the watch, and gives false. */
+bool shm_report(struct shm *shm, struct fault fault);
+
+/* pipes.c */
+void shm_start_pipes(struct shm *shm, const struct call *calls, size_t count);
+/* Moves at most a slot on each pipe. False on a mismatch. */
+bool shm_pump(struct shm *shm, bool *moved);
+/* Whether the end is busy, and must wait for its peer. */
+bool shm_pipe_is_stuck(struct shm *shm, bool sending, int peer);
 
 /* cores.c. Collective. */
 tutti_status shm_has_own_core(struct hub *hub, bool *has);
 
-/* copy.c. Copies to the caller's memory, past the caches if the call is too large for them. */
+/* copy.c. Copies a payload into a stage, the flag's line last. */
+void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes);
+/* Copies to the caller's memory, past the caches if the call is too large for them. */
 void shm_deliver(const struct shm *shm, char *to, const char *from, size_t bytes,
                  size_t call_bytes);
 
-/* reduce.c and move.c */
-bool shm_reduce_one_shot(struct shm *shm, const struct call *call);
-bool shm_reduce_pipelined(struct shm *shm, const struct call *call);
-bool shm_move_one_shot(struct shm *shm, const struct move *move);
-bool shm_move_pipelined(struct shm *shm, const struct move *move);
+/* collective.c */
+enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT };
+enum shm_algorithm shm_choose(const struct shm *shm, const struct call *call);
+bool shm_run_collective(struct shm *shm, const struct call *call);
 
 #endif

@@ -40,10 +40,7 @@ static void cuda_close(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
     struct device_scope scope;
     if (device->stream && cuda_enter(base, true, &scope) == TUTTI_OK) {
-        if (device->eager.event)
-            cu.EventDestroy(device->eager.event);
-        if (device->captured.event)
-            cu.EventDestroy(device->captured.event);
+        cuda_queue_close(base);
         cu.StreamDestroy(device->stream);
         cuda_leave(base, &scope);
     }
@@ -52,26 +49,22 @@ static void cuda_close(struct device *base) {
     free(device);
 }
 
-static tutti_status cuda_page_take(struct device *device, void **page) {
-    return gpu_page_take(cuda_device_of(device)->gpu, page);
-}
-
-static void cuda_page_return(struct device *device, void *page) {
-    gpu_page_return(cuda_device_of(device)->gpu, page);
-}
-
 static const struct device_ops cuda_ops = {
     .close = cuda_close,
     .enter = cuda_enter,
     .leave = cuda_leave,
     .resolve = cuda_resolve,
     .page_take = cuda_page_take,
-    .page_return = cuda_page_return,
+    .page_return = cuda_block_return,
     .reserve = cuda_reserve,
     .create = cuda_create,
     .attach = cuda_attach,
     .detach = cuda_detach,
     .unreserve = cuda_unreserve,
+    .private_take = cuda_private_take,
+    .private_return = cuda_block_return,
+    .stream_check = cuda_stream_check,
+    .stream_join = cuda_stream_join,
     .queue_begin = cuda_queue_begin,
     .queue_end = cuda_queue_end,
     .queue_poll = cuda_queue_poll,
@@ -105,8 +98,7 @@ static tutti_status create_handles(struct cuda_device *device) {
              model);
     TRY(cuda_granularity(&device->base, &device->base.granularity));
     TRY(CU(StreamCreate, &device->stream, CU_STREAM_NON_BLOCKING));
-    TRY(CU(EventCreate, &device->eager.event, CU_EVENT_DISABLE_TIMING));
-    TRY(CU(EventCreate, &device->captured.event, CU_EVENT_DISABLE_TIMING));
+    TRY(CU(EventCreate, &device->join, CU_EVENT_DISABLE_TIMING));
 done:
     cuda_leave(&device->base, &scope);
     return status;
@@ -118,7 +110,7 @@ tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened
     if (!device)
         return error_from_errno("allocate a device");
     TRY(choose_ordinal(&ordinal, node_rank));
-    device->base = (struct device){.ops = &cuda_ops, .ordinal = ordinal};
+    device->base = (struct device){.ops = &cuda_ops, .ordinal = ordinal, .sharers = 1};
     TRY(gpu_retain(ordinal, &device->gpu));
     TRY(create_handles(device));
     *opened = &device->base;

@@ -5,21 +5,28 @@
 #include "device/cuda/gpu.h"
 #include "device/device.h"
 
-/* The end of the latest work, and where it was queued: a stream's id, or a capture's. */
-struct queue_tail {
-    CUevent event;
-    unsigned long long id;
-    bool recorded;
+/* The end of some work, and where it was queued: a stream's id, or a capture's. */
+struct mark {
+    CUevent event; /* made on first use */
+    unsigned long long place;
+    int queues; /* how many end here */
+};
+
+/* Each queue holds at most one mark, so one is always free. */
+struct queue_ends {
+    struct mark *of[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
+    struct mark marks[2 * TUTTI_MAX_NODE_RANKS + 2];
 };
 
 struct cuda_device {
     struct device base;
     struct gpu *gpu;
     CUstream stream; /* the library's own, for set-up */
-    struct queue_tail eager, captured;
+    CUevent join;
+    struct queue_ends eager, captured;
     /* Between queue_begin and queue_end. */
-    struct queue_tail *open_tail;
-    unsigned long long open_id;
+    struct queue_ends *open_ends;
+    struct mark *open_mark;
 };
 
 static inline struct cuda_device *cuda_device_of(struct device *device) {
@@ -28,6 +35,9 @@ static inline struct cuda_device *cuda_device_of(struct device *device) {
 
 /* The parts of its device_ops, in memory.c, pointer.c and queue.c. */
 tutti_status cuda_granularity(struct device *, size_t *bytes);
+tutti_status cuda_page_take(struct device *, void **page);
+tutti_status cuda_private_take(struct device *, void **memory);
+void cuda_block_return(struct device *, void *address);
 tutti_status cuda_reserve(struct device *, size_t bytes, void **base);
 tutti_status cuda_create(struct device *, void *at, size_t bytes, int *descriptor);
 tutti_status cuda_attach(struct device *, void *at, size_t bytes, int descriptor);
@@ -35,8 +45,11 @@ void cuda_detach(struct device *, void *at, size_t bytes);
 void cuda_unreserve(struct device *, void *base, size_t bytes);
 tutti_status cuda_resolve(struct device *, void **pointer, size_t bytes, const char *role,
                           tutti_stream);
-tutti_status cuda_queue_begin(struct device *, tutti_stream);
-tutti_status cuda_queue_end(struct device *, tutti_stream);
+tutti_status cuda_stream_check(struct device *, tutti_stream, tutti_stream leader);
+tutti_status cuda_stream_join(struct device *, tutti_stream waiter, tutti_stream awaited);
+tutti_status cuda_queue_begin(struct device *, tutti_stream, const struct queue_set *);
+tutti_status cuda_queue_end(struct device *, tutti_stream, const struct queue_set *);
+void cuda_queue_close(struct device *);
 tutti_status cuda_queue_poll(struct device *);
 
 #endif

@@ -24,7 +24,7 @@ static tutti_status fetch_functions(void *library) {
     PFN_cuGetProcAddress_v12000 fetch =
         (PFN_cuGetProcAddress_v12000)dlsym(library, "cuGetProcAddress_v2");
     if (!fetch)
-        return FAIL(TUTTI_ERR_NO_DEVICE, "the CUDA driver is older than 12.0; update it");
+        return FAIL(TUTTI_ERR_NO_DEVICE, "the CUDA driver is older than 12.1; update it");
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         void **member = functions[i].member;
         /* The toolkit's stub library opens, but resolves nothing. */

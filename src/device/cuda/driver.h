@@ -39,6 +39,8 @@
     X(MemSetAccess, 10020)                                                                         \
     X(MemExportToShareableHandle, 10020)                                                           \
     X(MemImportFromShareableHandle, 10020)                                                         \
+    X(MemAlloc, 3020)                                                                              \
+    X(MemFree, 3020)                                                                               \
     X(MemHostAlloc, 2020)                                                                          \
     X(MemFreeHost, 2000)                                                                           \
     X(MemsetD8Async, 3020)                                                                         \
@@ -54,8 +56,7 @@
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \
     X(EventRecord, 2000)                                                                           \
-    X(EventQuery, 2000)                                                                            \
-    X(EventSynchronize, 2000)
+    X(EventQuery, 2000)
 
 struct driver {
 #define DRIVER_MEMBER(name, version) PFN_cu##name##_v##version name;

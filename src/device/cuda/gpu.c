@@ -3,11 +3,15 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 
-enum { PAGE_BYTES = 4096 };
+struct block {
+    enum block_kind kind;
+    void *address;
+    bool taken;
+    struct block *next;
+};
 
 struct loaded_module {
     const void *image;
@@ -50,14 +54,6 @@ done:
     return status;
 }
 
-/* A free page starts with the address of the next one. */
-static void *pop_page(struct gpu *gpu) {
-    void *page = gpu->free_pages;
-    if (page)
-        gpu->free_pages = *(void **)page;
-    return page;
-}
-
 static void free_gpu(struct gpu *gpu) {
     CUcontext popped;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -69,8 +65,15 @@ static void free_gpu(struct gpu *gpu) {
         cu.ModuleUnload(loaded->module);
         free(loaded);
     }
-    for (void *page; (page = pop_page(gpu));)
-        cu.MemFreeHost(page);
+    while (gpu->blocks) {
+        struct block *block = gpu->blocks;
+        gpu->blocks = block->next;
+        if (block->kind == PINNED_PAGE)
+            cu.MemFreeHost(block->address);
+        else
+            cu.MemFree((CUdeviceptr)block->address);
+        free(block);
+    }
     if (pushed)
         cu.CtxPopCurrent(&popped);
     cu.DevicePrimaryCtxRelease(gpu->handle);
@@ -122,21 +125,44 @@ done:
     return status;
 }
 
-tutti_status gpu_page_take(struct gpu *gpu, void **taken) {
+static tutti_status add_block(struct gpu *gpu, enum block_kind kind, size_t bytes,
+                              struct block **added) {
+    void *pinned = NULL;
+    CUdeviceptr plain = 0;
+    struct block *block = malloc(sizeof *block);
+    if (!block)
+        return error_from_errno("allocate a block's state");
+    tutti_status status = kind == PINNED_PAGE
+                              ? CU(MemHostAlloc, &pinned, bytes, CU_MEMHOSTALLOC_DEVICEMAP)
+                              : CU(MemAlloc, &plain, bytes);
+    if (status != TUTTI_OK) {
+        free(block);
+        return status;
+    }
+    *block = (struct block){kind, pinned ? pinned : (void *)plain, false, gpu->blocks};
+    *added = gpu->blocks = block;
+    return TUTTI_OK;
+}
+
+tutti_status gpu_block_take(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address) {
     tutti_status status = TUTTI_OK;
     pthread_mutex_lock(&lock);
-    void *page = pop_page(gpu);
-    pthread_mutex_unlock(&lock);
-    if (!page)
-        TRY(CU(MemHostAlloc, &page, PAGE_BYTES, CU_MEMHOSTALLOC_DEVICEMAP));
-    *taken = memset(page, 0, PAGE_BYTES);
+    struct block *block = gpu->blocks;
+    while (block && (block->taken || block->kind != kind))
+        block = block->next;
+    if (!block)
+        TRY(add_block(gpu, kind, bytes, &block));
+    block->taken = true;
+    *address = block->address;
 done:
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
-void gpu_page_return(struct gpu *gpu, void *page) {
+void gpu_block_return(struct gpu *gpu, void *address) {
     pthread_mutex_lock(&lock);
-    *(void **)page = gpu->free_pages;
-    gpu->free_pages = page;
+    for (struct block *block = gpu->blocks; block; block = block->next)
+        if (block->address == address)
+            block->taken = false;
     pthread_mutex_unlock(&lock);
 }

@@ -1,11 +1,13 @@
-/* What all communicators on one GPU share: its primary context, kernels and pinned pages.
+/* What all communicators on one GPU share: its primary context, kernels and small blocks.
 
-   Loading or unloading kernels, and freeing pinned memory, wait for every running kernel, another
-   communicator's too. So these are kept until the GPU's last communicator has gone. */
+   Loading or unloading kernels, and freeing plain or pinned memory, wait for every running kernel,
+   another communicator's too. So these are kept until the GPU's last communicator has gone. */
 #ifndef DEVICE_CUDA_GPU_H
 #define DEVICE_CUDA_GPU_H
 
 #include "device/cuda/driver.h"
+
+enum block_kind { PINNED_PAGE, PRIVATE_MEMORY, BLOCK_KINDS };
 
 struct gpu {
     CUdevice handle;
@@ -13,7 +15,7 @@ struct gpu {
     /* The rest belongs to gpu.c, under its lock. */
     int users;
     struct loaded_module *modules;
-    void *free_pages;
+    struct block *blocks;
     struct gpu *next;
 };
 
@@ -22,7 +24,8 @@ void gpu_release(struct gpu *gpu);
 
 /* These need the GPU's context to be current. */
 tutti_status gpu_module(struct gpu *gpu, const void *image, CUmodule *module);
-tutti_status gpu_page_take(struct gpu *gpu, void **page);
-void gpu_page_return(struct gpu *gpu, void *page);
+/* All blocks of one kind have the same `bytes`. They are not zeroed. */
+tutti_status gpu_block_take(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address);
+void gpu_block_return(struct gpu *gpu, void *address);
 
 #endif

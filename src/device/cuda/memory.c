@@ -1,10 +1,39 @@
-/* GPU memory that is shared by descriptor. Unlike IPC-handle memory, it outlives a dead exporter,
-   so a peer's death cannot fault our kernels. */
+/* The library's own GPU memory. It is shared by descriptor: unlike IPC-handle memory, that outlives
+   a dead exporter, so a peer's death cannot fault our kernels. */
 #include <fcntl.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "device/cuda/device.h"
+
+enum { PAGE_BYTES = 4096 };
+
+static tutti_status zero(struct device *device, void *at, size_t bytes) {
+    CUstream stream = cuda_device_of(device)->stream;
+    tutti_status status = CU(MemsetD8Async, (CUdeviceptr)at, 0, bytes, stream);
+    return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
+}
+
+tutti_status cuda_page_take(struct device *device, void **page) {
+    tutti_status status =
+        gpu_block_take(cuda_device_of(device)->gpu, PINNED_PAGE, PAGE_BYTES, page);
+    if (status == TUTTI_OK)
+        memset(*page, 0, PAGE_BYTES);
+    return status;
+}
+
+tutti_status cuda_private_take(struct device *device, void **memory) {
+    tutti_status status =
+        gpu_block_take(cuda_device_of(device)->gpu, PRIVATE_MEMORY, PRIVATE_BYTES, memory);
+    if (status == TUTTI_OK && (status = zero(device, *memory, PRIVATE_BYTES)) != TUTTI_OK)
+        cuda_block_return(device, *memory);
+    return status;
+}
+
+void cuda_block_return(struct device *device, void *address) {
+    gpu_block_return(cuda_device_of(device)->gpu, address);
+}
 
 static CUmemLocation location_of(struct device *device) {
     return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal};
@@ -51,17 +80,13 @@ static tutti_status map(struct device *device, void *at, size_t bytes,
 static tutti_status zero_and_export(struct device *device, void *at, size_t bytes,
                                     CUmemGenericAllocationHandle memory, int *descriptor) {
     tutti_status status;
-    CUstream stream = cuda_device_of(device)->stream;
-    TRY(CU(MemsetD8Async, (CUdeviceptr)at, 0, bytes, stream));
-    TRY(CU(StreamSynchronize, stream));
+    TRY(zero(device, at, bytes));
     TRY(CU(MemExportToShareableHandle, descriptor, memory, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
            0));
     fcntl(*descriptor, F_SETFD, FD_CLOEXEC);
 done:
-    if (status != TUTTI_OK) {
-        cu.StreamSynchronize(stream);
+    if (status != TUTTI_OK)
         cuda_detach(device, at, bytes);
-    }
     return status;
 }
 

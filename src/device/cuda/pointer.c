@@ -12,14 +12,16 @@ struct pointer_facts {
     CUdeviceptr address;  /* for kernels of the current context; 0 if they have none */
     CUdeviceptr range_start;
     size_t range_bytes;
+    unsigned is_plain; /* from cuMemAlloc */
 };
 
 static tutti_status ask_driver(const char *pointer, struct pointer_facts *facts) {
     CUpointer_attribute names[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
     void *values[] = {&facts->memory_type, &facts->address, &facts->range_start,
-                      &facts->range_bytes};
+                      &facts->range_bytes, &facts->is_plain};
     *facts = (struct pointer_facts){0};
     return CU(PointerGetAttributes, COUNT_OF(names), names, values, (CUdeviceptr)pointer);
 }
@@ -35,18 +37,17 @@ static bool may_be_graph_memory(void *pointer, CUstream stream) {
     return process_vm_readv(getpid(), &into, 1, &from, 1, 0) < 0;
 }
 
-/* Separate allocations may be mapped back to back, so a buffer may span several ranges. */
+/* The driver's range is an allocation for plain memory, but only the reserved addresses for mapped
+   memory, and allocations may lie back to back. So in doubt, ask about the last byte. */
 static tutti_status check_length(const char *pointer, size_t bytes, const char *role,
                                  struct pointer_facts facts) {
     tutti_status status = TUTTI_OK;
-    if (facts.range_bytes == 0 ||
-        (CUdeviceptr)pointer + bytes <= facts.range_start + facts.range_bytes)
+    if (facts.is_plain && (CUdeviceptr)pointer + bytes <= facts.range_start + facts.range_bytes)
         return TUTTI_OK;
-    size_t available = facts.range_start + facts.range_bytes - (CUdeviceptr)pointer;
     TRY(ask_driver(pointer + bytes - 1, &facts));
-    if (!facts.address)
-        return FAIL(TUTTI_ERR_LENGTH, "%s (%p) needs %zu bytes, but its allocation ends after %zu",
-                    role, (const void *)pointer, bytes, available);
+    if (!facts.address || !facts.memory_type)
+        return FAIL(TUTTI_ERR_LENGTH, "%s (%p) needs %zu bytes, but its memory ends before that",
+                    role, (const void *)pointer, bytes);
 done:
     return status;
 }

@@ -1,8 +1,8 @@
 /* All of the PTX. The simulated driver replaces this one header to compile kernels for the CPU.
 
    Beyond it, kernels use only: threadIdx.x, blockIdx.x, blockDim.x, gridDim.x, __syncthreads,
-   __syncthreads_or, __umulhi, __popcll, atomicExch on 32 bits, uint2, uint4, ulonglong2, and the
-   toolkit's conversions for 16-bit and 8-bit floats. They use no shared memory. */
+   __syncthreads_or, atomicExch on 32 bits, uint2, uint4, ulonglong2, and the toolkit's conversions
+   for 16-bit and 8-bit floats. */
 #pragma once
 
 #include <stdint.h>
@@ -13,6 +13,12 @@
         name(const __grid_constant__ Args args)
 #define DEVICE __device__ __forceinline__
 #define DEVICE_COLD __device__ __noinline__
+
+/* The block's shared memory. A kernel uses one `Shared` type. */
+template <class Shared> DEVICE Shared &block_shared() {
+    __shared__ Shared shared;
+    return shared;
+}
 
 /* Flags: relaxed accesses at system scope, which other GPUs and the host may race with. */
 
@@ -49,6 +55,11 @@ DEVICE void store_flag_pair(ulonglong2 *pair, ulonglong2 value) {
                  : "memory");
 }
 
+/* For a counter that only this GPU's blocks touch. Gives its earlier value. */
+DEVICE uint64_t add_to_counter(uint64_t *counter, uint64_t amount) {
+    return atomicAdd((unsigned long long *)counter, amount);
+}
+
 DEVICE void fence_system() {
     asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
@@ -70,10 +81,6 @@ DEVICE uint4 load_streaming(const uint4 *address) {
 
 DEVICE void store_streaming(uint4 *address, uint4 value) {
     __stcs(address, value);
-}
-
-DEVICE void prefetch_line(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /* In every turn of a spin. A GPU needs nothing here; a simulation switches threads. */

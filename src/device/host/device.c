@@ -63,10 +63,24 @@ static void host_unreserve(struct device *device, void *base, size_t bytes) {
     munmap(base, bytes);
 }
 
-static tutti_status host_queue(struct device *device, tutti_stream stream) {
+static tutti_status host_private_take(struct device *device, void **memory) {
+    return map_private(PRIVATE_BYTES, PROT_READ | PROT_WRITE, memory);
+}
+
+static void host_private_return(struct device *device, void *memory) {
+    munmap(memory, PRIVATE_BYTES);
+}
+
+static tutti_status host_stream_check(struct device *device, tutti_stream stream,
+                                      tutti_stream other) {
     if (stream)
         return FAIL(TUTTI_ERR_ARGUMENT, "a host communicator takes no stream; pass NULL");
     return TUTTI_OK;
+}
+
+static tutti_status host_queue(struct device *device, tutti_stream stream,
+                               const struct queue_set *queues) {
+    return host_stream_check(device, stream, NULL);
 }
 
 static tutti_status host_queue_poll(struct device *device) {
@@ -85,6 +99,10 @@ static const struct device_ops host_ops = {
     .attach = host_attach,
     .detach = host_detach,
     .unreserve = host_unreserve,
+    .private_take = host_private_take,
+    .private_return = host_private_return,
+    .stream_check = host_stream_check,
+    .stream_join = host_stream_check,
     .queue_begin = host_queue,
     .queue_end = host_queue,
     .queue_poll = host_queue_poll,
@@ -94,6 +112,7 @@ tutti_status host_device_open(struct device **device) {
     *device = malloc(sizeof **device);
     if (!*device)
         return error_from_errno("allocate a device");
-    **device = (struct device){&host_ops, TUTTI_HOST, "host memory", (size_t)sysconf(_SC_PAGESIZE)};
+    **device =
+        (struct device){&host_ops, TUTTI_HOST, "host memory", (size_t)sysconf(_SC_PAGESIZE), 1};
     return TUTTI_OK;
 }

@@ -6,6 +6,7 @@
 #include "grid.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "call.h"
 #include "chance.h"
@@ -32,6 +33,7 @@ struct block {
     unsigned flag_chances, data_chances, idle_turns;
     bool giving_up;
     uint64_t stalled_until;
+    _Alignas(16) char shared[KERNEL_SHARED_BYTES];
     struct thread threads[];
 };
 
@@ -197,6 +199,7 @@ static enum progress run_block(struct block *block) {
     block->stalled_until = 0;
     running.block = block;
     runtime.block.x = block->index;
+    runtime.shared = block->shared;
     enum progress best = PROGRESS_NONE;
     for (unsigned turns = 1 + chance_below(MAX_TURNS_IN_A_ROW); turns > 0; turns--) {
         enum progress progress = run_turn(block);
@@ -214,6 +217,7 @@ static void admit_blocks(struct grid *grid) {
            residency_take(grid->work->context->device, launch->blocks_per_sm)) {
         struct block *block = allocate(sizeof *block + launch->threads * sizeof(struct thread));
         block->index = grid->backwards ? launch->blocks - 1 - grid->admitted : grid->admitted;
+        memset(block->shared, 0xa5, sizeof block->shared);
         block->alive = launch->threads; /* all as if at a barrier, so the first turn shuffles */
         for (unsigned i = 0; i < launch->threads; i++)
             block->threads[i].index = i;

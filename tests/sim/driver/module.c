@@ -9,7 +9,7 @@
 #include "report.h"
 #include "stream.h"
 
-enum { MAX_LIBRARIES = 8, WARP_THREADS = 32, MAX_ARGUMENT_BYTES = 4096 };
+enum { MAX_LIBRARIES = 8, WARP_THREADS = 32, MAX_ARGUMENT_BYTES = 32764 };
 
 struct function {
     struct object object;

@@ -7,6 +7,8 @@
 
 enum kernel_access { KERNEL_LOAD_FLAG, KERNEL_STORE_FLAG, KERNEL_MOVE_DATA };
 
+enum { KERNEL_SHARED_BYTES = 16 << 10 };
+
 struct kernel_index {
     unsigned x;
 };
@@ -14,6 +16,7 @@ struct kernel_index {
 /* The indices are those of the running thread. Any of the functions may switch to another. */
 struct kernel_runtime {
     struct kernel_index thread, block, block_size, grid_size;
+    void *shared; /* the block's shared memory */
     int (*barrier)(int vote);
     void (*pause)(void);
     void (*before_access)(const void *address, size_t size, enum kernel_access access);

@@ -38,12 +38,9 @@ DEVICE int __syncthreads_or(int vote) {
     return cusim->barrier(vote);
 }
 
-DEVICE unsigned __umulhi(unsigned a, unsigned b) {
-    return (uint64_t)a * b >> 32;
-}
-
-DEVICE int __popcll(unsigned long long bits) {
-    return __builtin_popcountll(bits);
+template <class Shared> DEVICE Shared &block_shared() {
+    static_assert(sizeof(Shared) <= KERNEL_SHARED_BYTES);
+    return *static_cast<Shared *>(cusim->shared);
 }
 
 DEVICE unsigned atomicExch(unsigned *word, unsigned value) {
@@ -79,6 +76,11 @@ DEVICE void store_flag_pair(ulonglong2 *pair, ulonglong2 value) {
     __atomic_store_n(x_first ? &pair->x : &pair->y, x_first ? value.x : value.y, __ATOMIC_RELEASE);
     cusim->after_flag_store();
     __atomic_store_n(x_first ? &pair->y : &pair->x, x_first ? value.y : value.x, __ATOMIC_RELEASE);
+}
+
+DEVICE uint64_t add_to_counter(uint64_t *counter, uint64_t amount) {
+    cusim->before_access(counter, sizeof *counter, KERNEL_STORE_FLAG);
+    return __atomic_fetch_add(counter, amount, __ATOMIC_SEQ_CST);
 }
 
 DEVICE void fence_system() {
@@ -118,5 +120,3 @@ template <typename Float> DEVICE Float float_min(Float a, Float b) {
 template <typename Float> DEVICE Float float_max(Float a, Float b) {
     return a != a || b > a || (b == a && signbit(a)) ? b : a;
 }
-
-DEVICE void prefetch_line(const void *) {}

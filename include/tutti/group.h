@@ -1,0 +1,20 @@
+/* Groups: calls that start together. */
+#ifndef TUTTI_GROUP_H
+#define TUTTI_GROUP_H
+
+#include <tutti/status.h>
+
+/* Until the matching end, this thread's calls are checked and recorded, but not run. Groups nest,
+   and may span communicators, also several ranks of one. */
+TUTTI_API tutti_status tutti_group_begin(void);
+
+/* The outermost end runs the calls, or queues them. A communicator's calls make progress together,
+   so its sends and receives cannot deadlock. Its collectives keep their order. Peers need not group
+   their calls alike. On a GPU, its calls start after the earlier work of all their streams, and the
+   later work of all those streams waits for all of them.
+
+   If any call was refused, nothing of the group runs, and this returns that call's status. It also
+   waits for the group's creations and splits, other than non-blocking ones. */
+TUTTI_API tutti_status tutti_group_end(void);
+
+#endif

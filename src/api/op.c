@@ -1,0 +1,90 @@
+/* Operations: the built-in ones, and those that the caller makes. */
+#include <tutti/op.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/api.h"
+
+enum { FIRST_MADE_OP = 256, MOST_MADE_OPS = 1 << 20 };
+
+static struct made_op *find(const tutti_comm *comm, tutti_op op) {
+    if (op < FIRST_MADE_OP || (size_t)(op - FIRST_MADE_OP) >= comm->op_capacity)
+        return NULL;
+    struct made_op *made = &comm->ops[op - FIRST_MADE_OP];
+    return made->live ? made : NULL;
+}
+
+tutti_status api_check_op(const tutti_comm *comm, struct call *call) {
+    struct signature *signature = &call->signature;
+    if (op_is_bitwise(signature->op) && type_is_float(signature->type))
+        return FAIL(TUTTI_ERR_ARGUMENT, "operation %s takes integers, not %s",
+                    tutti_op_name(signature->op), tutti_type_name(signature->type));
+    if ((unsigned)signature->op < OP_COUNT)
+        return TUTTI_OK;
+    const struct made_op *made = find(comm, signature->op);
+    if (!made)
+        return FAIL(TUTTI_ERR_ARGUMENT, "operation %d is not a tutti_op of this communicator",
+                    signature->op);
+    if (made->type != signature->type)
+        return FAIL(TUTTI_ERR_ARGUMENT, "operation %d was made for %s, not %s", signature->op,
+                    tutti_type_name(made->type), tutti_type_name(signature->type));
+    signature->op = OP_SCALED_SUM;
+    call->scalar = made->scalar;
+    return TUTTI_OK;
+}
+
+static tutti_status find_free(tutti_comm *comm, size_t *index) {
+    for (*index = 0; *index < comm->op_capacity; ++*index)
+        if (!comm->ops[*index].live)
+            return TUTTI_OK;
+    size_t capacity = *index ? 2 * *index : 8;
+    if (capacity > MOST_MADE_OPS)
+        return FAIL(TUTTI_ERR_UNSUPPORTED,
+                    "a communicator holds at most %d operations; call tutti_op_destroy",
+                    MOST_MADE_OPS);
+    struct made_op *ops = reallocarray(comm->ops, capacity, sizeof *ops);
+    if (!ops)
+        return error_from_errno("allocate an operation");
+    memset(ops + *index, 0, (capacity - *index) * sizeof *ops);
+    comm->ops = ops;
+    comm->op_capacity = capacity;
+    return TUTTI_OK;
+}
+
+tutti_status tutti_op_create_scaled_sum(tutti_comm *comm, const void *scalar, tutti_type type,
+                                        tutti_scalar_place place, tutti_op *op) {
+    tutti_status status;
+    size_t index, bytes = tutti_type_size(type);
+    TRY(api_check_comm(comm, "op_create_scaled_sum"));
+    if (!scalar || !op)
+        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_op_create_scaled_sum: %s is NULL",
+                    op ? "scalar" : "op");
+    if (bytes == 0)
+        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_op_create_scaled_sum: type %d is not a tutti_type",
+                    (int)type);
+    if (place != TUTTI_SCALAR_HOST && place != TUTTI_SCALAR_DEVICE)
+        return FAIL(TUTTI_ERR_ARGUMENT,
+                    "tutti_op_create_scaled_sum: place %d is not a tutti_scalar_place", (int)place);
+    TRY(find_free(comm, &index));
+    comm->ops[index] =
+        (struct made_op){true, type, {0, place == TUTTI_SCALAR_DEVICE ? scalar : NULL}};
+    if (place == TUTTI_SCALAR_HOST)
+        memcpy(&comm->ops[index].scalar.bits, scalar, bytes);
+    *op = FIRST_MADE_OP + (tutti_op)index;
+done:
+    return status;
+}
+
+tutti_status tutti_op_destroy(tutti_comm *comm, tutti_op op) {
+    tutti_status status = api_check_comm(comm, "op_destroy");
+    if (status != TUTTI_OK)
+        return status;
+    struct made_op *made = find(comm, op);
+    if (!made)
+        return FAIL(TUTTI_ERR_ARGUMENT,
+                    "tutti_op_destroy: %d is not an operation that was made on this communicator",
+                    op);
+    made->live = false;
+    return TUTTI_OK;
+}

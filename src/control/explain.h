@@ -1,0 +1,12 @@
+/* Puts a wait's fault into words. */
+#ifndef CONTROL_EXPLAIN_H
+#define CONTROL_EXPLAIN_H
+
+#include "control/board.h"
+#include "device/watch.h"
+
+/* Gives the fault's status, and makes its description this thread's last error. */
+tutti_status explain_fault(const struct fault *fault, const struct board *board, int rank,
+                           int64_t timeout_ms);
+
+#endif

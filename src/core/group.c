@@ -1,0 +1,225 @@
+/* Groups: records a thread's calls by communicator, and starts them at the outermost end. */
+#include "core/group.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <tutti/group.h>
+
+#include "base/thread.h"
+
+struct group {
+    int depth;
+    tutti_comm *calling, *creating; /* lists, in the order of first use */
+    tutti_status failure;           /* the first */
+    char reason[ERROR_TEXT_SIZE];
+};
+
+static _Thread_local struct group group;
+
+bool group_is_open(void) {
+    return group.depth > 0;
+}
+
+static void keep_outcome(tutti_status status, const char *reason) {
+    if (status != TUTTI_OK && group.failure == TUTTI_OK) {
+        group.failure = status;
+        snprintf(group.reason, sizeof group.reason, "%s", reason);
+    }
+}
+
+tutti_status group_note(tutti_status status) {
+    if (status > TUTTI_IN_PROGRESS && !tutti_status_is_fatal(status) && group_is_open())
+        keep_outcome(status, tutti_last_error());
+    return status;
+}
+
+static tutti_comm **link_to(tutti_comm **list, const tutti_comm *comm) {
+    while (*list && *list != comm)
+        list = &(*list)->pending.next;
+    return list;
+}
+
+static void append(tutti_comm **list, tutti_comm *comm) {
+    if (comm->pending.listed)
+        return;
+    comm->pending.listed = true;
+    comm->pending.next = NULL;
+    *link_to(list, NULL) = comm;
+}
+
+/* Takes the head off the list, and forgets its calls. */
+static tutti_comm *pop(tutti_comm **list) {
+    tutti_comm *comm = *list;
+    struct pending *pending = &comm->pending;
+    for (size_t i = 0; i < pending->count; i++)
+        free((void *)pending->calls[i].table);
+    pending->count = 0;
+    pending->listed = false;
+    *list = pending->next;
+    return comm;
+}
+
+/* On one stream, the first rank's kernel would wait for the second's, which is queued behind it. */
+static tutti_status check_own_stream(const tutti_comm *comm, tutti_stream stream) {
+    for (const tutti_comm *other = group.calling; other; other = other->pending.next) {
+        if (other == comm || comm->device->ordinal == TUTTI_HOST ||
+            other->device->ordinal != comm->device->ordinal ||
+            memcmp(&other->creation.id, &comm->creation.id, sizeof comm->creation.id) != 0)
+            continue;
+        for (size_t i = 0; i < other->pending.count; i++)
+            if (other->pending.calls[i].stream == stream)
+                return FAIL(TUTTI_ERR_USAGE,
+                            "rank %d uses the same stream in this group; ranks that share a GPU "
+                            "each need their own",
+                            other->rank);
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status make_room(struct pending *pending) {
+    if (pending->count < pending->capacity)
+        return TUTTI_OK;
+    size_t capacity = pending->capacity ? 2 * pending->capacity : 16;
+    struct call *calls = reallocarray(pending->calls, capacity, sizeof *calls);
+    if (!calls)
+        return error_from_errno("record a group's call");
+    pending->calls = calls;
+    pending->capacity = capacity;
+    return TUTTI_OK;
+}
+
+tutti_status group_add_call(tutti_comm *comm, const struct call *call) {
+    tutti_status status;
+    struct pending *pending = &comm->pending;
+    if (pending->listed && !*link_to(&group.calling, comm))
+        return FAIL(TUTTI_ERR_USAGE, "another thread's open group holds calls of this rank");
+    /* Listed first, so that the group's end reports a failed communicator too. */
+    append(&group.calling, comm);
+    TRY(make_room(pending));
+    struct call *copy = &pending->calls[pending->count];
+    *copy = *call;
+    TRY(comm_check(comm, copy, pending->calls[0].stream));
+    TRY(check_own_stream(comm, call->stream));
+    if (call->table) {
+        size_t bytes = 2 * (size_t)comm->size * sizeof *call->table;
+        struct extent *table = malloc(bytes);
+        if (!table)
+            return error_from_errno("record a group's call");
+        copy->table = memcpy(table, call->table, bytes);
+    }
+    pending->count++;
+done:
+    return status;
+}
+
+void group_add_creation(tutti_comm *comm) {
+    append(&group.creating, comm);
+}
+
+/* A handle that the caller holds learns why; one of negative colour just goes. */
+static void drop_creation(tutti_comm **link) {
+    tutti_comm *comm = pop(link);
+    if (comm->creation.parent)
+        comm->creation.parent->splits--;
+    comm_settle_creation(comm, FAIL(group.failure, "its group failed: %s", group.reason));
+    if (comm->creation.color < 0)
+        comm_destroy(comm);
+}
+
+void group_forget(tutti_comm *comm) {
+    tutti_comm **calling = link_to(&group.calling, comm), **creating = &group.creating;
+    while (*creating && *creating != comm && (*creating)->creation.parent != comm)
+        creating = &(*creating)->pending.next;
+    if (!*calling && !*creating)
+        return;
+    group_note(FAIL(TUTTI_ERR_USAGE, "a communicator was destroyed while a group held its calls"));
+    if (*calling)
+        pop(calling);
+    while (group.creating)
+        drop_creation(&group.creating);
+}
+
+static void *run_calls(void *argument) {
+    tutti_comm *comm = argument;
+    struct pending *pending = &comm->pending;
+    pending->status =
+        pending->count > 0 ? comm_submit(comm, pending->calls, pending->count) : comm_status(comm);
+    if (pending->status != TUTTI_OK)
+        snprintf(pending->reason, sizeof pending->reason, "%s", tutti_last_error());
+    return NULL;
+}
+
+/* GPU calls are only queued, so they go first. Host calls block, so each host communicator but the
+   first gets a thread. */
+static void start_calls(void) {
+    tutti_comm *own = NULL;
+    for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next) {
+        struct pending *pending = &comm->pending;
+        pending->has_thread = false;
+        if (comm->device->ordinal != TUTTI_HOST) {
+            run_calls(comm);
+        } else if (!own) {
+            own = comm;
+        } else if (thread_start(&pending->thread, run_calls, comm) == TUTTI_OK) {
+            pending->has_thread = true;
+        } else {
+            monitor_fail(&comm->monitor, TUTTI_ERR_SYSTEM);
+            run_calls(comm);
+        }
+    }
+    if (own)
+        run_calls(own);
+}
+
+/* Leaves on the list only the creations that the group waits for. */
+static void start_creations(void) {
+    for (tutti_comm **link = &group.creating; *link;) {
+        tutti_comm *comm = *link;
+        if (comm->settings.nonblocking)
+            pop(link);
+        else
+            link = &comm->pending.next;
+        comm_create_in_background(comm);
+    }
+}
+
+static void run_group(void) {
+    start_creations();
+    start_calls();
+    while (group.calling) {
+        struct pending *pending = &group.calling->pending;
+        if (pending->has_thread)
+            pthread_join(pending->thread, NULL);
+        keep_outcome(pending->status, pending->reason);
+        pop(&group.calling);
+    }
+    while (group.creating) {
+        tutti_comm *comm = pop(&group.creating);
+        keep_outcome(comm_await_creation(comm), comm->creation.reason);
+        if (comm->creation.color < 0)
+            comm_destroy(comm);
+    }
+}
+
+tutti_status tutti_group_begin(void) {
+    group.depth++;
+    return TUTTI_OK;
+}
+
+tutti_status tutti_group_end(void) {
+    if (group.depth == 0)
+        return FAIL(TUTTI_ERR_USAGE, "tutti_group_end has no tutti_group_begin on this thread");
+    if (--group.depth > 0)
+        return group.failure == TUTTI_OK ? TUTTI_OK : FAIL(group.failure, "%s", group.reason);
+    if (group.failure == TUTTI_OK)
+        run_group();
+    while (group.calling)
+        pop(&group.calling);
+    while (group.creating)
+        drop_creation(&group.creating);
+    tutti_status status = group.failure;
+    group.failure = TUTTI_OK;
+    return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", group.reason);
+}

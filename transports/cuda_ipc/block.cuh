@@ -1,0 +1,45 @@
+/* What a block's threads share, and how they divide their work. */
+#pragma once
+
+#include "args.h"
+#include "device/cuda/access.cuh"
+
+/* One pipe's part in a round of copying. */
+struct Copy {
+    char *to;
+    const char *from;
+    int bytes;
+    bool sends;
+};
+
+struct Shared {
+    uint64_t calls;
+    uint32_t lane, steps;
+    bool failed;
+    volatile uint32_t round; /* the latest in which a pipe was ready */
+    union {
+        note notes[TUTTI_MAX_NODE_RANKS];
+        Copy copies[2 * MOST_PIPES];
+    };
+};
+
+/* Deals out units of work to warps. Each batch starts at the warp after the last one's end, so that
+   all warps stay busy over several batches. */
+class Dealer {
+    unsigned next = threadIdx.x / WARP;
+
+  public:
+    /* Calls work(part, offset) for each `unit` of the `bytes` of each part. Neighbouring warps get
+       different parts, which keeps all the links busy at once. */
+    template <unsigned unit, class Work> DEVICE void deal(int parts, uint32_t bytes, Work work) {
+        unsigned units = (unsigned)parts * ((bytes + unit - 1) / unit);
+#pragma unroll 1
+        for (; next < units; next += blockDim.x / WARP)
+            work((int)(next % (unsigned)parts), (int)(next / (unsigned)parts * unit));
+        next -= units;
+    }
+};
+
+DEVICE int thread_in_warp() {
+    return (int)(threadIdx.x % WARP);
+}

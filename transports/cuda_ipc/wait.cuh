@@ -1,0 +1,73 @@
+/* The one function that spins, and how it gives up. */
+#pragma once
+
+#include "device/cuda/ptx.cuh"
+#include "device/flag.h"
+#include "scratch.h"
+
+/* The watch is across PCIe, so only a wait that is already slow looks at it. */
+constexpr unsigned SPINS_PER_CHECK = 512;
+
+/* Stands for the peer in a wait for this rank's own blocks, whose waits have the timeouts. */
+constexpr int OWN_BLOCKS = -1;
+
+DEVICE scratch_header *scratch_of(const ipc_link &link, int rank) {
+    return (scratch_header *)(link.scratch + (size_t)rank * link.stride);
+}
+
+/* The call that a wait belongs to. */
+struct CallId {
+    uint64_t number, hash;
+};
+
+DEVICE void report_fault(const ipc_link &link, CallId call, fault_kind kind, int peer,
+                         uint64_t theirs = 0, uint64_t ours = 0) {
+    scratch_header *own = scratch_of(link, link.rank);
+    if (atomicExch(&own->fault_claimed, 1) != 0)
+        return;
+    struct fault &fault = link.watch->fault;
+    store_flag(&fault.peer, (uint64_t)peer);
+    store_flag(&fault.call, call.number);
+    store_flag(&fault.hash, call.hash);
+    store_flag(&fault.theirs, theirs);
+    store_flag(&fault.ours, ours);
+    /* Pairs with the host's acquire load of `kind` in monitor_status. */
+    fence_system();
+    store_flag(&fault.kind, kind);
+    store_flag(&own->failed, 1);
+}
+
+/* Spins until `arrived`, which depends on `peer`. False if the communicator failed first. */
+template <class Arrived>
+DEVICE bool spin_until(const ipc_link &link, CallId call, int peer, Arrived arrived) {
+    uint64_t since = 0, *failed = &scratch_of(link, link.rank)->failed;
+    bool left = false, over = false, late = false;
+#pragma unroll 1
+    for (unsigned turn = 1; !arrived(); turn++) {
+        /* Only after one more look: what a peer sent before it left still counts. */
+        if (left || over || late) {
+            if (over)
+                store_flag(failed, 1);
+            else
+                report_fault(link, call, left ? FAULT_PEER_LEFT : FAULT_TIMEOUT, peer);
+            return false;
+        }
+        spin_pause();
+        if (turn % SPINS_PER_CHECK != 0)
+            continue;
+        uint64_t now = clock_ns();
+        since = since ? since : now;
+        /* Acquire, against the watchdog's release of `left`. */
+        left = peer != OWN_BLOCKS && load_flag_acquire(&link.watch->left) >> peer & 1;
+        late = peer != OWN_BLOCKS && (int64_t)(now - since) > (int64_t)link.timeout_ns;
+        over = load_flag(&link.watch->aborted) || load_flag(failed);
+    }
+    return true;
+}
+
+/* Whether a flag of the awaited step is also of this call. */
+DEVICE bool check_flag(const ipc_link &link, CallId call, int peer, uint64_t flag) {
+    if (FLAG_HASH(flag) != call.hash)
+        report_fault(link, call, FAULT_MISMATCH, peer, FLAG_HASH(flag));
+    return FLAG_HASH(flag) == call.hash;
+}

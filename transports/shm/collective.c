@@ -1,0 +1,231 @@
+/* Collectives over shared memory.
+
+   Each extent is cut into pieces, and a piece passes through up to three steps: its sender puts it
+   in its own stage; its receiver delivers or reduces it; and, in shares, the collectors copy the
+   result. A stage has a slot for each receiver, or one for all. A rank's result goes in the slot
+   that it would have for itself. */
+#include <string.h>
+
+#include "base/numbers.h"
+#include "shm.h"
+
+/* Below this, another step costs more than the overlap of a move's two copies gains. */
+#define LEAST_PIECE (16 * KIB)
+
+struct task {
+    struct shm *shm;
+    struct flow flow;
+    const struct extent *table;
+    size_t piece;        /* also the distance between slots */
+    size_t slots_offset; /* in a stage */
+    size_t recv_bytes;
+    bool scaled;
+    uint64_t scalars[TUTTI_MAX_NODE_RANKS];
+};
+
+static bool is_in(const struct task *task, struct rank_range range) {
+    return range_holds(range, task->shm->rank, task->shm->size);
+}
+
+static char *slot_of(const struct task *task, int sender, int receiver, uint32_t step) {
+    size_t index = task->flow.same_to_all ? 0 : (size_t)receiver;
+    return (char *)shm_stage(task->shm, sender, step) + task->slots_offset + index * task->piece;
+}
+
+static struct extent outgoing(const struct task *task, int receiver, size_t turn) {
+    return extent_part(flow_outgoing(&task->flow, task->table, receiver, task->shm->size),
+                       turn * task->piece, task->piece);
+}
+
+static struct extent incoming(const struct task *task, int sender, size_t turn) {
+    const struct shm *shm = task->shm;
+    return extent_part(flow_incoming(&task->flow, task->table, sender, shm->rank, shm->size),
+                       turn * task->piece, task->piece);
+}
+
+static void deliver(const struct task *task, struct extent place, const char *from) {
+    if (place.bytes > 0 && task->flow.recv + place.offset != from)
+        shm_deliver(task->shm, task->flow.recv + place.offset, from, place.bytes, task->recv_bytes);
+}
+
+static void send_pieces(const struct task *task, size_t turn) {
+    const struct flow *flow = &task->flow;
+    struct shm *shm = task->shm;
+    int peers = range_count_without(flow->receivers, shm->rank, shm->size);
+    for (int i = 0; i < (flow->same_to_all && peers > 1 ? 1 : peers); i++) {
+        int to = range_rank_without(flow->receivers, i, shm->rank, shm->size);
+        struct extent piece = outgoing(task, to, turn);
+        if (piece.bytes == 0)
+            continue;
+        if (flow->same_to_all && task->slots_offset < sizeof(struct stage))
+            shm_fill_payload(shm_stage(shm, shm->rank, shm->step), flow->send + piece.offset,
+                             piece.bytes);
+        else
+            memcpy(slot_of(task, shm->rank, to, shm->step), flow->send + piece.offset, piece.bytes);
+    }
+}
+
+static void reduce_piece(const struct task *task, size_t turn, bool to_stage) {
+    const struct flow *flow = &task->flow;
+    struct shm *shm = task->shm;
+    struct extent place = incoming(task, shm->rank, turn);
+    if (place.bytes == 0)
+        return;
+    const void *inputs[TUTTI_MAX_NODE_RANKS];
+    for (int rank = 0; rank < shm->size; rank++)
+        inputs[rank] = slot_of(task, rank, shm->rank, shm->step - 1);
+    inputs[shm->rank] = flow->send + outgoing(task, shm->rank, turn).offset;
+    void *out =
+        to_stage ? slot_of(task, shm->rank, shm->rank, shm->step) : flow->recv + place.offset;
+    size_t count = place.bytes / tutti_type_size(flow->type);
+    if (task->scaled)
+        reduce_host_scaled(shm->level, flow->type, out, inputs, task->scalars, shm->size, count);
+    else
+        reduce_host(shm->level, flow->type, flow->op, out, inputs, shm->size, count);
+}
+
+/* A step's own copy falls between its post and its wait, where it hides the peers' delay. */
+static bool run_one_leg(const struct task *task, size_t turns) {
+    const struct flow *flow = &task->flow;
+    struct shm *shm = task->shm;
+    bool sends = is_in(task, flow->senders), receives = is_in(task, flow->receivers);
+    int peers =
+        receives && !flow->reduces ? range_count_without(flow->senders, shm->rank, shm->size) : 0;
+    for (size_t turn = 0; turn < turns; turn++) {
+        if (sends)
+            send_pieces(task, turn);
+        shm_post_step(shm);
+        if (sends && receives && !flow->reduces && outgoing(task, shm->rank, turn).bytes > 0)
+            deliver(task, incoming(task, shm->rank, turn),
+                    flow->send + outgoing(task, shm->rank, turn).offset);
+        if (!shm_await_step(shm))
+            return false;
+        if (receives && flow->reduces)
+            reduce_piece(task, turn, false);
+        for (int i = 0; i < peers; i++) {
+            int from = range_rank_without(flow->senders, i, shm->rank, shm->size);
+            deliver(task, incoming(task, from, turn),
+                    slot_of(task, from, shm->rank, shm->step - 1));
+        }
+    }
+    return true;
+}
+
+static void collect(const struct task *task, int reducer, size_t turn, uint32_t step) {
+    struct extent share = flow_share(&task->flow, reducer, task->shm->size);
+    deliver(task, extent_part(share, turn * task->piece, task->piece),
+            slot_of(task, reducer, reducer, step));
+}
+
+static bool reduce_in_shares(const struct task *task, size_t turns) {
+    struct shm *shm = task->shm;
+    for (size_t turn = 0; turn <= turns; turn++) {
+        bool collects = turn > 0 && is_in(task, task->flow.collectors);
+        if (turn < turns)
+            send_pieces(task, turn);
+        if (turn > 0)
+            reduce_piece(task, turn - 1, true);
+        shm_post_step(shm);
+        if (collects)
+            collect(task, shm->rank, turn - 1, shm->step);
+        if (!shm_await_step(shm))
+            return false;
+        for (int i = 0; collects && i < shm->size - 1; i++)
+            collect(task, range_rank_without(task->flow.receivers, i, shm->rank, shm->size),
+                    turn - 1, shm->step - 1);
+    }
+    return true;
+}
+
+/* What a rank tells the others, in a step of its own, before a call that needs more than its hash.
+ */
+static uint64_t *notes_of(const struct shm *shm, int rank, uint32_t step) {
+    return (uint64_t *)stage_payload(shm_stage(shm, rank, step));
+}
+
+static bool swap_scalars(struct task *task, struct scalar scalar) {
+    struct shm *shm = task->shm;
+    if (scalar.address)
+        memcpy(&scalar.bits, scalar.address, tutti_type_size(task->flow.type));
+    *notes_of(shm, shm->rank, shm->step) = scalar.bits;
+    shm_post_step(shm);
+    if (!shm_await_step(shm))
+        return false;
+    for (int rank = 0; rank < shm->size; rank++)
+        task->scalars[rank] = *notes_of(shm, rank, shm->step - 1);
+    return true;
+}
+
+/* Checks each pair's length, and makes the flow's the longest of all. */
+static bool swap_lengths(struct task *task) {
+    struct shm *shm = task->shm;
+    for (int i = 0; i < shm->size; i++)
+        notes_of(shm, shm->rank, shm->step)[i] = task->table[i].bytes;
+    shm_post_step(shm);
+    if (!shm_await_step(shm))
+        return false;
+    for (int sender = 0; sender < shm->size; sender++) {
+        const uint64_t *sent = notes_of(shm, sender, shm->step - 1);
+        uint64_t expected = task->table[shm->size + sender].bytes;
+        if (sent[shm->rank] != expected)
+            return shm_report(shm, (struct fault){FAULT_LENGTH, (uint64_t)sender, shm->calls,
+                                                  shm->hash, sent[shm->rank], expected});
+        for (int receiver = 0; receiver < shm->size; receiver++)
+            task->flow.bytes = max_size(task->flow.bytes, sent[receiver]);
+    }
+    return true;
+}
+
+static size_t slot_count(const struct shm *shm, const struct flow *flow) {
+    return flow->same_to_all ? 1 : (size_t)shm->size;
+}
+
+static enum shm_algorithm choose(const struct shm *shm, const struct flow *flow) {
+    if (flow->bytes <= shm->one_shot_limit &&
+        round_up(flow->bytes, sizeof(uint64_t)) * slot_count(shm, flow) <= shm->chunk_bytes)
+        return SHM_ONE_SHOT;
+    return flow->reduces && flow->same_to_all ? SHM_TWO_SHOT : SHM_PIPELINED;
+}
+
+enum shm_algorithm shm_choose(const struct shm *shm, const struct call *call) {
+    struct flow flow = call_lower(call, shm->size);
+    return choose(shm, &flow);
+}
+
+/* Pieces of one length, as large as a stage allows. Where few ranks send or few receive, smaller
+   ones let the others work meanwhile. */
+static size_t plan_turns(struct task *task) {
+    const struct flow *flow = &task->flow;
+    size_t room = max_size(
+        round_down(task->shm->chunk_bytes / slot_count(task->shm, flow), SHM_LINE), SHM_LINE);
+    if (flow->senders.count == 1 || flow->receivers.count == 1)
+        room = min_size(room, max_size(round_up(flow->bytes / 8, SHM_LINE), LEAST_PIECE));
+    size_t turns = divide_up(flow->bytes, room);
+    task->piece = round_up(divide_up(flow->bytes, turns), SHM_LINE);
+    task->slots_offset = offsetof(struct stage, bulk);
+    return turns;
+}
+
+bool shm_run_collective(struct shm *shm, const struct call *call) {
+    struct task task; /* not zeroed: the scalars are large beside a small call */
+    task.shm = shm;
+    task.flow = call_lower(call, shm->size);
+    task.table = call->table;
+    task.recv_bytes = call->recv_bytes;
+    task.scaled = task.flow.op == OP_SCALED_SUM;
+    shm->calls++;
+    shm->hash = call->hash;
+    if ((task.scaled && !swap_scalars(&task, call->scalar)) ||
+        (task.flow.own_lengths && !swap_lengths(&task)))
+        return false;
+    switch (choose(shm, &task.flow)) {
+    case SHM_ONE_SHOT:
+        task.piece = round_up(task.flow.bytes, sizeof(uint64_t));
+        task.slots_offset = offsetof(struct stage, payload);
+        return run_one_leg(&task, 1);
+    case SHM_TWO_SHOT:
+        flow_cut_into_shares(&task.flow, shm->size, SHM_LINE);
+        return reduce_in_shares(&task, plan_turns(&task));
+    default: return run_one_leg(&task, plan_turns(&task));
+    }
+}

@@ -1,0 +1,174 @@
+/* Waiting for peers: by spinning while each rank has a core, and then asleep. */
+#include "base/futex.h"
+#include "device/flag.h"
+#include "shm.h"
+
+/* Longer than a sleeper takes to wake, or one sleep would send the next step to sleep too. */
+#define SPIN_TIME (300 * MICROSECOND)
+/* A failure wakes nobody, so sleepers look at the watch this often. */
+#define NAP_TIME (50 * MILLISECOND)
+
+enum { SPINS_PER_CLOCK_READ = 128 };
+
+enum goal { FOR_STEP, FOR_PIPES };
+
+void shm_post_step(struct shm *shm) {
+    atomic_store_explicit(&shm_stage(shm, shm->rank, shm->step)->flag,
+                          FLAG_OF(shm->hash, shm->step), memory_order_release);
+}
+
+static uint64_t flag_of(const struct shm *shm, int rank) {
+    return atomic_load_explicit(&shm_stage(shm, rank, shm->step)->flag, memory_order_acquire);
+}
+
+static bool has_busy_pipes(const struct shm *shm) {
+    return shm->busy[0] | shm->busy[1];
+}
+
+static bool is_reached(const struct shm *shm, enum goal goal) {
+    if (goal == FOR_PIPES)
+        return !has_busy_pipes(shm);
+    /* Free of branches, so that the cache misses on all the flags overlap. */
+    uint64_t expected = FLAG_OF(shm->hash, shm->step), differences = 0;
+    for (int rank = 0; rank < shm->size; rank++)
+        differences |= flag_of(shm, rank) ^ expected;
+    return differences == 0;
+}
+
+bool shm_report(struct shm *shm, struct fault fault) {
+    struct fault *reported = &shm->watch->fault;
+    reported->peer = fault.peer;
+    reported->call = fault.call;
+    reported->hash = fault.hash;
+    reported->theirs = fault.theirs;
+    reported->ours = fault.ours;
+    __atomic_store_n(&reported->kind, fault.kind, __ATOMIC_RELEASE);
+    return false;
+}
+
+/* What a wait still needs: the gravest fault that it would be to give up now, or none. */
+struct need {
+    uint64_t left;
+    struct fault fault;
+};
+
+static void add_need(struct need *need, struct fault fault) {
+    if (fault.kind == FAULT_TIMEOUT && need->left >> fault.peer & 1)
+        fault.kind = FAULT_PEER_LEFT;
+    if (need->fault.kind == FAULT_NONE ||
+        (need->fault.kind == FAULT_TIMEOUT && fault.kind != FAULT_TIMEOUT))
+        need->fault = fault;
+}
+
+static void add_step_needs(const struct shm *shm, struct need *need) {
+    for (int peer = 0; peer < shm->size; peer++) {
+        uint64_t flag = flag_of(shm, peer);
+        if (flag != FLAG_OF(shm->hash, shm->step))
+            add_need(need, (struct fault){
+                               FLAG_SAME_STEP(flag, shm->step) ? FAULT_MISMATCH : FAULT_TIMEOUT,
+                               (uint64_t)peer, shm->calls, shm->hash, .theirs = FLAG_HASH(flag)});
+    }
+}
+
+/* False if a pipe can move after all. */
+static bool add_pipe_needs(struct shm *shm, struct need *need) {
+    for (int sending = 0; sending < 2; sending++)
+        for (int peer = 0; peer < shm->size; peer++) {
+            const struct call *call = shm->ends[sending][peer].call;
+            if (call && !shm_pipe_is_stuck(shm, sending, peer))
+                return false;
+            bool unpaired = peer == shm->rank && !shm->ends[!sending][peer].call;
+            if (call)
+                add_need(need, (struct fault){unpaired ? FAULT_UNPAIRED : FAULT_TIMEOUT,
+                                              (uint64_t)peer, .hash = call->hash});
+        }
+    return true;
+}
+
+static uint32_t futex_bits(uint64_t ranks) {
+    return (uint32_t)(ranks | ranks >> 32);
+}
+
+static void wake(struct bedroom *bedroom, _Atomic uint64_t *sleepers, uint64_t ranks) {
+    /* Pairs with the fence in nap: either the sleeper sees what we did, or we see the sleeper. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!(atomic_load_explicit(sleepers, memory_order_relaxed) & ranks))
+        return;
+    uint64_t woken = atomic_fetch_and(sleepers, ~ranks) & ranks;
+    if (woken) {
+        atomic_fetch_add(&bedroom->bell, 1);
+        futex_wake_bits(&bedroom->bell, futex_bits(woken));
+    }
+}
+
+void shm_wake_pipes(struct shm *shm, uint64_t peers) {
+    wake(shm_bedroom(shm), &shm_bedroom(shm)->for_pipes, peers);
+}
+
+/* Sleeps until something may have changed. False if the wait must fail. */
+static bool nap(struct shm *shm, enum goal goal, int64_t idle_since) {
+    struct bedroom *bedroom = shm_bedroom(shm);
+    uint64_t own = UINT64_C(1) << shm->rank;
+    uint32_t bell = atomic_load(&bedroom->bell);
+    if (goal == FOR_STEP)
+        atomic_fetch_or(&bedroom->for_step[shm->step & 1], own);
+    if (has_busy_pipes(shm))
+        atomic_fetch_or(&bedroom->for_pipes, own);
+    atomic_thread_fence(memory_order_seq_cst);
+    /* The watch is read before the flags: a rank posts before it leaves. */
+    struct need need = {.left = __atomic_load_n(&shm->watch->left, __ATOMIC_ACQUIRE)};
+    bool aborted = __atomic_load_n(&shm->watch->aborted, __ATOMIC_ACQUIRE);
+    if (goal == FOR_STEP) {
+        add_step_needs(shm, &need);
+        if (need.fault.kind == FAULT_NONE)
+            return true;
+    }
+    if (has_busy_pipes(shm) && !add_pipe_needs(shm, &need))
+        return true;
+    if (aborted)
+        return false;
+    if (need.fault.kind != FAULT_TIMEOUT || clock_now() - idle_since > shm->timeout)
+        return shm_report(shm, need.fault);
+    futex_wait_bits(&bedroom->bell, bell, futex_bits(own), NAP_TIME);
+    return true;
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static bool await(struct shm *shm, enum goal goal) {
+    int64_t idle_since = 0;
+    for (unsigned turn = 1; !is_reached(shm, goal); turn++) {
+        bool moved = false;
+        if (has_busy_pipes(shm) && !shm_pump(shm, &moved))
+            return false;
+        if (moved) {
+            idle_since = 0;
+        } else if (shm->may_spin && turn % SPINS_PER_CLOCK_READ != 0) {
+            relax();
+        } else {
+            int64_t now = clock_now();
+            idle_since = idle_since ? idle_since : now;
+            if ((!shm->may_spin || now - idle_since > SPIN_TIME) && !nap(shm, goal, idle_since))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Sleepers are woken once, together, by a rank that finds the step complete, or failed. */
+bool shm_await_step(struct shm *shm) {
+    bool posted = await(shm, FOR_STEP);
+    wake(shm_bedroom(shm), &shm_bedroom(shm)->for_step[shm->step & 1], UINT64_MAX);
+    shm->step++;
+    return posted;
+}
+
+bool shm_await_pipes(struct shm *shm) {
+    return await(shm, FOR_PIPES);
+}
