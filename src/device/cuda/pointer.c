@@ -37,15 +37,17 @@ static bool may_be_graph_memory(void *pointer, CUstream stream) {
     return process_vm_readv(getpid(), &into, 1, &from, 1, 0) < 0;
 }
 
-/* The driver's range is an allocation for plain memory, but only the reserved addresses for mapped
-   memory, and allocations may lie back to back. So in doubt, ask about the last byte. */
+/* The driver's range is the allocation for plain memory. For mapped memory it is the reserved
+   addresses, which may be partly empty or run on into others, so ask about the last byte. */
 static tutti_status check_length(const char *pointer, size_t bytes, const char *role,
                                  struct pointer_facts facts) {
     tutti_status status = TUTTI_OK;
-    if (facts.is_plain && (CUdeviceptr)pointer + bytes <= facts.range_start + facts.range_bytes)
-        return TUTTI_OK;
-    TRY(ask_driver(pointer + bytes - 1, &facts));
-    if (!facts.address || !facts.memory_type)
+    bool fits = (CUdeviceptr)pointer + bytes <= facts.range_start + facts.range_bytes;
+    if (!facts.is_plain) {
+        TRY(ask_driver(pointer + bytes - 1, &facts));
+        fits = facts.address && facts.memory_type;
+    }
+    if (!fits)
         return FAIL(TUTTI_ERR_LENGTH, "%s (%p) needs %zu bytes, but its memory ends before that",
                     role, (const void *)pointer, bytes);
 done:
