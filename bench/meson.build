@@ -1,7 +1,8 @@
 perf_sources = files(
-    'perf/absent.c', 'perf/backend_tutti.c', 'perf/buffers.c', 'perf/collectives.c',
-    'perf/device_host.c', 'perf/flags.c', 'perf/lineup.c', 'perf/roster.c', 'perf/main.c', 'perf/measure.c', 'perf/options.c',
-    'perf/parse.c', 'perf/pattern.c', 'perf/quit.c', 'perf/ratios.c', 'perf/report.c',
+    'perf/absent.c', 'perf/backend_tutti.c', 'perf/bandwidth.c', 'perf/buffers.c',
+    'perf/collectives.c', 'perf/device_host.c', 'perf/flags.c', 'perf/json.c', 'perf/lineup.c',
+    'perf/main.c', 'perf/measure.c', 'perf/options.c', 'perf/parse.c', 'perf/pattern.c',
+    'perf/quit.c', 'perf/ratios.c', 'perf/record.c', 'perf/report.c', 'perf/roster.c',
     'perf/sweep.c', 'perf/team.c', 'perf/team_fork.c', 'perf/types.c')
 perf_dependencies = [tutti_dep, threads, cc.find_library('m', required: false)]
 perf_features = []
@@ -23,3 +24,4 @@ endif
 tutti_perf = executable('tutti-perf', perf_sources, c_args: perf_features,
                         dependencies: perf_dependencies, install: true,
                         install_rpath: '$ORIGIN/..' / get_option('libdir'))
+subdir('names')

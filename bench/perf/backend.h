@@ -11,6 +11,7 @@ struct backend {
     char version[128];
     char setting[32];       /* what tells it from other backends of its name; may be empty */
     double startup_seconds; /* from its creation to its first result; 0: not measured */
+    int nccl_version;       /* its code; 0 for the others */
     void *comm;
     void (*issue)(void *comm, const struct call *call); /* on the device's stream; or fails */
 

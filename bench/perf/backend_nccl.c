@@ -243,6 +243,7 @@ static ncclComm_t create_comm(int ctas) {
 struct backend backend_open_nccl(int ctas) {
     struct backend backend = {
         .name = "nccl",
+        .nccl_version = nccl.version,
         .comm = create_comm(ctas),
         .issue = issue,
         .begin_group = begin_group,

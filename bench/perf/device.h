@@ -27,6 +27,8 @@ struct device {
     void (*close)(void);
 
     /* GPUs only. There is one graph at a time. */
+    void *(*allocate_pinned)(size_t bytes); /* host memory that `copy` can reach */
+    void (*release_pinned)(void *memory);
     void (*begin_graph)(void);
     void (*end_graph)(void);
     void (*launch_graph)(void);

@@ -118,6 +118,16 @@ static void release(void *memory) {
     CUDA(MemFree, (CUdeviceptr)memory);
 }
 
+static void *allocate_pinned(size_t bytes) {
+    void *memory;
+    CUDA(MemHostAlloc, &memory, bytes, 0);
+    return memory;
+}
+
+static void release_pinned(void *memory) {
+    CUDA(MemFreeHost, memory);
+}
+
 static void wait_for_stream(void) {
     CUDA(StreamSynchronize, stream);
 }
@@ -159,7 +169,7 @@ static void destroy_graph(void) {
 
 static void close_gpu(void) {
     CUcontext context;
-    CUDA(MemFreeHost, staging);
+    release_pinned(staging);
     CUDA(StreamDestroy, stream);
     CUDA(CtxPopCurrent, &context);
     CUDA(DevicePrimaryCtxRelease, gpu);
@@ -174,7 +184,7 @@ void device_open_cuda(int place) {
     CUDA(DevicePrimaryCtxRetain, &context, gpu);
     CUDA(CtxPushCurrent, context); /* NCCL takes its device from the current context */
     CUDA(StreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-    CUDA(MemHostAlloc, &staging, DEVICE_TRANSFER_BYTES, 0);
+    staging = allocate_pinned(DEVICE_TRANSFER_BYTES);
     device = (struct device){
         .is_gpu = true,
         .identity = identity,
@@ -186,6 +196,8 @@ void device_open_cuda(int place) {
         .download = download,
         .wait = wait_for_stream,
         .close = close_gpu,
+        .allocate_pinned = allocate_pinned,
+        .release_pinned = release_pinned,
         .begin_graph = begin_graph,
         .end_graph = end_graph,
         .launch_graph = launch_graph,

@@ -83,6 +83,12 @@ static void set_ctas(const struct flag *flag, const char *text) {
     refuse_value(flag, text, wanted);
 }
 
+static void set_output_file(const struct flag *flag, const char *text) {
+    if (!*text)
+        refuse_value(flag, text, "a file's name");
+    options.output_file = text;
+}
+
 static void only_one(const struct flag *flag, const char *text) {
     if (!parse_is(text, "1"))
         refuse_value(flag, text, "supported: a process is one rank, so use mpirun or --ranks");
@@ -101,42 +107,50 @@ static void only_off(const struct flag *flag, const char *text) {
 #define REAL(member) .set = set_real, .field = &options.member
 #define INTEGER(member, from, to)                                                                  \
     .set = set_integer, .field = &options.member, .least = from, .greatest = to
+#define NO_BANDWIDTH .needs_collective = true
 
 const struct flag flags[] = {
-    {'b', "minbytes", "SIZE", "the first size (32M)", SIZE(min_bytes)},
+    {'b', "minbytes", "SIZE", "the first size (32M)", SIZE(min_bytes), NO_BANDWIDTH},
     {'e', "maxbytes", "SIZE", "the largest size (32M)", SIZE(max_bytes)},
-    {'i', "stepbytes", "SIZE", "add this to get the next size (1M)", SIZE(step_bytes)},
-    {'f', "stepfactor", "N", "multiply by this instead", INTEGER(step_factor, 1, INT_MAX)},
-    {'d', "datatype", "TYPE", "a type, or all (float)", .set = set_type},
-    {'o', "op", "OP", "an operation, or all (sum)", .set = set_op},
-    {'r', "root", "RANK", "a rank, or all (0)", .set = set_root},
+    {'i', "stepbytes", "SIZE", "add this to get the next size (1M)", SIZE(step_bytes),
+     NO_BANDWIDTH},
+    {'f', "stepfactor", "N", "multiply by this instead", INTEGER(step_factor, 1, INT_MAX),
+     NO_BANDWIDTH},
+    {'d', "datatype", "TYPE", "a type, or all (float)", .set = set_type, NO_BANDWIDTH},
+    {'o', "op", "OP", "an operation, or all (sum)", .set = set_op, NO_BANDWIDTH},
+    {'r', "root", "RANK", "a rank, or all (0)", .set = set_root, NO_BANDWIDTH},
     {'n', "iters", "N", "timed iterations (20)", INTEGER(iterations, 1, INT_MAX)},
     {'m', "agg_iters", "N", "calls in an iteration, as one group (1)",
-     INTEGER(calls_per_iteration, 1, INT_MAX)},
+     INTEGER(calls_per_iteration, 1, INT_MAX), NO_BANDWIDTH},
     {'w', "warmup_iters", "N", "iterations before each timing (1)",
      INTEGER(warmup_iterations, 0, INT_MAX)},
-    {'N', "run_cycles", "N", "passes over the sizes; 0: endless (1)", INTEGER(cycles, 0, INT_MAX)},
+    {'N', "run_cycles", "N", "passes over the sizes; 0: endless (1)", INTEGER(cycles, 0, INT_MAX),
+     NO_BANDWIDTH},
     {'c', "check", "N", "checked calls for each result (1)", INTEGER(checks, 0, INT_MAX)},
     {'a', "average", "0..3", "report rank 0, the mean, the least or the greatest time (1)",
-     INTEGER(average, OF_RANK_0, GREATEST)},
+     INTEGER(average, OF_RANK_0, GREATEST), NO_BANDWIDTH},
     {'z', "blocking", "0..3", "wait after each iteration; 1 adds a barrier, 3 an untimed one (0)",
-     INTEGER(blocking, NOT_BLOCKING, UNTIMED_BARRIER)},
+     INTEGER(blocking, NOT_BLOCKING, UNTIMED_BARRIER), NO_BANDWIDTH},
     {'G', "cudagraph", "N", "time N launches of a graph of the iterations (0)",
-     INTEGER(graph_launches, 0, INT_MAX)},
+     INTEGER(graph_launches, 0, INT_MAX), NO_BANDWIDTH},
     {'T', "timeout", "SECONDS", "fail if one timing or check takes longer (0: never)",
      INTEGER(timeout_seconds, 0, INT_MAX)},
     {'u', "unalign", "N", "start the buffers N elements in (0)", INTEGER(unalign, 0, INT_MAX)},
+    {'J', "output_file", "FILE", "write the results as JSON too", .set = set_output_file,
+     NO_BANDWIDTH},
 
     {0, "ranks", "N", "start N ranks, without mpirun", INTEGER(ranks, 1, TUTTI_MAX_NODE_RANKS)},
     {0, "device", "host|cuda", "the memory to use (the GPU, if there is one)", .set = set_memory},
-    {0, "against", "mpi|nccl", "time this library too, and print the ratios", .set = set_peer},
+    {0, "against", "mpi|nccl", "time this library too, and print the ratios", .set = set_peer,
+     NO_BANDWIDTH},
     {0, "nccl-ctas", "N,N...", "time NCCL with each number of blocks, and take the best",
-     .set = set_ctas},
+     .set = set_ctas, NO_BANDWIDTH},
     {0, "repeat", "N", "report the median of N timings (1; 3 with --against)",
      INTEGER(repeats, 1, MAX_REPEATS)},
     {0, "min-time", "MS", "raise -n at each size until a timing lasts about this long",
      REAL(min_milliseconds)},
-    {0, "min-busbw", "GB/S", "fail if the average bus bandwidth is lower", REAL(min_busbw)},
+    {0, "min-busbw", "GB/S", "fail if the average bus bandwidth is lower", REAL(min_busbw),
+     NO_BANDWIDTH},
     {'h', "help", NULL, "print this text", .set = NULL},
     {0, "version", NULL, "print the version", .set = NULL},
 
@@ -154,7 +168,6 @@ const struct flag flags[] = {
     {'K', "per_iter_skip", "N", .set = only_off},
     {'x', "cta_policy", "N", .set = only_off},
     {'V', "device_cta_count", "N", .set = unsupported},
-    {'J', "output_file", "FILE", .set = unsupported},
 };
 
 const size_t flag_count = sizeof flags / sizeof *flags;

@@ -2,6 +2,7 @@
 #ifndef PERF_FLAGS_H
 #define PERF_FLAGS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct flag {
@@ -13,6 +14,7 @@ struct flag {
     void (*set)(const struct flag *flag, const char *text);
     void *field;
     int least, greatest;
+    bool needs_collective; /* tutti-perf bandwidth refuses it */
 };
 
 extern const struct flag flags[];

@@ -57,6 +57,14 @@ static struct backend open_tutti(int ctas) {
     return backend_open_tutti();
 }
 
+static void add_tutti(void) {
+    size_t gpu_bytes, host_bytes;
+    add_timed(open_tutti, 0);
+    require_tutti(tutti_comm_memory(lineup.backends[0].comm, &gpu_bytes, &host_bytes));
+    lineup.gpu_bytes = (size_t)team_combine((double)gpu_bytes, GREATEST);
+    lineup.host_bytes = (size_t)team_combine((double)host_bytes, GREATEST);
+}
+
 static void add_nccl(void) {
     const struct number_list *ctas = &options.nccl_ctas;
     backend_load_nccl();
@@ -76,7 +84,7 @@ const struct lineup *lineup_open(void) {
     open_device();
     buffers_allocate();
     on_failure(abort_backends);
-    add_timed(open_tutti, 0);
+    add_tutti();
     if (options.peer == PEER_MPI)
         add(backend_open_mpi());
     if (options.peer == PEER_NCCL)

@@ -9,6 +9,7 @@
 struct lineup {
     int count;
     struct backend backends[1 + MAX_PEERS];
+    size_t gpu_bytes, host_bytes; /* of Tutti's communicator, on the rank that holds most */
 };
 
 /* Opens all that the options ask for. Until lineup_close, a failure aborts the backends. */

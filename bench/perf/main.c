@@ -2,25 +2,41 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bandwidth.h"
 #include "quit.h"
-#include "report.h"
+#include "record.h"
 #include "sweep.h"
 #include "team.h"
+
+static void refuse_if(const char *obstacle) {
+    if (!obstacle)
+        return;
+    lineup_close();
+    refuse("%s", obstacle);
+}
+
+static bool run_collective(const struct lineup *lineup) {
+    refuse_if(sweep_peer_obstacle(lineup));
+    refuse_if(record_open(lineup));
+    report_header(lineup);
+    sweep_run(lineup);
+    bool recorded = record_close(), tutti_passed = report_footer(), peer_passed = ratios_footer();
+    return recorded && tutti_passed && peer_passed;
+}
+
+static bool run_bandwidth(const struct lineup *lineup) {
+    if (team.size == 1 && !device.is_gpu)
+        refuse_if("one rank on host memory has no link to measure: use mpirun or --ranks");
+    return bandwidth_run(lineup);
+}
 
 static bool run(void) {
     if (collectives[options.collective].has_root && options.root >= team.size)
         refuse("--root is %d, but the last rank is %d", options.root, team.size - 1);
     const struct lineup *lineup = lineup_open();
-    const char *obstacle = sweep_peer_obstacle(lineup);
-    if (obstacle) {
-        lineup_close();
-        refuse("%s", obstacle);
-    }
-    report_header(lineup);
-    sweep_run(lineup);
-    bool tutti_passed = report_footer(), peer_passed = ratios_footer();
+    bool passed = options.bandwidth ? run_bandwidth(lineup) : run_collective(lineup);
     lineup_close();
-    return tutti_passed && peer_passed;
+    return passed;
 }
 
 int main(int argc, char **argv) {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bandwidth.h"
 #include "flags.h"
 #include "parse.h"
 #include "quit.h"
@@ -29,7 +30,10 @@ struct options options = {
 static void print_help(void) {
     puts("Usage: tutti-perf COLLECTIVE [FLAG...]\n"
          "       mpirun -np N tutti-perf COLLECTIVE [FLAG...]\n"
-         "Times and checks a collective, with the flags and the table of nccl-tests.\n");
+         "       tutti-perf bandwidth [FLAG...]\n"
+         "Times and checks a collective, with the flags and the table of nccl-tests.\n"
+         "Under a name such as all_reduce_perf, it takes the collective from the name.\n"
+         "bandwidth measures each pair of ranks, with transfers of --maxbytes.\n");
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
         if (!flag->help)
             continue;
@@ -39,7 +43,7 @@ static void print_help(void) {
     }
     printf("\nCollectives:");
     for (int id = 0; id < COLLECTIVE_COUNT; id++)
-        printf(" %s", collectives[id].name);
+        printf("%s %s", id && id % 8 == 0 ? "\n            " : "", collectives[id].name);
     printf("\nTypes:      ");
     for (int type = 0; type < TYPE_COUNT; type++)
         printf(" %s", types[type].name);
@@ -88,15 +92,46 @@ static const struct flag *next_flag(int argc, char **argv) {
     return find_flag(code);
 }
 
-static enum collective_id parse_collective(int count, char **words) {
-    if (count == 0)
+/* The collective in a program name such as all_reduce_perf or all_reduce_perf_mpi, or NULL. */
+static const char *collective_in(const char *program) {
+    const char *name = basename(program), *suffix = strstr(name, "_perf");
+    for (int id = 0; suffix && id < COLLECTIVE_COUNT; id++)
+        if (strlen(collectives[id].name) == (size_t)(suffix - name) &&
+            strncmp(name, collectives[id].name, suffix - name) == 0)
+            return collectives[id].name;
+    return NULL;
+}
+
+/* `words` are the arguments that are no flags, and then NULL. */
+static const char *find_subject(const char *program, char **words) {
+    const char *subject = collective_in(program);
+    if (!subject)
+        subject = *words++;
+    if (!subject)
         refuse("name a collective, as in: tutti-perf all_reduce -b 8 -e 64M -f 2; try --help");
-    if (count > 1)
-        refuse("unexpected argument '%s'; try --help", words[1]);
-    for (int id = 0; id < COLLECTIVE_COUNT; id++)
-        if (parse_is(words[0], collectives[id].name) || parse_is(words[0], collectives[id].alias))
-            return id;
-    refuse("'%s' is not a collective; --help lists them", words[0]);
+    if (*words)
+        refuse("unexpected argument '%s'; try --help", *words);
+    return subject;
+}
+
+static void choose_collective(const char *word) {
+    int id = 0;
+    while (!parse_is(word, collectives[id].name) && !parse_is(word, collectives[id].alias))
+        if (++id == COLLECTIVE_COUNT)
+            refuse("'%s' is not a collective; --help lists them", word);
+    options.collective = id;
+    if (id == BARRIER)
+        options.min_bytes = options.max_bytes = 0;
+}
+
+static void choose_bandwidth(const struct flag *misfit) {
+    if (misfit)
+        refuse("bandwidth does not take --%s", misfit->name);
+    if (options.max_bytes < LATENCY_BYTES)
+        refuse("bandwidth needs a --maxbytes of at least %d", LATENCY_BYTES);
+    options.bandwidth = true;
+    options.min_bytes = options.max_bytes;
+    options.average = GREATEST; /* a transfer is over when both of its ends are */
 }
 
 /* nccl-tests fails a run that is more than a tenth under this variable. */
@@ -144,8 +179,13 @@ static void refuse_conflicts(void) {
 }
 
 bool options_parse(int argc, char **argv) {
+    /* getopt_long reorders them. */
+    options.arguments = memcpy(allocate(argc + 1, sizeof *argv), argv, argc * sizeof *argv);
     read_bandwidth_variable();
+    const struct flag *needs_collective = NULL;
     for (const struct flag *flag; (flag = next_flag(argc, argv));) {
+        if (flag->needs_collective)
+            needs_collective = flag;
         if (flag->set) {
             flag->set(flag, optarg);
             continue;
@@ -156,11 +196,13 @@ bool options_parse(int argc, char **argv) {
             printf("tutti-perf %s\n", tutti_version());
         return false;
     }
-    options.collective = parse_collective(argc - optind, argv + optind);
+    const char *subject = find_subject(argv[0], argv + optind);
+    if (parse_is(subject, "bandwidth"))
+        choose_bandwidth(needs_collective);
+    else
+        choose_collective(subject);
     if (!options.repeats)
         options.repeats = options.peer == NO_PEER ? 1 : 3;
-    if (options.collective == BARRIER)
-        options.min_bytes = options.max_bytes = 0;
     refuse_conflicts();
     choose_memory();
     return true;

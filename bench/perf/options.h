@@ -18,6 +18,8 @@ struct number_list {
 };
 
 struct options {
+    char **arguments; /* as they were given, and then NULL */
+    bool bandwidth;   /* instead of a collective */
     enum collective_id collective;
     size_t min_bytes, max_bytes, step_bytes;
     int step_factor;
@@ -34,6 +36,7 @@ struct options {
     enum peer peer;
     struct number_list nccl_ctas;
     double min_busbw;
+    const char *output_file;
 };
 
 extern struct options options;

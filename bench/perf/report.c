@@ -49,11 +49,8 @@ static void print_settings(void) {
 
 static void print_costs(const struct lineup *lineup) {
     const struct backend *tutti = &lineup->backends[0], *peer = &lineup->backends[1];
-    size_t gpu_bytes, host_bytes;
-    require_tutti(tutti_comm_memory(tutti->comm, &gpu_bytes, &host_bytes));
-    double gpu_mib = team_combine((double)gpu_bytes, GREATEST) / (1 << 20);
-    double host_mib = team_combine((double)host_bytes, GREATEST) / (1 << 20);
-    report_print("# Memory per rank : %.3f MiB GPU, %.3f MiB host\n", gpu_mib, host_mib);
+    report_print("# Memory per rank : %.3f MiB GPU, %.3f MiB host\n",
+                 (double)lineup->gpu_bytes / (1 << 20), (double)lineup->host_bytes / (1 << 20));
     report_print("# Creation and first allreduce : tutti %.3f ms", tutti->startup_seconds * 1e3);
     if (peer->startup_seconds > 0)
         report_print(", %s %.3f ms, ratio %.2f", peer->name, peer->startup_seconds * 1e3,
@@ -61,17 +58,25 @@ static void print_costs(const struct lineup *lineup) {
     report_print("\n");
 }
 
-void report_header(const struct lineup *lineup) {
-    report_print("# tutti-perf %s: %s, %d rank%s, %s memory\n", tutti_version(),
-                 collectives[options.collective].name, team.size, team.size == 1 ? "" : "s",
-                 device.is_gpu ? "GPU" : "host");
-    print_settings();
-    for (int i = 1; i < lineup->count; i++)
-        report_print("# Against %s %s\n", lineup->backends[i].version, lineup->backends[i].setting);
+void report_title(const char *subject) {
+    report_print("# tutti-perf %s: %s, %d rank%s, %s memory\n", tutti_version(), subject, team.size,
+                 team.size == 1 ? "" : "s", device.is_gpu ? "GPU" : "host");
+}
+
+void report_communicator(const struct lineup *lineup) {
     print_costs(lineup);
     report_print("#\n");
     print_description(lineup->backends[0].comm);
-    report_print("#\n# %72s  %29s\n", "out-of-place", "in-place");
+    report_print("#\n");
+}
+
+void report_header(const struct lineup *lineup) {
+    report_title(collectives[options.collective].name);
+    print_settings();
+    for (int i = 1; i < lineup->count; i++)
+        report_print("# Against %s %s\n", lineup->backends[i].version, lineup->backends[i].setting);
+    report_communicator(lineup);
+    report_print("# %72s  %29s\n", "out-of-place", "in-place");
     report_print("# %10s  %12s  %8s  %6s  %6s", "size", "count", "type", "redop", "root");
     for (int placement = 0; placement < PLACEMENTS; placement++)
         report_print("  %7s  %6s  %6s  %6s", "time", "algbw", "busbw", "#wrong");
@@ -88,11 +93,18 @@ static void print_cell(double value, int width) {
     report_print("  %*.*f", width, decimals, value);
 }
 
+double result_algbw(const struct call *call, const struct result *result) {
+    return (double)call_bytes(call) / result->seconds / 1e9;
+}
+
+double result_busbw(const struct call *call, const struct result *result) {
+    return result_algbw(call, result) * collectives[call->collective].bus_factor(team.size);
+}
+
 static void report_result(const struct call *call, const struct result *result) {
-    double algbw = (double)call_bytes(call) / result->seconds / 1e9;
-    double busbw = algbw * collectives[call->collective].bus_factor(team.size);
+    double busbw = result_busbw(call, result);
     print_cell(result->seconds * 1e6, 7);
-    print_cell(algbw, 6);
+    print_cell(result_algbw(call, result), 6);
     print_cell(busbw, 6);
     if (result->check.done)
         report_print("  %6zu", result->check.wrong);
@@ -116,11 +128,15 @@ static const char *verdict(bool passed) {
     return passed ? "OK" : "FAILED";
 }
 
-bool report_footer(void) {
+struct summary report_summary(void) {
     double busbw = totals.busbw / (double)totals.results;
-    bool right = totals.wrong == 0, fast_enough = busbw >= options.min_busbw;
-    report_print("# Out of bounds values : %zu %s\n", totals.wrong, verdict(right));
-    report_print("# Avg bus bandwidth    : %g %s\n#\n", busbw,
-                 options.min_busbw > 0 ? verdict(fast_enough) : "");
-    return right && fast_enough;
+    return (struct summary){totals.wrong, busbw, busbw >= options.min_busbw};
+}
+
+bool report_footer(void) {
+    struct summary summary = report_summary();
+    report_print("# Out of bounds values : %zu %s\n", summary.wrong, verdict(summary.wrong == 0));
+    report_print("# Avg bus bandwidth    : %g %s\n#\n", summary.busbw,
+                 options.min_busbw > 0 ? verdict(summary.fast_enough) : "");
+    return summary.wrong == 0 && summary.fast_enough;
 }

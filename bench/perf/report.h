@@ -20,11 +20,26 @@ struct row {
     struct result peer[PLACEMENTS]; /* the best setting's time, and all settings' wrong values */
 };
 
+/* Of Tutti's rows so far. */
+struct summary {
+    size_t wrong;
+    double busbw;
+    bool fast_enough;
+};
+
+/* In GB/s. */
+double result_algbw(const struct call *call, const struct result *result);
+double result_busbw(const struct call *call, const struct result *result);
+
 void report_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+void report_title(const char *subject);
+void report_communicator(const struct lineup *lineup);
 
 /* nccl-tests' table. The footer returns whether Tutti passed. */
 void report_header(const struct lineup *lineup);
 void report_row(const struct row *row);
+struct summary report_summary(void);
 bool report_footer(void);
 
 /* The table of ratios, on comment lines. The footer returns whether the peer's values were right.

@@ -9,7 +9,7 @@
 #include "buffers.h"
 #include "measure.h"
 #include "quit.h"
-#include "report.h"
+#include "record.h"
 #include "team.h"
 
 static int compare_times(const void *a, const void *b) {
@@ -39,17 +39,26 @@ static int choose_iterations(const struct backend *tutti, const struct call *cal
 }
 
 /* Taking turns spreads any drift in the machine's speed over all the backends. */
-static void measure_in_turn(const struct backend *backends, int count, const struct call *call,
-                            struct result *results) {
+int sweep_time(const struct backend *backends, int count, const struct call *call,
+               double *seconds) {
     int iterations = choose_iterations(&backends[0], call), repeats = options.repeats;
     double *times = allocate((size_t)count * repeats, sizeof *times);
     for (int repeat = 0; repeat < repeats; repeat++)
         for (int i = 0; i < count; i++)
             times[i * repeats + repeat] = measure_time(&backends[i], *call, iterations);
     for (int i = 0; i < count; i++)
-        results[i] = (struct result){median(&times[i * repeats], repeats),
-                                     measure_wrong(&backends[i], *call), iterations, &backends[i]};
+        seconds[i] = median(&times[i * repeats], repeats);
     free(times);
+    return iterations;
+}
+
+static void measure_in_turn(const struct backend *backends, int count, const struct call *call,
+                            struct result *results) {
+    double seconds[1 + MAX_PEERS];
+    int iterations = sweep_time(backends, count, call, seconds);
+    for (int i = 0; i < count; i++)
+        results[i] = (struct result){seconds[i], measure_wrong(&backends[i], *call), iterations,
+                                     &backends[i]};
 }
 
 static void run_row(const struct backend *backends, int count, struct call call) {
@@ -68,6 +77,7 @@ static void run_row(const struct backend *backends, int count, struct call call)
             }
         }
     }
+    record_row(&row);
     report_row(&row);
     if (count > 1)
         ratios_add(&row);

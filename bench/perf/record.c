@@ -1,0 +1,231 @@
+/* nccl-tests' JSON layout. docs/benchmark.md describes it. */
+#include "record.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "json.h"
+#include "roster.h"
+#include "team.h"
+
+/* Ours rises when a key goes or changes its meaning. */
+enum { NCCL_TESTS_FORMAT = 3, TUTTI_FORMAT = 1 };
+
+static char path[PATH_MAX + 16];
+static bool recording;
+
+/* nccl-tests writes these as strings. */
+static void put_truth(const char *key, bool value) {
+    json_string(key, value ? "true" : "false");
+}
+
+static void put_time(const char *key) {
+    char text[32] = "";
+    time_t now = time(NULL);
+    struct tm local;
+    if (localtime_r(&now, &local))
+        strftime(text, sizeof text, "%F %T", &local);
+    json_string(key, text);
+}
+
+/* The rest of an environment may hold secrets. */
+static bool is_recorded(const char *variable) {
+    static const char *const prefixes[] = {"TUTTI_", "NCCL_", "CUDA_"};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(variable, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static void put_invocation(void) {
+    json_open_list("args");
+    for (char **argument = options.arguments; *argument; argument++)
+        json_string(NULL, *argument);
+    json_close();
+    json_open_list("env");
+    for (char **variable = environ; *variable; variable++)
+        if (is_recorded(*variable))
+            json_string(NULL, *variable);
+    json_close();
+}
+
+static void put_devices(void) {
+    json_open_list("devices");
+    for (int rank = 0; rank < team.size; rank++) {
+        json_open_object(NULL);
+        json_integer("rank", rank);
+        json_integer("group", 0);
+        json_integer("pid", roster[rank].pid);
+        json_string("hostname", roster[rank].host);
+        json_integer("device", roster[rank].device.ordinal);
+        json_string("device_hex", roster[rank].device.bus_id);
+        json_string("device_info", roster[rank].device.name);
+        json_close();
+    }
+    json_close();
+}
+
+static void put_config(void) {
+    json_open_object("config");
+    json_integer("nthreads", 1);
+    json_integer("ngpus", 1);
+    json_integer("minimum_bytes", (int64_t)options.min_bytes);
+    json_integer("maximum_bytes", (int64_t)options.max_bytes);
+    if (options.step_factor > 1)
+        json_integer("step_factor", options.step_factor);
+    else
+        json_integer("step_bytes", (int64_t)options.step_bytes);
+    json_integer("warmup_iters", options.warmup_iterations);
+    json_integer("iterations", options.iterations);
+    json_integer("aggregated_iterations", options.calls_per_iteration);
+    json_integer("validation", options.checks);
+    json_integer("graph", options.graph_launches);
+    put_truth("blocking_collectives", options.blocking != NOT_BLOCKING);
+    put_truth("per_iter_timing", false);
+    json_integer("per_iter_skip", 0);
+    put_truth("parallel_init", false);
+    put_devices();
+    json_close();
+}
+
+static void put_libraries(const struct lineup *lineup) {
+    const struct backend *peer = &lineup->backends[1];
+    json_integer("nccl_version", peer->nccl_version);
+    json_open_object("tutti");
+    json_string("version", tutti_version());
+    json_string("collective", collectives[options.collective].name);
+    json_integer("gpu_bytes", (int64_t)lineup->gpu_bytes);
+    json_integer("host_bytes", (int64_t)lineup->host_bytes);
+    json_real("startup_time", lineup->backends[0].startup_seconds * 1e6);
+    json_close();
+    if (lineup->count == 1)
+        return;
+    json_open_object("peer");
+    json_string("name", peer->name);
+    json_string("version", peer->version);
+    json_real("startup_time", peer->startup_seconds > 0 ? peer->startup_seconds * 1e6 : NAN);
+    json_close();
+}
+
+static bool is_standard_output(const struct stat *file) {
+    struct stat output;
+    return !S_ISCHR(file->st_mode) && fstat(STDOUT_FILENO, &output) == 0 &&
+           output.st_dev == file->st_dev && output.st_ino == file->st_ino;
+}
+
+/* As in nccl-tests, a file that exists stays, and the first free one of FILE.0, FILE.1 and so on is
+   used. A pipe or a device has nothing to lose. */
+static FILE *create_numbered(bool is_special) {
+    snprintf(path, sizeof path, "%s", options.output_file);
+    FILE *file = fopen(path, is_special ? "we" : "wxe");
+    for (int number = 0; !file && errno == EEXIST; number++) {
+        snprintf(path, sizeof path, "%s.%d", options.output_file, number);
+        file = fopen(path, "wxe");
+    }
+    return file;
+}
+
+static const char *start_file(const struct lineup *lineup) {
+    struct stat existing;
+    bool exists = stat(options.output_file, &existing) == 0;
+    if (exists && is_standard_output(&existing))
+        return "the table goes there";
+    FILE *file = create_numbered(exists && !S_ISREG(existing.st_mode));
+    if (!file)
+        return strerror(errno);
+    recording = true;
+    json_start(file);
+    json_open_object(NULL);
+    json_integer("version", NCCL_TESTS_FORMAT);
+    json_integer("tutti_format", TUTTI_FORMAT);
+    put_time("start_time");
+    put_invocation();
+    put_libraries(lineup);
+    put_config();
+    json_open_list("results");
+    int error = json_checkpoint();
+    return error ? strerror(error) : NULL;
+}
+
+const char *record_open(const struct lineup *lineup) {
+    static char reason[sizeof path + 256];
+    if (!options.output_file)
+        return NULL;
+    const char *obstacle = team.rank == 0 ? start_file(lineup) : "";
+    if (team_combine(obstacle != NULL, OF_RANK_0) != 0) {
+        snprintf(reason, sizeof reason, "cannot write '%s': %s", *path ? path : options.output_file,
+                 obstacle ? obstacle : "");
+        return reason;
+    }
+    /* A name may hold a newline, and every line outside the table must start with '#'. */
+    report_print("# JSON goes to %.*s\n", (int)strcspn(path, "\n"), path);
+    return NULL;
+}
+
+static void put_results(const struct call *call, const struct result *results) {
+    for (int placement = 0; placement < PLACEMENTS; placement++) {
+        const struct result *result = &results[placement];
+        json_open_object(placement == IN_PLACE ? "in_place" : "out_of_place");
+        json_real("time", result->seconds * 1e6);
+        json_real("alg_bw", result_algbw(call, result));
+        json_real("bus_bw", result_busbw(call, result));
+        json_real("nwrong", result->check.done ? (double)result->check.wrong : NAN);
+        json_close();
+    }
+}
+
+void record_row(const struct row *row) {
+    if (!recording)
+        return;
+    char root[16];
+    snprintf(root, sizeof root, "%6d", row->call.root);
+    json_open_object(NULL);
+    json_integer("size", (int64_t)call_bytes(&row->call));
+    json_integer("count", (int64_t)row->call.count);
+    json_string("type", types[row->call.type].name);
+    json_string("redop", op_name(row->call.op));
+    json_string("root", root);
+    put_results(&row->call, row->tutti);
+    if (row->peer[OUT_OF_PLACE].backend) {
+        json_open_object("peer");
+        put_results(&row->call, row->peer);
+        json_close();
+    }
+    json_integer("actual_iterations", row->tutti[OUT_OF_PLACE].iterations);
+    json_string("experiment_name", "");
+    json_close();
+    json_checkpoint();
+}
+
+static void put_summary(struct summary summary) {
+    json_open_object("out_of_bounds");
+    json_integer("count", (int64_t)summary.wrong);
+    put_truth("okay", summary.wrong == 0);
+    json_close();
+    json_open_object("average_bus_bandwidth");
+    json_real("bandwidth", summary.busbw);
+    if (options.min_busbw > 0)
+        put_truth("okay", summary.fast_enough);
+    else
+        json_string("okay", "unchecked");
+    json_close();
+}
+
+bool record_close(void) {
+    if (!recording)
+        return true;
+    json_close();
+    put_summary(report_summary());
+    json_open_list("errors");
+    json_close();
+    put_time("end_time");
+    json_close();
+    int error = json_finish();
+    if (error)
+        fprintf(stderr, "tutti-perf: cannot write '%s': %s\n", path, strerror(error));
+    return !error;
+}
