@@ -12,6 +12,7 @@ endif
 
 ln = find_program('ln')
 perf_names = []
+perf_names_dir = meson.current_build_dir()
 foreach collective : ['all_gather', 'all_gatherv', 'all_reduce', 'alltoall', 'alltoallv', 'barrier',
                       'broadcast', 'gather', 'gatherv', 'reduce', 'reduce_scatter',
                       'reduce_scatterv', 'scatter', 'scatterv', 'sendrecv']

@@ -1,17 +1,35 @@
 #!/usr/bin/env bash
-# --against nccl, on the simulated driver. Usage: against_nccl.sh TAMPERED-TUTTI-PERF NCCL-DOUBLE
+# --against nccl, on the simulated driver.
+# Usage: against_nccl.sh TAMPERED-TUTTI-PERF NCCL-2.28-DOUBLE NCCL-2.27-DOUBLE
 # shellcheck source=tests/perf/check.sh
 source "$(dirname "$0")/check.sh"
 perf=("$1" --against nccl -n 1 --repeat 1 -b 1K -e 1K)
-export TUTTI_NCCL_LIBRARY=$2
+export TUTTI_NCCL_LIBRARY=$2 CUSIM_DELAY_US=0
+old_nccl=$3
 
 test_types_and_operations_are_translated() {
     exits 0 "${perf[@]}" all_reduce --ranks 2 -d all -w 0
-    prints '^# Against NCCL 2.27.3'
+    prints '^# Against NCCL 2.28.3'
     prints '^# No ratios for int16, op sum: nccl lacks this type$'
     same "$(grep -Ec '^# +1024 ' "$out")" 12
     exits 0 "${perf[@]}" all_reduce --ranks 2 -d i32 -o all -w 0
-    same "$(grep -Ec '^# +1024 ' "$out")" 5
+    same "$(grep -Ec '^# +1024 ' "$out")" 6
+}
+
+test_every_collective_that_nccl_has() {
+    local collective
+    for collective in reduce reduce_scatter all_gather gather scatter sendrecv alltoallv alltoall; do
+        exits 0 "${perf[@]}" "$collective" --ranks 3 -r 1 -w 0
+        prints '^# Wrong values of nccl : 0 OK$'
+    done
+    prints '^# nccl has no in-place form'
+    TUTTI_NCCL_LIBRARY=$old_nccl exits 0 "${perf[@]}" alltoall --ranks 2 -w 0
+    says '^NCCL group$'
+}
+
+test_an_iteration_is_one_group() {
+    exits 0 "${perf[@]}" all_reduce -w 0 -c 0 -n 3 -m 2
+    same "$(grep -c '^NCCL group$' "$err")" 6
 }
 
 test_each_setting_gets_a_communicator() {
@@ -22,12 +40,23 @@ test_each_setting_gets_a_communicator() {
 }
 
 test_the_best_setting_counts() {
-    TAMPER_US='10 40 20 10 15 30' exits 0 "${perf[@]}" all_reduce --nccl-ctas 16,24
+    TAMPER_STARTUP_US='200 900' TAMPER_US='10 40 20 10 15 30' exits 0 "${perf[@]}" all_reduce \
+        --nccl-ctas 16,24 -J "$work/json"
+    prints '^# Creation and first allreduce : tutti 0.200 ms, nccl 0.900 ms, ratio 4.50$'
+    json_has "$work/json" 'j["nccl_version"] == 22803 and j["peer"]["startup_time"] == 900' \
+        'j["results"][0]["peer"]["in_place"]["time"] == 15'
     prints ' 10.00 +20.00 +2.00 +10.00 +15.00 +1.50 +ctas=24 ctas=16$'
 }
 
 test_what_cannot_be_compared() {
-    refuses 'nccl lacks gather' "${perf[@]}" gather
+    local collective
+    for collective in gather scatter; do
+        TUTTI_NCCL_LIBRARY=$old_nccl refuses "nccl lacks $collective, before version 2.28" \
+            "${perf[@]}" "$collective"
+    done
+    for collective in barrier gatherv scatterv all_gatherv reduce_scatterv; do
+        refuses "nccl lacks $collective$" "${perf[@]}" "$collective"
+    done
     refuses 'nccl lacks an exact average' "${perf[@]}" all_reduce --ranks 3 -o avg
 }
 

@@ -7,6 +7,10 @@ trap 'rm -rf "$work"' EXIT
 out=$work/out
 err=$work/err
 
+# shellcheck disable=SC2034
+collectives=(all_reduce broadcast gather reduce reduce_scatter all_gather scatter alltoall sendrecv
+    barrier gatherv scatterv all_gatherv reduce_scatterv alltoallv)
+
 fail() {
     printf 'FAILED: %s\n--- stdout\n%s\n--- stderr\n%s\n' "$*" "$(<"$out")" "$(<"$err")" >&2
     exit 1
@@ -52,12 +56,23 @@ every_row() {
         fail "not every row has $1"
 }
 
-# table_is_right ROWS: it has that many rows of 13 columns, with no wrong value.
+# table_is_right ROWS: it has that many rows of 13 columns, with no wrong value. A
+# collective without an in-place form has no count in the last.
 table_is_right() {
     same "$(grep -vc '^#' "$out")" "$1"
-    # shellcheck disable=SC2016
-    every_row 'NF == 13 && $9 == "0" && $13 == "0"'
+    local in_place=0
+    ! grep -Eq '^# tutti-perf .*: (sendrecv|alltoallv|barrier),' "$out" || in_place=N/A
+    every_row "NF == 13 && \$9 == \"0\" && \$13 == \"$in_place\""
     prints '^# Out of bounds values : 0 OK$'
+}
+
+# json_has FILE CONDITION...: the file is strict JSON, and each Python condition holds for it as j.
+json_has() {
+    python3 -c '
+import json, sys
+j = json.load(open(sys.argv[1], encoding="utf-8"), parse_constant=sys.exit)
+sys.exit("\n".join(condition for condition in sys.argv[2:] if not eval(condition)) or None)' "$@" ||
+        fail "wrong JSON: $(<"$1")"
 }
 
 # eventually COMMAND...

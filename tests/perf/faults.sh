@@ -10,10 +10,42 @@ logged() {
 }
 
 test_buffers_rotate() {
-    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 2 -n 2 -m 2 -c 1 -u 1
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 2 -n 4 -c 1 -u 1
     # Two warm-up calls, four timed ones, and the check.
     same "$(logged out)" "4 104 204 4 104 204 4"
     same "$(logged in)" "4 104 204 4 104 204 4"
+}
+
+test_an_iteration_is_one_group() {
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 0 -n 2 -m 4
+    # Two timed groups, and a checked one of the three calls that have memory of their own.
+    same "$(awk 'NR <= 17 { print $3 }' "$err" | paste -sd' ')" \
+        "( 0 100 200 0 ) ( 100 200 0 100 ) ( 0 100 200 )"
+    TAMPER=skip exits 1 "${perf[@]}" all_reduce -b 100 -e 399 -m 4
+    every_row '$9 == 3 * $2'
+}
+
+test_uneven_counts() {
+    local pair
+    for pair in '2:135 45' '3:120 60 0' '4:90 45 0 45' '5:72 36 0 24 48'; do
+        TAMPER=log exits 0 "${perf[@]}" alltoallv --ranks "${pair%:*}" -d u8 -b 180 -e 180
+        same "$(head -n "${pair%:*}" "$err" | paste -sd' ')" "${pair#*:}"
+    done
+}
+
+test_a_barrier_that_does_not_wait_is_caught() {
+    TAMPER=skip exits 1 "${perf[@]}" barrier --ranks 2 -c 20
+    every_row '$9 > 0'
+}
+
+test_a_sum_without_its_factors_is_caught() {
+    TAMPER=unscaled exits 1 "${perf[@]}" all_reduce --ranks 2 -d all -o mulsum -b 800 -e 800
+    every_row '$9 == 2 * $2'
+}
+
+test_the_first_allreduce_is_checked() {
+    TAMPER=skip-startup exits 1 "${perf[@]}" gather -b 8 -e 8
+    says 'the first allreduce of tutti is wrong'
 }
 
 test_every_blocking_mode_makes_the_same_calls() {

@@ -60,7 +60,7 @@ test_bad_values() {
     refuses "'4' is not a whole number from 0 to 3" "${perf[@]}" -a 4
     refuses "'65' is not a whole number from 1 to 64" "${perf[@]}" --ranks 65
     refuses "'f128' is not a type" "${perf[@]}" -d f128
-    refuses "'mulsum' is not an operation" "${perf[@]}" -o mulsum
+    refuses "'median' is not an operation" "${perf[@]}" -o median
     refuses "'tpu' is not host or cuda" "${perf[@]}" --device tpu
     refuses "'gloo' is not mpi or nccl" "${perf[@]}" --against gloo
     refuses "'16,' is not a list" "${perf[@]}" --nccl-ctas 16,
@@ -94,7 +94,6 @@ test_flags_that_only_nccl_tests_has() {
     refuses 'ngpus.* use mpirun or --ranks' "${perf[@]}" -g 8
     refuses 'nthreads.* use mpirun or --ranks' "${perf[@]}" -t 2
     refuses 'local_register.* not supported' "${perf[@]}" -R 2
-    refuses 'output_file.* not supported' "${perf[@]}" -J out.json
 }
 
 test_without_a_gpu() {

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016 source=tests/perf/check.sh
 source "$(dirname "$0")/check.sh"
 perf=("$1" -n 2)
+export CUSIM_DELAY_US=0 # the library's own tests look for races
 
 test_the_gpu_is_the_default() {
     exits 0 "${perf[@]}" all_reduce -b 8 -e 8
@@ -13,13 +14,28 @@ test_the_gpu_is_the_default() {
 
 test_each_collective_with_and_without_a_graph() {
     local collective launches
-    for collective in all_reduce broadcast gather; do
+    for collective in "${collectives[@]}"; do
         for launches in 0 2; do
-            exits 0 "${perf[@]}" "$collective" --device cuda --ranks 3 -r 1 -b 36 -e 100K -f 50 \
-                -u 1 -G "$launches"
-            table_is_right 3
+            exits 0 "${perf[@]}" "$collective" --device cuda --ranks 3 -r 1 -b 18000 -e 40K -u 1 \
+                -n 1 -w 0 -o mulsum -m $((2 - launches / 2)) -G "$launches"
+            table_is_right 1
         done
     done
+}
+
+test_ranks_share_the_gpus_in_turn() {
+    CUSIM_DEVICES=2 exits 0 "${perf[@]}" all_reduce --ranks 3 -b 8 -e 8 -J "$work/json"
+    json_has "$work/json" '[d["device"] for d in j["config"]["devices"]] == [0, 1, 0]' \
+        'len({d["device_hex"] for d in j["config"]["devices"]}) == 2 and j["tutti"]["gpu_bytes"] > 0'
+}
+
+test_links() {
+    exits 0 "${perf[@]}" bandwidth --ranks 2 -n 1 -w 0 -e 10K
+    same "$(table_column 1)" "0 1 0 1 0 1"
+    prints '^# Wrong bytes : 0 OK$'
+    TAMPER_US='10 4' exits 0 "${perf[@]}" bandwidth -e 10000
+    prints '^# rank +host-to-device +device-to-host$'
+    prints '^ +0 +5.00 +2.00$'
 }
 
 test_the_time_of_a_graph_is_per_call() {

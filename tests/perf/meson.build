@@ -1,26 +1,34 @@
 # The same objects as tutti-perf, with a layer that can spoil the calls of the libraries.
-tampered_calls = ['tutti_allreduce', 'tutti_gather', 'MPI_Allreduce', 'clock_gettime']
+tampered_calls = ['tutti_allreduce', 'tutti_gather', 'tutti_alltoallv', 'tutti_barrier',
+                  'tutti_recv', 'tutti_group_begin', 'tutti_group_end', 'MPI_Allreduce',
+                  'clock_gettime']
 tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,
                            objects: tutti_perf.extract_all_objects(recursive: false),
                            link_args: '-Wl,--wrap=' + ',--wrap='.join(tampered_calls),
                            dependencies: perf_dependencies)
 
-perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf], 'scripts': []}
+perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf], 'scripts': [],
+              'json': [tampered_perf], 'bandwidth': [tampered_perf], 'names': [perf_names_dir]}
 if mpi.found()
   perf_tests += {'mpirun': [tampered_perf, find_program('mpirun').full_path()]}
 else
   perf_tests += {'without_mpi': [tutti_perf]}
 endif
 foreach name, arguments : perf_tests
-  test('perf-' + name, find_program(name + '.sh'), args: arguments, suite: 'host', timeout: 300)
+  test('perf-' + name, find_program(name + '.sh'), args: arguments, suite: 'host', timeout: 300,
+       depends: perf_names)
 endforeach
 
 if have_sim
   perf_tests = {'gpu': [tampered_perf]}
   if have_nccl
-    nccl_double = shared_module('nccl-double', 'nccl_double.c',
-                                dependencies: [tutti_dep, cuda_headers])
-    perf_tests += {'against_nccl': [tampered_perf, nccl_double]}
+    nccl_doubles = []
+    foreach version : ['22803', '22703']
+      nccl_doubles += shared_module('nccl-double-' + version, 'nccl_double.c',
+                                    c_args: '-DVERSION=' + version,
+                                    dependencies: [tutti_dep, cuda_headers])
+    endforeach
+    perf_tests += {'against_nccl': [tampered_perf] + nccl_doubles}
   endif
   foreach name, arguments : perf_tests
     test('perf-' + name, find_program(name + '.sh'), args: arguments, suite: 'sim', timeout: 300,

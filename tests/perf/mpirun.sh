@@ -58,19 +58,33 @@ test_a_wrong_value_of_the_peer_fails_the_job() {
 # MPI reduces in an order of its own, so this also shows that the inputs allow any order.
 test_mpi_agrees_on_all_that_it_has() {
     exits 0 "${perf[@]}" all_reduce --against mpi --repeat 1 -d all -o all -b 40K -e 40K
-    table_is_right $((8 * 8 + 6 * 5))
+    table_is_right $((8 * 9 + 6 * 6))
     same "$(grep -Ec '^# +40960 ' "$out")" $((8 * 7 + 2 * 4))
     prints '^# No ratios for bfloat16, op sum: mpi lacks this type$'
     prints '^# No ratios for float, op avg: mpi lacks this operation$'
 }
 
-test_rooted_collectives_against_mpi() {
+test_every_collective_against_mpi() {
     local collective
-    for collective in broadcast gather; do
-        exits 0 "${perf[@]}" "$collective" --against mpi -r all -b 1001 -e 1001
-        table_is_right 3
+    for collective in "${collectives[@]:1}"; do
+        exits 0 "${perf[@]}" "$collective" --against mpi --repeat 1 -r 2 -m 2 -b 1001 -e 9K
+        table_is_right 1
         prints '^# Wrong values of mpi  : 0 OK$'
     done
+}
+
+test_start_up_is_the_slowest_ranks() {
+    TAMPER_STARTUP_US=500 TAMPER_US=1 exits 0 "${perf[@]}" all_reduce -b 8 -e 8
+    prints '^# Creation and first allreduce : tutti 1.500 ms$'
+}
+
+# The slowest rank takes three times as long as these.
+test_figures_of_the_links() {
+    TAMPER_US='2 4 8 20 10 2 40 40 80 120 400 40' exits 0 "${perf[@]}" bandwidth -e 30000
+    same "$(awk '!/^#/ { print $2, $3, $4 }' "$out" | paste -sd/)" \
+        "- 10.00 5.00/2.50 - 1.00/2.00 10.00 -/- 3.00 3.00/6.00 - 9.00/30.00 3.00 -"
+    prints '^# Slowest pair : rank 1 on .* to rank 2 on .*, 1.00 GB/s$'
+    prints '^# Highest latency : rank 2 on .* to rank 0 on .*, 30.00 us$'
 }
 
 test_a_comparison_with_nothing_is_refused() {

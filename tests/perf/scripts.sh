@@ -86,6 +86,8 @@ test_without_a_gpu() {
     run 0 -n 5
     ran '^meson setup .*-Dcuda=disabled'
     ran '^mpirun -np 3 .*/tutti-perf all_reduce -b 8 -f 2 --device host -e 64M -n 5$'
+    run 0 bandwidth
+    ran '^mpirun .* bandwidth --device host -e 64M$'
     run 0 gather --ranks 5 -i 1K
     ran '^mpirun -np 5 .* gather -b 8 -f 1 '
     run 2 --ranks many

@@ -14,6 +14,32 @@ test_columns_and_footer() {
     prints '^# Avg bus bandwidth    : [0-9.e+-]+ $'
 }
 
+test_every_collective() {
+    local collective ranks
+    for collective in "${collectives[@]}"; do
+        for ranks in 1 2 5; do
+            exits 0 "${perf[@]}" "$collective" --ranks "$ranks" -r $((ranks / 2)) -m "$ranks" \
+                -o mulsum -u 1 -b 0 -e 400002 -i 200001
+            if [[ $collective == barrier ]]; then table_is_right 1; else table_is_right 3; fi
+        done
+    done
+}
+
+test_what_a_size_means() {
+    local pair
+    for pair in reduce:300 sendrecv:300 all_gather:100 reduce_scatter:100 scatter:100 alltoall:100 \
+        gatherv:100 alltoallv:100; do
+        exits 0 "${perf[@]}" "${pair%:*}" --ranks 3 -b 1200 -e 1200
+        same "$(table_column 1) $(table_column 2)" "1200 ${pair#*:}"
+    done
+}
+
+test_costs_of_the_communicator() {
+    exits 0 "${perf[@]}" barrier --ranks 2
+    prints '^# Memory per rank : 0.000 MiB GPU, [0-9.]*[1-9][0-9.]* MiB host$'
+    prints '^# Creation and first allreduce : tutti [0-9.]+ ms$'
+}
+
 test_alone_it_is_one_rank() {
     exits 0 "${perf[@]}" allreduce -b 1K -e 1K
     table_is_right 1
@@ -23,7 +49,8 @@ test_alone_it_is_one_rank() {
 # The footer has more digits than the columns, so it shows the factor even on a slow machine.
 test_bandwidths_follow_from_the_times() {
     local pair
-    for pair in all_reduce:1.5 broadcast:1 gather:0.75; do
+    for pair in all_reduce:1.5 broadcast:1 gather:0.75 reduce:1 reduce_scatter:0.75 all_gather:0.75 \
+        scatter:0.75 alltoall:0.75 sendrecv:1 alltoallv:0.75; do
         exits 0 "${perf[@]}" "${pair%:*}" --ranks 4 -b 1M -e 2M
         awk -v factor="${pair#*:}" '
             function near(a, b, slack) { return (a - b) ^ 2 <= (slack + b / 100) ^ 2 }
@@ -53,7 +80,7 @@ test_odd_sizes_are_kept() {
 }
 
 test_all_types_and_operations() {
-    local ranks pairs=$((8 * 8 + 6 * 5))
+    local ranks pairs=$((8 * 9 + 6 * 6))
     # With 9 ranks, the sums of f8e5m2 have fewer terms than there are ranks.
     for ranks in 2 9; do
         exits 0 "${perf[@]}" all_reduce --ranks "$ranks" -n 1 -w 0 -d all -o all -b 1000 -e 1000
@@ -64,7 +91,7 @@ test_all_types_and_operations() {
 
 test_all_roots() {
     local collective
-    for collective in broadcast gather; do
+    for collective in broadcast gather scatter gatherv scatterv; do
         exits 0 "${perf[@]}" "$collective" --ranks 3 -r all -o max -b 99K -e 99K
         table_is_right 3
         same "$(table_column 4)/$(table_column 5)" "none none none/0 1 2"

@@ -4,27 +4,36 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
 #include <tutti/tutti.h>
 
-__typeof__(tutti_allreduce) __real_tutti_allreduce, __wrap_tutti_allreduce;
-__typeof__(tutti_gather) __real_tutti_gather, __wrap_tutti_gather;
-__typeof__(clock_gettime) __real_clock_gettime, __wrap_clock_gettime;
+#define WRAPPED(name) __typeof__(name) __real_##name, __wrap_##name
+WRAPPED(tutti_allreduce);
+WRAPPED(tutti_gather);
+WRAPPED(tutti_alltoallv);
+WRAPPED(tutti_barrier);
+WRAPPED(tutti_recv);
+WRAPPED(tutti_group_begin);
+WRAPPED(tutti_group_end);
+WRAPPED(clock_gettime);
 
 static int rank;
 
 /* A timing reads the clock twice. The list gives each one's length on rank 0, in microseconds, and
-   starts again at its end; on rank r they are r + 1 times as long. It does not suit --ranks or -T,
-   which read the clock as well. */
+   starts again at its end; on rank r they are r + 1 times as long. The timings of start-up come
+   first, from TAMPER_STARTUP_US. It does not suit --ranks or -T, which read the clock as well. */
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
     static char *next;
     static bool is_start;
-    char *list = getenv("TAMPER_US");
+    char *list = getenv("TAMPER_US"), *startup = getenv("TAMPER_STARTUP_US");
     if (!list)
         return __real_clock_gettime(clock, now);
-    if (!next || !*next)
+    if (!next)
+        next = startup ? startup : "1";
+    if (!*next)
         next = list;
     is_start = !is_start;
     *now = (struct timespec){.tv_nsec = is_start ? 0 : strtol(next, &next, 10) * 1000 * (rank + 1)};
@@ -48,13 +57,26 @@ static void log_call(const char *library, const void *send, const void *recv) {
 
 tutti_status __wrap_tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
                                     tutti_type type, tutti_op op, tutti_stream stream) {
+    static bool started; /* the call that ends the start-up is left alone */
     rank = tutti_comm_rank(comm);
+    if (!started) {
+        started = true;
+        return asked("skip-startup")
+                   ? TUTTI_OK
+                   : __real_tutti_allreduce(comm, send, recv, count, type, op, stream);
+    }
+    if (asked("limit-files")) {
+        signal(SIGXFSZ, SIG_IGN);
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096});
+    }
+    if (asked("unscaled"))
+        op = TUTTI_SUM;
     bool is_last_rank = rank == tutti_comm_size(comm) - 1;
     if (asked("log") && is_last_rank)
         log_call("tutti", send, recv);
     if (asked("skip"))
         return TUTTI_OK;
-    if (asked("die") && is_last_rank)
+    if (is_last_rank && (asked("die") || (asked("die-at-16-bytes") && count == 4)))
         raise(SIGKILL);
     if (asked("refuse") && is_last_rank)
         recv = NULL;
@@ -77,10 +99,46 @@ tutti_status __wrap_tutti_gather(tutti_comm *comm, const void *send, void *recv,
     return status;
 }
 
+tutti_status __wrap_tutti_alltoallv(tutti_comm *comm, const void *send, const size_t *send_counts,
+                                    const size_t *send_offsets, void *recv,
+                                    const size_t *recv_counts, const size_t *recv_offsets,
+                                    tutti_type type, tutti_stream stream) {
+    for (int peer = 0; asked("log") && tutti_comm_rank(comm) == 1 && peer < tutti_comm_size(comm);
+         peer++)
+        fprintf(stderr, "%zu\n", send_counts[peer]);
+    return __real_tutti_alltoallv(comm, send, send_counts, send_offsets, recv, recv_counts,
+                                  recv_offsets, type, stream);
+}
+
+tutti_status __wrap_tutti_barrier(tutti_comm *comm, tutti_stream stream) {
+    return asked("skip") ? TUTTI_OK : __real_tutti_barrier(comm, stream);
+}
+
+tutti_status __wrap_tutti_recv(tutti_comm *comm, void *recv, size_t count, tutti_type type,
+                               int peer, tutti_stream stream) {
+    tutti_status status = __real_tutti_recv(comm, recv, count, type, peer, stream);
+    if (asked("flip-from-0-to-last") && peer == 0 &&
+        tutti_comm_rank(comm) == tutti_comm_size(comm) - 1)
+        flip_last_bit(recv, count);
+    return status;
+}
+
+tutti_status __wrap_tutti_group_begin(void) {
+    if (asked("log"))
+        fputs("tutti group (\n", stderr);
+    return __real_tutti_group_begin();
+}
+
+tutti_status __wrap_tutti_group_end(void) {
+    if (asked("log"))
+        fputs("tutti group )\n", stderr);
+    return __real_tutti_group_end();
+}
+
 #ifdef HAVE_MPI
 #include <mpi.h>
 
-__typeof__(MPI_Allreduce) __real_MPI_Allreduce, __wrap_MPI_Allreduce;
+WRAPPED(MPI_Allreduce);
 
 int __wrap_MPI_Allreduce(const void *send, void *recv, int count, MPI_Datatype type, MPI_Op op,
                          MPI_Comm comm) {
