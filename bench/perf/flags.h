@@ -13,7 +13,8 @@ struct flag {
     /* Stores the value in `options`, or refuses it. */
     void (*set)(const struct flag *flag, const char *text);
     void *field;
-    int least, greatest;
+    int greatest;
+    short least;
     bool needs_collective; /* tutti-perf bandwidth refuses it */
 };
 

@@ -18,7 +18,8 @@ test_types_and_operations_are_translated() {
 
 test_every_collective_that_nccl_has() {
     local collective
-    for collective in reduce reduce_scatter all_gather gather scatter sendrecv alltoallv alltoall; do
+    for collective in reduce reduce_scatter all_gather gather scatter sendrecv alltoallv \
+        alltoall; do
         exits 0 "${perf[@]}" "$collective" --ranks 3 -r 1 -w 0
         prints '^# Wrong values of nccl : 0 OK$'
     done

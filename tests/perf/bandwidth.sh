@@ -14,7 +14,8 @@ test_two_matrices() {
 
 test_a_link_that_spoils_data_is_named() {
     TAMPER=flip-from-0-to-last exits 1 "${perf[@]}" --ranks 3 -e 1000
-    same "$(grep 'transfers of 1000$' "$out")" '# Rank 0 to rank 2: 1 wrong bytes in transfers of 1000'
+    same "$(grep 'transfers of 1000$' "$out")" \
+        '# Rank 0 to rank 2: 1 wrong bytes in transfers of 1000'
     prints '^# Rank 2 to rank 0: 1 wrong bytes in transfers of 8$'
     prints '^# Wrong bytes : 4 FAILED$'
 }

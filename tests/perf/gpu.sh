@@ -26,7 +26,8 @@ test_each_collective_with_and_without_a_graph() {
 test_ranks_share_the_gpus_in_turn() {
     CUSIM_DEVICES=2 exits 0 "${perf[@]}" all_reduce --ranks 3 -b 8 -e 8 -J "$work/json"
     json_has "$work/json" '[d["device"] for d in j["config"]["devices"]] == [0, 1, 0]' \
-        'len({d["device_hex"] for d in j["config"]["devices"]}) == 2 and j["tutti"]["gpu_bytes"] > 0'
+        'len({d["device_hex"] for d in j["config"]["devices"]}) == 2' \
+        'j["tutti"]["gpu_bytes"] > 0'
 }
 
 test_links() {

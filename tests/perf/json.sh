@@ -12,7 +12,8 @@ test_layout() {
         'j["args"][1:3] == ["--device", "host"] and j["args"][9] == "gather"' \
         'j["config"]["step_factor"] == 4 and j["config"]["blocking_collectives"] == "false"' \
         '[(d["rank"], d["device"]) for d in j["config"]["devices"]] == [(0, -1), (1, -1)]' \
-        '[(r["size"], r["count"], int(r["root"])) for r in j["results"]] == [(8, 1, 1), (32, 4, 1)]' \
+        '[(r["size"], r["count"]) for r in j["results"]] == [(8, 1), (32, 4)]' \
+        'j["results"][0]["root"] == "     1"' \
         'j["out_of_bounds"] == {"count": 0, "okay": "true"}' \
         'j["average_bus_bandwidth"]["okay"] == "true"'
 }
@@ -20,8 +21,8 @@ test_layout() {
 test_figures() {
     TAMPER_US='8 4' exits 0 "${perf[@]}" sendrecv -b 2000 -e 2000 --output_file "$work/figures"
     json_has "$work/figures" \
-        'j["results"][0]["out_of_place"] == {"time": 4, "alg_bw": 0.5, "bus_bw": 0.5, "nwrong": 0}' \
-        'j["results"][0]["in_place"] == {"time": 2, "alg_bw": 1, "bus_bw": 1, "nwrong": None}' \
+        'j["results"][0]["out_of_place"] == dict(time=4, alg_bw=0.5, bus_bw=0.5, nwrong=0)' \
+        'j["results"][0]["in_place"] == dict(time=2, alg_bw=1, bus_bw=1, nwrong=None)' \
         'j["average_bus_bandwidth"] == {"bandwidth": 0.75, "okay": "unchecked"}'
     TAMPER_US=0 exits 0 "${perf[@]}" broadcast -J "$work/infinite"
     json_has "$work/infinite" 'j["results"][0]["in_place"]["alg_bw"] is None'

@@ -7,8 +7,9 @@ tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,
                            link_args: '-Wl,--wrap=' + ',--wrap='.join(tampered_calls),
                            dependencies: perf_dependencies)
 
-perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf], 'scripts': [],
-              'json': [tampered_perf], 'bandwidth': [tampered_perf], 'names': [perf_names_dir]}
+perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf],
+              'scripts': [], 'json': [tampered_perf], 'bandwidth': [tampered_perf],
+              'names': [perf_names_dir]}
 if mpi.found()
   perf_tests += {'mpirun': [tampered_perf, find_program('mpirun').full_path()]}
 else

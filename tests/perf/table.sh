@@ -49,8 +49,8 @@ test_alone_it_is_one_rank() {
 # The footer has more digits than the columns, so it shows the factor even on a slow machine.
 test_bandwidths_follow_from_the_times() {
     local pair
-    for pair in all_reduce:1.5 broadcast:1 gather:0.75 reduce:1 reduce_scatter:0.75 all_gather:0.75 \
-        scatter:0.75 alltoall:0.75 sendrecv:1 alltoallv:0.75; do
+    for pair in all_reduce:1.5 broadcast:1 gather:0.75 reduce:1 reduce_scatter:0.75 \
+        all_gather:0.75 scatter:0.75 alltoall:0.75 sendrecv:1 alltoallv:0.75; do
         exits 0 "${perf[@]}" "${pair%:*}" --ranks 4 -b 1M -e 2M
         awk -v factor="${pair#*:}" '
             function near(a, b, slack) { return (a - b) ^ 2 <= (slack + b / 100) ^ 2 }
