@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 struct flag {
-    char letter; /* or 0 */
+    int letter; /* or 0 */
     const char *name;
     const char *value; /* its name in --help; NULL if the flag takes none */
     const char *help;  /* NULL hides the flag */

@@ -37,7 +37,7 @@ static void print_help(void) {
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
         if (!flag->help)
             continue;
-        char letter[] = {'-', flag->letter, ',', 0}, form[32];
+        char letter[] = {'-', (char)flag->letter, ',', 0}, form[32];
         snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ? flag->value : "");
         printf("  %3s %-20s %s\n", flag->letter ? letter : "", form, flag->help);
     }
