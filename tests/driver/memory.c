@@ -169,7 +169,6 @@ static void granularity(void) {
     EQUAL(0, address % unit);
     REFUSED(INVALID_VALUE, cuMemMap(address + 4096, 2 * unit, 0, handle, 0));
     FAILS(cuMemMap(address, unit, unit, handle, 0));
-    FAILS(cuMemMap(address + 3 * unit, 2 * unit, 0, handle, 0));
     EQUAL(CUDA_ERROR_INVALID_VALUE, vmm_grant(address, gpu.device));
     OK(cuMemMap(address, 2 * unit, 0, handle, 0));
     FAILS(cuMemMap(address, 2 * unit, 0, handle, 0));

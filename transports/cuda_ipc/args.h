@@ -14,6 +14,9 @@ enum {
     LINE_ROW_DATA = 32 * LINE_DATA,
 };
 
+/* Their sums and averages have kernels of their own. */
+#define TRAINING_TYPES(X) X(TUTTI_F32, f32) X(TUTTI_F16, f16) X(TUTTI_BF16, bf16)
+
 /* A collective. Call number n starts at lane n modulo the lanes, so that the small calls of a group
    run side by side, on the very lanes that a peer without a group uses. */
 struct job {
@@ -60,8 +63,13 @@ struct launch {
     uint16_t channels_at, transfers_at;
 };
 
-/* Larger arguments take longer to launch, so there are two sizes. */
+/* Larger arguments take longer to launch, so there are three sizes, each the start of the next. */
 enum { SMALL_WORK_BYTES = 640, LARGE_WORK_BYTES = 32000 };
+
+struct lone_launch {
+    struct launch launch;
+    struct job job;
+};
 
 struct small_launch {
     struct launch launch;

@@ -16,8 +16,9 @@ _Static_assert(MOST_TRANSFERS * sizeof(struct transfer) +
                        sizeof(struct job) <=
                    LARGE_WORK_BYTES,
                "every launch has room for a job");
-_Static_assert(offsetof(struct small_launch, work) == offsetof(struct large_launch, work),
-               "a small launch is the start of a large one");
+_Static_assert(offsetof(struct small_launch, work) == offsetof(struct large_launch, work) &&
+                   offsetof(struct lone_launch, job) == offsetof(struct large_launch, work),
+               "one buffer serves all sizes of launch");
 
 struct batch {
     struct cuda_ipc *ipc;
@@ -133,6 +134,23 @@ static size_t count_pipe_blocks(const struct cuda_ipc *ipc, const struct launch 
     return min_size((size_t)launch->channels * launch->pipes, max_size(spare, 1));
 }
 
+static CUfunction choose_kernel(const struct batch *batch) {
+    const struct kernels *kernels = &batch->ipc->kernels;
+    const struct large_launch *args = &batch->ipc->args;
+    if (batch->used > SMALL_WORK_BYTES || args->launch.jobs + (args->launch.channels > 0) != 1)
+        return kernels->batch;
+    if (args->launch.jobs == 0)
+        return kernels->pipes;
+    struct job job;
+    memcpy(&job, args->work, sizeof job);
+    if (job.table_at)
+        return kernels->job;
+    if (!job.flow.reduces)
+        return kernels->move[job.one_shot];
+    CUfunction sum = kernels->sum[job.flow.type][job.one_shot];
+    return sum && (job.flow.op == TUTTI_SUM || job.flow.op == TUTTI_AVG) ? sum : kernels->job;
+}
+
 static tutti_status launch_next(struct batch *batch, const size_t *lengths, CUstream stream) {
     struct cuda_ipc *ipc = batch->ipc;
     struct launch *launch = &ipc->args.launch;
@@ -146,10 +164,8 @@ static tutti_status launch_next(struct batch *batch, const size_t *lengths, CUst
     pack_jobs(batch, LARGE_WORK_BYTES - transfer_bytes);
     if (transfer_bytes > 0)
         pack_transfers(batch, lengths);
-    CUfunction kernel = ipc->kernels.batch;
-    if (batch->used <= SMALL_WORK_BYTES && launch->jobs + (launch->channels > 0) == 1)
-        kernel = launch->jobs > 0 ? ipc->kernels.job : ipc->kernels.pipes;
-    return kernel_launch(kernel, (unsigned)(launch->job_blocks + count_pipe_blocks(ipc, launch)),
+    return kernel_launch(choose_kernel(batch),
+                         (unsigned)(launch->job_blocks + count_pipe_blocks(ipc, launch)),
                          &ipc->args, stream);
 }
 

@@ -12,13 +12,28 @@ struct Copy {
     bool sends;
 };
 
-struct Shared {
-    uint64_t calls;
-    uint32_t lane, steps;
-    bool failed;
-    volatile uint32_t round; /* the latest in which a pipe was ready */
-    union {
+/* What a pipelined job copies a piece of in each turn, `lag` turns after the piece was sent. */
+struct alignas(16) Route {
+    char *to;
+    const char *from;
+    size_t bytes;
+    int lag;
+    Memory to_kind, from_kind;
+};
+
+/* A job block's shared memory, and a pipe block's. */
+union Shared {
+    struct {
+        uint64_t calls;
+        uint32_t lane;
+        bool failed;
         note notes[TUTTI_MAX_NODE_RANKS];
+        char *result_slots[TUTTI_MAX_NODE_RANKS];
+        Route routes[2 * TUTTI_MAX_NODE_RANKS];
+        uint32_t steps[MOST_LANES];
+    };
+    struct {
+        volatile uint32_t round; /* the latest in which a pipe was ready */
         Copy copies[2 * MOST_PIPES];
     };
 };

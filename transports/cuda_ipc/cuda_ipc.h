@@ -7,6 +7,8 @@
 #include "device/cuda/device.h"
 
 struct kernels {
+    /* By whether the job is one-shot. Only some types have sums. */
+    CUfunction sum[TYPE_COUNT][2], move[2];
     CUfunction job, pipes, batch, probe;
     int blocks_per_sm; /* the fewest of any kernel */
 };

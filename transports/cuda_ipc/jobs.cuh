@@ -82,25 +82,29 @@ DEVICE void run_task(const Task &task, bool lane_is_used) {
 }
 
 /* Block b keeps one lane for the whole launch: the b-th from the one where its first job starts. */
-DEVICE void run_jobs(const launch &launch, const char *work, unsigned job_count) {
+DEVICE void run_jobs(const launch &launch, const job *jobs, unsigned job_count, const char *work) {
     const ipc_link &link = launch.link;
     Shared &shared = block_shared<Shared>();
-    if (threadIdx.x == 0) {
+    /* Which lane this is depends on the count of calls. Loading every lane's steps beside that
+       count saves a round trip to memory. */
+    if (threadIdx.x < link.lanes)
+        shared.steps[threadIdx.x] = Lane::header_of(link, link.rank, threadIdx.x)->steps;
+    if (threadIdx.x == blockDim.x - 1) {
         scratch_header *own = scratch_of(link, link.rank);
-        shared.failed = load_flag(&own->failed);
-        shared.calls = JointCounter(&own->calls).raise(job_count, launch.job_blocks);
+        uint64_t failed = load_flag(&own->failed);
         /* The count has 48 bits, which last for years of back-to-back calls. */
+        shared.calls = JointCounter(&own->calls).raise(job_count, launch.job_blocks);
         shared.lane = (uint32_t)((shared.calls + blockIdx.x) % link.lanes);
-        shared.steps = Lane::header_of(link, link.rank, shared.lane)->steps;
+        shared.failed = failed;
     }
     __syncthreads();
-    Lane lane(link, shared.lane, shared.steps);
+    Lane lane(link, shared.lane, shared.steps[shared.lane]);
     lane.failed = shared.failed;
     uint32_t part = blockIdx.x;
     bool lane_is_used = false;
 #pragma unroll 1
     for (unsigned index = 0; index < job_count && !lane.failed; index++) {
-        const job &next = ((const job *)work)[index];
+        const job &next = jobs[index];
         lane.call = {shared.calls + index + 1, next.hash};
         if (next.after_earlier && !meet_job_blocks(launch, lane.call))
             return;

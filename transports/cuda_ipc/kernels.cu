@@ -1,23 +1,73 @@
-/* The entry points of cuda_ipc's kernels. */
+/* The entry points of cuda_ipc's kernels.
+
+   `batch` can run anything. The others are the same code for a launch of one kind, with what is
+   known of that kind written into the job as constants. The compiler then drops the rest: a small
+   call's time in the kernel is mostly the length of its path. */
 #include "jobs.cuh"
 #include "pipes.cuh"
 
 #define IPC_KERNEL(name, Args) KERNEL(ipc_##name, Args, BLOCK_THREADS, BLOCKS_PER_SM)
 
-/* One collective. With nothing else in it, the compiler reads the job straight from the arguments.
- */
+template <bool one_shot> DEVICE job uniform_job(const lone_launch &args) {
+    job job = args.job;
+    job.after_earlier = false;
+    job.one_shot = one_shot;
+    job.table_at = 0;
+    job.flow.own_lengths = false;
+    if (one_shot)
+        job.flow.collectors.count = 0;
+    return job;
+}
+
+template <bool one_shot> DEVICE void run_lone_move(const lone_launch &args) {
+    job job = uniform_job<one_shot>(args);
+    job.flow.reduces = false;
+    job.flow.op = TUTTI_SUM;
+    run_jobs(args.launch, &job, 1, nullptr);
+}
+
+template <bool one_shot, tutti_type type> DEVICE void run_lone_sum(const lone_launch &args) {
+    job job = uniform_job<one_shot>(args);
+    job.flow.reduces = true;
+    job.flow.type = type;
+    job.flow.op = job.flow.op == TUTTI_AVG ? TUTTI_AVG : TUTTI_SUM;
+    job.flow.senders = {0, args.launch.link.size};
+    job.flow.recv_stride = 0;
+    if (!one_shot) {
+        job.flow.receivers = job.flow.senders;
+        job.flow.same_to_all = false;
+    }
+    run_jobs(args.launch, &job, 1, nullptr);
+}
+
+#define SUM_KERNELS(type, name)                                                                    \
+    IPC_KERNEL(one_shot_sum_##name, lone_launch) {                                                 \
+        run_lone_sum<true, type>(args);                                                            \
+    }                                                                                              \
+    IPC_KERNEL(pipelined_sum_##name, lone_launch) {                                                \
+        run_lone_sum<false, type>(args);                                                           \
+    }
+TRAINING_TYPES(SUM_KERNELS)
+
+IPC_KERNEL(one_shot_move, lone_launch) {
+    run_lone_move<true>(args);
+}
+
+IPC_KERNEL(pipelined_move, lone_launch) {
+    run_lone_move<false>(args);
+}
+
 IPC_KERNEL(job, small_launch) {
-    run_jobs(args.launch, args.work, 1);
+    run_jobs(args.launch, (const job *)args.work, 1, args.work);
 }
 
 IPC_KERNEL(pipes, small_launch) {
     run_pipes(args.launch, args.work);
 }
 
-/* Anything else. */
 IPC_KERNEL(batch, large_launch) {
     if (blockIdx.x < args.launch.job_blocks)
-        run_jobs(args.launch, args.work, args.launch.jobs);
+        run_jobs(args.launch, (const job *)args.work, args.launch.jobs, args.work);
     else
         run_pipes(args.launch, args.work);
 }

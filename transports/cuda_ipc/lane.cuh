@@ -30,8 +30,9 @@ class Lane {
                (step % 2 * link.size + sender) * link.line_count;
     }
 
-    DEVICE char *stage(int owner, uint32_t of_step) const {
-        return (char *)header(owner) + (link.lane_bytes - (2 - of_step % 2) * link.stage_bytes);
+    /* The first of the two. */
+    DEVICE char *stage(int owner) const {
+        return (char *)header(owner) + (link.lane_bytes - 2 * link.stage_bytes);
     }
 
     /* The rank whose flags and notes this thread handles, if it is below link.size. These are the

@@ -1,4 +1,6 @@
 /* Loads and launches the embedded kernels. */
+#include <stdio.h>
+
 #include "cuda_ipc.h"
 
 extern const unsigned char cuda_ipc_fatbin[];
@@ -17,11 +19,25 @@ done:
     return status;
 }
 
+static tutti_status load_pair(struct kernels *kernels, CUmodule module, const char *kind,
+                              CUfunction pair[2]) {
+    tutti_status status = TUTTI_OK;
+    for (int one_shot = 0; one_shot < 2 && status == TUTTI_OK; one_shot++) {
+        char name[64];
+        snprintf(name, sizeof name, "ipc_%s_%s", one_shot ? "one_shot" : "pipelined", kind);
+        status = load(kernels, module, name, &pair[one_shot]);
+    }
+    return status;
+}
+
 tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     tutti_status status;
     CUmodule module;
     kernels->blocks_per_sm = BLOCKS_PER_SM;
     TRY(gpu_module(gpu, cuda_ipc_fatbin, &module));
+#define LOAD_SUMS(type, name) TRY(load_pair(kernels, module, "sum_" #name, kernels->sum[type]));
+    TRAINING_TYPES(LOAD_SUMS)
+    TRY(load_pair(kernels, module, "move", kernels->move));
     TRY(load(kernels, module, "ipc_job", &kernels->job));
     TRY(load(kernels, module, "ipc_pipes", &kernels->pipes));
     TRY(load(kernels, module, "ipc_batch", &kernels->batch));

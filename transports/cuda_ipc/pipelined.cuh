@@ -3,7 +3,10 @@
    receiver delivers or reduces it; and, in shares, the collectors copy that result.
 
    A stage holds a slot for each sender, and then one for each receiver's result. When pulling, a
-   rank's own stage has just one of each. */
+   rank's own stage has just one of each.
+
+   All but the reducing is copying. The copies are worked out once, as routes in shared memory, so
+   that a turn spends its instructions on data. */
 #pragma once
 
 #include "task.cuh"
@@ -11,91 +14,130 @@
 class Pipelined : Task {
     size_t longest;
 
+    /* Slots are given in stage 0. */
+    DEVICE char *input_slot(int sender, int receiver) const {
+        if (link.pull && flow.same_to_all)
+            return lane.stage(sender);
+        return lane.stage(receiver) +
+               range_index_without(flow.senders, sender, receiver, link.size) * work.piece;
+    }
+
+    DEVICE char *result_slot(int receiver, int collector) const {
+        int index =
+            link.pull ? 0 : range_index_without(flow.receivers, receiver, collector, link.size);
+        return lane.stage(link.pull ? receiver : collector) +
+               (link.stage_bytes - (index + 1) * work.piece);
+    }
+
+    /* How many slots data for all of `range` goes to. */
+    DEVICE int copies_for(rank_range range, bool same_to_all) const {
+        return link.pull && same_to_all && peer_count(range) > 1 ? 1 : peer_count(range);
+    }
+
+    DEVICE Route sending(int index) const {
+        int to = peer_at(flow.receivers, index);
+        extent source = outgoing(to);
+        return {input_slot(link.rank, to),
+                flow.send + source.offset,
+                source.bytes,
+                0,
+                SCRATCH,
+                CALLERS};
+    }
+
+    /* A broadcast in shares has no share for its root, which copies them all. */
+    DEVICE Route keeping(int position) const {
+        int receiver = flow.collectors.count > 0 ? rank_at(flow.receivers, position) : link.rank;
+        extent source = outgoing(receiver);
+        char *place = own_copy_place(receiver);
+        return {place, flow.send + source.offset, place ? source.bytes : 0, 0, CALLERS, CALLERS};
+    }
+
+    DEVICE Route delivering(int index) const {
+        int from = peer_at(flow.senders, index);
+        extent place = incoming(from);
+        return {flow.recv + place.offset,
+                input_slot(from, link.rank),
+                place.bytes,
+                1,
+                CALLERS,
+                SCRATCH};
+    }
+
+    DEVICE Route relaying(int index) const {
+        int root = flow.senders.first;
+        return {result_slot(link.rank, peer_at(flow.collectors, index)),
+                input_slot(root, link.rank),
+                incoming(root).bytes,
+                1,
+                SCRATCH,
+                SCRATCH};
+    }
+
+    DEVICE Route collecting(int index) const {
+        int from = peer_at(flow.receivers, index);
+        extent place = flow_share(&flow, from, link.size);
+        return {flow.recv + place.offset,
+                result_slot(from, link.rank),
+                place.bytes,
+                2,
+                CALLERS,
+                SCRATCH};
+    }
+
+    /* Gives the number of routes. Each kind is worked out by warps of its own, side by side. */
+    DEVICE int plan_routes() const {
+        Shared &shared = block_shared<Shared>();
+        int routes = 0, thread = (int)threadIdx.x;
+        auto each = [&](int count, auto plan) {
+            if (thread >= 0 && thread < count)
+                plan(thread);
+            thread -= TUTTI_MAX_NODE_RANKS;
+        };
+        auto add = [&](int count, auto route) {
+            each(count, [&](int index) { shared.routes[routes + index] = route(index); });
+            routes += count;
+        };
+        bool sends = is_in(flow.senders), receives = is_in(flow.receivers), moves = !flow.reduces;
+        int own_copies = flow.collectors.count > 0 ? flow.receivers.count : receives;
+        add(sends ? copies_for(flow.receivers, flow.same_to_all) : 0,
+            [&](int i) { return sending(i); });
+        add(sends && moves ? own_copies : 0, [&](int i) { return keeping(i); });
+        add(receives && moves ? peer_count(flow.senders) : 0, [&](int i) { return delivering(i); });
+        add(receives && moves ? copies_for(flow.collectors, true) : 0,
+            [&](int i) { return relaying(i); });
+        add(is_in(flow.collectors) ? peer_count(flow.receivers) : 0,
+            [&](int i) { return collecting(i); });
+        each(moves ? 0 : copies_for(flow.collectors, true), [&](int i) {
+            shared.result_slots[i] = result_slot(link.rank, peer_at(flow.collectors, i));
+        });
+        __syncthreads();
+        return routes;
+    }
+
     DEVICE size_t start(int turn) const {
         return ((size_t)turn * work.lanes + part) * work.piece;
     }
 
-    /* `turn` may be negative, while the pipeline fills. */
-    DEVICE bool has(int turn) const {
-        return turn >= 0 && start(turn) < longest;
+    DEVICE uint32_t written_stage() const {
+        return lane.step % 2 * link.stage_bytes;
     }
 
-    DEVICE uint32_t most_bytes(int turn) const {
-        return (uint32_t)bytes_at({0, longest}, start(turn), work.piece);
+    DEVICE uint32_t read_stage() const {
+        return link.stage_bytes - written_stage();
     }
 
-    DEVICE bool pulls_inputs() const {
-        return link.pull && flow.same_to_all;
-    }
-
-    DEVICE char *input_slot(int sender, int receiver, uint32_t step) const {
-        if (pulls_inputs())
-            return lane.stage(sender, step);
-        return lane.stage(receiver, step) +
-               range_index_without(flow.senders, sender, receiver, link.size) * work.piece;
-    }
-
-    DEVICE char *result_slot(int receiver, int collector, uint32_t step) const {
-        int index =
-            link.pull ? 0 : range_index_without(flow.receivers, receiver, collector, link.size);
-        return lane.stage(link.pull ? receiver : collector, step) +
-               (link.stage_bytes - (index + 1) * work.piece);
-    }
-
-    DEVICE void send_pieces(int turn, Dealer &dealer) const {
-        int peers = peer_count(flow.receivers);
-        dealer.deal<RUN_BYTES>(
-            pulls_inputs() && peers > 1 ? 1 : peers, most_bytes(turn), [&](int index, int at) {
-                int to = peer_at(flow.receivers, index);
-                extent piece = extent_part(outgoing(to), start(turn), work.piece);
-                warp_copy<RUN_PACKS, SCRATCH, CALLERS>(input_slot(link.rank, to, lane.step) + at,
-                                                       flow.send + piece.offset + at,
-                                                       (int)piece.bytes - at);
-            });
-    }
-
-    /* A broadcast in shares has no share for its root, which copies them all. */
-    DEVICE void copy_own_pieces(int turn, Dealer &dealer) const {
-        bool in_shares = flow.collectors.count > 0;
-        dealer.deal<RUN_BYTES>(
-            in_shares ? flow.receivers.count : is_in(flow.receivers), most_bytes(turn),
-            [&](int position, int at) {
-                int receiver = in_shares ? rank_at(flow.receivers, position) : link.rank;
-                extent source = outgoing(receiver);
-                if (char *place = own_copy_place(receiver))
-                    warp_copy<RUN_PACKS, CALLERS, CALLERS>(
-                        place + start(turn) + at, flow.send + source.offset + start(turn) + at,
-                        bytes_at(source, start(turn), work.piece) - at);
-            });
-    }
-
-    /* Copies into recv either the senders' pieces or, with `results`, the receivers' shares. */
-    DEVICE void deliver_pieces(int turn, Dealer &dealer, bool results) const {
-        rank_range sources = results ? flow.receivers : flow.senders;
-        dealer.deal<RUN_BYTES>(peer_count(sources), most_bytes(turn), [&](int index, int at) {
-            int from = peer_at(sources, index);
-            extent piece =
-                extent_part(results ? flow_share(&flow, from, link.size) : incoming(from),
-                            start(turn), work.piece);
-            const char *slot = results ? result_slot(from, link.rank, lane.step - 1)
-                                       : input_slot(from, link.rank, lane.step - 1);
-            warp_copy<RUN_PACKS, CALLERS, SCRATCH>(flow.recv + piece.offset + at, slot + at,
-                                                   (int)piece.bytes - at);
-        });
-    }
-
-    DEVICE int result_copies() const {
-        int collectors = peer_count(flow.collectors);
-        return link.pull && collectors > 1 ? 1 : collectors;
-    }
-
-    DEVICE void relay_piece(int turn, Dealer &dealer) const {
-        const char *slot = input_slot(flow.senders.first, link.rank, lane.step - 1);
-        int bytes = bytes_at(incoming(flow.senders.first), start(turn), work.piece);
-        dealer.deal<RUN_BYTES>(result_copies(), (uint32_t)bytes, [&](int index, int at) {
-            warp_copy<RUN_PACKS, SCRATCH, SCRATCH>(
-                result_slot(link.rank, peer_at(flow.collectors, index), lane.step) + at, slot + at,
-                bytes - at);
+    DEVICE void copy_pieces(int turn, int routes, Dealer &dealer) const {
+        dealer.deal<RUN_BYTES>(routes, work.piece, [&](int index, int at) {
+            const Route route = block_shared<Shared>().routes[index];
+            size_t offset = start(turn - route.lag) + at;
+            if (turn < route.lag || offset >= route.bytes)
+                return;
+            warp_copy<RUN_PACKS>(
+                route.to + (route.to_kind == SCRATCH ? written_stage() + at : offset),
+                route.to_kind,
+                route.from + (route.from_kind == SCRATCH ? read_stage() + at : offset),
+                route.from_kind, bytes_at({0, route.bytes}, offset, RUN_BYTES));
         });
     }
 
@@ -122,43 +164,26 @@ class Pipelined : Task {
     DEVICE void reduce_piece(int turn, Dealer &dealer) const {
         extent place = extent_part(incoming(link.rank), start(turn), work.piece);
         const char *own = flow.send + outgoing(link.rank).offset + start(turn);
-        const char *slots = lane.stage(link.rank, lane.step - 1);
-        bool keeps = flow.collectors.count == 0 || is_in(flow.collectors);
-        dealer.deal<WARP * sizeof(uint4)>(1, (uint32_t)place.bytes, [&](int, int row) {
-            int at = row + thread_in_warp() * (int)sizeof(uint4), available = (int)place.bytes - at;
-            if (available <= 0)
+        const char *slots = lane.stage(link.rank) + read_stage();
+        char *out = flow.collectors.count == 0 || is_in(flow.collectors) ? flow.recv + place.offset
+                                                                         : nullptr;
+        int copies = copies_for(flow.collectors, true), bytes = (int)place.bytes;
+        dealer.deal<WARP * sizeof(uint4)>(1, (uint32_t)bytes, [&](int, int row) {
+            int at = row + thread_in_warp() * (int)sizeof(uint4);
+            if (at >= bytes)
                 return;
-            uint4 pack = load_pack(own + at, available);
+            uint4 pack = load_pack(own + at, bytes - at);
             with_type(flow.type, [&](auto type) {
                 pack = reduce_pack<decltype(type)::value>(pack, slots + at);
             });
 #pragma unroll 1
-            for (int i = 0; i < result_copies(); i++)
+            for (int i = 0; i < copies; i++)
                 store_scratch(
-                    (uint4 *)(result_slot(link.rank, peer_at(flow.collectors, i), lane.step) + at),
+                    (uint4 *)(block_shared<Shared>().result_slots[i] + (written_stage() + at)),
                     pack);
-            if (keeps)
-                store_pack(flow.recv + place.offset + at, pack, available);
+            if (out)
+                store_pack(out + at, pack, bytes - at);
         });
-    }
-
-    DEVICE void take_turn(int turn) const {
-        Dealer dealer;
-        if (has(turn - 1) && is_in(flow.receivers)) {
-            if (flow.reduces) {
-                reduce_piece(turn - 1, dealer);
-            } else {
-                relay_piece(turn - 1, dealer);
-                deliver_pieces(turn - 1, dealer, false);
-            }
-        }
-        if (has(turn) && is_in(flow.senders)) {
-            send_pieces(turn, dealer);
-            if (!flow.reduces)
-                copy_own_pieces(turn, dealer);
-        }
-        if (has(turn - 2) && is_in(flow.collectors))
-            deliver_pieces(turn - 2, dealer, true);
     }
 
   public:
@@ -166,11 +191,16 @@ class Pipelined : Task {
     DEVICE Pipelined(const Task &task, size_t longest) : Task(task), longest(longest) {}
 
     DEVICE void run() const {
-        int depth = flow.collectors.count > 0 ? 2 : 1;
+        if (start(0) >= longest)
+            return;
+        int routes = plan_routes(), depth = flow.collectors.count > 0 ? 2 : 1;
 #pragma unroll 1
-        for (int turn = 0; has(0) && !lane.failed; turn++) {
-            take_turn(turn);
-            if (turn >= depth && !has(turn - depth + 1))
+        for (int turn = 0; !lane.failed; turn++) {
+            Dealer dealer;
+            if (flow.reduces && turn > 0)
+                reduce_piece(turn - 1, dealer);
+            copy_pieces(turn, routes, dealer);
+            if (turn >= depth && start(turn - depth + 1) >= longest)
                 break;
             lane.exchange();
         }

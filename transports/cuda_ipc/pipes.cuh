@@ -83,12 +83,15 @@ class Pipe {
     /* After the block has made that copy. */
     DEVICE void advance() {
         pipe_header *own = header(link.rank, peer), *theirs = header(peer, link.rank);
-        /* Releases the block's stores to the slot, or its loads. Pairs with the peer's `await`. */
-        fence_system();
-        if (sends)
+        if (sends) {
+            /* Releases the block's stores to the slot. Pairs with the peer's load in `await`. */
+            fence_system();
             store_flag(&theirs->flags[step() % 2], FLAG_OF(current->hash, step()));
-        else
+        } else {
+            /* No fence: the block has stored what it loaded from the slot, so the loads are over.
+             */
             store_flag(&theirs->peer_took, count + 1);
+        }
         (sends ? own->sent : own->taken) = ++count;
         offset += (size_t)link.pipes * piece();
         if (offset >= current->bytes) {
@@ -105,10 +108,8 @@ DEVICE void copy_for_pipes(const Copy *copies, int count) {
     for (int i = 0; i < count; i++) {
         const Copy &copy = copies[i];
         dealer.deal<2 * RUN_BYTES>(1, (uint32_t)copy.bytes, [&](int, int at) {
-            if (copy.sends)
-                warp_copy<packs, SCRATCH, CALLERS>(copy.to + at, copy.from + at, copy.bytes - at);
-            else
-                warp_copy<packs, CALLERS, SCRATCH>(copy.to + at, copy.from + at, copy.bytes - at);
+            warp_copy<packs>(copy.to + at, copy.sends ? SCRATCH : CALLERS, copy.from + at,
+                             copy.sends ? CALLERS : SCRATCH, copy.bytes - at);
         });
     }
 }

@@ -59,6 +59,7 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                                       kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};
     size_t lanes =
         min_size(setting_or(settings->max_blocks, kind->lanes), (size_t)topology->most_lanes);
+    lanes = min_size(lanes, MOST_LANES);
     link->lanes = (uint32_t)lanes;
     link->pull = topology->one_gpu;
     plan_lines(ipc, settings);

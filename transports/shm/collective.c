@@ -84,6 +84,19 @@ static void reduce_piece(const struct task *task, size_t turn, bool to_stage) {
         reduce_host(shm->level, flow->type, flow->op, out, inputs, shm->size, count);
 }
 
+/* Misses on the peers' caches overlap only if they are all started before the first is needed. With
+   `results`, for each peer's result; otherwise, for its piece for this rank. */
+static void prefetch_from_peers(const struct task *task, bool results) {
+    const struct shm *shm = task->shm;
+    struct rank_range peers = results ? task->flow.receivers : task->flow.senders;
+    for (int i = 0; (shm->x & 1) && task->piece > SHM_LINE &&
+                    i < range_count_without(peers, shm->rank, shm->size);
+         i++) {
+        int peer = range_rank_without(peers, i, shm->rank, shm->size);
+        shm_prefetch(slot_of(task, peer, results ? peer : shm->rank, shm->step - 1), task->piece);
+    }
+}
+
 /* A step's own copy falls between its post and its wait, where it hides the peers' delay. */
 static bool run_one_leg(const struct task *task, size_t turns) {
     const struct flow *flow = &task->flow;
@@ -100,6 +113,13 @@ static bool run_one_leg(const struct task *task, size_t turns) {
                     flow->send + outgoing(task, shm->rank, turn).offset);
         if (!shm_await_step(shm))
             return false;
+        if (receives)
+            prefetch_from_peers(task, false);
+        /* The next call is probably alike. Taking its lines back from the readers now hides that.
+         */
+        if ((shm->x & 2) && sends && turns == 1 && task->piece > SHM_LINE)
+            shm_prefetch_for_writing((char *)shm_stage(shm, shm->rank, shm->step) + SHM_LINE,
+                                     task->piece);
         if (receives && flow->reduces)
             reduce_piece(task, turn, false);
         for (int i = 0; i < peers; i++) {
@@ -130,6 +150,10 @@ static bool reduce_in_shares(const struct task *task, size_t turns) {
             collect(task, shm->rank, turn - 1, shm->step);
         if (!shm_await_step(shm))
             return false;
+        if (collects)
+            prefetch_from_peers(task, true);
+        if (turn < turns)
+            prefetch_from_peers(task, false);
         for (int i = 0; collects && i < shm->size - 1; i++)
             collect(task, range_rank_without(task->flow.receivers, i, shm->rank, shm->size),
                     turn - 1, shm->step - 1);

@@ -13,6 +13,22 @@ void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes) {
         memcpy(stage_payload(stage), payload, head);
 }
 
+/* Beyond this the CPU's own prefetcher has caught on. */
+#define PREFETCH_BYTES (1 * KIB)
+
+void shm_prefetch(const char *start, size_t bytes) {
+    for (size_t at = 0; at < min_size(bytes, PREFETCH_BYTES); at += SHM_LINE)
+        __builtin_prefetch(start + at);
+}
+
+#ifdef __x86_64__
+__attribute__((target("prfchw")))
+#endif
+void shm_prefetch_for_writing(char *start, size_t bytes) {
+    for (size_t at = 0; at < min_size(bytes, 2 * PREFETCH_BYTES); at += SHM_LINE)
+        __builtin_prefetch(start + at, 1);
+}
+
 #ifdef __x86_64__
 #include <emmintrin.h>
 

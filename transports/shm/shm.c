@@ -49,6 +49,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .level =
             (reduce_level)min_size(setting_or(settings->simd, REDUCE_AVX512), reduce_best_level()),
         .timeout = settings->timeout_ms * MILLISECOND,
+        .x = getenv("X") ? atoi(getenv("X")) : 3, // TUNE
         .watch = services->watch,
         .device = services->device,
     };

@@ -56,6 +56,7 @@ struct shm {
     size_t streaming_limit;
     reduce_level level;
     bool may_spin;
+    int x; // TUNE
     int64_t timeout;
     struct watch *watch;
     struct device *device;
@@ -107,6 +108,9 @@ tutti_status shm_has_own_core(struct hub *hub, bool *has);
 
 /* copy.c. Copies a payload into a stage, the flag's line last. */
 void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes);
+/* Start to fetch the first lines of what this rank will soon read, or write. */
+void shm_prefetch(const char *start, size_t bytes);
+void shm_prefetch_for_writing(char *start, size_t bytes);
 /* Copies to the caller's memory, past the caches if the call is too large for them. */
 void shm_deliver(const struct shm *shm, char *to, const char *from, size_t bytes,
                  size_t call_bytes);

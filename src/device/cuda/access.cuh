@@ -67,12 +67,12 @@ DEVICE void store_pack(char *to, uint4 pack, int available) {
 }
 
 /* Scratch is aligned, and has room for a last pack's padding. */
-enum Memory { CALLERS, SCRATCH };
+enum Memory : uint8_t { CALLERS, SCRATCH };
 
 /* One warp copies `bytes`, up to `packs` for each of its threads, with all the loads in flight
    before the first store. */
-template <int packs, Memory to_kind, Memory from_kind>
-DEVICE void warp_copy(char *to, const char *from, int bytes) {
+template <int packs>
+DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_kind, int bytes) {
     constexpr int row = WARP * sizeof(uint4);
     int start = (int)(threadIdx.x % WARP * sizeof(uint4));
     if (bytes >= packs * row && is_aligned(to, 16) && is_aligned(from, 16)) {

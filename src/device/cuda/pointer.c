@@ -48,8 +48,9 @@ static tutti_status check_length(const char *pointer, size_t bytes, const char *
         fits = facts.address && facts.memory_type;
     }
     if (!fits)
-        return FAIL(TUTTI_ERR_LENGTH, "%s (%p) needs %zu bytes, but its memory ends before that",
-                    role, (const void *)pointer, bytes);
+        return FAIL(TUTTI_ERR_LENGTH,
+                    "%s (%p) needs %zu bytes, but its allocation ends before that", role,
+                    (const void *)pointer, bytes);
 done:
     return status;
 }
