@@ -9,11 +9,16 @@ if have_cuda
   subdir('driver')
 endif
 subdir('support')
+subdir('unit')
+subdir('model')
 subdir('reduce')
 subdir('conformance')
 subdir('api')
 subdir('perf')
 if mpi.found()
   subdir('mpi')
+endif
+if have_sim
+  subdir('mutants')
 endif
 subdir('hardware')

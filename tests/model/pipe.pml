@@ -1,0 +1,38 @@
+/* One pipe of cuda_ipc (pipes.cuh): two slots, their flags and the credits, used without end.
+
+   The counts live in the scratch, so a kernel's end only adds a fence, and is left out. */
+
+#define THREADS 2
+#define CELLS 5
+
+#include "memory.pml"
+
+#define slot(count) ((count) % 2)
+#define flag(count) (2 + (count) % 2)
+#define PEER_TOOK 4
+
+#define step(count) ((FIRST_STEP + (count)) % STEPS)
+
+mtype = { advance_send, advance_recv, credit };
+
+active proctype Sender() {
+    byte self = OWN_INDEX, count;
+    do
+    :: credit == WITHOUT || (count + STEPS - memory[PEER_TOOK]) % STEPS < 2;
+        store(slot(count), data_of(count));
+        fence(advance_send);
+        store(flag(count), step(count));
+        count = after(count)
+    od
+}
+
+active proctype Receiver() {
+    byte self = OWN_INDEX, count;
+    do
+    :: memory[flag(count)] == step(count);
+        load(slot(count), data_of(count));
+        fence(advance_recv);
+        store(PEER_TOOK, after(count));
+        count = after(count)
+    od
+}

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# The planted bugs. Every fence that a model names is one too, without being listed here.
+#
+#     kernel_mutant NAME TRIALS FILE OLD NEW
+#
+# puts NEW for the one OLD in that file of transports/cuda_ipc. The conformance trials that match
+# the pattern TRIALS must then fail.
+
+model_mutant lane.pml zeroing
+model_mutant pipe.pml credit
+
+mixed='random program, mixed*' pipelined='random program, pipelined*'
+
+kernel_mutant 'an exchange does not wait for flags' "$pipelined" lane.cuh \
+    'ok = await_flag();' ''
+kernel_mutant 'one shot does not wait for flags' 'senders run ahead, ? ranks' one_shot.cuh \
+    'lane.await_flag()' 'true'
+kernel_mutant 'one shot does not wait for marks' "$mixed" one_shot.cuh \
+    '!has_mark(seen) &&' '!has_mark(seen = load_flag_pair(line)) && false &&'
+
+kernel_mutant 'no __syncthreads before the flags of an exchange' "$pipelined" lane.cuh \
+    '__syncthreads();' ''
+kernel_mutant 'no __syncthreads at the end of a step' "$pipelined" lane.cuh \
+    $'__syncthreads_or(!ok);\n        step++;' '!ok; step++;'
+kernel_mutant 'no __syncthreads between the push and the results' "$mixed" one_shot.cuh \
+    '__syncthreads();' ''
+
+kernel_mutant 'every step uses the same stage' "$pipelined" lane.cuh \
+    'of_step % 2' '0'
+kernel_mutant 'every step uses the same lines' 'senders run ahead, ? ranks' lane.cuh \
+    'step % 2 * link.size' '0'
+kernel_mutant 'lines are not zeroed' 'flag-like data, ? ranks' one_shot.cuh \
+    'store_flag_pair(line, {0, 0});' ''

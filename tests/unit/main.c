@@ -1,0 +1,6 @@
+/* Runs every group of unit tests. */
+#include "unit/suite.h"
+
+int main(void) {
+    return test_flow() + test_journal() + test_rendezvous() + test_settings() > 0;
+}

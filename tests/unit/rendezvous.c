@@ -1,0 +1,136 @@
+/* Stray connections to the socket of this test's own rank 0, before rank 1 arrives.
+
+   Rank 0 waits far longer than any other party, so a stray that held it up would fail the test. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "control/hub.h"
+#include "unit/suite.h"
+
+enum { PATIENCE_MS = 30000, HOST_PATIENCE_MS = 10 * PATIENCE_MS };
+
+static struct job {
+    struct job_id id;
+    pthread_t host;
+    atomic_bool over;
+    tutti_status host_status;
+    int numbers[2]; /* as rank 0 gathered them */
+} job;
+
+static tutti_status stop_when_over(void *unused) {
+    return atomic_load(&job.over) ? TUTTI_ERR_ABORTED : TUTTI_OK;
+}
+
+static tutti_status join_and_gather(const struct job_id *id, int rank, int number, int *numbers) {
+    struct hub hub;
+    tutti_status status = hub_join(&hub, id, rank, 2, rank == 0 ? HOST_PATIENCE_MS : PATIENCE_MS,
+                                   (struct interrupt){.check = stop_when_over});
+    if (status == TUTTI_OK)
+        status = hub_allgather(&hub, &number, numbers, sizeof number);
+    hub_close(&hub);
+    return status;
+}
+
+static void *be_rank_0(void *unused) {
+    job.host_status = join_and_gather(&job.id, 0, 100, job.numbers);
+    return NULL;
+}
+
+static int start_rank_0(void **state) {
+    tutti_id id;
+    memset(&job, 0, sizeof job);
+    return tutti_id_create(&id) != TUTTI_OK || id_read(&id, &job.id) != TUTTI_OK ||
+           pthread_create(&job.host, NULL, be_rank_0, NULL) != 0;
+}
+
+static int stop_rank_0(void **state) {
+    return atomic_exchange(&job.over, true) ? 0 : pthread_join(job.host, NULL);
+}
+
+static int connect_stray(void) {
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    struct text path = text_over(name.sun_path + 1, sizeof name.sun_path - 1);
+    text_add(&path, "tutti-");
+    for (size_t i = 0; i < sizeof job.id.address; i++)
+        text_add(&path, "%02x", job.id.address[i]);
+    const socklen_t length = (socklen_t)(sizeof name.sun_family + 1 + path.length);
+
+    const int stray = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    assert_true(stray >= 0);
+    for (const int64_t start = clock_now(); connect(stray, (struct sockaddr *)&name, length) < 0;) {
+        assert_true(clock_now() - start < PATIENCE_MS * MILLISECOND);
+        clock_back_off(start);
+    }
+    return stray;
+}
+
+static void assert_closed_without_a_word(int stray) {
+    char byte;
+    assert_int_equal(poll(&(struct pollfd){stray, POLLIN, 0}, 1, PATIENCE_MS), 1);
+    const ssize_t length = recv(stray, &byte, 1, MSG_DONTWAIT);
+    assert_true(length == 0 || (length < 0 && errno == ECONNRESET));
+    close(stray);
+}
+
+static void assert_rank_1_gets_its_place(void) {
+    static const int expected[] = {100, 101};
+    int numbers[2] = {0};
+    assert_int_equal(join_and_gather(&job.id, 1, 101, numbers), TUTTI_OK);
+    assert_int_equal(stop_rank_0(NULL), 0);
+    assert_int_equal(job.host_status, TUTTI_OK);
+    assert_memory_equal(numbers, expected, sizeof expected);
+    assert_memory_equal(job.numbers, expected, sizeof expected);
+}
+
+/* There are more of them than rank 0 has room for. */
+static void idle_connections(void **state) {
+    int strays[TUTTI_MAX_NODE_RANKS + 8];
+    for (size_t i = 0; i < COUNT_OF(strays); i++)
+        strays[i] = connect_stray();
+    assert_rank_1_gets_its_place();
+    for (size_t i = 0; i < COUNT_OF(strays); i++)
+        assert_closed_without_a_word(strays[i]);
+}
+
+static void a_connection_that_hangs_up(void **state) {
+    close(connect_stray());
+    assert_rank_1_gets_its_place();
+}
+
+/* One of the lengths is that of a greeting, and one that of a report of failure. */
+static void junk_of_every_length(void **state) {
+    char junk[2 * ERROR_TEXT_SIZE];
+    memset(junk, 0x5a, sizeof junk);
+    for (size_t length = 0; length <= sizeof junk; length++) {
+        const int stray = connect_stray();
+        assert_int_equal(send(stray, junk, length, MSG_NOSIGNAL), length);
+        assert_closed_without_a_word(stray);
+    }
+    assert_rank_1_gets_its_place();
+}
+
+static void a_secret_with_one_wrong_bit(void **state) {
+    for (size_t i = 0; i < sizeof job.id.secret; i++) {
+        struct job_id wrong = job.id;
+        int numbers[2];
+        wrong.secret[i] ^= 1 << i % 8;
+        assert_int_equal(join_and_gather(&wrong, 1, 999, numbers), TUTTI_ERR_PEER_LOST);
+    }
+    assert_rank_1_gets_its_place();
+}
+
+int test_rendezvous(void) {
+    static const struct CMUnitTest rendezvous[] = {
+        cmocka_unit_test_setup_teardown(idle_connections, start_rank_0, stop_rank_0),
+        cmocka_unit_test_setup_teardown(a_connection_that_hangs_up, start_rank_0, stop_rank_0),
+        cmocka_unit_test_setup_teardown(junk_of_every_length, start_rank_0, stop_rank_0),
+        cmocka_unit_test_setup_teardown(a_secret_with_one_wrong_bit, start_rank_0, stop_rank_0),
+    };
+    return cmocka_run_group_tests(rendezvous, NULL, NULL);
+}

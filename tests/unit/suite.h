@@ -1,0 +1,20 @@
+/* Tests of the library's inner parts, which link to what libtutti hides. */
+#ifndef UNIT_SUITE_H
+#define UNIT_SUITE_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/numbers.h"
+
+/* Each gives its number of failures. */
+int test_flow(void);
+int test_journal(void);
+int test_rendezvous(void);
+int test_settings(void);
+
+#endif
