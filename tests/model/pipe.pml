@@ -13,14 +13,14 @@
 
 #define step(count) ((FIRST_STEP + (count)) % STEPS)
 
-mtype = { advance_send, advance_recv, credit };
+mtype = { advance, loads_are_over, credit };
 
 active proctype Sender() {
     byte self = OWN_INDEX, count;
     do
     :: credit == WITHOUT || (count + STEPS - memory[PEER_TOOK]) % STEPS < 2;
         store(slot(count), data_of(count));
-        fence(advance_send);
+        fence(advance);
         store(flag(count), step(count));
         count = after(count)
     od
@@ -31,7 +31,8 @@ active proctype Receiver() {
     do
     :: memory[flag(count)] == step(count);
         load(slot(count), data_of(count));
-        fence(advance_recv);
+        /* The kernel has no fence here: it has stored what it loaded, and passed a barrier. */
+        loads_are_over == WITHOUT || settled(slot(count));
         store(PEER_TOOK, after(count));
         count = after(count)
     od

@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # The planted bugs. Every fence that a model names is one too, without being listed here.
 #
-#     kernel_mutant NAME TRIALS FILE OLD NEW
+#     kernel_mutant NAME TRIALS FILE OLD NEW [OLD NEW...]
 #
-# puts NEW for the one OLD in that file of transports/cuda_ipc. The conformance trials that match
-# the pattern TRIALS must then fail.
+# puts each NEW for the one OLD in that file of transports/cuda_ipc. The conformance trials that
+# match the pattern TRIALS must then fail.
 
 model_mutant lane.pml zeroing
 model_mutant pipe.pml credit
+model_mutant pipe.pml loads_are_over
 
 mixed='random program, mixed*' pipelined='random program, pipelined*'
 
@@ -25,9 +26,9 @@ kernel_mutant 'no __syncthreads at the end of a step' "$pipelined" lane.cuh \
 kernel_mutant 'no __syncthreads between the push and the results' "$mixed" one_shot.cuh \
     '__syncthreads();' ''
 
-kernel_mutant 'every step uses the same stage' "$pipelined" lane.cuh \
-    'of_step % 2' '0'
-kernel_mutant 'every step uses the same lines' 'senders run ahead, ? ranks' lane.cuh \
+kernel_mutant 'every step uses the same stage' "$pipelined" pipelined.cuh \
+    'link.stage_bytes - written_stage()' '0' 'lane.step % 2' '0'
+kernel_mutant 'every step uses the same lines' 'counts next to*' lane.cuh \
     'step % 2 * link.size' '0'
-kernel_mutant 'lines are not zeroed' 'flag-like data, ? ranks' one_shot.cuh \
+kernel_mutant 'lines are not zeroed' 'graph replays, *' one_shot.cuh \
     'store_flag_pair(line, {0, 0});' ''
