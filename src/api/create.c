@@ -28,95 +28,95 @@ static tutti_status check_limit(int size) {
     return TUTTI_OK;
 }
 
-static tutti_status check_choices(tutti_comm *comm, const tutti_config *config) {
+static tutti_status check_choices(tutti_comm *made, const tutti_config *config) {
     tutti_status status;
-    TRY(settings_load(config, &comm->settings));
-    TRY(routes_check_names(comm->settings.transports));
-    if (comm->creation.device < TUTTI_ANY_GPU)
+    TRY(settings_load(config, &made->settings));
+    TRY(routes_check_names(made->settings.transports));
+    if (made->creation.device < TUTTI_ANY_GPU)
         return FAIL(TUTTI_ERR_NO_DEVICE,
                     "device %d does not exist; use a CUDA ordinal, TUTTI_ANY_GPU or TUTTI_HOST",
-                    comm->creation.device);
+                    made->creation.device);
 done:
     return status;
 }
 
 /* A rank's own choices may be bad on that rank alone. It still joins, so that the peers fail with
    its reason and do not wait for it. */
-static void note_choices(tutti_comm *comm, int device, const tutti_config *config) {
-    struct creation *creation = &comm->creation;
+static void note_choices(tutti_comm *made, int device, const tutti_config *config) {
+    struct creation *creation = &made->creation;
     creation->device = device;
-    creation->verdict = check_choices(comm, config);
+    creation->verdict = check_choices(made, config);
     snprintf(creation->reason, sizeof creation->reason, "%s", tutti_last_error());
 }
 
-static tutti_status create_now(tutti_comm *comm, tutti_comm **result) {
-    tutti_status status = comm_create(comm);
-    if (status == TUTTI_OK && comm->creation.color >= 0)
-        *result = comm;
+static tutti_status create_now(tutti_comm *made, tutti_comm **comm) {
+    tutti_status status = comm_create(made);
+    if (status == TUTTI_OK && made->creation.color >= 0)
+        *comm = made;
     else
-        comm_destroy(comm);
+        comm_destroy(made);
     return status;
 }
 
-static tutti_status create_now_or_later(tutti_comm *comm, tutti_comm **result) {
-    if (!group_is_open() && !comm->settings.nonblocking)
-        return create_now(comm, result);
-    *result = comm->creation.color >= 0 ? comm : NULL;
+static tutti_status create_now_or_later(tutti_comm *made, tutti_comm **comm) {
+    if (!group_is_open() && !made->settings.nonblocking)
+        return create_now(made, comm);
+    *comm = made->creation.color >= 0 ? made : NULL;
     if (group_is_open())
-        group_add_creation(comm);
+        group_add_creation(made);
     else
-        comm_create_in_background(comm);
+        comm_create_in_background(made);
     return TUTTI_IN_PROGRESS;
 }
 
 tutti_status tutti_comm_create(const tutti_id *id, int rank, int size, int device,
-                               const tutti_config *config, tutti_comm **result) {
+                               const tutti_config *config, tutti_comm **comm) {
     tutti_status status;
-    tutti_comm *comm;
+    tutti_comm *made;
     struct job_id job;
-    TRY(check_result_pointer(result));
+    TRY(check_result_pointer(comm));
     TRY(check_world(rank, size));
     TRY(check_limit(size));
     TRY(id_read(id, &job));
-    TRY(comm_new(&comm));
-    comm->rank = rank;
-    comm->size = size;
-    comm->creation.id = job;
-    note_choices(comm, device, config);
-    status = create_now_or_later(comm, result);
+    TRY(comm_new(&made));
+    made->rank = rank;
+    made->size = size;
+    made->creation.id = job;
+    note_choices(made, device, config);
+    status = create_now_or_later(made, comm);
 done:
     return group_note(status);
 }
 
 tutti_status tutti_comm_create_bootstrap(const tutti_bootstrap *bootstrap, int device,
-                                         const tutti_config *config, tutti_comm **result) {
+                                         const tutti_config *config, tutti_comm **comm) {
     tutti_status status;
-    tutti_comm *comm = NULL;
+    tutti_comm *made = NULL;
     tutti_id id;
-    TRY(check_result_pointer(result));
+    TRY(check_result_pointer(comm));
     if (!bootstrap || bootstrap->size < sizeof *bootstrap || !bootstrap->allgather)
         return FAIL(TUTTI_ERR_ARGUMENT, "the bootstrap is NULL, or lacks its size or allgather");
     TRY(check_world(bootstrap->rank, bootstrap->ranks));
-    TRY(comm_new(&comm));
-    comm->rank = bootstrap->rank;
-    comm->size = bootstrap->ranks;
-    note_choices(comm, device, config);
-    TRY(bootstrap_agree_on_id(bootstrap, comm->settings.timeout_ms, &id));
+    TRY(comm_new(&made));
+    made->rank = bootstrap->rank;
+    made->size = bootstrap->ranks;
+    note_choices(made, device, config);
+    TRY(bootstrap_agree_on_id(bootstrap, made->settings.timeout_ms, &id));
     /* Only now, since "separate nodes" is the better reason for a job that spans them. */
-    TRY(check_limit(comm->size));
-    TRY(id_read(&id, &comm->creation.id));
-    return create_now(comm, result);
+    TRY(check_limit(made->size));
+    TRY(id_read(&id, &made->creation.id));
+    return create_now(made, comm);
 done:
-    if (comm)
-        comm_destroy(comm);
+    if (made)
+        comm_destroy(made);
     return status;
 }
 
 tutti_status tutti_comm_split(tutti_comm *parent, int color, int key, const tutti_config *config,
-                              tutti_comm **result) {
+                              tutti_comm **comm) {
     tutti_status status;
     tutti_comm *child;
-    TRY(check_result_pointer(result));
+    TRY(check_result_pointer(comm));
     TRY(api_check_comm(parent, "comm_split"));
     TRY(comm_status(parent));
     TRY(comm_new(&child));
@@ -130,7 +130,7 @@ tutti_status tutti_comm_split(tutti_comm *parent, int color, int key, const tutt
     child->creation.parent = parent;
     child->creation.split_number = ++parent->splits;
     atomic_fetch_add(&parent->unmet_splits, 1);
-    status = create_now_or_later(child, result);
+    status = create_now_or_later(child, comm);
 done:
     return group_note(status);
 }

@@ -28,7 +28,7 @@ struct board {
 size_t board_bytes(int size);
 
 /* Collective. */
-tutti_status board_open(struct hub *hub, struct board **board);
+tutti_status board_open(struct hub *hub, struct board **opened);
 void board_close(struct board *board, int size);
 
 /* Only the first failure is kept. */

@@ -73,6 +73,6 @@ struct device_ops {
 tutti_status host_device_open(struct device **device);
 
 /* `ordinal` may be TUTTI_ANY_GPU, which `node_rank` then decides. */
-tutti_status cuda_device_open(int ordinal, int node_rank, struct device **device);
+tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened);
 
 #endif

@@ -63,22 +63,20 @@ struct launch {
     uint16_t channels_at, transfers_at;
 };
 
-/* Larger arguments take longer to launch, so there are three sizes, each the start of the next. */
-enum { SMALL_WORK_BYTES = 640, LARGE_WORK_BYTES = 32000 };
+/* A launch takes longer by about a microsecond for each KiB of arguments, so kernels come in
+   several sizes. Each size of arguments is the start of the next. */
+#define PIPE_WORK_SIZES(X) X(128) X(1024)
+#define BATCH_WORK_SIZES(X) X(1024) X(4096) X(14336) X(32000)
+enum { TABLE_JOB_WORK_BYTES = 512, MOST_WORK_BYTES = 32000 };
 
 struct lone_launch {
     struct launch launch;
     struct job job;
 };
 
-struct small_launch {
+struct largest_launch {
     struct launch launch;
-    char work[SMALL_WORK_BYTES];
-};
-
-struct large_launch {
-    struct launch launch;
-    char work[LARGE_WORK_BYTES];
+    char work[MOST_WORK_BYTES];
 };
 
 struct probe_args {

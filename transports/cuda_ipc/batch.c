@@ -14,10 +14,9 @@ enum {
 _Static_assert(MOST_TRANSFERS * sizeof(struct transfer) +
                        MOST_CHANNELS * (sizeof(struct channel) + sizeof(struct extent)) +
                        sizeof(struct job) <=
-                   LARGE_WORK_BYTES,
+                   MOST_WORK_BYTES,
                "every launch has room for a job");
-_Static_assert(offsetof(struct small_launch, work) == offsetof(struct large_launch, work) &&
-                   offsetof(struct lone_launch, job) == offsetof(struct large_launch, work),
+_Static_assert(offsetof(struct lone_launch, job) == offsetof(struct largest_launch, work),
                "one buffer serves all sizes of launch");
 
 struct batch {
@@ -54,7 +53,7 @@ static bool depends_on_any(const struct call *call, const struct call *first) {
 
 /* Takes as many collectives as fit in `room`. Their tables follow them. */
 static void pack_jobs(struct batch *batch, size_t room) {
-    struct large_launch *args = &batch->ipc->args;
+    struct largest_launch *args = &batch->ipc->args;
     size_t table_bytes = 2 * (size_t)args->launch.link.size * sizeof(struct extent), jobs = 0;
     const struct call *stop = batch->next_job, *unordered_from = batch->next_job;
     for (; stop < batch->end; stop++) {
@@ -92,7 +91,7 @@ static size_t share_of_launch(const struct batch *batch, size_t channel_length) 
 }
 
 static void pack_transfers(struct batch *batch, const size_t *lengths) {
-    struct large_launch *args = &batch->ipc->args;
+    struct largest_launch *args = &batch->ipc->args;
     struct launch *launch = &args->launch;
     int channels = 2 * launch->link.size;
     size_t first[MOST_CHANNELS], seen[MOST_CHANNELS], transfers = 0;
@@ -134,13 +133,21 @@ static size_t count_pipe_blocks(const struct cuda_ipc *ipc, const struct launch 
     return min_size((size_t)launch->channels * launch->pipes, max_size(spare, 1));
 }
 
+/* NULL if none is large enough. */
+static CUfunction smallest_for(const struct sized_kernel *kernel, size_t work_bytes) {
+    while (kernel->function && kernel->work_bytes < work_bytes)
+        kernel++;
+    return kernel->function;
+}
+
 static CUfunction choose_kernel(const struct batch *batch) {
     const struct kernels *kernels = &batch->ipc->kernels;
-    const struct large_launch *args = &batch->ipc->args;
-    if (batch->used > SMALL_WORK_BYTES || args->launch.jobs + (args->launch.channels > 0) != 1)
-        return kernels->batch;
-    if (args->launch.jobs == 0)
-        return kernels->pipes;
+    const struct largest_launch *args = &batch->ipc->args;
+    CUfunction pipes = args->launch.jobs == 0 ? smallest_for(kernels->pipes, batch->used) : NULL;
+    if (pipes)
+        return pipes;
+    if (args->launch.jobs != 1 || args->launch.channels > 0 || batch->used > TABLE_JOB_WORK_BYTES)
+        return smallest_for(kernels->batch, batch->used);
     struct job job;
     memcpy(&job, args->work, sizeof job);
     if (job.table_at)
@@ -161,7 +168,7 @@ static tutti_status launch_next(struct batch *batch, const size_t *lengths, CUst
         transfer_bytes +=
             transfers > 0 ? sizeof(struct channel) + transfers * sizeof(struct transfer) : 0;
     }
-    pack_jobs(batch, LARGE_WORK_BYTES - transfer_bytes);
+    pack_jobs(batch, MOST_WORK_BYTES - transfer_bytes);
     if (transfer_bytes > 0)
         pack_transfers(batch, lengths);
     return kernel_launch(choose_kernel(batch),

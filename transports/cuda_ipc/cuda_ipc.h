@@ -6,11 +6,20 @@
 #include "core/transport.h"
 #include "device/cuda/device.h"
 
+struct sized_kernel {
+    CUfunction function;
+    size_t work_bytes;
+};
+
+enum { MOST_KERNEL_SIZES = 4 };
+
 struct kernels {
     /* By whether the job is one-shot. Only some types have sums. */
     CUfunction sum[TYPE_COUNT][2], move[2];
-    CUfunction job, pipes, batch, probe;
-    int blocks_per_sm; /* the fewest of any kernel */
+    CUfunction job, probe;
+    struct sized_kernel pipes[MOST_KERNEL_SIZES + 1],
+        batch[MOST_KERNEL_SIZES + 1]; /* rising, then empty */
+    int blocks_per_sm;                /* the fewest of any kernel */
 };
 
 /* What all ranks know of the GPUs. */
@@ -32,7 +41,7 @@ struct cuda_ipc {
     struct kernels kernels;
     struct slab slab;
     struct device *device;
-    struct large_launch args; /* of the launch being built */
+    struct largest_launch args; /* of the launch being built */
 };
 
 /* load.c */

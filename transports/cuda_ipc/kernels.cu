@@ -57,20 +57,34 @@ IPC_KERNEL(pipelined_move, lone_launch) {
     run_lone_move<false>(args);
 }
 
-IPC_KERNEL(job, small_launch) {
+template <size_t bytes> struct sized_launch {
+    struct launch launch;
+    char work[bytes];
+};
+
+IPC_KERNEL(job, sized_launch<TABLE_JOB_WORK_BYTES>) {
     run_jobs(args.launch, (const job *)args.work, 1, args.work);
 }
 
-IPC_KERNEL(pipes, small_launch) {
-    run_pipes(args.launch, args.work);
+#define PIPES_KERNEL(bytes)                                                                        \
+    IPC_KERNEL(pipes_##bytes, sized_launch<bytes>) {                                               \
+        run_pipes(args.launch, args.work);                                                         \
+    }
+PIPE_WORK_SIZES(PIPES_KERNEL)
+
+/* Not inlined, so that it is optimised once for all the sizes. */
+DEVICE_COLD void run_batch(const launch &launch, const char *work) {
+    if (blockIdx.x < launch.job_blocks)
+        run_jobs(launch, (const job *)work, launch.jobs, work);
+    else
+        run_pipes(launch, work);
 }
 
-IPC_KERNEL(batch, large_launch) {
-    if (blockIdx.x < args.launch.job_blocks)
-        run_jobs(args.launch, (const job *)args.work, args.launch.jobs, args.work);
-    else
-        run_pipes(args.launch, args.work);
-}
+#define BATCH_KERNEL(bytes)                                                                        \
+    IPC_KERNEL(batch_##bytes, sized_launch<bytes>) {                                               \
+        run_batch(args.launch, args.work);                                                         \
+    }
+BATCH_WORK_SIZES(BATCH_KERNEL)
 
 /* Writes a value into every rank's scratch, by the path that the flags will take. */
 IPC_KERNEL(probe, probe_args) {

@@ -39,8 +39,14 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     TRAINING_TYPES(LOAD_SUMS)
     TRY(load_pair(kernels, module, "move", kernels->move));
     TRY(load(kernels, module, "ipc_job", &kernels->job));
-    TRY(load(kernels, module, "ipc_pipes", &kernels->pipes));
-    TRY(load(kernels, module, "ipc_batch", &kernels->batch));
+    struct sized_kernel *pipes = kernels->pipes, *batch = kernels->batch;
+#define LOAD_SIZE(kind, bytes)                                                                     \
+    kind->work_bytes = bytes;                                                                      \
+    TRY(load(kernels, module, "ipc_" #kind "_" #bytes, &(kind++)->function));
+#define LOAD_PIPES(bytes) LOAD_SIZE(pipes, bytes)
+#define LOAD_BATCH(bytes) LOAD_SIZE(batch, bytes)
+    PIPE_WORK_SIZES(LOAD_PIPES)
+    BATCH_WORK_SIZES(LOAD_BATCH)
     TRY(load(kernels, module, "ipc_probe", &kernels->probe));
 done:
     return status;

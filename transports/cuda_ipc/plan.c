@@ -1,6 +1,4 @@
 /* Sizes the scratch, and cuts each collective into lanes and pieces. */
-#include <stdlib.h>
-
 #include "base/numbers.h"
 #include "cuda_ipc.h"
 
@@ -14,7 +12,7 @@ struct link_kind {
 
 /* Fitted on Hopper GPUs under MPS. The ranks split the bandwidth, and all their stages stay in L2.
  */
-static const struct link_kind SHARED_GPU = {2.5, 1600e3, 132, 64 * KIB, 128 * KIB};
+static const struct link_kind SHARED_GPU = {2.5, 1600e3, 132, 96 * KIB, 128 * KIB};
 /* From the published latency and bandwidth of NVLink, and not measured. */
 static const struct link_kind BETWEEN_GPUS = {3.0, 250e3, 32, 256 * KIB, 128 * KIB};
 /* A lone rank stages only what it sends to itself. It fits in the device's private memory. */
@@ -26,10 +24,6 @@ enum { MOST_PIPES_PER_PAIR = 16, MOST_PIPES_ALONE = 8 };
 #define LINE_BUDGET (8 * MIB)
 /* One line for each thread of a block. */
 #define BLOCK_LINE_DATA ((size_t)BLOCK_THREADS * LINE_DATA)
-
-static size_t tune(const char *name, size_t value) {
-    return getenv(name) ? (size_t)atol(getenv(name)) : value;
-} // TUNE
 
 static void plan_lines(struct cuda_ipc *ipc, const struct settings *settings) {
     struct ipc_link *link = &ipc->link;
@@ -65,8 +59,7 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     plan_lines(ipc, settings);
 
     /* A stage holds at least a run for each sender and for each result. */
-    size_t stage =
-        setting_or(settings->chunk_size, tune("X_STAGE", kind->stage_bytes) * lanes) / lanes;
+    size_t stage = setting_or(settings->chunk_size, kind->stage_bytes * lanes) / lanes;
     link->stage_bytes =
         ranks == 1 ? 0
                    : (uint32_t)max_size(round_down(stage, RUN_BYTES), 2 * (ranks - 1) * RUN_BYTES);
@@ -75,11 +68,11 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     link->pipes_offset = sizeof(struct scratch_header) + lanes * link->lane_bytes;
 
     /* A ring sends and receives at once, each on half of the blocks. */
-    size_t pipes = min_size(ranks == 1 ? MOST_PIPES_ALONE : tune("X_PIPES", MOST_PIPES_PER_PAIR),
-                            MOST_PIPES / ranks);
+    size_t pipes =
+        min_size(ranks == 1 ? MOST_PIPES_ALONE : MOST_PIPES_PER_PAIR, MOST_PIPES / ranks);
     link->pipes = (uint32_t)max_size(min_size(pipes, lanes / 2), 1);
-    size_t slot = min_size(setting_or(settings->chunk_size, SIZE_MAX) / link->pipes,
-                           tune("X_SLOT", kind->slot_bytes));
+    size_t slot =
+        min_size(setting_or(settings->chunk_size, SIZE_MAX) / link->pipes, kind->slot_bytes);
     link->slot_bytes = (uint32_t)max_size(round_down(slot, RUN_BYTES), RUN_BYTES);
     return link->pipes_offset +
            ranks * link->pipes * (sizeof(struct pipe_header) + 2 * (size_t)link->slot_bytes);

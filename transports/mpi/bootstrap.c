@@ -9,6 +9,7 @@
 
 /* The buffers are our own, because a pending collective cannot be cancelled: after a timeout MPI
    may still write to them, so they are never freed. */
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Test. */
 static tutti_status allgather(void *context, const void *mine, void *all, size_t bytes,
                               int64_t timeout_ms) {
     MPI_Comm ranks = *(MPI_Comm *)context;
@@ -32,6 +33,7 @@ static tutti_status allgather(void *context, const void *mine, void *all, size_t
     free(buffer);
     return result == MPI_SUCCESS ? TUTTI_OK : TUTTI_ERR_BACKEND;
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 tutti_status tutti_comm_create_mpi(MPI_Comm ranks, int device, const tutti_config *config,
                                    tutti_comm **comm) {

@@ -45,7 +45,7 @@ static struct extent incoming(const struct task *task, int sender, size_t turn) 
 
 static void deliver(const struct task *task, struct extent place, const char *from) {
     if (place.bytes > 0 && task->flow.recv + place.offset != from)
-        shm_deliver(task->shm, task->flow.recv + place.offset, from, place.bytes, task->recv_bytes);
+        shm_deliver(task->flow.recv + place.offset, from, place.bytes, task->recv_bytes);
 }
 
 static void send_pieces(const struct task *task, size_t turn) {
@@ -84,14 +84,18 @@ static void reduce_piece(const struct task *task, size_t turn, bool to_stage) {
         reduce_host(shm->level, flow->type, flow->op, out, inputs, shm->size, count);
 }
 
+/* A smaller piece came with its flag. For a larger one, the CPU's own prefetcher catches on. */
+static bool is_worth_prefetching(const struct task *task) {
+    return task->piece > SHM_LINE && task->piece <= 2 * KIB;
+}
+
 /* Misses on the peers' caches overlap only if they are all started before the first is needed. With
    `results`, for each peer's result; otherwise, for its piece for this rank. */
 static void prefetch_from_peers(const struct task *task, bool results) {
     const struct shm *shm = task->shm;
     struct rank_range peers = results ? task->flow.receivers : task->flow.senders;
-    for (int i = 0; (shm->x & 1) && task->piece > SHM_LINE &&
-                    i < range_count_without(peers, shm->rank, shm->size);
-         i++) {
+    for (int i = 0;
+         is_worth_prefetching(task) && i < range_count_without(peers, shm->rank, shm->size); i++) {
         int peer = range_rank_without(peers, i, shm->rank, shm->size);
         shm_prefetch(slot_of(task, peer, results ? peer : shm->rank, shm->step - 1), task->piece);
     }
@@ -117,7 +121,7 @@ static bool run_one_leg(const struct task *task, size_t turns) {
             prefetch_from_peers(task, false);
         /* The next call is probably alike. Taking its lines back from the readers now hides that.
          */
-        if ((shm->x & 2) && sends && turns == 1 && task->piece > SHM_LINE)
+        if (sends && is_worth_prefetching(task))
             shm_prefetch_for_writing((char *)shm_stage(shm, shm->rank, shm->step) + SHM_LINE,
                                      task->piece);
         if (receives && flow->reduces)

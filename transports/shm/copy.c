@@ -13,11 +13,11 @@ void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes) {
         memcpy(stage_payload(stage), payload, head);
 }
 
-/* Beyond this the CPU's own prefetcher has caught on. */
-#define PREFETCH_BYTES (1 * KIB)
+/* A call larger than this would not stay in the caches anyway. */
+#define STREAMING_LIMIT (4 * MIB)
 
 void shm_prefetch(const char *start, size_t bytes) {
-    for (size_t at = 0; at < min_size(bytes, PREFETCH_BYTES); at += SHM_LINE)
+    for (size_t at = 0; at < bytes; at += SHM_LINE)
         __builtin_prefetch(start + at);
 }
 
@@ -25,7 +25,7 @@ void shm_prefetch(const char *start, size_t bytes) {
 __attribute__((target("prfchw")))
 #endif
 void shm_prefetch_for_writing(char *start, size_t bytes) {
-    for (size_t at = 0; at < min_size(bytes, 2 * PREFETCH_BYTES); at += SHM_LINE)
+    for (size_t at = 0; at < bytes; at += SHM_LINE)
         __builtin_prefetch(start + at, 1);
 }
 
@@ -48,9 +48,8 @@ static void copy_streaming(char *to, const char *from, size_t bytes) {
 #define copy_streaming memcpy
 #endif
 
-void shm_deliver(const struct shm *shm, char *to, const char *from, size_t bytes,
-                 size_t call_bytes) {
-    if (call_bytes > shm->streaming_limit)
+void shm_deliver(char *to, const char *from, size_t bytes, size_t call_bytes) {
+    if (call_bytes > STREAMING_LIMIT)
         copy_streaming(to, from, bytes);
     else
         memcpy(to, from, bytes);

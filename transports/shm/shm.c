@@ -10,8 +10,6 @@
 /* Two stages and the caller's chunk fit in a core's L2. */
 #define CHUNK_BYTES (256 * KIB)
 #define SLOT_BYTES (32 * KIB)
-/* A call larger than this would not stay in the caches anyway. */
-#define STREAMING_LIMIT (4 * MIB)
 
 /* A one-shot reduction reads every peer's whole buffer to save one step. Where ranks sleep, a step
    costs a round of context switches, which pays for much more reading. */
@@ -44,19 +42,15 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .size = services->size,
         .step = FLAG_FIRST_STEP,
         .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
-        .streaming_limit =
-            getenv("X_STREAM") ? (size_t)atol(getenv("X_STREAM")) : STREAMING_LIMIT, // TUNE
         .level =
             (reduce_level)min_size(setting_or(settings->simd, REDUCE_AVX512), reduce_best_level()),
         .timeout = settings->timeout_ms * MILLISECOND,
-        .x = getenv("X") ? atoi(getenv("X")) : 3, // TUNE
         .watch = services->watch,
         .device = services->device,
     };
     TRY(learn_cores(shm, services->hub, &all_spin));
     shm->one_shot_limit = setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin));
-    shm->slot_bytes = min_size(shm->chunk_bytes, getenv("X_SLOT") ? (size_t)atol(getenv("X_SLOT"))
-                                                                  : SLOT_BYTES); // TUNE
+    shm->slot_bytes = min_size(shm->chunk_bytes, SLOT_BYTES);
     shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes;
     TRY(slab_open(&shm->slab, services->hub, shm->device,
                   sizeof(struct bedroom) + 2 * shm->stage_bytes +

@@ -53,10 +53,8 @@ struct shm {
     struct slab slab;
     size_t stage_bytes, chunk_bytes, slot_bytes;
     size_t one_shot_limit;
-    size_t streaming_limit;
     reduce_level level;
     bool may_spin;
-    int x; // TUNE
     int64_t timeout;
     struct watch *watch;
     struct device *device;
@@ -108,12 +106,11 @@ tutti_status shm_has_own_core(struct hub *hub, bool *has);
 
 /* copy.c. Copies a payload into a stage, the flag's line last. */
 void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes);
-/* Start to fetch the first lines of what this rank will soon read, or write. */
+/* Start to fetch what this rank will soon read, or write. */
 void shm_prefetch(const char *start, size_t bytes);
 void shm_prefetch_for_writing(char *start, size_t bytes);
 /* Copies to the caller's memory, past the caches if the call is too large for them. */
-void shm_deliver(const struct shm *shm, char *to, const char *from, size_t bytes,
-                 size_t call_bytes);
+void shm_deliver(char *to, const char *from, size_t bytes, size_t call_bytes);
 
 /* collective.c */
 enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT };

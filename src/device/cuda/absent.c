@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "device/device.h"
 
-tutti_status cuda_device_open(int ordinal, int node_rank, struct device **device) {
+tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened) {
     return FAIL(TUTTI_ERR_NO_DEVICE, "this build of Tutti has no CUDA support; use TUTTI_HOST, or "
                                      "build it with -Dcuda=enabled");
 }

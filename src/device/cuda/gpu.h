@@ -19,7 +19,7 @@ struct gpu {
     struct gpu *next;
 };
 
-tutti_status gpu_retain(int ordinal, struct gpu **gpu);
+tutti_status gpu_retain(int ordinal, struct gpu **retained);
 void gpu_release(struct gpu *gpu);
 
 /* These need the GPU's context to be current. */
