@@ -60,6 +60,9 @@ subdir('bench')
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('tests')
+  if mpi.found()
+    subdir('docs/examples')
+  endif
 endif
 
 summary({'CUDA': have_cuda, 'MPI': mpi.found(), 'NCCL': have_nccl, 'tests': cmocka.found()},
