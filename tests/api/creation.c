@@ -51,7 +51,6 @@ static void bad_configs(struct rank *rank) {
         {{sizeof(tutti_config), .timeout_ms = -1}, TUTTI_ERR_ARGUMENT, "timeout_ms"},
         {{sizeof(tutti_config), .max_blocks = -1}, TUTTI_ERR_ARGUMENT, "max_blocks"},
         {{sizeof(tutti_config), .transports = "pigeon"}, TUTTI_ERR_ARGUMENT, "pigeon"},
-        {{sizeof(tutti_config), .nonblocking = true}, TUTTI_ERR_UNSUPPORTED, "nonblocking"},
     };
     const tutti_config good = rank_config();
     for (size_t i = 0; i < LENGTH(rows); i++) {

@@ -142,11 +142,10 @@ static void sibling_is_killed(struct rank *rank) {
     const tutti_id id = rank_new_id(rank);
     const tutti_config config = rank_config();
     struct batch *doomed = fatal_prepare(rank, &call);
-    struct rank pair = *rank;
-    pair.size = 2;
+    struct rank pair = rank_subset(rank, rank->index / 2, 0);
     if (rank->index < 2)
         CHECK_OK(tutti_comm_create(&id, pair.index, pair.size, pair.device, &config, &pair.comm));
-    pair.meeting = rank_side_meeting(rank, pair.size);
+    rank_barrier(rank);
     if (rank->index == 2) {
         worker_announce_death();
         kill(getpid(), SIGKILL);

@@ -1,6 +1,7 @@
 /* A call that differs between ranks is an error on every rank, which names both calls. */
 #include "api/fatal.h"
 #include "api/suite.h"
+#include "support/layout.h"
 
 /* The last rank makes the odd call. */
 struct disagreement {
@@ -16,7 +17,7 @@ static void mismatch(struct rank *rank) {
     struct batch *batch = fatal_prepare(rank, own), *next = fatal_prepare(rank, good);
 
     tutti_status status = fatal_attempt(rank, batch);
-    if (status == TUTTI_OK && call_only_sends(own, rank))
+    if (status == TUTTI_OK && layout_only_sends(own, rank))
         status = fatal_attempt(rank, next);
     CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("call 3: ");

@@ -32,9 +32,11 @@ static void null_handle(struct rank *rank) {
     CHECK_STATUS(tutti_comm_status(NULL), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_comm_wait(NULL), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_id_create(NULL), TUTTI_ERR_ARGUMENT);
-    for (enum collective_id id = 0; id < COLLECTIVE_COUNT; id++)
-        CHECK_STATUS(call_issue(&(struct call){.collective = id}, NULL, NULL, NULL, NULL),
+    for (enum collective_id id = 0; id < CALL_KIND_COUNT; id++)
+        CHECK_STATUS(call_issue(&(struct call){.collective = id}, rank, NULL, NULL, NULL),
                      TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_comm_memory(NULL, NULL, NULL), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_comm_split(NULL, 0, 0, NULL, &rank->comm), TUTTI_ERR_ARGUMENT);
     tutti_comm_abort(NULL);
     tutti_comm_destroy(NULL);
 }
@@ -63,7 +65,7 @@ static void description(struct rank *rank) {
     const size_t length = tutti_comm_describe(rank->comm, whole, sizeof whole);
     CHECK(length == strlen(whole) && length == tutti_comm_describe(rank->comm, NULL, 0));
     CHECK(strstr(whole, rank->device == TUTTI_HOST ? "shm" : "cuda_ipc"));
-    for (int i = 0; i < COLLECTIVE_COUNT; i++)
+    for (int i = 0; i <= ALLTOALLV; i++)
         CHECK(strstr(whole, collectives[i].name));
 
     memset(cut, '#', sizeof cut);

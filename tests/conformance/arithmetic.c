@@ -14,25 +14,47 @@ struct byte_range {
     size_t least, most;
 };
 
+static size_t random_bytes(struct rank *rank, const struct byte_range *range) {
+    return range->least + random_below(&rank->shared_random, range->most - range->least);
+}
+
 /* Once aligned and once at random, since those may be served by different code. */
 static void every_type_and_operation(struct rank *rank) {
     const struct byte_range *range = rank->data;
+    static const enum collective_id reducing[] = {ALLREDUCE, REDUCE, ALLREDUCE, REDUCE_SCATTER,
+                                                  REDUCE_SCATTERV};
     struct call calls[2 * TYPE_COUNT * OP_COUNT];
     size_t count = 0;
     for (int i = 0; i < TYPE_COUNT * OP_COUNT; i++) {
         struct call call = {ALLREDUCE, .type = (tutti_type)(i / OP_COUNT), .op = i % OP_COUNT};
-        const size_t bytes =
-            range->least + random_below(&rank->shared_random, range->most - range->least);
         if (!reference_takes(call.type, call.op))
             continue;
-        call.count = bytes / tutti_type_size(call.type);
+        call.count = random_bytes(rank, range) / tutti_type_size(call.type);
         calls[count++] = call;
+        call = call_of(rank, reducing[count / 2 % LENGTH(reducing)], call.count, call.type);
+        call.op = i % OP_COUNT;
         call_scatter(&call, rank);
         if (!options.light)
             calls[count++] = call;
     }
     CHECK(count >= 94);
     batch_run(rank, calls, count);
+}
+
+static void scaled_sums(struct rank *rank) {
+    const struct byte_range *range = rank->data;
+    struct call calls[TYPE_COUNT * COLLECTIVE_COUNT];
+    size_t count = 0;
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        const tutti_type type = (tutti_type)(i / COLLECTIVE_COUNT);
+        if (!collectives[i % COLLECTIVE_COUNT].reduces)
+            continue;
+        calls[count] = call_of(rank, i, random_bytes(rank, range) / tutti_type_size(type), type);
+        calls[count].scaling = (enum scaling)(HOST_SCALARS + count % (SCALING_COUNT - 1));
+        call_scatter(&calls[count++], rank);
+    }
+    batch_run(rank, calls, count);
+    batch_run_group(rank, calls, count);
 }
 
 /* One rank holds `special` in every element, and the others hold `usual`. Each rank has its turn.
@@ -107,7 +129,7 @@ static void fill_epochs(const struct call *call, int rank, void *values, size_t 
 
 static void data_that_looks_like_flags(struct rank *rank) {
     static const uint64_t words[] = {0, UINT32_MAX, 0x80000000};
-    struct call calls[COLLECTIVE_COUNT * 4 * (LENGTH(words) + 1)];
+    struct call calls[COLLECTIVE_COUNT * (LENGTH(words) + 1)];
     for (size_t i = 0; i < LENGTH(calls); i++) {
         const size_t word = i / COLLECTIVE_COUNT % (LENGTH(words) + 1);
         calls[i] = (struct call){(enum collective_id)(i % COLLECTIVE_COUNT),
@@ -187,10 +209,12 @@ static const struct byte_range small = {100, 1000}, large = {4500, 14000};
 const struct trial arithmetic_trials[] = {
     {"every type and operation, pipelined", every_type_and_operation, .settings = PIPELINED,
      .data = &large},
+    {"scaled sums, pipelined", scaled_sums, .settings = PIPELINED, .data = &large},
     {"flag-like data, pipelined", data_that_looks_like_flags, .flags = OWN_COMM,
      .settings = PIPELINED},
     {"flag-like data", data_that_looks_like_flags, .flags = OWN_COMM},
     {"every type and operation, small", every_type_and_operation, .flags = LIGHT, .data = &small},
+    {"scaled sums, small", scaled_sums, .data = &small},
     {"arrays reduced apart and joined", .body = apart_and_joined},
     {"the caller's floating-point mode", callers_float_mode, .flags = HOST_ONLY},
     {"known results", known_values, .ranks = 2},

@@ -2,6 +2,7 @@
    lags, which is when scratch that is reused too early shows. */
 #include "conformance/suite.h"
 #include "support/clock.h"
+#include "support/layout.h"
 
 enum { ROUND = 40 };
 
@@ -31,12 +32,12 @@ static void random_program(struct rank *rank) {
 static void senders_run_ahead(struct rank *rank) {
     struct call calls[ROUND];
     for (enum collective_id id = 0; id < COLLECTIVE_COUNT; id++) {
-        if (!collectives[id].rooted)
+        if (!collective_is_rooted(id))
             continue;
         for (size_t i = 0; i < ROUND; i++)
             calls[i] = (struct call){id, 5 + 3 * i, TUTTI_I32, .root = 0};
         struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, ROUND);
-        if (!call_only_sends(calls, rank))
+        if (!layout_only_sends(calls, rank))
             clock_sleep_ms(20);
         batch_finish(batch);
     }

@@ -1,9 +1,11 @@
 /* Counts and addresses at the edges. */
 #include "conformance/suite.h"
 
-static struct call call_of(struct rank *rank, size_t index, size_t count, tutti_type type) {
-    return (struct call){(enum collective_id)(index % COLLECTIVE_COUNT), count, type, TUTTI_SUM,
-                         .root = (int)random_below(&rank->shared_random, (size_t)rank->size)};
+/* As call_of, but `count` is the share. */
+static struct call share_of(struct rank *rank, size_t index, size_t count, tutti_type type) {
+    struct call call = call_of(rank, index, count, type);
+    call.count = count;
+    return call;
 }
 
 /* A batch passes NULL for an empty buffer. */
@@ -17,7 +19,7 @@ static void count_of_zero(struct rank *rank) {
     memory_fill(&memory, 7);
     for (size_t i = 0; i < COLLECTIVE_COUNT; i++) {
         const struct call call = call_of(rank, i, 0, TUTTI_F32);
-        CHECK_OK(call_issue(&call, rank->comm, memory.address, memory.address + 256, rank->stream));
+        CHECK_OK(call_issue(&call, rank, memory.address, memory.address + 256, rank->stream));
     }
     CHECK_OK(tutti_comm_wait(rank->comm));
     memory_download(&memory);
@@ -29,19 +31,47 @@ static void fewer_elements_than_ranks(struct rank *rank) {
     for (size_t count = 1; count <= (size_t)rank->size + 1; count++) {
         struct call calls[2 * COLLECTIVE_COUNT];
         for (size_t i = 0; i < LENGTH(calls); i++)
-            calls[i] = call_of(rank, i, count, i < COLLECTIVE_COUNT ? TUTTI_U8 : TUTTI_F64);
+            calls[i] = share_of(rank, i, count, i < COLLECTIVE_COUNT ? TUTTI_U8 : TUTTI_F64);
         batch_run(rank, calls, LENGTH(calls));
     }
 }
 
-/* Slots, chunks and the limits between algorithms are powers of two. */
+/* Slots, chunks and the limits between algorithms are powers of two. Past the small ones the
+   collectives take turns, to save time. */
 static void next_to_powers_of_two(struct rank *rank) {
     for (size_t power = 4; power <= 1 << 20; power *= 2) {
         struct call calls[3 * COLLECTIVE_COUNT];
-        for (size_t i = 0; i < LENGTH(calls); i++)
-            calls[i] = call_of(rank, i, power - 1 + i / COLLECTIVE_COUNT, TUTTI_U8);
-        batch_run(rank, calls, LENGTH(calls));
+        const size_t first = random_below(&rank->shared_random, COLLECTIVE_COUNT);
+        const size_t count = power <= 512 ? LENGTH(calls) : power <= 1 << 16 ? 15 : 3;
+        for (size_t i = 0; i < count; i++)
+            calls[i] = share_of(rank, first + i, power - 1 + i % 3, TUTTI_U8);
+        batch_run(rank, calls, count);
     }
+}
+
+static void in_place_and_out_of_place(struct rank *rank) {
+    struct call calls[4 * COLLECTIVE_COUNT];
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        calls[i] = call_of(rank, i / 4, i & 1 ? 75 : *(const size_t *)rank->data, TUTTI_F32);
+        calls[i].in_place = i & 2;
+    }
+    batch_run(rank, calls, LENGTH(calls));
+}
+
+/* The first rank sends nothing and the last receives nothing. In the other variable forms the
+   first row serves, so every length is zero, and then the second, so the last share is empty. */
+static void empty_shares(struct rank *rank) {
+    const size_t ranks = (size_t)rank->size;
+    size_t lengths[(TUTTI_MAX_NODE_RANKS + 1) * TUTTI_MAX_NODE_RANKS] = {0};
+    struct call calls[2 * (ALLTOALLV - GATHERV + 1)];
+    for (size_t i = ranks; i < ranks * ranks; i++)
+        lengths[i] = i % ranks == ranks - 1 ? 0 : 1 + random_below(&rank->shared_random, 3000);
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        calls[i] = call_of(rank, GATHERV + i / 2, 3000 * ranks, TUTTI_I32);
+        calls[i].lengths = lengths + i % 2 * ranks;
+        call_scatter(&calls[i], rank);
+    }
+    batch_run(rank, calls, LENGTH(calls));
 }
 
 static void every_root(struct rank *rank) {
@@ -52,7 +82,7 @@ static void every_root(struct rank *rank) {
             calls[count] = call_of(rank, i / 4, i & 1 ? 9 : 40001, TUTTI_I16);
             calls[count].root = root;
             calls[count].in_place = i & 2;
-            count += collectives[calls[count].collective].rooted;
+            count += collective_is_rooted(calls[count].collective);
         }
         batch_run(rank, calls, count);
     }
@@ -89,7 +119,11 @@ static const struct call odd_allreduce = {ALLREDUCE, 10556587, .type = TUTTI_F32
                          huge_allreduce = {ALLREDUCE, (1UL << 31) + 17, TUTTI_U8, .in_place = true},
                          huge_gather = {GATHER, (1UL << 31) / 3 + 1000, TUTTI_U8, .root = 1};
 
+static const size_t some_steps = 6001, past_one_shot = 150001;
+
 const struct trial size_trials[] = {
+    {"in place and out of place", in_place_and_out_of_place, .data = &past_one_shot},
+    {"empty shares", empty_shares, .flags = LIGHT},
     {"count 0", count_of_zero, .flags = LIGHT},
     {"counts next to powers of two", .body = next_to_powers_of_two},
     {"every root", .body = every_root},
@@ -97,6 +131,9 @@ const struct trial size_trials[] = {
     {"buffers that end at a guard page", .body = ending_at_a_guard_page},
     {"fewer elements than ranks", .body = fewer_elements_than_ranks},
     {"fewer elements than ranks, pipelined", fewer_elements_than_ranks, .settings = PIPELINED},
+    {"in place and out of place, pipelined", in_place_and_out_of_place, .settings = PIPELINED,
+     .data = &some_steps},
+    {"empty shares, pipelined", empty_shares, .settings = PIPELINED},
     {"count 0, pipelined", count_of_zero, .settings = PIPELINED},
     {"allreduce of 10,556,587 floats", one_call, 3, LIGHT, .data = &odd_allreduce},
     {"broadcast of 10,556,587 floats", one_call, 3, .data = &odd_broadcast},

@@ -1,41 +1,11 @@
-/* Lays out the buffers of a batch of calls, fills them, and checks them. */
-#include "support/batch.h"
-
+/* Lays out the buffers of a batch of calls, fills them, and issues the calls. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "support/check.h"
-#include "support/pattern.h"
+#include "support/entry.h"
+#include "support/layout.h"
 #include "support/random.h"
-#include "support/reference.h"
-
-enum { GUARD_BYTES = 256, GUARD = 0xc3, POISON = 0x5a };
-
-/* Calls write only to WRITTEN, which also holds the inputs of those in place. */
-enum arena { READ_ONLY, WRITTEN, ARENA_COUNT };
-
-struct span {
-    enum arena arena;
-    size_t offset, bytes;
-};
-
-struct entry {
-    struct call call;
-    struct span send, recv;
-    struct span buffers[ARENA_COUNT]; /* what the call owns in each arena */
-    uint64_t seed;
-};
-
-struct batch {
-    struct rank *rank;
-    struct memory arenas[ARENA_COUNT];
-    size_t count;
-    struct entry entries[];
-};
-
-static unsigned char *image_of(const struct batch *batch, struct span span) {
-    return batch->arenas[span.arena].image + span.offset;
-}
 
 static void *address_of(const struct batch *batch, struct span span) {
     return span.bytes ? batch->arenas[span.arena].address + span.offset : NULL;
@@ -47,31 +17,42 @@ static struct span reserve(size_t *ends, enum arena arena, size_t skew, size_t b
     return (struct span){arena, offset, bytes};
 }
 
+static bool may_be_in_place(const struct call *call) {
+    return call->in_place && call->collective != ALLTOALLV;
+}
+
+/* In place, a buffer of one share lies on this rank's share of the other. */
+static size_t place_within(const struct call *call, enum direction direction,
+                           const struct layout *other, int rank) {
+    return call_shares_out(call, direction) ? 0 : other->offsets[rank];
+}
+
 static void place(struct entry *entry, const struct rank *rank, size_t *ends) {
     const struct call *call = &entry->call;
-    const struct shape shape = collectives[call->collective].shape(call, rank);
-    const size_t width = tutti_type_size(call->type), share = call->count * width;
-    const size_t sent = shape.send_shares * share, received = shape.recv_shares * share;
-    const bool in_place = call->in_place && received > 0;
+    const struct layout out = layout_of(call, rank, SENDING), in = layout_of(call, rank, RECEIVING);
+    const size_t width = tutti_type_size(call->type);
+    const size_t sent = out.extent * width, received = in.extent * width;
+    const bool in_place = may_be_in_place(call) && sent > 0 && received > 0;
 
     entry->send = entry->buffers[READ_ONLY] =
         reserve(ends, READ_ONLY, call->send_skew * width, in_place ? 0 : sent);
     entry->recv = entry->buffers[WRITTEN] = reserve(ends, WRITTEN, call->recv_skew * width,
                                                     in_place && sent > received ? sent : received);
     if (in_place) {
-        const size_t start = entry->recv.offset;
-        entry->send = (struct span){WRITTEN, start + shape.send_place * share, sent};
-        entry->recv = (struct span){WRITTEN, start + shape.recv_place * share, received};
+        entry->send = (struct span){WRITTEN, entry->recv.offset, sent};
+        entry->recv.bytes = received;
+        entry->send.offset += place_within(call, SENDING, &in, rank->index) * width;
+        entry->recv.offset += place_within(call, RECEIVING, &out, rank->index) * width;
     }
 }
 
 struct batch *batch_create(struct rank *rank, const struct memory_kind *kind,
                            const struct call *calls, size_t count) {
     struct batch *batch = calloc(1, sizeof *batch + count * sizeof *batch->entries);
-    size_t ends[ARENA_COUNT] = {0};
     CHECK(batch);
     batch->rank = rank;
     batch->count = count;
+    size_t ends[ARENA_COUNT] = {[READ_ONLY] = scalars_bytes(batch)};
     for (size_t i = 0; i < count; i++) {
         batch->entries[i].call = calls[i];
         place(&batch->entries[i], rank, ends);
@@ -102,16 +83,47 @@ void batch_destroy(struct batch *batch) {
     free(batch);
 }
 
-void batch_load(struct batch *batch) {
+static void load_entry(const struct batch *batch, const struct entry *entry) {
+    const struct call *call = &entry->call;
+    const struct rank *rank = batch->rank;
+    const struct layout out = layout_of(call, rank, SENDING), in = layout_of(call, rank, RECEIVING);
+    const size_t width = tutti_type_size(call->type);
+    uint64_t *scalars = (uint64_t *)batch->arenas[READ_ONLY].image;
     struct pattern input;
+
+    for (int share = 0; share < in.shares; share++)
+        memset(image_of(batch, entry->recv) + in.offsets[share] * width, POISON,
+               in.counts[share] * width);
+    pattern_of_input(&input, call, entry->seeds, rank->index, out.extent);
+    for (int share = 0; share < out.shares; share++)
+        pattern_write(&input, layout_first_for(call, rank->index, share, rank->size),
+                      image_of(batch, entry->send) + out.offsets[share] * width, out.counts[share]);
+    if (call->scaling)
+        memcpy(&scalars[entry - batch->entries],
+               &(uint64_t){pattern_scalar(call, entry->seeds, rank->index)}, sizeof *scalars);
+}
+
+/* The ranks that take part in a call agree on its queue and on its place in that queue. */
+static uint64_t name_of(const struct call *call, int rank, uint32_t counts[2][TUTTI_MAX_NODE_RANKS],
+                        uint32_t *collective_count) {
+    if (call->collective < SEND)
+        return (*collective_count)++;
+    const bool sends = call->collective == SEND;
+    const uint64_t sender = sends ? rank : call->root, receiver = sends ? call->root : rank;
+    return (sender + 1) << 48 | receiver << 32 | counts[sends][call->root]++;
+}
+
+void batch_load(struct batch *batch) {
+    const uint64_t seed = random_next(&batch->rank->shared_random);
+    uint32_t transfer_counts[2][TUTTI_MAX_NODE_RANKS] = {0}, collective_count = 0;
     for (int arena = 0; arena < ARENA_COUNT; arena++)
         memset(batch->arenas[arena].image, GUARD, batch->arenas[arena].bytes);
     for (struct entry *entry = batch->entries; entry < batch->entries + batch->count; entry++) {
-        const size_t count = entry->send.bytes / tutti_type_size(entry->call.type);
-        entry->seed = random_next(&batch->rank->shared_random);
-        memset(image_of(batch, entry->recv), POISON, entry->recv.bytes);
-        pattern_of_input(&input, &entry->call, entry->seed, batch->rank->index, count);
-        pattern_write(&input, image_of(batch, entry->send), count);
+        entry->seeds.current = random_derive(
+            seed, name_of(&entry->call, batch->rank->index, transfer_counts, &collective_count));
+        if (!entry->seeds.first)
+            entry->seeds.first = entry->seeds.current;
+        load_entry(batch, entry);
     }
     for (int arena = 0; arena < ARENA_COUNT; arena++)
         memory_upload(&batch->arenas[arena]);
@@ -119,10 +131,32 @@ void batch_load(struct batch *batch) {
     rank_barrier(batch->rank);
 }
 
+static tutti_op create_scaled_sum(const struct batch *batch, size_t index) {
+    const struct entry *entry = &batch->entries[index];
+    const uint64_t on_host = pattern_scalar(&entry->call, entry->seeds, batch->rank->index);
+    const tutti_scalar_place place = pattern_scalar_place(&entry->call, batch->rank->index);
+    const void *on_device = batch->arenas[READ_ONLY].address + index * sizeof on_host;
+    tutti_op op = TUTTI_SUM;
+    CHECK_OK(tutti_op_create_scaled_sum(batch->rank->comm,
+                                        place == TUTTI_SCALAR_HOST ? &on_host : on_device,
+                                        entry->call.type, place, &op));
+    return op;
+}
+
 tutti_status batch_issue(const struct batch *batch, size_t index, tutti_stream stream) {
     const struct entry *entry = &batch->entries[index];
-    return call_issue(&entry->call, batch->rank->comm, address_of(batch, entry->send),
-                      address_of(batch, entry->recv), stream);
+    struct call call = entry->call;
+    void *send = address_of(batch, entry->send), *recv = address_of(batch, entry->recv);
+    if (may_be_in_place(&call)) {
+        send = send ? send : recv;
+        recv = recv ? recv : send;
+    }
+    if (call.scaling)
+        call.op = create_scaled_sum(batch, index);
+    const tutti_status status = call_issue(&call, batch->rank, send, recv, stream);
+    if (call.scaling)
+        CHECK_OK(tutti_op_destroy(batch->rank->comm, call.op));
+    return status;
 }
 
 void batch_issue_all(const struct batch *batch, tutti_stream stream) {
@@ -130,84 +164,10 @@ void batch_issue_all(const struct batch *batch, tutti_stream stream) {
         CHECK_OK(batch_issue(batch, i, stream));
 }
 
-#define FAIL_ENTRY(batch, entry, format, ...)                                                      \
-    FAIL("entry %td, %s%s, skews %zu and %zu: " format, (entry) - (batch)->entries,                \
-         call_text(&(entry)->call), (entry)->call.in_place ? " in place" : "",                     \
-         (entry)->call.send_skew, (entry)->call.recv_skew, __VA_ARGS__)
-
-static void verify_guards(const struct batch *batch, enum arena arena) {
-    const struct memory *memory = &batch->arenas[arena];
-    for (size_t i = 0, start = 0; i <= batch->count; i++) {
-        const struct span next = i < batch->count ? batch->entries[i].buffers[arena]
-                                                  : (struct span){arena, memory->bytes, 0};
-        const size_t bytes = next.offset - start;
-        const size_t bad = memory_first_other(memory->image + start, bytes, GUARD);
-        if (bad < bytes)
-            FAIL_ENTRY(batch, &batch->entries[i > 0 ? i - 1 : 0],
-                       "byte %zu of the %zu guard bytes %s its %s buffer was written", bad, bytes,
-                       i > 0 ? "after" : "before", arena == WRITTEN ? "recv" : "send");
-        start = next.offset + next.bytes;
-    }
-}
-
-static void verify_input(const struct batch *batch, const struct entry *entry) {
-    const size_t count = entry->buffers[READ_ONLY].bytes / tutti_type_size(entry->call.type);
-    struct pattern input;
-    pattern_of_input(&input, &entry->call, entry->seed, batch->rank->index, count);
-    const char *difference = pattern_compare(&input, 0, image_of(batch, entry->send), count);
-    if (difference)
-        FAIL_ENTRY(batch, entry, "send was changed: %s", difference);
-}
-
-static void verify_output(const struct batch *batch, const struct entry *entry) {
-    const struct call *call = &entry->call;
-    const size_t share_bytes = call->count * tutti_type_size(call->type);
-    struct pattern expected;
-    for (int share = 0; share * share_bytes < entry->recv.bytes; share++) {
-        const struct origin origin = collectives[call->collective].origin(call, batch->rank, share);
-        const size_t first = origin.share * call->count, end = first + call->count;
-        if (origin.rank == EVERY_RANK)
-            pattern_of_reduction(&expected, call, entry->seed, batch->rank->size, end);
-        else
-            pattern_of_input(&expected, call, entry->seed, origin.rank, end);
-        const char *difference = pattern_compare(
-            &expected, first, image_of(batch, entry->recv) + share * share_bytes, call->count);
-        if (difference)
-            FAIL_ENTRY(batch, entry, "in share %d of recv, %s", share, difference);
-    }
-}
-
-static uint64_t digest(const unsigned char *bytes, size_t count) {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < count; i += sizeof sum) {
-        uint64_t word = 0;
-        memcpy(&word, bytes + i, count - i < sizeof word ? count - i : sizeof word);
-        sum = (sum ^ sum >> 29 ^ word) * 0x9e3779b97f4a7c15;
-    }
-    return sum;
-}
-
-/* The reference leaves a NaN's payload open, but all ranks must get the same one. */
-static void verify_agreement(const struct batch *batch, const struct entry *entry) {
-    const struct collective *collective = &collectives[entry->call.collective];
-    if (collective->reduces && collective->same_on_every_rank &&
-        reference_is_float(entry->call.type) &&
-        !rank_all_agree(batch->rank, digest(image_of(batch, entry->recv), entry->recv.bytes)))
-        FAIL_ENTRY(batch, entry, "the %d ranks did not all get the same bits", batch->rank->size);
-}
-
-void batch_verify(struct batch *batch) {
-    CHECK_OK(tutti_comm_wait(batch->rank->comm));
-    for (enum arena arena = READ_ONLY; arena < ARENA_COUNT; arena++) {
-        memory_download(&batch->arenas[arena]);
-        verify_guards(batch, arena);
-    }
-    for (size_t i = 0; i < batch->count; i++) {
-        verify_input(batch, &batch->entries[i]);
-        verify_output(batch, &batch->entries[i]);
-    }
-    for (size_t i = 0; i < batch->count; i++)
-        verify_agreement(batch, &batch->entries[i]);
+void batch_issue_group(const struct batch *batch, tutti_stream stream) {
+    CHECK_OK(tutti_group_begin());
+    batch_issue_all(batch, stream);
+    CHECK_OK(tutti_group_end());
 }
 
 const void *batch_recv_address(const struct batch *batch, size_t index) {
@@ -226,6 +186,13 @@ void batch_finish(struct batch *batch) {
 
 void batch_run(struct rank *rank, const struct call *calls, size_t count) {
     batch_finish(batch_create(rank, memory_plain(rank->device), calls, count));
+}
+
+void batch_run_group(struct rank *rank, const struct call *calls, size_t count) {
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, count);
+    batch_issue_group(batch, rank->stream);
+    batch_verify(batch);
+    batch_destroy(batch);
 }
 
 void batch_run_sample(struct rank *rank) {

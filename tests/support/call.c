@@ -3,66 +3,82 @@
 
 #include <stdio.h>
 
+#include "support/layout.h"
 #include "support/random.h"
 #include "support/reference.h"
 
-static struct shape allreduce_shape(const struct call *call, const struct rank *rank) {
-    return (struct shape){.send_shares = 1, .recv_shares = 1};
-}
-
-static struct origin allreduce_origin(const struct call *call, const struct rank *rank, int share) {
-    return (struct origin){.rank = EVERY_RANK, .share = share};
-}
-
-static tutti_status allreduce_issue(const struct call *call, tutti_comm *comm, const void *send,
-                                    void *recv, tutti_stream stream) {
-    return tutti_allreduce(comm, send, recv, call->count, call->type, call->op, stream);
-}
-
-static struct shape broadcast_shape(const struct call *call, const struct rank *rank) {
-    return (struct shape){.send_shares = rank->index == call->root, .recv_shares = 1};
-}
-
-static struct origin broadcast_origin(const struct call *call, const struct rank *rank, int share) {
-    return (struct origin){.rank = call->root, .share = share};
-}
-
-static tutti_status broadcast_issue(const struct call *call, tutti_comm *comm, const void *send,
-                                    void *recv, tutti_stream stream) {
-    return tutti_broadcast(comm, send, recv, call->count, call->type, call->root, stream);
-}
-
-static struct shape gather_shape(const struct call *call, const struct rank *rank) {
-    if (rank->index != call->root)
-        return (struct shape){.send_shares = 1};
-    return (struct shape){.send_shares = 1, .recv_shares = rank->size, .send_place = rank->index};
-}
-
-static struct origin gather_origin(const struct call *call, const struct rank *rank, int share) {
-    return (struct origin){.rank = share};
-}
-
-static tutti_status gather_issue(const struct call *call, tutti_comm *comm, const void *send,
-                                 void *recv, tutti_stream stream) {
-    return tutti_gather(comm, send, recv, call->count, call->type, call->root, stream);
-}
-
-#define FUNCTIONS_OF(collective)                                                                   \
-    .name = #collective, .shape = collective##_shape, .origin = collective##_origin,               \
-    .issue = collective##_issue
-
-const struct collective collectives[COLLECTIVE_COUNT] = {
-    [ALLREDUCE] = {FUNCTIONS_OF(allreduce), .reduces = true, .same_on_every_rank = true},
-    [BROADCAST] = {FUNCTIONS_OF(broadcast), .rooted = true, .same_on_every_rank = true},
-    [GATHER] = {FUNCTIONS_OF(gather), .rooted = true},
+const struct collective collectives[CALL_KIND_COUNT] = {
+    [ALLREDUCE] = {"allreduce", {{EVERYONE}, {EVERYONE}}, .reduces = true},
+    [REDUCE] = {"reduce", {{EVERYONE}, {THE_ROOT}}, .reduces = true},
+    [BROADCAST] = {"broadcast", {{THE_ROOT}, {EVERYONE}}},
+    [GATHER] = {"gather", {{EVERYONE}, {THE_ROOT, true}}},
+    [ALLGATHER] = {"allgather", {{EVERYONE}, {EVERYONE, true}}},
+    [SCATTER] = {"scatter", {{THE_ROOT, true}, {EVERYONE}}},
+    [REDUCE_SCATTER] = {"reduce_scatter", {{EVERYONE, true}, {EVERYONE}}, .reduces = true},
+    [ALLTOALL] = {"alltoall", {{EVERYONE, true}, {EVERYONE, true}}},
+    [GATHERV] = {"gatherv", {{EVERYONE}, {THE_ROOT, true}}, .variable = true},
+    [ALLGATHERV] = {"allgatherv", {{EVERYONE}, {EVERYONE, true}}, .variable = true},
+    [SCATTERV] = {"scatterv", {{THE_ROOT, true}, {EVERYONE}}, .variable = true},
+    [REDUCE_SCATTERV] = {"reduce_scatterv", {{EVERYONE, true}, {EVERYONE}}, true, true},
+    [ALLTOALLV] = {"alltoallv", {{EVERYONE, true}, {EVERYONE, true}}, .variable = true},
+    [BARRIER] = {"barrier", {{NOBODY}, {NOBODY}}},
+    [SEND] = {"send", {{EVERYONE}, {NOBODY}}},
+    [RECV] = {"recv", {{NOBODY}, {EVERYONE}}},
 };
 
-bool call_only_sends(const struct call *call, const struct rank *rank) {
-    const struct collective *collective = &collectives[call->collective];
-    for (int share = 0; share < collective->shape(call, rank).recv_shares; share++)
-        if (collective->origin(call, rank, share).rank != rank->index)
-            return false;
-    return true;
+/* The arrays die on return, before a group or a GPU runs the call. */
+static tutti_status issue_variable(const struct call *call, const struct rank *rank,
+                                   const void *send, void *recv, tutti_stream stream) {
+    const struct layout out = layout_of(call, rank, SENDING), in = layout_of(call, rank, RECEIVING);
+    const size_t *out_offsets = call->offset_seed ? out.offsets : NULL;
+    const size_t *in_offsets = call->offset_seed ? in.offsets : NULL;
+    tutti_comm *comm = rank->comm;
+    const tutti_type type = call->type;
+    switch (call->collective) {
+    case GATHERV:
+        return tutti_gatherv(comm, send, recv, in.counts, in_offsets, type, call->root, stream);
+    case ALLGATHERV: return tutti_allgatherv(comm, send, recv, in.counts, in_offsets, type, stream);
+    case SCATTERV:
+        return tutti_scatterv(comm, send, recv, out.counts, out_offsets, type, call->root, stream);
+    case REDUCE_SCATTERV:
+        return tutti_reduce_scatterv(comm, send, recv, out.counts, out_offsets, type, call->op,
+                                     stream);
+    default:
+        return tutti_alltoallv(comm, send, out.counts, out_offsets, recv, in.counts, in_offsets,
+                               type, stream);
+    }
+}
+
+tutti_status call_issue(const struct call *call, const struct rank *rank, const void *send,
+                        void *recv, tutti_stream stream) {
+    tutti_comm *comm = rank->comm;
+    const size_t count = call->count;
+    const tutti_type type = call->type;
+    switch (call->collective) {
+    case ALLREDUCE: return tutti_allreduce(comm, send, recv, count, type, call->op, stream);
+    case REDUCE: return tutti_reduce(comm, send, recv, count, type, call->op, call->root, stream);
+    case BROADCAST: return tutti_broadcast(comm, send, recv, count, type, call->root, stream);
+    case GATHER: return tutti_gather(comm, send, recv, count, type, call->root, stream);
+    case ALLGATHER: return tutti_allgather(comm, send, recv, count, type, stream);
+    case SCATTER: return tutti_scatter(comm, send, recv, count, type, call->root, stream);
+    case REDUCE_SCATTER:
+        return tutti_reduce_scatter(comm, send, recv, count, type, call->op, stream);
+    case ALLTOALL: return tutti_alltoall(comm, send, recv, count, type, stream);
+    case BARRIER: return tutti_barrier(comm, stream);
+    case SEND: return tutti_send(comm, send, count, type, call->root, stream);
+    case RECV: return tutti_recv(comm, recv, count, type, call->root, stream);
+    default: return issue_variable(call, rank, send, recv, stream);
+    }
+}
+
+struct call call_of(struct rank *rank, size_t collective, size_t count, tutti_type type) {
+    struct call call = {(enum collective_id)(collective % COLLECTIVE_COUNT), count, .type = type};
+    if (call_shares_out(&call, SENDING) || call_shares_out(&call, RECEIVING))
+        call.count = (count + (size_t)rank->size - 1) / (size_t)rank->size;
+    call.root = (int)random_below(&rank->shared_random, (size_t)rank->size);
+    call.length_seed = random_next(&rank->shared_random);
+    call.offset_seed = random_one_in(&rank->own_random, 3) ? 0 : random_next(&rank->own_random);
+    return call;
 }
 
 void call_scatter(struct call *call, struct rank *rank) {
@@ -73,8 +89,7 @@ void call_scatter(struct call *call, struct rank *rank) {
     call->in_place = random_one_in(&rank->own_random, 3);
 }
 
-/* Every magnitude is as likely as any other, and counts next to a power of two are common. */
-static size_t random_count(uint64_t *random, size_t most) {
+size_t call_random_count(uint64_t *random, size_t most) {
     const size_t magnitudes = 64 - (size_t)__builtin_clzll(most | 1);
     const size_t power = (size_t)1 << random_below(random, magnitudes);
     const size_t count = random_one_in(random, 3) ? power - 1 + random_below(random, 3)
@@ -84,13 +99,15 @@ static size_t random_count(uint64_t *random, size_t most) {
 
 struct call call_random(struct rank *rank, size_t max_bytes) {
     uint64_t *random = &rank->shared_random;
-    struct call call = {.collective = (enum collective_id)random_below(random, COLLECTIVE_COUNT)};
-    do {
-        call.type = (tutti_type)random_below(random, TYPE_COUNT);
+    const tutti_type type = (tutti_type)random_below(random, TYPE_COUNT);
+    const size_t collective = random_below(random, COLLECTIVE_COUNT);
+    struct call call = call_of(rank, collective, max_bytes / tutti_type_size(type), type);
+    call.count = call_random_count(random, call.count);
+    do
         call.op = (tutti_op)random_below(random, OP_COUNT);
-    } while (!reference_takes(call.type, call.op));
-    call.root = (int)random_below(random, (size_t)rank->size);
-    call.count = random_count(random, max_bytes / tutti_type_size(call.type));
+    while (!reference_takes(call.type, call.op));
+    if (collectives[collective].reduces && random_one_in(random, 4))
+        call.scaling = (enum scaling)random_below(random, SCALING_COUNT);
     call_scatter(&call, rank);
     return call;
 }
@@ -98,11 +115,15 @@ struct call call_random(struct rank *rank, size_t max_bytes) {
 const char *call_text(const struct call *call) {
     static _Thread_local char text[160];
     const struct collective *collective = &collectives[call->collective];
-    char root[24] = "";
-    if (collective->rooted)
-        snprintf(root, sizeof root, ", root %d", call->root);
-    snprintf(text, sizeof text, "%s(%zu x %s%s%s%s)", collective->name, call->count,
-             tutti_type_name(call->type), collective->reduces ? ", " : "",
-             collective->reduces ? tutti_op_name(call->op) : "", root);
+    char amount[48] = "", operation[24] = "", root[24] = "";
+    if (call->collective != BARRIER)
+        snprintf(amount, sizeof amount, "%zu x %s", call->count, tutti_type_name(call->type));
+    if (collective->reduces)
+        snprintf(operation, sizeof operation, ", %s",
+                 call->scaling ? "scaled sum" : tutti_op_name(call->op));
+    if (collective_is_rooted(call->collective) || call->collective >= SEND)
+        snprintf(root, sizeof root, ", %s %d", call->collective >= SEND ? "peer" : "root",
+                 call->root);
+    snprintf(text, sizeof text, "%s(%s%s%s)", collective->name, amount, operation, root);
     return text;
 }

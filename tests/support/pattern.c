@@ -14,38 +14,68 @@ static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-void pattern_of_input(struct pattern *pattern, const struct call *call, uint64_t seed, int rank,
-                      size_t count) {
+tutti_scalar_place pattern_scalar_place(const struct call *call, int rank) {
+    return call->scaling == DEVICE_SCALARS || (call->scaling == MIXED_SCALARS && rank % 2 == 1)
+               ? TUTTI_SCALAR_DEVICE
+               : TUTTI_SCALAR_HOST;
+}
+
+/* Odd, or of a magnitude from 1 to 4, so that no scalar hides any rank's input. */
+uint64_t pattern_scalar(const struct call *call, struct seeds seeds, int rank) {
+    static const int fraction_bits[TYPE_COUNT] = {
+        [TUTTI_F16] = 10, [TUTTI_BF16] = 7,   [TUTTI_F32] = 23,
+        [TUTTI_F64] = 52, [TUTTI_F8E4M3] = 3, [TUTTI_F8E5M2] = 2};
+    const bool on_host = pattern_scalar_place(call, rank) == TUTTI_SCALAR_HOST;
+    const uint64_t bits = random_derive(on_host ? seeds.first : seeds.current, ~(uint64_t)rank);
+    const uint64_t sign = UINT64_C(1) << (8 * tutti_type_size(call->type) - 1);
+    const uint64_t octave = UINT64_C(1) << fraction_bits[call->type], two = sign / 2;
+    if (!reference_is_float(call->type))
+        return (bits | 1) & (2 * sign - 1);
+    return (bits & sign) | (two - octave + bits % (2 * octave));
+}
+
+void pattern_of_input(struct pattern *pattern, const struct call *call, struct seeds seeds,
+                      int rank, size_t count) {
     pattern->type = call->type;
     pattern->computed = false;
     count = smaller(count, PATTERN_PERIOD);
     if (call->fill)
         call->fill(call, rank, pattern->elements, count);
     else
-        reference_fill(call->type, pattern->elements, count, random_derive(seed, (uint64_t)rank));
+        reference_fill(call->type, pattern->elements, count,
+                       random_derive(seeds.current, (uint64_t)rank));
 }
 
-void pattern_of_reduction(struct pattern *pattern, const struct call *call, uint64_t seed,
+void pattern_of_reduction(struct pattern *pattern, const struct call *call, struct seeds seeds,
                           int ranks, size_t count) {
     const void *elements[TUTTI_MAX_NODE_RANKS] = {0};
+    uint64_t scalars[TUTTI_MAX_NODE_RANKS] = {0};
     struct pattern *inputs = malloc(ranks * sizeof *inputs);
     CHECK(inputs);
     for (int rank = 0; rank < ranks; rank++) {
-        pattern_of_input(&inputs[rank], call, seed, rank, count);
+        pattern_of_input(&inputs[rank], call, seeds, rank, count);
         elements[rank] = inputs[rank].elements;
+        scalars[rank] = pattern_scalar(call, seeds, rank);
     }
     pattern->type = call->type;
     pattern->computed = true;
-    reference_reduce(call->type, call->op, pattern->elements, elements, ranks,
-                     smaller(count, PATTERN_PERIOD));
+    count = smaller(count, PATTERN_PERIOD);
+    if (call->scaling)
+        reference_scaled_sum(call->type, pattern->elements, elements, scalars, ranks, count);
+    else
+        reference_reduce(call->type, call->op, pattern->elements, elements, ranks, count);
     free(inputs);
 }
 
-void pattern_write(const struct pattern *pattern, unsigned char *values, size_t count) {
+void pattern_write(const struct pattern *pattern, size_t first, unsigned char *values,
+                   size_t count) {
     const size_t width = tutti_type_size(pattern->type);
-    for (size_t done = 0; done < count; done += PATTERN_PERIOD)
-        memcpy(values + done * width, pattern->elements,
-               smaller(count - done, PATTERN_PERIOD) * width);
+    for (size_t done = 0, step; done < count; done += step) {
+        const size_t phase = (first + done) % PATTERN_PERIOD;
+        step = smaller(count - done, PATTERN_PERIOD - phase);
+        memcpy(values + done * width, (const char *)pattern->elements + phase * width,
+               step * width);
+    }
 }
 
 static size_t first_difference(const struct pattern *pattern, const unsigned char *expected,

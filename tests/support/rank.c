@@ -2,6 +2,7 @@
 #include "support/rank.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -11,18 +12,22 @@
 
 struct meeting {
     pthread_barrier_t barrier;
+    struct meeting *first; /* of the mapping, which counts those in use */
+    atomic_int used;
     unsigned char slots[TUTTI_MAX_NODE_RANKS][4096];
 };
 
-/* A side meeting follows each meeting. */
-#define MEETING_BYTES (2 * sizeof(struct meeting))
+/* The meetings of subsets follow each first one. */
+enum { MOST_MEETINGS = 128 };
+#define MEETING_BYTES (MOST_MEETINGS * sizeof(struct meeting))
 
-static _Thread_local tutti_comm *joined[4];
+static _Thread_local tutti_comm *joined[8];
 
 struct meeting *meeting_create(void) {
     struct meeting *meeting =
         mmap(NULL, MEETING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(meeting != MAP_FAILED);
+    meeting->first = meeting;
     return meeting;
 }
 
@@ -32,6 +37,7 @@ void meeting_open(struct meeting *meeting, int size) {
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
     CHECK(pthread_barrier_init(&meeting->barrier, &shared, (unsigned)size) == 0);
     pthread_barrierattr_destroy(&shared);
+    meeting->used = 1;
 }
 
 void meeting_destroy(struct meeting *meeting) {
@@ -72,11 +78,36 @@ tutti_id rank_new_id(const struct rank *rank) {
     return all[rank->size - 1];
 }
 
-struct meeting *rank_side_meeting(const struct rank *rank, int size) {
-    if (rank->index == 0)
-        meeting_open(rank->meeting + 1, size);
-    rank_barrier(rank);
-    return rank->meeting + 1;
+static struct meeting *open_another(struct meeting *first, int size) {
+    const int index = atomic_fetch_add(&first->used, 1);
+    CHECK(index < MOST_MEETINGS);
+    first[index].first = first;
+    meeting_open(&first[index], size);
+    return &first[index];
+}
+
+struct rank rank_subset(struct rank *rank, int color, int key) {
+    struct wish {
+        int color, key;
+        struct meeting *meeting;
+    } mine = {color, key, NULL}, all[TUTTI_MAX_NODE_RANKS];
+    struct rank subset = {.device = rank->device, .stream = rank->stream, .data = rank->data};
+    subset.shared_random = random_derive(random_next(&rank->shared_random), (uint64_t)color);
+    subset.own_random = random_next(&rank->own_random);
+
+    rank_allgather(rank, &mine, all, sizeof mine);
+    for (int i = 0; i < rank->size; i++) {
+        subset.size += all[i].color == color;
+        subset.index +=
+            all[i].color == color && (all[i].key < key || (all[i].key == key && i < rank->index));
+    }
+    if (subset.index == 0)
+        mine.meeting = open_another(rank->meeting->first, subset.size);
+    rank_allgather(rank, &mine, all, sizeof mine);
+    for (int i = 0; i < rank->size; i++)
+        if (all[i].color == color && all[i].meeting)
+            subset.meeting = all[i].meeting;
+    return subset;
 }
 
 /* It never gives up, since the trial has a deadline. */
@@ -120,6 +151,25 @@ void rank_join(struct rank *rank) {
     CHECK_OK(rank_try_join(rank, &config));
 }
 
+void rank_adopt(struct rank *rank) {
+    replace_joined(NULL, rank->comm);
+    CHECK_THAT(tutti_comm_rank(rank->comm) == rank->index &&
+                   tutti_comm_size(rank->comm) == rank->size,
+               "this is rank %d of %d, not %d of %d", tutti_comm_rank(rank->comm),
+               tutti_comm_size(rank->comm), rank->index, rank->size);
+    CHECK(tutti_comm_device(rank->comm) == rank->device);
+}
+
+struct rank rank_split(struct rank *rank, int color, int key) {
+    struct rank child = rank_subset(rank, color, key);
+    child.comm = rank->comm; /* which the split must overwrite */
+    CHECK_OK(tutti_comm_split(rank->comm, color, key, NULL, &child.comm));
+    CHECK((child.comm != NULL) == (color >= 0));
+    if (child.comm)
+        rank_adopt(&child);
+    return child;
+}
+
 void rank_leave(struct rank *rank) {
     replace_joined(rank->comm, NULL);
     tutti_comm_destroy(rank->comm);
@@ -127,9 +177,7 @@ void rank_leave(struct rank *rank) {
 }
 
 struct rank rank_twin_create(struct rank *rank) {
-    struct rank twin = *rank;
-    twin.shared_random = random_next(&rank->shared_random);
-    twin.own_random = random_next(&rank->own_random);
+    struct rank twin = rank_subset(rank, 0, 0);
     twin.stream = rank->device == TUTTI_HOST ? NULL : gpu_stream_create();
     rank_join(&twin);
     return twin;

@@ -31,8 +31,9 @@ bool rank_all_agree(const struct rank *rank, uint64_t value);
 bool rank_any(const struct rank *rank, bool condition);
 tutti_id rank_new_id(const struct rank *rank);
 
-/* Collective: a second meeting, of the first `size` ranks. */
-struct meeting *rank_side_meeting(const struct rank *rank, int size);
+/* Collective: this rank's place among those of its colour, as a split must order them, with a
+   meeting of their own and no communicator. It lasts until the trial ends. */
+struct rank rank_subset(struct rank *rank, int color, int key);
 
 /* The meeting as a caller's own allgather. */
 tutti_bootstrap rank_bootstrap(struct rank *rank);
@@ -43,6 +44,12 @@ tutti_config rank_config(void);
 /* Collective: these set rank->comm to a new communicator of all ranks. */
 void rank_join(struct rank *rank);
 tutti_status rank_try_join(struct rank *rank, const tutti_config *config);
+
+/* Collective: a subset, with the communicator that a split gives it. */
+struct rank rank_split(struct rank *rank, int color, int key);
+
+/* Checks that a communicator that the trial put in rank->comm fits the rank. */
+void rank_adopt(struct rank *rank);
 
 /* Destroys rank->comm, if there is one. */
 void rank_leave(struct rank *rank);

@@ -7,10 +7,10 @@
 
 void memory_on_one_rank(struct rank *rank) {
     const struct memory_kind *kind = rank->index == 1 ? rank->data : memory_plain(rank->device);
-    struct call calls[4 * COLLECTIVE_COUNT];
+    struct call calls[2 * COLLECTIVE_COUNT];
     for (size_t i = 0; i < LENGTH(calls); i++) {
-        calls[i] = (struct call){(enum collective_id)(i / 4), i & 1 ? 600001 : 31, TUTTI_F32,
-                                 .root = i & 2 ? 1 : 0};
+        calls[i] = call_of(rank, i / 2, i & 1 ? 600001 : 31, TUTTI_F32);
+        calls[i].scaling = calls[i].collective == REDUCE ? DEVICE_SCALARS : UNSCALED;
         call_scatter(&calls[i], rank);
     }
     batch_finish(batch_create(rank, kind, calls, LENGTH(calls)));
