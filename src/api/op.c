@@ -66,6 +66,10 @@ tutti_status tutti_op_create_scaled_sum(tutti_comm *comm, const void *scalar, tu
     if (place != TUTTI_SCALAR_HOST && place != TUTTI_SCALAR_DEVICE)
         return FAIL(TUTTI_ERR_ARGUMENT,
                     "tutti_op_create_scaled_sum: place %d is not a tutti_scalar_place", (int)place);
+    if (place == TUTTI_SCALAR_DEVICE && (uintptr_t)scalar % bytes != 0)
+        return FAIL(TUTTI_ERR_ARGUMENT,
+                    "tutti_op_create_scaled_sum: scalar (%p) is not aligned for %s", scalar,
+                    tutti_type_name(type));
     TRY(find_free(comm, &index));
     comm->ops[index] =
         (struct made_op){true, type, {0, place == TUTTI_SCALAR_DEVICE ? scalar : NULL}};
