@@ -11,11 +11,17 @@ struct wish {
 struct meeting {
     tutti_comm *parent;
     struct interrupt childs_interrupt;
+    bool joined; /* from then on a rank may finish first, and leave the parent */
 };
 
 static tutti_status check_parent_and_child(void *context) {
     struct meeting *meeting = context;
     tutti_status status = monitor_status(&meeting->parent->monitor);
+    uint64_t left = atomic_load(&meeting->parent->monitor.board->left);
+    if (status == TUTTI_OK && left && !meeting->joined)
+        return FAIL(TUTTI_ERR_PEER_LOST,
+                    "rank %d destroyed its communicator, but the split needs it",
+                    __builtin_ctzll(left));
     return status != TUTTI_OK ? status
                               : meeting->childs_interrupt.check(meeting->childs_interrupt.context);
 }
@@ -49,12 +55,13 @@ static void find_place(tutti_comm *child, const struct wish *wishes, int own, in
 tutti_status split_meet(tutti_comm *child, struct interrupt interrupt) {
     tutti_status status;
     tutti_comm *parent = child->creation.parent;
-    struct meeting meeting = {parent, interrupt};
+    struct meeting meeting = {parent, interrupt, false};
     struct job_id id = id_of_split(&parent->creation.id, child->creation.split_number);
     struct hub hub;
     struct wish mine, wishes[TUTTI_MAX_NODE_RANKS];
     TRY(hub_join(&hub, &id, parent->rank, parent->size, child->settings.timeout_ms,
                  (struct interrupt){check_parent_and_child, &meeting}));
+    meeting.joined = true;
     TRY(hub_vote(&hub, make_wish(&child->creation, &mine)));
     TRY(hub_allgather(&hub, &mine, wishes, sizeof mine));
     find_place(child, wishes, parent->rank, parent->size);
