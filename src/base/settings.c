@@ -128,6 +128,8 @@ static tutti_status read_config(const tutti_config *config, struct settings *set
     if (config->size < sizeof *config || config->size > 4 * KIB)
         return FAIL(TUTTI_ERR_ARGUMENT, "config.size is %zu; start from TUTTI_CONFIG_INIT",
                     config->size);
+    /* First, so that a bad value is reported in the way that the caller expects. */
+    settings->nonblocking = config->nonblocking;
     if (config->timeout_ms < 0 || config->max_blocks < 0)
         return FAIL(TUTTI_ERR_ARGUMENT, "config.%s is negative; 0 means the default",
                     config->timeout_ms < 0 ? "timeout_ms" : "max_blocks");
@@ -137,7 +139,6 @@ static tutti_status read_config(const tutti_config *config, struct settings *set
         settings->max_blocks = config->max_blocks;
     settings->deterministic = config->deterministic;
     settings->strict = config->strict;
-    settings->nonblocking = config->nonblocking;
     if (config->name)
         snprintf(settings->name, sizeof settings->name, "%s", config->name);
     if (config->transports)
