@@ -94,6 +94,19 @@ static void leaves_when_done(struct rank *rank) {
     batch_destroy(batch);
 }
 
+static void leaves_after_sending(struct rank *rank) {
+    const struct call call = {rank->index == 0 ? SEND : RECV, FEW, TUTTI_F32, .root = !rank->index};
+    struct batch *batch = fatal_prepare(rank, &call);
+    if (rank->index == 1)
+        clock_sleep_ms(PAUSE_MS);
+    CHECK_OK(batch_issue(batch, 0, rank->stream));
+    if (rank->index == 0)
+        rank_leave(rank);
+    else
+        batch_verify(batch);
+    batch_destroy(batch);
+}
+
 static void *die_soon(void *unused) {
     clock_sleep_ms(PAUSE_MS);
     kill(getpid(), SIGKILL);
@@ -162,9 +175,23 @@ static void sibling_is_killed(struct rank *rank) {
 static const struct call small = {ALLREDUCE, FEW, .type = TUTTI_F32},
                          large = {ALLREDUCE, MANY, .type = TUTTI_F32};
 
+/* The sends are longer than any pipe. */
+static const struct call recv_from_1 = {RECV, FEW, TUTTI_F32, .root = 1},
+                         send_to_1 = {SEND, 4 << 20, TUTTI_F32, .root = 1},
+                         recv_from_2 = {RECV, MANY, TUTTI_F32, .root = 2},
+                         send_to_2 = {SEND, 4 << 20, TUTTI_F32, .root = 2};
+
 const struct trial failure_trials[] = {
     {"a rank never makes a small call", never_calls, 2, NO_COMM | LIGHT, QUIET, .data = &small},
     {"a rank never makes a large call", never_calls, 2, NO_COMM, QUIET, .data = &large},
+    {"a rank never sends", never_calls, 2, NO_COMM, QUIET, .data = &recv_from_1},
+    {"a rank never receives", never_calls, 2, NO_COMM, QUIET, .data = &send_to_1},
+    {"abort in a receive", aborted_from_another_thread, 3, OWN_COMM, QUIET, .data = &recv_from_2},
+    {"a rank leaves before it sends", leaves_while_needed, 3, OWN_COMM, QUIET,
+     .data = &recv_from_2},
+    {"a rank leaves before it receives", leaves_while_needed, 3, OWN_COMM, QUIET,
+     .data = &send_to_2},
+    {"a rank leaves after it sends", leaves_after_sending, 2, .flags = OWN_COMM},
     {"abort in a small call", aborted_from_another_thread, 3, OWN_COMM, QUIET, .data = &small},
     {"abort in a large call", aborted_from_another_thread, 3, OWN_COMM | LIGHT, QUIET,
      .data = &large},

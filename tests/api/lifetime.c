@@ -5,13 +5,18 @@
 
 #include "api/footprint.h"
 #include "api/suite.h"
-#include "support/random.h"
+#include "support/threads.h"
 
 static void run_cycles(struct rank *rank, int cycles) {
     const struct call call = {ALLREDUCE, 100, .type = TUTTI_I32};
     for (int i = 0; i < cycles; i++) {
         rank_join(rank);
         batch_run(rank, &call, 1);
+        if (i % 4 == 0) {
+            tutti_comm *child = NULL;
+            CHECK_OK(tutti_comm_split(rank->comm, rank->index == 0 ? -1 : 0, 0, NULL, &child));
+            tutti_comm_destroy(child);
+        }
         if (i % 2 == 1) {
             rank_barrier(rank);
             tutti_comm_abort(rank->comm);
@@ -53,31 +58,13 @@ static void no_signal_handlers(struct rank *rank) {
     }
 }
 
-static void *rank_thread(void *argument) {
-    struct rank *rank = argument;
+static void rank_thread(struct rank *rank) {
     rank_join(rank);
     batch_finish(batch_create_random(rank, memory_plain(rank->device), 60, 1 << 20));
-    rank_leave(rank);
-    return NULL;
 }
 
 static void ranks_as_threads(struct rank *rank) {
-    struct rank ranks[4];
-    pthread_t threads[LENGTH(ranks)] = {0};
-    struct meeting *meeting = meeting_create();
-    meeting_open(meeting, LENGTH(ranks));
-    for (int i = 0; i < (int)LENGTH(ranks); i++) {
-        ranks[i] = (struct rank){i,
-                                 LENGTH(ranks),
-                                 TUTTI_HOST,
-                                 .shared_random = rank->shared_random,
-                                 .own_random = random_next(&rank->own_random),
-                                 .meeting = meeting};
-        CHECK(pthread_create(&threads[i], NULL, rank_thread, &ranks[i]) == 0);
-    }
-    for (size_t i = 0; i < LENGTH(ranks); i++)
-        CHECK(pthread_join(threads[i], NULL) == 0);
-    meeting_destroy(meeting);
+    threads_run(rank, 4, rank_thread);
 }
 
 const struct trial lifetime_trials[] = {

@@ -7,9 +7,12 @@ int main(int argc, char **argv) {
                                                  argument_trials,
                                                  creation_trials,
                                                  setting_trials,
+                                                 group_trials,
+                                                 nonblocking_trials,
                                                  mismatch_trials,
                                                  failure_trials,
                                                  lifetime_trials,
+                                                 cost_trials,
 #ifdef HAVE_SIM
                                                  node_trials,
 #endif

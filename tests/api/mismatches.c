@@ -6,6 +6,7 @@
 /* The last rank makes the odd call. */
 struct disagreement {
     struct call usual, odd;
+    const char *words; /* in the error; NULL: both calls in full */
 };
 
 static void mismatch(struct rank *rank) {
@@ -17,13 +18,36 @@ static void mismatch(struct rank *rank) {
     struct batch *batch = fatal_prepare(rank, own), *next = fatal_prepare(rank, good);
 
     tutti_status status = fatal_attempt(rank, batch);
-    if (status == TUTTI_OK && layout_only_sends(own, rank))
+    /* Where one pair of an alltoallv disagrees, the other receivers' results are good. */
+    const bool unaffected = calls->odd.collective == ALLTOALLV && own == &calls->usual;
+    if (status == TUTTI_OK && (layout_only_sends(own, rank) || unaffected))
         status = fatal_attempt(rank, next);
     CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("call 3: ");
-    CHECK_ERROR_SAYS("rank %d called %s", rank->size - 1, call_text(&calls->odd));
-    CHECK_ERROR_SAYS(" called %s", call_text(&calls->usual));
+    if (calls->words) {
+        CHECK_ERROR_SAYS("rank %d", rank->size - 1);
+        CHECK_ERROR_SAYS("%s", calls->words);
+    } else {
+        CHECK_ERROR_SAYS("rank %d called %s", rank->size - 1, call_text(&calls->odd));
+        CHECK_ERROR_SAYS(" called %s", call_text(&calls->usual));
+    }
 
+    fatal_check_sticky(rank, next, TUTTI_ERR_MISMATCH);
+    batch_destroy(batch);
+    batch_destroy(next);
+}
+
+/* Rank 0 makes the usual call, a send, and rank 1 the odd one, a receive. */
+static void transfer_mismatch(struct rank *rank) {
+    const struct disagreement *calls = rank->data;
+    struct batch *batch = fatal_prepare(rank, rank->index == 0 ? &calls->usual : &calls->odd);
+    struct batch *next = fatal_prepare(rank, &(struct call){.collective = BARRIER});
+    tutti_status status = fatal_attempt(rank, batch);
+    if (status == TUTTI_OK && rank->index == 0)
+        status = fatal_attempt(rank, next);
+    CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
+    CHECK_ERROR_SAYS("rank 0 called %s", call_text(&calls->usual));
+    CHECK_ERROR_SAYS("rank 1 called %s", call_text(&calls->odd));
     fatal_check_sticky(rank, next, TUTTI_ERR_MISMATCH);
     batch_destroy(batch);
     batch_destroy(next);
@@ -32,13 +56,17 @@ static void mismatch(struct rank *rank) {
 #define FLOATS(collective, count, ...)                                                             \
     { collective, count, .type = TUTTI_F32, __VA_ARGS__ }
 #define SUM(count) FLOATS(ALLREDUCE, count, .op = TUTTI_SUM)
-#define MISMATCH(name, flags, ...)                                                                 \
+#define LENGTHS(collective, ...) FLOATS(collective, 0, .lengths = (const size_t[]){__VA_ARGS__})
+#define DISAGREEMENT(name, body, ranks, flags, ...)                                                \
     {                                                                                              \
-        "mismatch: " name, mismatch, 3, OWN_COMM | (flags), QUIET,                                 \
+        "mismatch: " name, body, ranks, OWN_COMM | (flags), QUIET,                                 \
             .data = &(const struct disagreement) {                                                 \
-            __VA_ARGS__                                                                            \
+            .usual = __VA_ARGS__                                                                   \
         }                                                                                          \
     }
+#define MISMATCH(name, flags, ...) DISAGREEMENT(name, mismatch, 3, flags, __VA_ARGS__)
+#define TRANSFERS(name, sent, ...)                                                                 \
+    DISAGREEMENT(name, transfer_mismatch, 2, 0, FLOATS(SEND, sent, .root = 1), {RECV, __VA_ARGS__})
 
 const struct trial mismatch_trials[] = {
     MISMATCH("large counts", LIGHT, SUM(MANY), SUM(MANY - 2)),
@@ -57,5 +85,40 @@ const struct trial mismatch_trials[] = {
     MISMATCH("small collectives", 0, FLOATS(GATHER, FEW, .root = 0),
              FLOATS(BROADCAST, FEW, .root = 0)),
     MISMATCH("large collectives", 0, SUM(MANY), FLOATS(BROADCAST, MANY, .root = 2)),
+    MISMATCH("allgather against alltoall", 0, FLOATS(ALLGATHER, FEW, .root = 0),
+             FLOATS(ALLTOALL, FEW, .root = 0)),
+    MISMATCH("reduce-scatter against allreduce", 0, SUM(MANY),
+             FLOATS(REDUCE_SCATTER, MANY, .op = TUTTI_SUM)),
+    MISMATCH("a barrier against count 0", 0, SUM(0), {.collective = BARRIER}),
+    MISMATCH("reduce roots", 0, FLOATS(REDUCE, FEW, .root = 0), FLOATS(REDUCE, FEW, .root = 1)),
+    MISMATCH("scatter roots", 0, FLOATS(SCATTER, MANY, .root = 0),
+             FLOATS(SCATTER, MANY, .root = 1)),
+    MISMATCH("small scaled against plain", 0, SUM(FEW),
+             FLOATS(ALLREDUCE, FEW, .scaling = HOST_SCALARS)),
+    MISMATCH("large plain against scaled", 0, FLOATS(ALLREDUCE, MANY, .scaling = DEVICE_SCALARS),
+             SUM(MANY)),
+    MISMATCH("gatherv counts", 0, LENGTHS(GATHERV, 4, 5, 6), LENGTHS(GATHERV, 4, 5, 7),
+             "gatherv(16 x f32"),
+    MISMATCH("allgatherv counts of one total", 0, LENGTHS(ALLGATHERV, 4, 5, 6),
+             LENGTHS(ALLGATHERV, 5, 4, 6), "allgatherv(15 x f32"),
+    MISMATCH("scatterv counts, one of them 0", 0, LENGTHS(SCATTERV, 4, 5, MANY),
+             LENGTHS(SCATTERV, 4, 5, 0), "scatterv(9 x f32"),
+    MISMATCH("reduce-scatterv counts", 0, LENGTHS(REDUCE_SCATTERV, MANY, 0, 6),
+             LENGTHS(REDUCE_SCATTERV, 0, MANY, 6), "reduce_scatterv(409606 x f32"),
+    MISMATCH("alltoallv sender against receiver", LIGHT,
+             LENGTHS(ALLTOALLV, 1, 2, MANY, 4, 5, 6, 7, 8, 9),
+             LENGTHS(ALLTOALLV, 1, 2, MANY - 2, 4, 5, 6, 7, 8, 9),
+             "rank 0 sends 409600 x f32 to rank 2, which expects 409598"),
+    MISMATCH("alltoallv of nothing against something", 0,
+             LENGTHS(ALLTOALLV, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+             LENGTHS(ALLTOALLV, 0, 0, 0, 0, 0, 3, 0, 0, 0),
+             "rank 1 sends 0 x f32 to rank 2, which expects 3"),
+    MISMATCH("alltoall against alltoallv", 0, LENGTHS(ALLTOALLV, 1, 1, 1, 1, 1, 1, 1, 1, 1),
+             FLOATS(ALLTOALL, 1, .root = 0), "alltoallv(f32)"),
+    TRANSFERS("small send and receive counts", FEW, FEW + 1, .type = TUTTI_F32),
+    TRANSFERS("large send and receive counts", MANY, MANY - 2, .type = TUTTI_F32),
+    TRANSFERS("a send against a receive of 0", MANY, 0, .type = TUTTI_F32),
+    TRANSFERS("a send of 0 against a receive", 0, MANY, .type = TUTTI_F32),
+    TRANSFERS("send and receive types", FEW, FEW, .type = TUTTI_I32),
     {0},
 };

@@ -85,6 +85,19 @@ static void the_first_call_fails(struct rank *rank) {
     CHECK(join_with_failed_call(rank, 1, 1));
 }
 
+/* The driver counts launches alone, and fails the second: that must be the call after the group. */
+static void a_group_is_one_launch(struct rank *rank) {
+    struct call calls[100];
+    for (size_t i = 0; i < LENGTH(calls); i++)
+        calls[i] = (struct call){ALLREDUCE, 256, .type = TUTTI_F32};
+    rank_join(rank);
+    CUSIM(cusim_fail_call)(2);
+    batch_run_group(rank, calls, LENGTH(calls));
+    CHECK(CUSIM(cusim_failed_call)() == NULL);
+    if (rank->index == 0)
+        CHECK(tutti_barrier(rank->comm, rank->stream) != TUTTI_OK && CUSIM(cusim_failed_call)());
+}
+
 enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
 
 #define NODE(name, ranks, settings, ...)                                                           \
@@ -116,6 +129,8 @@ const struct trial node_trials[] = {
          .reason = "write"),
     {"each driver call fails on rank 0", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &first},
     {"each driver call fails on rank 2", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &last},
+    {"100 small allreduces in a group are one launch", a_group_is_one_launch, 2, ON_A_NEW_NODE,
+     .settings = "CUSIM_FAIL_FUNCTION=cuLaunchKernel TUTTI_LOG=off"},
     {"the first driver call fails", the_first_call_fails, 3, .flags = ON_A_NEW_NODE},
     {0},
 };

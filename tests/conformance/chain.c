@@ -41,15 +41,36 @@ void chain_load(struct chain *chain) {
     rank_barrier(chain->rank);
 }
 
-void chain_issue(const struct chain *chain, int link, CUstream stream) {
-    const CUdeviceptr ends = (CUdeviceptr)chain->ends.address;
-    const size_t bytes = stage_bytes(chain);
-    if (link == 0)
-        GPU(cuMemcpyAsync((CUdeviceptr)stage(chain, 0), ends, bytes, stream));
+static void upload(const struct chain *chain, CUstream stream) {
+    GPU(cuMemcpyAsync((CUdeviceptr)stage(chain, 0), (CUdeviceptr)chain->ends.address,
+                      stage_bytes(chain), stream));
+}
+
+static void download(const struct chain *chain, CUstream stream) {
+    GPU(cuMemcpyAsync((CUdeviceptr)chain->ends.address + stage_bytes(chain),
+                      (CUdeviceptr)stage(chain, chain->links), stage_bytes(chain), stream));
+}
+
+static void reduce(const struct chain *chain, int link, CUstream stream) {
     CHECK_OK(tutti_allreduce(chain->rank->comm, stage(chain, link), stage(chain, link + 1),
                              chain->count, TUTTI_U64, TUTTI_SUM, stream));
+}
+
+void chain_issue(const struct chain *chain, int link, CUstream stream) {
+    if (link == 0)
+        upload(chain, stream);
+    reduce(chain, link, stream);
     if (link == chain->links - 1)
-        GPU(cuMemcpyAsync(ends + bytes, (CUdeviceptr)stage(chain, link + 1), bytes, stream));
+        download(chain, stream);
+}
+
+void chain_issue_group(const struct chain *chain, const CUstream *streams) {
+    upload(chain, streams[1]);
+    CHECK_OK(tutti_group_begin());
+    for (int link = 0; link < chain->links; link++)
+        reduce(chain, link, streams[link]);
+    CHECK_OK(tutti_group_end());
+    download(chain, streams[chain->links - 1]);
 }
 
 void chain_verify(const struct chain *chain, CUstream stream) {

@@ -25,6 +25,10 @@ void chain_load(struct chain *chain);
    result's download. */
 void chain_issue(const struct chain *chain, int link, CUstream stream);
 
+/* Queues all links in a group, each on its own stream. The input comes by the second stream and the
+   result leaves by the last, so both must be joined to the others. */
+void chain_issue_group(const struct chain *chain, const CUstream *streams);
+
 /* Waits for the stream alone, and checks the downloaded result. */
 void chain_verify(const struct chain *chain, CUstream stream);
 

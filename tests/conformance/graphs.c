@@ -65,6 +65,35 @@ static void replays(struct rank *rank) {
     batch_destroy(eager);
 }
 
+/* Even ranks capture one group. Odd ones group the ring, and capture the rest one by one. */
+static void every_kind_of_call(struct rank *rank) {
+    const size_t large = *(const size_t *)rank->data;
+    struct call calls[2 * COLLECTIVE_COUNT + 2] = {
+        {SEND, large, TUTTI_F32, .root = (rank->index + 1) % rank->size},
+        {RECV, large, TUTTI_F32, .root = (rank->index + rank->size - 1) % rank->size}};
+    for (size_t i = 2; i < LENGTH(calls); i++) {
+        calls[i] = call_of(rank, i / 2, i & 1 ? 50 : large, TUTTI_F32);
+        calls[i].scaling = collectives[calls[i].collective].reduces ? MIXED_SCALARS : UNSCALED;
+        call_scatter(&calls[i], rank);
+    }
+    struct batch *batch = batch_create(rank, &gpu_plain_memory, calls, LENGTH(calls));
+    begin_capture(rank->stream);
+    CHECK_OK(tutti_group_begin());
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        CHECK_OK(batch_issue(batch, i, rank->stream));
+        if (i == (rank->index % 2 ? 1 : LENGTH(calls) - 1))
+            CHECK_OK(tutti_group_end());
+    }
+    CUgraphExec graph = end_capture(rank->stream);
+    for (int i = 0; i < 3; i++) {
+        batch_load(batch);
+        replay(rank, graph);
+        batch_verify(batch);
+    }
+    GPU(cuGraphExecDestroy(graph));
+    batch_destroy(batch);
+}
+
 /* Capturing takes no call number, so the ranks need not capture alike, or at all. */
 static void one_rank_captures(struct rank *rank) {
     struct batch *batch = create_small_and_large(rank);
@@ -116,8 +145,12 @@ static void two_streams_in_one_capture(struct rank *rank) {
 
     begin_capture(streams[0]);
     make_wait(streams[1], streams[0]);
-    for (int link = 0; link < LINKS; link++)
-        chain_issue(&chain, link, streams[link & 1]);
+    if (*(const bool *)rank->data)
+        chain_issue_group(&chain,
+                          (const CUstream[LINKS]){streams[0], streams[1], streams[0], streams[1]});
+    else
+        for (int link = 0; link < LINKS; link++)
+            chain_issue(&chain, link, streams[link & 1]);
     make_wait(streams[0], streams[1]);
     CUgraphExec graph = end_capture(streams[0]);
 
@@ -152,8 +185,16 @@ static void capture_between_eager_calls(struct rank *rank) {
     gpu_stream_destroy(streams[1]);
 }
 
+static const bool apart = false, grouped = true;
+static const size_t some_steps = 5001, past_one_shot = 150001;
+
 const struct trial graph_trials[] = {
-    {"two streams in one capture", two_streams_in_one_capture, .flags = GPU_ONLY},
+    {"every kind of call in a graph, mixed", every_kind_of_call, .flags = GPU_ONLY,
+     .settings = MIXED, .data = &some_steps},
+    {"two streams in one capture", two_streams_in_one_capture, .flags = GPU_ONLY, .data = &apart},
+    {"a group on two streams in one capture", two_streams_in_one_capture, 3, GPU_ONLY,
+     .data = &grouped},
+    {"every kind of call in a graph", every_kind_of_call, 3, GPU_ONLY, .data = &past_one_shot},
     {"graphs launched in another order", graphs_in_another_order, .flags = GPU_ONLY},
     {"a capture between eager calls", capture_between_eager_calls, .flags = GPU_ONLY},
     {"only one rank captures", one_rank_captures, .flags = GPU_ONLY},

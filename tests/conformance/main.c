@@ -5,6 +5,10 @@ int main(int argc, char **argv) {
     static const struct trial *const tables[] = {arithmetic_trials,
                                                  size_trials,
                                                  program_trials,
+                                                 mixture_trials,
+                                                 transfer_trials,
+                                                 group_trials,
+                                                 split_trials,
                                                  machine_trials,
 #ifdef HAVE_CUDA
                                                  stream_trials,

@@ -1,5 +1,6 @@
 conformance = executable(
-    'conformance', 'main.c', 'arithmetic.c', 'machine.c', 'programs.c', 'sizes.c',
+    'conformance', 'main.c', 'arithmetic.c', 'groups.c', 'machine.c', 'mixture.c', 'programs.c',
+    'sizes.c', 'splits.c', 'transfers.c',
     have_cuda ? ['chain.c', 'graphs.c', 'memory.c', 'streams.c'] : [],
     c_args: have_cuda ? '-DHAVE_CUDA' : [],
     dependencies: support_dep)

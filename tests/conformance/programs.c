@@ -43,6 +43,21 @@ static void senders_run_ahead(struct rank *rank) {
     }
 }
 
+/* All processes read one clock. */
+static void barrier_holds_ranks_back(struct rank *rank) {
+    int64_t arrivals[TUTTI_MAX_NODE_RANKS];
+    for (int late = 0; late < rank->size; late++) {
+        if (rank->index == late)
+            clock_sleep_ms(10);
+        const int64_t arrival = clock_ms();
+        CHECK_OK(tutti_barrier(rank->comm, rank->stream));
+        CHECK_OK(tutti_comm_wait(rank->comm));
+        const int64_t departure = clock_ms();
+        rank_allgather(rank, &arrival, arrivals, sizeof arrival);
+        CHECK_THAT(departure >= arrivals[late], "it left before rank %d arrived", late);
+    }
+}
+
 /* All ranks issue the calls in one order, as the contract asks. On a GPU they run at once. */
 static void two_communicators(struct rank *rank) {
     struct rank twin = rank_twin_create(rank);
@@ -61,9 +76,6 @@ static void two_communicators(struct rank *rank) {
     rank_twin_destroy(&twin);
 }
 
-/* Low enough that a program switches algorithm at most calls. */
-#define MIXED "TUTTI_ONE_SHOT_LIMIT=256 TUTTI_CHUNK_SIZE=8K TUTTI_MAX_BLOCKS=3"
-
 static const size_t tiny = 512, some_steps = 24 << 10, large = 4 << 20;
 
 const struct trial program_trials[] = {
@@ -74,6 +86,7 @@ const struct trial program_trials[] = {
      .data = &some_steps},
     {"random program, tiny", random_program, .data = &tiny},
     {"random program, large", random_program, .flags = LIGHT, .data = &large},
+    {"a barrier holds every rank back", .body = barrier_holds_ranks_back},
     {"two communicators at once", two_communicators, .flags = LIGHT},
     {"random program in a random world, mixed", random_program, RANDOM_SIZE, .settings = MIXED,
      .data = &some_steps},

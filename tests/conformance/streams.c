@@ -53,6 +53,19 @@ static void destroyed_streams(struct rank *rank) {
     }
 }
 
+static void a_group_on_three_streams(struct rank *rank) {
+    const CUstream streams[] = {rank->stream, gpu_stream_create(), gpu_stream_create()};
+    for (size_t i = 0; i < 2 * LENGTH(counts); i++) {
+        struct chain chain = chain_create(rank, counts[i / 2], LENGTH(streams));
+        lag(rank);
+        chain_issue_group(&chain, streams);
+        chain_verify(&chain, streams[2]);
+        chain_destroy(&chain);
+    }
+    gpu_stream_destroy(streams[1]);
+    gpu_stream_destroy(streams[2]);
+}
+
 static void random_calls_on_random_streams(struct rank *rank) {
     enum { CALLS = 30 };
     const CUstream streams[] = {rank->stream, gpu_stream_create(), NULL};
@@ -126,6 +139,7 @@ const struct trial stream_trials[] = {
     {"default streams", default_streams, .flags = GPU_ONLY},
     {"streams destroyed between calls", destroyed_streams, .flags = GPU_ONLY},
     {"random calls on random streams", random_calls_on_random_streams, .flags = GPU_ONLY},
+    {"a group on three streams", a_group_on_three_streams, 3, .flags = GPU_ONLY},
     {"calls do not wait for peers", calls_do_not_wait_for_peers, .flags = GPU_ONLY},
     {"the current context, or none, is kept", own_context_or_none, 2, .flags = GPU_ONLY | NO_COMM},
     {"another GPU's context is kept", another_gpus_context, 2, .settings = "CUSIM_DEVICES=2",

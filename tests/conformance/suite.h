@@ -6,7 +6,8 @@
 #include "support/random.h"
 #include "support/trial.h"
 
-extern const struct trial arithmetic_trials[], size_trials[], program_trials[], machine_trials[];
+extern const struct trial arithmetic_trials[], size_trials[], program_trials[], machine_trials[],
+    transfer_trials[], group_trials[], split_trials[], mixture_trials[];
 
 /* Only in a build with CUDA. */
 extern const struct trial stream_trials[], graph_trials[], memory_trials[];

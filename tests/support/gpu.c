@@ -8,7 +8,7 @@
 
 #define TEXT(symbol) #symbol
 
-struct gpu_driver gpu;
+_Thread_local struct gpu_driver gpu;
 
 void gpu_check(const char *file, int line, const char *call, CUresult result) {
     const char *name = NULL;
@@ -60,6 +60,12 @@ bool gpu_may_be_hurt(void) {
     int enabled = 0;
     return options.platform == PLATFORM_CUDA &&
            (gpu.cuDeviceGetAttribute(&enabled, mps_enabled, gpu.device) != CUDA_SUCCESS || enabled);
+}
+
+size_t gpu_free_bytes(void) {
+    size_t free_bytes = 0, total = 0;
+    GPU(cuMemGetInfo(&free_bytes, &total));
+    return free_bytes;
 }
 
 tutti_stream gpu_stream_create(void) {

@@ -17,6 +17,8 @@ void gpu_close(void);
 /* True on a real GPU under MPS, where a client that faults or is killed can break the others. */
 bool gpu_may_be_hurt(void);
 
+size_t gpu_free_bytes(void);
+
 /* A stream that does not synchronise with the default one. */
 tutti_stream gpu_stream_create(void);
 void gpu_stream_destroy(tutti_stream stream);

@@ -19,6 +19,10 @@ bool gpu_may_be_hurt(void) {
     FAIL(problem);
 }
 
+size_t gpu_free_bytes(void) {
+    FAIL(problem);
+}
+
 tutti_stream gpu_stream_create(void) {
     FAIL(problem);
 }

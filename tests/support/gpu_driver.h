@@ -32,6 +32,7 @@
     X(cuGraphDestroy)                                                                              \
     X(cuGraphExecDestroy)                                                                          \
     X(cuMemcpyAsync)                                                                               \
+    X(cuMemGetInfo)                                                                                \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
     X(cuMemAllocAsync)                                                                             \
@@ -56,8 +57,8 @@ struct gpu_driver {
     CUstream copies;
 };
 
-/* Filled by gpu_open. */
-extern struct gpu_driver gpu;
+/* Filled by gpu_open, for its thread. */
+extern _Thread_local struct gpu_driver gpu;
 
 /* GPU(cuInit(0)) calls the driver, and checks that it succeeded. */
 #define GPU(call) gpu_check(__FILE__, __LINE__, #call, gpu.call)

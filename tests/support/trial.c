@@ -36,11 +36,16 @@ static bool can_keep_comm(const struct order *last, const struct order *next) {
            same_settings(last->trial->settings, next->trial->settings);
 }
 
+static bool is_long(const struct trial *trial) {
+    return trial->flags & (options.platform == PLATFORM_SIM ? LONG | LONG_ON_SIM : LONG);
+}
+
 static enum outcome run_order(struct order *order) {
     static const struct order *last;
     const unsigned flags = order->trial->flags;
     const int deadline_s =
-        options.timeout_s * (flags & LONG ? LONG_DEADLINE_IN_TIMEOUTS : DEADLINE_IN_TIMEOUTS);
+        options.timeout_s *
+        (flags & (LONG | LONG_ON_SIM) ? LONG_DEADLINE_IN_TIMEOUTS : DEADLINE_IN_TIMEOUTS);
     bool clean = !(flags & OWN_PROCESSES) || crew_dismiss();
 
     order->keep_comm = can_keep_comm(last, order);
@@ -56,7 +61,7 @@ static const char *reason_to_skip(const struct trial *trial) {
         return "there is no GPU";
     if (failures >= options.max_failures)
         return "too many failures";
-    return trial->flags & LONG && !options.long_run ? "it needs --long" : NULL;
+    return is_long(trial) && !options.long_run ? "it needs --long" : NULL;
 }
 
 static void run_case(void **state) {

@@ -18,6 +18,7 @@ enum trial_flag {
     OWN_COMM = 1 << 6, /* a new communicator, which the trial may break */
     /* New processes, which the trial may change or kill, and which must then exit cleanly. */
     OWN_PROCESSES = 1 << 7,
+    LONG_ON_SIM = 1 << 8,
 };
 
 enum { EACH_SIZE = 0, RANDOM_SIZE = -1 };
@@ -35,6 +36,13 @@ struct trial {
 
 /* Settings that force the pipelined path, in many steps even for small calls. */
 #define PIPELINED "TUTTI_ONE_SHOT_LIMIT=0 TUTTI_CHUNK_SIZE=4K TUTTI_MAX_BLOCKS=2"
+
+/* Limits so low that a random program switches algorithm at most calls. */
+#define MIXED "TUTTI_ONE_SHOT_LIMIT=256 TUTTI_CHUNK_SIZE=8K TUTTI_MAX_BLOCKS=3"
+
+/* With OWN_PROCESSES. Streams that share one of the GPU's hardware queues can hold each other up,
+   and under MPS a process has few by default. */
+#define INDEPENDENT_STREAMS "CUDA_DEVICE_MAX_CONNECTIONS=16"
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 

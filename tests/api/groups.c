@@ -1,0 +1,122 @@
+/* Groups that go wrong: nothing of them runs, and the next group works. */
+#include <pthread.h>
+
+#include "api/suite.h"
+
+enum { BYTES = 64, FILLER = 0x11 };
+
+struct stage {
+    struct rank *rank, twin;
+    struct memory memory;
+};
+
+/* Were it to run, it would change the memory, or make the next call mismatch. */
+static tutti_status sum_on(const struct stage *stage, const struct rank *rank) {
+    void *values = stage->memory.address;
+    return tutti_allreduce(rank->comm, values, values, BYTES, TUTTI_U8, TUTTI_SUM, rank->stream);
+}
+
+struct script {
+    void (*make_bad_groups)(struct stage *stage);
+};
+
+/* Only rank 0 makes the bad groups. */
+static void bad_groups(struct rank *rank) {
+    const struct script *script = rank->data;
+    struct stage stage = {rank, rank_twin_create(rank),
+                          memory_create(memory_plain(rank->device), BYTES)};
+    const struct call good[] = {{ALLREDUCE, 5, .type = TUTTI_F32}, {.collective = BARRIER}};
+    memory_fill(&stage.memory, FILLER);
+    if (rank->index == 0)
+        script->make_bad_groups(&stage);
+    batch_run_group(rank, good, LENGTH(good));
+    if (!rank_any(rank, !stage.twin.comm))
+        batch_run(&stage.twin, good, LENGTH(good));
+    struct rank child = rank_split(rank, 0, 0);
+    rank_leave(&child);
+    memory_download(&stage.memory);
+    CHECK(memory_first_other(stage.memory.image, BYTES, FILLER) == BYTES);
+    memory_destroy(&stage.memory);
+    rank_twin_destroy(&stage.twin);
+}
+
+static void a_refused_call(struct stage *stage) {
+    const struct rank *rank = stage->rank;
+    CHECK_OK(tutti_group_begin());
+    CHECK_OK(sum_on(stage, &stage->twin));
+    CHECK_OK(tutti_send(rank->comm, stage->memory.address, 1, TUTTI_U8, 1, rank->stream));
+    CHECK_OK(tutti_group_begin());
+    CHECK_STATUS(tutti_recv(rank->comm, NULL, 0, TUTTI_U8, 99, rank->stream), TUTTI_ERR_RANK);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_RANK);
+    CHECK_OK(sum_on(stage, rank));
+    CHECK_STATUS(tutti_barrier(NULL, NULL), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_RANK);
+    CHECK_ERROR_SAYS("peer 99");
+}
+
+static void a_refusal_beside_creations(struct stage *stage) {
+    tutti_comm *made[2] = {0};
+    tutti_id id;
+    CHECK_OK(tutti_id_create(&id));
+    CHECK_OK(tutti_group_begin());
+    CHECK(tutti_comm_create(&id, 0, 2, stage->rank->device, NULL, &made[0]) == TUTTI_IN_PROGRESS);
+    CHECK(tutti_comm_split(stage->rank->comm, 0, 0, NULL, &made[1]) == TUTTI_IN_PROGRESS);
+    CHECK_STATUS(tutti_barrier(made[0], NULL), TUTTI_ERR_USAGE);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
+    for (size_t i = 0; i < LENGTH(made); i++) {
+        CHECK_STATUS(tutti_comm_status(made[i]), TUTTI_ERR_USAGE);
+        tutti_comm_destroy(made[i]);
+    }
+}
+
+static void *end_without_begin(void *unused) {
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
+    CHECK_ERROR_SAYS("tutti_group_begin");
+    return unused;
+}
+
+static void ends_without_begin(struct stage *stage) {
+    pthread_t thread = 0;
+    end_without_begin(NULL);
+    CHECK_OK(tutti_group_begin());
+    CHECK(pthread_create(&thread, NULL, end_without_begin, NULL) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+    CHECK_OK(tutti_group_end());
+    end_without_begin(NULL);
+}
+
+static void destroyed_inside(struct stage *stage) {
+    tutti_comm *child = NULL;
+    CHECK_OK(tutti_group_begin());
+    CHECK_OK(sum_on(stage, stage->rank));
+    CHECK_OK(sum_on(stage, &stage->twin));
+    CHECK(tutti_comm_split(stage->twin.comm, 0, 0, NULL, &child) == TUTTI_IN_PROGRESS);
+    rank_leave(&stage->twin);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
+    CHECK_ERROR_SAYS("destroyed");
+    CHECK_STATUS(tutti_comm_status(child), TUTTI_ERR_USAGE);
+    tutti_comm_destroy(child);
+}
+
+static void a_failed_communicator(struct rank *rank) {
+    CHECK_OK(tutti_group_begin());
+    CHECK_OK(tutti_barrier(rank->comm, rank->stream));
+    tutti_comm_abort(rank->comm);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_ABORTED);
+
+    CHECK_OK(tutti_group_begin());
+    CHECK_STATUS(tutti_barrier(rank->comm, rank->stream), TUTTI_ERR_ABORTED);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_ABORTED);
+}
+
+static const struct script refused = {a_refused_call}, creations = {a_refusal_beside_creations},
+                           unopened = {ends_without_begin}, destroyed = {destroyed_inside};
+
+const struct trial group_trials[] = {
+    {"a refused call fails its group", bad_groups, 2, .data = &refused},
+    {"a refused call fails its group's creations", bad_groups, 2, .data = &creations},
+    {"a group's end without a begin", bad_groups, 2, .data = &unopened},
+    {"destroy inside an open group", bad_groups, 2, .data = &destroyed},
+    {"a group on a failed communicator", a_failed_communicator, 1, .flags = OWN_COMM},
+    {0},
+};
