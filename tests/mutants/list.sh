@@ -28,10 +28,10 @@ kernel_mutant 'no __syncthreads before the flags of an exchange' "$pipelined" la
     '__syncthreads();' ''
 kernel_mutant 'no __syncthreads at the end of a step' "$pipelined" lane.cuh \
     $'__syncthreads_or(!ok);\n        step++;' '!ok; step++;'
-kernel_mutant 'no __syncthreads between the push and the results' "$mixed" one_shot.cuh \
-    '__syncthreads();' ''
-kernel_mutant 'no __syncthreads between the jobs of a group' 'ranks group differently, mixed*' \
-    jobs.cuh $'if (lane_is_used)\n' $'if (false)\n'
+kernel_mutant 'no __syncthreads between the push and the results' 'random program, tiny*' \
+    one_shot.cuh '__syncthreads();' ''
+kernel_mutant 'no __syncthreads between the jobs of a group' "$dependent" jobs.cuh \
+    $'if (lane_is_used)\n' $'if (false)\n'
 kernel_mutant 'no __syncthreads before the flags of a pipe' "$ring" pipes.cuh \
     '__syncthreads();' ''
 
