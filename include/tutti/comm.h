@@ -31,10 +31,11 @@ typedef struct tutti_config {
     bool deterministic;     /* use only routes that reduce in rank order */
     bool strict;            /* use only routes that compare calls before they accept data */
     bool nonblocking;       /* tutti_comm_create and tutti_comm_split return at once */
+    bool reserved;          /* leave it false */
 } tutti_config;
 
 #define TUTTI_CONFIG_INIT                                                                          \
-    { sizeof(tutti_config), NULL, 0, NULL, 0, false, false, false }
+    { sizeof(tutti_config), NULL, 0, NULL, 0, false, false, false, false }
 
 /* Plain bytes that name one communicator, to hand to every rank by any means. They hold the job's
    secret: whoever has them can join it. */
@@ -55,9 +56,9 @@ TUTTI_API tutti_status tutti_comm_create(const tutti_id *id, int rank, int size,
                                          const tutti_config *config, tutti_comm **comm);
 
 /* Collective over `parent`. Ranks of one `color` get a communicator on the same devices, ordered by
-   `key` and then by their rank in the parent. A negative color gets NULL. A NULL config means the
-   parent's. The child does not depend on its parent afterwards. It blocks, or not, as
-   tutti_comm_create does. */
+   `key` and then by their rank in the parent. A negative color gets NULL, and TUTTI_OK even while
+   its part goes on in the background. A NULL config means the parent's. The child does not depend
+   on its parent afterwards. It blocks, or not, as tutti_comm_create does. */
 TUTTI_API tutti_status tutti_comm_split(tutti_comm *parent, int color, int key,
                                         const tutti_config *config, tutti_comm **comm);
 
@@ -81,16 +82,17 @@ TUTTI_API tutti_status tutti_comm_memory(const tutti_comm *comm, size_t *gpu_byt
  * tutti_last_error. Never waits. */
 TUTTI_API tutti_status tutti_comm_status(tutti_comm *comm);
 
-/* Waits until creation and the queued calls finish or fail. It does not see graph launches: for
-   those, synchronise the stream and ask tutti_comm_status. */
+/* Waits until creation, splits and the queued calls finish or fail. It does not see graph launches:
+   for those, synchronise the stream and ask tutti_comm_status. */
 TUTTI_API tutti_status tutti_comm_wait(tutti_comm *comm);
 
 /* Fails the communicator on every rank, and so ends its waits. Any thread may call it, until
    tutti_comm_destroy, which still follows. */
 TUTTI_API void tutti_comm_abort(tutti_comm *comm);
 
-/* Drains this rank's queued calls and frees the handle. It needs no peer. NULL is fine. Graphs
-   that hold its calls must have finished, and must not be launched again. */
+/* Drains this rank's queued calls and frees the handle. It needs no peer beyond those, and any
+   split that is still meeting; abort first to wait for none. NULL is fine. Graphs that hold its
+   calls must have finished, and must not be launched again. */
 TUTTI_API void tutti_comm_destroy(tutti_comm *comm);
 
 #endif

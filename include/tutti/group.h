@@ -13,8 +13,9 @@ TUTTI_API tutti_status tutti_group_begin(void);
    their calls alike. On a GPU, its calls start after the earlier work of all their streams, and the
    later work of all those streams waits for all of them.
 
-   If any call was refused, nothing of the group runs, and this returns that call's status. It also
-   waits for the group's creations and splits, other than non-blocking ones. */
+   If any call was refused, nothing of the group runs, and this returns that call's status. The
+   group's creations and splits come first. It waits for those that are not non-blocking, and runs
+   no call if one fails. */
 TUTTI_API tutti_status tutti_group_end(void);
 
 #endif

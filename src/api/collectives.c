@@ -38,7 +38,7 @@ static tutti_status run(tutti_comm *comm, const struct arguments *arguments) {
         return group_note(status);
     status = check_and_run(comm, arguments);
     if (status == TUTTI_OK || tutti_status_is_fatal(status))
-        return status;
+        return group_note(status);
     return group_note(
         FAIL(status, "tutti_%s on rank %d: %s", name, comm->rank, tutti_last_error()));
 }

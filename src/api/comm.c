@@ -41,8 +41,8 @@ size_t tutti_comm_describe(const tutti_comm *comm, char *buffer, size_t capacity
 }
 
 tutti_status tutti_comm_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_bytes) {
-    /* The watch's page, and the device's and the transport's state. */
-    const size_t small_parts = 16 << 10;
+    /* A bound on the watch's page, and the device's and the transport's state. */
+    const size_t small_parts = 64 << 10;
     tutti_status status = api_check_comm(comm, "comm_memory");
     if (status != TUTTI_OK)
         return status;
@@ -60,6 +60,9 @@ tutti_status tutti_comm_status(tutti_comm *comm) {
 }
 
 tutti_status tutti_comm_wait(tutti_comm *comm) {
+    if (comm && group_holds(comm))
+        return FAIL(TUTTI_ERR_USAGE, "tutti_comm_wait: this thread's open group holds calls of the "
+                                     "communicator; call tutti_group_end first");
     return comm ? comm_wait(comm) : refuse_null("comm_wait");
 }
 

@@ -66,7 +66,7 @@ static tutti_status create_now_or_later(tutti_comm *made, tutti_comm **comm) {
         group_add_creation(made);
     else
         comm_create_in_background(made);
-    return TUTTI_IN_PROGRESS;
+    return *comm ? TUTTI_IN_PROGRESS : TUTTI_OK;
 }
 
 tutti_status tutti_comm_create(const tutti_id *id, int rank, int size, int device,

@@ -74,6 +74,14 @@ static tutti_status check_overlap(const struct side *send, const struct side *re
     return TUTTI_OK;
 }
 
+static tutti_status check_scalar(const struct call *call, const struct side *recv) {
+    struct extent element = {0, call->scalar.address ? tutti_type_size(call->signature.type) : 0};
+    struct side scalar = {.address = (uintptr_t)call->scalar.address, .extents = &element};
+    if (recv->count > 0 && overlap(&scalar, 0, recv, 0))
+        return FAIL(TUTTI_ERR_ARGUMENT, "the scalar (%p) lies inside recv", call->scalar.address);
+    return TUTTI_OK;
+}
+
 static tutti_status check_sides(const tutti_comm *comm, struct call *call, struct side *send,
                                 struct side *recv) {
     tutti_status status;
@@ -83,6 +91,7 @@ static tutti_status check_sides(const tutti_comm *comm, struct call *call, struc
     TRY(check_side(send, signature->type, &call->send_bytes));
     TRY(check_side(recv, signature->type, &call->recv_bytes));
     TRY(check_overlap(send, recv, comm->rank, signature->kind != ALLTOALLV));
+    TRY(check_scalar(call, recv));
     call->send = call->send_bytes > 0 ? call->send : NULL;
     call->recv = call->recv_bytes > 0 ? call->recv : NULL;
 done:

@@ -6,13 +6,13 @@
 
 #include "api/api.h"
 
-enum { FIRST_MADE_OP = 256, MOST_MADE_OPS = 1 << 20 };
+enum { FIRST_MADE_OP = 256 };
 
 static struct made_op *find(const tutti_comm *comm, tutti_op op) {
-    if (op < FIRST_MADE_OP || (size_t)(op - FIRST_MADE_OP) >= comm->op_capacity)
-        return NULL;
-    struct made_op *made = &comm->ops[op - FIRST_MADE_OP];
-    return made->live ? made : NULL;
+    for (size_t i = comm->op_count; i-- > 0;)
+        if (comm->ops[i].op == op)
+            return &comm->ops[i];
+    return NULL;
 }
 
 tutti_status api_check_op(const tutti_comm *comm, struct call *call) {
@@ -34,28 +34,27 @@ tutti_status api_check_op(const tutti_comm *comm, struct call *call) {
     return TUTTI_OK;
 }
 
-static tutti_status find_free(tutti_comm *comm, size_t *index) {
-    for (*index = 0; *index < comm->op_capacity; ++*index)
-        if (!comm->ops[*index].live)
-            return TUTTI_OK;
-    size_t capacity = *index ? 2 * *index : 8;
-    if (capacity > MOST_MADE_OPS)
-        return FAIL(TUTTI_ERR_UNSUPPORTED,
-                    "a communicator holds at most %d operations; call tutti_op_destroy",
-                    MOST_MADE_OPS);
-    struct made_op *ops = reallocarray(comm->ops, capacity, sizeof *ops);
+/* Numbers run through the whole process, so that another communicator's operation, or a destroyed
+   one, is refused and not taken for a different one. */
+static tutti_status add(tutti_comm *comm, struct made_op made, tutti_op *op) {
+    static _Atomic uint32_t serial;
+    struct made_op *ops = reallocarray(comm->ops, comm->op_count + 1, sizeof *ops);
     if (!ops)
         return error_from_errno("allocate an operation");
-    memset(ops + *index, 0, (capacity - *index) * sizeof *ops);
     comm->ops = ops;
-    comm->op_capacity = capacity;
+    do
+        made.op =
+            FIRST_MADE_OP + (tutti_op)(atomic_fetch_add(&serial, 1) % (INT32_MAX - FIRST_MADE_OP));
+    while (find(comm, made.op));
+    ops[comm->op_count++] = made;
+    *op = made.op;
     return TUTTI_OK;
 }
 
 tutti_status tutti_op_create_scaled_sum(tutti_comm *comm, const void *scalar, tutti_type type,
                                         tutti_scalar_place place, tutti_op *op) {
     tutti_status status;
-    size_t index, bytes = tutti_type_size(type);
+    size_t bytes = tutti_type_size(type);
     TRY(api_check_comm(comm, "op_create_scaled_sum"));
     if (!scalar || !op)
         return FAIL(TUTTI_ERR_ARGUMENT, "tutti_op_create_scaled_sum: %s is NULL",
@@ -70,12 +69,11 @@ tutti_status tutti_op_create_scaled_sum(tutti_comm *comm, const void *scalar, tu
         return FAIL(TUTTI_ERR_ARGUMENT,
                     "tutti_op_create_scaled_sum: scalar (%p) is not aligned for %s", scalar,
                     tutti_type_name(type));
-    TRY(find_free(comm, &index));
-    comm->ops[index] =
-        (struct made_op){true, type, {0, place == TUTTI_SCALAR_DEVICE ? scalar : NULL}};
+    struct made_op made = {.type = type,
+                           .scalar.address = place == TUTTI_SCALAR_DEVICE ? scalar : NULL};
     if (place == TUTTI_SCALAR_HOST)
-        memcpy(&comm->ops[index].scalar.bits, scalar, bytes);
-    *op = FIRST_MADE_OP + (tutti_op)index;
+        memcpy(&made.scalar.bits, scalar, bytes);
+    TRY(add(comm, made, op));
 done:
     return status;
 }
@@ -89,6 +87,6 @@ tutti_status tutti_op_destroy(tutti_comm *comm, tutti_op op) {
         return FAIL(TUTTI_ERR_ARGUMENT,
                     "tutti_op_destroy: %d is not an operation that was made on this communicator",
                     op);
-    made->live = false;
+    *made = comm->ops[--comm->op_count];
     return TUTTI_OK;
 }

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <tutti/version.h>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/numbers.h"
@@ -128,11 +130,7 @@ static tutti_status read_config(const tutti_config *config, struct settings *set
     if (config->size < sizeof *config || config->size > 4 * KIB)
         return FAIL(TUTTI_ERR_ARGUMENT, "config.size is %zu; start from TUTTI_CONFIG_INIT",
                     config->size);
-    /* First, so that a bad value is reported in the way that the caller expects. */
     settings->nonblocking = config->nonblocking;
-    if (config->timeout_ms < 0 || config->max_blocks < 0)
-        return FAIL(TUTTI_ERR_ARGUMENT, "config.%s is negative; 0 means the default",
-                    config->timeout_ms < 0 ? "timeout_ms" : "max_blocks");
     if (config->timeout_ms > 0)
         settings->timeout_ms = config->timeout_ms;
     if (config->max_blocks > 0)
@@ -141,6 +139,13 @@ static tutti_status read_config(const tutti_config *config, struct settings *set
     settings->strict = config->strict;
     if (config->name)
         snprintf(settings->name, sizeof settings->name, "%s", config->name);
+    if (config->timeout_ms < 0 || config->max_blocks < 0)
+        return FAIL(TUTTI_ERR_ARGUMENT, "config.%s is negative; 0 means the default",
+                    config->timeout_ms < 0 ? "timeout_ms" : "max_blocks");
+    for (size_t at = offsetof(tutti_config, reserved); at < config->size; at++)
+        if (((const char *)config)[at] != 0)
+            return FAIL(TUTTI_ERR_UNSUPPORTED,
+                        "the config sets a field that Tutti %s does not have", tutti_version());
     if (config->transports)
         return store_list("config.transports", word_trim(config->transports), settings->transports);
     return TUTTI_OK;
@@ -192,11 +197,13 @@ tutti_status settings_load(const tutti_config *config, struct settings *settings
     for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
         if (is_number(setting))
             *(int64_t *)field_of(settings, setting) = setting->initial;
+    /* A failure does not stop the reading: the timeout still governs telling the peers of it. */
     if (config)
-        TRY(read_config(config, settings));
-    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
-        TRY(read_variable(setting, settings));
-done:
+        status = read_config(config, settings);
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+        tutti_status read = read_variable(setting, settings);
+        status = read != TUTTI_OK ? read : status;
+    }
     if (settings->timeout_ms > LONGEST_TIMEOUT_MS)
         settings->timeout_ms = LONGEST_TIMEOUT_MS;
     log_set_level((log_level)settings->log);

@@ -105,6 +105,11 @@ tutti_status comm_await_creation(tutti_comm *comm) {
     return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", comm->creation.reason);
 }
 
+void comm_await_splits(tutti_comm *comm) {
+    for (int64_t start = clock_now(); atomic_load(&comm->unmet_splits) > 0;)
+        clock_back_off(start);
+}
+
 void comm_abort(tutti_comm *comm) {
     atomic_store(&comm->creation.cancelled, true);
     if (atomic_load(&comm->creation.status) == TUTTI_OK)
@@ -118,8 +123,7 @@ void comm_destroy(tutti_comm *comm) {
     if (!comm_is_ready(comm))
         atomic_store(&comm->creation.cancelled, true);
     comm_await_creation(comm);
-    for (int64_t start = clock_now(); atomic_load(&comm->unmet_splits) > 0;)
-        clock_back_off(start);
+    comm_await_splits(comm);
     comm_disconnect(comm);
     free(comm->pending.calls);
     free(comm->ops);

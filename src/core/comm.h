@@ -36,6 +36,7 @@ struct pending {
     bool listed;
     tutti_comm *next; /* in the group */
     /* The outcome of running them. */
+    bool alone; /* in its group */
     bool has_thread;
     pthread_t thread;
     tutti_status status;
@@ -43,7 +44,7 @@ struct pending {
 };
 
 struct made_op {
-    bool live;
+    tutti_op op;
     tutti_type type;
     struct scalar scalar;
 };
@@ -58,7 +59,7 @@ struct tutti_comm {
     struct creation creation;
     struct pending pending;
     struct made_op *ops;
-    size_t op_capacity;
+    size_t op_count;
     uint64_t splits;
     _Atomic int unmet_splits;
     struct member members[TUTTI_MAX_NODE_RANKS];
@@ -86,6 +87,7 @@ void comm_create_in_background(tutti_comm *comm);
 /* Ends a creation, with this thread's last error if it failed. */
 void comm_settle_creation(tutti_comm *comm, tutti_status status);
 tutti_status comm_await_creation(tutti_comm *comm);
+void comm_await_splits(tutti_comm *comm);
 tutti_status comm_status(tutti_comm *comm);
 void comm_abort(tutti_comm *comm);
 void comm_destroy(tutti_comm *comm);

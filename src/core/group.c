@@ -12,7 +12,8 @@
 struct group {
     int depth;
     tutti_comm *calling, *creating; /* lists, in the order of first use */
-    tutti_status failure;           /* the first */
+    bool refused;
+    tutti_status failure; /* the first refusal, or else the first other failure */
     char reason[ERROR_TEXT_SIZE];
 };
 
@@ -29,9 +30,15 @@ static void keep_outcome(tutti_status status, const char *reason) {
     }
 }
 
+/* A failed communicator does not hold back the others, whose peers would wait for them. */
 tutti_status group_note(tutti_status status) {
-    if (status > TUTTI_IN_PROGRESS && !tutti_status_is_fatal(status) && group_is_open())
-        keep_outcome(status, tutti_last_error());
+    if (status <= TUTTI_IN_PROGRESS || !group_is_open() || group.refused)
+        return status;
+    if (!tutti_status_is_fatal(status)) {
+        group.refused = true;
+        group.failure = TUTTI_OK;
+    }
+    keep_outcome(status, tutti_last_error());
     return status;
 }
 
@@ -95,8 +102,6 @@ tutti_status group_add_call(tutti_comm *comm, const struct call *call) {
     struct pending *pending = &comm->pending;
     if (pending->listed && !*link_to(&group.calling, comm))
         return FAIL(TUTTI_ERR_USAGE, "another thread's open group holds calls of this rank");
-    /* Listed first, so that the group's end reports a failed communicator too. */
-    append(&group.calling, comm);
     TRY(make_room(pending));
     struct call *copy = &pending->calls[pending->count];
     *copy = *call;
@@ -110,6 +115,7 @@ tutti_status group_add_call(tutti_comm *comm, const struct call *call) {
         copy->table = memcpy(table, call->table, bytes);
     }
     pending->count++;
+    append(&group.calling, comm);
 done:
     return status;
 }
@@ -128,12 +134,17 @@ static void drop_creation(tutti_comm **link) {
         comm_destroy(comm);
 }
 
+bool group_holds(const tutti_comm *comm) {
+    const tutti_comm *creation = group.creating;
+    while (creation && creation != comm && creation->creation.parent != comm)
+        creation = creation->pending.next;
+    return creation || *link_to(&group.calling, comm);
+}
+
 void group_forget(tutti_comm *comm) {
-    tutti_comm **calling = link_to(&group.calling, comm), **creating = &group.creating;
-    while (*creating && *creating != comm && (*creating)->creation.parent != comm)
-        creating = &(*creating)->pending.next;
-    if (!*calling && !*creating)
+    if (!group_holds(comm))
         return;
+    tutti_comm **calling = link_to(&group.calling, comm);
     group_note(FAIL(TUTTI_ERR_USAGE, "a communicator was destroyed while a group held its calls"));
     if (*calling)
         pop(calling);
@@ -144,8 +155,12 @@ void group_forget(tutti_comm *comm) {
 static void *run_calls(void *argument) {
     tutti_comm *comm = argument;
     struct pending *pending = &comm->pending;
-    pending->status =
-        pending->count > 0 ? comm_submit(comm, pending->calls, pending->count) : comm_status(comm);
+    pending->status = comm_submit(comm, pending->calls, pending->count);
+    /* Other communicators' calls may have started, so the caller cannot simply try again. */
+    if (pending->status != TUTTI_OK && !pending->alone)
+        pending->status = monitor_fail(&comm->monitor, tutti_status_is_fatal(pending->status)
+                                                           ? pending->status
+                                                           : TUTTI_ERR_BACKEND);
     if (pending->status != TUTTI_OK)
         snprintf(pending->reason, sizeof pending->reason, "%s", tutti_last_error());
     return NULL;
@@ -158,6 +173,7 @@ static void start_calls(void) {
     for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next) {
         struct pending *pending = &comm->pending;
         pending->has_thread = false;
+        pending->alone = !group.calling->pending.next;
         if (comm->device->ordinal != TUTTI_HOST) {
             run_calls(comm);
         } else if (!own) {
@@ -185,8 +201,22 @@ static void start_creations(void) {
     }
 }
 
-static void run_group(void) {
+/* False if one failed. */
+static bool run_creations(void) {
+    bool all_made = true;
     start_creations();
+    while (group.creating) {
+        tutti_comm *comm = pop(&group.creating);
+        tutti_status status = comm_await_creation(comm);
+        keep_outcome(status, tutti_last_error());
+        all_made = all_made && status == TUTTI_OK;
+        if (comm->creation.color < 0)
+            comm_destroy(comm);
+    }
+    return all_made;
+}
+
+static void run_all_calls(void) {
     start_calls();
     while (group.calling) {
         struct pending *pending = &group.calling->pending;
@@ -194,12 +224,6 @@ static void run_group(void) {
             pthread_join(pending->thread, NULL);
         keep_outcome(pending->status, pending->reason);
         pop(&group.calling);
-    }
-    while (group.creating) {
-        tutti_comm *comm = pop(&group.creating);
-        keep_outcome(comm_await_creation(comm), comm->creation.reason);
-        if (comm->creation.color < 0)
-            comm_destroy(comm);
     }
 }
 
@@ -213,13 +237,14 @@ tutti_status tutti_group_end(void) {
         return FAIL(TUTTI_ERR_USAGE, "tutti_group_end has no tutti_group_begin on this thread");
     if (--group.depth > 0)
         return group.failure == TUTTI_OK ? TUTTI_OK : FAIL(group.failure, "%s", group.reason);
-    if (group.failure == TUTTI_OK)
-        run_group();
+    if (!group.refused && run_creations())
+        run_all_calls();
     while (group.calling)
         pop(&group.calling);
     while (group.creating)
         drop_creation(&group.creating);
     tutti_status status = group.failure;
     group.failure = TUTTI_OK;
+    group.refused = false;
     return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", group.reason);
 }

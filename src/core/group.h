@@ -12,9 +12,13 @@ tutti_status group_add_call(tutti_comm *comm, const struct call *call);
 /* Puts off a new communicator's creation until the group ends. */
 void group_add_creation(tutti_comm *comm);
 
-/* Every public call that a group may hold returns through this, so that a refusal, with this
-   thread's last error, fails an open group. Gives `status`. */
+/* Every public call that a group may hold returns through this, so that the group's end reports a
+ * failure, with this thread's last error. A refusal also stops the group from running. Gives
+ * `status`. */
 tutti_status group_note(tutti_status status);
+
+/* Whether the open group has a call, a creation or a split of the communicator. */
+bool group_holds(const tutti_comm *comm);
 
 /* Before a communicator is destroyed. If the group holds it, the group fails. */
 void group_forget(tutti_comm *comm);

@@ -67,5 +67,8 @@ tutti_status split_meet(tutti_comm *child, struct interrupt interrupt) {
     find_place(child, wishes, parent->rank, parent->size);
 done:
     hub_close(&hub);
+    /* The ranks may no longer agree on how many splits there have been. */
+    if (status == TUTTI_ERR_TIMEOUT || status == TUTTI_ERR_PEER_LOST)
+        return monitor_fail(&parent->monitor, status);
     return status;
 }

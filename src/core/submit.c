@@ -115,6 +115,7 @@ tutti_status comm_wait(tutti_comm *comm) {
     struct device_scope scope;
     tutti_status status;
     TRY(comm_await_creation(comm));
+    comm_await_splits(comm);
     TRY(enter(comm, true, &scope));
     int64_t start = clock_now();
     while ((status = comm->device->ops->queue_poll(comm->device)) == TUTTI_IN_PROGRESS &&

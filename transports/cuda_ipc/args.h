@@ -26,7 +26,7 @@ struct job {
     /* How much of each extent a lane takes: in all for a one-shot job, or else in each step. */
     uint32_t piece;
     uint32_t lanes;
-    uint16_t table_at; /* in the work, or 0 */
+    uint32_t table_at; /* in the work, or 0 */
     bool one_shot;
     bool after_earlier; /* it touches memory of the launch's earlier jobs */
 };
@@ -40,9 +40,9 @@ struct transfer {
 
 /* The transfers with one peer in one direction, in order. */
 struct channel {
-    uint16_t first, count;
-    uint16_t peer;
-    uint16_t sends;
+    uint32_t first, count;
+    uint32_t peer;
+    uint32_t sends;
 };
 
 FLOW_FUNCTION uint32_t transfer_piece(const struct ipc_link *link, size_t bytes) {
@@ -58,9 +58,10 @@ FLOW_FUNCTION uint32_t transfer_piece(const struct ipc_link *link, size_t bytes)
    the jobs. */
 struct launch {
     struct ipc_link link;
-    uint16_t jobs, job_blocks;
-    uint16_t channels, pipes; /* the most pipes that any transfer needs */
-    uint16_t channels_at, transfers_at;
+    char *spilled_work; /* where the work is, if it was too large for the arguments */
+    uint32_t jobs, job_blocks;
+    uint32_t channels, pipes; /* the most pipes that any transfer needs */
+    uint32_t channels_at, transfers_at;
 };
 
 /* A launch takes longer by about a microsecond for each KiB of arguments, so kernels come in

@@ -55,11 +55,6 @@ static struct estimate ipc_cost(const void *state, const struct call *call) {
     return (struct estimate){2 * step + peers * copy, "pipelined"};
 }
 
-static tutti_status ipc_submit(void *state, const struct call *calls, size_t count,
-                               tutti_stream stream) {
-    return batch_submit(state, calls, count, stream);
-}
-
 const struct transport cuda_ipc_transport = {
     .name = "cuda_ipc",
     .serves_gpus = true,

@@ -16,7 +16,7 @@ enum { MOST_KERNEL_SIZES = 4 };
 struct kernels {
     /* By whether the job is one-shot. Only some types have sums. */
     CUfunction sum[TYPE_COUNT][2], move[2];
-    CUfunction job, probe;
+    CUfunction job, upload, probe;
     struct sized_kernel pipes[MOST_KERNEL_SIZES + 1],
         batch[MOST_KERNEL_SIZES + 1]; /* rising, then empty */
     int blocks_per_sm;                /* the fewest of any kernel */
@@ -58,8 +58,12 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                     const struct settings *settings);
 struct job plan_job(const struct cuda_ipc *ipc, const struct call *call);
 
-/* batch.c. Packs the calls into as few launches as hold them. */
-tutti_status batch_submit(struct cuda_ipc *ipc, const struct call *calls, size_t count,
-                          CUstream stream);
+/* batch.c. `work` has room for batch_bytes. */
+size_t batch_bytes(const struct ipc_link *link, const struct call *calls, size_t count);
+void batch_pack(const struct cuda_ipc *ipc, const struct call *calls, size_t count,
+                struct launch *launch, char *work);
+
+/* submit.c */
+tutti_status ipc_submit(void *state, const struct call *calls, size_t count, tutti_stream stream);
 
 #endif

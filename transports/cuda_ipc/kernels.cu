@@ -82,9 +82,15 @@ DEVICE_COLD void run_batch(const launch &launch, const char *work) {
 
 #define BATCH_KERNEL(bytes)                                                                        \
     IPC_KERNEL(batch_##bytes, sized_launch<bytes>) {                                               \
-        run_batch(args.launch, args.work);                                                         \
+        run_batch(args.launch, args.launch.spilled_work ? args.launch.spilled_work : args.work);   \
     }
 BATCH_WORK_SIZES(BATCH_KERNEL)
+
+/* Copies its work to the place for spilled work. */
+IPC_KERNEL(upload, largest_launch) {
+    for (size_t i = threadIdx.x; i < MOST_WORK_BYTES / sizeof(uint64_t); i += blockDim.x)
+        ((uint64_t *)args.launch.spilled_work)[i] = ((const uint64_t *)args.work)[i];
+}
 
 /* Writes a value into every rank's scratch, by the path that the flags will take. */
 IPC_KERNEL(probe, probe_args) {

@@ -1,5 +1,5 @@
 transports += 'cuda_ipc_transport'
-library_sources += files('batch.c', 'cuda_ipc.c', 'load.c', 'plan.c', 'topology.c')
+library_sources += files('batch.c', 'cuda_ipc.c', 'load.c', 'plan.c', 'submit.c', 'topology.c')
 
 cuda_ipc_fatbin = custom_target('cuda_ipc.fatbin',
                                 input: 'kernels.cu',

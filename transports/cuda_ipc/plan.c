@@ -12,7 +12,7 @@ struct link_kind {
 
 /* Fitted on Hopper GPUs under MPS. The ranks split the bandwidth, and all their stages stay in L2.
  */
-static const struct link_kind SHARED_GPU = {2.5, 1600e3, 132, 96 * KIB, 128 * KIB};
+static const struct link_kind SHARED_GPU = {2.5, 1600e3, MOST_LANES, 96 * KIB, 128 * KIB};
 /* From the published latency and bandwidth of NVLink, and not measured. */
 static const struct link_kind BETWEEN_GPUS = {3.0, 250e3, 32, 256 * KIB, 128 * KIB};
 /* A lone rank stages only what it sends to itself. It fits in the device's private memory. */
@@ -52,8 +52,7 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                                   .bytes_per_us =
                                       kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};
     size_t lanes =
-        min_size(setting_or(settings->max_blocks, kind->lanes), (size_t)topology->most_lanes);
-    lanes = min_size(lanes, MOST_LANES);
+        min_size(min_size(kind->lanes, ipc->tuning.most_blocks), (size_t)topology->most_lanes);
     link->lanes = (uint32_t)lanes;
     link->pull = topology->one_gpu;
     plan_lines(ipc, settings);

@@ -22,7 +22,7 @@ enum {
     /* A line is two 64-bit words, each holding 4 bytes of data and a mark. */
     LINE_BYTES = 16,
     LINE_DATA = 8,
-    MOST_LANES = 256,
+    MOST_LANES = 132,
     /* The most pipes that a rank has in each direction. */
     MOST_PIPES = 128,
 };

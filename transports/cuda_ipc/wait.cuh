@@ -8,8 +8,10 @@
 /* The watch is across PCIe, so only a wait that is already slow looks at it. */
 constexpr unsigned SPINS_PER_CHECK = 512;
 
-/* Stands for the peer in a wait for this rank's own blocks, whose waits have the timeouts. */
+/* Stands for the peer in a wait for this rank's own blocks. Those may be moving data or waiting for
+   a peer, whose fault says more, so this wait is far more patient. */
 constexpr int OWN_BLOCKS = -1;
+constexpr int64_t OWN_BLOCKS_GRACE_NS = 600'000'000'000;
 
 DEVICE scratch_header *scratch_of(const ipc_link &link, int rank) {
     return (scratch_header *)(link.scratch + (size_t)rank * link.stride);
@@ -49,7 +51,8 @@ DEVICE bool spin_until(const ipc_link &link, CallId call, int peer, Arrived arri
             if (over)
                 store_flag(failed, 1);
             else
-                report_fault(link, call, left ? FAULT_PEER_LEFT : FAULT_TIMEOUT, peer);
+                report_fault(link, call, left ? FAULT_PEER_LEFT : FAULT_TIMEOUT,
+                             peer == OWN_BLOCKS ? link.rank : peer);
             return false;
         }
         spin_pause();
@@ -59,7 +62,8 @@ DEVICE bool spin_until(const ipc_link &link, CallId call, int peer, Arrived arri
         since = since ? since : now;
         /* Acquire, against the watchdog's release of `left`. */
         left = peer != OWN_BLOCKS && load_flag_acquire(&link.watch->left) >> peer & 1;
-        late = peer != OWN_BLOCKS && (int64_t)(now - since) > (int64_t)link.timeout_ns;
+        late = (int64_t)(now - since) >
+               (int64_t)link.timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0);
         over = load_flag(&link.watch->aborted) || load_flag(failed);
     }
     return true;

@@ -41,6 +41,8 @@
     X(MemImportFromShareableHandle, 10020)                                                         \
     X(MemAlloc, 3020)                                                                              \
     X(MemFree, 3020)                                                                               \
+    X(MemAllocAsync, 11020)                                                                        \
+    X(MemFreeAsync, 11020)                                                                         \
     X(MemHostAlloc, 2020)                                                                          \
     X(MemFreeHost, 2000)                                                                           \
     X(MemsetD8Async, 3020)                                                                         \
@@ -50,6 +52,7 @@
     X(StreamDestroy, 4000)                                                                         \
     X(StreamSynchronize, 2000)                                                                     \
     X(StreamWaitEvent, 3020)                                                                       \
+    X(StreamGetCtx, 9020)                                                                          \
     X(StreamGetId, 12000)                                                                          \
     X(StreamGetCaptureInfo, 11030)                                                                 \
     X(ThreadExchangeStreamCaptureMode, 10010)                                                      \

@@ -1,6 +1,6 @@
 /* Checks the caller's pointers before a kernel can fault on them. Nothing is cached, since a freed
    address may come back as other memory. */
-#include <sys/uio.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -26,15 +26,24 @@ static tutti_status ask_driver(const char *pointer, struct pointer_facts *facts)
     return CU(PointerGetAttributes, COUNT_OF(names), names, values, (CUdeviceptr)pointer);
 }
 
+/* The kernel tries it for us, and answers with an error instead of a signal. */
+static bool cpu_may_read(const void *pointer) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return true;
+    bool faults = write(ends[1], pointer, 1) < 0 && errno == EFAULT;
+    close(ends[0]);
+    close(ends[1]);
+    return !faults;
+}
+
 /* Memory allocated inside a capture has an address, but no pages until the graph runs. */
 static bool may_be_graph_memory(void *pointer, CUstream stream) {
     CUstreamCaptureStatus capture;
     if (cu.StreamGetCaptureInfo(stream, &capture, NULL, NULL, NULL, NULL) != CUDA_SUCCESS ||
         capture != CU_STREAM_CAPTURE_STATUS_ACTIVE)
         return false;
-    char byte;
-    struct iovec into = {&byte, 1}, from = {pointer, 1};
-    return process_vm_readv(getpid(), &into, 1, &from, 1, 0) < 0;
+    return !cpu_may_read(pointer);
 }
 
 /* The driver's range is the allocation for plain memory. For mapped memory it is the reserved

@@ -29,7 +29,12 @@ static tutti_status capture_of(CUstream stream, struct capture *capture) {
 tutti_status cuda_stream_check(struct device *device, tutti_stream stream, tutti_stream leader) {
     tutti_status status;
     struct capture own, leaders;
+    CUcontext context;
     TRY(capture_of(stream, &own));
+    TRY(CU(StreamGetCtx, stream, &context));
+    if (context != cuda_device_of(device)->gpu->context)
+        return FAIL(TUTTI_ERR_ARGUMENT, "the stream does not belong to the primary context of %s",
+                    device->name);
     if (stream == leader)
         return TUTTI_OK;
     TRY(capture_of(leader, &leaders));
