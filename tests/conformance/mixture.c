@@ -7,7 +7,8 @@
 #include "support/clock.h"
 #include "support/gpu.h"
 
-enum { COMMS = 3, STREAMS = 3, ROUND = 100 };
+/* A GPU is sure to hold two launches at once, and no more. */
+enum { COMMS = 3, STREAMS = 2, ROUND = 100 };
 
 struct mixture {
     int calls; /* that each rank makes, at least */

@@ -26,7 +26,7 @@ static void random_colours_and_keys(struct rank *rank) {
 
 static void left_out(struct rank *rank) {
     struct rank nobody = rank_split(rank, -1, 0),
-                rest = rank_split(rank, rank->index - 1 < 0 ? -1 : 0, 7);
+                rest = rank_split(rank, rank->index == 0 ? -1 : 0, 7);
     CHECK(!nobody.comm && (rank->index == 0 || rest.index == rank->index - 1));
     use_and_leave(&rest);
 }

@@ -122,16 +122,22 @@ static int random_size(const struct trial *trial) {
     return largest == 1 ? 1 : 2 + (int)(seed_for(trial->name) % (uint64_t)(largest - 1));
 }
 
+static void add_sized_cases(const struct trial *const *tables, unsigned own_processes) {
+    for (const struct trial *const *table = tables; *table; table++)
+        for (const struct trial *trial = *table; trial->name; trial++)
+            if (trial->ranks != EACH_SIZE && (trial->flags & OWN_PROCESSES) == own_processes)
+                add_case(trial, trial->ranks == RANDOM_SIZE ? random_size(trial) : trial->ranks);
+}
+
 static void add_cases(const struct trial *const *tables) {
     for (int i = 0; i < options.size_count; i++)
         for (const struct trial *const *table = tables; *table; table++)
             for (const struct trial *trial = *table; trial->name; trial++)
                 if (trial->ranks == EACH_SIZE)
                     add_case(trial, options.sizes[i]);
-    for (const struct trial *const *table = tables; *table; table++)
-        for (const struct trial *trial = *table; trial->name; trial++)
-            if (trial->ranks != EACH_SIZE)
-                add_case(trial, trial->ranks == RANDOM_SIZE ? random_size(trial) : trial->ranks);
+    /* Those that end the processes go last, so that the others can keep them. */
+    add_sized_cases(tables, 0);
+    add_sized_cases(tables, OWN_PROCESSES);
 }
 
 int trials_main(const char *name, const struct trial *const *tables, int argc, char **argv) {
