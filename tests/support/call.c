@@ -7,23 +7,28 @@
 #include "support/random.h"
 #include "support/reference.h"
 
+#define FROM_ROOT .users[SENDING] = THE_ROOT
+#define TO_ROOT .users[RECEIVING] = THE_ROOT
+#define SENDS_SHARES .shared_out[SENDING] = true
+#define RECEIVES_SHARES .shared_out[RECEIVING] = true
+
 const struct collective collectives[CALL_KIND_COUNT] = {
-    [ALLREDUCE] = {"allreduce", {{EVERYONE}, {EVERYONE}}, .reduces = true},
-    [REDUCE] = {"reduce", {{EVERYONE}, {THE_ROOT}}, .reduces = true},
-    [BROADCAST] = {"broadcast", {{THE_ROOT}, {EVERYONE}}},
-    [GATHER] = {"gather", {{EVERYONE}, {THE_ROOT, true}}},
-    [ALLGATHER] = {"allgather", {{EVERYONE}, {EVERYONE, true}}},
-    [SCATTER] = {"scatter", {{THE_ROOT, true}, {EVERYONE}}},
-    [REDUCE_SCATTER] = {"reduce_scatter", {{EVERYONE, true}, {EVERYONE}}, .reduces = true},
-    [ALLTOALL] = {"alltoall", {{EVERYONE, true}, {EVERYONE, true}}},
-    [GATHERV] = {"gatherv", {{EVERYONE}, {THE_ROOT, true}}, .variable = true},
-    [ALLGATHERV] = {"allgatherv", {{EVERYONE}, {EVERYONE, true}}, .variable = true},
-    [SCATTERV] = {"scatterv", {{THE_ROOT, true}, {EVERYONE}}, .variable = true},
-    [REDUCE_SCATTERV] = {"reduce_scatterv", {{EVERYONE, true}, {EVERYONE}}, true, true},
-    [ALLTOALLV] = {"alltoallv", {{EVERYONE, true}, {EVERYONE, true}}, .variable = true},
-    [BARRIER] = {"barrier", {{NOBODY}, {NOBODY}}},
-    [SEND] = {"send", {{EVERYONE}, {NOBODY}}},
-    [RECV] = {"recv", {{NOBODY}, {EVERYONE}}},
+    [ALLREDUCE] = {"allreduce", .reduces = true},
+    [REDUCE] = {"reduce", TO_ROOT, .reduces = true},
+    [BROADCAST] = {"broadcast", FROM_ROOT},
+    [GATHER] = {"gather", TO_ROOT, RECEIVES_SHARES},
+    [ALLGATHER] = {"allgather", RECEIVES_SHARES},
+    [SCATTER] = {"scatter", FROM_ROOT, SENDS_SHARES},
+    [REDUCE_SCATTER] = {"reduce_scatter", SENDS_SHARES, .reduces = true},
+    [ALLTOALL] = {"alltoall", SENDS_SHARES, RECEIVES_SHARES},
+    [GATHERV] = {"gatherv", TO_ROOT, RECEIVES_SHARES, .variable = true},
+    [ALLGATHERV] = {"allgatherv", RECEIVES_SHARES, .variable = true},
+    [SCATTERV] = {"scatterv", FROM_ROOT, SENDS_SHARES, .variable = true},
+    [REDUCE_SCATTERV] = {"reduce_scatterv", SENDS_SHARES, .reduces = true, .variable = true},
+    [ALLTOALLV] = {"alltoallv", SENDS_SHARES, RECEIVES_SHARES, .variable = true},
+    [BARRIER] = {"barrier", .users = {NOBODY, NOBODY}},
+    [SEND] = {"send", .users[RECEIVING] = NOBODY},
+    [RECV] = {"recv", .users[SENDING] = NOBODY},
 };
 
 /* The arrays die on return, before a group or a GPU runs the call. */
@@ -77,7 +82,8 @@ struct call call_of(struct rank *rank, size_t collective, size_t count, tutti_ty
         call.count = (count + (size_t)rank->size - 1) / (size_t)rank->size;
     call.root = (int)random_below(&rank->shared_random, (size_t)rank->size);
     call.length_seed = random_next(&rank->shared_random);
-    call.offset_seed = random_one_in(&rank->own_random, 3) ? 0 : random_next(&rank->own_random);
+    call.offset_seed =
+        random_one_in(&rank->own_random, 3) ? 0 : (uint32_t)random_next(&rank->own_random);
     return call;
 }
 

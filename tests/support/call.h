@@ -45,8 +45,8 @@ struct call {
 
     /* These may differ between ranks. A skew is a distance in elements from an aligned address. */
     bool in_place;
+    uint32_t offset_seed; /* shuffles the shares and leaves gaps; 0 passes NULL offsets */
     size_t send_skew, recv_skew;
-    uint64_t offset_seed; /* shuffles the shares and leaves gaps; 0 passes NULL offsets */
 
     /* Makes the first `count` input elements of a rank. NULL: random ones. */
     void (*fill)(const struct call *call, int rank, void *values, size_t count);
@@ -59,10 +59,9 @@ enum users { EVERYONE, THE_ROOT, NOBODY };
 
 struct collective {
     const char *name;
-    struct {
-        enum users users;
-        bool shared_out; /* it holds a share for each rank */
-    } buffers[2];        /* by direction */
+    /* Of each buffer, by direction. One that is shared out holds a share for each rank. */
+    enum users users[2];
+    bool shared_out[2];
     bool reduces;
     bool variable;
 };
@@ -70,16 +69,16 @@ struct collective {
 extern const struct collective collectives[CALL_KIND_COUNT];
 
 static inline bool collective_is_rooted(enum collective_id id) {
-    return collectives[id].buffers[SENDING].users == THE_ROOT ||
-           collectives[id].buffers[RECEIVING].users == THE_ROOT;
+    return collectives[id].users[SENDING] == THE_ROOT ||
+           collectives[id].users[RECEIVING] == THE_ROOT;
 }
 
 static inline bool collective_uses(enum collective_id id, enum direction direction) {
-    return collectives[id].buffers[direction].users != NOBODY;
+    return collectives[id].users[direction] != NOBODY;
 }
 
 static inline bool call_shares_out(const struct call *call, enum direction direction) {
-    return collectives[call->collective].buffers[direction].shared_out;
+    return collectives[call->collective].shared_out[direction];
 }
 
 tutti_status call_issue(const struct call *call, const struct rank *rank, const void *send,

@@ -34,7 +34,7 @@ static void shuffle(int *order, int count, uint64_t *random) {
 struct layout layout_of(const struct call *call, const struct rank *rank,
                         enum direction direction) {
     const struct collective *collective = &collectives[call->collective];
-    const enum users users = collective->buffers[direction].users;
+    const enum users users = collective->users[direction];
     const int shares = call_shares_out(call, direction) ? rank->size : 1;
     const bool scattered =
         collective->variable && call_shares_out(call, direction) && call->offset_seed;

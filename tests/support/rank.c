@@ -107,6 +107,7 @@ struct rank rank_subset(struct rank *rank, int color, int key) {
     for (int i = 0; i < rank->size; i++)
         if (all[i].color == color && all[i].meeting)
             subset.meeting = all[i].meeting;
+    CHECK(subset.meeting);
     return subset;
 }
 
