@@ -24,14 +24,14 @@ struct kernels {
 
 /* What all ranks know of the GPUs. */
 struct topology {
-    bool one_gpu;   /* every rank is on the same GPU */
-    int most_lanes; /* that each rank can run without keeping a peer off its GPU */
+    bool one_gpu;    /* every rank is on the same GPU */
+    int most_blocks; /* that each rank can run without keeping a peer off its GPU */
 };
 
 /* What all ranks choose alike, beside the link's layout. */
 struct tuning {
     size_t one_shot_limit;
-    size_t most_blocks; /* the caller's cap */
+    size_t most_blocks; /* in one launch */
     double step_us, bytes_per_us;
 };
 

@@ -47,12 +47,13 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     const struct link_kind *kind = ranks == 1          ? &ALONE
                                    : topology->one_gpu ? &SHARED_GPU
                                                        : &BETWEEN_GPUS;
-    ipc->tuning = (struct tuning){.most_blocks = setting_or(settings->max_blocks, SIZE_MAX),
+    size_t cap = setting_or(settings->max_blocks, SIZE_MAX), room = (size_t)topology->most_blocks;
+    ipc->tuning = (struct tuning){.most_blocks = min_size(cap, room),
                                   .step_us = kind->step_us,
                                   .bytes_per_us =
                                       kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};
-    size_t lanes =
-        min_size(min_size(kind->lanes, ipc->tuning.most_blocks), (size_t)topology->most_lanes);
+    /* One block is kept for the pipes of a group whose collectives take every lane. */
+    size_t lanes = min_size(min_size(kind->lanes, cap), max_size(room - 1, 1));
     link->lanes = (uint32_t)lanes;
     link->pull = topology->one_gpu;
     plan_lines(ipc, settings);

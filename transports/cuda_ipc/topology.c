@@ -74,19 +74,19 @@ static int all_sharers(const struct gpu_card *cards, int ranks, int rank) {
 
 /* Blocks spin, so those of all the ranks on a GPU must be resident together. They take half of the
    room, which leaves the other half to a second communicator. */
-static tutti_status count_lanes(struct topology *topology, const struct gpu_card *cards,
-                                int ranks) {
-    topology->most_lanes = INT_MAX;
+static tutti_status count_blocks(struct topology *topology, const struct gpu_card *cards,
+                                 int ranks) {
+    topology->most_blocks = INT_MAX;
     topology->one_gpu = own_sharers(cards, ranks, 0) == ranks;
     for (int rank = 0; rank < ranks; rank++) {
         int sharers = all_sharers(cards, ranks, rank);
-        int room = cards[rank].resident_blocks / sharers, lanes = room > 1 ? room / 2 : room;
-        if (lanes == 0)
+        int room = cards[rank].resident_blocks / sharers, blocks = room > 1 ? room / 2 : room;
+        if (blocks == 0)
             return FAIL(TUTTI_ERR_UNSUPPORTED,
                         "%d ranks share the GPU of rank %d, which has room for the kernels of %d",
                         sharers, rank, cards[rank].resident_blocks);
-        if (lanes < topology->most_lanes)
-            topology->most_lanes = lanes;
+        if (blocks < topology->most_blocks)
+            topology->most_blocks = blocks;
     }
     return TUTTI_OK;
 }
@@ -100,7 +100,7 @@ tutti_status topology_learn(struct topology *topology, const struct services *se
     TRY(hub_vote(services->hub, fill_card(&mine, handle, blocks_per_sm)));
     TRY(hub_allgather(services->hub, &mine, cards, sizeof mine));
     TRY(hub_vote(services->hub, check_peers(services, cards)));
-    TRY(count_lanes(topology, cards, services->size));
+    TRY(count_blocks(topology, cards, services->size));
     services->device->sharers = all_sharers(cards, services->size, services->rank);
 done:
     return status;
