@@ -156,6 +156,7 @@ static void unfitting_operations(const struct stage *stage) {
     call.type = TUTTI_I32;
     REFUSED(stage, call, stage->send, stage->recv, ARGUMENT, "made for f32");
     call.type = TUTTI_F32;
+    REFUSED(stage, call, stage->recv, stage->send, ARGUMENT, "inside recv");
     CHECK_OK(tutti_op_destroy(stage->rank->comm, call.op));
     REFUSED(stage, call, stage->send, stage->recv, ARGUMENT, "operation");
     REFUSED_CALL(tutti_op_destroy(stage->rank->comm, call.op), ARGUMENT, "operation");

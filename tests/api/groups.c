@@ -69,6 +69,31 @@ static void a_refusal_beside_creations(struct stage *stage) {
     }
 }
 
+static void a_failed_creation(struct stage *stage) {
+    tutti_comm *made = NULL;
+    tutti_id id;
+    CHECK_OK(tutti_id_create(&id));
+    CHECK_OK(tutti_group_begin());
+    CHECK_OK(sum_on(stage, stage->rank));
+    CHECK(tutti_comm_create(&id, 0, 1, -3, NULL, &made) == TUTTI_IN_PROGRESS);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_NO_DEVICE);
+    tutti_comm_destroy(made);
+}
+
+static void a_foreign_operation(struct stage *stage) {
+    tutti_comm *comms[] = {stage->rank->comm, stage->twin.comm};
+    void *values = stage->memory.address;
+    tutti_op ops[LENGTH(comms)] = {0};
+    for (size_t i = 0; i < LENGTH(comms); i++)
+        CHECK_OK(tutti_op_create_scaled_sum(comms[i], &(uint8_t){3}, TUTTI_U8, TUTTI_SCALAR_HOST,
+                                            &ops[i]));
+    CHECK_OK(tutti_group_begin());
+    CHECK_STATUS(
+        tutti_allreduce(comms[0], values, values, 1, TUTTI_U8, ops[1], stage->rank->stream),
+        TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_ARGUMENT);
+}
+
 static void *end_without_begin(void *unused) {
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
     CHECK_ERROR_SAYS("tutti_group_begin");
@@ -110,11 +135,14 @@ static void a_failed_communicator(struct rank *rank) {
 }
 
 static const struct script refused = {a_refused_call}, creations = {a_refusal_beside_creations},
+                           failed = {a_failed_creation}, foreign = {a_foreign_operation},
                            unopened = {ends_without_begin}, destroyed = {destroyed_inside};
 
 const struct trial group_trials[] = {
     {"a refused call fails its group", bad_groups, 2, .data = &refused},
     {"a refused call fails its group's creations", bad_groups, 2, .data = &creations},
+    {"a failed creation fails its group", bad_groups, 2, .data = &failed},
+    {"another communicator's operation", bad_groups, 2, .data = &foreign},
     {"a group's end without a begin", bad_groups, 2, .data = &unopened},
     {"destroy inside an open group", bad_groups, 2, .data = &destroyed},
     {"a group on a failed communicator", a_failed_communicator, 1, .flags = OWN_COMM},

@@ -59,7 +59,7 @@ static void succeeds(struct rank *rank) {
         CHECK(tutti_comm_status(start(&attempt)) == TUTTI_IN_PROGRESS);
         check_unusable(attempt.made.comm, TUTTI_ERR_USAGE);
     }
-    batch_run_sample(rank);
+    rank_barrier(rank);
     if (rank->index == rank->size - 1)
         start(&attempt);
     CHECK_OK((rank->index == 0 ? poll_until_settled : tutti_comm_wait)(attempt.made.comm));
@@ -98,7 +98,9 @@ static void times_out(struct rank *rank) {
         CHECK_ERROR_SAYS("rank 1 did not arrive");
     }
     rank_leave(&attempt.made);
-    batch_run_sample(rank);
+    rank_barrier(rank);
+    /* The parent's ranks no longer agree on how many splits there have been. */
+    CHECK_STATUS(tutti_comm_status(rank->comm), attempt.parent ? TUTTI_ERR_TIMEOUT : TUTTI_OK);
 }
 
 static void fails_everywhere(struct rank *rank) {
@@ -131,7 +133,7 @@ static void inherited_config(struct rank *rank) {
     CHECK_OK(tutti_comm_wait(start(&attempt)));
     CHECK_OK(tutti_comm_split(attempt.made.comm, 0, 0, &plain, &stranger));
     CHECK(tutti_comm_split(attempt.made.comm, rank->index == 0 ? -1 : 0, 0, NULL, &heir) ==
-          TUTTI_IN_PROGRESS);
+          (rank->index == 0 ? TUTTI_OK : TUTTI_IN_PROGRESS));
     rank_leave(&attempt.made);
     CHECK((heir != NULL) == (rank->index > 0));
     if (heir)
@@ -176,7 +178,7 @@ const struct trial nonblocking_trials[] = {
     {"non-blocking creation is given up", given_up, 2, .data = &create},
     {"a non-blocking split is given up", given_up, 2, .data = &split},
     {"non-blocking creation times out", times_out, 2, .data = &create},
-    {"a non-blocking split times out", times_out, 2, OWN_COMM, .data = &split},
+    {"a non-blocking split times out", times_out, 2, OWN_COMM, QUIET, .data = &split},
     {"the parent fails during a split", the_parent_fails, 2, OWN_COMM, QUIET, .data = &split},
     {"a rank leaves before a split", a_peer_leaves_the_parent, 2, OWN_COMM, .settings = QUIET},
     {0},

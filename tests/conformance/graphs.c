@@ -65,6 +65,18 @@ static void replays(struct rank *rank) {
     batch_destroy(eager);
 }
 
+/* Ends the capture of the batch, and destroys it. */
+static void finish_with_replays(const struct rank *rank, struct batch *batch) {
+    CUgraphExec graph = end_capture(rank->stream);
+    for (int i = 0; i < 3; i++) {
+        batch_load(batch);
+        replay(rank, graph);
+        batch_verify(batch);
+    }
+    GPU(cuGraphExecDestroy(graph));
+    batch_destroy(batch);
+}
+
 /* Even ranks capture one group. Odd ones group the ring, and capture the rest one by one. */
 static void every_kind_of_call(struct rank *rank) {
     const size_t large = *(const size_t *)rank->data;
@@ -84,14 +96,15 @@ static void every_kind_of_call(struct rank *rank) {
         if (i == (rank->index % 2 ? 1 : LENGTH(calls) - 1))
             CHECK_OK(tutti_group_end());
     }
-    CUgraphExec graph = end_capture(rank->stream);
-    for (int i = 0; i < 3; i++) {
-        batch_load(batch);
-        replay(rank, graph);
-        batch_verify(batch);
-    }
-    GPU(cuGraphExecDestroy(graph));
-    batch_destroy(batch);
+    finish_with_replays(rank, batch);
+}
+
+/* More calls than a kernel's arguments hold. */
+static void a_long_group(struct rank *rank) {
+    struct batch *batch = batch_create_random(rank, &gpu_plain_memory, 300, 256);
+    begin_capture(rank->stream);
+    batch_issue_group(batch, rank->stream);
+    finish_with_replays(rank, batch);
 }
 
 /* Capturing takes no call number, so the ranks need not capture alike, or at all. */
@@ -195,6 +208,7 @@ const struct trial graph_trials[] = {
     {"a group on two streams in one capture", two_streams_in_one_capture, 3, GPU_ONLY,
      .data = &grouped},
     {"every kind of call in a graph", every_kind_of_call, 3, GPU_ONLY, .data = &past_one_shot},
+    {"300 collectives in a captured group", a_long_group, 3, .flags = GPU_ONLY},
     {"graphs launched in another order", graphs_in_another_order, .flags = GPU_ONLY},
     {"a capture between eager calls", capture_between_eager_calls, .flags = GPU_ONLY},
     {"only one rank captures", one_rank_captures, .flags = GPU_ONLY},

@@ -34,16 +34,17 @@ static void only_the_outermost_end_runs(struct rank *rank) {
     CHECK_OK(tutti_group_begin());
     CHECK_OK(tutti_allreduce(rank->comm, memory.address, memory.address, 1, TUTTI_U8, TUTTI_SUM,
                              rank->stream));
-    for (int depth = 1; depth >= 0; depth--) {
-        CHECK_OK(tutti_group_end());
-        CHECK_OK(tutti_comm_wait(rank->comm));
-        memory_download(&memory);
-        CHECK(memory.image[0] == (depth > 0 ? 1 : rank->size) && memory.image[1] == 1);
-    }
+    CHECK_OK(tutti_group_end());
+    CHECK_STATUS(tutti_comm_wait(rank->comm), TUTTI_ERR_USAGE);
+    memory_fill(&memory, 2);
+    CHECK_OK(tutti_group_end());
+    CHECK_OK(tutti_comm_wait(rank->comm));
+    memory_download(&memory);
+    CHECK(memory.image[0] == 2 * rank->size && memory.image[1] == 2);
     memory_destroy(&memory);
 }
 
-static void more_than_one_launch_holds(struct rank *rank) {
+static void more_than_the_arguments_hold(struct rank *rank) {
     struct batch *batch = batch_create_random(rank, memory_plain(rank->device), 300, 256);
     batch_issue_group(batch, rank->stream);
     batch_verify(batch);
@@ -178,7 +179,7 @@ const struct trial group_trials[] = {
     {"only the outermost end runs a group", only_the_outermost_end_runs, .ranks = 3},
     {"ranks group differently, large", grouped_differently, 3, .data = &large},
     {"dependent collectives in a group, large", dependent_collectives, 3, .data = &large},
-    {"300 collectives in a group", more_than_one_launch_holds, .ranks = 3},
+    {"300 collectives in a group", more_than_the_arguments_hold, .ranks = 3},
     {"two communicators in a group", two_communicators, .ranks = 3},
     {"one thread drives all ranks", one_thread_drives_all, 1, NO_COMM | OWN_PROCESSES,
      .settings = INDEPENDENT_STREAMS},

@@ -56,7 +56,7 @@ static void two_in_a_group(struct rank *rank) {
     CHECK_OK(tutti_group_begin());
     for (size_t i = 0; i < LENGTH(children); i++)
         CHECK(tutti_comm_split(rank->comm, colors[i], 0, NULL, &children[i].comm) ==
-              TUTTI_IN_PROGRESS);
+              (colors[i] < 0 ? TUTTI_OK : TUTTI_IN_PROGRESS));
     CHECK_OK(tutti_group_end());
     for (size_t i = 0; i < LENGTH(children); i++) {
         CHECK((children[i].comm != NULL) == (colors[i] >= 0));

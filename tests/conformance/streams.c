@@ -70,28 +70,30 @@ static void hold_the_stream(void *unused) {
     clock_sleep_ms(20);
 }
 
-/* The last call comes twice, so that it depends on itself. */
-static void issue_dependent_group(const struct batch *batch, size_t last, CUstream stream) {
+/* The first call comes twice, so that it depends on itself. */
+static void issue_dependent_group(const struct batch *batch, CUstream stream) {
     CHECK_OK(tutti_group_begin());
     batch_issue_all(batch, stream);
-    CHECK_OK(batch_issue(batch, last, stream));
+    CHECK_OK(batch_issue(batch, 0, stream));
     CHECK_OK(tutti_group_end());
 }
 
 /* Both ranks keep the order of issue, but each has a different stream held up, so the two groups
-   must fit on a GPU together. Which blocks would be left out is chance, hence the rounds. */
+   must fit on a GPU together. Which blocks would be left out is chance, hence the rounds. The data
+   is the number of calls, of which all but the first are transfers. */
 static void two_groups_in_opposite_orders(struct rank *rank) {
-    const struct call calls[] = {{SEND, 100001, TUTTI_F32, .root = !rank->index},
-                                 {RECV, 100001, TUTTI_F32, .root = !rank->index},
-                                 {ALLREDUCE, 300001, .type = TUTTI_F32}};
+    const struct call calls[] = {{ALLREDUCE, 300001, .type = TUTTI_F32},
+                                 {SEND, 100001, TUTTI_F32, .root = !rank->index},
+                                 {RECV, 100001, TUTTI_F32, .root = !rank->index}};
+    const size_t count = *(const size_t *)rank->data;
     struct rank twins[] = {rank_twin_create(rank), rank_twin_create(rank)};
     struct batch *batches[LENGTH(twins)];
     for (int round = 0; round < 12; round++) {
         for (size_t i = 0; i < LENGTH(twins); i++)
-            batches[i] = batch_create(&twins[i], &gpu_plain_memory, calls, LENGTH(calls));
+            batches[i] = batch_create(&twins[i], &gpu_plain_memory, calls, count);
         GPU(cuLaunchHostFunc(twins[rank->index].stream, hold_the_stream, NULL));
         for (size_t i = 0; i < LENGTH(twins); i++)
-            issue_dependent_group(batches[i], LENGTH(calls) - 1, twins[i].stream);
+            issue_dependent_group(batches[i], twins[i].stream);
         for (size_t i = 0; i < LENGTH(twins); i++)
             batch_verify(batches[i]);
         for (size_t i = 0; i < LENGTH(twins); i++)
@@ -169,6 +171,8 @@ static void another_gpus_context(struct rank *rank) {
     GPU(cuDevicePrimaryCtxRelease(other));
 }
 
+static const size_t collectives_alone = 1, with_transfers = 3;
+
 const struct trial stream_trials[] = {
     {"alternating streams", alternating_streams, .flags = GPU_ONLY | LIGHT},
     {"default streams", default_streams, .flags = GPU_ONLY},
@@ -176,8 +180,10 @@ const struct trial stream_trials[] = {
     {"random calls on random streams", random_calls_on_random_streams, .flags = GPU_ONLY},
     {"a group on three streams", a_group_on_three_streams, 3, .flags = GPU_ONLY},
     {"calls do not wait for peers", calls_do_not_wait_for_peers, .flags = GPU_ONLY},
-    {"two groups start in opposite orders", two_groups_in_opposite_orders, 2,
-     .flags = GPU_ONLY | NO_COMM},
+    {"two groups start in opposite orders", two_groups_in_opposite_orders, 2, GPU_ONLY | NO_COMM,
+     .data = &collectives_alone},
+    {"two groups with transfers start in opposite orders", two_groups_in_opposite_orders, 2,
+     GPU_ONLY | NO_COMM, .data = &with_transfers},
     {"the current context, or none, is kept", own_context_or_none, 2, .flags = GPU_ONLY | NO_COMM},
     {"another GPU's context is kept", another_gpus_context, 2, .settings = "CUSIM_DEVICES=2",
      .flags = SIM_ONLY | NO_COMM | OWN_PROCESSES},

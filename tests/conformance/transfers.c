@@ -101,7 +101,7 @@ static void beside_collectives(struct rank *rank) {
 /* Rank 0's group waits for an answer that rank 1 sends only after all the other calls. */
 static void answer_to_a_long_group(struct rank *rank) {
     const struct call *repeated = rank->data;
-    const size_t count = repeated->collective == SEND ? 1100 : 400;
+    const size_t count = repeated->collective == SEND ? 1500 : 400;
     struct call *calls = calloc(count + 1, sizeof *calls);
     CHECK(calls);
     for (size_t i = 0; i < count; i++) {
@@ -132,7 +132,7 @@ static void on_two_streams(struct rank *rank) {
 #define ONE_BLOCK "TUTTI_CHUNK_SIZE=4K TUTTI_MAX_BLOCKS=1"
 
 static const size_t many_small_slots = 40001, medium = 300001, many_slots = 10556587;
-static const struct exchange unequal = {0, 40000}, large = {0, 600000}, numerous = {550, 40};
+static const struct exchange unequal = {0, 40000}, large = {0, 600000}, numerous = {750, 40};
 static const struct call a_send = {SEND, 3, TUTTI_I16, .root = 1},
                          an_allreduce = {ALLREDUCE, 3, .type = TUTTI_I16};
 
@@ -143,9 +143,9 @@ const struct trial transfer_trials[] = {
      .data = &unequal},
     {"a ring, and oneself", ring_and_oneself, .flags = LIGHT, .data = &medium},
     {"unequal sends to every peer", all_pairs, .flags = LIGHT, .data = &large},
-    {"over 1024 transfers in a group", all_pairs, .data = &numerous},
+    {"1500 transfers in a group", all_pairs, .data = &numerous},
     {"a ring of 21 MB messages", ring_and_oneself, 2, .data = &many_slots},
-    {"an answer to a group of 1100 sends", answer_to_a_long_group, 2, .data = &a_send},
+    {"an answer to a group of 1500 sends", answer_to_a_long_group, 2, .data = &a_send},
     {"an answer to a group of 400 collectives", answer_to_a_long_group, 2, .data = &an_allreduce},
     {"transfers beside collectives", beside_collectives, 3, .data = &medium},
     {"transfers beside collectives, on one block", beside_collectives, 3, .settings = ONE_BLOCK,
