@@ -33,6 +33,7 @@ struct creation {
 struct pending {
     struct call *calls;
     size_t count, capacity;
+    struct known_memory known[2]; /* for send and for recv */
     bool listed;
     tutti_comm *next; /* in the group */
     /* The outcome of running them. */
@@ -92,10 +93,10 @@ tutti_status comm_status(tutti_comm *comm);
 void comm_abort(tutti_comm *comm);
 void comm_destroy(tutti_comm *comm);
 
-/* submit.c. comm_run does all for a lone call. A group checks each call as it comes, against the
-   first one's stream, and submits them together. */
+/* submit.c. comm_run does all for a lone call. A group checks each call as it comes, in the next
+ * place of `pending`, and submits them together. */
 tutti_status comm_run(tutti_comm *comm, struct call *call);
-tutti_status comm_check(tutti_comm *comm, struct call *call, tutti_stream leader);
+tutti_status comm_check(tutti_comm *comm, struct call *call);
 tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count);
 tutti_status comm_wait(tutti_comm *comm);
 

@@ -105,7 +105,7 @@ tutti_status group_add_call(tutti_comm *comm, const struct call *call) {
     TRY(make_room(pending));
     struct call *copy = &pending->calls[pending->count];
     *copy = *call;
-    TRY(comm_check(comm, copy, pending->calls[0].stream));
+    TRY(comm_check(comm, copy));
     TRY(check_own_stream(comm, call->stream));
     if (call->table) {
         size_t bytes = 2 * (size_t)comm->size * sizeof *call->table;

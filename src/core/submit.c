@@ -1,17 +1,21 @@
 /* The path of a call: journal, route, submit. It allocates nothing and takes no lock. */
+#include <string.h>
+
 #include "base/clock.h"
 #include "core/comm.h"
 
-static tutti_status resolve_pointers(struct device *device, struct call *call) {
+static tutti_status resolve_pointers(struct device *device, struct call *call,
+                                     struct known_memory known[2]) {
     tutti_status status = TUTTI_OK;
     void *send = (void *)call->send, *scalar = (void *)call->scalar.address;
     if (send)
-        TRY(device->ops->resolve(device, &send, call->send_bytes, "send", call->stream));
+        TRY(device->ops->resolve(device, &send, call->send_bytes, "send", call->stream, &known[0]));
     if (call->recv)
-        TRY(device->ops->resolve(device, &call->recv, call->recv_bytes, "recv", call->stream));
+        TRY(device->ops->resolve(device, &call->recv, call->recv_bytes, "recv", call->stream,
+                                 &known[1]));
     if (scalar)
         TRY(device->ops->resolve(device, &scalar, tutti_type_size(call->signature.type),
-                                 "the scalar", call->stream));
+                                 "the scalar", call->stream, &known[0]));
     call->send = send;
     call->scalar.address = scalar;
 done:
@@ -92,17 +96,25 @@ tutti_status comm_run(tutti_comm *comm, struct call *call) {
     tutti_status status = enter(comm, false, &scope);
     if (status != TUTTI_OK)
         return status;
-    status = resolve_pointers(comm->device, call);
+    status = resolve_pointers(comm->device, call, (struct known_memory[2]){{0}});
     return leave(comm, &scope, status == TUTTI_OK ? enqueue(comm, call, 1) : status);
 }
 
-tutti_status comm_check(tutti_comm *comm, struct call *call, tutti_stream leader) {
+/* The driver is asked about a stream or an allocation only when it differs from the last call's. */
+tutti_status comm_check(tutti_comm *comm, struct call *call) {
+    struct pending *pending = &comm->pending;
     struct device_scope scope;
     tutti_status status = enter(comm, false, &scope);
     if (status != TUTTI_OK)
         return status;
-    status = comm->device->ops->stream_check(comm->device, call->stream, leader);
-    return leave(comm, &scope, status == TUTTI_OK ? resolve_pointers(comm->device, call) : status);
+    if (pending->count == 0)
+        memset(pending->known, 0, sizeof pending->known);
+    if (pending->count == 0 || call->stream != call[-1].stream)
+        status =
+            comm->device->ops->stream_check(comm->device, call->stream, pending->calls[0].stream);
+    return leave(comm, &scope,
+                 status == TUTTI_OK ? resolve_pointers(comm->device, call, pending->known)
+                                    : status);
 }
 
 tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count) {

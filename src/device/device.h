@@ -4,7 +4,7 @@
 
 #include <tutti/collectives.h>
 
-enum { DEVICE_NAME_SIZE = 96, PRIVATE_BYTES = 896 << 10 };
+enum { DEVICE_NAME_SIZE = 96, PRIVATE_BYTES = 512 << 10 };
 
 /* A communicator's calls form separate queues: collectives, and each peer in each direction. */
 enum queue_kind { QUEUE_COLLECTIVES, QUEUE_SENDS, QUEUE_RECEIVES, QUEUE_KINDS };
@@ -18,6 +18,11 @@ struct device {
     char name[DEVICE_NAME_SIZE];
     size_t granularity; /* of shared memory's sizes and addresses */
     int sharers;        /* the job's ranks that are known to use it, a parent communicator's too */
+};
+
+/* Memory that a check has found good, and that will stay so while the caller keeps this. */
+struct known_memory {
+    uintptr_t start, end;
 };
 
 /* What `leave` must undo. */
@@ -39,7 +44,7 @@ struct device_ops {
     /* Refuses memory that the device cannot address, and turns *pointer into the device's own
        address for it. `role` names it in the error. */
     tutti_status (*resolve)(struct device *, void **pointer, size_t bytes, const char *role,
-                            tutti_stream);
+                            tutti_stream, struct known_memory *);
 
     /* A zeroed page of host memory, which the device sees at the same address. */
     tutti_status (*page_take)(struct device *, void **page);

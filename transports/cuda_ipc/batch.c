@@ -34,32 +34,72 @@ size_t batch_bytes(const struct ipc_link *link, const struct call *calls, size_t
     return bytes;
 }
 
-static bool writes_into(const struct call *writer, const void *start, size_t bytes) {
-    return (uintptr_t)start < (uintptr_t)writer->recv + writer->recv_bytes &&
-           (uintptr_t)writer->recv < (uintptr_t)start + bytes;
+struct span {
+    uintptr_t start, end;
+};
+
+struct footprint {
+    struct span send, scalar, recv;
+};
+
+static struct span span_of(const void *start, size_t bytes) {
+    return start ? (struct span){(uintptr_t)start, (uintptr_t)start + bytes}
+                 : (struct span){UINTPTR_MAX, 0};
 }
 
-static bool touches_result_of(const struct call *call, const struct call *writer) {
-    return writes_into(writer, call->send, call->send_bytes) ||
-           writes_into(writer, call->recv, call->recv_bytes) ||
-           (call->scalar.address &&
-            writes_into(writer, call->scalar.address, tutti_type_size(call->signature.type)));
+static struct footprint footprint_of(const struct call *call) {
+    return (struct footprint){span_of(call->send, call->send_bytes),
+                              span_of(call->scalar.address, tutti_type_size(call->signature.type)),
+                              span_of(call->recv, call->recv_bytes)};
 }
 
-static bool depends_on_any(const struct call *call, const struct call *first) {
-    if (call - first > DEPENDENCY_WINDOW)
+static struct span hull(struct span a, struct span b) {
+    return (struct span){min_size(a.start, b.start), max_size(a.end, b.end)};
+}
+
+static bool overlap(struct span a, struct span b) {
+    return a.start < b.end && b.start < a.end;
+}
+
+static bool conflict(struct footprint a, struct footprint b) {
+    return overlap(a.recv, b.recv) || overlap(a.recv, b.send) || overlap(a.recv, b.scalar) ||
+           overlap(b.recv, a.send) || overlap(b.recv, a.scalar);
+}
+
+/* The jobs since the last one that had to wait, which may all run at once. */
+struct unordered {
+    const struct call *first;
+    struct footprint hulls; /* calls that walk through their buffers need no more than this */
+};
+
+static bool depends_on(const struct call *call, struct footprint own,
+                       const struct unordered *jobs) {
+    if (!conflict(own, jobs->hulls))
+        return false;
+    if (call - jobs->first > DEPENDENCY_WINDOW)
         return true;
-    for (const struct call *earlier = first; earlier < call; earlier++)
-        if (!call_is_pairwise(earlier) &&
-            (touches_result_of(call, earlier) || touches_result_of(earlier, call)))
+    for (const struct call *earlier = jobs->first; earlier < call; earlier++)
+        if (!call_is_pairwise(earlier) && conflict(own, footprint_of(earlier)))
             return true;
     return false;
+}
+
+/* Gives whether the call must wait for those before it. */
+static bool add_job(struct unordered *jobs, const struct call *call) {
+    struct footprint own = footprint_of(call), *hulls = &jobs->hulls;
+    bool waits = jobs->first && depends_on(call, own, jobs);
+    if (waits || !jobs->first)
+        *jobs = (struct unordered){call, own};
+    else
+        *hulls = (struct footprint){hull(hulls->send, own.send), hull(hulls->scalar, own.scalar),
+                                    hull(hulls->recv, own.recv)};
+    return waits;
 }
 
 /* The jobs come first, and then their tables. Gives the bytes used. */
 static size_t pack_jobs(const struct cuda_ipc *ipc, const struct call *calls, size_t count,
                         struct launch *launch, char *work) {
-    const struct call *unordered_from = NULL;
+    struct unordered unordered = {0};
     size_t used = 0;
     for (const struct call *call = calls; call < calls + count; call++)
         used += call_is_pairwise(call) ? 0 : sizeof(struct job);
@@ -67,9 +107,7 @@ static size_t pack_jobs(const struct cuda_ipc *ipc, const struct call *calls, si
         if (call_is_pairwise(call))
             continue;
         struct job job = plan_job(ipc, call);
-        job.after_earlier = unordered_from && depends_on_any(call, unordered_from);
-        if (job.after_earlier || !unordered_from)
-            unordered_from = call;
+        job.after_earlier = add_job(&unordered, call);
         if (call->table) {
             job.table_at = (uint32_t)used;
             memcpy(work + used, call->table, table_bytes(&ipc->link, call));

@@ -16,9 +16,9 @@ static const struct link_kind SHARED_GPU = {2.5, 1600e3, MOST_LANES, 96 * KIB, 1
 /* From the published latency and bandwidth of NVLink, and not measured. */
 static const struct link_kind BETWEEN_GPUS = {3.0, 250e3, 32, 256 * KIB, 128 * KIB};
 /* A lone rank stages only what it sends to itself. It fits in the device's private memory. */
-static const struct link_kind ALONE = {2.5, 1600e3, 96, 0, 32 * KIB};
+static const struct link_kind ALONE = {2.5, 1600e3, 64, 0, 32 * KIB};
 
-enum { MOST_PIPES_PER_PAIR = 16, MOST_PIPES_ALONE = 8 };
+enum { MOST_PIPES_PER_PAIR = 16, MOST_PIPES_ALONE = 4 };
 
 /* What a rank may spend on lines. */
 #define LINE_BUDGET (8 * MIB)

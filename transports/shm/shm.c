@@ -9,6 +9,8 @@
 
 /* Two stages and the caller's chunk fit in a core's L2. */
 #define CHUNK_BYTES (256 * KIB)
+/* A lone rank's scratch then fits in the device's private memory. */
+#define LONE_CHUNK_BYTES (64 * KIB)
 #define SLOT_BYTES (32 * KIB)
 
 /* A one-shot reduction reads every peer's whole buffer to save one step. Where ranks sleep, a step
@@ -41,7 +43,9 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .rank = services->rank,
         .size = services->size,
         .step = FLAG_FIRST_STEP,
-        .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
+        .chunk_bytes = round_up(
+            setting_or(settings->chunk_size, services->size > 1 ? CHUNK_BYTES : LONE_CHUNK_BYTES),
+            SHM_ALIGN),
         .level =
             (reduce_level)min_size(setting_or(settings->simd, REDUCE_AVX512), reduce_best_level()),
         .timeout = settings->timeout_ms * MILLISECOND,

@@ -44,7 +44,7 @@ tutti_status cuda_attach(struct device *, void *at, size_t bytes, int descriptor
 void cuda_detach(struct device *, void *at, size_t bytes);
 void cuda_unreserve(struct device *, void *base, size_t bytes);
 tutti_status cuda_resolve(struct device *, void **pointer, size_t bytes, const char *role,
-                          tutti_stream);
+                          tutti_stream, struct known_memory *);
 tutti_status cuda_stream_check(struct device *, tutti_stream, tutti_stream leader);
 tutti_status cuda_stream_join(struct device *, tutti_stream waiter, tutti_stream awaited);
 tutti_status cuda_queue_begin(struct device *, tutti_stream, const struct queue_set *);

@@ -1,5 +1,5 @@
-/* Checks the caller's pointers before a kernel can fault on them. Nothing is cached, since a freed
-   address may come back as other memory. */
+/* Checks the caller's pointers before a kernel can fault on them. Nothing is kept from one launch
+   to the next, since a freed address may come back as other memory. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -65,13 +65,18 @@ done:
 }
 
 tutti_status cuda_resolve(struct device *device, void **pointer, size_t bytes, const char *role,
-                          tutti_stream stream) {
+                          tutti_stream stream, struct known_memory *known) {
     tutti_status status;
     struct pointer_facts facts;
+    if ((uintptr_t)*pointer >= known->start && (uintptr_t)*pointer + bytes <= known->end)
+        return TUTTI_OK;
     TRY(ask_driver(*pointer, &facts));
     if (facts.address && facts.memory_type) {
         TRY(check_length(*pointer, bytes, role, facts));
         *pointer = (void *)facts.address;
+        if (facts.is_plain)
+            *known =
+                (struct known_memory){facts.range_start, facts.range_start + facts.range_bytes};
     } else if (may_be_graph_memory(*pointer, stream)) {
         return TUTTI_OK;
     } else if (facts.memory_type) {

@@ -19,7 +19,8 @@ static tutti_status host_enter(struct device *device, bool blocking, struct devi
 static void host_leave(struct device *device, const struct device_scope *scope) {}
 
 static tutti_status host_resolve(struct device *device, void **pointer, size_t bytes,
-                                 const char *role, tutti_stream stream) {
+                                 const char *role, tutti_stream stream,
+                                 struct known_memory *known) {
     return TUTTI_OK;
 }
 
