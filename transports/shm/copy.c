@@ -13,8 +13,8 @@ void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes) {
         memcpy(stage_payload(stage), payload, head);
 }
 
-/* A call larger than this would not stay in the caches anyway. */
-#define STREAMING_LIMIT (4 * MIB)
+/* From here on, a call's buffers and stages no longer fit in a core's L2 together. */
+#define STREAMING_LIMIT (512 * KIB)
 
 void shm_prefetch(const char *start, size_t bytes) {
     for (size_t at = 0; at < bytes; at += SHM_LINE)
@@ -49,7 +49,7 @@ static void copy_streaming(char *to, const char *from, size_t bytes) {
 #endif
 
 void shm_deliver(char *to, const char *from, size_t bytes, size_t call_bytes) {
-    if (call_bytes > STREAMING_LIMIT)
+    if (call_bytes >= STREAMING_LIMIT)
         copy_streaming(to, from, bytes);
     else
         memcpy(to, from, bytes);

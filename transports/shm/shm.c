@@ -8,10 +8,10 @@
 #include "device/flag.h"
 
 /* Two stages and the caller's chunk fit in a core's L2. */
-#define CHUNK_BYTES (256 * KIB)
-/* A lone rank's scratch then fits in the device's private memory. */
-#define LONE_CHUNK_BYTES (64 * KIB)
+#define CHUNK_BYTES (128 * KIB)
 #define SLOT_BYTES (32 * KIB)
+/* A lone rank's scratch then fits in the device's private memory. */
+#define LONE_SLOT_BYTES (16 * KIB)
 
 /* A one-shot reduction reads every peer's whole buffer to save one step. Where ranks sleep, a step
    costs a round of context switches, which pays for much more reading. */
@@ -43,9 +43,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .rank = services->rank,
         .size = services->size,
         .step = FLAG_FIRST_STEP,
-        .chunk_bytes = round_up(
-            setting_or(settings->chunk_size, services->size > 1 ? CHUNK_BYTES : LONE_CHUNK_BYTES),
-            SHM_ALIGN),
+        .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
         .level =
             (reduce_level)min_size(setting_or(settings->simd, REDUCE_AVX512), reduce_best_level()),
         .timeout = settings->timeout_ms * MILLISECOND,
@@ -54,7 +52,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
     };
     TRY(learn_cores(shm, services->hub, &all_spin));
     shm->one_shot_limit = setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin));
-    shm->slot_bytes = min_size(shm->chunk_bytes, SLOT_BYTES);
+    shm->slot_bytes = min_size(shm->chunk_bytes, shm->size > 1 ? SLOT_BYTES : LONE_SLOT_BYTES);
     shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes;
     TRY(slab_open(&shm->slab, services->hub, shm->device,
                   sizeof(struct bedroom) + 2 * shm->stage_bytes +

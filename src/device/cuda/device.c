@@ -39,9 +39,8 @@ done:
 static void cuda_close(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
     struct device_scope scope;
-    if (device->stream && cuda_enter(base, true, &scope) == TUTTI_OK) {
+    if (device->join && cuda_enter(base, true, &scope) == TUTTI_OK) {
         cuda_queue_close(base);
-        cu.StreamDestroy(device->stream);
         cuda_leave(base, &scope);
     }
     if (device->gpu)
@@ -97,7 +96,7 @@ static tutti_status create_handles(struct cuda_device *device) {
     snprintf(device->base.name, sizeof device->base.name, "GPU %d (%s)", device->base.ordinal,
              model);
     TRY(cuda_granularity(&device->base, &device->base.granularity));
-    TRY(CU(StreamCreate, &device->stream, CU_STREAM_NON_BLOCKING));
+    TRY(gpu_stream(device->gpu, &device->stream));
     TRY(CU(EventCreate, &device->join, CU_EVENT_DISABLE_TIMING));
 done:
     cuda_leave(&device->base, &scope);

@@ -21,7 +21,7 @@ struct queue_ends {
 struct cuda_device {
     struct device base;
     struct gpu *gpu;
-    CUstream stream; /* the library's own, for set-up */
+    CUstream stream; /* the GPU's, for set-up */
     CUevent join;
     struct queue_ends eager, captured;
     /* Between queue_begin and queue_end. */

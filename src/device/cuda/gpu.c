@@ -59,6 +59,8 @@ static void free_gpu(struct gpu *gpu) {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     bool relaxed = cu.ThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS;
     bool pushed = cu.CtxPushCurrent(gpu->context) == CUDA_SUCCESS;
+    if (gpu->stream)
+        cu.StreamDestroy(gpu->stream);
     while (gpu->modules) {
         struct loaded_module *loaded = gpu->modules;
         gpu->modules = loaded->next;
@@ -94,6 +96,15 @@ void gpu_release(struct gpu *gpu) {
     pthread_mutex_unlock(&lock);
     if (last)
         free_gpu(gpu);
+}
+
+tutti_status gpu_stream(struct gpu *gpu, CUstream *stream) {
+    pthread_mutex_lock(&lock);
+    tutti_status status =
+        gpu->stream ? TUTTI_OK : CU(StreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING);
+    *stream = gpu->stream;
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 static tutti_status add_module(struct gpu *gpu, const void *image, struct loaded_module **added) {

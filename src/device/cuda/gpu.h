@@ -14,6 +14,7 @@ struct gpu {
     CUcontext context;
     /* The rest belongs to gpu.c, under its lock. */
     int users;
+    CUstream stream;
     struct loaded_module *modules;
     struct block *blocks;
     struct gpu *next;
@@ -23,6 +24,8 @@ tutti_status gpu_retain(int ordinal, struct gpu **retained);
 void gpu_release(struct gpu *gpu);
 
 /* These need the GPU's context to be current. */
+/* For set-up. One serves all, since each stream takes GPU memory and a hardware queue. */
+tutti_status gpu_stream(struct gpu *gpu, CUstream *stream);
 tutti_status gpu_module(struct gpu *gpu, const void *image, CUmodule *module);
 /* All blocks of one kind have the same `bytes`. They are not zeroed. */
 tutti_status gpu_block_take(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address);
