@@ -13,9 +13,10 @@ TUTTI_API tutti_status tutti_group_begin(void);
    their calls alike. On a GPU, its calls start after the earlier work of all their streams, and the
    later work of all those streams waits for all of them.
 
-   If any call was refused, nothing of the group runs, and this returns that call's status. The
-   group's creations and splits come first. It waits for those that are not non-blocking, and runs
-   no call if one fails. */
+   If any call was refused, nothing of the group runs, and this returns that call's status. It also
+   waits for the group's creations and splits, other than non-blocking ones. If one of those fails
+   after calls have run, it returns a fatal status, and the new handle's own status gives the cause.
+ */
 TUTTI_API tutti_status tutti_group_end(void);
 
 #endif

@@ -156,7 +156,7 @@ static void *run_calls(void *argument) {
     tutti_comm *comm = argument;
     struct pending *pending = &comm->pending;
     pending->status = comm_submit(comm, pending->calls, pending->count);
-    /* Other communicators' calls may have started, so the caller cannot simply try again. */
+    /* The rest of the group may have started, so the caller cannot simply try again. */
     if (pending->status != TUTTI_OK && !pending->alone)
         pending->status = monitor_fail(&comm->monitor, tutti_status_is_fatal(pending->status)
                                                            ? pending->status
@@ -168,12 +168,12 @@ static void *run_calls(void *argument) {
 
 /* GPU calls are only queued, so they go first. Host calls block, so each host communicator but the
    first gets a thread. */
-static void start_calls(void) {
+static void start_calls(bool beside_creations) {
     tutti_comm *own = NULL;
     for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next) {
         struct pending *pending = &comm->pending;
         pending->has_thread = false;
-        pending->alone = !group.calling->pending.next;
+        pending->alone = !group.calling->pending.next && !beside_creations;
         if (comm->device->ordinal != TUTTI_HOST) {
             run_calls(comm);
         } else if (!own) {
@@ -201,23 +201,8 @@ static void start_creations(void) {
     }
 }
 
-/* False if one failed. */
-static bool run_creations(void) {
-    bool all_made = true;
-    start_creations();
-    while (group.creating) {
-        tutti_comm *comm = pop(&group.creating);
-        tutti_status status = comm_await_creation(comm);
-        keep_outcome(status, tutti_last_error());
-        all_made = all_made && status == TUTTI_OK;
-        if (comm->creation.color < 0)
-            comm_destroy(comm);
-    }
-    return all_made;
-}
-
-static void run_all_calls(void) {
-    start_calls();
+static void run_all_calls(bool beside_creations) {
+    start_calls(beside_creations);
     while (group.calling) {
         struct pending *pending = &group.calling->pending;
         if (pending->has_thread)
@@ -225,6 +210,28 @@ static void run_all_calls(void) {
         keep_outcome(pending->status, pending->reason);
         pop(&group.calling);
     }
+}
+
+/* After calls have run, a creation's failure must not read as a refusal, which invites a retry. */
+static void await_creations(bool calls_ran) {
+    while (group.creating) {
+        tutti_comm *comm = pop(&group.creating);
+        tutti_status status = comm_await_creation(comm);
+        if (status != TUTTI_OK && calls_ran && !tutti_status_is_fatal(status))
+            status = FAIL(TUTTI_ERR_ABORTED, "the group's calls ran, but a creation failed: %s",
+                          tutti_last_error());
+        keep_outcome(status, tutti_last_error());
+        if (comm->creation.color < 0)
+            comm_destroy(comm);
+    }
+}
+
+/* Creations and calls run side by side, since a peer without a group may need either one first. */
+static void run_group(void) {
+    bool has_calls = group.calling, has_creations = group.creating;
+    start_creations();
+    run_all_calls(has_creations);
+    await_creations(has_calls);
 }
 
 tutti_status tutti_group_begin(void) {
@@ -237,8 +244,8 @@ tutti_status tutti_group_end(void) {
         return FAIL(TUTTI_ERR_USAGE, "tutti_group_end has no tutti_group_begin on this thread");
     if (--group.depth > 0)
         return group.failure == TUTTI_OK ? TUTTI_OK : FAIL(group.failure, "%s", group.reason);
-    if (!group.refused && run_creations())
-        run_all_calls();
+    if (!group.refused)
+        run_group();
     while (group.calling)
         pop(&group.calling);
     while (group.creating)

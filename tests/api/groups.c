@@ -69,17 +69,6 @@ static void a_refusal_beside_creations(struct stage *stage) {
     }
 }
 
-static void a_failed_creation(struct stage *stage) {
-    tutti_comm *made = NULL;
-    tutti_id id;
-    CHECK_OK(tutti_id_create(&id));
-    CHECK_OK(tutti_group_begin());
-    CHECK_OK(sum_on(stage, stage->rank));
-    CHECK(tutti_comm_create(&id, 0, 1, -3, NULL, &made) == TUTTI_IN_PROGRESS);
-    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_NO_DEVICE);
-    tutti_comm_destroy(made);
-}
-
 static void a_foreign_operation(struct stage *stage) {
     tutti_comm *comms[] = {stage->rank->comm, stage->twin.comm};
     void *values = stage->memory.address;
@@ -123,6 +112,36 @@ static void destroyed_inside(struct stage *stage) {
     tutti_comm_destroy(child);
 }
 
+static void a_failed_creation(struct rank *rank) {
+    tutti_comm *made = NULL;
+    tutti_id id;
+    CHECK_OK(tutti_id_create(&id));
+    CHECK_OK(tutti_group_begin());
+    CHECK_OK(tutti_barrier(rank->comm, rank->stream));
+    CHECK(tutti_comm_create(&id, 0, 1, -3, NULL, &made) == TUTTI_IN_PROGRESS);
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_ABORTED);
+    CHECK_STATUS(tutti_comm_status(made), TUTTI_ERR_NO_DEVICE);
+    tutti_comm_destroy(made);
+    CHECK_OK(tutti_comm_wait(rank->comm));
+}
+
+static void a_call_and_a_split(struct rank *rank) {
+    const bool groups = rank->index == 0;
+    tutti_comm *child = NULL;
+    if (groups)
+        CHECK_OK(tutti_group_begin());
+    CHECK_OK(tutti_barrier(rank->comm, rank->stream));
+    if (!groups)
+        CHECK_OK(tutti_comm_wait(rank->comm));
+    CHECK(tutti_comm_split(rank->comm, 0, 0, NULL, &child) ==
+          (groups ? TUTTI_IN_PROGRESS : TUTTI_OK));
+    if (groups)
+        CHECK_OK(tutti_group_end());
+    CHECK(tutti_comm_size(child) == rank->size);
+    tutti_comm_destroy(child);
+    CHECK_OK(tutti_comm_wait(rank->comm));
+}
+
 static void a_failed_communicator(struct rank *rank) {
     CHECK_OK(tutti_group_begin());
     CHECK_OK(tutti_barrier(rank->comm, rank->stream));
@@ -135,13 +154,14 @@ static void a_failed_communicator(struct rank *rank) {
 }
 
 static const struct script refused = {a_refused_call}, creations = {a_refusal_beside_creations},
-                           failed = {a_failed_creation}, foreign = {a_foreign_operation},
-                           unopened = {ends_without_begin}, destroyed = {destroyed_inside};
+                           foreign = {a_foreign_operation}, unopened = {ends_without_begin},
+                           destroyed = {destroyed_inside};
 
 const struct trial group_trials[] = {
     {"a refused call fails its group", bad_groups, 2, .data = &refused},
     {"a refused call fails its group's creations", bad_groups, 2, .data = &creations},
-    {"a failed creation fails its group", bad_groups, 2, .data = &failed},
+    {"a failed creation beside calls is no refusal", a_failed_creation, .ranks = 1},
+    {"a call and a split, grouped on one rank only", a_call_and_a_split, .ranks = 2},
     {"another communicator's operation", bad_groups, 2, .data = &foreign},
     {"a group's end without a begin", bad_groups, 2, .data = &unopened},
     {"destroy inside an open group", bad_groups, 2, .data = &destroyed},
