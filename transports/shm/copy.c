@@ -13,8 +13,8 @@ void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes) {
         memcpy(stage_payload(stage), payload, head);
 }
 
-/* From here on, a call's buffers and stages no longer fit in a core's L2 together. */
-#define STREAMING_LIMIT (512 * KIB)
+/* From here on, a call's buffers and stages no longer fit in a core's L2. */
+#define STREAMING_LIMIT (1 * MIB)
 
 void shm_prefetch(const char *start, size_t bytes) {
     for (size_t at = 0; at < bytes; at += SHM_LINE)

@@ -41,3 +41,16 @@ tutti_status shm_has_own_core(struct hub *hub, bool *has) {
     *has = rivals <= CPU_COUNT(&contested) && hub->size <= quota_cores();
     return TUTTI_OK;
 }
+
+/* On a busy machine the scheduler may put two ranks on one core, whatever their affinity allows. */
+bool shm_meets_peer_on_cpu(const struct shm *shm) {
+    int cpu = sched_getcpu() + 1; /* zeroed memory, and a failure, mean unknown */
+    _Atomic int *own = &shm_bedroom(shm, shm->rank)->cpu;
+    if (atomic_load_explicit(own, memory_order_relaxed) != cpu)
+        atomic_store_explicit(own, cpu, memory_order_relaxed);
+    for (int peer = 0; peer < shm->size && cpu > 0; peer++)
+        if (peer != shm->rank &&
+            atomic_load_explicit(&shm_bedroom(shm, peer)->cpu, memory_order_relaxed) == cpu)
+            return true;
+    return false;
+}

@@ -30,9 +30,11 @@ struct pipe {
     _Alignas(SHM_ALIGN) _Atomic uint32_t taken;
 };
 
-/* The start of each rank's part of the slab, though only rank 0's is used. Then come the rank's two
-   stages, and a pipe from each rank. Each mask has a bit for each rank that may be asleep. */
+/* The start of each rank's part of the slab. Then come the rank's two stages, and a pipe from each
+ * rank. */
 struct bedroom {
+    _Alignas(SHM_ALIGN) _Atomic int cpu; /* where the rank last had a long wait */
+    /* Of these, only rank 0's are used. A mask has a bit for each rank that may be asleep. */
     _Alignas(SHM_ALIGN) _Atomic uint32_t bell;
     _Atomic uint64_t for_step[2], for_pipes;
 };
@@ -64,12 +66,12 @@ struct shm {
     struct pipe_end ends[2][TUTTI_MAX_NODE_RANKS];
 };
 
-static inline struct bedroom *shm_bedroom(const struct shm *shm) {
-    return (struct bedroom *)shm->slab.base;
+static inline struct bedroom *shm_bedroom(const struct shm *shm, int rank) {
+    return (struct bedroom *)(shm->slab.base + (size_t)rank * shm->slab.stride);
 }
 
 static inline char *shm_part(const struct shm *shm, int rank) {
-    return shm->slab.base + (size_t)rank * shm->slab.stride + sizeof(struct bedroom);
+    return (char *)(shm_bedroom(shm, rank) + 1);
 }
 
 static inline struct stage *shm_stage(const struct shm *shm, int rank, uint32_t step) {
@@ -101,8 +103,9 @@ bool shm_pump(struct shm *shm, bool *moved);
 /* Whether the end is busy, and must wait for its peer. */
 bool shm_pipe_is_stuck(struct shm *shm, bool sending, int peer);
 
-/* cores.c. Collective. */
+/* cores.c. The first is collective. The second also tells the peers where this rank runs. */
 tutti_status shm_has_own_core(struct hub *hub, bool *has);
+bool shm_meets_peer_on_cpu(const struct shm *shm);
 
 /* copy.c. Copies a payload into a stage, the flag's line last. */
 void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes);

@@ -102,12 +102,12 @@ static void wake(struct bedroom *bedroom, _Atomic uint64_t *sleepers, uint64_t r
 }
 
 void shm_wake_pipes(struct shm *shm, uint64_t peers) {
-    wake(shm_bedroom(shm), &shm_bedroom(shm)->for_pipes, peers);
+    wake(shm_bedroom(shm, 0), &shm_bedroom(shm, 0)->for_pipes, peers);
 }
 
 /* Sleeps until something may have changed. False if the wait must fail. */
 static bool nap(struct shm *shm, enum goal goal, int64_t idle_since) {
-    struct bedroom *bedroom = shm_bedroom(shm);
+    struct bedroom *bedroom = shm_bedroom(shm, 0);
     uint64_t own = UINT64_C(1) << shm->rank;
     uint32_t bell = atomic_load(&bedroom->bell);
     if (goal == FOR_STEP)
@@ -154,7 +154,9 @@ static bool await(struct shm *shm, enum goal goal) {
         } else {
             int64_t now = clock_now();
             idle_since = idle_since ? idle_since : now;
-            if ((!shm->may_spin || now - idle_since > SPIN_TIME) && !nap(shm, goal, idle_since))
+            bool spins =
+                shm->may_spin && now - idle_since <= SPIN_TIME && !shm_meets_peer_on_cpu(shm);
+            if (!spins && !nap(shm, goal, idle_since))
                 return false;
         }
     }
@@ -164,7 +166,7 @@ static bool await(struct shm *shm, enum goal goal) {
 /* Sleepers are woken once, together, by a rank that finds the step complete, or failed. */
 bool shm_await_step(struct shm *shm) {
     bool posted = await(shm, FOR_STEP);
-    wake(shm_bedroom(shm), &shm_bedroom(shm)->for_step[shm->step & 1], UINT64_MAX);
+    wake(shm_bedroom(shm, 0), &shm_bedroom(shm, 0)->for_step[shm->step & 1], UINT64_MAX);
     shm->step++;
     return posted;
 }
