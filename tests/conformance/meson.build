@@ -12,7 +12,7 @@ test('conformance-long', conformance, args: ['--ranks', '2,7,16', '--calls', '50
 if have_sim
   # name: [the node, options]
   simulated_runs = {
-    'own-gpus': [{'CUSIM_DEVICES': '8'}, ['--ranks', '1,2,3,8']],
+    'own-gpus': [{'CUSIM_DEVICES': '8'}, ['--ranks', '1,2,3,4,8']],
     'mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '1'}, ['--ranks', '4']],
     'no-mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}, ['--ranks', '2,3', '--light']],
   }

@@ -171,6 +171,26 @@ static void another_gpus_context(struct rank *rank) {
     GPU(cuDevicePrimaryCtxRelease(other));
 }
 
+static void another_gpus_stream(struct rank *rank) {
+    CUdevice other = 0;
+    CUcontext context = NULL, own = NULL;
+    GPU(cuDeviceGet(&other, !rank->device));
+    GPU(cuDevicePrimaryCtxRetain(&context, other));
+    GPU(cuCtxGetCurrent(&own));
+    GPU(cuCtxSetCurrent(context));
+    CUstream stream = gpu_stream_create();
+    CHECK_STATUS(tutti_barrier(rank->comm, stream), TUTTI_ERR_ARGUMENT);
+    CHECK_ERROR_SAYS("primary context");
+    CHECK_OK(tutti_group_begin());
+    CHECK_STATUS(tutti_barrier(rank->comm, stream), TUTTI_ERR_ARGUMENT);
+    CHECK_ERROR_SAYS("primary context");
+    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_ARGUMENT);
+    gpu_stream_destroy(stream);
+    GPU(cuCtxSetCurrent(own));
+    GPU(cuDevicePrimaryCtxRelease(other));
+    batch_run_sample(rank);
+}
+
 static const size_t collectives_alone = 1, with_transfers = 3;
 
 const struct trial stream_trials[] = {
@@ -185,6 +205,8 @@ const struct trial stream_trials[] = {
     {"two groups with transfers start in opposite orders", two_groups_in_opposite_orders, 2,
      GPU_ONLY | NO_COMM, .data = &with_transfers},
     {"the current context, or none, is kept", own_context_or_none, 2, .flags = GPU_ONLY | NO_COMM},
+    {"another GPU's stream is refused", another_gpus_stream, 2, SIM_ONLY | OWN_PROCESSES,
+     .settings = "CUSIM_DEVICES=2"},
     {"another GPU's context is kept", another_gpus_context, 2, .settings = "CUSIM_DEVICES=2",
      .flags = SIM_ONLY | NO_COMM | OWN_PROCESSES},
     {0},

@@ -26,6 +26,7 @@
     X(cuMemImportFromShareableHandle) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle)                   \
     X(cuIpcCloseMemHandle) X(cuMemcpy) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate)       \
     X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamQuery) X(cuStreamGetId)                    \
+    X(cuStreamGetCtx)                                                                              \
     X(cuStreamWaitEvent) X(cuStreamWaitValue32) X(cuStreamWaitValue64) X(cuStreamWriteValue64)     \
     X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuStreamIsCapturing)                           \
     X(cuThreadExchangeStreamCaptureMode) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord)       \

@@ -74,6 +74,11 @@ static void default_streams(void) {
     OK(cuStreamGetId(CU_STREAM_PER_THREAD, &thread_id));
     EQUAL(null_id, legacy_id);
     EQUAL(true, thread_id != legacy_id);
+    CUcontext current = NULL, of_null = NULL, of_own = NULL;
+    OK(cuCtxGetCurrent(&current));
+    OK(cuStreamGetCtx(NULL, &of_null));
+    OK(cuStreamGetCtx(gpu.stream, &of_own));
+    EQUAL(true, of_null == current && of_own == current);
     OK(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
     gate_close(blocking);
     append(blocking, gpu.words, 2);
