@@ -174,7 +174,7 @@ bool bandwidth_run(const struct lineup *lineup) {
     report_title("bandwidth");
     report_print("# %zu bytes a transfer, %d for latency; iters: %d\n", options.max_bytes,
                  LATENCY_BYTES, options.iterations);
-    report_communicator(lineup);
+    report_communicator(lineup, "send");
     if (team.size > 1) {
         run_matrix(&(struct matrix){"Bandwidth", "GB/s", "Slowest pair", pair_bandwidth, false});
         run_matrix(&(struct matrix){"Latency", "us", "Highest latency", pair_latency, true});

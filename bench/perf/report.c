@@ -25,12 +25,18 @@ void report_print(const char *format, ...) {
     va_end(arguments);
 }
 
-static void print_description(const tutti_comm *comm) {
+static bool starts_with_word(const char *line, const char *word) {
+    size_t length = strlen(word);
+    return strncmp(line, word, length) == 0 && line[length] == ' ';
+}
+
+static void print_description(const tutti_comm *comm, const char *call_name) {
     size_t capacity = tutti_comm_describe(comm, NULL, 0) + 1;
     char *text = allocate(capacity, 1), *rest;
     tutti_comm_describe(comm, text, capacity);
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        report_print("# %s\n", line);
+        if (starts_with_word(line, "rank") || starts_with_word(line, call_name))
+            report_print("# %s\n", line);
     free(text);
 }
 
@@ -63,19 +69,20 @@ void report_title(const char *subject) {
                  team.size == 1 ? "" : "s", device.is_gpu ? "GPU" : "host");
 }
 
-void report_communicator(const struct lineup *lineup) {
+void report_communicator(const struct lineup *lineup, const char *call_name) {
     print_costs(lineup);
     report_print("#\n");
-    print_description(lineup->backends[0].comm);
+    print_description(lineup->backends[0].comm, call_name);
     report_print("#\n");
 }
 
 void report_header(const struct lineup *lineup) {
-    report_title(collectives[options.collective].name);
+    const struct collective *collective = &collectives[options.collective];
+    report_title(collective->name);
     print_settings();
     for (int i = 1; i < lineup->count; i++)
         report_print("# Against %s %s\n", lineup->backends[i].version, lineup->backends[i].setting);
-    report_communicator(lineup);
+    report_communicator(lineup, options.collective == SENDRECV ? "send" : collective->alias);
     report_print("# %72s  %29s\n", "out-of-place", "in-place");
     report_print("# %10s  %12s  %8s  %6s  %6s", "size", "count", "type", "redop", "root");
     for (int placement = 0; placement < PLACEMENTS; placement++)

@@ -34,7 +34,9 @@ double result_busbw(const struct call *call, const struct result *result);
 void report_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 void report_title(const char *subject);
-void report_communicator(const struct lineup *lineup);
+
+/* Its costs, its ranks, and the routes of the call that Tutti names `call_name`. */
+void report_communicator(const struct lineup *lineup, const char *call_name);
 
 /* nccl-tests' table. The footer returns whether Tutti passed. */
 void report_header(const struct lineup *lineup);

@@ -38,14 +38,17 @@ static int choose_iterations(const struct backend *tutti, const struct call *cal
     }
 }
 
-/* Taking turns spreads any drift in the machine's speed over all the backends. */
+/* Taking turns spreads any drift in the machine's speed over all the backends. Each repeat starts
+   with the next one, since a backend inherits the caches and clocks that the last one left. */
 int sweep_time(const struct backend *backends, int count, const struct call *call,
                double *seconds) {
     int iterations = choose_iterations(&backends[0], call), repeats = options.repeats;
     double *times = allocate((size_t)count * repeats, sizeof *times);
     for (int repeat = 0; repeat < repeats; repeat++)
-        for (int i = 0; i < count; i++)
+        for (int turn = 0; turn < count; turn++) {
+            int i = (repeat + turn) % count;
             times[i * repeats + repeat] = measure_time(&backends[i], *call, iterations);
+        }
     for (int i = 0; i < count; i++)
         seconds[i] = median(&times[i * repeats], repeats);
     free(times);

@@ -44,9 +44,11 @@ test_ratios() {
     prints '^# Ratio in-place +: geometric mean 2.000, lowest 0.500 at 8 bytes$'
 }
 
-test_the_libraries_take_turns() {
+test_the_libraries_take_turns_at_going_first() {
     TAMPER=log exits 0 "$program" all_reduce --against mpi -b 8 -e 8 -n 1 -w 0 -c 0
-    same "$(awk '$2 == "out" { print $1 }' "$err" | paste -sd' ')" "tutti mpi tutti mpi tutti mpi"
+    same "$(awk '$2 == "out" { print $1 }' "$err" | paste -sd' ')" "tutti mpi mpi tutti tutti mpi"
+    TAMPER_US='1 8 10 3' exits 0 "$program" all_reduce --against mpi -b 8 -e 8 -n 1 --repeat 2
+    prints '^# +8 +float +sum +-1( +2.00 +9.00 +4.50){2}$'
 }
 
 test_a_wrong_value_of_the_peer_fails_the_job() {

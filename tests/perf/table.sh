@@ -40,6 +40,16 @@ test_costs_of_the_communicator() {
     prints '^# Creation and first allreduce : tutti [0-9.]+ ms$'
 }
 
+test_only_the_routes_of_the_timed_call() {
+    local pair
+    for pair in all_reduce:allreduce reduce:reduce gather:gather all_gatherv:allgatherv \
+        reduce_scatter:reduce_scatter sendrecv:send bandwidth:send barrier:; do
+        exits 0 "${perf[@]}" "${pair%:*}" --ranks 2
+        same "$(awk '/: shm, / { print $2 }' "$out" | sort -u)" "${pair#*:}"
+        same "$(grep -c '^# rank [01]: ' "$out")" 2
+    done
+}
+
 test_alone_it_is_one_rank() {
     exits 0 "${perf[@]}" allreduce -b 1K -e 1K
     table_is_right 1
