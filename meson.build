@@ -31,11 +31,20 @@ if have_cuda
       cuda_include_args = ['-isystem' + cuda_root / folder]
     endif
   endforeach
-  cuda_headers = declare_dependency(compile_args: cuda_include_args)
-  have_cuda = get_option('cuda').require(
-      cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
-                    dependencies: cuda_headers).to_int() >= 12010,
-      error_message: 'the CUDA toolkit must be 12.1 or later, for large kernel arguments').allowed()
+  cuda_obstacle = ''
+  if not cc.check_header('cuda.h', args: cuda_include_args)
+    cuda_obstacle = ('there is no cuda.h beside @0@; if that is a wrapper or a ccache link, put ' +
+                     'the bin folder of the toolkit first on PATH').format(nvcc.full_path())
+  elif cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
+                     args: cuda_include_args).version_compare('< 12010')
+    cuda_obstacle = 'the CUDA toolkit must be 12.1 or later, for large kernel arguments'
+  endif
+  have_cuda = get_option('cuda').require(cuda_obstacle == '', error_message: cuda_obstacle).allowed()
+  if have_cuda
+    cuda_headers = declare_dependency(compile_args: cuda_include_args)
+  else
+    message('CUDA is off: ' + cuda_obstacle)
+  endif
 endif
 have_nccl = get_option('nccl').require(have_cuda, error_message: 'nccl needs cuda').allowed()
 have_nccl = have_nccl and cc.has_header('nccl.h', dependencies: cuda_headers,

@@ -1,8 +1,10 @@
 # shellcheck shell=bash
-# Installing, building and a private MPS daemon: sourced by bench/run and tests/run.
+# What bench/run, tests/run and .ci/run share: installing, building and a private MPS daemon.
 # Everything here reports on stderr, so that stdout carries results alone.
 
 project_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+: "${default_cuda_home:=/usr/local/cuda}"
+exit_skipped=77
 
 say() {
     printf '%s: %s\n' "$0" "$*" >&2
@@ -27,6 +29,7 @@ package_is_present() {
     openmpi-bin) have mpirun ;;
     libopenmpi-dev) compiles mpicc mpi.h ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null ;;
+    python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) have "$1" ;;
     esac
 }
@@ -55,18 +58,72 @@ install_packages() {
     "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
 }
 
-# Prints the CUDA compiler that the build will use; fails if there is none.
-find_nvcc() {
-    command -v nvcc || command -v /usr/local/cuda/bin/nvcc
+# at_least WANTED VERSION
+at_least() {
+    printf '%s\n' "$1" "$2" | sort -C -V
 }
 
-# What the library and the benchmark need. The tests add pkg-config and libcmocka-dev.
-install_build_packages() {
-    local packages=(gcc libc6-dev meson ninja-build openmpi-bin libopenmpi-dev)
-    if find_nvcc >/dev/null; then
-        packages+=(g++)
+# The build looks for the headers beside the compiler, where a wrapper or a ccache link has none.
+has_cuda_headers() {
+    local root
+    root=$(dirname "$(dirname "$(realpath "$1")")")
+    [[ -f $root/include/cuda.h ]] || compgen -G "$root/targets/*/include/cuda.h" >/dev/null ||
+        compiles cc cuda.h
+}
+
+# Prints the first CUDA compiler that the build can use, or fails. It says why it skips any.
+find_nvcc() {
+    local candidates nvcc version
+    mapfile -t candidates < <(type -aP nvcc)
+    for nvcc in "${candidates[@]}" ${CUDA_HOME:+"$CUDA_HOME/bin/nvcc"} \
+        "$default_cuda_home/bin/nvcc"; do
+        [[ -x $nvcc ]] || continue
+        version=$("$nvcc" --version | sed -nE 's/.*release ([0-9.]+).*/\1/p') || true
+        if ! at_least 12.1 "$version"; then
+            say "skipping $nvcc: its version is ${version:-unknown}, and 12.1 or later is needed"
+        elif ! has_cuda_headers "$nvcc"; then
+            say "skipping $nvcc: there is no cuda.h beside it"
+        else
+            echo "$nvcc"
+            return
+        fi
+    done
+    return 1
+}
+
+# Puts that compiler first on PATH, where Meson looks, or fails.
+use_nvcc() {
+    local nvcc
+    nvcc=$(find_nvcc) || return
+    [[ $(type -P nvcc) == "$nvcc" ]] || PATH=$(dirname "$nvcc"):$PATH
+}
+
+# use_newest_meson VENV: installs it there, and puts it first on PATH.
+use_newest_meson() {
+    install_packages python3-venv
+    python3 -m venv "$1" >&2
+    "$1/bin/pip" install --quiet --disable-pip-version-check --upgrade meson >&2
+    PATH=$1/bin:$PATH
+}
+
+# use_recent_meson BUILD_DIR: Ubuntu 22.04 and Debian 11 ship one that is too old.
+use_recent_meson() {
+    local version venv
+    version=$(meson --version)
+    ! at_least 1.0 "$version" || return 0
+    venv=$(realpath -m "$1/meson-venv")
+    say "Meson $version is older than 1.0, so this uses one from pip, in $venv"
+    if "$venv/bin/meson" --version &>/dev/null; then
+        PATH=$venv/bin:$PATH
+    else
+        use_newest_meson "$venv"
     fi
-    install_packages "${packages[@]}"
+}
+
+# install_build_packages [PKG...]: what the library and the benchmark need on host memory, and
+# these. nvcc needs g++.
+install_build_packages() {
+    install_packages gcc libc6-dev meson ninja-build openmpi-bin libopenmpi-dev "$@"
 }
 
 # build_project DIR [MESON OPTION...]
@@ -82,6 +139,37 @@ build_project() {
         return 1
     fi
     ninja -C "$dir" >&2
+}
+
+# run_steps NAME...: runs each function step_NAME, and ends with one line on them all.
+run_steps() {
+    local step start status failures=() skips=() verdict
+    set +e # bash would ignore `set -e` in a step whose status is being tested
+    for step in "$@"; do
+        say "== $step"
+        start=$SECONDS
+        (
+            set -e
+            "step_$step"
+        )
+        status=$?
+        case $status in
+        0) ;;
+        "$exit_skipped") skips+=("$step") ;;
+        *) failures+=("$step") ;;
+        esac
+        say "== $step ended with status $status after $((SECONDS - start)) s"
+    done
+    set -e
+    if ((${#failures[@]} > 0)); then
+        verdict="failed: ${failures[*]}"
+    elif ((${#skips[@]} > 0)); then
+        verdict="$(($# - ${#skips[@]})) of $# steps passed in $SECONDS s"
+    else
+        verdict="all steps passed in $SECONDS s"
+    fi
+    say "$verdict${skips[*]:+; skipped: ${skips[*]}}"
+    ((${#failures[@]} == 0))
 }
 
 # Open MPI 4 and 5 must be told that root may run, and that ranks may outnumber the cores. As

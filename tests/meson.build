@@ -22,3 +22,28 @@ if have_sim
   subdir('mutants')
 endif
 subdir('hardware')
+
+# What this build leaves out is reported as skipped. Each entry is: suite, reason, tests.
+left_out = []
+if not have_sim
+  if not have_cuda
+    sim_obstacle = 'the build has no CUDA, which needs nvcc 12.1 or later'
+  elif host_machine.cpu_family() != 'x86_64'
+    sim_obstacle = 'the simulated GPUs need x86-64'
+  else
+    sim_obstacle = 'the simulated GPUs need a C++ compiler'
+  endif
+  left_out += [['sim', sim_obstacle,
+                ['sim-driver', 'conformance-sim', 'api-sim', 'perf-gpu', 'perf-against_nccl']]]
+elif not have_nccl
+  left_out += [['sim', 'the build has no nccl.h', ['perf-against_nccl']]]
+endif
+if not mpi.found()
+  left_out += [['host', 'the build has no MPI', ['mpi', 'perf-mpirun', 'example']]]
+endif
+foreach entry : left_out
+  foreach name : entry[2]
+    test(name, find_program('sh'), args: ['-c', 'echo "skipped, since $0"; exit 77', entry[1]],
+         suite: entry[0], verbose: true)
+  endforeach
+endforeach

@@ -9,7 +9,7 @@ tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,
 
 perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf],
               'scripts': [], 'json': [tampered_perf], 'bandwidth': [tampered_perf],
-              'names': [perf_names_dir]}
+              'names': [perf_names_dir], 'configure': []}
 if mpi.found()
   perf_tests += {'mpirun': [tampered_perf, find_program('mpirun').full_path()]}
 else
