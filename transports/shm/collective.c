@@ -18,7 +18,7 @@ struct task {
     const struct extent *table;
     size_t piece;        /* also the distance between slots */
     size_t slots_offset; /* in a stage */
-    size_t recv_bytes;
+    size_t cold_bytes;   /* of recv; in place, reading has just brought it into the cache */
     bool scaled;
     uint64_t scalars[TUTTI_MAX_NODE_RANKS];
 };
@@ -45,7 +45,7 @@ static struct extent incoming(const struct task *task, int sender, size_t turn) 
 
 static void deliver(const struct task *task, struct extent place, const char *from) {
     if (place.bytes > 0 && task->flow.recv + place.offset != from)
-        shm_deliver(task->flow.recv + place.offset, from, place.bytes, task->recv_bytes);
+        shm_deliver(task->flow.recv + place.offset, from, place.bytes, task->cold_bytes);
 }
 
 static void send_pieces(const struct task *task, size_t turn) {
@@ -239,7 +239,7 @@ bool shm_run_collective(struct shm *shm, const struct call *call) {
     task.shm = shm;
     task.flow = call_lower(call, shm->size);
     task.table = call->table;
-    task.recv_bytes = call->recv_bytes;
+    task.cold_bytes = call->send == call->recv ? 0 : call->recv_bytes;
     task.scaled = task.flow.op == OP_SCALED_SUM;
     shm->calls++;
     shm->hash = call->hash;

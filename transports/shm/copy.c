@@ -48,8 +48,8 @@ static void copy_streaming(char *to, const char *from, size_t bytes) {
 #define copy_streaming memcpy
 #endif
 
-void shm_deliver(char *to, const char *from, size_t bytes, size_t call_bytes) {
-    if (call_bytes >= STREAMING_LIMIT)
+void shm_deliver(char *to, const char *from, size_t bytes, size_t cold_bytes) {
+    if (cold_bytes >= STREAMING_LIMIT)
         copy_streaming(to, from, bytes);
     else
         memcpy(to, from, bytes);

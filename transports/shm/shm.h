@@ -112,8 +112,9 @@ void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes);
 /* Start to fetch what this rank will soon read, or write. */
 void shm_prefetch(const char *start, size_t bytes);
 void shm_prefetch_for_writing(char *start, size_t bytes);
-/* Copies to the caller's memory, past the caches if the call is too large for them. */
-void shm_deliver(char *to, const char *from, size_t bytes, size_t call_bytes);
+/* Copies to the caller's memory, past the caches if the call writes too much that is not in them.
+ */
+void shm_deliver(char *to, const char *from, size_t bytes, size_t cold_bytes);
 
 /* collective.c */
 enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT };
