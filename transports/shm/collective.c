@@ -101,6 +101,20 @@ static void prefetch_from_peers(const struct task *task, bool results) {
     }
 }
 
+/* The first step's wait is idle time, in which a small call can take its misses on the caller's
+ * memory. */
+static void prefetch_callers_memory(const struct task *task) {
+    const struct flow *flow = &task->flow;
+    if (task->cold_bytes > 0 && task->cold_bytes <= 32 * KIB)
+        shm_prefetch_for_writing(flow->recv, task->cold_bytes);
+    if (flow->collectors.count > 0 && task->piece <= 4 * KIB) {
+        struct shm *shm = task->shm;
+        struct extent own = outgoing(task, shm->rank, 0);
+        shm_prefetch(flow->send + own.offset, own.bytes);
+        shm_prefetch_for_writing(slot_of(task, shm->rank, shm->rank, shm->step + 1), own.bytes);
+    }
+}
+
 /* A step's own copy falls between its post and its wait, where it hides the peers' delay. */
 static bool run_one_leg(const struct task *task, size_t turns) {
     const struct flow *flow = &task->flow;
@@ -112,6 +126,8 @@ static bool run_one_leg(const struct task *task, size_t turns) {
         if (sends)
             send_pieces(task, turn);
         shm_post_step(shm);
+        if (turn == 0)
+            prefetch_callers_memory(task);
         if (sends && receives && !flow->reduces && outgoing(task, shm->rank, turn).bytes > 0)
             deliver(task, incoming(task, shm->rank, turn),
                     flow->send + outgoing(task, shm->rank, turn).offset);
@@ -150,6 +166,8 @@ static bool reduce_in_shares(const struct task *task, size_t turns) {
         if (turn > 0)
             reduce_piece(task, turn - 1, true);
         shm_post_step(shm);
+        if (turn == 0)
+            prefetch_callers_memory(task);
         if (collects)
             collect(task, shm->rank, turn - 1, shm->step);
         if (!shm_await_step(shm))

@@ -17,7 +17,7 @@
    costs a round of context switches, which pays for much more reading. */
 static size_t one_shot_limit(int ranks, bool all_spin) {
     size_t peers = (size_t)ranks - 1;
-    return (all_spin ? 8 * KIB : 128 * KIB) / max_size(peers, 1);
+    return (all_spin ? 16 * KIB : 128 * KIB) / max_size(peers, 1);
 }
 
 static tutti_status learn_cores(struct shm *shm, struct hub *hub, bool *all_spin) {
