@@ -10,9 +10,11 @@ test('conformance-long', conformance, args: ['--ranks', '2,7,16', '--calls', '50
      suite: 'long', is_parallel: false, timeout: 3600)
 
 if have_sim
+  # Sanitizers slow the simulation several times over.
+  sanitized = get_option('b_sanitize') not in ['none', '']
   # name: [the node, options]
   simulated_runs = {
-    'own-gpus': [{'CUSIM_DEVICES': '8'}, ['--ranks', '1,2,3,4,8']],
+    'own-gpus': [{'CUSIM_DEVICES': '8'}, ['--ranks', sanitized ? '3' : '1,2,3,4,8']],
     'mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '1'}, ['--ranks', '4']],
     'no-mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}, ['--ranks', '2,3', '--light']],
   }
