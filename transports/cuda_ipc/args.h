@@ -64,7 +64,7 @@ struct launch {
     uint32_t channels_at, transfers_at;
 };
 
-/* A launch takes longer by about a microsecond for each KiB of arguments, so kernels come in
+/* A launch copies all of its arguments, used or not, so kernels come in
    several sizes. Each size of arguments is the start of the next. */
 #define PIPE_WORK_SIZES(X) X(128) X(1024)
 #define BATCH_WORK_SIZES(X) X(1024) X(4096) X(14336) X(32000)
