@@ -145,9 +145,22 @@ build_project() {
     configure_project "$@" && ninja -C "$1" >&2
 }
 
+# say_verdict STEPS FAILED SKIPPED: a count and two lists of names. It fails if any step did.
+say_verdict() {
+    local skips verdict="all steps passed in $SECONDS s"
+    read -ra skips <<<"$3"
+    if [[ $2 ]]; then
+        verdict="failed: $2"
+    elif [[ $3 ]]; then
+        verdict="$(($1 - ${#skips[@]})) of $1 steps passed in $SECONDS s"
+    fi
+    say "$verdict${3:+; skipped: $3}"
+    [[ ! $2 ]]
+}
+
 # run_steps NAME...: runs each function step_NAME, and ends with one line on them all.
 run_steps() {
-    local step start status failures=() skips=() verdict
+    local step start status failures=() skips=()
     set +e # bash would ignore `set -e` in a step whose status is being tested
     for step in "$@"; do
         say "== $step"
@@ -165,15 +178,7 @@ run_steps() {
         say "== $step ended with status $status after $((SECONDS - start)) s"
     done
     set -e
-    if ((${#failures[@]} > 0)); then
-        verdict="failed: ${failures[*]}"
-    elif ((${#skips[@]} > 0)); then
-        verdict="$(($# - ${#skips[@]})) of $# steps passed in $SECONDS s"
-    else
-        verdict="all steps passed in $SECONDS s"
-    fi
-    say "$verdict${skips[*]:+; skipped: ${skips[*]}}"
-    ((${#failures[@]} == 0))
+    say_verdict $# "${failures[*]}" "${skips[*]}"
 }
 
 # Open MPI 4 and 5 must be told that root may run, and that ranks may outnumber the cores. As
@@ -200,6 +205,14 @@ count_gpus() {
         count=$((count + 1))
     done
     echo "$count"
+}
+
+# Prints the architectures of this machine's GPUs that nvcc knows, or else one whose PTX they run.
+local_gpu_archs() {
+    local archs
+    archs=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . |
+        sort -un | grep -Fx -f <(nvcc --list-gpu-code | sed 's/^sm_//') | paste -sd,) || true
+    echo "${archs:-80}"
 }
 
 mps_command() {
