@@ -5,8 +5,8 @@ perf_sources = files(
     'perf/quit.c', 'perf/ratios.c', 'perf/record.c', 'perf/report.c', 'perf/roster.c',
     'perf/sweep.c', 'perf/team.c', 'perf/team_fork.c', 'perf/types.c',
     'perf/allocation.c', 'perf/backend_copy.c', 'perf/loop.c', 'perf/meeting.c',
-    'perf/team_threads.c')
-perf_dependencies = [tutti_dep, threads, cc.find_library('m', required: false)]
+    'perf/team_threads.c', 'perf/cases.c', 'perf/products.c')
+perf_dependencies = [tutti_dep, threads, dl, cc.find_library('m', required: false)]
 perf_features = []
 if mpi.found()
   perf_sources += files('perf/backend_mpi.c', 'perf/team_mpi.c')
@@ -15,7 +15,7 @@ if mpi.found()
 endif
 if have_cuda
   perf_sources += files('perf/device_cuda.c')
-  perf_dependencies += [cuda_headers, dl]
+  perf_dependencies += cuda_headers
   perf_features += '-DHAVE_CUDA'
 endif
 if have_nccl

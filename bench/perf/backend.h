@@ -42,7 +42,7 @@ struct backend {
     void (*close)(void *comm);
 };
 
-struct backend backend_open_tutti(void);
+struct backend backend_open_tutti(int max_blocks /* 0: Tutti's choice */);
 struct backend backend_open_mpi(void);
 struct backend backend_open_copy(void);
 void backend_load_nccl(void);

@@ -321,7 +321,7 @@ struct backend backend_open_nccl(int ctas) {
     };
     snprintf(backend.version, sizeof backend.version, "NCCL %d.%d.%d", nccl.version / 10000,
              nccl.version / 100 % 100, nccl.version % 100);
-    if (ctas)
+    if (ctas || options.nccl_ctas.count)
         snprintf(backend.setting, sizeof backend.setting, "ctas=%d", ctas);
     return backend;
 }

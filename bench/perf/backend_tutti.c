@@ -160,14 +160,16 @@ static void close_comm(void *comm) {
     tutti_comm_destroy(comm);
 }
 
-struct backend backend_open_tutti(void) {
+struct backend backend_open_tutti(int max_blocks) {
+    tutti_config config = TUTTI_CONFIG_INIT;
+    config.max_blocks = max_blocks;
     tutti_comm *comm;
-    require_tutti(team.create_comm(device.identity.ordinal, &comm));
+    require_tutti(team.create_comm(device.identity.ordinal, &config, &comm));
     return (struct backend){
         .name = "tutti",
         .comm = comm,
         .issue = issue,
-        .create_views = options.buffer_calls ? create_views : NULL,
+        .create_views = create_views,
         .destroy_views = destroy_views,
         .share = share,
         .unshare = stop_sharing,

@@ -79,10 +79,10 @@ static struct call transfer(size_t bytes) {
 
 static double time_probe(probe *issue, size_t bytes) {
     struct call call = transfer(bytes);
-    double seconds;
+    struct timing median;
     poser.issue = issue;
-    sweep_time(&poser, 1, &call, &seconds);
-    return seconds;
+    sweep_time(&poser, 1, &call, &median);
+    return median.calls;
 }
 
 static void check_probe(probe *issue, size_t bytes) {

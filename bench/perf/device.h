@@ -24,11 +24,13 @@ struct device {
     /* The bytes in host memory, valid until the next upload or download. */
     const void *(*download)(const void *from, size_t bytes);
     void (*wait)(void);
+    size_t (*bytes_in_use)(void); /* on the GPU by all processes, or on the host by this one */
     void (*close)(void);
     void (*make_current)(void); /* after this thread has taken over another's device */
 
     /* GPUs only. */
     void *context, *kernel, *kernel_word;
+    void (*load_kernel)(void);
     void (*run_kernel)(void);               /* a small one, with --kernel-between */
     void *(*allocate_pinned)(size_t bytes); /* host memory that `copy` can reach */
     void (*release_pinned)(void *memory);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "device.h"
-#include "options.h"
 #include "quit.h"
 
 /* X(name without "cu", the version whose parameters we pass) */
@@ -28,6 +27,7 @@
     X(ModuleGetFunction, 2000)                                                                     \
     X(LaunchKernel, 4000)                                                                          \
     X(MemAlloc, 3020)                                                                              \
+    X(MemGetInfo, 3020)                                                                            \
     X(MemFree, 3020)                                                                               \
     X(MemHostAlloc, 2020)                                                                          \
     X(MemFreeHost, 2000)                                                                           \
@@ -134,6 +134,12 @@ static void release(void *memory) {
     CUDA(MemFree, (CUdeviceptr)memory);
 }
 
+static size_t bytes_in_use(void) {
+    size_t free_bytes, total_bytes;
+    CUDA(MemGetInfo, &free_bytes, &total_bytes);
+    return total_bytes - free_bytes;
+}
+
 static void *allocate_pinned(size_t bytes) {
     void *memory;
     CUDA(MemHostAlloc, &memory, bytes, 0);
@@ -190,17 +196,21 @@ static void destroy_graph(void *graph) {
     CUDA(GraphExecDestroy, graph);
 }
 
+static void run_kernel(void) {
+    CUDA(LaunchKernel, device.kernel, 1, 1, 1, 1, 1, 1, 0, device.stream,
+         (void *[]){&device.kernel_word}, NULL);
+}
+
 static void load_kernel(void) {
     CUfunction kernel;
+    if (module)
+        return;
     CUDA(ModuleLoadData, &module, kernel_source);
     CUDA(ModuleGetFunction, &kernel, module, "touch");
     device.kernel = kernel;
     device.kernel_word = allocate_on_gpu(sizeof(uint64_t));
-}
-
-static void run_kernel(void) {
-    CUDA(LaunchKernel, device.kernel, 1, 1, 1, 1, 1, 1, 0, device.stream,
-         (void *[]){&device.kernel_word}, NULL);
+    run_kernel(); /* a first launch may wait for running kernels */
+    wait_for_stream();
 }
 
 static void make_current(void) {
@@ -249,6 +259,8 @@ void device_open_cuda(int place) {
         .close = close_gpu,
         .make_current = make_current,
         .context = context,
+        .bytes_in_use = bytes_in_use,
+        .load_kernel = load_kernel,
         .run_kernel = run_kernel,
         .allocate_pinned = allocate_pinned,
         .release_pinned = release_pinned,
@@ -259,9 +271,4 @@ void device_open_cuda(int place) {
         .launch_graph = launch_graph,
         .destroy_graph = destroy_graph,
     };
-    if (options.kernel_between) {
-        load_kernel();
-        run_kernel(); /* a first launch may wait for running kernels */
-        wait_for_stream();
-    }
 }

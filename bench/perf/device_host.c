@@ -1,4 +1,5 @@
 /* Host memory, where work is finished as soon as it is issued. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,6 +25,17 @@ static const void *download(const void *from, size_t bytes) {
     return from;
 }
 
+static size_t resident_bytes(void) {
+    char line[128] = "", *rest;
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (!file)
+        return 0;
+    bool is_read = fgets(line, sizeof line, file);
+    fclose(file);
+    rest = strchr(line, ' ');
+    return is_read && rest ? strtoull(rest, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+}
+
 static void do_nothing(void) {}
 
 void device_open_host(void) {
@@ -35,6 +47,7 @@ void device_open_host(void) {
         .upload = copy,
         .download = download,
         .wait = do_nothing,
+        .bytes_in_use = resident_bytes,
         .close = do_nothing,
         .make_current = do_nothing,
     };

@@ -3,13 +3,14 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "options.h"
 #include "parse.h"
 #include "quit.h"
 #include "team.h"
 
-enum { MAX_NCCL_CTAS = 64, MAX_REPEATS = 10000 };
+enum { MAX_NCCL_CTAS = 64, MAX_REPEATS = 10000, MAX_MATMUL_SIDE = 32768 };
 
 static _Noreturn void refuse_value(const struct flag *flag, const char *text, const char *wanted) {
     if (flag->letter)
@@ -20,6 +21,22 @@ static _Noreturn void refuse_value(const struct flag *flag, const char *text, co
 static void set_size(const struct flag *flag, const char *text) {
     if (!parse_size(text, flag->field))
         refuse_value(flag, text, "a size such as 4096, 64K or 1GiB");
+}
+
+static void set_sizes(const struct flag *flag, const char *text) {
+    options.size_count = 0;
+    for (const char *rest = text;; rest++) {
+        char word[64];
+        size_t length = strcspn(rest, ","), *size = &options.sizes[options.size_count];
+        snprintf(word, sizeof word, "%.*s", (int)length, rest);
+        if (options.size_count == MAX_SIZES || length >= sizeof word || !parse_size(word, size) ||
+            (options.size_count > 0 && *size <= size[-1]))
+            refuse_value(flag, text, "a list such as 8,1K,64M, of up to 32 rising sizes");
+        options.size_count++;
+        rest += length;
+        if (!*rest)
+            return;
+    }
 }
 
 static void set_integer(const struct flag *flag, const char *text) {
@@ -77,11 +94,11 @@ static void set_peer(const struct flag *flag, const char *text) {
 
 static void set_ctas(const struct flag *flag, const char *text) {
     struct number_list *ctas = &options.nccl_ctas;
-    ctas->count = parse_integers(text, 1, MAX_NCCL_CTAS, ctas->values, MAX_PEERS);
+    ctas->count = parse_integers(text, 0, MAX_NCCL_CTAS, ctas->values, MAX_PEERS);
     if (ctas->count)
         return;
     char wanted[80];
-    snprintf(wanted, sizeof wanted, "a list such as 16,24, of up to %d numbers from 1 to %d",
+    snprintf(wanted, sizeof wanted, "a list such as 16,24, of up to %d numbers from 0 to %d",
              MAX_PEERS, MAX_NCCL_CTAS);
     refuse_value(flag, text, wanted);
 }
@@ -153,6 +170,14 @@ const struct flag flags[] = {
      INTEGER(buffer_calls, 0, 1), NO_BANDWIDTH},
     {0, "kernel-between", "0|1", "run a small kernel before each iteration (0)",
      INTEGER(kernel_between, 0, 1), NO_BANDWIDTH},
+    {0, "matmul", "N", "multiply N x N matrices on another stream, once for each iteration",
+     INTEGER(matmul_side, 0, MAX_MATMUL_SIDE), NO_BANDWIDTH},
+    {0, "blocks", "N", "give Tutti at most N blocks, and NCCL N",
+     INTEGER(blocks, 0, MAX_NCCL_CTAS)},
+    {0, "sizes", "SIZE,SIZE...", "time these sizes, instead of those from -b to -e",
+     .set = set_sizes, NO_BANDWIDTH},
+    {0, "in-place", "0|1", "time the calls in place too (1)", INTEGER(in_place, 0, 1),
+     NO_BANDWIDTH},
     {0, "repeat", "N", "report the median of N timings (1; 3 with --against)",
      INTEGER(repeats, 1, MAX_REPEATS)},
     {0, "min-time", "MS", "raise -n at each size until a timing lasts about this long",

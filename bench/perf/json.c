@@ -15,6 +15,8 @@ static int first_error;
 
 void json_start(FILE *file) {
     out = file;
+    depth = first_error = 0;
+    needs_comma = false;
 }
 
 /* The length of the UTF-8 character at `text`, or 0 if there is none. */

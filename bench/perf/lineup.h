@@ -13,8 +13,12 @@ struct lineup {
     size_t gpu_bytes, host_bytes; /* of Tutti's communicator, on the rank that holds most */
 };
 
-/* Opens all that the options ask for. Until lineup_close, a failure aborts the backends. */
-const struct lineup *lineup_open(void);
+/* Opens what the options ask for and no earlier case has left open. Until the case ends, a failure
+   aborts its backends. */
+const struct lineup *lineup_begin_case(void);
+void lineup_end_case(void);
+
+/* Ends the case, if there is one, and closes all that is open. */
 void lineup_close(void);
 
 #endif

@@ -4,6 +4,7 @@
 #include "buffers.h"
 #include "options.h"
 #include "pattern.h"
+#include "products.h"
 #include "team.h"
 
 /* Views are made before the timing, so buffer calls take a few places, spread over the areas. */
@@ -23,7 +24,7 @@ struct loop loop_open(const struct backend *backend, struct call call) {
         call.scaled_sum = backend->create_scaled_sum(backend->comm, &scalar, call.type);
     }
     size_t stride = stride_of(&call);
-    if (backend->create_views)
+    if (options.buffer_calls && backend->create_views)
         call.views = backend->create_views(backend, &call,
                                            stride ? (int)(options.max_bytes / stride) : 1, stride);
     return (struct loop){.backend = backend,
@@ -99,6 +100,8 @@ void bank_issue(const struct bank *bank, int iterations) {
     for (int iteration = 0; bank->count > 0 && iteration < iterations; iteration++) {
         if (options.kernel_between)
             for_each_rank(bank, run_kernel);
+        if (options.matmul_side)
+            products_issue();
         if (grouped)
             backend->begin_group();
         for_each_rank(bank, issue_calls);
@@ -121,6 +124,8 @@ static void confirm(struct loop *loop) {
 
 void bank_confirm(const struct bank *bank) {
     for_each_rank(bank, confirm);
+    if (options.matmul_side)
+        products_wait();
 }
 
 static void begin_graph(struct loop *loop) {

@@ -4,6 +4,7 @@
 
 #include "allocation.h"
 #include "bandwidth.h"
+#include "cases.h"
 #include "quit.h"
 #include "record.h"
 #include "sweep.h"
@@ -31,15 +32,25 @@ static bool run_bandwidth(const struct lineup *lineup) {
     return bandwidth_run(lineup);
 }
 
-static bool run(void) {
-    if (collectives[options.collective].has_root && options.root >= team.size)
+static bool run_case(void) {
+    if (collectives[options.collective].has_root && options.root >= team.size) {
+        lineup_close();
         refuse("--root is %d, but the last rank is %d", options.root, team.size - 1);
-    const struct lineup *lineup = lineup_open();
+    }
+    const struct lineup *lineup = lineup_begin_case();
     bool passed = true;
     if (options.subject == ALLOCATION)
         allocation_run(lineup);
     else
         passed = options.subject == BANDWIDTH ? run_bandwidth(lineup) : run_collective(lineup);
+    lineup_end_case();
+    return passed;
+}
+
+static bool run(void) {
+    bool passed = run_case();
+    while (cases_advance())
+        passed &= run_case();
     lineup_close();
     return passed;
 }
@@ -52,8 +63,8 @@ int main(int argc, char **argv) {
         team_join_mpi();
 
     bool passed = true;
-    if (options_parse(argc, argv)) {
-        if (!launched && options.peer == PEER_MPI)
+    if (cases_parse(argc, argv)) {
+        if (!launched && cases_need_mpi())
             team_join_mpi();
         else if (!launched)
             team_fork(options.ranks ? options.ranks : 1);

@@ -7,6 +7,7 @@
 #include "clock.h"
 #include "loop.h"
 #include "options.h"
+#include "products.h"
 #include "quit.h"
 #include "team.h"
 
@@ -18,6 +19,19 @@ static int64_t time_batch(const struct bank *bank, int iterations) {
     bank_issue(bank, iterations);
     bank_wait(bank);
     return clock_ns() - start;
+}
+
+/* Polls, since either stream may finish first. */
+static int64_t time_beside_products(const struct bank *bank, int iterations, int64_t *products) {
+    int64_t start = team_start_together(), calls = 0;
+    bank_issue(bank, iterations);
+    while (!calls || !*products) {
+        if (!calls && products_calls_are_done())
+            calls = clock_ns() - start;
+        if (!*products && products_are_done())
+            *products = clock_ns() - start;
+    }
+    return calls;
 }
 
 static int64_t time_singly(const struct bank *bank, int iterations) {
@@ -58,7 +72,7 @@ static int64_t time_iterations(const struct bank *bank, int iterations) {
     return elapsed;
 }
 
-double measure_time(const struct backend *backend, struct call call, int iterations) {
+struct timing measure_time(const struct backend *backend, struct call call, int iterations) {
     /* On a GPU each timing starts where the last one stopped, so that even short ones pass through
        more memory than its cache holds. */
     static _Thread_local size_t resume_offset;
@@ -72,7 +86,9 @@ double measure_time(const struct backend *backend, struct call call, int iterati
     bank_open(&bank, &loop);
     bank_issue(&bank, options.warmup_iterations);
     bank_confirm(&bank);
-    int64_t elapsed = time_iterations(&bank, iterations);
+    int64_t products = 0;
+    int64_t elapsed = options.matmul_side ? time_beside_products(&bank, iterations, &products)
+                                          : time_iterations(&bank, iterations);
     bank_confirm(&bank);
     elapsed = bank_close(&bank, elapsed);
     resume_offset = loop.offset;
@@ -81,7 +97,10 @@ double measure_time(const struct backend *backend, struct call call, int iterati
     double calls = (double)iterations * options.calls_per_iteration;
     /* One rank copies for all that share its GPU. */
     enum combination how = backend->is_limit && device.is_gpu ? GREATEST : options.average;
-    return team_combine((double)elapsed / NS_PER_SECOND / calls, how);
+    struct timing timing = {team_combine((double)elapsed / NS_PER_SECOND / calls, how), 0};
+    if (options.matmul_side)
+        timing.products = team_combine((double)products / NS_PER_SECOND / calls, how);
+    return timing;
 }
 
 static void run_once(struct loop loop) {

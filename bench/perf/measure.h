@@ -6,8 +6,12 @@
 
 #include "backend.h"
 
-/* Seconds per call. */
-double measure_time(const struct backend *backend, struct call call, int iterations);
+/* Seconds per call, until the calls had finished and until the products of --matmul had. */
+struct timing {
+    double calls, products;
+};
+
+struct timing measure_time(const struct backend *backend, struct call call, int iterations);
 
 struct check {
     bool done;    /* not with --check 0, nor for an in-place form that the backend lacks */

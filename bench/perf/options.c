@@ -12,11 +12,14 @@
 #include "quit.h"
 #include "team.h"
 
-struct options options = {
+struct options options;
+
+static const struct options defaults = {
     .min_bytes = 32 << 20,
     .max_bytes = 32 << 20,
     .step_bytes = 1 << 20,
     .step_factor = 1,
+    .in_place = 1,
     .type = TUTTI_F32,
     .op = TUTTI_SUM,
     .iterations = 20,
@@ -37,7 +40,8 @@ static void print_help(void) {
          "Times and checks a collective, with the flags and the table of nccl-tests.\n"
          "Under a name such as all_reduce_perf, it takes the collective from the name.\n"
          "bandwidth measures each pair of ranks, with transfers of --maxbytes.\n"
-         "allocation makes and destroys --iters buffers of --maxbytes.\n");
+         "allocation makes and destroys --iters buffers of --maxbytes.\n"
+         "--then starts another case, with flags of its own, on the same communicators.\n");
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
         if (!flag->help)
             continue;
@@ -125,7 +129,7 @@ static void choose_collective(const char *word) {
             refuse("'%s' is not a collective; --help lists them", word);
     options.collective = id;
     if (id == BARRIER)
-        options.min_bytes = options.max_bytes = 0;
+        options.min_bytes = options.max_bytes = options.size_count = 0;
 }
 
 static void choose_other_subject(enum subject subject, const char *name,
@@ -159,6 +163,7 @@ static void choose_memory(void) {
     const char *needs_gpu = options.peer == PEER_NCCL ? "--against nccl"
                             : options.graph_launches  ? "-G"
                             : options.kernel_between  ? "--kernel-between"
+                            : options.matmul_side     ? "--matmul"
                                                       : NULL;
     if (options.peer == PEER_MPI && options.memory == CUDA_MEMORY)
         refuse("--against mpi needs host memory; on the GPU, use --against nccl");
@@ -180,6 +185,9 @@ static void refuse_conflicts(void) {
         refuse("%s takes integers, not %s", op_name(options.op), types[options.type].name);
     if (options.graph_launches && options.blocking != NOT_BLOCKING)
         refuse("-G and -z exclude each other: a graph cannot wait on the host");
+    if (options.matmul_side && (options.graph_launches || options.blocking != NOT_BLOCKING ||
+                                options.threads * options.ranks_per_thread > 1))
+        refuse("--matmul takes no -G or -z, and no -t or -g above 1");
     if (options.ranks && team_has_launcher())
         refuse("--ranks starts the ranks itself: use it without mpirun");
     if (options.ranks && options.peer == PEER_MPI)
@@ -197,10 +205,15 @@ static void refuse_conflicts(void) {
         refuse("--against prints its ratios at the end, which -N 0 never reaches");
 }
 
-bool options_parse(int argc, char **argv) {
-    /* getopt_long reorders them. */
-    options.arguments = memcpy(allocate(argc + 1, sizeof *argv), argv, argc * sizeof *argv);
-    read_bandwidth_variable();
+static char **make_arguments(char *program, char **words, int count) {
+    char **arguments = allocate(count + 2, sizeof *arguments);
+    arguments[0] = program;
+    memcpy(arguments + 1, words, count * sizeof *words);
+    return arguments;
+}
+
+static bool read_arguments(int argc, char **argv) {
+    optind = 0; /* getopt_long starts afresh */
     const struct flag *needs_collective = NULL;
     for (const struct flag *flag; (flag = next_flag(argc, argv));) {
         if (flag->needs_collective)
@@ -222,10 +235,32 @@ bool options_parse(int argc, char **argv) {
         choose_other_subject(ALLOCATION, "allocation", needs_collective);
     else
         choose_collective(subject);
+    return true;
+}
+
+static void apply_implications(void) {
+    if (options.size_count) {
+        options.min_bytes = options.sizes[0];
+        options.max_bytes = options.sizes[options.size_count - 1];
+    }
+    if (options.blocks && options.peer == PEER_NCCL && !options.nccl_ctas.count)
+        options.nccl_ctas = (struct number_list){1, {options.blocks}};
     if (!options.repeats)
         options.repeats = options.peer == NO_PEER ? 1 : 3;
     if (options.buffer_calls)
         options.sharing = OWNED;
+}
+
+bool options_parse(char *program, char **words, int count) {
+    options = defaults;
+    options.arguments = make_arguments(program, words, count);
+    read_bandwidth_variable();
+    char **shuffled = make_arguments(program, words, count); /* by getopt_long */
+    bool has_work = read_arguments(count + 1, shuffled);
+    free(shuffled);
+    if (!has_work)
+        return false;
+    apply_implications();
     refuse_conflicts();
     choose_memory();
     return true;

@@ -12,7 +12,7 @@ enum memory { ANY_MEMORY, HOST_MEMORY, CUDA_MEMORY };
 enum peer { NO_PEER, PEER_MPI, PEER_NCCL, PEER_COPY };
 enum sharing { PLAIN, REGISTERED, OWNED }; /* the values of -R */
 enum subject { COLLECTIVE, BANDWIDTH, ALLOCATION };
-enum { MAX_PEERS = 8 };
+enum { MAX_PEERS = 8, MAX_SIZES = 32 };
 
 struct number_list {
     int count;
@@ -25,6 +25,9 @@ struct options {
     enum collective_id collective;
     size_t min_bytes, max_bytes, step_bytes;
     int step_factor;
+    int size_count; /* of --sizes, which replaces the steps */
+    size_t sizes[MAX_SIZES];
+    int in_place;
     int type, op, root;
     int iterations, calls_per_iteration, warmup_iterations, cycles, repeats, checks;
     double min_milliseconds;
@@ -36,6 +39,8 @@ struct options {
     int sharing; /* enum sharing */
     int buffer_calls;
     int kernel_between;
+    int matmul_side;
+    int blocks; /* 0: each library's choice */
     int threads, ranks_per_thread;
     int ranks; /* processes; 0: not given */
     enum memory memory;
@@ -47,7 +52,8 @@ struct options {
 
 extern struct options options;
 
-/* Fills `options`, or refuses. It returns false after --help and --version. */
-bool options_parse(int argc, char **argv);
+/* Fills `options` from the words of one case, or refuses. It returns false after --help and
+   --version. */
+bool options_parse(char *program, char **words, int count);
 
 #endif

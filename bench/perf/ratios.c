@@ -24,21 +24,22 @@ static double ratio(const struct row *row, int placement) {
 
 static void print_table(const char *peer) {
     report_print("# Against %s: times in us, ratio = %s / tutti\n", peer, peer);
-    report_print("# %62s  %25s\n", placement_names[OUT_OF_PLACE], placement_names[IN_PLACE]);
+    report_print("# %62s  %25s\n", placement_names[OUT_OF_PLACE],
+                 options.in_place ? placement_names[IN_PLACE] : "");
     report_print("# %10s  %8s  %6s  %6s", "bytes", "type", "redop", "root");
-    for (int placement = 0; placement < PLACEMENTS; placement++)
+    for (int placement = 0; placement < report_placements(); placement++)
         report_print("  %9s  %9s  %6s", "tutti", peer, "ratio");
     report_print(options.nccl_ctas.count ? "  best settings\n" : "\n");
 
     for (const struct row *row = rows; row < rows + row_count; row++) {
         report_print("# %10zu  %8s  %6s  %6d", call_bytes(&row->call), types[row->call.type].name,
                      op_name(row->call.op), row->call.root);
-        for (int placement = 0; placement < PLACEMENTS; placement++)
+        for (int placement = 0; placement < report_placements(); placement++)
             report_print("  %9.2f  %9.2f  %6.2f", row->tutti[placement].seconds * 1e6,
                          row->peer[placement].seconds * 1e6, ratio(row, placement));
-        if (options.nccl_ctas.count)
-            report_print("  %s %s", row->peer[OUT_OF_PLACE].backend->setting,
-                         row->peer[IN_PLACE].backend->setting);
+        for (int placement = 0; options.nccl_ctas.count && placement < report_placements();
+             placement++)
+            report_print("%s %s", placement ? "" : " ", row->peer[placement].backend->setting);
         report_print("\n");
     }
 }
@@ -62,7 +63,7 @@ bool ratios_footer(void) {
     const char *peer = rows->peer[OUT_OF_PLACE].backend->name;
     size_t wrong = 0;
     print_table(peer);
-    for (int placement = 0; placement < PLACEMENTS; placement++) {
+    for (int placement = 0; placement < report_placements(); placement++) {
         print_summary(placement);
         for (size_t i = 0; i < row_count; i++)
             wrong += rows[i].peer[placement].check.wrong;
@@ -74,5 +75,7 @@ bool ratios_footer(void) {
         report_print("# Wrong values of %-4s : %zu %s\n", peer, wrong, wrong ? "FAILED" : "OK");
     report_print("#\n");
     free(rows);
+    rows = NULL;
+    row_count = 0;
     return wrong == 0;
 }

@@ -76,6 +76,8 @@ static void put_config(void) {
     json_integer("local_register", options.sharing);
     put_truth("buffer_calls", options.buffer_calls);
     put_truth("kernel_between", options.kernel_between);
+    json_integer("matmul", options.matmul_side);
+    json_integer("blocks", options.blocks);
     json_integer("minimum_bytes", (int64_t)options.min_bytes);
     json_integer("maximum_bytes", (int64_t)options.max_bytes);
     if (options.step_factor > 1)
@@ -159,6 +161,7 @@ const char *record_open(const struct lineup *lineup) {
     static _Thread_local char reason[sizeof path + 256];
     if (!options.output_file)
         return NULL;
+    *path = 0;
     const char *obstacle = team.rank == 0 ? start_file(lineup) : "";
     if (team_combine(obstacle != NULL, OF_RANK_0) != 0) {
         snprintf(reason, sizeof reason, "cannot write '%s': %s", *path ? path : options.output_file,
@@ -174,10 +177,14 @@ static void put_results(const struct call *call, const struct result *results) {
     for (int placement = 0; placement < PLACEMENTS; placement++) {
         const struct result *result = &results[placement];
         json_open_object(placement == IN_PLACE ? "in_place" : "out_of_place");
-        json_real("time", result->seconds * 1e6);
-        json_real("alg_bw", result_algbw(call, result));
-        json_real("bus_bw", result_busbw(call, result));
+        json_real("time", result->backend ? result->seconds * 1e6 : NAN);
+        json_real("alg_bw", result->backend ? result_algbw(call, result) : NAN);
+        json_real("bus_bw", result->backend ? result_busbw(call, result) : NAN);
         json_real("nwrong", result->check.done ? (double)result->check.wrong : NAN);
+        if (result->backend && options.matmul_side)
+            json_real("matmul_time", result->product_seconds * 1e6);
+        if (result->backend && *result->backend->setting)
+            json_string("setting", result->backend->setting);
         json_close();
     }
 }
@@ -200,6 +207,7 @@ void record_row(const struct row *row) {
         json_close();
     }
     json_integer("actual_iterations", row->tutti[OUT_OF_PLACE].iterations);
+    json_integer("bytes_in_use", (int64_t)row->bytes_in_use);
     json_string("experiment_name", "");
     json_close();
     json_checkpoint();
@@ -222,6 +230,7 @@ static void put_summary(struct summary summary) {
 bool record_close(void) {
     if (!recording)
         return true;
+    recording = false;
     json_close();
     put_summary(report_summary());
     json_open_list("errors");

@@ -63,6 +63,11 @@ static void print_arrangement(const struct backend *tutti) {
                      tutti->is_staged ? ", but peers cannot map them, so Tutti stages them" : "");
     if (options.buffer_calls)
         report_print("# Calls : tutti_buffer_allreduce, on views\n");
+    if (options.blocks)
+        report_print("# Blocks : at most %d\n", options.blocks);
+    if (options.matmul_side)
+        report_print("# Beside each iteration, a product of BF16 matrices of side %d\n",
+                     options.matmul_side);
     if (options.kernel_between)
         report_print("# Times include a small kernel on every rank before each iteration\n");
 }
@@ -93,6 +98,7 @@ void report_communicator(const struct lineup *lineup, const char *call_name) {
 
 void report_header(const struct lineup *lineup) {
     const struct collective *collective = &collectives[options.collective];
+    memset(&totals, 0, sizeof totals);
     report_title(collective->name);
     print_settings();
     for (int i = 1; i < lineup->count; i++)
@@ -126,6 +132,10 @@ double result_busbw(const struct call *call, const struct result *result) {
 }
 
 static void report_result(const struct call *call, const struct result *result) {
+    if (!result->backend) {
+        report_print("  %7s  %6s  %6s  %6s", "N/A", "N/A", "N/A", "N/A");
+        return;
+    }
     double busbw = result_busbw(call, result);
     print_cell(result->seconds * 1e6, 7);
     print_cell(result_algbw(call, result), 6);
@@ -139,6 +149,19 @@ static void report_result(const struct call *call, const struct result *result) 
     totals.busbw += busbw;
 }
 
+static void print_products(const struct row *row) {
+    for (int placement = 0; placement < report_placements(); placement++) {
+        const struct result *ours = &row->tutti[placement], *peer = &row->peer[placement];
+        report_print("# Products, %s : %.2f us beside tutti",
+                     placement == IN_PLACE ? "in-place" : "out-of-place",
+                     ours->product_seconds * 1e6);
+        if (peer->backend)
+            report_print(", %.2f us beside %s, ratio %.2f", peer->product_seconds * 1e6,
+                         peer->backend->name, peer->product_seconds / ours->product_seconds);
+        report_print("\n");
+    }
+}
+
 void report_row(const struct row *row) {
     const struct call *call = &row->call;
     report_print("%12zu  %12zu  %8s  %6s  %6d", call_bytes(call), call->count,
@@ -146,6 +169,8 @@ void report_row(const struct row *row) {
     for (int placement = 0; placement < PLACEMENTS; placement++)
         report_result(call, &row->tutti[placement]);
     report_print("\n");
+    if (options.matmul_side)
+        print_products(row);
 }
 
 static const char *verdict(bool passed) {

@@ -9,6 +9,7 @@ enum { OUT_OF_PLACE, IN_PLACE, PLACEMENTS };
 
 struct result {
     double seconds;
+    double product_seconds; /* with --matmul */
     struct check check;
     int iterations;
     const struct backend *backend; /* NULL: not measured */
@@ -18,7 +19,13 @@ struct row {
     struct call call;
     struct result tutti[PLACEMENTS];
     struct result peer[PLACEMENTS]; /* the best setting's time, and all settings' wrong values */
+    size_t bytes_in_use;
 };
+
+/* How many of them are measured. */
+static inline int report_placements(void) {
+    return options.in_place ? PLACEMENTS : 1;
+}
 
 /* Of Tutti's rows so far. */
 struct summary {

@@ -30,7 +30,7 @@ static int choose_iterations(const struct backend *tutti, const struct call *cal
     int iterations = options.iterations;
     /* A short trial overstates the time of a call, so it takes a few to get there. */
     for (;;) {
-        double iteration_ms = measure_time(tutti, *call, iterations) * calls * 1e3;
+        double iteration_ms = measure_time(tutti, *call, iterations).calls * calls * 1e3;
         double wanted = fmin(options.min_milliseconds / iteration_ms, INT_MAX);
         if (wanted < 2.0 * iterations)
             return (int)fmax(wanted, iterations);
@@ -41,32 +41,37 @@ static int choose_iterations(const struct backend *tutti, const struct call *cal
 /* Taking turns spreads any drift in the machine's speed over all the backends. Each repeat starts
    with the next one, since a backend inherits the caches and clocks that the last one left. */
 int sweep_time(const struct backend *backends, int count, const struct call *call,
-               double *seconds) {
+               struct timing *medians) {
     int iterations = choose_iterations(&backends[0], call), repeats = options.repeats;
-    double *times = allocate((size_t)count * repeats, sizeof *times);
+    double *calls = allocate((size_t)count * repeats, sizeof *calls);
+    double *products = allocate((size_t)count * repeats, sizeof *products);
     for (int repeat = 0; repeat < repeats; repeat++)
         for (int turn = 0; turn < count; turn++) {
             int i = (repeat + turn) % count;
-            times[i * repeats + repeat] = measure_time(&backends[i], *call, iterations);
+            struct timing timing = measure_time(&backends[i], *call, iterations);
+            calls[i * repeats + repeat] = timing.calls;
+            products[i * repeats + repeat] = timing.products;
         }
     for (int i = 0; i < count; i++)
-        seconds[i] = median(&times[i * repeats], repeats);
-    free(times);
+        medians[i] = (struct timing){median(&calls[i * repeats], repeats),
+                                     median(&products[i * repeats], repeats)};
+    free(calls);
+    free(products);
     return iterations;
 }
 
 static void measure_in_turn(const struct backend *backends, int count, const struct call *call,
                             struct result *results) {
-    double seconds[1 + MAX_PEERS];
-    int iterations = sweep_time(backends, count, call, seconds);
+    struct timing medians[1 + MAX_PEERS];
+    int iterations = sweep_time(backends, count, call, medians);
     for (int i = 0; i < count; i++)
-        results[i] = (struct result){seconds[i], measure_wrong(&backends[i], *call), iterations,
-                                     &backends[i]};
+        results[i] = (struct result){medians[i].calls, medians[i].products,
+                                     measure_wrong(&backends[i], *call), iterations, &backends[i]};
 }
 
 static void run_row(const struct backend *backends, int count, struct call call) {
     struct row row = {.call = call};
-    for (int placement = 0; placement < PLACEMENTS; placement++) {
+    for (int placement = 0; placement < report_placements(); placement++) {
         struct result results[1 + MAX_PEERS] = {0}, *peer = &row.peer[placement];
         call.in_place = placement == IN_PLACE;
         measure_in_turn(backends, count, &call, results);
@@ -76,10 +81,13 @@ static void run_row(const struct backend *backends, int count, struct call call)
             peer->check.wrong += results[i].check.wrong;
             if (!peer->backend || results[i].seconds < peer->seconds) {
                 peer->seconds = results[i].seconds;
+                peer->product_seconds = results[i].product_seconds;
                 peer->backend = results[i].backend;
             }
         }
     }
+    if (options.output_file)
+        row.bytes_in_use = (size_t)team_combine((double)device.bytes_in_use(), GREATEST);
     record_row(&row);
     report_row(&row);
     if (count > 1)
@@ -88,6 +96,13 @@ static void run_row(const struct backend *backends, int count, struct call call)
 
 /* Returns false after the last size. */
 static bool next_size(size_t *bytes) {
+    for (int i = 0; i < options.size_count; i++)
+        if (options.sizes[i] > *bytes) {
+            *bytes = options.sizes[i];
+            return true;
+        }
+    if (options.size_count)
+        return false;
     if (options.step_factor == 1)
         *bytes += options.step_bytes;
     else if (*bytes == 0)

@@ -3,9 +3,11 @@
 #define PERF_SWEEP_H
 
 #include "lineup.h"
+#include "measure.h"
 
 /* Gives each backend's median time for a call, and returns the iterations that it chose. */
-int sweep_time(const struct backend *backends, int count, const struct call *call, double *seconds);
+int sweep_time(const struct backend *backends, int count, const struct call *call,
+               struct timing *medians);
 
 /* Why the peer could take part in no row, or NULL. */
 const char *sweep_peer_obstacle(const struct lineup *lineup);

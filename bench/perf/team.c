@@ -15,12 +15,12 @@ bool team_has_launcher(void) {
            getenv("MV2_COMM_WORLD_RANK");
 }
 
-tutti_status team_create_from_id(int device, tutti_comm **comm) {
+tutti_status team_create_from_id(int device, const tutti_config *config, tutti_comm **comm) {
     tutti_id id = {0};
     if (team.rank == 0 && tutti_id_create(&id) != TUTTI_OK)
         fail("%s", tutti_last_error());
     team_share(&id, sizeof id);
-    return tutti_comm_create(&id, team.rank, team.size, device, NULL, comm);
+    return tutti_comm_create(&id, team.rank, team.size, device, config, comm);
 }
 
 void team_leave(void) {

@@ -12,7 +12,7 @@ struct team {
     int size;
     void (*barrier)(void);
     void (*allgather)(const void *mine, void *all, size_t bytes); /* up to TEAM_MESSAGE_BYTES */
-    tutti_status (*create_comm)(int device, tutti_comm **comm);
+    tutti_status (*create_comm)(int device, const tutti_config *config, tutti_comm **comm);
     void (*leave)(void);
     tutti_comm *all_ranks; /* once made, if they are threads of one process */
 };
@@ -32,7 +32,7 @@ void team_add_threads(bool (*run)(void));
 bool team_gather_bank(const void *mine, void *all, size_t bytes);
 
 /* A create_comm for any team. */
-tutti_status team_create_from_id(int device, tutti_comm **comm);
+tutti_status team_create_from_id(int device, const tutti_config *config, tutti_comm **comm);
 
 /* Did mpirun or its like start this process? */
 bool team_has_launcher(void);

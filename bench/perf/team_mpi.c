@@ -11,8 +11,8 @@ static void allgather(const void *mine, void *all, size_t bytes) {
     MPI_Allgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-static tutti_status create_comm(int device, tutti_comm **comm) {
-    return tutti_comm_create_mpi(MPI_COMM_WORLD, device, NULL, comm);
+static tutti_status create_comm(int device, const tutti_config *config, tutti_comm **comm) {
+    return tutti_comm_create_mpi(MPI_COMM_WORLD, device, config, comm);
 }
 
 static void leave(void) {

@@ -44,10 +44,10 @@ static void allgather(const void *mine, void *all, size_t bytes) {
     free(ours);
 }
 
-static tutti_status create_local(int device, tutti_comm **comm) {
+static tutti_status create_local(int device, const tutti_config *config, tutti_comm **comm) {
     int devices[TUTTI_MAX_NODE_RANKS];
     allgather(&device, devices, sizeof device);
-    if (place == 0 && tutti_comm_create_local(devices, places, NULL, &team.all_ranks) != TUTTI_OK)
+    if (place == 0 && tutti_comm_create_local(devices, places, config, &team.all_ranks) != TUTTI_OK)
         fail("%s", tutti_last_error());
     team_share(&team.all_ranks, sizeof(tutti_comm *));
     *comm = tutti_comm_member(team.all_ranks, place);

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # --against nccl, on the simulated driver.
-# Usage: against_nccl.sh TAMPERED-TUTTI-PERF NCCL-2.32-DOUBLE NCCL-2.27-DOUBLE
+# Usage: against_nccl.sh TAMPERED-TUTTI-PERF NCCL-2.32-DOUBLE NCCL-2.27-DOUBLE CUBLAS-DOUBLE
 # shellcheck source=tests/perf/check.sh
 source "$(dirname "$0")/check.sh"
 perf=("$1" --against nccl -n 1 --repeat 1 -b 1K -e 1K)
 export TUTTI_NCCL_LIBRARY=$2 CUSIM_DELAY_US=0 NCCL_DEBUG=INFO
 old_nccl=$3
+cublas_folder=$(dirname "$4")
 
 test_types_and_operations_are_translated() {
     exits 0 "${perf[@]}" all_reduce --ranks 2 -d all -w 0
@@ -56,6 +57,27 @@ test_the_best_setting_counts() {
     json_has "$work/json" 'j["nccl_version"] == 23203 and j["peer"]["startup_time"] == 900' \
         'j["results"][0]["peer"]["in_place"]["time"] == 15'
     prints ' 10.00 +20.00 +2.00 +10.00 +15.00 +1.50 +ctas=24 ctas=16$'
+}
+
+test_cases_share_their_communicators() {
+    local case=(--then all_gather "${perf[@]:1}" -w 0)
+    exits 0 "${perf[@]}" all_reduce --ranks 2 -w 0 --nccl-ctas 0,4 \
+        "${case[@]}" --blocks 4 -R 2 -J "$work/second" "${case[@]}" --blocks 2 -G 1
+    same "$(grep -c '^rank 1: CTAs 4 to 4$' "$err") $(grep -c '^rank 1: CTAs 2 to 2$' "$err")" "1 1"
+    same "$(grep -c '^# Wrong values of nccl : 0 OK$' "$out")" 3
+    json_has "$work/second" 'j["config"]["blocks"] == 4 and len(j["results"]) == 1' \
+        'j["results"][0]["peer"]["in_place"]["setting"] == "ctas=4"'
+}
+
+test_matrix_products_beside_the_calls() {
+    LD_LIBRARY_PATH+=:$cublas_folder exits 0 "${perf[@]}" all_reduce --ranks 2 --matmul 16 -n 3 \
+        -w 0 --in-place 0 -J "$work/products"
+    # On each rank: one at the start, and for each library three timed and one checked.
+    same "$(grep -c '^gemm 16$' "$err")" 18
+    prints '^# Products, out-of-place : .* beside tutti, .* beside nccl, ratio'
+    json_has "$work/products" 'j["results"][0]["out_of_place"]["matmul_time"] > 0' \
+        'j["results"][0]["peer"]["out_of_place"]["matmul_time"] > 0'
+    refuses 'matmul takes no -G' "${perf[@]}" all_reduce --matmul 16 -G 1
 }
 
 test_what_cannot_be_compared() {

@@ -2,6 +2,7 @@
 # The file of -J. Usage: json.sh TAMPERED-TUTTI-PERF
 # shellcheck source=tests/perf/check.sh
 source "$(dirname "$0")/check.sh"
+program=$1
 perf=("$1" --device host -n 2 -b 8 -e 8)
 
 test_layout() {
@@ -86,6 +87,21 @@ test_a_file_that_fills_up_leaves_the_table() {
         -e 400 -i 4 -J "$work/full"
     says 'cannot write .*/full.: File too large'
     table_is_right 99
+}
+
+test_each_case_has_its_own_flags_and_file() {
+    exits 0 "$program" all_reduce --ranks 2 --device host --sizes '8, 1k,3K' -d i32 --in-place 0 \
+        -J "$work/first" --then broadcast -b 4 -e 4 -R 2 -J "$work/second"
+    json_has "$work/first" '[r["size"] for r in j["results"]] == [8, 1024, 3072]' \
+        'j["results"][0]["in_place"]["time"] is None and j["results"][0]["bytes_in_use"] > 0'
+    json_has "$work/second" '[r["type"] for r in j["results"]] == ["float"]' \
+        'j["results"][0]["in_place"]["nwrong"] == 0 and len(j["config"]["devices"]) == 2' \
+        'j["args"][1] == "broadcast" and j["out_of_bounds"]["count"] == 0'
+    refuses 'rising sizes' "$program" all_reduce --then all_reduce --sizes 8,8
+    refuses 'name a collective' "$program" all_reduce --then
+    refuses 'the same ranks' "$program" all_reduce --then all_reduce --ranks 2
+    refuses 'the same memory' "$program" all_reduce --device host --then all_reduce -G 1
+    refuses 'a process for each rank' "$program" all_reduce -g 2 --then all_reduce
 }
 
 run_tests

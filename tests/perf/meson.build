@@ -25,7 +25,7 @@ if have_sim
                                depfile: 'touch.so.d', command: sim_kernel_rule)
   perf_tests = {'gpu': [tampered_perf, sim_kernels, touch_kernel]}
   if have_nccl
-    perf_tests += {'against_nccl': [tampered_perf, nccl_double, old_nccl_double]}
+    perf_tests += {'against_nccl': [tampered_perf, nccl_double, old_nccl_double, cublas_double]}
   endif
   foreach name, arguments : perf_tests
     test('perf-' + name, find_program(name + '.sh'), args: arguments, suite: 'sim', timeout: 300,
