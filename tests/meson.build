@@ -10,6 +10,7 @@ if have_cuda
 endif
 subdir('support')
 subdir('unit')
+subdir('docs')
 subdir('fuzz')
 subdir('model')
 subdir('reduce')

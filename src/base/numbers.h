@@ -8,6 +8,14 @@
 #define MIB ((size_t)1 << 20)
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
+/* A public struct's size when `member` was its last. Callers that were built then pass no more. */
+#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
+/* For code that takes the caller's struct to be as long as ours. */
+#define ASSERT_NOT_GROWN(type, member)                                                             \
+    _Static_assert(sizeof(type) == SIZE_THROUGH(type, member),                                     \
+                   #type " has grown: accept the older size too, and stay within it")
+
 static inline size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;
 }

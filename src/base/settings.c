@@ -1,4 +1,4 @@
-/* The one table of TUTTI_* variables. docs/settings.md describes each. */
+/* Reads, compares and describes the settings of settings_table.c. */
 #include "base/settings.h"
 
 #include <inttypes.h>
@@ -14,51 +14,15 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/parse.h"
-#include "base/text.h"
+#include "base/settings_table.h"
 
 #define PREFIX "TUTTI_"
 
 /* About 70 years: a deadline in nanoseconds still fits. A longer timeout means the same. */
 #define LONGEST_TIMEOUT_MS (INT64_C(1) << 41)
 
-struct setting {
-    const char *variable;
-    enum { INTEGER, SIZE, SWITCH, CHOICE, LIST, READ_WHERE_USED } kind;
-    bool shared; /* all ranks must have the same value */
-    size_t offset;
-    int64_t initial, least, most;
-    const char *choices;
-};
-
-#define AT(field) .offset = offsetof(struct settings, field)
-static const struct setting table[] = {
-    {"TUTTI_TIMEOUT_MS", INTEGER, AT(timeout_ms), .initial = 600000, .least = 1, .most = INT64_MAX},
-    {"TUTTI_TRANSPORTS", LIST, .shared = true, AT(transports)},
-    {"TUTTI_MAX_BLOCKS", INTEGER, .shared = true, AT(max_blocks), .initial = SETTING_AUTO,
-     .least = 1, .most = INT32_MAX},
-    {"TUTTI_DETERMINISTIC", SWITCH, .shared = true, AT(deterministic)},
-    {"TUTTI_STRICT", SWITCH, .shared = true, AT(strict)},
-    {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, AT(one_shot_limit), .initial = SETTING_AUTO,
-     .most = 1024 * MIB},
-    {"TUTTI_CHUNK_SIZE", SIZE, .shared = true, AT(chunk_size), .initial = SETTING_AUTO,
-     .least = 4 * KIB, .most = 256 * MIB},
-    {"TUTTI_MULTICAST_OBJECTS", INTEGER, AT(multicast_objects), .initial = 16,
-     .most = MOST_MULTICAST_OBJECTS},
-    {"TUTTI_SIMD", CHOICE, AT(simd), .initial = SETTING_AUTO, .choices = "portable, avx2, avx512"},
-    {"TUTTI_LOG", CHOICE, AT(log), .initial = LOG_WARN, .choices = "off, warn, info"},
-    {"TUTTI_TRACE", .kind = READ_WHERE_USED},
-    {"TUTTI_PLUGINS", .kind = READ_WHERE_USED},
-    {"TUTTI_SOCKET_IFNAME", LIST, AT(interfaces)},
-    {"TUTTI_RENDEZVOUS_HOST", LIST, AT(home)},
-    {"TUTTI_NCCL_LIBRARY", .kind = READ_WHERE_USED},
-};
-
 static void *field_of(const struct settings *settings, const struct setting *setting) {
     return (char *)settings + setting->offset;
-}
-
-static bool is_number(const struct setting *setting) {
-    return setting->kind != LIST && setting->kind != READ_WHERE_USED;
 }
 
 static bool parse_choice(struct word word, const char *choices, int64_t *index) {
@@ -132,6 +96,8 @@ static tutti_status read_variable(const struct setting *setting, struct settings
     return TUTTI_OK;
 }
 
+ASSERT_NOT_GROWN(tutti_config, reserved);
+
 static tutti_status read_config(const tutti_config *config, struct settings *settings) {
     if (config->size < sizeof *config || config->size > 4 * KIB)
         return FAIL(TUTTI_ERR_ARGUMENT, "config.size is %zu; start from TUTTI_CONFIG_INIT",
@@ -176,7 +142,7 @@ static size_t edit_distance(struct word word, const char *name) {
 static void warn_if_unknown(struct word variable) {
     const char *nearest = NULL;
     size_t least_edits = 4;
-    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+    FOR_EACH_SETTING (setting) {
         size_t edits = edit_distance(variable, setting->variable);
         if (edits == 0 && strncmp(variable.start, setting->variable, variable.length) == 0)
             return;
@@ -200,13 +166,13 @@ tutti_status settings_load(const tutti_config *config, struct settings *settings
     static pthread_once_t warned = PTHREAD_ONCE_INIT;
     tutti_status status = TUTTI_OK;
     memset(settings, 0, sizeof *settings);
-    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
-        if (is_number(setting))
+    FOR_EACH_SETTING (setting)
+        if (setting_is_number(setting))
             *(int64_t *)field_of(settings, setting) = setting->initial;
     /* A failure does not stop the reading: the timeout still governs telling the peers of it. */
     if (config)
         status = read_config(config, settings);
-    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+    FOR_EACH_SETTING (setting) {
         tutti_status read = read_variable(setting, settings);
         status = read != TUTTI_OK ? read : status;
     }
@@ -219,7 +185,7 @@ tutti_status settings_load(const tutti_config *config, struct settings *settings
 
 void settings_load_interfaces(struct settings *settings) {
     memset(settings, 0, sizeof *settings);
-    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
+    FOR_EACH_SETTING (setting)
         if (setting->offset == offsetof(struct settings, interfaces))
             read_variable(setting, settings);
 }
@@ -237,7 +203,7 @@ static void show(const struct settings *settings, const struct setting *setting,
 
 tutti_status settings_compare(const struct settings *a, int rank_a, const struct settings *b,
                               int rank_b) {
-    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+    FOR_EACH_SETTING (setting) {
         if (!setting->shared)
             continue;
         char shown_a[SETTING_TEXT_SIZE], shown_b[SETTING_TEXT_SIZE];
@@ -252,30 +218,38 @@ tutti_status settings_compare(const struct settings *a, int rank_a, const struct
     return TUTTI_OK;
 }
 
-static void describe_value(const struct settings *settings, const struct setting *setting,
-                           struct text *text) {
-    int64_t value = is_number(setting) ? *(const int64_t *)field_of(settings, setting) : 0;
-    const char *typed = getenv(setting->variable), *choices = setting->choices;
-    struct word word = word_trim(typed ? typed : "");
-    if (setting->kind == LIST) {
-        text_add(text, "%s", (const char *)field_of(settings, setting));
-    } else if (value == SETTING_AUTO) {
+void setting_describe_number(const struct setting *setting, int64_t value, struct text *text) {
+    const char *choices = setting->choices;
+    struct word choice = {0};
+    if (value == SETTING_AUTO) {
         text_add(text, "auto");
     } else if (setting->kind == SWITCH) {
         text_add(text, value ? "on" : "off");
     } else if (setting->kind == SIZE) {
         text_add_bytes(text, (size_t)value);
-    } else if (setting->kind == INTEGER) {
-        text_add(text, "%" PRId64, value);
+    } else if (setting->kind == CHOICE) {
+        for (int64_t i = 0; i <= value; i++)
+            word_next(&choices, &choice);
+        text_add(text, "%.*s", (int)choice.length, choice.start);
     } else {
-        for (int64_t i = 0; setting->kind == CHOICE && i <= value; i++)
-            word_next(&choices, &word);
-        text_add(text, "%.*s", (int)word.length, word.start);
+        text_add(text, "%" PRId64, value);
     }
 }
 
+static void describe_value(const struct settings *settings, const struct setting *setting,
+                           struct text *text) {
+    const char *typed = getenv(setting->variable);
+    struct word word = word_trim(typed ? typed : "");
+    if (setting->kind == LIST)
+        text_add(text, "%s", (const char *)field_of(settings, setting));
+    else if (setting->kind == READ_WHERE_USED)
+        text_add(text, "%.*s", (int)word.length, word.start);
+    else
+        setting_describe_number(setting, *(const int64_t *)field_of(settings, setting), text);
+}
+
 void settings_describe(const struct settings *settings, struct text *text) {
-    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+    FOR_EACH_SETTING (setting) {
         text_add(text, "%s=", setting->variable);
         describe_value(settings, setting, text);
         text_add(text, "\n");

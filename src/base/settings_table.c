@@ -1,0 +1,63 @@
+/* The one table of TUTTI_* variables. `ninja update-settings` writes it into docs/settings.md. */
+#include "base/settings_table.h"
+
+#include "base/log.h"
+#include "base/numbers.h"
+
+#define AT(field) .offset = offsetof(struct settings, field)
+
+const struct setting setting_table[] = {
+    {"TUTTI_TIMEOUT_MS", INTEGER, AT(timeout_ms), .initial = 600000, .least = 1, .most = INT64_MAX,
+     .config_field = "timeout_ms",
+     .meaning = "The longest that one wait for a peer may last. A transfer that keeps moving does "
+                "not time out, and neither does a call that is queued behind your own kernels."},
+    {"TUTTI_TRANSPORTS", LIST, .shared = true, AT(transports), .config_field = "transports",
+     .unset = "all",
+     .meaning = "The [transports](transports.md) that may be used, such as `shm,mpi`. If one that "
+                "it names is tried and cannot work, creation fails. `multicast` leaves the calls "
+                "that it cannot take to `cuda_ipc`, named or not."},
+    {"TUTTI_MAX_BLOCKS", INTEGER, .shared = true, AT(max_blocks), .initial = SETTING_AUTO,
+     .least = 1, .most = INT32_MAX, .config_field = "max_blocks",
+     .meaning = "The most thread blocks that one launch takes from the GPU. A group that mixes "
+                "collectives with sends or receives may take one more."},
+    {"TUTTI_DETERMINISTIC", SWITCH, .shared = true, AT(deterministic),
+     .config_field = "deterministic",
+     .meaning = "Reduce in rank order, on any layout of nodes. `shm` and `cuda_ipc` always do."},
+    {"TUTTI_STRICT", SWITCH, .shared = true, AT(strict), .config_field = "strict",
+     .meaning = "Compare the ranks' calls before accepting data. All transports but GPU ones such "
+                "as `nccl` always do."},
+    {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, AT(one_shot_limit), .initial = SETTING_AUTO,
+     .most = 1024 * MIB,
+     .meaning = "The largest call, per rank, that takes the low-latency path; 0 turns that path "
+                "off. On a GPU, collectives of one leg switch at half of it. Scratch memory caps "
+                "it."},
+    {"TUTTI_CHUNK_SIZE", SIZE, .shared = true, AT(chunk_size), .initial = SETTING_AUTO,
+     .least = 4 * KIB, .most = 256 * MIB,
+     .meaning = "The bytes that a rank stages in each step of a large call. Scratch memory grows "
+                "with it."},
+    {"TUTTI_MULTICAST_OBJECTS", INTEGER, AT(multicast_objects), .initial = 16,
+     .most = MOST_MULTICAST_OBJECTS,
+     .meaning = "The most [multicast objects](multicast.md) that a process holds for each GPU. 0 "
+                "turns transport `multicast` off."},
+    {"TUTTI_SIMD", CHOICE, AT(simd), .initial = SETTING_AUTO, .choices = "portable, avx2, avx512",
+     .meaning = "The highest instruction set for host reductions. The results are the same."},
+    {"TUTTI_LOG", CHOICE, AT(log), .initial = LOG_WARN, .choices = "off, warn, info",
+     .meaning = "What goes to standard error, or to [your callback](observing.md#the-log)."},
+    {"TUTTI_TRACE", .kind = READ_WHERE_USED, .unset = "none",
+     .meaning = "A file to which the ranks append [a timeline](observing.md#a-timeline) for "
+                "Perfetto."},
+    {"TUTTI_PLUGINS", .kind = READ_WHERE_USED, .unset = "none",
+     .meaning = "Shared libraries that each add [a transport](plugins.md), separated by colons or "
+                "commas."},
+    {"TUTTI_SOCKET_IFNAME", LIST, AT(interfaces), .unset = "all",
+     .meaning = "The network interfaces whose addresses a node offers to [other "
+                "nodes](multi-node.md): prefixes as in `eth,ib`, exact names as in `=eth0`, or all "
+                "but some, as in `^docker`. With `lo`, no TCP port is ever opened."},
+    {"TUTTI_RENDEZVOUS_HOST", LIST, AT(home), .unset = "the id's",
+     .meaning = "The name or address of a node that runs a rank. The holders of an id meet there, "
+                "and not where the id was made."},
+    {"TUTTI_NCCL_LIBRARY", .kind = READ_WHERE_USED, .unset = "`libnccl.so.2`",
+     .meaning = "The library that the transport [`nccl`](transports.md#nccl) opens, or its folder. "
+                "`tutti-perf --against nccl` opens it too, and needs the file."},
+    {0},
+};
