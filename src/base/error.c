@@ -20,6 +20,16 @@ const char *tutti_last_error(void) {
     return last_error;
 }
 
+struct saved_error error_save(void) {
+    struct saved_error saved;
+    memcpy(saved.text, last_error, sizeof last_error);
+    return saved;
+}
+
+void error_restore(const struct saved_error *saved) {
+    memcpy(last_error, saved->text, sizeof last_error);
+}
+
 bool tutti_status_is_fatal(tutti_status status) {
     return status >= TUTTI_ERR_MISMATCH;
 }

@@ -27,7 +27,16 @@ TUTTI_API __attribute__((cold, format(printf, 1, 2))) void tutti_private_error(c
 static inline tutti_status error_from_errno(const char *what) {
     tutti_status status =
         errno == ENOMEM || errno == ENOSPC ? TUTTI_ERR_NO_MEMORY : TUTTI_ERR_SYSTEM;
-    return FAIL(status, "could not %s: %m", what);
+    return FAIL(status, "could not %s: %m%s", what,
+                errno == EMFILE ? "; raise the limit on open files (ulimit -n)" : "");
 }
+
+/* For work whose own failures must not replace the last error. */
+struct saved_error {
+    char text[ERROR_TEXT_SIZE];
+};
+
+struct saved_error error_save(void);
+void error_restore(const struct saved_error *saved);
 
 #endif

@@ -58,6 +58,17 @@ static tutti_status peer_lost(int peer) {
     return blame(TUTTI_ERR_PEER_LOST, peer, "went away during set-up");
 }
 
+/* The kernel counts the descriptors that all of a user's processes have sent and not yet received,
+   and nothing signals a fall. */
+static tutti_status await_fewer_in_flight(struct deadline deadline) {
+    struct timespec pause = clock_span(MILLISECOND);
+    if (clock_now() >= deadline.at)
+        return FAIL(TUTTI_ERR_SYSTEM, "this user's processes are passing more descriptors than the "
+                                      "limit on open files allows; raise it (ulimit -n)");
+    nanosleep(&pause, NULL);
+    return deadline_interrupted(deadline);
+}
+
 static tutti_status send_piece(int socket, int peer, const void *data, size_t bytes, int descriptor,
                                struct deadline deadline) {
     tutti_status status = TUTTI_OK;
@@ -76,9 +87,10 @@ static tutti_status send_piece(int socket, int peer, const void *data, size_t by
     while (sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
         if (errno == EPIPE || errno == ECONNRESET)
             return peer_lost(peer);
-        if (errno != EAGAIN && errno != EINTR)
+        if (errno != EAGAIN && errno != EINTR && errno != ETOOMANYREFS)
             return error_from_errno("send a set-up message");
-        TRY(await(socket, POLLOUT, peer, deadline));
+        TRY(errno == ETOOMANYREFS ? await_fewer_in_flight(deadline)
+                                  : await(socket, POLLOUT, peer, deadline));
     }
 done:
     return status;

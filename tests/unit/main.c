@@ -3,6 +3,6 @@
 
 int main(void) {
     return test_door() + test_nodes() + test_flow() + test_holes() + test_journal() +
-               test_rendezvous() + test_settings() >
+               test_rendezvous() + test_settings() + test_system() >
            0;
 }

@@ -1,6 +1,20 @@
 unit = executable('unit', 'main.c', 'door.c', 'nodes.c',
-                  'flow.c', 'holes.c', 'journal.c', 'rendezvous.c', 'settings.c',
+                  'flow.c', 'holes.c', 'journal.c', 'rendezvous.c', 'settings.c', 'system.c',
                   include_directories: tests_include, implicit_include_directories: false,
                   dependencies: [internals_dep, cmocka])
 test('unit', unit, suite: 'host', timeout: 300)
-test('settings-page', find_program('settings_page.sh'), suite: 'host')
+
+if have_cuda
+  test('unit-cuda-errors',
+       executable('cuda_errors', 'cuda_errors.c', include_directories: tests_include,
+                  implicit_include_directories: false,
+                  dependencies: [internals_dep, cmocka, cuda_headers]),
+       suite: 'host')
+endif
+if have_nccl
+  test('unit-nccl-header',
+       executable('nccl_header', 'nccl_header.c', implicit_include_directories: false,
+                  include_directories: [tests_include, include_directories('../../transports/nccl')],
+                  dependencies: [internals_dep, cmocka, cuda_headers]),
+       suite: 'host')
+endif

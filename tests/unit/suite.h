@@ -19,5 +19,6 @@ int test_holes(void);
 int test_journal(void);
 int test_rendezvous(void);
 int test_settings(void);
+int test_system(void);
 
 #endif

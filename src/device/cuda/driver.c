@@ -1,4 +1,4 @@
-/* Opens the CUDA driver, and describes its errors. */
+/* Opens the CUDA driver. */
 #include "device/cuda/driver.h"
 
 #include <dlfcn.h>
@@ -66,34 +66,4 @@ tutti_status driver_load(void) {
     if (CU(Init, 0) != TUTTI_OK)
         return FAIL(TUTTI_ERR_NO_DEVICE, "no GPU can be used: %s", tutti_last_error());
     return TUTTI_OK;
-}
-
-/* The caller's mistakes leave the driver as it was, so they are refusals and not fatal. */
-static tutti_status status_of(CUresult result, const char **advice) {
-    switch (result) {
-    case CUDA_ERROR_OUT_OF_MEMORY: return TUTTI_ERR_NO_MEMORY;
-    case CUDA_ERROR_NOT_SUPPORTED: return TUTTI_ERR_UNSUPPORTED;
-    case CUDA_ERROR_NO_BINARY_FOR_GPU:
-    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-        *advice = "; build Tutti with this GPU's architecture in -Dgpu_archs";
-        return TUTTI_ERR_UNSUPPORTED;
-    case CUDA_ERROR_INVALID_HANDLE:
-    case CUDA_ERROR_INVALID_CONTEXT:
-        *advice = "; a stream must belong to the primary context of the communicator's GPU";
-        return TUTTI_ERR_ARGUMENT;
-    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
-    case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED:
-    case CUDA_ERROR_STREAM_CAPTURE_ISOLATION:
-    case CUDA_ERROR_STREAM_CAPTURE_IMPLICIT: return TUTTI_ERR_USAGE;
-    default: return TUTTI_ERR_BACKEND;
-    }
-}
-
-tutti_status driver_error(CUresult result, const char *function) {
-    const char *name = NULL, *meaning = NULL, *advice = "";
-    tutti_status status = status_of(result, &advice);
-    if (cu.GetErrorName(result, &name) != CUDA_SUCCESS ||
-        cu.GetErrorString(result, &meaning) != CUDA_SUCCESS)
-        return FAIL(status, "%s failed with CUDA error %d%s", function, (int)result, advice);
-    return FAIL(status, "%s failed with %s (%s)%s", function, name, meaning, advice);
 }

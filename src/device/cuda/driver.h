@@ -11,6 +11,7 @@
    at the one whose type we use. */
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(Init, 2000)                                                                                  \
+    X(DriverGetVersion, 2020)                                                                      \
     X(GetErrorName, 6000)                                                                          \
     X(GetErrorString, 6000)                                                                        \
     X(DeviceGet, 2000)                                                                             \
@@ -101,7 +102,7 @@ extern struct driver cu;
 /* Opens and initialises the driver. TUTTI_ERR_NO_DEVICE if there is none that works. */
 tutti_status driver_load(void);
 
-/* Turns a failure of the named driver function into a status and a sentence. */
+/* errors.c. Turns a failure of the named driver function into a status and a sentence. */
 tutti_status driver_error(CUresult result, const char *function);
 
 static inline tutti_status driver_check(CUresult result, const char *function) {
