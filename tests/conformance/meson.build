@@ -16,9 +16,12 @@ test('conformance-long', conformance, args: ['--ranks', '2,7,16', '--calls', '50
 if have_sim
   # Sanitizers slow the simulation several times over.
   sanitized = get_option('b_sanitize') not in ['none', '']
+  # A call spreads over the whole GPU, and each block costs 512 fibers however few bytes it moves.
+  # So the bulk of the trials run on small GPUs, where they also take more steps.
   # name: [the node, options]
   simulated_runs = {
-    'own-gpus': [{'CUSIM_DEVICES': '8'}, ['--ranks', sanitized ? '3' : '1,2,3,4,8']],
+    'own-gpus': [{'CUSIM_SMS': '3'}, ['--ranks', sanitized ? '3' : '1,2,3,4']],
+    'eight-gpus': [{'CUSIM_SMS': '2'}, ['--ranks', '8', '--only', '*, 8 ranks']],
     'mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '1'}, ['--ranks', '4']],
     'no-mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}, ['--ranks', '2,3', '--light']],
   }
@@ -27,6 +30,6 @@ if have_sim
          env: sim_env + run[0], depends: sim_depends, suite: 'sim', timeout: 900)
   endforeach
   test('conformance-sim-long', conformance,
-       args: ['--device', 'sim', '--ranks', '5', '--calls', '1000', '--long'],
+       args: ['--device', 'sim', '--ranks', '2,5,8', '--calls', '1000', '--long'],
        env: sim_env, depends: sim_depends, suite: 'long', is_parallel: false, timeout: 3600)
 endif

@@ -37,8 +37,8 @@ sim_kernel_command = meson.get_compiler('cpp').cmd_array() + cuda_include_args +
 sim_kernel_rule = sim_kernel_command + ['@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@']
 
 sim_kernels = custom_target('sim-kernels', input: '../../transports/cuda_ipc/kernels.cu',
-                            output: 'kernels.so', depfile: 'kernels.so.d', command: sim_kernel_rule,
-                            build_by_default: true)
+                            output: 'kernels.so', depfile: 'kernels.so.d',
+                            command: sim_kernel_rule + '-O2', build_by_default: true)
 sim_depends = [sim_driver, sim_kernels]
 sim_depends += custom_target('sim-local-kernels', input: '../../src/device/cuda/local_kernels.cu',
                              output: 'local_kernels.so', depfile: 'local_kernels.so.d',
