@@ -11,6 +11,7 @@ endif
 subdir('support')
 subdir('unit')
 subdir('docs')
+subdir('layers')
 subdir('fuzz')
 subdir('model')
 subdir('reduce')

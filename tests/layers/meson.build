@@ -1,0 +1,2 @@
+test('layers', find_program('check'), suite: 'host')
+test('layers-can-fail', find_program('can_fail'), suite: 'host')
