@@ -19,7 +19,7 @@ library_sources += files(
   'core/call.c', 'core/comm.c', 'core/connect.c', 'core/group.c', 'core/group_start.c',
   'core/route.c', 'core/slab.c',
   'core/split.c', 'core/submit.c',
-  'core/council.c', 'core/heap.c', 'core/holes.c', 'core/mapping.c',
+  'core/council.c', 'core/heap.c', 'core/holes.c', 'core/mapping.c', 'core/region_index.c',
   'api/device.c', 'api/event.c', 'api/memory.c', 'base/handle.c',
   'buffer/allocation.c', 'buffer/tracker.c', 'buffer/use.c', 'device/marker.c', 'device/shared.c',
   'core/backlog.c', 'core/commons.c', 'device/host/queue.c', 'device/host/stream.c', 'device/host/work.c',

@@ -5,6 +5,7 @@
 #include <tutti/transport.h>
 
 #include "api/api.h"
+#include "base/numbers.h"
 #include "core/group.h"
 
 static tutti_status check_world(int rank, int size) {
@@ -83,6 +84,8 @@ tutti_status tutti_comm_create_bootstrap(const tutti_bootstrap *bootstrap, int d
                                          const tutti_config *config, tutti_comm **comm) {
     return tutti_comm_create_with_transport(bootstrap, NULL, device, config, comm);
 }
+
+ASSERT_NOT_GROWN(tutti_bootstrap, allgather);
 
 tutti_status tutti_comm_create_with_transport(const tutti_bootstrap *bootstrap,
                                               const tutti_transport *transport, int device,

@@ -40,11 +40,10 @@ bool tutti_device_is_available(int ordinal) {
 }
 
 tutti_status tutti_device_query(int ordinal, tutti_device_info *info) {
-    const size_t first_size = offsetof(tutti_device_info, total_bytes) + sizeof info->total_bytes;
     tutti_status status;
     tutti_device_info found;
     TRY(api_require(info, "info"));
-    if (info->size < first_size)
+    if (info->size < SIZE_THROUGH(tutti_device_info, total_bytes))
         return NAMED(FAIL(TUTTI_ERR_ARGUMENT, "info.size is %zu; start from TUTTI_DEVICE_INFO_INIT",
                           info->size));
     TRY(query(ordinal, &found));

@@ -2,6 +2,7 @@
 #include <tutti/failure.h>
 
 #include "api/api.h"
+#include "base/numbers.h"
 #include "core/local.h"
 
 static tutti_failure failure_of(tutti_comm *comm) {
@@ -19,6 +20,8 @@ static tutti_failure failure_of(tutti_comm *comm) {
                            .call = monitor->blame.call,
                            .reason = monitor->reason};
 }
+
+ASSERT_NOT_GROWN(tutti_failure, reason);
 
 tutti_status tutti_comm_failure(tutti_comm *comm, tutti_failure *failure) {
     if (!comm || !failure)

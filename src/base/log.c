@@ -44,10 +44,9 @@ tutti_status tutti_log_set_callback(tutti_log_callback callback, void *context) 
 }
 
 static bool call_back(log_level level, const char *text) {
-    char last_error[ERROR_TEXT_SIZE];
     if (is_in_callback || !atomic_load(&current))
         return false;
-    snprintf(last_error, sizeof last_error, "%s", tutti_last_error());
+    struct saved_error earlier = error_save();
     pthread_mutex_lock(&lock);
     tutti_log_callback callback = atomic_load(&current);
     is_in_callback = true;
@@ -55,7 +54,7 @@ static bool call_back(log_level level, const char *text) {
         callback(current_context, (tutti_log_level)level, text);
     is_in_callback = false;
     pthread_mutex_unlock(&lock);
-    tutti_private_error("%s", last_error);
+    error_restore(&earlier);
     return callback;
 }
 

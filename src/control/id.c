@@ -24,12 +24,11 @@ tutti_status id_make(struct job_id *job) {
 
 /* An id without addresses is still good for one node, and bad settings are refused at creation. */
 static void note_home(struct endpoint *home) {
-    char last_error[ERROR_TEXT_SIZE];
     struct settings settings;
-    snprintf(last_error, sizeof last_error, "%s", tutti_last_error());
+    struct saved_error earlier = error_save();
     settings_load_interfaces(&settings);
     addresses_find(settings.interfaces, &home->addresses);
-    tutti_private_error("%s", last_error);
+    error_restore(&earlier);
 }
 
 void id_fit_ports(uint16_t *ports) {

@@ -5,22 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "core/council.h"
 #include "core/mapping.h"
+#include "core/region_index.h"
 
 /* A larger allocation gets a region of its own, which goes back to the device when it is freed. */
 #define MOST_SMALL_BYTES (1 * MIB)
 /* Arenas double from this, so that few descriptors are passed and little memory lies idle. */
 #define FIRST_ARENA_BYTES (2 * MIB)
 enum { MOST_ARENA_DOUBLINGS = 4, ALIGNMENT = 256 };
-
-struct entry {
-    uintptr_t start;
-    uintptr_t reach; /* the furthest end of this entry and all before it */
-    struct mapping *mapping;
-};
 
 struct heap {
     pthread_mutex_t lock;
@@ -29,18 +23,15 @@ struct heap {
     int own;               /* this rank's place in a region */
     uint64_t serials;
     size_t leases;
-    struct entry *entries; /* by start; registrations may overlap */
-    size_t count, capacity;
+    struct region_index index;
 };
 
 static tutti_status open_heap(tutti_comm *comm) {
-    int ordinal = comm->device->ordinal;
     struct heap *heap = malloc(sizeof *heap);
     if (!heap)
         return error_from_errno("allocate a heap");
     *heap = (struct heap){PTHREAD_MUTEX_INITIALIZER, comm, .own = comm->monitor.rank};
-    tutti_status status = ordinal == TUTTI_HOST ? host_device_open(&heap->device)
-                                                : cuda_device_open(ordinal, 0, &heap->device);
+    tutti_status status = device_open_own(comm->device->ordinal, 0, &heap->device);
     if (status == TUTTI_OK)
         comm->heap = heap;
     else
@@ -48,50 +39,31 @@ static tutti_status open_heap(tutti_comm *comm) {
     return status;
 }
 
-static uintptr_t end_of(const struct heap *heap, const struct entry *entry) {
-    return entry->start + entry->mapping->region.bytes[heap->own];
+static const struct region *find(struct heap *heap, const void *address, size_t bytes) {
+    struct mapping *mapping = address ? index_find(&heap->index, address, bytes) : NULL;
+    if (!mapping)
+        return NULL;
+    mapping->looked_up = true;
+    return &mapping->region;
 }
 
-static size_t entries_up_to(const struct heap *heap, uintptr_t address) {
-    size_t low = 0;
-    for (size_t high = heap->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (heap->entries[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static void update_reach(struct heap *heap, size_t first) {
-    for (struct entry *entry = heap->entries + first; entry < heap->entries + heap->count; entry++)
-        entry->reach = max_size(end_of(heap, entry), entry > heap->entries ? entry[-1].reach : 0);
-}
-
-const struct region *heap_find(struct heap *heap, const void *address, size_t bytes) {
-    const struct region *found = NULL;
-    uintptr_t end = (uintptr_t)address + bytes;
+/* For a side that only the root has, the others must name the root's region. It is usually that of
+   the pointer that they passed for it, or else that of their other side. */
+void heap_find_regions(struct heap *heap, struct call *call) {
     pthread_mutex_lock(&heap->lock);
-    for (size_t i = entries_up_to(heap, (uintptr_t)address);
-         !found && i-- > 0 && heap->entries[i].reach >= end;)
-        if (end_of(heap, &heap->entries[i]) >= end) {
-            heap->entries[i].mapping->looked_up = true;
-            found = &heap->entries[i].mapping->region;
-        }
+    const struct region *send = find(heap, call->send, call->send_bytes);
+    const struct region *recv = find(heap, call->recv, call->recv_bytes);
+    const struct region *unused = find(heap, call->unused, 1);
     pthread_mutex_unlock(&heap->lock);
-    return found;
+    call->send_region = call->send ? send : unused ? unused : recv;
+    call->recv_region = call->recv ? recv : unused ? unused : send;
 }
 
 /* From here to heap_allocate, the heap is locked and its device current. */
 
 static void add_mapping(struct heap *heap, struct mapping *mapping) {
-    uintptr_t start = (uintptr_t)mapping->region.parts[heap->own];
-    size_t index = entries_up_to(heap, start);
-    memmove(heap->entries + index + 1, heap->entries + index,
-            (heap->count++ - index) * sizeof *heap->entries);
-    heap->entries[index] = (struct entry){start, .mapping = mapping};
-    update_reach(heap, index);
+    const struct region *region = &mapping->region;
+    index_add(&heap->index, mapping, region->parts[heap->own], region->bytes[heap->own]);
 }
 
 static void free_mapping(struct heap *heap, struct mapping *mapping) {
@@ -104,25 +76,10 @@ static void free_mapping(struct heap *heap, struct mapping *mapping) {
     free(mapping);
 }
 
-static void drop_mapping(struct heap *heap, struct mapping *mapping) {
-    size_t index = 0;
-    while (heap->entries[index].mapping != mapping)
-        index++;
-    memmove(heap->entries + index, heap->entries + index + 1,
-            (--heap->count - index) * sizeof *heap->entries);
-    update_reach(heap, index);
-    free_mapping(heap, mapping);
-}
-
 /* Takes all the host memory that a request may need, so that nothing fails after its last vote. */
 static tutti_status prepare(struct heap *heap, struct mapping **spare) {
-    if (heap->count == heap->capacity) {
-        struct entry *entries = reallocarray(heap->entries, 2 * heap->count + 4, sizeof *entries);
-        if (!entries)
-            return error_from_errno("list a region");
-        heap->entries = entries;
-        heap->capacity = 2 * heap->count + 4;
-    }
+    if (!index_reserve(&heap->index))
+        return error_from_errno("list a region");
     *spare = calloc(1, sizeof **spare);
     return *spare && holes_reserve(&(*spare)->holes, 1) ? TUTTI_OK
                                                         : error_from_errno("describe a region");
@@ -140,8 +97,8 @@ struct place {
 static struct place propose(struct heap *heap, struct place least, struct mapping **arena) {
     struct place best = {NEW_ARENA, .span = least.span};
     size_t arenas = 0;
-    for (size_t i = 0; i < heap->count; i++) {
-        struct mapping *mapping = heap->entries[i].mapping;
+    for (size_t i = 0; i < heap->index.count; i++) {
+        struct mapping *mapping = heap->index.entries[i].mapping;
         uint64_t serial = mapping->region.serial;
         arenas += mapping->is_arena;
         if (!mapping->is_arena || serial < least.serial || serial > best.serial)
@@ -323,8 +280,8 @@ tutti_status heap_register(tutti_comm *comm, struct heap_request request, void *
 static bool is_worth_keeping(const struct heap *heap, const struct mapping *empty) {
     if (!heap->comm || !empty->is_arena)
         return false;
-    for (size_t i = 0; i < heap->count; i++)
-        if (heap->entries[i].mapping != empty && heap->entries[i].mapping->leases == 0)
+    for (size_t i = 0; i < heap->index.count; i++)
+        if (heap->index.entries[i].mapping != empty && heap->index.entries[i].mapping->leases == 0)
             return false;
     return true;
 }
@@ -336,7 +293,8 @@ static void drop_if_unused(struct heap *heap, struct mapping *mapping) {
     bool entered = heap->device->ops->enter(heap->device, true, &scope) == TUTTI_OK;
     if (heap->comm && mapping->looked_up)
         comm_drain(heap->comm);
-    drop_mapping(heap, mapping);
+    index_remove(&heap->index, mapping);
+    free_mapping(heap, mapping);
     if (entered)
         heap->device->ops->leave(heap->device, &scope);
 }
@@ -347,7 +305,7 @@ static void unlock_or_free(struct heap *heap) {
     if (!unused)
         return;
     heap->device->ops->close(heap->device);
-    free(heap->entries);
+    free(heap->index.entries);
     free(heap);
 }
 
@@ -370,11 +328,11 @@ void heap_abandon(struct heap *heap) {
     if (!heap)
         return;
     pthread_mutex_lock(&heap->lock);
-    for (size_t i = 0; i < heap->count; i++)
-        if (heap->entries[i].mapping->region.owned)
-            routes_unmap(&heap->comm->routes, &heap->entries[i].mapping->region);
+    for (size_t i = 0; i < heap->index.count; i++)
+        if (heap->index.entries[i].mapping->region.owned)
+            routes_unmap(&heap->comm->routes, &heap->index.entries[i].mapping->region);
     heap->comm = NULL;
-    for (size_t i = heap->count; i-- > 0;)
-        drop_if_unused(heap, heap->entries[i].mapping);
+    for (size_t i = heap->index.count; i-- > 0;)
+        drop_if_unused(heap, heap->index.entries[i].mapping);
     unlock_or_free(heap);
 }

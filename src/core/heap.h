@@ -4,6 +4,7 @@
 
 #include "core/region.h"
 
+struct call;
 struct heap;
 
 /* One rank's hold on an allocation or a registration. It may outlive the communicator. */
@@ -38,8 +39,8 @@ bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most, const stru
    pointer call has used, it waits for the communicator's queued calls. A zeroed lease is fine. */
 void heap_release(struct lease *lease);
 
-/* The region that holds these bytes of this rank's, or NULL. */
-const struct region *heap_find(struct heap *heap, const void *address, size_t bytes);
+/* Names the regions in which a pointer call's buffers lie, or NULL. */
+void heap_find_regions(struct heap *heap, struct call *call);
 
 /* Before the communicator's transports close. NULL is fine. */
 void heap_abandon(struct heap *heap);

@@ -17,7 +17,7 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 /* The struct as version 1 first had it. Later fields are optional. */
-enum { FIRST_SIZE = offsetof(tutti_transport, abort) + sizeof(void *), LARGEST_SIZE = 4096 };
+enum { FIRST_SIZE = SIZE_THROUGH(tutti_transport, abort), LARGEST_SIZE = 4096 };
 
 /* Entries are only added, and an entry is complete before `count` covers it. */
 static struct {

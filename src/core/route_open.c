@@ -114,7 +114,7 @@ static tutti_status open_directs(struct opening *opening) {
         if ((*direct)->serves_gpus == opening->on_gpu)
             TRY(open_direct(opening, *direct));
     if (routes->count > 1 && opening->on_gpu)
-        TRY(cuda_local_open(routes->device, &(struct local_needs){0}, &routes->local));
+        TRY(device_local_open(routes->device, &(struct local_needs){0}, &routes->local));
 done:
     return status;
 }
@@ -258,15 +258,14 @@ tutti_status routes_open(tutti_comm *comm, struct world *world) {
                               .report = text_over(report, sizeof report),
                               .reasons = text_over(reasons, sizeof reasons)};
     /* A transport that declines is no failure of the caller's. */
-    char last_error[ERROR_TEXT_SIZE];
-    snprintf(last_error, sizeof last_error, "%s", tutti_last_error());
+    struct saved_error earlier = error_save();
     routes->device = comm->device;
     TRY(world_vote(world, open_directs(&opening)));
     TRY(open_first_wide(&opening));
     if (routes->wide && routes->wide->is_queued)
         TRY(world_vote(world, allocate_lines(routes, comm->size)));
     routes->report = strdup(report);
-    tutti_private_error("%s", last_error);
+    error_restore(&earlier);
 done:
     return status;
 }

@@ -1,21 +1,11 @@
-/* The path of a call: journal, route, submit. It allocates nothing. It takes a lock only to look a
-   pointer up, once the communicator has owned or registered memory. */
+/* The path of a call: journal, route, submit. It allocates nothing. It takes one lock to look its
+   pointers up, and only once the communicator has owned or registered memory. */
 #include <string.h>
 
 #include "base/clock.h"
 #include "core/backlog.h"
 #include "core/heap.h"
 #include "core/observe/observer.h"
-
-/* For a side that only the root has, the others must name the root's region. It is usually that of
-   the pointer that they passed for it, or else that of their other side. */
-static void find_regions(struct heap *heap, struct call *call) {
-    const struct region *send = call->send ? heap_find(heap, call->send, call->send_bytes) : NULL;
-    const struct region *recv = call->recv ? heap_find(heap, call->recv, call->recv_bytes) : NULL;
-    const struct region *unused = call->unused ? heap_find(heap, call->unused, 1) : NULL;
-    call->send_region = call->send ? send : unused ? unused : recv;
-    call->recv_region = call->recv ? recv : unused ? unused : send;
-}
 
 static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,
                                      struct known_memory known[2]) {
@@ -33,7 +23,7 @@ static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,
     call->send = send;
     call->scalar.address = scalar;
     if (comm->heap && !call->on_buffers)
-        find_regions(comm->heap, call);
+        heap_find_regions(comm->heap, call);
 done:
     return status;
 }

@@ -104,4 +104,10 @@ tutti_status host_device_open(struct device **device);
 /* `ordinal` may be TUTTI_ANY_GPU, which `node_rank` then decides. */
 tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened);
 
+/* Either kind, for one owner. The handle that callers share is in shared.h. */
+static inline tutti_status device_open_own(int ordinal, int node_rank, struct device **opened) {
+    return ordinal == TUTTI_HOST ? host_device_open(opened)
+                                 : cuda_device_open(ordinal, node_rank, opened);
+}
+
 #endif

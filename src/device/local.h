@@ -55,4 +55,10 @@ tutti_status host_local_open(const struct local_needs *needs, struct local **ope
 tutti_status cuda_local_open(struct device *device, const struct local_needs *needs,
                              struct local **opened);
 
+static inline tutti_status device_local_open(struct device *device, const struct local_needs *needs,
+                                             struct local **opened) {
+    return device->ordinal == TUTTI_HOST ? host_local_open(needs, opened)
+                                         : cuda_local_open(device, needs, opened);
+}
+
 #endif

@@ -55,8 +55,7 @@ static void end_own_stream(tutti_device *device, tutti_stream *stream) {
 
 static void tear_down(tutti_device *device) {
     /* Callers tidy up before they print the error that made them. */
-    char last_error[ERROR_TEXT_SIZE];
-    snprintf(last_error, sizeof last_error, "%s", tutti_last_error());
+    struct saved_error earlier = error_save();
     if (device->cublas)
         DEVICE_DO(device, cublas_destroy, device->cublas);
     device->cublas = NULL;
@@ -64,14 +63,12 @@ static void tear_down(tutti_device *device) {
     end_own_stream(device, &device->upload_stream);
     markers_free_spare(device);
     device->base->ops->close(device->base);
-    tutti_private_error("%s", last_error);
+    error_restore(&earlier);
 }
 
 static tutti_status set_up(tutti_device *device) {
-    if (device_is_host(device))
-        return host_device_open(&device->base);
-    tutti_status status = cuda_device_open(device->ordinal, 0, &device->base);
-    if (status != TUTTI_OK)
+    tutti_status status = device_open_own(device->ordinal, 0, &device->base);
+    if (status != TUTTI_OK || device_is_host(device))
         return status;
     TRY(DEVICE_DO(device, stream_create, &device->stream));
     TRY(DEVICE_DO(device, stream_create, &device->upload_stream));

@@ -107,7 +107,7 @@ done:
 }
 
 tutti_status trace_open(const tutti_comm *comm, struct trace **opened) {
-    const char *typed = getenv("TUTTI_TRACE");
+    const char *typed = secure_getenv("TUTTI_TRACE");
     struct word word = word_trim(typed ? typed : "");
     int64_t is_on = word.length > 0;
     if (parse_switch(word, &is_on) && is_on)

@@ -7,7 +7,7 @@
 
 #include "device/cuda/driver.h"
 
-enum block_kind { PINNED_PAGE, PINNED_STAGING, PRIVATE_MEMORY, BLOCK_KINDS };
+enum block_kind { PINNED_PAGE, PINNED_STAGING, PRIVATE_MEMORY };
 
 struct gpu {
     CUdevice handle;
