@@ -7,12 +7,13 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <tutti/tutti.h>
 
-enum { MOST_RANKS = 64, MOST_RUNS = 99, TIMEOUT_MS = 2000, SETTLING_MS = 20, IDLE_MS = 5000 };
+#include "idle.h"
+
+enum { MOST_RANKS = 64, MOST_RUNS = 99, TIMEOUT_MS = 2000, SETTLING_MS = 20 };
 
 enum fault { MISMATCH, ABSENTEE, RECEIVE, SPLIT, DEATH, DEPARTURE, ABORT, LATENESS, STOP, IDLE };
 
@@ -39,18 +40,9 @@ struct run {
     tutti_id id;
     enum fault fault;
     int ranks, device;
-    double began, results[MOST_RANKS];
+    bool after_idling;
+    double began, results[MOST_RANKS][IDLE_FIGURES]; /* a fault has only the first */
 };
-
-static double read_ms(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
-static void sleep_ms(long ms) {
-    nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000}, NULL);
-}
 
 static void require(tutti_status status, tutti_status expected) {
     if (status == expected)
@@ -63,7 +55,7 @@ static void require(tutti_status status, tutti_status expected) {
 static void commit_fault(struct run *run, tutti_comm **comm) {
     tutti_comm *child;
     if (faults[run->fault].status != TUTTI_ERR_TIMEOUT)
-        sleep_ms(SETTLING_MS + getpid() * 37 % 100); /* anywhere in the watchdogs' period */
+        sleep_ms(SETTLING_MS + getpid() * 137 % 300); /* anywhere in the watchdogs' period */
     run->began = read_ms(CLOCK_MONOTONIC);
     switch (run->fault) {
     case MISMATCH:
@@ -76,13 +68,6 @@ static void commit_fault(struct run *run, tutti_comm **comm) {
     case STOP: raise(SIGSTOP); break;
     default: break;
     }
-}
-
-static double idle_percent(void) {
-    sleep_ms(500);
-    double before = read_ms(CLOCK_PROCESS_CPUTIME_ID);
-    sleep_ms(IDLE_MS);
-    return (read_ms(CLOCK_PROCESS_CPUTIME_ID) - before) / IDLE_MS * 100;
 }
 
 static double time_of_failure(struct run *run, tutti_comm *comm, int rank) {
@@ -101,11 +86,18 @@ static _Noreturn void be_rank(struct run *run, int rank) {
     tutti_comm *comm;
     /* Long enough for the ranks to start, unless the timeout is what is timed. */
     config.timeout_ms = faults[run->fault].status == TUTTI_ERR_TIMEOUT ? TIMEOUT_MS : 60000;
+    if (run->fault == IDLE)
+        require(idle_measure_device(run->device, rank, run->results[rank]), TUTTI_OK);
     require(tutti_comm_create(&run->id, rank, run->ranks, run->device, &config, &comm), TUTTI_OK);
     require(tutti_barrier(comm, NULL), TUTTI_OK);
     require(tutti_comm_wait(comm), TUTTI_OK);
+    if (run->after_idling || run->fault == IDLE)
+        sleep_ms(DOZING_MS);
     pthread_barrier_wait(&run->start);
-    run->results[rank] = run->fault == IDLE ? idle_percent() : time_of_failure(run, comm, rank);
+    if (run->fault == IDLE)
+        idle_measure_communicator(run->results[rank]);
+    else
+        run->results[rank][0] = time_of_failure(run, comm, rank);
     require(tutti_comm_status(comm), faults[run->fault].status);
     if (run->fault == IDLE)
         pthread_barrier_wait(&run->start);
@@ -129,8 +121,7 @@ static bool reap(pid_t *pids, int ranks) {
     return is_good;
 }
 
-/* The worst of the ranks that are not at fault. */
-static double run_once(struct run *run) {
+static void run_once(struct run *run) {
     pid_t pids[MOST_RANKS];
     pthread_barrierattr_t shared;
     pthread_barrierattr_init(&shared);
@@ -148,9 +139,13 @@ static double run_once(struct run *run) {
     }
     if (!reap(pids, run->ranks))
         exit(1);
+}
+
+/* Of the ranks that are not at fault. */
+static double worst_of(const struct run *run, int figure) {
     double worst = 0;
     for (int rank = 0; rank < run->ranks - 1; rank++)
-        worst = run->results[rank] > worst ? run->results[rank] : worst;
+        worst = run->results[rank][figure] > worst ? run->results[rank][figure] : worst;
     return worst - run->began - (faults[run->fault].status == TUTTI_ERR_TIMEOUT ? TIMEOUT_MS : 0);
 }
 
@@ -159,23 +154,32 @@ static int compare(const void *a, const void *b) {
 }
 
 static void report(struct run *run, int runs) {
-    double results[MOST_RUNS];
-    for (int i = 0; i < runs; i++)
-        results[i] = run_once(run);
-    qsort(results, (size_t)runs, sizeof *results, compare);
-    printf("%-28s %9.3f %9.3f  %s\n", faults[run->fault].name, results[runs / 2], results[runs - 1],
-           run->fault == IDLE                               ? "% of a core"
-           : faults[run->fault].status == TUTTI_ERR_TIMEOUT ? "ms after the timeout"
-                                                            : "ms");
+    double results[IDLE_FIGURES][MOST_RUNS];
+    bool is_idle = run->fault == IDLE;
+    int figures = is_idle ? IDLE_FIGURES : 1;
+    for (int i = 0; i < runs; i++) {
+        run_once(run);
+        for (int figure = 0; figure < figures; figure++)
+            results[figure][i] = worst_of(run, figure);
+    }
+    for (int figure = 0; figure < figures; figure++) {
+        qsort(results[figure], (size_t)runs, sizeof **results, compare);
+        printf("%-28s %9.3f %9.3f  %s\n", is_idle ? idle_names[figure] : faults[run->fault].name,
+               results[figure][runs / 2], results[figure][runs - 1],
+               is_idle                                          ? "% of a core"
+               : faults[run->fault].status == TUTTI_ERR_TIMEOUT ? "ms after the timeout"
+                                                                : "ms");
+    }
     fflush(stdout);
 }
 
 static _Noreturn void quit_with_usage(int status) {
     FILE *out = status ? stderr : stdout;
     fputs(
-        "Usage: tutti-faults [-n RANKS] [-r RUNS] [-g] [FAULT...]\n"
+        "Usage: tutti-faults [-n RANKS] [-r RUNS] [-g] [-i] [FAULT...]\n"
         "Times each FAULT, or all, until the last of the other ranks has its error. It forks 3 to\n"
         "64 ranks (4), up to 99 times (5), with -g on GPUs. Do not kill or stop ranks under MPS.\n"
+        "With -i the communicator is first left idle, so that its threads wake less often.\n"
         "Faults:",
         out);
     for (int fault = 0; fault <= IDLE; fault++)
@@ -214,11 +218,12 @@ int main(int argc, char **argv) {
         return 1;
     }
     *run = (struct run){.ranks = 4, .device = TUTTI_HOST};
-    for (int flag; (flag = getopt(argc, argv, "n:r:gh")) != -1;) {
+    for (int flag; (flag = getopt(argc, argv, "n:r:gih")) != -1;) {
         switch (flag) {
         case 'n': run->ranks = parse_count(3, MOST_RANKS); break;
         case 'r': runs = parse_count(1, MOST_RUNS); break;
         case 'g': run->device = TUTTI_ANY_GPU; break;
+        case 'i': run->after_idling = true; break;
         default: quit_with_usage(flag == 'h' ? 0 : 2);
         }
     }

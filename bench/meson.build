@@ -28,4 +28,4 @@ tutti_perf = executable('tutti-perf', perf_sources, c_args: perf_features,
                         install_rpath: '$ORIGIN/..' / get_option('libdir'))
 subdir('names')
 
-tutti_faults = executable('tutti-faults', 'faults.c', dependencies: [tutti_dep, threads])
+tutti_faults = executable('tutti-faults', 'faults.c', 'idle.c', dependencies: [tutti_dep, threads])

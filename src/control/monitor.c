@@ -13,6 +13,9 @@
 #define WATCHDOG_PERIOD (100 * MILLISECOND)
 #define GLANCE_TIME (20 * MILLISECOND)
 #define INQUEST_PERIOD (10 * MILLISECOND)
+/* Neither a replay nor a death can wake a watchdog. This leaves an inquest the rest of a second. */
+#define DOZING_PERIOD (300 * MILLISECOND)
+#define QUIET_TIME SECOND
 
 /* The collective that this rank is in, or 0. */
 static uint64_t current_call(const struct monitor *monitor) {
@@ -144,15 +147,34 @@ static void look_for_deaths(struct monitor *monitor) {
                       (struct blame){0, dead, count});
 }
 
-void monitor_round(struct monitor *monitor) {
+/* The whole node must be, since one watchdog tells other nodes of all its ranks. */
+static bool is_quiet(struct monitor *monitor, const struct stall *stall) {
+    uint64_t activity = atomic_load(&monitor->board->news);
+    bool is_busy = stall->waits[0].since || stall->waits[1].since;
+    for (int place = 0; place < monitor->size; place++) {
+        uint64_t engagement = HISTORY_GET(monitor->board->seats[place].history.engagement);
+        is_busy |= engagement % ENGAGEMENTS != ENGAGED_NOT;
+        activity += engagement;
+    }
+    if (is_busy || activity != monitor->activity || monitor->quiet_since == 0)
+        monitor->quiet_since = stall->pulse;
+    monitor->activity = activity;
+    return stall->pulse - monitor->quiet_since > QUIET_TIME;
+}
+
+int64_t monitor_round(struct monitor *monitor) {
     struct seat *seat = monitor_seat(monitor);
+    struct stall *stall = &monitor->finder.stall;
     pthread_mutex_lock(&monitor->rounding);
     stall_find(&monitor->finder, monitor->watch, &seat->history, monitor->layout);
-    bulletin_write(seat->stall, &monitor->finder.stall, sizeof monitor->finder.stall);
+    int64_t period = is_quiet(monitor, stall) ? DOZING_PERIOD : WATCHDOG_PERIOD;
+    stall->doze = period - WATCHDOG_PERIOD;
+    bulletin_write(seat->stall, stall, sizeof *stall);
     if (atomic_load(&monitor->board->failure) == TUTTI_OK)
         look_for_deaths(monitor);
     relay_tend(&monitor->relay);
     pthread_mutex_unlock(&monitor->rounding);
+    return period;
 }
 
 static void update_watch(struct monitor *monitor, uint64_t left) {
@@ -176,7 +198,7 @@ static void *watchdog_main(void *argument) {
         uint64_t left = atomic_load(&board->left);
         if (left >> monitor->rank & 1)
             break;
-        monitor_round(monitor);
+        int64_t period = monitor_round(monitor);
         if (monitor_status(monitor) == TUTTI_OK)
             patrol_run(monitor);
         update_watch(monitor, left);
@@ -184,7 +206,7 @@ static void *watchdog_main(void *argument) {
         void (*tend)(void *) = atomic_load(&monitor->tend);
         if (tend)
             tend(monitor->tended);
-        futex_wait(&board->news, news, board_has_inquest(board) ? INQUEST_PERIOD : WATCHDOG_PERIOD);
+        futex_wait(&board->news, news, board_has_inquest(board) ? INQUEST_PERIOD : period);
     }
     pthread_mutex_unlock(&board->seats[monitor->rank].life);
     return NULL;

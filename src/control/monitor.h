@@ -27,8 +27,10 @@ struct monitor {
     struct blame blame; /* the board's, which outlasts it; monitor_free frees the ranks */
     pthread_mutex_t failing;
 
-    pthread_mutex_t rounding; /* over `finder` and the relay's duty */
+    pthread_mutex_t rounding; /* over `finder`, `activity` and the relay's duty */
     struct stall_finder finder;
+    uint64_t activity; /* changes with all that the node's ranks do */
+    int64_t quiet_since;
     struct patrol patrol;
 
     void (*_Atomic tend)(void *); /* stored after `tended` */
@@ -70,8 +72,9 @@ static inline struct seat *monitor_seat(const struct monitor *monitor) {
 }
 
 /* What the watchdog does between its checks: publishes this rank's waits, looks for deaths, and
-   tends the relay. A thread that holds an inquest does it too, since it may be the watchdog. */
-void monitor_round(struct monitor *monitor);
+   tends the relay. A thread that holds an inquest does it too, since it may be the watchdog.
+   Gives the time until the next round is due. */
+int64_t monitor_round(struct monitor *monitor);
 
 /* TUTTI_OK, or the failure, which also becomes this thread's last error. Any thread may ask. After
    a fault it waits for the inquest. */

@@ -9,7 +9,8 @@
 
 /* Times are those of clock_now. */
 struct stall {
-    int64_t pulse;       /* the time of the round; an old one means that the process has stopped */
+    int64_t pulse;       /* the time of the round */
+    int64_t doze;        /* by how much the next may come later than usual */
     uint64_t engagement; /* the history's, once it has lasted for a round; or else 0 */
     int64_t engaged_since;
     struct stalled_wait {
@@ -20,6 +21,11 @@ struct stall {
         int64_t peer;    /* one rank that it waits for, on any node; -1 if that is not known */
     } waits[2];          /* in a collective, and in sends or receives */
 };
+
+/* If this is long ago, the process has stopped. */
+static inline int64_t stall_alive_at(const struct stall *stall) {
+    return stall->pulse + stall->doze;
+}
 
 /* The watchdog's own notes. Zeroed at first. */
 struct stall_finder {

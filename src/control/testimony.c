@@ -62,7 +62,7 @@ void testimony_take(const struct board *board, const struct layout *layout, int 
     testimony->asked = asked;
     testimony->is_heard = true;
     testimony->is_final = testimony->has_left = atomic_load(&board->left) >> place & 1;
-    testimony->has_stopped = !testimony->has_left && stall.pulse < alive_since;
+    testimony->has_stopped = !testimony->has_left && stall_alive_at(&stall) < alive_since;
     take_wait(seat, &stall.waits[0], &testimony->waits[0]);
     take_wait(seat, &stall.waits[1], &testimony->waits[1]);
     take_history(seat, testimony);

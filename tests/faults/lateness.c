@@ -1,6 +1,8 @@
 /* A timeout names all who are missing, with their last calls, and a death names its host. */
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -134,6 +136,46 @@ static void a_death(struct rank *rank) {
     CHECK_ERROR_SAYS("rank 2 (process %d on %s) died", (int)pids[2], host);
 }
 
+/* How often the threads that poll have gone to sleep. */
+static long count_naps(void) {
+    long naps = 0;
+    glob_t found;
+    CHECK(glob("/proc/self/task/*/status", 0, NULL, &found) == 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char text[8192] = "";
+        FILE *file = fopen(found.gl_pathv[i], "re");
+        if (!file)
+            continue;
+        const bool is_read = fread(text, 1, sizeof text - 1, file) > 0;
+        const char *count = strstr(text, "\nvoluntary_ctxt_switches:");
+        if (is_read && count && (strstr(text, "tutti-watchdog") || strstr(text, "tutti-nccl")))
+            naps += strtol(strchr(count, ':') + 1, NULL, 10);
+        fclose(file);
+    }
+    globfree(&found);
+    return naps;
+}
+
+/* A watchdog that stayed awake would take 20 naps. One that dozes is not taken for stopped. */
+static void idle_and_then_late(struct rank *rank) {
+    join_impatiently(rank);
+    struct batch *batch = fatal_prepare(rank, &usual);
+    rank_barrier(rank);
+    clock_sleep_ms(1500);
+    const long before = count_naps();
+    const int64_t start = clock_ms();
+    clock_sleep_ms(2000);
+    const long naps = count_naps() - before;
+    CHECK_THAT(before > 0 && naps <= 7 * (clock_ms() - start) / 1000, "%ld naps", naps);
+    rank_barrier(rank);
+    if (rank->index == 0)
+        CHECK_STATUS(fatal_attempt(rank, batch), TUTTI_ERR_TIMEOUT);
+    expect_blame(rank, TUTTI_ERR_TIMEOUT, 0xe);
+    CHECK(!strstr(tutti_last_error(), "stopped"));
+    rank_leave(rank);
+    batch_destroy(batch);
+}
+
 const struct trial lateness_trials[] = {
     {"two ranks are missing", two_are_missing, 4, NO_COMM | LIGHT, .settings = QUIET},
     {"a rank misses an allocation", one_misses_an_allocation, 2, NO_COMM, .settings = QUIET},
@@ -141,5 +183,7 @@ const struct trial lateness_trials[] = {
     {"a rank has stopped", the_first_has_stopped, 4, NO_COMM | NOT_UNDER_MPI, .settings = QUIET},
     {"a warning comes first", a_warning_comes_first, 2, NO_COMM, .settings = "TUTTI_LOG=warn"},
     {"a death", a_death, 3, OWN_COMM | LIGHT | NOT_UNDER_MPI, .settings = QUIET},
+    {"idle ranks doze, and are then late", idle_and_then_late, 4, NO_COMM | OWN_PROCESSES,
+     .settings = QUIET},
     {0},
 };
