@@ -9,14 +9,24 @@
 #define DEADLOCK_TIME (190 * MILLISECOND)
 #define LONGEST_QUIET (60 * SECOND)
 
+/* Where kernels count legs, only the history numbers a wait, and it knows nothing of replays. */
+static bool is_numbered(const struct monitor *monitor, int place, const struct stalled_wait *wait) {
+    uint64_t hash;
+    return wait->since && wait->places &&
+           (!monitor->finder.kernels_count_legs ||
+            history_hash(&monitor->board->seats[place].history, wait->number, &hash));
+}
+
 /* Flags show a mismatch only within one transport. If the calls went to different ones, each kernel
    just waits. */
 static void look_for_standoff(struct monitor *monitor, const struct stalled_wait *own) {
-    for (int place = 0; place < monitor->size && own->since && own->places; place++) {
+    if (!is_numbered(monitor, monitor->rank, own))
+        return;
+    for (int place = 0; place < monitor->size; place++) {
         struct stall stall;
         const struct stalled_wait *other = &stall.waits[0];
         bulletin_read(monitor->board->seats[place].stall, &stall, sizeof stall);
-        if (!other->since || !other->places || other->number != own->number ||
+        if (!is_numbered(monitor, place, other) || other->number != own->number ||
             other->hash == own->hash)
             continue;
         struct fault fault = {FAULT_MISMATCH, (uint64_t)place, own->number, own->hash,

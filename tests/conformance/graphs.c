@@ -2,25 +2,7 @@
 #include "conformance/chain.h"
 #include "conformance/suite.h"
 #include "support/clock.h"
-
-static void begin_capture(CUstream stream) {
-    GPU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-}
-
-static CUgraphExec end_capture(CUstream stream) {
-    CUgraph graph = NULL;
-    CUgraphExec executable = NULL;
-    GPU(cuStreamEndCapture(stream, &graph));
-    GPU(cuGraphInstantiateWithFlags(&executable, graph, 0));
-    GPU(cuGraphDestroy(graph));
-    return executable;
-}
-
-static CUgraphExec capture(const struct batch *batch, CUstream stream) {
-    begin_capture(stream);
-    batch_issue_all(batch, stream);
-    return end_capture(stream);
-}
+#include "support/graph.h"
 
 static void replay(const struct rank *rank, CUgraphExec graph) {
     GPU(cuGraphLaunch(graph, rank->stream));

@@ -1,6 +1,7 @@
 /* Faults that only a GPU has: in graph replays, and as seen by the work behind a failed call. */
 #include "faults/suite.h"
-#include "support/gpu_driver.h"
+#include "support/clock.h"
+#include "support/graph.h"
 
 static const struct call usual = {ALLREDUCE, FEW, .type = TUTTI_F32},
                          odd = {ALLREDUCE, FEW, .type = TUTTI_F32, .op = TUTTI_MAX};
@@ -31,23 +32,12 @@ static void the_word_comes_first(struct rank *rank) {
     batch_destroy(batch);
 }
 
-static CUgraphExec capture(const struct rank *rank, const struct batch *batch) {
-    CUgraph graph = NULL;
-    CUgraphExec executable = NULL;
-    GPU(cuStreamBeginCapture(rank->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    batch_issue_all(batch, rank->stream);
-    GPU(cuStreamEndCapture(rank->stream, &graph));
-    GPU(cuGraphInstantiateWithFlags(&executable, graph, 0));
-    GPU(cuGraphDestroy(graph));
-    return executable;
-}
-
 /* After two barriers and three good replays, rank 1 replays another graph, or none. */
 static void replays(struct rank *rank) {
     const bool differs = rank->data;
     join_impatiently(rank);
     struct batch *good = fatal_prepare(rank, &usual), *bad = fatal_prepare(rank, &odd);
-    CUgraphExec graphs[] = {capture(rank, bad), capture(rank, good)};
+    CUgraphExec graphs[] = {capture(bad, rank->stream), capture(good, rank->stream)};
     rank_barrier(rank);
     for (int launch = 0; launch < 3; launch++)
         GPU(cuGraphLaunch(graphs[1], rank->stream));
@@ -68,6 +58,27 @@ static void replays(struct rank *rank) {
     batch_destroy(bad);
 }
 
+/* The halves of the ranks take turns to be late, so each is always seen waiting in another call.
+   Between nodes, these calls are composed of legs. */
+static void waits_in_replays(struct rank *rank) {
+    struct batch *batches[2];
+    CUgraphExec graphs[2];
+    for (int i = 0; i < 2; i++) {
+        const struct call call = {ALLREDUCE, (size_t)(MANY / 8 + i), TUTTI_I32, .op = TUTTI_BXOR};
+        graphs[i] = capture(batches[i] = fatal_prepare(rank, &call), rank->stream);
+    }
+    for (int launch = 0; launch < 12; launch++) {
+        clock_sleep_ms(rank->index / 2 == launch % 2 ? 80 : 0);
+        GPU(cuGraphLaunch(graphs[launch % 2], rank->stream));
+        GPU(cuStreamSynchronize(rank->stream));
+    }
+    for (int i = 0; i < 2; i++) {
+        batch_verify(batches[i]);
+        GPU(cuGraphExecDestroy(graphs[i]));
+        batch_destroy(batches[i]);
+    }
+}
+
 #define REPLAYS (GPU_ONLY | NO_COMM | CAPTURES | BEYOND_NCCL)
 
 const struct trial stream_trials[] = {
@@ -75,5 +86,7 @@ const struct trial stream_trials[] = {
      GPU_ONLY | NO_COMM | LIGHT, .settings = QUIET},
     {"a mismatch in a replay", replays, 2, REPLAYS | LIGHT, QUIET, .data = "differs"},
     {"a rank misses a replay", replays, 2, REPLAYS, .settings = QUIET},
+    {"waits in different replays are no mismatch", waits_in_replays, 4,
+     .flags = GPU_ONLY | OWN_COMM | CAPTURES},
     {0},
 };
