@@ -32,29 +32,42 @@ static void compare_collectives(struct monitor *monitor, int peer, struct testim
     inquest_on_mismatch(monitor, call, peer);
 }
 
-static void describe_end(const struct testimony *testimony, int rank, collective kind, int peer,
+static void describe_end(const struct testimony *testimony, int rank, bool sends, int peer,
                          struct text *text) {
-    if (!testimony->has_last || testimony->last.kind != kind || testimony->last.root != peer)
+    if (!testimony->has_last || testimony->last.kind != (sends ? SEND : RECV) ||
+        testimony->last.root != peer)
         return;
-    text_add(text, "; last, rank %d called ", rank);
+    text_add(text, "; rank %d called ", rank);
     testimony_describe_last(testimony, text);
 }
 
-/* Whenever the two have made equally many. */
-static void compare_transfers(struct monitor *monitor, const struct testimony *own, int peer,
-                              const struct testimony *other) {
+/* This rank's sends or receives, as far as the peer has come with the other end. */
+static void compare_line(struct monitor *monitor, const struct testimony *own, bool sends, int peer,
+                         const struct testimony *other) {
     char sentence[ERROR_TEXT_SIZE];
+    const struct seat *seat = monitor_seat(monitor);
     int rank = monitor->layout->rank,
         pair[] = {rank < peer ? rank : peer, rank < peer ? peer : rank};
-    uint64_t received = own->transfers[0][peer], sent = other->transfers[1][rank];
-    if (own->has_captured || other->has_captured || sent == received ||
-        (uint32_t)sent != (uint32_t)received)
+    uint64_t ours = own->transfers[sends][peer], theirs = other->transfers[!sends][rank], hash = 0;
+    if (own->has_captured || other->has_captured || ours == theirs || theirs == 0 ||
+        testimony_is_ahead(other, peer, own, rank, !sends))
         return;
+    bool is_on_record =
+        history_past_line(&seat->history, sends, peer, (uint32_t)theirs, &ours, &hash);
+    if (is_on_record ? ours == theirs : testimony_is_ahead(own, rank, other, peer, sends))
+        return;
+    struct testimony then = {0};
+    then.has_last = is_on_record && journal_find(&seat->journal, hash, &then.last);
+    then.last.kind = sends ? SEND : RECV;
+    then.last.root = peer;
     struct text text = text_over(sentence, sizeof sentence);
-    text_add(&text, "the sends of rank %d and the receives of rank %d differ in count or type",
-             peer, rank);
-    describe_end(other, peer, SEND, rank, &text);
-    describe_end(own, rank, RECV, peer, &text);
+    text_add(
+        &text,
+        "the sends of rank %d and the receives of rank %d differ in count or type, at transfer "
+        "%" PRIu32 " or before",
+        sends ? rank : peer, sends ? peer : rank, (uint32_t)theirs);
+    describe_end(&then, rank, sends, peer, &text);
+    describe_end(other, peer, !sends, rank, &text);
     monitor_blame(monitor, FAIL(TUTTI_ERR_MISMATCH, "%s", sentence), (struct blame){0, pair, 2});
 }
 
@@ -95,8 +108,8 @@ void patrol_compare(struct monitor *monitor) {
         if (peer == layout->rank || !(has_tables || is_linked_to(layout, layout->node_of[peer])))
             continue;
         board_glance(monitor->board, layout, peer, &other);
-        if (has_tables && other.is_heard)
-            compare_transfers(monitor, &own, peer, &other);
+        for (int sends = 0; sends < 2 && has_tables && other.is_heard; sends++)
+            compare_line(monitor, &own, sends, peer, &other);
         if (other.is_heard)
             compare_collectives(monitor, peer, &other);
         if (other.is_final)

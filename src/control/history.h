@@ -27,6 +27,12 @@ struct history {
     _Atomic uint64_t transfers[2][TABLED_RANKS];
     /* By number: a digest of all collectives up to that one, from which its hash follows. */
     _Atomic uint64_t trail[TRAIL_LENGTH];
+    /* The latest sends and receives: each one's line after it, and its hash above the line's index.
+     */
+    _Atomic uint64_t transfers_made;
+    struct {
+        _Atomic uint64_t line, call;
+    } transfer_trail[TRAIL_LENGTH];
     struct {
         _Atomic uint64_t digest, counts[TABLED_RANKS];
     } count_lists[COUNT_LISTS]; /* of recent variable collectives, by digest */
@@ -35,25 +41,14 @@ struct history {
 #define HISTORY_GET(field) atomic_load_explicit(&(field), memory_order_acquire)
 #define HISTORY_SET(field, value) atomic_store_explicit(&(field), value, memory_order_release)
 
-static inline _Atomic uint64_t *history_line(struct history *history,
-                                             const struct signature *call) {
-    return &history->transfers[call->kind == SEND][call->root % TABLED_RANKS];
-}
-
-/* What a transfer adds to its line, after `count` others. */
-static inline uint64_t history_transfer_term(uint64_t hash, uint32_t count) {
-    return hash * (2 * (uint64_t)count + 1) << 32 | 1;
-}
+void history_add_transfer(struct history *history, const struct signature *call, uint64_t hash);
 
 static inline void history_add(struct history *history, const struct signature *call,
                                uint64_t hash) {
     HISTORY_SET(history->last_hash, hash);
     HISTORY_SET(history->last_kind, (int32_t)call->kind);
     if (collectives[call->kind].pairwise) {
-        HISTORY_SET(history->last_peer, call->root);
-        uint64_t line = HISTORY_GET(*history_line(history, call));
-        HISTORY_SET(*history_line(history, call),
-                    line + history_transfer_term(hash, (uint32_t)line));
+        history_add_transfer(history, call, hash);
         return;
     }
     uint64_t made = HISTORY_GET(history->begun[ENGAGED_IN_CALLS]);
@@ -84,6 +79,11 @@ uint64_t history_numbered(const struct history *history);
 /* These give false for a number that is not reached, not known or no longer on record. */
 bool history_digest(const struct history *history, uint64_t number, uint64_t *digest);
 bool history_hash(const struct history *history, uint64_t number, uint64_t *hash);
+
+/* The line to or from `peer` as it was after `count` transfers, and the hash of the last of them.
+ */
+bool history_past_line(const struct history *history, bool sends, int peer, uint32_t count,
+                       uint64_t *line, uint64_t *hash);
 
 /* The counts of a variable collective, if they are still on record. */
 bool history_counts(const struct history *history, uint64_t digest, int ranks, uint64_t *counts);

@@ -94,6 +94,27 @@ static void a_send_against_its_receive(struct rank *rank) {
     batch_destroy(batch);
 }
 
+/* On NCCL the first transfer never ends, so the two never have made equally many. */
+static void a_long_send_among_several(struct rank *rank) {
+    const struct call calls[2][2] = {
+        {{SEND, FEW + 1, TUTTI_F32, .root = 1}, {SEND, FEW, TUTTI_F32, .root = 1}},
+        {{RECV, FEW, TUTTI_F32, .root = 0}}};
+    tutti_config config = rank_config();
+    config.strict = true;
+    CHECK_OK(rank_try_join(rank, &config));
+    struct batch *batch =
+        batch_create(rank, memory_plain(rank->device), calls[rank->index], rank->index ? 1 : 2);
+    batch_issue(batch, 0, rank->stream);
+    if (rank->index == 0)
+        batch_issue(batch, 1, rank->stream);
+    tutti_comm_wait(rank->comm);
+    expect_blame(rank, TUTTI_ERR_MISMATCH, 3);
+    CHECK_ERROR_SAYS("rank 0 called send(17 x f32, peer 1)");
+    CHECK_ERROR_SAYS("rank 1 called recv(16 x f32, peer 0)");
+    rank_leave(rank);
+    batch_destroy(batch);
+}
+
 /* NCCL's first transfer between two ranks would wait on the host. */
 static void connect_pair(struct rank *rank) {
     const struct call both[] = {{SEND, 1, TUTTI_F32, .root = !rank->index},
@@ -179,6 +200,7 @@ const struct trial mismatch_trials[] = {
            "allgatherv(15 x f32 in all, counts 4 5 6 0)"),
     {"a mismatch long ago", long_ago, 2, OWN_COMM | LIGHT, .settings = QUIET},
     {"a send against its receive", a_send_against_its_receive, 2, OWN_COMM, .settings = QUIET},
+    {"a long send among several", a_long_send_among_several, 2, NO_COMM | LIGHT, .settings = QUIET},
     KINDS("a receive", LIGHT, "called recv(16 x f32, peer 0)"),
     KINDS("a send", 0, "called send(4194304 x f32, peer 0)"),
     KINDS("an allocation", 0, "began an allocation or registration"),
