@@ -104,6 +104,10 @@ struct tutti_services {
                               size_t bytes);
     /* TUTTI_OK if every rank's `mine` is, or else the lowest failing rank's status and error. */
     tutti_status (*vote)(const tutti_services *services, tutti_status mine);
+
+    /* Checks come before speed. The library compares the calls itself. An older library's `size`
+       ends before this. */
+    bool strict;
 };
 
 enum {

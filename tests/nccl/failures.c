@@ -5,7 +5,7 @@
 
 #include "nccl/suite.h"
 #include "support/clock.h"
-#include "support/gpu_driver.h"
+#include "support/graph.h"
 
 static const struct call allreduce = {ALLREDUCE, MANY, .type = TUTTI_F32};
 
@@ -75,24 +75,29 @@ static void a_timeout(struct rank *rank) {
     finish_lonely_call(rank, batch, TUTTI_ERR_TIMEOUT);
 }
 
-static CUgraphExec capture(const struct rank *rank, const struct batch *batch) {
-    CUgraph graph = NULL;
-    CUgraphExec executable = NULL;
-    GPU(cuStreamBeginCapture(rank->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    batch_issue_all(batch, rank->stream);
-    GPU(cuStreamEndCapture(rank->stream, &graph));
-    GPU(cuGraphInstantiateWithFlags(&executable, graph, 0));
-    GPU(cuGraphDestroy(graph));
-    return executable;
-}
-
 static void a_timeout_in_a_graph(struct rank *rank) {
     join_with_short_timeout(rank, 400);
     struct batch *batch = prepare_lonely_call(rank);
-    CUgraphExec graph = capture(rank, batch);
+    CUgraphExec graph = capture(batch, rank->stream);
     rank_barrier(rank);
     for (int launch = rank->index; launch < 2; launch++)
         GPU(cuGraphLaunch(graph, rank->stream));
+    GPU(cuStreamSynchronize(rank->stream));
+    GPU(cuGraphExecDestroy(graph));
+    finish_lonely_call(rank, batch, TUTTI_ERR_TIMEOUT);
+}
+
+/* Rank 1's graph ends one call too soon. */
+static void a_timeout_later_in_a_graph(struct rank *rank) {
+    const struct call calls[] = {{ALLREDUCE, FEW, .type = TUTTI_F32}, {BARRIER, .count = 0}};
+    join_with_short_timeout(rank, 400);
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, LENGTH(calls));
+    begin_capture(rank->stream);
+    for (size_t i = 0; i < LENGTH(calls) - (size_t)rank->index; i++)
+        CHECK_OK(batch_issue(batch, i, rank->stream));
+    CUgraphExec graph = end_capture(rank->stream);
+    rank_barrier(rank);
+    GPU(cuGraphLaunch(graph, rank->stream));
     GPU(cuStreamSynchronize(rank->stream));
     GPU(cuGraphExecDestroy(graph));
     finish_lonely_call(rank, batch, TUTTI_ERR_TIMEOUT);
@@ -181,6 +186,8 @@ const struct trial failure_trials[] = {
     {"a timeout in a first connection", a_timeout, 2, ANY_NCCL, .settings = FORCED},
     {"a timeout in a graph", a_timeout_in_a_graph, 2, ANY_NCCL, .settings = FORCED,
      .data = &allreduce},
+    {"a timeout later in a strict graph", a_timeout_later_in_a_graph, 2, ANY_NCCL,
+     .settings = FORCED " TUTTI_STRICT=on"},
     {"an abort in a kernel", an_abort, 2, ANY_NCCL, .settings = FORCED, .data = &allreduce},
     {"an abort in a first connection", an_abort, 2, ANY_NCCL, .settings = FORCED},
     {"the caller's own work is no timeout", own_work_is_no_timeout, 2, ANY_NCCL,

@@ -32,6 +32,7 @@ struct engine {
     struct nccl_library nccl;
     int rank, ranks, max_blocks;
     int64_t timeout_ms;
+    size_t least_timed_bytes; /* of a batch in a graph, after the first */
     struct device *device;
     void *page, *scratch;
     CUstream side_stream;
@@ -42,6 +43,7 @@ struct engine {
 
     _Atomic uint64_t visits; /* odd while a thread is between engine_enter and engine_leave */
     atomic_bool is_aborted, is_closed;
+    atomic_bool is_dozing; /* the keeper, which must be woken for new work */
     _Atomic uint32_t news; /* the keeper sleeps on it, and so does creation */
 
     atomic_flag has_reason;
@@ -53,10 +55,15 @@ struct engine {
     atomic_int holders; /* the core and the keeper; the last one frees it */
 };
 
+/* keeper.c. Wakes those who sleep on `news`. */
+void engine_announce(struct engine *engine);
+
 /* Calls on the NCCL communicators come between these, on one thread at a time. The keeper frees
    nothing meanwhile. engine_leave follows even if engine_enter fails. */
 static inline tutti_status engine_enter(struct engine *engine) {
     engine->visits++;
+    if (engine->is_dozing)
+        engine_announce(engine);
     return engine->is_aborted ? FAIL(TUTTI_ERR_ABORTED, "NCCL has been aborted") : TUTTI_OK;
 }
 
@@ -87,7 +94,6 @@ tutti_status lane_settle(struct lane *lane, int result, const char *function);
 tutti_status keeper_start(struct engine *engine);
 /* Keeps this thread's last error, if it is the first. Gives the failure that counts. */
 tutti_status engine_fail(struct engine *engine, tutti_status status);
-void engine_announce(struct engine *engine);
 tutti_status engine_poll(void *state);
 int64_t engine_running(void *engine, int channel, tutti_mark *mark);
 void engine_abort(void *engine);

@@ -9,6 +9,10 @@
 #include "stragglers.h"
 
 #define PERIOD (100 * MILLISECOND)
+/* After this long without work, the keeper wakes only this often. */
+#define DOZING_PERIOD SECOND
+/* For a failure to reach every rank. */
+#define SPREADING_TIME (100 * MILLISECOND)
 
 /* ncclCommDestroy waits for graphs that hold its calls, and for the node's other ranks. */
 #define PATIENCE_SECONDS 3
@@ -44,6 +48,8 @@ static bool is_visited(const struct engine *engine) {
 
 int64_t engine_running(void *engine, int channel, tutti_mark *mark) {
     struct lane *lane = &((struct engine *)engine)->lanes[channel];
+    if (lane->engine->is_dozing && stopwatch_sees_replay(&lane->stopwatch))
+        engine_announce(engine);
     *mark = mark_load(&lane->running);
     return lane->running_ms;
 }
@@ -134,10 +140,43 @@ static void end_lanes(struct engine *engine) {
         end_lane(&engine->lanes[PAIRS_LANE]);
 }
 
+static bool has_work(struct engine *engine) {
+    bool found = is_visited(engine);
+    for (struct lane *lane = engine->lanes; lane < engine->lanes + TUTTI_CHANNELS; lane++)
+        found = found || stopwatch_sees_replay(&lane->stopwatch) ||
+                stopwatch_is_held_up(&lane->stopwatch);
+    return found;
+}
+
+static bool has_captured(const struct engine *engine) {
+    return engine->lanes[COLLECTIVES_LANE].stopwatch.words_taken ||
+           engine->lanes[PAIRS_LANE].stopwatch.words_taken;
+}
+
+/* `quiet` is when the count of visits last changed. */
+static void await_news(struct engine *engine, uint32_t news, struct sighting *quiet) {
+    struct sighting now = {engine->visits, clock_now()};
+    if (now.visits != quiet->visits || !engine->is_ready)
+        *quiet = now;
+    /* Pairs with engine_enter: either the visitor sees this, or its visit is seen here. */
+    engine->is_dozing = now.since - quiet->since > DOZING_PERIOD && !has_work(engine);
+    futex_wait(&engine->news, news,
+               engine->is_dozing && engine->visits == now.visits ? DOZING_PERIOD : PERIOD);
+    engine->is_dozing = false;
+}
+
+/* An aborted kernel of NCCL's passes garbage on, and so lets a peer's call finish. That peer's
+   failure word must be set by then. */
+static void let_failure_spread(struct engine *engine) {
+    struct timespec span = clock_span(SPREADING_TIME);
+    if (engine->is_aborted && engine->is_ready && (has_captured(engine) || has_work(engine)))
+        nanosleep(&span, NULL);
+}
+
 /* It only reports. The core aborts once it has noted the failure, so no stream goes on before. */
 static void keep_watch(struct engine *engine) {
     struct device_scope scope;
-    struct sighting last = {0};
+    struct sighting last = {0}, quiet = {0};
     tutti_status status = engine->device->ops->enter(engine->device, true, &scope);
     bool entered = status == TUTTI_OK;
     for (uint32_t news; news = engine->news, !engine->is_aborted && !engine->is_closed;) {
@@ -145,8 +184,9 @@ static void keep_watch(struct engine *engine) {
             status = check_engine(engine, &last);
         if (status != TUTTI_OK)
             engine_fail(engine, status);
-        futex_wait(&engine->news, news, PERIOD);
+        await_news(engine, news, &quiet);
     }
+    let_failure_spread(engine);
     if (entered)
         engine->device->ops->leave(engine->device, &scope);
 }
@@ -182,8 +222,7 @@ static bool await_keeper(struct engine *engine) {
     deadline.tv_sec += PATIENCE_SECONDS;
     if (pthread_timedjoin_np(engine->keeper, NULL, &deadline) == 0)
         return true;
-    bool may_never_end = engine->is_aborted || engine->lanes[COLLECTIVES_LANE].stopwatch.captures ||
-                         engine->lanes[PAIRS_LANE].stopwatch.captures;
+    bool may_never_end = engine->is_aborted || has_captured(engine);
     stragglers_join(may_never_end ? PATIENCE_SECONDS * SECOND : engine->timeout_ms * MILLISECOND);
     pthread_detach(engine->keeper);
     if (--engine->holders > 0)

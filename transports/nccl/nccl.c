@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/numbers.h"
 #include "engine.h"
 
 _Static_assert(sizeof(uint32_t) * STOPWATCH_WORDS * TUTTI_CHANNELS <= 4096, "one page holds them");
@@ -45,6 +46,11 @@ void engine_free(struct engine *engine) {
     free(engine);
 }
 
+/* Timing a batch in a graph takes 8 us, which is little beside 16 MiB on a network. */
+static size_t least_timed_bytes(const tutti_services *services) {
+    return services->strict ? 0 : services->nodes > 1 ? 16 * MIB : SIZE_MAX;
+}
+
 static tutti_status open_engine(void *context, const tutti_services *services, void **state) {
     tutti_status status;
     struct engine *engine = calloc(1, sizeof *engine);
@@ -55,6 +61,7 @@ static tutti_status open_engine(void *context, const tutti_services *services, v
     engine->ranks = services->ranks;
     engine->max_blocks = services->max_blocks;
     engine->timeout_ms = services->timeout_ms;
+    engine->least_timed_bytes = least_timed_bytes(services);
     TRY(nccl_load(&engine->nccl));
     /* An id starts a thread in NCCL that ends only once every rank has come. So vote first. */
     TRY(services->vote(services, take_resources(engine, services->device)));

@@ -56,13 +56,14 @@ static tutti_status write_word(CUstream stream, _Atomic uint32_t *word, uint32_t
 }
 
 static tutti_status start_captured(struct stopwatch *stopwatch, CUstream stream, cuuint64_t id,
-                                   tutti_mark mark) {
+                                   tutti_mark mark, bool in_any_case) {
     stopwatch->open_word = NULL;
-    if (stopwatch->captures > 0 && id == stopwatch->last_capture)
+    if (!in_any_case && stopwatch->words_taken > 0 && id == stopwatch->last_capture)
         return TUTTI_OK;
     stopwatch->last_capture = id;
-    mark_store(&stopwatch->word_marks[stopwatch->captures % STOPWATCH_WORDS], mark);
-    stopwatch->open_word = &stopwatch->words[stopwatch->captures++ % STOPWATCH_WORDS];
+    size_t index = stopwatch->words_taken++ % STOPWATCH_WORDS;
+    mark_store(&stopwatch->word_marks[index], mark);
+    stopwatch->open_word = &stopwatch->words[index];
     return write_word(stream, stopwatch->open_word, WORD_RAISED);
 }
 
@@ -74,7 +75,8 @@ static bool starts_lap(struct stopwatch *stopwatch, CUstream stream) {
     return stopwatch->next - stopwatch->oldest < STOPWATCH_LAPS || free_laps(stopwatch);
 }
 
-tutti_status stopwatch_start(struct stopwatch *stopwatch, CUstream stream, tutti_mark mark) {
+tutti_status stopwatch_start(struct stopwatch *stopwatch, CUstream stream, tutti_mark mark,
+                             bool in_any_case) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
     tutti_status status = CU(StreamGetCaptureInfo, stream, &capture, &id, NULL, NULL, NULL);
@@ -82,7 +84,7 @@ tutti_status stopwatch_start(struct stopwatch *stopwatch, CUstream stream, tutti
         return status;
     stopwatch->is_captured = capture != CU_STREAM_CAPTURE_STATUS_NONE;
     if (stopwatch->is_captured)
-        return start_captured(stopwatch, stream, id, mark);
+        return start_captured(stopwatch, stream, id, mark, in_any_case);
     if (!starts_lap(stopwatch, stream)) {
         stopwatch->batches += stopwatch->batches < MOST_BATCHES;
         return TUTTI_OK;
@@ -144,4 +146,11 @@ int64_t stopwatch_read(struct stopwatch *stopwatch, int64_t now, tutti_mark *mar
 bool stopwatch_is_held_up(struct stopwatch *stopwatch) {
     uint64_t end = stopwatch->next;
     return end > 0 && !is_reached(lap_of(stopwatch, end - 1)->end);
+}
+
+bool stopwatch_sees_replay(const struct stopwatch *stopwatch) {
+    for (uint64_t i = 0; i < stopwatch->words_taken && i < STOPWATCH_WORDS; i++)
+        if (stopwatch->words[i] != WORD_IDLE)
+            return true;
+    return false;
 }

@@ -37,10 +37,10 @@ struct stopwatch {
     int64_t stopped_at;
     int batches; /* in the newest lap */
     /* In graphs: a word of host memory that the stream raises and clears. That takes 8 us, so only
-       a capture's first batch gets one. It is where a rank that never launches is missed. */
+       a capture's first batch is sure of one. It is where a rank that never launches is missed. */
     _Atomic uint32_t *words;
     struct shared_mark word_marks[STOPWATCH_WORDS];
-    uint64_t captures;
+    _Atomic uint64_t words_taken;
     cuuint64_t last_capture;
 
     /* Between start and stop. */
@@ -57,7 +57,9 @@ struct stopwatch {
 tutti_status stopwatch_open(struct stopwatch *stopwatch, _Atomic uint32_t *words);
 void stopwatch_close(struct stopwatch *stopwatch);
 
-tutti_status stopwatch_start(struct stopwatch *stopwatch, CUstream stream, tutti_mark mark);
+/* With `in_any_case`, a graph's later batch is timed too. */
+tutti_status stopwatch_start(struct stopwatch *stopwatch, CUstream stream, tutti_mark mark,
+                             bool in_any_case);
 tutti_status stopwatch_stop(struct stopwatch *stopwatch, CUstream stream);
 
 /* The nanoseconds since an earlier reading first saw the work that is still running. One thread
@@ -66,5 +68,8 @@ int64_t stopwatch_read(struct stopwatch *stopwatch, int64_t now, tutti_mark *mar
 
 /* Whether a batch waits in its stream's queue. For the reading thread. */
 bool stopwatch_is_held_up(struct stopwatch *stopwatch);
+
+/* Whether a timed batch of a graph is running. Any thread may ask, with no context. */
+bool stopwatch_sees_replay(const struct stopwatch *stopwatch);
 
 #endif

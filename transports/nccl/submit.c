@@ -169,11 +169,21 @@ static tutti_status run_moves(struct engine *engine, int channel, const tutti_ba
     return end_group(lane, status);
 }
 
+static size_t bytes_on(const tutti_batch *batch, int channel) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < batch->call_count && channel == COLLECTIVES_LANE; i++)
+        bytes += bytes_of(batch->calls[i]);
+    for (size_t i = 0; i < batch->move_count; i++)
+        bytes += batch->moves[i]->channel == channel ? batch->moves[i]->bytes : 0;
+    return bytes;
+}
+
 static tutti_status run_lane(struct engine *engine, int channel, const tutti_batch *batch,
                              bool has_moves, CUstream stream) {
     struct lane *lane = &engine->lanes[channel];
     tutti_status status;
-    TRY(stopwatch_start(&lane->stopwatch, stream, batch->marks[channel]));
+    TRY(stopwatch_start(&lane->stopwatch, stream, batch->marks[channel],
+                        bytes_on(batch, channel) >= engine->least_timed_bytes));
     for (size_t i = 0; i < batch->call_count && channel == COLLECTIVES_LANE; i++)
         TRY(run_call(lane, batch->calls[i], stream));
     if (has_moves)

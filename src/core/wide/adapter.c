@@ -65,7 +65,8 @@ static tutti_services services_of(const struct wide *wide) {
                             .error = serve_error,
                             .status = serve_status,
                             .allgather = serve_allgather,
-                            .vote = serve_vote};
+                            .vote = serve_vote,
+                            .strict = wide->settings->strict};
 }
 
 /* An area has room for a piece from every rank, or for every lane that a rank carries. */
