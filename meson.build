@@ -3,7 +3,7 @@ project('tutti', 'c',
         license: 'Apache-2.0',
         meson_version: '>= 1.0.0',
         default_options: ['c_std=c11', 'cpp_std=c++17', 'warning_level=2', 'optimization=2',
-                          'debug=true'])
+                          'debug=true', 'pkgconfig.relocatable=true'])
 
 cc = meson.get_compiler('c')
 fs = import('fs')
@@ -36,7 +36,12 @@ if have_cuda
   cuda_root = fs.parent(fs.parent(
       run_command('realpath', nvcc.full_path(), check: true).stdout().strip()))
   cuda_include_args = []
-  foreach folder : ['include', 'targets' / host_machine.cpu_family() + '-linux' / 'include']
+  # NVIDIA calls Arm servers "sbsa", and keeps "aarch64" for Jetson.
+  cuda_target = 'targets' / host_machine.cpu_family() + '-linux'
+  if host_machine.cpu_family() == 'aarch64' and fs.is_dir(cuda_root / 'targets/sbsa-linux')
+    cuda_target = 'targets/sbsa-linux'
+  endif
+  foreach folder : ['include', cuda_target / 'include']
     # Naming /usr/include as a system folder again would break #include_next.
     if cuda_root != '/usr' and fs.exists(cuda_root / folder / 'cuda.h')
       cuda_include_args = ['-isystem' + cuda_root / folder]
@@ -62,6 +67,7 @@ have_nccl = have_nccl and cc.has_header('nccl.h', dependencies: cuda_headers,
                                         required: get_option('nccl'))
 
 subdir('include')
+subdir('cmake')
 
 # Each transport adds its name and sources to libtutti.
 transports = []
@@ -81,7 +87,7 @@ endif
 subdir('src/clients/cli')
 subdir('bench')
 
-cmocka = dependency('cmocka', required: get_option('tests'))
+cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 if cmocka.found()
   subdir('tests')
   if mpi.found()

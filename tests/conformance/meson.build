@@ -27,7 +27,7 @@ if have_sim
   }
   foreach name, run : simulated_runs
     test('conformance-' + name, conformance, args: ['--device', 'sim', '--calls', '40', run[1]],
-         env: sim_env + run[0], depends: sim_depends, suite: 'sim', timeout: 900)
+         env: sim_env + run[0], depends: sim_depends, suite: 'sim', timeout: 900, priority: 1)
   endforeach
   test('conformance-sim-long', conformance,
        args: ['--device', 'sim', '--ranks', '2,5,8', '--calls', '1000', '--long'],

@@ -9,10 +9,15 @@
 #include "support/check.h"
 #include "support/gpu.h"
 
-/* As cuMemAlloc aligns, so that a test's offsets mean the same on both. */
+/* As cuMemAlloc aligns, so that a test's offsets mean the same on both. Huge pages save faults. */
 static void *heap_allocate(size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20 };
+    const bool large = bytes >= 2 * HUGE_PAGE;
     void *address = NULL;
-    CHECK_THAT(posix_memalign(&address, 256, bytes) == 0, "cannot allocate %zu bytes", bytes);
+    CHECK_THAT(posix_memalign(&address, large ? HUGE_PAGE : 256, bytes) == 0,
+               "cannot allocate %zu bytes", bytes);
+    if (large)
+        madvise(address, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return address;
 }
 

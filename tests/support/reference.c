@@ -68,6 +68,11 @@ typedef union {
     double f64;
 } pun;
 
+/* For the exponents of a normal double. ldexp would take a tenth of some suites' time. */
+static double two_to(int exponent) {
+    return (pun){.bits64 = (uint64_t)(exponent + 1023) << 52}.f64;
+}
+
 static double decode(const format *f, uint64_t bits) {
     if (is_nan(f, bits))
         return NAN;
@@ -77,9 +82,9 @@ static double decode(const format *f, uint64_t bits) {
         return (pun){.bits32 = (uint32_t)bits}.f32;
     int code = (int)(bits & ~sign_bit(f));
     int one = 1 << f->fraction_bits;
-    int exponent = code / one;
-    int units = code % one + (exponent ? one : 0);
-    double magnitude = ldexp(units, (exponent ? exponent : 1) - f->bias - f->fraction_bits);
+    int exponent = code >> f->fraction_bits;
+    int units = (code & (one - 1)) + (exponent ? one : 0);
+    double magnitude = units * two_to((exponent ? exponent : 1) - f->bias - f->fraction_bits);
     if ((uint64_t)code > f->largest)
         magnitude = INFINITY;
     return bits & sign_bit(f) ? -magnitude : magnitude;
@@ -92,7 +97,7 @@ static uint64_t encode_magnitude(const format *f, double magnitude) {
         return overflow;
     int lowest = 1 - f->bias;
     int exponent = magnitude == 0 || ilogb(magnitude) < lowest ? lowest : ilogb(magnitude);
-    uint64_t units = (uint64_t)rint(ldexp(magnitude, f->fraction_bits - exponent));
+    uint64_t units = (uint64_t)rint(magnitude * two_to(f->fraction_bits - exponent));
     uint64_t code = ((uint64_t)(exponent - lowest) << f->fraction_bits) + units;
     return code > f->largest ? overflow : code;
 }
