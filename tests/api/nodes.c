@@ -1,10 +1,9 @@
 /* Nodes that only the simulated driver can offer: other shapes, and a driver that fails. */
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "api/footprint.h"
 #include "api/suite.h"
-#include "sim/cusim.h"
+#include "support/cusim.h"
 
 struct node {
     const char *visible[3]; /* CUDA_VISIBLE_DEVICES on each rank; rank r uses ordinal r, modulo */
@@ -35,17 +34,6 @@ static void on_node(struct rank *rank) {
     CHECK(tutti_comm_device(rank->comm) == rank->device);
     batch_finish(batch_create_random(rank, memory_plain(rank->device), 8, 64 << 10));
     batch_run_sample(rank);
-}
-
-#define CUSIM(function) ((__typeof__(function) *)find_in_driver(#function))
-
-static void *find_in_driver(const char *symbol) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    CHECK(driver);
-    void *function = dlsym(driver, symbol);
-    CHECK(function);
-    dlclose(driver);
-    return function;
 }
 
 /* False once creation no longer makes that many calls. */

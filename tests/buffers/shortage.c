@@ -1,11 +1,7 @@
 /* Allocations that fail on one simulated GPU. The driver itself reports what they leak. */
-#include <dlfcn.h>
-
 #include "api/footprint.h"
 #include "buffers/suite.h"
-#include "sim/cusim.h"
-
-#define CUSIM(name) ((__typeof__(name) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
+#include "support/cusim.h"
 
 static size_t free_bytes_of(const struct world *world) {
     size_t total = 0, part = 0;

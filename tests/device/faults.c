@@ -1,9 +1,7 @@
 /* Each call of the simulated driver fails in turn. The driver checks at exit that nothing leaked.
  */
-#include <dlfcn.h>
-
 #include "device/suite.h"
-#include "sim/cusim.h"
+#include "support/cusim.h"
 
 enum { BYTES = 64 };
 
@@ -35,17 +33,13 @@ static bool pass_along(struct things *made, int ordinal, const char *sent, char 
 }
 
 static void each_call_fails(struct rank *rank) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    CHECK(driver);
-    __typeof__(cusim_fail_call) *fail_call = dlsym(driver, "cusim_fail_call");
-    __typeof__(cusim_failed_call) *failed_call = dlsym(driver, "cusim_failed_call");
     for (long nth = 1;; nth++) {
         struct things made = {0};
         char sent[BYTES] = {(char)nth}, received[BYTES] = {(char)~nth};
-        fail_call(nth);
+        CUSIM(cusim_fail_call)(nth);
         const bool passed = pass_along(&made, rank->device, sent, received);
-        const char *failed = failed_call();
-        fail_call(0);
+        const char *failed = CUSIM(cusim_failed_call)();
+        CUSIM(cusim_fail_call)(0);
         CHECK_THAT(passed ? received[0] == sent[0] : failed != NULL, "with call %ld failing", nth);
         CHECK_OK(tutti_memory_free_async(made.pooled, made.stream));
         CHECK_OK(tutti_memory_free(made.plain));

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "multicast/owned.h"
-#include "sim/cusim.h"
+#include "support/cusim.h"
 #include "support/gpu_driver.h"
 #include "support/random.h"
 #include "support/reference.h"

@@ -6,7 +6,7 @@
 
 #include "api/footprint.h"
 #include "multicast/owned.h"
-#include "sim/cusim.h"
+#include "support/cusim.h"
 #include "support/worker.h"
 
 #define IS_OPEN "transport multicast: open"

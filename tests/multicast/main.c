@@ -1,9 +1,8 @@
 /* Multicast objects, and what is particular to transport multicast. */
-#include <dlfcn.h>
 #include <string.h>
 
 #include "multicast/suite.h"
-#include "sim/cusim.h"
+#include "support/cusim.h"
 #include "support/worker.h"
 
 bool join_switch(struct rank *rank, const char *transports) {
@@ -24,14 +23,6 @@ bool describes(const struct rank *rank, const char *text) {
     char all[16384];
     CHECK(tutti_comm_describe(rank->comm, all, sizeof all) < sizeof all);
     return strstr(all, text) != NULL;
-}
-
-void *find_in_driver(const char *symbol) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    CHECK(driver);
-    void *function = dlsym(driver, symbol);
-    dlclose(driver);
-    return function;
 }
 
 void run_and_expect_switch(struct rank *rank, struct batch *batch, const void *memory,

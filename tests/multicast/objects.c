@@ -2,12 +2,11 @@
 #include <unistd.h>
 
 #include "multicast/suite.h"
+#include "support/cusim.h"
 #include "support/gpu_driver.h"
 #include "support/worker.h"
 
 extern const unsigned char object_test_fatbin[];
-
-#define DRIVER(function) ((__typeof__(function) *)find_in_driver(#function))
 
 struct granule {
     CUmemGenericAllocationHandle handle;

@@ -17,10 +17,6 @@ bool join_switch(struct rank *rank, const char *transports);
 /* Whether tutti_comm_describe holds this text. */
 bool describes(const struct rank *rank, const char *text);
 
-/* A function of the simulated driver; NULL on a real one. */
-#define CUSIM(function) ((__typeof__(function) *)find_in_driver(#function))
-void *find_in_driver(const char *symbol);
-
 /* Collective: issues and verifies a batch. In simulation it also checks whether the switch has
    touched `memory` on some rank, or any memory if that is NULL. */
 void run_and_expect_switch(struct rank *rank, struct batch *batch, const void *memory,

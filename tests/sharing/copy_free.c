@@ -1,6 +1,5 @@
 /* Calls on owned and registered memory pass nothing through scratch. Each case also runs on plain
    memory, where the same probe must find the staging. */
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include "sharing/suite.h"
 #include "support/gpu.h"
 #ifdef HAVE_CUDA
+#include "support/cusim.h"
 #include "support/gpu_driver.h"
 #endif
 
@@ -59,16 +59,6 @@ static bool shared_memory_holds(unsigned char byte) {
     return found;
 }
 
-static long simulated_accesses(void) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    long (*count)(void);
-    CHECK(driver);
-    *(void **)&count = dlsym(driver, "cusim_scratch_stores");
-    CHECK(count);
-    dlclose(driver);
-    return count();
-}
-
 /* On the host, inputs of a byte of their own are looked for in all shared memory, once the buffers
    are wiped. On simulated GPUs, the kernels' stores to scratch are counted. */
 static bool is_staged(struct rank *rank, const struct call *call, enum kind kind) {
@@ -77,7 +67,7 @@ static bool is_staged(struct rank *rank, const struct call *call, enum kind kind
     const size_t bytes = SHARE_BYTES * (size_t)rank->size;
     const bool on_host = rank->device == TUTTI_HOST;
     struct side send = side_create(rank, kind, bytes), recv = side_create(rank, kind, bytes);
-    const long before = on_host ? 0 : simulated_accesses();
+    const long before = on_host ? 0 : CUSIM(cusim_scratch_stores)();
     if (on_host)
         memset(send.address, mark, bytes);
     CHECK_OK(call_issue(call, rank, send.address, recv.address, rank->stream));
@@ -87,7 +77,8 @@ static bool is_staged(struct rank *rank, const struct call *call, enum kind kind
         memset(recv.address, 0, bytes);
     }
     rank_barrier(rank);
-    const bool staged = on_host ? shared_memory_holds(mark) : simulated_accesses() > before;
+    const bool staged =
+        on_host ? shared_memory_holds(mark) : CUSIM(cusim_scratch_stores)() > before;
     const bool anywhere = rank_any(rank, staged);
     side_destroy(&send);
     side_destroy(&recv);

@@ -1,21 +1,14 @@
 /* Processes that share a GPU without MPS. */
-#include <dlfcn.h>
-
 #include "sharing/suite.h"
 #include "support/clock.h"
+#include "support/cusim.h"
 #include "support/gpu_driver.h"
 
 /* The simulated driver, like the real one, loads a module only once no kernel is running. */
 static void await_idle_gpu(void) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    __typeof__(cuModuleLoadData) *load;
-    __typeof__(cuModuleUnload) *unload;
     CUmodule module;
-    CHECK(driver);
-    *(void **)&load = dlsym(driver, "cuModuleLoadData");
-    *(void **)&unload = dlsym(driver, "cuModuleUnload");
-    CHECK(load(&module, "") == CUDA_SUCCESS && unload(module) == CUDA_SUCCESS);
-    dlclose(driver);
+    CHECK(DRIVER(cuModuleLoadData)(&module, "") == CUDA_SUCCESS);
+    CHECK(DRIVER(cuModuleUnload)(module) == CUDA_SUCCESS);
 }
 
 /* Each rank in turn is late, and calls only after the others have seen their GPU idle. */
