@@ -84,6 +84,7 @@ subdir('src')
 if mpi.found()
   subdir('transports/mpi')
 endif
+subdir('src/clients/nccl')
 subdir('src/clients/cli')
 subdir('bench')
 
@@ -95,5 +96,6 @@ if cmocka.found()
   endif
 endif
 
-summary({'CUDA': have_cuda, 'MPI': mpi.found(), 'NCCL': have_nccl, 'tests': cmocka.found()},
+summary({'CUDA': have_cuda, 'MPI': mpi.found(), 'NCCL': have_nccl, 'drop-in': have_drop_in,
+         'tests': cmocka.found()},
         bool_yn: true)

@@ -3,7 +3,7 @@ library_sources += files(
   'api/buffer.c', 'api/buffer_calls.c', 'api/local.c', 'api/registration.c', 'api/workspace.c',
   'base/worker.c', 'buffer/buffer.c', 'buffer/escort.c', 'core/local.c',
   'base/collective.c', 'base/error.c', 'base/log.c', 'base/parse.c', 'base/settings.c',
-  'base/settings_table.c', 'base/text.c', 'base/types.c', 'base/version.c',
+  'base/settings_table.c', 'base/defaults.c', 'base/text.c', 'base/types.c', 'base/version.c',
   'control/board.c', 'control/bootstrap.c', 'control/explain.c', 'control/hub.c', 'control/id.c',
   'control/journal.c', 'control/monitor.c', 'control/history.c', 'control/stall.c',
   'control/absence.c', 'control/compare.c', 'control/deadlock.c', 'control/gossip.c',

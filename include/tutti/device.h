@@ -12,6 +12,10 @@
    status is TUTTI_ERR_NO_DEVICE, with the reason in tutti_last_error. */
 TUTTI_API tutti_status tutti_device_count(int *count);
 
+/* The GPU of this thread's current CUDA context, or 0 if it has none: what cudaGetDevice gives.
+   It fails as tutti_device_count does. */
+TUTTI_API tutti_status tutti_device_current(int *ordinal);
+
 /* An `ordinal` is TUTTI_HOST or a CUDA ordinal. If this gives false, tutti_last_error says why. */
 TUTTI_API bool tutti_device_is_available(int ordinal);
 
@@ -46,6 +50,11 @@ TUTTI_API int tutti_device_ordinal(const tutti_device *device);
 /* The device's free and total memory now. A pointer may be NULL. */
 TUTTI_API tutti_status tutti_device_memory(tutti_device *device, size_t *free_bytes,
                                            size_t *total_bytes);
+
+/* Lets one GPU address the plain memory of another, as cudaDeviceEnablePeerAccess does, while both
+   primary contexts live. It is fine if that is already so, or if the two are the same device.
+   TUTTI_ERR_UNSUPPORTED if the hardware cannot, or if just one of them is the host. */
+TUTTI_API tutti_status tutti_device_enable_peer_access(tutti_device *device, tutti_device *peer);
 
 /* The device's own two streams: the default one, for computing, and one for uploads beside it. On
    a GPU they do not synchronise with CUDA's NULL stream. On the host both are NULL, which is the

@@ -133,6 +133,35 @@ tutti_status tutti_comm_wait(tutti_comm *comm) {
     return until_failure(comm, comm_wait);
 }
 
+static bool rank_is_idle(tutti_comm *comm) {
+    struct device_scope scope;
+    tutti_status status = atomic_load(&comm->creation.status);
+    if (status != TUTTI_OK)
+        return status != TUTTI_IN_PROGRESS;
+    struct device *device = comm->device;
+    if (atomic_load(&comm->unmet_splits) > 0)
+        return false;
+    if (device->ops->enter(device, true, &scope) != TUTTI_OK)
+        return true;
+    status = device->ops->queue_poll(device);
+    device->ops->leave(device, &scope);
+    return status != TUTTI_IN_PROGRESS;
+}
+
+bool tutti_comm_is_idle(tutti_comm *comm) {
+    for (int i = 0; comm && i < comm_member_count(comm); i++)
+        if (!rank_is_idle(comm_member(comm, i)))
+            return false;
+    return true;
+}
+
+bool tutti_comm_has_graphs(tutti_comm *comm) {
+    for (int i = 0; comm && comm_is_ready(comm) && i < comm_member_count(comm); i++)
+        if (HISTORY_GET(monitor_seat(&comm_member(comm, i)->monitor)->history.captured_from))
+            return true;
+    return false;
+}
+
 void tutti_comm_abort(tutti_comm *comm) {
     for (int i = 0; comm && i < comm_member_count(comm); i++)
         comm_abort(comm_member(comm, i));

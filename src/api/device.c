@@ -34,6 +34,11 @@ done:
     return NAMED(status);
 }
 
+tutti_status tutti_device_current(int *ordinal) {
+    tutti_status status = api_require(ordinal, "ordinal");
+    return NAMED(status == TUTTI_OK ? cuda_device_current(ordinal) : status);
+}
+
 bool tutti_device_is_available(int ordinal) {
     tutti_device_info info;
     return query(ordinal, &info) == TUTTI_OK;
@@ -79,6 +84,18 @@ tutti_status tutti_device_memory(tutti_device *device, size_t *free_bytes, size_
     TRY(api_check_device(device));
     TRY(DEVICE_DO(device, memory_info, free_bytes ? free_bytes : &unwanted[0],
                   total_bytes ? total_bytes : &unwanted[1]));
+done:
+    return NAMED(status);
+}
+
+tutti_status tutti_device_enable_peer_access(tutti_device *device, tutti_device *peer) {
+    tutti_status status;
+    TRY(api_check_device(device));
+    TRY(api_check_device(peer));
+    if (device_is_host(device) != device_is_host(peer))
+        status = FAIL(TUTTI_ERR_UNSUPPORTED, "peer access is between two GPUs");
+    else if (device != peer)
+        status = cuda_enable_peer_access(device->base, peer->base);
 done:
     return NAMED(status);
 }

@@ -82,8 +82,8 @@ static tutti_status store_list(const char *source, struct word word, char *list)
     return TUTTI_OK;
 }
 
-static tutti_status read_variable(const struct setting *setting, struct settings *settings) {
-    const char *typed = getenv(setting->variable);
+tutti_status setting_read(const struct setting *setting, const char *typed,
+                          struct settings *settings) {
     struct word word = word_trim(typed ? typed : "");
     if (word.length == 0 || setting->kind == READ_WHERE_USED)
         return TUTTI_OK;
@@ -169,11 +169,12 @@ tutti_status settings_load(const tutti_config *config, struct settings *settings
     FOR_EACH_SETTING (setting)
         if (setting_is_number(setting))
             *(int64_t *)field_of(settings, setting) = setting->initial;
+    settings_apply_defaults(settings);
     /* A failure does not stop the reading: the timeout still governs telling the peers of it. */
     if (config)
         status = read_config(config, settings);
     FOR_EACH_SETTING (setting) {
-        tutti_status read = read_variable(setting, settings);
+        tutti_status read = setting_read(setting, getenv(setting->variable), settings);
         status = read != TUTTI_OK ? read : status;
     }
     if (settings->timeout_ms > LONGEST_TIMEOUT_MS)
@@ -185,9 +186,10 @@ tutti_status settings_load(const tutti_config *config, struct settings *settings
 
 void settings_load_interfaces(struct settings *settings) {
     memset(settings, 0, sizeof *settings);
+    settings_apply_defaults(settings);
     FOR_EACH_SETTING (setting)
         if (setting->offset == offsetof(struct settings, interfaces))
-            read_variable(setting, settings);
+            setting_read(setting, getenv(setting->variable), settings);
 }
 
 static void show(const struct settings *settings, const struct setting *setting, char *shown) {

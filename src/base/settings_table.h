@@ -29,4 +29,11 @@ static inline bool setting_is_number(const struct setting *setting) {
 /* settings.c. In a spelling that would be read back. */
 void setting_describe_number(const struct setting *setting, int64_t value, struct text *text);
 
+/* settings.c. NULL or an empty text leaves the setting as it is. */
+tutti_status setting_read(const struct setting *setting, const char *typed,
+                          struct settings *settings);
+
+/* defaults.c. Those from tutti_config_set_default. */
+void settings_apply_defaults(struct settings *settings);
+
 #endif

@@ -274,3 +274,13 @@ tutti_status tutti_group_end(void) {
     group.refused = false;
     return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", group.reason);
 }
+
+tutti_status tutti_group_cancel(void) {
+    if (group.depth == 0)
+        return FAIL(TUTTI_ERR_USAGE, "tutti_group_cancel has no tutti_group_begin on this thread");
+    struct saved_error earlier = error_save();
+    group_note(FAIL(TUTTI_ERR_USAGE, "the group was cancelled"));
+    tutti_group_end();
+    error_restore(&earlier);
+    return TUTTI_OK;
+}

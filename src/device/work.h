@@ -68,5 +68,9 @@ extern const struct work_ops host_work_ops;
 tutti_status host_device_query(tutti_device_info *info);
 tutti_status cuda_device_query(int ordinal, tutti_device_info *info);
 tutti_status cuda_device_count(int *count);
+tutti_status cuda_device_current(int *ordinal);
+
+/* Of two different GPUs. */
+tutti_status cuda_enable_peer_access(struct device *device, struct device *peer);
 
 #endif

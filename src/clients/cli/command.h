@@ -7,6 +7,7 @@
 
 enum { EXIT_USAGE = 2 };
 
+int exec_main(int argc, char **argv);
 int info_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 

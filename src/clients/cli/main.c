@@ -9,6 +9,7 @@ static const struct command {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"exec", "run a program with Tutti in place of NCCL", exec_main},
     {"info", "print the devices, nodes, settings, transports and routes", info_main},
     {"status", "show what the ranks of a running process are doing", status_main},
     {0},

@@ -25,6 +25,14 @@ tutti_status cuda_device_count(int *count) {
     return refuse();
 }
 
+tutti_status cuda_device_current(int *ordinal) {
+    return cuda_device_count(ordinal);
+}
+
+tutti_status cuda_enable_peer_access(struct device *device, struct device *peer) {
+    return refuse();
+}
+
 tutti_status cuda_local_open(struct device *device, const struct local_needs *needs,
                              struct local **opened) {
     return cuda_device_open(0, 0, &device);

@@ -24,6 +24,8 @@
     X(DevicePrimaryCtxRetain, 7000)                                                                \
     X(DevicePrimaryCtxRelease, 11000)                                                              \
     X(CtxGetCurrent, 4000)                                                                         \
+    X(CtxGetDevice, 2000)                                                                          \
+    X(CtxEnablePeerAccess, 4000)                                                                   \
     X(CtxPushCurrent, 4000)                                                                        \
     X(CtxPopCurrent, 4000)                                                                         \
     X(CtxSynchronize, 2000)                                                                        \

@@ -1,0 +1,160 @@
+/* Split and shrink. As in NCCL, they block if the parent does. */
+#include <stdlib.h>
+
+#include "create.h"
+#include "ending.h"
+#include "entry.h"
+
+/* A success is followed by handle_leave. */
+static ncclResult_t enter_parent(ncclComm_t parent, const ncclConfig_t *config, ncclComm_t *child,
+                                 const char *name, struct options *options) {
+    ncclResult_t result;
+    if (!child)
+        return FAIL(ncclInvalidArgument, "%s: the place for the result is NULL", name);
+    TRY(options_read(config, options));
+    TRY(handle_enter(parent, REVOKED, name));
+    while (parent->busy)
+        handle_nap();
+    if (!config)
+        *options = parent->options;
+done:
+    *child = NULL;
+    return result;
+}
+
+static ncclResult_t adopt_child(ncclComm_t parent, tutti_comm *rank, const struct options *options,
+                                ncclComm_t *child) {
+    if (parent->options.nonblocking)
+        group_note_background();
+    return rank ? create_handle(rank, options, parent->device, child) : ncclSuccess;
+}
+
+struct wish {
+    int color, key;
+    ncclComm_t child; /* NULL for no colour */
+};
+
+/* Revoking may have failed the rank, and then Tutti can shrink it but not split it. So a shrink
+   that drops nobody comes first. */
+static ncclResult_t split_successor(ncclComm_t parent, const struct wish *wish) {
+    ncclResult_t result;
+    tutti_comm *made;
+    tutti_config config = options_for_tutti(&parent->options, false);
+    if (!parent->successor) {
+        TRY(result_of(tutti_comm_shrink(parent->rank, NULL, 0, &config, &made)));
+        parent->successor = made;
+    }
+    if (tutti_comm_size(parent->successor) != tutti_comm_size(parent->rank))
+        return FAIL(ncclRemoteError, "ncclCommSplit: some ranks were lost; use ncclCommShrink");
+    if (wish->child)
+        config = options_for_tutti(&wish->child->options, false);
+    TRY(result_of(tutti_comm_split(parent->successor, wish->color, wish->key, &config, &made)));
+    if (wish->child)
+        wish->child->rank = made;
+done:
+    return result;
+}
+
+static ncclResult_t grant_wish(ncclComm_t parent, void *argument, bool is_cancelled) {
+    struct wish *wish = argument;
+    ncclResult_t result = is_cancelled ? ncclInvalidUsage : split_successor(parent, wish);
+    if (wish->child) {
+        wish->child->late_result = result;
+        handle_leave(wish->child);
+    }
+    free(wish);
+    return is_cancelled ? ncclSuccess : result;
+}
+
+static ncclResult_t split_revoked(ncclComm_t parent, int color, int key,
+                                  const struct options *options, ncclComm_t *child) {
+    ncclResult_t result = ncclSuccess;
+    struct wish *wish = malloc(sizeof *wish);
+    if (!wish)
+        return FAIL(ncclSystemError, "could not allocate a split");
+    if (color >= 0)
+        TRY(create_handle(NULL, options, parent->device, child));
+    *wish = (struct wish){color, key, *child};
+    TRY(group_add_chore(parent, (struct chore){.run = grant_wish, .argument = wish}));
+    if (*child)
+        atomic_fetch_add(&(*child)->holds, USE);
+    return ncclSuccess;
+done:
+    free(wish);
+    return result;
+}
+
+static ncclResult_t split(ncclComm_t parent, int color, int key, const struct options *options,
+                          ncclComm_t *child) {
+    ncclResult_t result;
+    tutti_comm *rank;
+    tutti_config config = options_for_tutti(options, parent->options.nonblocking);
+    if (color < NCCL_SPLIT_NOCOLOR)
+        return FAIL(ncclInvalidArgument,
+                    "ncclCommSplit: color %d is negative, and not NCCL_SPLIT_NOCOLOR", color);
+    if (parent->stage == REVOKED)
+        return split_revoked(parent, color, key, options, child);
+    TRY(create_result(tutti_comm_split(parent->rank, color, key, &config, &rank)));
+    TRY(adopt_child(parent, rank, options, child));
+done:
+    return result;
+}
+
+ENTRY(ncclCommSplit, ncclComm_t comm, int color, int key, ncclComm_t *newcomm,
+      ncclConfig_t *config) {
+    ncclResult_t result;
+    struct options options;
+    group_begin();
+    TRY(enter_parent(comm, config, newcomm, __func__, &options));
+    result = split(comm, color, key, &options, newcomm);
+    handle_leave(comm);
+done:
+    return create_end(result, newcomm, 1);
+}
+
+static int count_distinct(const int *ranks, int count) {
+    int distinct = 0;
+    for (int i = 0; i < count; i++) {
+        int first = 0;
+        while (ranks[first] != ranks[i])
+            first++;
+        distinct += first == i;
+    }
+    return distinct;
+}
+
+static ncclResult_t shrink(ncclComm_t parent, const int *exclude, int count, int flags,
+                           const struct options *options, ncclComm_t *child) {
+    ncclResult_t result;
+    tutti_comm *rank, *source = parent->successor ? parent->successor : parent->rank;
+    tutti_config config = options_for_tutti(options, parent->options.nonblocking);
+    if (flags & ~NCCL_SHRINK_ABORT)
+        return FAIL(ncclInvalidArgument, "ncclCommShrink: the flags %d are unknown", flags);
+    /* A successor that lacks some ranks numbers the rest differently. */
+    if (tutti_comm_size(source) != tutti_comm_size(parent->rank))
+        source = parent->rank;
+    /* One use is this call's, and one its group's. */
+    if (flags & NCCL_SHRINK_ABORT && parent->stage != REVOKED)
+        ending_stop_work(parent, 2);
+    TRY(create_result(tutti_comm_shrink(source, exclude, count, &config, &rank)));
+    TRY(adopt_child(parent, rank, options, child));
+    if (*child)
+        (*child)->promised_size = tutti_comm_size(source) - count_distinct(exclude, count);
+    /* Programs poll the parent for the end of the shrink, and must not find our own abort there. */
+    if (flags & NCCL_SHRINK_ABORT)
+        handle_advance(parent, REVOKED);
+done:
+    return result;
+}
+
+ENTRY(ncclCommShrink, ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
+      ncclComm_t *newcomm, ncclConfig_t *config, int shrinkFlags) {
+    ncclResult_t result;
+    struct options options;
+    group_begin();
+    TRY(enter_parent(comm, config, newcomm, __func__, &options));
+    result = shrink(comm, excludeRanksList, excludeRanksCount, shrinkFlags, &options, newcomm);
+    handle_leave(comm);
+done:
+    return create_end(result, newcomm, 1);
+}

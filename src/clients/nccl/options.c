@@ -1,0 +1,53 @@
+/* Reads an ncclConfig_t by its own size and version. */
+#include "options.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* NCCL has no timeout, and programs set long ones of their own. TUTTI_TIMEOUT_MS overrides this. */
+#define A_DAY_MS (INT64_C(24) * 60 * 60 * 1000)
+
+/* The size alone does not tell: an old struct may have padding where a newer one has a field. */
+#define HAS(config, field, minor)                                                                  \
+    ((config)->version >= NCCL_VERSION(2, minor, 0) &&                                             \
+     (config)->size >= offsetof(ncclConfig_t, field) + sizeof((config)->field))
+
+static ncclResult_t read_fields(const ncclConfig_t *config, struct options *options) {
+    const int unset = NCCL_CONFIG_UNDEF_INT;
+    const ncclConfig_t initial = NCCL_CONFIG_INITIALIZER;
+    if (config->size < offsetof(ncclConfig_t, blocking) || config->magic != initial.magic)
+        return FAIL(ncclInvalidArgument,
+                    "the ncclConfig_t must start from NCCL_CONFIG_INITIALIZER");
+    int blocking = HAS(config, blocking, 14) ? config->blocking : unset;
+    int least = HAS(config, minCTAs, 17) ? config->minCTAs : unset;
+    int most = HAS(config, maxCTAs, 17) ? config->maxCTAs : unset;
+    if (blocking != unset && blocking != 0 && blocking != 1)
+        return FAIL(ncclInvalidArgument, "config.blocking is %d; it takes 0 or 1", blocking);
+    if ((least != unset && least < 1) || (most != unset && (most < 1 || most < least)))
+        return FAIL(ncclInvalidArgument,
+                    "config.minCTAs and config.maxCTAs must be positive, and in that order");
+    options->nonblocking = blocking == 0;
+    options->max_blocks = most == unset ? 0 : most;
+    if (HAS(config, commName, 27) && config->commName)
+        snprintf(options->name, sizeof options->name, "%s", config->commName);
+    return ncclSuccess;
+}
+
+ncclResult_t options_read(const ncclConfig_t *config, struct options *options) {
+    const char *blocking = getenv("NCCL_COMM_BLOCKING");
+    *options = (struct options){0};
+    ncclResult_t result = config ? read_fields(config, options) : ncclSuccess;
+    if (blocking && (strcmp(blocking, "0") == 0 || strcmp(blocking, "1") == 0))
+        options->nonblocking = *blocking == '0';
+    return result;
+}
+
+tutti_config options_for_tutti(const struct options *options, bool nonblocking) {
+    tutti_config config = TUTTI_CONFIG_INIT;
+    config.name = *options->name ? options->name : NULL;
+    config.timeout_ms = A_DAY_MS;
+    config.max_blocks = options->max_blocks;
+    config.nonblocking = nonblocking;
+    return config;
+}

@@ -1,0 +1,169 @@
+/* Registration. A window is one of Tutti's, which is collective; a local one can do nothing. */
+#include "window.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "entry.h"
+#include "group.h"
+
+struct ncclWindow_vidmem {
+    void *address;
+    size_t bytes;
+    tutti_registration *registration;
+    bool is_opening, is_closed;
+    ncclWindow_t next;
+};
+
+/* For the lists and the two flags. A thread that is about to abort may deregister. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void free_list(ncclWindow_t window) {
+    for (ncclWindow_t next; window; window = next) {
+        next = window->next;
+        tutti_registration_destroy(window->registration);
+        free(window);
+    }
+}
+
+void windows_free_all(ncclComm_t comm) {
+    free_list(comm->windows);
+    comm->windows = NULL;
+}
+
+void windows_free_closed(ncclComm_t comm) {
+    ncclWindow_t closed = NULL;
+    pthread_mutex_lock(&lock);
+    comm->has_closed_windows = false;
+    for (ncclWindow_t *link = &comm->windows, window; (window = *link);) {
+        if (!window->is_closed || window->is_opening) {
+            link = &window->next;
+            continue;
+        }
+        *link = window->next;
+        window->next = closed;
+        closed = window;
+    }
+    pthread_mutex_unlock(&lock);
+    free_list(closed);
+}
+
+static void note_device(ncclComm_t comm, void *devices) {
+    if (comm->device < 64)
+        *(uint64_t *)devices |= UINT64_C(1) << comm->device;
+}
+
+/* Ranks of one process share memory only through peer access. Without it, calls are staged. */
+static void reach_other_gpus(int ordinal) {
+    uint64_t devices = 0;
+    tutti_device *own, *other;
+    handle_visit_all(note_device, &devices);
+    if (!(devices & (devices - 1)) || tutti_device_open(ordinal, &own) != TUTTI_OK)
+        return;
+    for (; devices; devices &= devices - 1)
+        if (tutti_device_open(__builtin_ctzll(devices), &other) == TUTTI_OK) {
+            tutti_device_enable_peer_access(own, other);
+            tutti_device_close(other);
+        }
+    tutti_device_close(own);
+}
+
+static ncclResult_t open_window(ncclComm_t comm, void *argument, bool is_cancelled) {
+    ncclWindow_t window = argument;
+    tutti_status status = TUTTI_OK;
+    if (!is_cancelled) {
+        reach_other_gpus(comm->device);
+        status = tutti_registration_create(comm->rank, &window->address, &window->bytes, 1,
+                                           &window->registration);
+    }
+    pthread_mutex_lock(&lock);
+    window->is_opening = false;
+    if (window->is_closed)
+        comm->has_closed_windows = true;
+    pthread_mutex_unlock(&lock);
+    return result_of(status);
+}
+
+static ncclResult_t add_window(ncclComm_t comm, void *address, size_t bytes, ncclWindow_t *made) {
+    ncclWindow_t window = malloc(sizeof *window);
+    if (!window)
+        return FAIL(ncclSystemError, "could not allocate a window");
+    ncclResult_t result =
+        group_add_chore(comm, (struct chore){.run = open_window, .argument = window});
+    if (result != ncclSuccess) {
+        free(window);
+        return result;
+    }
+    pthread_mutex_lock(&lock);
+    *window = (struct ncclWindow_vidmem){address, bytes, .is_opening = true, .next = comm->windows};
+    *made = comm->windows = window;
+    pthread_mutex_unlock(&lock);
+    return ncclSuccess;
+}
+
+/* Tutti needs no symmetry, so the flags do not matter. */
+ENTRY(ncclCommWindowRegister, ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win,
+      int winFlags) {
+    ncclResult_t result;
+    group_begin();
+    TRY(REQUIRE(win));
+    *win = NULL;
+    TRY(handle_enter(comm, READY, __func__));
+    result = add_window(comm, buff, size, win);
+    handle_leave(comm);
+done:
+    result = group_end(result);
+    if (win && *win && result != ncclSuccess && result != ncclInProgress) {
+        pncclCommWindowDeregister(comm, *win);
+        *win = NULL;
+    }
+    return result;
+}
+
+static bool close_window(ncclComm_t comm, ncclWindow_t wanted) {
+    pthread_mutex_lock(&lock);
+    ncclWindow_t window = comm->windows;
+    while (window && window != wanted)
+        window = window->next;
+    bool was_open = window && !window->is_closed;
+    if (was_open)
+        comm->has_closed_windows = window->is_closed = true;
+    pthread_mutex_unlock(&lock);
+    return was_open;
+}
+
+/* It never waits: PyTorch deregisters before it aborts a call that hangs. A window that may be in
+   use goes before the rank's next call. */
+ENTRY(ncclCommWindowDeregister, ncclComm_t comm, ncclWindow_t win) {
+    ncclResult_t result = handle_hold(comm, USE, __func__);
+    if (result != ncclSuccess)
+        return result;
+    if (win && !close_window(comm, win))
+        result = FAIL(ncclInvalidArgument, "%s: %p is not a window of this communicator", __func__,
+                      (void *)win);
+    else if (win && !handle_has_other_users(comm) && tutti_comm_is_idle(comm->rank))
+        windows_free_closed(comm);
+    handle_leave(comm);
+    return result;
+}
+
+ENTRY(ncclCommRegister, ncclComm_t comm, void *buff, size_t size, void **handle) {
+    ncclResult_t result;
+    TRY(REQUIRE(handle));
+    TRY(handle_hold(comm, LOOK, __func__));
+    *handle = comm;
+    handle_let_go(comm, LOOK);
+done:
+    return result;
+}
+
+ENTRY(ncclCommDeregister, ncclComm_t comm, void *handle) {
+    ncclResult_t result;
+    TRY(handle_hold(comm, LOOK, __func__));
+    handle_let_go(comm, LOOK);
+    if (handle && handle != comm)
+        return FAIL(ncclInvalidUsage, "%s: %p was not registered with this communicator", __func__,
+                    handle);
+done:
+    return result;
+}
