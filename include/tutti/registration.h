@@ -19,7 +19,8 @@ TUTTI_API tutti_status tutti_registration_create(tutti_comm *comm, void *const *
 TUTTI_API bool tutti_registration_is_shared(const tutti_registration *registration);
 
 /* Local, once this handle's calls on the memory have finished, and also after the communicator is
-   gone. NULL is fine. */
+   gone. NULL is fine. Where processes share the memory, cuda.h leaves cudaFree undefined until all
+   of them have got this far. */
 TUTTI_API void tutti_registration_destroy(tutti_registration *registration);
 
 #endif

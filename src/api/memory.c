@@ -45,17 +45,6 @@ static tutti_status check_pointer(const void *pointer, size_t bytes, const char 
     return bytes > 0 ? api_require(pointer, role) : TUTTI_OK;
 }
 
-static tutti_status check_addressable(struct device *device, void *pointer, size_t bytes) {
-    tutti_status status;
-    struct device_scope scope;
-    TRY(device->ops->enter(device, true, &scope));
-    status = device->ops->resolve(device, &pointer, bytes, "the pointer", NULL,
-                                  &(struct known_memory){0});
-    device->ops->leave(device, &scope);
-done:
-    return status;
-}
-
 tutti_status tutti_memory_import(tutti_device *device, void *pointer, size_t bytes,
                                  tutti_memory **memory) {
     tutti_status status;
@@ -63,7 +52,7 @@ tutti_status tutti_memory_import(tutti_device *device, void *pointer, size_t byt
     TRY(api_check_device(device));
     TRY(check_pointer(pointer, bytes, "the pointer"));
     if (bytes > 0)
-        TRY(check_addressable(device->base, pointer, bytes));
+        TRY(api_resolve(device->base, &(void *){pointer}, bytes, "the pointer"));
     TRY(memory_adopt(device, pointer, bytes, memory));
 done:
     return NAMED(status);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "api/device.h"
 #include "buffer/buffer.h"
 #include "core/local.h"
 
@@ -23,16 +24,9 @@ struct request {
 
 /* Turns *pointer into the address that a pointer call would use. */
 static tutti_status resolve(struct device *device, void **pointer, size_t bytes) {
-    struct device_scope scope;
     if (bytes > PTRDIFF_MAX || bytes > UINTPTR_MAX - (uintptr_t)*pointer)
         return FAIL(TUTTI_ERR_LENGTH, "%p plus %zu bytes overflows an address", *pointer, bytes);
-    tutti_status status = device->ops->enter(device, true, &scope);
-    if (status != TUTTI_OK)
-        return status;
-    status =
-        device->ops->resolve(device, pointer, bytes, "the memory", NULL, &(struct known_memory){0});
-    device->ops->leave(device, &scope);
-    return status;
+    return api_resolve(device, pointer, bytes, "the memory");
 }
 
 static tutti_status register_member(void *context, int index) {

@@ -1,6 +1,6 @@
 /* Tracked memory inside graph captures. */
 #include "device/suite.h"
-#include "support/gpu_driver.h"
+#include "support/graph.h"
 
 enum { BYTES = 1 << 20 };
 
@@ -13,25 +13,20 @@ static void join(const struct bench *bench, tutti_stream waiter, tutti_stream aw
 }
 
 /* A capture on the first stream, which the second has joined. */
-static void begin_capture(const struct bench *bench) {
-    GPU(cuStreamBeginCapture(bench->streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
+static void begin_on_both(const struct bench *bench) {
+    begin_capture(bench->streams[0]);
     join(bench, bench->streams[1], bench->streams[0]);
 }
 
-static CUgraphExec end_capture(const struct bench *bench) {
-    CUgraph graph;
-    CUgraphExec executable;
+static CUgraphExec end_on_both(const struct bench *bench) {
     join(bench, bench->streams[0], bench->streams[1]);
-    GPU(cuStreamEndCapture(bench->streams[0], &graph));
-    GPU(cuGraphInstantiateWithFlags(&executable, graph, 0));
-    GPU(cuGraphDestroy(graph));
-    return executable;
+    return end_capture(bench->streams[0]);
 }
 
 /* Each copy needs the one before it, which is on the other stream. */
 static CUgraphExec capture_relay(const struct bench *bench, tutti_memory *from, tutti_memory *to) {
     tutti_memory *middle[3];
-    begin_capture(bench);
+    begin_on_both(bench);
     for (size_t i = 0; i < LENGTH(middle); i++)
         CHECK_OK(tutti_memory_allocate_async(bench->device, BYTES, bench->streams[0], &middle[i]));
     for (size_t i = 0; i <= LENGTH(middle); i++)
@@ -39,7 +34,7 @@ static CUgraphExec capture_relay(const struct bench *bench, tutti_memory *from, 
                                    0, BYTES, bench->streams[i % 2]));
     for (size_t i = 0; i < LENGTH(middle); i++)
         CHECK_OK(tutti_memory_free_async(middle[i], bench->streams[0]));
-    return end_capture(bench);
+    return end_on_both(bench);
 }
 
 static void inside_a_capture(struct rank *rank) {
@@ -69,12 +64,12 @@ static void borders_of_captures(struct rank *rank) {
     tutti_memory *memory = filled_memory(&bench, 200, 3);
     for (size_t i = 0; i < 40; i++) {
         CHECK_OK(tutti_memory_copy(memory, i, memory, 100 + i, 50, bench.streams[2]));
-        begin_capture(&bench);
+        begin_on_both(&bench);
         CHECK_OK(tutti_memory_copy(memory, 100 + i, memory, i, 50, bench.streams[0]));
         CHECK_OK(tutti_memory_copy(memory, i, memory, 100 + i, 50, bench.streams[1]));
         CHECK_OK(tutti_memory_copy(memory, 100 + i, memory, i, 50, bench.streams[2]));
         CHECK_BYTES(memory, 0, 200, 3);
-        GPU(cuGraphExecDestroy(end_capture(&bench)));
+        GPU(cuGraphExecDestroy(end_on_both(&bench)));
     }
     CHECK_OK(tutti_memory_free(memory));
     bench_close(&bench);
@@ -87,14 +82,14 @@ static void refusals_spare_the_capture(struct rank *rank) {
     CHECK_OK(tutti_memory_allocate_async(bench.device, 8, bench.streams[0], &pooled));
     CHECK_OK(tutti_event_create(bench.device, &event));
     CHECK_OK(tutti_event_record(event, bench.streams[0]));
-    begin_capture(&bench);
+    begin_on_both(&bench);
     CHECK_STATUS(tutti_memory_free_async(pooled, bench.streams[0]), TUTTI_ERR_USAGE);
     CHECK_STATUS(tutti_stream_synchronize(bench.device, bench.streams[0]), TUTTI_ERR_USAGE);
     CHECK_STATUS(tutti_stream_destroy(bench.device, bench.streams[1]), TUTTI_ERR_USAGE);
     CHECK_STATUS(tutti_stream_wait_event(bench.device, bench.streams[0], event), TUTTI_ERR_USAGE);
     CHECK_OK(tutti_event_record(event, bench.streams[0]));
     CHECK_STATUS(tutti_event_query(event), TUTTI_ERR_USAGE);
-    GPU(cuGraphExecDestroy(end_capture(&bench)));
+    GPU(cuGraphExecDestroy(end_on_both(&bench)));
     CHECK_OK(tutti_event_destroy(event));
     CHECK_OK(tutti_memory_free(pooled));
     bench_close(&bench);

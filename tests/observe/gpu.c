@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "observe/suite.h"
-#include "support/gpu_driver.h"
+#include "support/graph.h"
 
 enum { HOLD_MS = 100 };
 
@@ -43,15 +43,12 @@ static void a_straggler_on_the_gpu(struct rank *rank) {
 /* The thread of the trace goes on asking the driver while the capture is open. */
 static void a_replay(struct rank *rank) {
     const int pid = pid_of(rank, 0);
-    CUgraph graph;
-    CUgraphExec replay;
     trace_start(rank, NULL);
     CHECK_OK(tutti_barrier(rank->comm, rank->stream));
-    GPU(cuStreamBeginCapture(rank->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    begin_capture(rank->stream);
     CHECK_OK(tutti_barrier(rank->comm, rank->stream));
     clock_sleep_ms(HOLD_MS);
-    GPU(cuStreamEndCapture(rank->stream, &graph));
-    GPU(cuGraphInstantiateWithFlags(&replay, graph, 0));
+    CUgraphExec replay = end_capture(rank->stream);
     for (int round = 0; round < 2; round++) {
         if (rank->index == 1 && round == 1) {
             const char *shown = await_status(pid, " s for rank 1 in call 3, barrier()\n");
@@ -61,7 +58,6 @@ static void a_replay(struct rank *rank) {
         GPU(cuStreamSynchronize(rank->stream));
     }
     GPU(cuGraphExecDestroy(replay));
-    GPU(cuGraphDestroy(graph));
     trace_finish(rank);
     CHECK(trace_find("rank 0 launches", "\"captured\":true").begin >
           trace_find("rank 0 launches", "\"number\":1").begin);

@@ -4,7 +4,7 @@
 
 #include "sharing/suite.h"
 #include "support/clock.h"
-#include "support/gpu_driver.h"
+#include "support/graph.h"
 #include "support/threads.h"
 
 /* If a peer's kernel were waiting for this rank's, the first of these would never end. */
@@ -55,16 +55,13 @@ static void different_groups(struct rank *rank) {
 
 /* Rank 0 replays a graph where the others make eager calls. */
 static void a_graph_of_its_own(struct rank *rank) {
-    CUgraph graph;
     CUgraphExec executable = NULL;
     rank_join(rank);
     struct batch *batch = batch_create_random(rank, &gpu_plain_memory, 3, 20000);
     if (rank->index == 0) {
         GPU(cuStreamBeginCapture(rank->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
         batch_issue_all(batch, rank->stream);
-        GPU(cuStreamEndCapture(rank->stream, &graph));
-        GPU(cuGraphInstantiateWithFlags(&executable, graph, 0));
-        GPU(cuGraphDestroy(graph));
+        executable = end_capture(rank->stream);
     }
     for (int round = 0; round < 3; round++) {
         batch_load(batch);

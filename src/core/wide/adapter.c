@@ -91,8 +91,7 @@ static tutti_status open_local(struct wide *wide) {
         .most_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
         .staging = !wide->is_queued};
     void *page = NULL;
-    TRY(device->ordinal == TUTTI_HOST ? host_local_open(&needs, &wide->local)
-                                      : cuda_local_open(device, &needs, &wide->local));
+    TRY(device_local_open(device, &needs, &wide->local));
     if (wide->is_queued && settings->strict)
         TRY(device->ops->page_take(device, &page));
     wide->finding = page;

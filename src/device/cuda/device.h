@@ -35,6 +35,11 @@ static inline struct cuda_device *cuda_device_of(struct device *device) {
     return (struct cuda_device *)device;
 }
 
+/* As driver_check, for a query. */
+static inline tutti_status cuda_progress(CUresult result, const char *function) {
+    return result == CUDA_ERROR_NOT_READY ? TUTTI_IN_PROGRESS : driver_check(result, function);
+}
+
 struct capture {
     bool active;
     cuuint64_t id;

@@ -134,9 +134,7 @@ static tutti_status cuda_is_capturing(struct local *local, tutti_stream stream, 
 }
 
 static tutti_status cuda_poll(struct local *local, tutti_stream stream) {
-    CUresult result = cu.StreamQuery(stream);
-    return result == CUDA_ERROR_NOT_READY ? TUTTI_IN_PROGRESS
-                                          : driver_check(result, "cuStreamQuery");
+    return cuda_progress(cu.StreamQuery(stream), "cuStreamQuery");
 }
 
 static tutti_status cuda_transfer(struct local *local, void *to, const void *from, size_t bytes) {

@@ -110,8 +110,7 @@ tutti_status cuda_queue_poll(struct device *base) {
          mark++) {
         CUresult result = mark->queues > 0 ? cu.EventQuery(mark->event) : CUDA_SUCCESS;
         if (result != CUDA_SUCCESS)
-            return result == CUDA_ERROR_NOT_READY ? TUTTI_IN_PROGRESS
-                                                  : driver_error(result, "cuEventQuery");
+            return cuda_progress(result, "cuEventQuery");
     }
     return TUTTI_OK;
 }

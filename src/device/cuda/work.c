@@ -47,14 +47,10 @@ static tutti_status stream_destroy(struct device *device, tutti_stream stream) {
     return CU(StreamDestroy, stream);
 }
 
-static tutti_status progress_of(CUresult result, const char *function) {
-    return result == CUDA_ERROR_NOT_READY ? TUTTI_IN_PROGRESS : driver_check(result, function);
-}
-
 static tutti_status stream_finish(struct device *device, tutti_stream stream, bool wait) {
     IN_CONTEXT(device);
     return wait ? CU(StreamSynchronize, stream)
-                : progress_of(cu.StreamQuery(stream), "cuStreamQuery");
+                : cuda_progress(cu.StreamQuery(stream), "cuStreamQuery");
 }
 
 static tutti_status stream_call(struct device *device, tutti_stream stream,
@@ -91,7 +87,7 @@ static tutti_status stamp_interval(struct device *device, void *from, void *to,
     IN_CONTEXT(device);
     CUresult result = cu.EventElapsedTime(&milliseconds, from, to);
     *nanoseconds = (int64_t)(milliseconds * 1e6);
-    return progress_of(result, "cuEventElapsedTime");
+    return cuda_progress(result, "cuEventElapsedTime");
 }
 
 static tutti_status event_destroy(struct device *device, void *event) {
@@ -106,7 +102,7 @@ static tutti_status event_record(struct device *device, void *event, tutti_strea
 
 static tutti_status event_finish(struct device *device, void *event, bool wait) {
     IN_CONTEXT(device);
-    return wait ? CU(EventSynchronize, event) : progress_of(cu.EventQuery(event), "cuEventQuery");
+    return wait ? CU(EventSynchronize, event) : cuda_progress(cu.EventQuery(event), "cuEventQuery");
 }
 
 /* The pool is the GPU's current one, so the caller's settings for it apply. */
