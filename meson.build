@@ -86,6 +86,9 @@ if mpi.found()
 endif
 subdir('src/clients/nccl')
 subdir('src/clients/cli')
+if get_option('torch').enabled()
+  subdir('src/clients/torch')
+endif
 subdir('bench')
 
 cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
