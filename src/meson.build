@@ -15,6 +15,7 @@ library_sources += files(
   'control/tree.c', 'control/verdict.c', 'control/wire.c', 'control/world.c',
   'control/caucus.c', 'control/chair.c', 'control/lifeline.c', 'control/quorum.c',
   'control/summit.c', 'core/shrink.c', 'core/stations.c',
+  'control/greeting.c',
   'base/siphash.c', 'core/ratify.c',
   'core/call.c', 'core/comm.c', 'core/connect.c', 'core/group.c', 'core/group_start.c',
   'core/route.c', 'core/slab.c',

@@ -10,6 +10,7 @@
 #include <tutti/version.h>
 
 #include "base/clock.h"
+#include "control/wire.h"
 
 struct address {
     struct sockaddr_un name;
@@ -47,21 +48,24 @@ tutti_status reception_miss(const struct hub *hub, const int *ranks, int count) 
                 missing, text.length < sizeof missing ? "" : "...", hub->timeout_ms);
 }
 
-static tutti_status become_porter(struct reception *reception, int socket) {
+static tutti_status become_porter(struct reception *reception, int *listener) {
+    int socket = reception->lobby[0].fd = *listener;
+    *listener = -1;
     reception->is_porter = true;
-    reception->lobby[0].fd = socket;
     /* Guests may have to wait there while the porter is in a caller's allgather. */
     return listen(socket, SOMAXCONN) < 0 ? error_from_errno("listen on a socket") : TUTTI_OK;
 }
 
-static tutti_status become_guest(struct reception *reception, int socket,
+static tutti_status become_guest(struct reception *reception, int *caller,
                                  struct deadline deadline) {
     struct hub *hub = reception->hub;
+    int socket = hub->sockets[0] = *caller;
+    *caller = -1;
     hub->rank = 1;
-    hub->sockets[0] = socket;
     if (!is_our_user(socket))
         return FAIL(TUTTI_ERR_UNSUPPORTED,
                     "a rank on this node belongs to another user; all ranks must run as one");
+    hello_sign(&reception->own, reception->secret, socket);
     return packet_send(socket, UNKNOWN_PEER, &reception->own, sizeof reception->own, -1, deadline);
 }
 
@@ -70,25 +74,34 @@ static tutti_status find_porter(struct reception *reception, const struct addres
     tutti_status status;
     const struct sockaddr *name = (const struct sockaddr *)&address->name;
     struct deadline deadline = hub_deadline(reception->hub);
-    int socket = -1;
+    int listener = -1, caller = -1;
     deadline.at += SECOND;
-    TRY(open_socket(&socket));
+    if (may_be_porter)
+        TRY(open_socket(&listener));
     for (int64_t start = clock_now(); clock_now() < deadline.at;
          clock_back_off(start - MILLISECOND)) {
-        if (may_be_porter && bind(socket, name, address->length) == 0)
-            return become_porter(reception, socket);
+        if (may_be_porter && bind(listener, name, address->length) == 0) {
+            status = become_porter(reception, &listener);
+            goto done;
+        }
         if (may_be_porter && errno != EADDRINUSE)
             TRY(error_from_errno("bind a socket"));
-        if (connect(socket, name, address->length) == 0)
-            return become_guest(reception, socket, deadline);
+        if (caller < 0) {
+            TRY(open_socket(&caller));
+            TRY(greeting_name_socket(caller));
+        }
+        if (connect(caller, name, address->length) == 0) {
+            status = become_guest(reception, &caller, deadline);
+            goto done;
+        }
         if (errno != ECONNREFUSED && errno != EAGAIN && errno != EINTR)
             TRY(error_from_errno("connect to another rank"));
         TRY(deadline_interrupted(deadline));
     }
     status = FAIL(TUTTI_ERR_TIMEOUT, "no rank of this node answered in time");
 done:
-    if (socket >= 0)
-        close(socket);
+    wire_close(&listener);
+    wire_close(&caller);
     return status;
 }
 
@@ -97,7 +110,7 @@ tutti_status reception_enter(struct reception *reception, struct hub *hub, const
     struct address address = address_of(id);
     *reception = (struct reception){
         .hub = hub, .own = {.rank = rank, .size = size}, .arrived = 1, .expected = size};
-    memcpy(reception->own.secret, id->secret, sizeof id->secret);
+    memcpy(reception->secret, id->secret, sizeof id->secret);
     strncpy(reception->own.version, tutti_version(), sizeof reception->own.version - 1);
     for (int i = 0; i <= LOBBY_SIZE; i++)
         reception->lobby[i] = (struct pollfd){-1, POLLIN, 0};
@@ -107,13 +120,6 @@ tutti_status reception_enter(struct reception *reception, struct hub *hub, const
     hub->ranks[0] = rank;
     reception->is_porter = size == 1;
     return size == 1 ? TUTTI_OK : find_porter(reception, &address, may_be_porter);
-}
-
-static bool knows_secret(const struct hello *hello, const struct hello *own) {
-    unsigned difference = 0;
-    for (size_t i = 0; i < sizeof own->secret; i++)
-        difference |= hello->secret[i] ^ own->secret[i];
-    return difference == 0;
 }
 
 tutti_status hello_compare(const struct hello *other, const struct hello *own) {
@@ -130,10 +136,14 @@ tutti_status reception_refuse_twin(int rank) {
     return FAIL(TUTTI_ERR_MISMATCH, "two callers both claim to be rank %d", rank);
 }
 
-static tutti_status check_guest(const struct reception *reception, const struct hello *hello) {
+static tutti_status check_guest(const struct reception *reception, const struct hello *hello,
+                                enum signer signer) {
     const struct hub *hub = reception->hub;
     tutti_status status;
     TRY(hello_compare(hello, &reception->own));
+    if (signer == SIGNED_BY_FIRST_RELEASE)
+        return FAIL(TUTTI_ERR_MISMATCH, "rank %d runs an earlier Tutti than rank %d", hello->rank,
+                    reception->own.rank);
     for (int i = 0; i < hub->size; i++)
         if (hub->ranks[i] == hello->rank)
             return reception_refuse_twin(hello->rank);
@@ -149,8 +159,11 @@ static void admit(struct reception *reception, int socket) {
     struct hub *hub = reception->hub;
     const struct deadline at_once = {0};
     struct hello hello;
-    if (packet_receive(socket, UNKNOWN_PEER, &hello, sizeof hello, NULL, at_once) != TUTTI_OK ||
-        !knows_secret(&hello, &reception->own)) {
+    struct welcome welcome;
+    enum signer signer = SIGNED_BY_STRANGER;
+    if (packet_receive(socket, UNKNOWN_PEER, &hello, sizeof hello, NULL, at_once) == TUTTI_OK)
+        signer = hello_signer(&hello, reception->secret, socket);
+    if (signer == SIGNED_BY_STRANGER) {
         close(socket);
         return;
     }
@@ -158,12 +171,15 @@ static void admit(struct reception *reception, int socket) {
     if (hello.size > reception->own.size && hello.size > reception->expected)
         reception->expected = hello.size;
     if (hub->failure == TUTTI_OK) {
-        tutti_status status = check_guest(reception, &hello);
+        tutti_status status = check_guest(reception, &hello, signer);
+        if (status == TUTTI_OK)
+            status = welcome_make(&welcome, reception->own.rank, &hello, reception->secret,
+                                  &reception->replies[hub->size]);
         if (status == TUTTI_OK) {
             hub->ranks[hub->size] = hello.rank;
             hub->sockets[hub->size++] = socket;
             /* If the guest has gone, a later message finds that. */
-            packet_send(socket, hello.rank, &hub->ranks[0], sizeof(int), -1, at_once);
+            packet_send(socket, hello.rank, &welcome, sizeof welcome, -1, at_once);
             return;
         }
         hub_break(hub, status);

@@ -1,26 +1,22 @@
 /* How the holders of an id find each other on one node. One of them, the porter, listens on an
-   abstract Unix socket, which leaves no file behind, and admits whoever knows the secret. Those who
-   can reach that socket are the node. */
+   abstract Unix socket, which leaves no file behind, and admits whoever proves the secret. Those
+   who can reach that socket are the node. */
 #ifndef CONTROL_RECEPTION_H
 #define CONTROL_RECEPTION_H
 
+#include "control/greeting.h"
 #include "control/hub.h"
 
 /* Connections that have not yet shown the secret. Past this, the oldest is dropped. */
 enum { LOBBY_SIZE = TUTTI_MAX_NODE_RANKS };
 
-/* Never change this struct: it is how different versions recognise each other. */
-struct hello {
-    unsigned char secret[16];
-    char version[16];
-    int32_t rank, size;
-};
-
 /* Until reception_seat, the porter's hub lists itself and its guests in the order of arrival. A
    guest that does not fit the job breaks that hub, and later ones are told why. */
 struct reception {
     struct hub *hub;
-    struct hello own;
+    unsigned char secret[16];
+    struct hello own;                       /* signed, on a guest */
+    uint64_t replies[TUTTI_MAX_NODE_RANKS]; /* that the guests owe, in the order of arrival */
     bool is_porter;
     int porters_place;                   /* from reception_seat on */
     struct pollfd lobby[1 + LOBBY_SIZE]; /* the listener, then the connections */

@@ -20,7 +20,6 @@ void roll_call_report(const struct roll_call *roll, struct node_report *report) 
     const struct hub *hub = roll->reception.hub;
     memset(report, 0, sizeof *report);
     report->porter = roll->reception.own;
-    memset(report->porter.secret, 0, sizeof report->porter.secret);
     report->token = roll->token;
     report->door = roll->muster->approach->own;
     report->count = hub->size;

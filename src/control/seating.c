@@ -30,10 +30,26 @@ static void take_place(struct hub *hub, int rank) {
             hub->rank = place;
 }
 
-static tutti_status seat_guests(struct reception *reception) {
+static tutti_status hear_replies(const struct reception *reception, struct deadline deadline) {
     tutti_status status = TUTTI_OK;
+    const struct hub *hub = reception->hub;
+    for (int guest = 1; guest < hub->size; guest++) {
+        uint64_t reply;
+        TRY(packet_receive(hub->sockets[guest], hub->ranks[guest], &reply, sizeof reply, NULL,
+                           deadline));
+        if (reply != reception->replies[guest])
+            return FAIL(TUTTI_ERR_MISMATCH, "a process that lacks the id claims to be rank %d",
+                        hub->ranks[guest]);
+    }
+done:
+    return status;
+}
+
+static tutti_status seat_guests(struct reception *reception) {
+    tutti_status status;
     struct hub *hub = reception->hub;
     struct deadline deadline = hub_deadline(hub);
+    TRY(hear_replies(reception, deadline));
     sort_into_places(hub);
     take_place(hub, reception->own.rank);
     reception->porters_place = hub->rank;
@@ -68,13 +84,31 @@ static bool is_sound(const struct roster *roster, const struct hello *own) {
     return is_listed;
 }
 
+static tutti_status answer_welcome(const struct reception *reception, int *porter,
+                                   struct deadline deadline) {
+    int socket = reception->hub->sockets[0];
+    struct welcome welcome;
+    uint64_t reply;
+    tutti_status status =
+        packet_receive(socket, UNKNOWN_PEER, &welcome, sizeof welcome, NULL, deadline);
+    if (status != TUTTI_OK)
+        return status;
+    if (!welcome_check(&welcome, &reception->own, reception->secret, &reply))
+        return FAIL(TUTTI_ERR_MISMATCH,
+                    "a process that lacks the id holds this job's socket; make a new id");
+    *porter = welcome.porter;
+    status = packet_send(socket, *porter, &reply, sizeof reply, -1, deadline);
+    /* If the porter has gone, it may have left its reason. */
+    return status == TUTTI_ERR_PEER_LOST ? TUTTI_OK : status;
+}
+
 static tutti_status await_seat(struct reception *reception) {
     tutti_status status;
     struct hub *hub = reception->hub;
     struct deadline deadline = hub_deadline(hub);
     struct roster roster;
-    int porter, socket = hub->sockets[0];
-    TRY(packet_receive(socket, UNKNOWN_PEER, &porter, sizeof porter, NULL, deadline));
+    int porter = UNKNOWN_PEER, socket = hub->sockets[0];
+    TRY(answer_welcome(reception, &porter, deadline));
     TRY(packet_receive(socket, porter, &roster, sizeof roster, NULL, deadline));
     if (!is_sound(&roster, &reception->own))
         return FAIL(TUTTI_ERR_MISMATCH, "rank %d sent a malformed list of its node's ranks",

@@ -21,6 +21,16 @@ static void admit_one(struct reception *reception, int socket) {
     reception_admit(reception, (struct deadline){0});
 }
 
+/* Of a hello from a socket without a name. */
+static bool could_be_signed(struct input input, const unsigned char *secret) {
+    struct input first = input_take_piece(&input);
+    struct hello hello;
+    if (first.bytes < sizeof hello)
+        return false;
+    memcpy(&hello, first.data + first.bytes - sizeof hello, sizeof hello);
+    return hello_signer(&hello, secret, -1) != SIGNED_BY_STRANGER;
+}
+
 /* A guest without the secret gets no place, and not one byte, so no descriptor either. */
 bool parse_hello(struct input input) {
     struct reception reception;
@@ -29,9 +39,11 @@ bool parse_hello(struct input input) {
     enter_alone(&reception, &hub, 0);
     feed(SOCK_SEQPACKET, input, ends);
     admit_one(&reception, ends[0]);
-    if (!memmem(input.data, input.bytes, reception.own.secret, sizeof reception.own.secret))
+    if (!could_be_signed(input, reception.secret))
         REQUIRE(hub.size == 1 && hub.failure == TUTTI_OK && recv(ends[1], &(char){0}, 1, 0) <= 0);
     REQUIRE(hub.size == 1 || (hub.ranks[1] > 0 && hub.ranks[1] < RANKS));
+    /* The reply covers a fresh nonce, so no input gets a seat. */
+    REQUIRE(hub.size == 1 || reception_seat(&reception, TUTTI_OK) != TUTTI_OK);
     hub_close(&hub);
     close(ends[1]);
     return hub.size == 2;
@@ -41,6 +53,7 @@ static void send_hello(int socket, int rank) {
     struct reception guest;
     struct hub hub;
     enter_alone(&guest, &hub, rank);
+    hello_sign(&guest.own, guest.secret, -1);
     REQUIRE(packet_send(socket, 0, &guest.own, sizeof guest.own, -1, (struct deadline){0}) ==
             TUTTI_OK);
 }
@@ -49,6 +62,8 @@ void seed_hello(FILE *seed) {
     int ends[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
     send_hello(ends[0], 1);
+    REQUIRE(packet_send(ends[0], 0, &(uint64_t){0}, sizeof(uint64_t), -1, (struct deadline){0}) ==
+            TUTTI_OK);
     seed_packets(seed, ends);
 }
 
@@ -60,6 +75,7 @@ bool parse_seat(struct input input) {
     enter_alone(&reception, &hub, 1);
     feed(SOCK_SEQPACKET, input, ends);
     reception.is_porter = false;
+    hello_sign(&reception.own, reception.secret, -1);
     hub.rank = 1;
     hub.sockets[0] = ends[0];
     tutti_status status = reception_seat(&reception, TUTTI_OK);
@@ -82,6 +98,8 @@ void seed_seat(FILE *seed) {
     enter_alone(&porter, &hub, 0);
     send_hello(ends[1], 1);
     admit_one(&porter, ends[0]);
+    REQUIRE(packet_send(ends[1], 0, &porter.replies[1], sizeof porter.replies[1], -1,
+                        (struct deadline){0}) == TUTTI_OK);
     REQUIRE(packet_send(ends[1], 0, &verdict, sizeof verdict, -1, (struct deadline){0}) ==
             TUTTI_OK);
     REQUIRE(reception_seat(&porter, TUTTI_OK) == TUTTI_OK && hub_vote(&hub, TUTTI_OK) == TUTTI_OK);

@@ -65,21 +65,32 @@ static int stop_rank_0(void **state) {
     return atomic_exchange(&job.over, true) ? 0 : pthread_join(job.host, NULL);
 }
 
-static int connect_stray(void) {
-    struct sockaddr_un name = {.sun_family = AF_UNIX};
-    struct text path = text_over(name.sun_path + 1, sizeof name.sun_path - 1);
+static socklen_t name_of_job(struct sockaddr_un *name) {
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    struct text path = text_over(name->sun_path + 1, sizeof name->sun_path - 1);
     text_add(&path, "tutti-");
     for (size_t i = 0; i < sizeof job.id.address; i++)
         text_add(&path, "%02x", job.id.address[i]);
-    const socklen_t length = (socklen_t)(sizeof name.sun_family + 1 + path.length);
+    return (socklen_t)(sizeof name->sun_family + 1 + path.length);
+}
 
-    const int stray = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+static int open_stray(void) {
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+}
+
+static int connect_to_job(int stray) {
+    struct sockaddr_un name;
+    const socklen_t length = name_of_job(&name);
     assert_true(stray >= 0);
     for (const int64_t start = clock_now(); connect(stray, (struct sockaddr *)&name, length) < 0;) {
         assert_true(clock_now() - start < PATIENCE_MS * MILLISECOND);
         clock_back_off(start);
     }
     return stray;
+}
+
+static int connect_stray(void) {
+    return connect_to_job(open_stray());
 }
 
 static void assert_closed_without_a_word(int stray) {
@@ -153,6 +164,81 @@ static void a_greeting_that_lacks_only_the_secret(void **state) {
     assert_closed_without_a_word(stray);
 }
 
+static struct deadline patiently(void) {
+    return (struct deadline){.at = clock_now() + PATIENCE_MS * MILLISECOND};
+}
+
+static void *be_rank_1(void *status) {
+    int numbers[2];
+    *(tutti_status *)status = join_and_gather(&job.id, 1, 101, numbers);
+    return NULL;
+}
+
+/* Holds the job's name before rank 0 does, and keeps what rank 1 says and where it called from. */
+static void overhear(struct hello *hello, struct sockaddr_un *from, socklen_t *length) {
+    const int listener = open_stray();
+    tutti_status status = TUTTI_OK;
+    pthread_t guest;
+    memset(&job, 0, sizeof job);
+    assert_int_equal(id_make(&job.id), TUTTI_OK);
+    *length = name_of_job(from);
+    assert_true(bind(listener, (struct sockaddr *)from, *length) == 0 && listen(listener, 1) == 0);
+    assert_int_equal(pthread_create(&guest, NULL, be_rank_1, &status), 0);
+    *length = sizeof *from;
+    const int stray = accept(listener, (struct sockaddr *)from, length);
+    close(listener);
+    assert_int_equal(packet_receive(stray, 1, hello, sizeof *hello, NULL, patiently()), TUTTI_OK);
+    assert_null(memmem(hello, sizeof *hello, job.id.secret, sizeof job.id.secret / 2));
+    assert_int_equal(
+        packet_send(stray, 1, &(struct welcome){0}, sizeof(struct welcome), -1, patiently()),
+        TUTTI_OK);
+    assert_int_equal(pthread_join(guest, NULL), 0);
+    assert_int_equal(status, TUTTI_ERR_MISMATCH);
+    assert_int_equal(packet_receive(stray, 1, NULL, 0, NULL, patiently()), TUTTI_ERR_MISMATCH);
+    assert_closed_without_a_word(stray);
+    assert_int_equal(pthread_create(&job.host, NULL, be_rank_0, NULL), 0);
+}
+
+static void a_greeting_that_is_passed_on(void **state) {
+    struct sockaddr_un from;
+    struct hello hello;
+    overhear(&hello, &from, &(socklen_t){0});
+    const int stray = connect_stray();
+    assert_int_equal(packet_send(stray, 0, &hello, sizeof hello, -1, patiently()), TUTTI_OK);
+    assert_closed_without_a_word(stray);
+    assert_rank_1_gets_its_place();
+}
+
+/* From the name that rank 1 has given up. It gets a welcome, and nothing to go with it. */
+static void a_greeting_that_is_repeated(void **state) {
+    struct sockaddr_un from;
+    struct hello hello;
+    struct welcome welcome;
+    socklen_t length;
+    overhear(&hello, &from, &length);
+    const int stray = open_stray();
+    assert_int_equal(bind(stray, (struct sockaddr *)&from, length), 0);
+    connect_to_job(stray);
+    assert_int_equal(packet_send(stray, 0, &hello, sizeof hello, -1, patiently()), TUTTI_OK);
+    assert_int_equal(packet_receive(stray, 0, &welcome, sizeof welcome, NULL, patiently()),
+                     TUTTI_OK);
+    assert_int_equal(packet_send(stray, 0, &welcome.proof, sizeof welcome.proof, -1, patiently()),
+                     TUTTI_OK);
+    assert_int_equal(packet_receive(stray, 0, NULL, 0, NULL, patiently()), TUTTI_ERR_MISMATCH);
+    assert_non_null(strstr(tutti_last_error(), "lacks the id"));
+    assert_closed_without_a_word(stray);
+}
+
+static void a_greeting_of_the_first_release(void **state) {
+    struct hello hello = {.version = "0.1.0", .rank = 1, .size = 2};
+    const int stray = connect_stray();
+    memcpy(hello.proof, job.id.secret, sizeof hello.proof);
+    assert_int_equal(packet_send(stray, 0, &hello, sizeof hello, -1, patiently()), TUTTI_OK);
+    assert_int_equal(packet_receive(stray, 0, NULL, 0, NULL, patiently()), TUTTI_ERR_MISMATCH);
+    assert_non_null(strstr(tutti_last_error(), "rank 1 runs"));
+    close(stray);
+}
+
 int test_rendezvous(void) {
     static const struct CMUnitTest rendezvous[] = {
         cmocka_unit_test_setup_teardown(idle_connections, start_rank_0, stop_rank_0),
@@ -161,6 +247,9 @@ int test_rendezvous(void) {
         cmocka_unit_test_setup_teardown(a_secret_with_one_wrong_bit, start_rank_0, stop_rank_0),
         cmocka_unit_test_setup_teardown(a_greeting_that_lacks_only_the_secret, start_rank_0,
                                         stop_rank_0),
+        cmocka_unit_test_teardown(a_greeting_that_is_passed_on, stop_rank_0),
+        cmocka_unit_test_teardown(a_greeting_that_is_repeated, stop_rank_0),
+        cmocka_unit_test_setup_teardown(a_greeting_of_the_first_release, start_rank_0, stop_rank_0),
     };
     return cmocka_run_group_tests(rendezvous, NULL, NULL);
 }
