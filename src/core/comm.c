@@ -65,12 +65,17 @@ void comm_settle_creation(tutti_comm *comm, tutti_status status) {
 }
 
 static tutti_status meet_and_connect(tutti_comm *comm, struct interrupt interrupt) {
-    struct creation *creation = &comm->creation;
     struct approach approach = {0};
-    tutti_status status = creation->parent ? split_meet(comm, &approach, interrupt) : TUTTI_OK;
-    let_go_of_parent(comm);
-    if (status == TUTTI_OK && creation->color >= 0)
+    struct hub hub = {.timeout_ms = comm->settings.timeout_ms, .interrupt = interrupt};
+    tutti_status status;
+    if (comm->creation.parent) {
+        status = split_meet(comm, &approach, &hub);
+        let_go_of_parent(comm);
+        if (comm->creation.color >= 0)
+            status = comm_connect_mustered(comm, &hub, status);
+    } else {
         status = comm_connect(comm, &approach, interrupt);
+    }
     door_close(&approach.door);
     return status;
 }

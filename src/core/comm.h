@@ -111,16 +111,20 @@ static inline bool comm_is_unlinked(const tutti_comm *comm) {
 }
 
 /* connect.c. Collective, on a communicator that has its rank, size, settings and creation.
-   The approach is a split's, and otherwise zeroed. */
+   The approach is a shrink's, and otherwise zeroed. */
 tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct interrupt interrupt);
+/* Its two halves. The hub has its timeout and interrupt. The second takes it over, and passes a
+   failure of the first on. */
+tutti_status comm_muster(tutti_comm *comm, struct approach *approach, struct hub *hub);
+tutti_status comm_connect_mustered(tutti_comm *comm, const struct hub *hub, tutti_status status);
 /* Waits for its queued calls, which end even after a failure. The device is current. */
 void comm_drain(tutti_comm *comm);
 /* Undoes as much of that as was done. */
 void comm_disconnect(tutti_comm *comm);
 
 /* split.c. Collective over the parent: gives the child its rank, size, id and layout, and
-   readies the approach. */
-tutti_status split_meet(tutti_comm *child, struct approach *approach, struct interrupt interrupt);
+   does its comm_muster. */
+tutti_status split_meet(tutti_comm *child, struct approach *approach, struct hub *hub);
 
 /* shrink.c. Collective over the parent's survivors: does all of the child's creation. */
 tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt);

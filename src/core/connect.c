@@ -68,10 +68,11 @@ done:
     return status;
 }
 
-static tutti_status muster_ranks(tutti_comm *comm, struct approach *approach, struct hub *hub) {
+tutti_status comm_muster(tutti_comm *comm, struct approach *approach, struct hub *hub) {
     struct creation *creation = &comm->creation;
     struct muster muster = {comm->rank, comm->size,    &creation->id, &comm->settings,
                             approach,   &comm->layout, hub,           &comm->monitor.relay.tree};
+    observer_open(comm);
     if (creation->bootstrap)
         return muster_by_bootstrap(&muster, creation->bootstrap);
     return comm->layout.size > 0 ? muster_as_laid_out(&muster) : muster_by_id(&muster);
@@ -92,18 +93,10 @@ static void tell_other_nodes(struct monitor *monitor, tutti_status status) {
         tree_refuse(&monitor->relay.tree, status);
 }
 
-tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct interrupt interrupt) {
+tutti_status comm_connect_mustered(tutti_comm *comm, const struct hub *hub, tutti_status status) {
     struct monitor *monitor = &comm->monitor;
-    struct world world = {&comm->layout,
-                          {.timeout_ms = comm->settings.timeout_ms, .interrupt = interrupt},
-                          &monitor->relay,
-                          SUBJECT_SET_UP,
+    struct world world = {&comm->layout, *hub, &monitor->relay, SUBJECT_SET_UP,
                           comm->creation.bootstrap};
-    observer_open(comm);
-    tutti_status status = muster_ranks(comm, approach, &world.hub);
-    /* If the peers never came, this rank's own refusal says more. */
-    if (status != TUTTI_OK && comm->creation.verdict != TUTTI_OK)
-        status = own_verdict(comm);
     if (status != TUTTI_OK)
         goto done;
     status = monitor_open(monitor, &comm->layout, &world.hub, &comm->settings);
@@ -117,6 +110,15 @@ done:
         tell_other_nodes(monitor, status);
     hub_close(&world.hub);
     return status;
+}
+
+tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct interrupt interrupt) {
+    struct hub hub = {.timeout_ms = comm->settings.timeout_ms, .interrupt = interrupt};
+    tutti_status status = comm_muster(comm, approach, &hub);
+    /* If the peers never came, this rank's own refusal says more. */
+    if (status != TUTTI_OK && comm->creation.verdict != TUTTI_OK)
+        status = own_verdict(comm);
+    return comm_connect_mustered(comm, &hub, status);
 }
 
 void comm_drain(tutti_comm *comm) {

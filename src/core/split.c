@@ -5,6 +5,8 @@
 #include "control/inquest.h"
 #include "core/comm.h"
 
+#define NEWS_TIME (400 * MILLISECOND)
+
 struct wish {
     int color, key;
     int rank; /* in the parent */
@@ -116,13 +118,45 @@ done:
     return status;
 }
 
-tutti_status split_meet(tutti_comm *child, struct approach *approach, struct interrupt interrupt) {
+/* A peer that seems to be gone may only have heard of the parent's failure sooner. */
+static tutti_status find_cause(tutti_comm *parent, tutti_status symptom) {
+    for (int64_t start = clock_now(); clock_now() - start < NEWS_TIME; clock_back_off(start)) {
+        tutti_status failure = monitor_status(&parent->monitor);
+        if (failure != TUTTI_OK)
+            return failure;
+    }
+    return symptom;
+}
+
+/* Until a child's ranks are connected, only the parent can tell them of a death. So the meeting
+   lasts until all children are: a rank that went on sooner might abort the parent under the others.
+   Gives the meeting's status, and in *own the child's. */
+static tutti_status muster_child(struct meeting *meeting, struct approach *approach,
+                                 struct hub *hub, tutti_status *own) {
+    struct world *world = &meeting->world;
+    hub->interrupt = world->hub.interrupt;
+    *own =
+        meeting->child->creation.color < 0 ? TUTTI_OK : comm_muster(meeting->child, approach, hub);
+    hub->interrupt = meeting->childs_interrupt;
+    if (*own != TUTTI_OK) {
+        world_break(world, TUTTI_ERR_ABORTED);
+        if (*own == TUTTI_ERR_PEER_LOST)
+            *own = find_cause(meeting->parent, *own);
+        return TUTTI_OK;
+    }
+    /* From here on a child sees its own losses, and those of another colour are no concern. */
+    return world_vote(world, TUTTI_OK) == TUTTI_ERR_TIMEOUT ? TUTTI_ERR_TIMEOUT : TUTTI_OK;
+}
+
+tutti_status split_meet(tutti_comm *child, struct approach *approach, struct hub *hub) {
     tutti_comm *parent = child->creation.parent;
-    struct meeting meeting = {parent, child, interrupt,
+    struct meeting meeting = {parent, child, hub->interrupt,
                               .world = {.layout = &parent->layout,
                                         .relay = &parent->monitor.relay,
                                         .subject = child->creation.split_number}};
-    tutti_status status = meet(&meeting, approach);
+    tutti_status own = TUTTI_OK, status = meet(&meeting, approach);
+    if (status == TUTTI_OK)
+        status = muster_child(&meeting, approach, hub, &own);
     hub_close(&meeting.world.hub);
     free(meeting.wishes);
     free(meeting.labels);
@@ -134,5 +168,5 @@ tutti_status split_meet(tutti_comm *child, struct approach *approach, struct int
                                                      .waited_ms = child->settings.timeout_ms});
     if (status == TUTTI_ERR_PEER_LOST)
         return monitor_fail(&parent->monitor, status);
-    return status;
+    return status == TUTTI_OK ? own : status;
 }
