@@ -1,6 +1,5 @@
 /* The chair of a summit, which every node is until it finds an earlier one. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/entropy.h"
 #include "control/caucus.h"
@@ -18,9 +17,7 @@ struct chair {
 
 static struct job_id key_of(const struct summit *summit, int node, struct endpoint *door) {
     struct job_id key = id_derive(summit->id, ID_FOR_SUMMIT, 0, node);
-    door->addresses = summit->quorum.stations[node].addresses;
-    memcpy(door->ports, key.address, sizeof door->ports);
-    id_fit_ports(door->ports);
+    *door = id_endpoint(&key, &summit->quorum.stations[node].addresses);
     return key;
 }
 

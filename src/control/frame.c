@@ -15,7 +15,7 @@ static bool is_sound(const struct frame *frame, int nodes) {
                frame->bytes <= ERROR_TEXT_SIZE;
     if (frame->kind == FRAME_DEPARTURE)
         return frame->subject < (uint64_t)nodes && frame->bytes == sizeof(uint64_t);
-    if (frame->kind == FRAME_INQUEST)
+    if (frame->kind == FRAME_INQUEST || frame->kind == FRAME_RELEASE)
         return frame->bytes == 0;
     if (frame->kind == FRAME_TESTIMONY)
         return frame->subject < (uint64_t)nodes && frame->bytes <= FRAME_MOST_BYTES;

@@ -53,7 +53,7 @@ bool gossip_tell(struct relay *relay) {
         tell_testimonies(relay, is_asked);
     relay->answered = inquests;
     relay->was_engaged = is_engaged;
-    for (int link = 0; link < relay->tree.links; link++)
+    for (int link = 0; link < relay->link_count; link++)
         has_backlog |= backlog_bytes(&relay->links[link].out) > 0;
     pthread_mutex_unlock(&relay->lock);
     return has_backlog;

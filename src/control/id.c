@@ -31,9 +31,16 @@ static void note_home(struct endpoint *home) {
     error_restore(&earlier);
 }
 
-void id_fit_ports(uint16_t *ports) {
+static void fit_ports(uint16_t *ports) {
     for (int i = 0; i < MOST_PORTS; i++)
         ports[i] = (uint16_t)(FIRST_PORT + ports[i] % PORTS);
+}
+
+struct endpoint id_endpoint(const struct job_id *derived, const struct addresses *addresses) {
+    struct endpoint door = {.addresses = *addresses};
+    memcpy(door.ports, derived->address, sizeof door.ports);
+    fit_ports(door.ports);
+    return door;
 }
 
 tutti_status tutti_id_create(tutti_id *id) {
@@ -43,7 +50,7 @@ tutti_status tutti_id_create(tutti_id *id) {
         return FAIL(TUTTI_ERR_ARGUMENT, "tutti_id_create: id is NULL");
     TRY(id_make(&job));
     TRY(entropy_fill(job.home.ports, sizeof job.home.ports));
-    id_fit_ports(job.home.ports);
+    fit_ports(job.home.ports);
     note_home(&job.home);
     memcpy(id, &job, sizeof job);
 done:

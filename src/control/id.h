@@ -16,8 +16,8 @@ struct job_id {
 /* Without a home. */
 tutti_status id_make(struct job_id *job);
 
-/* Turns MOST_PORTS random numbers into ports. */
-void id_fit_ports(uint16_t *ports);
+/* The door of a derived id, on the node that has these addresses. */
+struct endpoint id_endpoint(const struct job_id *derived, const struct addresses *addresses);
 
 tutti_status id_read(const tutti_id *id, struct job_id *job);
 
@@ -29,7 +29,8 @@ enum id_purpose {
     ID_FOR_LINKS,
     ID_FOR_CAUCUS,
     ID_FOR_SUMMIT,
-    ID_FOR_SUCCESSOR
+    ID_FOR_SUCCESSOR,
+    ID_FOR_DETOUR
 };
 
 /* Another id, which all holders of `parent` can work out, so that no secret has to travel. It gives

@@ -31,6 +31,11 @@ static inline int layout_places(const struct layout *layout, int node) {
     return layout->starts[node + 1] - layout->starts[node];
 }
 
+/* A bit for each. */
+static inline uint64_t layout_all_places(const struct layout *layout, int node) {
+    return UINT64_MAX >> (64 - layout_places(layout, node));
+}
+
 /* By place. */
 static inline const int *layout_ranks(const struct layout *layout, int node) {
     return layout->ranks + layout->starts[node];

@@ -1,10 +1,12 @@
 /* Reads and marks the silent connections between nodes. */
 #include "control/lifeline.h"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
-enum { MOST_TIDINGS = 1024 };
+enum { MOST_TIDINGS = 4096, LAST_TIDINGS_MS = 1000 };
 
 enum fate lifeline_fate(const struct tree *tree, int link) {
     struct tcp_info info = {0};
@@ -24,10 +26,28 @@ void lifelines_set_voted(const struct tree *tree, bool has_voted) {
                        sizeof(struct linger));
 }
 
+bool lifeline_is_acknowledged(const struct tree *tree, int link) {
+    int bytes = 0;
+    return lifeline_fate(tree, link) == FATE_UNKNOWN &&
+           ioctl(tree->lifelines[link], SIOCOUTQ, &bytes) == 0 && bytes == 0;
+}
+
+/* When a cut heals, this machine's acknowledgements could overtake tidings that wait to be sent
+   again, and make it seem to be still in the job. So the connection must not outlast the cut. */
+static void end_if_cut(const struct tree *tree, int link) {
+    int socket = tree->lifelines[link];
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){LAST_TIDINGS_MS}, sizeof(int));
+    if (!lifeline_is_acknowledged(tree, link))
+        (void)connect(socket, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+}
+
 /* A node that has gone would answer with a reset, and so undo the proof of its end. */
 void lifeline_tell(const struct tree *tree, int link, enum tidings tidings) {
-    if (tree->lifelines[link] >= 0 && lifeline_fate(tree, link) == FATE_UNKNOWN)
-        send(tree->lifelines[link], &(unsigned char){tidings}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (tree->lifelines[link] < 0 || lifeline_fate(tree, link) != FATE_UNKNOWN)
+        return;
+    if (tidings == TIDINGS_OF_LAST_SUCCESSOR)
+        end_if_cut(tree, link);
+    send(tree->lifelines[link], &(unsigned char){tidings}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 enum tidings lifelines_heard(const struct tree *tree) {

@@ -1,6 +1,6 @@
 /* What a node can prove about its neighbours in the tree, for a shrink.
 
-   Beside each link runs a connection that stays silent, so it needs no rank to serve it. It ends
+   Beside each link runs a connection that nobody reads, so it needs no rank to serve it. It ends
    when the last rank of a node has died or destroyed its handle. That end is orderly (FIN) unless
    the node has voted for a successor, and no fault of a network forges an orderly end. */
 #ifndef CONTROL_LIFELINE_H
@@ -23,7 +23,11 @@ enum fate lifeline_fate(const struct tree *tree, int link);
 /* While this is set, the node's end proves nothing to its neighbours. */
 void lifelines_set_voted(const struct tree *tree, bool has_voted);
 
+/* TIDINGS_NONE only asks for an acknowledgement. */
 void lifeline_tell(const struct tree *tree, int link, enum tidings tidings);
+
+/* Whether the other machine has taken all that was told. */
+bool lifeline_is_acknowledged(const struct tree *tree, int link);
 
 /* The gravest that any neighbour has told. They stay, for all of the node's ranks to read. */
 enum tidings lifelines_heard(const struct tree *tree);

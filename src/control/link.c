@@ -12,7 +12,7 @@ enum { LEAST_ROOM = 4096 };
 void link_init(struct link *link, int socket) {
     union socket_address peer = {0};
     char name[INET6_ADDRSTRLEN];
-    *link = (struct link){.socket = socket, .ending = socket < 0 ? EPIPE : 0};
+    *link = (struct link){.socket = socket, .ending = socket < 0 ? EPIPE : 0, .node = -1};
     if (socket >= 0)
         getpeername(socket, &peer.any, &(socklen_t){sizeof peer});
     snprintf(link->address, sizeof link->address, "%s", address_text(&peer, name));

@@ -18,6 +18,9 @@ struct link {
     int ending; /* 0 while it is open; then an errno, which is EPIPE for an orderly end */
     struct backlog in, out;
     char address[INET6_ADDRSTRLEN]; /* of the other end */
+    /* The relay's. The node is -1 at first. The last two are of FRAME_RELEASE, in and out. */
+    int node;
+    bool has_spoken, has_released, was_released;
 };
 
 /* The socket stays the caller's. With -1, the link has ended from the start. */

@@ -64,10 +64,14 @@ static bool is_disinherited(const struct quorum *quorum) {
     return knows_successor && !has_heir;
 }
 
-static void add_nodes(struct absentees *side, struct absentees more) {
+void quorum_add(struct absentees *side, struct absentees more) {
     if (more.count > 0 && (side->count == 0 || more.eldest < side->eldest))
         side->eldest = more.eldest;
     side->count += more.count;
+}
+
+bool quorum_prevails(struct absentees side, struct absentees other) {
+    return side.count > other.count || (side.count == other.count && side.eldest < other.eldest);
 }
 
 static tutti_status count_votes(const struct quorum *quorum, struct absentees *absent) {
@@ -77,18 +81,17 @@ static tutti_status count_votes(const struct quorum *quorum, struct absentees *a
     for (int node = 0; quorum->stations && node < quorum->layout->nodes; node++) {
         struct absentees one = {1, quorum->stations[node].seniority};
         if (quorum->delegations[node].members) {
-            add_nodes(&present, one);
+            quorum_add(&present, one);
         } else if (quorum_fate(quorum, node) != FATE_GONE_FOR_GOOD) {
-            add_nodes(absent, one);
+            quorum_add(absent, one);
             first_absent = first_absent < 0 ? node : first_absent;
         }
     }
     /* With every node accounted for, none is left that could join the earlier absentees. */
     if (absent->count == 0)
         return TUTTI_OK;
-    add_nodes(absent, quorum->inherited);
-    if (present.count > absent->count ||
-        (present.count == absent->count && present.eldest < absent->eldest))
+    quorum_add(absent, quorum->inherited);
+    if (quorum_prevails(present, *absent))
         return TUTTI_OK;
     return FAIL(
         TUTTI_IN_PROGRESS,

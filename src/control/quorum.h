@@ -11,12 +11,6 @@
 /* What a rank or a node is taken for before it comes. A node stands as well as its best rank. */
 enum standing { STANDING_EXPECTED, STANDING_SUSPECT, STANDING_LISTED };
 
-/* What every rank keeps of each node, to find it again when the links are broken. */
-struct station {
-    struct addresses addresses;
-    int32_t seniority; /* 1 + its number before any shrink */
-};
-
 /* Nodes that were left out, but may live. A successor inherits them, since some of its own nodes
    may have missed its founding, and may try again with these. */
 struct absentees {
@@ -56,6 +50,10 @@ enum standing quorum_standing(const struct quorum *quorum, int node);
 
 /* By the word of its neighbours. */
 enum fate quorum_fate(const struct quorum *quorum, int node);
+
+/* A side's count of nodes and its eldest are all that matter. */
+void quorum_add(struct absentees *side, struct absentees more);
+bool quorum_prevails(struct absentees side, struct absentees other);
 
 /* Sets is_last and the absentees. TUTTI_IN_PROGRESS if more nodes must come, with the last error
    that it will be if they do not. */

@@ -8,9 +8,8 @@
 
 #include "base/futex.h"
 #include "base/thread.h"
-#include "control/explain.h"
 
-/* The longest that a rank which leaves waits for its last frames to get out. */
+/* The longest that a rank which leaves waits for detours, and for its last frames to get out. */
 #define FAREWELL SECOND
 /* Without a pulse for this long, the rank on duty has stopped. */
 #define LONGEST_PULSE (500 * MILLISECOND)
@@ -21,21 +20,25 @@ static bool has_news(struct board *board) {
 }
 
 void relay_send(struct relay *relay, int except, struct frame frame, const void *body) {
-    for (int link = 0; link < relay->tree.links; link++)
+    for (int link = 0; link < relay->link_count; link++)
         if (link != except)
             link_send(&relay->links[link], frame, body);
 }
 
-static void tell_failure(struct relay *relay) {
+void relay_send_failure(const struct relay *relay, struct link *link) {
     struct board *board = relay->board;
     tutti_status failure = (tutti_status)atomic_load(&board->failure);
-    if (failure != TUTTI_OK && !atomic_exchange(&board->told_failure, true)) {
-        uint32_t bytes = (uint32_t)(board_blamed_words(relay->layout) * sizeof(uint64_t));
-        relay_send(relay, -1, (struct frame){FRAME_BLAME, 0, bytes, board->failed_call},
-                   board_blamed(board, relay->layout));
-        relay_send(relay, -1, frame_of_reason(FRAME_FAILURE, 0, failure, board->reason),
-                   board->reason);
-    }
+    uint32_t bytes = (uint32_t)(board_blamed_words(relay->layout) * sizeof(uint64_t));
+    link_send(link, (struct frame){FRAME_BLAME, 0, bytes, board->failed_call},
+              board_blamed(board, relay->layout));
+    link_send(link, frame_of_reason(FRAME_FAILURE, 0, failure, board->reason), board->reason);
+}
+
+static void tell_failure(struct relay *relay) {
+    struct board *board = relay->board;
+    if (atomic_load(&board->failure) != TUTTI_OK && !atomic_exchange(&board->told_failure, true))
+        for (int link = 0; link < relay->link_count; link++)
+            relay_send_failure(relay, &relay->links[link]);
 }
 
 /* A failure goes first, so that nobody takes the departure that follows it for the cause. */
@@ -79,95 +82,32 @@ static void post_failure(struct relay *relay, int link, struct frame frame, cons
     free(ranks);
 }
 
+/* While a node leaves, the links may form a circle through it. So it passes on only departures and
+   failures, and those only once. */
 static void handle(struct relay *relay, int link, struct frame frame, const unsigned char *body) {
+    if (!relay->links[link].has_spoken)
+        detour_hear(relay, &relay->links[link]);
     if (frame.kind == FRAME_FAILURE) {
         post_failure(relay, link, frame, (const char *)body);
         tell_news(relay);
     } else if (frame.kind == FRAME_DEPARTURE) {
         uint64_t left;
         memcpy(&left, body, sizeof left);
-        atomic_fetch_or(board_left_on(relay->board, relay->layout, (int)frame.subject), left);
-        relay_send(relay, link, frame, body);
+        if (left &
+            ~atomic_fetch_or(board_left_on(relay->board, relay->layout, (int)frame.subject), left))
+            relay_send(relay, link, frame, body);
+    } else if (frame.kind == FRAME_RELEASE) {
+        relay->links[link].has_released = true;
     } else if (frame.kind == FRAME_INQUEST || frame.kind == FRAME_TESTIMONY) {
-        gossip_hear(relay, link, frame, body);
+        if (!relay_has_left(relay, relay->layout->node))
+            gossip_hear(relay, link, frame, body);
     } else {
         keep_letter(relay, link, frame, body);
     }
 }
 
-static uint64_t all_places(const struct layout *layout, int node) {
-    return UINT64_MAX >> (64 - layout_places(layout, node));
-}
-
-static bool is_beyond(const struct layout *layout, int link, int node) {
-    int top = link == 0 ? layout->node : tree_neighbour(layout, link);
-    while (node > top)
-        node = tree_parent(node);
-    return (node == top) == (link > 0);
-}
-
-/* With errno. All who can no longer be reached are lost. */
-static void post_cut(const struct relay *relay, int index, const char *address) {
-    const struct layout *layout = relay->layout;
-    char own[NODE_TEXT_SIZE], other[NODE_TEXT_SIZE];
-    tutti_private_error("%s lost its link to %s, at %s: %m", layout_name(layout, layout->node, own),
-                        layout_name(layout, tree_neighbour(layout, index), other), address);
-    int *lost = malloc((size_t)layout->size * sizeof *lost), count = 0;
-    for (int rank = 0; lost && rank < layout->size; rank++)
-        if (is_beyond(layout, index, layout->node_of[rank]))
-            lost[count++] = rank;
-    board_post_blame(relay->board, layout, TUTTI_ERR_PEER_LOST, tutti_last_error(),
-                     (struct blame){0, lost, count});
-    free(lost);
-}
-
-static void post_loss(const struct relay *relay, int node, const char *address) {
-    const struct layout *layout = relay->layout;
-    const struct member *members = atomic_load(&relay->members);
-    uint64_t left = atomic_load(board_left_on(relay->board, layout, node));
-    char name[NODE_TEXT_SIZE];
-    int lost[TUTTI_MAX_NODE_RANKS], count = 0;
-    for (int place = 0; place < layout_places(layout, node); place++)
-        if (!(left >> place & 1))
-            lost[count++] = layout_ranks(layout, node)[place];
-    if (members && count > 0) {
-        explain_deaths(members, lost, count);
-        tutti_private_error("node %d, at %s, has gone: %s", node, address, tutti_last_error());
-    } else {
-        tutti_private_error("%s, at %s, died or exited without tutti_comm_destroy",
-                            layout_name(layout, node, name), address);
-    }
-    board_post_blame(relay->board, layout, TUTTI_ERR_PEER_LOST, tutti_last_error(),
-                     (struct blame){0, lost, count});
-}
-
-/* The end of a link is no fault once all ranks at either end have left. */
-static void judge_ending(struct relay *relay, int index) {
-    const struct layout *layout = relay->layout;
-    const struct link *link = &relay->links[index];
-    int node = tree_neighbour(layout, index);
-    if (node < 0 || atomic_load(&relay->board->failure) != TUTTI_OK ||
-        atomic_load(board_left_on(relay->board, layout, node)) == all_places(layout, node))
-        return;
-    errno = link->ending;
-    if (link->ending == EPIPE)
-        post_loss(relay, node, link->address);
-    else
-        post_cut(relay, index, link->address);
-}
-
-void relay_check_link(struct relay *relay, int link) {
-    struct link probe;
-    int bytes = 0;
-    link_init(&probe, relay->tree.sockets[link]);
-    if (ioctl(probe.socket, SIOCOUTQ, &bytes) == 0 && bytes > 0) {
-        errno = ETIMEDOUT;
-        post_cut(relay, link, probe.address);
-    }
-}
-
 static void serve_links(struct relay *relay, const struct pollfd *polled) {
-    for (int index = 0; index < relay->tree.links; index++) {
+    for (int index = 0; index < relay->link_count; index++) {
         struct link *link = &relay->links[index];
         struct frame frame;
         const unsigned char *body;
@@ -176,9 +116,10 @@ static void serve_links(struct relay *relay, const struct pollfd *polled) {
         while (link_take(link, relay->layout->nodes, &frame, &body))
             handle(relay, index, frame, body);
         if (link->ending)
-            judge_ending(relay, index);
+            relay_judge_ending(relay, index);
     }
     tell_news(relay);
+    detours_tend(relay);
     atomic_fetch_add(&relay->news, 1);
     futex_wake_all(&relay->news);
 }
@@ -190,26 +131,28 @@ static bool is_mid_frame(const struct link *link) {
 
 /* The node's last rank closes the sockets, which may discard what is not yet acknowledged. Ending
    its own direction makes the other node answer at once. */
-static bool is_unacknowledged(const struct relay *relay, const struct link *link) {
+static bool is_unacknowledged(const struct link *link) {
     int bytes = 0;
-    if (link->ending ||
-        atomic_load(&relay->board->told_left) != all_places(relay->layout, relay->layout->node))
+    if (link->ending)
         return false;
     shutdown(link->socket, SHUT_WR);
     return ioctl(link->socket, SIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 static bool may_stop(const struct relay *relay) {
-    bool settled = true;
+    const struct layout *layout = relay->layout;
+    bool is_last = atomic_load(&relay->board->told_left) == layout_all_places(layout, layout->node);
     if (relay->stop_by == 0)
         return false;
-    for (const struct link *link = relay->links; link < relay->links + relay->tree.links; link++)
-        settled &= !is_mid_frame(link) && !is_unacknowledged(relay, link);
+    bool may_end = !is_last || !detours_are_awaited(relay), settled = may_end;
+    for (const struct link *link = relay->links; may_end && link < relay->links + relay->link_count;
+         link++)
+        settled &= !is_mid_frame(link) && !(is_last && is_unacknowledged(link));
     return settled || clock_now() > relay->stop_by;
 }
 
 static void await_work(struct relay *relay, struct pollfd *polled) {
-    int links = relay->tree.links, timeout_ms = relay->stop_by ? 1 : -1;
+    int links = relay->link_count, timeout_ms = relay->stop_by ? 1 : -1;
     for (int i = 0; i < links; i++) {
         const struct link *link = &relay->links[i];
         polled[i] = (struct pollfd){link->ending ? -1 : link->socket,
@@ -225,7 +168,7 @@ static void await_work(struct relay *relay, struct pollfd *polled) {
 
 static void *relay_main(void *argument) {
     struct relay *relay = argument;
-    struct pollfd polled[TREE_LINKS + 1] = {0};
+    struct pollfd polled[TREE_LINKS + DETOURS + 1] = {0};
     pthread_setname_np(pthread_self(), "tutti-relay");
     pthread_mutex_lock(&relay->lock);
     for (serve_links(relay, polled); !may_stop(relay); serve_links(relay, polled))
@@ -238,12 +181,23 @@ void relay_ring(struct relay *relay) {
     eventfd_write(relay->bell, 1);
 }
 
+static void open_tree_links(struct relay *relay) {
+    relay->link_count = relay->tree.links;
+    for (int index = 0; index < relay->tree.links; index++) {
+        struct link *link = &relay->links[index];
+        link_init(link, relay->tree.sockets[index]);
+        link->node = tree_neighbour(relay->layout, index);
+        link->has_spoken = true;
+    }
+}
+
 static void give_up_duty(struct relay *relay) {
-    for (struct link *link = relay->links; link < relay->links + relay->tree.links; link++) {
+    for (struct link *link = relay->links; link < relay->links + relay->link_count; link++) {
         if (is_mid_frame(link))
             link_end(link, ETIMEDOUT);
         link_free(link);
     }
+    detours_close(relay);
     for (struct letter *letter; (letter = relay->letters); free(letter))
         relay->letters = letter->next;
     free(relay->told);
@@ -261,8 +215,8 @@ tutti_status relay_offer(struct relay *relay) {
         (holder != 0 && !board_is_dead(board, holder - 1)) ||
         !atomic_compare_exchange_strong(&board->on_duty, &holder, relay->layout->place + 1))
         return TUTTI_OK;
-    for (int link = 0; link < relay->tree.links; link++)
-        link_init(&relay->links[link], relay->tree.sockets[link]);
+    open_tree_links(relay);
+    detours_open(relay);
     relay->on_duty = true;
     relay->stop_by = 0;
     relay->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -288,8 +242,7 @@ static void bypass_duty(struct relay *relay) {
     if (atomic_load(&relay->board->failure) == TUTTI_OK ||
         atomic_load(&relay->board->told_failure) || relay_is_served(relay))
         return;
-    for (int link = 0; link < relay->tree.links; link++)
-        link_init(&relay->links[link], relay->tree.sockets[link]);
+    open_tree_links(relay);
     tell_failure(relay);
     for (int link = 0; link < relay->tree.links; link++)
         link_free(&relay->links[link]);

@@ -9,7 +9,11 @@
 #include "control/board.h"
 #include "control/link.h"
 #include "control/member.h"
+#include "control/mender.h"
 #include "control/tree.h"
+
+/* One up and one down, and those that nodes which are leaving still need. */
+enum { DETOURS = 6 };
 
 /* A frame that waits for the thread of its exchange. */
 struct letter {
@@ -28,20 +32,30 @@ struct relay {
     pthread_t thread;
     int bell; /* wakes the thread */
 
-    pthread_mutex_t lock; /* of all below */
-    struct link links[TREE_LINKS];
+    pthread_mutex_t lock;                    /* of all below */
+    struct link links[TREE_LINKS + DETOURS]; /* the tree's, and then the detours */
+    int link_count;
+    struct mender menders[2];
     struct letter *letters; /* oldest first */
     int64_t stop_by;        /* 0 until it is asked to stop */
     _Atomic uint32_t news;  /* counts what came in; exchanges sleep on it */
 
     const struct member *_Atomic members; /* NULL until the ranks have met */
-    _Atomic bool shares_histories;        /* the route's data carries no hash */
+    const struct job_id *id;
+    const struct station *_Atomic stations; /* stored after `id`; NULL if no detour can be due */
+    _Atomic bool shares_histories;          /* the route's data carries no hash */
 
     /* Of gossip_tell. */
     unsigned char *told; /* the node's testimonies */
     uint32_t answered;   /* the board's count of inquests */
     bool was_engaged;
 };
+
+/* Whether all ranks of a node have. */
+static inline bool relay_has_left(const struct relay *relay, int node) {
+    return atomic_load(board_left_on(relay->board, relay->layout, node)) ==
+           layout_all_places(relay->layout, node);
+}
 
 /* Takes the duty if it is free, or if the rank that had it is dead. TUTTI_OK also if it is not. */
 tutti_status relay_offer(struct relay *relay);
@@ -58,11 +72,24 @@ void relay_retire(struct relay *relay);
 /* Whether there are links, and the rank on duty has not stopped. */
 bool relay_is_served(const struct relay *relay);
 
-/* Posts the link's failure if what was sent on it is still unacknowledged. Any rank may ask. */
-void relay_check_link(struct relay *relay, int link);
-
 /* To every link but one. The lock is held. */
 void relay_send(struct relay *relay, int except, struct frame frame, const void *body);
+/* The board's, to one link. */
+void relay_send_failure(const struct relay *relay, struct link *link);
+
+/* ending.c. The first is for the thread. The second posts the failure of a link of the tree if what
+   was sent on it is still unacknowledged; any rank may ask. */
+void relay_judge_ending(struct relay *relay, int index);
+void relay_check_link(struct relay *relay, int link);
+
+/* detour.c. The first two begin and end a rank's duty, and the others are for the thread. */
+void detours_open(struct relay *relay);
+void detours_close(struct relay *relay);
+void detours_tend(struct relay *relay);
+/* At its first frame. */
+void detour_hear(struct relay *relay, struct link *link);
+/* Whether this node, which has left, must still pass news on. */
+bool detours_are_awaited(const struct relay *relay);
 
 /* gossip.c. The first is for the watchdog on duty, and gives true if the thread has more to send.
    The second is for the thread. */

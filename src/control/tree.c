@@ -8,13 +8,19 @@
 #include "base/clock.h"
 #include "control/frame.h"
 #include "control/heirs.h"
+#include "control/locker.h"
 
 /* A machine that answers nothing for this long, or for half the timeout, counts as lost. */
 enum { SHORTEST_SILENCE_MS = 5000, LONGEST_SILENCE_MS = 60000 };
 
 #define ADVICE "; set TUTTI_SOCKET_IFNAME to an interface that joins the nodes"
 
-static void prepare_links(struct tree *tree, const struct layout *layout) {
+static void prepare_links(struct tree *tree, const struct layout *layout, int64_t timeout_ms) {
+    int64_t half = timeout_ms / 2;
+    tree->silence_ms = half < SHORTEST_SILENCE_MS  ? SHORTEST_SILENCE_MS
+                       : half > LONGEST_SILENCE_MS ? LONGEST_SILENCE_MS
+                                                   : half;
+    tree->locker = -1;
     for (int link = 0; link < TREE_LINKS; link++)
         tree->sockets[link] = tree->lifelines[link] = -1;
     for (tree->links = 1; tree->links < TREE_LINKS && tree_neighbour(layout, tree->links) >= 0;)
@@ -106,20 +112,17 @@ static tutti_status await_children(struct tree *tree, const struct layout *layou
 tutti_status tree_link(struct tree *tree, const struct layout *layout, const struct job_id *id,
                        struct approach *approach, int64_t patience, const struct hub *hub) {
     tutti_status status = TUTTI_OK;
-    int64_t timeout = hub->timeout_ms * MILLISECOND, silence_ms = hub->timeout_ms / 2;
+    int64_t timeout = hub->timeout_ms * MILLISECOND;
     struct deadline deadline = {clock_now() + (patience < timeout ? patience : timeout),
                                 hub->interrupt};
-    silence_ms = silence_ms < SHORTEST_SILENCE_MS  ? SHORTEST_SILENCE_MS
-                 : silence_ms > LONGEST_SILENCE_MS ? LONGEST_SILENCE_MS
-                                                   : silence_ms;
-    prepare_links(tree, layout);
+    prepare_links(tree, layout, hub->timeout_ms);
     if (layout->node > 0) {
         TRY(call_parent(tree->sockets, layout->node, layout, id, &approach->parent, deadline));
         TRY(call_parent(tree->lifelines, -layout->node, layout, id, &approach->parent, deadline));
     }
     TRY(await_children(tree, layout, id, approach, deadline));
     for (int link = layout->node == 0; link < tree->links; link++)
-        wire_watch(tree->sockets[link], silence_ms);
+        wire_watch(tree->sockets[link], tree->silence_ms);
 done:
     door_close(&approach->door);
     return status;
@@ -129,12 +132,17 @@ tutti_status tree_share(struct tree *tree, const struct layout *layout, struct h
                         int owner) {
     tutti_status status = TUTTI_OK;
     if (layout->place != owner)
-        prepare_links(tree, layout);
+        prepare_links(tree, layout, hub->timeout_ms);
     for (int link = layout->node == 0; link < tree->links; link++) {
         TRY(hub_share(hub, owner, &tree->sockets[link]));
         TRY(heirs_withhold(tree->sockets[link]));
         TRY(hub_share(hub, owner, &tree->lifelines[link]));
         TRY(heirs_withhold(tree->lifelines[link]));
+    }
+    if (tree_may_need_detours(layout) && layout->places > 1) {
+        TRY(hub_vote(hub, layout->place == owner ? locker_open(&tree->locker) : TUTTI_OK));
+        TRY(hub_share(hub, owner, &tree->locker));
+        TRY(heirs_withhold(tree->locker));
     }
 done:
     return status;
@@ -153,6 +161,10 @@ void tree_refuse(const struct tree *tree, tutti_status status) {
 }
 
 void tree_close(struct tree *tree) {
+    if (tree->links > 0) {
+        heirs_forget(tree->locker);
+        wire_close(&tree->locker);
+    }
     for (; tree->links > 0; tree->links--) {
         heirs_forget(tree->sockets[tree->links - 1]);
         wire_close(&tree->sockets[tree->links - 1]);

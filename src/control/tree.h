@@ -14,7 +14,20 @@ struct tree {
     int links;                 /* how many of the sockets are set; 0 if the nodes are not linked */
     int sockets[TREE_LINKS];   /* -1 for the root's parent */
     int lifelines[TREE_LINKS]; /* one beside each: see lifeline.h */
+    int locker;                /* of the node's detours, or -1 if it needs none: see locker.h */
+    int64_t silence_ms;        /* after which a link counts as cut */
 };
+
+/* What every rank keeps of each node, to find it again when the links are broken. */
+struct station {
+    struct addresses addresses;
+    int32_t seniority; /* 1 + its number before any shrink */
+};
+
+/* With fewer nodes, none is between two others. */
+static inline bool tree_may_need_detours(const struct layout *layout) {
+    return layout->nodes > 2;
+}
 
 static inline int tree_parent(int node) {
     return node == 0 ? -1 : (node - 1) / TREE_FAN_OUT;

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/siphash.h"
 #include "control/caucus.h"
+#include "control/sounding.h"
 #include "control/summit.h"
 #include "core/comm.h"
 
@@ -62,16 +63,21 @@ static tutti_status speak(struct round *round) {
     const struct settings *settings = &shrink->child->settings;
     const struct tree *tree = &parent->monitor.relay.tree;
     uint64_t heirs = atomic_load(&parent->monitor.board->succession.heirs);
-    tutti_status status = TUTTI_OK;
+    struct quorum quorum = {&parent->layout, parent->stations, shrink->child->creation.standings,
+                            parent->creation.absentees, NULL};
+    struct interrupt interrupt = {check_node, shrink};
+    tutti_status status;
+    TRY(sounding_take(&parent->monitor, &quorum, settings->timeout_ms, interrupt));
+    if (lifelines_heard(tree) == TIDINGS_OF_LAST_SUCCESSOR)
+        return caucus_left_out(&parent->layout);
     if (parent->layout.nodes > 1)
         TRY(approach_open(&round->approach, settings->interfaces));
     round->summit = (struct summit){
-        .quorum = {&parent->layout, parent->stations, shrink->child->creation.standings,
-                   parent->creation.absentees, NULL},
+        .quorum = quorum,
         .id = &parent->creation.id,
         .tree = tree,
         .timeout_ms = settings->timeout_ms,
-        .interrupt = {check_node, shrink},
+        .interrupt = interrupt,
         .own.delegation = {.members = shrink->caucus.members,
                            .list = shrink->caucus.list,
                            .node = parent->layout.node,

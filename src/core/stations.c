@@ -1,4 +1,4 @@
-/* Tells every rank where each node is, which a shrink needs when the links are broken. */
+/* Tells every rank where each node is, which shrinks and detours need. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +21,10 @@ tutti_status stations_gather(tutti_comm *comm, struct world *world) {
     TRY(world_allgather(world, &own, all, sizeof own));
     for (int node = 0; all && comm->stations && node < layout->nodes; node++)
         comm->stations[node] = all[layout_ranks(layout, node)[0]];
+    if (tree_may_need_detours(layout)) {
+        comm->monitor.relay.id = &comm->creation.id;
+        atomic_store(&comm->monitor.relay.stations, comm->stations);
+    }
 done:
     free(all);
     return status;

@@ -157,6 +157,7 @@ void seed_frames(FILE *seed) {
     seed_frame(seed, (struct frame){FRAME_LETTER, 0, sizeof verdict, 0}, &verdict);
     seed_frame(seed, (struct frame){FRAME_DEPARTURE, 0, sizeof(uint64_t), 1}, &(uint64_t){1});
     seed_frame(seed, frame_of_reason(FRAME_REFUSAL, 1, TUTTI_ERR_USAGE, "no"), "no");
+    seed_frame(seed, (struct frame){.kind = FRAME_RELEASE}, "");
     seed_frame(seed, (struct frame){FRAME_INQUEST, .subject = 7}, "");
     seed_frame(seed, (struct frame){FRAME_TESTIMONY, 1, sizeof testimony, 1}, &testimony);
     seed_frame(seed, (struct frame){FRAME_BLAME, 0, sizeof(uint64_t), 7}, &(uint64_t){1});

@@ -7,7 +7,7 @@ twelve_nodes = '1+1+1+1+1+1+1+1+1+1+1+1'
 nodes_plugin = shared_module('socket', '../../docs/examples/socket_transport.c',
                              include_directories: public_include)
 nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
-nodes = executable('nodes', 'main.c', 'meeting.c', 'parting.c', '../api/footprint.c',
+nodes = executable('nodes', 'main.c', 'detours.c', 'meeting.c', 'parting.c', '../api/footprint.c',
                    dependencies: support_dep)
 test('nodes', rig, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 900)

@@ -1,4 +1,4 @@
-shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', '../api/fatal.c',
+shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c', '../api/fatal.c',
                        '../api/footprint.c')
 shrink = executable('shrink', shrink_sources, dependencies: support_dep)
 test('shrink', shrink, suite: 'host', timeout: 600)

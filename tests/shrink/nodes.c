@@ -1,11 +1,13 @@
 /* Shrinks across nodes, in a rig of 12. */
+#include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "shrink/suite.h"
 #include "support/rig.h"
 
 /* The victims are cut off. Each side shrinks, and only the other may get a successor. */
-static void partition(struct rank *rank) {
+static void shrink_on_both_sides(struct rank *rank, bool aborts) {
     const struct plot *plot = rank->data;
     struct rank side = plot_begin(rank);
     const bool cuts = plot_strikes(rank) && side.index == 0;
@@ -19,7 +21,8 @@ static void partition(struct rank *rank) {
     if (cuts)
         rig_set_link(false);
     rank_barrier(rank);
-    tutti_comm_abort(rank->comm);
+    if (aborts)
+        tutti_comm_abort(rank->comm);
     const tutti_status status = tutti_comm_shrink(rank->comm, list, count, &config, &side.comm);
     if (plot_strikes(rank)) {
         CHECK_STATUS(status, TUTTI_ERR_PEER_LOST);
@@ -36,6 +39,63 @@ static void partition(struct rank *rank) {
     if (plot_strikes(rank))
         CHECK_STATUS(tutti_comm_shrink(rank->comm, list, count, &config, &side.comm),
                      TUTTI_ERR_PEER_LOST);
+}
+
+static void partition(struct rank *rank) {
+    shrink_on_both_sides(rank, true);
+}
+
+/* To all ranks the parent seems healthy. */
+static void unnoticed_partition(struct rank *rank) {
+    shrink_on_both_sides(rank, false);
+}
+
+/* One node of many drops the others, most of which it has no link to. */
+static void a_minority_lists_the_rest(struct rank *rank) {
+    int list[TUTTI_MAX_NODE_RANKS];
+    struct rank kept = plot_begin(rank);
+    for (int index = 0; index < rank->size - 1; index++)
+        list[index] = index;
+    if (!plot_strikes(rank)) {
+        CHECK_OK(tutti_comm_shrink(rank->comm, list, rank->size - 1, NULL, &kept.comm));
+        check_successor(&kept);
+    }
+    rank_barrier(rank);
+    batch_run(rank, &(struct call){ALLREDUCE, 100, .type = TUTTI_I32}, 1);
+}
+
+/* The cut lies beyond the listed neighbour of the last rank, which still answers. */
+static void a_distant_partition(struct rank *rank) {
+    int list[TUTTI_MAX_NODE_RANKS];
+    struct rank kept = plot_begin(rank);
+    tutti_config config = rank_config();
+    config.timeout_ms = 100;
+    for (int index = 0; index < rank->size - 1; index++)
+        list[index] = index;
+    if (rank->index == 0)
+        rig_set_link(false);
+    rank_barrier(rank);
+    if (!plot_strikes(rank))
+        CHECK_STATUS(tutti_comm_shrink(rank->comm, list, rank->size - 1, &config, &kept.comm),
+                     TUTTI_ERR_PEER_LOST);
+    rank_barrier(rank);
+    if (rank->index == 0)
+        rig_set_link(true);
+}
+
+/* Its machine still answers, so the other node may go on although it is not the first. */
+static void a_stopped_node_is_listed(struct rank *rank) {
+    pid_t own = getpid(), processes[2];
+    struct rank kept = plot_begin(rank);
+    rank_allgather(rank, &own, processes, sizeof own);
+    if (!plot_strikes(rank)) {
+        CHECK(kill(processes[0], SIGSTOP) == 0);
+        const tutti_status status = tutti_comm_shrink(rank->comm, (int[]){0}, 1, NULL, &kept.comm);
+        CHECK(kill(processes[0], SIGCONT) == 0);
+        CHECK_OK(status);
+        check_successor(&kept);
+    }
+    batch_run(rank, &(struct call){ALLREDUCE, 100, .type = TUTTI_I32}, 1);
 }
 
 #define ON_NODES(name, body, places, flags, ...)                                                   \
@@ -62,5 +122,20 @@ const struct trial rig_trials[] = {
     ON_NODES("a partition in halves", partition, "00aa", HOST_ONLY, .victims = RANK(2) | RANK(3)),
     ON_NODES("a partition that cuts the first node off", partition, "b12", HOST_ONLY | LONG,
              .victims = RANK(0)),
+    ON_NODES("an unnoticed partition", unnoticed_partition, "0099", HOST_ONLY | LONG,
+             .victims = RANK(2) | RANK(3)),
+    ON_NODES("an unnoticed partition that cuts the first node off", unnoticed_partition, "812",
+             HOST_ONLY | LONG, .victims = RANK(0)),
+    ON_NODES("a partition beyond a listed node", a_distant_partition, "7012345689",
+             HOST_ONLY | LONG, .victims = RANK(9) - 1),
+    ON_NODES("a minority lists the rest", a_minority_lists_the_rest, "01234", HOST_ONLY,
+             .victims = RANK(4) - 1),
+    ON_NODES("a stopped node is listed", a_stopped_node_is_listed, "01", HOST_ONLY,
+             .victims = RANK(0)),
+    ON_NODES("SIGKILL of a rank during a split", killed_during_a_split, "0011", HOST_ONLY,
+             .victims = RANK(3)),
+    ON_NODES("SIGKILL of a node during a split", killed_during_a_split, "012", HOST_ONLY,
+             .victims = RANK(1)),
+    ON_NODES("an abort after a split", aborted_after_a_split, "012", HOST_ONLY, .victims = RANK(0)),
     {0},
 };

@@ -143,5 +143,9 @@ const struct trial one_node_trials[] = {
      PLOT(.victims = RANK(0) | RANK(1))},
     {"SIGKILL during the shrink", killed_during_the_shrink, 4, NO_COMM, QUIET,
      PLOT(.victims = RANK(2), .second_victims = RANK(0))},
+    {"SIGKILL during a split", killed_during_a_split, 3, NO_COMM | HOST_ONLY, QUIET,
+     PLOT(.victims = RANK(1))},
+    {"an abort after a split", aborted_after_a_split, 3, NO_COMM | HOST_ONLY, QUIET,
+     PLOT(.victims = RANK(0))},
     {0},
 };
