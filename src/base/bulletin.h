@@ -16,6 +16,8 @@ typedef _Atomic uint64_t bulletin;
 static inline void bulletin_write(bulletin *words, const void *record, size_t bytes) {
     uint64_t version = atomic_load(words) | 1, word;
     atomic_store_explicit(words, version, memory_order_relaxed);
+    /* The record that every call writes then goes straight from registers. */
+#pragma GCC unroll 8
     for (size_t i = 0; i < bytes / sizeof word; i++) {
         memcpy(&word, (const char *)record + i * sizeof word, sizeof word);
         atomic_store_explicit(&words[1 + i], word, memory_order_release);

@@ -45,9 +45,10 @@ void history_add_transfer(struct history *history, const struct signature *call,
 
 static inline void history_add(struct history *history, const struct signature *call,
                                uint64_t hash) {
+    collective kind = call->kind;
     HISTORY_SET(history->last_hash, hash);
-    HISTORY_SET(history->last_kind, (int32_t)call->kind);
-    if (collectives[call->kind].pairwise) {
+    HISTORY_SET(history->last_kind, (int32_t)kind);
+    if (collectives[kind].pairwise) {
         history_add_transfer(history, call, hash);
         return;
     }
@@ -58,8 +59,8 @@ static inline void history_add(struct history *history, const struct signature *
 }
 
 static inline void history_engage(struct history *history, enum engagement engagement) {
-    uint64_t serial = HISTORY_GET(history->engagement) / ENGAGEMENTS + 1;
-    HISTORY_SET(history->engagement, serial * ENGAGEMENTS + engagement);
+    uint64_t next_serial = (HISTORY_GET(history->engagement) | (ENGAGEMENTS - 1)) + 1;
+    HISTORY_SET(history->engagement, next_serial + engagement);
 }
 
 /* Counts an allocation or a split. */
