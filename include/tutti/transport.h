@@ -105,9 +105,12 @@ struct tutti_services {
     /* TUTTI_OK if every rank's `mine` is, or else the lowest failing rank's status and error. */
     tutti_status (*vote)(const tutti_services *services, tutti_status mine);
 
-    /* Checks come before speed. The library compares the calls itself. An older library's `size`
-       ends before this. */
-    bool strict;
+    uint64_t flags; /* an older library's `size` ends before this */
+};
+
+enum {
+    /* `strict` is on, so checks come before speed. The library compares the calls itself. */
+    TUTTI_SERVICES_STRICT = 1 << 0
 };
 
 enum {

@@ -48,7 +48,9 @@ void engine_free(struct engine *engine) {
 
 /* Timing a batch in a graph takes 8 us, which is little beside 16 MiB on a network. */
 static size_t least_timed_bytes(const tutti_services *services) {
-    return services->strict ? 0 : services->nodes > 1 ? 16 * MIB : SIZE_MAX;
+    if (services->flags & TUTTI_SERVICES_STRICT)
+        return 0;
+    return services->nodes > 1 ? 16 * MIB : SIZE_MAX;
 }
 
 static tutti_status open_engine(void *context, const tutti_services *services, void **state) {

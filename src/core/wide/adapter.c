@@ -66,7 +66,7 @@ static tutti_services services_of(const struct wide *wide) {
                             .status = serve_status,
                             .allgather = serve_allgather,
                             .vote = serve_vote,
-                            .strict = wide->settings->strict};
+                            .flags = wide->settings->strict ? TUTTI_SERVICES_STRICT : 0};
 }
 
 /* An area has room for a piece from every rank, or for every lane that a rank carries. */
