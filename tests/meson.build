@@ -21,6 +21,7 @@ subdir('api')
 subdir('device')
 subdir('sharing')
 subdir('perf')
+subdir('compare')
 subdir('nodes')
 subdir('shrink')
 subdir('chaos')
@@ -63,7 +64,7 @@ endif
 if not mpi.found()
   left_out += [['host', 'the build has no MPI',
                 ['traffic-blocks', 'traffic-round-robin', 'deterministic-mpi',
-                 'mpi', 'mpi-funneled', 'mpi-multiple', 'cli-nodes', 'perf-mpirun', 'example',
+                 'mpi', 'mpi-funneled', 'mpi-multiple', 'cli-nodes', 'perf-mpirun', 'compare-host', 'example',
                  'example-buffers', 'example-training', 'shrink-mpi']]]
 endif
 foreach entry : left_out

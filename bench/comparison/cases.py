@@ -1,0 +1,131 @@
+"""What each row of the table runs."""
+
+from .plan import Arena, Plan
+from .sizes import GIB, KIB, MIB, show_size
+from .survey import Mpi
+
+BUCKET = 25 * MIB
+MATRIX_SIDE = 3072  # a product then takes about as long as a bucket, on an H100 that ranks share
+GPU_TIMING = "-n 5 -w 2 --min-time 2"
+HOST_TIMING = "-n 1 -w 1 --min-time 4"
+
+
+def on_gpus(plan: Plan, collective: str, flags: str = "", variant: str = "") -> None:
+    for ranks in plan.gpu_ranks(2, 4, 8):
+        words = f"{collective} {plan.sizes(KIB, 256 * MIB)} {GPU_TIMING} {plan.against_nccl(ranks)}"
+        plan.time(Arena.GPU, ranks, variant, f"{words} {flags}")
+
+
+def gpu_allreduce(plan: Plan, flags: str = "") -> None:
+    on_gpus(plan, "all_reduce", flags, "F32")
+    on_gpus(plan, "all_reduce", flags + " -d bf16", "BF16")
+
+
+def gpu_owned(plan: Plan) -> None:
+    for ranks in plan.gpu_ranks(2, 4, 8, nccl=False):
+        words = f"all_reduce {plan.sizes(KIB, 256 * MIB)} {GPU_TIMING} -R 2 --against copy"
+        plan.time(Arena.GPU, ranks, "limit", words)
+    gpu_allreduce(plan, "-R 2")
+
+
+def gpu_drop_in(plan: Plan) -> None:
+    site, mpi = plan.site, plan.first_mpi()
+    for ranks in plan.gpu_ranks(2, 4, 8):
+        if not (
+            plan.allows(site.nccl_tests, "all, since there is no nccl-tests (`--nccl-tests`)")
+            and plan.allows(site.tutti, "all, since the program tutti is missing")
+            and plan.allows(mpi, "all, since there is no MPI")
+        ):
+            return
+        iterations = ("-n", 1, "-w", 0) if plan.once else ("-n", 40, "-w", 5)
+        plan.record.trial |= plan.once
+        test = (site.nccl_tests, "-b", KIB, "-e", plan.cap(256 * MIB), "-f", 4, *iterations)
+        plan.add(Arena.NCCL_TESTS, ranks, "F32", site.tutti, "exec", "--", *test, mpi=mpi)
+        # Each setting costs a launch here, so only the outer two run.
+        settings, code = plan.nccl_ctas(ranks), site.gpus.nccl_version
+        for ctas in sorted({settings[0], settings[-1]}):
+            bounds = (f"NCCL_MIN_CTAS={ctas}", f"NCCL_MAX_CTAS={ctas}") if ctas else ()
+            plan.add(
+                Arena.NCCL_TESTS,
+                ranks,
+                "F32",
+                "env",
+                f"LD_PRELOAD={site.gpus.nccl}",
+                *bounds,
+                *test,
+                mpi=mpi,
+                peer=f"NCCL {code // 10000}.{code // 100 % 100}.{code % 100}",
+                setting=f"ctas={ctas}",
+            )
+
+
+def gpu_equal_blocks(plan: Plan) -> None:
+    for ranks in plan.gpu_ranks(2, 4, 8):
+        for blocks in plan.blocks_that_fit(ranks, 1):
+            words = f"all_reduce {plan.sizes(4 * MIB, 256 * MIB)} {GPU_TIMING}"
+            plan.time(
+                Arena.GPU, ranks, f"{blocks} blocks", f"{words} --against nccl --blocks {blocks}"
+            )
+
+
+def gpu_products(plan: Plan) -> None:
+    for ranks in plan.gpu_ranks(2, 4, 8):
+        if not plan.allows(plan.site.gpus.has_cublas, "all, since there is no cuBLAS"):
+            return
+        bucket = plan.cap(BUCKET)
+        side = max(MATRIX_SIDE * bucket // BUCKET // 16, 1) * 16
+        # The buckets take turns in eight places. Half of the GPU is left to the products.
+        words = f"all_reduce -b {bucket} -e {8 * bucket} -f 16 --matmul {side} "
+        words += "-n 20 -w 2 -a 3 --repeat 5"
+        for blocks in plan.blocks_that_fit(ranks, 0.5):
+            plan.time(
+                Arena.GPU, ranks, f"{blocks} blocks", f"{words} --against nccl --blocks {blocks}"
+            )
+
+
+def gpu_turns(plan: Plan) -> None:
+    for ranks in plan.gpu_ranks(2, 4, turns=True):
+        words = f"all_reduce {plan.sizes(KIB, 16 * MIB)} -n 8 -w 1 --kernel-between 1"
+        plan.time(Arena.TURNS, ranks, "F32", f"{words} {plan.against_nccl(ranks, turns=True)}")
+
+
+def _growth(plan: Plan, arena: Arena, ranks: int, memory: int, mpi: Mpi | None) -> None:
+    last = plan.cap(5 * GIB // 2)
+    if plan.allows(
+        2.5 * ranks * last < memory, f"all, since {show_size(memory)} of memory is too little"
+    ):
+        words = f"all_reduce --sizes {last // 10},{last * 2 // 5},{last} -n 1 -w 1 --repeat 3"
+        plan.time(arena, ranks, "F32", words, mpi)
+
+
+def gpu_growth(plan: Plan) -> None:
+    gpus = plan.site.gpus
+    for ranks in plan.gpu_ranks(2, nccl=False):
+        _growth(plan, Arena.GPU, ranks, gpus.memory * min(gpus.count, ranks), None)
+
+
+def host_growth(plan: Plan) -> None:
+    for ranks in plan.host_ranks(2):
+        _growth(plan, Arena.HOST, ranks, plan.site.host_memory, plan.first_mpi())
+
+
+def host_allreduce(plan: Plan, flags: str = "") -> None:
+    plan.allows(plan.site.mpis, "the peers, since there is no MPI")
+    for ranks in plan.host_ranks(2, 8, 16):
+        words = f"all_reduce {plan.sizes(8, 64 * MIB)} {HOST_TIMING} --against mpi {flags}"
+        for mpi in plan.site.mpis:
+            plan.time(Arena.HOST, ranks, "F32", words, mpi)
+
+
+def host_owned(plan: Plan) -> None:
+    host_allreduce(plan, "-R 2")
+    for ranks in plan.host_ranks(2, 8, 16):
+        words = f"all_reduce {plan.sizes(8, 64 * MIB)} {HOST_TIMING} -R 2 --against copy"
+        plan.time(Arena.HOST, ranks, "limit", words, plan.first_mpi())
+
+
+def host_halves(plan: Plan) -> None:
+    for ranks in plan.host_ranks(2, 8, 16):
+        for variant in ("BF16", "F32", "F16"):
+            words = f"all_reduce {plan.sizes(KIB, 64 * MIB)} {HOST_TIMING} --repeat 5 -d {variant}"
+            plan.time(Arena.HOST, ranks, variant, words, plan.first_mpi())

@@ -1,0 +1,148 @@
+"""Fits the cases of a row to this machine, and notes why some cannot run."""
+
+import enum
+from dataclasses import dataclass, field
+
+from .figures import Record
+from .sizes import show_size, steps
+from .survey import Mpi, Site
+
+NCCL_THAT_SHARES = 23200
+
+
+class Arena(enum.IntEnum):
+    """Where a case runs, in the order of running."""
+
+    GPU = enum.auto()  # a GPU each, or one under MPS
+    HOST = enum.auto()
+    NCCL_TESTS = enum.auto()
+    TURNS = enum.auto()  # one GPU, without MPS
+
+
+@dataclass(frozen=True)
+class Case:
+    record: Record
+    row: str
+    arena: Arena
+    ranks: int
+    variant: str
+    words: tuple[str, ...]  # tutti-perf's arguments, or the whole command of nccl-tests
+    mpi: Mpi | None = None
+    peer: str = ""  # where the program does not name it
+    setting: str = ""
+
+
+@dataclass
+class Plan:
+    """Of one row. A row's function adds its cases."""
+
+    site: Site
+    name: str
+    record: Record
+    only_ranks: list[int] | None
+    largest: int | None
+    once: bool
+    cases: list[Case] = field(default_factory=list)
+
+    def skip(self, reason: str) -> None:
+        if reason not in self.record.skipped:
+            self.record.skipped.append(reason)
+
+    def allows(self, condition: object, reason: str) -> bool:
+        if not condition:
+            self.skip(reason)
+        return bool(condition)
+
+    def add(
+        self,
+        arena: Arena,
+        ranks: int,
+        variant: str,
+        *words: object,
+        mpi: Mpi | None = None,
+        peer: str = "",
+        setting: str = "",
+    ) -> None:
+        text = tuple(str(word) for word in words)
+        self.cases.append(
+            Case(self.record, self.name, arena, ranks, variant, text, mpi, peer, setting)
+        )
+
+    def time(
+        self, arena: Arena, ranks: int, variant: str, words: str, mpi: Mpi | None = None
+    ) -> None:
+        """Adds a case of tutti-perf. Later flags override earlier ones."""
+        if self.once:
+            self.record.trial = True
+            self.skip("repeats and warm-up, for `--once`")
+            words += " -n 1 -w 0 --repeat 1 --min-time 0"
+        self.add(arena, ranks, variant, *words.split(), "--in-place", 0, mpi=mpi)
+
+    def cap(self, size: int) -> int:
+        if self.largest is None or size <= self.largest:
+            return size
+        self.record.trial = True
+        self.skip(f"sizes above {show_size(self.largest)}, for `--largest`")
+        return self.largest
+
+    def sizes(self, first: int, last: int) -> str:
+        return "--sizes " + ",".join(str(size) for size in steps(first, self.cap(last)))
+
+    def _ranks(self, counts: tuple[int, ...], most: int, lack: str) -> list[int]:
+        return [
+            ranks
+            for ranks in counts
+            if self.allows(
+                not self.only_ranks or ranks in self.only_ranks, f"{ranks} ranks, for `--ranks`"
+            )
+            and self.allows(ranks <= most, f"{ranks} ranks, on {most} {lack}")
+        ]
+
+    def host_ranks(self, *counts: int) -> list[int]:
+        return self._ranks(counts, self.site.machine.cores, "cores")
+
+    def gpu_ranks(self, *counts: int, nccl: bool = True, turns: bool = False) -> list[int]:
+        gpus = self.site.gpus
+        shared = turns or gpus.count == 1
+        possible = (
+            self.allows(gpus.count, f"all, since {gpus.obstacle}")
+            and self.allows(
+                turns or not shared or self.site.has_mps, "all, since one GPU needs MPS"
+            )
+            and self.allows(not nccl or gpus.nccl, "all, since there is no NCCL (`--nccl`)")
+            and self.allows(
+                not nccl or not shared or gpus.nccl_version >= NCCL_THAT_SHARES,
+                "all, since ranks that share a GPU need NCCL 2.32 (`--nccl`)",
+            )
+        )
+        return (
+            self._ranks(counts, max(counts) if shared else gpus.count, "GPUs") if possible else []
+        )
+
+    def blocks_that_fit(self, ranks: int, share: float) -> list[int]:
+        """NCCL hangs unless all the blocks on a GPU are resident at once."""
+        sharers = ranks if self.site.gpus.count == 1 else 1
+        room = int(self.site.gpus.multiprocessors * share)
+        return [
+            blocks
+            for blocks in (8, 16, 32)
+            if self.allows(
+                sharers * blocks <= room,
+                f"{ranks} ranks with {blocks} blocks, which need more than {room} multiprocessors",
+            )
+        ]
+
+    def nccl_ctas(self, ranks: int, turns: bool = False) -> list[int]:
+        """NCCL's settings. 0 is its own choice, which hangs on a shared GPU."""
+        gpus = self.site.gpus
+        if gpus.count > 1 and not turns:
+            return [0, 16, 32]
+        room = gpus.multiprocessors // 32 * 32 or gpus.multiprocessors
+        eighths = (1, 4) if turns else (4, 6, 8)
+        return sorted({min(max(room * part // 8 // ranks, 1), 64) for part in eighths})
+
+    def against_nccl(self, ranks: int, turns: bool = False) -> str:
+        return "--against nccl --nccl-ctas " + ",".join(map(str, self.nccl_ctas(ranks, turns)))
+
+    def first_mpi(self) -> Mpi | None:
+        return self.site.mpis[0] if self.site.mpis else None

@@ -1,0 +1,152 @@
+"""The figures as Markdown."""
+
+from collections.abc import Iterable
+
+from . import ratios
+from .figures import Figures, Machine, Point, Record
+from .rows import ROWS, Row, Target
+from .sizes import KIB, MIB, show_size
+
+GPU_COLUMNS = (KIB, 64 * KIB, MIB, 16 * MIB, 256 * MIB)
+HOST_COLUMNS = (8, 2 * KIB, 128 * KIB, 2 * MIB, 64 * MIB)
+
+
+def _markdown(head: list[str], alignment: str, lines: Iterable[list[str]]) -> str:
+    rule = "|" + "|".join("--:" if side == "r" else "---" for side in alignment) + "|"
+    text = [
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+        for cells in (head, *lines)
+    ]
+    return "\n".join([text[0], rule, *text[1:]])
+
+
+def _listed(items: Iterable[object]) -> str:
+    words = [str(item) for item in dict.fromkeys(items)]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def _ranks(record: Record) -> list[int]:
+    return sorted({series.ranks for series in record.series})
+
+
+def _peers(records: Iterable[Record]) -> str:
+    return _listed(
+        s.peer for record in records for s in record.series if s.peer not in ("", "copy")
+    )
+
+
+def hardware(machine: Machine, is_gpu: bool) -> str:
+    if not is_gpu:
+        return f"{machine.cores} cores of {machine.cpu}"
+    if machine.gpus == 1:
+        return f"one {machine.gpu}, which the ranks shared"
+    return f"{machine.gpus} × {machine.gpu}, a GPU for each rank"
+
+
+def _verdict(target: Target, record: Record) -> list[str]:
+    goal = f"{'≤' if target.is_ceiling else '≥'} {target.bound:g}{target.unit}"
+    figure = target.measure(record)
+    if figure is None:
+        return [target.name, "", "", goal, "not measured"]
+    verdict = "met" if target.is_met(figure) else "**missed**"
+    if record.skipped or not record.is_sound():
+        verdict += ", of what ran"
+    return [target.name, f"**{figure.value:.2f}{target.unit}**", figure.where, goal, verdict]
+
+
+def _targets(rows: list[Row], figures: Figures) -> str:
+    lines = []
+    for row in rows:
+        record = figures[row.name]
+        heading = [f"{row.title} (`{row.name}`)", ", ".join(map(str, _ranks(record)))]
+        for target in row.targets:
+            lines.append(heading + _verdict(target, record))
+            heading = ["", ""]
+    return _markdown(
+        ["Case", "Ranks", "Figure", "Measured", "Where", "Target", ""], "lllrlrl", lines
+    )
+
+
+def _times_cell(point: Point | None) -> str:
+    times = filter(None, (point.tutti, point.peer)) if point else ()
+    return " / ".join(f"{time:.0f}" if time >= 100 else f"{time:.3g}" for time in times)
+
+
+def _times(rows: list[Row], figures: Figures, columns: tuple[int, ...]) -> str:
+    lines = [
+        [f"`{row.name}`", str(ranks), variant, *(_times_cell(curve.get(size)) for size in columns)]
+        for row in rows
+        if row.name.endswith(("-plain", "-owned"))
+        for (ranks, variant), curve in ratios.curves(figures[row.name]).items()
+        if variant != "BF16"
+    ]
+    head = ["Tutti / peer, µs", "Ranks", "", *map(show_size, columns)]
+    return _markdown(head, "lrl" + "r" * len(columns), lines) if lines else ""
+
+
+def _machines(rows: list[Row], figures: Figures) -> str:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        machine = figures[row.name].machine
+        if figures[row.name].series:
+            variables = "".join(f", with `{variable}`" for variable in machine.variables)
+            when = f"on {machine.date} at `{machine.revision}`"
+            where = f"{hardware(machine, row.is_gpu)}, {when}{variables}"
+            groups.setdefault(where, []).append(row)
+    sentences = []
+    for where, members in groups.items():
+        subject = (
+            "Measured"
+            if len(groups) == 1
+            else f"{_listed(f'`{row.name}`' for row in members)}: measured"
+        )
+        peers = _peers(figures[row.name] for row in members)
+        sentences.append(f"{subject} on {where}." + (f" Against {peers}." if peers else ""))
+    return "\n".join(sentences)
+
+
+def _gaps(rows: list[Row], figures: Figures) -> str:
+    notes: dict[str, list[str]] = {}
+    for row in rows:
+        record = figures[row.name]
+        texts = [f"Skipped: {reason}" for reason in record.skipped]
+        texts += [f"**Failed**: {reason}" for reason in record.failed]
+        texts += [f"**Cut off** with {record.pending} case(s) to go"] if record.pending else []
+        for text in texts:
+            notes.setdefault(text, []).append(f"`{row.name}`")
+    return "\n".join(f"- {text} ({_listed(names)})." for text, names in notes.items())
+
+
+def section(figures: Figures, is_gpu: bool) -> str:
+    rows = [row for row in ROWS if row.is_gpu == is_gpu and row.name in figures]
+    if not rows:
+        return ""
+    times = _times(rows, figures, GPU_COLUMNS if is_gpu else HOST_COLUMNS)
+    parts = (_machines(rows, figures), _targets(rows, figures), _gaps(rows, figures), times)
+    return "\n\n".join(filter(None, parts))
+
+
+def headlines(figures: Figures) -> str:
+    lines = []
+    for name, manner in (("gpu-plain", ""), ("gpu-turns", " without MPS"), ("host-plain", "")):
+        record = figures.get(name)
+        if not record or not ratios.speedups(record):
+            continue
+        machine, sizes = record.machine, [point.size for s in record.series for point in s.points]
+        if name == "host-plain":
+            where = f"on host memory, on {machine.cores} cores"
+        elif manner or machine.gpus == 1:
+            where = f"sharing one {machine.gpu}{manner or ' under MPS'}"
+        else:
+            where = f"with one {machine.gpu} each"
+        span = f"{show_size(min(sizes))} to {show_size(max(sizes))}"
+        lines.append(
+            [
+                f"{_listed(_ranks(record))} ranks {where}, {span}",
+                f"The best of {_peers([record])}"
+                if name == "host-plain"
+                else f"{_peers([record])} at its best",
+                f"{ratios.mean(ratios.speedups(record)).value:.1f}× as fast",
+            ]
+        )
+    return _markdown(["Where", "Against", "Tutti is"], "llr", lines)
