@@ -49,11 +49,11 @@ def parse() -> argparse.Namespace:
     add("--nccl-tests", metavar="PROGRAM", help="all_reduce_perf, built for the first MPI")
     add(
         "--mpi",
-        nargs="+",
+        nargs=2,
         action="append",
         default=[],
-        metavar="WORD",
-        help="'LAUNCHER FLAG...' TUTTI-PERF ['REMARK'], once for each MPI (mpirun)",
+        metavar=("LAUNCHER", "PERF"),
+        help="for each MPI, its launcher with any flags, and a tutti-perf built for it (mpirun)",
     )
 
     add = parser.add_argument_group("a shorter run").add_argument

@@ -35,7 +35,11 @@ class Gpus:
 class Mpi:
     launcher: tuple[str, ...]
     perf: str  # a tutti-perf that is built for it
-    remark: str = ""
+
+    @property
+    def remark(self) -> str:
+        """What its version does not tell."""
+        return "with UCC" if re.search(r"(\b|_)ucc(\b|_)", " ".join(self.launcher)) else ""
 
 
 @dataclass(frozen=True)
@@ -91,13 +95,9 @@ def _probe(nccl: str | None) -> Gpus:
     return gpus
 
 
-def _told_mpi(words: list[str]) -> Mpi:
-    launcher = shlex.split(words[0])
-    if len(words) not in (2, 3) or not launcher:
-        raise RefusalError(
-            "--mpi takes a launcher, a tutti-perf built for it, and perhaps a remark"
-        )
-    return Mpi((_program(launcher[0]), *launcher[1:]), _program(words[1]), *words[2:])
+def _told_mpi(launcher: str, perf: str) -> Mpi:
+    program, *flags = shlex.split(launcher) or [""]
+    return Mpi((_program(program), *flags), _program(perf))
 
 
 def _installed_mpis(perf: str) -> list[Mpi]:
@@ -107,7 +107,7 @@ def _installed_mpis(perf: str) -> list[Mpi]:
     mpis = [Mpi(launcher, perf)]
     if "coll: ucc" in _output_of("ompi_info"):
         ucc = ("--mca", "coll_ucc_enable", "1", "--mca", "coll_ucc_priority", "100")
-        mpis.append(Mpi(launcher + ucc, perf, "with UCC"))
+        mpis.append(Mpi(launcher + ucc, perf))
     return mpis
 
 
@@ -124,7 +124,7 @@ def _programs(build: Path) -> tuple[str, str | None]:
 
 def survey(arguments: argparse.Namespace, wants_gpu: bool) -> Site:
     gpus = _probe(arguments.nccl) if wants_gpu else Gpus("no row needs one")
-    told = [_told_mpi(words) for words in arguments.mpi]
+    told = [_told_mpi(*words) for words in arguments.mpi]
     tests = _program(arguments.nccl_tests) if arguments.nccl_tests else None
     build = arguments.programs or Path(prepare("build", "cuda" if gpus.count else "host"))
     perf, tutti = _programs(build.resolve())
