@@ -44,10 +44,11 @@ typedef struct tutti_config {
 TUTTI_API size_t tutti_config_describe(const tutti_config *config, char *text, size_t capacity);
 
 /* Gives a variable, such as "TUTTI_LOG", another default for this process's later ids and
-   communicators. A config's field and the variable itself still override it. `value` is written as
-   for the variable, and is copied; NULL or "" brings back the library's own default. Variables
-   that name files are refused with TUTTI_ERR_UNSUPPORTED. Any thread may call it. */
-TUTTI_API tutti_status tutti_config_set_default(const char *variable, const char *value);
+   communicators. A config's field that is not zero, and the variable itself, still override it.
+   `value` is written as for the variable, and is copied; NULL or "" brings back the library's own
+   default. An unknown name or a bad value gives TUTTI_ERR_ARGUMENT, and a variable that names files
+   TUTTI_ERR_UNSUPPORTED. Any thread may call it. */
+TUTTI_API tutti_status tutti_setting_set_default(const char *variable, const char *value);
 
 /* Plain bytes that name one communicator, to hand to every rank by any means. They hold the job's
    secret: whoever has them can join it. */
@@ -135,11 +136,13 @@ TUTTI_API tutti_status tutti_comm_status(tutti_comm *comm);
 TUTTI_API tutti_status tutti_comm_wait(tutti_comm *comm);
 
 /* Whether creation, splits and the queued calls have all ended, well or not. It never waits, and
-   does not see graph launches or an open group's calls. True for NULL. */
+   does not see graph launches or an open group's calls. True for NULL. It uses the rank, as a
+   call does. */
 TUTTI_API bool tutti_comm_is_idle(tutti_comm *comm);
 
-/* Whether any of this handle's calls was ever captured in a graph. False for NULL. */
-TUTTI_API bool tutti_comm_has_graphs(tutti_comm *comm);
+/* Whether any of this handle's calls was ever captured in a graph. False for NULL. Any thread may
+   call it. */
+TUTTI_API bool tutti_comm_was_captured(const tutti_comm *comm);
 
 /* Fails the communicator on every rank, and so ends its waits. Any thread may call it, until
    tutti_comm_destroy, which still follows. */

@@ -155,7 +155,7 @@ bool tutti_comm_is_idle(tutti_comm *comm) {
     return true;
 }
 
-bool tutti_comm_has_graphs(tutti_comm *comm) {
+bool tutti_comm_was_captured(const tutti_comm *comm) {
     for (int i = 0; comm && comm_is_ready(comm) && i < comm_member_count(comm); i++)
         if (HISTORY_GET(monitor_seat(&comm_member(comm, i)->monitor)->history.captured_from))
             return true;

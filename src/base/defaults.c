@@ -37,17 +37,17 @@ static tutti_status keep(const struct setting *setting, const char *value) {
     return TUTTI_OK;
 }
 
-tutti_status tutti_config_set_default(const char *variable, const char *value) {
+tutti_status tutti_setting_set_default(const char *variable, const char *value) {
     const struct setting *setting = setting_table;
     struct settings trial;
     while (variable && setting->variable && strcmp(setting->variable, variable) != 0)
         setting++;
     if (!variable || !setting->variable)
-        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_config_set_default: %s is not a setting",
+        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_setting_set_default: %s is not a setting",
                     variable ? variable : "NULL");
     if (setting->kind == READ_WHERE_USED)
         return FAIL(TUTTI_ERR_UNSUPPORTED,
-                    "tutti_config_set_default: %s comes only from the environment", variable);
+                    "tutti_setting_set_default: %s comes only from the environment", variable);
     tutti_status status = setting_read(setting, value, &trial);
     return status == TUTTI_OK ? keep(setting, value ? value : "") : status;
 }

@@ -107,8 +107,8 @@ static tutti_status read_config(const tutti_config *config, struct settings *set
         settings->timeout_ms = config->timeout_ms;
     if (config->max_blocks > 0)
         settings->max_blocks = config->max_blocks;
-    settings->deterministic = config->deterministic;
-    settings->strict = config->strict;
+    settings->deterministic |= config->deterministic;
+    settings->strict |= config->strict;
     if (config->name)
         snprintf(settings->name, sizeof settings->name, "%s", config->name);
     if (config->timeout_ms < 0 || config->max_blocks < 0)

@@ -33,7 +33,7 @@ void setting_describe_number(const struct setting *setting, int64_t value, struc
 tutti_status setting_read(const struct setting *setting, const char *typed,
                           struct settings *settings);
 
-/* defaults.c. Those from tutti_config_set_default. */
+/* defaults.c. Those from tutti_setting_set_default. */
 void settings_apply_defaults(struct settings *settings);
 
 #endif

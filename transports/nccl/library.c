@@ -1,49 +1,18 @@
-/* Finds NCCL, and puts its errors into words. */
+/* Fetches NCCL's functions, and puts its errors into words. */
 #include "library.h"
 
 #include <dlfcn.h>
-#include <gnu/lib-names.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
-#include "base/parse.h"
+#include "loaded.h"
 
-#define SONAME "libnccl.so.2"
 #define ADVICE "install NCCL 2.19 or later, or set TUTTI_NCCL_LIBRARY to its path"
 
 enum { OLDEST_VERSION = 21900 };
-
-static void choose_path(char path[PATH_MAX]) {
-    const char *typed = secure_getenv("TUTTI_NCCL_LIBRARY");
-    struct word word = word_trim(typed ? typed : "");
-    struct stat file;
-    snprintf(path, PATH_MAX, "%.*s", (int)word.length, word.start);
-    if (word.length == 0)
-        snprintf(path, PATH_MAX, SONAME);
-    else if (stat(path, &file) == 0 && S_ISDIR(file.st_mode))
-        snprintf(path, PATH_MAX, "%.*s/" SONAME, (int)word.length, word.start);
-}
-
-/* By tcmalloc, jemalloc or a sanitizer. */
-static bool malloc_is_replaced(void) {
-    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-    bool is_replaced = !libc || dlsym(libc, "malloc") != dlsym(RTLD_DEFAULT, "malloc");
-    if (libc)
-        dlclose(libc);
-    return is_replaced;
-}
-
-/* NCCL calls its own exported names, which another library that has them would capture.
-   RTLD_DEEPBIND prevents that. But it also gives NCCL the C library's `free`, which ends the
-   process when NCCL frees what `realpath` took from another allocator. */
-static int binding(void) {
-    return dlsym(RTLD_DEFAULT, "ncclGetVersion") && !malloc_is_replaced() ? RTLD_DEEPBIND : 0;
-}
 
 /* In a graph NCCL registers some kinds of memory, and hangs if a peer has another kind or does not
    capture. It has no switch for that but this one. */
@@ -57,10 +26,9 @@ tutti_status nccl_load(struct nccl_library *library) {
     const char *missing = NULL;
     /* The environment must not grow while another rank of this process reads it. */
     pthread_once(&once, stop_graph_registration);
-    choose_path(path);
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | binding());
-    if (!handle)
-        return FAIL(TUTTI_ERR_UNSUPPORTED, "%s; " ADVICE, dlerror());
+    void *handle;
+    if (nccl_open(path, &handle) != TUTTI_OK || nccl_rebind(handle) != TUTTI_OK)
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "%s; " ADVICE, tutti_last_error());
 #define RESOLVE(result, name, ...)                                                                 \
     if (!(library->name = dlsym(handle, "nccl" #name)))                                            \
         missing = "nccl" #name;

@@ -8,7 +8,7 @@
    Tutti's would fail that call, so an idle rank does without. */
 void ending_stop_work(ncclComm_t comm, uint64_t own_uses) {
     tutti_comm *rank = comm->rank;
-    if (comm->holds / USE == own_uses && tutti_comm_is_idle(rank) && !tutti_comm_has_graphs(rank))
+    if (comm->holds / USE == own_uses && tutti_comm_is_idle(rank) && !tutti_comm_was_captured(rank))
         return;
     tutti_comm_abort(rank);
     tutti_comm_abort(comm->successor);
@@ -25,7 +25,8 @@ static bool await_sole_use(ncclComm_t comm, enum stage stage) {
 /* Tutti does not see the launches of a graph. */
 static void await_graphs(ncclComm_t comm) {
     tutti_device *device;
-    if (!tutti_comm_has_graphs(comm->rank) || tutti_device_open(comm->device, &device) != TUTTI_OK)
+    if (!tutti_comm_was_captured(comm->rank) ||
+        tutti_device_open(comm->device, &device) != TUTTI_OK)
         return;
     tutti_device_synchronize(device);
     tutti_device_close(device);

@@ -80,9 +80,9 @@ ncclResult_t report_read_variables(void) {
                 PLAYED_VERSION / 10000, PLAYED_VERSION / 100 % 100, PLAYED_VERSION % 100,
                 tutti_version());
     tutti_status status =
-        tutti_config_set_default("TUTTI_LOG", level >= DEBUG_INFO ? "info" : NULL);
+        tutti_setting_set_default("TUTTI_LOG", level >= DEBUG_INFO ? "info" : NULL);
     if (status == TUTTI_OK)
-        status = tutti_config_set_default("TUTTI_SOCKET_IFNAME", getenv("NCCL_SOCKET_IFNAME"));
+        status = tutti_setting_set_default("TUTTI_SOCKET_IFNAME", getenv("NCCL_SOCKET_IFNAME"));
     return result_of(status);
 }
 

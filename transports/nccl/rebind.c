@@ -1,0 +1,72 @@
+/* NCCL calls some of its own exported names, and the loader gives those calls to whichever library
+   had the name first, such as the drop-in. So they are pointed back at NCCL.
+
+   RTLD_DEEPBIND cannot do that job. It has no effect on a library that is already loaded, and it
+   gives NCCL the C library's `free` for memory that came from tcmalloc or a sanitizer. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "loaded.h"
+
+/* The loader has made the whole pages of one segment read-only. */
+static tutti_status write_slot(const struct dl_phdr_info *library, ElfW(Addr) * slot,
+                               ElfW(Addr) value) {
+    const ElfW(Phdr) *sealed = loaded_segment(library, PT_GNU_RELRO);
+    ElfW(Addr) bytes = (ElfW(Addr))sysconf(_SC_PAGESIZE), page = (ElfW(Addr))slot & -bytes;
+    ElfW(Addr) start = sealed ? library->dlpi_addr + sealed->p_vaddr : 0;
+    bool is_sealed = sealed && page >= (start & -bytes) && page + bytes <= start + sealed->p_memsz;
+    if (is_sealed && mprotect((void *)page, bytes, PROT_READ | PROT_WRITE) != 0)
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "could not keep NCCL's calls within it: %m");
+    __atomic_store_n(slot, value, __ATOMIC_RELAXED);
+    if (is_sealed)
+        mprotect((void *)page, bytes, PROT_READ);
+    return TUTTI_OK;
+}
+
+static tutti_status rebind_table(const struct dl_phdr_info *library, int tag, int size_tag) {
+    const ElfW(Sym) *symbols = loaded_table(library, DT_SYMTAB);
+    const char *strings = loaded_table(library, DT_STRTAB);
+    const ElfW(Rela) *table = loaded_table(library, tag);
+    size_t count = table ? loaded_entry(library, size_tag, NULL)->d_un.d_val / sizeof *table : 0;
+    tutti_status status = TUTTI_OK;
+    for (size_t i = 0; i < count && status == TUTTI_OK; i++) {
+        const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(table[i].r_info)];
+        const char *name = strings + symbol->st_name;
+        if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+            strncmp(name + (*name == 'p'), "nccl", 4) != 0)
+            continue;
+        ElfW(Addr) *slot = (void *)(library->dlpi_addr + table[i].r_offset);
+        ElfW(Addr) own = library->dlpi_addr + symbol->st_value + (ElfW(Addr))table[i].r_addend;
+        if (*slot != own)
+            status = write_slot(library, slot, own);
+    }
+    return status;
+}
+
+static int copy_if_wanted(struct dl_phdr_info *object, size_t size, void *context) {
+    struct dl_phdr_info *wanted = context;
+    if (object->dlpi_addr != wanted->dlpi_addr)
+        return 0;
+    wanted->dlpi_phdr = object->dlpi_phdr;
+    wanted->dlpi_phnum = object->dlpi_phnum;
+    return 1;
+}
+
+tutti_status nccl_rebind(void *handle) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct link_map *map;
+    if (dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0)
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "%s", dlerror());
+    struct dl_phdr_info library = {.dlpi_addr = map->l_addr};
+    dl_iterate_phdr(copy_if_wanted, &library);
+    pthread_mutex_lock(&lock);
+    tutti_status status = rebind_table(&library, DT_JMPREL, DT_PLTRELSZ);
+    if (status == TUTTI_OK)
+        status = rebind_table(&library, DT_RELA, DT_RELASZ);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
