@@ -39,7 +39,8 @@ const struct setting setting_table[] = {
      .most = MOST_MULTICAST_OBJECTS,
      .meaning = "The most [multicast objects](multicast.md) that a process holds for each GPU. 0 "
                 "turns transport `multicast` off."},
-    {"TUTTI_SIMD", CHOICE, AT(simd), .initial = SETTING_AUTO, .choices = "portable, avx2, avx512",
+    {"TUTTI_SIMD", CHOICE, AT(simd), .initial = SETTING_AUTO,
+     .choices = "portable, neon, avx2, avx512",
      .meaning = "The highest instruction set for host reductions. The results are the same."},
     {"TUTTI_LOG", CHOICE, AT(log), .initial = LOG_WARN, .choices = "off, warn, info",
      .meaning = "What goes to standard error, or to [your callback](observing.md#the-log)."},

@@ -130,7 +130,7 @@ INLINE void reduce_turn(tutti_type type, tutti_op op, char *out, const void *con
         }
     }
     UNROLLED for (int v = 0; v < vectors; v++) {
-        vector_store(out + at + v * sizeof(vector), finish(type, op, totals[v], divisor));
+        vector_store(out + v * sizeof(vector), finish(type, op, totals[v], divisor));
     }
 }
 
@@ -145,9 +145,10 @@ INLINE int vectors_per_turn(tutti_type type, tutti_op op) {
 INLINE void reduce_vectors(tutti_type type, tutti_op op, char *out, const void *const *inputs,
                            const uint64_t *scalars, int input_count, size_t at, size_t end) {
     int vectors = vectors_per_turn(type, op), divisor = divisor_of(op, scalars);
-    for (; vectors > 1 && end - at >= vectors * sizeof(vector); at += vectors * sizeof(vector))
+    size_t turn = vectors * sizeof(vector);
+    for (; vectors > 1 && end - at >= turn; at += turn, out += turn)
         reduce_turn(type, op, out, inputs, scalars, input_count, divisor, at, vectors);
-    for (; at < end; at += sizeof(vector))
+    for (; at < end; at += sizeof(vector), out += sizeof(vector))
         reduce_turn(type, op, out, inputs, scalars, input_count, divisor, at, 1);
 }
 
@@ -160,7 +161,7 @@ INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *co
         elements = vector_load_piece((const char *)inputs[i] + at, end - at);
         accumulate(type, op, &elements, load_scale(type, op, scalars, i), totals);
     }
-    vector_store_piece(out + at, end - at, finish(type, op, totals, divisor_of(op, scalars)));
+    vector_store_piece(out, end - at, finish(type, op, totals, divisor_of(op, scalars)));
 }
 
 #define SUM_OPS(X, type, name)                                                                     \

@@ -4,6 +4,8 @@ reduce_levels = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   reduce_levels += {'avx2': ['-mavx2', '-mf16c'],
                     'avx512': ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']}
+elif host_machine.cpu_family() == 'aarch64'
+  reduce_levels += {'neon': []}
 endif
 
 foreach level, level_args : reduce_levels

@@ -1,4 +1,4 @@
-/* The portable level: 16-byte vectors, which compile to SSE2 or NEON, and F16 without hardware. */
+/* The portable level: 16-byte vectors, for any CPU, and F16 without hardware. */
 #define VECTOR_BYTES 16
 #include "reduce/kernels.h"
 

@@ -4,8 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "reduce/float_mode.h"
-#include "reduce/table.h"
+#include "reduce/reducer.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -29,26 +28,30 @@ static reduce_level detect_level(void) {
     return REDUCE_AVX512;
 }
 
-#define INSTALLERS reduce_install_portable, reduce_install_avx2, reduce_install_avx512
+#define INSTALLERS reduce_install_portable, NULL, reduce_install_avx2, reduce_install_avx512
 #else
+/* Every aarch64 CPU has it. */
 static reduce_level detect_level(void) {
-    return REDUCE_PORTABLE;
+    return REDUCE_NEON;
 }
 
-#define INSTALLERS reduce_install_portable
+#define INSTALLERS reduce_install_portable, reduce_install_neon
 #endif
 
 static reduce_table tables[REDUCE_AVX512 + 1];
-static reduce_level best_level;
+static reduce_level usable_levels[REDUCE_AVX512 + 1];
 static atomic_bool ready;
 
 static void build_tables(void) {
     static void (*const install[REDUCE_AVX512 + 1])(reduce_table *) = {INSTALLERS};
     reduce_table table = {0};
-    best_level = detect_level();
+    reduce_level best = detect_level(), usable = REDUCE_PORTABLE;
     for (reduce_level level = REDUCE_PORTABLE; level <= REDUCE_AVX512; level++) {
-        if (level <= best_level)
+        if (level <= best && install[level]) {
             install[level](&table);
+            usable = level;
+        }
+        usable_levels[level] = usable;
         tables[level] = table;
     }
     atomic_store_explicit(&ready, true, memory_order_release);
@@ -60,32 +63,23 @@ static inline void need_tables(void) {
         pthread_once(&once, build_tables);
 }
 
-reduce_level reduce_best_level(void) {
+reduce_level reduce_level_up_to(reduce_level limit) {
     need_tables();
-    return best_level;
+    return usable_levels[limit];
 }
 
-/* Narrow integers are divided as floats, and floats are compared as integers. */
-static bool computes_in_floats(tutti_type type, tutti_op op) {
-    return op == TUTTI_AVG || (type_is_float(type) && op != TUTTI_MIN && op != TUTTI_MAX);
+const reduce_table *reduce_table_of(reduce_level level) {
+    need_tables();
+    return &tables[level];
 }
 
 static inline void run_kernels(reduce_level level, tutti_type type, tutti_op op, void *out,
                                const void *const *inputs, const uint64_t *scalars, int input_count,
                                size_t count) {
-    need_tables();
-    const reduce_table *table = &tables[level];
-    size_t bytes = count * (size_t)element_bytes(type);
-    size_t at = bytes & ~(table->vector_bytes - 1);
-    bool needs_mode = computes_in_floats(type, op);
-    float_mode caller = needs_mode ? float_mode_enter() : (float_mode){0};
-    if (at)
-        table->vectors[type][op](out, inputs, scalars, input_count, 0, at);
-    for (; at < bytes; at += PIECE_BYTES)
-        table->piece[type][op](out, inputs, scalars, input_count, at,
-                               bytes - at < PIECE_BYTES ? bytes : at + PIECE_BYTES);
-    if (needs_mode)
-        float_mode_leave(caller);
+    struct reducer reducer = reducer_of(reduce_table_of(level), type, op, scalars, input_count);
+    float_mode caller = reducer_enter(&reducer);
+    reducer_run(&reducer, out, inputs, 0, count * (size_t)element_bytes(type));
+    reducer_leave(&reducer, caller);
 }
 
 void reduce_host(reduce_level level, tutti_type type, tutti_op op, void *out,

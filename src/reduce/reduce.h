@@ -4,13 +4,13 @@
 
 #include <tutti/types.h>
 
-typedef enum { REDUCE_PORTABLE, REDUCE_AVX2, REDUCE_AVX512 } reduce_level;
+typedef enum { REDUCE_PORTABLE, REDUCE_NEON, REDUCE_AVX2, REDUCE_AVX512 } reduce_level;
 
-/* The highest level that this build, CPU and operating system all support. */
-reduce_level reduce_best_level(void);
+/* The highest level, up to `limit`, that this build, CPU and operating system all support. */
+reduce_level reduce_level_up_to(reduce_level limit);
 
-/* out[i] = ((inputs[0][i] op inputs[1][i]) op inputs[2][i]) ..., with the same bits at every level
-   up to reduce_best_level(). The type and operation are a valid pair, and input_count >= 1.
+/* out[i] = ((inputs[0][i] op inputs[1][i]) op inputs[2][i]) ..., with the same bits at every level.
+   The type and operation are a valid pair, and input_count >= 1.
    Pointers need only element alignment. `out` may be exactly one of the inputs. Nothing outside
    the `count` elements is touched, and the caller's floating-point mode and flags are neither
    obeyed nor changed. */

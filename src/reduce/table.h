@@ -7,10 +7,10 @@
 enum { PIECE_BYTES = 16 };
 
 /* The tables have a column for each built-in operation, and one for all scaled sums. */
-enum { SCALED_SUM = OP_COUNT, KERNEL_OP_COUNT };
+enum { SCALED_SUM = OP_SCALED_SUM, KERNEL_OP_COUNT };
 
-/* Reduces bytes `begin` to `end`. SCALED_SUM reads `scalars`, and AVG divides by the first. Expects
-   the default floating-point mode; may raise flags. */
+/* Reduces bytes `begin` to `end` of the inputs, to the start of `out`. SCALED_SUM reads `scalars`,
+   and AVG divides by the first. Expects the default floating-point mode; may raise flags. */
 typedef void reduce_kernel(void *out, const void *const *inputs, const uint64_t *scalars,
                            int input_count, size_t begin, size_t end);
 
@@ -22,6 +22,7 @@ typedef struct {
 
 /* Each is compiled for its own level, so it may only be called on a CPU that has it. */
 void reduce_install_portable(reduce_table *table);
+void reduce_install_neon(reduce_table *table);
 void reduce_install_avx2(reduce_table *table);
 void reduce_install_avx512(reduce_table *table);
 

@@ -1,4 +1,4 @@
-/* test-reduce [portable|avx2|avx512]: tests one level of the host reductions, or all of them. */
+/* test-reduce [portable|neon|avx2|avx512]: tests one level of the host reductions, or all. */
 #include <stdio.h>
 #include <string.h>
 
@@ -7,7 +7,7 @@
 static reduce_level current_level;
 
 reduce_level level_under_test(void) {
-    if (current_level > reduce_best_level())
+    if (reduce_level_up_to(current_level) != current_level)
         skip();
     return current_level;
 }
@@ -74,7 +74,7 @@ void check_reduction(reduce_level level, const reduction *r) {
 
 int main(int argc, char **argv) {
     enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
-    static const char *const names[] = {"portable", "avx2", "avx512"};
+    static const char *const names[] = {"portable", "neon", "avx2", "avx512"};
 #define LIST_TEST(name) cmocka_unit_test(name),
     static const struct CMUnitTest tests[] = {ALL_TESTS(LIST_TEST)};
     int chosen = 0, runnable = 0, failures = 0;
@@ -82,13 +82,13 @@ int main(int argc, char **argv) {
         if (argc > 1 && strcmp(argv[1], names[level]) != 0)
             continue;
         chosen++;
-        runnable += level <= reduce_best_level();
+        runnable += reduce_level_up_to(level) == level;
         current_level = level;
         print_message("Level %s\n", names[level]);
         failures += cmocka_run_group_tests_name(names[level], tests, NULL, NULL);
     }
     if (!chosen) {
-        fprintf(stderr, "usage: %s [portable|avx2|avx512]\n", argv[0]);
+        fprintf(stderr, "usage: %s [portable|neon|avx2|avx512]\n", argv[0]);
         return EXIT_USAGE;
     }
     if (failures)

@@ -89,7 +89,7 @@ static void switches(void **state) {
 static void choices(void **state) {
     assert_all_mean("TUTTI_LOG", &loaded.log, LOG_INFO, "info|INFO| 'Info'\r");
     assert_all_refused("TUTTI_LOG", "inf|information|warn, info|1", "off, warn, info");
-    assert_all_refused("TUTTI_SIMD", "avx|avx5120", "portable, avx2, avx512");
+    assert_all_refused("TUTTI_SIMD", "avx|avx5120", "portable, neon, avx2, avx512");
 }
 
 static void lists(void **state) {

@@ -1,9 +1,7 @@
 /* Collectives over shared memory.
 
-   Each extent is cut into pieces, and a piece passes through up to three steps: its sender puts it
-   in its own stage; its receiver delivers or reduces it; and, in shares, the collectors copy the
-   result. A stage has a slot for each receiver, or one for all. A rank's result goes in the slot
-   that it would have for itself. */
+   Each extent is cut into pieces. A piece's sender puts it in its own stage, and after the step its
+   receiver delivers or reduces it. A stage has a slot for each receiver, or one for all. */
 #include <string.h>
 
 #include "base/numbers.h"
@@ -34,7 +32,7 @@ static struct extent incoming(const struct task *task, int sender, size_t turn) 
 
 static void deliver(const struct task *task, struct extent place, const char *from) {
     if (place.bytes > 0 && task->flow.recv + place.offset != from)
-        shm_deliver(task->flow.recv + place.offset, from, place.bytes, task->cold_bytes);
+        shm_deliver(task->shm, task->flow.recv + place.offset, from, place.bytes, task->cold_bytes);
 }
 
 static void send_pieces(const struct task *task, size_t turn) {
@@ -54,7 +52,7 @@ static void send_pieces(const struct task *task, size_t turn) {
     }
 }
 
-static void reduce_piece(const struct task *task, size_t turn, bool to_stage) {
+static void reduce_piece(const struct task *task, size_t turn) {
     const struct flow *flow = &task->flow;
     struct shm *shm = task->shm;
     struct extent place = incoming(task, shm->rank, turn);
@@ -64,9 +62,9 @@ static void reduce_piece(const struct task *task, size_t turn, bool to_stage) {
     for (int rank = 0; rank < shm->size; rank++)
         inputs[rank] = slot_of(task, rank, shm->rank, shm->step - 1);
     inputs[shm->rank] = flow->send + outgoing(task, shm->rank, turn).offset;
-    void *out =
-        to_stage ? slot_of(task, shm->rank, shm->rank, shm->step) : flow->recv + place.offset;
-    task_reduce(task, out, inputs, place.bytes);
+    float_mode caller = reducer_enter(&task->reducer);
+    reducer_run(&task->reducer, flow->recv + place.offset, inputs, 0, place.bytes);
+    reducer_leave(&task->reducer, caller);
 }
 
 /* A smaller piece came with its flag. For a larger one, the CPU's own prefetcher catches on. */
@@ -74,37 +72,15 @@ static bool is_worth_prefetching(const struct task *task) {
     return task->piece > SHM_LINE && task->piece <= 2 * KIB;
 }
 
-/* Misses on the peers' caches overlap only if they are all started before the first is needed. With
-   `results`, for each peer's result; otherwise, for its piece for this rank. */
-static void prefetch_from_peers(const struct task *task, bool results) {
+/* Misses on the peers' caches overlap only if they are all started before the first is needed. */
+static void prefetch_from_peers(const struct task *task) {
     const struct shm *shm = task->shm;
-    struct rank_range peers = results ? task->flow.receivers : task->flow.senders;
+    struct rank_range peers = task->flow.senders;
     for (int i = 0;
          is_worth_prefetching(task) && i < range_count_without(peers, shm->rank, shm->size); i++) {
         int peer = range_rank_without(peers, i, shm->rank, shm->size);
-        shm_prefetch(slot_of(task, peer, results ? peer : shm->rank, shm->step - 1), task->piece);
+        shm_prefetch(slot_of(task, peer, shm->rank, shm->step - 1), task->piece);
     }
-}
-
-/* The first step's wait is idle time, in which a small call can take its misses on the caller's
- * memory. */
-static void prefetch_callers_memory(const struct task *task) {
-    const struct flow *flow = &task->flow;
-    if (task->cold_bytes > 0 && task->cold_bytes <= 32 * KIB)
-        shm_prefetch_for_writing(flow->recv, task->cold_bytes);
-    if (flow->collectors.count > 0 && task->piece <= 4 * KIB) {
-        struct shm *shm = task->shm;
-        struct extent own = outgoing(task, shm->rank, 0);
-        shm_prefetch(flow->send + own.offset, own.bytes);
-        shm_prefetch_for_writing(slot_of(task, shm->rank, shm->rank, shm->step + 1), own.bytes);
-    }
-}
-
-/* A peer that opened with an offer sent no data, so the first turn is taken again. */
-static bool met_offer(struct task *task) {
-    bool met = task->may_meet_offers && shm_count_offers(task->shm) > 0;
-    task->may_meet_offers = false;
-    return met;
 }
 
 /* A step's own copy falls between its post and its wait, where it hides the peers' delay. */
@@ -119,25 +95,25 @@ static bool run_one_leg(struct task *task, size_t turns) {
             send_pieces(task, turn);
         shm_post_step(shm);
         if (turn == 0)
-            prefetch_callers_memory(task);
+            task_prefetch_recv(task);
         if (sends && receives && !flow->reduces && outgoing(task, shm->rank, turn).bytes > 0)
             deliver(task, incoming(task, shm->rank, turn),
                     flow->send + outgoing(task, shm->rank, turn).offset);
         if (!shm_await_step(shm))
             return false;
-        if (met_offer(task)) {
+        if (task_met_offer(task)) {
             turn--;
             continue;
         }
         if (receives)
-            prefetch_from_peers(task, false);
+            prefetch_from_peers(task);
         /* The next call is probably alike. Taking its lines back from the readers now hides that.
          */
         if (sends && is_worth_prefetching(task))
             shm_prefetch_for_writing((char *)shm_stage(shm, shm->rank, shm->step) + SHM_LINE,
                                      task->piece);
         if (receives && flow->reduces)
-            reduce_piece(task, turn, false);
+            reduce_piece(task, turn);
         for (int i = 0; i < peers; i++) {
             int from = range_rank_without(flow->senders, i, shm->rank, shm->size);
             deliver(task, incoming(task, from, turn),
@@ -147,39 +123,34 @@ static bool run_one_leg(struct task *task, size_t turns) {
     return true;
 }
 
-static void collect(const struct task *task, int reducer, size_t turn, uint32_t step) {
-    struct extent share = flow_share(&task->flow, reducer, task->shm->size);
-    deliver(task, extent_part(share, turn * task->piece, task->piece),
-            slot_of(task, reducer, reducer, step));
-}
-
-static bool reduce_in_shares(struct task *task, size_t turns) {
-    struct shm *shm = task->shm;
-    for (size_t turn = 0; turn <= turns; turn++) {
-        bool collects = turn > 0 && is_in(task, task->flow.collectors);
-        if (turn < turns)
-            send_pieces(task, turn);
-        if (turn > 0)
-            reduce_piece(task, turn - 1, true);
-        shm_post_step(shm);
-        if (turn == 0)
-            prefetch_callers_memory(task);
-        if (collects)
-            collect(task, shm->rank, turn - 1, shm->step);
-        if (!shm_await_step(shm))
-            return false;
-        if (met_offer(task)) {
-            turn--;
-            continue;
+/* The call whose latency counts most has a path of its own, without a flow. What it can, it does
+   while it would wait anyway. */
+static bool allreduce_at_once(struct shm *shm, const struct call *call) {
+    enum { HEAD = SHM_LINE - offsetof(struct stage, payload) };
+    size_t bytes = call->bytes, tail = bytes > HEAD ? bytes - HEAD : 0;
+    uint64_t divisor = (uint64_t)shm->size;
+    const void *inputs[TUTTI_MAX_NODE_RANKS];
+    shm_fill_payload(shm_stage(shm, shm->rank, shm->step), call->send, bytes);
+    shm_post_step(shm);
+    shm_prefetch_for_writing(call->recv, bytes);
+    struct reducer reducer =
+        reducer_of(shm->kernels, call->signature.type, call->signature.op, &divisor, shm->size);
+    for (int rank = 0; rank < shm->size; rank++)
+        inputs[rank] = stage_payload(shm_stage(shm, rank, shm->step));
+    inputs[shm->rank] = call->send;
+    if (!shm_await_step(shm))
+        return false;
+    if (tail > 0) {
+        FOR_EACH_PEER(shm, peer) {
+            shm_prefetch((const char *)inputs[peer] + HEAD, min_size(tail, SHM_ALIGN));
         }
-        if (collects)
-            prefetch_from_peers(task, true);
-        if (turn < turns)
-            prefetch_from_peers(task, false);
-        for (int i = 0; collects && i < shm->size - 1; i++)
-            collect(task, range_rank_without(task->flow.receivers, i, shm->rank, shm->size),
-                    turn - 1, shm->step - 1);
     }
+    /* The next call is probably alike. Taking its lines back from the readers now hides that. */
+    shm_prefetch_for_writing((char *)shm_stage(shm, shm->rank, shm->step) + (tail ? SHM_LINE : 0),
+                             tail ? min_size(tail, 2 * KIB) : 1);
+    float_mode caller = reducer_enter(&reducer);
+    reducer_run(&reducer, call->recv, inputs, 0, bytes);
+    reducer_leave(&reducer, caller);
     return true;
 }
 
@@ -233,9 +204,17 @@ static enum shm_algorithm choose(const struct shm *shm, const struct flow *flow)
     return flow->reduces && flow->same_to_all ? SHM_TWO_SHOT : SHM_PIPELINED;
 }
 
+/* Below this, data that starts in the flag's line beats a tray. */
+enum { LEAST_IN_PAIR = 512 };
+
+static bool suits_pair(const struct shm *shm, const struct call *call) {
+    return shm->size == 2 && call->signature.kind == ALLREDUCE && call->bytes >= LEAST_IN_PAIR;
+}
+
 enum shm_algorithm shm_choose(const struct shm *shm, const struct call *call) {
     struct flow flow = call_lower(call, shm->size);
-    return choose(shm, &flow);
+    enum shm_algorithm algorithm = choose(shm, &flow);
+    return algorithm == SHM_TWO_SHOT && suits_pair(shm, call) ? SHM_PIPELINED : algorithm;
 }
 
 /* Pieces of one length, as large as a stage allows. Where few ranks send or few receive, smaller
@@ -252,24 +231,30 @@ static size_t plan_turns(struct task *task) {
     return turns;
 }
 
-bool shm_run_collective(struct shm *shm, const struct call *call) {
+static bool start_task(struct task *task, struct shm *shm, const struct call *call) {
+    task->shm = shm;
+    task->flow = call_lower(call, shm->size);
+    task->table = call->table;
+    task->cold_bytes = call->send == call->recv ? 0 : call->recv_bytes;
+    task->may_meet_offers = false;
+    task->scalars[0] = (uint64_t)shm->size;
+    if (task->flow.reduces)
+        task->reducer =
+            reducer_of(shm->kernels, task->flow.type, task->flow.op, task->scalars, shm->size);
+    return (task->flow.op != OP_SCALED_SUM || swap_scalars(task, call->scalar)) &&
+           (!task->flow.own_lengths || swap_lengths(task));
+}
+
+static bool run_task(struct shm *shm, const struct call *call) {
     struct task task; /* not zeroed: the scalars are large beside a small call */
-    task.shm = shm;
-    task.flow = call_lower(call, shm->size);
-    task.table = call->table;
-    task.cold_bytes = call->send == call->recv ? 0 : call->recv_bytes;
-    task.scaled = task.flow.op == OP_SCALED_SUM;
-    shm->calls = call->number ? call->number : shm->calls + 1;
-    shm->hash = call->hash;
-    if ((task.scaled && !swap_scalars(&task, call->scalar)) ||
-        (task.flow.own_lengths && !swap_lengths(&task)))
+    if (!start_task(&task, shm, call))
         return false;
     enum shm_algorithm algorithm = choose(shm, &task.flow);
     if (algorithm == SHM_ONE_SHOT) {
         task.piece = round_up(task.flow.bytes, sizeof(uint64_t));
         task.slots_offset = offsetof(struct stage, payload);
-        task.may_meet_offers = false;
-        return run_one_leg(&task, 1);
+        return suits_pair(shm, call) ? shm_reduce_in_pair(&task, call->bytes)
+                                     : run_one_leg(&task, 1);
     }
     if (algorithm == SHM_TWO_SHOT)
         flow_cut_into_shares(&task.flow, shm->size, SHM_LINE);
@@ -279,5 +264,17 @@ bool shm_run_collective(struct shm *shm, const struct call *call) {
         task.may_meet_offers ? DIRECT_DECLINED : shm_run_direct(&task, call, offer);
     if (direct != DIRECT_DECLINED)
         return direct == DIRECT_DONE;
-    return (algorithm == SHM_TWO_SHOT ? reduce_in_shares : run_one_leg)(&task, plan_turns(&task));
+    if (algorithm == SHM_PIPELINED)
+        return run_one_leg(&task, plan_turns(&task));
+    return suits_pair(shm, call) ? shm_reduce_in_pair(&task, call->bytes)
+                                 : shm_reduce_in_shares(&task);
+}
+
+bool shm_run_collective(struct shm *shm, const struct call *call) {
+    shm->calls = call->number ? call->number : shm->calls + 1;
+    shm->hash = call->hash;
+    bool at_once = call->signature.kind == ALLREDUCE && call->signature.op != OP_SCALED_SUM &&
+                   call->bytes <= min_size(shm->one_shot_limit, shm->chunk_bytes) &&
+                   !suits_pair(shm, call);
+    return at_once ? allreduce_at_once(shm, call) : run_task(shm, call);
 }

@@ -1,67 +1,37 @@
-/* Copies into stages, and out to the caller. */
-#include <string.h>
-
-#include "base/numbers.h"
-#include "shm.h"
-
-void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes) {
-    size_t head = min_size(bytes, SHM_LINE - offsetof(struct stage, payload));
-    /* Peers poll the flag's line, and would take it away between two visits. */
-    if (bytes > head)
-        memcpy(stage_payload(stage) + head, payload + head, bytes - head);
-    if (head > 0)
-        memcpy(stage_payload(stage), payload, head);
-}
-
-/* From here on, a call's buffers and stages no longer fit in a core's L2. */
-#define STREAMING_LIMIT (1 * MIB)
-
-void shm_prefetch(const char *start, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += SHM_LINE)
-        __builtin_prefetch(start + at);
-}
+/* Copies past the caches. Non-temporal stores neither read the old contents nor push the stages out
+   of the cache. */
+#include "copy.h"
 
 #ifdef __x86_64__
-__attribute__((target("prfchw")))
-#endif
-void shm_prefetch_for_writing(char *start, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += SHM_LINE)
-        __builtin_prefetch(start + at, 1);
-}
+#include <immintrin.h>
 
-#ifdef __x86_64__
-#include <emmintrin.h>
-
-/* Non-temporal stores neither read the old contents nor push the stages out of the cache. */
-static void copy_streaming(char *to, const char *from, size_t bytes) {
-    size_t done = min_size(-(uintptr_t)to % SHM_LINE, bytes);
-    memcpy(to, from, done);
-    for (; done + SHM_LINE <= bytes; done += SHM_LINE) {
-        __builtin_prefetch(from + done + 2 * KIB, 0, 2);
-        for (size_t at = done; at < done + SHM_LINE; at += sizeof(__m128i))
-            _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+/* A store of a whole line is the fastest, so there is a copy for each width. */
+#define DEFINE_STREAMING(name, features, vector, store, load)                                      \
+    __attribute__((target(features))) static void name(char *to, const char *from, size_t bytes) { \
+        size_t done = min_size(-(uintptr_t)to % SHM_LINE, bytes);                                  \
+        if (done > 0)                                                                              \
+            memcpy(to, from, done);                                                                \
+        for (; done + SHM_LINE <= bytes; done += SHM_LINE) {                                       \
+            __builtin_prefetch(from + done + 2 * KIB, 0, 2);                                       \
+            for (size_t at = 0; at < SHM_LINE; at += sizeof(vector))                               \
+                store((void *)(to + done + at), load((const void *)(from + done + at)));           \
+        }                                                                                          \
+        if (done < bytes)                                                                          \
+            memcpy(to + done, from + done, bytes - done);                                          \
     }
-    memcpy(to + done, from + done, bytes - done);
-}
 
-void shm_end_copies(void) {
-    _mm_sfence();
+DEFINE_STREAMING(stream_sse2, "sse2", __m128i, _mm_stream_si128, _mm_loadu_si128)
+DEFINE_STREAMING(stream_avx2, "avx2", __m256i, _mm256_stream_si256, _mm256_loadu_si256)
+DEFINE_STREAMING(stream_avx512, "avx512f", __m512i, _mm512_stream_si512, _mm512_loadu_si512)
+
+shm_copier *shm_streaming_copier(reduce_level level) {
+    return level == REDUCE_AVX512 ? stream_avx512
+           : level == REDUCE_AVX2 ? stream_avx2
+                                  : stream_sse2;
 }
 #else
-#define copy_streaming memcpy
-
-void shm_end_copies(void) {}
+/* Arm cores notice a stream of whole lines by themselves. */
+shm_copier *shm_streaming_copier(reduce_level level) {
+    return shm_copy;
+}
 #endif
-
-void shm_copy_out(char *to, const char *from, size_t bytes, size_t cold_bytes) {
-    if (cold_bytes >= STREAMING_LIMIT)
-        copy_streaming(to, from, bytes);
-    else
-        memcpy(to, from, bytes);
-}
-
-void shm_deliver(char *to, const char *from, size_t bytes, size_t cold_bytes) {
-    shm_copy_out(to, from, bytes, cold_bytes);
-    if (cold_bytes >= STREAMING_LIMIT)
-        shm_end_copies();
-}

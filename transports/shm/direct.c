@@ -8,14 +8,18 @@
 #include "base/numbers.h"
 #include "task.h"
 
-/* A result of this size is still in L1 when it is copied to each rank. */
-#define RUN_BYTES (16 * KIB)
+/* A result that a peer wrote is a miss for its owner wherever it lies. So it goes past the caches,
+   which saves taking each line from the owner first, from a much smaller size than a staged one. */
+#define DIRECT_STREAMING_LIMIT (32 * KIB)
+
+/* With more ranks than this, prefetches only crowd out the loads. */
+enum { MOST_PREFETCHED_RANKS = 4 };
 
 #define VISITS_CLOSED (UINT32_C(1) << 31)
 
 /* Each rank's buffers, from where this rank works in them. */
 struct places {
-    const char *send[TUTTI_MAX_NODE_RANKS];
+    const void *send[TUTTI_MAX_NODE_RANKS];
     char *recv[TUTTI_MAX_NODE_RANKS];
 };
 
@@ -23,21 +27,33 @@ static struct offer *offers_of(const struct shm *shm, int rank, uint32_t step) {
     return (struct offer *)stage_payload(shm_stage(shm, rank, step));
 }
 
+/* Without a table each peer can narrow the offer itself, so it travels in the flag's line. */
 static void post_offers(const struct task *task, struct offer offer) {
     struct shm *shm = task->shm;
-    for (int peer = 0; peer < shm->size; peer++)
-        offers_of(shm, shm->rank, shm->step)[peer] =
-            offer_for(offer, &task->flow, task->table, peer, shm->rank, shm->size);
+    struct offer *posted = offers_of(shm, shm->rank, shm->step);
+    if (!task->table)
+        *posted = offer;
+    for (int peer = 0; task->table && peer < shm->size; peer++)
+        posted[peer] = offer_for(offer, &task->flow, task->table, peer, shm->rank, shm->size);
     shm_post_offer(shm);
+}
+
+static struct offer offer_from(const struct task *task, int rank, struct offer own) {
+    const struct shm *shm = task->shm;
+    const struct offer *posted = offers_of(shm, rank, shm->step - 1);
+    if (task->table)
+        return posted[shm->rank];
+    return offer_for(rank == shm->rank ? own : *posted, &task->flow, NULL, shm->rank, rank,
+                     shm->size);
 }
 
 static bool accept_offers(const struct task *task, const struct call *call, struct offer own,
                           struct places *places) {
     const struct shm *shm = task->shm;
-    if (shm_count_offers(shm) < shm->size)
+    if (shm->offers < shm->size - 1)
         return false;
     for (int rank = 0; rank < shm->size; rank++) {
-        struct offer theirs = offers_of(shm, rank, shm->step - 1)[shm->rank];
+        struct offer theirs = offer_from(task, rank, own);
         if (!offers_match(own, theirs))
             return false;
         struct part_bases bases = call_bases(call, rank);
@@ -49,30 +65,55 @@ static bool accept_offers(const struct task *task, const struct call *call, stru
     return true;
 }
 
-static void work_through(const struct task *task, const struct places *places, struct chore chore) {
-    const struct shm *shm = task->shm;
-    /* Only the flag of the closing step's stage is read by the peers. */
-    char *result = shm_stage(shm, shm->rank, shm->step)->bulk;
-    size_t run = task->flow.reduces || chore.to.count > 1 ? min_size(RUN_BYTES, shm->chunk_bytes)
-                                                          : chore.bytes;
-    for (size_t at = 0; at < chore.bytes; at += run) {
-        size_t bytes = min_size(run, chore.bytes - at);
-        const char *source = result;
-        if (task->flow.reduces) {
-            const void *inputs[TUTTI_MAX_NODE_RANKS];
-            for (int rank = 0; rank < shm->size; rank++)
-                inputs[rank] = places->send[rank] + at;
-            task_reduce(task, result, inputs, bytes);
-        } else {
-            source = places->send[chore.from.first] + at;
-        }
-        for (int i = 0; i < chore.to.count; i++) {
-            char *to = places->recv[range_rank(chore.to, i, shm->size)] + at;
-            if (to != source)
-                shm_copy_out(to, source, bytes, task->cold_bytes);
-        }
+static void write_to_all(const struct task *task, const struct places *places, struct rank_range to,
+                         struct extent run, const char *source, bool streams) {
+    for (int i = 0; i < to.count; i++) {
+        char *out = places->recv[range_rank(to, i, task->shm->size)] + run.offset;
+        if (out != source)
+            shm_copy_out(task->shm, out, source, run.bytes, streams);
     }
-    shm_end_copies();
+}
+
+static void prefetch_run(const struct task *task, const struct places *places, struct chore chore,
+                         struct extent run, bool streams) {
+    const struct shm *shm = task->shm;
+    for (int rank = 0; rank < shm->size; rank++)
+        shm_prefetch((const char *)places->send[rank] + run.offset, run.bytes);
+    for (int i = 0; !streams && i < chore.to.count; i++)
+        shm_prefetch_for_writing(places->recv[range_rank(chore.to, i, shm->size)] + run.offset,
+                                 run.bytes);
+}
+
+static void reduce_through(const struct task *task, const struct places *places,
+                           struct chore chore) {
+    _Alignas(SHM_LINE) char result[RUN_BYTES];
+    struct extent whole = {0, chore.bytes};
+    /* What a rank writes only for itself is best kept in its cache. */
+    bool streams =
+        chore.to.count > 1 ? task->cold_bytes >= DIRECT_STREAMING_LIMIT : task_streams(task);
+    bool prefetches = task->shm->size <= MOST_PREFETCHED_RANKS;
+    if (prefetches || chore.bytes <= RUN_BYTES)
+        prefetch_run(task, places, chore, extent_part(whole, 0, (size_t)2 * RUN_BYTES), streams);
+    float_mode caller = reducer_enter(&task->reducer);
+    for (size_t at = 0, bytes; at < chore.bytes; at += bytes) {
+        bytes = run_length(places->recv[chore.to.first] + at, RUN_BYTES, chore.bytes - at);
+        if (prefetches)
+            prefetch_run(task, places, chore, extent_part(whole, at + (size_t)2 * RUN_BYTES, bytes),
+                         streams);
+        reducer_run(&task->reducer, result, places->send, at, bytes);
+        write_to_all(task, places, chore.to, (struct extent){at, bytes}, result, streams);
+    }
+    reducer_leave(&task->reducer, caller);
+    shm_end_copies(streams);
+}
+
+static void move_through(const struct task *task, const struct places *places, struct chore chore) {
+    /* A run of this length is still in L1 when it is copied to each rank. */
+    size_t run = chore.to.count > 1 ? 16 * KIB : chore.bytes;
+    for (size_t at = 0; at < chore.bytes; at += run)
+        write_to_all(task, places, chore.to, (struct extent){at, min_size(run, chore.bytes - at)},
+                     (const char *)places->send[chore.from.first] + at, task_streams(task));
+    shm_end_copies(task_streams(task));
 }
 
 /* Registered memory goes when its owner frees it, which it may as soon as its call has failed. So
@@ -106,9 +147,11 @@ static enum direct_outcome run(const struct task *task, const struct call *call,
         return DIRECT_DECLINED;
     /* If they are closed, a rank has failed, and that failure ends the closing wait. */
     if (!visits || begin_visit(visits)) {
-        for (int i = 0; i < flow_chore_count(&task->flow, shm->rank, shm->size); i++)
-            work_through(task, &places,
-                         flow_chore(&task->flow, task->table, i, shm->rank, shm->size));
+        for (int i = 0; i < flow_chore_count(&task->flow, shm->rank, shm->size); i++) {
+            struct chore chore = flow_chore(&task->flow, task->table, i, shm->rank, shm->size);
+            if (chore.bytes > 0)
+                (task->flow.reduces ? reduce_through : move_through)(task, &places, chore);
+        }
         if (visits)
             atomic_fetch_sub(visits, 1);
         shm_post_step(shm);

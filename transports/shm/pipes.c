@@ -75,7 +75,7 @@ static bool take_slot(struct shm *shm, int peer, size_t bytes) {
         return shm_report(shm, (struct fault){FAULT_MISMATCH, (uint64_t)peer, .hash = call->hash,
                                               .theirs = hash});
     if (bytes > 0)
-        shm_deliver((char *)call->recv + end->offset,
+        shm_deliver(shm, (char *)call->recv + end->offset,
                     call->bytes <= INLINE_LIMIT ? stage_payload(slot) : slot->bulk, bytes,
                     call->bytes);
     atomic_store_explicit(&pipe_of(shm, false, peer)->taken, ++end->count, memory_order_release);

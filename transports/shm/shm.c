@@ -16,8 +16,8 @@
 /* A one-shot reduction reads every peer's whole buffer to save one step. Where ranks sleep, a step
    costs a round of context switches, which pays for much more reading. */
 static size_t one_shot_limit(int ranks, bool all_spin) {
-    size_t peers = (size_t)ranks - 1;
-    return (all_spin ? 16 * KIB : 128 * KIB) / max_size(peers, 1);
+    size_t peers = max_size((size_t)ranks - 1, 1);
+    return all_spin ? min_size(12 * KIB / peers, 4 * KIB) : 128 * KIB / peers;
 }
 
 static tutti_status learn_cores(struct shm *shm, struct hub *hub, bool *all_spin) {
@@ -32,9 +32,22 @@ done:
     return status;
 }
 
+/* Gives the length of a rank's part of the slab. */
+static size_t lay_out(struct shm *shm) {
+    size_t ranks = (size_t)shm->size;
+    shm->slot_bytes = min_size(shm->chunk_bytes, ranks > 1 ? SLOT_BYTES : LONE_SLOT_BYTES);
+    shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes;
+    shm->tray_bytes = max_size(round_down(shm->chunk_bytes / ranks, SHM_LINE), SHM_LINE);
+    shm->trays_offset = 2 * shm->stage_bytes + ranks * shm_pipe_bytes(shm);
+    return sizeof(struct bedroom) + shm->trays_offset +
+           (ranks > 1 ? ranks * (shm->tray_bytes + SHM_ALIGN) : 0);
+}
+
 static tutti_status shm_transport_open(const struct services *services, void **state) {
     tutti_status status;
     const struct settings *settings = services->settings;
+    reduce_level level =
+        reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512));
     bool all_spin;
     struct shm *shm = *state = malloc(sizeof *shm);
     if (!shm)
@@ -44,8 +57,8 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .size = services->size,
         .step = FLAG_FIRST_STEP,
         .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
-        .level =
-            (reduce_level)min_size(setting_or(settings->simd, REDUCE_AVX512), reduce_best_level()),
+        .kernels = reduce_table_of(level),
+        .copy_streaming = shm_streaming_copier(level),
         .timeout = settings->timeout_ms * MILLISECOND,
         .watch = services->watch,
         .errand = services->errand,
@@ -53,11 +66,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
     };
     TRY(learn_cores(shm, services->hub, &all_spin));
     shm->one_shot_limit = setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin));
-    shm->slot_bytes = min_size(shm->chunk_bytes, shm->size > 1 ? SLOT_BYTES : LONE_SLOT_BYTES);
-    shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes;
-    TRY(slab_open(&shm->slab, services->hub, shm->device,
-                  sizeof(struct bedroom) + 2 * shm->stage_bytes +
-                      (size_t)shm->size * shm_pipe_bytes(shm)));
+    TRY(slab_open(&shm->slab, services->hub, shm->device, lay_out(shm)));
 done:
     return status;
 }
@@ -88,7 +97,9 @@ static tutti_status shm_submit(void *state, const struct call *calls, size_t cou
                                tutti_stream stream) {
     struct shm *shm = state;
     struct traffic traffic = {.calls_end = calls + count, .queued = stream};
-    shm_start_pipes(shm, &traffic, calls);
+    bool has_pipes = count > 1 || call_is_pairwise(calls);
+    if (has_pipes)
+        shm_start_pipes(shm, &traffic, calls);
     for (const struct call *call = calls; call < calls + count; call++) {
         if (call_is_pairwise(call))
             continue;
@@ -98,7 +109,7 @@ static tutti_status shm_submit(void *state, const struct call *calls, size_t cou
         if (!finished)
             return TUTTI_ERR_ABORTED;
     }
-    return shm_await_pipes(shm, &traffic) ? TUTTI_OK : TUTTI_ERR_ABORTED;
+    return !has_pipes || shm_await_pipes(shm, &traffic) ? TUTTI_OK : TUTTI_ERR_ABORTED;
 }
 
 const struct transport shm_transport = {

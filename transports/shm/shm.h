@@ -12,14 +12,11 @@
 #ifndef SHM_SHM_H
 #define SHM_SHM_H
 
+#include "copy.h"
 #include "core/transport.h"
-#include "reduce/reduce.h"
+#include "reduce/reducer.h"
 
-enum {
-    SHM_LINE = 64,
-    SHM_ALIGN = 2 * SHM_LINE, /* CPUs fetch lines in pairs */
-    PIPE_SLOTS = 8,
-};
+enum { PIPE_SLOTS = 8 };
 
 struct stage {
     _Atomic uint64_t flag;
@@ -33,8 +30,8 @@ struct pipe {
     _Alignas(SHM_ALIGN) _Atomic uint32_t taken;
 };
 
-/* The start of each rank's part of the slab. Then come the rank's two stages, and a pipe from each
- * rank. */
+/* The start of each rank's part of the slab. Then come the rank's two stages, a pipe from each
+   rank, and a tray for each (trays.c). */
 struct bedroom {
     _Alignas(SHM_ALIGN) _Atomic int cpu; /* where the rank last had a long wait */
     /* Of these, only rank 0's are used. A mask has a bit for each rank that may be asleep. */
@@ -61,12 +58,15 @@ struct traffic {
 struct shm {
     int rank, size;
     uint32_t step;
+    int offers; /* how many peers posted one in the step just awaited */
+    bool trays_swapped;
     uint64_t calls;
     uint64_t hash; /* of the current collective */
     struct slab slab;
-    size_t stage_bytes, chunk_bytes, slot_bytes;
+    size_t stage_bytes, chunk_bytes, slot_bytes, tray_bytes, trays_offset;
     size_t one_shot_limit;
-    reduce_level level;
+    const reduce_table *kernels;
+    shm_copier *copy_streaming;
     bool may_spin;
     int64_t timeout;
     struct watch *watch;
@@ -81,6 +81,15 @@ struct shm {
 static inline bool traffic_uses(const struct traffic *traffic, bool sending, int peer) {
     return traffic->busy[sending] >> peer & 1;
 }
+
+static inline int shm_next_rank(const struct shm *shm, int rank) {
+    return rank + 1 == shm->size ? 0 : rank + 1;
+}
+
+/* Each rank starts with another peer, which spreads the traffic. */
+#define FOR_EACH_PEER(shm, peer)                                                                   \
+    for (int peer = shm_next_rank(shm, (shm)->rank); (peer) != (shm)->rank;                        \
+         (peer) = shm_next_rank(shm, peer))
 
 static inline struct bedroom *shm_bedroom(const struct shm *shm, int rank) {
     return (struct bedroom *)(shm->slab.base + (size_t)rank * shm->slab.stride);
@@ -102,14 +111,42 @@ static inline size_t shm_pipe_bytes(const struct shm *shm) {
     return sizeof(struct pipe) + PIPE_SLOTS * (sizeof(struct stage) + shm->slot_bytes);
 }
 
+/* The gaps keep a reduction's inputs out of each other's cache sets. */
+static inline char *shm_tray(const struct shm *shm, int rank, int peer) {
+    return shm_part(shm, rank) + shm->trays_offset + (size_t)peer * (shm->tray_bytes + SHM_ALIGN);
+}
+
+/* The flag's line comes last: peers poll it, and would take it away between two visits. */
+static inline void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes) {
+    size_t head = min_size(bytes, SHM_LINE - offsetof(struct stage, payload));
+    if (bytes > head)
+        shm_copy(stage_payload(stage) + head, payload + head, bytes - head);
+    if (head > 0)
+        shm_copy(stage_payload(stage), payload, head);
+}
+
+static inline void shm_copy_out(const struct shm *shm, char *to, const char *from, size_t bytes,
+                                bool streams) {
+    if (streams)
+        shm->copy_streaming(to, from, bytes);
+    else
+        shm_copy(to, from, bytes);
+}
+
+/* Copies to the caller's memory, past the caches if the call writes too much that is not in them.
+ */
+static inline void shm_deliver(const struct shm *shm, char *to, const char *from, size_t bytes,
+                               size_t cold_bytes) {
+    shm_copy_out(shm, to, from, bytes, cold_bytes >= STREAMING_LIMIT);
+    shm_end_copies(cold_bytes >= STREAMING_LIMIT);
+}
+
 /* wait.c. The awaits keep the pipes moving, and give false if the communicator has failed. After
    shm_await_step, the stages to read are those of step - 1. */
 void shm_post_step(struct shm *shm);
 void shm_post_offer(struct shm *shm);
 bool shm_await_step(struct shm *shm);
 bool shm_await_pipes(struct shm *shm, struct traffic *traffic);
-/* How many ranks posted an offer in the step just awaited. */
-int shm_count_offers(const struct shm *shm);
 /* After changes to pipes with the ranks in `peers`. */
 void shm_wake_pipes(struct shm *shm, uint64_t peers);
 /* Puts a fault on the watch, and gives false. */
@@ -125,18 +162,6 @@ bool shm_pipe_is_stuck(struct shm *shm, bool sending, int peer);
 /* cores.c. The first is collective. The second also tells the peers where this rank runs. */
 tutti_status shm_has_own_core(struct hub *hub, bool *has);
 bool shm_meets_peer_on_cpu(const struct shm *shm);
-
-/* copy.c. Copies a payload into a stage, the flag's line last. */
-void shm_fill_payload(struct stage *stage, const char *payload, size_t bytes);
-/* Start to fetch what this rank will soon read, or write. */
-void shm_prefetch(const char *start, size_t bytes);
-void shm_prefetch_for_writing(char *start, size_t bytes);
-/* Copies to the caller's memory, past the caches if the call writes too much that is not in them.
- */
-void shm_deliver(char *to, const char *from, size_t bytes, size_t cold_bytes);
-/* The same in two parts: the copies are ordered before later stores only by the second. */
-void shm_copy_out(char *to, const char *from, size_t bytes, size_t cold_bytes);
-void shm_end_copies(void);
 
 /* collective.c */
 enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT };

@@ -4,6 +4,10 @@
 
 #include "shm.h"
 
+/* Work alternates between its streams of memory in runs of this length, so that their misses
+   overlap, and a result is still in L1 when it is copied. */
+enum { RUN_BYTES = 1024 };
+
 struct task {
     struct shm *shm;
     struct flow flow;
@@ -12,20 +16,35 @@ struct task {
     size_t slots_offset;  /* in a stage */
     size_t cold_bytes;    /* of recv; in place, reading has just brought it into the cache */
     bool may_meet_offers; /* in its next step */
-    bool scaled;
+    struct reducer reducer;
     uint64_t scalars[TUTTI_MAX_NODE_RANKS];
 };
 
-static inline void task_reduce(const struct task *task, void *out, const void *const *inputs,
-                               size_t bytes) {
-    const struct shm *shm = task->shm;
-    const struct flow *flow = &task->flow;
-    size_t count = bytes / tutti_type_size(flow->type);
-    if (task->scaled)
-        reduce_host_scaled(shm->level, flow->type, out, inputs, task->scalars, shm->size, count);
-    else
-        reduce_host(shm->level, flow->type, flow->op, out, inputs, shm->size, count);
+/* A peer that opened with an offer sent no data, so the first turn is taken again. */
+static inline bool task_met_offer(struct task *task) {
+    bool met = task->may_meet_offers && task->shm->offers > 0;
+    task->may_meet_offers = false;
+    return met;
 }
+
+static inline bool task_streams(const struct task *task) {
+    return task->cold_bytes >= STREAMING_LIMIT;
+}
+
+/* The first step's wait is idle time, in which a small call can take its misses on `recv`. */
+static inline void task_prefetch_recv(const struct task *task) {
+    if (task->cold_bytes <= 32 * KIB)
+        shm_prefetch_for_writing(task->flow.recv, task->cold_bytes);
+}
+
+/* A run that is written to `to` ends with a cache line, since streaming stores need whole ones. */
+static inline size_t run_length(const char *to, size_t longest, size_t left) {
+    return min_size(longest - (uintptr_t)to % SHM_LINE, left);
+}
+
+/* trays.c. A flow in shares; and the allreduce of two ranks, whose first `bytes` it takes whole. */
+bool shm_reduce_in_shares(struct task *task);
+bool shm_reduce_in_pair(struct task *task, size_t bytes);
 
 /* direct.c. Declined, it has taken one step, and the call must be staged. */
 enum direct_outcome { DIRECT_DONE, DIRECT_DECLINED, DIRECT_FAILED };

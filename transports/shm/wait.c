@@ -27,32 +27,26 @@ void shm_post_offer(struct shm *shm) {
     post(shm, FLAG_OFFER);
 }
 
-int shm_count_offers(const struct shm *shm) {
-    int offers = 0;
-    for (int rank = 0; rank < shm->size; rank++)
-        offers += (atomic_load_explicit(&shm_stage(shm, rank, shm->step - 1)->flag,
-                                        memory_order_relaxed) &
-                   FLAG_OFFER) != 0;
-    return offers;
-}
-
 static uint64_t flag_of(const struct shm *shm, int rank) {
-    return atomic_load_explicit(&shm_stage(shm, rank, shm->step)->flag, memory_order_acquire) &
-           ~FLAG_OFFER;
+    return atomic_load_explicit(&shm_stage(shm, rank, shm->step)->flag, memory_order_acquire);
 }
 
 static bool has_busy_pipes(const struct traffic *traffic) {
     return traffic->busy[0] | traffic->busy[1];
 }
 
-static bool is_reached(const struct shm *shm, const struct traffic *traffic, enum goal goal) {
-    if (goal == FOR_PIPES)
-        return !has_busy_pipes(traffic);
-    /* Free of branches, so that the cache misses on all the flags overlap. */
-    uint64_t expected = FLAG_OF(shm->hash, shm->step), differences = 0;
-    for (int rank = 0; rank < shm->size; rank++)
-        differences |= flag_of(shm, rank) ^ expected;
-    return differences == 0;
+/* Moves `peer` on to the first that has not posted. No flag is read twice, nor this rank's own:
+   each read of a fresh line takes it away from the last reader. */
+static inline bool all_posted(struct shm *shm, int *peer) {
+    uint64_t expected = FLAG_OF(shm->hash, shm->step);
+    for (; *peer != shm->rank; *peer = shm_next_rank(shm, *peer)) {
+        uint64_t flag = flag_of(shm, *peer);
+        if (flag == (expected | FLAG_OFFER))
+            shm->offers++;
+        else if (flag != expected)
+            return false;
+    }
+    return true;
 }
 
 bool shm_report(struct shm *shm, struct fault fault) {
@@ -90,7 +84,7 @@ static void add_need(struct need *need, struct fault fault) {
 
 static void add_step_needs(const struct shm *shm, struct need *need) {
     for (int peer = 0; peer < shm->size; peer++) {
-        uint64_t flag = flag_of(shm, peer);
+        uint64_t flag = flag_of(shm, peer) & ~FLAG_OFFER;
         if (flag != FLAG_OF(shm->hash, shm->step))
             add_need(need, (struct fault){
                                FLAG_SAME_STEP(flag, shm->step) ? FAULT_MISMATCH : FAULT_TIMEOUT,
@@ -123,7 +117,7 @@ static uint32_t futex_bits(uint64_t ranks) {
     return (uint32_t)(ranks | ranks >> 32);
 }
 
-static void wake(struct bedroom *bedroom, _Atomic uint64_t *sleepers, uint64_t ranks) {
+static inline void wake(struct bedroom *bedroom, _Atomic uint64_t *sleepers, uint64_t ranks) {
     /* Pairs with the fence in nap: either the sleeper sees what we did, or we see the sleeper. */
     atomic_thread_fence(memory_order_seq_cst);
     if (!(atomic_load_explicit(sleepers, memory_order_relaxed) & ranks))
@@ -178,9 +172,11 @@ static void relax(void) {
 #endif
 }
 
-static bool await(struct shm *shm, struct traffic *traffic, enum goal goal) {
+/* A wait for a step starts at `peer`. */
+static bool await(struct shm *shm, struct traffic *traffic, enum goal goal, int peer) {
     int64_t idle_since = 0;
-    for (unsigned turn = 1; !is_reached(shm, traffic, goal); turn++) {
+    for (unsigned turn = 1; goal == FOR_STEP ? !all_posted(shm, &peer) : has_busy_pipes(traffic);
+         turn++) {
         bool moved = false;
         if (has_busy_pipes(traffic) && !shm_pump(shm, traffic, &moved))
             return false;
@@ -203,12 +199,14 @@ static bool await(struct shm *shm, struct traffic *traffic, enum goal goal) {
 
 /* Sleepers are woken once, together, by a rank that finds the step complete, or failed. */
 bool shm_await_step(struct shm *shm) {
-    bool posted = await(shm, shm->beside_steps, FOR_STEP);
+    int peer = shm_next_rank(shm, shm->rank);
+    shm->offers = 0;
+    bool posted = all_posted(shm, &peer) || await(shm, shm->beside_steps, FOR_STEP, peer);
     wake(shm_bedroom(shm, 0), &shm_bedroom(shm, 0)->for_step[shm->step & 1], UINT64_MAX);
     shm->step++;
     return posted;
 }
 
 bool shm_await_pipes(struct shm *shm, struct traffic *traffic) {
-    return await(shm, traffic, FOR_PIPES);
+    return await(shm, traffic, FOR_PIPES, shm->rank);
 }

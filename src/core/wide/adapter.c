@@ -86,8 +86,7 @@ static tutti_status open_local(struct wide *wide) {
     struct local_needs needs = {
         .scratch_bytes = AREAS * wide->area_bytes,
         .most_inputs = wide->layout->size,
-        .level =
-            (reduce_level)min_size(setting_or(settings->simd, REDUCE_AVX512), reduce_best_level()),
+        .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
         .most_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
         .staging = !wide->is_queued};
     void *page = NULL;
