@@ -7,13 +7,22 @@
 static tutti_status check_and_run(tutti_comm *comm, const struct arguments *arguments,
                                   struct extent *table) {
     tutti_status status;
+    /* With every field named, GCC does not clear the whole with a slow `rep stos` first. */
     struct call call = {.signature = arguments->signature,
+                        .bytes = 0,
                         .send = arguments->send,
                         .recv = arguments->recv,
+                        .send_bytes = 0,
+                        .recv_bytes = 0,
+                        .table = NULL,
+                        .scalar = {0, NULL},
                         .send_region = arguments->send_region,
                         .recv_region = arguments->recv_region,
+                        .unused = NULL,
                         .on_buffers = arguments->escort != NULL,
-                        .stream = arguments->stream};
+                        .stream = arguments->stream,
+                        .hash = 0,
+                        .number = 0};
     const struct signature *signature = &call.signature;
     if ((unsigned)signature->type >= TYPE_COUNT)
         return FAIL(TUTTI_ERR_ARGUMENT, "type %d is not a tutti_type", (int)signature->type);
@@ -44,7 +53,9 @@ tutti_status api_run(tutti_comm *comm, const char *name, const struct arguments 
     if (status != TUTTI_OK)
         return group_note(status);
     status = run_with_table(comm, arguments);
-    if (status == TUTTI_OK || tutti_status_is_fatal(status))
+    if (status == TUTTI_OK)
+        return status;
+    if (tutti_status_is_fatal(status))
         return group_note(status);
     return group_note(
         FAIL(status, "tutti_%s on rank %d: %s", name, comm->rank, tutti_last_error()));
@@ -67,7 +78,16 @@ static tutti_status run(tutti_comm *comm, const struct arguments *arguments) {
 
 tutti_status tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
                              tutti_type type, tutti_op op, tutti_stream stream) {
-    return RUN(ALLREDUCE, type, op, .count = count);
+    /* Every field is given, as in check_and_run. */
+    return run(comm, &(struct arguments){{ALLREDUCE, type, op, 0, count, 0},
+                                         send,
+                                         recv,
+                                         stream,
+                                         {NULL, NULL},
+                                         {NULL, NULL},
+                                         NULL,
+                                         NULL,
+                                         NULL});
 }
 
 tutti_status tutti_reduce(tutti_comm *comm, const void *send, void *recv, size_t count,

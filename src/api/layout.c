@@ -99,6 +99,16 @@ done:
     return status;
 }
 
+/* Whether it is an allreduce that the checks above would all pass, with its buffers apart or in
+   place. This takes a tenth of their instructions. */
+static bool is_plainly_valid(const struct call *call, size_t element) {
+    uintptr_t send = (uintptr_t)call->send, recv = (uintptr_t)call->recv;
+    uintptr_t low = min_size(send, recv), high = max_size(send, recv);
+    return call->signature.kind == ALLREDUCE && !call->scalar.address && call->bytes > 0 &&
+           low != 0 && ((send | recv) & (element - 1)) == 0 && call->bytes <= UINTPTR_MAX - high &&
+           (high == low || high - low >= call->bytes);
+}
+
 static tutti_status check_uniform(const tutti_comm *comm, struct call *call) {
     const struct signature *signature = &call->signature;
     const struct collective_facts *facts = &collectives[signature->kind];
@@ -108,6 +118,10 @@ static tutti_status check_uniform(const tutti_comm *comm, struct call *call) {
     if (__builtin_mul_overflow(signature->count, element * shares, &whole) || whole > PTRDIFF_MAX)
         return refuse_count(signature->count, signature->type);
     call->bytes = signature->count * element;
+    if (is_plainly_valid(call, element)) {
+        call->send_bytes = call->recv_bytes = call->bytes;
+        return TUTTI_OK;
+    }
     size_t own = (size_t)comm->rank * call->bytes;
     struct extent read = {0, facts->send_shares ? whole : call->bytes},
                   written = {0, facts->recv_shares ? whole : call->bytes};
