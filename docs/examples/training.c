@@ -97,6 +97,10 @@ static int train(tutti_comm *comm) {
 static int fork_ranks(int ranks) {
     tutti_id id;
     int status, failures = 0;
+    if (ranks < 1) {
+        fprintf(stderr, "usage: training [RANKS]\n");
+        return EXIT_FAILURE;
+    }
     check(tutti_id_create(&id));
     for (int rank = 0; rank < ranks; rank++) {
         tutti_comm *comm;
