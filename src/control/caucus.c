@@ -95,6 +95,19 @@ static bool has_arrived(const struct caucus *caucus, int place) {
            !(atomic_load(&other->listed) >> caucus->layout->place & 1);
 }
 
+static void warn_if_long(struct caucus *caucus, int64_t waited) {
+    int awaited[TUTTI_MAX_NODE_RANKS], count = 0;
+    if (caucus->has_warned || waited <= warning_time(caucus->patience / MILLISECOND))
+        return;
+    for (int place = 0; place < caucus->layout->places; place++)
+        if (!((caucus->listed | caucus->suspects) >> place & 1) && !has_gone(caucus, place) &&
+            !has_arrived(caucus, place))
+            awaited[count++] = layout_neighbour(caucus->layout, place);
+    if (count > 0)
+        warn_of_absence(caucus->layout->rank, waited, "tutti_comm_shrink", awaited, count);
+    caucus->has_warned = true;
+}
+
 static void try_to_close(const struct caucus *caucus, union term open, int64_t waited) {
     uint64_t members = 0;
     for (int place = 0; place < caucus->layout->places; place++) {
@@ -141,15 +154,18 @@ static tutti_status attend_round(struct caucus *caucus, struct interrupt interru
     atomic_store(&own_candidacy(caucus)->arrived, caucus->round + 1);
     for (int64_t start = clock_now(); (term = read_term(caucus)).round == caucus->round;
          clock_back_off(start)) {
-        if (term.closer == 0)
-            try_to_close(caucus, term, clock_now() - start);
+        int64_t waited = clock_now() - start;
+        if (term.closer == 0) {
+            warn_if_long(caucus, waited);
+            try_to_close(caucus, term, waited);
+        }
         if (is_member(caucus))
             return TUTTI_OK;
         status = interrupt.check(interrupt.context);
         if (status != TUTTI_OK && term.closer == 0)
             caucus_end(caucus, OUTCOME_FAILED, &status);
         if (status == TUTTI_OK && term.closer != 0)
-            status = await_others(caucus, clock_now() - start);
+            status = await_others(caucus, waited);
         if (status != TUTTI_OK)
             return status;
     }

@@ -30,6 +30,7 @@ struct caucus {
 
     uint32_t round;
     uint64_t members;
+    bool has_warned;
 };
 
 /* Returns once this rank is a member of a closed round. caucus_end must follow TUTTI_OK. */

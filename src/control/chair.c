@@ -13,6 +13,7 @@ struct chair {
     struct summit *summit;
     int64_t start;
     int next; /* the node to call */
+    bool has_warned;
 };
 
 static struct job_id key_of(const struct summit *summit, int node, struct endpoint *door) {
@@ -120,14 +121,33 @@ static tutti_status admit(struct chair *chair, const unsigned char *key, int64_t
     return status == TUTTI_IN_PROGRESS ? TUTTI_OK : status;
 }
 
+static bool may_come(const struct quorum *quorum, int node) {
+    return !quorum->delegations[node].members && quorum_fate(quorum, node) == FATE_UNKNOWN;
+}
+
 /* Without a quorum it is worth waiting for suspects too, and for listed nodes to end. */
 static bool has_hope(const struct chair *chair) {
     const struct quorum *quorum = &chair->summit->quorum;
     bool any_may_come = false;
     for (int node = 0; node < quorum->layout->nodes; node++)
-        any_may_come |=
-            !quorum->delegations[node].members && quorum_fate(quorum, node) == FATE_UNKNOWN;
+        any_may_come |= may_come(quorum, node);
     return any_may_come && clock_now() - chair->start < summit_patience(chair->summit->timeout_ms);
+}
+
+static void warn_if_long(struct chair *chair) {
+    const struct quorum *quorum = &chair->summit->quorum;
+    const struct layout *layout = quorum->layout;
+    int64_t waited = clock_now() - chair->start;
+    if (chair->has_warned || waited <= warning_time(chair->summit->timeout_ms))
+        return;
+    int *ranks = malloc((size_t)layout->size * sizeof *ranks), count = 0;
+    for (int rank = 0; ranks && rank < layout->size; rank++)
+        if (may_come(quorum, layout->node_of[rank]))
+            ranks[count++] = rank;
+    if (count > 0)
+        warn_of_absence(layout->rank, waited, "tutti_comm_shrink", ranks, count);
+    free(ranks);
+    chair->has_warned = true;
 }
 
 /* TUTTI_IN_PROGRESS while it is too early. */
@@ -202,13 +222,14 @@ done:
 }
 
 tutti_status summit_preside(struct summit *summit, struct ruling *ruling, uint64_t *members) {
-    struct chair chair = {summit, clock_now(), 0};
+    struct chair chair = {summit, .start = clock_now()};
     tutti_status status;
     note_own_node(summit);
     while ((status = try_to_rule(&chair, ruling)) == TUTTI_IN_PROGRESS) {
         TRY(take_turn(&chair));
         if (summit->follows)
             goto done;
+        warn_if_long(&chair);
     }
     summit->is_refused = status != TUTTI_OK;
     ruling->verdict = verdict_of(summit->quorum.layout->rank, status);

@@ -6,6 +6,7 @@
 #ifndef CONTROL_HUB_H
 #define CONTROL_HUB_H
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "control/id.h"
 #include "control/layout.h"
@@ -43,6 +44,12 @@ tutti_status hub_share(struct hub *hub, int owner, int *descriptor);
 
 /* Not collective: passes a failure on to the connected ranks, and makes it stick. */
 tutti_status hub_break(struct hub *hub, tutti_status status);
+
+/* After this long, a wait logs whom it is for. */
+static inline int64_t warning_time(int64_t timeout_ms) {
+    enum { LONGEST_MS = 60000 };
+    return (timeout_ms / 2 < LONGEST_MS ? timeout_ms / 2 : LONGEST_MS) * MILLISECOND;
+}
 
 /* Place 0 sees who is missing, so the others wait a little longer, to hear it from there. */
 struct deadline hub_deadline(const struct hub *hub);

@@ -3,7 +3,9 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
 
 size_t layout_bytes(const struct layout *layout) {
     return (4 * (size_t)layout->size + 1) * sizeof(int);
@@ -74,4 +76,13 @@ const char *layout_name(const struct layout *layout, int node, char name[NODE_TE
     text_add_ranks(&list, layout_ranks(layout, node), layout_places(layout, node));
     text_add(&text, "%s%s (node %d)", ranks, list.length < sizeof ranks ? "" : "...", node);
     return name;
+}
+
+void warn_of_absence(int rank, int64_t waited, const char *function, const int *ranks, int count) {
+    char names[ERROR_TEXT_SIZE / 2];
+    struct text text = text_over(names, sizeof names);
+    text_add_ranks(&text, ranks, count);
+    log_line(LOG_WARN, "rank %d has waited %lld ms in %s for %s%s", rank,
+             (long long)(waited / MILLISECOND), function, names,
+             text.length < sizeof names ? "" : "...");
 }

@@ -49,6 +49,9 @@ static inline int layout_neighbour(const struct layout *layout, int place) {
 /* Such as "rank 4" or "ranks 0-3, 8". The ranks ascend. */
 void text_add_ranks(struct text *text, const int *ranks, int count);
 
+/* Logs that `rank` has been kept waiting by those, in the public `function`. */
+void warn_of_absence(int rank, int64_t waited, const char *function, const int *ranks, int count);
+
 enum { NODE_TEXT_SIZE = 80 };
 
 /* Such as "ranks 8-15 (node 1)". */

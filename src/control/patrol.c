@@ -7,7 +7,6 @@
 
 /* Longer than a wait still shows after its end. */
 #define DEADLOCK_TIME (190 * MILLISECOND)
-#define LONGEST_QUIET (60 * SECOND)
 
 /* Where kernels count legs, only the history numbers a wait, and it knows nothing of replays. */
 static bool is_numbered(const struct monitor *monitor, int place, const struct stalled_wait *wait) {
@@ -64,13 +63,13 @@ static void warn_if_long(struct monitor *monitor, const struct stall *stall) {
     const struct stalled_wait *wait = &stall->waits[!stall->waits[0].since];
     enum engagement in = (enum engagement)(stall->engagement % ENGAGEMENTS);
     struct complaint complaint = {ENGAGED_IN_CALLS, wait->number, .peer = (int)wait->peer};
-    int64_t since = wait->since, quiet = monitor->settings->timeout_ms * (MILLISECOND / 2);
+    int64_t since = wait->since;
     if (in > ENGAGED_IN_CALLS) {
         complaint = (struct complaint){in, .peer = -1};
         since = stall->engaged_since;
     }
     if (since <= monitor->patrol.warned_at ||
-        stall->pulse - since < (quiet < LONGEST_QUIET ? quiet : LONGEST_QUIET))
+        stall->pulse - since < warning_time(monitor->settings->timeout_ms))
         return;
     monitor->patrol.warned_at = stall->pulse;
     complaint.waited_ms = (stall->pulse - since) / MILLISECOND;

@@ -34,12 +34,21 @@ void registry_fail(struct registry *registry, tutti_status status) {
     snprintf(registry->reason, sizeof registry->reason, "%s", tutti_last_error());
 }
 
-tutti_status registry_miss(const struct registry *registry) {
+static int list_missing(const struct registry *registry) {
     int count = 0;
     for (int rank = 0; rank < registry->own.size; rank++)
         if (registry->labels[rank] < 0)
             registry->missing[count++] = rank;
-    return reception_miss(registry->hub, registry->missing, count);
+    return count;
+}
+
+tutti_status registry_miss(const struct registry *registry) {
+    return reception_miss(registry->hub, registry->missing, list_missing(registry));
+}
+
+void registry_warn(const struct registry *registry, int64_t waited) {
+    warn_of_absence(registry->own.rank, waited, "tutti_comm_create", registry->missing,
+                    list_missing(registry));
 }
 
 static tutti_status check_report(const struct registry *registry,

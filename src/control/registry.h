@@ -59,6 +59,8 @@ void registry_fail(struct registry *registry, tutti_status status);
 
 /* The timeout that names who is missing. */
 tutti_status registry_miss(const struct registry *registry);
+/* A warning of the same. */
+void registry_warn(const struct registry *registry, int64_t waited);
 
 struct endpoint registry_parent_of(const struct registry *registry, int rank);
 

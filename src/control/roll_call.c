@@ -88,6 +88,7 @@ static tutti_status find_ranks(struct roll_call *roll) {
                                                               : GRACE;
     int64_t half_of_timeout = hub->timeout_ms * MILLISECOND / 2;
     bool is_here = false;
+    roll->start = clock_now();
     roll->deadline = hub_deadline(hub);
     if (roll_call_admit(roll, grace < half_of_timeout ? grace : half_of_timeout) == TUTTI_OK)
         return TUTTI_OK;

@@ -15,6 +15,7 @@
 struct roll_call {
     struct muster *muster;
     struct reception reception;
+    int64_t start;
     struct deadline deadline;
     struct endpoint home;
     struct job_id key;

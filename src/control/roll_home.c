@@ -79,10 +79,16 @@ static tutti_status keep_registry(struct home *home) {
     struct roll_call *roll = home->roll;
     struct registry *registry = &home->registry;
     struct hub *hub = roll->reception.hub;
-    while (registry->outcome == TUTTI_IN_PROGRESS) {
+    for (bool has_warned = false; registry->outcome == TUTTI_IN_PROGRESS;) {
         if (serve_one_turn(home))
             return TUTTI_OK;
-        if (clock_now() > roll->deadline.at)
+        int64_t now = clock_now(), waited = now - roll->start;
+        if (!has_warned && waited > warning_time(hub->timeout_ms) &&
+            registry->outcome == TUTTI_IN_PROGRESS) {
+            registry_warn(registry, waited);
+            has_warned = true;
+        }
+        if (now > roll->deadline.at)
             registry_fail(registry, time_out(home));
     }
     if (registry->outcome != TUTTI_OK && hub->failure == TUTTI_OK)

@@ -1,5 +1,5 @@
-shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c', '../api/fatal.c',
-                       '../api/footprint.c')
+shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c', 'warnings.c',
+                       '../api/fatal.c', '../api/footprint.c')
 shrink = executable('shrink', shrink_sources, dependencies: support_dep)
 test('shrink', shrink, suite: 'host', timeout: 600)
 test('shrink-nodes', rig, args: [twelve_nodes, shrink, sanitized ? '--light' : []], env: nodes_env,

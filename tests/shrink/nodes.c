@@ -137,5 +137,8 @@ const struct trial rig_trials[] = {
     ON_NODES("SIGKILL of a node during a split", killed_during_a_split, "012", HOST_ONLY,
              .victims = RANK(1)),
     ON_NODES("an abort after a split", aborted_after_a_split, "012", HOST_ONLY, .victims = RANK(0)),
+    {"a shrink warns of a missing node", shrink_warns, 2,
+     NO_COMM | HOST_ONLY | OWN_PROCESSES | LONG,
+     .data = &(const struct plot){"01", .victims = RANK(1)}},
     {0},
 };

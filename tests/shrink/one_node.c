@@ -147,5 +147,9 @@ const struct trial one_node_trials[] = {
      PLOT(.victims = RANK(1))},
     {"an abort after a split", aborted_after_a_split, 3, NO_COMM | HOST_ONLY, QUIET,
      PLOT(.victims = RANK(0))},
+    {"creation warns of a missing rank", creation_warns, 1,
+     .flags = NO_COMM | HOST_ONLY | OWN_PROCESSES},
+    {"a shrink warns of a missing rank", shrink_warns, 2, NO_COMM | HOST_ONLY | OWN_PROCESSES,
+     PLOT(.victims = RANK(1))},
     {0},
 };

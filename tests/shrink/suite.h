@@ -36,6 +36,8 @@ void victims_are_listed(struct rank *rank);
 void victims_are_stopped(struct rank *rank);
 void stale_messages(struct rank *rank);
 void lists_differ(struct rank *rank);
+void creation_warns(struct rank *rank);
+void shrink_warns(struct rank *rank);
 void killed_during_a_split(struct rank *rank);
 void aborted_after_a_split(struct rank *rank);
 
