@@ -218,12 +218,14 @@ int main(int argc, char **argv) {
         return 1;
     }
     *run = (struct run){.ranks = 4, .device = TUTTI_HOST};
-    for (int flag; (flag = getopt(argc, argv, "n:r:gih")) != -1;) {
+    static const struct option words[] = {{"help", .val = 'h'}, {"version", .val = 'V'}, {0}};
+    for (int flag; (flag = getopt_long(argc, argv, "n:r:gih", words, NULL)) != -1;) {
         switch (flag) {
         case 'n': run->ranks = parse_count(3, MOST_RANKS); break;
         case 'r': runs = parse_count(1, MOST_RUNS); break;
         case 'g': run->device = TUTTI_ANY_GPU; break;
         case 'i': run->after_idling = true; break;
+        case 'V': printf("tutti-faults %s\n", tutti_version()); return 0;
         default: quit_with_usage(flag == 'h' ? 0 : 2);
         }
     }
