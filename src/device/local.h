@@ -37,6 +37,7 @@ struct local_ops {
 
     /* The rest is for GPUs only. */
     tutti_status (*compare)(struct local *, const struct comparison *, tutti_stream);
+    tutti_status (*hold)(struct local *, const struct gate *, tutti_stream);
     tutti_status (*take)(struct local *, size_t bytes, void **memory, tutti_stream);
     void (*give_back)(struct local *, void *memory, tutti_stream);
 

@@ -40,4 +40,9 @@ struct comparison {
     uint32_t *failed; /* set to 1 with a finding */
 };
 
+/* Holds a stream while `failed` is set and `is_open` is not. Both lie in host memory. */
+struct gate {
+    const uint32_t *failed, *is_open;
+};
+
 #endif

@@ -17,18 +17,35 @@ static void look_at_word(void *argument) {
 }
 
 /* No function of the library runs between the call and the look. */
-static void the_word_comes_first(struct rank *rank) {
+static uint32_t word_after(const struct rank *rank, const struct batch *batch) {
     struct look look = {0};
-    tutti_config config = rank_config();
-    config.strict = true;
-    CHECK_OK(rank_try_join(rank, &config));
     CHECK_OK(tutti_comm_failure_word(rank->comm, &look.word));
-    struct batch *batch = fatal_prepare(rank, rank->index == 1 ? &odd : &usual);
     batch_issue(batch, 0, rank->stream);
     GPU(cuLaunchHostFunc(rank->stream, look_at_word, &look));
     GPU(cuStreamSynchronize(rank->stream));
-    CHECK(look.seen == 1);
+    return look.seen;
+}
+
+static void the_word_comes_first(struct rank *rank) {
+    tutti_config config = rank_config();
+    config.strict = true;
+    CHECK_OK(rank_try_join(rank, &config));
+    struct batch *batch = fatal_prepare(rank, rank->index == 1 ? &odd : &usual);
+    CHECK(word_after(rank, batch) == 1);
     expect_blame(rank, TUTTI_ERR_MISMATCH, 1 << 1);
+    batch_destroy(batch);
+}
+
+/* Between nodes this call is composed, and only rank 3's neighbour waits for it. That one gives up
+   first, and must not pass on what it has. The first call connects NCCL. */
+static void no_result_without_a_rank(struct rank *rank) {
+    const struct call composed = {ALLREDUCE, FEW, TUTTI_I32, .op = TUTTI_BXOR};
+    struct batch *batch = fatal_prepare(rank, &composed);
+    CHECK_OK(fatal_attempt(rank, batch));
+    clock_sleep_ms(rank->index == 1 ? 0 : 300);
+    CHECK(rank->index == 3 || word_after(rank, batch) == 1);
+    rank_barrier(rank);
+    rank_leave(rank);
     batch_destroy(batch);
 }
 
@@ -84,6 +101,8 @@ static void waits_in_replays(struct rank *rank) {
 const struct trial stream_trials[] = {
     {"the word is set before the stream goes on", the_word_comes_first, 2,
      GPU_ONLY | NO_COMM | LIGHT, .settings = QUIET},
+    {"no result without a rank", no_result_without_a_rank, 4, GPU_ONLY | OWN_COMM,
+     .settings = QUIET " TUTTI_TIMEOUT_MS=4000"},
     {"a mismatch in a replay", replays, 2, REPLAYS | LIGHT, QUIET, .data = "differs"},
     {"a rank misses a replay", replays, 2, REPLAYS, .settings = QUIET},
     {"waits in different replays are no mismatch", waits_in_replays, 4,

@@ -11,8 +11,6 @@
 #define PERIOD (100 * MILLISECOND)
 /* After this long without work, the keeper wakes only this often. */
 #define DOZING_PERIOD SECOND
-/* For a failure to reach every rank. */
-#define SPREADING_TIME (100 * MILLISECOND)
 
 /* ncclCommDestroy waits for graphs that hold its calls, and for the node's other ranks. */
 #define PATIENCE_SECONDS 3
@@ -165,14 +163,6 @@ static void await_news(struct engine *engine, uint32_t news, struct sighting *qu
     engine->is_dozing = false;
 }
 
-/* An aborted kernel of NCCL's passes garbage on, and so lets a peer's call finish. That peer's
-   failure word must be set by then. */
-static void let_failure_spread(struct engine *engine) {
-    struct timespec span = clock_span(SPREADING_TIME);
-    if (engine->is_aborted && engine->is_ready && (has_captured(engine) || has_work(engine)))
-        nanosleep(&span, NULL);
-}
-
 /* It only reports. The core aborts once it has noted the failure, so no stream goes on before. */
 static void keep_watch(struct engine *engine) {
     struct device_scope scope;
@@ -186,7 +176,6 @@ static void keep_watch(struct engine *engine) {
             engine_fail(engine, status);
         await_news(engine, news, &quiet);
     }
-    let_failure_spread(engine);
     if (entered)
         engine->device->ops->leave(engine->device, &scope);
 }

@@ -11,6 +11,9 @@
 #define HOST_AREA_BYTES MIB
 #define GPU_AREA_BYTES (4 * MIB)
 
+/* For a failure to reach every rank. */
+#define SPREADING_TIME (100 * MILLISECOND)
+
 enum { FOLD_BLOCKS = 64, SLOWEST_BYTES_PER_MS = 1000 };
 
 static struct wide *wide_of(const tutti_services *services) {
@@ -89,11 +92,14 @@ static tutti_status open_local(struct wide *wide) {
         .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
         .most_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
         .staging = !wide->is_queued};
-    void *page = NULL;
+    void *page = NULL, *gate = NULL;
     TRY(device_local_open(device, &needs, &wide->local));
     if (wide->is_queued && settings->strict)
         TRY(device->ops->page_take(device, &page));
     wide->finding = page;
+    if (wide->is_queued && wide->has_legs)
+        TRY(device->ops->page_take(device, &gate));
+    wide->has_spread = gate;
 done:
     return status;
 }
@@ -142,8 +148,11 @@ done:
 }
 
 static void abort_if_failed(struct wide *wide) {
-    if (wide->aborted || !wide->transport->abort ||
-        atomic_load(&wide->monitor->failure) == TUTTI_OK)
+    if (atomic_load(&wide->monitor->failure) == TUTTI_OK)
+        return;
+    if (wide->has_spread)
+        __atomic_store_n(wide->has_spread, 1, __ATOMIC_RELEASE);
+    if (wide->aborted || !wide->transport->abort)
         return;
     pthread_mutex_lock(&wide->tending);
     wide->aborted = true;
@@ -160,6 +169,8 @@ void wide_close(struct wide *wide) {
     manifest_free(&wide->manifest);
     if (wide->finding)
         wide->device->ops->page_return(wide->device, wide->finding);
+    if (wide->has_spread)
+        wide->device->ops->page_return(wide->device, wide->has_spread);
     if (wide->local)
         wide->local->ops->close(wide->local);
     free(wide);
@@ -219,11 +230,22 @@ static void check_time(struct wide *wide, int channel) {
         wide->patient_until[channel] = clock_now() + SECOND;
 }
 
+/* Queued work that is let go passes garbage on, as NCCL's kernels do, and so lets a peer's call
+   finish. That peer must have heard of the failure by then. */
+static bool may_let_go(struct wide *wide) {
+    if (atomic_load(&wide->monitor->failure) == TUTTI_OK)
+        return false;
+    int64_t now = clock_now();
+    wide->failed_at = wide->failed_at ? wide->failed_at : now;
+    return !wide->is_queued || now - wide->failed_at >= SPREADING_TIME;
+}
+
 void wide_tend(void *argument) {
     struct wide *wide = argument;
     wide_poll(wide);
     for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
         if (wide->transport->running && atomic_load(&wide->monitor->failure) == TUTTI_OK)
             check_time(wide, channel);
-    abort_if_failed(wide);
+    if (may_let_go(wide))
+        abort_if_failed(wide);
 }

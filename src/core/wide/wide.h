@@ -49,6 +49,8 @@ struct wide {
     tutti_status polled;
     char polled_reason[ERROR_TEXT_SIZE];
     struct finding *finding; /* of `strict`, on a GPU transport */
+    uint32_t *has_spread;    /* the failure, to all ranks; only a GPU transport's legs have this */
+    int64_t failed_at;       /* when the watchdog first saw it */
 
     /* During a submission. After a failure the steps of compose.h do nothing. */
     uint64_t number; /* of the current collective */

@@ -22,7 +22,7 @@ struct cuda_local {
     struct device *device;
     bool scratch_is_mapped;
     unsigned most_blocks;
-    CUfunction fold, write, compare;
+    CUfunction fold, write, compare, hold;
     struct side *sides;
     tutti_stream staging_stream;
 };
@@ -79,6 +79,10 @@ static tutti_status cuda_fold(struct local *base, const struct fold *fold, tutti
 static tutti_status cuda_compare(struct local *local, const struct comparison *comparison,
                                  tutti_stream stream) {
     return launch(local_of(local)->compare, 1, comparison, stream);
+}
+
+static tutti_status cuda_hold(struct local *local, const struct gate *gate, tutti_stream stream) {
+    return launch(local_of(local)->hold, 1, gate, stream);
 }
 
 static tutti_status cuda_take(struct local *local, size_t bytes, void **memory,
@@ -149,6 +153,7 @@ static const struct local_ops cuda_ops = {
     .write = cuda_write,
     .fold = cuda_fold,
     .compare = cuda_compare,
+    .hold = cuda_hold,
     .take = cuda_take,
     .give_back = cuda_take_back,
     .side_stream = cuda_side_stream,
@@ -174,6 +179,7 @@ static tutti_status load_kernels(struct cuda_local *local) {
     TRY(load(module, "local_fold", &local->fold));
     TRY(load(module, "local_write", &local->write));
     TRY(load(module, "local_compare", &local->compare));
+    TRY(load(module, "local_hold", &local->hold));
 done:
     return status;
 }

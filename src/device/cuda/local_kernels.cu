@@ -1,4 +1,4 @@
-/* The kernels of a rank's local work. None of them waits. */
+/* The kernels of a rank's local work. None of them waits for a peer. */
 #include "device/cuda/access.cuh"
 #include "device/local_args.h"
 #include "reduce/reduce.cuh"
@@ -54,4 +54,10 @@ KERNEL(local_compare, comparison, LOCAL_THREADS, 2) {
     }
     fence_system();
     store_flag(&args.finding->found, 1);
+}
+
+KERNEL(local_hold, gate, LOCAL_THREADS, 2) {
+    while (threadIdx.x == 0 && *(const volatile uint32_t *)args.failed &&
+           !*(const volatile uint32_t *)args.is_open)
+        spin_pause();
 }
