@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "sharing/suite.h"
+#include "support/cusim.h"
 #include "support/gpu.h"
 #ifdef HAVE_CUDA
-#include "support/cusim.h"
 #include "support/gpu_driver.h"
 #endif
 
