@@ -10,6 +10,8 @@ builds=$project_root/build-ci
 mkdir -p "$builds"
 # Meson uses ccache by itself. Builds with equal flags then compile a file once between them.
 export CCACHE_DIR=$builds/ccache CCACHE_NOHASHDIR=1
+# Tests wait for much of the time.
+export MESON_TESTTHREADS=$(($(nproc) / 2 + 3))
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 
 skip() {
@@ -71,5 +73,6 @@ main_build() {
 minimal_build() {
     prepare_to_build
     need clang
-    CC=clang shared_build minimal -Dcuda=disabled -Dmpi=disabled -Ddebug=false
+    CC=clang shared_build minimal -Dcuda=disabled -Dmpi=disabled -Ddebug=false \
+        --prefix=/opt/tutti --libdir=lib
 }

@@ -14,6 +14,10 @@ have() {
     command -v "$1" >/dev/null
 }
 
+project_version() {
+    sed -nE "s/^ +version: '(.*)',$/\1/p" "$project_root/meson.build"
+}
+
 # compiles COMPILER HEADER
 compiles() {
     echo "#include <$2>" | "$1" -E -x c - >/dev/null 2>&1

@@ -8,9 +8,12 @@ elif host_machine.cpu_family() == 'aarch64'
   reduce_levels += {'neon': []}
 endif
 
+# Tracking the variables of so much inlined code is slow, and line numbers are enough.
+reduce_debug = get_option('debug') ? ['-g1'] : []
 foreach level, level_args : reduce_levels
   library_parts += static_library('reduce-' + level, level + '.c',
-                                  c_args: ['-fno-fast-math', '-ffp-contract=off', level_args],
+                                  c_args: ['-fno-fast-math', '-ffp-contract=off', level_args,
+                                           reduce_debug],
                                   include_directories: [public_include, source_include],
                                   pic: true, gnu_symbol_visibility: 'hidden')
 endforeach
