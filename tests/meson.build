@@ -39,6 +39,7 @@ endif
 if have_sim
   subdir('mutants')
 endif
+subdir('drop_in')
 subdir('hardware')
 
 # What this build leaves out is reported as skipped. Each entry is: suite, reason, tests.
@@ -65,7 +66,8 @@ if not mpi.found()
   left_out += [['host', 'the build has no MPI',
                 ['traffic-blocks', 'traffic-round-robin', 'deterministic-mpi',
                  'mpi', 'mpi-funneled', 'mpi-multiple', 'cli-nodes', 'perf-mpirun', 'compare-host', 'example',
-                 'example-buffers', 'example-training', 'shrink-mpi']]]
+                 'example-buffers', 'example-data-parallel', 'example-training',
+                 'shrink-mpi']]]
 endif
 foreach entry : left_out
   foreach name : entry[2]

@@ -2,8 +2,6 @@ hardware_programs = [conformance, api, device_suite, faults]
 
 if have_cuda
   hardware_programs += [driver_behaviour, multicast_suite, multicast_loops]
-  cuda_libraries = [cuda_root / 'lib64', cuda_root / 'lib',
-                    cuda_root / 'targets' / host_machine.cpu_family() + '-linux' / 'lib']
   cudart = cc.find_library('cudart_static', dirs: cuda_libraries, required: false)
   if cudart.found()
     # PTX alone: the driver compiles it for whichever GPU is there. No C++ run-time is needed.
@@ -15,6 +13,11 @@ if have_cuda
         'runtime', 'runtime.c', filler,
         dependencies: [support_dep, cudart, cc.find_library('rt', required: false)])
   endif
+endif
+
+if have_drop_in
+  hardware_programs += [drop_in_tests, shared_module('one-gpu', 'one_gpu.c',
+                                                     dependencies: [cuda_headers, dl])]
 endif
 
 test('hardware', find_program('run'), args: meson.project_build_root(), depends: hardware_programs,

@@ -36,3 +36,18 @@ local_fatbin = custom_target('local.fatbin', input: 'local_kernels.cu', output: 
 library_sources += [files('local.c'),
                     custom_target('local_fatbin.c', input: local_fatbin, output: 'local_fatbin.c',
                                   command: [embed_fatbin, 'local_fatbin', '@INPUT@'], capture: true)]
+
+# Not every toolkit has pkg-config files, and their names change with its version.
+cuda_libraries = [cuda_root / 'lib64', cuda_root / 'lib',
+                  cuda_root / 'targets' / host_machine.cpu_family() + '-linux' / 'lib']
+have_cudart = cc.find_library('cudart', dirs: cuda_libraries, required: false).found()
+if have_cudart
+  cudart_flags = ['-lcudart']
+  foreach folder : cuda_libraries
+    if fs.exists(folder / 'libcudart.so')
+      cudart_flags = ['-L' + folder, '-lcudart']
+    endif
+  endforeach
+  pkgconfig.generate(name: 'tutti-cudart', libraries: cudart_flags, extra_cflags: cuda_include_args,
+                     description: 'The CUDA runtime of the toolkit that Tutti was built with')
+endif
