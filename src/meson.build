@@ -17,6 +17,7 @@ library_sources += files(
   'control/summit.c', 'core/shrink.c', 'core/stations.c',
   'control/detour.c', 'control/ending.c', 'control/greeting.c', 'control/locker.c',
   'control/mender.c', 'control/sounding.c',
+  'base/profile.c', 'core/tuning.c',
   'base/siphash.c', 'core/ratify.c',
   'core/call.c', 'core/comm.c', 'core/connect.c', 'core/group.c', 'core/group_start.c',
   'core/route.c', 'core/slab.c',

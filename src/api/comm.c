@@ -1,4 +1,6 @@
 /* The public functions on a communicator that exists. */
+#include <stdlib.h>
+
 #include "api/api.h"
 #include "core/local.h"
 
@@ -53,6 +55,10 @@ size_t tutti_config_describe(const tutti_config *config, char *buffer, size_t ca
     struct text text = text_over(buffer, buffer ? capacity : 0);
     struct settings settings;
     tutti_status status = settings_load(config, &settings);
+    char *profile = NULL;
+    if (status == TUTTI_OK)
+        status = profile_load(&profile);
+    free(profile);
     settings_describe(&settings, &text);
     if (status != TUTTI_OK)
         text_add(&text, "refused: %s\n", tutti_last_error());
@@ -81,6 +87,7 @@ size_t tutti_comm_describe(const tutti_comm *comm, char *buffer, size_t capacity
                  comm->members[rank].device);
     if (comm->layout.nodes > 1)
         describe_nodes(comm, &text);
+    tuning_describe(comm, &text);
     routes_describe(&comm->routes, &text);
     return text.length;
 }

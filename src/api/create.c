@@ -24,6 +24,7 @@ static tutti_status check_world(int rank, int size) {
 static tutti_status check_choices(tutti_comm *made, const tutti_config *config) {
     tutti_status status;
     TRY(settings_load(config, &made->settings));
+    TRY(profile_load(&made->tuned.profile));
     TRY(routes_check_names(&made->routes, made->settings.transports));
     if (made->creation.device < TUTTI_ANY_GPU)
         return FAIL(TUTTI_ERR_NO_DEVICE,
@@ -35,11 +36,14 @@ done:
 
 /* A rank's own choices may be bad on that rank alone. It still joins, so that the peers fail with
    its reason and do not wait for it. */
+static void note_verdict(tutti_comm *made, tutti_status verdict) {
+    made->creation.verdict = verdict;
+    snprintf(made->creation.reason, sizeof made->creation.reason, "%s", tutti_last_error());
+}
+
 static void note_choices(tutti_comm *made, int device, const tutti_config *config) {
-    struct creation *creation = &made->creation;
-    creation->device = device;
-    creation->verdict = check_choices(made, config);
-    snprintf(creation->reason, sizeof creation->reason, "%s", tutti_last_error());
+    made->creation.device = device;
+    note_verdict(made, check_choices(made, config));
 }
 
 static tutti_status create_now(tutti_comm *made, tutti_comm **comm) {
@@ -126,6 +130,8 @@ static tutti_status new_child(tutti_comm *parent, const char *name, const tutti_
     child->routes.attached = plugin_hold(parent->routes.attached);
     if (config)
         note_choices(child, parent->device->ordinal, config);
+    else
+        note_verdict(child, tuning_inherit(child, parent));
     child->creation.sharers = parent->device->sharers;
     child->creation.parent = parent;
     atomic_fetch_add(&parent->unmet_splits, 1);

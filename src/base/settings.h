@@ -12,6 +12,7 @@ enum { SETTING_AUTO = -1, SETTING_TEXT_SIZE = 128, MOST_MULTICAST_OBJECTS = 128 
 struct settings {
     int64_t timeout_ms;
     int64_t max_blocks;
+    int64_t blocks;
     int64_t deterministic;
     int64_t strict;
     int64_t one_shot_limit;

@@ -11,8 +11,8 @@ const struct setting setting_table[] = {
      .config_field = "timeout_ms",
      .meaning = "The longest that one wait for a peer may last. A transfer that keeps moving does "
                 "not time out, and neither does a call that is queued behind your own kernels."},
-    {"TUTTI_TRANSPORTS", LIST, .shared = true, AT(transports), .config_field = "transports",
-     .unset = "all",
+    {"TUTTI_TRANSPORTS", LIST, .shared = true, .tunable = true, AT(transports),
+     .config_field = "transports", .unset = "all",
      .meaning = "The [transports](transports.md) that may be used, such as `shm,mpi`. If one that "
                 "it names is tried and cannot work, creation fails. `multicast` leaves the calls "
                 "that it cannot take to `cuda_ipc`, named or not."},
@@ -20,19 +20,23 @@ const struct setting setting_table[] = {
      .least = 1, .most = INT32_MAX, .config_field = "max_blocks",
      .meaning = "The most thread blocks that one launch takes from the GPU. A group that mixes "
                 "collectives with sends or receives may take one more."},
+    {"TUTTI_BLOCKS", INTEGER, .shared = true, .tunable = true, AT(blocks), .initial = SETTING_AUTO,
+     .least = 1, .most = INT32_MAX,
+     .meaning = "The thread blocks that `cuda_ipc` spreads a large call over. `TUTTI_MAX_BLOCKS` "
+                "and the room on the GPU cap it."},
     {"TUTTI_DETERMINISTIC", SWITCH, .shared = true, AT(deterministic),
      .config_field = "deterministic",
      .meaning = "Reduce in rank order, on any layout of nodes. `shm` and `cuda_ipc` always do."},
     {"TUTTI_STRICT", SWITCH, .shared = true, AT(strict), .config_field = "strict",
      .meaning = "Compare the ranks' calls before accepting data. All transports but GPU ones such "
                 "as `nccl` always do."},
-    {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, AT(one_shot_limit), .initial = SETTING_AUTO,
-     .most = 1024 * MIB,
+    {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, .tunable = true, AT(one_shot_limit),
+     .initial = SETTING_AUTO, .most = 1024 * MIB,
      .meaning = "The largest call, per rank, that takes the low-latency path; 0 turns that path "
                 "off. On a GPU, collectives of one leg switch at half of it. Scratch memory caps "
                 "it."},
-    {"TUTTI_CHUNK_SIZE", SIZE, .shared = true, AT(chunk_size), .initial = SETTING_AUTO,
-     .least = 4 * KIB, .most = 256 * MIB,
+    {"TUTTI_CHUNK_SIZE", SIZE, .shared = true, .tunable = true, AT(chunk_size),
+     .initial = SETTING_AUTO, .least = 4 * KIB, .most = 256 * MIB,
      .meaning = "The bytes that a rank stages in each step of a large call. Scratch memory grows "
                 "with it."},
     {"TUTTI_MULTICAST_OBJECTS", INTEGER, AT(multicast_objects), .initial = 16,
@@ -47,6 +51,9 @@ const struct setting setting_table[] = {
     {"TUTTI_TRACE", .kind = READ_WHERE_USED, .unset = "none",
      .meaning = "A file to which the ranks append [a timeline](observing.md#a-timeline) for "
                 "Perfetto."},
+    {"TUTTI_PROFILE", .kind = READ_WHERE_USED, .unset = "none",
+     .meaning = "A [profile](tuning.md) from `tutti tune`, which fills in the settings that are "
+                "left at their defaults."},
     {"TUTTI_PLUGINS", .kind = READ_WHERE_USED, .unset = "none",
      .meaning = "Shared libraries that each add [a transport](plugins.md), separated by colons or "
                 "commas."},

@@ -7,7 +7,8 @@
 struct setting {
     const char *variable;
     enum { INTEGER, SIZE, SWITCH, CHOICE, LIST, READ_WHERE_USED } kind;
-    bool shared; /* all ranks must have the same value */
+    bool shared;  /* all ranks must have the same value */
+    bool tunable; /* a profile may set it; it is shared, and starts as SETTING_AUTO or empty */
     size_t offset;
     int64_t initial, least, most;
     const char *choices;

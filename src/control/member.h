@@ -6,6 +6,7 @@
 
 struct member {
     uint64_t ledger_key;
+    uint64_t gpu; /* its device's identity */
     int pid;
     bool on_gpu;
     char device[DEVICE_NAME_SIZE];

@@ -30,6 +30,7 @@ static void comm_free(tutti_comm *comm) {
     plugin_drop(comm->routes.attached);
     comm_forget_ranks(comm);
     free(comm->creation.standings);
+    free(comm->tuned.profile);
     free(comm);
 }
 

@@ -10,6 +10,7 @@
 #include "control/quorum.h"
 #include "control/world.h"
 #include "core/route.h"
+#include "core/tuning.h"
 
 /* What a rank asked for, and how far that has come. */
 struct creation {
@@ -76,6 +77,7 @@ struct tutti_comm {
     struct monitor monitor;
     struct observer observer;
     struct settings settings;
+    struct tuning_choice tuned;
     struct creation creation;
     struct pending pending;
     struct made_op *ops;

@@ -32,6 +32,7 @@ static tutti_status meet_members(tutti_comm *comm, struct world *world) {
     memset(&mine, 0, sizeof mine);
     mine.ledger_key = comm->observer.key;
     mine.pid = getpid();
+    mine.gpu = comm->device->identity;
     mine.on_gpu = comm->device->ordinal != TUTTI_HOST;
     memcpy(mine.device, comm->device->name, sizeof mine.device);
     gethostname(mine.host, sizeof mine.host - 1);
@@ -46,22 +47,32 @@ done:
     return status;
 }
 
+/* The verdict is this rank's own, for a vote. */
+static tutti_status agree_on_settings(tutti_comm *comm, struct world *world) {
+    tutti_status status, chosen = tuning_choose(comm);
+    struct settings first[] = {comm->settings, comm->tuned.settings};
+    TRY(world_broadcast(world, 0, first, sizeof first));
+    TRY(chosen);
+    TRY(settings_compare(&first[0], 0, &comm->settings, comm->rank));
+    TRY(tuning_compare(comm, &first[1]));
+done:
+    return status;
+}
+
 static tutti_status connect_ranks(tutti_comm *comm, struct world *world) {
     tutti_status status;
     struct device_scope scope;
-    struct settings first = comm->settings;
     bool entered = false;
     TRY(world_vote(world, open_device(comm, comm->creation.device, &scope, &entered)));
     TRY(meet_members(comm, world));
     TRY(stations_gather(comm, world));
-    TRY(world_broadcast(world, 0, &first, sizeof first));
-    status = settings_compare(&first, 0, &comm->settings, comm->rank);
+    status = agree_on_settings(comm, world);
     if (status == TUTTI_OK)
         status = observer_start(comm);
     TRY(world_vote(world, status == TUTTI_OK
                               ? monitor_start(&comm->monitor, comm->watch, comm->members)
                               : status));
-    TRY(routes_open(comm, world));
+    TRY(tuning_explain(comm, routes_open(comm, world)));
 done:
     if (entered)
         comm->device->ops->leave(comm->device, &scope);

@@ -144,7 +144,8 @@ static tutti_status leave(tutti_comm *comm, const struct device_scope *scope, tu
 
 /* A call this short is staged wherever its memory lies, unless a setting says otherwise. */
 static bool is_always_staged(const tutti_comm *comm, const struct call *call) {
-    return call->bytes <= min_size(512, setting_or(comm->settings.one_shot_limit, SIZE_MAX)) &&
+    return call->bytes <=
+               min_size(512, setting_or(comm->tuned.settings.one_shot_limit, SIZE_MAX)) &&
            call->signature.kind != ALLTOALLV;
 }
 

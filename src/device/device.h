@@ -21,6 +21,7 @@ struct device {
     const struct device_ops *ops;
     int ordinal; /* TUTTI_HOST, or the CUDA ordinal */
     char name[DEVICE_NAME_SIZE];
+    uint64_t identity;  /* of a GPU, the same in every process */
     size_t granularity; /* of shared memory's sizes and addresses */
     int sharers;        /* the job's ranks that are known to use it, a parent communicator's too */
     const uint64_t *aborted; /* its communicator's flag, which ends waits for host streams */

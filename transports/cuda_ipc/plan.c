@@ -57,7 +57,9 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                                   .bytes_per_us =
                                       kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};
     /* One block is kept for the pipes of a group whose collectives take every lane. */
-    size_t lanes = max_size(min_size(min_size(kind->lanes, cap), room - 1), 1);
+    size_t wanted =
+        ranks == 1 ? kind->lanes : min_size(setting_or(settings->blocks, kind->lanes), MOST_LANES);
+    size_t lanes = max_size(min_size(min_size(wanted, cap), room - 1), 1);
     link->lanes = (uint32_t)lanes;
     link->pull = topology->one_gpu;
     plan_lines(ipc, settings);

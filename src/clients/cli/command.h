@@ -4,12 +4,31 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
+
+#include <tutti/tutti.h>
 
 enum { EXIT_USAGE = 2 };
 
 int exec_main(int argc, char **argv);
 int info_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int tune_main(int argc, char **argv);
+
+/* Reads the value of --device. */
+static inline bool read_device(const char *value, bool *on_host, bool *on_gpus) {
+    *on_host = strcasecmp(value, "host") == 0 || strcasecmp(value, "cpu") == 0;
+    *on_gpus = strcasecmp(value, "cuda") == 0 || strcasecmp(value, "gpu") == 0;
+    return *on_host || *on_gpus;
+}
+
+/* Ends the process unless the status is TUTTI_OK. Whoever started the ranks ends the others. */
+static inline void require(tutti_status status) {
+    if (status == TUTTI_OK)
+        return;
+    fprintf(stderr, "\ntutti: %s\n", tutti_last_error());
+    exit(EXIT_FAILURE);
+}
 
 static inline void *allocate(size_t count, size_t bytes) {
     void *memory = calloc(count, bytes);

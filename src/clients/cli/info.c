@@ -118,9 +118,7 @@ int info_main(int argc, char **argv) {
         if (letter != 'd')
             return refuse(letter == ':' ? "a value must follow" : "there is no option",
                           argv[optind - 1]);
-        on_host = strcasecmp(optarg, "host") == 0 || strcasecmp(optarg, "cpu") == 0;
-        on_gpus = strcasecmp(optarg, "cuda") == 0 || strcasecmp(optarg, "gpu") == 0;
-        if (!on_host && !on_gpus)
+        if (!read_device(optarg, &on_host, &on_gpus))
             return refuse("--device takes host or cuda, not", optarg);
     }
     return optind < argc ? refuse("it takes no argument", argv[optind])

@@ -8,6 +8,8 @@ static void gather(const void *mine, void *all, size_t bytes) {
     memcpy(all, mine, bytes);
 }
 
+static void broadcast(void *data, size_t bytes) {}
+
 static tutti_status create(int device, tutti_comm **comm) {
     tutti_id id;
     tutti_status status = tutti_id_create(&id);
@@ -26,5 +28,5 @@ struct job job_join(void) {
 #else
     const char *why_no_mpi = "this build has no MPI";
 #endif
-    return (struct job){0, 1, why_no_mpi, gather, create, leave};
+    return (struct job){0, 1, why_no_mpi, gather, broadcast, create, leave};
 }

@@ -7,6 +7,10 @@ static void gather(const void *mine, void *all, size_t bytes) {
     MPI_Gather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, 0, MPI_COMM_WORLD);
 }
 
+static void broadcast(void *data, size_t bytes) {
+    MPI_Bcast(data, (int)bytes, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
 static tutti_status create(int device, tutti_comm **comm) {
     return tutti_comm_create_mpi(MPI_COMM_WORLD, device, NULL, comm);
 }
@@ -16,7 +20,7 @@ static void leave(void) {
 }
 
 struct job job_join_mpi(void) {
-    struct job job = {.gather = gather, .create = create, .leave = leave};
+    struct job job = {.gather = gather, .broadcast = broadcast, .create = create, .leave = leave};
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job.size);

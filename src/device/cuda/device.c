@@ -78,12 +78,18 @@ static const struct device_ops cuda_ops = {
 static tutti_status create_handles(struct cuda_device *device) {
     struct device_scope scope;
     char model[DEVICE_NAME_SIZE - 32];
+    union {
+        CUuuid whole;
+        uint64_t halves[2];
+    } uuid;
     tutti_status status = cuda_enter(&device->base, true, &scope);
     if (status != TUTTI_OK)
         return status;
     TRY(CU(DeviceGetName, model, sizeof model, device->gpu->handle));
     snprintf(device->base.name, sizeof device->base.name, "GPU %d (%s)", device->base.ordinal,
              model);
+    TRY(CU(DeviceGetUuid, &uuid.whole, device->gpu->handle));
+    device->base.identity = uuid.halves[0] ^ uuid.halves[1];
     TRY(cuda_granularity(&device->base, &device->base.granularity));
     TRY(gpu_stream(device->gpu, &device->stream));
     TRY(CU(EventCreate, &device->join, CU_EVENT_DISABLE_TIMING));

@@ -1,0 +1,232 @@
+/* Reads a profile, as `tutti tune` wrote it or as an editor left it. */
+#include "base/profile.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/parse.h"
+#include "base/settings_table.h"
+
+#define MAGIC "tutti-profile"
+#define PREFIX "TUTTI_"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum { FORMAT = 1, MOST_BYTES = 1 << 20, LINE_SIZE = 256 };
+
+struct reader {
+    int line;
+    bool has_format, is_wanted;
+    uint64_t rows_seen; /* of the table, in this section */
+    struct profile_heading wanted;
+    struct profile_section section, *found;
+};
+
+static char *list_of(const struct settings *settings, const struct setting *setting) {
+    return (char *)settings + setting->offset;
+}
+
+static int64_t *number_of(const struct settings *settings, const struct setting *setting) {
+    return (int64_t *)list_of(settings, setting);
+}
+
+static bool take_word(const char **rest, const char *one, const char *other) {
+    struct word word;
+    const char *after = *rest;
+    if (!word_next(&after, &word) || !(word_is(word, one) || word_is(word, other)))
+        return false;
+    *rest = after;
+    return true;
+}
+
+static bool take_count(const char **rest, int *count) {
+    struct word word;
+    int64_t value;
+    if (!word_next(rest, &word) || !parse_integer(word, &value) || value < 1 || value > INT_MAX)
+        return false;
+    *count = (int)value;
+    return true;
+}
+
+static bool is_over(const char *rest) {
+    struct word word;
+    return !word_next(&rest, &word);
+}
+
+static tutti_status read_format(struct reader *reader, const char *line) {
+    int format;
+    if (!take_word(&line, MAGIC, "tutti_profile") || !take_count(&line, &format) || !is_over(line))
+        return FAIL(TUTTI_ERR_ARGUMENT, "a profile starts with \"" MAGIC " %d\"", FORMAT);
+    if (format != FORMAT)
+        return FAIL(TUTTI_ERR_ARGUMENT, "this Tutti reads format %d, not %d; run `tutti tune`",
+                    FORMAT, format);
+    reader->has_format = true;
+    return TUTTI_OK;
+}
+
+static bool parse_heading(const char *rest, struct profile_heading *heading) {
+    *heading = (struct profile_heading){PROFILE_HOST, .nodes = 1};
+    bool is_shared = take_word(&rest, "shared", "shared");
+    if (take_word(&rest, "gpu", "gpus"))
+        heading->memory = is_shared ? PROFILE_SHARED_GPU : PROFILE_GPU;
+    else if (is_shared || !take_word(&rest, "host", "host"))
+        return false;
+    if (!take_count(&rest, &heading->ranks) || !take_word(&rest, "rank", "ranks"))
+        return false;
+    return is_over(rest) || (take_count(&rest, &heading->nodes) &&
+                             take_word(&rest, "node", "nodes") && is_over(rest));
+}
+
+static tutti_status read_heading(struct reader *reader, char *line) {
+    struct profile_heading heading;
+    char *end = line + strlen(line) - 1;
+    bool is_closed = *end == ']';
+    *end = 0;
+    if (!is_closed || !parse_heading(line + 1, &heading))
+        return FAIL(TUTTI_ERR_ARGUMENT, "a heading looks like [host, 8 ranks], [shared gpu, 4 "
+                                        "ranks] or [gpu, 16 ranks, 2 nodes]");
+    reader->is_wanted = heading.memory == reader->wanted.memory &&
+                        heading.ranks == reader->wanted.ranks &&
+                        heading.nodes == reader->wanted.nodes;
+    reader->rows_seen = 0;
+    reader->section = (struct profile_section){.line = reader->line};
+    FOR_EACH_SETTING (setting)
+        if (setting->tunable && setting_is_number(setting))
+            *number_of(&reader->section.values, setting) = SETTING_AUTO;
+    return TUTTI_OK;
+}
+
+/* A key is its variable's name, with or without the prefix. */
+static const struct setting *find_tunable(struct word key) {
+    FOR_EACH_SETTING (setting)
+        if (setting->tunable &&
+            (word_is(key, setting->variable) || word_is(key, setting->variable + strlen(PREFIX))))
+            return setting;
+    return NULL;
+}
+
+static tutti_status refuse_key(struct word key) {
+    char known[LINE_SIZE];
+    struct text names = text_over(known, sizeof known);
+    FOR_EACH_SETTING (setting)
+        if (setting->tunable)
+            text_add(&names, "%s%s", names.length ? ", " : "", setting->variable + strlen(PREFIX));
+    return FAIL(TUTTI_ERR_ARGUMENT, "\"%.*s\" is not one of %s", (int)min_size(key.length, 64),
+                key.start, known);
+}
+
+static tutti_status read_value(struct reader *reader, char *line) {
+    char *value = strchr(line, '=');
+    if (!value || word_trim(value + 1).length == 0)
+        return FAIL(TUTTI_ERR_ARGUMENT, "\"%.64s\" is neither KEY = VALUE nor a [heading]", line);
+    *value++ = 0;
+    const struct setting *setting = find_tunable(word_trim(line));
+    if (!setting)
+        return refuse_key(word_trim(line));
+    if (reader->section.line == 0)
+        return FAIL(TUTTI_ERR_ARGUMENT, "a heading such as [host, 8 ranks] must come first");
+    uint64_t row = UINT64_C(1) << (setting - setting_table);
+    if (reader->rows_seen & row)
+        return FAIL(TUTTI_ERR_ARGUMENT, "this section has set %s already",
+                    setting->variable + strlen(PREFIX));
+    reader->rows_seen |= row;
+    if (setting->offset == offsetof(struct settings, transports))
+        reader->section.transports_line = reader->line;
+    return setting_read(setting, value, &reader->section.values);
+}
+
+static tutti_status read_line(struct reader *reader, const char *start) {
+    char line[LINE_SIZE];
+    start += strspn(start, " \t");
+    size_t length = strcspn(start, "#\r\n");
+    while (length > 0 && strchr(" \t", start[length - 1]))
+        length--;
+    if (length == 0)
+        return TUTTI_OK;
+    if (length >= sizeof line)
+        return FAIL(TUTTI_ERR_ARGUMENT, "it is longer than %zu characters", sizeof line - 1);
+    snprintf(line, sizeof line, "%.*s", (int)length, start);
+    if (!reader->has_format)
+        return read_format(reader, line);
+    tutti_status status = line[0] == '[' ? read_heading(reader, line) : read_value(reader, line);
+    if (reader->is_wanted)
+        *reader->found = reader->section;
+    return status;
+}
+
+tutti_status profile_find(const char *text, struct profile_heading heading,
+                          struct profile_section *section) {
+    struct reader reader = {.line = 1, .wanted = heading, .found = section};
+    *section = (struct profile_section){0};
+    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        text += strlen(BYTE_ORDER_MARK);
+    for (; *text; reader.line++) {
+        tutti_status status = read_line(&reader, text);
+        if (status != TUTTI_OK)
+            return FAIL(status, "line %d: %s", reader.line, tutti_last_error());
+        text += strcspn(text, "\r\n");
+        text += *text == '\r';
+        text += *text == '\n';
+    }
+    return reader.has_format ? TUTTI_OK : FAIL(TUTTI_ERR_ARGUMENT, "it is empty");
+}
+
+static tutti_status read_file(const char *path, char **text) {
+    tutti_status status = TUTTI_OK;
+    char *bytes = malloc(MOST_BYTES + 1);
+    FILE *file = bytes ? fopen(path, "re") : NULL;
+    size_t length = file ? fread(bytes, 1, MOST_BYTES + 1, file) : 0;
+    if (!file || ferror(file))
+        status = FAIL(bytes ? TUTTI_ERR_ARGUMENT : TUTTI_ERR_NO_MEMORY, "cannot read it: %m");
+    else if (length > MOST_BYTES || memchr(bytes, 0, length))
+        status = FAIL(TUTTI_ERR_ARGUMENT, "a profile is UTF-8 text of at most 1 MiB");
+    else if (!(*text = strndup(bytes, length)))
+        status = error_from_errno("keep it");
+    if (file)
+        fclose(file);
+    free(bytes);
+    return status;
+}
+
+tutti_status profile_load(char **text) {
+    tutti_status status;
+    char path[PATH_MAX];
+    struct profile_section unused;
+    const char *typed = getenv("TUTTI_PROFILE");
+    struct word name = word_trim(typed ? typed : "");
+    *text = NULL;
+    if (name.length == 0)
+        return TUTTI_OK;
+    snprintf(path, sizeof path, "%.*s", (int)name.length, name.start);
+    TRY(read_file(path, text));
+    TRY(profile_find(*text, (struct profile_heading){0}, &unused));
+    return TUTTI_OK;
+done:
+    free(*text);
+    *text = NULL;
+    return FAIL(status, "TUTTI_PROFILE (%.200s): %s", path, tutti_last_error());
+}
+
+void profile_apply(const struct profile_section *section, struct settings *settings) {
+    FOR_EACH_SETTING (setting) {
+        if (!setting->tunable || section->line == 0)
+            continue;
+        if (setting->kind == LIST && !*list_of(settings, setting))
+            memcpy(list_of(settings, setting), list_of(&section->values, setting),
+                   SETTING_TEXT_SIZE);
+        else if (setting->kind != LIST && *number_of(settings, setting) == SETTING_AUTO)
+            *number_of(settings, setting) = *number_of(&section->values, setting);
+    }
+}
+
+void profile_describe_heading(struct profile_heading heading, struct text *text) {
+    static const char *const memories[] = {"host", "gpu", "shared gpu"};
+    text_add(text, "[%s, %d rank%s", memories[heading.memory], heading.ranks,
+             heading.ranks == 1 ? "" : "s");
+    if (heading.nodes > 1)
+        text_add(text, ", %d nodes", heading.nodes);
+    text_add(text, "]");
+}
