@@ -22,9 +22,16 @@ if have_gpu_code and gencode.length() == 0
   error('gpu_archs names nothing that this nvcc knows; it takes numbers from: ' + ' '.join(known_archs))
 endif
 
+nvcc_warnings = get_option('werror') ? ['-Werror', 'all-warnings'] : []
+# nvcc 12.1 takes a variable for unused if only a template's braced argument uses it.
+if cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
+                 dependencies: cuda_headers).version_compare('< 13000')
+  nvcc_warnings += '-diag-suppress=177'
+endif
+
 # Meson's own CUDA support misses header changes, and links libstdc++.
 compile_fatbin = [nvcc, '-fatbin', '-Xfatbin', '-compress-all', '-std=c++17', '-fmad=false',
-                  '--threads', '0', gencode, get_option('werror') ? ['-Werror', 'all-warnings'] : [],
+                  '--threads', '0', gencode, nvcc_warnings,
                   '-I', meson.project_source_root() / 'include',
                   '-I', meson.project_source_root() / 'src',
                   '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@',
