@@ -1,5 +1,6 @@
 unit = executable('unit', 'main.c', 'door.c', 'nodes.c',
-                  'flow.c', 'holes.c', 'journal.c', 'rendezvous.c', 'settings.c', 'system.c',
+                  'flow.c', 'holes.c', 'journal.c', 'quota.c',
+                  'rendezvous.c', 'settings.c', 'system.c',
                   include_directories: tests_include, implicit_include_directories: false,
                   dependencies: [internals_dep, cmocka])
 test('unit', unit, suite: 'host', timeout: 300)

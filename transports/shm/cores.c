@@ -1,25 +1,9 @@
 /* Whether this rank can spin without taking a core from a peer that it waits for. */
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "quota.h"
 #include "shm.h"
-
-/* A container's CPU quota, in cores. Spinning past it stalls every rank for the rest of the period.
- */
-static double quota_cores(void) {
-    char line[64] = "";
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        fclose(file);
-    }
-    char *rest;
-    long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
-    return quota > 0 && period > 0 ? (double)quota / (double)period : CPU_SETSIZE;
-}
 
 tutti_status shm_has_own_core(struct hub *hub, bool *has) {
     cpu_set_t mine, all[TUTTI_MAX_NODE_RANKS], contested, common;
@@ -38,7 +22,9 @@ tutti_status shm_has_own_core(struct hub *hub, bool *has) {
             rivals++;
         }
     }
-    *has = rivals <= CPU_COUNT(&contested) && hub->size <= quota_cores();
+    /* Spinning past a quota stalls every rank for the rest of its period. */
+    *has = rivals <= CPU_COUNT(&contested) &&
+           hub->size <= quota_cores("/proc/self/cgroup", "/sys/fs/cgroup");
     return TUTTI_OK;
 }
 
