@@ -33,6 +33,13 @@ static inline bool call_is_pairwise(const struct call *call) {
     return collectives[call->signature.kind].pairwise;
 }
 
+/* On the host, a short allreduce is faster staged wherever its memory lies. A lower one-shot limit
+   from the user lowers this one too. */
+static inline bool call_is_staged_on_host(const struct call *call, size_t one_shot_limit) {
+    return call->signature.kind == ALLREDUCE && call->bytes <= 4096 &&
+           call->bytes <= one_shot_limit;
+}
+
 /* A collective, in one leg. */
 struct flow call_lower(const struct call *call, int ranks);
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/numbers.h"
 #include "core/backlog.h"
 #include "core/heap.h"
 #include "core/observe/observer.h"
@@ -142,19 +141,13 @@ static tutti_status leave(tutti_comm *comm, const struct device_scope *scope, tu
     return settle(comm, status);
 }
 
-/* A call this short is staged wherever its memory lies, unless a setting says otherwise. */
-static bool is_always_staged(const tutti_comm *comm, const struct call *call) {
-    return call->bytes <=
-               min_size(512, setting_or(comm->tuned.settings.one_shot_limit, SIZE_MAX)) &&
-           call->signature.kind != ALLTOALLV;
-}
-
 /* Until a host communicator has used a stream, its device has nothing to enter or keep in order. */
 static tutti_status run_on_caller(tutti_comm *comm, struct call *call) {
     tutti_status status = monitor_status(&comm->monitor);
     if (status != TUTTI_OK)
         return status;
-    if (comm->heap && !call->on_buffers && !is_always_staged(comm, call))
+    if (comm->heap && !call->on_buffers &&
+        !call_is_staged_on_host(call, setting_or(comm->tuned.settings.one_shot_limit, SIZE_MAX)))
         heap_find_regions(comm->heap, call);
     status = record_and_submit(comm, call, 1, NULL);
     return status == TUTTI_OK ? status : settle(comm, status);

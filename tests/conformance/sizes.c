@@ -49,6 +49,21 @@ static void next_to_powers_of_two(struct rank *rank) {
     }
 }
 
+/* Each way to reduce on the host, back to back, so that each finds the trays as another left them.
+   The longest are written past the caches, in runs that end with each rank's own cache lines. */
+static void reductions_of_every_way(struct rank *rank) {
+    static const size_t counts[] = {28, 29, 511, 512, 2049, 4097, 65537, 3, 600001};
+    struct call calls[3 * LENGTH(counts)];
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        const size_t round = i / LENGTH(counts);
+        calls[i] =
+            call_of(rank, round == 1 ? REDUCE : ALLREDUCE, counts[i % LENGTH(counts)], TUTTI_I16);
+        calls[i].in_place = round == 2 && rank->index == 0;
+        calls[i].recv_skew = round + 5 * (size_t)rank->index;
+    }
+    batch_run(rank, calls, LENGTH(calls));
+}
+
 static void in_place_and_out_of_place(struct rank *rank) {
     struct call calls[4 * COLLECTIVE_COUNT];
     for (size_t i = 0; i < LENGTH(calls); i++) {
@@ -133,6 +148,7 @@ const struct trial size_trials[] = {
     {"empty shares", empty_shares, .flags = LIGHT},
     {"count 0", count_of_zero, .flags = LIGHT},
     {"counts next to powers of two", .body = next_to_powers_of_two},
+    {"reductions of every way", reductions_of_every_way, .flags = HOST_ONLY},
     {"every root", .body = every_root},
     {"a different misalignment on each rank", .body = different_misalignments},
     {"buffers that end at a guard page", .body = ending_at_a_guard_page},

@@ -126,12 +126,17 @@ static bool run_one_leg(struct task *task, size_t turns) {
 /* The call whose latency counts most has a path of its own, without a flow. What it can, it does
    while it would wait anyway. */
 static bool allreduce_at_once(struct shm *shm, const struct call *call) {
-    enum { HEAD = SHM_LINE - offsetof(struct stage, payload) };
+    enum { HEAD = SHM_LINE - offsetof(struct stage, payload), PREFETCHED = 8 * SHM_LINE };
     size_t bytes = call->bytes, tail = bytes > HEAD ? bytes - HEAD : 0;
     uint64_t divisor = (uint64_t)shm->size;
     const void *inputs[TUTTI_MAX_NODE_RANKS];
-    shm_fill_payload(shm_stage(shm, shm->rank, shm->step), call->send, bytes);
+    struct stage *stage = shm_stage(shm, shm->rank, shm->step);
+    char *next_stage = (char *)shm_stage(shm, shm->rank, shm->step + 1);
+    shm_fill_payload(stage, call->send, bytes);
     shm_post_step(shm);
+    /* With more readers, the first one's miss does this for the rest. */
+    if (shm->size == 2)
+        shm_demote(stage_payload(stage) + HEAD, tail);
     shm_prefetch_for_writing(call->recv, bytes);
     struct reducer reducer =
         reducer_of(shm->kernels, call->signature.type, call->signature.op, &divisor, shm->size);
@@ -142,15 +147,17 @@ static bool allreduce_at_once(struct shm *shm, const struct call *call) {
         return false;
     if (tail > 0) {
         FOR_EACH_PEER(shm, peer) {
-            shm_prefetch((const char *)inputs[peer] + HEAD, min_size(tail, SHM_ALIGN));
+            shm_prefetch((const char *)inputs[peer] + HEAD, min_size(tail, PREFETCHED));
         }
     }
     /* The next call is probably alike. Taking its lines back from the readers now hides that. */
-    shm_prefetch_for_writing((char *)shm_stage(shm, shm->rank, shm->step) + (tail ? SHM_LINE : 0),
-                             tail ? min_size(tail, 2 * KIB) : 1);
+    shm_prefetch_for_writing(next_stage + SHM_LINE, min_size(tail, 2 * KIB));
     float_mode caller = reducer_enter(&reducer);
     reducer_run(&reducer, call->recv, inputs, 0, bytes);
     reducer_leave(&reducer, caller);
+    /* The flag's line only if it will be written soon, or a peer's poll would take it again. */
+    if (tail == 0)
+        shm_prefetch_for_writing(next_stage, SHM_LINE);
     return true;
 }
 
@@ -205,7 +212,7 @@ static enum shm_algorithm choose(const struct shm *shm, const struct flow *flow)
 }
 
 /* Below this, data that starts in the flag's line beats a tray. */
-enum { LEAST_IN_PAIR = 512 };
+enum { LEAST_IN_PAIR = 1024 };
 
 static bool suits_pair(const struct shm *shm, const struct call *call) {
     return shm->size == 2 && call->signature.kind == ALLREDUCE && call->bytes >= LEAST_IN_PAIR;
@@ -259,9 +266,10 @@ static bool run_task(struct shm *shm, const struct call *call) {
     if (algorithm == SHM_TWO_SHOT)
         flow_cut_into_shares(&task.flow, shm->size, SHM_LINE);
     struct offer offer;
-    task.may_meet_offers = !call_offer(call, &task.flow, shm->rank, shm->size, &offer);
-    enum direct_outcome direct =
-        task.may_meet_offers ? DIRECT_DECLINED : shm_run_direct(&task, call, offer);
+    bool offers = !call_is_staged_on_host(call, shm->limit_setting) &&
+                  call_offer(call, &task.flow, shm->rank, shm->size, &offer);
+    task.may_meet_offers = !offers;
+    enum direct_outcome direct = offers ? shm_run_direct(&task, call, offer) : DIRECT_DECLINED;
     if (direct != DIRECT_DECLINED)
         return direct == DIRECT_DONE;
     if (algorithm == SHM_PIPELINED)

@@ -65,4 +65,13 @@ static inline void shm_prefetch_for_writing(char *start, size_t bytes) {
     }
 }
 
+/* Moves lines that this rank has written out to the shared cache. It is a hint, which CPUs without
+   the instruction ignore. */
+static inline void shm_demote(const char *start, size_t bytes) {
+#ifdef __x86_64__
+    for (size_t at = 0; at < bytes; at += SHM_LINE)
+        __asm__ volatile("cldemote (%0)" : : "r"(start + at) : "memory");
+#endif
+}
+
 #endif

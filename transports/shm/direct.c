@@ -10,7 +10,7 @@
 
 /* A result that a peer wrote is a miss for its owner wherever it lies. So it goes past the caches,
    which saves taking each line from the owner first, from a much smaller size than a staged one. */
-#define DIRECT_STREAMING_LIMIT (32 * KIB)
+#define DIRECT_STREAMING_LIMIT (8 * KIB)
 
 /* With more ranks than this, prefetches only crowd out the loads. */
 enum { MOST_PREFETCHED_RANKS = 4 };

@@ -37,10 +37,10 @@ static size_t lay_out(struct shm *shm) {
     size_t ranks = (size_t)shm->size;
     shm->slot_bytes = min_size(shm->chunk_bytes, ranks > 1 ? SLOT_BYTES : LONE_SLOT_BYTES);
     shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes;
-    shm->tray_bytes = max_size(round_down(shm->chunk_bytes / ranks, SHM_LINE), SHM_LINE);
+    shm->tray_bytes =
+        max_size(round_down(shm->chunk_bytes / max_size(ranks - 1, 1), SHM_LINE), SHM_LINE);
     shm->trays_offset = 2 * shm->stage_bytes + ranks * shm_pipe_bytes(shm);
-    return sizeof(struct bedroom) + shm->trays_offset +
-           (ranks > 1 ? ranks * (shm->tray_bytes + SHM_ALIGN) : 0);
+    return sizeof(struct bedroom) + shm->trays_offset + (ranks - 1) * (shm->tray_bytes + SHM_ALIGN);
 }
 
 static tutti_status shm_transport_open(const struct services *services, void **state) {
@@ -57,6 +57,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .size = services->size,
         .step = FLAG_FIRST_STEP,
         .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
+        .limit_setting = setting_or(settings->one_shot_limit, SIZE_MAX),
         .kernels = reduce_table_of(level),
         .copy_streaming = shm_streaming_copier(level),
         .timeout = settings->timeout_ms * MILLISECOND,

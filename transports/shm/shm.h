@@ -31,7 +31,7 @@ struct pipe {
 };
 
 /* The start of each rank's part of the slab. Then come the rank's two stages, a pipe from each
-   rank, and a tray for each (trays.c). */
+   rank, and a tray for each peer (trays.c). */
 struct bedroom {
     _Alignas(SHM_ALIGN) _Atomic int cpu; /* where the rank last had a long wait */
     /* Of these, only rank 0's are used. A mask has a bit for each rank that may be asleep. */
@@ -65,6 +65,7 @@ struct shm {
     struct slab slab;
     size_t stage_bytes, chunk_bytes, slot_bytes, tray_bytes, trays_offset;
     size_t one_shot_limit;
+    size_t limit_setting; /* the same if the user gave it, or else SIZE_MAX */
     const reduce_table *kernels;
     shm_copier *copy_streaming;
     bool may_spin;
@@ -113,7 +114,8 @@ static inline size_t shm_pipe_bytes(const struct shm *shm) {
 
 /* The gaps keep a reduction's inputs out of each other's cache sets. */
 static inline char *shm_tray(const struct shm *shm, int rank, int peer) {
-    return shm_part(shm, rank) + shm->trays_offset + (size_t)peer * (shm->tray_bytes + SHM_ALIGN);
+    return shm_part(shm, rank) + shm->trays_offset +
+           (size_t)(peer - (peer > rank)) * (shm->tray_bytes + SHM_ALIGN);
 }
 
 /* The flag's line comes last: peers poll it, and would take it away between two visits. */
