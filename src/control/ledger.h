@@ -40,8 +40,8 @@ struct ledger_outlook {
 struct ledger_call {
     struct signature signature;
     uint64_t number; /* 0 where that is not known */
-    uint32_t calls;  /* in the submission */
-    uint32_t captured;
+    uint64_t calls;  /* in the submission */
+    uint64_t captured;
 };
 
 struct ledger_page {

@@ -239,6 +239,7 @@ tutti_status monitor_open(struct monitor *monitor, const struct layout *layout, 
                                 .failing = PTHREAD_MUTEX_INITIALIZER,
                                 .rounding = PTHREAD_MUTEX_INITIALIZER};
     TRY(board_open(hub, layout, &monitor->board));
+    monitor->seat = &monitor->board->seats[layout->place];
     monitor->relay.board = monitor->board;
     if (tree.links > 0)
         TRY(hub_vote(hub, layout->place == 0 ? relay_offer(&monitor->relay) : TUTTI_OK));

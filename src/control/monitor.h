@@ -16,6 +16,7 @@ struct monitor {
     const struct layout *layout;
     const struct settings *settings;
     struct board *board;
+    struct seat *seat; /* this rank's, on the board */
     struct watch *watch;
     struct ledger_page *page; /* set before monitor_start */
     struct relay relay;       /* whose tree is set before monitor_open */
@@ -68,7 +69,7 @@ void monitor_stop(struct monitor *monitor);
 void monitor_free(struct monitor *monitor);
 
 static inline struct seat *monitor_seat(const struct monitor *monitor) {
-    return &monitor->board->seats[monitor->rank];
+    return monitor->seat;
 }
 
 /* What the watchdog does between its checks: publishes this rank's waits, looks for deaths, and

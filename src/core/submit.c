@@ -74,9 +74,9 @@ static void record_counts(struct history *history, const struct call *call, int 
 }
 
 /* A call on the caller's thread engages it. But once host streams have calls, their waits cannot be
-   told from its own. */
-static tutti_status record_and_submit(tutti_comm *comm, struct call *calls, size_t count,
-                                      tutti_stream stream) {
+   told from its own. Inlined, so that a lone host call has no loops to set up. */
+__attribute__((always_inline)) static inline tutti_status
+record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stream stream) {
     struct seat *seat = monitor_seat(&comm->monitor);
     bool on_host = comm->device->ordinal == TUTTI_HOST;
     if (comm->device->is_capturing)

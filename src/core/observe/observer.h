@@ -27,7 +27,7 @@ static inline void observer_enter(const tutti_comm *comm, const struct history *
     bool is_numbered = !call_is_pairwise(last) && !HISTORY_GET(history->captured_from);
     struct ledger_call latest = {last->signature,
                                  is_numbered ? HISTORY_GET(history->begun[ENGAGED_IN_CALLS]) : 0,
-                                 (uint32_t)count, comm->device->is_capturing};
+                                 count, comm->device->is_capturing};
     bulletin_write(comm->observer.page->latest, &latest, sizeof latest);
     HISTORY_SET(comm->observer.page->is_inside, true);
 }

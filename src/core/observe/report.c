@@ -45,7 +45,7 @@ static void add_latest(struct text *text, const struct ledger_page *page) {
     }
     text_add(text, "%s ", is_inside ? "is in" : latest.captured ? "last captured" : "last made");
     if (latest.calls > 1)
-        text_add(text, "a group of %" PRIu32 " that ends with ", latest.calls);
+        text_add(text, "a group of %" PRIu64 " that ends with ", latest.calls);
     if (latest.number > 0)
         text_add(text, "call %" PRIu64 ", ", latest.number);
     text_add_call(text, &latest.signature);
