@@ -36,9 +36,11 @@ tutti_status greeting_name_socket(int socket) {
 
 static void sign_as(struct hello *hello, const unsigned char *secret,
                     const struct sockaddr_un *name) {
+    const char *path = name->sun_path;
+    const size_t bytes = sizeof name->sun_path;
     memset(hello->proof, 0, sizeof hello->proof);
-    const uint64_t halves[] = {prove(FIRST_HALF_OF_HELLO, secret, *hello, name, sizeof *name),
-                               prove(SECOND_HALF_OF_HELLO, secret, *hello, name, sizeof *name)};
+    const uint64_t halves[] = {prove(FIRST_HALF_OF_HELLO, secret, *hello, path, bytes),
+                               prove(SECOND_HALF_OF_HELLO, secret, *hello, path, bytes)};
     memcpy(hello->proof, halves, sizeof hello->proof);
 }
 
