@@ -37,6 +37,7 @@ if mpi.found()
   subdir('mpi')
 endif
 if have_sim
+  subdir('traffic')
   subdir('mutants')
 endif
 subdir('drop_in')
@@ -56,7 +57,7 @@ if not have_sim
   endif
   left_out += [['sim', sim_obstacle,
                 ['sim-driver', 'plugins-sim', 'shrink-sim', 'chaos-sim',
-                 'multicast', 'conformance-sim', 'api-sim', 'device-sim', 'perf-gpu',
+                 'multicast', 'conformance-sim', 'api-sim', 'device-sim', 'perf-gpu', 'link-traffic',
                  'sharing-sim', 'observe-sim', 'buffers-sim', 'conformance-mixed-sim', 'example-buffers-sim'] +
                 need_nccl_double]]
 elif not have_nccl

@@ -27,4 +27,16 @@ long cusim_scratch_stores(void);
    mapped at `memory`; with NULL, any memory. */
 long cusim_switch_accesses(const void *memory);
 
+enum { CUSIM_MOST_GPUS = 8 };
+
+/* What this process's kernels have caused. README.md says what counts. */
+struct cusim_traffic {
+    unsigned long sent[CUSIM_MOST_GPUS]; /* bytes that have left each GPU of the node */
+    unsigned rounds;
+};
+
+/* Call both while this process has no kernel running. */
+void cusim_traffic_start(void);
+struct cusim_traffic cusim_traffic_stop(void);
+
 #endif

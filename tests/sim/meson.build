@@ -16,7 +16,7 @@ sim_driver = shared_library(
           'driver/object.c', 'driver/pointer.c', 'driver/pool.c',
           'driver/protection.c', 'driver/region.c', 'driver/report.c', 'driver/residency.c',
           'driver/settings.c', 'driver/stream.c', 'driver/switch.c',
-          'driver/transfer.c', 'driver/vmm.c'),
+          'driver/traffic.c', 'driver/transfer.c', 'driver/vmm.c'),
     soversion: '1',
     include_directories: include_directories('..'),
     dependencies: [cuda_headers, threads, dl],

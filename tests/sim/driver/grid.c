@@ -16,6 +16,7 @@
 #include "report.h"
 #include "residency.h"
 #include "sim/cusim.h"
+#include "traffic.h"
 
 enum { ROUGH_LAUNCH_ODDS = 3, MAX_TURNS_IN_A_ROW = 64 };
 enum { POLL_SAMPLE = 4, FULL_POLL_INTERVAL = 32, LONG_SPIN_TURNS = 128 };
@@ -24,7 +25,7 @@ enum stop { STOP_PAUSE, STOP_BARRIER, STOP_STALL, STOP_FAULT, STOP_EXIT };
 
 struct thread {
     struct fiber fiber;
-    unsigned index;
+    unsigned index, phase;
 };
 
 /* threads[] holds first those that can run, then those at the barrier; the rest have exited. */
@@ -32,6 +33,7 @@ struct block {
     unsigned index, runnable, alive;
     unsigned next; /* where a turn that was cut short by a stall goes on */
     int votes, verdict;
+    unsigned phase, released_phase; /* of its furthest thread, now and at the last barrier */
     unsigned flag_chances, data_chances, idle_turns;
     bool giving_up;
     uint64_t stalled_until;
@@ -42,7 +44,7 @@ struct block {
 struct grid {
     const struct work *work;
     bool rough, backwards;
-    unsigned admitted, resident;
+    unsigned admitted, resident, phase;
     struct block **blocks;
 };
 
@@ -81,6 +83,7 @@ static void maybe_stall(unsigned *chances) {
 static int barrier(int vote) {
     running.block->votes |= vote != 0;
     suspend(STOP_BARRIER);
+    running.thread->phase = running.block->released_phase;
     return running.block->verdict;
 }
 
@@ -106,6 +109,10 @@ static void before_access(const void *address, size_t size, enum kernel_access a
         fault("made a misaligned access at", address);
     if (!arena_contains((uintptr_t)address) && !is_registered(address, size))
         fault("touched pageable or wild memory at", address);
+    traffic_note_access(running.grid->work->context->device, address, size, access,
+                        &running.thread->phase);
+    if (running.thread->phase > running.block->phase)
+        running.block->phase = running.thread->phase;
     if (access == KERNEL_LOAD_FLAG)
         return;
     if (access == KERNEL_STORE_SCRATCH)
@@ -119,9 +126,10 @@ static void after_flag_store(void) {
     maybe_stall(&running.block->flag_chances);
 }
 
-static int find_copies(const void *address, size_t size, void **copies) {
-    before_access(address, size, KERNEL_MOVE_DATA);
-    int count = switch_find_copies(address, running.grid->work->context->device, copies);
+static int find_copies(const void *address, size_t size, enum kernel_access access, void **copies) {
+    before_access(address, size, access);
+    int count = switch_find_copies(address, size, access == KERNEL_LOAD_DATA,
+                                   running.grid->work->context->device, copies);
     if (count == 0)
         fault("used multimem on what is no multicast address of its GPU, at", address);
     return count;
@@ -163,6 +171,7 @@ static void swap_threads(struct block *block, unsigned a, unsigned b) {
 static void release_barrier(struct block *block) {
     block->verdict = block->votes;
     block->votes = 0;
+    block->released_phase = block->phase;
     block->giving_up = false;
     block->runnable = block->alive;
     for (unsigned left = block->alive; left > 1; left--)
@@ -273,6 +282,8 @@ enum progress grid_step(struct grid *grid) {
         if (progress == PROGRESS_DONE) {
             residency_return(grid->work->context->device, launch->blocks_per_sm);
             grid->blocks[left - 1] = grid->blocks[--grid->resident];
+            if (block->phase > grid->phase)
+                grid->phase = block->phase;
             free(block);
             progress = PROGRESS_MADE;
         }
@@ -281,6 +292,7 @@ enum progress grid_step(struct grid *grid) {
     }
     if (grid->resident > 0 || grid->admitted < launch->blocks)
         return best;
+    traffic_note_kernel(grid->phase);
     free(grid->blocks);
     free(grid);
     return PROGRESS_DONE;

@@ -58,6 +58,7 @@ bool switch_serves(const void *address);
 
 /* Fills `copies` with each member's memory behind a multicast address, in the order in which the
    switch combines them, and returns their number: 0 if `device` has no such address. */
-int switch_find_copies(const void *address, CUdevice device, void *copies[MAX_GPUS]);
+int switch_find_copies(const void *address, size_t size, bool is_load, CUdevice device,
+                       void *copies[MAX_GPUS]);
 
 #endif

@@ -6,6 +6,7 @@
 #include "call.h"
 #include "cusim.h"
 #include "multicast.h"
+#include "traffic.h"
 
 static const struct region *multicast_mapping_at(const void *address) {
     const struct region *region = region_overlapping((uintptr_t)address, 1);
@@ -55,7 +56,8 @@ static void *copy_on(struct multicast *multicast, int gpu, size_t offset, pid_t 
 
 static long all_accesses;
 
-int switch_find_copies(const void *address, CUdevice device, void *copies[MAX_GPUS]) {
+int switch_find_copies(const void *address, size_t size, bool is_load, CUdevice device,
+                       void *copies[MAX_GPUS]) {
     static _Alignas(16) char garbage[16];
     static pid_t process;
     int count = 0;
@@ -71,6 +73,8 @@ int switch_find_copies(const void *address, CUdevice device, void *copies[MAX_GP
             int gpu = (int)((first - i) % MAX_GPUS);
             if (!(multicast->team->members >> gpu & 1))
                 continue;
+            if (is_load || gpu == settings.gpu_of_device[device])
+                traffic_note_switch(gpu, size);
             bool lost = settings.multicast == MULTICAST_LOSSY && gpu == 1;
             void *copy = lost ? NULL : copy_on(multicast, gpu, offset, process);
             copies[count++] = copy ? copy : memset(garbage, 0xa5, sizeof garbage);

@@ -5,7 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum kernel_access { KERNEL_LOAD_FLAG, KERNEL_STORE_FLAG, KERNEL_MOVE_DATA, KERNEL_STORE_SCRATCH };
+enum kernel_access {
+    KERNEL_LOAD_FLAG,
+    KERNEL_STORE_FLAG,
+    KERNEL_LOAD_DATA,
+    KERNEL_STORE_DATA,
+    KERNEL_STORE_SCRATCH
+};
 
 enum { KERNEL_SHARED_BYTES = 16 << 10, KERNEL_MOST_COPIES = 8 };
 
@@ -22,7 +28,7 @@ struct kernel_runtime {
     void (*before_access)(const void *address, size_t size, enum kernel_access access);
     void (*after_flag_store)(void);
     /* The memory behind a multicast address, in the switch's order. Gives the number of copies. */
-    int (*find_copies)(const void *address, size_t size, void **copies);
+    int (*find_copies)(const void *address, size_t size, enum kernel_access access, void **copies);
     uint64_t (*clock_ns)(void);
 };
 

@@ -94,7 +94,7 @@ DEVICE void fence_sequential() {
 }
 
 DEVICE uint4 load_scratch(const uint4 *address) {
-    cusim->before_access(address, sizeof *address, KERNEL_MOVE_DATA);
+    cusim->before_access(address, sizeof *address, KERNEL_LOAD_DATA);
     return *address;
 }
 
@@ -108,7 +108,7 @@ DEVICE uint4 load_streaming(const uint4 *address) {
 }
 
 DEVICE void store_streaming(uint4 *address, uint4 value) {
-    cusim->before_access(address, sizeof *address, KERNEL_MOVE_DATA);
+    cusim->before_access(address, sizeof *address, KERNEL_STORE_DATA);
     *address = value;
 }
 
@@ -120,7 +120,7 @@ template <tutti_type type, class Pack> class Accumulator;
 template <tutti_type type, tutti_op op, class Pack>
 DEVICE Pack multimem_reduce(const Pack *address) {
     void *copies[KERNEL_MOST_COPIES];
-    const int count = cusim->find_copies(address, sizeof *address, copies);
+    const int count = cusim->find_copies(address, sizeof *address, KERNEL_LOAD_DATA, copies);
     Accumulator<type, Pack> result;
     for (int i = 0; i < count; i++)
         result.add(i, op, *static_cast<const Pack *>(copies[i]), 0);
@@ -129,7 +129,7 @@ DEVICE Pack multimem_reduce(const Pack *address) {
 
 template <class Pack> DEVICE void multimem_store(Pack *address, Pack value) {
     void *copies[KERNEL_MOST_COPIES];
-    for (int i = cusim->find_copies(address, sizeof *address, copies); i-- > 0;)
+    for (int i = cusim->find_copies(address, sizeof *address, KERNEL_STORE_DATA, copies); i-- > 0;)
         *static_cast<Pack *>(copies[i]) = value;
 }
 

@@ -1,0 +1,109 @@
+/* What calls send between simulated GPUs, and in how many rounds, with the default settings. Speed
+   on a shared GPU shows neither, and on separate GPUs they decide it. */
+#include <stdio.h>
+
+#include "support/batch.h"
+#include "support/cusim.h"
+#include "support/trial.h"
+
+enum { KIB = 1 << 10, SMALL = KIB, LARGE = 1536 * KIB };
+
+struct bill {
+    double most, total; /* bytes that a GPU sent, over those of the call's longer buffer */
+    unsigned rounds;
+};
+
+/* Each process has counted for its own kernels, whose loads make other GPUs send. */
+static struct bill add_up(struct rank *rank, struct cusim_traffic mine, size_t bytes) {
+    struct cusim_traffic all[CUSIM_MOST_GPUS];
+    struct bill bill = {0};
+    rank_allgather(rank, &mine, all, sizeof mine);
+    for (int gpu = 0; gpu < CUSIM_MOST_GPUS; gpu++) {
+        double sent = 0;
+        for (int process = 0; process < rank->size; process++)
+            sent += (double)all[process].sent[gpu] / (double)bytes;
+        bill.most = sent > bill.most ? sent : bill.most;
+        bill.total += sent;
+    }
+    for (int process = 0; process < rank->size; process++)
+        bill.rounds = all[process].rounds > bill.rounds ? all[process].rounds : bill.rounds;
+    return bill;
+}
+
+/* The result is checked too, so that a call cannot save bytes by being wrong. */
+static struct bill bill_for(struct rank *rank, enum collective_id id, size_t bytes) {
+    const bool in_shares =
+        collectives[id].shared_out[SENDING] || collectives[id].shared_out[RECEIVING];
+    const struct call call = {id, bytes / sizeof(int32_t) / (in_shares ? (size_t)rank->size : 1),
+                              .type = TUTTI_I32};
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), &call, 1);
+    CUSIM(cusim_traffic_start)();
+    batch_issue_all(batch, rank->stream);
+    CHECK_OK(tutti_comm_wait(rank->comm));
+    const struct bill bill = add_up(rank, CUSIM(cusim_traffic_stop)(), bytes);
+    batch_verify(batch);
+    batch_destroy(batch);
+    if (rank->index == 0)
+        printf("%s of %zu KiB, %s, %d ranks: a GPU sends at most %.3f buffers, in %u round(s)\n",
+               collectives[id].name, bytes / KIB,
+               options.sharing == SHARING_OWNED ? "owned" : "plain", rank->size, bill.most,
+               bill.rounds);
+    return bill;
+}
+
+/* No algorithm can send less in all, so a count that missed some accesses fails too. */
+static void check_bytes(struct bill bill, enum collective_id id, double least_in_all, double each) {
+    CHECK_THAT(bill.total >= least_in_all * 0.999, "%s: only %.3f buffers were seen",
+               collectives[id].name, bill.total);
+    CHECK_THAT(bill.most <= 1.05 * each, "%s: a GPU sent %.3f buffers, where %.3f would do",
+               collectives[id].name, bill.most, each);
+}
+
+static void check_allreduces(struct rank *rank, enum sharing sharing) {
+    options.sharing = sharing;
+    const double peers = rank->size - 1;
+    const struct bill small = bill_for(rank, ALLREDUCE, SMALL),
+                      large = bill_for(rank, ALLREDUCE, LARGE);
+    CHECK_THAT(small.rounds == 1, "a small allreduce took %u rounds", small.rounds);
+    check_bytes(large, ALLREDUCE, 2 * peers, 2 * peers / rank->size);
+    /* So few bytes need a reduce-scatter and then an allgather, and the count must see both. */
+    CHECK(rank->size == 2 || large.rounds >= 2);
+}
+
+static void allreduces(struct rank *rank) {
+    check_allreduces(rank, SHARING_NONE);
+    check_allreduces(rank, SHARING_OWNED);
+}
+
+static void other_collectives(struct rank *rank) {
+    const double peers = rank->size - 1;
+    static const enum collective_id spread[] = {ALLGATHER, REDUCE_SCATTER, ALLTOALL};
+    for (size_t i = 0; i < LENGTH(spread); i++)
+        check_bytes(bill_for(rank, spread[i], LARGE), spread[i], peers, peers / rank->size);
+    check_bytes(bill_for(rank, BROADCAST, LARGE), BROADCAST, peers, 1);
+}
+
+/* Every GPU gives the switch its buffer, and then its share of the result. */
+static void through_the_switch(struct rank *rank) {
+    check_bytes(bill_for(rank, ALLREDUCE, LARGE), ALLREDUCE, rank->size + 1, 1 + 1.0 / rank->size);
+}
+
+#define CALM "CUSIM_DELAY_US=0"
+
+enum { FRESH = SIM_ONLY | OWN_PROCESSES };
+
+static const struct trial trials[] = {
+    {"allreduces", allreduces, 2, FRESH, .settings = CALM},
+    {"allreduces", allreduces, 4, FRESH, .settings = CALM},
+    {"allreduces", allreduces, 3, FRESH | LONG, .settings = CALM},
+    {"allreduces", allreduces, 8, FRESH | LONG, .settings = CALM},
+    {"other collectives", other_collectives, 4, FRESH, .settings = CALM},
+    {"other collectives", other_collectives, 8, FRESH | LONG, .settings = CALM},
+    {"through the switch", through_the_switch, 4, FRESH | LONG,
+     .settings = CALM " CUSIM_MULTICAST=on TUTTI_TRANSPORTS=multicast"},
+    {0},
+};
+
+int main(int argc, char **argv) {
+    return trials_main("link-traffic", (const struct trial *const[]){trials, NULL}, argc, argv);
+}
