@@ -35,6 +35,11 @@ const struct setting setting_table[] = {
      .meaning = "The largest call, per rank, that takes the low-latency path; 0 turns that path "
                 "off. On a GPU, collectives of one leg switch at half of it. Scratch memory caps "
                 "it."},
+    {"TUTTI_STAGED_ONE_SHOT_LIMIT", SIZE, .shared = true, .tunable = true,
+     AT(staged_one_shot_limit), .initial = SETTING_AUTO, .most = 1024 * MIB,
+     .meaning = "On a GPU, the largest allreduce or reduce in which every receiver sums the whole "
+                "buffer, which saves a step. Auto means 0 if the setting above is 0. Scratch "
+                "memory caps it."},
     {"TUTTI_CHUNK_SIZE", SIZE, .shared = true, .tunable = true, AT(chunk_size),
      .initial = SETTING_AUTO, .least = 4 * KIB, .most = 256 * MIB,
      .meaning = "The bytes that a rank stages in each step of a large call. Scratch memory grows "

@@ -119,7 +119,7 @@ const struct trial node_trials[] = {
     {"each driver call fails on rank 0", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &first},
     {"each driver call fails on rank 2", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &last},
     {"100 small allreduces in a group are one launch", a_group_is_one_launch, 2, ON_A_NEW_NODE,
-     .settings = "CUSIM_FAIL_FUNCTION=cuLaunchKernel TUTTI_LOG=off"},
+     .settings = "CUSIM_FAIL_FUNCTION=cuLaunchKernelEx TUTTI_LOG=off"},
     {"the first driver call fails", the_first_call_fails, 3, .flags = ON_A_NEW_NODE},
     {0},
 };

@@ -124,6 +124,26 @@ static void ending_at_a_guard_page(struct rank *rank) {
     }
 }
 
+/* On a GPU, aligned sums of these types have loops of their own for 2, up to 4 and up to 8 ranks. A
+   group runs them in another kernel. */
+static void sums_of_whole_runs(struct rank *rank) {
+    static const tutti_type types[] = {TUTTI_F32, TUTTI_F16, TUTTI_BF16};
+    static const enum collective_id kinds[] = {ALLREDUCE, REDUCE, REDUCE_SCATTER};
+    struct call calls[LENGTH(types) * LENGTH(kinds)];
+    for (size_t i = 0; i < LENGTH(calls); i++)
+        calls[i] =
+            (struct call){kinds[i / 3],           (i < 6 ? (size_t)rank->size : 1) * 1024 + 8,
+                          types[i % 3],           i & 1 ? TUTTI_AVG : TUTTI_SUM,
+                          .root = rank->size - 1, .in_place = i & 2};
+    batch_run(rank, calls, LENGTH(calls));
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, LENGTH(calls));
+    CHECK_OK(tutti_group_begin());
+    batch_issue_all(batch, rank->stream);
+    CHECK_OK(tutti_group_end());
+    batch_verify(batch);
+    batch_destroy(batch);
+}
+
 static void one_call(struct rank *rank) {
     batch_run(rank, rank->data, 1);
 }
@@ -156,6 +176,10 @@ const struct trial size_trials[] = {
     {"fewer elements than ranks, pipelined", fewer_elements_than_ranks, .settings = PIPELINED},
     {"in place and out of place, pipelined", in_place_and_out_of_place, .settings = PIPELINED,
      .data = &some_steps},
+    {"sums of whole runs, two-shot", sums_of_whole_runs, .flags = GPU_ONLY,
+     .settings = "TUTTI_ONE_SHOT_LIMIT=0"},
+    {"sums of whole runs, staged one-shot", sums_of_whole_runs, .flags = GPU_ONLY,
+     .settings = "TUTTI_ONE_SHOT_LIMIT=0 TUTTI_STAGED_ONE_SHOT_LIMIT=1M"},
     {"empty shares, pipelined", empty_shares, .settings = PIPELINED},
     {"count 0, pipelined", count_of_zero, .settings = PIPELINED},
     {"allreduce of 10,556,587 floats", one_call, 3, LIGHT, .data = &odd_allreduce},

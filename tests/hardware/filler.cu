@@ -1,4 +1,4 @@
-/* A kernel that fills the GPU for a bounded time. */
+/* Kernels that take a bounded time. */
 #include "filler.h"
 
 enum { THREADS = 256, WAVES = 2, CYCLES = 1500000 };
@@ -8,6 +8,22 @@ static __global__ void fill(unsigned *finished) {
         continue;
     if (threadIdx.x == 0)
         atomicAdd(finished, 1);
+}
+
+static __global__ void write_late(unsigned *words, unsigned count, unsigned value) {
+#if __CUDA_ARCH__ >= 900
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+    for (const long long start = clock64(); clock64() - start < CYCLES;)
+        continue;
+    for (unsigned i = threadIdx.x; i < count; i += blockDim.x)
+        words[i] = value;
+}
+
+cudaError_t late_writer_launch(unsigned *words, unsigned count, unsigned value,
+                               cudaStream_t stream) {
+    write_late<<<1, THREADS, 0, stream>>>(words, count, value);
+    return cudaGetLastError();
 }
 
 static cudaError_t count_resident_blocks(int *blocks) {

@@ -7,6 +7,7 @@ if have_cuda
     # PTX alone: the driver compiles it for whichever GPU is there. No C++ run-time is needed.
     filler = custom_target('filler', input: 'filler.cu', output: 'filler.o', depfile: 'filler.d',
                            command: [nvcc, '-c', '-gencode=arch=compute_75,code=compute_75',
+                                     '-gencode=arch=compute_90,code=compute_90',
                                      '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics',
                                      '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'])
     hardware_programs += executable(

@@ -149,6 +149,30 @@ static void beside_a_full_gpu(struct rank *rank) {
     rank_twin_destroy(&twin);
 }
 
+static void after_a_late_writer(struct rank *rank) {
+    enum { MOST = 1 << 20 };
+    const bool in_graph = *(const bool *)rank->data;
+    struct memory memory = memory_create(&plain, MOST * sizeof(unsigned));
+    unsigned *words = (unsigned *)memory.address;
+    for (unsigned count = 1; count <= MOST; count *= 16) {
+        if (in_graph)
+            RUNTIME(cudaStreamBeginCapture(rank->stream, cudaStreamCaptureModeGlobal));
+        RUNTIME(late_writer_launch(words, count, count + 1, rank->stream));
+        CHECK_OK(
+            tutti_allreduce(rank->comm, words, words, count, TUTTI_U32, TUTTI_SUM, rank->stream));
+        if (in_graph) {
+            cudaGraphExec_t graph = end_capture(rank->stream);
+            replay(rank, graph);
+            RUNTIME(cudaGraphExecDestroy(graph));
+        }
+        CHECK_OK(tutti_comm_wait(rank->comm));
+        memory_download(&memory);
+        for (unsigned i = 0; i < count; i++)
+            CHECK(((const unsigned *)memory.image)[i] == (count + 1) * (unsigned)rank->size);
+    }
+    memory_destroy(&memory);
+}
+
 static const bool eager = false, captured = true;
 
 static const struct trial trials[] = {
@@ -162,6 +186,9 @@ static const struct trial trials[] = {
      .data = &captured},
     {"two communicators beside a kernel that fills the GPU", beside_a_full_gpu, 3,
      .flags = GPU_ONLY},
+    {"after a kernel that lets the next start early", after_a_late_writer, 2, GPU_ONLY,
+     .data = &eager},
+    {"after such a kernel in a graph", after_a_late_writer, 2, GPU_ONLY, .data = &captured},
     {0},
 };
 

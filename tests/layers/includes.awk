@@ -59,7 +59,7 @@ FNR == 1 && FILENAME ~ /^src/ && !(layer_of(FILENAME) in height) && layer_of(FIL
     refuse("its folder is no layer")
 }
 
-# The GPU's arithmetic takes only the macro DEVICE from there.
+# The GPU's arithmetic takes DEVICE and its minimum and maximum from the one header of PTX.
 FILENAME == "src/reduce/reduce.cuh" && /ptx.cuh/ { next }
 
 /^ *# *include *["<]/ {

@@ -50,6 +50,11 @@ kernel_mutant 'lines are not zeroed' 'graph replays, *' one_shot.cuh \
 kernel_mutant 'a pipe ignores its credit' "$ring" pipes.cuh \
     'count - (uint32_t)flag < 2' 'true'
 
+kernel_mutant 'a sum of whole runs leaves out a rank' 'sums of whole runs, two-shot, 3 ranks' reducer.cuh \
+    '|| input < ranks' '&& input < 2'
+kernel_mutant 'a sender keeps no copy' "$pipelined" pipelined.cuh \
+    'keeps && index == 0' 'false'
+
 kernel_mutant_when copy-free "a call ends while peers are in its buffers" "$pipelined" jobs.cuh \
     'lane.exchange();' ';'
 kernel_mutant_when paused 'a block resumes at its first turn' "$pipelined" jobs.cuh \

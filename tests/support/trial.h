@@ -41,7 +41,9 @@ struct trial {
 #define PIPELINED "TUTTI_ONE_SHOT_LIMIT=0 TUTTI_CHUNK_SIZE=4K TUTTI_MAX_BLOCKS=2"
 
 /* Limits so low that a random program switches algorithm at most calls. */
-#define MIXED "TUTTI_ONE_SHOT_LIMIT=256 TUTTI_CHUNK_SIZE=8K TUTTI_MAX_BLOCKS=3"
+#define MIXED                                                                                      \
+    "TUTTI_ONE_SHOT_LIMIT=256 TUTTI_STAGED_ONE_SHOT_LIMIT=3K TUTTI_CHUNK_SIZE=8K "                 \
+    "TUTTI_MAX_BLOCKS=3"
 
 /* With OWN_PROCESSES. Streams that share one of the GPU's hardware queues can hold each other up,
    and under MPS a process has few by default. */

@@ -7,9 +7,12 @@
 enum {
     BLOCK_THREADS = 512,
     BLOCKS_PER_SM = 2,
-    /* A warp copies a run at a time, or pushes a row of lines. */
-    RUN_PACKS = 4,
-    RUN_BYTES = RUN_PACKS * 32 * 16,
+    /* A row is a pack for each thread of a warp. Pieces are cut in whole runs. */
+    PACK_ROW_BYTES = 32 * 16,
+    RUN_BYTES = 4 * PACK_ROW_BYTES,
+    /* What a warp has in flight, which is what bounds a block's speed. */
+    COPY_PACKS = 8,
+    COPY_BYTES = COPY_PACKS * PACK_ROW_BYTES,
     LINE_ROW_DATA = 32 * LINE_DATA,
 };
 

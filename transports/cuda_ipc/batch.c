@@ -21,7 +21,8 @@ static size_t table_bytes(const struct ipc_link *link, const struct call *call) 
 
 static bool make_offer(const struct ipc_link *link, const struct call *call, const struct job *job,
                        struct offer *offer) {
-    return !job->one_shot && call_offer(call, &job->flow, link->rank, link->size, offer);
+    return !job->one_shot && !job_is_staged_one_shot(job) &&
+           call_offer(call, &job->flow, link->rank, link->size, offer);
 }
 
 static size_t offer_bytes(const struct cuda_ipc *ipc, const struct call *call) {

@@ -19,6 +19,7 @@ struct alignas(16) Route {
     size_t bytes;
     int lag;
     Memory to_kind, from_kind;
+    char *also; /* in the caller's memory, or NULL */
 };
 
 /* A job block's shared memory, and a pipe block's. */
@@ -28,6 +29,7 @@ union Shared {
         uint32_t lane;
         bool failed;
         note notes[TUTTI_MAX_NODE_RANKS];
+        const char *input_slots[TUTTI_MAX_NODE_RANKS];
         char *result_slots[TUTTI_MAX_NODE_RANKS];
         Route routes[2 * TUTTI_MAX_NODE_RANKS];
         workplace workplaces[TUTTI_MAX_NODE_RANKS];

@@ -61,6 +61,8 @@ static struct estimate ipc_cost(const void *state, const struct call *call) {
     double peers = ipc->link.size - 1;
     if (job.one_shot)
         return (struct estimate){step + 2 * peers * copy, "one-shot"};
+    if (job_is_staged_one_shot(&job))
+        return (struct estimate){2 * step + peers * copy, "staged one-shot"};
     if (job.flow.collectors.count > 0)
         return (struct estimate){3 * step + 2 * copy * peers / ipc->link.size,
                                  "pipelined two-shot"};

@@ -19,6 +19,7 @@ struct kernels {
     struct sized_kernel pipes[MOST_KERNEL_SIZES + 1],
         batch[MOST_KERNEL_SIZES + 1]; /* rising, then empty */
     int blocks_per_sm;                /* the fewest of any kernel */
+    bool start_early; /* their launch may overlap the end of the stream's last kernel */
 };
 
 /* What all ranks know of the GPUs. */
@@ -31,7 +32,7 @@ struct topology {
 
 /* What all ranks choose alike, beside the link's layout. */
 struct tuning {
-    size_t one_shot_limit;
+    size_t one_shot_limit, staged_one_shot_limit;
     size_t most_blocks; /* in one launch */
     double step_us, bytes_per_us;
 };
@@ -56,7 +57,8 @@ struct submission {
 
 /* load.c */
 tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu);
-tutti_status kernel_launch(CUfunction kernel, unsigned blocks, void *args, CUstream stream);
+tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
+                           void *args, CUstream stream);
 
 /* topology.c. Both are collective, and decline if a rank cannot write to a peer's GPU. */
 tutti_status topology_learn(struct topology *topology, const struct services *services,
@@ -69,6 +71,12 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
 struct job plan_job(const struct cuda_ipc *ipc, const struct call *call);
 /* How often the call waits for its peers, if they keep pace with it. */
 size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call);
+
+/* Every receiver reduces the whole buffer. That cannot be done in the peers' buffers, which they
+   may be writing in place. */
+static inline bool job_is_staged_one_shot(const struct job *job) {
+    return !job->one_shot && job->flow.reduces && job->flow.same_to_all;
+}
 
 /* batch.c. `work` has room for batch_bytes. */
 size_t batch_bytes(const struct submission *submission);

@@ -17,7 +17,7 @@ DEVICE void meet_job_blocks(const launch &launch, unsigned block, Lane &lane) {
         if (!lane.resumed) {
             /* Releases the block's results. Pairs with the other blocks' acquire load in `value`.
              */
-            fence_system();
+            fence_gpu();
             before = meetings.raise(1, launch.job_blocks, block);
         }
         ok = wait_until(link, lane.call, OWN_BLOCKS, [&] { return meetings.value() != before; });
@@ -173,6 +173,7 @@ DEVICE bool run_jobs(const launch &launch, unsigned block, const job *jobs, unsi
             at.phase = PHASE_NOTES;
         }
         if (part < next.lanes) {
+            lane.leads = part == 0;
             const extent *table = next.table_at ? (const extent *)(work + next.table_at) : nullptr;
             run_task<Known>({link, next, next.flow, table, lane, part},
                             next.offer_at ? (const offer *)(work + next.offer_at) : nullptr,

@@ -7,7 +7,14 @@
 #include "pause.cuh"
 #include "pipes.cuh"
 
-#define IPC_KERNEL(name, Args) KERNEL(ipc_##name, Args, BLOCK_THREADS, BLOCKS_PER_SM)
+/* Any of them may be launched early. */
+#define IPC_KERNEL(name, Args)                                                                     \
+    DEVICE void ipc_##name##_body(const Args &args);                                               \
+    KERNEL(ipc_##name, Args, BLOCK_THREADS, BLOCKS_PER_SM) {                                       \
+        await_earlier_kernels();                                                                   \
+        ipc_##name##_body(args);                                                                   \
+    }                                                                                              \
+    DEVICE void ipc_##name##_body(const Args &args)
 
 template <size_t bytes> struct sized_launch {
     struct launch launch;
@@ -50,7 +57,7 @@ DEVICE void run_lone_sum(const launch &launch, const char *work) {
     job.flow.op = job.flow.op == TUTTI_AVG ? TUTTI_AVG : TUTTI_SUM;
     job.flow.senders = {0, launch.link.size};
     job.flow.recv_stride = 0;
-    if (!job.one_shot) {
+    if (kind == LONE_OFFERING) {
         job.flow.receivers = job.flow.senders;
         job.flow.same_to_all = false;
     }

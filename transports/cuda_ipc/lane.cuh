@@ -13,6 +13,7 @@ class Lane {
     progress at = {};
     bool stopped = false;         /* by a failure, or to pause; the same in all threads */
     bool resumed = false;         /* in a wait: all that comes before it has been done */
+    bool leads = false;           /* it is the first of its job's lanes */
     bool partner_offered = false; /* in the last step */
 
     static DEVICE lane_header *header_of(const ipc_link &link, int rank, uint32_t lane) {
@@ -68,7 +69,9 @@ class Lane {
             flag = load_flag_acquire(address); /* pairs with the peer's fence before post_flag */
             return FLAG_SAME_STEP(flag, step);
         };
-        bool ok = wait_until(link, call, partner(), arrived);
+        /* Reads of the watch queue up on PCIe. One lane's are enough, since the watchdog goes on
+           ringing after a failure, and a peer that left did so between two jobs. */
+        bool ok = wait_until(link, call, partner(), arrived, !leads && !resumed);
         partner_offered = flag & FLAG_OFFER;
         return ok && check_flag(link, call, partner(), flag);
     }
@@ -90,13 +93,13 @@ class Lane {
         __syncthreads(); /* the whole block's stores and loads come before the flags */
         if (has_peer() && !resumed) {
             /* Releases them. Pairs with the peer's acquire load in await_flag. */
-            fence_system();
+            fence_for_peers(link);
             post_flag(bits);
         }
         if (link.bells) {
             /* So the last rank to post sees every flag, and not all can pause. */
             if (has_peer())
-                fence_sequential();
+                fence_sequential_for_peers(link);
             __syncthreads();
         }
         return !has_peer() || await_flag();

@@ -20,9 +20,20 @@ DEVICE void ring(const ipc_link &link, int rank, uint32_t index) {
     store_flag(&bell_of(link, rank, index)->rung, 1);
 }
 
+/* Orders this thread's accesses to scratch, as the peers see them. */
+DEVICE void fence_for_peers(const ipc_link &link) {
+    link.one_gpu ? fence_gpu() : fence_system();
+}
+
+DEVICE void fence_sequential_for_peers(const ipc_link &link) {
+    link.one_gpu ? fence_sequential_gpu() : fence_sequential();
+}
+
 /* False if the communicator has failed, or the launch must pause. */
 template <class Arrived>
-DEVICE bool wait_until(const ipc_link &link, CallId call, int peer, Arrived arrived) {
+DEVICE bool wait_until(const ipc_link &link, CallId call, int peer, Arrived arrived,
+                       bool hasty = false) {
     return spin_until(link, call, peer, arrived,
-                      link.bells ? bell_of(link, link.rank, link.bell) : nullptr, link.may_pause);
+                      link.bells ? bell_of(link, link.rank, link.bell) : nullptr, link.may_pause,
+                      hasty);
 }

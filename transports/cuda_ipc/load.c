@@ -31,6 +31,18 @@ static tutti_status load_lone(struct kernels *kernels, CUmodule module, const ch
     return status;
 }
 
+/* Only code for Hopper or later waits for the last kernel by itself, and only from CUDA 12.3 on
+   can a graph hold such a launch. */
+static tutti_status check_early_start(struct kernels *kernels) {
+    tutti_status status;
+    int architecture, driver;
+    TRY(CU(FuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernels->probe));
+    TRY(CU(DriverGetVersion, &driver));
+    kernels->start_early = architecture >= 90 && driver >= 12030;
+done:
+    return status;
+}
+
 tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     tutti_status status;
     CUmodule module;
@@ -50,10 +62,25 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     BATCH_WORK_SIZES(LOAD_BATCH)
     TRY(load(kernels, module, "ipc_upload", &kernels->upload));
     TRY(load(kernels, module, "ipc_probe", &kernels->probe));
+    TRY(check_early_start(kernels));
 done:
     return status;
 }
 
-tutti_status kernel_launch(CUfunction kernel, unsigned blocks, void *args, CUstream stream) {
-    return CU(LaunchKernel, kernel, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, &args, NULL);
+/* No kernel of ours lets its successor start before it has ended: blocks that were only waiting to
+   begin could keep a peer's off a shared GPU. */
+tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
+                           void *args, CUstream stream) {
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {.gridDimX = blocks,
+                             .gridDimY = 1,
+                             .gridDimZ = 1,
+                             .blockDimX = BLOCK_THREADS,
+                             .blockDimY = 1,
+                             .blockDimZ = 1,
+                             .hStream = stream,
+                             .attrs = &early,
+                             .numAttrs = ipc->kernels.start_early && !ipc->link.bells};
+    return CU(LaunchKernelEx, &config, kernel, &args, NULL);
 }

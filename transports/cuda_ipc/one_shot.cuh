@@ -129,7 +129,7 @@ class OneShot : Task {
         if (!link.bells && lane.has_peer()) {
             /* Releases the last step's reads and zeroing. Pairs with the peer's await_flag. */
             if (owes_fence)
-                fence_system();
+                fence_for_peers(link);
             lane.post_flag();
         }
         if (!lane.resumed && is_in(flow.senders))

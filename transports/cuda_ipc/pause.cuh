@@ -18,7 +18,7 @@ DEVICE void end_attempt(const launch &launch, bool finished) {
         return;
     uint64_t *ended = &scratch_of(link, link.rank)->ended_blocks[link.bell];
     uint64_t own = 1 + ((uint64_t)!finished << 32);
-    fence_system(); /* releases this block's failure, if any, to the last block */
+    fence_gpu(); /* releases this block's failure, if any, to the last block */
     uint64_t total = add_to_counter(ended, own) + own;
     if ((uint32_t)total != launch.blocks)
         return;

@@ -2,19 +2,19 @@
    through up to three turns, with an exchange after each: its sender puts it in a stage; its
    receiver delivers or reduces it; and, in shares, the collectors copy that result.
 
-   A stage holds a slot for each sender, and then one for each receiver's result. When pulling, a
-   rank's own stage has just one of each.
+   A stage holds a slot for each sender, and then one for each receiver's result. On one GPU, what
+   goes to several ranks has one slot, in its sender's stage.
 
    All but the reducing is copying. The copies are worked out once, as routes in shared memory, so
    that a turn spends its instructions on data. */
 #pragma once
 
-#include "task.cuh"
+#include "reducer.cuh"
 
 class Pipelined : Task {
     /* Slots are given in stage 0. */
     DEVICE char *input_slot(int sender, int receiver) const {
-        if (link.pull && flow.same_to_all)
+        if (link.one_gpu && flow.same_to_all)
             return lane.stage(sender);
         return lane.stage(receiver) +
                range_index_without(flow.senders, sender, receiver, link.size) * work.piece;
@@ -22,17 +22,18 @@ class Pipelined : Task {
 
     DEVICE char *result_slot(int receiver, int collector) const {
         int index =
-            link.pull ? 0 : range_index_without(flow.receivers, receiver, collector, link.size);
-        return lane.stage(link.pull ? receiver : collector) +
+            link.one_gpu ? 0 : range_index_without(flow.receivers, receiver, collector, link.size);
+        return lane.stage(link.one_gpu ? receiver : collector) +
                (link.stage_bytes - (index + 1) * work.piece);
     }
 
     /* How many slots data for all of `range` goes to. */
     DEVICE int copies_for(rank_range range, bool same_to_all) const {
-        return link.pull && same_to_all && peer_count(range) > 1 ? 1 : peer_count(range);
+        return link.one_gpu && same_to_all && peer_count(range) > 1 ? 1 : peer_count(range);
     }
 
-    DEVICE Route sending(int index) const {
+    /* The first also makes this rank's own copy, if it `keeps` one. */
+    DEVICE Route sending(int index, bool keeps) const {
         int to = peer_at(flow.receivers, index);
         extent source = outgoing(to);
         return {input_slot(link.rank, to),
@@ -40,7 +41,8 @@ class Pipelined : Task {
                 source.bytes,
                 0,
                 SCRATCH,
-                CALLERS};
+                CALLERS,
+                keeps && index == 0 ? own_copy_place(link.rank) : nullptr};
     }
 
     /* A broadcast in shares has no share for its root, which copies them all. */
@@ -98,9 +100,11 @@ class Pipelined : Task {
         };
         bool sends = is_in(flow.senders), receives = is_in(flow.receivers), moves = !flow.reduces;
         int own_copies = flow.collectors.count > 0 ? flow.receivers.count : receives;
-        add(sends ? copies_for(flow.receivers, flow.same_to_all) : 0,
-            [&](int i) { return sending(i); });
-        add(sends && moves ? own_copies : 0, [&](int i) { return keeping(i); });
+        int sendings = sends ? copies_for(flow.receivers, flow.same_to_all) : 0;
+        bool keeps_as_it_sends = moves && receives && flow.same_to_all && sendings > 0;
+        add(sendings, [&](int i) { return sending(i, keeps_as_it_sends); });
+        add(sends && moves && !keeps_as_it_sends ? own_copies : 0,
+            [&](int i) { return keeping(i); });
         add(receives && moves ? peer_count(flow.senders) : 0, [&](int i) { return delivering(i); });
         add(receives && moves ? copies_for(flow.collectors, true) : 0,
             [&](int i) { return relaying(i); });
@@ -109,6 +113,8 @@ class Pipelined : Task {
         each(moves ? 0 : copies_for(flow.collectors, true), [&](int i) {
             shared.result_slots[i] = result_slot(link.rank, peer_at(flow.collectors, i));
         });
+        each(moves ? 0 : link.size,
+             [&](int sender) { shared.input_slots[sender] = input_slot(sender, link.rank); });
         __syncthreads();
         return routes;
     }
@@ -126,62 +132,49 @@ class Pipelined : Task {
     }
 
     DEVICE void copy_pieces(int turn, int routes, Dealer &dealer) const {
-        dealer.deal<RUN_BYTES>(routes, work.piece, [&](int index, int at) {
+        dealer.deal<COPY_BYTES>(routes, work.piece, [&](int index, int at) {
             const Route route = block_shared<Shared>().routes[index];
             size_t offset = start(turn - route.lag) + at;
             if (turn < route.lag || offset >= route.bytes)
                 return;
-            warp_copy<RUN_PACKS>(
+            warp_copy<COPY_PACKS>(
                 route.to + (route.to_kind == SCRATCH ? written_stage() + at : offset),
                 route.to_kind,
                 route.from + (route.from_kind == SCRATCH ? read_stage() + at : offset),
-                route.from_kind, bytes_at({0, route.bytes}, offset, RUN_BYTES));
+                route.from_kind, bytes_at({0, route.bytes}, offset, work.piece - at),
+                route.also ? route.also + offset : nullptr);
         });
-    }
-
-    /* All ranks are senders, and push. */
-    template <tutti_type type> DEVICE uint4 reduce_pack(uint4 own, const char *slots) const {
-        Accumulator<type, uint4> result;
-#pragma unroll 1
-        for (int first = 0; first < link.size; first += INPUT_BATCH) {
-            uint4 inputs[INPUT_BATCH] = {};
-#pragma unroll
-            for (int i = 0; i < INPUT_BATCH; i++) {
-                int index = first + i - link.rank - 1 + (first + i < link.rank ? link.size : 0);
-                if (first + i < link.size && index >= 0)
-                    inputs[i] = load_scratch((const uint4 *)(slots + index * work.piece));
-            }
-            for_each_input(inputs, link.size - first, [&](int i, uint4 input) {
-                result.add(first + i, flow.op, first + i == link.rank ? own : input,
-                           scalar_of(first + i));
-            });
-        }
-        return result.finish(flow.op, link.size);
     }
 
     template <class Known> DEVICE void reduce_piece(int turn, Dealer &dealer) const {
         extent place = extent_part(incoming(link.rank), start(turn), work.piece);
-        const char *own = flow.send + outgoing(link.rank).offset + start(turn);
-        const char *slots = lane.stage(link.rank) + read_stage();
-        char *out = flow.collectors.count == 0 || is_in(flow.collectors) ? flow.recv + place.offset
-                                                                         : nullptr;
-        int copies = copies_for(flow.collectors, true), bytes = (int)place.bytes;
-        dealer.deal<WARP * sizeof(uint4)>(1, (uint32_t)bytes, [&](int, int row) {
-            int at = row + thread_in_warp() * (int)sizeof(uint4);
-            if (at >= bytes)
-                return;
-            uint4 pack = load_pack(own + at, bytes - at);
-            Known::with_type(flow.type, [&](auto type) {
-                pack = reduce_pack<decltype(type)::value>(pack, slots + at);
-            });
-#pragma unroll 1
-            for (int i = 0; i < copies; i++)
-                store_scratch(
-                    (uint4 *)(block_shared<Shared>().result_slots[i] + (written_stage() + at)),
-                    pack);
-            if (out)
-                store_pack(out + at, pack, bytes - at);
-        });
+        bool collects = flow.collectors.count == 0 || is_in(flow.collectors);
+        Reducer reducer = {link.rank,
+                           link.size,
+                           flow.type,
+                           flow.op,
+                           flow.send + outgoing(link.rank).offset + start(turn),
+                           collects ? flow.recv + place.offset : nullptr,
+                           read_stage(),
+                           written_stage(),
+                           copies_for(flow.collectors, true)};
+        reducer.run<Known>((int)place.bytes, dealer);
+    }
+
+    DEVICE void prefetch_inputs(int turn, int routes) const {
+        const char *from = nullptr;
+        extent piece = {};
+        if ((int)threadIdx.x < routes) {
+            const Route &route = block_shared<Shared>().routes[threadIdx.x];
+            from = route.from;
+            if (route.from_kind == CALLERS)
+                piece = extent_part({0, route.bytes}, start(turn), work.piece);
+        } else if ((int)threadIdx.x == routes && flow.reduces && is_in(flow.receivers)) {
+            from = flow.send;
+            piece = extent_part(outgoing(link.rank), start(turn - 1), work.piece);
+        }
+        if (piece.bytes >= sizeof(uint4) && is_aligned(from + piece.offset, sizeof(uint4)))
+            prefetch_streaming((const uint4 *)(from + piece.offset), (uint32_t)piece.bytes & -16);
     }
 
   public:
@@ -194,12 +187,14 @@ class Pipelined : Task {
         for (;;) {
             if (!lane.resumed) {
                 Dealer dealer;
-                if (flow.reduces && turn > 0)
+                if (flow.reduces && turn > 0 && is_in(flow.receivers))
                     reduce_piece<Known>(turn - 1, dealer);
                 copy_pieces(turn, routes, dealer);
                 if (turn >= depth && start(turn - depth + 1) >= lane.at.longest)
                     return;
             }
+            if (link.prefetches)
+                prefetch_inputs(turn + 1, routes);
             lane.exchange();
             if (lane.stopped)
                 return;

@@ -41,7 +41,7 @@ class Pipe {
 
     /* Only if the other end waits for this pipe: a needless ring uses up one of its attempts. */
     DEVICE void ring_peer() const {
-        fence_sequential();
+        fence_sequential_for_peers(link);
         if (uint64_t bell = load_flag(&header(peer, link.rank)->paused[!sends].awaited_bell))
             ring(link, peer, (uint32_t)bell - 1);
     }
@@ -88,7 +88,8 @@ class Pipe {
         };
         if (link.may_pause) {
             store_flag(&own->paused[sends].awaited_bell, link.bell + 1);
-            fence_sequential(); /* with the one in ring_peer: it sees this, or we see its flag */
+            /* With the one in ring_peer: it sees this, or we see its flag. */
+            fence_sequential_for_peers(link);
         }
         bool ok = wait_until(link, call, peer, arrived) ||
                   (link.may_pause && !load_flag(&faults_of(link)->failed));
@@ -110,7 +111,7 @@ class Pipe {
         pipe_header *own = header(link.rank, peer), *theirs = header(peer, link.rank);
         if (sends) {
             /* Releases the block's stores to the slot. Pairs with the peer's load in `await`. */
-            fence_system();
+            fence_for_peers(link);
             store_flag(&theirs->flags[step() % 2], FLAG_OF(current->hash, step()));
         } else {
             /* No fence: the block has stored what it loaded from the slot, so the loads are over.
@@ -129,14 +130,13 @@ class Pipe {
 };
 
 DEVICE void copy_for_pipes(const Copy *copies, int count) {
-    constexpr int packs = 2 * RUN_PACKS; /* nothing else here needs the registers */
     Dealer dealer;
 #pragma unroll 1
     for (int i = 0; i < count; i++) {
         const Copy &copy = copies[i];
-        dealer.deal<2 * RUN_BYTES>(1, (uint32_t)copy.bytes, [&](int, int at) {
-            warp_copy<packs>(copy.to + at, copy.sends ? SCRATCH : CALLERS, copy.from + at,
-                             copy.sends ? CALLERS : SCRATCH, copy.bytes - at);
+        dealer.deal<COPY_BYTES>(1, (uint32_t)copy.bytes, [&](int, int at) {
+            warp_copy<COPY_PACKS>(copy.to + at, copy.sends ? SCRATCH : CALLERS, copy.from + at,
+                                  copy.sends ? CALLERS : SCRATCH, copy.bytes - at);
         });
     }
 }

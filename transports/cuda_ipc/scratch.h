@@ -99,9 +99,12 @@ struct ipc_link {
     int rank, size;
     uint32_t lanes, lane_bytes, line_count, stage_bytes;
     uint32_t pipes, slot_bytes; /* pipes for each pair */
-    /* Data for several ranks is written once and read by each, rather than pushed to each. That
-       suits ranks on one GPU; between GPUs, remote reads are the slow direction. */
-    bool pull;
+    /* All ranks are on one GPU. Data for several is then written once and pulled by each. Between
+       GPUs it is pushed to each, since remote reads are the slow direction. */
+    bool one_gpu;
+    /* A block fetches its next inputs while it waits for flags. That gains a tenth where blocks are
+       too few to keep the GPU's memory busy, and loses as much where they are not. */
+    bool prefetches;
     /* Where ranks take turns on a GPU, `bells` is not NULL, and the rest is of one launch. */
     bool may_pause, resumes;
     uint32_t bell;

@@ -58,7 +58,7 @@ static tutti_status run(const struct submission *submissions, int count, CUfunct
                         unsigned blocks, CUstream stream) {
     struct cuda_ipc *ipc = submissions[0].ipc;
     return ipc->link.bells && count == 1 ? turns_launch(submissions, kernel, stream)
-                                         : kernel_launch(kernel, blocks, &ipc->args, stream);
+                                         : kernel_launch(ipc, kernel, blocks, &ipc->args, stream);
 }
 
 /* By kernels and not by a copy, since a graph would read a copy's source again at each replay. */
@@ -68,7 +68,7 @@ static tutti_status upload(struct cuda_ipc *ipc, CUdeviceptr to, const char *wor
     for (size_t done = 0; done < bytes && status == TUTTI_OK; done += MOST_WORK_BYTES) {
         ipc->args.launch.spilled_work = (char *)(to + done);
         memcpy(ipc->args.work, work + done, min_size(bytes - done, MOST_WORK_BYTES));
-        status = kernel_launch(ipc->kernels.upload, 1, &ipc->args, stream);
+        status = kernel_launch(ipc, ipc->kernels.upload, 1, &ipc->args, stream);
     }
     return status;
 }

@@ -149,7 +149,7 @@ static uint64_t probe_value(int rank) {
 
 static tutti_status write_probes(const struct cuda_ipc *ipc, CUstream stream) {
     struct probe_args args = {ipc->link, probe_value(ipc->link.rank)};
-    tutti_status status = kernel_launch(ipc->kernels.probe, 1, &args, stream);
+    tutti_status status = kernel_launch(ipc, ipc->kernels.probe, 1, &args, stream);
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 

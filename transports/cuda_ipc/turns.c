@@ -84,7 +84,7 @@ tutti_status turns_launch(const struct submission *submission, CUfunction kernel
             TRY(CU(StreamWaitValue32, stream, bell, 1, CU_STREAM_WAIT_VALUE_AND));
         if (link->may_pause)
             TRY(CU(StreamWriteValue32, stream, bell, 0, CU_STREAM_WRITE_VALUE_DEFAULT));
-        TRY(kernel_launch(kernel, launch->blocks, &ipc->args, stream));
+        TRY(kernel_launch(ipc, kernel, launch->blocks, &ipc->args, stream));
     }
 done:
     /* Once an attempt is queued, a failure is no mere refusal. */

@@ -70,31 +70,46 @@ DEVICE void store_pack(char *to, uint4 pack, int available) {
 enum Memory : uint8_t { CALLERS, SCRATCH };
 
 /* One warp copies `bytes`, up to `packs` for each of its threads, with all the loads in flight
-   before the first store. */
+   before the first store. A second copy goes to `also`, if that is a place in the caller's memory.
+ */
 template <int packs>
-DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_kind, int bytes) {
+DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_kind, int bytes,
+                      char *also = nullptr) {
     constexpr int row = WARP * sizeof(uint4);
-    int start = (int)(threadIdx.x % WARP * sizeof(uint4));
-    if (bytes >= packs * row && is_aligned(to, 16) && is_aligned(from, 16)) {
-        uint4 values[packs];
+    int start = (int)(threadIdx.x % WARP * sizeof(uint4)), batched = 0;
+    bytes = bytes < packs * row ? bytes : packs * row;
+    if (is_aligned(to, 16) && is_aligned(from, 16) && is_aligned(also, 16)) {
+        uint4 values[packs] = {};
+        batched = bytes & -16;
+        auto each = [&](auto access) {
 #pragma unroll
-        for (int i = 0; i < packs; i++) {
-            const uint4 *address = (const uint4 *)(from + start + i * row);
-            values[i] = from_kind == SCRATCH ? load_scratch(address) : load_streaming(address);
-        }
-#pragma unroll
-        for (int i = 0; i < packs; i++) {
-            uint4 *address = (uint4 *)(to + start + i * row);
-            to_kind == SCRATCH ? store_scratch(address, values[i])
-                               : store_streaming(address, values[i]);
-        }
-        return;
+            for (int i = 0; i < packs; i++)
+                if (i * row < batched - start)
+                    access(values[i], i * row);
+        };
+        const char *source = from + start;
+        char *target = to + start;
+        if (from_kind == SCRATCH)
+            each([&](uint4 &value, int at) { value = load_scratch((const uint4 *)(source + at)); });
+        else
+            each([&](uint4 &value, int at) {
+                value = load_streaming((const uint4 *)(source + at));
+            });
+        if (to_kind == SCRATCH)
+            each([&](uint4 value, int at) { store_scratch((uint4 *)(target + at), value); });
+        else
+            each([&](uint4 value, int at) { store_streaming((uint4 *)(target + at), value); });
+        if (also)
+            each(
+                [&](uint4 value, int at) { store_streaming((uint4 *)(also + start + at), value); });
     }
 #pragma unroll 1
-    for (int at = start; at < bytes && at < packs * row; at += row) {
+    for (int at = batched + start; at < bytes; at += row) {
         uint4 value = from_kind == SCRATCH ? load_scratch((const uint4 *)(from + at))
                                            : load_pack(from + at, bytes - at);
         to_kind == SCRATCH ? store_scratch((uint4 *)(to + at), value)
                            : store_pack(to + at, value, bytes - at);
+        if (also)
+            store_pack(also + at, value, bytes - at);
     }
 }

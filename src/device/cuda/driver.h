@@ -33,6 +33,8 @@
     X(ModuleUnload, 2000)                                                                          \
     X(ModuleGetFunction, 2000)                                                                     \
     X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                             \
+    X(FuncGetAttribute, 2020)                                                                      \
+    X(LaunchKernelEx, 11060)                                                                       \
     X(LaunchKernel, 4000)                                                                          \
     X(LaunchHostFunc, 10000)                                                                       \
     X(MemGetInfo, 3020)                                                                            \

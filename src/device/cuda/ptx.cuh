@@ -71,6 +71,24 @@ DEVICE void fence_sequential() {
     asm volatile("fence.sc.sys;" ::: "memory");
 }
 
+/* The same two, for threads that are all on this GPU. They take about a microsecond less. */
+
+DEVICE void fence_gpu() {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+DEVICE void fence_sequential_gpu() {
+    asm volatile("fence.sc.gpu;" ::: "memory");
+}
+
+/* A kernel that is launched early must touch no memory before this. It returns once the stream's
+   earlier work has ended, and is visible. Code for older GPUs is never launched early. */
+DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 /* Bulk data. Scratch is reused at once, so it belongs in L2; the caller's buffers pass through
    once, so they are first to be evicted. */
 
@@ -88,6 +106,16 @@ DEVICE uint4 load_streaming(const uint4 *address) {
 
 DEVICE void store_streaming(uint4 *address, uint4 value) {
     __stcs(address, value);
+}
+
+/* Asks for whole packs to be brought into L2, as load_streaming would. It is only a hint. */
+DEVICE void prefetch_streaming(const uint4 *address, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(address),
+                 "r"(bytes), "l"(policy));
+#endif
 }
 
 /* Multicast addresses, which take these instructions and no others. Accumulating in F32 came with

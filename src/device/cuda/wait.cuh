@@ -44,10 +44,11 @@ DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int pee
 }
 
 /* Spins until `arrived`, which depends on `peer`. False if the communicator failed first,
-   or if it `may_pause` and has looked for long enough. `bell` is the launch's, if it has one. */
+   or if it `may_pause` and has looked for long enough. `bell` is the launch's, if it has one. A
+   wait that is `hasty` pauses without a look at the watch, and leaves that to another. */
 template <class Link, class Arrived>
 DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
-                       const bell *bell = nullptr, bool may_pause = false) {
+                       const bell *bell = nullptr, bool may_pause = false, bool hasty = false) {
     uint64_t since = 0, *failed = &faults_of(link)->failed;
     bool left = false, over = false, late = false;
 #pragma unroll 1
@@ -61,7 +62,7 @@ DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
                              peer == OWN_BLOCKS ? link.rank : peer);
             return false;
         }
-        if (may_pause && turn > SPINS_BEFORE_PAUSE)
+        if (may_pause && turn > SPINS_BEFORE_PAUSE - hasty)
             return false;
         spin_pause();
         if (turn % SPINS_PER_CHECK != 0 && !(may_pause && turn == SPINS_BEFORE_PAUSE))

@@ -49,6 +49,7 @@ static const struct entry {
     ENTRY(cuModuleUnload, 2000),
     ENTRY(cuModuleGetFunction, 2000),
     ENTRY(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050),
+    ENTRY(cuFuncGetAttribute, 2020),
     ENTRY(cuLaunchKernel, 4000),
     ENTRY(cuLaunchKernelEx, 11060),
     ENTRY(cuLaunchHostFunc, 10000),

@@ -142,6 +142,15 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction han
     return CUDA_SUCCESS;
 }
 
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction handle) {
+    DRIVER_CALL(NEEDS_CONTEXT);
+    REQUIRE(object_find(handle, OBJECT_FUNCTION), INVALID_HANDLE);
+    REQUIRE(value, INVALID_VALUE);
+    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION, NOT_SUPPORTED);
+    *value = 90;
+    return CUDA_SUCCESS;
+}
+
 /* The kernel's one argument, from either way of passing it; NULL if that is malformed. */
 static void *find_argument(const struct kernel_info *kernel, void **parameters, void **extra) {
     if (!extra)
@@ -166,10 +175,12 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **p
     REQUIRE(function->object.context == context_current(), INVALID_HANDLE);
     REQUIRE(config->gridDimX > 0 && config->blockDimX > 0, INVALID_VALUE);
     if (config->gridDimY != 1 || config->gridDimZ != 1 || config->blockDimY != 1 ||
-        config->blockDimZ != 1 || config->sharedMemBytes > KERNEL_SHARED_BYTES ||
-        config->numAttrs > 0)
-        fatal("only one-dimensional launches with little shared memory and no attributes are "
-              "simulated");
+        config->blockDimZ != 1 || config->sharedMemBytes > KERNEL_SHARED_BYTES)
+        fatal("only one-dimensional launches with little shared memory are simulated");
+    /* That one only allows a kernel to start early. */
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        if (config->attrs[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            fatal("that launch attribute is not simulated");
     const struct kernel_info *kernel = function->launch.kernel;
     struct work work = {.kind = WORK_KERNEL,
                         .payload = find_argument(kernel, parameters, extra),

@@ -93,6 +93,17 @@ DEVICE void fence_sequential() {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
+DEVICE void fence_gpu() {
+    fence_system();
+}
+
+DEVICE void fence_sequential_gpu() {
+    fence_sequential();
+}
+
+/* No simulated kernel starts early. */
+DEVICE void await_earlier_kernels() {}
+
 DEVICE uint4 load_scratch(const uint4 *address) {
     cusim->before_access(address, sizeof *address, KERNEL_LOAD_DATA);
     return *address;
@@ -110,6 +121,12 @@ DEVICE uint4 load_streaming(const uint4 *address) {
 DEVICE void store_streaming(uint4 *address, uint4 value) {
     cusim->before_access(address, sizeof *address, KERNEL_STORE_DATA);
     *address = value;
+}
+
+/* A GPU may fault on addresses that are not mapped. */
+DEVICE void prefetch_streaming(const uint4 *address, uint32_t bytes) {
+    load_streaming(address);
+    load_streaming(address + bytes / sizeof *address - 1);
 }
 
 constexpr bool HAS_MULTIMEM = true;
