@@ -174,7 +174,7 @@ class Pipelined : Task {
             piece = extent_part(outgoing(link.rank), start(turn - 1), work.piece);
         }
         if (piece.bytes >= sizeof(uint4) && is_aligned(from + piece.offset, sizeof(uint4)))
-            prefetch_streaming((const uint4 *)(from + piece.offset), (uint32_t)piece.bytes & -16);
+            prefetch_streaming((const uint4 *)(from + piece.offset), (uint32_t)piece.bytes & ~15u);
     }
 
   public:
