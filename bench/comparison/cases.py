@@ -41,9 +41,8 @@ def gpu_drop_in(plan: Plan) -> None:
         plan.record.trial |= plan.once
         test = (site.nccl_tests, "-b", KIB, "-e", plan.cap(256 * MIB), "-f", 4, *iterations)
         plan.add(Arena.NCCL_TESTS, ranks, "F32", site.tutti, "exec", "--", *test, mpi=mpi)
-        # Each setting costs a launch here, so only the outer two run.
-        settings, code = plan.nccl_ctas(ranks), site.gpus.nccl_version
-        for ctas in sorted({settings[0], settings[-1]}):
+        code = site.gpus.nccl_version
+        for ctas in plan.nccl_ctas(ranks):
             bounds = (f"NCCL_MIN_CTAS={ctas}", f"NCCL_MAX_CTAS={ctas}") if ctas else ()
             plan.add(
                 Arena.NCCL_TESTS,

@@ -122,6 +122,12 @@ def _programs(build: Path) -> tuple[str, str | None]:
     raise RefusalError(f"{build} holds neither bench/tutti-perf nor bin/tutti-perf")
 
 
+def _variables() -> list[str]:
+    """NVIDIA's containers set NCCL_VERSION, which need not be the peer's."""
+    names = [name for name in os.environ if name.startswith(("TUTTI_", "NCCL_"))]
+    return sorted(f"{name}={os.environ[name]}" for name in names if name != "NCCL_VERSION")
+
+
 def survey(arguments: argparse.Namespace, wants_gpu: bool) -> Site:
     gpus = _probe(arguments.nccl) if wants_gpu else Gpus("no row needs one")
     told = [_told_mpi(*words) for words in arguments.mpi]
@@ -136,9 +142,7 @@ def survey(arguments: argparse.Namespace, wants_gpu: bool) -> Site:
         gpus=gpus.count,
         date=datetime.date.today().isoformat(),
         revision=arguments.revision or revision or "unknown",
-        variables=sorted(
-            f"{k}={v}" for k, v in os.environ.items() if k.startswith(("TUTTI_", "NCCL_"))
-        ),
+        variables=_variables(),
     )
     return Site(
         machine=machine,

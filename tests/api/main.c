@@ -3,20 +3,13 @@
 #include "api/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {query_trials,
-                                                 argument_trials,
-                                                 creation_trials,
-                                                 setting_trials,
-                                                 group_trials,
-                                                 nonblocking_trials,
-                                                 mismatch_trials,
-                                                 failure_trials,
-                                                 lifetime_trials,
-                                                 cost_trials,
-                                                 multicast_trials,
+    static const struct trial *const tables[] = {
+        query_trials, argument_trials,    creation_trials, setting_trials, profile_trials,
+        group_trials, nonblocking_trials, mismatch_trials, failure_trials, lifetime_trials,
+        cost_trials,  multicast_trials,
 #ifdef HAVE_SIM
-                                                 node_trials,
+        node_trials,
 #endif
-                                                 NULL};
+        NULL};
     return trials_main("api", tables, argc, argv);
 }

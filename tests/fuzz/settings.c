@@ -1,9 +1,10 @@
-/* What a user hands over: TUTTI_* variables, a config and an id. */
+/* What a user hands over: TUTTI_* variables, a profile, a config and an id. */
 #include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/profile.h"
 #include "base/settings.h"
 #include "control/id.h"
 #include "fuzz/parser.h"
@@ -63,6 +64,29 @@ static void seed_variables(FILE *seed) {
     REQUIRE(load_from(typed, NULL, &settings) == TUTTI_OK);
     describe(&settings, description);
     fputs(description, seed);
+}
+
+static bool parse_profile(struct input input) {
+    struct settings settings;
+    struct profile_section section;
+    char *text = text_of(input);
+    tutti_status status = profile_find(text, (struct profile_heading){PROFILE_GPU, 8, 2}, &section);
+    free(text);
+    if (status != TUTTI_OK) {
+        REQUIRE(strncmp(tutti_last_error(), "line ", strlen("line ")) == 0 ||
+                strcmp(tutti_last_error(), "it is empty") == 0);
+        return false;
+    }
+    REQUIRE(load_from(NULL, NULL, &settings) == TUTTI_OK);
+    profile_apply(&section, &settings);
+    check_settings(&settings);
+    return true;
+}
+
+static void seed_profile(FILE *seed) {
+    fputs("\xef\xbb\xbftutti-profile 1\r\n[shared gpu, 1 rank] # x\nblocks = 8\n"
+          "[gpu, 8 ranks, 2 nodes]\nTUTTI_CHUNK_SIZE = '1.5 MiB'\ntransports = cuda_ipc, nccl\n",
+          seed);
 }
 
 /* It has as many bytes as it says, as one from another version would. */
@@ -126,6 +150,7 @@ static void seed_id(FILE *seed) {
 
 const struct parser parsers[] = {
     {"variables", parse_variables, seed_variables},
+    {"profile", parse_profile, seed_profile},
     {"config", parse_config, seed_config},
     {"id", parse_id, seed_id},
     {0},

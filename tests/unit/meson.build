@@ -1,8 +1,8 @@
 unit = executable('unit', 'main.c', 'door.c', 'nodes.c',
-                  'flow.c', 'holes.c', 'journal.c', 'quota.c',
+                  'flow.c', 'holes.c', 'journal.c', 'profile.c', 'quota.c',
                   'rendezvous.c', 'settings.c', 'system.c',
                   include_directories: tests_include, implicit_include_directories: false,
-                  dependencies: [internals_dep, cmocka])
+                  dependencies: [internals_dep, cmocka, cc.find_library('m', required: false)])
 test('unit', unit, suite: 'host', timeout: 300)
 
 if have_cuda

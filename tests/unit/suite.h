@@ -17,6 +17,7 @@ int test_nodes(void);
 int test_flow(void);
 int test_holes(void);
 int test_journal(void);
+int test_profile(void);
 int test_quota(void);
 int test_rendezvous(void);
 int test_settings(void);

@@ -36,6 +36,7 @@ static const struct knob {
      256 * KIB,
      SIZE_MAX,
      {"32 KiB", "64 KiB", "128 KiB", "256 KiB", "512 KiB", "1 MiB"}},
+    {"TUTTI_STAGED_ONE_SHOT_LIMIT", GPUS, 16 * KIB, 8 * MIB, {0}},
     {"TUTTI_ONE_SHOT_LIMIT", GPUS, KIB, 2 * MIB, {0}},
     {"TUTTI_ONE_SHOT_LIMIT", HOST, 64, 256 * KIB, {0}},
 };
