@@ -15,7 +15,8 @@ struct wish {
 struct meeting {
     tutti_comm *parent, *child;
     struct interrupt childs_interrupt;
-    bool joined; /* from then on a rank may finish first, and leave the parent */
+    bool joined;            /* from then on a rank may finish first, and leave the parent */
+    int64_t heeds_child_at; /* an abort of the child waits a little, for a way to its peers */
     struct world world;
     /* Each has room for all of the parent's ranks. */
     struct wish *wishes; /* in the end those of the child, by its ranks */
@@ -31,8 +32,9 @@ static tutti_status check_parent_and_child(void *context) {
         return FAIL(TUTTI_ERR_PEER_LOST,
                     "rank %d destroyed its communicator, but the split needs it",
                     layout_neighbour(&meeting->parent->layout, __builtin_ctzll(left)));
-    return status != TUTTI_OK ? status
-                              : meeting->childs_interrupt.check(meeting->childs_interrupt.context);
+    return status != TUTTI_OK || clock_now() < meeting->heeds_child_at
+               ? status
+               : meeting->childs_interrupt.check(meeting->childs_interrupt.context);
 }
 
 static tutti_status prepare(struct meeting *meeting) {
@@ -134,6 +136,7 @@ static tutti_status find_cause(tutti_comm *parent, tutti_status symptom) {
 static tutti_status muster_child(struct meeting *meeting, struct approach *approach,
                                  struct hub *hub, tutti_status *own) {
     struct world *world = &meeting->world;
+    meeting->heeds_child_at = clock_now() + NEWS_TIME;
     hub->interrupt = world->hub.interrupt;
     *own =
         meeting->child->creation.color < 0 ? TUTTI_OK : comm_muster(meeting->child, approach, hub);

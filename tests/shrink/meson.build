@@ -2,6 +2,7 @@ shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c'
                        '../api/fatal.c', '../api/footprint.c')
 shrink = executable('shrink', shrink_sources, dependencies: support_dep)
 test('shrink', shrink, suite: 'host', timeout: 600)
+test('shrink-long', shrink, args: ['--long', '--only', 'an abort during*'], suite: 'long')
 test('shrink-nodes', rig, args: [twelve_nodes, shrink, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 600)
 test('shrink-nodes-long', rig, args: [twelve_nodes, shrink, '--long'], env: nodes_env,

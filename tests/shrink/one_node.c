@@ -145,6 +145,8 @@ const struct trial one_node_trials[] = {
      PLOT(.victims = RANK(2), .second_victims = RANK(0))},
     {"SIGKILL during a split", killed_during_a_split, 3, NO_COMM | HOST_ONLY, QUIET,
      PLOT(.victims = RANK(1))},
+    {"an abort during a split", aborted_during_a_split, 2, NO_COMM | HOST_ONLY | LONG, QUIET,
+     PLOT(.victims = RANK(1))},
     {"an abort after a split", aborted_after_a_split, 3, NO_COMM | HOST_ONLY, QUIET,
      PLOT(.victims = RANK(0))},
     {"creation warns of a missing rank", creation_warns, 1,

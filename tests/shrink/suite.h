@@ -39,6 +39,7 @@ void lists_differ(struct rank *rank);
 void creation_warns(struct rank *rank);
 void shrink_warns(struct rank *rank);
 void killed_during_a_split(struct rank *rank);
+void aborted_during_a_split(struct rank *rank);
 void aborted_after_a_split(struct rank *rank);
 
 extern const struct trial one_node_trials[], rig_trials[];
