@@ -1,0 +1,151 @@
+/* A process group's communicators, batches and end. */
+#include "backend.hpp"
+
+#include <pybind11/pybind11.h>
+
+#include "error.hpp"
+
+namespace tutti {
+
+Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
+                 std::chrono::milliseconds timeout, const std::string &name, MpiJob mpi)
+    : c10d::Backend(rank, size), meeting_{store, "host", "group " + name, rank, size, timeout},
+      mpi_(mpi), host_(Channel::open(meet_on_host(meeting_, mpi_), at::kCPU, told_)) {
+    host_->may_use_mpi = mpi_.connect != nullptr;
+}
+
+/* Closing waits for the callbacks, which may need Python's lock. If one of those has dropped the
+   group, its channels stay until the process exits. */
+Backend::~Backend() {
+    if (Channel::is_calling_back())
+        return;
+    PyThreadState *python =
+        Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
+    for (const auto &channel : channels())
+        channel->close();
+    if (python)
+        PyEval_RestoreThread(python);
+}
+
+c10::intrusive_ptr<c10d::Backend::Options> Backend::getBackendOptions() {
+    return c10::make_intrusive<Options>(getBackendName(), meeting_.timeout);
+}
+
+/* As for new_group, only the members meet. */
+c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store> &store,
+                                                 const std::vector<int> &ranks,
+                                                 const c10::intrusive_ptr<Options> &options) {
+    auto place = std::find(ranks.begin(), ranks.end(), rank_);
+    if (place == ranks.end())
+        return nullptr;
+    return c10::make_intrusive<Backend>(store, static_cast<int>(place - ranks.begin()),
+                                        static_cast<int>(ranks.size()), options->timeout,
+                                        options->group_name, mpi_);
+}
+
+void Backend::eagerConnectSingleDevice(at::Device device) {
+    channel_for(device, whole_group);
+}
+
+/* A pair that has met alone keeps its communicator, so that its sends stay in order. Both sides
+   choose alike, since each creation holds both until it ends. */
+std::shared_ptr<Channel> Backend::find_gpu_channel(int peer) {
+    std::lock_guard lock(listing_);
+    auto found = gpu_channels_.find(gpu_channels_.contains(peer) ? peer : whole_group);
+    return found == gpu_channels_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<Channel> Backend::make_gpu_channel(c10::Device device, int peer) {
+    std::lock_guard lock(making_);
+    if (auto made = find_gpu_channel(peer))
+        return made;
+    Meeting meeting = meeting_;
+    meeting.topic = "gpu";
+    meeting.name += " (CUDA)";
+    meeting.watch = [&] { host_->raise_failure(); };
+    if (peer != whole_group) {
+        int low = std::min(rank_, peer), high = std::max(rank_, peer);
+        meeting.topic = c10::str("gpu-", low, "-", high);
+        meeting.name = c10::str("pair of ranks ", low, ",", high, " of ", meeting.name);
+        meeting.rank = rank_ == low ? 0 : 1;
+        meeting.size = low == high ? 1 : 2;
+    }
+    /* A group that has been shut down refuses this, and so gets no new communicator. */
+    host_->submit(Call(at::kCPU), nullptr);
+    auto channel = Channel::open(meet_on_gpu(meeting, device.index()), device, told_);
+    std::lock_guard listing(listing_);
+    return gpu_channels_[peer] = channel;
+}
+
+/* A send or a receive cannot wait for the whole group to meet, since only its peer may come. */
+std::shared_ptr<Channel> Backend::channel_for(c10::Device device, int peer) {
+    if (device.is_cpu())
+        return host_;
+    TORCH_CHECK_VALUE(device.is_cuda(), "Tutti takes CPU and CUDA tensors, and not ", device);
+    std::shared_ptr<Channel> channel = find_gpu_channel(peer);
+    if (!channel)
+        channel = make_gpu_channel(device, size_ > 2 ? peer : whole_group);
+    TORCH_CHECK_VALUE(channel->device == device, "this rank of the group uses ", channel->device,
+                      ", but the tensor is on ", device, "; make a group for each GPU");
+    return channel;
+}
+
+std::vector<std::shared_ptr<Channel>> Backend::channels() {
+    std::lock_guard lock(listing_);
+    std::vector<std::shared_ptr<Channel>> all = {host_};
+    for (const auto &[peer, channel] : gpu_channels_)
+        all.push_back(channel);
+    return all;
+}
+
+Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call call) {
+    started_ += call.lane.kind == Lane::collectives;
+    if (batch_) {
+        if (!batch_->call)
+            batch_->call.emplace(call.device).lane.kind = Lane::batches;
+        batch_->call->append(std::move(call));
+        return batch_->work;
+    }
+    std::shared_ptr<Channel> channel = channel_for(call.device, call.lane.peer);
+    auto work = c10::make_intrusive<Work>(rank_, type, title);
+    work->start(std::move(channel), std::move(call));
+    return work;
+}
+
+void Backend::startCoalescing() {
+    batch_ =
+        Batch{c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, "tutti:coalesced"), {}};
+}
+
+Backend::WorkPtr Backend::endCoalescing() {
+    TORCH_CHECK(batch_, "no batch has been started");
+    Batch batch = *std::exchange(batch_, std::nullopt);
+    Call call = std::move(batch.call).value_or(Call(at::kCPU));
+    call.is_async = !call.steps.empty();
+    std::shared_ptr<Channel> channel = channel_for(call.device, whole_group);
+    batch.work->start(std::move(channel), std::move(call));
+    return batch.work;
+}
+
+c10d::ErrorType Backend::getError() {
+    for (const auto &channel : channels())
+        if (channel->failure())
+            return c10d::ErrorType::COMM_ERROR;
+    return c10d::ErrorType::SUCCESS;
+}
+
+void Backend::abort() {
+    *told_ = true;
+    for (const auto &channel : channels())
+        channel->abort();
+}
+
+void Backend::shutdown() {
+    std::string untold;
+    for (const auto &channel : channels())
+        untold += channel->close();
+    if (!untold.empty())
+        C10_THROW_ERROR(DistBackendError, untold);
+}
+
+} // namespace tutti

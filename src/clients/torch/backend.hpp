@@ -1,0 +1,109 @@
+/* The process group's backend, for CPU and CUDA tensors. */
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "meeting.hpp"
+#include "work.hpp"
+
+namespace tutti {
+
+class Backend final : public c10d::Backend {
+  public:
+    using WorkPtr = c10::intrusive_ptr<c10d::Work>;
+    using Lists = std::vector<Tensors>;
+
+    /* Collective. It makes the host's communicator; the GPU's waits for the first CUDA call. */
+    Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
+            std::chrono::milliseconds timeout, const std::string &name, MpiJob mpi);
+    ~Backend() override;
+
+    /* NOLINTNEXTLINE(readability-const-return-type) */
+    const std::string getBackendName() const override {
+        return "tutti";
+    }
+    bool supportsCoalescing() const override {
+        return true;
+    }
+    bool supportsSplitting() const override {
+        return true;
+    }
+    void setSequenceNumberForGroup() override {}
+    uint64_t getSequenceNumberForGroup() override {
+        return started_;
+    }
+    c10::intrusive_ptr<Options> getBackendOptions() override;
+    c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store> &store,
+                                            const std::vector<int> &ranks,
+                                            const c10::intrusive_ptr<Options> &options) override;
+    void eagerConnectSingleDevice(at::Device device) override;
+    void startCoalescing() override;
+    WorkPtr endCoalescing() override;
+    c10d::ErrorType getError() override;
+    void abort() override;
+    void shutdown() override;
+
+    /* In collectives.cpp. */
+    WorkPtr broadcast(Tensors &tensors, const c10d::BroadcastOptions &options) override;
+    WorkPtr allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override;
+    WorkPtr allreduce_coalesced(Tensors &tensors,
+                                const c10d::AllreduceCoalescedOptions &options) override;
+    WorkPtr reduce(Tensors &tensors, const c10d::ReduceOptions &options) override;
+    WorkPtr allgather(Lists &outputs, Tensors &inputs,
+                      const c10d::AllgatherOptions &options) override;
+    WorkPtr _allgather_base(at::Tensor &output, at::Tensor &input,
+                            const c10d::AllgatherOptions &options) override;
+    WorkPtr allgather_coalesced(Lists &outputs, Tensors &inputs,
+                                const c10d::AllgatherOptions &options) override;
+    WorkPtr allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+                                            const c10d::AllgatherOptions &options) override;
+    WorkPtr gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &options) override;
+    /* It overrides a function that only later versions of PyTorch have. */
+    WorkPtr gather_single(at::Tensor &output, at::Tensor &input,
+                          const c10d::GatherOptions &options);
+    WorkPtr scatter(Tensors &outputs, Lists &inputs, const c10d::ScatterOptions &options) override;
+    WorkPtr reduce_scatter(Tensors &outputs, Lists &inputs,
+                           const c10d::ReduceScatterOptions &options) override;
+    WorkPtr _reduce_scatter_base(at::Tensor &output, at::Tensor &input,
+                                 const c10d::ReduceScatterOptions &options) override;
+    WorkPtr reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+                                            const c10d::ReduceScatterOptions &options) override;
+    WorkPtr alltoall_base(at::Tensor &output, at::Tensor &input,
+                          std::vector<int64_t> &output_splits, std::vector<int64_t> &input_splits,
+                          const c10d::AllToAllOptions &options) override;
+    WorkPtr alltoall(Tensors &outputs, Tensors &inputs,
+                     const c10d::AllToAllOptions &options) override;
+    WorkPtr barrier(const c10d::BarrierOptions &options) override;
+    WorkPtr send(Tensors &tensors, int peer, int tag) override;
+    WorkPtr recv(Tensors &tensors, int peer, int tag) override;
+    WorkPtr recvAnysource(Tensors &tensors, int tag) override;
+
+  private:
+    enum { whole_group = -1 };
+
+    struct Batch {
+        c10::intrusive_ptr<Work> work;
+        std::optional<Call> call;
+    };
+
+    /* Starts the call, or adds it to the open batch. */
+    WorkPtr start(c10d::OpType type, const char *title, Call call);
+    WorkPtr transfer(const Tensors &tensors, Lane lane, int tag);
+
+    std::shared_ptr<Channel> channel_for(c10::Device device, int peer);
+    std::shared_ptr<Channel> find_gpu_channel(int peer);
+    std::shared_ptr<Channel> make_gpu_channel(c10::Device device, int peer);
+    std::vector<std::shared_ptr<Channel>> channels();
+
+    const Meeting meeting_;
+    const MpiJob mpi_;
+    const Told told_ = std::make_shared<std::atomic<bool>>(false);
+    const std::shared_ptr<Channel> host_;
+    std::atomic<uint64_t> started_ = 0;
+    std::optional<Batch> batch_; /* as with NCCL, one thread uses the group while it is open */
+
+    std::mutex making_, listing_;
+    std::map<int, std::shared_ptr<Channel>> gpu_channels_; /* by peer, or whole_group */
+};
+
+} // namespace tutti

@@ -1,0 +1,89 @@
+/* One operation of PyTorch's, as Tutti calls and the tensors around them. */
+#pragma once
+
+#include <functional>
+
+#include <torch/csrc/distributed/c10d/Types.hpp>
+
+#include <tutti/collectives.h>
+
+namespace tutti {
+
+using Tensors = std::vector<at::Tensor>;
+using Step = std::function<tutti_status(tutti_comm *, tutti_stream)>;
+using ReducingStep = std::function<tutti_status(tutti_comm *, tutti_op, tutti_stream)>;
+
+/* What a call does with a tensor. */
+enum Access { reads = 1, writes = 2, updates = reads | writes };
+
+/* Contiguous memory, as Tutti's elements. A complex number is two of them, and an element of a
+   type that Tutti lacks is its bytes. */
+struct Span {
+    void *data = nullptr;
+    size_t count = 0;
+    tutti_type type = TUTTI_U8;
+};
+
+/* One tensor for each rank, packed. */
+struct Shares {
+    void *data = nullptr;
+    std::vector<size_t> counts;
+    tutti_type type = TUTTI_U8;
+
+    bool are_even() const;
+};
+
+/* Calls of one lane run in order, and lanes run side by side. */
+struct Lane {
+    enum Kind { collectives, batches, sends, receives } kind = collectives;
+    int peer = -1;
+
+    auto operator<=>(const Lane &) const = default;
+};
+
+class Call {
+  public:
+    explicit Call(c10::Device device) : device(device) {}
+
+    /* For a collective with PyTorch's `options`. */
+    template <class Options>
+    Call(c10::Device device, const Options &options)
+        : device(device), timeout(options.timeout), is_async(options.asyncOp || has_timeout()) {}
+
+    bool has_timeout() const {
+        return timeout.count() > 0;
+    }
+
+    /* These copy what cannot be used where it lies: now if it is read, and in copy_out if it is
+       written. A written tensor is a result. `like` gives the type that all must have. */
+    Span use(const at::Tensor &tensor, Access access);
+    Span use(const at::Tensor &tensor, Access access, const at::Tensor &like);
+    Shares pack(const Tensors &tensors, Access access, const at::Tensor &like, int ranks);
+
+    void add_reduction(const c10d::ReduceOp &op, const at::Tensor &like, const ReducingStep &step);
+    void append(Call other);
+
+    /* Runs the steps as one group, or queues them. */
+    tutti_status submit(tutti_comm *comm, tutti_stream stream) const;
+    void copy_out() const;
+
+    /* Lets go of all but the results. */
+    void release();
+
+    c10::Device device;
+    std::chrono::milliseconds timeout = c10d::kUnsetTimeout; /* for a wait that gives none */
+    bool is_async = true;
+    bool blocks_host = false; /* a wait for it does, on a GPU too */
+    Lane lane;
+    std::vector<Step> steps;
+    Tensors results;
+    Tensors held; /* all that the steps and copy_out touch */
+
+  private:
+    void admit(const at::Tensor &tensor, const at::Tensor &like) const;
+    void stage(const at::Tensor &tensor, const at::Tensor &stand_in, Access access);
+
+    std::vector<std::pair<at::Tensor, at::Tensor>> copies_; /* to, from */
+};
+
+} // namespace tutti

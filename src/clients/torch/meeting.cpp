@@ -1,0 +1,126 @@
+/* The bootstrap's allgather, over a PyTorch store. */
+#include "meeting.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+
+#include "error.hpp"
+#include "store_transport.hpp"
+
+namespace tutti {
+namespace {
+
+class StoreAllgather {
+  public:
+    explicit StoreAllgather(const Meeting &meeting) : meeting_(meeting) {}
+
+    /* The last reader removes the keys. They hold the job's secret, and PyTorch gives a later
+       group the same store and names. */
+    void run(const void *mine, void *all, size_t bytes, std::chrono::milliseconds timeout) {
+        c10d::Store &store = *meeting_.store;
+        std::string prefix = c10::str(meeting_.topic, "/", round_++, "/");
+        std::vector<std::string> keys(meeting_.size);
+        for (int rank = 0; rank < meeting_.size; rank++)
+            keys[rank] = prefix + std::to_string(rank);
+        const auto *first = static_cast<const uint8_t *>(mine);
+        store.set(keys[meeting_.rank], std::vector<uint8_t>(first, first + bytes));
+        await(keys, timeout);
+        auto *next = static_cast<uint8_t *>(all);
+        for (const std::vector<uint8_t> &value : store.multiGet(keys)) {
+            if (value.size() != bytes)
+                raise_error(TUTTI_ERR_MISMATCH, meeting_.name + ": the ranks' versions differ");
+            next = std::copy(value.begin(), value.end(), next);
+        }
+        keys.push_back(prefix + "readers");
+        if (store.add(keys.back(), 1) == meeting_.size)
+            for (const std::string &key : keys)
+                store.deleteKey(key);
+    }
+
+    tutti_comm *create(const tutti_transport *transport, int device, const tutti_config &config) {
+        tutti_bootstrap bootstrap = {sizeof bootstrap, meeting_.rank, meeting_.size, this, serve};
+        tutti_comm *comm = nullptr;
+        tutti_status status =
+            tutti_comm_create_with_transport(&bootstrap, transport, device, &config, &comm);
+        if (status != TUTTI_OK && error_)
+            std::rethrow_exception(error_);
+        check(status);
+        return comm;
+    }
+
+  private:
+    /* Polls, since the store's own wait would keep other threads from it. */
+    void await(const std::vector<std::string> &keys, std::chrono::milliseconds timeout) const {
+        using namespace std::chrono;
+        for (auto start = steady_clock::now(); !meeting_.store->check(keys);) {
+            nanoseconds waited = steady_clock::now() - start;
+            meeting_.watch();
+            if (duration_cast<milliseconds>(waited) > timeout)
+                give_up(keys, timeout);
+            std::this_thread::sleep_for(std::min<nanoseconds>(waited / 8, 100ms));
+        }
+    }
+
+    void give_up(const std::vector<std::string> &keys, std::chrono::milliseconds timeout) const {
+        std::vector<int> missing;
+        for (int rank = 0; rank < meeting_.size; rank++)
+            if (!meeting_.store->check({keys[rank]}))
+                missing.push_back(rank);
+        if (!missing.empty())
+            raise_error(TUTTI_ERR_TIMEOUT,
+                        c10::str(meeting_.name, ": rank", missing.size() > 1 ? "s " : " ",
+                                 c10::Join(",", missing), " did not come within ", timeout.count(),
+                                 " ms to make the communicator"));
+    }
+
+    static tutti_status serve(void *context, const void *mine, void *all, size_t bytes,
+                              int64_t timeout_ms) {
+        auto *self = static_cast<StoreAllgather *>(context);
+        try {
+            self->run(mine, all, bytes, std::chrono::milliseconds(timeout_ms));
+            return TUTTI_OK;
+        } catch (...) {
+            self->error_ = std::current_exception();
+            return TUTTI_ERR_BACKEND;
+        }
+    }
+
+    const Meeting &meeting_;
+    int round_ = 0;
+    std::exception_ptr error_;
+};
+
+tutti_config config_of(const Meeting &meeting) {
+    tutti_config config = TUTTI_CONFIG_INIT;
+    config.name = meeting.name.c_str();
+    config.timeout_ms = std::max<int64_t>(meeting.timeout.count(), 1);
+    return config;
+}
+
+} // namespace
+
+/* The roll call also spares MPI a wait for a missing rank, which would have no timeout. */
+tutti_comm *meet_on_host(const Meeting &meeting, const MpiJob &mpi) {
+    StoreAllgather allgather(meeting);
+    tutti_config config = config_of(meeting);
+    std::vector<int> world_ranks(meeting.size);
+    allgather.run(&mpi.world_rank, world_ranks.data(), sizeof(int), meeting.timeout);
+    if (std::count(world_ranks.begin(), world_ranks.end(), -1) > 0) {
+        tutti_transport transport = transport_through(meeting.store);
+        return allgather.create(&transport, TUTTI_HOST, config);
+    }
+    tutti_comm *comm = nullptr;
+    check(mpi.connect(world_ranks.data(), meeting.size, &config, &comm));
+    return comm;
+}
+
+/* The roll call keeps the first round harmless, should a killed job have left its keys behind. */
+tutti_comm *meet_on_gpu(const Meeting &meeting, int device) {
+    StoreAllgather allgather(meeting);
+    std::vector<int> devices(meeting.size);
+    allgather.run(&device, devices.data(), sizeof(int), meeting.timeout);
+    return allgather.create(nullptr, device, config_of(meeting));
+}
+
+} // namespace tutti

@@ -1,0 +1,34 @@
+/* Makes communicators among the ranks that share a PyTorch store. */
+#pragma once
+
+#include <functional>
+
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+#include <tutti/comm.h>
+
+namespace tutti {
+
+/* This process's part in an MPI job, from mpi.c. */
+struct MpiJob {
+    using Connect = tutti_status (*)(const int *world_ranks, int count, const tutti_config *config,
+                                     tutti_comm **comm);
+    Connect connect = nullptr;
+    int world_rank = -1;
+};
+
+struct Meeting {
+    c10::intrusive_ptr<c10d::Store> store;
+    std::string topic; /* keeps the store's keys apart from those of other communicators */
+    std::string name;
+    int rank, size;
+    std::chrono::milliseconds timeout;
+    std::function<void()> watch = [] {}; /* runs while ranks are missing, and may throw */
+};
+
+/* Across nodes its data goes through MPI if every rank has that, and else through the store. */
+tutti_comm *meet_on_host(const Meeting &meeting, const MpiJob &mpi);
+
+tutti_comm *meet_on_gpu(const Meeting &meeting, int device);
+
+} // namespace tutti

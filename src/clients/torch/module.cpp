@@ -1,0 +1,36 @@
+/* The Python extension, tutti_torch._backend. */
+#include <pybind11/pybind11.h>
+
+#include "backend.hpp"
+
+/* NOLINTNEXTLINE: as PyTorch declares it, in a header that takes long to compile. */
+PYBIND11_DECLARE_HOLDER_TYPE(T, c10::intrusive_ptr<T>, true)
+
+namespace {
+
+namespace py = pybind11;
+
+c10::intrusive_ptr<tutti::Backend> create(const c10::intrusive_ptr<c10d::Store> &store, int rank,
+                                          int size, int64_t timeout_ms, const std::string &name,
+                                          uintptr_t mpi_connect, int mpi_rank) {
+    py::gil_scoped_release unlocked;
+    tutti::MpiJob mpi = {reinterpret_cast<tutti::MpiJob::Connect>(mpi_connect), mpi_rank};
+    return c10::make_intrusive<tutti::Backend>(store, rank, size,
+                                               std::chrono::milliseconds(timeout_ms), name, mpi);
+}
+
+std::string close_all(int64_t grace_ms) {
+    py::gil_scoped_release unlocked;
+    return tutti::Channel::close_all(std::chrono::milliseconds(grace_ms));
+}
+
+} // namespace
+
+/* PyTorch expects the two members of any backend that can split. */
+PYBIND11_MODULE(_backend, module) {
+    py::class_<tutti::Backend, c10d::Backend, c10::intrusive_ptr<tutti::Backend>>(module, "Backend")
+        .def("perform_nocolor_split", [](const py::object &, const py::object &) {})
+        .def_property_readonly("options", [](const py::object &) { return py::none(); });
+    module.def("create", create);
+    module.def("close_all", close_all);
+}

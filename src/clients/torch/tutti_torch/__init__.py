@@ -1,0 +1,21 @@
+"""Tutti as a backend of torch.distributed: ``init_process_group("tutti")``."""
+
+__all__ = ["register"]
+
+
+def register() -> None:
+    """Makes the backend known to PyTorch. Calling it again does nothing.
+
+    ``import torch`` calls this, unless TORCH_DEVICE_BACKEND_AUTOLOAD is 0. So it loads no native
+    code, and leaves every error to the first use of the backend.
+    """
+    import torch.distributed as dist
+
+    if not dist.is_available() or "tutti" in dist.Backend.backend_list:
+        return
+    from . import _groups, _rendezvous
+
+    dist.Backend.register_backend(
+        "tutti", _groups.create_backend, extended_api=True, devices=["cpu", "cuda"]
+    )
+    _rendezvous.serve_mpirun()

@@ -1,0 +1,68 @@
+"""Loads the extension, makes each process group's backend, and closes them at exit."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import sys
+from datetime import timedelta
+from importlib import resources
+from typing import TYPE_CHECKING
+
+import torch
+import torch.distributed as dist
+
+from . import _mpi
+
+if TYPE_CHECKING:
+    from torch._C._distributed_c10d import Backend, _DistributedBackendOptions
+
+_EXIT_GRACE_MS = 10_000
+
+
+def _check_version() -> None:
+    built_for = (resources.files("tutti_torch") / "torch-version").read_text().strip()
+    running = torch.__version__.partition("+")[0]
+    if running != built_for:
+        raise ImportError(
+            f"tutti-torch was built for PyTorch {built_for}, but this is {running}. Build it again:"
+            " pip install --force-reinstall --no-deps --no-cache-dir SOURCE"
+        )
+
+
+def _close_at_exit() -> None:
+    """Peers would take an exit with open communicators for a death."""
+    from . import _backend
+
+    has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    failure = _backend.close_all(0 if has_crashed else _EXIT_GRACE_MS)
+    if failure:
+        sys.stdout.flush()
+        print(f"tutti: calls on CUDA tensors failed: {failure}", file=sys.stderr, flush=True)
+        if not has_crashed:
+            os._exit(1)  # an exception here would leave the exit status 0
+
+
+@functools.cache
+def _prepare() -> None:
+    _check_version()
+    atexit.register(_close_at_exit)
+
+
+def create_backend(group: _DistributedBackendOptions, options: object) -> Backend:
+    _prepare()
+    from . import _backend
+
+    if not group.global_ranks_in_group or group.group_size == dist.get_world_size():
+        _mpi.start_if_world(group.group_size)
+    job = _mpi.running()
+    return _backend.create(
+        group.store,
+        group.group_rank,
+        group.group_size,
+        group.timeout // timedelta(milliseconds=1),
+        group.group_id,
+        job.connect_address if job else 0,
+        job.rank if job else -1,
+    )

@@ -1,0 +1,106 @@
+"""Lets PyTorch's default rendezvous, env://, work under mpirun with no variable set."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import importlib
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlparse
+
+import torch.distributed as dist
+
+from . import _mpi
+
+_LOOPBACK = "127.0.0.1"
+_SIOCGIFADDR = 0x8915
+_MOST_ADDRESSES = 32
+_PROBE_SECONDS = 5
+
+
+def _network() -> str:
+    """Equal for processes that share a loopback interface, whatever their host names."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}/{Path('/proc/self/ns/net').stat().st_ino}"
+
+
+def _addresses() -> list[str]:
+    found = []
+    with socket.socket() as probe:
+        for _, name in socket.if_nameindex():
+            with contextlib.suppress(OSError):  # it has no IPv4 address
+                answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("40s", name.encode()))
+                found.append(socket.inet_ntoa(answer[20:24]))
+    return found[:_MOST_ADDRESSES]
+
+
+def _reach(addresses: list[str], port: int) -> str:
+    """An address that this node has too, such as Docker's bridge, would lead back here."""
+    own = _addresses()
+    others = [address for address in addresses if address not in own]
+    for address in others:
+        with contextlib.suppress(OSError):
+            socket.create_connection((address, port), _PROBE_SECONDS).close()
+            return address
+    raise dist.DistNetworkError(
+        f"rank 0 does not answer on port {port} of {others}; set MASTER_ADDR and MASTER_PORT"
+    )
+
+
+def _host_store(is_private: bool, timeout: timedelta) -> dist.TCPStore:
+    listener = socket.create_server((_LOOPBACK if is_private else "", 0))
+    store = dist.TCPStore(
+        _LOOPBACK,
+        listener.getsockname()[1],
+        is_master=True,
+        timeout=timeout,
+        master_listen_fd=listener.detach(),
+    )
+    # It serves the others until MPI_Finalize, which comes after the interpreter's end.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(store))
+    return store
+
+
+def _make_store(job: _mpi.Job, timeout: timedelta) -> dist.Store:
+    networks = job.allgather([_network()])
+    if job.rank == 0:
+        store = _host_store(all(network == networks[0] for network in networks), timeout)
+        job.allgather([str(store.port), *_addresses()])
+        return store
+    port, *addresses = job.allgather([])[0]
+    host = _LOOPBACK if networks[job.rank] == networks[0] else _reach(addresses, int(port))
+    return dist.TCPStore(host, int(port), timeout=timeout)
+
+
+def serve_mpirun() -> None:
+    """Under mpirun, fills in what env:// would refuse to go without."""
+    launched = _mpi.launcher_variables()
+    if not launched:
+        return
+    handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
+    usual = handlers["env"]
+
+    def meet(url: str, **options: Any) -> Iterator[tuple[dist.Store, int, int]]:
+        given = dict(parse_qsl(urlparse(url).query))
+        size = given.get("world_size", os.environ.get("WORLD_SIZE", launched["WORLD_SIZE"]))
+        started_ranks = size == launched["WORLD_SIZE"]  # and not just their parents
+        if started_ranks:
+            os.environ.update({name: os.environ.get(name, launched[name]) for name in launched})
+        if not started_ranks or os.environ.get("MASTER_ADDR"):
+            yield from usual(url, **options)
+            return
+        try:
+            job = _mpi.start()
+        except _mpi.UnusableError as error:
+            raise ValueError(f"set MASTER_ADDR and MASTER_PORT, since {error}") from error
+        store = _make_store(job, options.get("timeout", dist.constants.default_pg_timeout))
+        yield store, int(given.get("rank", os.environ["RANK"])), job.size
+
+    handlers["env"] = meet

@@ -1,0 +1,55 @@
+/* A call under way, as PyTorch's work object and its future. */
+#pragma once
+
+#include <c10/core/Event.h>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include "channel.hpp"
+
+namespace tutti {
+
+/* Copying or dropping a tensor may take Python's lock, so neither happens under `mutex_`. */
+class Work final : public c10d::Work {
+  public:
+    Work(int rank, c10d::OpType type, const char *title);
+    ~Work() override;
+
+    /* Until then, as inside a batch, a wait returns at once. */
+    void start(std::shared_ptr<Channel> channel, Call call);
+
+    bool isCompleted() override;
+    bool isSuccess() const override;
+    std::exception_ptr exception() const override;
+    int sourceRank() const override;
+    Tensors result() override;
+    bool wait(std::chrono::milliseconds timeout) override;
+    void synchronize() override;
+    void blockCurrentStream() override;
+    void abort() override;
+    c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+
+  private:
+    struct OnGpu {
+        c10::Stream origin; /* the caller's, to which the allocator thinks the tensors belong */
+        c10::Stream stream;
+        c10::Event end;
+    };
+
+    void start_on_gpu();
+    void start_on_host();
+    void end_on_host();
+    void deliver();
+    void abandon_memory();
+    void settle(c10::ivalue::Future &future);
+    bool await_gpu(std::chrono::milliseconds timeout);
+    bool await_host(std::chrono::milliseconds timeout);
+
+    std::shared_ptr<Channel> channel_;
+    Call call_{at::kCPU};
+    std::optional<OnGpu> gpu_;
+    std::atomic<bool> is_joined_ = false; /* the origin waits for the call */
+    bool is_future_due_ = false;          /* it was made before the end, so `deliver` settles it */
+    c10::intrusive_ptr<c10::ivalue::Future> future_;
+};
+
+} // namespace tutti

@@ -1,0 +1,121 @@
+"""Work objects, futures, and CUDA's streams and allocator."""
+
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from support import World, meet, raises, same, strided
+
+BUSY_CYCLES = 100_000_000
+
+
+def test_a_call_returns_before_its_peers_come(world: World) -> None:
+    tensor = world.values(world.rank, 1000)
+    if world.rank == 0:
+        work = dist.all_reduce(tensor, async_op=True)
+        assert not work.is_completed()
+        assert tensor.is_cuda or not work.get_future().done()
+        with raises(dist.DistBackendError, "TUTTI_ERR_TIMEOUT.*within 20 ms"):
+            work.wait(timedelta(milliseconds=20))
+    meet("started", world)
+    if world.rank != 0:
+        work = dist.all_reduce(tensor, async_op=True)
+    assert work.wait(timedelta(seconds=100)) and work.is_completed()
+    same(work.get_future().value(), [world.total(1000)])
+    assert work.result()[0].data_ptr() == tensor.data_ptr()
+
+
+def test_calls_keep_their_order(world: World) -> None:
+    tensor = world.values(world.rank, 100_000)
+    works = [dist.all_reduce(tensor, async_op=True) for _ in range(4)]
+    dist.all_reduce(tensor)
+    for work in reversed(works):
+        work.wait()
+    same(tensor, world.total(100_000) * world.size**4)
+
+
+def test_a_callback_may_wait_for_a_collective(world: World) -> None:
+    def again(done: torch.futures.Future) -> torch.Tensor:
+        return dist.all_reduce(done.value()[0] + 1, async_op=True).get_future().wait()[0]
+
+    def start() -> torch.futures.Future:
+        return dist.all_reduce(tensor, async_op=True).get_future().then(again)
+
+    tensor = strided(world.values(world.rank, 50))
+    future = start() if world.rank == 0 else None
+    meet("chained", world)
+    same((future or start()).wait(), (world.total(50) + 1) * world.size)
+
+
+def test_dropped_tensors_and_work_stay_valid(world: World) -> None:
+    """Rank 0 frees its input and asks for as much again, while its call waits for the others."""
+    output, mine = world.poison(world.size * 100_000), world.values(world.rank, 100_000)
+    mine.clone().fill_(9)  # loading a kernel would wait for the call
+    if world.rank == 0:
+        dist.all_reduce(mine.clone(), async_op=True)
+        dist.all_gather_into_tensor(output, mine.clone(), async_op=True)
+        reused = [torch.empty_like(mine).fill_(9) for _ in range(4)]
+    meet("dropped", world)
+    if world.rank != 0:
+        dist.all_reduce(mine.clone())
+        dist.all_gather_into_tensor(output, mine)
+    dist.barrier()
+    same(output, torch.cat([world.values(rank, 100_000) for rank in world.ranks]))
+    if world.rank == 0:
+        same(reused, [torch.full_like(mine, 9)] * 4)
+
+
+def test_the_profiler_sees_calls(world: World) -> None:
+    with torch.autograd.profiler.profile() as profile:
+        dist.all_reduce(world.poison(3), async_op=True).wait()
+    assert "tutti:all_reduce" in [event.name for event in profile.function_events]
+
+
+def test_streams_are_ordered_both_ways(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    producer, consumer = torch.cuda.Stream(), torch.cuda.Stream()
+    for wait in (lambda work: work.wait(), lambda work: work.get_future().wait()):
+        mine, tensor, seen = world.values(world.rank, 999), world.poison(999), world.poison(999)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(producer):
+            torch.cuda._sleep(BUSY_CYCLES)
+            tensor.copy_(mine)
+            work = dist.all_reduce(tensor, async_op=True)
+        with torch.cuda.stream(consumer):
+            wait(work)
+            seen.copy_(tensor)
+        consumer.synchronize()
+        same(seen, world.total(999))
+
+
+def test_a_barrier_waits_for_the_stream(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    torch.cuda._sleep(BUSY_CYCLES)
+    slept = torch.cuda.current_stream().record_event()
+    dist.barrier()
+    assert slept.query()
+
+
+def test_memory_does_not_pile_up(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    tensor = strided(world.poison(4 << 20) * 0)
+    dist.all_reduce(tensor, async_op=True).wait()
+    reserved = torch.cuda.memory_reserved()
+    torch.cuda._sleep(BUSY_CYCLES)
+    works = []
+    for _ in range(20):
+        works.append(dist.all_reduce(tensor, async_op=True))
+        works[-1].wait()
+    assert torch.cuda.memory_reserved() <= reserved
+
+
+def test_graph_replay(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    tensor, graph = strided(world.poison(999)), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        dist.all_reduce(tensor)
+        dist.all_reduce(tensor, async_op=True).wait()
+    for replay in range(3):
+        tensor.copy_(world.values(replay + world.rank, 999))
+        graph.replay()
+        same(tensor, world.total(999, offset=replay) * world.size)

@@ -1,0 +1,125 @@
+"""How whole jobs start and end. The ranks are forks, so that PyTorch is imported once.
+
+endings.py [cpu|cuda]
+"""
+
+import faulthandler
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from support import TIMEOUT, raises
+
+RANKS = 3
+DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cpu"
+Start = Callable[[str], None]
+
+
+def exits_without_destroying(rank: int, start: Start) -> None:
+    start("tutti")
+    dist.broadcast(torch.ones(1 << 20, device=DEVICE), 0, async_op=True)
+
+
+def starts_again(rank: int, start: Start) -> None:
+    for backend in ("tutti", "TUTTI", f"{DEVICE}:tutti"):
+        start(backend)
+        tensor = torch.ones(3, device=DEVICE)
+        dist.all_reduce(tensor)
+        assert tensor.tolist() == [RANKS] * 3
+        dist.destroy_process_group()
+
+
+def survives_a_fork(rank: int, start: Start) -> None:
+    start("tutti")
+    dist.all_reduce(torch.ones(1), async_op=True).wait()
+    if os.fork() == 0:
+        sys.exit()
+    assert os.wait()[1] == 0
+    dist.barrier()
+
+
+def loses_a_rank(rank: int, start: Start) -> None:
+    with raises(dist.DistBackendError, "TUTTI_ERR_PEER_LOST.*rank 1 .*died"):
+        start("tutti")
+        dist.barrier()
+        if rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        dist.all_reduce(torch.ones(1), async_op=True).wait()
+    dist.destroy_process_group()
+
+
+def raises_with_a_call_pending(rank: int, start: Start) -> None:
+    start("tutti")
+    if rank == 1:
+        dist.irecv(torch.ones(1), 0)
+        raise KeyError("a bug in the script")
+    with raises(dist.DistBackendError, "TUTTI_ERR_ABORTED.*rank 1"):
+        dist.barrier()
+
+
+def never_looks_at_a_mismatch(rank: int, start: Start) -> None:
+    start("tutti")
+    dist.all_reduce(torch.ones(6 if rank == 1 else 8, device=DEVICE))
+
+
+def has_another_pytorch(rank: int, start: Start) -> None:
+    torch.__version__ = "1.0.0"
+    with raises(ImportError, "but this is 1.0.0. Build it again"):
+        start("tutti")
+
+
+# Each job, its ranks' exit statuses, and what rank 1 must print.
+JOBS = [
+    (exits_without_destroying, [0, 0, 0], ""),
+    (starts_again, [0, 0, 0], ""),
+    (survives_a_fork, [0, 0, 0], ""),
+    (loses_a_rank, [0, -signal.SIGKILL, 0], ""),
+    (raises_with_a_call_pending, [0, 1, 0], "a bug in the script"),
+    (never_looks_at_a_mismatch, [1, 1, 1], "rank 1 called allreduce(6 x f32, sum)"),
+    (has_another_pytorch, [0, 0, 0], ""),
+]
+
+
+def become_rank(job: Callable[[int, Start], None], rank: int, folder: Path) -> None:
+    """It leaves by an exception, so that the interpreter ends as a script's does."""
+    os.dup2(os.open(folder / str(rank), os.O_WRONLY | os.O_CREAT), sys.stderr.fileno())
+    faulthandler.register(signal.SIGALRM, chain=True)
+    signal.alarm(100)
+    store = dist.FileStore(str(folder / "store"))
+
+    def start(backend: str) -> None:
+        dist.init_process_group(backend, store=store, rank=rank, world_size=RANKS, timeout=TIMEOUT)
+
+    job(rank, start)
+    sys.exit()
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    failed = 0
+    for job, wanted, message in JOBS:
+        folder, children = Path(tempfile.mkdtemp()), []
+        for rank in range(RANKS):
+            children.append(os.fork())
+            if children[-1] == 0:
+                become_rank(job, rank, folder)
+        statuses = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+        logs = [(folder / str(rank)).read_text() for rank in range(RANKS)]
+        if statuses == wanted and message in logs[1]:
+            print("ok", job.__name__, flush=True)
+        else:
+            print(f"FAILED with {statuses}: {job.__name__}", *logs, sep="\n", flush=True)
+            failed += 1
+        shutil.rmtree(folder)
+    print(f"{len(JOBS) - failed} passed, {failed} failed, 0 skipped")
+    sys.exit(failed > 0)
+
+
+if __name__ == "__main__":
+    main()

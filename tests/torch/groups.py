@@ -1,0 +1,81 @@
+"""Other process groups, and what PyTorch builds on them."""
+
+import os
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from support import World, meet, own_group, raises, same
+
+
+def check_sum(world: World, group: dist.ProcessGroup, members: list[int]) -> None:
+    tensor = world.values(world.rank, 9)
+    dist.all_reduce(tensor, group=group)
+    same(tensor, sum(world.values(rank, 9) for rank in members))
+
+
+def test_subgroups(world: World) -> None:
+    for members in ([0, world.size - 1], list(world.ranks)[1:], [1]):
+        for is_local in (False, True):
+            group = dist.new_group(members, use_local_synchronization=is_local)
+            if world.rank in members:
+                check_sum(world, group, members)
+                tensor = world.values(world.rank, 4)
+                dist.broadcast(tensor, members[-1], group)
+                same(tensor, world.values(members[-1], 4))
+                dist.barrier(group)
+                dist.destroy_process_group(group)
+
+
+def test_split(world: World) -> None:
+    """DeviceMesh splits, where init_process_group was given a device_id."""
+    members = list(world.ranks)[1:]
+    group = dist.group.WORLD.split_group(members, group_name=f"split-{world.device.type}")
+    assert (group is None) == (world.rank == 0)
+    if group:
+        tensor = world.values(world.rank, 9)
+        group.allreduce([tensor]).wait()
+        same(tensor, world.total(9) - world.values(0, 9))
+        group.shutdown()
+
+
+def test_cpu_and_cuda_in_one_group(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    tensors = [world.values(world.rank, 9), world.values(world.rank, 9).cpu()]
+    for work in [dist.all_reduce(tensor, async_op=True) for tensor in tensors]:
+        work.wait()
+    same(tensors, [world.total(9)] * 2)
+
+
+def test_gloo_shares_the_store(world: World) -> None:
+    world.need(not world.spans_nodes and dist.is_gloo_available(), "Gloo and one node")
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    group = dist.new_group(backend="gloo")
+    check_sum(world, group, list(world.ranks))
+    dist.destroy_process_group(group)
+
+
+def test_functional_collectives(world: World) -> None:
+    functional, name = torch.ops._c10d_functional, dist.group.WORLD.group_name
+    total = functional.all_reduce(world.values(world.rank, world.size), "sum", name)
+    share = functional.reduce_scatter_tensor(functional.wait_tensor(total), "max", world.size, name)
+    whole = functional.all_gather_into_tensor(functional.wait_tensor(share), world.size, name)
+    same(functional.wait_tensor(whole), world.total(world.size))
+
+
+def test_a_destroyed_group_leaves_nothing(world: World) -> None:
+    def holdings(moment: str) -> tuple[int, ...]:
+        meet(f"{moment}/quiet", world)
+        return tuple(len(list(Path("/proc/self", kind).iterdir())) for kind in ("fd", "task"))
+
+    def cycle() -> dist.ProcessGroup:
+        with own_group() as group:
+            dist.all_reduce(world.poison(3), group=group, async_op=True).wait()
+        return group
+
+    cycle()
+    before = holdings("before")
+    groups = [cycle() for _ in range(4)]
+    assert all(now < then + 4 for now, then in zip(holdings("after"), before, strict=True))
+    with raises(dist.DistBackendError, "has been destroyed"):
+        groups[0].allreduce([world.poison(3)])

@@ -1,0 +1,84 @@
+"""Sends and receives."""
+
+import torch.distributed as dist
+from support import World, meet, own_group, raises, same, strided
+
+LARGE = 1_500_001  # more than any transport buffers
+
+
+def test_a_pair_needs_nobody_else(world: World) -> None:
+    sender, receiver = world.size - 1, 0
+    with own_group() as group:
+        for _ in range(2):  # before and after the group's first collective
+            if world.rank == sender:
+                dist.send(world.values(5, LARGE), receiver, group)
+                dist.send(strided(world.values(6, 3)), receiver, group)
+            elif world.rank == receiver:
+                first, second = world.poison(LARGE), strided(world.poison(3))
+                dist.recv(first, sender, group)
+                dist.recv(second, sender, group)
+                same([first, second], [world.values(5, LARGE), world.values(6, 3)])
+            dist.barrier(group)
+            dist.all_reduce(world.poison(1), group=group)
+
+
+def test_ring_of_separate_calls(world: World) -> None:
+    world.need(not world.spans_nodes, "one node")
+    sent, received = world.values(world.rank, LARGE), world.poison(LARGE)
+    for work in [dist.isend(sent, world.after), dist.irecv(received, world.before)]:
+        work.wait()
+    same(received, world.values(world.before, LARGE))
+
+
+def test_a_receive_holds_up_no_collective(world: World) -> None:
+    world.need(not world.spans_nodes, "one node")
+    sent, received = world.values(world.rank, 7), world.poison(7)
+    work = dist.irecv(received, world.before)
+    dist.barrier(async_op=True).wait()
+    assert not work.is_completed()
+    meet("unsent", world)
+    dist.send(sent, world.after)
+    work.wait()
+    same(received, world.values(world.before, 7))
+
+
+def test_batch_to_every_rank(world: World) -> None:
+    sizes, calls, received = (LARGE, 3), [], []
+    for peer in world.ranks:
+        for size in sizes:
+            received.append(strided(world.poison(size)))
+            calls.append(dist.P2POp(dist.isend, world.values(world.rank * 9 + peer, size), peer))
+            calls.append(dist.P2POp(dist.irecv, received[-1], peer))
+    for work in dist.batch_isend_irecv(calls):
+        work.wait()
+    same(received, [world.values(p * 9 + world.rank, size) for p in world.ranks for size in sizes])
+
+
+def test_a_batch_meets_single_calls(world: World) -> None:
+    tensor = world.values(world.rank, 4)
+    if world.rank == 0:
+        dist.batch_isend_irecv([dist.P2POp(dist.isend, tensor, 1)])[0].wait()
+    elif world.rank == 1:
+        dist.recv(tensor, 0)
+        same(tensor, world.values(0, 4))
+
+
+def test_objects(world: World) -> None:
+    objects = ["from", world.rank]
+    if world.rank == 0:
+        dist.send_object_list(objects, 1, device=world.device)
+    elif world.rank == 1:
+        dist.recv_object_list(objects, 0, device=world.device)
+        assert objects == ["from", 0]
+
+
+def test_refusals(world: World) -> None:
+    with raises(NotImplementedError, "pass src"):
+        dist.recv(world.poison(1))
+    with own_group() as group:
+        group._start_coalescing(world.device)
+        with raises(ValueError, "there is no rank"):
+            group.send([world.poison(1)], world.size, 0)
+        tensor = world.values(world.rank, 3)
+        dist.all_reduce(tensor, group=group)
+        same(tensor, world.total(3))
