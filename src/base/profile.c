@@ -13,6 +13,7 @@
 
 #define MAGIC "tutti-profile"
 #define PREFIX "TUTTI_"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { FORMAT = 1, MOST_BYTES = 1 << 20, LINE_SIZE = 256 };
@@ -138,17 +139,34 @@ static tutti_status read_value(struct reader *reader, char *line) {
     return setting_read(setting, value, &reader->section.values);
 }
 
-static tutti_status read_line(struct reader *reader, const char *start) {
+/* Copies a line without its comment and outer spaces, and with one plain space for each run of the
+   others. False if that is too long. */
+static bool tidy(const char *text, char line[LINE_SIZE]) {
+    size_t length = 0;
+    for (bool owes_space = false; !strchr("#;\r\n", *text); text++) {
+        bool is_no_break = strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        if (is_no_break || *text == ' ' || *text == '\t') {
+            owes_space = length > 0;
+            text += is_no_break;
+            continue;
+        }
+        if (length + 2 >= LINE_SIZE)
+            return false;
+        if (owes_space)
+            line[length++] = ' ';
+        line[length++] = *text;
+        owes_space = false;
+    }
+    line[length] = 0;
+    return true;
+}
+
+static tutti_status read_line(struct reader *reader, const char *text) {
     char line[LINE_SIZE];
-    start += strspn(start, " \t");
-    size_t length = strcspn(start, "#\r\n");
-    while (length > 0 && strchr(" \t", start[length - 1]))
-        length--;
-    if (length == 0)
+    if (!tidy(text, line))
+        return FAIL(TUTTI_ERR_ARGUMENT, "it is longer than %d characters", LINE_SIZE - 2);
+    if (!line[0])
         return TUTTI_OK;
-    if (length >= sizeof line)
-        return FAIL(TUTTI_ERR_ARGUMENT, "it is longer than %zu characters", sizeof line - 1);
-    snprintf(line, sizeof line, "%.*s", (int)length, start);
     if (!reader->has_format)
         return read_format(reader, line);
     tutti_status status = line[0] == '[' ? read_heading(reader, line) : read_value(reader, line);

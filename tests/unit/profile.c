@@ -31,6 +31,7 @@ static void edits_read_the_same(void **state) {
         "ranks]\r\nchunk_size=256K\r\ntransports=shm,mpi",
         "# mine\r Tutti-Profile\t1 \r\t[ HOST  8 Ranks, 1 node ] # x\r  Chunk_Size\t=  0.25mb # y\r"
         "TUTTI_TRANSPORTS = \"shm, mpi\"\r",
+        START "\u00a0[host,\u00a08 ranks] ; z\nchunk_size\u00a0= 256\u00a0KiB\ntransports=shm mpi",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const struct settings settings = settings_from(texts[i], EIGHT_ON_HOST);
