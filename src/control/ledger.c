@@ -110,7 +110,8 @@ struct ledger_page *ledger_take(struct ledger_identity *identity) {
 
 static void return_listed(struct ledger_page *page) {
     bulletin_write(page->identity, &(struct ledger_identity){0}, sizeof(struct ledger_identity));
-    memset((char *)page + sizeof page->identity, 0, sizeof *page - sizeof page->identity);
+    memset(page, 0, offsetof(struct ledger_page, identity));
+    memset(page->outlook, 0, sizeof page->outlook);
     own.is_taken[page - own.mapped->pages] = false;
     if (--own.users > 0)
         return;

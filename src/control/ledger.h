@@ -45,13 +45,13 @@ struct ledger_call {
 };
 
 struct ledger_page {
-    bulletin identity[BULLETIN_WORDS(sizeof(struct ledger_identity))];
-    bulletin outlook[BULLETIN_WORDS(sizeof(struct ledger_outlook))];
     _Alignas(64) bulletin latest[BULLETIN_WORDS(sizeof(struct ledger_call))];
     _Atomic uint64_t is_inside; /* the caller has not returned from that submission */
     struct ledger_total {
         _Atomic uint64_t calls, bytes;
     } totals[COLLECTIVE_COUNT];
+    bulletin identity[BULLETIN_WORDS(sizeof(struct ledger_identity))];
+    bulletin outlook[BULLETIN_WORDS(sizeof(struct ledger_outlook))];
 };
 
 struct ledger {
