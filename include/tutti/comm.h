@@ -101,8 +101,8 @@ TUTTI_API tutti_status tutti_comm_split(tutti_comm *parent, int color, int key,
    A listed rank need not call it, and if it does gets NULL and TUTTI_OK at once. A rank that has
    not come within the timeout is lost, and so, after about a second, is one that the parent's
    failure names as late or cut off. A lost rank that calls later gets TUTTI_ERR_PEER_LOST, as do
-   the ranks of nodes that are too few to go on by themselves (docs/failures.md). After a failure or
-   a loss, the parent has one successor at most. A listed node that cannot be reached is a loss.
+   the ranks of nodes that are too few to go on by themselves (docs/shrinking.md). After a failure
+   or a loss, the parent has one successor at most. A listed node that cannot be reached is a loss.
 
    The parent and its buffers stay as they are, and must still be destroyed. Aborting the parent
    meanwhile ends the shrink. In all else it is as tutti_comm_split. */

@@ -9,6 +9,9 @@ BEGIN {
 
 function layer_of(path,    part) {
     split(path, part, "/")
+    # The GPU's instructions lie beneath its arithmetic.
+    if (path == "src/device/cuda/ptx.cuh")
+        return "base"
     if (part[1] == "transports")
         return "transports/" part[2]
     if (part[1] == "bench" || part[1] == "docs" || part[2] == "clients")
@@ -58,9 +61,6 @@ function refuse(reason) {
 FNR == 1 && FILENAME ~ /^src/ && !(layer_of(FILENAME) in height) && layer_of(FILENAME) != "clients" {
     refuse("its folder is no layer")
 }
-
-# The GPU's arithmetic takes DEVICE and its minimum and maximum from the one header of PTX.
-FILENAME == "src/reduce/reduce.cuh" && /ptx.cuh/ { next }
 
 /^ *# *include *["<]/ {
     split($0, piece, /["<>]/)
