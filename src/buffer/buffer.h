@@ -5,7 +5,7 @@
 #include <tutti/buffer.h>
 
 #include "core/group.h"
-#include "core/heap.h"
+#include "core/memory/heap.h"
 
 enum buffer_kind { DISTRIBUTED = 1, ROOTED = 2, VARIABLE = 4 };
 

@@ -4,9 +4,9 @@
 
 #include <tutti/collectives.h>
 
-#include "control/journal.h"
+#include "control/health/journal.h"
+#include "core/memory/region.h"
 #include "core/offer.h"
-#include "core/region.h"
 
 /* Its arguments have been checked. */
 struct call {

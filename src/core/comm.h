@@ -5,10 +5,10 @@
 #include <tutti/device.h>
 
 #include "base/worker.h"
-#include "control/monitor.h"
-#include "control/muster.h"
-#include "control/quorum.h"
-#include "control/world.h"
+#include "control/health/monitor.h"
+#include "control/meet/muster.h"
+#include "control/meet/world.h"
+#include "control/shrink/quorum.h"
 #include "core/route.h"
 #include "core/tuning.h"
 

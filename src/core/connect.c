@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "core/heap.h"
+#include "core/memory/heap.h"
 #include "core/observe/observer.h"
 
 static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_scope *scope,

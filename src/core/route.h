@@ -5,7 +5,7 @@
 #ifndef CORE_ROUTE_H
 #define CORE_ROUTE_H
 
-#include "control/world.h"
+#include "control/meet/world.h"
 #include "core/plugins.h"
 #include "core/transport.h"
 

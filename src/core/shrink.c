@@ -1,15 +1,15 @@
-/* A shrink. Each round, the ranks of a node agree on who is there (control/caucus.h), the first of
-   them settles with the other nodes who goes on (control/summit.h), and those connect as a new
-   communicator. It counts only once every one of them has built its part. A loss before that
-   starts another round. */
+/* A shrink. Each round, the ranks of a node agree on who is there (control/shrink/caucus.h), the
+   first of them settles with the other nodes who goes on (control/shrink/summit.h), and those
+   connect as a new communicator. It counts only once every one of them has built its part. A loss
+   before that starts another round. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/siphash.h"
-#include "control/caucus.h"
-#include "control/sounding.h"
-#include "control/summit.h"
+#include "control/shrink/caucus.h"
+#include "control/shrink/sounding.h"
+#include "control/shrink/summit.h"
 #include "core/comm.h"
 
 /* Beyond one for each rank that is lost. */

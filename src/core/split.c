@@ -2,7 +2,7 @@
    a hub of its own and the parent's links, so it does not wait for the parent's queued calls. */
 #include <stdlib.h>
 
-#include "control/inquest.h"
+#include "control/health/inquest.h"
 #include "core/comm.h"
 
 #define NEWS_TIME (400 * MILLISECOND)

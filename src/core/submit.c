@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "core/backlog.h"
-#include "core/heap.h"
+#include "core/memory/heap.h"
 #include "core/observe/observer.h"
 
 static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,

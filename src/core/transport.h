@@ -6,7 +6,7 @@
 #include "base/settings.h"
 #include "core/call.h"
 #include "core/errand.h"
-#include "core/slab.h"
+#include "core/memory/slab.h"
 #include "device/watch.h"
 
 struct services {

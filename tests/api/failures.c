@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "api/fatal.h"
 #include "api/suite.h"
 #include "support/clock.h"
+#include "support/fatal.h"
 #include "support/gpu.h"
 #include "support/worker.h"
 

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "api/footprint.h"
 #include "api/suite.h"
+#include "support/footprint.h"
 #include "support/threads.h"
 
 static void run_cycles(struct rank *rank, int cycles) {

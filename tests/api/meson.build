@@ -1,5 +1,5 @@
 api = executable(
-    'api', 'main.c', 'arguments.c', 'costs.c', 'creation.c', 'failures.c', 'fatal.c', 'footprint.c',
+    'api', 'main.c', 'arguments.c', 'costs.c', 'creation.c', 'failures.c',
     'groups.c', 'lifetime.c', 'mismatches.c', 'multicast.c',
     'nonblocking.c', 'profiles.c', 'queries.c', 'settings.c',
     have_sim ? 'nodes.c' : [],

@@ -1,8 +1,8 @@
 /* A call that differs between ranks is an error on every rank, which names both calls. */
 #include <stdlib.h>
 
-#include "api/fatal.h"
 #include "api/suite.h"
+#include "support/fatal.h"
 #include "support/layout.h"
 
 /* The last rank makes the odd call. */

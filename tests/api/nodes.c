@@ -1,9 +1,9 @@
 /* Nodes that only the simulated driver can offer: other shapes, and a driver that fails. */
 #include <stdlib.h>
 
-#include "api/footprint.h"
 #include "api/suite.h"
 #include "support/cusim.h"
+#include "support/footprint.h"
 
 struct node {
     const char *visible[3]; /* CUDA_VISIBLE_DEVICES on each rank; rank r uses ordinal r, modulo */

@@ -1,9 +1,9 @@
 /* Creation and splits that return at once, and the config that a child gets. */
 #include <string.h>
 
-#include "api/fatal.h"
 #include "api/suite.h"
 #include "support/clock.h"
+#include "support/fatal.h"
 
 struct attempt {
     struct rank made;

@@ -1,8 +1,8 @@
 /* Buffers come and go in any order, also around their communicator, and leave nothing behind. */
 #include <sys/mman.h>
 
-#include "api/footprint.h"
 #include "buffers/suite.h"
+#include "support/footprint.h"
 #include "support/random.h"
 #include "support/worker.h"
 

@@ -1,7 +1,7 @@
 /* Allocations that fail on one simulated GPU. The driver itself reports what they leak. */
-#include "api/footprint.h"
 #include "buffers/suite.h"
 #include "support/cusim.h"
+#include "support/footprint.h"
 
 static size_t free_bytes_of(const struct world *world) {
     size_t total = 0, part = 0;

@@ -2,8 +2,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "api/footprint.h"
 #include "device/suite.h"
+#include "support/footprint.h"
 
 static void describes_itself(struct rank *rank) {
     tutti_device_info info = TUTTI_DEVICE_INFO_INIT;

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/footprint.h"
 #include "device/suite.h"
+#include "support/footprint.h"
 
 enum kind { PLAIN, POOL, PINNED, KINDS };
 

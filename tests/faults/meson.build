@@ -1,4 +1,4 @@
-faults = executable('faults', 'main.c', 'lateness.c', 'mismatches.c', '../api/fatal.c',
+faults = executable('faults', 'main.c', 'lateness.c', 'mismatches.c',
                     have_cuda ? 'streams.c' : [],
                     c_args: have_cuda ? '-DHAVE_CUDA' : [], dependencies: support_dep)
 

@@ -2,7 +2,7 @@
 #ifndef FAULTS_SUITE_H
 #define FAULTS_SUITE_H
 
-#include "api/fatal.h"
+#include "support/fatal.h"
 #include "support/trial.h"
 
 extern const struct trial mismatch_trials[], lateness_trials[];

@@ -1,6 +1,6 @@
 /* What other nodes say when a communicator fails. */
-#include "control/hearing.h"
-#include "control/relay.h"
+#include "control/health/hearing.h"
+#include "control/health/relay.h"
 #include "fuzz/messages.h"
 
 static struct testimony waiting_in(collective kind, int peer) {

@@ -6,7 +6,8 @@ endif
 
 parser_sources = files('../../src/device/host/memfd.c')
 foreach source : library_sources
-  if fs.name(fs.parent(source)) in ['base', 'control']
+  folder = fs.parent(source)
+  if fs.name(folder) == 'base' or fs.name(fs.parent(folder)) == 'control'
     parser_sources += source
   endif
 endforeach

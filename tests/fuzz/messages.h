@@ -2,8 +2,8 @@
 #ifndef FUZZ_MESSAGES_H
 #define FUZZ_MESSAGES_H
 
-#include "control/board.h"
-#include "control/reception.h"
+#include "control/health/board.h"
+#include "control/meet/reception.h"
 #include "fuzz/parser.h"
 
 enum { RANKS = 4 };

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/futex.h"
-#include "control/relay.h"
-#include "control/roll_call.h"
+#include "control/health/relay.h"
+#include "control/meet/roll_call.h"
 #include "fuzz/messages.h"
 
 /* The proof covers a fresh nonce, so no input may get in. Gives whether it was challenged. */

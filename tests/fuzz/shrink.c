@@ -1,5 +1,5 @@
 /* What the nodes say during a shrink. */
-#include "control/summit.h"
+#include "control/shrink/summit.h"
 #include "fuzz/messages.h"
 
 /* The chair counts the delegations that are sound, and lays out their ranks. */

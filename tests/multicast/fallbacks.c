@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/footprint.h"
 #include "multicast/owned.h"
 #include "support/cusim.h"
+#include "support/footprint.h"
 #include "support/worker.h"
 
 #define IS_OPEN "transport multicast: open"

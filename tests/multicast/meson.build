@@ -9,7 +9,7 @@ foreach symbol, source : {'object_test_fatbin': 'kernels.cu', '__wrap_multicast_
 endforeach
 
 multicast_suite = executable('multicast', 'main.c', 'calls.c', 'fallbacks.c', 'objects.c', 'owned.c',
-                             '../api/footprint.c', multicast_images['kernels.cu'],
+                             multicast_images['kernels.cu'],
                              dependencies: support_dep)
 
 # A libtutti.so.0 for GPUs without a switch, which LD_LIBRARY_PATH selects: see loops.h.

@@ -3,8 +3,8 @@
 #ifndef NCCL_SUITE_H
 #define NCCL_SUITE_H
 
-#include "api/fatal.h"
 #include "sim/nccl/control.h"
+#include "support/fatal.h"
 #include "support/trial.h"
 
 /* The double's faults and counts belong to a process. */

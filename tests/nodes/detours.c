@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "api/footprint.h"
 #include "nodes/suite.h"
+#include "support/footprint.h"
 #include "support/random.h"
 #include "support/worker.h"
 

@@ -5,9 +5,9 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "api/footprint.h"
 #include "nodes/suite.h"
 #include "support/clock.h"
+#include "support/footprint.h"
 #include "support/rig.h"
 
 static tutti_status create(struct rank *rank, const tutti_id *id, const tutti_config *config) {

@@ -7,14 +7,14 @@ twelve_nodes = '1+1+1+1+1+1+1+1+1+1+1+1'
 nodes_plugin = shared_module('socket', '../../docs/examples/socket_transport.c',
                              include_directories: public_include)
 nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
-nodes = executable('nodes', 'main.c', 'detours.c', 'meeting.c', 'parting.c', '../api/footprint.c',
+nodes = executable('nodes', 'main.c', 'detours.c', 'meeting.c', 'parting.c',
                    dependencies: support_dep)
 test('nodes', rig, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 900)
 test('nodes-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],
      env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
 
-scale = executable('scale', 'scale.c', '../api/footprint.c', dependencies: support_dep)
+scale = executable('scale', 'scale.c', dependencies: support_dep)
 crowd = executable('crowd', 'crowd.c', dependencies: support_dep)
 if not sanitized
   test('nodes-crowd', rig, args: ['1+1+1', crowd], env: nodes_env, depends: nodes_plugin,

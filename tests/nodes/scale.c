@@ -14,8 +14,8 @@
 
 #include <tutti/transport.h>
 
-#include "api/footprint.h"
 #include "nodes/forks.h"
+#include "support/footprint.h"
 #include "support/trial.h"
 
 enum { PLACES = 8, MOST_NODES = 16, MOST_LINKS = 9, MOST_BYTES_PER_RANK = 256 };

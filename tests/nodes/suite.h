@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "api/fatal.h"
+#include "support/fatal.h"
 #include "support/trial.h"
 
 /* A trial's `places` is a string with each rank's node as a hexadecimal digit. */

@@ -1,5 +1,4 @@
-shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c', 'warnings.c',
-                       '../api/fatal.c', '../api/footprint.c')
+shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c', 'warnings.c')
 shrink = executable('shrink', shrink_sources, dependencies: support_dep)
 test('shrink', shrink, suite: 'host', timeout: 600)
 test('shrink-long', shrink, args: ['--long', '--only', 'an abort during*'], suite: 'long')

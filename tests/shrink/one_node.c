@@ -1,6 +1,6 @@
 /* Shrinks on one node: the forms of the call, its refusals, and losses. */
-#include "api/footprint.h"
 #include "shrink/suite.h"
+#include "support/footprint.h"
 
 static void refusals(struct rank *rank) {
     tutti_comm *child = rank->comm;

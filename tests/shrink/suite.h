@@ -2,7 +2,7 @@
 #ifndef SHRINK_SUITE_H
 #define SHRINK_SUITE_H
 
-#include "api/fatal.h"
+#include "support/fatal.h"
 #include "support/trial.h"
 
 #define RANK(index) (1U << (index))

@@ -1,8 +1,8 @@
 support_dependencies = [tutti_dep, cmocka, threads, dl, cuda_headers, cc.find_library('m')]
 support = static_library(
     'support',
-    'batch.c', 'bound.c',
-    'call.c', 'check.c', 'crew.c', 'layout.c', 'memory.c', 'options.c', 'pattern.c',
+    'batch.c', 'bound.c', 'call.c', 'check.c', 'crew.c', 'fatal.c', 'footprint.c',
+    'layout.c', 'memory.c', 'options.c', 'pattern.c',
     'rank.c', 'reference.c', 'rig.c', 'scenarios.c', 'sharing.c',
     'threads.c', 'trial.c', 'verify.c', 'worker.c',
     have_cuda ? ['gpu.c', 'gpu_memory.c'] : 'gpu_absent.c',

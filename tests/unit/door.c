@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "control/door.h"
+#include "control/net/door.h"
 #include "unit/suite.h"
 
 #define PATIENCE (30 * SECOND)

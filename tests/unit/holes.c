@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/holes.h"
+#include "core/memory/holes.h"
 #include "support/random.h"
 #include "unit/suite.h"
 

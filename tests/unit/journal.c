@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control/journal.h"
+#include "control/health/journal.h"
 #include "device/flag.h"
 #include "unit/suite.h"
 

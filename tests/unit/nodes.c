@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "control/registry.h"
-#include "control/relay.h"
+#include "control/health/relay.h"
+#include "control/meet/registry.h"
 #include "support/random.h"
 #include "unit/suite.h"
 

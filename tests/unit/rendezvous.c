@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "control/reception.h"
+#include "control/meet/reception.h"
 #include "device/host/memfd.h"
 #include "unit/suite.h"
 

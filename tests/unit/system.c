@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "control/packet.h"
+#include "control/net/packet.h"
 #include "device/host/memfd.h"
 #include "unit/suite.h"
 

@@ -2,7 +2,7 @@
 #ifndef CORE_OBSERVE_OBSERVER_H
 #define CORE_OBSERVE_OBSERVER_H
 
-#include "control/ledger.h"
+#include "control/health/ledger.h"
 #include "core/comm.h"
 
 /* As creation starts, and once the ranks know each other. observer_close follows either, when the

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "control/inquest.h"
+#include "control/health/inquest.h"
 #include "core/wide/compose.h"
 
 /* A GPU pays for launches with each chunk, and the host gains from a chunk that stays in cache. */

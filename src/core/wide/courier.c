@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "control/inquest.h"
+#include "control/health/inquest.h"
 #include "core/desk.h"
 #include "core/wide/parcel.h"
 

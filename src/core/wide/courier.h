@@ -9,7 +9,7 @@
 
 #include <tutti/transport.h>
 
-#include "control/monitor.h"
+#include "control/health/monitor.h"
 #include "core/wide/label.h"
 #include "device/local.h"
 

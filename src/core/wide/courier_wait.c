@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
-#include "control/inquest.h"
+#include "control/health/inquest.h"
 #include "core/wide/parcel.h"
 
 #define SPIN_TIME (20 * MICROSECOND)

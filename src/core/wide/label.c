@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "control/inquest.h"
+#include "control/health/inquest.h"
 
 enum { CALL_TEXT_SIZE = 160 };
 

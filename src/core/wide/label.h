@@ -2,7 +2,7 @@
 #ifndef CORE_WIDE_LABEL_H
 #define CORE_WIDE_LABEL_H
 
-#include "control/monitor.h"
+#include "control/health/monitor.h"
 #include "core/call.h"
 
 /* It has no padding, so labels are compared as bytes. */

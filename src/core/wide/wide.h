@@ -2,7 +2,7 @@
 #ifndef CORE_WIDE_WIDE_H
 #define CORE_WIDE_WIDE_H
 
-#include "control/world.h"
+#include "control/meet/world.h"
 #include "core/route.h"
 #include "core/wide/courier.h"
 

@@ -1,0 +1,280 @@
+/* Serves a node's links, and hands that duty from rank to rank. */
+#include "control/health/relay.h"
+
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
+#include "base/futex.h"
+#include "base/thread.h"
+
+/* The longest that a rank which leaves waits for detours, and for its last frames to get out. */
+#define FAREWELL SECOND
+/* Without a pulse for this long, the rank on duty has stopped. */
+#define LONGEST_PULSE (500 * MILLISECOND)
+
+static bool has_news(struct board *board) {
+    return atomic_load(&board->left) != atomic_load(&board->told_left) ||
+           (atomic_load(&board->failure) != TUTTI_OK && !atomic_load(&board->told_failure));
+}
+
+void relay_send(struct relay *relay, int except, struct frame frame, const void *body) {
+    for (int link = 0; link < relay->link_count; link++)
+        if (link != except)
+            link_send(&relay->links[link], frame, body);
+}
+
+void relay_send_failure(const struct relay *relay, struct link *link) {
+    struct board *board = relay->board;
+    tutti_status failure = (tutti_status)atomic_load(&board->failure);
+    uint32_t bytes = (uint32_t)(board_blamed_words(relay->layout) * sizeof(uint64_t));
+    link_send(link, (struct frame){FRAME_BLAME, 0, bytes, board->failed_call},
+              board_blamed(board, relay->layout));
+    link_send(link, frame_of_reason(FRAME_FAILURE, 0, failure, board->reason), board->reason);
+}
+
+static void tell_failure(struct relay *relay) {
+    struct board *board = relay->board;
+    if (atomic_load(&board->failure) != TUTTI_OK && !atomic_exchange(&board->told_failure, true))
+        for (int link = 0; link < relay->link_count; link++)
+            relay_send_failure(relay, &relay->links[link]);
+}
+
+/* A failure goes first, so that nobody takes the departure that follows it for the cause. */
+static void tell_news(struct relay *relay) {
+    struct board *board = relay->board;
+    uint64_t left = atomic_load(&board->left);
+    tell_failure(relay);
+    if (atomic_exchange(&board->told_left, left) != left)
+        relay_send(relay, -1,
+                   (struct frame){FRAME_DEPARTURE, 0, sizeof left, (uint64_t)relay->layout->node},
+                   &left);
+}
+
+static void keep_letter(struct relay *relay, int link, struct frame frame, const void *body) {
+    struct letter *letter = malloc(sizeof *letter + frame.bytes), **last = &relay->letters;
+    if (!letter) {
+        link_end(&relay->links[link], ENOMEM);
+        return;
+    }
+    *letter = (struct letter){.link = link, .frame = frame};
+    memcpy(letter->body, body, frame.bytes);
+    while (*last)
+        last = &(*last)->next;
+    *last = letter;
+}
+
+static void post_failure(struct relay *relay, int link, struct frame frame, const char *reason) {
+    const struct layout *layout = relay->layout;
+    const struct letter *letter = relay->letters;
+    struct blame blame = {0};
+    while (letter && (letter->frame.kind != FRAME_BLAME || letter->link != link))
+        letter = letter->next;
+    int *ranks = letter ? malloc((size_t)layout->size * sizeof *ranks) : NULL;
+    if (ranks) {
+        blame = (struct blame){letter->frame.subject, ranks, 0};
+        for (int rank = 0; rank < layout->size && (uint32_t)rank / 8 < letter->frame.bytes; rank++)
+            if (letter->body[rank / 8] >> rank % 8 & 1)
+                ranks[blame.count++] = rank;
+    }
+    board_post_blame(relay->board, layout, (tutti_status)frame.status, reason, blame);
+    free(ranks);
+}
+
+/* While a node leaves, the links may form a circle through it. So it passes on only departures and
+   failures, and those only once. */
+static void handle(struct relay *relay, int link, struct frame frame, const unsigned char *body) {
+    if (!relay->links[link].has_spoken)
+        detour_hear(relay, &relay->links[link]);
+    if (frame.kind == FRAME_FAILURE) {
+        post_failure(relay, link, frame, (const char *)body);
+        tell_news(relay);
+    } else if (frame.kind == FRAME_DEPARTURE) {
+        uint64_t left;
+        memcpy(&left, body, sizeof left);
+        if (left &
+            ~atomic_fetch_or(board_left_on(relay->board, relay->layout, (int)frame.subject), left))
+            relay_send(relay, link, frame, body);
+    } else if (frame.kind == FRAME_RELEASE) {
+        relay->links[link].has_released = true;
+    } else if (frame.kind == FRAME_INQUEST || frame.kind == FRAME_TESTIMONY) {
+        if (!relay_has_left(relay, relay->layout->node))
+            gossip_hear(relay, link, frame, body);
+    } else {
+        keep_letter(relay, link, frame, body);
+    }
+}
+
+static void serve_links(struct relay *relay, const struct pollfd *polled) {
+    for (int index = 0; index < relay->link_count; index++) {
+        struct link *link = &relay->links[index];
+        struct frame frame;
+        const unsigned char *body;
+        if (polled[index].revents)
+            link_pump(link);
+        while (link_take(link, relay->layout->nodes, &frame, &body))
+            handle(relay, index, frame, body);
+        if (link->ending)
+            relay_judge_ending(relay, index);
+    }
+    tell_news(relay);
+    detours_tend(relay);
+    atomic_fetch_add(&relay->news, 1);
+    futex_wake_all(&relay->news);
+}
+
+/* The next rank on duty must find both directions between two frames. */
+static bool is_mid_frame(const struct link *link) {
+    return !link->ending && backlog_bytes(&link->in) + backlog_bytes(&link->out) > 0;
+}
+
+/* The node's last rank closes the sockets, which may discard what is not yet acknowledged. Ending
+   its own direction makes the other node answer at once. */
+static bool is_unacknowledged(const struct link *link) {
+    int bytes = 0;
+    if (link->ending)
+        return false;
+    shutdown(link->socket, SHUT_WR);
+    return ioctl(link->socket, SIOCOUTQ, &bytes) == 0 && bytes > 0;
+}
+
+static bool may_stop(const struct relay *relay) {
+    const struct layout *layout = relay->layout;
+    bool is_last = atomic_load(&relay->board->told_left) == layout_all_places(layout, layout->node);
+    if (relay->stop_by == 0)
+        return false;
+    bool may_end = !is_last || !detours_are_awaited(relay), settled = may_end;
+    for (const struct link *link = relay->links; may_end && link < relay->links + relay->link_count;
+         link++)
+        settled &= !is_mid_frame(link) && !(is_last && is_unacknowledged(link));
+    return settled || clock_now() > relay->stop_by;
+}
+
+static void await_work(struct relay *relay, struct pollfd *polled) {
+    int links = relay->link_count, timeout_ms = relay->stop_by ? 1 : -1;
+    for (int i = 0; i < links; i++) {
+        const struct link *link = &relay->links[i];
+        polled[i] = (struct pollfd){link->ending ? -1 : link->socket,
+                                    backlog_bytes(&link->out) > 0 ? POLLIN | POLLOUT : POLLIN, 0};
+    }
+    polled[links] = (struct pollfd){relay->bell, POLLIN, 0};
+    pthread_mutex_unlock(&relay->lock);
+    poll(polled, (nfds_t)links + 1, timeout_ms);
+    if (polled[links].revents)
+        eventfd_read(relay->bell, &(eventfd_t){0});
+    pthread_mutex_lock(&relay->lock);
+}
+
+static void *relay_main(void *argument) {
+    struct relay *relay = argument;
+    struct pollfd polled[TREE_LINKS + DETOURS + 1] = {0};
+    pthread_setname_np(pthread_self(), "tutti-relay");
+    pthread_mutex_lock(&relay->lock);
+    for (serve_links(relay, polled); !may_stop(relay); serve_links(relay, polled))
+        await_work(relay, polled);
+    pthread_mutex_unlock(&relay->lock);
+    return NULL;
+}
+
+void relay_ring(struct relay *relay) {
+    eventfd_write(relay->bell, 1);
+}
+
+static void open_tree_links(struct relay *relay) {
+    relay->link_count = relay->tree.links;
+    for (int index = 0; index < relay->tree.links; index++) {
+        struct link *link = &relay->links[index];
+        link_init(link, relay->tree.sockets[index]);
+        link->node = tree_neighbour(relay->layout, index);
+        link->has_spoken = true;
+    }
+}
+
+static void give_up_duty(struct relay *relay) {
+    for (struct link *link = relay->links; link < relay->links + relay->link_count; link++) {
+        if (is_mid_frame(link))
+            link_end(link, ETIMEDOUT);
+        link_free(link);
+    }
+    detours_close(relay);
+    for (struct letter *letter; (letter = relay->letters); free(letter))
+        relay->letters = letter->next;
+    free(relay->told);
+    relay->told = NULL;
+    if (relay->bell >= 0)
+        close(relay->bell);
+    relay->on_duty = false;
+    atomic_store(&relay->board->on_duty, 0);
+}
+
+tutti_status relay_offer(struct relay *relay) {
+    struct board *board = relay->board;
+    int32_t holder = atomic_load(&board->on_duty);
+    if (relay->tree.links == 0 || relay->on_duty ||
+        (holder != 0 && !board_is_dead(board, holder - 1)) ||
+        !atomic_compare_exchange_strong(&board->on_duty, &holder, relay->layout->place + 1))
+        return TUTTI_OK;
+    open_tree_links(relay);
+    detours_open(relay);
+    relay->on_duty = true;
+    relay->stop_by = 0;
+    relay->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    tutti_status status = relay->bell < 0 ? error_from_errno("make an eventfd")
+                                          : thread_start(&relay->thread, relay_main, relay);
+    if (status != TUTTI_OK)
+        give_up_duty(relay);
+    return status;
+}
+
+bool relay_is_served(const struct relay *relay) {
+    struct stall stall;
+    int32_t holder = atomic_load(&relay->board->on_duty);
+    if (holder == 0)
+        return relay->tree.links > 0;
+    bulletin_read(relay->board->seats[holder - 1].stall, &stall, sizeof stall);
+    return stall.pulse == 0 || clock_now() - stall_alive_at(&stall) < LONGEST_PULSE;
+}
+
+/* A rank that has stopped keeps its duty, since it may go on. But a failure must get out, and the
+   links are almost surely between two frames. If not, they end, which tells of a failure too. */
+static void bypass_duty(struct relay *relay) {
+    if (atomic_load(&relay->board->failure) == TUTTI_OK ||
+        atomic_load(&relay->board->told_failure) || relay_is_served(relay))
+        return;
+    open_tree_links(relay);
+    tell_failure(relay);
+    for (int link = 0; link < relay->tree.links; link++)
+        link_free(&relay->links[link]);
+}
+
+void relay_tend(struct relay *relay) {
+    if (relay->tree.links == 0)
+        return;
+    relay_offer(relay);
+    if (!relay->on_duty)
+        bypass_duty(relay);
+    else if (gossip_tell(relay) || has_news(relay->board))
+        relay_ring(relay);
+}
+
+/* A rank that leaves while another is on duty relies on that one, which therefore looks for news
+   once more after it has given the duty up. */
+void relay_retire(struct relay *relay) {
+    for (;;) {
+        if (!relay->on_duty && has_news(relay->board))
+            relay_offer(relay);
+        if (!relay->on_duty) {
+            bypass_duty(relay);
+            return;
+        }
+        gossip_tell(relay);
+        pthread_mutex_lock(&relay->lock);
+        relay->stop_by = clock_now() + FAREWELL;
+        pthread_mutex_unlock(&relay->lock);
+        relay_ring(relay);
+        pthread_join(relay->thread, NULL);
+        give_up_duty(relay);
+        board_announce(relay->board);
+    }
+}

@@ -1,0 +1,48 @@
+/* A communicator's owned and registered memory. Small allocations share regions. */
+#ifndef CORE_MEMORY_HEAP_H
+#define CORE_MEMORY_HEAP_H
+
+#include "core/memory/region.h"
+
+struct call;
+struct heap;
+
+/* One rank's hold on an allocation or a registration. It may outlive the communicator. */
+struct lease {
+    struct heap *heap;
+    struct region *region; /* NULL if the memory could not be shared */
+    char *address;         /* NULL for no bytes */
+    size_t offset, span;   /* of an allocation in its region: the same on all ranks of the node */
+};
+
+/* What a rank brings to a collective allocation or registration. */
+struct heap_request {
+    /* A refusal of this rank's own, with its last error. It fails the request on all ranks. */
+    tutti_status verdict;
+    /* What must be the same on all ranks, in words: "tutti_buffer_create(100 x f32)". */
+    const char *what;
+    size_t bytes; /* this rank's */
+};
+
+/* Both are collective, and all or none. They do not wait for queued calls. Ranks that differ in
+   `what` get TUTTI_ERR_LENGTH, and the communicator goes on. Allocated memory is not zeroed. */
+tutti_status heap_allocate(tutti_comm *comm, struct heap_request request, struct lease *lease);
+tutti_status heap_register(tutti_comm *comm, struct heap_request request, void *address,
+                           struct lease *lease);
+
+/* For a thread that drives all ranks, and so needs no council: room for `most` bytes in a region
+   that exists, at the same place as `first` unless that is NULL. False if there is none. */
+bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most, const struct lease *first,
+                         struct lease *lease);
+
+/* Local, once this rank's buffer calls on the memory have finished. Before it unmaps memory that a
+   pointer call has used, it waits for the communicator's queued calls. A zeroed lease is fine. */
+void heap_release(struct lease *lease);
+
+/* Names the regions in which a pointer call's buffers lie, or NULL. */
+void heap_find_regions(struct heap *heap, struct call *call);
+
+/* Before the communicator's transports close. NULL is fine. */
+void heap_abandon(struct heap *heap);
+
+#endif

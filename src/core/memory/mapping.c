@@ -1,0 +1,118 @@
+/* Maps the ranks' memory into each other's address spaces. */
+#include "core/memory/mapping.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "base/process.h"
+#include "core/memory/council.h"
+
+struct resident {
+    uint64_t process;
+    int64_t ordinal;
+};
+
+/* Libraries that take a table of per-rank pointers use each from all of the process's devices. */
+static tutti_status grant_to_housemates(struct hub *hub, struct device *device, char *part,
+                                        size_t bytes) {
+    struct resident mine = {process_token(), device->ordinal}, all[TUTTI_MAX_NODE_RANKS];
+    tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
+    for (int rank = 0; rank < hub->size && status == TUTTI_OK; rank++)
+        if (part && all[rank].process == mine.process && all[rank].ordinal != mine.ordinal)
+            device->ops->grant(device, part, bytes, (int)all[rank].ordinal);
+    return status;
+}
+
+tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *mapping) {
+    tutti_status status;
+    struct hub hub;
+    struct region *region = &mapping->region;
+    struct slab *slab = &mapping->slab;
+    int own = comm->monitor.rank;
+    region->owned = true;
+    TRY(council_open_hub(comm, &hub));
+    TRY(slab_open_parts(slab, &hub, comm->device, bytes, routes_reach_memory(&comm->routes)));
+    for (int rank = 0; rank < hub.size; rank++)
+        if (slab->mapped[rank] > 0) {
+            region->parts[rank] = slab->base + (size_t)rank * slab->stride;
+            region->bytes[rank] = slab->mapped[rank];
+        }
+    TRY(grant_to_housemates(&hub, comm->device, region->parts[own], region->bytes[own]));
+    TRY(routes_map(&comm->routes, &hub, region));
+done:
+    hub_close(&hub);
+    return status;
+}
+
+/* What a rank tells its peers of the memory that it registers. */
+struct deed {
+    uint64_t process;
+    void *address;
+    size_t bytes;
+    uint64_t lendable;
+    struct loan loan;
+};
+
+_Static_assert(sizeof(struct deed) <= BALLOT_NOTE_BYTES, "a deed must fit in a ballot");
+
+static tutti_status reach(struct device *device, const struct deed *deed, int rank,
+                          struct mapping *mapping) {
+    tutti_status status;
+    void *address = deed->address;
+    if (deed->process == process_token()) {
+        /* Peer access is a setting of the caller's contexts, so it is used only where it is on. */
+        TRY(device->ops->resolve(device, &address, deed->bytes, "a peer's memory", NULL,
+                                 &(struct known_memory){0}));
+    } else if (deed->lendable) {
+        TRY(device->ops->borrow(device, &deed->loan, &mapping->borrowed[rank]));
+        address = (char *)mapping->borrowed[rank] + deed->loan.offset;
+    } else {
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "a peer's memory cannot be shared between processes");
+    }
+    mapping->region.parts[rank] = address;
+    mapping->region.bytes[rank] = deed->bytes;
+done:
+    return status;
+}
+
+static bool reach_all(tutti_comm *comm, const char *what, const struct deed *deeds,
+                      struct mapping *mapping) {
+    for (int rank = 0; rank < comm->monitor.size; rank++)
+        if (deeds[rank].bytes > 0 && reach(comm->device, &deeds[rank], rank, mapping) != TUTTI_OK) {
+            log_line(LOG_INFO, "%s on rank %d: calls on this memory will be staged, since %s", what,
+                     comm->rank, tutti_last_error());
+            return false;
+        }
+    return true;
+}
+
+tutti_status mapping_borrow(tutti_comm *comm, const char *what, void *address, size_t bytes,
+                            struct mapping *mapping) {
+    tutti_status status;
+    struct deed mine, deeds[TUTTI_MAX_NODE_RANKS];
+    bool reached[TUTTI_MAX_NODE_RANKS];
+    if (!routes_reach_memory(&comm->routes))
+        return TUTTI_OK;
+    memset(&mine, 0, sizeof mine);
+    mine.process = process_token();
+    mine.address = address;
+    mine.bytes = bytes;
+    mine.lendable = bytes > 0 && comm->device->ops->lend(comm->device, address, &mine.loan);
+    TRY(council_node_allgather(comm, TUTTI_OK, what, &mine, deeds, sizeof mine));
+    bool shared = reach_all(comm, what, deeds, mapping);
+    TRY(council_node_allgather(comm, TUTTI_OK, what, &shared, reached, sizeof shared));
+    if (memchr(reached, false, (size_t)comm->monitor.size))
+        mapping_close(mapping, comm->device);
+done:
+    return status;
+}
+
+void mapping_close(struct mapping *mapping, struct device *device) {
+    slab_close(&mapping->slab, device);
+    for (int rank = 0; rank < TUTTI_MAX_NODE_RANKS; rank++) {
+        if (mapping->borrowed[rank])
+            device->ops->give_back(device, mapping->borrowed[rank]);
+        mapping->borrowed[rank] = mapping->region.parts[rank] = NULL;
+        mapping->region.bytes[rank] = 0;
+    }
+}

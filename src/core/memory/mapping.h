@@ -1,0 +1,29 @@
+/* Makes and drops regions: the heap's dealings with the device and the peers. */
+#ifndef CORE_MEMORY_MAPPING_H
+#define CORE_MEMORY_MAPPING_H
+
+#include "core/comm.h"
+#include "core/memory/holes.h"
+
+/* A region, with what this rank must undo. */
+struct mapping {
+    struct region region;
+    struct slab slab;                     /* of owned memory */
+    void *borrowed[TUTTI_MAX_NODE_RANKS]; /* of registered memory in other processes */
+    /* The heap's. */
+    bool is_arena;  /* small allocations share it */
+    bool looked_up; /* by a pointer call, which nothing tracks */
+    size_t leases;
+    struct holes holes;
+};
+
+/* Both are collective over the node, and fill a zeroed mapping. `bytes` is this rank's own. */
+tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *mapping);
+/* If a rank cannot reach a peer's memory, it succeeds with no part on any rank. */
+tutti_status mapping_borrow(tutti_comm *comm, const char *what, void *address, size_t bytes,
+                            struct mapping *mapping);
+
+/* Local, and also after a failure of either. */
+void mapping_close(struct mapping *mapping, struct device *device);
+
+#endif

@@ -1,0 +1,131 @@
+/* Shared slabs. */
+#include "core/memory/slab.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "base/process.h"
+#include "core/memory/commons.h"
+
+static char *part_of(const struct slab *slab, int rank) {
+    return slab->base + (size_t)rank * slab->stride;
+}
+
+/* No machine has this much, and the parts' addresses would not fit side by side. */
+#define MOST_PART_BYTES ((size_t)1 << 44)
+
+/* Different GPUs may differ in granularity; each is a power of two. */
+static tutti_status agree_on_sizes(struct slab *slab, struct hub *hub, const struct device *device,
+                                   size_t bytes, size_t *sizes) {
+    tutti_status status;
+    struct {
+        size_t bytes, granularity;
+        uint64_t process;
+    } mine = {bytes, device->granularity, process_token()}, all[TUTTI_MAX_NODE_RANKS];
+    size_t granularity = 1;
+    TRY(hub_allgather(hub, &mine, all, sizeof mine));
+    for (int rank = 0; rank < hub->size; rank++) {
+        granularity = max_size(granularity, all[rank].granularity);
+        slab->is_common = slab->is_common && all[rank].process == mine.process;
+    }
+    for (int rank = 0; rank < hub->size; rank++) {
+        if (all[rank].bytes > MOST_PART_BYTES)
+            return FAIL(TUTTI_ERR_NO_MEMORY, "no device has the %zu bytes that were asked for",
+                        all[rank].bytes);
+        sizes[rank] = round_up(all[rank].bytes, granularity);
+        slab->stride = max_size(slab->stride, sizes[rank]);
+    }
+done:
+    return status;
+}
+
+static tutti_status create_own_part(struct slab *slab, struct device *device, int rank,
+                                    size_t bytes, int *descriptor) {
+    tutti_status status = TUTTI_OK;
+    void *base = slab->base;
+    if (!slab->is_common)
+        TRY(device->ops->reserve(device, slab->stride * (size_t)slab->parts, &base));
+    slab->base = base;
+    if (bytes > 0)
+        TRY(device->ops->create(device, part_of(slab, rank), bytes, descriptor));
+    slab->mapped[rank] = bytes;
+done:
+    return status;
+}
+
+/* One owner at a time, so a rank never holds more than one peer's descriptor. A rank that fails to
+   map goes on taking part, and says so in the vote. */
+static tutti_status map_peer_parts(struct slab *slab, struct hub *hub, struct device *device,
+                                   const size_t *sizes, int own_descriptor) {
+    tutti_status status, mapping = TUTTI_OK;
+    for (int owner = 0; owner < hub->size; owner++) {
+        int descriptor = own_descriptor;
+        if (sizes[owner] == 0)
+            continue;
+        TRY(hub_share(hub, owner, &descriptor));
+        if (owner == hub->rank)
+            continue;
+        if (mapping == TUTTI_OK)
+            mapping = device->ops->attach(device, part_of(slab, owner), sizes[owner], descriptor);
+        if (mapping == TUTTI_OK)
+            slab->mapped[owner] = sizes[owner];
+        close(descriptor);
+    }
+    TRY(hub_vote(hub, mapping));
+done:
+    return status;
+}
+
+static tutti_status open_private(struct slab *slab, struct device *device) {
+    void *memory;
+    tutti_status status = device->ops->private_take(device, &memory);
+    if (status == TUTTI_OK)
+        *slab = (struct slab){.base = memory, .stride = PRIVATE_BYTES, .is_private = true};
+    return status;
+}
+
+tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes) {
+    *slab = (struct slab){0};
+    return hub->size == 1 && bytes <= PRIVATE_BYTES
+               ? open_private(slab, device)
+               : slab_open_parts(slab, hub, device, bytes, true);
+}
+
+tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
+                             size_t bytes, bool map_peers) {
+    tutti_status status;
+    int descriptor = -1;
+    size_t sizes[TUTTI_MAX_NODE_RANKS] = {0};
+    *slab =
+        (struct slab){.parts = hub->size, .is_common = map_peers && device->ordinal == TUTTI_HOST};
+    TRY(agree_on_sizes(slab, hub, device, bytes, sizes));
+    if (slab->is_common)
+        TRY(commons_reserve(hub, device, slab->stride * (size_t)slab->parts, &slab->base));
+    TRY(hub_vote(hub, create_own_part(slab, device, hub->rank, sizes[hub->rank], &descriptor)));
+    if (slab->is_common)
+        memcpy(slab->mapped, sizes, sizeof sizes);
+    else if (map_peers)
+        TRY(map_peer_parts(slab, hub, device, sizes, descriptor));
+done:
+    if (descriptor >= 0)
+        close(descriptor);
+    if (status != TUTTI_OK)
+        slab_close(slab, device);
+    return status;
+}
+
+void slab_close(struct slab *slab, struct device *device) {
+    if (!slab->base)
+        return;
+    for (int rank = 0; rank < slab->parts && !slab->is_common; rank++)
+        if (slab->mapped[rank] > 0)
+            device->ops->detach(device, part_of(slab, rank), slab->mapped[rank]);
+    if (slab->is_private)
+        device->ops->private_return(device, slab->base);
+    else if (slab->is_common)
+        commons_leave(device, slab->base);
+    else
+        device->ops->unreserve(device, slab->base, slab->stride * (size_t)slab->parts);
+    *slab = (struct slab){0};
+}

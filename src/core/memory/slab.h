@@ -1,0 +1,29 @@
+/* Zeroed device memory of which each rank of the node owns a part, and maps all parts. */
+#ifndef CORE_MEMORY_SLAB_H
+#define CORE_MEMORY_SLAB_H
+
+#include "control/meet/hub.h"
+#include "device/device.h"
+
+/* Rank r's part starts at base + r * stride. */
+struct slab {
+    char *base;
+    size_t stride;
+    int parts;
+    size_t mapped[TUTTI_MAX_NODE_RANKS]; /* the bytes of each part that this rank has mapped */
+    bool is_private;                     /* of a lone rank, which need not share it */
+    bool is_common;                      /* at the same address on all ranks: see commons.h */
+};
+
+/* Collective, all or none. `bytes` is the same on every rank. */
+tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes);
+
+/* The same with each rank's own `bytes`, which may be 0. Without `map_peers`, a rank maps only its
+   own part. */
+tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
+                             size_t bytes, bool map_peers);
+
+/* Local. A zeroed or closed slab is fine. */
+void slab_close(struct slab *slab, struct device *device);
+
+#endif

@@ -1,0 +1,21 @@
+/* What the trials of fatal errors share. */
+#ifndef SUPPORT_FATAL_H
+#define SUPPORT_FATAL_H
+
+#include "support/batch.h"
+
+/* These trials cause errors on purpose. */
+#define QUIET "TUTTI_LOG=off"
+
+/* The counts of floats that take each algorithm. */
+enum { FEW = 16, MANY = 409600 };
+
+struct batch *fatal_prepare(struct rank *rank, const struct call *call);
+
+/* Issues the one call of the batch and waits. On a GPU it is the wait that fails. */
+tutti_status fatal_attempt(const struct rank *rank, const struct batch *batch);
+
+/* Every later call gives the same status and the same sentence. */
+void fatal_check_sticky(const struct rank *rank, const struct batch *batch, tutti_status status);
+
+#endif
