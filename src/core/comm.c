@@ -85,15 +85,14 @@ tutti_status comm_create(tutti_comm *comm) {
     struct creation *creation = &comm->creation;
     struct interrupt interrupt = {check_cancelled, comm};
     /* Addresses and transports may fail on the way to a success, which must leave this alone. */
-    char last_error[ERROR_TEXT_SIZE];
-    snprintf(last_error, sizeof last_error, "%s", tutti_last_error());
+    struct saved_error earlier = error_save();
     tutti_status status =
         creation->standings ? shrink_run(comm, interrupt) : meet_and_connect(comm, interrupt);
     comm_settle_creation(comm, status);
     /* An abort that came too late to interrupt, but too early to find it ready. */
     if (status == TUTTI_OK && comm->device && atomic_load(&creation->cancelled))
         abort_connected(comm);
-    return FAIL(status, "%s", status == TUTTI_OK ? last_error : creation->reason);
+    return FAIL(status, "%s", status == TUTTI_OK ? earlier.text : creation->reason);
 }
 
 /* No caller has this handle, and no group waits for it. */
@@ -166,8 +165,7 @@ void comm_abort(tutti_comm *comm) {
 
 void comm_destroy(tutti_comm *comm) {
     /* Callers tidy up before they print the error that made them. */
-    char last_error[ERROR_TEXT_SIZE];
-    snprintf(last_error, sizeof last_error, "%s", tutti_last_error());
+    struct saved_error earlier = error_save();
     if (!comm_is_ready(comm))
         atomic_store(&comm->creation.cancelled, true);
     comm_await_creation(comm);
@@ -177,5 +175,5 @@ void comm_destroy(tutti_comm *comm) {
     free(comm->pending.escorts);
     free(comm->ops);
     comm_free(comm);
-    tutti_private_error("%s", last_error);
+    error_restore(&earlier);
 }

@@ -14,8 +14,7 @@ static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_sco
                                 bool *entered) {
     tutti_status status;
     void *page;
-    TRY(ordinal == TUTTI_HOST ? host_device_open(&comm->device)
-                              : cuda_device_open(ordinal, comm->layout.place, &comm->device));
+    TRY(device_open_own(ordinal, comm->layout.place, &comm->device));
     comm->device->sharers = comm->creation.sharers;
     TRY(comm->device->ops->enter(comm->device, true, scope));
     *entered = true;
