@@ -13,6 +13,8 @@ test('nodes', rig, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env:
      depends: nodes_plugin, suite: 'host', timeout: 900)
 test('nodes-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],
      env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
+test('nodes-detours-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 'detours*'],
+     env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
 
 scale = executable('scale', 'scale.c', dependencies: support_dep)
 crowd = executable('crowd', 'crowd.c', dependencies: support_dep)
