@@ -25,10 +25,9 @@ tutti_failure expect_blame(const struct rank *rank, tutti_status status, unsigne
 }
 
 /* The timeout bounds all of this too, which may take longer on a busy machine. */
-void join_impatiently(struct rank *rank) {
+void join_with_timeout(struct rank *rank, int64_t least_ms) {
     tutti_config config = rank_config();
-    for (config.timeout_ms = options.platform == PLATFORM_CUDA ? 2000 : 500;;
-         config.timeout_ms *= 2) {
+    for (config.timeout_ms = least_ms;; config.timeout_ms *= 2) {
         tutti_status status = rank_try_join(rank, &config);
         for (int i = 0; i < 2 && status == TUTTI_OK; i++)
             status = tutti_barrier(rank->comm, rank->stream);

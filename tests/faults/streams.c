@@ -40,6 +40,8 @@ static void the_word_comes_first(struct rank *rank) {
    first, and must not pass on what it has. The first call connects NCCL. */
 static void no_result_without_a_rank(struct rank *rank) {
     const struct call composed = {ALLREDUCE, FEW, TUTTI_I32, .op = TUTTI_BXOR};
+    /* The warning would keep the watchdogs alert through a shorter one. */
+    join_with_timeout(rank, 4000);
     struct batch *batch = fatal_prepare(rank, &composed);
     CHECK_OK(fatal_attempt(rank, batch));
     clock_sleep_ms(rank->index == 1 ? 0 : 300);
@@ -101,8 +103,8 @@ static void waits_in_replays(struct rank *rank) {
 const struct trial stream_trials[] = {
     {"the word is set before the stream goes on", the_word_comes_first, 2,
      GPU_ONLY | NO_COMM | LIGHT, .settings = QUIET},
-    {"no result without a rank", no_result_without_a_rank, 4, GPU_ONLY | OWN_COMM,
-     .settings = QUIET " TUTTI_TIMEOUT_MS=4000"},
+    {"no result without a rank", no_result_without_a_rank, 4, GPU_ONLY | NO_COMM,
+     .settings = QUIET},
     {"a mismatch in a replay", replays, 2, REPLAYS | LIGHT, QUIET, .data = "differs"},
     {"a rank misses a replay", replays, 2, REPLAYS, .settings = QUIET},
     {"waits in different replays are no mismatch", waits_in_replays, 4,

@@ -12,7 +12,11 @@ extern const struct trial mismatch_trials[], lateness_trials[];
 tutti_failure expect_blame(const struct rank *rank, tutti_status status, unsigned ranks);
 
 /* Collective: sets rank->comm to one with a short timeout, and makes two good calls. */
-void join_impatiently(struct rank *rank);
+void join_with_timeout(struct rank *rank, int64_t least_ms);
+
+static inline void join_impatiently(struct rank *rank) {
+    join_with_timeout(rank, options.platform == PLATFORM_CUDA ? 2000 : 500);
+}
 
 /* Whether calls on the rank's stream return before they run. */
 static inline bool is_queued(const struct rank *rank) {
