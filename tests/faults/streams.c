@@ -98,6 +98,9 @@ static void waits_in_replays(struct rank *rank) {
     }
 }
 
+/* A simulated kernel that spins is slow to say that it waits. One that pauses says so at once. */
+#define PAUSING "CUSIM_DEVICES=1 CUSIM_MPS=0 NCCL_MULTI_RANK_GPU_ENABLE=1"
+
 #define REPLAYS (GPU_ONLY | NO_COMM | CAPTURES | BEYOND_NCCL)
 
 const struct trial stream_trials[] = {
@@ -108,6 +111,6 @@ const struct trial stream_trials[] = {
     {"a mismatch in a replay", replays, 2, REPLAYS | LIGHT, QUIET, .data = "differs"},
     {"a rank misses a replay", replays, 2, REPLAYS, .settings = QUIET},
     {"waits in different replays are no mismatch", waits_in_replays, 4,
-     .flags = GPU_ONLY | OWN_COMM | CAPTURES},
+     GPU_ONLY | OWN_COMM | OWN_PROCESSES | CAPTURES, .settings = PAUSING},
     {0},
 };
