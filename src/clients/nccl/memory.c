@@ -36,7 +36,7 @@ ENTRY(ncclMemAlloc, void **ptr, size_t size) {
     *ptr = NULL;
     if (size == 0)
         return ncclSuccess;
-    struct block *block = malloc(sizeof *block);
+    struct block *block = calloc(1, sizeof *block);
     if (!block)
         return FAIL(ncclSystemError, "could not allocate a record of memory");
     size_t rounded = (size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
