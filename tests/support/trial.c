@@ -1,11 +1,14 @@
 /* Turns tables of trials into cmocka cases. This process never opens the CUDA driver. */
 #include "support/trial.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -57,7 +60,16 @@ static enum outcome run_order(struct order *order) {
     return clean ? outcome : OUTCOME_FAILED;
 }
 
+/* qemu-user has none. */
+static bool has_robust_futexes(void) {
+    void *head;
+    size_t bytes;
+    return syscall(SYS_get_robust_list, 0, &head, &bytes) == 0 || errno != ENOSYS;
+}
+
 static const char *reason_to_skip(const struct trial *trial) {
+    if (strstr(trial->name, "SIGKILL") && !has_robust_futexes())
+        return "without robust futexes, a dead rank shows only as a timeout";
     if (mpi_crew && trial->flags & NOT_UNDER_MPI)
         return "it changes what MPI itself runs on";
     if (options.on_nccl && trial->flags & BEYOND_NCCL)

@@ -95,7 +95,7 @@ static ncclResult_t take_seat(struct ncclComm *comm) {
         return complain(ncclSystemError, "cannot map %s", comm->path);
     comm->venue = venue;
     comm->venue->seats[comm->rank].host = host_identity();
-    if (cuDeviceGetUuid(&comm->venue->seats[comm->rank].gpu, comm->device) != CUDA_SUCCESS)
+    if (cuDeviceGetUuid_v2(&comm->venue->seats[comm->rank].gpu, comm->device) != CUDA_SUCCESS)
         return complain(ncclUnhandledCudaError, "the GPU has no UUID");
     if (++comm->venue->joined == comm->ranks)
         unlink(comm->path);
