@@ -96,8 +96,7 @@ static void run_race(struct search *search, tutti_comm **comms, size_t first, si
     for (int i = 0; i < race->rivals; i++)
         if (!comms[i])
             require(TUTTI_ERR_UNSUPPORTED);
-    for (size_t bytes = first < last ? first : last; bytes <= last && race->sizes < MOST_SIZES;
-         bytes *= factor) {
+    for (size_t bytes = first; bytes <= last && race->sizes < MOST_SIZES; bytes *= factor) {
         race->bytes[race->sizes] = bytes;
         stopwatch_race(&search->watch, comms, race->rivals, bytes, race->seconds[race->sizes++]);
         show(search, ".");
@@ -178,6 +177,10 @@ static double tune_knobs(struct search *search) {
         show(search, "  %d/%d %s ", ++step, steps, key);
         if (!is_free(search, &knobs[i])) {
             show(search, "is left to %s\n", knobs[i].variable);
+            continue;
+        }
+        if (knobs[i].first > search->watch.bytes) {
+            show(search, "needs a larger --largest\n");
             continue;
         }
         (knobs[i].candidates[0] ? choose_candidate : choose_switch_point)(search, &knobs[i], value);
