@@ -33,6 +33,10 @@ if get_option('b_sanitize') in ['none', '']
                'drop-in-allocator': ['LD_PRELOAD=' + allocator.full_path(), drop_in_tests,
                                      '--device', 'sim', '--only', 'beneath: the NCCL that*']}
   drop_in_needs = [allocator]
+else
+  foreach name : ['drop-in-exec', 'drop-in-exec-nodes', 'drop-in-allocator']
+    commands += {name: ['sh', '-c', 'echo "skipped, since the build has a sanitizer"; exit 77']}
+  endforeach
 endif
 # Meson would put every library's folder on the path, and these tests are about what is found there.
 foreach name, command : commands
