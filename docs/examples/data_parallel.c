@@ -1,7 +1,7 @@
 /* Data-parallel training with cudart and MPI: a linear model, and a GPU for each rank.
 
-       cc data_parallel.c -o data_parallel $(pkg-config --cflags --libs tutti-mpi tutti-cudart
-   ompi-c) mpirun -np 4 ./data_parallel
+       cc data_parallel.c -o train $(pkg-config --cflags --libs tutti-mpi tutti-cudart ompi-c)
+       mpirun -np 4 ./train
 
    For MPICH, name mpich in place of ompi-c. All steps are queued on one stream, and the host waits
    only at the end. Host functions stand where your kernels would, so that no nvcc is needed. */

@@ -119,6 +119,12 @@ static void splits_and_shrinks(struct rank *rank) {
     NCCL(ncclCommDestroy(comm));
 }
 
+static ncclResult_t state_of(ncclComm_t comm) {
+    ncclResult_t state;
+    NCCL(ncclCommGetAsyncError(comm, &state));
+    return state;
+}
+
 /* Rank 1 makes each call only once rank 0's has returned. */
 #define IN_TURN(call)                                                                              \
     if (rank->index == 1)                                                                          \
@@ -147,9 +153,7 @@ static void nonblocking(struct rank *rank) {
     NCCL(ncclAllReduce(data, data, 4, ncclInt, ncclSum, child, rank->stream));
     GIVES(ncclCommFinalize(child), ncclInProgress);
     if (rank->index == 0) {
-        ncclResult_t state;
-        NCCL(ncclCommGetAsyncError(child, &state));
-        CHECK(state == ncclInProgress);
+        GIVES(state_of(child), ncclInProgress);
         rank_barrier(rank);
     }
     NCCL(settle(child));
@@ -157,6 +161,30 @@ static void nonblocking(struct rank *rank) {
     NCCL(ncclCommDestroy(child));
     NCCL(ncclCommDestroy(comm));
     ramp_destroy(data);
+}
+
+/* Rank 1 makes each call only once rank 0 has polled. */
+#define PARENT_AWAITS(call)                                                                        \
+    if (rank->index == 1)                                                                          \
+        rank_barrier(rank);                                                                        \
+    GIVES(call, ncclInProgress);                                                                   \
+    if (rank->index == 0) {                                                                        \
+        GIVES(state_of(comm), ncclInProgress);                                                     \
+        rank_barrier(rank);                                                                        \
+    }                                                                                              \
+    NCCL(settle(comm))
+
+static void the_parent_tells_of_its_child(struct rank *rank) {
+    ncclComm_t comm = join_nonblocking(rank), child;
+    PARENT_AWAITS(ncclCommSplit(comm, rank->index ? 0 : NCCL_SPLIT_NOCOLOR, 0, &child, NULL));
+    NCCL(ncclCommDestroy(child));
+    PARENT_AWAITS(ncclCommSplit(comm, 0, 0, &child, NULL));
+    NCCL(state_of(child));
+    NCCL(ncclCommDestroy(child));
+    PARENT_AWAITS(ncclCommShrink(comm, NULL, 0, &child, NULL, NCCL_SHRINK_ABORT));
+    NCCL(ncclCommAbort(comm));
+    check_works(rank, child, rank->index, 2);
+    NCCL(ncclCommDestroy(child));
 }
 
 static void *abort_once_there(void *place) {
@@ -201,6 +229,8 @@ const struct trial creation_trials[] = {
     {"creation: configs of each size", configs, 2, .flags = TRIAL},
     {"creation: splits and shrinks", splits_and_shrinks, 3, .flags = TRIAL},
     {"creation: non-blocking calls wait for no peer", nonblocking, 2, .flags = TRIAL},
+    {"creation: a non-blocking parent tells of its child", the_parent_tells_of_its_child, 2,
+     .flags = TRIAL},
     {"creation: an abort ends it", a_peer_never_comes, 1, .flags = TRIAL,
      .settings = "NCCL_SOCKET_IFNAME=lo"},
     {"creation: NCCL's variables, under Tutti's", variables, 1, TRIAL | OWN_PROCESSES,

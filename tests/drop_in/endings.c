@@ -78,6 +78,28 @@ static void an_idle_abort_is_local(struct rank *rank) {
     ramp_destroy(data);
 }
 
+/* Rank 1 aborts with a call unfinished. That is news to rank 0 only if it was receiving. */
+static void a_peer_goes_first(struct rank *rank) {
+    const bool *receives = rank->data;
+    const ncclResult_t outcome = *receives ? ncclRemoteError : ncclSuccess;
+    ncclComm_t comm = join(rank);
+    int *data = ramp_create(0, 4);
+    if (rank->index == 1 || *receives)
+        NCCL(ncclRecv(data, 4, ncclInt, 1 - rank->index, comm, rank->stream));
+    rank_barrier(rank);
+    if (rank->index == 1)
+        NCCL(ncclCommAbort(comm));
+    rank_barrier(rank);
+    GPU(cuStreamSynchronize(rank->stream));
+    if (rank->index == 0) {
+        /* As PyTorch shuts down. */
+        GIVES(ncclCommFinalize(comm), outcome);
+        GIVES(settle(comm), outcome);
+        NCCL(ncclCommDestroy(comm));
+    }
+    ramp_destroy(data);
+}
+
 static void *abort_it(void *comm) {
     NCCL(ncclCommAbort(comm));
     return NULL;
@@ -140,6 +162,22 @@ static void shrink_past_a_stuck_rank(struct rank *rank) {
     ramp_destroy(data);
 }
 
+static void shrink_past_a_stuck_split(struct rank *rank) {
+    ncclComm_t comm = join_nonblocking(rank), stuck, child;
+    rank_barrier(rank);
+    if (rank->index == 0) {
+        GIVES(ncclCommSplit(comm, 0, 0, &stuck, NULL), ncclInProgress);
+        GIVES(ncclCommShrink(comm, (int[]){1}, 1, &child, NULL, NCCL_SHRINK_ABORT), ncclInProgress);
+        NCCL(settle(comm));
+        GIVES(settle(stuck), ncclRemoteError);
+        check_works(rank, child, 0, 1);
+        NCCL(ncclCommAbort(stuck));
+        NCCL(ncclCommDestroy(child));
+    }
+    rank_barrier(rank);
+    NCCL(ncclCommAbort(comm));
+}
+
 static void a_shrink_that_loses_more(struct rank *rank) {
     ncclComm_t comm = join(rank), child;
     if (rank->index == 0) {
@@ -155,12 +193,17 @@ const struct trial ending_trials[] = {
     {"endings: an abort ends a call", an_abort_ends_a_call, 2, .flags = TRIAL},
     {"endings: an abort ends a graph", an_abort_ends_a_graph, 2, .flags = TRIAL},
     {"endings: an idle rank's abort fails nobody", an_idle_abort_is_local, 3, .flags = TRIAL},
+    {"endings: finalize reports a receive whose peer went", a_peer_goes_first, 2, TRIAL,
+     .data = &(const bool){true}},
+    {"endings: finalize excuses a peer that went unneeded", a_peer_goes_first, 2, TRIAL,
+     .data = &(const bool){false}},
     {"endings: an abort during another thread's group", an_abort_during_anothers_group, 1,
      .flags = TRIAL},
     {"endings: revoke, split and shrink", revoke_and_split, 2, TRIAL, .data = &(const bool){true}},
     {"endings: the same without blocking", revoke_and_split, 2, TRIAL,
      .data = &(const bool){false}},
     {"endings: a shrink past a stuck rank", shrink_past_a_stuck_rank, 3, .flags = TRIAL},
+    {"endings: a shrink past a stuck split", shrink_past_a_stuck_split, 2, .flags = TRIAL},
     {"endings: a shrink that loses more than it lists", a_shrink_that_loses_more, 3,
      .flags = TRIAL},
     {0},

@@ -15,6 +15,8 @@ static ncclResult_t enter_parent(ncclComm_t parent, const ncclConfig_t *config, 
     TRY(handle_enter(parent, REVOKED, name));
     while (parent->busy)
         handle_nap();
+    /* The program polls the parent for this child's outcome. */
+    parent->late_result = ncclSuccess;
     if (!config)
         *options = parent->options;
 done:
@@ -22,11 +24,37 @@ done:
     return result;
 }
 
+static ncclResult_t await_child(ncclComm_t parent, void *argument, bool is_cancelled) {
+    ncclComm_t child = argument;
+    ncclResult_t result = ncclSuccess;
+    while (!is_cancelled && child->stage < CLOSING &&
+           (result = handle_creation_state(child)) == ncclInProgress)
+        handle_nap();
+    /* The program has given it up, which is no failure of the parent. */
+    if (child->stage >= CLOSING)
+        result = ncclSuccess;
+    handle_let_go(child, LOOK);
+    return result;
+}
+
+/* Without a colour there is no child to ask. */
+static ncclResult_t await_meeting(ncclComm_t parent, void *unused, bool is_cancelled) {
+    while (!is_cancelled && !tutti_comm_is_idle(parent->rank))
+        handle_nap();
+    return ncclSuccess;
+}
+
+/* As in NCCL, a non-blocking parent is in progress until the child is made, and has its failure. */
 static ncclResult_t adopt_child(ncclComm_t parent, tutti_comm *rank, const struct options *options,
                                 ncclComm_t *child) {
-    if (parent->options.nonblocking)
-        group_note_background();
-    return rank ? create_handle(rank, options, parent->device, child) : ncclSuccess;
+    ncclResult_t result = rank ? create_handle(rank, options, parent->device, child) : ncclSuccess;
+    if (result != ncclSuccess || !parent->options.nonblocking)
+        return result;
+    result = group_add_chore(
+        parent, (struct chore){.run = rank ? await_child : await_meeting, .argument = *child});
+    if (result == ncclSuccess && rank)
+        atomic_fetch_add(&(*child)->holds, LOOK);
+    return result;
 }
 
 struct wish {
@@ -147,11 +175,22 @@ done:
     return result;
 }
 
+/* enter_parent waits for them, and they may wait for the very rank that the shrink drops. */
+static void stop_chores(ncclComm_t parent, const char *name) {
+    if (handle_hold(parent, LOOK, name) != ncclSuccess)
+        return;
+    if (parent->busy)
+        ending_stop_work(parent, 0);
+    handle_let_go(parent, LOOK);
+}
+
 ENTRY(ncclCommShrink, ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
       ncclComm_t *newcomm, ncclConfig_t *config, int shrinkFlags) {
     ncclResult_t result;
     struct options options;
     group_begin();
+    if (shrinkFlags == NCCL_SHRINK_ABORT)
+        stop_chores(comm, __func__);
     TRY(enter_parent(comm, config, newcomm, __func__, &options));
     result = shrink(comm, excludeRanksList, excludeRanksCount, shrinkFlags, &options, newcomm);
     handle_leave(comm);

@@ -44,12 +44,16 @@ static void *work(void *argument) {
         next = chore->next;
         free(chore);
     }
-    if (shift->is_background) {
-        if (shift->result != ncclSuccess)
-            shift->comm->late_result = shift->result;
-        shift->comm->busy--;
+    if (!shift->is_background) {
+        handle_leave(shift->comm);
+        return NULL;
     }
-    handle_leave(shift->comm);
+    if (shift->result != ncclSuccess)
+        shift->comm->late_result = shift->result;
+    /* The use ends before the program hears, or its abort would take the rank for a busy one. */
+    atomic_fetch_sub(&shift->comm->holds, USE - LOOK);
+    shift->comm->busy--;
+    handle_let_go(shift->comm, LOOK);
     return NULL;
 }
 
@@ -59,11 +63,14 @@ static void *work_alone(void *shift) {
     return NULL;
 }
 
-/* Signals are for the program's own threads. */
+/* Signals are for the program's own threads, but a blocked fault would skip its handler. */
 static bool start_thread(pthread_t *thread, void *(*run)(void *), struct shift *shift) {
-    sigset_t all, earlier;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &earlier);
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked, earlier;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &earlier);
     int error = pthread_create(thread, NULL, run, shift);
     pthread_sigmask(SIG_SETMASK, &earlier, NULL);
     return error == 0;

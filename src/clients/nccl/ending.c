@@ -32,12 +32,16 @@ static void await_graphs(ncclComm_t comm) {
     tutti_device_close(device);
 }
 
-/* A peer that went while no collective needed it is no news to a rank that is leaving too. */
+/* A peer that went while no call needed it is no news to a rank that is leaving too. A failure
+   names only a collective that was already waiting, so other calls count if they may have been. */
 static ncclResult_t drain(ncclComm_t comm) {
     tutti_failure failure = TUTTI_FAILURE_INIT;
+    bool had_calls = comm->ends_with_transfer || !tutti_comm_is_idle(comm->rank);
     tutti_status status = tutti_comm_wait(comm->rank);
+    comm->ends_with_transfer = false;
     tutti_comm_failure(comm->rank, &failure);
-    if ((status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_ABORTED) && failure.call == 0)
+    if ((status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_ABORTED) && failure.call == 0 &&
+        !had_calls)
         return ncclSuccess;
     return result_of(status);
 }
@@ -48,6 +52,7 @@ static ncclResult_t flush(ncclComm_t comm, void *unused, bool is_cancelled) {
     ncclResult_t result = drain(comm);
     if (result != ncclSuccess)
         comm->has_reported = true;
+    comm->late_result = result;
     handle_advance(comm, FINALIZED);
     return result;
 }

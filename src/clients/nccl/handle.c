@@ -79,7 +79,7 @@ void handle_nap(void) {
 }
 
 /* Tutti's shrink also drops ranks that were lost, which NCCL's callers do not expect. */
-static ncclResult_t creation_state(ncclComm_t comm) {
+ncclResult_t handle_creation_state(ncclComm_t comm) {
     tutti_comm *rank = comm->rank;
     if (!rank)
         return comm->late_result != ncclSuccess ? comm->late_result : ncclInProgress;
@@ -98,12 +98,19 @@ static ncclResult_t creation_state(ncclComm_t comm) {
     return ncclSuccess;
 }
 
+/* Once finalized, only a graph that still runs can need a peer. */
+static bool minds_failure(ncclComm_t comm) {
+    enum stage stage = comm->stage;
+    return stage == FINALIZED ? tutti_comm_was_captured(comm->rank) : stage != REVOKED;
+}
+
 ncclResult_t handle_state(ncclComm_t comm) {
     ncclResult_t result = ncclSuccess;
     if (comm->stage == STARTING || !comm->rank)
-        TRY(creation_state(comm));
-    TRY(comm->busy ? ncclInProgress : comm->late_result);
-    if (comm->stage != REVOKED)
+        TRY(handle_creation_state(comm));
+    TRY(comm->busy ? ncclInProgress : ncclSuccess);
+    result = comm->late_result;
+    if (result == ncclSuccess && minds_failure(comm))
         result = result_of(tutti_comm_status(comm->rank));
     if (result != ncclSuccess)
         comm->has_reported = true;
@@ -115,7 +122,7 @@ ncclResult_t handle_await_creation(ncclComm_t comm, const char *name) {
     ncclResult_t result;
     if (group_holds(comm) && comm->starts_with_group)
         return FAIL(ncclInvalidUsage, "%s: the communicator is made only at ncclGroupEnd", name);
-    while ((result = creation_state(comm)) == ncclInProgress && comm->stage < CLOSING)
+    while ((result = handle_creation_state(comm)) == ncclInProgress && comm->stage < CLOSING)
         handle_nap();
     if (result == ncclInProgress)
         return FAIL(ncclInvalidUsage, "%s: the communicator was aborted during its creation", name);

@@ -24,9 +24,10 @@ struct ncclComm {
     struct group *_Atomic group; /* the open one that uses it */
     ncclComm_t next_in_group;
     atomic_int busy;                  /* with chores in the background */
-    _Atomic ncclResult_t late_result; /* their failure, which stays */
+    _Atomic ncclResult_t late_result; /* their failure, until the next split or shrink */
     atomic_bool has_closed_windows, is_freed, has_reported;
     bool starts_with_group;
+    bool ends_with_transfer; /* the last call was a send or receive, and may have failed */
     int device;
     int promised_size;             /* 0 if any will do */
     tutti_comm *_Atomic successor; /* of a revoked rank, for its splits */
@@ -46,6 +47,7 @@ enum stage handle_advance(ncclComm_t comm, enum stage stage);
 
 /* What ncclCommGetAsyncError gives. */
 ncclResult_t handle_state(ncclComm_t comm);
+ncclResult_t handle_creation_state(ncclComm_t comm);
 ncclResult_t handle_await_creation(ncclComm_t comm, const char *name);
 
 /* A use for a call of the program's, which waits for the creation and the chores. It is refused
