@@ -105,7 +105,7 @@ def gpu_growth(plan: Plan) -> None:
 
 def host_growth(plan: Plan) -> None:
     for ranks in plan.host_ranks(2):
-        _growth(plan, Arena.HOST, ranks, plan.site.host_memory, plan.first_mpi())
+        _growth(plan, Arena.HUGE_HOST, ranks, plan.site.host_memory, plan.first_mpi())
 
 
 def host_allreduce(plan: Plan, flags: str = "") -> None:

@@ -17,6 +17,11 @@ class Arena(enum.IntEnum):
     HOST = enum.auto()
     NCCL_TESTS = enum.auto()
     TURNS = enum.auto()  # one GPU, without MPS
+    HUGE_HOST = enum.auto()  # gigabytes, which a virtual machine may take a minute to page in
+
+    @property
+    def is_host(self) -> bool:
+        return self in (Arena.HOST, Arena.HUGE_HOST)
 
 
 @dataclass(frozen=True)

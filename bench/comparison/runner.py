@@ -89,7 +89,7 @@ class Runner:
             self._settle(waiting.pop(0), Reading(), reason)
 
     def _variables(self, arena: Arena) -> dict[str, str] | None:
-        if arena == Arena.HOST:
+        if arena.is_host:
             return ANY_MPIRUN
         variables = {**ANY_MPIRUN, "TUTTI_NCCL_LIBRARY": self.site.gpus.nccl}
         if arena != Arena.TURNS and self.site.gpus.count > 1:
@@ -101,13 +101,14 @@ class Runner:
         launcher = [*case.mpi.launcher, "-np", str(case.ranks)] if case.mpi else []
         if case.arena == Arena.NCCL_TESTS:
             return launcher
-        memory = ["--device", "host" if case.arena == Arena.HOST else "cuda"]
+        memory = ["--device", "host" if case.arena.is_host else "cuda"]
         if case.mpi:
             return [*launcher, case.mpi.perf, *memory]
         return [self.site.perf, "--ranks", str(case.ranks), *memory]
 
     def _launch(self, waiting: list[Case], variables: dict[str, str]) -> str:
         """Takes from `waiting` the cases that finish, and the one that fails."""
+        patience = self.patience * (4 if waiting[0].arena == Arena.HUGE_HOST else 1)
         command = self._start_of_command(waiting[0])
         if waiting[0].arena == Arena.NCCL_TESTS:
             case = waiting.pop()
@@ -115,7 +116,7 @@ class Runner:
                 [*command, *case.words],
                 variables,
                 self.log,
-                self.patience,
+                patience,
                 self.deadline,
                 lambda: None,
             )
@@ -124,7 +125,7 @@ class Runner:
 
         files = [self.scratch / f"{next(self._numbers)}.json" for _ in waiting]
         # tutti-perf's own timeout comes first, since it ends the kernels before the process.
-        timeout = str(max(int(self.patience / 2), 1))
+        timeout = str(max(int(patience / 2), 1))
         for case, file in zip(waiting, files, strict=True):
             command += [*case.words, "-T", timeout, "-J", str(file), "--then"]
 
@@ -134,7 +135,7 @@ class Runner:
                 self._settle(waiting.pop(0), reading, "")
 
         failure, output = launch(
-            command[:-1], variables, self.log, self.patience, self.deadline, harvest
+            command[:-1], variables, self.log, patience, self.deadline, harvest
         )
         harvest()
         if waiting:

@@ -80,7 +80,7 @@ def _program(name: str) -> str:
     found = shutil.which(name)
     if not found:
         raise RefusalError(f"there is no program {name}")
-    return os.path.abspath(found)  # a link's name may matter
+    return str(Path(found).absolute())  # a link's name may matter
 
 
 def _probe(nccl: str | None) -> Gpus:

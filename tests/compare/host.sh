@@ -38,7 +38,7 @@ test_wrong_values_give_no_figure() {
 
 test_a_silent_launch_is_ended() {
     forking_launcher "echo \$\$ >$work/pid; exec sleep 100"
-    exits 1 "${compare[@]}" host-growth --mpi "$work/launcher" "$perf" --output "$work/c" \
+    exits 1 "${compare[@]}" host-plain --mpi "$work/launcher" "$perf" --output "$work/c" \
         --patience 0.5
     prints 'printed nothing for 0.5 s'
     [[ ! -s $work/pid ]] || has_ended "$(<"$work/pid")" || fail "the launch still runs"
