@@ -1,7 +1,9 @@
 """Sends and receives."""
 
+import threading
+
 import torch.distributed as dist
-from support import World, meet, own_group, raises, same, strided
+from support import TIMEOUT, World, meet, own_group, raises, same, strided
 
 LARGE = 1_500_001  # more than any transport buffers
 
@@ -61,6 +63,15 @@ def test_a_batch_meets_single_calls(world: World) -> None:
     elif world.rank == 1:
         dist.recv(tensor, 0)
         same(tensor, world.values(0, 4))
+
+
+def test_another_thread_passes_a_batch_by(world: World) -> None:
+    tensor = world.values(world.rank, 3)
+    with dist._coalescing_manager(device=world.device):
+        thread = threading.Thread(target=lambda: dist.group.WORLD.allreduce([tensor]).wait(TIMEOUT))
+        thread.start()
+        thread.join()
+        same(tensor, world.total(3))
 
 
 def test_objects(world: World) -> None:

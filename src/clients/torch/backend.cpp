@@ -98,13 +98,25 @@ std::vector<std::shared_ptr<Channel>> Backend::channels() {
     return all;
 }
 
+Backend::Batch *Backend::open_batch() {
+    std::lock_guard lock(listing_);
+    auto found = batches_.find(std::this_thread::get_id());
+    return found == batches_.end() ? nullptr : &found->second;
+}
+
+Backend::Batch Backend::take_batch() {
+    std::lock_guard lock(listing_);
+    auto node = batches_.extract(std::this_thread::get_id());
+    return node ? std::move(node.mapped()) : Batch();
+}
+
 Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call call) {
     started_ += call.lane.kind == Lane::collectives;
-    if (batch_) {
-        if (!batch_->call)
-            batch_->call.emplace(call.device).lane.kind = Lane::batches;
-        batch_->call->append(std::move(call));
-        return batch_->work;
+    if (Batch *batch = open_batch()) {
+        if (!batch->call)
+            batch->call.emplace(call.device).lane.kind = Lane::batches;
+        batch->call->append(std::move(call));
+        return batch->work;
     }
     std::shared_ptr<Channel> channel = channel_for(call.device, call.lane.peer);
     auto work = c10::make_intrusive<Work>(rank_, type, title);
@@ -113,13 +125,15 @@ Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call call)
 }
 
 void Backend::startCoalescing() {
-    batch_ =
-        Batch{c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, "tutti:coalesced"), {}};
+    take_batch();
+    auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, "tutti:coalesced");
+    std::lock_guard lock(listing_);
+    batches_[std::this_thread::get_id()].work = std::move(work);
 }
 
 Backend::WorkPtr Backend::endCoalescing() {
-    TORCH_CHECK(batch_, "no batch has been started");
-    Batch batch = *std::exchange(batch_, std::nullopt);
+    Batch batch = take_batch();
+    TORCH_CHECK(batch.work, "this thread has started no batch");
     Call call = std::move(batch.call).value_or(Call(at::kCPU));
     call.is_async = !call.steps.empty();
     std::shared_ptr<Channel> channel = channel_for(call.device, whole_group);

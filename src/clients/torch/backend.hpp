@@ -1,6 +1,8 @@
 /* The process group's backend, for CPU and CUDA tensors. */
 #pragma once
 
+#include <thread>
+
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "meeting.hpp"
@@ -86,6 +88,10 @@ class Backend final : public c10d::Backend {
         std::optional<Call> call;
     };
 
+    /* This thread's open batch, if any. Other threads' calls, such as a callback's, pass it by. */
+    Batch *open_batch();
+    Batch take_batch();
+
     /* Starts the call, or adds it to the open batch. */
     WorkPtr start(c10d::OpType type, const char *title, Call call);
     WorkPtr transfer(const Tensors &tensors, Lane lane, int tag);
@@ -100,10 +106,10 @@ class Backend final : public c10d::Backend {
     const Told told_ = std::make_shared<std::atomic<bool>>(false);
     const std::shared_ptr<Channel> host_;
     std::atomic<uint64_t> started_ = 0;
-    std::optional<Batch> batch_; /* as with NCCL, one thread uses the group while it is open */
 
     std::mutex making_, listing_;
     std::map<int, std::shared_ptr<Channel>> gpu_channels_; /* by peer, or whole_group */
+    std::map<std::thread::id, Batch> batches_;
 };
 
 } // namespace tutti

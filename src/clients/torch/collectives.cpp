@@ -310,7 +310,7 @@ Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) t
     return sends ? start(OpType::SEND, "tutti:send", std::move(call))
                  : start(OpType::RECV, "tutti:recv", std::move(call));
 } catch (...) {
-    batch_.reset();
+    take_batch();
     throw;
 }
 
