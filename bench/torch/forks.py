@@ -36,6 +36,7 @@ def run_ranks(backend: str, ranks: int, seconds: float, work: Callable[[], Any])
             each.exitcode for each in processes
         ):
             if not multiprocessing.connection.wait(running, deadline - time.monotonic()):
+                print(f"the ranks have not finished within {seconds} s", flush=True)
                 break
         for process in processes:
             process.kill()

@@ -2,14 +2,20 @@
 #include "meeting.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <set>
 #include <thread>
+
+#include <tutti/device.h>
 
 #include "error.hpp"
 #include "store_transport.hpp"
 
 namespace tutti {
 namespace {
+
+/* A kernel that waits for a peer keeps that peer's computing off its blocks' processors. */
+constexpr int blocks_on_a_shared_gpu = 16;
 
 class StoreAllgather {
   public:
@@ -115,12 +121,17 @@ tutti_comm *meet_on_host(const Meeting &meeting, const MpiJob &mpi) {
     return comm;
 }
 
-/* The roll call keeps the first round harmless, should a killed job have left its keys behind. */
+/* The roll call also keeps the first round harmless, should a killed job have left its keys. */
 tutti_comm *meet_on_gpu(const Meeting &meeting, int device) {
     StoreAllgather allgather(meeting);
-    std::vector<int> devices(meeting.size);
-    allgather.run(&device, devices.data(), sizeof(int), meeting.timeout);
-    return allgather.create(nullptr, device, config_of(meeting));
+    tutti_config config = config_of(meeting);
+    tutti_device_info info = TUTTI_DEVICE_INFO_INIT;
+    tutti_device_query(device, &info); /* after a failure, creation tells all ranks why */
+    std::vector<std::array<unsigned char, sizeof info.uuid>> gpus(meeting.size);
+    allgather.run(info.uuid, gpus.data(), sizeof info.uuid, meeting.timeout);
+    if (std::set(gpus.begin(), gpus.end()).size() < gpus.size())
+        config.max_blocks = blocks_on_a_shared_gpu;
+    return allgather.create(nullptr, device, config);
 }
 
 } // namespace tutti
