@@ -15,9 +15,12 @@ def check_sum(world: World, group: dist.ProcessGroup, members: list[int]) -> Non
 
 
 def test_subgroups(world: World) -> None:
+    known = dist.distributed_c10d._world
     for members in ([0, world.size - 1], list(world.ranks)[1:], [1]):
         for is_local in (False, True):
+            made = known.group_count
             group = dist.new_group(members, use_local_synchronization=is_local)
+            known.group_count = made + 1  # PyTorch 2.16 would count a local one on its members only
             if world.rank in members:
                 check_sum(world, group, members)
                 tensor = world.values(world.rank, 4)
