@@ -116,20 +116,22 @@ static void await_release(void *semaphore) {
         continue;
 }
 
-/* Rank 1's kernel starts only after rank 0's call has failed, and its buffer holds other data. */
+/* Rank 1's kernel starts only after rank 0's call has failed, and its buffer holds other data. With
+   `data`, rank 0's own kernel starts only after the abort. */
 static void a_late_kernel_keeps_out(struct rank *rank) {
     const size_t bytes = SHARE_BYTES;
     struct side side = side_create(rank, REGISTERED, bytes);
     sem_t release;
     sem_init(&release, 0, 0);
     memory_fill(&side.plain, 1);
-    if (rank->index == 1)
+    if (rank->index == 1 || rank->data)
         GPU(cuLaunchHostFunc(rank->stream, await_release, &release));
     CHECK_OK(tutti_allreduce(rank->comm, side.address, side.address, COUNT, TUTTI_U32, TUTTI_SUM,
                              rank->stream));
     rank_barrier(rank);
     if (rank->index == 0) {
         tutti_comm_abort(rank->comm);
+        sem_post(&release);
         GPU(cuStreamSynchronize(rank->stream));
         memory_fill(&side.plain, 7);
     }
@@ -157,6 +159,9 @@ const struct trial copy_free_trials[] = {
 #ifdef HAVE_CUDA
     {"a late kernel keeps out of a failed call's buffers", a_late_kernel_keeps_out, 2,
      GPU_ONLY | OWN_COMM, .settings = LARGE_CALLS},
+    {"a late kernel keeps out after a pause", a_late_kernel_keeps_out, 2,
+     SIM_ONLY | OWN_COMM | OWN_PROCESSES, LARGE_CALLS " CUSIM_DEVICES=1 CUSIM_MPS=0",
+     .data = "held"},
 #endif
     {0},
 };

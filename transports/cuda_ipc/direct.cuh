@@ -86,10 +86,9 @@ class Direct : Task {
         if (rank < link.size)
             lane.offers(rank)[link.rank] = offer_for(own, &flow, table, rank, link.rank, link.size);
         lane.exchange(FLAG_OFFER);
-        /* The caller may reuse its buffers after a failure, so a late peer must keep out. */
-        if (lane.stopped && rank < link.size &&
-            (!link.may_pause || load_flag(&faults_of(link)->failed)))
-            store_flag(&lane.offers(rank)[link.rank].send_serial, OFFER_WITHDRAWN);
+        /* Where it may pause, another attempt follows, which knows whether this was a failure. */
+        if (lane.stopped && !link.may_pause)
+            lane.withdraw_offers();
         bool agreed = !lane.stopped;
         if (agreed && rank < link.size) {
             offer theirs = lane.offers(link.rank)[rank];

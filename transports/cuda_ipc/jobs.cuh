@@ -160,6 +160,8 @@ DEVICE bool run_jobs(const launch &launch, unsigned block, const job *jobs, unsi
     Lane lane = take_lane(launch, block, job_count);
     progress &at = lane.at;
     uint32_t part = link.resumes ? (block + link.lanes - at.job % link.lanes) % link.lanes : block;
+    if (link.resumes && lane.stopped && at.phase == PHASE_OPENING && jobs[at.job].offer_at)
+        lane.withdraw_offers();
     bool lane_is_used = false;
 #pragma unroll 1
     while (at.job < job_count && !lane.stopped) {

@@ -58,6 +58,12 @@ class Lane {
         return partner() < link.size && partner() != link.rank;
     }
 
+    /* The caller may reuse its buffers after a failure, so a late peer must keep out. */
+    DEVICE void withdraw_offers() const {
+        if (partner() < link.size)
+            store_flag(&offers(partner())[link.rank].send_serial, OFFER_WITHDRAWN);
+    }
+
     DEVICE void post_flag(uint64_t bits = 0) const {
         store_flag(&header(partner())->flags[step % 2][link.rank], FLAG_OF(call.hash, step) | bits);
     }
