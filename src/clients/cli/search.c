@@ -22,23 +22,19 @@ static const struct knob {
     size_t first, last; /* the sizes that judge it */
     /* What is tried beside the default. A knob without any is a switch point. */
     const char *candidates[MOST_RIVALS];
+    /* The switch point of a path that would take the smaller sizes from both rivals. */
+    const char *hidden_by;
 } knobs[] = {
     /* On a shared GPU, NCCL's own choice of blocks can hang. */
-    {"TUTTI_TRANSPORTS", OWN_GPUS, KIB, SIZE_MAX, {"cuda_ipc", "nccl"}},
-    {"TUTTI_BLOCKS", GPUS, MIB, SIZE_MAX, {"8", "16", "24", "32", "48", "64", "128"}},
-    {"TUTTI_CHUNK_SIZE",
-     GPUS,
-     4 * MIB,
-     SIZE_MAX,
-     {"1 MiB", "2 MiB", "4 MiB", "8 MiB", "16 MiB", "32 MiB"}},
-    {"TUTTI_CHUNK_SIZE",
-     HOST,
-     256 * KIB,
-     SIZE_MAX,
-     {"32 KiB", "64 KiB", "128 KiB", "256 KiB", "512 KiB", "1 MiB"}},
-    {"TUTTI_STAGED_ONE_SHOT_LIMIT", GPUS, 16 * KIB, 8 * MIB, {0}},
-    {"TUTTI_ONE_SHOT_LIMIT", GPUS, KIB, 2 * MIB, {0}},
-    {"TUTTI_ONE_SHOT_LIMIT", HOST, 64, 256 * KIB, {0}},
+    {"TUTTI_TRANSPORTS", OWN_GPUS, KIB, SIZE_MAX, .candidates = {"cuda_ipc", "nccl"}},
+    {"TUTTI_BLOCKS", GPUS, MIB, SIZE_MAX, .candidates = {"8", "16", "24", "32", "48", "64", "128"}},
+    {"TUTTI_CHUNK_SIZE", GPUS, 4 * MIB, SIZE_MAX,
+     .candidates = {"1 MiB", "2 MiB", "4 MiB", "8 MiB", "16 MiB", "32 MiB"}},
+    {"TUTTI_CHUNK_SIZE", HOST, 256 * KIB, SIZE_MAX,
+     .candidates = {"32 KiB", "64 KiB", "128 KiB", "256 KiB", "512 KiB", "1 MiB"}},
+    {"TUTTI_STAGED_ONE_SHOT_LIMIT", GPUS, 16 * KIB, 8 * MIB, .hidden_by = "TUTTI_ONE_SHOT_LIMIT"},
+    {"TUTTI_ONE_SHOT_LIMIT", GPUS, KIB, .last = 2 * MIB},
+    {"TUTTI_ONE_SHOT_LIMIT", HOST, 64, .last = 256 * KIB},
 };
 
 enum { KNOBS = sizeof knobs / sizeof *knobs };
@@ -119,13 +115,26 @@ static void choose_candidate(struct search *search, const struct knob *knob, cha
     snprintf(value, VALUE_SIZE, "%s", names[race_winner(&race)]);
 }
 
+/* A variable that the user has set would override the profile, so it stays as it is. */
+static bool is_free(const struct search *search, const char *variable) {
+    const char *value = getenv(variable);
+    bool is_unset = !value || !*value;
+    search->job->broadcast(&is_unset, sizeof is_unset);
+    return is_unset;
+}
+
 static void choose_switch_point(struct search *search, const struct knob *knob, char *value) {
     tutti_comm *comms[2];
     struct race race = {.rivals = 2};
+    const bool uncovers = knob->hidden_by && is_free(search, knob->hidden_by);
+    if (uncovers)
+        setenv(knob->hidden_by, "0", true);
     for (int i = 0; i < race.rivals; i++) {
         spell_size(i == 0 ? 0 : knob->last, value);
         comms[i] = create(search);
     }
+    if (uncovers)
+        unsetenv(knob->hidden_by);
     run_race(search, comms, knob->first, knob->last, 2, &race);
     const size_t limit = race_switch_point(&race);
     spell_size(limit, value);
@@ -157,14 +166,6 @@ static void read_description(struct search *search, const tutti_comm *comm) {
                                                          : OWN_GPUS;
 }
 
-/* A variable that the user has set would override the profile, so it stays as it is. */
-static bool is_free(const struct search *search, const struct knob *knob) {
-    const char *value = getenv(knob->variable);
-    bool is_unset = !value || !*value;
-    search->job->broadcast(&is_unset, sizeof is_unset);
-    return is_unset;
-}
-
 static double tune_knobs(struct search *search) {
     int steps = 1, step = 0;
     for (int i = 0; i < KNOBS; i++)
@@ -175,7 +176,7 @@ static double tune_knobs(struct search *search) {
             continue;
         spell_key(&knobs[i], key);
         show(search, "  %d/%d %s ", ++step, steps, key);
-        if (!is_free(search, &knobs[i])) {
+        if (!is_free(search, knobs[i].variable)) {
             show(search, "is left to %s\n", knobs[i].variable);
             continue;
         }
