@@ -16,7 +16,7 @@ import torch
 import torch._dynamo  # the optimizers import it, which each fork would do again
 import torch.distributed as dist
 from forks import run_ranks
-from model import SHAPES, Block, Model, make_text
+from model import SHAPES, Model, make_text
 from torch import nn
 from torch.distributed import fsdp
 from torch.distributed.device_mesh import init_device_mesh
@@ -32,9 +32,6 @@ def wrap(model: Model, method: str, device: torch.device) -> nn.Module:
         mesh = init_device_mesh(device.type, (dist.get_world_size(),))
         for part in (*model.blocks, model):
             fsdp.fully_shard(part, mesh=mesh)
-    if method == "fsdp1":
-        policy = fsdp.wrap.ModuleWrapPolicy([Block])
-        return fsdp.FullyShardedDataParallel(model, auto_wrap_policy=policy, device_id=device)
     return model
 
 
@@ -98,7 +95,7 @@ def parse_options() -> argparse.Namespace:
     add(
         "--methods",
         nargs="+",
-        choices=["ddp", "fsdp", "fsdp1", "none"],
+        choices=["ddp", "fsdp", "none"],
         default=["ddp", "fsdp"],
         help="fsdp is fully_shard; none shares no gradients, and so must fail",
     )
