@@ -67,7 +67,7 @@ have_nccl = have_nccl and cc.has_header('nccl.h', dependencies: cuda_headers,
                                         required: get_option('nccl'))
 
 subdir('include')
-subdir('cmake')
+subdir('src/cmake')
 
 # Each transport adds its name and sources to libtutti.
 transports = []
