@@ -18,6 +18,24 @@ project_version() {
     sed -nE "s/^ +version: '(.*)',$/\1/p" "$project_root/meson.build"
 }
 
+# Prints the comment that opens the script. A script may define its own.
+usage() {
+    sed -nE '1d; /^#/!q; s/^# ?//p' "$0"
+}
+
+# answer_if_asked ARGUMENT: answers --help or --version, and then exits.
+answer_if_asked() {
+    case $1 in
+    -h | --help) usage && exit ;;
+    --version) echo "tutti $(project_version)" && exit ;;
+    esac
+}
+
+refuse_usage() {
+    usage >&2
+    exit 2
+}
+
 # compiles COMPILER HEADER
 compiles() {
     echo "#include <$2>" | "$1" -E -x c - >/dev/null 2>&1

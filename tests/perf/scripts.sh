@@ -64,6 +64,18 @@ never_ran() {
     ! grep -Eq -- "$1" "$work/log" || fail "'$1' is in: $(<"$work/log")"
 }
 
+test_scripts_have_help_and_version() {
+    local script
+    machine 0
+    for script in run wire ../tests/{run,abi/check,cross/run,fuzz/run,model/check,mpi/against} \
+        ../tests/{multicast/report,mutants/run,nodes/rig}; do
+        exits 0 env PATH="$work/bin" "$bench/$script" --help
+        prints "${script#../} "
+        exits 0 env PATH="$work/bin" "$bench/$script" --version
+        prints '^tutti [0-9]+\.[0-9]+\.[0-9]+$'
+    done
+}
+
 test_counting_gpus() {
     local pair
     machine 0

@@ -25,19 +25,23 @@ static void print_usage(FILE *file) {
     fputs("\n`tutti COMMAND --help` lists a command's options.\n", file);
 }
 
+static int print_version(void) {
+    printf("tutti %s\n", tutti_version());
+    return EXIT_SUCCESS;
+}
+
 static int run(int argc, char **argv) {
     const char *word = argc > 1 ? argv[1] : "";
     for (const struct command *command = commands; command->name; command++)
         if (strcmp(word, command->name) == 0)
-            return command->run(argc - 1, argv + 1);
+            return argc > 2 && strcmp(argv[2], "--version") == 0 ? print_version()
+                                                                 : command->run(argc - 1, argv + 1);
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_usage(stdout);
         return EXIT_SUCCESS;
     }
-    if (strcmp(word, "--version") == 0) {
-        printf("tutti %s\n", tutti_version());
-        return EXIT_SUCCESS;
-    }
+    if (strcmp(word, "--version") == 0)
+        return print_version();
     if (argc > 1)
         fprintf(stderr, "tutti: there is no %s \"%s\"\n", *word == '-' ? "option" : "command",
                 word);
