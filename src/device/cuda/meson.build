@@ -45,8 +45,7 @@ library_sources += [files('local.c'),
                                   command: [embed_fatbin, 'local_fatbin', '@INPUT@'], capture: true)]
 
 # Not every toolkit has pkg-config files, and their names change with its version.
-cuda_libraries = [cuda_root / 'lib64', cuda_root / 'lib',
-                  cuda_root / 'targets' / host_machine.cpu_family() + '-linux' / 'lib']
+cuda_libraries = [cuda_root / 'lib64', cuda_root / 'lib', cuda_root / cuda_target / 'lib']
 have_cudart = cc.find_library('cudart', dirs: cuda_libraries, required: false).found()
 if have_cudart
   cudart_flags = ['-lcudart']
