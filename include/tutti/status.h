@@ -28,7 +28,7 @@ typedef enum tutti_status {
     TUTTI_ERR_TIMEOUT,
     TUTTI_ERR_ABORTED,
     TUTTI_ERR_SYSTEM, /* the operating system failed */
-    TUTTI_ERR_BACKEND /* CUDA or MPI failed */
+    TUTTI_ERR_BACKEND /* CUDA, NCCL or MPI failed */
 } tutti_status;
 
 /* The enumerator's name, such as "TUTTI_ERR_RANK". Never NULL. */
