@@ -3,6 +3,7 @@
 endings.py [cpu|cuda]
 """
 
+import atexit
 import faulthandler
 import os
 import shutil
@@ -22,8 +23,12 @@ Start = Callable[[str], None]
 
 
 def exits_without_destroying(rank: int, start: Start) -> None:
+    def last_words() -> None:
+        dist.broadcast(torch.ones(1 << 20, device=DEVICE), 0, async_op=True)
+        print("the handler had its group", file=sys.stderr)
+
+    atexit.register(last_words)
     start("tutti")
-    dist.broadcast(torch.ones(1 << 20, device=DEVICE), 0, async_op=True)
 
 
 def starts_again(rank: int, start: Start) -> None:
@@ -76,7 +81,7 @@ def has_another_pytorch(rank: int, start: Start) -> None:
 
 # Each job, its ranks' exit statuses, and what rank 1 must print.
 JOBS = [
-    (exits_without_destroying, [0, 0, 0], ""),
+    (exits_without_destroying, [0, 0, 0], "the handler had its group"),
     (starts_again, [0, 0, 0], ""),
     (survives_a_fork, [0, 0, 0], ""),
     (loses_a_rank, [0, -signal.SIGKILL, 0], ""),

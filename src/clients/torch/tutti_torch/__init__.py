@@ -1,5 +1,7 @@
 """Tutti as a backend of torch.distributed: ``init_process_group("tutti")``."""
 
+import atexit
+
 __all__ = ["register"]
 
 
@@ -19,3 +21,4 @@ def register() -> None:
         "tutti", _groups.create_backend, extended_api=True, devices=["cpu", "cuda"]
     )
     _rendezvous.serve_mpirun()
+    atexit.register(_groups.close_at_exit)  # this early, so that it follows the program's handlers

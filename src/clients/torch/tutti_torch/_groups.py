@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
 import os
 import sys
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 _EXIT_GRACE_MS = 10_000
 
 
+@functools.cache
 def _check_version() -> None:
     built_for = (resources.files("tutti_torch") / "torch-version").read_text().strip()
     running = torch.__version__.partition("+")[0]
@@ -31,8 +31,10 @@ def _check_version() -> None:
         )
 
 
-def _close_at_exit() -> None:
+def close_at_exit() -> None:
     """Peers would take an exit with open communicators for a death."""
+    if f"{__package__}._backend" not in sys.modules:
+        return
     from . import _backend
 
     has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
@@ -44,14 +46,8 @@ def _close_at_exit() -> None:
             os._exit(1)  # an exception here would leave the exit status 0
 
 
-@functools.cache
-def _prepare() -> None:
-    _check_version()
-    atexit.register(_close_at_exit)
-
-
 def create_backend(group: _DistributedBackendOptions, options: object) -> Backend:
-    _prepare()
+    _check_version()
     from . import _backend
 
     if not group.global_ranks_in_group or group.group_size == dist.get_world_size():
