@@ -5,6 +5,7 @@ endings.py [cpu|cuda]
 
 import atexit
 import faulthandler
+import multiprocessing
 import os
 import shutil
 import signal
@@ -49,6 +50,20 @@ def survives_a_fork(rank: int, start: Start) -> None:
     dist.barrier()
 
 
+def is_a_forked_worker(rank: int, start: Start) -> None:
+    def work() -> None:
+        signal.alarm(100)
+        start("tutti")
+        if rank != 1:
+            with raises(dist.DistBackendError, "rank 1 .*destroyed its communicator"):
+                dist.barrier()
+
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    worker.start()
+    worker.join()
+    os._exit(worker.exitcode)
+
+
 def loses_a_rank(rank: int, start: Start) -> None:
     with raises(dist.DistBackendError, "TUTTI_ERR_PEER_LOST.*rank 1 .*died"):
         start("tutti")
@@ -84,6 +99,7 @@ JOBS = [
     (exits_without_destroying, [0, 0, 0], "the handler had its group"),
     (starts_again, [0, 0, 0], ""),
     (survives_a_fork, [0, 0, 0], ""),
+    (is_a_forked_worker, [0, 0, 0], ""),
     (loses_a_rank, [0, -signal.SIGKILL, 0], ""),
     (raises_with_a_call_pending, [0, 1, 0], "a bug in the script"),
     (never_looks_at_a_mismatch, [1, 1, 1], "rank 1 called allreduce(6 x f32, sum)"),

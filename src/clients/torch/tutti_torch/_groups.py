@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import multiprocessing.util
 import os
 import sys
+import threading
 from datetime import timedelta
 from importlib import resources
 from typing import TYPE_CHECKING
@@ -38,6 +40,7 @@ def close_at_exit() -> None:
     from . import _backend
 
     has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    has_crashed |= isinstance(sys.exc_info()[1], Exception)  # a worker's is still on its way up
     failure = _backend.close_all(0 if has_crashed else _EXIT_GRACE_MS)
     if failure:
         sys.stdout.flush()
@@ -46,8 +49,22 @@ def close_at_exit() -> None:
             os._exit(1)  # an exception here would leave the exit status 0
 
 
+def _close_worker() -> None:
+    """Python may not have joined the threads yet, and those may still make calls."""
+    if all(each.daemon or each is threading.current_thread() for each in threading.enumerate()):
+        close_at_exit()
+
+
+@functools.cache
+def _close_with_worker(process: int) -> None:
+    """A worker that multiprocessing has forked does not run the exit handlers that it inherits."""
+    if multiprocessing.parent_process() and multiprocessing.get_start_method() != "spawn":
+        multiprocessing.util.Finalize(None, _close_worker, exitpriority=0)
+
+
 def create_backend(group: _DistributedBackendOptions, options: object) -> Backend:
     _check_version()
+    _close_with_worker(os.getpid())
     from . import _backend
 
     if not group.global_ranks_in_group or group.group_size == dist.get_world_size():
