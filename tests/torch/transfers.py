@@ -87,9 +87,10 @@ def test_refusals(world: World) -> None:
     with raises(NotImplementedError, "pass src"):
         dist.recv(world.poison(1))
     with own_group() as group:
-        group._start_coalescing(world.device)
+        peers = (world.after, world.size)
+        calls = [dist.P2POp(dist.irecv, world.poison(1), group=group, group_peer=p) for p in peers]
         with raises(ValueError, "there is no rank"):
-            group.send([world.poison(1)], world.size, 0)
+            dist.batch_isend_irecv(calls)
         tensor = world.values(world.rank, 3)
         dist.all_reduce(tensor, group=group)
         same(tensor, world.total(3))

@@ -134,6 +134,8 @@ void Backend::startCoalescing() {
 Backend::WorkPtr Backend::endCoalescing() {
     Batch batch = take_batch();
     TORCH_CHECK(batch.work, "this thread has started no batch");
+    if (batch.refusal)
+        std::rethrow_exception(batch.refusal);
     Call call = std::move(batch.call).value_or(Call(at::kCPU));
     call.is_async = !call.steps.empty();
     std::shared_ptr<Channel> channel = channel_for(call.device, whole_group);

@@ -86,6 +86,7 @@ class Backend final : public c10d::Backend {
     struct Batch {
         c10::intrusive_ptr<Work> work;
         std::optional<Call> call;
+        std::exception_ptr refusal; /* its end raises this, and runs nothing */
     };
 
     /* This thread's open batch, if any. Other threads' calls, such as a callback's, pass it by. */

@@ -290,7 +290,8 @@ Backend::WorkPtr Backend::barrier(const c10d::BarrierOptions &options) {
     return start(OpType::BARRIER, "tutti:barrier", std::move(call));
 }
 
-/* PyTorch never ends a batch that an exception has left, and it would swallow all later calls. */
+/* PyTorch never ends a batch that an exception has left, and goes on adding later collectives to
+   it, which then do nothing. So a refusal waits for the batch's end. */
 Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) try {
     TORCH_CHECK_VALUE(lane.peer >= 0 && lane.peer < size_, "there is no rank ", lane.peer,
                       " in a group of ", size_);
@@ -310,8 +311,12 @@ Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) t
     return sends ? start(OpType::SEND, "tutti:send", std::move(call))
                  : start(OpType::RECV, "tutti:recv", std::move(call));
 } catch (...) {
-    take_batch();
-    throw;
+    Batch *batch = open_batch();
+    if (!batch)
+        throw;
+    if (!batch->refusal)
+        batch->refusal = std::current_exception();
+    return batch->work;
 }
 
 Backend::WorkPtr Backend::send(Tensors &tensors, int peer, int tag) {
