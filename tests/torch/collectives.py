@@ -244,6 +244,9 @@ def test_refusals_leave_the_group_usable(world: World) -> None:
         dist.all_to_all_single(tensor.clone(), tensor)
     with raises(ValueError, "add up to"):
         dist.all_to_all_single(tensor.clone(), tensor, [1] * world.size, [1] * world.size)
+    if world.rank == 0:
+        with raises(ValueError, "expanded tensor"):
+            dist.all_reduce(world.poison(1).expand(3))
     with raises(Exception, "dense tensors|allreduce sparse"):
         dist.all_reduce(tensor.to_sparse())
     dist.all_reduce(tensor)

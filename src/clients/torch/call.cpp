@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
@@ -97,6 +98,8 @@ void Call::admit(const at::Tensor &tensor, const at::Tensor &like) const {
 }
 
 void Call::stage(const at::Tensor &tensor, const at::Tensor &stand_in, Access access) {
+    TORCH_CHECK_VALUE(!(access & writes) || at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
+                      "Tutti cannot write to an expanded tensor, whose elements share memory");
     if (access & reads)
         copy_unseen(stand_in, tensor);
     if (access & writes) {
