@@ -174,7 +174,7 @@ bool Work::await_gpu(std::chrono::milliseconds timeout) {
 /* A future that was taken earlier is complete afterwards, as with Gloo. */
 bool Work::await_host(std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
-    if (timeout == kNoTimeout)
+    if (timeout == kNoTimeout || timeout > std::chrono::years(100)) /* the clock would overflow */
         cv_.wait(lock, [&] { return completed_; });
     else if (!cv_.wait_for(lock, timeout, [&] { return completed_; }))
         return false;
