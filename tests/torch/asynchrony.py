@@ -88,6 +88,21 @@ def test_streams_are_ordered_both_ways(world: World) -> None:
         same(seen, world.total(999))
 
 
+def test_a_future_without_a_result_orders_streams(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    tensor, consumer = world.poison(999), torch.cuda.Stream()
+    if world.rank == 0:
+        torch.cuda._sleep(BUSY_CYCLES)
+        slept = torch.cuda.current_stream().record_event()
+        work = dist.isend(tensor, 1)
+        with torch.cuda.stream(consumer):
+            work.get_future().wait()
+        consumer.synchronize()
+        assert slept.query()
+    elif world.rank == 1:
+        dist.recv(tensor, 0)
+
+
 def test_a_barrier_waits_for_the_stream(world: World) -> None:
     world.need(world.device.type == "cuda", "CUDA")
     torch.cuda._sleep(BUSY_CYCLES)

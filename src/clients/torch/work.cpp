@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
 
 #include "error.hpp"
@@ -119,6 +120,13 @@ void Work::settle(c10::ivalue::Future &future) {
     c10::OptionalStreamGuard guard;
     if (gpu_)
         guard.reset_stream(gpu_->stream);
+    if (gpu_ && call_.results.empty()) {
+        /* A future orders streams only on the devices of its storages, and a send has no result. */
+        at::Tensor token = at::empty({1}, at::TensorOptions(call_.device).dtype(at::kByte));
+        future.markCompleted(c10::IValue(call_.results),
+                             std::vector{token.storage().getWeakStorageImpl()});
+        return;
+    }
     future.markCompleted(c10::IValue(call_.results));
 }
 
