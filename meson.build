@@ -3,7 +3,7 @@ project('tutti', 'c',
         license: 'Apache-2.0',
         meson_version: '>= 1.0.0',
         default_options: ['c_std=c11', 'cpp_std=c++17', 'warning_level=2', 'optimization=2',
-                          'debug=true', 'pkgconfig.relocatable=true'])
+                          'debug=true'])
 
 cc = meson.get_compiler('c')
 fs = import('fs')

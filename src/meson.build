@@ -73,3 +73,9 @@ libtutti = shared_library('tutti',
 tutti_dep = declare_dependency(link_with: libtutti, include_directories: public_include)
 meson.override_dependency('tutti', tutti_dep)
 pkgconfig.generate(libtutti, description: 'Collective communication on GPUs and host memory')
+
+# Meson's option pkgconfig.relocatable would refuse a libdir outside the prefix.
+if not fs.is_absolute(get_option('libdir'))
+  meson.add_install_script('relocate-pkgconfig', get_option('libdir') / 'pkgconfig',
+                           install_tag: 'devel')
+endif

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Configuring the project with a toolkit that is of no use. Nothing is built.
+# Configuring the project with a toolkit that is of no use, or unusual folders. Nothing is built.
 # shellcheck source=tests/perf/check.sh
 source "$(dirname "$0")/check.sh"
 # shellcheck source=bench/setup.sh
@@ -44,6 +44,13 @@ test_what_is_left_out_is_skipped() {
     prints 'skipped, since the build has no CUDA'
     prints 'skipped, since the build has no MPI'
     prints '^Skipped: +2 *$'
+}
+
+test_libdir_may_lie_outside_the_prefix() {
+    exits 0 meson setup -Dcuda=disabled -Dmpi=disabled -Dtests=disabled --prefix="$work/prefix" \
+        --libdir="$work/lib" "$work/split-build" "$project_root"
+    exits 0 pkg-config --cflags --libs "$work/split-build/meson-private/tutti.pc"
+    prints "^-I$work/prefix/include -L$work/lib -ltutti"
 }
 
 run_tests
