@@ -198,6 +198,8 @@ const struct flag flags[] = {
     {'K', "per_iter_skip", "N", .set = only_off},
     {'x', "cta_policy", "N", .set = only_off},
     {'V', "device_cta_count", "N", .set = unsupported},
+    /* Short for --blocking, whose row serves the letter. Without this it would fit --blocks too. */
+    {'z', "block", "0..3", .set = NULL},
 };
 
 const size_t flag_count = sizeof flags / sizeof *flags;

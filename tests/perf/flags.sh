@@ -31,6 +31,11 @@ test_short_and_long_forms_agree() {
     done
 }
 
+test_block_is_short_for_blocking() {
+    exits 0 "${perf[@]}" -b 8 -e 8 --block 2
+    prints '^# blocking: 2 '
+}
+
 test_spellings_of_a_size() {
     local size
     for size in 1536 1536B 1.5K 1.5k '1.5 KiB' ' 1.5kib ' 1.5KB 0.00146484375M 1.536e3; do
