@@ -31,9 +31,13 @@ test_short_and_long_forms_agree() {
     done
 }
 
-test_block_is_short_for_blocking() {
-    exits 0 "${perf[@]}" -b 8 -e 8 --block 2
-    prints '^# blocking: 2 '
+test_abbreviations_keep_their_meaning() {
+    local blocking
+    for blocking in --bl --blo --bloc --block; do
+        exits 0 "${perf[@]}" -b 8 --ma 16 --i 3 "$blocking" 2
+        prints '^# blocking: 2 '
+        prints ' maxBytes 16 .* iters: 3 '
+    done
 }
 
 test_spellings_of_a_size() {
