@@ -9,8 +9,8 @@
 #include <tutti/status.h>
 
 /* A handle drives one rank, and a process may hold several; that of a local communicator drives all
-   ranks. One thread at a time uses a rank; tutti_comm_abort, tutti_comm_status and
-   tutti_comm_failure are exempt. */
+   ranks. One thread at a time uses a rank; tutti_comm_abort, tutti_comm_status,
+   tutti_comm_failure and tutti_comm_was_captured are exempt. */
 typedef struct tutti_comm tutti_comm;
 
 /* A `device` is a CUDA ordinal, or one of these. */
@@ -44,7 +44,8 @@ typedef struct tutti_config {
 TUTTI_API size_t tutti_config_describe(const tutti_config *config, char *text, size_t capacity);
 
 /* Gives a variable, such as "TUTTI_LOG", another default for this process's later ids and
-   communicators. A config's field that is not zero, and the variable itself, still override it.
+   communicators. A config's field that is not zero, and the variable itself, still override it, but
+   a profile does not. The process's last call for a variable counts, whichever library made it.
    `value` is written as for the variable, and is copied; NULL or "" brings back the library's own
    default. An unknown name or a bad value gives TUTTI_ERR_ARGUMENT, and a variable that names files
    TUTTI_ERR_UNSUPPORTED. Any thread may call it. */

@@ -22,7 +22,8 @@ TUTTI_API tutti_status tutti_group_end(void);
 
 /* Ends a group as tutti_group_end does, but nothing of it runs: its calls are dropped, and its
    creations and splits fail. It gives TUTTI_OK, or TUTTI_ERR_USAGE if no group is open. If it is
-   nested, nothing of the groups around it runs either, and their ends give TUTTI_ERR_USAGE. */
+   nested, nothing of the groups around it runs either, and their ends give TUTTI_ERR_USAGE, or the
+   status of a call that was refused before. */
 TUTTI_API tutti_status tutti_group_cancel(void);
 
 #endif
