@@ -11,3 +11,8 @@ foreach level : ['funneled', 'multiple']
 endforeach
 test('mpi-long', find_program('run'), args: [mpirun, '3', mpi_transport, 'serialized', '--long'],
      suite: 'long', is_parallel: false, timeout: 900)
+
+test('mpi-progress', rig, env: {'RIG_MPIRUN_OPTIONS': '--mca btl_tcp_sndbuf 8192'},
+     args: ['1+1', find_program('../nodes/launch').full_path(),
+            executable('progress', 'progress.c', dependencies: [tutti_mpi_dep, cmocka])],
+     suite: 'host', timeout: 300)

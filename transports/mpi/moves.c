@@ -6,11 +6,19 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/numbers.h"
 
 /* After a failure, the time that messages under way get to finish, all together. */
 #define GRACE (200 * MILLISECOND)
 
-/* A receiver chooses its own tags, one for each channel, so splits need agree on none. */
+/* MPI may complete a long send while the last message of its protocol is still queued, and only a
+   later MPI call sends that. None may come, so the receiver answers a long move with a receipt.
+   Open MPI's protocol over TCP starts just below 64 KiB. */
+#define LONG_MOVE_BYTES (63 * KIB)
+
+enum { TAGS = 2 * TUTTI_CHANNELS }; /* each channel has one for data, and one for receipts */
+
+/* A receiver chooses its own tags, so splits need agree on none. */
 struct address {
     int rank, first_tag;
 };
@@ -22,10 +30,19 @@ struct mover {
     struct address addresses[];
 };
 
-_Static_assert(sizeof(MPI_Request) <= sizeof((tutti_move *)0)->own, "a move holds its request");
+struct stage {
+    MPI_Request request;
+    bool is_receipt;
+};
 
-static MPI_Request *request_of(tutti_move *move) {
-    return (MPI_Request *)&move->own;
+_Static_assert(sizeof(struct stage) <= sizeof((tutti_move *)0)->own, "a move holds its stage");
+
+static struct stage *stage_of(tutti_move *move) {
+    return (struct stage *)&move->own;
+}
+
+static bool stage_sends(tutti_move *move) {
+    return move->sends != stage_of(move)->is_receipt;
 }
 
 static tutti_status refuse_finalized(tutti_status status) {
@@ -43,10 +60,10 @@ static tutti_status take_address(struct duplicate *duplicate, struct address *ad
                     "the parent's transports, or use tutti_comm_create_mpi");
     int tag = duplicate->next_tag;
     do {
-        if (tag > duplicate->highest_tag - TUTTI_CHANNELS)
+        if (tag > duplicate->highest_tag - TAGS)
             return FAIL(TUTTI_ERR_UNSUPPORTED, "so many splits have used up MPI's %d tags",
                         duplicate->highest_tag);
-    } while (!atomic_compare_exchange_weak(&duplicate->next_tag, &tag, tag + TUTTI_CHANNELS));
+    } while (!atomic_compare_exchange_weak(&duplicate->next_tag, &tag, tag + TAGS));
     *address = (struct address){duplicate->rank, tag};
     return TUTTI_OK;
 }
@@ -76,34 +93,45 @@ static bool thread_may_call(const struct duplicate *duplicate) {
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): a request outlives the function. */
 static tutti_status post(const struct mover *mover, tutti_move *move) {
     MPI_Comm comm = mover->duplicate->comm;
-    int peer = mover->addresses[move->peer].rank, bytes = (int)move->bytes;
-    int tag = mover->addresses[move->sends ? move->peer : mover->rank].first_tag + move->channel;
+    MPI_Request *request = &stage_of(move)->request;
+    bool is_receipt = stage_of(move)->is_receipt, sends = stage_sends(move);
+    void *data = is_receipt ? NULL : move->data;
+    int peer = mover->addresses[move->peer].rank, bytes = is_receipt ? 0 : (int)move->bytes;
+    int tag = mover->addresses[sends ? move->peer : mover->rank].first_tag + 2 * move->channel +
+              is_receipt;
     if (!thread_may_call(mover->duplicate))
         return FAIL(TUTTI_ERR_BACKEND, "MPI was started for its main thread alone, and this is "
                                        "another; ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
-    return move->sends ? MPI(Isend, move->data, bytes, MPI_BYTE, peer, tag, comm, request_of(move))
-                       : MPI(Irecv, move->data, bytes, MPI_BYTE, peer, tag, comm, request_of(move));
+    return sends ? MPI(Isend, data, bytes, MPI_BYTE, peer, tag, comm, request)
+                 : MPI(Irecv, data, bytes, MPI_BYTE, peer, tag, comm, request);
 }
 
 static tutti_status start(void *mover, tutti_move *move) {
-    *request_of(move) = MPI_REQUEST_NULL;
+    stage_of(move)->request = MPI_REQUEST_NULL;
     if (!mpi_enter())
         return refuse_finalized(TUTTI_ERR_BACKEND);
     tutti_status status = post(mover, move);
     mpi_leave();
     if (status != TUTTI_OK)
-        *request_of(move) = MPI_REQUEST_NULL;
+        stage_of(move)->request = MPI_REQUEST_NULL;
     return status;
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static tutti_status advance(void *mover, tutti_move *move) {
+    struct stage *stage = stage_of(move);
     int finished = 0;
     if (!mpi_enter())
         return refuse_finalized(TUTTI_ERR_BACKEND);
-    tutti_status status = MPI(Test, request_of(move), &finished, MPI_STATUS_IGNORE);
+    tutti_status status = MPI(Test, &stage->request, &finished, MPI_STATUS_IGNORE);
     mpi_leave();
-    return status == TUTTI_OK && !finished ? TUTTI_IN_PROGRESS : status;
+    if (status != TUTTI_OK)
+        return status;
+    if (finished && !stage->is_receipt && move->bytes >= LONG_MOVE_BYTES) {
+        stage->is_receipt = true;
+        return (status = start(mover, move)) == TUTTI_OK ? TUTTI_IN_PROGRESS : status;
+    }
+    return finished ? TUTTI_OK : TUTTI_IN_PROGRESS;
 }
 
 /* Only a receive that has met no send can be cancelled. Other moves must finish, or be left. */
@@ -128,14 +156,15 @@ static void spoil(void *mover) {
 }
 
 static bool cancel(void *mover, tutti_move *move) {
+    struct stage *stage = stage_of(move);
     spoil(mover);
-    if (*request_of(move) == MPI_REQUEST_NULL)
+    if (stage->request == MPI_REQUEST_NULL)
         return true;
     if (!mpi_enter())
         return false;
-    bool ended = end_request(mover, request_of(move), move->sends);
+    bool ended = end_request(mover, &stage->request, stage_sends(move));
     mpi_leave();
-    return ended;
+    return ended || stage->is_receipt;
 }
 
 tutti_transport moves_over(struct duplicate *duplicate) {
