@@ -249,5 +249,12 @@ def test_refusals_leave_the_group_usable(world: World) -> None:
             dist.all_reduce(world.poison(1).expand(3))
     with raises(Exception, "dense tensors|allreduce sparse"):
         dist.all_reduce(tensor.to_sparse())
+    for kind, message, call in (
+        (TypeError, "be averaged", lambda: dist.all_reduce(tensor.bool(), ReduceOp.AVG)),
+        (ValueError, "as large", lambda: dist.all_gather_into_tensor(tensor, world.poison(2))),
+        (ValueError, "as large", lambda: dist.reduce_scatter_tensor(world.poison(2), tensor)),
+    ):
+        with raises(kind, message), dist._coalescing_manager(device=world.device):
+            call()
     dist.all_reduce(tensor)
     same(tensor, world.poison(world.size + 1) * world.size)

@@ -124,6 +124,17 @@ Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call call)
     return work;
 }
 
+/* PyTorch never ends a batch that an exception has left, and goes on adding later collectives to
+   it, which then do nothing. So a refusal waits for the batch's end. */
+Backend::WorkPtr Backend::refuse() {
+    Batch *batch = open_batch();
+    if (!batch)
+        throw;
+    if (!batch->refusal)
+        batch->refusal = std::current_exception();
+    return batch->work;
+}
+
 void Backend::startCoalescing() {
     take_batch();
     auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, "tutti:coalesced");

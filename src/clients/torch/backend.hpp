@@ -97,6 +97,9 @@ class Backend final : public c10d::Backend {
     WorkPtr start(c10d::OpType type, const char *title, Call call);
     WorkPtr transfer(const Tensors &tensors, Lane lane, int tag);
 
+    /* In the handler of a call that PyTorch batches: rethrows, or tells the open batch. */
+    WorkPtr refuse();
+
     std::shared_ptr<Channel> channel_for(c10::Device device, int peer);
     std::shared_ptr<Channel> find_gpu_channel(int peer);
     std::shared_ptr<Channel> make_gpu_channel(c10::Device device, int peer);

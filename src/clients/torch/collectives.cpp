@@ -131,11 +131,13 @@ Backend::WorkPtr Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptio
 }
 
 Backend::WorkPtr Backend::allreduce_coalesced(Tensors &tensors,
-                                              const c10d::AllreduceCoalescedOptions &options) {
+                                              const c10d::AllreduceCoalescedOptions &options) try {
     Call call(device_of(tensors), options);
     for (const at::Tensor &tensor : tensors)
         add_allreduce(call, tensor, options.reduceOp);
     return start(OpType::ALLREDUCE_COALESCED, "tutti:all_reduce_coalesced", std::move(call));
+} catch (...) {
+    return refuse();
 }
 
 Backend::WorkPtr Backend::reduce(Tensors &tensors, const c10d::ReduceOptions &options) {
@@ -179,13 +181,16 @@ Backend::WorkPtr Backend::allgather_coalesced(Lists &outputs, Tensors &inputs,
     return start(OpType::ALLGATHER_COALESCED, "tutti:all_gather_coalesced", std::move(call));
 }
 
-Backend::WorkPtr Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
-                                                          const c10d::AllgatherOptions &options) {
+Backend::WorkPtr
+Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+                                         const c10d::AllgatherOptions &options) try {
     Call call(device_of(inputs), options);
     check_pairs(outputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); i++)
         add_allgather(call, outputs[i], inputs[i], size_);
     return start(OpType::COALESCED, "tutti:all_gather_coalesced", std::move(call));
+} catch (...) {
+    return refuse();
 }
 
 Backend::WorkPtr Backend::gather(Lists &outputs, Tensors &inputs,
@@ -246,12 +251,14 @@ Backend::WorkPtr Backend::_reduce_scatter_base(at::Tensor &output, at::Tensor &i
 
 Backend::WorkPtr
 Backend::reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
-                                         const c10d::ReduceScatterOptions &options) {
+                                         const c10d::ReduceScatterOptions &options) try {
     Call call(device_of(inputs), options);
     check_pairs(outputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); i++)
         add_reduce_scatter(call, outputs[i], inputs[i], options.reduceOp, size_);
     return start(OpType::COALESCED, "tutti:reduce_scatter_coalesced", std::move(call));
+} catch (...) {
+    return refuse();
 }
 
 Backend::WorkPtr Backend::alltoall_base(at::Tensor &output, at::Tensor &input,
@@ -290,8 +297,6 @@ Backend::WorkPtr Backend::barrier(const c10d::BarrierOptions &options) {
     return start(OpType::BARRIER, "tutti:barrier", std::move(call));
 }
 
-/* PyTorch never ends a batch that an exception has left, and goes on adding later collectives to
-   it, which then do nothing. So a refusal waits for the batch's end. */
 Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) try {
     TORCH_CHECK_VALUE(lane.peer >= 0 && lane.peer < size_, "there is no rank ", lane.peer,
                       " in a group of ", size_);
@@ -311,12 +316,7 @@ Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) t
     return sends ? start(OpType::SEND, "tutti:send", std::move(call))
                  : start(OpType::RECV, "tutti:recv", std::move(call));
 } catch (...) {
-    Batch *batch = open_batch();
-    if (!batch)
-        throw;
-    if (!batch->refusal)
-        batch->refusal = std::current_exception();
-    return batch->work;
+    return refuse();
 }
 
 Backend::WorkPtr Backend::send(Tensors &tensors, int peer, int tag) {
