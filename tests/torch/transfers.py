@@ -87,9 +87,11 @@ def test_refusals(world: World) -> None:
     with raises(NotImplementedError, "pass src"):
         dist.recv(world.poison(1))
     with own_group() as group:
-        peers = (world.after, world.size)
-        calls = [dist.P2POp(dist.irecv, world.poison(1), group=group, group_peer=p) for p in peers]
         with raises(ValueError, "there is no rank"):
+            group.send([world.poison(1)], world.size, 0)
+        outputs = (world.poison(3), world.poison(1).expand(3))
+        calls = [dist.P2POp(dist.irecv, output, world.after, group) for output in outputs]
+        with raises(ValueError, "expanded tensor"):
             dist.batch_isend_irecv(calls)
         tensor = world.values(world.rank, 3)
         dist.all_reduce(tensor, group=group)
