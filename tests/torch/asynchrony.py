@@ -20,7 +20,7 @@ def test_a_call_returns_before_its_peers_come(world: World) -> None:
     meet("started", world)
     if world.rank != 0:
         work = dist.all_reduce(tensor, async_op=True)
-    assert work.wait(timedelta.max) and work.is_completed()
+    assert work.wait(timedelta(days=365_000)) and work.is_completed()
     same(work.get_future().value(), [world.total(1000)])
     assert work.result()[0].data_ptr() == tensor.data_ptr()
 

@@ -1,6 +1,7 @@
 """Faults, each in a group of its own, and the exceptions that they become."""
 
 import threading
+import time
 from datetime import timedelta
 
 import torch
@@ -55,6 +56,13 @@ def test_a_late_rank(world: World) -> None:
                 dist.barrier(group)
         meet("late", world)
         group.abort()
+
+
+def test_a_group_without_a_timeout(world: World) -> None:
+    for timeout in (timedelta(0), timedelta.max):
+        with own_group(timeout) as group:
+            time.sleep(0.05 * world.rank)
+            dist.all_reduce(world.poison(1), group=group, async_op=True).wait(timeout)
 
 
 def test_a_rank_that_never_joins(world: World) -> None:

@@ -6,10 +6,19 @@
 #include "error.hpp"
 
 namespace tutti {
+namespace {
+
+/* Zero is PyTorch's "no timeout", and timedelta.max overflows to a negative one on its way here. */
+std::chrono::milliseconds limit_of(std::chrono::milliseconds timeout) {
+    return timeout.count() > 0 ? timeout : std::chrono::milliseconds::max();
+}
+
+} // namespace
 
 Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
                  std::chrono::milliseconds timeout, const std::string &name, MpiJob mpi)
-    : c10d::Backend(rank, size), meeting_{store, "host", "group " + name, rank, size, timeout},
+    : c10d::Backend(rank, size), meeting_{store, "host", "group " + name,
+                                          rank,  size,   limit_of(timeout)},
       mpi_(mpi), host_(Channel::open(meet_on_host(meeting_, mpi_), at::kCPU, told_)) {
     host_->may_use_mpi = mpi_.connect != nullptr;
 }

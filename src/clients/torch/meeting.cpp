@@ -100,7 +100,7 @@ class StoreAllgather {
 tutti_config config_of(const Meeting &meeting) {
     tutti_config config = TUTTI_CONFIG_INIT;
     config.name = meeting.name.c_str();
-    config.timeout_ms = std::max<int64_t>(meeting.timeout.count(), 1);
+    config.timeout_ms = meeting.timeout.count();
     return config;
 }
 
