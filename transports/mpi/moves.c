@@ -16,7 +16,14 @@
    Open MPI's protocol over TCP starts just below 64 KiB. */
 #define LONG_MOVE_BYTES (63 * KIB)
 
-enum { TAGS = 2 * TUTTI_CHANNELS }; /* each channel has one for data, and one for receipts */
+enum content { DATA, RECEIPT, CONTENTS };
+enum { TAGS = CONTENTS * TUTTI_CHANNELS };
+
+/* Only its last move waits for the receipts, so that the link stays busy. */
+struct line {
+    int moves, receipts; /* that have not ended */
+    MPI_Request oldest_receipt;
+};
 
 /* A receiver chooses its own tags, so splits need agree on none. */
 struct address {
@@ -27,22 +34,18 @@ struct mover {
     struct duplicate *duplicate;
     int rank;
     int64_t end_of_grace;
+    struct line (*lines)[TUTTI_CHANNELS][2];
     struct address addresses[];
 };
 
-struct stage {
-    MPI_Request request;
-    bool is_receipt;
-};
+_Static_assert(sizeof(MPI_Request) <= sizeof((tutti_move *)0)->own, "a move holds its request");
 
-_Static_assert(sizeof(struct stage) <= sizeof((tutti_move *)0)->own, "a move holds its stage");
-
-static struct stage *stage_of(tutti_move *move) {
-    return (struct stage *)&move->own;
+static MPI_Request *request_of(tutti_move *move) {
+    return (MPI_Request *)&move->own;
 }
 
-static bool stage_sends(tutti_move *move) {
-    return move->sends != stage_of(move)->is_receipt;
+static struct line *line_of(const struct mover *mover, const tutti_move *move) {
+    return &mover->lines[move->peer][move->channel][move->sends];
 }
 
 static tutti_status refuse_finalized(tutti_status status) {
@@ -72,14 +75,19 @@ static tutti_status take_address(struct duplicate *duplicate, struct address *ad
 static tutti_status open_mover(void *duplicate, const tutti_services *services, void **state) {
     struct address own;
     struct mover *mover = calloc(1, sizeof *mover + (size_t)services->ranks * sizeof own);
-    if (!mover)
+    *state = mover;
+    if (!mover || !(mover->lines = calloc((size_t)services->ranks, sizeof *mover->lines)))
         return error_from_errno("allocate the MPI transport");
     mover->duplicate = duplicate;
     mover->rank = services->rank;
-    *state = mover;
     tutti_status status = take_address(duplicate, &own);
     return status == TUTTI_OK ? services->allgather(services, &own, mover->addresses, sizeof own)
                               : status;
+}
+
+static void close_mover(void *mover) {
+    free(((struct mover *)mover)->lines);
+    free(mover);
 }
 
 /* MPI_Is_thread_main is among the few calls that any thread may make. */
@@ -91,53 +99,81 @@ static bool thread_may_call(const struct duplicate *duplicate) {
 }
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): a request outlives the function. */
-static tutti_status post(const struct mover *mover, tutti_move *move) {
+static tutti_status post(const struct mover *mover, const tutti_move *move, enum content content,
+                         MPI_Request *request) {
     MPI_Comm comm = mover->duplicate->comm;
-    MPI_Request *request = &stage_of(move)->request;
-    bool is_receipt = stage_of(move)->is_receipt, sends = stage_sends(move);
-    void *data = is_receipt ? NULL : move->data;
-    int peer = mover->addresses[move->peer].rank, bytes = is_receipt ? 0 : (int)move->bytes;
-    int tag = mover->addresses[sends ? move->peer : mover->rank].first_tag + 2 * move->channel +
-              is_receipt;
-    if (!thread_may_call(mover->duplicate))
-        return FAIL(TUTTI_ERR_BACKEND, "MPI was started for its main thread alone, and this is "
-                                       "another; ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
-    return sends ? MPI(Isend, data, bytes, MPI_BYTE, peer, tag, comm, request)
-                 : MPI(Irecv, data, bytes, MPI_BYTE, peer, tag, comm, request);
+    bool sends = content == DATA ? move->sends : !move->sends;
+    void *data = content == DATA ? move->data : NULL;
+    int peer = mover->addresses[move->peer].rank, bytes = content == DATA ? (int)move->bytes : 0;
+    int tag = mover->addresses[sends ? move->peer : mover->rank].first_tag +
+              move->channel * CONTENTS + (int)content;
+    tutti_status status = sends ? MPI(Isend, data, bytes, MPI_BYTE, peer, tag, comm, request)
+                                : MPI(Irecv, data, bytes, MPI_BYTE, peer, tag, comm, request);
+    if (status != TUTTI_OK)
+        *request = MPI_REQUEST_NULL;
+    return status;
 }
 
-static tutti_status start(void *mover, tutti_move *move) {
-    stage_of(move)->request = MPI_REQUEST_NULL;
+static tutti_status start(void *state, tutti_move *move) {
+    struct mover *mover = state;
+    *request_of(move) = MPI_REQUEST_NULL;
     if (!mpi_enter())
         return refuse_finalized(TUTTI_ERR_BACKEND);
-    tutti_status status = post(mover, move);
+    tutti_status status =
+        thread_may_call(mover->duplicate)
+            ? post(mover, move, DATA, request_of(move))
+            : FAIL(TUTTI_ERR_BACKEND, "MPI was started for its main thread alone, and this is "
+                                      "another; ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
     mpi_leave();
-    if (status != TUTTI_OK)
-        stage_of(move)->request = MPI_REQUEST_NULL;
+    line_of(mover, move)->moves++;
+    return status;
+}
+
+static tutti_status advance_data(const struct mover *mover, tutti_move *move) {
+    struct line *line = line_of(mover, move);
+    int finished = 0;
+    if (*request_of(move) == MPI_REQUEST_NULL)
+        return TUTTI_OK;
+    tutti_status status = MPI(Test, request_of(move), &finished, MPI_STATUS_IGNORE);
+    if (status == TUTTI_OK && finished && move->bytes >= LONG_MOVE_BYTES && line->receipts++ == 0)
+        return post(mover, move, RECEIPT, &line->oldest_receipt);
+    return status;
+}
+
+static tutti_status advance_receipts(const struct mover *mover, const tutti_move *move) {
+    struct line *line = line_of(mover, move);
+    tutti_status status = TUTTI_OK;
+    for (int finished = 1; status == TUTTI_OK && finished && line->receipts > 0;) {
+        status = MPI(Test, &line->oldest_receipt, &finished, MPI_STATUS_IGNORE);
+        if (status == TUTTI_OK && finished && --line->receipts > 0)
+            status = post(mover, move, RECEIPT, &line->oldest_receipt);
+    }
     return status;
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static tutti_status advance(void *mover, tutti_move *move) {
-    struct stage *stage = stage_of(move);
-    int finished = 0;
+    struct line *line = line_of(mover, move);
     if (!mpi_enter())
         return refuse_finalized(TUTTI_ERR_BACKEND);
-    tutti_status status = MPI(Test, &stage->request, &finished, MPI_STATUS_IGNORE);
+    tutti_status status = advance_data(mover, move);
+    if (status == TUTTI_OK)
+        status = advance_receipts(mover, move);
     mpi_leave();
     if (status != TUTTI_OK)
         return status;
-    if (finished && !stage->is_receipt && move->bytes >= LONG_MOVE_BYTES) {
-        stage->is_receipt = true;
-        return (status = start(mover, move)) == TUTTI_OK ? TUTTI_IN_PROGRESS : status;
-    }
-    return finished ? TUTTI_OK : TUTTI_IN_PROGRESS;
+    if (*request_of(move) != MPI_REQUEST_NULL || (line->moves == 1 && line->receipts > 0))
+        return TUTTI_IN_PROGRESS;
+    line->moves--;
+    return TUTTI_OK;
 }
 
 /* Only a receive that has met no send can be cancelled. Other moves must finish, or be left. */
 static bool end_request(struct mover *mover, MPI_Request *request, bool sends) {
     int64_t start = clock_now();
     int finished = 0;
+    if (*request == MPI_REQUEST_NULL)
+        return true;
     if (mover->end_of_grace == 0)
         mover->end_of_grace = start + GRACE;
     if (!sends)
@@ -156,15 +192,18 @@ static void spoil(void *mover) {
 }
 
 static bool cancel(void *mover, tutti_move *move) {
-    struct stage *stage = stage_of(move);
+    struct line *line = line_of(mover, move);
     spoil(mover);
-    if (stage->request == MPI_REQUEST_NULL)
+    if (*request_of(move) == MPI_REQUEST_NULL && line->receipts == 0)
         return true;
     if (!mpi_enter())
         return false;
-    bool ended = end_request(mover, &stage->request, stage_sends(move));
+    bool ended = end_request(mover, request_of(move), move->sends);
+    if (line->receipts > 0)
+        end_request(mover, &line->oldest_receipt, !move->sends);
+    line->receipts = 0;
     mpi_leave();
-    return ended || stage->is_receipt;
+    return ended;
 }
 
 tutti_transport moves_over(struct duplicate *duplicate) {
@@ -175,7 +214,7 @@ tutti_transport moves_over(struct duplicate *duplicate) {
         .context = duplicate,
         .release = duplicate_release,
         .open = open_mover,
-        .close = free,
+        .close = close_mover,
         .start = start,
         .advance = advance,
         .cancel = cancel,
