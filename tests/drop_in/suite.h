@@ -2,8 +2,7 @@
 #ifndef DROP_IN_SUITE_H
 #define DROP_IN_SUITE_H
 
-#include <nccl.h>
-
+#include "../../src/clients/nccl/header.h"
 #include "support/gpu_driver.h"
 #include "support/trial.h"
 

@@ -2,9 +2,9 @@
 #ifndef DROP_IN_REPORT_H
 #define DROP_IN_REPORT_H
 
-#include <nccl.h>
-
 #include <tutti/tutti.h>
+
+#include "header.h"
 
 /* The newest NCCL whose host functions all work here. */
 enum { PLAYED_VERSION = 22809 };
