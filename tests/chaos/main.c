@@ -91,10 +91,18 @@ static bool tend_ranks(struct run *run) {
     return living > 0;
 }
 
+/* Why a rank cannot take part, or NULL. The others would wait for it at the start. */
+static const char *obstacle_to(const struct run *run) {
+    for (int index = 0; index < run->script.size; index++)
+        if (!run->processes[index] && run->ledger->ranks[index].ending == NO_GPU)
+            return run->ledger->ranks[index].error;
+    return NULL;
+}
+
 static void watch_ranks(struct run *run) {
     /* Well before a patient rank's own timeout, which must not be what ends its wait. */
     const int64_t deadline_ms = clock_ms() + options.timeout_s * INT64_C(500);
-    while (tend_ranks(run) && !run->fault) {
+    while (tend_ranks(run) && !run->fault && !obstacle_to(run)) {
         if (clock_ms() > deadline_ms)
             run->fault = "it hangs";
         clock_sleep_ms(2);
@@ -148,11 +156,12 @@ static int conduct(uint64_t seed) {
         if ((run.processes[index] = fork_child()) == 0)
             play(&run.script, run.ledger, index);
     watch_ranks(&run);
-    if (run.ledger->ranks[0].ending == NO_GPU && options.platform == PLATFORM_CUDA) {
-        printf("skipped, since %s\n", run.ledger->ranks[0].error);
+    const char *obstacle = obstacle_to(&run);
+    if (obstacle && options.platform == PLATFORM_CUDA) {
+        printf("skipped, since %s\n", obstacle);
         return EXIT_SKIPPED;
     }
-    if (run.ledger->ranks[0].ending == NO_GPU)
+    if (obstacle)
         run.fault = "there is no simulated GPU";
     for (const struct entry *entry = run.ledger->ranks; entry < run.ledger->ranks + MOST_RANKS;
          entry++)
