@@ -89,7 +89,9 @@ static void explain_fault(int signal, siginfo_t *fault, void *state) {
 }
 
 void protection_start(void) {
-    if (settings.check_access && !add_key((struct access){ALL_DEVICES, ALL_DEVICES}))
+    /* Quiet unless asked: tests read stderr, and it must not depend on the CPU. */
+    if (settings.check_access && !add_key((struct access){ALL_DEVICES, ALL_DEVICES}) &&
+        settings.verbose)
         report("no protection keys here: stray accesses to mapped device memory go unnoticed");
     struct sigaction action = {.sa_sigaction = explain_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     sigaction(SIGSEGV, &action, &previous_segv);
