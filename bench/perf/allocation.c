@@ -12,7 +12,7 @@ enum { CREATE = 1, DESTROY = 2 };
 
 /* A NULL communicator's rank is driven by another thread. */
 static double time_pass(tutti_comm *comm, tutti_buffer **buffers, int actions) {
-    set_deadline(options.timeout_seconds);
+    set_deadline(options.timeout_seconds, "tutti", "");
     int64_t start = team_start_together();
     for (int i = 0; comm && i < options.iterations; i++) {
         if (actions & CREATE)

@@ -67,14 +67,14 @@ static double add_timed(opener *open, int blocks, struct backend *opened) {
     int64_t start = team_start_together();
     *opened = open(blocks);
     struct backend *backend = add(*opened);
-    set_deadline(options.timeout_seconds);
+    set_deadline(options.timeout_seconds, backend->name, backend->setting);
     backend->issue(backend->comm, &call);
     backend_wait(backend);
     double seconds = (double)(clock_ns() - start) / NS_PER_SECOND;
 
     if (buffers_count_wrong(backend, &call, 0))
         fail("the first allreduce of %s is wrong", backend->name);
-    set_deadline(0);
+    lift_deadline();
     return backend->startup_seconds = team_combine(seconds, GREATEST);
 }
 
@@ -169,7 +169,7 @@ const struct lineup *lineup_begin_case(void) {
 }
 
 void lineup_end_case(void) {
-    set_deadline(0);
+    lift_deadline();
     on_failure(NULL);
     team.barrier();
     for (int i = lineup.count - 1; i >= 0; i--) {

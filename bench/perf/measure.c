@@ -81,7 +81,7 @@ struct timing measure_time(const struct backend *backend, struct call call, int 
     if (device.is_gpu && loop.stride)
         loop.offset = (resume_offset + loop.stride - 1) / loop.stride * loop.stride;
 
-    set_deadline(options.timeout_seconds);
+    set_deadline(options.timeout_seconds, backend->name, backend->setting);
     team.barrier();
     bank_open(&bank, &loop);
     bank_issue(&bank, options.warmup_iterations);
@@ -154,7 +154,7 @@ struct check measure_wrong(const struct backend *backend, struct call call) {
     int checks = loop.first.unchecked || has_no_late_rank ? 0 : options.checks;
     size_t wrong = 0;
     for (int check = 0; check < checks; check++) {
-        set_deadline(options.timeout_seconds);
+        set_deadline(options.timeout_seconds, backend->name, backend->setting);
         if (call.collective == BARRIER)
             wrong += leaves_early(loop, team.size - 1 - check % team.size);
         else

@@ -16,6 +16,7 @@ enum { HOOK_SECONDS = 5, DEADLINE_POLL_US = 100000 };
 
 static void (*_Atomic failure_hook)(void);
 static _Atomic int64_t deadline_ns; /* 0: none */
+static const char *_Atomic tested_name, *_Atomic tested_setting;
 
 void refuse(const char *format, ...) {
     if (team.rank == 0) {
@@ -60,13 +61,16 @@ static void *watch_deadline(void *rank) {
         usleep(DEADLINE_POLL_US);
         int64_t deadline = deadline_ns;
         if (deadline && clock_ns() > deadline)
-            fail("a test took longer than --timeout allows");
+            fail("a test of %s%s%s took longer than --timeout allows", tested_name,
+                 *tested_setting ? " with " : "", tested_setting);
     }
     return NULL;
 }
 
-void set_deadline(int seconds) {
+void set_deadline(int seconds, const char *name, const char *setting) {
     static atomic_bool watching;
+    tested_name = name;
+    tested_setting = setting;
     deadline_ns = seconds ? clock_ns() + (int64_t)seconds * NS_PER_SECOND : 0;
     if (!seconds || atomic_exchange(&watching, true))
         return;
@@ -74,6 +78,10 @@ void set_deadline(int seconds) {
     if (pthread_create(&thread, NULL, watch_deadline, (void *)(intptr_t)team.rank))
         fail("cannot start the thread that --timeout needs");
     pthread_detach(thread);
+}
+
+void lift_deadline(void) {
+    deadline_ns = 0;
 }
 
 void *allocate(size_t count, size_t size) {

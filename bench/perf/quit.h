@@ -15,8 +15,10 @@ _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* `hook` runs in `fail`, before the exit. NULL removes it. */
 void on_failure(void (*hook)(void));
 
-/* Fails unless it is called again within `seconds`. 0 lifts the deadline. */
-void set_deadline(int seconds);
+/* Fails unless the deadline is renewed or lifted within `seconds`, where 0 means never. The failure
+   gives the backend's name and setting, which must last until then. */
+void set_deadline(int seconds, const char *name, const char *setting);
+void lift_deadline(void);
 
 /* Zeroed memory, or failure. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));

@@ -181,5 +181,5 @@ void sweep_run(const struct lineup *lineup) {
     struct call call;
     for (int cursor = 0; next_case(&cursor, &call);)
         run_sizes(lineup, call);
-    set_deadline(0);
+    lift_deadline();
 }

@@ -107,7 +107,7 @@ test_a_dead_rank_ends_all_ranks() {
 
 test_timeout() {
     TAMPER=hang exits 1 "${perf[@]}" all_reduce --ranks 2 -b 8 -e 8 -T 1
-    says 'longer than --timeout'
+    says 'a test of tutti took longer than --timeout'
 }
 
 both_ranks_hang() {
