@@ -124,7 +124,8 @@ def host_owned(plan: Plan) -> None:
 
 
 def host_halves(plan: Plan) -> None:
+    """The types take turns, so that a slow spell of the machine does not fall on one of them."""
     for ranks in plan.host_ranks(2, 8, 16):
-        for variant in ("BF16", "F32", "F16"):
-            words = f"all_reduce {plan.sizes(KIB, 64 * MIB)} {HOST_TIMING} --repeat 5 -d {variant}"
+        for variant in ("BF16", "F32", "F16") * (1 if plan.once else 5):
+            words = f"all_reduce {plan.sizes(KIB, 64 * MIB)} {HOST_TIMING} -d {variant}"
             plan.time(Arena.HOST, ranks, variant, words, plan.first_mpi())

@@ -20,7 +20,7 @@ Curves = dict[tuple[int, str], dict[int, Point]]
 def curves(record: Record) -> Curves:
     """For each count of ranks and variant, the point of the fastest peer at each size.
 
-    Tutti's time stays that of the same launch. Only nccl-tests needs a launch for each side.
+    Tutti's time stays that of the same launch. Where no launch timed both, it is the median.
     """
     groups: dict[tuple[int, str], dict[int, list[Point]]] = {}
     for series in record.series:
@@ -35,7 +35,10 @@ def curves(record: Record) -> Curves:
 
 def _best(points: list[Point]) -> Point:
     best = min(points, key=lambda point: point.peer or float("inf"))
-    return replace(best, tutti=best.tutti or next((p.tutti for p in points if p.tutti), None))
+    times = [point.tutti for point in points if point.tutti]
+    if not times or (best.peer and best.tutti):
+        return best
+    return replace(best, tutti=statistics.median(times))
 
 
 def _place(ranks: int, variant: str, size: int) -> str:

@@ -68,7 +68,8 @@ class Verdicts(unittest.TestCase):
             "buckets, lowest | **1.50×**",
             "products, lowest | **0.80×**",
         )
-        halves = [series(name, "", Point(8, time)) for name, time in (("F32", 4), ("F16", 6))]
+        turns = (("F32", 4), ("F16", 40), ("F16", 6), ("F16", 5))
+        halves = [series(name, "", Point(8, time)) for name, time in turns]
         self.check("host-halves", record(*halves), "| **1.50×** | 2 ranks, F16, 8 B |")
         growth = series("", "", Point(8, 1, bytes_in_use=MIB), Point(80, 12, bytes_in_use=3 * MIB))
         self.check("host-growth", record(growth), "**1.20×**", "**2.00 MiB** | a rank holds 3.0")
