@@ -25,6 +25,9 @@ sources_by_folder = {
   'base': ['collective.c', 'defaults.c', 'error.c', 'handle.c', 'log.c', 'parse.c', 'profile.c',
     'settings.c', 'settings_table.c', 'siphash.c', 'text.c', 'types.c', 'version.c', 'worker.c'],
 }
+# The other libraries that have deadlines build it too.
+clock_source = files('base/clock.c')
+library_sources += clock_source
 foreach folder, names : sources_by_folder
   foreach name : names
     library_sources += files(folder / name)

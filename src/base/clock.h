@@ -1,4 +1,4 @@
-/* Monotonic time. */
+/* Two clocks: one for deadlines, and one that other processes and the kernel share. */
 #ifndef BASE_CLOCK_H
 #define BASE_CLOCK_H
 
@@ -9,11 +9,20 @@
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 
-static inline int64_t clock_now(void) {
+/* For times that another process reads, for traces, and for the kernel's absolute timeouts. */
+static inline int64_t clock_monotonic(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
 }
+
+/* The time for which this process has run. It stands still while the process is stopped or frozen,
+   so a job that is suspended and resumed misses no deadline.
+
+   A stop shows only as a gap between two readings, by any threads. So whoever waits for a deadline
+   reads the clock more often than CLOCK_LONGEST_GAP. */
+#define CLOCK_LONGEST_GAP (400 * MILLISECOND)
+int64_t clock_now(void);
 
 static inline struct timespec clock_span(int64_t nanoseconds) {
     return (struct timespec){nanoseconds / SECOND, nanoseconds % SECOND};

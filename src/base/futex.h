@@ -23,7 +23,7 @@ static inline void futex_wake_all(_Atomic uint32_t *word) {
 /* As futex_wait, for sleepers that are woken by kind: a wake reaches those that share a bit. */
 static inline void futex_wait_bits(_Atomic uint32_t *word, uint32_t value, uint32_t bits,
                                    int64_t nanoseconds) {
-    struct timespec until = clock_span(clock_now() + nanoseconds);
+    struct timespec until = clock_span(clock_monotonic() + nanoseconds);
     syscall(SYS_futex, word, FUTEX_WAIT_BITSET, value, &until, NULL, bits);
 }
 

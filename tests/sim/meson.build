@@ -54,6 +54,7 @@ if have_nccl
                     'dependencies': [cuda_headers, threads, cc.find_library('m')]}
   double_parts = static_library('nccl-double', 'nccl/arithmetic.c', 'nccl/comm.c', 'nccl/group.c',
                                 'nccl/launch.c', 'nccl/memory.c', '../support/reference.c',
+                                clock_source,
                                 c_args: '-ffp-contract=off', pic: true, kwargs: double_options)
   double_options += {'link_whole': double_parts, 'link_with': sim_driver,
                      'link_args': '-Wl,-Bsymbolic'}

@@ -321,7 +321,7 @@ static void meet(struct household *house, const struct ipc_link *link) {
         } else if (!may_come(house, link, party.missing)) {
             launch_by_stream(house, queued_with(house, rank));
         } else if (clock_now() < deadline) {
-            struct timespec until = clock_span(clock_now() + NAP_TIME);
+            struct timespec until = clock_span(clock_monotonic() + NAP_TIME);
             pthread_cond_timedwait(&house->changed, &house->lock, &until);
         } else {
             give_up_on(house, party.missing, link->rank);

@@ -1,5 +1,5 @@
 # It is never unloaded, since MPI_Finalize calls back into it.
-libtutti_mpi = shared_library('tutti-mpi', 'bootstrap.c', 'duplicate.c', 'moves.c',
+libtutti_mpi = shared_library('tutti-mpi', 'bootstrap.c', 'duplicate.c', 'moves.c', clock_source,
                               include_directories: source_include,
                               dependencies: [tutti_dep, mpi, threads],
                               link_args: '-Wl,-z,nodelete',

@@ -108,7 +108,7 @@ bool board_open_inquest(struct board *board, uint64_t call) {
     for (uint64_t asked = atomic_load(&board->asked);
          !is_earlier && call != 0 && (asked == 0 || call < asked);)
         is_earlier = atomic_compare_exchange_weak(&board->asked, &asked, call);
-    int64_t now = clock_now();
+    int64_t now = clock_monotonic();
     if (!is_earlier && now - atomic_load(&board->inquest_at) < JOINING_TIME)
         return false;
     atomic_store(&board->inquest_at, now);
@@ -118,13 +118,13 @@ bool board_open_inquest(struct board *board, uint64_t call) {
 }
 
 bool board_has_inquest(const struct board *board) {
-    return clock_now() - atomic_load(&board->inquest_at) < INQUEST_TIME;
+    return clock_monotonic() - atomic_load(&board->inquest_at) < INQUEST_TIME;
 }
 
 void board_file(struct board *board, const struct layout *layout, int rank, const void *testimony) {
     bulletin *file = file_of(board, layout, rank);
     bulletin_write(file + 1, testimony, testimony_bytes(layout));
-    atomic_store(file, (uint64_t)clock_now());
+    atomic_store(file, (uint64_t)clock_monotonic());
 }
 
 void board_hear(struct board *board, const struct layout *layout, int rank, int64_t since,
@@ -147,7 +147,7 @@ void board_hear(struct board *board, const struct layout *layout, int rank, int6
 void board_glance(struct board *board, const struct layout *layout, int rank,
                   struct testimony *testimony) {
     int64_t alive_since = board_has_inquest(board) ? atomic_load(&board->inquest_at) - INQUEST_SLACK
-                                                   : clock_now() - LONGEST_PULSE;
+                                                   : clock_monotonic() - LONGEST_PULSE;
     board_hear(board, layout, rank, layout->node_of[rank] == layout->node ? alive_since : 0,
                testimony);
 }

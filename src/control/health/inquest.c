@@ -18,11 +18,12 @@
 struct inquest {
     struct monitor *monitor;
     int64_t start;
+    int64_t opened_at;            /* on clock_monotonic, as the testimonies are */
     char reason[ERROR_TEXT_SIZE]; /* the finder's own */
 };
 
 static void begin(struct inquest *inquest, struct monitor *monitor, uint64_t call) {
-    *inquest = (struct inquest){.monitor = monitor, .start = clock_now()};
+    *inquest = (struct inquest){monitor, clock_now(), .opened_at = clock_monotonic()};
     snprintf(inquest->reason, sizeof inquest->reason, "%s", tutti_last_error());
     atomic_fetch_add(&monitor->finder.inquests, 1);
     board_open_inquest(monitor->board, call);
@@ -35,7 +36,8 @@ static void end(const struct inquest *inquest) {
 
 static void hear(const struct inquest *inquest, int rank, struct testimony *testimony) {
     const struct monitor *monitor = inquest->monitor;
-    board_hear(monitor->board, monitor->layout, rank, inquest->start - INQUEST_SLACK, testimony);
+    board_hear(monitor->board, monitor->layout, rank, inquest->opened_at - INQUEST_SLACK,
+               testimony);
 }
 
 /* How long the inquest should wait for better than this. */

@@ -144,8 +144,10 @@ static void describe_waits(const struct monitor *monitor, const struct stall *st
         waits[i].facts = stall->waits[i];
         if (i == 0 && engagement > ENGAGED_IN_CALLS && !stall->waits[0].since)
             waits[0].facts = (struct stalled_wait){stall->engaged_since, .peer = -1};
-        if (waits[i].facts.since)
+        if (waits[i].facts.since) {
+            waits[i].facts.since += stall->pulse - stall->now;
             testimony_describe_wait(&testimony, &call);
+        }
         /* It describes the first that it finds. */
         testimony.waits[0].is_waiting = false;
         testimony.engagement = engagement > ENGAGED_IN_CALLS ? 0 : testimony.engagement;
@@ -155,7 +157,7 @@ static void describe_waits(const struct monitor *monitor, const struct stall *st
 void ledger_publish(const struct monitor *monitor) {
     struct stall stall;
     bulletin_read(monitor_seat(monitor)->stall, &stall, sizeof stall);
-    struct ledger_outlook outlook = {.pulse = clock_now(),
+    struct ledger_outlook outlook = {.pulse = clock_monotonic(),
                                      .left = atomic_load(&monitor->board->left),
                                      .failure = atomic_load(&monitor->failure)};
     if (outlook.failure != TUTTI_OK)

@@ -24,7 +24,7 @@ struct ledger_identity {
     } neighbours[TUTTI_MAX_NODE_RANKS]; /* by place */
 };
 
-/* From the watchdog, at each round. */
+/* From the watchdog, at each round. Times are on clock_monotonic. */
 struct ledger_outlook {
     int64_t pulse;
     uint64_t left; /* as on the board */

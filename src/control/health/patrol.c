@@ -48,9 +48,9 @@ static void look_for_deadlock(struct monitor *monitor, const struct stall *stall
         deadlock = hearing_finds_deadlock(&hearing);
     }
     if (deadlock != patrol->deadlock)
-        patrol->deadlock_since = stall->pulse;
+        patrol->deadlock_since = stall->now;
     patrol->deadlock = deadlock;
-    if (deadlock && stall->pulse - patrol->deadlock_since > DEADLOCK_TIME) {
+    if (deadlock && stall->now - patrol->deadlock_since > DEADLOCK_TIME) {
         struct blame blame;
         hearing_on_deadlock(&hearing, &blame);
         monitor_blame(monitor, TUTTI_ERR_MISMATCH, blame);
@@ -69,10 +69,10 @@ static void warn_if_long(struct monitor *monitor, const struct stall *stall) {
         since = stall->engaged_since;
     }
     if (since <= monitor->patrol.warned_at ||
-        stall->pulse - since < warning_time(monitor->settings->timeout_ms))
+        stall->now - since < warning_time(monitor->settings->timeout_ms))
         return;
-    monitor->patrol.warned_at = stall->pulse;
-    complaint.waited_ms = (stall->pulse - since) / MILLISECOND;
+    monitor->patrol.warned_at = stall->now;
+    complaint.waited_ms = (stall->now - since) / MILLISECOND;
     inquest_on_delay(monitor, complaint);
 }
 

@@ -233,7 +233,7 @@ bool relay_is_served(const struct relay *relay) {
     if (holder == 0)
         return relay->tree.links > 0;
     bulletin_read(relay->board->seats[holder - 1].stall, &stall, sizeof stall);
-    return stall.pulse == 0 || clock_now() - stall_alive_at(&stall) < LONGEST_PULSE;
+    return stall.pulse == 0 || clock_monotonic() - stall_alive_at(&stall) < LONGEST_PULSE;
 }
 
 /* A rank that has stopped keeps its duty, since it may go on. But a failure must get out, and the

@@ -64,7 +64,7 @@ static bool is_paused(const struct watch *watch, bool pairwise, int64_t now, int
 static void follow_wait(struct stall_finder *finder, struct watch *watch,
                         const struct history *history, const struct layout *layout, bool pairwise) {
     struct stalled_wait *wait = &finder->stall.waits[pairwise], marked;
-    int64_t now = finder->stall.pulse;
+    int64_t now = finder->stall.now;
     if (take_marks(&watch->slow[pairwise], layout, now, &marked)) {
         if (marked.places)
             marked.number = stall_number(finder, history, marked.number, marked.hash);
@@ -86,25 +86,26 @@ static void keep_fault(struct stall_finder *finder, const struct fault *fault,
     struct stalled_wait *wait = &finder->stall.waits[fault->call == 0];
     uint64_t number = stall_number(finder, history, fault->call, fault->hash);
     bool is_known = wait->since && wait->number == number;
-    *wait = (struct stalled_wait){is_known ? wait->since : finder->stall.pulse, number, fault->hash,
+    *wait = (struct stalled_wait){is_known ? wait->since : finder->stall.now, number, fault->hash,
                                   (is_known ? wait->places : 0) | UINT64_C(1) << fault->peer,
                                   layout_neighbour(layout, (int)fault->peer)};
-    finder->seen_at[fault->call == 0] = finder->stall.pulse;
+    finder->seen_at[fault->call == 0] = finder->stall.now;
 }
 
 static void follow_engagement(struct stall_finder *finder, const struct history *history) {
     struct stall *stall = &finder->stall;
     uint64_t engagement = HISTORY_GET(history->engagement);
     if (engagement != finder->engagement)
-        stall->engaged_since = stall->pulse;
+        stall->engaged_since = stall->now;
     finder->engagement = engagement;
-    bool is_long = stall->pulse - stall->engaged_since > LONG_ENGAGEMENT;
+    bool is_long = stall->now - stall->engaged_since > LONG_ENGAGEMENT;
     stall->engagement = is_long && engagement % ENGAGEMENTS != ENGAGED_NOT ? engagement : 0;
 }
 
 void stall_find(struct stall_finder *finder, struct watch *watch, const struct history *history,
                 const struct layout *layout) {
-    finder->stall.pulse = clock_now();
+    finder->stall.now = clock_now();
+    finder->stall.pulse = clock_monotonic();
     follow_engagement(finder, history);
     follow_wait(finder, watch, history, layout, false);
     follow_wait(finder, watch, history, layout, true);

@@ -7,9 +7,10 @@
 #include "control/meet/layout.h"
 #include "device/watch.h"
 
-/* Times are those of clock_now. */
+/* But for the pulse, times are on the rank's own clock_now. */
 struct stall {
-    int64_t pulse;       /* the time of the round */
+    int64_t now;         /* the time of the round */
+    int64_t pulse;       /* the same on clock_monotonic */
     int64_t doze;        /* by how much the next may come later than usual */
     uint64_t engagement; /* the history's, once it has lasted for a round; or else 0 */
     int64_t engaged_since;

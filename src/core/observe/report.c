@@ -71,7 +71,7 @@ static void add_awaited(struct text *text, const struct ledger_identity *identit
 
 static void add_outlook(struct text *text, const struct ledger_identity *identity,
                         const struct ledger_outlook *outlook, int pid) {
-    int64_t silence = clock_now() - outlook->pulse;
+    int64_t silence = clock_monotonic() - outlook->pulse;
     bool has_stopped = is_stopped(pid), is_stale = has_stopped || silence > SILENCE;
     if (is_stale && outlook->pulse > 0) {
         text_add(text, "    %s; last heard from ", has_stopped ? "stopped" : "not running");

@@ -104,7 +104,7 @@ void stamps_end(struct stamps *stamps, tutti_stream stream) {
    behind another process's turn on the GPU, replaces only one that is worse. */
 static void renew_anchor(struct stamps *stamps, int64_t patience) {
     struct anchor *next = &stamps->next, old = stamps->anchor;
-    int64_t start = clock_now();
+    int64_t start = clock_monotonic();
     tutti_status status;
     if (next->at == 0) {
         if (stamps->work->event_record(stamps->device, next->stamp, stamps->idle_stream) !=
@@ -114,10 +114,10 @@ static void renew_anchor(struct stamps *stamps, int64_t patience) {
     }
     do
         status = stamps->work->event_finish(stamps->device, next->stamp, false);
-    while (status == TUTTI_IN_PROGRESS && clock_now() - start < patience);
+    while (status == TUTTI_IN_PROGRESS && clock_monotonic() - start < patience);
     if (status != TUTTI_OK)
         return;
-    int64_t now = clock_now();
+    int64_t now = clock_monotonic();
     if (old.at == 0 || now - next->at <= old.doubt + (now - old.at) / DRIFT) {
         stamps->anchor = (struct anchor){next->stamp, now, now - next->at};
         next->stamp = old.stamp;

@@ -20,7 +20,7 @@ struct slice {
 struct event {
     enum { EVENT_BEGIN, EVENT_MEMBER, EVENT_END } phase; /* a member is a call of a group */
     int row;
-    int64_t at; /* on clock_now */
+    int64_t at; /* on clock_monotonic */
     tutti_status status;
     struct slice slice;
 };

@@ -178,7 +178,7 @@ static struct event begin(struct trace *trace, const struct call *calls, size_t 
     while (event.row < ROWS && trace->busy_rows >> event.row & 1)
         event.row++;
     trace->busy_rows |= (uint64_t)(event.row < ROWS) << event.row % ROWS;
-    event.at = clock_now();
+    event.at = clock_monotonic();
     event.slice = slice_of(calls, count, captured, &trace->collectives);
     event.slice.untimed =
         trace->stamps && !captured && !stamps_begin(trace->stamps, &event.slice, stream);
@@ -200,7 +200,7 @@ tutti_status trace_submit(struct trace *trace, const struct call *calls, size_t 
         if (stamps_are_piling_up(trace->stamps))
             ring(trace);
     }
-    int64_t end = clock_now();
+    int64_t end = clock_monotonic();
     pthread_mutex_lock(&trace->lock);
     if (is_refused && event.slice.number > 0)
         trace->collectives = event.slice.number - 1;

@@ -68,7 +68,7 @@ static tutti_status find_origin(struct trace_file *file, const char *path) {
     char line[128] = {0};
     struct timespec wall;
     clock_gettime(CLOCK_REALTIME, &wall);
-    int64_t now = clock_now();
+    int64_t now = clock_monotonic();
     ssize_t length = pread(file->descriptor, line, sizeof line - 1, 0);
     if (length == 0)
         snprintf(line, sizeof line, OPENING "%lld}}\n", (long long)wall.tv_sec - DAY_S);

@@ -16,7 +16,7 @@ enum { RECORD_SIZE = 2048, TRACE_BATCH_BYTES = 64 << 10 };
 
 struct trace_file {
     int descriptor; /* -1 once it is closed, or could not be written */
-    int64_t shift;  /* from clock_now to the file's time */
+    int64_t shift;  /* from clock_monotonic to the file's time */
     size_t held;
     char lines[TRACE_BATCH_BYTES], padded[2 * TRACE_BATCH_BYTES];
 };
