@@ -1,5 +1,5 @@
 project('tutti', 'c',
-        version: '0.2.0',
+        version: '0.3.0',
         license: 'Apache-2.0',
         meson_version: '>= 1.0.0',
         default_options: ['c_std=c11', 'cpp_std=c++17', 'warning_level=2', 'optimization=2',

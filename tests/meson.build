@@ -45,7 +45,7 @@ subdir('hardware')
 
 # What this build leaves out is reported as skipped. Each entry is: suite, reason, tests.
 left_out = []
-need_nccl_double = ['shrink-nccl', 'strict-nccl',
+need_nccl_double = ['shrink-nccl', 'mismatches-nccl',
                     'perf-against_nccl', 'nccl', 'nccl-nodes', 'conformance-nccl', 'cli-sim']
 if not have_sim
   if not have_cuda
@@ -56,7 +56,7 @@ if not have_sim
     sim_obstacle = 'the simulated GPUs need a C++ compiler'
   endif
   left_out += [['sim', sim_obstacle,
-                ['sim-driver', 'plugins-sim', 'shrink-sim', 'chaos-sim',
+                ['sim-driver', 'plugins-sim', 'shrink-sim', 'chaos-sim', 'drawn-sim',
                  'multicast', 'conformance-sim', 'api-sim', 'device-sim', 'perf-gpu', 'link-traffic',
                  'sharing-sim', 'observe-sim', 'buffers-sim', 'conformance-mixed-sim', 'example-buffers-sim'] +
                 need_nccl_double]]

@@ -30,13 +30,17 @@ typedef struct tutti_config {
     const char *transports; /* the allowed transports, separated by commas; default all */
     int max_blocks;         /* the most thread blocks that one call takes from a GPU */
     bool deterministic;     /* use only routes that reduce in rank order */
-    bool strict;            /* use only routes that compare calls before they accept data */
+    bool strict;            /* ignored: every route compares calls before it accepts data */
     bool nonblocking;       /* tutti_comm_create, _split and _shrink return at once */
     bool reserved;          /* leave it false */
+    /* For programs that never ask for the status. A failed call holds its CUDA stream until
+       tutti_comm_abort, _shrink or _destroy. After this long it fails the GPU's context instead,
+       and so every synchronisation. By default the stream goes on. */
+    int64_t hold_ms;
 } tutti_config;
 
 #define TUTTI_CONFIG_INIT                                                                          \
-    { sizeof(tutti_config), NULL, 0, NULL, 0, false, false, false, false }
+    { sizeof(tutti_config), NULL, 0, NULL, 0, false, false, false, false, 0 }
 
 /* The settings that a communicator made now with `config` would have, as a line of NAME=value for
    each variable. An empty value is the default. If creation would refuse one, a last line says
@@ -132,13 +136,11 @@ TUTTI_API tutti_status tutti_comm_memory(const tutti_comm *comm, size_t *gpu_byt
    ranks 20 ms to answer, and otherwise says what this rank saw; tutti_comm_wait hears them all. */
 TUTTI_API tutti_status tutti_comm_status(tutti_comm *comm);
 
-/* Waits until creation, splits and the queued calls finish or fail. It does not see graph launches:
-   for those, synchronise the stream and ask tutti_comm_status. */
+/* Waits until creation, splits, the queued calls and those of launched graphs finish or fail. */
 TUTTI_API tutti_status tutti_comm_wait(tutti_comm *comm);
 
-/* Whether creation, splits and the queued calls have all ended, well or not. It never waits, and
-   does not see graph launches or an open group's calls. True for NULL. It uses the rank, as a
-   call does. */
+/* Whether all of those have ended, well or not. It never waits, and does not see an open group's
+   calls. True for NULL. It uses the rank, as a call does. */
 TUTTI_API bool tutti_comm_is_idle(tutti_comm *comm);
 
 /* Whether any of this handle's calls was ever captured in a graph. False for NULL. Any thread may
@@ -151,7 +153,7 @@ TUTTI_API void tutti_comm_abort(tutti_comm *comm);
 
 /* Drains this rank's queued calls and frees the handle. It needs no peer beyond those, and any
    split or shrink that is still meeting; abort first to wait for none. NULL is fine. Graphs that
-   hold its calls must have finished, and must not be launched again. */
+   hold its calls must not be launched again. */
 TUTTI_API void tutti_comm_destroy(tutti_comm *comm);
 
 #endif

@@ -25,6 +25,11 @@ typedef struct tutti_failure {
    call it. A creation that failed has a status and a reason only. */
 TUTTI_API tutti_status tutti_comm_failure(tutti_comm *comm, tutti_failure *failure);
 
+/* Whether a call has failed on a CUDA stream, and so left garbage in its `recv`. If a communicator
+   has failed, is idle and has had no such call, all its results are good. False for NULL. Any
+   thread may call it. */
+TUTTI_API bool tutti_comm_has_failed_call(const tutti_comm *comm);
+
 /* The address of a word that is 0 until the communicator fails on this rank, and 1 from then on. It
    is set before any failed call releases its stream. The host and this rank's GPU may read it,
    until tutti_comm_destroy. It lies in host memory, so let one thread of a block read it. */

@@ -41,7 +41,7 @@ typedef enum tutti_call_kind {
     TUTTI_CALL_SCATTER,
     TUTTI_CALL_ALLGATHER,
     TUTTI_CALL_ALLTOALL,
-    TUTTI_CALL_BARRIER
+    TUTTI_CALL_BARRIER /* never offered: a check alone serves as one */
 } tutti_call_kind;
 
 /* A whole collective, with the checked arguments of its function in <tutti/collectives.h>. Fields
@@ -60,9 +60,12 @@ typedef struct tutti_call {
     const void *scalar; /* in host memory, it lasts only until `submit` returns */
     const void *send;
     void *recv;
+    /* It shares no memory with the batch's next call, and every rank makes both in one batch. So
+       the two may run side by side. The library's check of a call comes before it in this way. */
+    bool fuses_with_next;
 } tutti_call;
 
-/* The library's name for a batch's work on one channel. */
+/* Unused. */
 typedef struct tutti_mark {
     uint64_t words[2];
 } tutti_mark;
@@ -76,7 +79,7 @@ typedef struct tutti_batch {
     const tutti_move *const *moves;
     size_t move_count;
     tutti_stream stream;
-    tutti_mark marks[TUTTI_CHANNELS]; /* for `running` */
+    tutti_mark marks[TUTTI_CHANNELS]; /* zeroes */
 } tutti_batch;
 
 /* What the library gives a transport. It lasts until `close` returns. */
@@ -109,7 +112,7 @@ struct tutti_services {
 };
 
 enum {
-    /* `strict` is on, so checks come before speed. The library compares the calls itself. */
+    /* Always set: the library compares the calls before it accepts their data. */
     TUTTI_SERVICES_STRICT = 1 << 0
 };
 
@@ -123,7 +126,7 @@ enum {
 };
 
 /* Start from TUTTI_TRANSPORT_INIT. Functions marked "optional" may be NULL. One thread at a time is
-   in the functions of one state, except that `poll`, `abort` and `running` may run beside those
+   in the functions of one state, except that `poll` and `abort` may run beside those
    that move data. A failure of any but `open` fails the communicator. */
 typedef struct tutti_transport {
     size_t size;      /* of this struct, as the transport was compiled */
@@ -168,15 +171,13 @@ typedef struct tutti_transport {
 
     /* Either kind. Both are optional, and any thread may call them, with no CUDA context. */
 
-    /* TUTTI_OK, or a failure that queued work has met. That includes a wait for a peer of more than
-       `timeout_ms`, which the library cannot see on a GPU. It never waits. */
+    /* TUTTI_OK, or a failure that queued work has met. It never waits. */
     tutti_status (*poll)(void *state);
-    /* The communicator has failed: make all queued work end. At most once; `close` follows. */
+    /* The communicator has failed: make all queued work end. Until then, work that cannot finish
+       must keep its stream waiting. At most once; `close` follows. */
     void (*abort)(void *state);
 
-    /* Optional, for GPU memory, and called as `poll` is. For how many milliseconds a batch has been
-       running on `channel`, not counting its time in the stream's queue, and its mark; or 0. The
-       library then warns, times out and names the late ranks. Without this, time out in `poll`. */
+    /* Never called: the library times queued work itself. */
     int64_t (*running)(void *state, int channel, tutti_mark *mark);
 } tutti_transport;
 

@@ -5,7 +5,7 @@
 #include <tutti/export.h>
 
 #define TUTTI_VERSION_MAJOR 0
-#define TUTTI_VERSION_MINOR 2
+#define TUTTI_VERSION_MINOR 3
 #define TUTTI_VERSION_PATCH 0
 
 /* "MAJOR.MINOR.PATCH" of the loaded library. */

@@ -150,9 +150,9 @@ static bool rank_is_idle(tutti_comm *comm) {
         return false;
     if (device->ops->enter(device, true, &scope) != TUTTI_OK)
         return true;
-    status = device->ops->queue_poll(device);
+    bool is_busy = comm_is_busy(comm);
     device->ops->leave(device, &scope);
-    return status != TUTTI_IN_PROGRESS;
+    return !is_busy;
 }
 
 bool tutti_comm_is_idle(tutti_comm *comm) {

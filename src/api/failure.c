@@ -38,6 +38,13 @@ tutti_status tutti_comm_failure(tutti_comm *comm, tutti_failure *failure) {
     return TUTTI_OK;
 }
 
+bool tutti_comm_has_failed_call(const tutti_comm *comm) {
+    for (int i = 0; comm && comm_is_ready(comm) && i < comm_member_count(comm); i++)
+        if (__atomic_load_n(&comm_member(comm, i)->watch->stream_failed, __ATOMIC_ACQUIRE))
+            return true;
+    return false;
+}
+
 tutti_status tutti_comm_failure_word(tutti_comm *comm, const volatile uint32_t **word) {
     if (!word)
         return FAIL(TUTTI_ERR_ARGUMENT, "tutti_comm_failure_word: `word` is NULL");

@@ -96,28 +96,38 @@ tutti_status setting_read(const struct setting *setting, const char *typed,
     return TUTTI_OK;
 }
 
-ASSERT_NOT_GROWN(tutti_config, reserved);
+ASSERT_NOT_GROWN(tutti_config, hold_ms);
+
+static bool has_unknown_field(const tutti_config *config) {
+    bool found = config->reserved;
+    for (size_t at = sizeof *config; at < config->size; at++)
+        found |= ((const char *)config)[at] != 0;
+    return found;
+}
 
 static tutti_status read_config(const tutti_config *config, struct settings *settings) {
-    if (config->size < sizeof *config || config->size > 4 * KIB)
+    if (config->size < offsetof(tutti_config, hold_ms) || config->size > 4 * KIB)
         return FAIL(TUTTI_ERR_ARGUMENT, "config.size is %zu; start from TUTTI_CONFIG_INIT",
                     config->size);
+    int64_t hold_ms = config->size >= sizeof *config ? config->hold_ms : 0;
     settings->nonblocking = config->nonblocking;
     if (config->timeout_ms > 0)
         settings->timeout_ms = config->timeout_ms;
+    if (hold_ms > 0)
+        settings->hold_ms = hold_ms < LONGEST_HOLD_MS ? hold_ms : LONGEST_HOLD_MS;
     if (config->max_blocks > 0)
         settings->max_blocks = config->max_blocks;
     settings->deterministic |= config->deterministic;
-    settings->strict |= config->strict;
     if (config->name)
         snprintf(settings->name, sizeof settings->name, "%s", config->name);
-    if (config->timeout_ms < 0 || config->max_blocks < 0)
+    if (config->timeout_ms < 0 || config->max_blocks < 0 || hold_ms < 0)
         return FAIL(TUTTI_ERR_ARGUMENT, "config.%s is negative; 0 means the default",
-                    config->timeout_ms < 0 ? "timeout_ms" : "max_blocks");
-    for (size_t at = offsetof(tutti_config, reserved); at < config->size; at++)
-        if (((const char *)config)[at] != 0)
-            return FAIL(TUTTI_ERR_UNSUPPORTED,
-                        "the config sets a field that Tutti %s does not have", tutti_version());
+                    config->timeout_ms < 0 ? "timeout_ms"
+                    : hold_ms < 0          ? "hold_ms"
+                                           : "max_blocks");
+    if (has_unknown_field(config))
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "the config sets a field that Tutti %s does not have",
+                    tutti_version());
     if (config->transports)
         return store_list("config.transports", word_trim(config->transports), settings->transports);
     return TUTTI_OK;

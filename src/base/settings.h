@@ -7,14 +7,15 @@
 #include "base/text.h"
 
 enum { SETTING_AUTO = -1, SETTING_TEXT_SIZE = 128, MOST_MULTICAST_OBJECTS = 128 };
+enum { LONGEST_HOLD_MS = 24 * 60 * 60 * 1000 };
 
 /* Plain data, which ranks exchange to compare it. */
 struct settings {
     int64_t timeout_ms;
+    int64_t hold_ms;
     int64_t max_blocks;
     int64_t blocks;
     int64_t deterministic;
-    int64_t strict;
     int64_t one_shot_limit;
     int64_t staged_one_shot_limit;
     int64_t chunk_size;

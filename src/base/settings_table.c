@@ -11,6 +11,10 @@ const struct setting setting_table[] = {
      .config_field = "timeout_ms",
      .meaning = "The longest that one wait for a peer may last. A transfer that keeps moving does "
                 "not time out, and neither does a call that is queued behind your own kernels."},
+    {"TUTTI_HOLD_MS", INTEGER, AT(hold_ms), .most = LONGEST_HOLD_MS, .config_field = "hold_ms",
+     .meaning = "For how long a failed call [holds its CUDA stream](failures.md#streams), before "
+                "the stream fails. With 0 the stream goes on. The drop-in and the PyTorch backend "
+                "ask for 25000."},
     {"TUTTI_TRANSPORTS", LIST, .shared = true, .tunable = true, AT(transports),
      .config_field = "transports", .unset = "all",
      .meaning = "The [transports](transports.md) that may be used, such as `shm,mpi`. If one that "
@@ -27,9 +31,6 @@ const struct setting setting_table[] = {
     {"TUTTI_DETERMINISTIC", SWITCH, .shared = true, AT(deterministic),
      .config_field = "deterministic",
      .meaning = "Reduce in rank order, on any layout of nodes. `shm` and `cuda_ipc` always do."},
-    {"TUTTI_STRICT", SWITCH, .shared = true, AT(strict), .config_field = "strict",
-     .meaning = "Compare the ranks' calls before accepting data. All transports but GPU ones such "
-                "as `nccl` always do."},
     {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, .tunable = true, AT(one_shot_limit),
      .initial = SETTING_AUTO, .most = 1024 * MIB,
      .meaning = "The largest call, per rank, that takes the low-latency path; 0 turns that path "

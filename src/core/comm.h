@@ -9,6 +9,7 @@
 #include "control/meet/muster.h"
 #include "control/meet/world.h"
 #include "control/shrink/quorum.h"
+#include "core/hold.h"
 #include "core/route.h"
 #include "core/tuning.h"
 
@@ -73,6 +74,7 @@ struct tutti_comm {
     struct layout layout;
     struct device *device;
     struct watch *watch;
+    struct hold hold;
     struct routes routes;
     struct monitor monitor;
     struct observer observer;
@@ -119,6 +121,8 @@ tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct in
    failure of the first on. */
 tutti_status comm_muster(tutti_comm *comm, struct approach *approach, struct hub *hub);
 tutti_status comm_connect_mustered(tutti_comm *comm, const struct hub *hub, tutti_status status);
+/* Whether it has queued calls that have not ended. The device is current. */
+bool comm_is_busy(tutti_comm *comm);
 /* Waits for its queued calls, which end even after a failure. The device is current. */
 void comm_drain(tutti_comm *comm);
 /* Undoes as much of that as was done. */

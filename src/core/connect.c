@@ -21,6 +21,7 @@ static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_sco
     TRY(comm->device->ops->page_take(comm->device, &page));
     comm->watch = page;
     comm->device->aborted = &comm->watch->aborted;
+    hold_open(comm);
 done:
     return status;
 }
@@ -131,9 +132,15 @@ tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct in
     return comm_connect_mustered(comm, &hub, status);
 }
 
+bool comm_is_busy(tutti_comm *comm) {
+    bool is_busy = comm->device->ops->queue_poll(comm->device) == TUTTI_IN_PROGRESS;
+    if (is_busy)
+        hold_unblock(comm);
+    return is_busy;
+}
+
 void comm_drain(tutti_comm *comm) {
-    struct device *device = comm->device;
-    for (int64_t start = clock_now(); device->ops->queue_poll(device) == TUTTI_IN_PROGRESS;)
+    for (int64_t start = clock_now(); comm_is_busy(comm);)
         clock_back_off(start);
 }
 
@@ -146,7 +153,11 @@ void comm_disconnect(tutti_comm *comm) {
         return;
     }
     bool entered = device->ops->enter(device, true, &scope) == TUTTI_OK;
-    comm_drain(comm);
+    if (comm->watch) {
+        hold_release(comm);
+        comm_drain(comm);
+        hold_close(comm);
+    }
     monitor_stop(&comm->monitor);
     observer_close(comm);
     heap_abandon(comm->heap);

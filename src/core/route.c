@@ -93,9 +93,9 @@ tutti_status routes_submit_direct(const struct routes *routes, const struct call
     return status == TUTTI_OK || tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND;
 }
 
-/* A bit of `lines_used`. An empty transfer never reaches the transport. */
+/* A bit of `lines_used`. */
 static uint8_t line_of(const struct call *call) {
-    if (!call_is_pairwise(call) || call->bytes == 0)
+    if (!call_is_pairwise(call))
         return 0;
     return call->signature.kind == SEND ? 1 : 2;
 }

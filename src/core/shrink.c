@@ -264,6 +264,13 @@ static uint64_t places_that_stand(const struct shrink *shrink, enum standing sta
     return places;
 }
 
+/* A healthy parent may go on, and its later failure would be news to the program. */
+static void release_if_failed(tutti_comm *parent) {
+    if (atomic_load(&parent->monitor.board->failure) != TUTTI_OK ||
+        __atomic_load_n(&parent->watch->failed, __ATOMIC_ACQUIRE))
+        hold_release(parent);
+}
+
 tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt) {
     tutti_comm *parent = child->creation.parent;
     const struct layout *layout = &parent->layout;
@@ -272,6 +279,7 @@ tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt) {
                             .members = calloc((size_t)layout->nodes, sizeof *shrink.members),
                             .labels = calloc((size_t)layout->size, sizeof *shrink.labels)};
     uint64_t list = siphash(parent->creation.id.secret, standings, (size_t)layout->size);
+    release_if_failed(parent);
     find_suspects(parent, standings);
     shrink.caucus =
         (struct caucus){.board = parent->monitor.board,
@@ -286,6 +294,7 @@ tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt) {
     tutti_status status = shrink.members && shrink.labels
                               ? run_rounds(&shrink)
                               : error_from_errno("allocate the list of ranks");
+    release_if_failed(parent);
     free(shrink.members);
     free(shrink.labels);
     return status;

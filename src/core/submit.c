@@ -99,7 +99,7 @@ record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stre
         return status;
     history_engage(&seat->history, ENGAGED_NOT);
     while (status != TUTTI_OK && count-- > 0)
-        history_take_back(&seat->history, &calls[count].signature, calls[count].hash);
+        history_take_back(&seat->history, &calls[count].signature);
     return status;
 }
 

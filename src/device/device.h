@@ -93,7 +93,7 @@ struct device_ops {
     tutti_status (*stream_join)(struct device *, tutti_stream waiter, tutti_stream awaited);
 
     /* Work put on a stream between these two runs after all earlier work of the same queues,
-       whatever its stream. */
+       whatever its stream. In a graph, that holds for each replay. */
     tutti_status (*queue_begin)(struct device *, tutti_stream, const struct queue_set *);
     tutti_status (*queue_end)(struct device *, tutti_stream, const struct queue_set *);
     /* TUTTI_IN_PROGRESS while any of that work is unfinished. */

@@ -2,6 +2,7 @@
 #ifndef DEVICE_LOCAL_H
 #define DEVICE_LOCAL_H
 
+#include "device/check_args.h"
 #include "device/device.h"
 #include "device/local_args.h"
 #include "reduce/reduce.h"
@@ -36,10 +37,7 @@ struct local_ops {
     tutti_status (*fold)(struct local *, const struct fold *, tutti_stream);
 
     /* The rest is for GPUs only. */
-    tutti_status (*compare)(struct local *, const struct comparison *, tutti_stream);
-    tutti_status (*hold)(struct local *, const struct gate *, tutti_stream);
-    tutti_status (*take)(struct local *, size_t bytes, void **memory, tutti_stream);
-    void (*give_back)(struct local *, void *memory, tutti_stream);
+    tutti_status (*check)(struct local *, enum check_kernel, const void *args, tutti_stream);
 
     /* A stream that can be joined to `leader`, whether or not that is capturing a graph. */
     tutti_status (*side_stream)(struct local *, enum side_role, tutti_stream leader,

@@ -4,7 +4,7 @@
 
 #include <tutti/types.h>
 
-enum { LOCAL_THREADS = 256, WRITE_BYTES = 2048, RECORD_WORDS = 8 };
+enum { LOCAL_THREADS = 256, WRITE_BYTES = 2048 };
 
 /* An ordered reduction. Input i starts at inputs + i * stride, except input `own`. `out` may be
    exactly one of them. */
@@ -23,26 +23,6 @@ struct write {
     char *to;
     size_t bytes;
     char data[WRITE_BYTES];
-};
-
-/* The first pair of records that differed. It lies in host memory. */
-struct finding {
-    uint64_t found; /* stored last, with release order */
-    uint64_t ours[RECORD_WORDS], theirs[RECORD_WORDS];
-};
-
-/* Of two arrays of records, by the first `words` of each. */
-struct comparison {
-    const uint64_t *ours, *theirs;
-    size_t records;
-    int words;
-    struct finding *finding;
-    uint32_t *failed; /* set to 1 with a finding */
-};
-
-/* Holds a stream while `failed` is set and `is_open` is not. Both lie in host memory. */
-struct gate {
-    const uint32_t *failed, *is_open;
 };
 
 #endif

@@ -43,7 +43,23 @@ struct slow_wait {
     int64_t far_rank;   /* or -1 */
 };
 
+/* Why a failed call keeps its stream waiting. */
+enum {
+    HOLD_FOR_CALLER = 1, /* who has yet to abort, shrink or destroy */
+    HOLD_FOR_PEERS = 2   /* who have yet to hear of the failure, and would be sent its garbage */
+};
+
 struct watch {
+    /* On a GPU transport, the latest collective that the GPU has started, as in slow_wait, and the
+       number of the latest that has ended well. The pair is aligned for one store. */
+    uint64_t started[2], ended;
+    /* For how long the watchdog has seen a collective run there, and a send or receive. */
+    uint64_t running_ns[2];
+    /* The watchdog's clock_now at its last round. Unlike a GPU's, it stops with the process. */
+    uint64_t clock;
+    uint64_t holds, hold_ns;  /* after that long, a hold for the caller ends in a trap */
+    uint64_t stream_failed;   /* a kernel has given up its call */
+    uint64_t gone;            /* one bit for each rank that has died or left */
     uint64_t aborted;         /* the communicator has failed */
     uint64_t left;            /* one bit for each rank that has sent all that it ever will */
     struct fault fault;       /* the first one only */
@@ -62,6 +78,28 @@ struct kernel_faults {
 };
 
 #ifndef __cplusplus
+/* False if the two words do not belong together. */
+static inline bool watch_read_call(const uint64_t words[2], uint64_t *number, uint64_t *hash) {
+    uint64_t first = __atomic_load_n(&words[0], __ATOMIC_RELAXED);
+    uint64_t second = __atomic_load_n(&words[1], __ATOMIC_RELAXED);
+    *number = first >> SLOW_CHECK_BITS;
+    *hash = FLAG_HASH(second);
+    return first == SLOW_WORD(*number, *hash) && second == FLAG_OF(*hash, *number);
+}
+
+struct started_call {
+    uint64_t number, hash, has_ended;
+};
+
+/* False if there is none, or if the GPU is just starting the next. */
+static inline bool watch_started_call(const struct watch *watch, struct started_call *call) {
+    uint64_t again, hash;
+    bool is_whole = watch_read_call(watch->started, &call->number, &call->hash) &&
+                    watch_read_call(watch->started, &again, &hash);
+    call->has_ended = __atomic_load_n(&watch->ended, __ATOMIC_RELAXED) >= call->number;
+    return is_whole && call->number > 0 && again == call->number && hash == call->hash;
+}
+
 /* For a slow wait on the host, which then stores its marks. */
 static inline struct slow_wait *watch_slow_call(struct watch *watch, uint64_t number,
                                                 uint64_t hash) {

@@ -20,13 +20,7 @@ static void mismatch(struct rank *rank) {
     struct batch *batch = fatal_prepare(rank, own), *next = fatal_prepare(rank, good);
 
     tutti_status status = fatal_attempt(rank, batch);
-    /* Where one pair of an alltoallv disagrees, the other receivers' results are good. */
-    const bool unaffected = calls->odd.collective == ALLTOALLV && own == &calls->usual;
-    /* A plug-in compares only the calls that a rank gets data from, and the root's was the same. */
-    const bool hears_only_the_root = getenv("TUTTI_PLUGINS") && own == &calls->usual &&
-                                     collectives[own->collective].users[SENDING] == THE_ROOT &&
-                                     own->root != rank->size - 1;
-    if (status == TUTTI_OK && (layout_only_sends(own, rank) || unaffected || hears_only_the_root))
+    if (status == TUTTI_OK && layout_only_sends(own, rank))
         status = fatal_attempt(rank, next);
     CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("call 3: ");

@@ -11,18 +11,20 @@ static bool setting_is(const tutti_config *config, const char *line) {
 
 static void defaults(struct rank *rank) {
     tutti_config config = TUTTI_CONFIG_INIT;
-    CHECK_OK(tutti_setting_set_default("TUTTI_STRICT", " Yes"));
+    CHECK_OK(tutti_setting_set_default("TUTTI_DETERMINISTIC", " Yes"));
     CHECK_OK(tutti_setting_set_default("TUTTI_MAX_BLOCKS", "5"));
     CHECK_STATUS(tutti_setting_set_default("TUTTI_MAX_BLOCKS", "many"), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_setting_set_default("TUTTI_MAX_BLOCK", "5"), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_setting_set_default(NULL, "5"), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_setting_set_default("TUTTI_PLUGINS", "a.so"), TUTTI_ERR_UNSUPPORTED);
-    CHECK(setting_is(&config, "TUTTI_STRICT=on\n") && setting_is(&config, "TUTTI_MAX_BLOCKS=5\n"));
+    CHECK(setting_is(&config, "TUTTI_DETERMINISTIC=on\n") &&
+          setting_is(&config, "TUTTI_MAX_BLOCKS=5\n"));
     config.max_blocks = 6;
     CHECK(setting_is(&config, "TUTTI_MAX_BLOCKS=6\n"));
     CHECK_OK(tutti_setting_set_default("TUTTI_MAX_BLOCKS", NULL));
-    CHECK_OK(tutti_setting_set_default("TUTTI_STRICT", ""));
-    CHECK(setting_is(NULL, "TUTTI_STRICT=off\n") && setting_is(NULL, "TUTTI_MAX_BLOCKS=auto\n"));
+    CHECK_OK(tutti_setting_set_default("TUTTI_DETERMINISTIC", ""));
+    CHECK(setting_is(NULL, "TUTTI_DETERMINISTIC=off\n") &&
+          setting_is(NULL, "TUTTI_MAX_BLOCKS=auto\n"));
 }
 
 /* Only rank 0 makes these calls, so any that ran would end in a mismatch. */

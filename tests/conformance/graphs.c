@@ -185,6 +185,57 @@ static void capture_between_eager_calls(struct rank *rank) {
     gpu_stream_destroy(streams[1]);
 }
 
+/* Each link has a stream of its own, and all but the third are graphs. The first call is still
+   running when the captures begin, and only the library orders any of them. */
+static void replays_on_several_streams(struct rank *rank) {
+    enum { LINKS = 5, EAGER_LINK = 2 };
+    CUstream streams[LINKS];
+    CUgraphExec graphs[LINKS] = {0};
+    struct chain chain = chain_create(rank, 3001, LINKS);
+    for (int link = 0; link < LINKS; link++)
+        streams[link] = gpu_stream_create();
+    for (int round = 0; round < 6; round++) {
+        chain_load(&chain);
+        if (rank->index == round % rank->size)
+            clock_sleep_ms(10);
+        for (int link = 0; link < LINKS; link++) {
+            if (link == EAGER_LINK || round + link == 0) {
+                chain_issue(&chain, link, streams[link]);
+                continue;
+            }
+            if (!graphs[link]) {
+                begin_capture(streams[link]);
+                chain_issue(&chain, link, streams[link]);
+                graphs[link] = end_capture(streams[link]);
+            }
+            GPU(cuGraphLaunch(graphs[link], streams[link]));
+        }
+        chain_verify(&chain, streams[LINKS - 1]);
+    }
+    for (int link = 0; link < LINKS; link++) {
+        if (graphs[link])
+            GPU(cuGraphExecDestroy(graphs[link]));
+        gpu_stream_destroy(streams[link]);
+    }
+    chain_destroy(&chain);
+}
+
+static void the_wait_sees_a_replay(struct rank *rank) {
+    struct batch *batch = create_small_and_large(rank);
+    CUgraphExec graph = capture(batch, rank->stream);
+    rank_barrier(rank);
+    if (rank->index == 0) {
+        GPU(cuGraphLaunch(graph, rank->stream));
+        CHECK(!tutti_comm_is_idle(rank->comm));
+    }
+    rank_barrier(rank);
+    if (rank->index > 0)
+        GPU(cuGraphLaunch(graph, rank->stream));
+    batch_verify(batch);
+    GPU(cuGraphExecDestroy(graph));
+    batch_destroy(batch);
+}
+
 static const bool apart = false, grouped = true;
 static const size_t some_steps = 5001, past_one_shot = 150001;
 
@@ -200,6 +251,9 @@ const struct trial graph_trials[] = {
     {"300 collectives in a captured group", a_long_group, 3, .flags = IN_A_GRAPH},
     {"graphs launched in another order", graphs_in_another_order, .flags = IN_A_GRAPH},
     {"a capture between eager calls", capture_between_eager_calls, .flags = IN_A_GRAPH},
+    {"replays on several streams, mixed", replays_on_several_streams, 3, IN_A_GRAPH | OWN_COMM,
+     .settings = MIXED},
+    {"the wait sees a replay", the_wait_sees_a_replay, 2, .flags = IN_A_GRAPH},
     {"only one rank captures", one_rank_captures, .flags = IN_A_GRAPH},
     /* On a new communicator, so that the first call of all is captured. */
     {"graph replays", replays, 3, .flags = IN_A_GRAPH | LIGHT | OWN_COMM,

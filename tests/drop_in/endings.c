@@ -90,7 +90,6 @@ static void a_peer_goes_first(struct rank *rank) {
     if (rank->index == 1)
         NCCL(ncclCommAbort(comm));
     rank_barrier(rank);
-    GPU(cuStreamSynchronize(rank->stream));
     if (rank->index == 0) {
         /* As PyTorch shuts down. */
         GIVES(ncclCommFinalize(comm), outcome);

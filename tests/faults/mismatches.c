@@ -66,7 +66,7 @@ static void by_groups(struct rank *rank) {
     }
 }
 
-/* With NCCL these calls finish, and many good ones bury the odd one. */
+/* NCCL itself would finish these calls, and many good ones would bury the odd one. */
 static void long_ago(struct rank *rank) {
     const struct call odd = {ALLREDUCE, FEW, .type = TUTTI_F32, .op = TUTTI_MAX};
     struct batch *batch = fatal_prepare(rank, rank->index == 1 ? &odd : &usual);
@@ -99,9 +99,7 @@ static void a_long_send_among_several(struct rank *rank) {
     const struct call calls[2][2] = {
         {{SEND, FEW + 1, TUTTI_F32, .root = 1}, {SEND, FEW, TUTTI_F32, .root = 1}},
         {{RECV, FEW, TUTTI_F32, .root = 0}}};
-    tutti_config config = rank_config();
-    config.strict = true;
-    CHECK_OK(rank_try_join(rank, &config));
+    rank_join(rank);
     struct batch *batch =
         batch_create(rank, memory_plain(rank->device), calls[rank->index], rank->index ? 1 : 2);
     batch_issue(batch, 0, rank->stream);

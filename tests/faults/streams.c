@@ -27,9 +27,7 @@ static uint32_t word_after(const struct rank *rank, const struct batch *batch) {
 }
 
 static void the_word_comes_first(struct rank *rank) {
-    tutti_config config = rank_config();
-    config.strict = true;
-    CHECK_OK(rank_try_join(rank, &config));
+    rank_join(rank);
     struct batch *batch = fatal_prepare(rank, rank->index == 1 ? &odd : &usual);
     CHECK(word_after(rank, batch) == 1);
     expect_blame(rank, TUTTI_ERR_MISMATCH, 1 << 1);
@@ -101,7 +99,7 @@ static void waits_in_replays(struct rank *rank) {
 /* A simulated kernel that spins is slow to say that it waits. One that pauses says so at once. */
 #define PAUSING "CUSIM_DEVICES=1 CUSIM_MPS=0 NCCL_MULTI_RANK_GPU_ENABLE=1"
 
-#define REPLAYS (GPU_ONLY | NO_COMM | CAPTURES | BEYOND_NCCL)
+#define REPLAYS (GPU_ONLY | NO_COMM | CAPTURES)
 
 const struct trial stream_trials[] = {
     {"the word is set before the stream goes on", the_word_comes_first, 2,

@@ -56,7 +56,7 @@ kernel_mutant 'a sender keeps no copy' "$pipelined" pipelined.cuh \
     'keeps && index == 0' 'false'
 
 kernel_mutant_when copy-free "a call ends while peers are in its buffers" "$pipelined" jobs.cuh \
-    'lane.exchange();' ';'
+    'lane.close_access();' ';'
 kernel_mutant_when paused 'a block resumes at its first turn' "$pipelined" jobs.cuh \
     'lane.at = at;' 'lane.at = at; lane.at.turn = 0;'
 kernel_mutant_when paused 'a pipe resumes at its first piece' "$ring" pipes.cuh \

@@ -2,6 +2,8 @@
    they need the double. */
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
+#include <unistd.h>
 
 #include "nccl/suite.h"
 #include "support/clock.h"
@@ -121,6 +123,58 @@ static void an_abort(struct rank *rank) {
     finish_lonely_call(rank, batch, TUTTI_ERR_ABORTED);
 }
 
+static void an_abort_in_an_old_version(struct rank *rank) {
+    control()->version = 21903;
+    an_abort(rank);
+}
+
+static void a_timeout_in_a_capture(struct rank *rank) {
+    join_with_short_timeout(rank, 400);
+    struct batch *batch = prepare_lonely_call(rank);
+    if (rank->index == 0) {
+        CUgraph graph = NULL;
+        begin_capture(rank->stream);
+        CHECK_STATUS(batch_issue(batch, 0, rank->stream), TUTTI_ERR_TIMEOUT);
+        if (gpu.cuStreamEndCapture(rank->stream, &graph) == CUDA_SUCCESS)
+            GPU(cuGraphDestroy(graph));
+    }
+    finish_lonely_call(rank, batch, TUTTI_ERR_TIMEOUT);
+}
+
+/* An NCCL that is aborted passes garbage on, and rank 1 cannot hear of the failure while it is
+   stopped. */
+static void the_peers_hear_first(struct rank *rank) {
+    pid_t own = getpid(), pids[2];
+    rank_join(rank);
+    struct batch *batch = fatal_prepare(rank, &allreduce);
+    rank_allgather(rank, &own, pids, sizeof own);
+    if (rank->index == 0) {
+        CHECK(kill(pids[1], SIGSTOP) == 0);
+        CHECK_OK(batch_issue(batch, 0, rank->stream));
+        clock_sleep_ms(50);
+        tutti_comm_abort(rank->comm);
+        clock_sleep_ms(800);
+        const bool is_held = !tutti_comm_is_idle(rank->comm) && control()->aborted == 0;
+        CHECK(kill(pids[1], SIGCONT) == 0 && is_held);
+    }
+    finish_lonely_call(rank, batch, TUTTI_ERR_ABORTED);
+}
+
+static void a_replay_needs_a_rank_that_left(struct rank *rank) {
+    rank_join(rank);
+    struct batch *batch = fatal_prepare(rank, &allreduce);
+    CUgraphExec graph = capture(batch, rank->stream);
+    for (int launch = rank->index; launch < 3; launch++)
+        GPU(cuGraphLaunch(graph, rank->stream));
+    CHECK_STATUS(tutti_comm_wait(rank->comm), rank->index ? TUTTI_OK : TUTTI_ERR_PEER_LOST);
+    if (rank->index == 0)
+        CHECK_ERROR_SAYS("destroyed its communicator, but rank 0 needs it for call 3");
+    GPU(cuStreamSynchronize(rank->stream));
+    GPU(cuGraphExecDestroy(graph));
+    rank_leave(rank);
+    batch_destroy(batch);
+}
+
 static void hold_the_stream(void *gate) {
     while (sem_wait(gate) < 0)
         continue;
@@ -131,19 +185,14 @@ static void issue_barriers(struct rank *rank, int count) {
         CHECK_OK(tutti_barrier(rank->comm, rank->stream));
 }
 
-/* More calls than have marks of their own come before the gate, and more wait behind it. Rank 1
-   then leaves out the last one, whose wait must still end. */
+/* Rank 1 leaves out the last of the calls behind the gate, whose wait must still end. */
 static void own_work_is_no_timeout(struct rank *rank) {
     const int64_t timeout_ms = join_with_short_timeout(rank, 1500);
     sem_t gate;
     CHECK(sem_init(&gate, 0, 0) == 0);
-    for (int round = 0; round < 3; round++) {
-        rank_barrier(rank);
-        issue_barriers(rank, 50);
-        CHECK_OK(tutti_comm_wait(rank->comm));
-    }
+    issue_barriers(rank, 3);
     GPU(cuLaunchHostFunc(rank->stream, hold_the_stream, &gate));
-    issue_barriers(rank, 140 - rank->index);
+    issue_barriers(rank, 10 - rank->index);
     clock_sleep_ms((int)timeout_ms + 300);
     const tutti_status behind_gate = tutti_comm_status(rank->comm);
     rank_barrier(rank);
@@ -171,6 +220,14 @@ static void destroy_does_not_hang(struct rank *rank) {
     CHECK(pthread_create(&thread, NULL, release_soon, NULL) == 0 && pthread_detach(thread) == 0);
 }
 
+/* As when a peer of the node keeps its communicator. The trial ends long before this timeout. */
+static void the_exit_is_not_held(struct rank *rank) {
+    tutti_config config = TUTTI_CONFIG_INIT;
+    CHECK_OK(rank_try_join(rank, &config));
+    control()->fault = NCCL_DESTROY_HANGS;
+    rank_leave(rank);
+}
+
 static const struct mishap network = {NCCL_NETWORK_FAILS,
                                       .words = "remote error: the simulated network"},
                            old_network = {NCCL_NETWORK_FAILS, .words = "remote error",
@@ -186,8 +243,17 @@ const struct trial failure_trials[] = {
     {"a timeout in a first connection", a_timeout, 2, ANY_NCCL, .settings = FORCED},
     {"a timeout in a graph", a_timeout_in_a_graph, 2, ANY_NCCL, .settings = FORCED,
      .data = &allreduce},
-    {"a timeout later in a strict graph", a_timeout_later_in_a_graph, 2, ANY_NCCL,
-     .settings = FORCED " TUTTI_STRICT=on"},
+    {"a timeout later in a graph", a_timeout_later_in_a_graph, 2, ANY_NCCL, .settings = FORCED},
+    {"a timeout in a captured first connection", a_timeout_in_a_capture, 2, ANY_NCCL,
+     .settings = FORCED},
+    {"an abort waits until the peers have heard", the_peers_hear_first, 2, ALONE,
+     .settings = FORCED},
+    {"an abort in a first connection of 2.19", an_abort_in_an_old_version, 2, ALONE,
+     .settings = FORCED},
+    {"a call needs a rank that has left", a_replay_needs_a_rank_that_left, 2, ANY_NCCL,
+     .settings = FORCED},
+    {"the exit does not wait for long", the_exit_is_not_held, 1, ALONE,
+     .settings = FORCED " CUSIM_CHECK_LEAKS=0"},
     {"an abort in a kernel", an_abort, 2, ANY_NCCL, .settings = FORCED, .data = &allreduce},
     {"an abort in a first connection", an_abort, 2, ANY_NCCL, .settings = FORCED},
     {"the caller's own work is no timeout", own_work_is_no_timeout, 2, ANY_NCCL,

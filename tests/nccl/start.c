@@ -42,7 +42,7 @@ static void yields_to_the_callers_own(struct rank *rank) {
 
 static void serves(struct rank *rank) {
     rank_join(rank);
-    CHECK(control()->made > 0);
+    CHECK(control()->made > 0 && !getenv("NCCL_GRAPH_REGISTER"));
     batch_run_sample(rank);
     rank_leave(rank);
     await_all(&control()->destroyed);
@@ -71,9 +71,9 @@ static void max_blocks_reaches_it(struct rank *rank) {
 }
 
 static bool nccl_reduces(struct rank *rank, tutti_type type, tutti_op op) {
-    const int before = control()->reductions;
+    const int with_its_check = control()->reductions + 1;
     batch_run(rank, &(struct call){ALLREDUCE, 1000, type, .op = op}, 1);
-    return control()->reductions > before;
+    return control()->reductions > with_its_check;
 }
 
 static void what_it_lacks_is_composed(struct rank *rank) {

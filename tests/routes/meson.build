@@ -46,8 +46,8 @@ if have_sim
        env: sim_env, depends: sim_depends, suite: 'long', timeout: 1800)
 endif
 if have_sim and have_nccl
-  test('strict-nccl', api, args: ['--device', 'sim', '--nccl', '--only', 'mismatch*, 3 ranks'],
-       env: sim_env + {'TUTTI_TRANSPORTS': 'nccl', 'TUTTI_STRICT': 'on'}, depends: sim_depends,
+  test('mismatches-nccl', api, args: ['--device', 'sim', '--nccl', '--only', 'mismatch*, 3 ranks'],
+       env: sim_env + {'TUTTI_TRANSPORTS': 'nccl'}, depends: sim_depends,
        suite: 'sim', timeout: 600)
   test('deterministic-nccl', deterministic, args: [conformance, '--device', 'sim'], env: sim_env,
        depends: sim_depends, suite: 'long', timeout: 1800)

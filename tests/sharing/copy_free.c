@@ -1,11 +1,15 @@
 /* Calls on owned and registered memory pass nothing through scratch. Each case also runs on plain
    memory, where the same probe must find the staging. */
 #include <inttypes.h>
+#include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "sharing/suite.h"
+#include "support/clock.h"
 #include "support/cusim.h"
 #include "support/gpu.h"
 #ifdef HAVE_CUDA
@@ -143,6 +147,40 @@ static void a_late_kernel_keeps_out(struct rank *rank) {
     CHECK(rank->index == 1 || memory_first_other(side.plain.image, bytes, 7) == bytes);
     side_destroy(&side);
 }
+
+static void *wake_later(void *pid) {
+    clock_sleep_ms(500);
+    kill(*(const pid_t *)pid, SIGCONT);
+    return NULL;
+}
+
+/* A simulated GPU stops with its process. Rank 1's does so with its share, the second half, begun.
+ */
+static void a_kernel_at_work_is_waited_for(struct rank *rank) {
+    const size_t bytes = 8 << 20;
+    struct side side = side_create(rank, REGISTERED, bytes);
+    pid_t own = getpid(), pids[2];
+    pthread_t waker;
+    memory_fill(&side.plain, 1);
+    rank_allgather(rank, &own, pids, sizeof own);
+    CHECK_OK(tutti_allreduce(rank->comm, side.address, side.address, bytes, TUTTI_U8, TUTTI_SUM,
+                             rank->stream));
+    if (rank->index == 0) {
+        for (char first = 1; first == 1;)
+            gpu_copy(&first, (char *)side.address + bytes / 2, 1);
+        CHECK(kill(pids[1], SIGSTOP) == 0 &&
+              pthread_create(&waker, NULL, wake_later, &pids[1]) == 0);
+        tutti_comm_abort(rank->comm);
+        GPU(cuStreamSynchronize(rank->stream));
+        memory_fill(&side.plain, 7);
+        pthread_join(waker, NULL);
+    }
+    GPU(cuStreamSynchronize(rank->stream));
+    rank_barrier(rank);
+    memory_download(&side.plain);
+    CHECK(rank->index == 1 || memory_first_other(side.plain.image, bytes, 7) == bytes);
+    side_destroy(&side);
+}
 #endif
 
 static const enum kind owned = OWNED, registered = REGISTERED;
@@ -162,6 +200,8 @@ const struct trial copy_free_trials[] = {
     {"a late kernel keeps out after a pause", a_late_kernel_keeps_out, 2,
      SIM_ONLY | OWN_COMM | OWN_PROCESSES, LARGE_CALLS " CUSIM_DEVICES=1 CUSIM_MPS=0",
      .data = "held"},
+    {"a failed call waits for a kernel in its buffers", a_kernel_at_work_is_waited_for, 2,
+     SIM_ONLY | OWN_COMM | OWN_PROCESSES, .settings = LARGE_CALLS " TUTTI_MAX_BLOCKS=1"},
 #endif
     {0},
 };

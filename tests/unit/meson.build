@@ -1,4 +1,4 @@
-unit = executable('unit', 'main.c', 'door.c', 'nodes.c',
+unit = executable('unit', 'main.c', 'count_sketch.c', 'door.c', 'nodes.c',
                   'flow.c', 'holes.c', 'journal.c', 'profile.c', 'quota.c',
                   'rendezvous.c', 'settings.c', 'system.c',
                   include_directories: tests_include, implicit_include_directories: false,

@@ -32,7 +32,7 @@ static void the_constants_agree(void **state) {
 }
 
 static void the_config_is_a_prefix_of_nccls(void **state) {
-    const struct nccl_config ours = nccl_blocking_config(0);
+    const struct nccl_config ours = nccl_config_of(true, 0);
     const ncclConfig_t theirs = NCCL_CONFIG_INITIALIZER;
     SAME_PLACE(magic, magic);
     SAME_PLACE(version, version);
@@ -47,6 +47,12 @@ static void the_config_is_a_prefix_of_nccls(void **state) {
     SAME(ours.min_ctas, theirs.minCTAs);
     SAME(ours.max_ctas, theirs.maxCTAs);
     SAME(ours.split_share, theirs.splitShare);
+#if NCCL_VERSION_CODE >= 22600
+    SAME_PLACE(traffic_class, trafficClass);
+    SAME(ours.traffic_class, theirs.trafficClass);
+#endif
+    /* NCCL would take padding at the end for a field. */
+    SAME(ours.size, offsetof(struct nccl_config, traffic_class) + sizeof ours.traffic_class);
 }
 
 int main(void) {

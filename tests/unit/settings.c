@@ -81,9 +81,10 @@ static void the_longest_timeout_fits_in_nanoseconds(void **state) {
 }
 
 static void switches(void **state) {
-    assert_all_mean("TUTTI_STRICT", &loaded.strict, 1, "1|on|ON|True|yes|Y| true\r|'on'");
-    assert_all_mean("TUTTI_STRICT", &loaded.strict, 0, "0|off|Off|FALSE|no|n|\"0\"|");
-    assert_all_refused("TUTTI_STRICT", "2|-1|o|onn|on off|auto", "on or off");
+    assert_all_mean("TUTTI_DETERMINISTIC", &loaded.deterministic, 1,
+                    "1|on|ON|True|yes|Y| true\r|'on'");
+    assert_all_mean("TUTTI_DETERMINISTIC", &loaded.deterministic, 0, "0|off|Off|FALSE|no|n|\"0\"|");
+    assert_all_refused("TUTTI_DETERMINISTIC", "2|-1|o|onn|on off|auto", "on or off");
 }
 
 static void choices(void **state) {
@@ -136,7 +137,7 @@ static void misspelt_variables(void **state) {
     static const char *const rows[][2] = {
         {"TUTTI_TIMEOUT", "; did you mean TUTTI_TIMEOUT_MS?"},
         {"TUTTI_TRANSPORT", "; did you mean TUTTI_TRANSPORTS?"},
-        {"TUTTI_STIRCT", "; did you mean TUTTI_STRICT?"},
+        {"TUTTI_DETERMINISITC", "; did you mean TUTTI_DETERMINISTIC?"},
         {"tutti_max_blocks", "; did you mean TUTTI_MAX_BLOCKS?"},
         {"TUTTI_NOTHING_OF_THE_KIND", ""},
     };
@@ -146,7 +147,7 @@ static void misspelt_variables(void **state) {
                  rows[i][1]);
         assert_string_equal(warnings_about(rows[i][0]), expected);
     }
-    assert_string_equal(warnings_about("TUTTI_STRICT"), "");
+    assert_string_equal(warnings_about("TUTTI_DETERMINISTIC"), "");
     assert_string_equal(warnings_about("TUTTI_NCCL_LIBRARY"), "");
     assert_string_equal(warnings_about("TUTTIFRUTTI"), "");
 }

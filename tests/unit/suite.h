@@ -12,6 +12,7 @@
 #include "base/numbers.h"
 
 /* Each gives its number of failures. */
+int test_count_sketch(void);
 int test_door(void);
 int test_nodes(void);
 int test_flow(void);

@@ -11,6 +11,10 @@ class Direct : Task {
         return block_shared<Shared>().workplaces[rank];
     }
 
+    DEVICE uint64_t *access() const {
+        return &lane.header(link.rank)->access;
+    }
+
     DEVICE bool is_all_aligned(const chore &chore) const {
         int rank = Lane::partner();
         bool reads = rank < link.size && range_holds(chore.from, rank, link.size);
@@ -79,24 +83,31 @@ class Direct : Task {
   public:
     DEVICE explicit Direct(const Task &task) : Task(task) {}
 
-    /* Takes the opening step. True if every rank made an offer like this one. */
+    /* Takes the opening step. True if every rank made an offer like this one; Lane::close_access
+       then follows. */
     DEVICE bool agree(const offer &own) const {
         const part_bases *bases = (const part_bases *)(&own + 1);
         int rank = Lane::partner();
         if (rank < link.size)
             lane.offers(rank)[link.rank] = offer_for(own, &flow, table, rank, link.rank, link.size);
         lane.exchange(FLAG_OFFER);
-        /* Where it may pause, another attempt follows, which knows whether this was a failure. */
-        if (lane.stopped && !link.may_pause)
-            lane.withdraw_offers();
-        bool agreed = !lane.stopped;
-        if (agreed && rank < link.size) {
+        if (lane.stopped)
+            return false;
+        bool agreed = true, is_refused = rank == link.rank && !access_begin(access());
+        if (rank < link.size) {
             offer theirs = lane.offers(link.rank)[rank];
             agreed = (rank == link.rank || lane.partner_offered) && offers_match(own, theirs);
             block_shared<Shared>().workplaces[rank] =
                 flow_workplace(&flow, table, bases[rank], theirs, rank, link.rank, link.size);
         }
-        return !__syncthreads_or(!agreed);
+        if (!__syncthreads_or(!agreed || is_refused))
+            return true;
+        if (rank == link.rank)
+            access_end(access());
+        if (is_refused)
+            await_failure(link, lane.call);
+        lane.stopped = __syncthreads_or(is_refused);
+        return false;
     }
 
     /* `lanes` take part in the job. */

@@ -104,7 +104,7 @@ template <class Known> DEVICE void run_large_task(const Task &task, const offer 
     if (lane.stopped)
         return;
     if (lane.at.phase == PHASE_CLOSING)
-        lane.exchange();
+        lane.close_access();
     else
         Pipelined(task).run<Known>();
 }
@@ -160,8 +160,6 @@ DEVICE bool run_jobs(const launch &launch, unsigned block, const job *jobs, unsi
     Lane lane = take_lane(launch, block, job_count);
     progress &at = lane.at;
     uint32_t part = link.resumes ? (block + link.lanes - at.job % link.lanes) % link.lanes : block;
-    if (link.resumes && lane.stopped && at.phase == PHASE_OPENING && jobs[at.job].offer_at)
-        lane.withdraw_offers();
     bool lane_is_used = false;
 #pragma unroll 1
     while (at.job < job_count && !lane.stopped) {
@@ -188,5 +186,11 @@ DEVICE bool run_jobs(const launch &launch, unsigned block, const job *jobs, unsi
         part = (part == 0 ? link.lanes : part) - 1;
     }
     lane.save(block);
-    return !lane.stopped;
+    if (!lane.stopped)
+        return true;
+    if constexpr (Known::offering)
+        if (!link.may_pause && at.phase >= PHASE_OPENING && jobs[at.job].offer_at)
+            lane.revoke_access();
+    hold_if_failed(link);
+    return false;
 }

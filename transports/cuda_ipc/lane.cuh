@@ -1,6 +1,7 @@
 /* A block's lane: its scratch and its flags. */
 #pragma once
 
+#include "device/cuda/peer_access.cuh"
 #include "link.cuh"
 
 class Lane {
@@ -58,10 +59,9 @@ class Lane {
         return partner() < link.size && partner() != link.rank;
     }
 
-    /* The caller may reuse its buffers after a failure, so a late peer must keep out. */
-    DEVICE void withdraw_offers() const {
-        if (partner() < link.size)
-            store_flag(&offers(partner())[link.rank].send_serial, OFFER_WITHDRAWN);
+    DEVICE void revoke_access() const {
+        if (has_peer())
+            access_revoke(link, partner(), &header(partner())->access);
     }
 
     DEVICE void post_flag(uint64_t bits = 0) const {
@@ -95,12 +95,15 @@ class Lane {
     }
 
     /* Gives this thread's outcome. */
-    DEVICE bool swap_flags(uint64_t bits = 0) {
+    DEVICE bool swap_flags(uint64_t bits = 0, bool ends_access = false) {
         __syncthreads(); /* the whole block's stores and loads come before the flags */
-        if (has_peer() && !resumed) {
+        if ((has_peer() || (ends_access && partner() == link.rank)) && !resumed) {
             /* Releases them. Pairs with the peer's acquire load in await_flag. */
             fence_for_peers(link);
-            post_flag(bits);
+            if (ends_access && partner() == link.rank)
+                access_end(&header(link.rank)->access);
+            else
+                post_flag(bits);
         }
         if (link.bells) {
             /* So the last rank to post sees every flag, and not all can pause. */
@@ -114,6 +117,11 @@ class Lane {
     /* Ends a step whose data is in the stages. Afterwards, read those of step - 1. */
     DEVICE void exchange(uint64_t bits = 0) {
         end_step(swap_flags(bits));
+    }
+
+    /* Ends a step that worked in the peers' buffers. */
+    DEVICE void close_access() {
+        end_step(swap_flags(0, true));
     }
 
     /* Takes a step in which each rank gives each rank, itself too, the note `write(rank)`. The

@@ -1,6 +1,7 @@
 /* A kernel's way to the ranks' scratch. */
 #pragma once
 
+#include "device/cuda/hold.cuh"
 #include "device/cuda/wait.cuh"
 #include "scratch.h"
 
@@ -36,4 +37,11 @@ DEVICE bool wait_until(const ipc_link &link, CallId call, int peer, Arrived arri
     return spin_until(link, call, peer, arrived,
                       link.bells ? bell_of(link, link.rank, link.bell) : nullptr, link.may_pause,
                       hasty);
+}
+
+/* For a block that has stopped. Where it may pause, another attempt follows, which knows whether
+   this was a failure. */
+DEVICE void hold_if_failed(const ipc_link &link) {
+    if (threadIdx.x == 0 && !link.may_pause)
+        hold_stream(link.watch);
 }

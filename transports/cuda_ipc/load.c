@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cuda_ipc.h"
+#include "device/cuda/launch.h"
 
 extern const unsigned char cuda_ipc_fatbin[];
 
@@ -31,18 +32,6 @@ static tutti_status load_lone(struct kernels *kernels, CUmodule module, const ch
     return status;
 }
 
-/* Only code for Hopper or later waits for the last kernel by itself, and only from CUDA 12.3 on
-   can a graph hold such a launch. */
-static tutti_status check_early_start(struct kernels *kernels) {
-    tutti_status status;
-    int architecture, driver;
-    TRY(CU(FuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernels->probe));
-    TRY(CU(DriverGetVersion, &driver));
-    kernels->start_early = architecture >= 90 && driver >= 12030;
-done:
-    return status;
-}
-
 tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     tutti_status status;
     CUmodule module;
@@ -62,7 +51,7 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     BATCH_WORK_SIZES(LOAD_BATCH)
     TRY(load(kernels, module, "ipc_upload", &kernels->upload));
     TRY(load(kernels, module, "ipc_probe", &kernels->probe));
-    TRY(check_early_start(kernels));
+    TRY(cuda_may_start_early(kernels->probe, &kernels->start_early));
 done:
     return status;
 }
@@ -71,16 +60,6 @@ done:
    begin could keep a peer's off a shared GPU. */
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
                            void *args, CUstream stream) {
-    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                               .value.programmaticStreamSerializationAllowed = 1};
-    CUlaunchConfig config = {.gridDimX = blocks,
-                             .gridDimY = 1,
-                             .gridDimZ = 1,
-                             .blockDimX = BLOCK_THREADS,
-                             .blockDimY = 1,
-                             .blockDimZ = 1,
-                             .hStream = stream,
-                             .attrs = &early,
-                             .numAttrs = ipc->kernels.start_early && !ipc->link.bells};
-    return CU(LaunchKernelEx, &config, kernel, &args, NULL);
+    return cuda_launch(kernel, blocks, BLOCK_THREADS, ipc->kernels.start_early && !ipc->link.bells,
+                       args, stream);
 }

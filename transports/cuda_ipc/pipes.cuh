@@ -176,5 +176,7 @@ DEVICE bool run_pipes(const launch &launch, unsigned block, const char *work) {
     }
     if (link.may_pause && minds_pipe)
         pipe.save(transfers);
+    if (!finished)
+        hold_if_failed(link);
     return finished;
 }

@@ -68,8 +68,9 @@ struct lane_header {
     uint64_t flags[2][TUTTI_MAX_NODE_RANKS];
     struct note notes[2][TUTTI_MAX_NODE_RANKS];
     struct progress paused_at; /* of the block with this lane's number */
+    uint64_t access;           /* see device/cuda/peer_access.cuh */
     uint32_t steps;
-    char padding[468];
+    char padding[460];
 };
 
 /* Then come the two slots that the peer fills. */

@@ -56,8 +56,9 @@ struct note {
 struct lane_header {
     uint64_t flags[2][TUTTI_MAX_NODE_RANKS];
     struct note notes[2][TUTTI_MAX_NODE_RANKS];
+    uint64_t access; /* see device/cuda/peer_access.cuh */
     uint32_t steps;
-    char padding[508];
+    char padding[500];
 };
 
 /* One address in memory that is bound on every rank, in its two forms. */

@@ -3,6 +3,7 @@
    A call's first step goes by ordinary addresses alone, and its last use of the switch comes before
    its last flags. So the switch touches a rank's memory only while that rank is in the call. */
 #include "device/cuda/counter.cuh"
+#include "device/cuda/hold.cuh"
 #include "shares.cuh"
 
 DEVICE bool has_spots(const job &job) {
@@ -14,7 +15,10 @@ DEVICE bool run_in_place(const job &job, Lane &lane) {
     bool has_edges = blockIdx.x == 0;
     for (int edge = HEAD; has_edges && edge >= TAIL; edge--)
         relay_part(job, edge, lane.step);
+    if (!lane.open_access())
+        return false;
     relay_body(job);
+    lane.close_access();
     if (!lane.exchange())
         return false;
     for (int edge = HEAD; has_edges && job.spreads && edge >= TAIL; edge--)
@@ -46,17 +50,16 @@ DEVICE bool run_staged(const job &job, Lane &lane, bool first_is_in) {
 }
 
 /* Each rank first copies in what it will need if all ranks' notes are like its own. */
-DEVICE void run_job(const job &job, Lane &lane) {
+DEVICE bool run_job(const job &job, Lane &lane) {
     if (job.reduces && !has_spots(job))
         copy_part<INPUTS>(job, 0, lane.step);
     for (int edge = HEAD; job.reduces && has_spots(job) && blockIdx.x == 0 && edge >= TAIL; edge--)
         copy_part<INPUTS>(job, edge, lane.step);
     lane.post_note(job.note);
     if (!lane.exchange())
-        return;
+        return false;
     bool agreed = lane.notes_agree(job.note);
-    if (agreed && has_spots(job) ? run_in_place(job, lane) : run_staged(job, lane, agreed))
-        lane.save();
+    return agreed && has_spots(job) ? run_in_place(job, lane) : run_staged(job, lane, agreed);
 }
 
 /* A peer that gave up waiting has left its first flag behind, and may have unbound its memory
@@ -71,10 +74,16 @@ DEVICE void run_call(const job &job) {
     uint64_t &calls = block_shared<uint64_t>();
     if (threadIdx.x == 0)
         calls = JointCounter(&job.link.faults->calls).raise(1, gridDim.x);
-    if (__syncthreads_or(threadIdx.x == WARP && has_failed(job.link)))
-        return;
+    bool failed = __syncthreads_or(threadIdx.x == WARP && has_failed(job.link));
     Lane lane(job.link, {calls + 1, job.hash});
-    run_job(job, lane);
+    if (!failed && run_job(job, lane)) {
+        lane.save();
+        return;
+    }
+    if (has_spots(job))
+        lane.revoke_access();
+    if (threadIdx.x == 0)
+        hold_stream(job.link.watch);
 }
 
 /* Without multimem the trial says so, and this is never launched. */

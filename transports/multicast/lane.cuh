@@ -2,7 +2,7 @@
 #pragma once
 
 #include "args.h"
-#include "device/cuda/wait.cuh"
+#include "device/cuda/peer_access.cuh"
 
 DEVICE kernel_faults *faults_of(const multicast_link &link) {
     return link.faults;
@@ -69,6 +69,31 @@ class Lane {
         note theirs = has_peer() ? header(link.rank)->notes[(step - 1) % 2][threadIdx.x] : mine;
         auto differ = [](spot a, spot b) { return a.region != b.region || a.offset != b.offset; };
         return !__syncthreads_or(differ(theirs.send, mine.send) || differ(theirs.recv, mine.recv));
+    }
+
+    /* Before the block touches the peers' buffers. False, in all threads, if the communicator
+       failed. */
+    DEVICE bool open_access() const {
+        bool is_refused = threadIdx.x == 0 && !access_begin(&header(link.rank)->access);
+        if (is_refused) {
+            access_end(&header(link.rank)->access);
+            await_failure(link, call);
+        }
+        return !__syncthreads_or(is_refused);
+    }
+
+    DEVICE void close_access() const {
+        __syncthreads();
+        if ((int)threadIdx.x != link.rank)
+            return;
+        fence_alias();
+        fence_system();
+        access_end(&header(link.rank)->access);
+    }
+
+    DEVICE void revoke_access() const {
+        if (has_peer())
+            access_revoke(link, (int)threadIdx.x, &header((int)threadIdx.x)->access);
     }
 
     DEVICE void save() const {

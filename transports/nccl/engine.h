@@ -1,18 +1,20 @@
 /* One rank's side of the transport `nccl`.
 
    Its NCCL communicators are blocking ones, since from 2.23 on a non-blocking one starts a thread
-   for every call. So a thread may be stuck inside NCCL, and the keeper thread frees it. */
+   for every call. So a thread may be stuck inside NCCL, and the keeper thread frees it. Before 2.22
+   that would free the communicator under the thread, so there they are non-blocking. */
 #ifndef NCCL_ENGINE_H
 #define NCCL_ENGINE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include <tutti/transport.h>
 
 #include "base/error.h"
+#include "device/cuda/driver.h"
 #include "device/device.h"
 #include "library.h"
-#include "stopwatch.h"
 
 /* NCCL runs a communicator's work in one order, and matches transfers by peer alone. So each
    channel has a communicator of its own. */
@@ -21,21 +23,16 @@ enum { COLLECTIVES_LANE, PAIRS_LANE };
 struct lane {
     struct engine *engine;
     nccl_comm *_Atomic comm;
-    struct stopwatch stopwatch;
-    struct shared_mark submitted; /* of the batch that a visitor is queueing, or zeroes */
-    /* The keeper's latest reading. */
-    _Atomic int64_t running_ms;
-    struct shared_mark running;
 };
 
 struct engine {
     struct nccl_library nccl;
     int rank, ranks, max_blocks;
     int64_t timeout_ms;
-    size_t least_timed_bytes; /* of a batch in a graph, after the first */
+    const int *node_of;
     struct device *device;
-    void *page, *scratch;
-    CUstream side_stream;
+    void *scratch; /* both serve the first calls */
+    CUstream stream;
     struct lane lanes[TUTTI_CHANNELS];
 
     nccl_id ids[TUTTI_CHANNELS];
@@ -43,7 +40,8 @@ struct engine {
 
     _Atomic uint64_t visits; /* odd while a thread is between engine_enter and engine_leave */
     atomic_bool is_aborted, is_closed;
-    atomic_bool is_dozing; /* the keeper, which must be woken for new work */
+    /* To another node, since the last collective. NCCL may hold it until the receiver calls. */
+    bool has_sent_last;
     _Atomic uint32_t news; /* the keeper sleeps on it, and so does creation */
 
     atomic_flag has_reason;
@@ -62,8 +60,6 @@ void engine_announce(struct engine *engine);
    nothing meanwhile. engine_leave follows even if engine_enter fails. */
 static inline tutti_status engine_enter(struct engine *engine) {
     engine->visits++;
-    if (engine->is_dozing)
-        engine_announce(engine);
     return engine->is_aborted ? FAIL(TUTTI_ERR_ABORTED, "NCCL has been aborted") : TUTTI_OK;
 }
 
@@ -87,7 +83,7 @@ tutti_status engine_start(struct engine *engine, const tutti_services *services)
 /* submit.c */
 bool engine_takes(void *engine, const tutti_call *call);
 tutti_status engine_submit(void *engine, const tutti_batch *batch);
-/* Waits for a call that gave ncclInProgress, which NCCL_COMM_BLOCKING=0 brings about. */
+/* Waits for a call that gave ncclInProgress. */
 tutti_status lane_settle(struct lane *lane, int result, const char *function);
 
 /* keeper.c */
@@ -95,9 +91,12 @@ tutti_status keeper_start(struct engine *engine);
 /* Keeps this thread's last error, if it is the first. Gives the failure that counts. */
 tutti_status engine_fail(struct engine *engine, tutti_status status);
 tutti_status engine_poll(void *state);
-int64_t engine_running(void *engine, int channel, tutti_mark *mark);
 void engine_abort(void *engine);
 void engine_close(void *state);
+
+static inline bool engine_blocks(const struct engine *engine) {
+    return engine->nccl.version >= 22200;
+}
 
 /* nccl.c. Frees all but the NCCL communicators. */
 void engine_free(struct engine *engine);

@@ -3,8 +3,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -14,18 +12,9 @@
 
 enum { OLDEST_VERSION = 21900 };
 
-/* In a graph NCCL registers some kinds of memory, and hangs if a peer has another kind or does not
-   capture. It has no switch for that but this one. */
-static void stop_graph_registration(void) {
-    setenv("NCCL_GRAPH_REGISTER", "0", false);
-}
-
 tutti_status nccl_load(struct nccl_library *library) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     char path[PATH_MAX];
     const char *missing = NULL;
-    /* The environment must not grow while another rank of this process reads it. */
-    pthread_once(&once, stop_graph_registration);
     void *handle;
     if (nccl_open(path, &handle) != TUTTI_OK || nccl_rebind(handle) != TUTTI_OK)
         return FAIL(TUTTI_ERR_UNSUPPORTED, "%s; " ADVICE, tutti_last_error());
@@ -44,16 +33,17 @@ tutti_status nccl_load(struct nccl_library *library) {
     return missing ? FAIL(TUTTI_ERR_UNSUPPORTED, "%s lacks %s; " ADVICE, path, missing) : TUTTI_OK;
 }
 
-struct nccl_config nccl_blocking_config(int max_blocks) {
+struct nccl_config nccl_config_of(bool blocking, int max_blocks) {
     const int unset = INT_MIN;
     return (struct nccl_config){.size = sizeof(struct nccl_config),
                                 .magic = 0xcafebeef,
                                 .version = OLDEST_VERSION,
-                                .blocking = 1,
+                                .blocking = blocking,
                                 .cluster_size = unset,
                                 .min_ctas = unset,
                                 .max_ctas = max_blocks > 0 ? max_blocks : unset,
-                                .split_share = unset};
+                                .split_share = unset,
+                                .traffic_class = unset};
 }
 
 tutti_status nccl_error(const struct nccl_library *library, int result, const char *function) {

@@ -17,13 +17,14 @@ enum { NCCL_I8, NCCL_U8, NCCL_I32, NCCL_U32, NCCL_I64, NCCL_U64 };
 enum { NCCL_F16 = 6, NCCL_F32, NCCL_F64, NCCL_BF16 };
 enum { NCCL_SCALAR_DEVICE, NCCL_SCALAR_HOST };
 
-/* As in 2.19. Later versions read it by its own size and version. */
+/* As in 2.19. Later versions copy as much of it as its size says, so it must end in no padding. */
 struct nccl_config {
     size_t size;
     unsigned magic, version;
     int blocking, cluster_size, min_ctas, max_ctas;
     const char *net_name;
     int split_share;
+    int traffic_class; /* from 2.26 */
 };
 
 #define NCCL_BUFFERS const void *send, void *recv, size_t count, int type
@@ -66,7 +67,7 @@ struct nccl_library {
 tutti_status nccl_load(struct nccl_library *library);
 
 /* `max_blocks` is 0 for no limit. */
-struct nccl_config nccl_blocking_config(int max_blocks);
+struct nccl_config nccl_config_of(bool blocking, int max_blocks);
 
 /* Turns a failure of the named function into TUTTI_ERR_BACKEND and a sentence. */
 tutti_status nccl_error(const struct nccl_library *library, int result, const char *function);

@@ -41,7 +41,8 @@ static inline const void *loaded_table(const struct dl_phdr_info *object, int ta
    the drop-in. `path` is what it opened. */
 tutti_status nccl_open(char path[PATH_MAX], void **handle);
 
-/* rebind.c. Makes the library's calls of its own exported functions reach them. */
+/* rebind.c. Makes the library's calls of its own exported functions reach them, and gives
+   it Tutti's defaults for its variables. */
 tutti_status nccl_rebind(void *handle);
 
 #endif

@@ -2,35 +2,24 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/numbers.h"
 #include "engine.h"
-
-_Static_assert(sizeof(uint32_t) * STOPWATCH_WORDS * TUTTI_CHANNELS <= 4096, "one page holds them");
 
 static tutti_status take_resources(struct engine *engine, int ordinal) {
     tutti_status status;
     TRY(cuda_device_open(ordinal, 0, &engine->device));
-    TRY(engine->device->ops->page_take(engine->device, &engine->page));
     TRY(engine->device->ops->private_take(engine->device, &engine->scratch));
-    TRY(CU(StreamCreate, &engine->side_stream, CU_STREAM_NON_BLOCKING));
-    for (int channel = 0; channel < TUTTI_CHANNELS; channel++) {
+    TRY(CU(StreamCreate, &engine->stream, CU_STREAM_NON_BLOCKING));
+    for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
         engine->lanes[channel].engine = engine;
-        TRY(stopwatch_open(&engine->lanes[channel].stopwatch,
-                           (_Atomic uint32_t *)engine->page + channel * STOPWATCH_WORDS));
-    }
 done:
     return status;
 }
 
 static void return_resources(struct engine *engine) {
-    for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
-        stopwatch_close(&engine->lanes[channel].stopwatch);
-    if (engine->side_stream)
-        cu.StreamDestroy(engine->side_stream);
+    if (engine->stream)
+        cu.StreamDestroy(engine->stream);
     if (engine->scratch)
         engine->device->ops->private_return(engine->device, engine->scratch);
-    if (engine->page)
-        engine->device->ops->page_return(engine->device, engine->page);
 }
 
 void engine_free(struct engine *engine) {
@@ -46,13 +35,6 @@ void engine_free(struct engine *engine) {
     free(engine);
 }
 
-/* Timing a batch in a graph takes 8 us, which is little beside 16 MiB on a network. */
-static size_t least_timed_bytes(const tutti_services *services) {
-    if (services->flags & TUTTI_SERVICES_STRICT)
-        return 0;
-    return services->nodes > 1 ? 16 * MIB : SIZE_MAX;
-}
-
 static tutti_status open_engine(void *context, const tutti_services *services, void **state) {
     tutti_status status;
     struct engine *engine = calloc(1, sizeof *engine);
@@ -63,7 +45,7 @@ static tutti_status open_engine(void *context, const tutti_services *services, v
     engine->ranks = services->ranks;
     engine->max_blocks = services->max_blocks;
     engine->timeout_ms = services->timeout_ms;
-    engine->least_timed_bytes = least_timed_bytes(services);
+    engine->node_of = services->node_of;
     TRY(nccl_load(&engine->nccl));
     /* An id starts a thread in NCCL that ends only once every rank has come. So vote first. */
     TRY(services->vote(services, take_resources(engine, services->device)));
@@ -79,7 +61,7 @@ done:
 }
 
 const tutti_transport nccl_transport = {
-    TUTTI_TRANSPORT_INIT,  .flags = TUTTI_TRANSPORT_GPU, .name = "nccl",        .open = open_engine,
-    .close = engine_close, .submit = engine_submit,      .takes = engine_takes, .poll = engine_poll,
-    .abort = engine_abort, .running = engine_running,
+    TUTTI_TRANSPORT_INIT,  .flags = TUTTI_TRANSPORT_GPU, .name = "nccl",
+    .open = open_engine,   .close = engine_close,        .submit = engine_submit,
+    .takes = engine_takes, .poll = engine_poll,          .abort = engine_abort,
 };

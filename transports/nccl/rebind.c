@@ -2,15 +2,36 @@
    had the name first, such as the drop-in. So they are pointed back at NCCL.
 
    RTLD_DEEPBIND cannot do that job. It has no effect on a library that is already loaded, and it
-   gives NCCL the C library's `free` for memory that came from tcmalloc or a sanitizer. */
+   gives NCCL the C library's `free` for memory that came from tcmalloc or a sanitizer.
+
+   NCCL's calls of getenv are redirected too, to give it defaults. setenv would race with the
+   program's threads, and reach its children. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "loaded.h"
+
+/* In a graph NCCL registers some kinds of memory, and hangs if a peer has another kind or does not
+   capture. It has no switch for that but this variable. */
+static const char *getenv_with_defaults(const char *name) {
+    const char *value = getenv(name);
+    return (!value || !*value) && strcmp(name, "NCCL_GRAPH_REGISTER") == 0 ? "0" : value;
+}
+
+/* What the library's slot for this symbol must hold, or 0 if it stays as it is. */
+static ElfW(Addr)
+    target_of(const struct dl_phdr_info *library, const ElfW(Sym) * symbol, const char *name) {
+    if (symbol->st_shndx == SHN_UNDEF)
+        return strcmp(name, "getenv") == 0 ? (ElfW(Addr))getenv_with_defaults : 0;
+    bool is_own = ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+                  strncmp(name + (*name == 'p'), "nccl", 4) == 0;
+    return is_own ? library->dlpi_addr + symbol->st_value : 0;
+}
 
 /* The loader has made the whole pages of one segment read-only. */
 static tutti_status write_slot(const struct dl_phdr_info *library, ElfW(Addr) * slot,
@@ -35,14 +56,10 @@ static tutti_status rebind_table(const struct dl_phdr_info *library, int tag, in
     tutti_status status = TUTTI_OK;
     for (size_t i = 0; i < count && status == TUTTI_OK; i++) {
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(table[i].r_info)];
-        const char *name = strings + symbol->st_name;
-        if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-            strncmp(name + (*name == 'p'), "nccl", 4) != 0)
-            continue;
+        ElfW(Addr) target = target_of(library, symbol, strings + symbol->st_name);
         ElfW(Addr) *slot = (void *)(library->dlpi_addr + table[i].r_offset);
-        ElfW(Addr) own = library->dlpi_addr + symbol->st_value + (ElfW(Addr))table[i].r_addend;
-        if (*slot != own)
-            status = write_slot(library, slot, own);
+        if (target && *slot != target + (ElfW(Addr))table[i].r_addend)
+            status = write_slot(library, slot, target + (ElfW(Addr))table[i].r_addend);
     }
     return status;
 }

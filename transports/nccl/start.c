@@ -13,7 +13,7 @@
 static tutti_status join_lanes(struct engine *engine) {
     tutti_status status = NCCL(engine, GroupStart);
     for (int channel = 0; channel < TUTTI_CHANNELS && status == TUTTI_OK; channel++) {
-        struct nccl_config config = nccl_blocking_config(engine->max_blocks);
+        struct nccl_config config = nccl_config_of(engine_blocks(engine), engine->max_blocks);
         nccl_comm *comm = NULL;
         /* In a group this gives the handle at once, so that the keeper can abort it. */
         status = NCCL(engine, CommInitRankConfig, &comm, engine->ranks, engine->ids[channel],
@@ -28,16 +28,17 @@ static tutti_status join_lanes(struct engine *engine) {
 
 /* NCCL connects on first use. These two connect its usual algorithms, and prove the network. */
 static tutti_status warm_up(struct engine *engine) {
-    const tutti_call barrier = {.kind = TUTTI_CALL_BARRIER};
-    const tutti_call broadcast = {.kind = TUTTI_CALL_BROADCAST,
-                                  .type = TUTTI_U8,
-                                  .count = 1,
-                                  .send = engine->scratch,
-                                  .recv = engine->scratch};
-    const tutti_call *calls[] = {&barrier, &broadcast};
+    const tutti_call sum = {.kind = TUTTI_CALL_ALLREDUCE,
+                            .type = TUTTI_U64,
+                            .count = 1,
+                            .send = engine->scratch,
+                            .recv = engine->scratch};
+    tutti_call broadcast = sum;
+    broadcast.kind = TUTTI_CALL_BROADCAST;
+    const tutti_call *calls[] = {&sum, &broadcast};
     tutti_status status = engine_submit(
-        engine, &(tutti_batch){.calls = calls, .call_count = 2, .stream = engine->side_stream});
-    return status == TUTTI_OK ? CU(StreamSynchronize, engine->side_stream) : status;
+        engine, &(tutti_batch){.calls = calls, .call_count = 2, .stream = engine->stream});
+    return status == TUTTI_OK ? CU(StreamSynchronize, engine->stream) : status;
 }
 
 static void *starter_main(void *argument) {
@@ -102,8 +103,9 @@ static tutti_status await_starter(struct engine *engine, const tutti_services *s
     uint32_t news = engine->news;
     if (!engine->is_ready && engine->failure == TUTTI_OK)
         futex_wait(&engine->news, news, ROUND);
-    if (engine->failure != TUTTI_OK)
-        return engine_poll(engine);
+    tutti_status status = engine_poll(engine);
+    if (status != TUTTI_OK)
+        return status;
     if (!engine->is_ready && clock_now() - start > engine->timeout_ms * MILLISECOND)
         return FAIL(TUTTI_ERR_TIMEOUT,
                     "NCCL did not connect within %" PRId64 " ms; NCCL_DEBUG=INFO shows where it "

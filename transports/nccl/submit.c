@@ -43,8 +43,7 @@ bool engine_takes(void *engine, const tutti_call *call) {
     case TUTTI_CALL_GATHER:
     case TUTTI_CALL_SCATTER:
     case TUTTI_CALL_ALLGATHER:
-    case TUTTI_CALL_ALLTOALL:
-    case TUTTI_CALL_BARRIER: return true;
+    case TUTTI_CALL_ALLTOALL: return true;
     default: return false;
     }
 }
@@ -120,101 +119,79 @@ static tutti_status swap_shares(struct lane *lane, const tutti_call *call, const
     return end_group(lane, status);
 }
 
-/* Through a whole copy, since chunks would slow the peers that are not in place. */
-static tutti_status swap_in_place(struct lane *lane, const tutti_call *call, CUstream stream) {
-    tutti_status status;
-    size_t bytes = bytes_of(call) * (size_t)lane->engine->ranks;
-    CUdeviceptr copy = 0;
-    TRY(CU(MemAllocAsync, &copy, bytes, stream));
-    TRY(CU(MemcpyAsync, copy, (CUdeviceptr)call->send, bytes, stream));
-    TRY(swap_shares(lane, call, (const char *)copy, stream));
-done:
-    if (copy)
-        cu.MemFreeAsync(copy, stream);
-    return status;
-}
-
-/* Never in an NCCL group: that would choose the algorithms, and peers may group otherwise. */
-static tutti_status run_call(struct lane *lane, const tutti_call *call, CUstream stream) {
-    void *scratch = lane->engine->scratch;
+static tutti_status run_call(struct lane *lane, const tutti_call *call, const void *send,
+                             CUstream stream) {
     switch (call->kind) {
-    case TUTTI_CALL_BARRIER: return RUN(AllReduce, scratch, scratch, 1, NCCL_U8, NCCL_SUM);
-    case TUTTI_CALL_ALLGATHER:
-        return RUN(AllGather, call->send, call->recv, bytes_of(call), NCCL_U8);
+    case TUTTI_CALL_ALLGATHER: return RUN(AllGather, send, call->recv, bytes_of(call), NCCL_U8);
     case TUTTI_CALL_BROADCAST:
-        return RUN(Broadcast, call->send, call->recv, bytes_of(call), NCCL_U8, call->root);
+        return RUN(Broadcast, send, call->recv, bytes_of(call), NCCL_U8, call->root);
     case TUTTI_CALL_GATHER:
-    case TUTTI_CALL_SCATTER: return swap_shares(lane, call, call->send, stream);
-    case TUTTI_CALL_ALLTOALL:
-        return call->send == call->recv ? swap_in_place(lane, call, stream)
-                                        : swap_shares(lane, call, call->send, stream);
+    case TUTTI_CALL_SCATTER:
+    case TUTTI_CALL_ALLTOALL: return swap_shares(lane, call, send, stream);
     default:
         return call->scaled ? reduce_scaled(lane, call, stream)
                             : reduce(lane, call, op_of(call), stream);
     }
 }
 
-static tutti_status run_moves(struct engine *engine, int channel, const tutti_batch *batch,
-                              CUstream stream) {
-    struct lane *lane = &engine->lanes[channel];
+/* NCCL chooses its algorithms for a whole group, so only calls that every rank fuses share one. */
+static tutti_status run_fused(struct lane *lane, const tutti_call *check, const tutti_call *call,
+                              const void *send, CUstream stream) {
+    if (!check)
+        return run_call(lane, call, send, stream);
+    tutti_status status = NCCL(lane->engine, GroupStart);
+    if (status == TUTTI_OK)
+        status = run_call(lane, check, check->send, stream);
+    return end_group(lane, status == TUTTI_OK ? run_call(lane, call, send, stream) : status);
+}
+
+/* An alltoall in place goes through a whole copy, since chunks would slow the other ranks. */
+static tutti_status run_collective(struct lane *lane, const tutti_call *check,
+                                   const tutti_call *call, CUstream stream) {
+    if (call->kind != TUTTI_CALL_ALLTOALL || call->send != call->recv)
+        return run_fused(lane, check, call, call->send, stream);
+    tutti_status status;
+    size_t bytes = bytes_of(call) * (size_t)lane->engine->ranks;
+    CUdeviceptr copy = 0;
+    TRY(CU(MemAllocAsync, &copy, bytes, stream));
+    TRY(CU(MemcpyAsync, copy, (CUdeviceptr)call->send, bytes, stream));
+    TRY(run_fused(lane, check, call, (const void *)copy, stream));
+done:
+    if (copy)
+        cu.MemFreeAsync(copy, stream);
+    return status;
+}
+
+/* The core never puts both channels in one batch. */
+static tutti_status run_moves(struct engine *engine, const tutti_batch *batch) {
+    struct lane *lane = &engine->lanes[batch->moves[0]->channel];
     nccl_comm *comm = lane->comm;
+    CUstream stream = batch->stream;
     tutti_status status = NCCL(engine, GroupStart);
     for (size_t i = 0; i < batch->move_count && status == TUTTI_OK; i++) {
         const tutti_move *move = batch->moves[i];
-        if (move->channel == channel && move->sends)
-            status = NCCL(engine, Send, move->data, move->bytes, NCCL_U8, move->peer, comm, stream);
-        else if (move->channel == channel)
-            status = NCCL(engine, Recv, move->data, move->bytes, NCCL_U8, move->peer, comm, stream);
+        engine->has_sent_last |= move->sends && move->channel == PAIRS_LANE &&
+                                 engine->node_of[move->peer] != engine->node_of[engine->rank];
+        status =
+            move->sends
+                ? NCCL(engine, Send, move->data, move->bytes, NCCL_U8, move->peer, comm, stream)
+                : NCCL(engine, Recv, move->data, move->bytes, NCCL_U8, move->peer, comm, stream);
     }
     return end_group(lane, status);
 }
 
-static size_t bytes_on(const tutti_batch *batch, int channel) {
-    size_t bytes = 0;
-    for (size_t i = 0; i < batch->call_count && channel == COLLECTIVES_LANE; i++)
-        bytes += bytes_of(batch->calls[i]);
-    for (size_t i = 0; i < batch->move_count; i++)
-        bytes += batch->moves[i]->channel == channel ? batch->moves[i]->bytes : 0;
-    return bytes;
-}
-
-static tutti_status run_lane(struct engine *engine, int channel, const tutti_batch *batch,
-                             bool has_moves, CUstream stream) {
-    struct lane *lane = &engine->lanes[channel];
-    tutti_status status;
-    TRY(stopwatch_start(&lane->stopwatch, stream, batch->marks[channel],
-                        bytes_on(batch, channel) >= engine->least_timed_bytes));
-    for (size_t i = 0; i < batch->call_count && channel == COLLECTIVES_LANE; i++)
-        TRY(run_call(lane, batch->calls[i], stream));
-    if (has_moves)
-        TRY(run_moves(engine, channel, batch, stream));
-    TRY(stopwatch_stop(&lane->stopwatch, stream));
-done:
-    return status;
-}
-
 static tutti_status run_batch(struct engine *engine, const tutti_batch *batch) {
-    struct device *device = engine->device;
-    bool has_moves[TUTTI_CHANNELS] = {false};
-    tutti_status status;
-    for (size_t i = 0; i < batch->move_count; i++)
-        has_moves[batch->moves[i]->channel] = true;
-    if (!has_moves[PAIRS_LANE])
-        return run_lane(engine, COLLECTIVES_LANE, batch, batch->move_count > 0, batch->stream);
-    if (!has_moves[COLLECTIVES_LANE] && batch->call_count == 0)
-        return run_lane(engine, PAIRS_LANE, batch, true, batch->stream);
-    /* The pairs go last, since they are the more likely to wait for a first connection. */
-    TRY(device->ops->stream_join(device, engine->side_stream, batch->stream));
-    TRY(run_lane(engine, COLLECTIVES_LANE, batch, has_moves[COLLECTIVES_LANE], batch->stream));
-    TRY(run_lane(engine, PAIRS_LANE, batch, true, engine->side_stream));
-    TRY(device->ops->stream_join(device, batch->stream, engine->side_stream));
-done:
-    return status;
+    tutti_status status = TUTTI_OK;
+    for (size_t i = 0; i < batch->call_count && status == TUTTI_OK; i++) {
+        const tutti_call *check = batch->calls[i]->fuses_with_next ? batch->calls[i++] : NULL;
+        engine->has_sent_last = false;
+        status =
+            run_collective(&engine->lanes[COLLECTIVES_LANE], check, batch->calls[i], batch->stream);
+    }
+    return status == TUTTI_OK && batch->move_count > 0 ? run_moves(engine, batch) : status;
 }
 
 tutti_status engine_submit(void *engine, const tutti_batch *batch) {
-    for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
-        mark_store(&((struct engine *)engine)->lanes[channel].submitted, batch->marks[channel]);
     tutti_status status = engine_enter(engine);
     if (status == TUTTI_OK)
         status = run_batch(engine, batch);

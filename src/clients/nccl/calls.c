@@ -50,13 +50,11 @@ static ncclResult_t leave(ncclComm_t comm, tutti_status status) {
 }
 
 /* The arguments are those of Tutti's function between the communicator and the stream. */
-#define FORWARD(...) FORWARD_AS(false, __VA_ARGS__)
-#define FORWARD_AS(is_transfer, function, operation, ...)                                          \
+#define FORWARD(function, operation, ...)                                                          \
     struct terms terms = {0};                                                                      \
     ncclResult_t result = enter(comm, datatype, operation, __func__, &terms);                      \
     if (result != ncclSuccess)                                                                     \
         return result;                                                                             \
-    comm->ends_with_transfer = is_transfer;                                                        \
     return leave(comm, function(comm->rank, __VA_ARGS__, stream))
 
 #define BUFFERS const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype
@@ -101,11 +99,11 @@ ENTRY(ncclScatter, BUFFERS, int root, PLACE) {
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 ENTRY(ncclSend, const void *sendbuff, size_t count, ncclDataType_t datatype, int peer, PLACE) {
-    FORWARD_AS(true, tutti_send, ncclSum, sendbuff, count, terms.type, peer);
+    FORWARD(tutti_send, ncclSum, sendbuff, count, terms.type, peer);
 }
 
 ENTRY(ncclRecv, void *recvbuff, size_t count, ncclDataType_t datatype, int peer, PLACE) {
-    FORWARD_AS(true, tutti_recv, ncclSum, recvbuff, count, terms.type, peer);
+    FORWARD(tutti_recv, ncclSum, recvbuff, count, terms.type, peer);
 }
 
 ENTRY(ncclRedOpCreatePreMulSum, ncclRedOp_t *op, void *scalar, ncclDataType_t datatype,

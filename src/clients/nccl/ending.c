@@ -8,7 +8,7 @@
    Tutti's would fail that call, so an idle rank does without. */
 void ending_stop_work(ncclComm_t comm, uint64_t own_uses) {
     tutti_comm *rank = comm->rank;
-    if (comm->holds / USE == own_uses && tutti_comm_is_idle(rank) && !tutti_comm_was_captured(rank))
+    if (comm->holds / USE == own_uses && tutti_comm_is_idle(rank))
         return;
     tutti_comm_abort(rank);
     tutti_comm_abort(comm->successor);
@@ -22,28 +22,12 @@ static bool await_sole_use(ncclComm_t comm, enum stage stage) {
     return true;
 }
 
-/* Tutti does not see the launches of a graph. */
-static void await_graphs(ncclComm_t comm) {
-    tutti_device *device;
-    if (!tutti_comm_was_captured(comm->rank) ||
-        tutti_device_open(comm->device, &device) != TUTTI_OK)
-        return;
-    tutti_device_synchronize(device);
-    tutti_device_close(device);
-}
-
-/* A peer that went while no call needed it is no news to a rank that is leaving too. A failure
-   names only a collective that was already waiting, so other calls count if they may have been. */
+/* A peer that went while no call needed it is no news to a rank that is leaving too. */
 static ncclResult_t drain(ncclComm_t comm) {
-    tutti_failure failure = TUTTI_FAILURE_INIT;
-    bool had_calls = comm->ends_with_transfer || !tutti_comm_is_idle(comm->rank);
     tutti_status status = tutti_comm_wait(comm->rank);
-    comm->ends_with_transfer = false;
-    tutti_comm_failure(comm->rank, &failure);
-    if ((status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_ABORTED) && failure.call == 0 &&
-        !had_calls)
-        return ncclSuccess;
-    return result_of(status);
+    bool is_excused = (status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_ABORTED) &&
+                      tutti_comm_is_idle(comm->rank) && !tutti_comm_has_failed_call(comm->rank);
+    return is_excused ? ncclSuccess : result_of(status);
 }
 
 static ncclResult_t flush(ncclComm_t comm, void *unused, bool is_cancelled) {
@@ -111,12 +95,9 @@ done:
 /* The shift's use is the last, so the rank is freed before the program's call returns. */
 static ncclResult_t retire(ncclComm_t comm, void *unused, bool is_cancelled) {
     ncclResult_t result = ncclSuccess;
-    if (await_sole_use(comm, CLOSING) && tutti_comm_size(comm->rank) > 0) {
-        await_graphs(comm);
-        /* Many programs never ask for asynchronous errors. This is their last chance to hear. */
-        if (!comm->has_reported)
-            result = drain(comm);
-    }
+    /* Many programs never ask for asynchronous errors. This is their last chance to hear. */
+    if (await_sole_use(comm, CLOSING) && tutti_comm_size(comm->rank) > 0 && !comm->has_reported)
+        result = drain(comm);
     handle_advance(comm, RETIRED);
     handle_let_go(comm, LOOK);
     while (comm->holds != USE && !comm->group)

@@ -98,10 +98,10 @@ ncclResult_t handle_creation_state(ncclComm_t comm) {
     return ncclSuccess;
 }
 
-/* Once finalized, only a graph that still runs can need a peer. */
+/* Once finalized, only a graph that is launched again can need a peer. */
 static bool minds_failure(ncclComm_t comm) {
     enum stage stage = comm->stage;
-    return stage == FINALIZED ? tutti_comm_was_captured(comm->rank) : stage != REVOKED;
+    return stage == FINALIZED ? tutti_comm_has_failed_call(comm->rank) : stage != REVOKED;
 }
 
 ncclResult_t handle_state(ncclComm_t comm) {

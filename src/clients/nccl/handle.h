@@ -27,7 +27,6 @@ struct ncclComm {
     _Atomic ncclResult_t late_result; /* their failure, until the next split or shrink */
     atomic_bool has_closed_windows, is_freed, has_reported;
     bool starts_with_group;
-    bool ends_with_transfer; /* the last call was a send or receive, and may have failed */
     int device;
     int promised_size;             /* 0 if any will do */
     tutti_comm *_Atomic successor; /* of a revoked rank, for its splits */

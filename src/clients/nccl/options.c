@@ -8,6 +8,9 @@
 /* NCCL has no timeout, and programs set long ones of their own. TUTTI_TIMEOUT_MS overrides this. */
 #define A_DAY_MS (INT64_C(24) * 60 * 60 * 1000)
 
+/* Programs for NCCL do not ask whether a call has failed before they use its result. */
+#define HOLD_MS 25000
+
 /* The size alone does not tell: an old struct may have padding where a newer one has a field. */
 #define HAS(config, field, minor)                                                                  \
     ((config)->version >= NCCL_VERSION(2, minor, 0) &&                                             \
@@ -47,6 +50,7 @@ tutti_config options_for_tutti(const struct options *options, bool nonblocking) 
     tutti_config config = TUTTI_CONFIG_INIT;
     config.name = *options->name ? options->name : NULL;
     config.timeout_ms = A_DAY_MS;
+    config.hold_ms = HOLD_MS;
     config.max_blocks = options->max_blocks;
     config.nonblocking = nonblocking;
     return config;

@@ -24,6 +24,10 @@ static enum ground ground_in_collective(const struct hearing *hearing,
     bool are_numbered = !own->has_captured && !other->has_captured;
     if (other->has_stopped || (are_numbered && other->begun[ENGAGED_IN_CALLS] < complaint->call))
         return ABSENT;
+    if (own->started.number == complaint->call)
+        return other->started.number >= complaint->call ? PRESENT
+               : wait->is_waiting                       ? ELSEWHERE
+                                                        : ABSENT;
     if (wait->is_waiting && (wait->number == complaint->call || !wait->places))
         return PRESENT;
     return is_awaited(hearing, complaint, rank) ? ABSENT : ELSEWHERE;
@@ -135,7 +139,9 @@ bool hearing_on_absence(struct hearing *hearing, const struct complaint *complai
         struct text clause = hearing_clause(hearing, rank);
         if (ground_of(hearing, complaint, rank) == strongest)
             describe_absentee(&hearing->testimonies[rank], complaint,
-                              own_of(hearing)->waits[0].places != 0, &clause);
+                              own_of(hearing)->waits[0].places != 0 ||
+                                  own_of(hearing)->started.number == complaint->call,
+                              &clause);
     }
     *blame = hearing_blame(hearing, complaint->call, false);
     if (complaint->call > 0)

@@ -22,7 +22,7 @@ static bulletin *file_of(struct board *board, const struct layout *layout, int r
 }
 
 size_t board_bytes(const struct layout *layout) {
-    size_t words = (size_t)layout->nodes + board_blamed_words(layout) +
+    size_t words = 2 * (size_t)layout->nodes + board_blamed_words(layout) +
                    (size_t)layout->size * file_words(layout);
     return sizeof(struct board) + (size_t)layout->places * sizeof(struct seat) +
            words * sizeof(uint64_t);

@@ -46,7 +46,7 @@ struct board {
     /* Of the relay: 1 + the place that runs it, or 0; and what it has told the other nodes. */
     _Atomic int32_t on_duty;
     _Atomic bool told_failure;
-    _Atomic uint64_t told_left;
+    _Atomic uint64_t told_left, told_heard;
     struct succession succession;
     char reason[ERROR_TEXT_SIZE];
     _Alignas(128) struct seat seats[]; /* by place; then what the functions below find */
@@ -64,9 +64,15 @@ static inline _Atomic uint64_t *board_left_on(struct board *board, const struct 
                                 : (_Atomic uint64_t *)&board->seats[layout->places] + node;
 }
 
+/* A bit for each place whose failure word is set, or that has died. Only GPU transports need it. */
+static inline _Atomic uint64_t *board_heard_on(struct board *board, const struct layout *layout,
+                                               int node) {
+    return (_Atomic uint64_t *)&board->seats[layout->places] + layout->nodes + node;
+}
+
 /* A bit for each rank, of any node, that is at fault for the failure. */
 static inline uint64_t *board_blamed(struct board *board, const struct layout *layout) {
-    return (uint64_t *)&board->seats[layout->places] + layout->nodes;
+    return (uint64_t *)board_heard_on(board, layout, layout->nodes);
 }
 
 static inline size_t board_blamed_words(const struct layout *layout) {

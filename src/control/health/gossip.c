@@ -49,7 +49,7 @@ bool gossip_tell(struct relay *relay) {
         relay_send(relay, -1, (struct frame){FRAME_INQUEST, .subject = atomic_load(&board->asked)},
                    "");
     if (is_asked || is_engaged || relay->was_engaged || board_has_inquest(board) ||
-        atomic_load(&relay->shares_histories))
+        atomic_load(&relay->has_gpu_transport))
         tell_testimonies(relay, is_asked);
     relay->answered = inquests;
     relay->was_engaged = is_engaged;

@@ -14,8 +14,6 @@ enum { ENGAGEMENTS = 4, TRAIL_LENGTH = 1024, COUNT_LISTS = 8 };
 /* Tables with an entry for each rank are kept for communicators of up to this many. */
 enum { TABLED_RANKS = TUTTI_MAX_NODE_RANKS };
 
-#define TRAIL_FACTOR UINT64_C(0x9e3779b97f4a7c15)
-
 struct history {
     _Alignas(64) _Atomic uint64_t begun[ENGAGEMENTS]; /* collectives, allocations and splits */
     _Atomic uint64_t engagement;                      /* a serial number times ENGAGEMENTS, plus */
@@ -23,16 +21,8 @@ struct history {
     _Atomic int32_t last_kind, last_peer; /* which the hash of a send or receive leaves out */
     /* Replays run no host code, so a capture ends the numbering: 1 + the collectives before it. */
     _Atomic uint64_t captured_from;
-    /* Receives, then sends, by peer: how many, below a digest of them. */
-    _Atomic uint64_t transfers[2][TABLED_RANKS];
-    /* By number: a digest of all collectives up to that one, from which its hash follows. */
-    _Atomic uint64_t trail[TRAIL_LENGTH];
-    /* The latest sends and receives: each one's line after it, and its hash above the line's index.
-     */
-    _Atomic uint64_t transfers_made;
-    struct {
-        _Atomic uint64_t line, call;
-    } transfer_trail[TRAIL_LENGTH];
+    _Atomic uint64_t transfers[2][TABLED_RANKS]; /* how many receives, then sends, by peer */
+    _Atomic uint64_t trail[TRAIL_LENGTH];        /* the collectives' hashes, by number */
     struct {
         _Atomic uint64_t digest, counts[TABLED_RANKS];
     } count_lists[COUNT_LISTS]; /* of recent variable collectives, by digest */
@@ -41,7 +31,7 @@ struct history {
 #define HISTORY_GET(field) atomic_load_explicit(&(field), memory_order_acquire)
 #define HISTORY_SET(field, value) atomic_store_explicit(&(field), value, memory_order_release)
 
-void history_add_transfer(struct history *history, const struct signature *call, uint64_t hash);
+void history_add_transfer(struct history *history, const struct signature *call);
 
 static inline void history_add(struct history *history, const struct signature *call,
                                uint64_t hash) {
@@ -49,12 +39,11 @@ static inline void history_add(struct history *history, const struct signature *
     HISTORY_SET(history->last_hash, hash);
     HISTORY_SET(history->last_kind, (int32_t)kind);
     if (collectives[kind].pairwise) {
-        history_add_transfer(history, call, hash);
+        history_add_transfer(history, call);
         return;
     }
     uint64_t made = HISTORY_GET(history->begun[ENGAGED_IN_CALLS]);
-    HISTORY_SET(history->trail[(made + 1) % TRAIL_LENGTH],
-                HISTORY_GET(history->trail[made % TRAIL_LENGTH]) * TRAIL_FACTOR + hash);
+    HISTORY_SET(history->trail[(made + 1) % TRAIL_LENGTH], hash);
     HISTORY_SET(history->begun[ENGAGED_IN_CALLS], made + 1);
 }
 
@@ -69,7 +58,7 @@ static inline void history_begin(struct history *history, enum engagement engage
 }
 
 /* For a call that was added, and then refused. */
-void history_take_back(struct history *history, const struct signature *call, uint64_t hash);
+void history_take_back(struct history *history, const struct signature *call);
 
 /* Before the calls of a capture are added. */
 void history_note_capture(struct history *history);
@@ -77,14 +66,8 @@ void history_note_capture(struct history *history);
 /* How many collectives have a known number. */
 uint64_t history_numbered(const struct history *history);
 
-/* These give false for a number that is not reached, not known or no longer on record. */
-bool history_digest(const struct history *history, uint64_t number, uint64_t *digest);
+/* False for a number that is not reached, not known or no longer on record. */
 bool history_hash(const struct history *history, uint64_t number, uint64_t *hash);
-
-/* The line to or from `peer` as it was after `count` transfers, and the hash of the last of them.
- */
-bool history_past_line(const struct history *history, bool sends, int peer, uint32_t count,
-                       uint64_t *line, uint64_t *hash);
 
 /* The counts of a variable collective, if they are still on record. */
 bool history_counts(const struct history *history, uint64_t digest, int ranks, uint64_t *counts);

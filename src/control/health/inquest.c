@@ -165,12 +165,3 @@ tutti_status inquest_on_error(struct monitor *monitor, tutti_status status) {
     end(&inquest);
     return monitor_fail(monitor, status);
 }
-
-bool inquest_ask(struct monitor *monitor, int rank, uint64_t call, struct testimony *testimony) {
-    struct inquest inquest;
-    begin(&inquest, monitor, call);
-    await_ranks(&inquest, rank, rank + 1, true);
-    hear(&inquest, rank, testimony);
-    end(&inquest);
-    return testimony->is_heard;
-}

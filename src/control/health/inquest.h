@@ -21,7 +21,4 @@ void inquest_on_delay(struct monitor *monitor, struct complaint complaint);
 /* A transport's error often follows from a death, so that gets time to be found first. */
 tutti_status inquest_on_error(struct monitor *monitor, tutti_status status);
 
-/* What `rank` says of `call`, or of an earlier one. False if it does not answer. */
-bool inquest_ask(struct monitor *monitor, int rank, uint64_t call, struct testimony *testimony);
-
 #endif

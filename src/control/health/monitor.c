@@ -46,6 +46,30 @@ static tutti_status await_post(struct board *board) {
     return (tutti_status)atomic_load(&board->failure);
 }
 
+static void note_heard(struct monitor *monitor, uint64_t places) {
+    _Atomic uint64_t *heard =
+        board_heard_on(monitor->board, monitor->layout, monitor->layout->node);
+    if (atomic_load(&monitor->relay.has_gpu_transport) && places & ~atomic_fetch_or(heard, places))
+        board_announce(monitor->board);
+}
+
+/* A rank that the failure names as lost or late may never answer. */
+bool monitor_all_have_heard(const struct monitor *monitor) {
+    const struct layout *layout = monitor->layout;
+    tutti_status failure = (tutti_status)atomic_load(&monitor->board->failure);
+    bool names_absent = failure == TUTTI_ERR_PEER_LOST || failure == TUTTI_ERR_TIMEOUT;
+    for (int rank = 0; rank < layout->size; rank++) {
+        int node = layout->node_of[rank];
+        bool is_linked = node == layout->node || monitor->relay.tree.links > 0;
+        uint64_t heard = atomic_load(board_heard_on(monitor->board, layout, node));
+        if (is_linked && !(heard >> layout->place_of[rank] & 1) &&
+            !monitor_has_left(monitor, rank) &&
+            !(names_absent && board_blames(monitor->board, layout, rank)))
+            return false;
+    }
+    return true;
+}
+
 /* What this rank saw may only follow from a peer's earlier failure, so the board's counts. */
 static void adopt_failure(struct monitor *monitor, tutti_status status) {
     tutti_status first = await_post(monitor->board);
@@ -62,6 +86,7 @@ static void adopt_failure(struct monitor *monitor, tutti_status status) {
     __atomic_store_n(&monitor->watch->failed, 1, __ATOMIC_SEQ_CST);
     atomic_store(&monitor->failure, status);
     __atomic_store_n(&monitor->watch->aborted, 1, __ATOMIC_RELEASE);
+    note_heard(monitor, UINT64_C(1) << monitor->rank);
     log_line(status == TUTTI_ERR_ABORTED ? LOG_INFO : LOG_WARN, "on rank %d: %s",
              monitor->layout->rank, monitor->reason);
 }
@@ -142,14 +167,18 @@ static void look_for_deaths(struct monitor *monitor) {
     for (int peer = 0; peer < monitor->size; peer++)
         if (peer != monitor->rank && board_is_dead(monitor->board, peer))
             dead[count++] = layout_neighbour(monitor->layout, peer);
-    if (count > 0)
+    if (count > 0 && atomic_load(&monitor->board->failure) == TUTTI_OK)
         monitor_blame(monitor, explain_deaths(monitor->members, dead, count),
                       (struct blame){0, dead, count});
+    uint64_t places = atomic_load(&monitor->board->dead);
+    __atomic_store_n(&monitor->watch->gone, places | atomic_load(&monitor->board->left),
+                     __ATOMIC_RELAXED);
+    note_heard(monitor, places);
 }
 
 /* The whole node must be, since one watchdog tells other nodes of all its ranks. */
 static bool is_quiet(struct monitor *monitor, const struct stall *stall) {
-    uint64_t activity = atomic_load(&monitor->board->news);
+    uint64_t activity = atomic_load(&monitor->board->news) + stall->started.number;
     bool is_busy = stall->waits[0].since || stall->waits[1].since;
     for (int place = 0; place < monitor->size; place++) {
         uint64_t engagement = HISTORY_GET(monitor->board->seats[place].history.engagement);
@@ -170,8 +199,7 @@ int64_t monitor_round(struct monitor *monitor) {
     int64_t period = is_quiet(monitor, stall) ? DOZING_PERIOD : WATCHDOG_PERIOD;
     stall->doze = period - WATCHDOG_PERIOD;
     bulletin_write(seat->stall, stall, sizeof *stall);
-    if (atomic_load(&monitor->board->failure) == TUTTI_OK)
-        look_for_deaths(monitor);
+    look_for_deaths(monitor);
     relay_tend(&monitor->relay);
     pthread_mutex_unlock(&monitor->rounding);
     return period;
@@ -181,10 +209,23 @@ static void update_watch(struct monitor *monitor, uint64_t left) {
     struct watch *watch = monitor->watch;
     bool news = __atomic_exchange_n(&watch->left, left, __ATOMIC_ACQ_REL) != left ||
                 __atomic_load_n(&watch->aborted, __ATOMIC_ACQUIRE);
+    __atomic_store_n(&watch->clock, (uint64_t)clock_now(), __ATOMIC_RELEASE);
     struct bell *bells = __atomic_load_n(&watch->bells, __ATOMIC_ACQUIRE);
     if (bells)
         bells_tend(bells, watch->bell_count, news, clock_now(),
                    monitor->settings->timeout_ms * MILLISECOND);
+}
+
+static void warn_of_hold(struct monitor *monitor) {
+    const struct watch *watch = monitor->watch;
+    if (monitor->has_warned_of_hold || !__atomic_load_n(&watch->stream_failed, __ATOMIC_ACQUIRE) ||
+        !(__atomic_load_n(&watch->holds, __ATOMIC_ACQUIRE) & HOLD_FOR_CALLER))
+        return;
+    monitor->has_warned_of_hold = true;
+    log_line(LOG_WARN,
+             "rank %d holds the stream of a failed call, and will fail the GPU's context in %lld "
+             "ms unless the program aborts, shrinks or destroys the communicator: %s",
+             monitor->layout->rank, (long long)monitor->settings->hold_ms, monitor->reason);
 }
 
 static void *watchdog_main(void *argument) {
@@ -201,6 +242,8 @@ static void *watchdog_main(void *argument) {
         int64_t period = monitor_round(monitor);
         if (monitor_status(monitor) == TUTTI_OK)
             patrol_run(monitor);
+        else
+            warn_of_hold(monitor);
         update_watch(monitor, left);
         ledger_publish(monitor);
         void (*tend)(void *) = atomic_load(&monitor->tend);
@@ -216,6 +259,7 @@ tutti_status monitor_start(struct monitor *monitor, struct watch *watch,
                            const struct member *members) {
     monitor->watch = watch;
     monitor->members = members;
+    __atomic_store_n(&watch->clock, (uint64_t)clock_now(), __ATOMIC_RELAXED);
     atomic_store(&monitor->relay.members, members);
     sem_init(&monitor->seated, 0, 0);
     tutti_status status = thread_start(&monitor->watchdog, watchdog_main, monitor);
@@ -250,8 +294,8 @@ done:
 void monitor_stop(struct monitor *monitor) {
     if (monitor->watching) {
         /* Peers must hear of a fault before they find us gone. */
-        if (monitor_status(monitor) == TUTTI_OK)
-            patrol_compare(monitor);
+        monitor_status(monitor);
+        monitor_round(monitor); /* publishes its last call */
         board_leave(monitor->board, monitor->rank);
         pthread_join(monitor->watchdog, NULL);
     }

@@ -33,6 +33,7 @@ struct monitor {
     uint64_t activity; /* changes with all that the node's ranks do */
     int64_t quiet_since;
     struct patrol patrol;
+    bool has_warned_of_hold;
 
     void (*_Atomic tend)(void *); /* stored after `tended` */
     void *tended;
@@ -63,6 +64,9 @@ static inline bool monitor_has_left(const struct monitor *monitor, int rank) {
     _Atomic uint64_t *left = board_left_on(monitor->board, layout, layout->node_of[rank]);
     return atomic_load(left) >> layout->place_of[rank] & 1;
 }
+
+/* After a failure, on a GPU transport: whether every rank that can has set its failure word. */
+bool monitor_all_have_heard(const struct monitor *monitor);
 
 /* Tells the peers that this rank has left. Its calls must have finished. */
 void monitor_stop(struct monitor *monitor);

@@ -16,7 +16,7 @@ struct patrol {
 /* One round. What it finds fails the communicator, or is logged. */
 void patrol_run(struct monitor *monitor);
 
-/* compare.c. Compares the ranks' histories, for a route whose data carries no hash. */
+/* compare.c. The part of that for GPU transports. */
 void patrol_compare(struct monitor *monitor);
 
 #endif

@@ -14,8 +14,14 @@
 /* Without a pulse for this long, the rank on duty has stopped. */
 #define LONGEST_PULSE (500 * MILLISECOND)
 
-static bool has_news(struct board *board) {
+static uint64_t heard_here(const struct relay *relay) {
+    return atomic_load(board_heard_on(relay->board, relay->layout, relay->layout->node));
+}
+
+static bool has_news(const struct relay *relay) {
+    struct board *board = relay->board;
     return atomic_load(&board->left) != atomic_load(&board->told_left) ||
+           heard_here(relay) != atomic_load(&board->told_heard) ||
            (atomic_load(&board->failure) != TUTTI_OK && !atomic_load(&board->told_failure));
 }
 
@@ -41,15 +47,33 @@ static void tell_failure(struct relay *relay) {
             relay_send_failure(relay, &relay->links[link]);
 }
 
+static void tell_places(struct relay *relay, enum frame_kind kind, uint64_t places,
+                        _Atomic uint64_t *told) {
+    if (atomic_exchange(told, places) != places)
+        relay_send(relay, -1,
+                   (struct frame){(uint16_t)kind, 0, sizeof places, (uint64_t)relay->layout->node},
+                   &places);
+}
+
 /* A failure goes first, so that nobody takes the departure that follows it for the cause. */
 static void tell_news(struct relay *relay) {
     struct board *board = relay->board;
-    uint64_t left = atomic_load(&board->left);
+    uint64_t left = atomic_load(&board->left), heard = heard_here(relay);
     tell_failure(relay);
-    if (atomic_exchange(&board->told_left, left) != left)
-        relay_send(relay, -1,
-                   (struct frame){FRAME_DEPARTURE, 0, sizeof left, (uint64_t)relay->layout->node},
-                   &left);
+    tell_places(relay, FRAME_HEARD, heard, &board->told_heard);
+    tell_places(relay, FRAME_DEPARTURE, left, &board->told_left);
+}
+
+static void hear_places(struct relay *relay, int link, struct frame frame, const void *body) {
+    uint64_t places;
+    _Atomic uint64_t *known = (frame.kind == FRAME_HEARD ? board_heard_on : board_left_on)(
+        relay->board, relay->layout, (int)frame.subject);
+    memcpy(&places, body, sizeof places);
+    if (!(places & ~atomic_fetch_or(known, places)))
+        return;
+    relay_send(relay, link, frame, body);
+    if (frame.kind == FRAME_HEARD)
+        board_announce(relay->board);
 }
 
 static void keep_letter(struct relay *relay, int link, struct frame frame, const void *body) {
@@ -90,12 +114,8 @@ static void handle(struct relay *relay, int link, struct frame frame, const unsi
     if (frame.kind == FRAME_FAILURE) {
         post_failure(relay, link, frame, (const char *)body);
         tell_news(relay);
-    } else if (frame.kind == FRAME_DEPARTURE) {
-        uint64_t left;
-        memcpy(&left, body, sizeof left);
-        if (left &
-            ~atomic_fetch_or(board_left_on(relay->board, relay->layout, (int)frame.subject), left))
-            relay_send(relay, link, frame, body);
+    } else if (frame.kind == FRAME_DEPARTURE || frame.kind == FRAME_HEARD) {
+        hear_places(relay, link, frame, body);
     } else if (frame.kind == FRAME_RELEASE) {
         relay->links[link].has_released = true;
     } else if (frame.kind == FRAME_INQUEST || frame.kind == FRAME_TESTIMONY) {
@@ -254,7 +274,7 @@ void relay_tend(struct relay *relay) {
     relay_offer(relay);
     if (!relay->on_duty)
         bypass_duty(relay);
-    else if (gossip_tell(relay) || has_news(relay->board))
+    else if (gossip_tell(relay) || has_news(relay))
         relay_ring(relay);
 }
 
@@ -262,7 +282,7 @@ void relay_tend(struct relay *relay) {
    once more after it has given the duty up. */
 void relay_retire(struct relay *relay) {
     for (;;) {
-        if (!relay->on_duty && has_news(relay->board))
+        if (!relay->on_duty && has_news(relay))
             relay_offer(relay);
         if (!relay->on_duty) {
             bypass_duty(relay);

@@ -43,7 +43,7 @@ struct relay {
     const struct member *_Atomic members; /* NULL until the ranks have met */
     const struct job_id *id;
     const struct station *_Atomic stations; /* stored after `id`; NULL if no detour can be due */
-    _Atomic bool shares_histories;          /* the route's data carries no hash */
+    _Atomic bool has_gpu_transport;         /* whose waits only the control plane can explain */
 
     /* Of gossip_tell. */
     unsigned char *told; /* the node's testimonies */

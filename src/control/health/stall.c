@@ -11,6 +11,8 @@ uint64_t stall_number(const struct stall_finder *finder, const struct history *h
                       uint64_t number, uint64_t hash) {
     if (!finder->kernels_count_legs || number == 0)
         return number;
+    if (finder->stall.started.number > 0)
+        return finder->stall.started.number;
     uint64_t made = history_numbered(history), found;
     for (number = made; history_hash(history, number, &found); number--)
         if (found == hash)
@@ -21,12 +23,10 @@ uint64_t stall_number(const struct stall_finder *finder, const struct history *h
 /* Takes the marks that the waits have left since the last round. False if there are none. */
 static bool take_marks(struct slow_wait *slow, const struct layout *layout, int64_t now,
                        struct stalled_wait *wait) {
-    uint64_t first = __atomic_load_n(&slow->call[0], __ATOMIC_RELAXED);
-    uint64_t second = __atomic_load_n(&slow->call[1], __ATOMIC_RELAXED);
-    uint64_t number = first >> SLOW_CHECK_BITS, hash = FLAG_HASH(second);
-    *wait = (struct stalled_wait){.number = number, .hash = hash, .peer = -1};
-    if (first != SLOW_WORD(number, hash) || second != FLAG_OF(hash, number))
+    uint64_t number, hash;
+    if (!watch_read_call(slow->call, &number, &hash))
         return false;
+    *wait = (struct stalled_wait){.number = number, .hash = hash, .peer = -1};
     for (int place = -1; place < layout->places; place++) {
         uint64_t *word = place < 0 ? &slow->far_mark : &slow->marks[place];
         uint64_t mark = __atomic_load_n(word, __ATOMIC_RELAXED);
@@ -106,6 +106,9 @@ void stall_find(struct stall_finder *finder, struct watch *watch, const struct h
                 const struct layout *layout) {
     finder->stall.now = clock_now();
     finder->stall.pulse = clock_monotonic();
+    struct started_call started;
+    if (watch_started_call(watch, &started))
+        finder->stall.started = started;
     follow_engagement(finder, history);
     follow_wait(finder, watch, history, layout, false);
     follow_wait(finder, watch, history, layout, true);

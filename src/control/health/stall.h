@@ -21,6 +21,7 @@ struct stall {
         uint64_t places; /* a bit for each rank of this node that it waits for */
         int64_t peer;    /* one rank that it waits for, on any node; -1 if that is not known */
     } waits[2];          /* in a collective, and in sends or receives */
+    struct started_call started; /* on a GPU transport; or else zeroes */
 };
 
 /* If this is long ago, the process has stopped. */

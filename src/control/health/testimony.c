@@ -32,20 +32,12 @@ static void take_history(const struct seat *seat, struct testimony *testimony) {
     }
 }
 
-static void take_samples(const struct history *history, uint64_t newest, uint64_t stride,
-                         struct samples *samples) {
-    uint64_t digest;
-    samples->newest = newest;
-    while (samples->count < SAMPLES && samples->count * stride < newest &&
-           history_digest(history, newest - samples->count * stride, &digest))
-        samples->digests[samples->count++] = (uint32_t)digest;
-}
-
 /* Only a kernel of ours knows the number of a call in a replay. */
 static void take_answer(const struct seat *seat, const struct stalled_wait *wait, int ranks,
                         struct testimony *testimony) {
-    uint64_t hash = wait->hash;
-    bool is_known = history_hash(&seat->history, testimony->asked, &hash) ||
+    bool has_started = testimony->started.number == testimony->asked;
+    uint64_t hash = has_started ? testimony->started.hash : wait->hash;
+    bool is_known = has_started || history_hash(&seat->history, testimony->asked, &hash) ||
                     (wait->since && wait->places && wait->number == testimony->asked);
     testimony->has_answer = is_known && journal_find(&seat->journal, hash, &testimony->answer);
     uint64_t digest = testimony->answer.counts_digest;
@@ -57,11 +49,11 @@ void testimony_take(const struct board *board, const struct layout *layout, int 
                     uint64_t asked, int64_t alive_since, struct testimony *testimony) {
     const struct seat *seat = &board->seats[place];
     struct stall stall;
-    bulletin_read(seat->stall, &stall, sizeof stall);
     memset(testimony, 0, sizeof *testimony);
     testimony->asked = asked;
     testimony->is_heard = true;
     testimony->is_final = testimony->has_left = atomic_load(&board->left) >> place & 1;
+    bulletin_read(seat->stall, &stall, sizeof stall);
     testimony->has_stopped = !testimony->has_left && stall_alive_at(&stall) < alive_since;
     take_wait(seat, &stall.waits[0], &testimony->waits[0]);
     take_wait(seat, &stall.waits[1], &testimony->waits[1]);
@@ -69,10 +61,7 @@ void testimony_take(const struct board *board, const struct layout *layout, int 
     /* Asked afterwards, so that the counts are those with which the rank is engaged. */
     if (stall.engagement == HISTORY_GET(seat->history.engagement))
         testimony->engagement = stall.engagement;
-    uint64_t numbered = history_numbered(&seat->history);
-    take_samples(&seat->history, asked && asked < numbered ? asked : numbered, 1,
-                 &testimony->recent);
-    take_samples(&seat->history, numbered, SAMPLES, &testimony->spaced);
+    testimony->started = stall.started;
     if (asked > 0)
         take_answer(seat, &stall.waits[0], layout->size, testimony);
 }

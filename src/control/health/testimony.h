@@ -5,13 +5,6 @@
 
 #include "control/health/stall.h"
 
-/* Digests from its trail, going back from one number in equal strides. */
-enum { SAMPLES = 32 };
-struct samples {
-    uint64_t newest, count;
-    uint32_t digests[SAMPLES];
-};
-
 /* It holds no times, so that it changes only when the rank moves on. */
 struct testimony {
     uint64_t begun[ENGAGEMENTS];
@@ -28,10 +21,9 @@ struct testimony {
     struct signature answer;
     uint8_t has_last, has_answer, has_counts;
     uint8_t has_captured, has_stopped, has_left;
-    uint8_t is_final; /* it was taken after the rank had left */
-    uint8_t is_heard; /* or else all is zero */
-    /* Every one up to that which was asked about, or else its latest; and one in SAMPLES. */
-    struct samples recent, spaced;
+    uint8_t is_final;            /* it was taken after the rank had left */
+    uint8_t is_heard;            /* or else all is zero */
+    struct started_call started; /* as in its stall */
     /* Only with at most TABLED_RANKS ranks. */
     uint64_t transfers[2][TABLED_RANKS]; /* as in its history */
     uint64_t counts[TABLED_RANKS];       /* of the answer */

@@ -13,7 +13,7 @@ static bool is_sound(const struct frame *frame, int nodes) {
     if (has_reason(frame))
         return frame->status >= TUTTI_ERR_ARGUMENT && frame->bytes >= 1 &&
                frame->bytes <= ERROR_TEXT_SIZE;
-    if (frame->kind == FRAME_DEPARTURE)
+    if (frame->kind == FRAME_DEPARTURE || frame->kind == FRAME_HEARD)
         return frame->subject < (uint64_t)nodes && frame->bytes == sizeof(uint64_t);
     if (frame->kind == FRAME_INQUEST || frame->kind == FRAME_RELEASE)
         return frame->bytes == 0;

@@ -11,8 +11,8 @@
 #define HOST_AREA_BYTES MIB
 #define GPU_AREA_BYTES (4 * MIB)
 
-/* For a failure to reach every rank. */
-#define SPREADING_TIME (100 * MILLISECOND)
+/* For a rank that neither hears of a failure nor is known to be lost. */
+#define LONGEST_SPREADING (5 * SECOND)
 
 enum { FOLD_BLOCKS = 64, SLOWEST_BYTES_PER_MS = 1000 };
 
@@ -69,7 +69,7 @@ static tutti_services services_of(const struct wide *wide) {
                             .status = serve_status,
                             .allgather = serve_allgather,
                             .vote = serve_vote,
-                            .flags = wide->settings->strict ? TUTTI_SERVICES_STRICT : 0};
+                            .flags = TUTTI_SERVICES_STRICT};
 }
 
 /* An area has room for a piece from every rank, or for every lane that a rank carries. */
@@ -82,8 +82,29 @@ static size_t area_bytes_of(const struct wide *wide) {
                     PIECE_UNIT * max_size(pieces, (size_t)layout->size));
 }
 
+static tutti_status open_check(struct wide *wide) {
+    struct device *device = wide->device;
+    struct check_link *link = &wide->check.link;
+    void *state = NULL, *report = NULL;
+    tutti_status status = device->ops->private_take(device, &state);
+    if (status == TUTTI_OK)
+        status = device->ops->page_take(device, &report);
+    *link = (struct check_link){state, report, wide->monitor->watch,
+
+                                (uint64_t)wide->layout->size};
+    return status;
+}
+
+static void close_check(struct wide *wide) {
+    struct device *device = wide->device;
+    check_free_labels(wide);
+    if (wide->check.link.report)
+        device->ops->page_return(device, wide->check.link.report);
+    if (wide->check.link.state)
+        device->ops->private_return(device, wide->check.link.state);
+}
+
 static tutti_status open_local(struct wide *wide) {
-    tutti_status status;
     const struct settings *settings = wide->settings;
     struct device *device = wide->device;
     struct local_needs needs = {
@@ -92,16 +113,8 @@ static tutti_status open_local(struct wide *wide) {
         .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
         .most_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
         .staging = !wide->is_queued};
-    void *page = NULL, *gate = NULL;
-    TRY(device_local_open(device, &needs, &wide->local));
-    if (wide->is_queued && settings->strict)
-        TRY(device->ops->page_take(device, &page));
-    wide->finding = page;
-    if (wide->is_queued && wide->has_legs)
-        TRY(device->ops->page_take(device, &gate));
-    wide->has_spread = gate;
-done:
-    return status;
+    tutti_status status = device_local_open(device, &needs, &wide->local);
+    return status == TUTTI_OK && wide->is_queued ? open_check(wide) : status;
 }
 
 static tutti_status open_transport(struct wide *wide) {
@@ -134,7 +147,9 @@ tutti_status wide_open(const struct wide_setup *setup, struct wide **opened) {
     TRY(serve_vote(&wide->services, open_local(wide)));
     wide->courier = (struct courier){wide->transport, wide->state, wide->monitor, wide->device,
                                      .local = wide->local};
-    wide->monitor->relay.shares_histories = wide->is_queued;
+    wide->monitor->relay.has_gpu_transport = wide->is_queued;
+    if (wide->is_queued)
+        __atomic_fetch_or(&wide->monitor->watch->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
     wide->monitor->finder.kernels_count_legs = wide->device->ordinal != TUTTI_HOST;
     wide->world = NULL;
     *opened = wide;
@@ -150,8 +165,7 @@ done:
 static void abort_if_failed(struct wide *wide) {
     if (atomic_load(&wide->monitor->failure) == TUTTI_OK)
         return;
-    if (wide->has_spread)
-        __atomic_store_n(wide->has_spread, 1, __ATOMIC_RELEASE);
+    __atomic_fetch_and(&wide->monitor->watch->holds, ~(uint64_t)HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
     if (wide->aborted || !wide->transport->abort)
         return;
     pthread_mutex_lock(&wide->tending);
@@ -167,20 +181,19 @@ void wide_close(struct wide *wide) {
         wide->transport->close(wide->state);
     courier_close(&wide->courier);
     manifest_free(&wide->manifest);
-    if (wide->finding)
-        wide->device->ops->page_return(wide->device, wide->finding);
-    if (wide->has_spread)
-        wide->device->ops->page_return(wide->device, wide->has_spread);
+    close_check(wide);
     if (wide->local)
         wide->local->ops->close(wide->local);
     free(wide);
 }
 
 /* A transport may report an error only once, so it is kept for the inquest. */
-static tutti_status look(struct wide *wide, bool may_wait) {
+static tutti_status look(struct wide *wide, bool may_wait, bool looks_early) {
     if (atomic_load(&wide->monitor->failure) != TUTTI_OK)
         return TUTTI_OK;
-    tutti_status status = wide->finding ? audit_verdict(wide, may_wait) : TUTTI_OK;
+    tutti_status status = wide->is_queued ? check_collective_verdict(wide, may_wait) : TUTTI_OK;
+    if (status == TUTTI_OK && wide->is_queued)
+        status = check_transfers_verdict(wide, may_wait, looks_early);
     if (status == TUTTI_OK && wide->transport->poll) {
         pthread_mutex_lock(&wide->tending);
         if (wide->polled <= TUTTI_IN_PROGRESS &&
@@ -194,13 +207,33 @@ static tutti_status look(struct wide *wide, bool may_wait) {
 }
 
 tutti_status wide_look(struct wide *wide) {
-    return look(wide, false);
+    return look(wide, false, false);
+}
+
+static void poll_and_report(struct wide *wide, bool looks_early) {
+    tutti_status status = look(wide, true, looks_early);
+    /* A transport's error may only follow from a send that is longer than its receive. */
+    if (status != TUTTI_OK && !looks_early && wide->is_queued)
+        status = look(wide, true, true);
+    if (status != TUTTI_OK)
+        inquest_on_error(wide->monitor, status);
 }
 
 void wide_poll(struct wide *wide) {
-    tutti_status status = look(wide, true);
-    if (status != TUTTI_OK)
-        inquest_on_error(wide->monitor, status);
+    poll_and_report(wide, false);
+}
+
+static struct running_call running_call(struct wide *wide, int channel) {
+    int64_t now = clock_now();
+    struct running_call call =
+        channel ? check_running_transfer(wide, now) : check_running_collective(wide, now);
+    uint64_t submits = wide->captured_submits;
+    int64_t blocked = observe(&wide->captured_submit, submits % 2 ? submits : 0, now);
+    int peer = wide->submitted_peer;
+    if (blocked <= call.time || (peer >= 0) != channel)
+        return call;
+    return (struct running_call){blocked, channel ? 0 : call.number + 1, wide->submitted_hash,
+                                 peer};
 }
 
 /* Queued work shows no progress. So while all its ranks are in it, it gets the time that its bytes
@@ -208,16 +241,14 @@ void wide_poll(struct wide *wide) {
 static void check_time(struct wide *wide, int channel) {
     const struct layout *layout = wide->layout;
     int64_t timeout_ms = wide->settings->timeout_ms;
-    tutti_mark mark = {{0}};
-    pthread_mutex_lock(&wide->tending);
-    int64_t ms = wide->transport->running(wide->state, channel, &mark);
-    pthread_mutex_unlock(&wide->tending);
-    if (ms <= 0 || mark.words[0] == 0 || (channel && mark.words[0] > (uint64_t)layout->size))
+    struct running_call call = running_call(wide, channel);
+    int64_t ms = call.time / MILLISECOND;
+    __atomic_store_n(&wide->monitor->watch->running_ns[channel], (uint64_t)call.time,
+                     __ATOMIC_RELAXED);
+    if (ms <= 0)
         return;
-    struct complaint complaint = {ENGAGED_IN_CALLS, channel ? 0 : mark.words[0],
-                                  channel ? (int)mark.words[0] - 1 : -1, .waited_ms = ms};
-    watch_far_wait(wide->monitor->watch, complaint.call, mark.words[1], complaint.peer,
-                   ms * MILLISECOND);
+    struct complaint complaint = {ENGAGED_IN_CALLS, call.number, call.peer, .waited_ms = ms};
+    watch_far_wait(wide->monitor->watch, call.number, call.hash, call.peer, call.time);
     if (ms <= timeout_ms || clock_now() < wide->patient_until[channel])
         return;
     tutti_private_error("rank %d spent %lld ms in a %s on transport %s, although no rank is "
@@ -231,20 +262,22 @@ static void check_time(struct wide *wide, int channel) {
 }
 
 /* Queued work that is let go passes garbage on, as NCCL's kernels do, and so lets a peer's call
-   finish. That peer must have heard of the failure by then. */
+   finish. That peer must have heard of the failure by then. One that cannot hear learns of it from
+   the checks. */
 static bool may_let_go(struct wide *wide) {
     if (atomic_load(&wide->monitor->failure) == TUTTI_OK)
         return false;
     int64_t now = clock_now();
     wide->failed_at = wide->failed_at ? wide->failed_at : now;
-    return !wide->is_queued || now - wide->failed_at >= SPREADING_TIME;
+    return !wide->is_queued || monitor_all_have_heard(wide->monitor) ||
+           now - wide->failed_at >= LONGEST_SPREADING;
 }
 
 void wide_tend(void *argument) {
     struct wide *wide = argument;
-    wide_poll(wide);
+    poll_and_report(wide, true);
     for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
-        if (wide->transport->running && atomic_load(&wide->monitor->failure) == TUTTI_OK)
+        if (wide->is_queued && atomic_load(&wide->monitor->failure) == TUTTI_OK)
             check_time(wide, channel);
     if (may_let_go(wide))
         abort_if_failed(wide);

@@ -31,15 +31,18 @@ void compose_overlap(struct wide *wide, bool has_legs);
 void compose_copy(struct wide *wide, void *to, const void *from, size_t bytes);
 void compose_write(struct wide *wide, void *to, const void *from, size_t bytes);
 void compose_fold(struct wide *wide, const struct fold *fold);
+void compose_check(struct wide *wide, enum check_kernel kernel, const void *args);
 /* A call among the ranks of this node, in places. */
 void compose_leg(struct wide *wide, const struct call *leg);
 void compose_join(struct wide *wide, tutti_stream waiter, tutti_stream awaited);
 
 /* manifest.c. The first is false if the transport does not take the call whole. */
 bool manifest_takes(const struct wide *wide, const struct call *call);
-void manifest_add_call(struct wide *wide, const struct call *call);
+void manifest_add_call(struct wide *wide, const struct call *call, bool fuses_with_next);
 void manifest_add_move(struct wide *wide, const struct message *message);
 void manifest_submit(struct wide *wide, tutti_stream stream);
+/* Work of this many bytes gets more time than the timeout. */
+void manifest_note_bytes(struct wide *wide, size_t bytes);
 void manifest_free(struct manifest *manifest);
 
 /* exchange.c: the calls in which each byte has one sender and one receiver, and the barrier. */
@@ -50,10 +53,5 @@ void exchange_with_self(struct wide *wide, const struct call *calls, size_t coun
 
 /* pipeline.c: the reductions, broadcast and allgather. */
 void pipeline_run(struct wide *wide, const struct call *call);
-
-/* audit.c: `strict` on a GPU transport. The second also queues the sends and receives. */
-void audit_collective(struct wide *wide, const struct call *call);
-void audit_transfers(struct wide *wide, const struct call *calls, size_t count);
-tutti_status audit_verdict(const struct wide *wide, bool may_wait);
 
 #endif

@@ -11,7 +11,6 @@ struct label {
     uint64_t bytes;
     int32_t sender, receiver;
     uint64_t number; /* a collective's, from 1; 0 for a send or receive */
-    uint64_t unused;
 };
 
 /* A rank's end of some bytes that go between two ranks. */

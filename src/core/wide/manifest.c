@@ -10,8 +10,7 @@ static tutti_call shared_part_of(const struct call *call) {
     const struct signature *signature = &call->signature;
     bool scaled = signature->op == OP_SCALED_SUM;
     return (tutti_call){.size = sizeof(tutti_call),
-                        .kind = signature->kind == BARRIER ? TUTTI_CALL_BARRIER
-                                                           : (tutti_call_kind)signature->kind,
+                        .kind = (tutti_call_kind)signature->kind,
                         .type = signature->type,
                         .op = scaled ? TUTTI_SUM : signature->op,
                         .root = signature->root,
@@ -23,7 +22,7 @@ bool manifest_takes(const struct wide *wide, const struct call *call) {
     const struct signature *signature = &call->signature;
     const struct collective_facts *facts = &collectives[signature->kind];
     if (!wide->is_queued || !wide->transport->takes || facts->variable || facts->pairwise ||
-        (signature->count == 0 && signature->kind != BARRIER) ||
+        signature->count == 0 ||
         (wide->settings->deterministic && facts->reduces && type_is_float(signature->type)))
         return false;
     tutti_call shared = shared_part_of(call);
@@ -42,16 +41,12 @@ static size_t next_capacity(size_t capacity) {
     return capacity ? 2 * capacity : 16;
 }
 
-static void note(struct wide *wide, const struct call *call, size_t bytes) {
-    bool is_pairwise = call_is_pairwise(call);
-    tutti_mark *mark = &wide->manifest.marks[is_pairwise];
-    if (mark->words[0] == 0)
-        *mark = (tutti_mark){
-            {is_pairwise ? (uint64_t)call->signature.root + 1 : wide->number, call->hash}};
-    wide->manifest.bytes += bytes;
+void manifest_note_bytes(struct wide *wide, size_t bytes) {
+    if (bytes > atomic_load_explicit(&wide->most_bytes, memory_order_relaxed))
+        atomic_store(&wide->most_bytes, bytes);
 }
 
-void manifest_add_call(struct wide *wide, const struct call *call) {
+void manifest_add_call(struct wide *wide, const struct call *call, bool fuses_with_next) {
     struct manifest *manifest = &wide->manifest;
     if (compose_goes_on(wide) && manifest->call_count == manifest->call_capacity) {
         size_t capacity = manifest->call_capacity = next_capacity(manifest->call_capacity);
@@ -60,9 +55,9 @@ void manifest_add_call(struct wide *wide, const struct call *call) {
     }
     if (!compose_goes_on(wide))
         return;
-    note(wide, call, call->send_bytes + call->recv_bytes);
     tutti_call *whole = &manifest->calls[manifest->call_count++];
     *whole = shared_part_of(call);
+    whole->fuses_with_next = fuses_with_next;
     whole->send = call->send;
     whole->recv = call->recv;
     if (whole->scaled) {
@@ -78,7 +73,7 @@ void manifest_add_move(struct wide *wide, const struct message *message) {
         manifest->moves = grown(wide, manifest->moves, capacity, sizeof(tutti_move));
         manifest->move_list = grown(wide, manifest->move_list, capacity, sizeof(tutti_move *));
     }
-    note(wide, message->call, message->bytes);
+    manifest->bytes += message->bytes;
     if (compose_goes_on(wide) && message->bytes > 0)
         manifest->moves[manifest->move_count++] = (tutti_move){.size = sizeof(tutti_move),
                                                                .data = message->data,
@@ -90,16 +85,9 @@ void manifest_add_move(struct wide *wide, const struct message *message) {
 
 void manifest_submit(struct wide *wide, tutti_stream stream) {
     struct manifest *manifest = &wide->manifest;
-    tutti_batch batch = {sizeof batch,
-                         manifest->call_list,
-                         manifest->call_count,
-                         manifest->move_list,
-                         manifest->move_count,
-                         stream,
-                         {manifest->marks[0], manifest->marks[1]}};
-    if (manifest->bytes > atomic_load_explicit(&wide->most_bytes, memory_order_relaxed))
-        atomic_store(&wide->most_bytes, manifest->bytes);
-    manifest->marks[0] = manifest->marks[1] = (tutti_mark){{0}};
+    tutti_batch batch = {sizeof batch,        manifest->call_list,  manifest->call_count,
+                         manifest->move_list, manifest->move_count, .stream = stream};
+    manifest_note_bytes(wide, manifest->bytes);
     manifest->bytes = 0;
     manifest->call_count = manifest->move_count = 0;
     if (!compose_goes_on(wide) || batch.call_count + batch.move_count == 0)
@@ -108,7 +96,12 @@ void manifest_submit(struct wide *wide, tutti_stream stream) {
         manifest->call_list[i] = &manifest->calls[i];
     for (size_t i = 0; i < batch.move_count; i++)
         manifest->move_list[i] = &manifest->moves[i];
+    bool is_captured = wide->device->is_capturing;
+    if (is_captured)
+        wide->captured_submits++;
     wide->status = wide->transport->submit(wide->state, &batch);
+    if (is_captured)
+        wide->captured_submits++;
 }
 
 void manifest_free(struct manifest *manifest) {

@@ -78,12 +78,12 @@ void compose_fold(struct wide *wide, const struct fold *fold) {
         wide->status = wide->local->ops->fold(wide->local, fold, wide->stream);
 }
 
-/* A leg that gives up leaves garbage, which the moves that are queued behind it would pass on. */
+void compose_check(struct wide *wide, enum check_kernel kernel, const void *args) {
+    if (compose_goes_on(wide))
+        wide->status = wide->local->ops->check(wide->local, kernel, args, wide->stream);
+}
+
 void compose_leg(struct wide *wide, const struct call *leg) {
-    if (!starts_local_work(wide, leg->bytes))
-        return;
-    wide->status = routes_submit_direct(wide->routes, leg, 1, wide->stream);
-    struct gate gate = {&wide->monitor->watch->failed, wide->has_spread};
-    if (wide->has_spread && compose_goes_on(wide))
-        wide->status = wide->local->ops->hold(wide->local, &gate, wide->stream);
+    if (starts_local_work(wide, leg->bytes))
+        wide->status = routes_submit_direct(wide->routes, leg, 1, wide->stream);
 }

@@ -9,11 +9,10 @@ static enum method method_of(const struct wide *wide, const struct call *call) {
     collective kind = call->signature.kind;
     if (manifest_takes(wide, call))
         return WHOLE;
-    if (kind == BARRIER)
-        return ROUNDS;
     if (kind == ALLTOALLV || call_is_pairwise(call))
         return EXCHANGE;
-    /* With no data to wait for, only a barrier's labels tell every rank of a mismatch. */
+    /* With no data to wait for, only a barrier tells every rank of a mismatch. A GPU transport's
+       check is one. */
     if (call->bytes == 0)
         return wide->is_queued ? NOTHING : ROUNDS;
     return collectives[kind].reduces || kind == BROADCAST || kind == ALLGATHER || kind == ALLGATHERV
@@ -21,10 +20,15 @@ static enum method method_of(const struct wide *wide, const struct call *call) {
                : EXCHANGE;
 }
 
+static bool is_composed(enum method method) {
+    return method != WHOLE && method != NOTHING;
+}
+
 const char *wide_algorithm(const struct wide *wide, const struct call *call) {
     enum method method = method_of(wide, call);
     if (method != PIPELINE)
-        return method == WHOLE ? "whole" : "pairwise";
+        return method == WHOLE || (method == NOTHING && check_goes_whole(wide)) ? "whole"
+                                                                                : "pairwise";
     struct plan plan = plan_make(wide, call);
     return plan_name(&plan);
 }
@@ -40,24 +44,40 @@ static void post_ring(struct wide *wide, const struct call *call) {
     }
 }
 
-/* Whole calls are left in the manifest. */
+/* Whether each receiver's data comes from every rank, and so proves that all calls are equal. */
+static bool depends_on_all(const struct call *call) {
+    collective kind = call->signature.kind;
+    return !collectives[kind].variable && kind != BROADCAST && kind != SCATTER;
+}
+
+static void note_submission(struct wide *wide, const struct call *call) {
+    atomic_store_explicit(&wide->submitted_hash, call->hash, memory_order_relaxed);
+    atomic_store_explicit(&wide->submitted_peer, call_is_pairwise(call) ? call->signature.root : -1,
+                          memory_order_relaxed);
+}
+
 static void run_collective(struct wide *wide, const struct call *call) {
     enum method method = method_of(wide, call);
     wide->number++;
-    if (!wide->is_queued)
+    if (wide->is_queued) {
+        note_submission(wide, call);
+        manifest_note_bytes(wide, call->send_bytes + call->recv_bytes);
+        check_before_collective(wide, call, is_composed(method));
+    } else {
         post_ring(wide, call);
-    else if (method != WHOLE || wide->finding)
-        manifest_submit(wide, wide->stream);
-    if (wide->finding)
-        audit_collective(wide, call);
+    }
     switch (method) {
-    case WHOLE: manifest_add_call(wide, call); return;
+    case WHOLE: manifest_add_call(wide, call, false); break;
     case EXCHANGE: exchange_run(wide, call); break;
     case ROUNDS: exchange_barrier(wide, call); break;
     case PIPELINE: pipeline_run(wide, call); break;
     case NOTHING: break;
     }
     compose_finish(wide);
+    if (wide->is_queued)
+        check_after_collective(wide, is_composed(method));
+    else if (method != ROUNDS && !depends_on_all(call))
+        exchange_barrier(wide, call);
 }
 
 static void run_collectives(struct wide *wide, const struct call *calls, size_t count) {
@@ -68,10 +88,6 @@ static void run_collectives(struct wide *wide, const struct call *calls, size_t 
 
 static void post_transfers(struct wide *wide, const struct call *calls, size_t count) {
     exchange_with_self(wide, calls, count);
-    if (wide->finding) {
-        audit_transfers(wide, calls, count);
-        return;
-    }
     for (const struct call *call = calls; call < calls + count; call++)
         if (call_is_pairwise(call) && call->signature.root != wide->layout->rank)
             compose_post(wide, message_of_transfer(call));
@@ -90,32 +106,42 @@ static void run_polled(struct wide *wide, const struct call *calls, size_t count
     wide->routes->errand.run = NULL;
 }
 
-/* Collectives that take several batches get a stream of their own, so that neither they nor the
-   sends and receives hold up the other. Not in a graph: CUDA may run its branches one after the
-   other, and in another order on each rank. There the sends and receives go first. */
+static void queue_transfers(struct wide *wide, const struct call *calls, size_t count,
+                            tutti_stream stream) {
+    while (!call_is_pairwise(calls)) {
+        calls++;
+        count--;
+    }
+    wide->stream = stream;
+    note_submission(wide, calls);
+    exchange_with_self(wide, calls, count);
+    check_transfers(wide, calls, count);
+}
+
+/* Collectives get a stream of their own, so that neither they nor the sends and receives hold up
+   the other. Not in a graph: CUDA may run its branches one after the other, and in another order on
+   each rank. There the sends and receives go first. Elsewhere they go after whole collectives, as
+   they are the more likely to wait on the host for a first connection. */
 static void run_queued(struct wide *wide, const struct call *calls, size_t count) {
     tutti_stream stream = wide->stream, side = stream;
-    bool has_transfers = false, in_steps = false;
+    bool has_transfers = false, has_collectives = false;
     for (const struct call *call = calls; call < calls + count; call++)
-        has_transfers |= call_is_pairwise(call);
-    for (const struct call *call = calls; has_transfers && call < calls + count; call++)
-        in_steps |= !call_is_pairwise(call) && (wide->finding || method_of(wide, call) != WHOLE);
-    bool capturing = false;
-    if (has_transfers && count > 1)
-        wide->status = wide->local->ops->is_capturing(wide->local, stream, &capturing);
-    in_steps &= !capturing && compose_goes_on(wide);
-    if (in_steps) {
+        *(call_is_pairwise(call) ? &has_transfers : &has_collectives) = true;
+    bool forks = has_transfers && has_collectives && !wide->device->is_capturing;
+    bool transfers_go_last = forks;
+    for (const struct call *call = calls; transfers_go_last && call < calls + count; call++)
+        transfers_go_last = call_is_pairwise(call) || !is_composed(method_of(wide, call));
+    if (forks && compose_goes_on(wide)) {
         wide->status = wide->local->ops->side_stream(wide->local, SIDE_COLLECTIVES, stream, &side);
         compose_join(wide, side, stream);
     }
-    if (has_transfers)
-        post_transfers(wide, calls, count);
-    if (in_steps || capturing)
-        manifest_submit(wide, stream);
+    if (has_transfers && !transfers_go_last)
+        queue_transfers(wide, calls, count, stream);
     wide->stream = side;
     run_collectives(wide, calls, count);
-    manifest_submit(wide, side);
-    if (in_steps)
+    if (transfers_go_last)
+        queue_transfers(wide, calls, count, stream);
+    if (forks)
         compose_join(wide, stream, side);
 }
 

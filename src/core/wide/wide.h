@@ -4,6 +4,7 @@
 
 #include "control/meet/world.h"
 #include "core/route.h"
+#include "core/wide/check.h"
 #include "core/wide/courier.h"
 
 /* Scratch is this many areas. */
@@ -16,8 +17,6 @@ struct manifest {
     const tutti_call **call_list;
     const tutti_move **move_list;
     size_t call_count, move_count, call_capacity, move_capacity;
-    /* Of each channel's first: its number, or 1 + its peer; and its hash. Zeroed without one. */
-    tutti_mark marks[TUTTI_CHANNELS];
     size_t bytes;
 };
 
@@ -33,7 +32,7 @@ struct wide {
     bool is_queued;            /* the transport works on streams; or else through the courier */
     bool has_legs;             /* every node has a direct route */
     bool aborted;              /* the transport has been told of the failure */
-    _Atomic size_t most_bytes; /* of any batch so far */
+    _Atomic size_t most_bytes; /* of any batch or collective so far */
     int64_t patient_until[TUTTI_CHANNELS];
     struct local *local;
     size_t area_bytes;
@@ -48,9 +47,15 @@ struct wide {
     pthread_mutex_t tending; /* over `poll` and `abort` */
     tutti_status polled;
     char polled_reason[ERROR_TEXT_SIZE];
-    struct finding *finding; /* of `strict`, on a GPU transport */
-    uint32_t *has_spread;    /* the failure, to all ranks; only a GPU transport's legs have this */
-    int64_t failed_at;       /* when the watchdog first saw it */
+
+    /* Only a GPU transport has these. */
+    struct check check;
+    int64_t failed_at; /* when the watchdog first saw the failure */
+    /* In a capture no kernel runs, but a first connection still waits for the peer. */
+    _Atomic uint64_t captured_submits; /* odd during one */
+    _Atomic uint64_t submitted_hash;
+    _Atomic int submitted_peer; /* -1 for a collective */
+    struct observation captured_submit;
 
     /* During a submission. After a failure the steps of compose.h do nothing. */
     uint64_t number; /* of the current collective */

@@ -3,19 +3,20 @@
 #define DEVICE_CUDA_DEVICE_H
 
 #include "device/cuda/gpu.h"
+#include "device/cuda/replay_order.h"
 #include "device/device.h"
 
-/* The end of some work, and where it was queued: a stream's id, or a capture's. */
+/* The end of some work outside a graph. */
 struct mark {
-    CUevent event; /* made on first use */
-    unsigned long long place;
-    int queues; /* how many end here */
+    CUevent event;             /* made on first use */
+    unsigned long long stream; /* its id */
+    int queues;                /* how many end here */
 };
 
-/* Each queue holds at most one mark, so one is always free. */
-struct queue_ends {
-    struct mark *of[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
-    struct mark marks[2 * TUTTI_MAX_NODE_RANKS + 2];
+/* It has one of the two at most. */
+struct queue {
+    struct mark *end;
+    struct replay_order *replays;
 };
 
 struct cuda_device {
@@ -24,11 +25,11 @@ struct cuda_device {
     CUstream stream;              /* the GPU's, for set-up */
     struct kernel_faults *faults; /* from the first transport whose kernels spin, for the others */
     CUevent join;
-    struct queue_ends eager, captured;
+    struct queue queues[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
+    struct mark marks[2 * TUTTI_MAX_NODE_RANKS + 2]; /* more than the queues, so one is free */
+    struct queue_set captured;
     unsigned long long checked_stream; /* 1 + the id of one that is known to be this GPU's */
-    /* Between queue_begin and queue_end. */
-    struct queue_ends *open_ends;
-    struct mark *open_mark;
+    struct mark *open_mark;            /* between queue_begin and queue_end */
 };
 
 static inline struct cuda_device *cuda_device_of(struct device *device) {

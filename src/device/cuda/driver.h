@@ -76,6 +76,9 @@
     X(StreamGetCtx, 9020)                                                                          \
     X(StreamGetId, 12000)                                                                          \
     X(StreamGetCaptureInfo, 11030)                                                                 \
+    X(GraphAddEventRecordNode, 11010)                                                              \
+    X(GraphAddDependencies, 10000)                                                                 \
+    X(GraphRemoveDependencies, 10000)                                                              \
     X(ThreadExchangeStreamCaptureMode, 10010)                                                      \
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \

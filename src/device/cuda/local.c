@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "device/cuda/device.h"
+#include "device/cuda/launch.h"
 
 extern const unsigned char local_fatbin[];
 
@@ -22,7 +23,8 @@ struct cuda_local {
     struct device *device;
     bool scratch_is_mapped;
     unsigned most_blocks;
-    CUfunction fold, write, compare, hold;
+    CUfunction fold, write, checks[CHECK_KERNELS];
+    bool checks_start_early;
     struct side *sides;
     tutti_stream staging_stream;
 };
@@ -49,8 +51,7 @@ static void cuda_local_close(struct local *base) {
 }
 
 static tutti_status launch(CUfunction kernel, size_t blocks, const void *args, CUstream stream) {
-    return CU(LaunchKernel, kernel, (unsigned)blocks, 1, 1, LOCAL_THREADS, 1, 1, 0, stream,
-              (void **)&args, NULL);
+    return cuda_launch(kernel, (unsigned)blocks, LOCAL_THREADS, false, args, stream);
 }
 
 static tutti_status cuda_copy(struct local *local, void *to, const void *from, size_t bytes,
@@ -76,25 +77,11 @@ static tutti_status cuda_fold(struct local *base, const struct fold *fold, tutti
                   fold, stream);
 }
 
-static tutti_status cuda_compare(struct local *local, const struct comparison *comparison,
-                                 tutti_stream stream) {
-    return launch(local_of(local)->compare, 1, comparison, stream);
-}
-
-static tutti_status cuda_hold(struct local *local, const struct gate *gate, tutti_stream stream) {
-    return launch(local_of(local)->hold, 1, gate, stream);
-}
-
-static tutti_status cuda_take(struct local *local, size_t bytes, void **memory,
-                              tutti_stream stream) {
-    CUdeviceptr address = 0;
-    tutti_status status = CU(MemAllocAsync, &address, bytes, stream);
-    *memory = (void *)address;
-    return status;
-}
-
-static void cuda_take_back(struct local *local, void *memory, tutti_stream stream) {
-    cu.MemFreeAsync((CUdeviceptr)memory, stream);
+static tutti_status cuda_check(struct local *base, enum check_kernel kernel, const void *args,
+                               tutti_stream stream) {
+    const struct cuda_local *local = local_of(base);
+    return cuda_launch(local->checks[kernel], 1, CHECK_THREADS, local->checks_start_early, args,
+                       stream);
 }
 
 static tutti_status add_side(struct cuda_local *local, enum side_role role, tutti_stream *stream) {
@@ -152,10 +139,7 @@ static const struct local_ops cuda_ops = {
     .copy = cuda_copy,
     .write = cuda_write,
     .fold = cuda_fold,
-    .compare = cuda_compare,
-    .hold = cuda_hold,
-    .take = cuda_take,
-    .give_back = cuda_take_back,
+    .check = cuda_check,
     .side_stream = cuda_side_stream,
     .is_capturing = cuda_is_capturing,
     .poll = cuda_poll,
@@ -168,18 +152,23 @@ static tutti_status load(CUmodule module, const char *name, CUfunction *kernel) 
     int blocks;
     tutti_status status = CU(ModuleGetFunction, kernel, module, name);
     return status == TUTTI_OK
-               ? CU(OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, *kernel, LOCAL_THREADS, 0)
+               ? CU(OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, *kernel, 1, 0)
                : status;
 }
 
 static tutti_status load_kernels(struct cuda_local *local) {
+    static const char *const checks[] = {[BEGIN_COLLECTIVE] = "check_begin_collective",
+                                         [END_COLLECTIVE] = "check_end_collective",
+                                         [CHECK_FEW_TRANSFERS] = "check_few_transfers",
+                                         [CHECK_MANY_TRANSFERS] = "check_many_transfers"};
     tutti_status status;
     CUmodule module;
     TRY(gpu_module(cuda_device_of(local->device)->gpu, local_fatbin, &module));
     TRY(load(module, "local_fold", &local->fold));
     TRY(load(module, "local_write", &local->write));
-    TRY(load(module, "local_compare", &local->compare));
-    TRY(load(module, "local_hold", &local->hold));
+    for (int kernel = 0; kernel < CHECK_KERNELS; kernel++)
+        TRY(load(module, checks[kernel], &local->checks[kernel]));
+    TRY(cuda_may_start_early(local->checks[0], &local->checks_start_early));
 done:
     return status;
 }

@@ -1,5 +1,6 @@
 /* The kernels of a rank's local work. None of them waits for a peer. */
 #include "device/cuda/access.cuh"
+#include "device/cuda/check_kernels.cuh"
 #include "device/local_args.h"
 #include "reduce/reduce.cuh"
 
@@ -29,35 +30,4 @@ KERNEL(local_fold, fold, LOCAL_THREADS, 2) {
 KERNEL(local_write, struct write, LOCAL_THREADS, 2) {
     for (size_t at = threadIdx.x; at < args.bytes; at += LOCAL_THREADS)
         args.to[at] = args.data[at];
-}
-
-DEVICE bool differs(const comparison &args, size_t record) {
-    uint64_t differences = 0;
-    for (int i = 0; i < args.words; i++)
-        differences |=
-            args.ours[record * RECORD_WORDS + i] ^ args.theirs[record * RECORD_WORDS + i];
-    return differences != 0;
-}
-
-KERNEL(local_compare, comparison, LOCAL_THREADS, 2) {
-    if (threadIdx.x != 0)
-        return;
-    size_t record = 0;
-    while (record < args.records && !differs(args, record))
-        record++;
-    if (record == args.records || load_flag(&args.finding->found))
-        return;
-    *(volatile uint32_t *)args.failed = 1;
-    for (int i = 0; i < RECORD_WORDS; i++) {
-        store_flag(&args.finding->ours[i], args.ours[record * RECORD_WORDS + i]);
-        store_flag(&args.finding->theirs[i], args.theirs[record * RECORD_WORDS + i]);
-    }
-    fence_system();
-    store_flag(&args.finding->found, 1);
-}
-
-KERNEL(local_hold, gate, LOCAL_THREADS, 2) {
-    while (threadIdx.x == 0 && *(const volatile uint32_t *)args.failed &&
-           !*(const volatile uint32_t *)args.is_open)
-        spin_pause();
 }

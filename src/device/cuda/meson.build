@@ -1,5 +1,5 @@
 library_sources += files('device.c', 'driver.c', 'gpu.c', 'memory.c', 'pointer.c', 'queue.c',
-                         'cublas.c', 'errors.c', 'query.c', 'work.c')
+                         'cublas.c', 'errors.c', 'query.c', 'replay_order.c', 'work.c')
 library_sources += files('multicast.c', 'multicast_bind.c')
 library_sources += files('context.c', 'residence.c')
 

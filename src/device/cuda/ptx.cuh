@@ -57,7 +57,11 @@ DEVICE void store_flag_pair(ulonglong2 *pair, ulonglong2 value) {
                  : "memory");
 }
 
-/* For a counter that only this GPU's blocks touch. Gives its earlier value. */
+DEVICE void store_high_half(uint64_t *flag, uint32_t value) {
+    asm volatile("st.relaxed.sys.global.u32 [%0+4], %1;" ::"l"(flag), "r"(value) : "memory");
+}
+
+/* For a counter that only this GPU's blocks add to. Gives its earlier value. */
 DEVICE uint64_t add_to_counter(uint64_t *counter, uint64_t amount) {
     return atomicAdd((unsigned long long *)counter, amount);
 }
@@ -191,6 +195,16 @@ DEVICE void fence_alias() {
 
 /* In every turn of a spin. A GPU needs nothing here; a simulation switches threads. */
 DEVICE void spin_pause() {}
+
+/* In a spin that may last seconds. */
+DEVICE void sleep_briefly() {
+    __nanosleep(100'000);
+}
+
+/* Ends all work of the context, whose every later call fails. */
+DEVICE void trap() {
+    __trap();
+}
 
 DEVICE uint64_t clock_ns() {
     uint64_t now;

@@ -1,8 +1,8 @@
 /* Keeps each of a communicator's queues in order across streams.
 
    An event is recorded after every launch, not only when the stream changes: by then the old stream
-   may be destroyed, or capturing. Captures have events of their own, since their work can depend on
-   nothing outside them. */
+   may be destroyed, or capturing. Queues that end together share that event, until a capture gives
+   one an event of its own: see replay_order.h. */
 #include "base/error.h"
 #include "base/handle.h"
 #include "base/numbers.h"
@@ -51,80 +51,118 @@ tutti_status cuda_stream_join(struct device *device, tutti_stream waiter, tutti_
     return status == TUTTI_OK ? CU(StreamWaitEvent, waiter, event, 0) : status;
 }
 
-static tutti_status take_free_mark(struct queue_ends *ends, struct mark **taken) {
-    struct mark *mark = ends->marks;
+static tutti_status take_free_mark(struct cuda_device *device) {
+    struct mark *mark = device->marks;
     while (mark->queues > 0)
         mark++;
-    *taken = mark;
+    device->open_mark = mark;
     return mark->event ? TUTTI_OK : CU(EventCreate, &mark->event, CU_EVENT_DISABLE_TIMING);
 }
 
-tutti_status cuda_queue_begin(struct device *base, tutti_stream stream,
-                              const struct queue_set *queues) {
-    struct cuda_device *device = cuda_device_of(base);
+static void move_end(struct queue *queue, struct mark *mark) {
+    if (queue->end)
+        queue->end->queues--;
+    queue->end = mark;
+    if (mark)
+        mark->queues++;
+}
+
+static tutti_status begin_captured(struct cuda_device *device, CUstream stream, cuuint64_t id,
+                                   const struct queue_set *queues) {
     tutti_status status;
-    struct capture capture;
-    TRY(cuda_capture_of(stream, &capture));
-    unsigned long long place = capture.id;
-    /* By id, because a new stream may get a destroyed one's handle. */
-    if (!capture.active)
-        TRY(CU(StreamGetId, stream, &place));
-    if (capture.active || place + 1 != device->checked_stream)
-        TRY(check_context(base, stream));
-    device->checked_stream = capture.active ? 0 : place + 1;
-    base->is_capturing = capture.active;
-    device->open_ends = capture.active ? &device->captured : &device->eager;
-    TRY(take_free_mark(device->open_ends, &device->open_mark));
-    device->open_mark->place = place;
+    TRY(check_context(&device->base, stream));
+    FOR_EACH_QUEUE(kind, peer, queues) {
+        struct queue *queue = &device->queues[kind][peer];
+        if (!queue->replays)
+            TRY(replay_order_open(queue->end ? queue->end->event : NULL, &queue->replays));
+        device->captured.peers[kind] |= UINT64_C(1) << peer;
+        move_end(queue, NULL);
+        TRY(replay_order_begin(queue->replays, stream, id));
+    }
+done:
+    return status;
+}
+
+static tutti_status begin_eager(struct cuda_device *device, CUstream stream,
+                                const struct queue_set *queues) {
+    tutti_status status;
+    unsigned long long id; /* since a new stream may get a destroyed one's handle */
+    TRY(CU(StreamGetId, stream, &id));
+    if (id + 1 != device->checked_stream)
+        TRY(check_context(&device->base, stream));
+    device->checked_stream = id + 1;
+    TRY(take_free_mark(device));
+    device->open_mark->stream = id;
     const struct mark *awaited = NULL;
     FOR_EACH_QUEUE(kind, peer, queues) {
-        const struct mark *mark = device->open_ends->of[kind][peer];
-        if (mark && mark != awaited && (mark->place == place) == capture.active) {
-            TRY(CU(StreamWaitEvent, stream, mark->event, 0));
-            awaited = mark;
+        const struct queue *queue = &device->queues[kind][peer];
+        if (queue->replays) {
+            TRY(CU(StreamWaitEvent, stream, replay_order_event(queue->replays), 0));
+        } else if (queue->end && queue->end != awaited && queue->end->stream != id) {
+            TRY(CU(StreamWaitEvent, stream, queue->end->event, 0));
+            awaited = queue->end;
         }
     }
 done:
     return status;
 }
 
+tutti_status cuda_queue_begin(struct device *base, tutti_stream stream,
+                              const struct queue_set *queues) {
+    struct capture capture;
+    tutti_status status = cuda_capture_of(stream, &capture);
+    if (status != TUTTI_OK)
+        return status;
+    base->is_capturing = capture.active;
+    return capture.active ? begin_captured(cuda_device_of(base), stream, capture.id, queues)
+                          : begin_eager(cuda_device_of(base), stream, queues);
+}
+
 tutti_status cuda_queue_end(struct device *base, tutti_stream stream,
                             const struct queue_set *queues) {
     struct cuda_device *device = cuda_device_of(base);
-    /* The work is already queued, so this can no longer be a mere refusal. */
-    if (CU(EventRecord, device->open_mark->event, stream) != TUTTI_OK)
-        return TUTTI_ERR_BACKEND;
+    struct mark *mark = device->open_mark;
+    tutti_status status = TUTTI_OK;
     FOR_EACH_QUEUE(kind, peer, queues) {
-        struct mark **end = &device->open_ends->of[kind][peer];
-        if (*end)
-            (*end)->queues--;
-        *end = device->open_mark;
-        (*end)->queues++;
+        struct queue *queue = &device->queues[kind][peer];
+        if (base->is_capturing) {
+            TRY(replay_order_end(queue->replays, stream));
+        } else if (queue->replays) {
+            TRY(CU(EventRecord, replay_order_event(queue->replays), stream));
+        } else {
+            if (mark->queues == 0)
+                TRY(CU(EventRecord, mark->event, stream));
+            move_end(queue, mark);
+        }
     }
-    return TUTTI_OK;
+done:
+    /* The work is already queued, so this can no longer be a mere refusal. */
+    return status == TUTTI_OK ? TUTTI_OK : TUTTI_ERR_BACKEND;
+}
+
+static tutti_status poll_event(CUevent event) {
+    return cuda_progress(cu.EventQuery(event), "cuEventQuery");
 }
 
 tutti_status cuda_queue_poll(struct device *base) {
-    struct queue_ends *ends = &cuda_device_of(base)->eager;
-    for (struct mark *mark = ends->marks; mark < ends->marks + COUNT_OF(ends->marks) && mark->event;
-         mark++) {
-        CUresult result = mark->queues > 0 ? cu.EventQuery(mark->event) : CUDA_SUCCESS;
-        if (result != CUDA_SUCCESS)
-            return cuda_progress(result, "cuEventQuery");
+    struct cuda_device *device = cuda_device_of(base);
+    tutti_status status = TUTTI_OK;
+    for (size_t i = 0; i < COUNT_OF(device->marks) && device->marks[i].event; i++)
+        if (device->marks[i].queues > 0)
+            TRY(poll_event(device->marks[i].event));
+    FOR_EACH_QUEUE(kind, peer, &device->captured) {
+        TRY(poll_event(replay_order_event(device->queues[kind][peer].replays)));
     }
-    return TUTTI_OK;
-}
-
-static void destroy_event(CUevent event) {
-    if (event)
-        cu.EventDestroy(event);
+done:
+    return status;
 }
 
 void cuda_queue_close(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
-    destroy_event(device->join);
-    for (size_t i = 0; i < COUNT_OF(device->eager.marks); i++) {
-        destroy_event(device->eager.marks[i].event);
-        destroy_event(device->captured.marks[i].event);
+    cu.EventDestroy(device->join);
+    for (size_t i = 0; i < COUNT_OF(device->marks) && device->marks[i].event; i++)
+        cu.EventDestroy(device->marks[i].event);
+    FOR_EACH_QUEUE(kind, peer, &device->captured) {
+        replay_order_close(device->queues[kind][peer].replays);
     }
 }

@@ -18,6 +18,9 @@ constexpr unsigned SPINS_BEFORE_PAUSE = 8;
 constexpr int OWN_BLOCKS = -1;
 constexpr int64_t OWN_BLOCKS_GRACE_NS = 600'000'000'000;
 
+/* The watch's clock moves only at the watchdog's rounds. */
+constexpr int64_t WATCH_CLOCK_LAG_NS = 400'000'000;
+
 /* The call that a wait belongs to. */
 struct CallId {
     uint64_t number, hash;
@@ -49,7 +52,7 @@ DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int pee
 template <class Link, class Arrived>
 DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
                        const bell *bell = nullptr, bool may_pause = false, bool hasty = false) {
-    uint64_t since = 0, *failed = &faults_of(link)->failed;
+    uint64_t since = 0, host_since = 0, *failed = &faults_of(link)->failed;
     bool left = false, over = false, late = false;
 #pragma unroll 1
     for (unsigned turn = 1; !arrived(); turn++) {
@@ -67,17 +70,21 @@ DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
         spin_pause();
         if (turn % SPINS_PER_CHECK != 0 && !(may_pause && turn == SPINS_BEFORE_PAUSE))
             continue;
-        uint64_t now = clock_ns();
+        uint64_t now = clock_ns(), host_now = load_flag(&link.watch->clock);
+        host_since = since ? host_since : host_now;
         since = since ? since : now;
-        if (((int64_t)(now - since) > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
+        /* A GPU runs on while its job is suspended, and that time does not count. */
+        int64_t waited = (int64_t)(now - since), host_waited = (int64_t)(host_now - host_since);
+        waited = waited < host_waited + WATCH_CLOCK_LAG_NS ? waited : host_waited;
+        if ((waited > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
             slow_wait &slow = link.watch->slow[call.number == 0];
             store_flag(&slow.call[0], SLOW_WORD(call.number, call.hash));
             store_flag(&slow.call[1], FLAG_OF(call.hash, call.number));
-            store_flag(&slow.marks[peer], SLOW_MARK(now - since, call.number));
+            store_flag(&slow.marks[peer], SLOW_MARK(waited, call.number));
         }
         /* Acquire, against the watchdog's release of `left`. */
         left = peer != OWN_BLOCKS && load_flag_acquire(&link.watch->left) >> peer & 1;
-        late = (int64_t)(now - since) >
+        late = (waited < host_waited ? waited : host_waited) >
                (int64_t)link.timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0);
         late = late || (bell && peer != OWN_BLOCKS && load_flag(&bell->state) == BELL_LATE);
         over = load_flag(&link.watch->aborted) || load_flag(failed);

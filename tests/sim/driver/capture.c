@@ -28,6 +28,17 @@ static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GL
         REQUIRE(condition, error);                                                                 \
     } while (0)
 
+/* While a capture is under way, its id is its graph's handle, and these are its nodes'. */
+enum { FIRST_RECORD_NODE = 1 << 30 };
+
+static CUgraphNode node_handle(int index) {
+    return (CUgraphNode)((uintptr_t)index + 1);
+}
+
+static int node_index(CUgraphNode handle) {
+    return (int)((uintptr_t)handle - 1);
+}
+
 static struct capture *find_capture(cuuint64_t id) {
     struct capture *capture = LIST_FIRST(&captures);
     while (capture && capture->id != id)
@@ -95,7 +106,8 @@ CUresult capture_forbid_mark(const struct mark *mark) {
 void capture_add(struct stream *stream, const struct work *work, int other_node) {
     struct node_list *list = &stream->capture->list;
     list->nodes = reallocate(list->nodes, (size_t)(list->count + 1) * sizeof *list->nodes);
-    list->nodes[list->count] = (struct node){work_clone(work), {stream->last_node, other_node}};
+    list->nodes[list->count] =
+        (struct node){work_clone(work), {stream->last_node, other_node}, NULL};
     stream->last_node = list->count++;
 }
 
@@ -123,6 +135,13 @@ CUresult capture_wait(struct stream *stream, const struct mark *mark) {
         capture->invalidated = true;
     REQUIRE_OR_INVALIDATE(stream->capture, stream->capture == capture, STREAM_CAPTURE_MERGE);
     capture_add(stream, &(struct work){.context = stream->object.context}, mark->node);
+    return CUDA_SUCCESS;
+}
+
+CUresult capture_wait_external(struct stream *stream, CUevent event) {
+    REQUIRE(stream->capture, ILLEGAL_STATE);
+    capture_add(stream, &(struct work){.context = stream->object.context}, NO_NODE);
+    stream->capture->list.nodes[stream->last_node].awaited = event;
     return CUDA_SUCCESS;
 }
 
@@ -199,8 +218,8 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus *statu
                                    CUgraph *graph, const CUgraphNode **nodes,
                                    const struct CUgraphEdgeData_st **edges, size_t *count) {
     DRIVER_CALL(NO_RULES);
-    if (graph || nodes || edges || count)
-        fatal("access to the graph of a capture under way is not simulated");
+    if (edges)
+        fatal("the data of edges is not simulated");
     struct stream *stream;
     TRY(stream_find(handle, &stream));
     REQUIRE(status, INVALID_VALUE);
@@ -210,6 +229,60 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus *statu
                                              : CU_STREAM_CAPTURE_STATUS_ACTIVE;
     if (id && stream->capture)
         *id = stream->capture->id;
+    if (graph && nodes && count && stream->capture) {
+        *graph = (CUgraph)(uintptr_t)stream->capture->id;
+        stream->dependency = node_handle(stream->last_node);
+        *nodes = &stream->dependency;
+        *count = stream->last_node != NO_NODE;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                   size_t count, CUevent event) {
+    DRIVER_CALL(NO_RULES);
+    struct capture *capture = find_capture((uintptr_t)graph);
+    REQUIRE(node && capture && object_find(event, OBJECT_EVENT), INVALID_VALUE);
+    struct node_list *list = &capture->list;
+    if (after || count > 0 || list->record_count == MOST_RECORD_NODES)
+        fatal("only a few record nodes are simulated, and they start without dependencies");
+    list->records[list->record_count] = (struct record_node){.event = event};
+    *node = node_handle(FIRST_RECORD_NODE + list->record_count++);
+    return CUDA_SUCCESS;
+}
+
+/* Gives the edge's place in *record, or the count of its edges if there is no such edge. */
+static CUresult find_edge(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                          size_t count, struct record_node **record, int *place) {
+    struct capture *capture = find_capture((uintptr_t)graph);
+    REQUIRE(capture && from && to, INVALID_VALUE);
+    if (count != 1 || node_index(*to) < FIRST_RECORD_NODE)
+        fatal("only single edges to record nodes are simulated");
+    *record = &capture->list.records[node_index(*to) - FIRST_RECORD_NODE];
+    for (*place = 0; *place < (*record)->edges && (*record)->after[*place] != node_index(*from);)
+        ++*place;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                size_t count) {
+    DRIVER_CALL(NO_RULES);
+    struct record_node *record;
+    int place;
+    TRY(find_edge(graph, from, to, count, &record, &place));
+    REQUIRE(place == record->edges && place < MOST_RECORD_EDGES, INVALID_VALUE);
+    record->after[record->edges++] = node_index(*from);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   size_t count) {
+    DRIVER_CALL(NO_RULES);
+    struct record_node *record;
+    int place;
+    TRY(find_edge(graph, from, to, count, &record, &place));
+    REQUIRE(place < record->edges, INVALID_VALUE);
+    record->after[place] = record->after[--record->edges];
     return CUDA_SUCCESS;
 }
 

@@ -154,7 +154,7 @@ CUresult cuCtxSynchronize_v2(CUcontext handle) {
     TRY(check_usable(context));
     TRY(capture_check_context_wait(context));
     engine_wait_for_context(context);
-    return call.injected;
+    return context_outcome(context, call.injected);
 }
 
 CUresult cuCtxSynchronize(void) {

@@ -2,6 +2,8 @@
 #ifndef SIM_CONTEXT_H
 #define SIM_CONTEXT_H
 
+#include <stdatomic.h>
+
 #include <cuda.h>
 
 #include "settings.h"
@@ -12,7 +14,13 @@ struct context {
     CUdevice device;
     int references;
     unsigned guests; /* a bit for each device with peer access to it */
+    atomic_bool has_trapped;
 };
+
+/* Of a wait or a query. After a trap the context's work never runs, and all of them fail. */
+static inline CUresult context_outcome(const struct context *context, CUresult otherwise) {
+    return context->has_trapped ? CUDA_ERROR_LAUNCH_FAILED : otherwise;
+}
 
 static inline bool device_exists(CUdevice device) {
     return device >= 0 && device < settings.device_count;

@@ -128,6 +128,9 @@ static const struct entry {
     ENTRY(cuEventQuery, 2000),
     ENTRY(cuEventSynchronize, 2000),
     ENTRY(cuEventElapsedTime, 2000),
+    ENTRY(cuGraphAddEventRecordNode, 11010),
+    ENTRY(cuGraphAddDependencies, 10000),
+    ENTRY(cuGraphRemoveDependencies, 10000),
     ENTRY(cuGraphInstantiateWithFlags, 11040),
     ENTRY(cuGraphUpload, 11010),
     ENTRY(cuGraphLaunch, 10000),
@@ -137,6 +140,8 @@ static const struct entry {
 #if CUDA_VERSION >= 12030
     VERSION(cuStreamGetCaptureInfo, 12030, cuStreamGetCaptureInfo_v3),
 #endif
+    {"cuGraphAddDependencies", 12030, NULL},
+    {"cuGraphRemoveDependencies", 12030, NULL},
     {"cuStreamGetCtx", 12050, NULL},
 #if CUDA_VERSION >= 12080
     VERSION(cuEventElapsedTime, 12080, cuEventElapsedTime_v2),

@@ -9,6 +9,11 @@ struct event {
     struct mark mark;
 };
 
+struct mark *event_mark(CUevent handle) {
+    struct event *event = object_find(handle, OBJECT_EVENT);
+    return &event->mark;
+}
+
 CUresult cuEventCreate(CUevent *handle, unsigned flags) {
     DRIVER_CALL(NEEDS_CONTEXT | ALLOCATES);
     REQUIRE(handle && flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING), INVALID_VALUE);
@@ -46,7 +51,9 @@ CUresult cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned flag
     TRY(stream_find_for_work(stream_handle, &stream));
     const struct event *event = object_find(handle, OBJECT_EVENT);
     REQUIRE(event, INVALID_HANDLE);
-    REQUIRE(flags == CU_EVENT_WAIT_DEFAULT, NOT_SUPPORTED);
+    REQUIRE(flags <= CU_EVENT_WAIT_EXTERNAL, INVALID_VALUE);
+    if (flags == CU_EVENT_WAIT_EXTERNAL)
+        return capture_wait_external(stream, handle);
     if (stream->capture || event->mark.capture_id)
         return capture_wait(stream, &event->mark);
     stream_join(stream, event->mark.op);
@@ -64,15 +71,18 @@ CUresult cuEventQuery(CUevent handle) {
     DRIVER_CALL(NO_RULES);
     const struct event *event;
     TRY(find_to_observe(handle, &event));
-    return event->mark.op && !event->mark.op->done ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+    return context_outcome(event->object.context, event->mark.op && !event->mark.op->done
+                                                      ? CUDA_ERROR_NOT_READY
+                                                      : CUDA_SUCCESS);
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
     DRIVER_CALL(RELEASES);
     const struct event *event;
     TRY(find_to_observe(handle, &event));
+    const struct context *context = event->object.context;
     engine_wait(event->mark.op);
-    return call.injected;
+    return context_outcome(context, call.injected);
 }
 
 CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start_handle, CUevent end_handle) {

@@ -80,6 +80,21 @@ CUresult cuGraphUpload(CUgraphExec handle, CUstream stream_handle) {
     return CUDA_SUCCESS;
 }
 
+static void record_event(const struct record_node *record, struct op *const *ops,
+                         struct context *context) {
+    struct op *end = NULL;
+    op_assign(&end, ops[NO_NODE]);
+    for (int i = 0; i < record->edges; i++) {
+        struct op *earlier = end;
+        end = engine_submit(&(struct work){.context = context}, LEGACY_INDEPENDENT, earlier,
+                            ops[record->after[i]]);
+        op_release(earlier);
+    }
+    struct mark *mark = event_mark(record->event);
+    op_release(mark->op);
+    *mark = (struct mark){.op = end};
+}
+
 CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
     DRIVER_CALL(NO_RULES);
     struct graph *graph;
@@ -91,9 +106,11 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
     for (int i = 0; i < graph->list.count; i++) {
         const struct node *node = &graph->list.nodes[i];
         ops[i] = engine_submit(&node->work, LEGACY_INDEPENDENT, ops[node->after[0]],
-                               ops[node->after[1]]);
+                               node->awaited ? event_mark(node->awaited)->op : ops[node->after[1]]);
         stream_join(stream, ops[i]);
     }
+    for (int i = 0; i < graph->list.record_count; i++)
+        record_event(&graph->list.records[i], ops, stream->object.context);
     op_assign(&graph->last_launch, stream->last);
     for (int i = NO_NODE; i < graph->list.count; i++)
         op_release(ops[i]);

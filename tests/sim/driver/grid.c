@@ -91,6 +91,11 @@ static void pause_spin(void) {
     suspend(STOP_PAUSE);
 }
 
+static void trap(void) {
+    running.grid->work->context->has_trapped = true;
+    suspend(STOP_EXIT);
+}
+
 static bool is_registered(const void *address, size_t size) {
     pthread_mutex_lock(&driver_lock);
     bool known = region_covers((uintptr_t)address, size, false);
@@ -137,6 +142,7 @@ static int find_copies(const void *address, size_t size, enum kernel_access acce
 
 static struct kernel_runtime runtime = {.barrier = barrier,
                                         .pause = pause_spin,
+                                        .trap = trap,
                                         .before_access = before_access,
                                         .after_flag_store = after_flag_store,
                                         .find_copies = find_copies,

@@ -90,8 +90,9 @@ CUresult cuStreamSynchronize(CUstream handle) {
     DRIVER_CALL(RELEASES | UNSAFE_IN_CAPTURE);
     struct stream *stream;
     TRY(find_to_observe(handle, &stream));
+    const struct context *context = stream->object.context;
     engine_wait(stream->order == LEGACY_ITSELF ? stream_join(stream, NULL) : stream->last);
-    return call.injected;
+    return context_outcome(context, call.injected);
 }
 
 CUresult cuStreamQuery(CUstream handle) {
@@ -100,7 +101,7 @@ CUresult cuStreamQuery(CUstream handle) {
     TRY(find_to_observe(handle, &stream));
     bool busy = stream->order == LEGACY_ITSELF ? engine_has_blocking_work(stream->object.context)
                                                : stream->last && !stream->last->done;
-    return busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+    return context_outcome(stream->object.context, busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS);
 }
 
 CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {

@@ -9,12 +9,23 @@ enum { NO_NODE = -1 };
 
 struct node {
     struct work work;
-    int after[2]; /* earlier nodes */
+    int after[2];    /* earlier nodes */
+    CUevent awaited; /* or NULL; each launch waits for what it marks then */
+};
+
+enum { MOST_RECORD_NODES = 32, MOST_RECORD_EDGES = 4 };
+
+/* Each launch records the event. No node follows it. */
+struct record_node {
+    CUevent event;
+    int after[MOST_RECORD_EDGES], edges;
 };
 
 struct node_list {
     struct node *nodes;
     int count;
+    struct record_node records[MOST_RECORD_NODES];
+    int record_count;
 };
 
 struct stream {
@@ -22,7 +33,8 @@ struct stream {
     enum legacy_order order;
     struct op *last;
     struct capture *capture;
-    int last_node; /* in the capture */
+    int last_node;          /* in the capture */
+    CUgraphNode dependency; /* its handle, for cuStreamGetCaptureInfo */
     LIST_ENTRY(stream) capture_link;
 };
 
@@ -61,6 +73,12 @@ CUresult capture_forbid_mark(const struct mark *mark);
 void capture_add(struct stream *stream, const struct work *work, int other_node);
 struct mark capture_mark(const struct stream *stream);
 CUresult capture_wait(struct stream *stream, const struct mark *mark);
+
+CUresult capture_wait_external(struct stream *stream, CUevent event);
+
+/* event.c */
+
+struct mark *event_mark(CUevent handle);
 
 /* graph.c */
 

@@ -80,6 +80,12 @@ DEVICE void store_flag_pair(ulonglong2 *pair, ulonglong2 value) {
     __atomic_store_n(x_first ? &pair->y : &pair->x, x_first ? value.y : value.x, __ATOMIC_RELEASE);
 }
 
+DEVICE void store_high_half(uint64_t *flag, uint32_t value) {
+    cusim->before_access(flag, sizeof *flag, KERNEL_STORE_FLAG);
+    __atomic_store_n((uint32_t *)flag + 1, value, __ATOMIC_RELEASE);
+    cusim->after_flag_store();
+}
+
 DEVICE uint64_t add_to_counter(uint64_t *counter, uint64_t amount) {
     cusim->before_access(counter, sizeof *counter, KERNEL_STORE_FLAG);
     return __atomic_fetch_add(counter, amount, __ATOMIC_SEQ_CST);
@@ -154,6 +160,14 @@ DEVICE void fence_alias() {}
 
 DEVICE void spin_pause() {
     cusim->pause();
+}
+
+DEVICE void sleep_briefly() {
+    cusim->pause();
+}
+
+DEVICE void trap() {
+    cusim->trap();
 }
 
 DEVICE uint64_t clock_ns() {

@@ -1,0 +1,133 @@
+/* Compares the ranks' collectives on a GPU transport. */
+#include <inttypes.h>
+
+#include "control/health/inquest.h"
+#include "core/wide/compose.h"
+#include "core/wide/count_sketch.h"
+
+_Static_assert(1 + MOST_SKETCH_WORDS <= MOST_CHECK_WORDS && sizeof(struct check_report) <= 4096 &&
+                   sizeof(struct check_state) <= PRIVATE_BYTES,
+               "the words fit");
+
+static struct call sum_of(const struct wide *wide, size_t words) {
+    uint64_t *own = wide->check.link.state->words;
+    size_t bytes = words * sizeof *own;
+    return (struct call){{ALLREDUCE, TUTTI_U64, TUTTI_SUM, .count = words},
+                         bytes,
+                         .send = own,
+                         .recv = own,
+                         .send_bytes = bytes,
+                         .recv_bytes = bytes};
+}
+
+bool check_goes_whole(const struct wide *wide) {
+    struct call sum = sum_of(wide, 1);
+    return manifest_takes(wide, &sum);
+}
+
+static void swap_sums(struct wide *wide, const struct call *sum, int peer, bool sends, bool adds) {
+    char *own = sum->recv, *received = (char *)wide->check.link.state->received;
+    if (sends)
+        compose_post(wide, (struct message){sum, peer, true, .data = own, sum->bytes});
+    if (adds || !sends)
+        compose_post(wide, (struct message){sum, peer, .data = adds ? received : own, sum->bytes});
+    compose_finish(wide);
+    if (adds)
+        compose_fold(wide, &(struct fold){own, own, .stride = (size_t)(received - own), sum->bytes,
+                                          .count = 2, .own = -1, .type = TUTTI_U64, TUTTI_SUM});
+}
+
+/* By recursive doubling. A rank past the last power of two goes through a partner below it. */
+static void compose_sum(struct wide *wide, const struct call *sum) {
+    int rank = wide->layout->rank, ranks = wide->layout->size;
+    int doubling = 1 << (31 - __builtin_clz((unsigned)ranks)), partner = rank ^ doubling;
+    bool doubles = rank < doubling;
+    if (partner < ranks)
+        swap_sums(wide, sum, partner, !doubles, doubles);
+    for (int distance = 1; doubles && distance < doubling; distance *= 2)
+        swap_sums(wide, sum, rank ^ distance, true, true);
+    if (partner < ranks)
+        swap_sums(wide, sum, partner, doubles, false);
+}
+
+static void launch(struct wide *wide, enum check_kernel kernel, struct collective_check args) {
+    args.link = wide->check.link;
+    compose_check(wide, kernel, &args);
+}
+
+static size_t write_sketch(struct wide *wide, const struct call *call) {
+    uint64_t sketch[MOST_SKETCH_WORDS];
+    size_t words = sketch_words(wide->layout->size);
+    sketch_make(call->table, tutti_type_size(call->signature.type), wide->layout->rank,
+                wide->layout->size, sketch);
+    compose_write(wide, wide->check.link.state->words + 1, sketch, words * sizeof *sketch);
+    return words;
+}
+
+/* A composed call waits for the verdict, since moves of unequal lengths may hang or overflow. */
+void check_before_collective(struct wide *wide, const struct call *call, bool is_composed) {
+    size_t words = 1 + (call->signature.kind == ALLTOALLV ? write_sketch(wide, call) : 0);
+    struct call sum = sum_of(wide, words);
+    launch(wide, BEGIN_COLLECTIVE, (struct collective_check){.hash = call->hash});
+    if (manifest_takes(wide, &sum))
+        manifest_add_call(wide, &sum, !is_composed && call->bytes > 0);
+    else
+        compose_sum(wide, &sum);
+    if (!is_composed)
+        return;
+    manifest_submit(wide, wide->stream);
+    launch(wide, END_COLLECTIVE,
+           (struct collective_check){.words = (uint32_t)words, .data_follows = true});
+}
+
+void check_after_collective(struct wide *wide, bool is_composed) {
+    launch(wide, END_COLLECTIVE, (struct collective_check){.words = !is_composed});
+}
+
+static tutti_status fail_by_counts(struct wide *wide, struct started_call call, bool may_wait) {
+    struct signature signature = {.type = TUTTI_U8};
+    struct unequal_pair pair;
+    journal_find(&monitor_seat(wide->monitor)->journal, call.hash, &signature);
+    if (!sketch_find(wide->check.link.report->sums + 1, wide->layout->size, &pair)) {
+        tutti_status status =
+            FAIL(TUTTI_ERR_MISMATCH,
+                 "call %" PRIu64 ": in alltoallv, many ranks send other counts than their "
+                 "receivers expect",
+                 call.number);
+        return may_wait ? monitor_blame(wide->monitor, status, (struct blame){.call = call.number})
+                        : status;
+    }
+    size_t element = tutti_type_size(signature.type);
+    signature.kind = ALLTOALLV;
+    struct label sent = {signature, pair.sent * element, pair.sender, pair.receiver,
+                         .number = call.number},
+                 expected = sent;
+    expected.bytes = pair.expected * element;
+    return may_wait ? label_fail(wide->monitor, &sent, &expected) : label_explain(&sent, &expected);
+}
+
+tutti_status check_collective_verdict(struct wide *wide, bool may_wait) {
+    const struct check_report *report = wide->check.link.report;
+    struct started_call call;
+    char description[ERROR_TEXT_SIZE];
+    if (!__atomic_load_n(&report->collective_differs, __ATOMIC_ACQUIRE) ||
+        !watch_started_call(wide->monitor->watch, &call))
+        return TUTTI_OK;
+    if (report->sums[0] == report->expected_sum)
+        return fail_by_counts(wide, call, may_wait);
+    struct text text = text_over(description, sizeof description);
+    journal_describe(&monitor_seat(wide->monitor)->journal, call.hash, &text);
+    tutti_status status = FAIL(TUTTI_ERR_MISMATCH,
+                               "call %" PRIu64 ": rank %d called %s, but another rank made a "
+                               "different call, or had failed",
+                               call.number, wide->layout->rank, description);
+    return may_wait ? inquest_on_mismatch(wide->monitor, call.number, -1) : status;
+}
+
+struct running_call check_running_collective(struct wide *wide, int64_t now) {
+    struct started_call call;
+    bool is_running = watch_started_call(wide->monitor->watch, &call) && !call.has_ended;
+    return (struct running_call){
+        observe(&wide->check.collective, is_running ? call.number : 0, now), call.number, call.hash,
+        -1};
+}

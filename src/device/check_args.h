@@ -1,0 +1,74 @@
+/* The kernels that run before and after each call on a GPU transport: see core/wide/check.h. C and
+   the kernels read this. */
+#ifndef DEVICE_CHECK_ARGS_H
+#define DEVICE_CHECK_ARGS_H
+
+#include "device/watch.h"
+
+enum {
+    CHECK_THREADS = 64,
+    MOST_CHECK_WORDS = 400,
+    LABEL_WORDS = 5,
+    FEW_TRANSFERS = 4,
+    MANY_TRANSFERS = CHECK_THREADS
+};
+
+enum check_kernel {
+    BEGIN_COLLECTIVE,
+    END_COLLECTIVE,
+    CHECK_FEW_TRANSFERS,
+    CHECK_MANY_TRANSFERS,
+    CHECK_KERNELS
+};
+
+/* In zeroed GPU memory. */
+struct check_state {
+    uint64_t number, started_at, expected_sum; /* of the latest collective */
+    uint64_t has_failed; /* what this rank sends from now on fails its peers' checks */
+    uint64_t words[MOST_CHECK_WORDS], received[MOST_CHECK_WORDS]; /* summed in place */
+};
+
+/* In zeroed host memory. */
+struct check_report {
+    uint64_t transfer_differs;
+    uint64_t collective_differs; /* stored last, with release order */
+    uint64_t expected_sum, sums[MOST_CHECK_WORDS];
+};
+
+struct check_link {
+    struct check_state *state;
+    struct check_report *report;
+    struct watch *watch;
+    uint64_t ranks;
+};
+
+struct collective_check {
+    struct check_link link;
+    uint64_t hash;
+    /* For END_COLLECTIVE. It compares this many sums, and all but the first must be 0. */
+    uint32_t words;
+    bool data_follows;
+};
+
+/* In host memory, so that the watchdog can compare the labels of a transfer that hangs. */
+struct transfer_labels {
+    uint64_t own[LABEL_WORDS], received[LABEL_WORDS];
+    uint64_t started_at; /* 0 once it has ended well */
+    uint64_t peer;
+};
+
+struct checked_transfer {
+    struct transfer_labels *labels;
+    uint64_t own[LABEL_WORDS];
+    uint32_t peer, sends;
+};
+
+/* The kernel for few takes only the start of this. */
+struct transfer_check {
+    struct check_link link;
+    uint32_t count;
+    bool is_end;
+    struct checked_transfer transfers[MANY_TRANSFERS];
+};
+
+#endif

@@ -1,0 +1,140 @@
+/* The kernels of device/check_args.h. Each is one block, and may be launched early. */
+#pragma once
+
+#include <stddef.h>
+
+#include "device/check_args.h"
+#include "device/cuda/hold.cuh"
+
+/* Not linear, so that different calls cannot add up to a right sum. With the number in it, neither
+   can what an earlier call has left in a transport's buffers. */
+DEVICE uint64_t check_word(uint64_t hash, uint64_t number) {
+    uint64_t bits = hash + number * UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 31) * UINT64_C(0xd1b54a32d192ed03);
+    return bits ^ bits >> 29;
+}
+
+DEVICE void await_watchdog(const watch *watch) {
+    uint64_t since = clock_ns();
+    for (int round = 0; round < 2; round++)
+        for (uint64_t clock = load_flag(&watch->clock);
+             load_flag(&watch->clock) == clock && clock_ns() - since < STOPPED_PROCESS_NS;)
+            sleep_briefly();
+}
+
+/* A transport that is aborted ends its work with garbage, and so may its peers' work end. A stopped
+   process's streams run on, but it hears of no failure until its watchdog runs again. */
+DEVICE bool has_failed(const check_link &link, bool pairwise, uint64_t started_at) {
+    constexpr int64_t LAG_NS = 1'000'000'000;
+    const volatile uint32_t &failed = link.watch->failed;
+    if (failed)
+        return true;
+    int64_t elapsed = (int64_t)(clock_ns() - started_at);
+    if (elapsed < LAG_NS)
+        return false;
+    int64_t unseen = elapsed - (int64_t)load_flag(&link.watch->running_ns[pairwise]);
+    if (unseen > LAG_NS || unseen < -LAG_NS)
+        await_watchdog(link.watch);
+    return failed;
+}
+
+/* One thread calls it, with the report's word if this call is the one that differs. */
+DEVICE void fail_call(const check_link &link, uint64_t *differs) {
+    store_flag(&link.state->has_failed, 1);
+    *(volatile uint32_t *)&link.watch->failed = 1;
+    fence_system();
+    if (differs)
+        store_flag(differs, 1);
+    hold_stream(link.watch);
+}
+
+KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
+    await_earlier_kernels();
+    if (threadIdx.x != 0)
+        return;
+    check_state &state = *args.link.state;
+    uint64_t number = state.number + 1, word = check_word(args.hash, number);
+    uint64_t has_failed = load_flag(&state.has_failed);
+    state.words[0] = word + has_failed;
+    state.number = number;
+    state.started_at = clock_ns();
+    state.expected_sum = word * args.link.ranks;
+    /* The watch goes on showing the call that failed. */
+    if (!has_failed)
+        store_flag_pair((ulonglong2 *)args.link.watch->started,
+                        {SLOW_WORD(number, args.hash), FLAG_OF(args.hash, number)});
+}
+
+KERNEL(check_end_collective, collective_check, CHECK_THREADS, 2) {
+    await_earlier_kernels();
+    const check_link &link = args.link;
+    check_state &state = *link.state;
+    bool failed = threadIdx.x == CHECK_THREADS - 1 && has_failed(link, false, state.started_at);
+    bool differs = false;
+    for (unsigned i = threadIdx.x; i < args.words; i += CHECK_THREADS)
+        differs |= state.words[i] != (i == 0 ? state.expected_sum : 0);
+    if (!__syncthreads_or(failed || differs)) {
+        if (threadIdx.x == 0 && !args.data_follows)
+            store_flag(&link.watch->ended, state.number);
+        return;
+    }
+    failed = __syncthreads_or(failed);
+    if (threadIdx.x != 0)
+        return;
+    if (!failed)
+        store_flag(&link.report->expected_sum, state.expected_sum);
+    for (unsigned i = 0; !failed && i < args.words; i++)
+        store_flag(&link.report->sums[i], state.words[i]);
+    fail_call(link, failed ? nullptr : &link.report->collective_differs);
+}
+
+DEVICE void begin_transfer(const check_link &link, const checked_transfer &transfer) {
+    transfer_labels &labels = *transfer.labels;
+    uint64_t poison = transfer.sends ? load_flag(&link.state->has_failed) : 0;
+    for (int i = 0; i < LABEL_WORDS; i++) {
+        store_flag(&labels.own[i], transfer.own[i] + poison);
+        if (!transfer.sends)
+            store_flag(&labels.received[i], 0);
+    }
+    store_flag(&labels.peer, transfer.peer);
+    store_flag(&labels.started_at, clock_ns());
+}
+
+DEVICE bool label_differs(const checked_transfer &transfer) {
+    uint64_t differences = 0;
+    for (int i = 0; i < LABEL_WORDS && !transfer.sends; i++)
+        differences |= load_flag(&transfer.labels->received[i]) ^ transfer.own[i];
+    return differences != 0;
+}
+
+DEVICE void check_transfers(const transfer_check &args) {
+    await_earlier_kernels();
+    const checked_transfer *own = threadIdx.x < args.count ? &args.transfers[threadIdx.x] : nullptr;
+    if (!args.is_end) {
+        if (own)
+            begin_transfer(args.link, *own);
+        return;
+    }
+    bool failed = threadIdx.x == CHECK_THREADS - 1 &&
+                  has_failed(args.link, true, load_flag(&args.transfers[0].labels->started_at));
+    if (!__syncthreads_or((own && label_differs(*own)) || failed)) {
+        if (own)
+            store_flag(&own->labels->started_at, 0);
+        return;
+    }
+    failed = __syncthreads_or(failed);
+    if (threadIdx.x == 0)
+        fail_call(args.link, failed ? nullptr : &args.link.report->transfer_differs);
+}
+
+struct alignas(transfer_check) few_transfers {
+    char bytes[offsetof(transfer_check, transfers) + FEW_TRANSFERS * sizeof(checked_transfer)];
+};
+
+KERNEL(check_few_transfers, few_transfers, CHECK_THREADS, 2) {
+    check_transfers(*(const transfer_check *)args.bytes);
+}
+
+KERNEL(check_many_transfers, transfer_check, CHECK_THREADS, 2) {
+    check_transfers(args);
+}

@@ -1,0 +1,114 @@
+/* The event nodes that order a queue's replays. */
+#include "device/cuda/replay_order.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+/* Nothing tells that a capture has ended, so the latest few are kept. */
+enum { KEPT_CAPTURES = 8 };
+
+struct captured_queue {
+    cuuint64_t id;
+    CUevent last_call;  /* within the capture */
+    CUgraphNode record; /* of the queue's event; NULL until the first call has been captured */
+    CUgraphNode *before_record;
+    size_t edges;
+};
+
+struct replay_order {
+    CUevent event;
+    struct captured_queue captures[KEPT_CAPTURES]; /* the latest first */
+};
+
+/* The caller's stream is capturing, so another passes the earlier work on. */
+static tutti_status record_after(CUevent event, CUevent earlier) {
+    CUstream stream = NULL;
+    tutti_status status;
+    TRY(CU(StreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    TRY(CU(StreamWaitEvent, stream, earlier, 0));
+    TRY(CU(EventRecord, event, stream));
+done:
+    if (stream)
+        cu.StreamDestroy(stream);
+    return status;
+}
+
+tutti_status replay_order_open(CUevent earlier, struct replay_order **opened) {
+    tutti_status status;
+    struct replay_order *order = calloc(1, sizeof *order);
+    if (!order)
+        return error_from_errno("allocate the order of a graph's calls");
+    TRY(CU(EventCreate, &order->event, CU_EVENT_DISABLE_TIMING));
+    TRY(earlier ? record_after(order->event, earlier) : TUTTI_OK);
+    *opened = order;
+    return TUTTI_OK;
+done:
+    replay_order_close(order);
+    return status;
+}
+
+void replay_order_close(struct replay_order *order) {
+    for (int i = 0; i < KEPT_CAPTURES; i++) {
+        if (order->captures[i].last_call)
+            cu.EventDestroy(order->captures[i].last_call);
+        free(order->captures[i].before_record);
+    }
+    if (order->event)
+        cu.EventDestroy(order->event);
+    free(order);
+}
+
+CUevent replay_order_event(const struct replay_order *order) {
+    return order->event;
+}
+
+static struct captured_queue *move_to_front(struct replay_order *order, cuuint64_t id) {
+    int index = 0;
+    while (index < KEPT_CAPTURES - 1 && order->captures[index].id != id)
+        index++;
+    struct captured_queue found = order->captures[index];
+    memmove(order->captures + 1, order->captures, (size_t)index * sizeof found);
+    if (found.id != id)
+        found = (struct captured_queue){id, found.last_call, .before_record = found.before_record};
+    order->captures[0] = found;
+    return order->captures;
+}
+
+tutti_status replay_order_begin(struct replay_order *order, CUstream stream, cuuint64_t id) {
+    struct captured_queue *queue = move_to_front(order, id);
+    if (queue->record)
+        return CU(StreamWaitEvent, stream, queue->last_call, 0);
+    tutti_status status =
+        queue->last_call ? TUTTI_OK : CU(EventCreate, &queue->last_call, CU_EVENT_DISABLE_TIMING);
+    return status == TUTTI_OK ? CU(StreamWaitEvent, stream, order->event, CU_EVENT_WAIT_EXTERNAL)
+                              : status;
+}
+
+/* Any call may be the capture's last, so one node moves behind each. A node for each call, or one
+   with an edge from each, would make a launch's time grow with the calls. */
+tutti_status replay_order_end(struct replay_order *order, CUstream stream) {
+    struct captured_queue *queue = order->captures;
+    CUstreamCaptureStatus state;
+    CUgraph graph;
+    const CUgraphNode *ends;
+    size_t count;
+    tutti_status status;
+    TRY(CU(EventRecord, queue->last_call, stream));
+    TRY(CU(StreamGetCaptureInfo, stream, &state, NULL, &graph, &ends, &count));
+    if (!queue->record)
+        TRY(CU(GraphAddEventRecordNode, &queue->record, graph, NULL, 0, order->event));
+    while (queue->edges > 0)
+        TRY(CU(GraphRemoveDependencies, graph, &queue->before_record[--queue->edges],
+               &queue->record, 1));
+    free(queue->before_record);
+    if (!(queue->before_record = reallocarray(NULL, count, sizeof(CUgraphNode))))
+        return error_from_errno("allocate the order of a graph's calls");
+    memcpy(queue->before_record, ends, count * sizeof(CUgraphNode));
+    for (; queue->edges < count; queue->edges++)
+        TRY(CU(GraphAddDependencies, graph, &queue->before_record[queue->edges], &queue->record,
+               1));
+done:
+    return status;
+}
