@@ -9,6 +9,7 @@ int main(int argc, char **argv) {
                                                  refusal_trials,
                                                  lifetime_trials,
                                                  local_trials,
+                                                 late_peer_trials,
 #ifdef HAVE_CUDA
                                                  gpu_trials,
 #endif

@@ -5,6 +5,6 @@
 #include "buffers/values.h"
 
 extern const struct trial collective_trials[], memory_trials[], order_trials[], refusal_trials[],
-    lifetime_trials[], local_trials[], gpu_trials[], shortage_trials[];
+    lifetime_trials[], local_trials[], late_peer_trials[], gpu_trials[], shortage_trials[];
 
 #endif

@@ -10,6 +10,7 @@
 #include "faults/suite.h"
 #include "support/clock.h"
 #include "support/gpu.h"
+#include "support/process.h"
 #include "support/worker.h"
 
 static const struct call usual = {ALLREDUCE, FEW, .type = TUTTI_F32};
@@ -59,16 +60,6 @@ static bool may_signal(void) {
     return !unsafe;
 }
 
-static void await_stop(pid_t pid) {
-    char path[32], state = 'R';
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-    for (; state != 'T'; clock_sleep_ms(1)) {
-        FILE *file = fopen(path, "re");
-        CHECK(file && fscanf(file, "%*d (%*[^)]) %c", &state) == 1);
-        fclose(file);
-    }
-}
-
 /* Rank 0 is also the one that serves its node's links, if there are any. */
 static void the_first_has_stopped(struct rank *rank) {
     pid_t own = getpid(), pids[4];
@@ -80,7 +71,7 @@ static void the_first_has_stopped(struct rank *rank) {
     if (rank->index == 0) {
         raise(SIGSTOP);
     } else {
-        await_stop(pids[0]);
+        process_await_stop(pids[0]);
         CHECK_STATUS(fatal_attempt(rank, batch), TUTTI_ERR_TIMEOUT);
     }
     if (rank->index == 1)

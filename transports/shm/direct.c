@@ -1,11 +1,16 @@
 /* Collectives straight between the ranks' own buffers, where all have mapped them.
 
    An opening step swaps the offers. Each rank then does its part in the peers' buffers, and a
-   closing step tells each that nobody is in its buffers any more. */
-#include <sched.h>
+   closing step tells each that nobody is in its buffers any more.
+
+   A rank whose call fails gives its buffers back to the caller without that step. So it first
+   withdraws its offer. After that no peer starts work, and none accepts a result. */
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/numbers.h"
+#include "device/flag.h"
 #include "task.h"
 
 /* A result that a peer wrote is a miss for its owner wherever it lies. So it goes past the caches,
@@ -15,7 +20,8 @@
 /* With more ranks than this, prefetches only crowd out the loads. */
 enum { MOST_PREFETCHED_RANKS = 4 };
 
-#define VISITS_CLOSED (UINT32_C(1) << 31)
+/* After a failure, waiting this long for the peers usually saves a copy of `recv`. */
+#define UNSHARE_DELAY (100 * MILLISECOND)
 
 /* Each rank's buffers, from where this rank works in them. */
 struct places {
@@ -116,56 +122,76 @@ static void move_through(const struct task *task, const struct places *places, s
     shm_end_copies(task_streams(task));
 }
 
-/* Registered memory goes when its owner frees it, which it may as soon as its call has failed. So
-   a rank that fails waits for those at work, and keeps the rest out. They are all its own process's
-   threads. */
-static bool begin_visit(_Atomic uint32_t *visits) {
-    if (!(atomic_fetch_add(visits, 1) & VISITS_CLOSED))
-        return true;
-    atomic_fetch_sub(visits, 1);
-    return false;
+/* Ranks are at most a step apart, so no two calls that are under way share a word. */
+static _Atomic uint64_t *withdrawn_from(const struct shm *shm, uint32_t opening) {
+    struct bedroom *first = shm_bedroom(shm, 0);
+    return &first->withdrawn[opening % COUNT_OF(first->withdrawn)];
 }
 
-static void close_visits(_Atomic uint32_t *visits) {
-    atomic_fetch_or(visits, VISITS_CLOSED);
-    while (atomic_load(visits) != VISITS_CLOSED)
-        sched_yield();
+/* The fence at the end of shm_await_step pairs with that in withdraw. After the opening step,
+   either this rank sees the withdrawal, or the other sees this rank's offer. After the closing one,
+   this rank sees it if any rank has read what the other's caller wrote since. */
+static bool await_step_of(struct shm *shm, uint32_t opening) {
+    return shm_await_step(shm) && atomic_load(withdrawn_from(shm, opening)) == 0;
 }
 
-static bool is_registered(const struct region *region) {
-    return region && !region->owned;
+static bool peers_may_be_at_work(const struct shm *shm, uint32_t opening) {
+    uint64_t withdrawn = atomic_load(withdrawn_from(shm, opening));
+    bool at_work = false;
+    FOR_EACH_PEER(shm, peer) {
+        if (atomic_load(&shm_stage(shm, peer, opening)->flag) !=
+            (FLAG_OF(shm->hash, opening) | FLAG_OFFER))
+            return false;
+        at_work |=
+            !(withdrawn >> peer & 1) &&
+            !FLAG_SAME_STEP(atomic_load(&shm_stage(shm, peer, opening + 1)->flag), opening + 1);
+    }
+    return at_work;
+}
+
+/* Threads of one process stop and die together, so their shares do end; and their registered memory
+   may be freed next. Another process may never go on, but has only its own mapping of `recv`. */
+static void withdraw(struct shm *shm, const struct call *call, struct offer offer,
+                     uint32_t opening) {
+    uint64_t earlier = atomic_fetch_or(withdrawn_from(shm, opening), UINT64_C(1) << shm->rank);
+    atomic_thread_fence(memory_order_seq_cst);
+    bool is_exposed = shm->slab.is_common || (offer.recv_serial && call->recv_bytes > 0);
+    for (int64_t start = clock_now(); is_exposed && peers_may_be_at_work(shm, opening);
+         clock_back_off(start))
+        if (!shm->slab.is_common && clock_now() - start > UNSHARE_DELAY) {
+            if (slab_unshare(call->recv_region->slab, shm->rank, call->recv, call->recv_bytes) !=
+                TUTTI_OK)
+                log_line(LOG_WARN, "a stopped peer may still write to the failed call's recv: %s",
+                         tutti_last_error());
+            break;
+        }
+    if (earlier && !atomic_load(&shm->has_reported))
+        shm_await_failure(shm, __builtin_ctzll(earlier));
 }
 
 static enum direct_outcome run(const struct task *task, const struct call *call, struct offer offer,
-                               _Atomic uint32_t *visits) {
+                               uint32_t opening) {
     struct shm *shm = task->shm;
     struct places places;
     post_offers(task, offer);
-    if (!shm_await_step(shm))
+    if (!await_step_of(shm, opening))
         return DIRECT_FAILED;
     if (!accept_offers(task, call, offer, &places))
         return DIRECT_DECLINED;
-    /* If they are closed, a rank has failed, and that failure ends the closing wait. */
-    if (!visits || begin_visit(visits)) {
-        for (int i = 0; i < flow_chore_count(&task->flow, shm->rank, shm->size); i++) {
-            struct chore chore = flow_chore(&task->flow, task->table, i, shm->rank, shm->size);
-            if (chore.bytes > 0)
-                (task->flow.reduces ? reduce_through : move_through)(task, &places, chore);
-        }
-        if (visits)
-            atomic_fetch_sub(visits, 1);
-        shm_post_step(shm);
+    for (int i = 0; i < flow_chore_count(&task->flow, shm->rank, shm->size); i++) {
+        struct chore chore = flow_chore(&task->flow, task->table, i, shm->rank, shm->size);
+        if (chore.bytes > 0)
+            (task->flow.reduces ? reduce_through : move_through)(task, &places, chore);
     }
-    return shm_await_step(shm) ? DIRECT_DONE : DIRECT_FAILED;
+    shm_post_step(shm);
+    return await_step_of(shm, opening) ? DIRECT_DONE : DIRECT_FAILED;
 }
 
 enum direct_outcome shm_run_direct(const struct task *task, const struct call *call,
                                    struct offer offer) {
-    bool borrows = (offer.send_serial && is_registered(call->send_region)) ||
-                   (offer.recv_serial && is_registered(call->recv_region));
-    _Atomic uint32_t *visits = borrows ? &shm_bedroom(task->shm, 0)->visits : NULL;
-    enum direct_outcome outcome = run(task, call, offer, visits);
-    if (outcome == DIRECT_FAILED && visits)
-        close_visits(visits);
+    uint32_t opening = task->shm->step;
+    enum direct_outcome outcome = run(task, call, offer, opening);
+    if (outcome == DIRECT_FAILED)
+        withdraw(task->shm, call, offer, opening);
     return outcome;
 }

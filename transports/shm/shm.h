@@ -37,7 +37,8 @@ struct bedroom {
     /* Of these, only rank 0's are used. A mask has a bit for each rank that may be asleep. */
     _Alignas(SHM_ALIGN) _Atomic uint32_t bell;
     _Atomic uint64_t for_step[2], for_pipes;
-    _Alignas(SHM_ALIGN) _Atomic uint32_t visits; /* to registered memory, under way */
+    /* The ranks that have given up a copy-free call, by its opening step (direct.c). */
+    _Alignas(SHM_ALIGN) _Atomic uint64_t withdrawn[4];
 };
 
 /* This rank's end of a pipe. */
@@ -149,6 +150,8 @@ void shm_post_step(struct shm *shm);
 void shm_post_offer(struct shm *shm);
 bool shm_await_step(struct shm *shm);
 bool shm_await_pipes(struct shm *shm, struct traffic *traffic);
+/* Waits until the communicator fails, which `peer` is about to make it do. */
+void shm_await_failure(struct shm *shm, int peer);
 /* After changes to pipes with the ranks in `peers`. */
 void shm_wake_pipes(struct shm *shm, uint64_t peers);
 /* Puts a fault on the watch, and gives false. */

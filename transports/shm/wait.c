@@ -210,3 +210,13 @@ bool shm_await_step(struct shm *shm) {
 bool shm_await_pipes(struct shm *shm, struct traffic *traffic) {
     return await(shm, traffic, FOR_PIPES, shm->rank);
 }
+
+void shm_await_failure(struct shm *shm, int peer) {
+    for (int64_t start = clock_now(); !__atomic_load_n(&shm->watch->aborted, __ATOMIC_ACQUIRE);
+         clock_back_off(start))
+        if (clock_now() - start > shm->timeout) {
+            shm_report(
+                shm, (struct fault){FAULT_TIMEOUT, (uint64_t)peer, shm->calls, .hash = shm->hash});
+            return;
+        }
+}

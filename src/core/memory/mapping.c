@@ -30,6 +30,7 @@ tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *ma
     struct slab *slab = &mapping->slab;
     int own = comm->monitor.rank;
     region->owned = true;
+    region->slab = slab;
     TRY(council_open_hub(comm, &hub));
     TRY(slab_open_parts(slab, &hub, comm->device, bytes, routes_reach_memory(&comm->routes)));
     for (int rank = 0; rank < hub.size; rank++)

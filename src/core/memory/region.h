@@ -10,6 +10,7 @@ struct region {
     /* Each node rank's part, as this rank's device addresses it. An empty one is NULL. */
     char *parts[TUTTI_MAX_NODE_RANKS];
     size_t bytes[TUTTI_MAX_NODE_RANKS];
+    struct slab *slab; /* of owned memory */
 };
 
 #endif

@@ -2,11 +2,13 @@
 #include "core/memory/slab.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
 #include "base/process.h"
 #include "core/memory/commons.h"
+#include "device/host/memfd.h"
 
 static char *part_of(const struct slab *slab, int rank) {
     return slab->base + (size_t)rank * slab->stride;
@@ -41,7 +43,7 @@ done:
 }
 
 static tutti_status create_own_part(struct slab *slab, struct device *device, int rank,
-                                    size_t bytes, int *descriptor) {
+                                    size_t bytes, bool with_view, int *descriptor) {
     tutti_status status = TUTTI_OK;
     void *base = slab->base;
     if (!slab->is_common)
@@ -50,6 +52,10 @@ static tutti_status create_own_part(struct slab *slab, struct device *device, in
     if (bytes > 0)
         TRY(device->ops->create(device, part_of(slab, rank), bytes, descriptor));
     slab->mapped[rank] = bytes;
+    if (bytes > 0 && with_view && !slab->is_common) {
+        TRY(memfd_map_view(*descriptor, bytes, &slab->view));
+        slab->view_bytes = bytes;
+    }
 done:
     return status;
 }
@@ -85,15 +91,8 @@ static tutti_status open_private(struct slab *slab, struct device *device) {
     return status;
 }
 
-tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes) {
-    *slab = (struct slab){0};
-    return hub->size == 1 && bytes <= PRIVATE_BYTES
-               ? open_private(slab, device)
-               : slab_open_parts(slab, hub, device, bytes, true);
-}
-
-tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
-                             size_t bytes, bool map_peers) {
+static tutti_status open_parts(struct slab *slab, struct hub *hub, struct device *device,
+                               size_t bytes, bool map_peers, bool with_view) {
     tutti_status status;
     int descriptor = -1;
     size_t sizes[TUTTI_MAX_NODE_RANKS] = {0};
@@ -102,7 +101,8 @@ tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *
     TRY(agree_on_sizes(slab, hub, device, bytes, sizes));
     if (slab->is_common)
         TRY(commons_reserve(hub, device, slab->stride * (size_t)slab->parts, &slab->base));
-    TRY(hub_vote(hub, create_own_part(slab, device, hub->rank, sizes[hub->rank], &descriptor)));
+    TRY(hub_vote(
+        hub, create_own_part(slab, device, hub->rank, sizes[hub->rank], with_view, &descriptor)));
     if (slab->is_common)
         memcpy(slab->mapped, sizes, sizeof sizes);
     else if (map_peers)
@@ -115,9 +115,30 @@ done:
     return status;
 }
 
+tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes) {
+    *slab = (struct slab){0};
+    return hub->size == 1 && bytes <= PRIVATE_BYTES
+               ? open_private(slab, device)
+               : open_parts(slab, hub, device, bytes, true, false);
+}
+
+tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
+                             size_t bytes, bool map_peers) {
+    return open_parts(slab, hub, device, bytes, map_peers,
+                      map_peers && device->ordinal == TUTTI_HOST);
+}
+
+tutti_status slab_unshare(struct slab *slab, int rank, const char *start, size_t bytes) {
+    char *part = part_of(slab, rank), *view = slab->view;
+    slab->view = NULL;
+    return memfd_unshare(part, view, slab->view_bytes, (size_t)(start - part), bytes);
+}
+
 void slab_close(struct slab *slab, struct device *device) {
     if (!slab->base)
         return;
+    if (slab->view)
+        munmap(slab->view, slab->view_bytes);
     for (int rank = 0; rank < slab->parts && !slab->is_common; rank++)
         if (slab->mapped[rank] > 0)
             device->ops->detach(device, part_of(slab, rank), slab->mapped[rank]);

@@ -13,6 +13,8 @@ struct slab {
     size_t mapped[TUTTI_MAX_NODE_RANKS]; /* the bytes of each part that this rank has mapped */
     bool is_private;                     /* of a lone rank, which need not share it */
     bool is_common;                      /* at the same address on all ranks: see commons.h */
+    void *view;                          /* of this rank's part, for slab_unshare; or NULL */
+    size_t view_bytes;
 };
 
 /* Collective, all or none. `bytes` is the same on every rank. */
@@ -22,6 +24,10 @@ tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device
    own part. */
 tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
                              size_t bytes, bool map_peers);
+
+/* Local, and only once for a slab of slab_open_parts in host memory that is not common. The peers
+   can then no longer write to these bytes of the own part, which are otherwise as before. */
+tutti_status slab_unshare(struct slab *slab, int rank, const char *start, size_t bytes);
 
 /* Local. A zeroed or closed slab is fine. */
 void slab_close(struct slab *slab, struct device *device);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
 
 tutti_status memfd_open(size_t bytes, int *descriptor) {
     return memfd_open_named("tutti", bytes, descriptor);
@@ -37,5 +38,35 @@ tutti_status memfd_map(int descriptor, size_t bytes, void **address) {
     if (mapped == MAP_FAILED)
         return error_from_errno("map shared memory");
     *address = mapped;
+    return TUTTI_OK;
+}
+
+tutti_status memfd_map_view(int descriptor, size_t bytes, void **view) {
+    void *mapped = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
+    if (mapped == MAP_FAILED)
+        return error_from_errno("map shared memory");
+    *view = mapped;
+    return TUTTI_OK;
+}
+
+/* A page of the view shows the shared one until it is first written. So the view replaces the
+   mapping before anything is copied, and no write of another thread is lost. */
+tutti_status memfd_unshare(char *shared, char *view, size_t view_bytes, size_t offset,
+                           size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t start = round_down(offset, page), end = round_up(offset + bytes, page);
+    munmap(view, start);
+    munmap(view + end, view_bytes - end);
+    /* After mlockall, making it writable would copy it at once. */
+    munlock(view + start, end - start);
+    if (mprotect(view + start, end - start, PROT_READ | PROT_WRITE) != 0 ||
+        mremap(view + start, end - start, end - start, MREMAP_MAYMOVE | MREMAP_FIXED,
+               shared + start) == MAP_FAILED) {
+        tutti_status status = error_from_errno("make shared memory private");
+        munmap(view + start, end - start);
+        return status;
+    }
+    for (size_t at = start; at < end; at += page)
+        __atomic_fetch_add((volatile char *)shared + at, 0, __ATOMIC_RELAXED);
     return TUTTI_OK;
 }
