@@ -146,7 +146,10 @@ typedef struct tutti_transport {
     void (*close)(void *state);
 
     /* Host memory. None of these may wait. A send and its receive are always equally long, and
-       shorter than 2 GiB: the library compares the ranks' calls first. */
+       shorter than 2 GiB: the library compares the ranks' calls first.
+
+       With neither `start` nor `cancel`, a transport touches `data` only during `advance`. With
+       either, `data` is never the caller's memory but the library's, which costs a copy. */
 
     /* Optional. Announces each move, in its line's order. The move keeps its address until it ends.
      */
@@ -155,7 +158,7 @@ typedef struct tutti_transport {
        arrived or, for a send, may be overwritten. A send may wait for its receive. */
     tutti_status (*advance)(void *state, tutti_move *move);
     /* Optional. After a failure, ends a move that was started and has not finished. False if `data`
-       may still be touched; the library then never frees memory of its own that lies there. */
+       may still be touched, which `start` without `cancel` implies: it is then never freed. */
     bool (*cancel)(void *state, tutti_move *move);
 
     /* GPU memory. */

@@ -169,6 +169,5 @@ size_t routes_scratch_bytes(const struct routes *routes) {
 }
 
 size_t routes_staging_bytes(const struct routes *routes) {
-    return routes->wide && routes->wide->local->staging ? (size_t)STAGING_SLOTS * STAGING_SLOT_BYTES
-                                                        : 0;
+    return routes_block(routes) ? courier_staging_bytes(&routes->wide->courier) : 0;
 }

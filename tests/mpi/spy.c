@@ -2,6 +2,7 @@
 #include "spy.h"
 
 #include <mpi.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,11 @@ struct spy spy;
 static void count_call(void) {
     spy.calls++;
     spy.calls_off_main_thread += syscall(SYS_gettid) != getpid();
+}
+
+static void count_message(const void *data) {
+    count_call();
+    spy.watched_messages += (uintptr_t)data - (uintptr_t)spy.watched < spy.watched_bytes;
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): each MPI has its own. */
@@ -27,7 +33,7 @@ int MPI_Comm_free(MPI_Comm *comm) {
 
 int MPI_Isend(const void *data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
               MPI_Request *request) {
-    count_call();
+    count_message(data);
     if (count > spy.longest_message)
         spy.longest_message = count;
     return PMPI_Isend(data, spy.spoils_sends ? -1 : count, type, peer, tag, comm, request);
@@ -35,7 +41,7 @@ int MPI_Isend(const void *data, int count, MPI_Datatype type, int peer, int tag,
 
 int MPI_Irecv(void *data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
               MPI_Request *request) {
-    count_call();
+    count_message(data);
     return PMPI_Irecv(data, count, type, peer, tag, comm, request);
 }
 

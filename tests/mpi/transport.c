@@ -198,6 +198,26 @@ static void an_abort_ends_a_wait(void **state) {
     tutti_comm_destroy(comm);
 }
 
+/* It could not be made to let go of them after a failure. */
+static void mpi_never_gets_the_callers_buffers(void **state) {
+    enum { COUNT = 300000 };
+    tutti_comm *comm = create(MPI_COMM_WORLD, "mpi");
+    const size_t all = (size_t)world_size * COUNT;
+    int *send = calloc(2 * all, sizeof *send), *recv = send + all;
+    spy.watched = (char *)send;
+    spy.watched_bytes = 2 * all * sizeof *send;
+    send[COUNT - 1] = 1;
+    const bool right =
+        tutti_alltoall(comm, send, recv, COUNT, TUTTI_I32, NULL) == TUTTI_OK &&
+        tutti_gather(comm, send, recv, 100, TUTTI_I32, 1, NULL) == TUTTI_OK &&
+        tutti_allreduce(comm, send, recv, all, TUTTI_I32, TUTTI_SUM, NULL) == TUTTI_OK &&
+        recv[COUNT - 1] == world_size;
+    spy.watched_bytes = 0;
+    free(send);
+    EXPECT(right && spy.watched_messages == 0);
+    tutti_comm_destroy(comm);
+}
+
 static void a_long_message_goes_in_pieces(void **state) {
     const size_t bytes = ((size_t)1 << (long_run ? 31 : 24)) + 17;
     tutti_comm *comm = create(MPI_COMM_WORLD, "mpi");
@@ -240,6 +260,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(an_mpi_error_is_returned),
         cmocka_unit_test(a_timeout_ends_a_wait),
         cmocka_unit_test(an_abort_ends_a_wait),
+        cmocka_unit_test(mpi_never_gets_the_callers_buffers),
         cmocka_unit_test(a_long_message_goes_in_pieces),
     };
     const char *level = argc > 1 ? argv[1] : "funneled";

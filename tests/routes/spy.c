@@ -28,10 +28,22 @@ static void note_thread(void) {
     spy.strays += !pthread_equal(spy.thread, pthread_self());
 }
 
+static bool is_stalled(tutti_move *move) {
+    if (!spy.stalls_long_moves || move->bytes < 1024)
+        return spy.stalls;
+    if (move->own.count++ == 0) {
+        CHECK(spy.long_move_count < (int)LENGTH(spy.long_moves));
+        spy.long_moves[spy.long_move_count++] = move;
+        spy.advance_status = move->sends ? spy.advance_status : TUTTI_ERR_BACKEND;
+    }
+    return true;
+}
+
 static tutti_status spy_start(void *state, tutti_move *move) {
     CHECK(move->size == sizeof *move && move->bytes > 0 && move->own.count == 0);
     note_thread();
     spy.starts++;
+    is_stalled(move);
     return TUTTI_OK;
 }
 
@@ -39,7 +51,8 @@ static tutti_status spy_advance(void *state, tutti_move *move) {
     note_thread();
     if (spy.advance_status != TUTTI_OK)
         return services->error(spy.advance_status, "the spy's cable was cut");
-    tutti_status status = spy.stalls ? TUTTI_IN_PROGRESS : tutti_plugin()->advance(state, move);
+    tutti_status status =
+        is_stalled(move) ? TUTTI_IN_PROGRESS : tutti_plugin()->advance(state, move);
     spy.finishes += status == TUTTI_OK;
     return status;
 }
@@ -47,7 +60,7 @@ static tutti_status spy_advance(void *state, tutti_move *move) {
 static bool spy_cancel(void *state, tutti_move *move) {
     note_thread();
     spy.cancels++;
-    return true;
+    return !spy.keeps_moves;
 }
 
 static tutti_status spy_poll(void *state) {

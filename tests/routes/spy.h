@@ -13,11 +13,14 @@ struct spy {
     /* What the trial asks for. */
     tutti_status open_status, advance_status;
     _Atomic tutti_status poll_status;
-    bool stalls;
+    bool stalls, keeps_moves;
+    bool stalls_long_moves; /* and fails once a receive is among them */
 
     /* What the library did. */
     pthread_t thread;
     _Atomic int opens, closes, releases, aborts, starts, finishes, cancels, strays;
+    tutti_move *long_moves[64]; /* those that it has stalled */
+    int long_move_count;
 };
 
 /* A trial has it to itself, since each runs in new processes. */

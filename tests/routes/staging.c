@@ -41,7 +41,7 @@ static void capture_is_refused(struct rank *rank) {
     batch_run_sample(rank);
 }
 
-/* Each rank has more pieces under way than there are pinned slots. */
+/* Each rank has more pieces under way than there are slots. */
 static void more_than_the_slots_hold(struct rank *rank) {
     const tutti_transport transport = spy_transport();
     struct call calls[2 * TUTTI_MAX_NODE_RANKS];
@@ -59,7 +59,7 @@ enum { FLAGS = SPY_FLAGS | GPU_ONLY };
 const struct trial staging_trials[] = {
     {"staging warns once", one_warning, 2, .flags = FLAGS},
     {"staging refuses a capture", capture_is_refused, 2, FLAGS, .settings = "TUTTI_LOG=off"},
-    {"more staging than the slots hold", more_than_the_slots_hold, 5, FLAGS,
+    {"more staging than the slots hold", more_than_the_slots_hold, 5, SPY_FLAGS,
      .settings = "TUTTI_LOG=off"},
     {0},
 };

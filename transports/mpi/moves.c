@@ -4,12 +4,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
-
-/* After a failure, the time that messages under way get to finish, all together. */
-#define GRACE (200 * MILLISECOND)
 
 /* MPI may complete a long send while the last message of its protocol is still queued, and only a
    later MPI call sends that. None may come, so the receiver answers a long move with a receipt.
@@ -33,7 +29,6 @@ struct address {
 struct mover {
     struct duplicate *duplicate;
     int rank;
-    int64_t end_of_grace;
     struct line (*lines)[TUTTI_CHANNELS][2];
     struct address addresses[];
 };
@@ -168,19 +163,15 @@ static tutti_status advance(void *mover, tutti_move *move) {
     return TUTTI_OK;
 }
 
-/* Only a receive that has met no send can be cancelled. Other moves must finish, or be left. */
-static bool end_request(struct mover *mover, MPI_Request *request, bool sends) {
-    int64_t start = clock_now();
+/* Only a receive that has met no send can be cancelled. Other moves are left to MPI, with memory
+   that the library then keeps. */
+static bool end_request(MPI_Request *request, bool sends) {
     int finished = 0;
     if (*request == MPI_REQUEST_NULL)
         return true;
-    if (mover->end_of_grace == 0)
-        mover->end_of_grace = start + GRACE;
     if (!sends)
         MPI_Cancel(request);
-    while (MPI_Test(request, &finished, MPI_STATUS_IGNORE) == MPI_SUCCESS && !finished &&
-           clock_now() < mover->end_of_grace)
-        clock_back_off(start);
+    MPI_Test(request, &finished, MPI_STATUS_IGNORE);
     if (*request == MPI_REQUEST_NULL)
         return true;
     MPI_Request_free(request);
@@ -198,9 +189,9 @@ static bool cancel(void *mover, tutti_move *move) {
         return true;
     if (!mpi_enter())
         return false;
-    bool ended = end_request(mover, request_of(move), move->sends);
+    bool ended = end_request(request_of(move), move->sends);
     if (line->receipts > 0)
-        end_request(mover, &line->oldest_receipt, !move->sends);
+        end_request(&line->oldest_receipt, !move->sends);
     line->receipts = 0;
     mpi_leave();
     return ended;

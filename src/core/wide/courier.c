@@ -14,8 +14,32 @@
 /* The parcels that a line has under way. Receives that are known early keep a link busy. */
 enum { DEPTH = 8, STAGED_DEPTH = 4 };
 
-static bool is_staged(const struct courier *courier) {
+static bool is_on_gpu(const struct courier *courier) {
     return courier->local->staging != NULL;
+}
+
+/* Such a transport may use a move's memory between its functions, and so after a failure too. */
+static bool keeps_pointers(const tutti_transport *transport) {
+    return transport->start || transport->cancel;
+}
+
+/* Whether the transport gets only the library's own memory. */
+static bool is_staged(const struct courier *courier) {
+    return is_on_gpu(courier) || keeps_pointers(courier->transport);
+}
+
+size_t courier_staging_bytes(const struct courier *courier) {
+    return is_staged(courier) ? (size_t)STAGING_SLOTS * STAGING_SLOT_BYTES : 0;
+}
+
+static bool lies_in(const void *address, const char *start, size_t bytes) {
+    return start && (uintptr_t)address - (uintptr_t)start < bytes;
+}
+
+static bool needs_stage(const struct courier *courier, const struct parcel *parcel) {
+    const struct local *local = courier->local;
+    return !parcel->is_envelope && is_staged(courier) &&
+           (is_on_gpu(courier) || !lies_in(parcel->data, local->scratch, local->scratch_bytes));
 }
 
 static struct line *line_of(struct courier *courier, const struct message *message) {
@@ -74,20 +98,27 @@ tutti_status courier_post(struct courier *courier, const struct message *message
     return TUTTI_OK;
 }
 
-/* To wait for a pinned slot could deadlock, since those in use may wait for this very parcel. */
+/* STAGING_SLOTS if there is none. The lowest is the likeliest to be in the cache. */
+static int free_slot(const struct courier *courier) {
+    return __builtin_ctz(~courier->busy_slots);
+}
+
+/* To wait for a slot could deadlock, since those in use may wait for this very parcel. */
 static char *take_stage(struct courier *courier, size_t bytes) {
-    int slot = __builtin_ctz(~courier->busy_slots);
-    if (slot >= STAGING_SLOTS)
+    int slot = free_slot(courier);
+    if (!courier->slots)
+        courier->slots = is_on_gpu(courier)
+                             ? courier->local->staging
+                             : aligned_alloc(4 * KIB, courier_staging_bytes(courier));
+    if (slot == STAGING_SLOTS || !courier->slots)
         return malloc(bytes);
     courier->busy_slots |= 1U << slot;
-    return courier->local->staging + (size_t)slot * STAGING_SLOT_BYTES;
+    return courier->slots + (size_t)slot * STAGING_SLOT_BYTES;
 }
 
 static void recycle(struct courier *courier, struct parcel *parcel) {
-    size_t slot =
-        ((uintptr_t)parcel->stage - (uintptr_t)courier->local->staging) / STAGING_SLOT_BYTES;
-    if (parcel->stage && slot < STAGING_SLOTS)
-        courier->busy_slots &= ~(1U << slot);
+    if (lies_in(parcel->stage, courier->slots, courier_staging_bytes(courier)))
+        courier->busy_slots &= ~(1U << (parcel->stage - courier->slots) / STAGING_SLOT_BYTES);
     else
         free(parcel->stage);
     parcel->next = courier->spare_parcels;
@@ -98,7 +129,7 @@ static tutti_status copy(struct courier *courier, void *to, const void *from, si
     struct local *local = courier->local;
     if (bytes == 0 || to == from)
         return TUTTI_OK;
-    return is_staged(courier) ? local->ops->transfer(local, to, from, bytes)
+    return is_on_gpu(courier) ? local->ops->transfer(local, to, from, bytes)
                               : local->ops->copy(local, to, from, bytes, NULL);
 }
 
@@ -116,7 +147,7 @@ static tutti_status start(struct courier *courier, struct parcel *parcel) {
         parcel->envelope.label = parcel->label;
         move->data = &parcel->envelope;
         move->bytes = sizeof parcel->envelope;
-    } else if (is_staged(courier)) {
+    } else if (needs_stage(courier, parcel)) {
         if (!(move->data = parcel->stage = take_stage(courier, parcel->bytes)))
             return error_from_errno("allocate staging memory");
     }
@@ -139,6 +170,10 @@ static tutti_status start_parcels(struct courier *courier, struct line *line) {
     int depth = is_staged(courier) ? STAGED_DEPTH : DEPTH;
     while (line->unstarted && line->started < depth && !line->awaits_envelope) {
         struct parcel *parcel = line->unstarted;
+        /* Only a line's oldest parcel cannot wait for a slot. */
+        if (line->started > 0 && free_slot(courier) == STAGING_SLOTS &&
+            needs_stage(courier, parcel))
+            break;
         tutti_status status = start(courier, parcel);
         if (status != TUTTI_OK)
             return status;
@@ -224,14 +259,19 @@ bool courier_step(struct courier *courier) {
     return step.moved;
 }
 
-static void cancel_line(struct courier *courier, struct line *line) {
+static bool cancel(const struct courier *courier, struct parcel *parcel) {
     const tutti_transport *transport = courier->transport;
+    return transport->cancel ? transport->cancel(courier->state, &parcel->move)
+                             : !keeps_pointers(transport);
+}
+
+/* A parcel that the transport may still touch is never freed, and neither is its memory. */
+static void cancel_line(struct courier *courier, struct line *line) {
     for (struct parcel *parcel = line->first, *next; parcel; parcel = next) {
         next = parcel->next;
-        if (line->started-- <= 0 || !transport->cancel ||
-            transport->cancel(courier->state, &parcel->move))
+        if (line->started-- <= 0 || cancel(courier, parcel))
             recycle(courier, parcel);
-        else
+        else if (!parcel->is_envelope && (is_on_gpu(courier) || !parcel->stage))
             courier->local->keep_memory = true;
     }
 }
@@ -252,6 +292,8 @@ void courier_cancel(struct courier *courier) {
 }
 
 void courier_close(struct courier *courier) {
+    if (courier->slots && !is_on_gpu(courier) && courier->busy_slots == 0)
+        free(courier->slots);
     for (struct line *line = courier->spare_lines, *next; line; line = next) {
         next = line->next;
         free(line);

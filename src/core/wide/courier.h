@@ -3,6 +3,9 @@
    A message travels as parcels: an envelope with its label, if it has one, and then its bytes in
    pieces. A short message fits in the envelope. The receiver starts nothing behind an envelope
    until it has read the label, so the transport only ever sees sends and receives of equal length.
+
+   A transport that might not let go of a move after a failure never sees the caller's memory. Those
+   pieces pass through staging slots, as GPU memory does, while the line's others are on the wire.
  */
 #ifndef CORE_WIDE_COURIER_H
 #define CORE_WIDE_COURIER_H
@@ -30,6 +33,7 @@ struct courier {
     uint64_t busy_buckets;
     struct line *spare_lines;
     struct parcel *spare_parcels;
+    char *slots; /* set on first use */
     uint32_t busy_slots;
     int64_t crowded_until;
 };
@@ -47,6 +51,8 @@ tutti_status courier_await_stream(struct courier *courier, tutti_stream stream);
 
 /* Drops all messages, after a failure. */
 void courier_cancel(struct courier *courier);
+
+size_t courier_staging_bytes(const struct courier *courier);
 
 void courier_close(struct courier *courier);
 

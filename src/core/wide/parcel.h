@@ -17,7 +17,7 @@ struct parcel {
     size_t bytes;
     int tally;
     bool is_envelope;
-    char *stage; /* host memory that stands in for GPU memory */
+    char *stage; /* host memory of the library's that stands in for `data` */
     struct label label;
     struct envelope envelope;
 };
