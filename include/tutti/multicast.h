@@ -7,7 +7,11 @@
 
    Where no GPU supports multicast, each function that returns a status gives TUTTI_ERR_UNSUPPORTED,
    with the reason in tutti_last_error. Any thread may call any of them. A `device` is a CUDA
-   ordinal. Sizes, offsets and bound addresses are multiples of the minimum granularity. */
+   ordinal. Sizes, offsets and bound addresses are multiples of the minimum granularity.
+
+   The driver may block in any call that makes or changes an object. After the TUTTI_TIMEOUT_MS that
+   held when the object was made, the call gives TUTTI_ERR_TIMEOUT, and the object can then only be
+   released. Whatever the driver still finishes is undone in the background. */
 #ifndef TUTTI_MULTICAST_H
 #define TUTTI_MULTICAST_H
 
@@ -38,8 +42,8 @@ TUTTI_API tutti_status tutti_multicast_import(int descriptor, int devices, size_
 /* A GPU joins once, and for good, so two processes on one GPU cannot both add it. */
 TUTTI_API tutti_status tutti_multicast_add_device(tutti_multicast *object, int device);
 
-/* The next three block in the driver, with no timeout, until every device has been added. So first
-   make sure that every process has added its own.
+/* The next three block in the driver until every device has been added. So first make sure that
+   every process has added its own.
 
    The memory must be on an added GPU, and must have been created shareable by file descriptor.
    `memory` is a CUmemGenericAllocationHandle. TUTTI_ERR_NO_MEMORY may mean that the switch has no

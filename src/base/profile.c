@@ -1,6 +1,7 @@
 /* Reads a profile, as `tutti tune` wrote it or as an editor left it. */
 #include "base/profile.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,8 @@ struct reader {
     uint64_t rows_seen; /* of the table, in this section */
     struct profile_heading wanted;
     struct profile_section section, *found;
+    bool is_in_multicast, allows_multicast;
+    const unsigned char *wanted_gpu; /* or NULL */
 };
 
 static char *list_of(const struct settings *settings, const struct setting *setting) {
@@ -86,9 +89,12 @@ static tutti_status read_heading(struct reader *reader, char *line) {
     char *end = line + strlen(line) - 1;
     bool is_closed = *end == ']';
     *end = 0;
+    reader->is_in_multicast = is_closed && word_is(word_trim(line + 1), "multicast");
+    if (reader->is_in_multicast)
+        return TUTTI_OK;
     if (!is_closed || !parse_heading(line + 1, &heading))
         return FAIL(TUTTI_ERR_ARGUMENT, "a heading looks like [host, 8 ranks], [shared gpu, 4 "
-                                        "ranks] or [gpu, 16 ranks, 2 nodes]");
+                                        "ranks], [gpu, 16 ranks, 2 nodes] or [multicast]");
     reader->is_wanted = heading.memory == reader->wanted.memory &&
                         heading.ranks == reader->wanted.ranks &&
                         heading.nodes == reader->wanted.nodes;
@@ -119,11 +125,43 @@ static tutti_status refuse_key(struct word key) {
                 key.start, known);
 }
 
+/* As nvidia-smi prints it. */
+static bool parse_uuid(struct word word, unsigned char uuid[PROFILE_UUID_BYTES]) {
+    static const char shape[] = "gpu-########-####-####-####-############",
+                      digits[] = "0123456789abcdef";
+    if (word.length != strlen(shape))
+        return false;
+    for (size_t at = 0, count = 0; at < word.length; at++) {
+        int letter = tolower((unsigned char)word.start[at]);
+        if (shape[at] == '#' ? !isxdigit(letter) : letter != shape[at])
+            return false;
+        if (shape[at] == '#') {
+            uuid[count / 2] =
+                (unsigned char)(uuid[count / 2] << 4 | (strchr(digits, letter) - digits));
+            count++;
+        }
+    }
+    return true;
+}
+
+static tutti_status read_check(struct reader *reader, struct word gpu, struct word value) {
+    unsigned char uuid[PROFILE_UUID_BYTES] = {0};
+    int64_t on;
+    if (!parse_uuid(gpu, uuid) || !parse_switch(value, &on))
+        return FAIL(TUTTI_ERR_ARGUMENT, "a line of [multicast] has a GPU's UUID, as `tutti info` "
+                                        "prints it, and then = on or = off");
+    if (reader->wanted_gpu && memcmp(uuid, reader->wanted_gpu, sizeof uuid) == 0)
+        reader->allows_multicast = on;
+    return TUTTI_OK;
+}
+
 static tutti_status read_value(struct reader *reader, char *line) {
     char *value = strchr(line, '=');
     if (!value || word_trim(value + 1).length == 0)
         return FAIL(TUTTI_ERR_ARGUMENT, "\"%.64s\" is neither KEY = VALUE nor a [heading]", line);
     *value++ = 0;
+    if (reader->is_in_multicast)
+        return read_check(reader, word_trim(line), word_trim(value));
     const struct setting *setting = find_tunable(word_trim(line));
     if (!setting)
         return refuse_key(word_trim(line));
@@ -175,21 +213,29 @@ static tutti_status read_line(struct reader *reader, const char *text) {
     return status;
 }
 
-tutti_status profile_find(const char *text, struct profile_heading heading,
-                          struct profile_section *section) {
-    struct reader reader = {.line = 1, .wanted = heading, .found = section};
-    *section = (struct profile_section){0};
+static tutti_status read_text(struct reader *reader, const char *text) {
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
-    for (; *text; reader.line++) {
-        tutti_status status = read_line(&reader, text);
+    for (reader->line = 1; *text; reader->line++) {
+        tutti_status status = read_line(reader, text);
         if (status != TUTTI_OK)
-            return FAIL(status, "line %d: %s", reader.line, tutti_last_error());
+            return FAIL(status, "line %d: %s", reader->line, tutti_last_error());
         text += strcspn(text, "\r\n");
         text += *text == '\r';
         text += *text == '\n';
     }
-    return reader.has_format ? TUTTI_OK : FAIL(TUTTI_ERR_ARGUMENT, "it is empty");
+    return reader->has_format ? TUTTI_OK : FAIL(TUTTI_ERR_ARGUMENT, "it is empty");
+}
+
+tutti_status profile_find(const char *text, struct profile_heading heading,
+                          struct profile_section *section) {
+    *section = (struct profile_section){0};
+    return read_text(&(struct reader){.wanted = heading, .found = section}, text);
+}
+
+bool profile_allows_multicast(const char *text, const unsigned char uuid[PROFILE_UUID_BYTES]) {
+    struct reader reader = {.wanted_gpu = uuid};
+    return read_text(&reader, text) == TUTTI_OK && reader.allows_multicast;
 }
 
 static tutti_status read_file(const char *path, char **text) {

@@ -1,9 +1,11 @@
 /* The file that TUTTI_PROFILE names: values of the tunable settings, in a section for each kind of
-   communicator. docs/tuning.md has the format. */
+   communicator, and the GPUs on which multicast has been checked. docs/tuning.md has the format. */
 #ifndef BASE_PROFILE_H
 #define BASE_PROFILE_H
 
 #include "base/settings.h"
+
+enum { PROFILE_UUID_BYTES = 16 };
 
 enum profile_memory { PROFILE_HOST, PROFILE_GPU, PROFILE_SHARED_GPU };
 
@@ -24,6 +26,9 @@ tutti_status profile_load(char **text);
 /* Checks every line, and finds the last section with this heading. */
 tutti_status profile_find(const char *text, struct profile_heading heading,
                           struct profile_section *section);
+
+/* Whether the last line on this GPU, in the [multicast] sections, says `on`. */
+bool profile_allows_multicast(const char *text, const unsigned char uuid[PROFILE_UUID_BYTES]);
 
 /* Gives the section's values to the settings that nobody has set. */
 void profile_apply(const struct profile_section *section, struct settings *settings);

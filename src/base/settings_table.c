@@ -18,7 +18,8 @@ const struct setting setting_table[] = {
     {"TUTTI_TRANSPORTS", LIST, .shared = true, .tunable = true, AT(transports),
      .config_field = "transports", .unset = "all",
      .meaning = "The [transports](transports.md) that may be used, such as `shm,mpi`. If one that "
-                "it names is tried and cannot work, creation fails. `multicast` leaves the calls "
+                "it names is tried and cannot work, creation fails. [`multicast`](multicast.md) is "
+                "off unless this names it or `tutti tune` has checked it. It leaves the calls "
                 "that it cannot take to `cuda_ipc`, named or not."},
     {"TUTTI_MAX_BLOCKS", INTEGER, .shared = true, AT(max_blocks), .initial = SETTING_AUTO,
      .least = 1, .most = INT32_MAX, .config_field = "max_blocks",

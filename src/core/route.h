@@ -75,5 +75,7 @@ size_t routes_staging_bytes(const struct routes *routes);
 
 /* route_table.c. A line for each transport, and for each collective and range of sizes. */
 void routes_describe(const struct routes *routes, struct text *text);
+/* Whether that table would name this transport anywhere. */
+bool routes_ever_choose(const struct routes *routes, const char *transport);
 
 #endif

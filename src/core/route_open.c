@@ -92,6 +92,29 @@ static bool lists_one_that_declines(const struct opening *opening) {
     return false;
 }
 
+#define UNCHECKED                                                                                  \
+    "off: TUTTI_PROFILE has no passed check of these GPUs; to turn it on, run `tutti tune "        \
+    "--ranks N` on this node, with a rank for each GPU, and export the TUTTI_PROFILE that it "     \
+    "prints; or set TUTTI_TRANSPORTS=multicast to use it unchecked"
+
+/* Collective, for the last route. *why_not stays NULL if it is to serve. A profile's own list
+   of transports does not count as naming it, since the profile may come from another machine. */
+static tutti_status judge(const struct opening *opening, const char *name, const char **why_not) {
+    const tutti_comm *comm = opening->comm;
+    bool allowed = is_listed(comm->settings.transports, name) || tuning_allows_multicast(comm);
+    bool all[TUTTI_MAX_NODE_RANKS];
+    tutti_status status = hub_allgather(opening->services.hub, &allowed, all, sizeof allowed);
+    if (status != TUTTI_OK)
+        return status;
+    if (comm->layout.nodes > 1)
+        *why_not = "closed: it takes no calls across nodes";
+    else if (memchr(all, false, (size_t)comm->layout.places))
+        *why_not = UNCHECKED;
+    else if (!routes_ever_choose(&comm->routes, name))
+        *why_not = "closed: it would take no calls of so few ranks";
+    return TUTTI_OK;
+}
+
 static tutti_status open_direct(struct opening *opening, const struct transport *transport) {
     struct routes *routes = &opening->comm->routes;
     struct route route = {transport, NULL, !is_allowed(opening, transport->name)};
@@ -100,10 +123,21 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
         return TUTTI_OK;
     }
     tutti_status status = transport->open(&opening->services, &route.state);
-    if (status == TUTTI_OK)
-        routes->open[routes->count++] = route;
-    else if (route.state)
-        transport->close(route.state);
+    const char *why_not = NULL;
+    routes->open[routes->count++] = route;
+    if (status == TUTTI_OK && transport->activate)
+        status = judge(opening, transport->name, &why_not);
+    if (status == TUTTI_OK && transport->activate && !why_not)
+        status = transport->activate(route.state, opening->services.hub);
+    if (status != TUTTI_OK || why_not) {
+        routes->count--;
+        if (route.state)
+            transport->close(route.state);
+    }
+    if (why_not) {
+        note(opening, transport->name, why_not);
+        return TUTTI_OK;
+    }
     return note_outcome(opening, transport->name, status);
 }
 

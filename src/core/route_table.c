@@ -4,6 +4,8 @@
 #include "base/numbers.h"
 #include "core/wide/wide.h"
 
+static const size_t largest = (size_t)1 << 40;
+
 struct choice {
     const char *transport, *algorithm;
 };
@@ -35,8 +37,15 @@ static size_t last_size_of(const struct routes *routes, collective kind, struct 
     return first;
 }
 
+bool routes_ever_choose(const struct routes *routes, const char *transport) {
+    for (collective kind = 0; kind < COLLECTIVE_COUNT; kind++)
+        for (size_t bytes = largest; bytes > 0 && kind != BARRIER; bytes /= 2)
+            if (choice_for(routes, kind, bytes).transport == transport)
+                return true;
+    return false;
+}
+
 void routes_describe(const struct routes *routes, struct text *text) {
-    const size_t largest = (size_t)1 << 40;
     text_add(text, "%s", routes->report ? routes->report : "");
     for (collective kind = 0; kind < COLLECTIVE_COUNT; kind++) {
         if (kind == BARRIER || kind == RECV)

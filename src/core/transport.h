@@ -39,6 +39,10 @@ struct transport {
     tutti_status (*open)(const struct services *services, void **state);
     void (*close)(void *state);
 
+    /* Only for multicast, which must be named or checked first. Its `open` takes nothing from the
+       device, and is enough for `cost`. This follows if it is to serve, and is collective too. */
+    tutti_status (*activate)(void *state, struct hub *hub);
+
     /* Optional. `map` is collective, and sees each new owned region. `unmap` is local, and comes
        before the region or the transport goes; it may see a region twice, or one that `map` did
        not. */

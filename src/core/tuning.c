@@ -55,6 +55,12 @@ tutti_status tuning_explain(const tutti_comm *comm, tutti_status status) {
                 comm->tuned.line, tutti_last_error());
 }
 
+bool tuning_allows_multicast(const tutti_comm *comm) {
+    tutti_device_info gpu = TUTTI_DEVICE_INFO_INIT;
+    return comm->tuned.profile && tutti_device_query(comm->device->ordinal, &gpu) == TUTTI_OK &&
+           profile_allows_multicast(comm->tuned.profile, gpu.uuid);
+}
+
 tutti_status tuning_inherit(tutti_comm *child, const tutti_comm *parent) {
     if (parent->tuned.profile && !(child->tuned.profile = strdup(parent->tuned.profile)))
         return error_from_errno("copy the profile");

@@ -20,6 +20,9 @@ tutti_status tuning_compare(const tutti_comm *comm, const struct settings *first
 /* Says so if the transports that failed with `status` were the profile's choice. */
 tutti_status tuning_explain(const tutti_comm *comm, tutti_status status);
 
+/* Whether the profile says that this rank's GPU passed the check of multicast. */
+bool tuning_allows_multicast(const tutti_comm *comm);
+
 tutti_status tuning_inherit(tutti_comm *child, const tutti_comm *parent);
 
 void tuning_describe(const tutti_comm *comm, struct text *text);

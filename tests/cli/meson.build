@@ -9,6 +9,8 @@ if have_sim and have_nccl
 endif
 test('tune', find_program('tune'), args: ['host', cli_arguments], suite: 'host', timeout: 300)
 if have_sim
+  test('tune-multicast', find_program('tune'), args: ['switch', tutti_command], env: sim_env,
+       depends: sim_depends, suite: 'sim', timeout: 300)
   test('tune-sim', find_program('tune'), args: ['sim', tutti_command], env: sim_env,
        depends: [sim_depends, tutti_perf], suite: 'long', timeout: 300)
 endif

@@ -85,7 +85,8 @@ static bool parse_profile(struct input input) {
 
 static void seed_profile(FILE *seed) {
     fputs("\xef\xbb\xbftutti-profile 1\r\n[shared gpu, 1 rank] # x\nblocks = 8\n"
-          "[gpu, 8 ranks, 2 nodes]\nTUTTI_CHUNK_SIZE = '1.5 MiB'\ntransports = cuda_ipc, nccl\n",
+          "[gpu, 8 ranks, 2 nodes]\nTUTTI_CHUNK_SIZE = '1.5 MiB'\ntransports = cuda_ipc, nccl\n"
+          "[multicast]\nGPU-00112233-4455-6677-8899-aabbccddeeff = on\n",
           seed);
 }
 

@@ -52,8 +52,8 @@ static void takes_its_collectives(struct rank *rank) {
 
 /* The switch saves link traffic in an allreduce only from about four GPUs on. */
 static void is_chosen_by_size(struct rank *rank) {
-    if (!join_switch(rank, NULL))
-        return;
+    use_profile(ALL_CHECKED);
+    CHECK(join_switch(rank, NULL));
     run_plain(rank, &(struct call){ALLREDUCE, 256, .type = TUTTI_F32}, false);
     run_plain(rank, &(struct call){ALLREDUCE, 1 << 20, .type = TUTTI_F32}, rank->size == 8);
 }
@@ -223,7 +223,7 @@ const struct trial call_trials[] = {
      .flags = JOINS | SIM_ONLY},
     {"calls: all ranks in one process", in_one_process, 1, .flags = JOINS | SIM_ONLY},
     {"calls: one that starts after a failure", starts_after_a_failure, 2, .flags = ON_A_NEW_NODE},
-    {"calls: the default choice", is_chosen_by_size, 2, .flags = JOINS | SIM_ONLY},
-    {"calls: the default choice", is_chosen_by_size, 8, .flags = JOINS | SIM_ONLY},
+    {"calls: the default choice", is_chosen_by_size, 3, .flags = ON_A_NEW_NODE},
+    {"calls: the default choice", is_chosen_by_size, 8, .flags = ON_A_NEW_NODE},
     {0},
 };

@@ -50,6 +50,7 @@ static void falls_back(struct rank *rank) {
         worker_skip("this GPU supports multicast");
         return;
     }
+    use_profile(ALL_CHECKED);
     const struct capture capture = capture_stderr();
     for (int repeat = 0; repeat < 2; repeat++) {
         rank_join(rank);
@@ -126,6 +127,7 @@ static void each_call_of_set_up_fails(struct rank *rank) {
     const tutti_config config = rank_config();
     int fallbacks = 0, of_multicast = 0, nth = 0;
     bool is_past = false, is_open = false;
+    use_profile(ALL_CHECKED);
     rank_join(rank);
     batch_run(rank, &sample, 1);
     rank_leave(rank);
@@ -211,9 +213,9 @@ const struct trial fallback_trials[] = {
      "CUSIM_MULTICAST_SLOTS=3", .data = "slots may be used up"},
     {"fall-back: none for many small buffers", small_buffers_share_an_object, 2, ON_A_NEW_NODE,
      .settings = "TUTTI_MULTICAST_OBJECTS=2"},
-    {"fall-back: each call of set-up fails on rank 0", each_call_of_set_up_fails, 2, ON_A_NEW_NODE,
+    {"fall-back: each call of set-up fails on rank 0", each_call_of_set_up_fails, 3, ON_A_NEW_NODE,
      SMALL " TUTTI_MULTICAST_OBJECTS=1", .data = &first},
-    {"fall-back: each call of set-up fails on rank 1", each_call_of_set_up_fails, 2, ON_A_NEW_NODE,
+    {"fall-back: each call of set-up fails on rank 1", each_call_of_set_up_fails, 3, ON_A_NEW_NODE,
      SMALL " TUTTI_MULTICAST_OBJECTS=1", .data = &last},
     {"fall-back: each call of a bind fails on rank 0", each_call_of_a_bind_fails, 2, ON_A_NEW_NODE,
      SMALL " TUTTI_MULTICAST_OBJECTS=2", .data = &first},

@@ -1,5 +1,8 @@
 /* Multicast objects, and what is particular to transport multicast. */
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "multicast/suite.h"
 #include "support/cusim.h"
@@ -17,6 +20,14 @@ bool join_switch(struct rank *rank, const char *transports) {
     }
     CHECK_OK(status);
     return true;
+}
+
+void use_profile(const char *sections) {
+    char path[32];
+    const int file = memfd_create("profile", MFD_CLOEXEC);
+    CHECK(file >= 0 && dprintf(file, "tutti-profile 1\n%s", sections) > 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    CHECK(setenv("TUTTI_PROFILE", path, true) == 0);
 }
 
 bool describes(const struct rank *rank, const char *text) {
@@ -37,6 +48,7 @@ void run_and_expect_switch(struct rank *rank, struct batch *batch, const void *m
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {object_trials, call_trials, fallback_trials, NULL};
+    static const struct trial *const tables[] = {object_trials,   call_trials, choice_trials,
+                                                 fallback_trials, hang_trials, NULL};
     return trials_main("multicast", tables, argc, argv);
 }

@@ -8,8 +8,8 @@ foreach symbol, source : {'object_test_fatbin': 'kernels.cu', '__wrap_multicast_
                                              capture: true)}
 endforeach
 
-multicast_suite = executable('multicast', 'main.c', 'calls.c', 'fallbacks.c', 'objects.c', 'owned.c',
-                             multicast_images['kernels.cu'],
+multicast_suite = executable('multicast', 'main.c', 'calls.c', 'choice.c', 'fallbacks.c',
+                             'hangs.c', 'objects.c', 'owned.c', multicast_images['kernels.cu'],
                              dependencies: support_dep)
 
 # A libtutti.so.0 for GPUs without a switch, which LD_LIBRARY_PATH selects: see loops.h.
@@ -36,6 +36,9 @@ if have_sim
   switch_runs = {
     'calls': [multicast_suite, switch_env, ['--only', 'calls:*'], 'sim'],
     'fall-back': [multicast_suite, switch_env, ['--only', 'fall-back:*'], 'sim'],
+    'choice': [multicast_suite, switch_env, ['--only', 'choice:*'], 'sim'],
+    'hangs': [multicast_suite, switch_env, ['--only', 'hangs:*'], 'sim'],
+    'hangs-long': [multicast_suite, switch_env, ['--only', 'hangs:*', '--long'], 'long'],
     'programs': [conformance, forced_env,
                  ['--ranks', '2,4,8', '--calls', '40', '--only', 'random program, [mp]*'], 'sim'],
     'graphs': [conformance, forced_env, ['--only', 'every kind of call in a graph, mixed*'], 'sim'],
@@ -51,6 +54,6 @@ if have_sim
   test('multicast-report', find_program('report'),
        args: ['--simulated', '--built', meson.project_build_root(), '--output',
               meson.current_build_dir() / 'report.txt'],
-       depends: [sim_depends, multicast_suite, conformance, api, tutti_perf], suite: 'long',
-       timeout: 1800)
+       depends: [sim_depends, multicast_suite, conformance, api, tutti_perf, tutti_command],
+       suite: 'long', timeout: 1800)
 endif

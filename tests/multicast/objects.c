@@ -162,9 +162,39 @@ static void bad_binds(struct rank *rank) {
     granule_destroy(unshared);
 }
 
+/* GPU 1 is added only after the bind and the mapping have timed out, and all has been freed. */
+static void a_gpu_never_joins(struct rank *rank) {
+    tutti_multicast *objects[] = {create_object(), create_object()}, *others[2] = {0};
+    const struct granule granule = shareable_granule(0);
+    void *address = NULL;
+    for (size_t i = 0; i < LENGTH(objects); i++) {
+        int descriptor = -1;
+        CHECK_OK(tutti_multicast_export(objects[i], &descriptor));
+        CHECK_OK(tutti_multicast_import(descriptor, 2, 2 * granule_bytes, &others[i]));
+        CHECK(close(descriptor) == 0);
+        CHECK_OK(tutti_multicast_add_device(objects[i], 0));
+    }
+    CHECK_STATUS(tutti_multicast_bind_memory(objects[0], 0, granule.handle, 0, granule_bytes),
+                 TUTTI_ERR_TIMEOUT);
+    CHECK_ERROR_SAYS("did not bind memory to a multicast object within 1000 ms");
+    CHECK_STATUS(tutti_multicast_add_device(objects[0], 1), TUTTI_ERR_TIMEOUT);
+    CHECK_ERROR_SAYS("it can only be released");
+    CHECK_STATUS(tutti_multicast_map(objects[1], 0, &address), TUTTI_ERR_TIMEOUT);
+    granule_destroy(granule);
+    for (size_t i = 0; i < LENGTH(objects); i++) {
+        tutti_multicast_release(objects[i]);
+        CHECK_OK(tutti_multicast_add_device(others[i], 1));
+        tutti_multicast_release(others[i]);
+    }
+    let_the_driver_return();
+    CHECK(address == NULL);
+}
+
 const struct trial object_trials[] = {
     {"objects: a whole life", a_whole_life, 1, .flags = GPU_ONLY | NO_COMM},
     {"objects: bad creations", bad_creations, 1, .flags = GPU_ONLY | NO_COMM},
     {"objects: bad binds", bad_binds, 1, .flags = GPU_ONLY | NO_COMM},
+    {"objects: a GPU never joins", a_gpu_never_joins, 1, ON_A_NEW_NODE,
+     .settings = "TUTTI_TIMEOUT_MS=1000"},
     {0},
 };

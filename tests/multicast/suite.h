@@ -5,7 +5,8 @@
 #include "support/batch.h"
 #include "support/trial.h"
 
-extern const struct trial object_trials[], call_trials[], fallback_trials[];
+extern const struct trial object_trials[], call_trials[], choice_trials[], fallback_trials[],
+    hang_trials[];
 
 /* A simulated node that has its own variables. */
 enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
@@ -13,6 +14,17 @@ enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
 /* Collective: a communicator with these transports. Where the real GPUs have no switch, it skips
    the trial and gives false. */
 bool join_switch(struct rank *rank, const char *transports);
+
+#define GPU_LINE(gpu, value) "GPU-c0de51a0-0000-4000-8000-00000000000" #gpu " = " value "\n"
+#define ALL_CHECKED                                                                                \
+    "[multicast]\n" GPU_LINE(0, "on") GPU_LINE(1, "on") GPU_LINE(2, "on") GPU_LINE(3, "on")        \
+        GPU_LINE(4, "on") GPU_LINE(5, "on") GPU_LINE(6, "on") GPU_LINE(7, "on")
+
+/* For the rest of the process, TUTTI_PROFILE has these sections. */
+void use_profile(const char *sections);
+
+/* Ends the simulated driver's hang, and waits for the calls that the library had abandoned. */
+void let_the_driver_return(void);
 
 /* Whether tutti_comm_describe holds this text. */
 bool describes(const struct rank *rank, const char *text);

@@ -27,6 +27,10 @@ long cusim_scratch_stores(void);
    mapped at `memory`; with NULL, any memory. */
 long cusim_switch_accesses(const void *memory);
 
+/* After cuInit: calls on multicast objects hang while their function's name starts with `prefix`,
+   which must last. NULL lets them go on. */
+void cusim_hang_multicast(const char *prefix);
+
 enum { CUSIM_MOST_GPUS = 8 };
 
 /* What this process's kernels have caused. README.md says what counts. */

@@ -54,6 +54,23 @@ static void the_last_section_that_fits_counts(void **state) {
     assert_int_equal(settings_from(text, EIGHT_ON_HOST).blocks, SETTING_AUTO);
 }
 
+#define UUID "GPU-00112233-4455-6677-8899-aabbccddeeff"
+
+static void multicast_is_on_for_a_gpu_whose_last_check_passed(void **state) {
+    const unsigned char *gpu =
+        (const unsigned char *)"\x00\x11\x22\x33\x44\x55\x66\x77\x88\x99\xaa\xbb\xcc\xdd\xee\xff";
+    const char *mixed =
+        START "[host, 8 ranks]\nblocks = 3\n[ Multicast ]\n"
+              "gpu-00112233-4455-6677-8899-AABBCCDDEEFF=Yes\n[gpu, 2 ranks]\nblocks = 4";
+    assert_true(profile_allows_multicast(mixed, gpu));
+    assert_int_equal(settings_from(mixed, EIGHT_ON_HOST).blocks, 3);
+    assert_int_equal(settings_from(mixed, (struct profile_heading){PROFILE_GPU, 2, 1}).blocks, 4);
+    assert_false(profile_allows_multicast(mixed, (unsigned char[PROFILE_UUID_BYTES]){0}));
+    assert_false(profile_allows_multicast(START "[gpu, 8 ranks]\ntransports = multicast", gpu));
+    assert_false(profile_allows_multicast(
+        START "[multicast]\n" UUID " = on\n[multicast]\n" UUID " = off", gpu));
+}
+
 static void a_bad_line_is_named(void **state) {
     static const char *const cases[][2] = {
         {" \n# only this\n", "it is empty"},
@@ -63,6 +80,9 @@ static void a_bad_line_is_named(void **state) {
         {START "\r\n[host, 8 ranks\r\n", "line 3: a heading looks like"},
         {START "[shared host, 8 ranks]", "line 2: a heading looks like"},
         {START "[gpu, 0 ranks]", "line 2: a heading looks like"},
+        {START "[multicast]\nblocks = 8", "line 3: a line of [multicast] has"},
+        {START "[multicast]\n" UUID " = maybe", "line 3: a line of [multicast] has"},
+        {START "[gpu, 2 ranks]\n" UUID " = on", "line 3: \"" UUID "\" is not one of"},
         {START "[", "line 2: a heading looks like"},
         {START "[gpu, 2 ranks]\nblocks 8\n", "line 3: \"blocks 8\" is neither"},
         {START "[gpu, 2 ranks]\nblocks =\n", "line 3: \"blocks =\" is neither"},
@@ -101,6 +121,7 @@ int test_profile(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(edits_read_the_same),
         cmocka_unit_test(the_last_section_that_fits_counts),
+        cmocka_unit_test(multicast_is_on_for_a_gpu_whose_last_check_passed),
         cmocka_unit_test(a_bad_line_is_named),
         cmocka_unit_test(tunable_settings_are_shared_and_start_unset),
         cmocka_unit_test(the_fastest_candidate_wins_if_it_is_clear),

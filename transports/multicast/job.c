@@ -57,7 +57,7 @@ struct estimate job_cost(const void *state, const struct call *call) {
     const struct multicast *multicast = state;
     const struct signature *signature = &call->signature;
     double load = link_load(signature->kind, multicast->link.size);
-    if (load == 0 || multicast->link.lanes == 0)
+    if (load == 0 || multicast->link.size == 1)
         return ESTIMATE_DECLINED;
     if (collectives[signature->kind].reduces &&
         (reduction_for(signature->type, signature->op) == REDUCTION_COUNT ||

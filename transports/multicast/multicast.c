@@ -10,10 +10,13 @@
 extern const unsigned char multicast_fatbin[];
 
 /* After a vote, so all ranks know the reason. It is a warning where `warned` is given, and then
-   only the first time. Only a broken hub is fatal. */
+   only the first time. Only a broken hub or an interrupt is fatal. */
 static tutti_status do_without(const struct hub *hub, const char *what, atomic_flag *warned) {
     if (hub->failure != TUTTI_OK)
         return hub->failure;
+    tutti_status status = deadline_interrupted((struct deadline){.interrupt = hub->interrupt});
+    if (status != TUTTI_OK)
+        return status;
     if (hub->rank == 0)
         log_line(warned && !atomic_flag_test_and_set(warned) ? LOG_WARN : LOG_INFO, "%s: %s", what,
                  tutti_last_error());
@@ -67,16 +70,19 @@ done:
     return status;
 }
 
-static tutti_status multicast_open(const struct services *services, void **state) {
+static tutti_status decline(const struct hub *hub, bool warns) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
-    static const char what[] = "transport multicast is not used";
+    return do_without(hub, "transport multicast is not used", warns ? &warned : NULL);
+}
+
+static tutti_status multicast_open(const struct services *services, void **state) {
     struct hub *hub = services->hub;
     tutti_status status = window_check_team(hub, services->device);
     if (status == TUTTI_OK)
         status = hub_vote(hub, check_wanted(services));
     /* Most machines have no switch, which is nothing to warn of. */
     if (status != TUTTI_OK)
-        return do_without(hub, what, status == TUTTI_ERR_UNSUPPORTED ? NULL : &warned);
+        return decline(hub, status != TUTTI_ERR_UNSUPPORTED);
     struct multicast *multicast = *state = calloc(1, sizeof *multicast);
     if (!multicast)
         return hub_break(hub, error_from_errno("allocate the multicast transport"));
@@ -88,9 +94,11 @@ static tutti_status multicast_open(const struct services *services, void **state
         .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
         .rank = services->rank,
         .size = services->size};
-    if (services->size == 1 || set_up(multicast, hub) == TUTTI_OK)
-        return TUTTI_OK;
-    return do_without(hub, what, &warned);
+    return TUTTI_OK;
+}
+
+static tutti_status multicast_activate(void *state, struct hub *hub) {
+    return set_up(state, hub) == TUTTI_OK ? TUTTI_OK : decline(hub, true);
 }
 
 static void multicast_close(void *state) {
@@ -105,7 +113,7 @@ static bool has_equal_parts(const struct region *region, int ranks) {
         if (region->bytes[rank] != region->bytes[0] ||
             region->parts[rank] - region->parts[rank - 1] != region->parts[1] - region->parts[0])
             return false;
-    return ranks > 1 && region->bytes[0] > 0;
+    return region->bytes[0] > 0;
 }
 
 static tutti_status multicast_map(void *state, struct hub *hub, const struct region *region) {
@@ -118,8 +126,9 @@ static tutti_status multicast_map(void *state, struct hub *hub, const struct reg
                             .bytes = region->bytes[0]};
     if (window_open(&window, hub, multicast->device, multicast->settings->multicast_objects) !=
         TUTTI_OK) {
-        do_without(hub, "transport multicast will stage the calls on a buffer", &warned);
-        return hub->failure;
+        tutti_status status =
+            do_without(hub, "transport multicast will stage the calls on a buffer", &warned);
+        return status == TUTTI_ERR_UNSUPPORTED ? hub->failure : status;
     }
     /* The scratch counts towards the cap, so an entry is free. */
     struct region_window *entry = multicast->regions;
@@ -152,6 +161,7 @@ const struct transport multicast_transport = {
     .declines = true,
     .reaches_memory = true,
     .open = multicast_open,
+    .activate = multicast_activate,
     .close = multicast_close,
     .map = multicast_map,
     .unmap = multicast_unmap,

@@ -24,7 +24,7 @@ struct region_window {
 };
 
 struct multicast {
-    struct multicast_link link; /* a lone rank's has no lanes */
+    struct multicast_link link;
     const struct settings *settings;
     struct device *device;
     CUfunction call_kernel, trial_kernel;

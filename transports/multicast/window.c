@@ -2,7 +2,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "device/cuda/multicast.h"
 #include "multicast.h"
+
+/* A bind takes milliseconds. */
+enum { LONGEST_DRIVER_CALL_MS = 30000 };
 
 /* The switch has about 128 slots for the whole node, which other libraries and jobs need too. */
 static _Atomic int64_t objects_on[TUTTI_MAX_NODE_RANKS];
@@ -33,16 +37,25 @@ done:
     return status;
 }
 
+/* The peers wait in a vote meanwhile, and must hear the reason before they time out. */
+static struct multicast_limit limit_of(const struct hub *hub) {
+    int64_t half = (hub->timeout_ms + 1) / 2;
+    return (struct multicast_limit){half < LONGEST_DRIVER_CALL_MS ? half : LONGEST_DRIVER_CALL_MS,
+                                    hub->interrupt.check, hub->interrupt.context};
+}
+
 static tutti_status create(struct window *window, const struct hub *hub, int *descriptor) {
-    tutti_status status = tutti_multicast_create(hub->size, window->bytes, &window->object);
+    struct multicast_limit limit = limit_of(hub);
+    tutti_status status = multicast_create(hub->size, window->bytes, &limit, &window->object);
     return status == TUTTI_OK ? tutti_multicast_export(window->object, descriptor) : status;
 }
 
 static tutti_status join(struct window *window, const struct hub *hub, int ordinal,
                          int descriptor) {
+    struct multicast_limit limit = limit_of(hub);
     tutti_status status = window->object ? TUTTI_OK
-                                         : tutti_multicast_import(descriptor, hub->size,
-                                                                  window->bytes, &window->object);
+                                         : multicast_import(descriptor, hub->size, window->bytes,
+                                                            &limit, &window->object);
     return status == TUTTI_OK ? tutti_multicast_add_device(window->object, ordinal) : status;
 }
 
@@ -65,11 +78,15 @@ tutti_status window_open(struct window *window, struct hub *hub, struct device *
         status = FAIL(TUTTI_ERR_UNSUPPORTED,
                       "its GPU holds the %d objects that TUTTI_MULTICAST_OBJECTS allows",
                       (int)most_objects);
+    else if (multicast_has_overdue_call())
+        status =
+            FAIL(TUTTI_ERR_UNSUPPORTED,
+                 "the driver has not returned from an earlier multicast call, which timed out");
     else if (hub->rank == 0)
         status = create(window, hub, &descriptor);
     TRY(hub_vote(hub, status));
     TRY(hub_share(hub, 0, &descriptor));
-    /* Binding and mapping would block for good if a rank had not joined. */
+    /* Binding and mapping would only time out if a rank had not joined. */
     TRY(hub_vote(hub, join(window, hub, device->ordinal, descriptor)));
     TRY(hub_vote(hub, bind_and_map(window, hub, device->ordinal)));
 done:
@@ -85,6 +102,9 @@ done:
 void window_close(struct window *window, struct device *device) {
     if (!window->object)
         return;
+    /* Or a driver that hangs would cost the whole limit for each buffer. */
+    if (multicast_has_overdue_call())
+        window->object->limit.timeout_ms = 0;
     tutti_multicast_release(window->object);
     window->object = NULL;
     atomic_fetch_sub(objects_of(device), 1);

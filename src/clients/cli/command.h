@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include <tutti/tutti.h>
@@ -28,6 +29,18 @@ static inline void require(tutti_status status) {
         return;
     fprintf(stderr, "\ntutti: %s\n", tutti_last_error());
     exit(EXIT_FAILURE);
+}
+
+/* Frees `value`, and gives the old one for the caller to free. NULL stands for unset. */
+static inline char *swap_variable(const char *name, char *value) {
+    const char *old = getenv(name);
+    char *copy = old ? strdup(old) : NULL;
+    if (value)
+        setenv(name, value, true);
+    else
+        unsetenv(name);
+    free(value);
+    return copy;
 }
 
 static inline void *allocate(size_t count, size_t bytes) {

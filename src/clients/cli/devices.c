@@ -12,6 +12,12 @@ struct listing {
     char lines[4096];
 };
 
+void devices_print_uuid(FILE *file, const tutti_device_info *gpu) {
+    fputs("GPU-", file);
+    for (size_t i = 0; i < sizeof gpu->uuid; i++)
+        fprintf(file, i >= 4 && i <= 10 && i % 2 == 0 ? "-%02x" : "%02x", gpu->uuid[i]);
+}
+
 static void list_device(FILE *file, int ordinal) {
     tutti_device_info info = TUTTI_DEVICE_INFO_INIT;
     if (ordinal == TUTTI_HOST)
@@ -24,9 +30,8 @@ static void list_device(FILE *file, int ordinal) {
     }
     fprintf(file, "%s, %.1f GiB", info.name, (double)info.total_bytes / (1 << 30));
     if (ordinal != TUTTI_HOST) {
-        fprintf(file, ", sm_%d%d, GPU-", info.compute_major, info.compute_minor);
-        for (size_t i = 0; i < sizeof info.uuid; i++)
-            fprintf(file, i >= 4 && i <= 10 && i % 2 == 0 ? "-%02x" : "%02x", info.uuid[i]);
+        fprintf(file, ", sm_%d%d, ", info.compute_major, info.compute_minor);
+        devices_print_uuid(file, &info);
     }
     fputc('\n', file);
 }

@@ -2,9 +2,13 @@
 #ifndef CLI_DEVICES_H
 #define CLI_DEVICES_H
 
+#include <stdio.h>
+
 #include "job.h"
 
 /* Collective. Rank 0 prints them, once for all ranks that see the same. */
 void devices_print(const struct job *job);
+
+void devices_print_uuid(FILE *file, const tutti_device_info *gpu);
 
 #endif

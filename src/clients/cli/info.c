@@ -34,18 +34,6 @@ static void print_settings(void) {
     free(text);
 }
 
-/* Frees `value`, and gives the old one for the caller to free. NULL stands for unset. */
-static char *swap_variable(const char *name, char *value) {
-    const char *old = getenv(name);
-    char *copy = old ? strdup(old) : NULL;
-    if (value)
-        setenv(name, value, true);
-    else
-        unsetenv(name);
-    free(value);
-    return copy;
-}
-
 /* Creation opens only the transports that it needs, so another communicator must try the rest. All
    ranks have the same such lines. A config would not do, since a variable overrides it. */
 static bool try_if_not_needed(const char *line, int device) {

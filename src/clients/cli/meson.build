@@ -1,5 +1,5 @@
 tutti_command = executable('tutti', 'devices.c', 'exec.c', 'info.c', 'job.c', 'main.c', 'status.c',
-                           'job_fork.c', 'search.c', 'stopwatch.c', 'tune.c',
+                           'job_fork.c', 'multicast.c', 'search.c', 'stopwatch.c', 'tune.c',
                            mpi.found() ? 'job_mpi.c' : [],
                            c_args: mpi.found() ? '-DHAVE_MPI' : [],
                            dependencies: [mpi.found() ? tutti_mpi_dep : tutti_dep, threads,

@@ -5,8 +5,10 @@
 #include <stdarg.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "command.h"
+#include "multicast.h"
 #include "verdicts.h"
 
 #define KIB ((size_t)1 << 10)
@@ -210,17 +212,39 @@ static void write_section(const struct search *search, double gain, FILE *profil
     }
 }
 
+/* Multicast serves only on one node. Gives what multicast_allow_for_now does, or -1. */
+static int check_multicast(const struct search *search, int gpu, FILE *profile) {
+    static const char *const variables[] = {"TUTTI_TRANSPORTS", "TUTTI_MULTICAST_OBJECTS"};
+    const struct job *job = search->job;
+    if (search->memory != OWN_GPUS || strstr(search->heading, "nodes") ||
+        !multicast_is_offered(job, gpu))
+        return -1;
+    show(search, "  checking multicast ");
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++)
+        if (!is_free(search, variables[i])) {
+            show(search, "is left out, since %s is set\n", variables[i]);
+            return -1;
+        }
+    return multicast_check(job, gpu, search->watch.bytes, profile) ? multicast_allow_for_now(gpu)
+                                                                   : -1;
+}
+
 bool search_run(const struct job *job, int device, struct effort effort, FILE *profile) {
     struct search search = {.job = job, .device = device};
     tutti_comm *comm = create(&search);
     if (!comm)
         return false;
     read_description(&search, comm);
-    stopwatch_open(&search.watch, job, tutti_comm_device(comm), effort.largest_bytes,
-                   effort.repeats);
+    const int ordinal = tutti_comm_device(comm);
+    stopwatch_open(&search.watch, job, ordinal, effort.largest_bytes, effort.repeats);
     tutti_comm_destroy(comm);
     show(&search, "Tuning %s\n", search.heading);
+    const int allowance = check_multicast(&search, ordinal, profile);
     const double gain = tune_knobs(&search);
+    if (allowance >= 0) {
+        unsetenv("TUTTI_PROFILE");
+        close(allowance);
+    }
     if (job->rank == 0)
         write_section(&search, gain, profile);
     stopwatch_close(&search.watch);

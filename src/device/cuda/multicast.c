@@ -3,11 +3,13 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <tutti/comm.h>
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/settings.h"
 
 static tutti_status count_gpus(int *count) {
     if (driver_load() != TUTTI_OK)
@@ -100,8 +102,15 @@ done:
     return status;
 }
 
+static struct multicast_limit default_limit(void) {
+    struct settings settings;
+    settings_load(NULL, &settings);
+    return (struct multicast_limit){.timeout_ms = settings.timeout_ms};
+}
+
 /* All of an object but the driver's handle. */
-static tutti_status new_object(int devices, size_t bytes, tutti_multicast **object) {
+static tutti_status new_object(int devices, size_t bytes, const struct multicast_limit *limit,
+                               tutti_multicast **object) {
     size_t minimum, recommended;
     if (object)
         *object = NULL;
@@ -120,6 +129,9 @@ static tutti_status new_object(int devices, size_t bytes, tutti_multicast **obje
     **object = (tutti_multicast){.bytes = bytes,
                                  .minimum = minimum,
                                  .recommended = recommended,
+                                 .devices = devices,
+                                 .descriptor = -1,
+                                 .limit = limit ? *limit : default_limit(),
                                  .references = 1,
                                  .mapping_lock = PTHREAD_MUTEX_INITIALIZER,
                                  .bindings_lock = PTHREAD_MUTEX_INITIALIZER};
@@ -128,33 +140,62 @@ static tutti_status new_object(int devices, size_t bytes, tutti_multicast **obje
 
 static tutti_status keep_if_ok(tutti_multicast **object, tutti_status status) {
     if (status != TUTTI_OK) {
-        free(*object);
+        tutti_multicast_release(*object);
         *object = NULL;
     }
     return status;
 }
 
+static tutti_status create_handle(tutti_multicast *object,
+                                  const struct multicast_request *request) {
+    CUmulticastObjectProp properties = properties_of(object->devices, object->bytes);
+    CUmemGenericAllocationHandle handle;
+    tutti_status status = MULTICAST_CU(TEAM_RULE, MulticastCreate, &handle, &properties);
+    if (status == TUTTI_OK)
+        object->handle = handle;
+    return status;
+}
+
+tutti_status multicast_create(int devices, size_t bytes, const struct multicast_limit *limit,
+                              tutti_multicast **object) {
+    const struct multicast_request request = {create_handle, .what = "create a multicast object"};
+    tutti_status status = new_object(devices, bytes, limit, object);
+    return status == TUTTI_OK ? keep_if_ok(object, multicast_run(*object, request)) : status;
+}
+
 tutti_status tutti_multicast_create(int devices, size_t bytes, tutti_multicast **object) {
-    CUmulticastObjectProp properties = properties_of(devices, bytes);
-    tutti_status status = new_object(devices, bytes, object);
+    return multicast_create(devices, bytes, NULL, object);
+}
+
+static tutti_status import_handle(tutti_multicast *object,
+                                  const struct multicast_request *request) {
+    CUmemGenericAllocationHandle handle;
+    tutti_status status = MULTICAST_CU(
+        "the descriptor must come from tutti_multicast_export", MemImportFromShareableHandle,
+        &handle, (void *)(intptr_t)object->descriptor, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    if (status == TUTTI_OK)
+        object->handle = handle;
+    close(object->descriptor);
+    object->descriptor = -1;
+    return status;
+}
+
+tutti_status multicast_import(int descriptor, int devices, size_t bytes,
+                              const struct multicast_limit *limit, tutti_multicast **object) {
+    const struct multicast_request request = {import_handle, .what = "import a multicast object"};
+    tutti_status status = new_object(devices, bytes, limit, object);
     if (status != TUTTI_OK)
         return status;
-    return keep_if_ok(object,
-                      MULTICAST_CU(TEAM_RULE, MulticastCreate, &(*object)->handle, &properties));
+    if (((*object)->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) >= 0)
+        return keep_if_ok(object, multicast_run(*object, request));
+    return keep_if_ok(
+        object, errno == EBADF ? FAIL(TUTTI_ERR_ARGUMENT, "descriptor %d is not open", descriptor)
+                               : error_from_errno("copy a descriptor"));
 }
 
 tutti_status tutti_multicast_import(int descriptor, int devices, size_t bytes,
                                     tutti_multicast **object) {
-    tutti_status status = new_object(devices, bytes, object);
-    if (status != TUTTI_OK)
-        return status;
-    if (fcntl(descriptor, F_GETFD) < 0)
-        return keep_if_ok(object,
-                          FAIL(TUTTI_ERR_ARGUMENT, "descriptor %d is not open", descriptor));
-    return keep_if_ok(object, MULTICAST_CU("the descriptor must come from tutti_multicast_export",
-                                           MemImportFromShareableHandle, &(*object)->handle,
-                                           (void *)(intptr_t)descriptor,
-                                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+    return multicast_import(descriptor, devices, bytes, NULL, object);
 }
 
 tutti_status tutti_multicast_export(tutti_multicast *object, int *descriptor) {
@@ -171,14 +212,22 @@ done:
     return status;
 }
 
+static tutti_status add_device(tutti_multicast *object, const struct multicast_request *request) {
+    CUdevice handle;
+    tutti_status status = CU(DeviceGet, &handle, request->device);
+    if (status != TUTTI_OK)
+        return status;
+    return MULTICAST_CU("a GPU joins only once, and only while the object lacks a device",
+                        MulticastAddDevice, object->handle, handle);
+}
+
 tutti_status tutti_multicast_add_device(tutti_multicast *object, int device) {
     tutti_status status;
-    CUdevice handle;
     TRY(multicast_check_object(object, __func__));
     TRY(tutti_multicast_query(device));
-    TRY(CU(DeviceGet, &handle, device));
-    TRY(MULTICAST_CU("a GPU joins only once, and only while the object lacks a device",
-                     MulticastAddDevice, object->handle, handle));
+    TRY(multicast_run(object,
+                      (struct multicast_request){add_device, "add a GPU to a multicast object",
+                                                 .device = device}));
 done:
     return status;
 }
@@ -189,9 +238,7 @@ tutti_multicast *tutti_multicast_retain(tutti_multicast *object) {
     return object;
 }
 
-void tutti_multicast_release(tutti_multicast *object) {
-    if (!object || atomic_fetch_sub(&object->references, 1) > 1)
-        return;
+static tutti_status free_object(tutti_multicast *object, const struct multicast_request *request) {
     while (object->bindings) {
         struct multicast_binding *binding = object->bindings;
         object->bindings = binding->next;
@@ -202,6 +249,16 @@ void tutti_multicast_release(tutti_multicast *object) {
         cu.MemUnmap(object->address, object->bytes);
         cu.MemAddressFree(object->address, object->bytes);
     }
-    cu.MemRelease(object->handle);
+    if (object->handle)
+        cu.MemRelease(object->handle);
+    if (object->descriptor >= 0)
+        close(object->descriptor);
     free(object);
+    return TUTTI_OK;
+}
+
+void tutti_multicast_release(tutti_multicast *object) {
+    if (object && atomic_fetch_sub(&object->references, 1) == 1)
+        multicast_run_last(
+            object, (struct multicast_request){free_object, .what = "release a multicast object"});
 }

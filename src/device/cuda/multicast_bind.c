@@ -27,33 +27,36 @@ static tutti_status check_range(const tutti_multicast *object, size_t offset, ui
     return TUTTI_OK;
 }
 
-/* Before the bind, so that nothing can fail after it. */
-static tutti_status new_binding(int device, size_t offset, size_t bytes,
-                                struct multicast_binding **binding) {
-    *binding = malloc(sizeof **binding);
-    if (!*binding)
+/* The record comes first, so that nothing can fail after the bind. */
+static tutti_status bind_range(tutti_multicast *object, const struct multicast_request *request) {
+    tutti_status status;
+    struct multicast_binding *binding = malloc(sizeof *binding);
+    if (!binding)
         return error_from_errno("record a bind");
-    **binding = (struct multicast_binding){device, .offset = offset, .bytes = bytes};
-    return CU(DeviceGet, &(*binding)->handle, device);
-}
-
-static tutti_status end_bind(tutti_multicast *object, struct multicast_binding *binding,
-                             tutti_status status) {
-    if (status != TUTTI_OK) {
-        free(binding);
-        return status;
-    }
+    *binding = (struct multicast_binding){request->device, .offset = request->offset,
+                                          .bytes = request->bytes};
+    TRY(CU(DeviceGet, &binding->handle, request->device));
+    if (request->memory)
+        TRY(MULTICAST_CU(MEMORY_RULE, MulticastBindMem, object->handle, request->offset,
+                         request->memory, request->start, request->bytes, 0));
+    else
+        TRY(MULTICAST_CU(MEMORY_RULE, MulticastBindAddr, object->handle, request->offset,
+                         request->start, request->bytes, 0));
     pthread_mutex_lock(&object->bindings_lock);
     binding->next = object->bindings;
     object->bindings = binding;
     pthread_mutex_unlock(&object->bindings_lock);
     return TUTTI_OK;
+done:
+    free(binding);
+    return status;
 }
+
+static const char BIND[] = "bind memory to a multicast object";
 
 tutti_status tutti_multicast_bind_memory(tutti_multicast *object, size_t offset, uint64_t memory,
                                          size_t memory_offset, size_t bytes) {
     tutti_status status;
-    struct multicast_binding *binding = NULL;
     CUmemAllocationProp properties;
     TRY(multicast_check_object(object, __func__));
     TRY(check_range(object, offset, memory_offset, bytes));
@@ -63,11 +66,10 @@ tutti_status tutti_multicast_bind_memory(tutti_multicast *object, size_t offset,
                      &properties, memory));
     if (properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE)
         return FAIL(TUTTI_ERR_DEVICE_MISMATCH, "%s: the memory is not on a GPU", __func__);
-    TRY(new_binding(properties.location.id, offset, bytes, &binding));
-    TRY(MULTICAST_CU(MEMORY_RULE, MulticastBindMem, object->handle, offset, memory, memory_offset,
-                     bytes, 0));
+    TRY(multicast_run(object, (struct multicast_request){bind_range, BIND, properties.location.id,
+                                                         offset, bytes, memory, memory_offset}));
 done:
-    return end_bind(object, binding, status);
+    return status;
 }
 
 static tutti_status find_owner(void *address, int *device) {
@@ -86,25 +88,22 @@ static tutti_status find_owner(void *address, int *device) {
 tutti_status tutti_multicast_bind_address(tutti_multicast *object, size_t offset, void *address,
                                           size_t bytes) {
     tutti_status status;
-    struct multicast_binding *binding = NULL;
     int device;
     TRY(multicast_check_object(object, __func__));
     if (!address)
         return FAIL(TUTTI_ERR_ARGUMENT, "%s: address is NULL", __func__);
     TRY(find_owner(address, &device));
     TRY(check_range(object, offset, (uintptr_t)address, bytes));
-    TRY(new_binding(device, offset, bytes, &binding));
-    TRY(MULTICAST_CU(MEMORY_RULE, MulticastBindAddr, object->handle, offset, (CUdeviceptr)address,
-                     bytes, 0));
+    TRY(multicast_run(object, (struct multicast_request){bind_range, BIND, device, offset, bytes,
+                                                         .start = (uintptr_t)address}));
 done:
-    return end_bind(object, binding, status);
+    return status;
 }
 
-tutti_status tutti_multicast_unbind(tutti_multicast *object, int device, size_t offset,
-                                    size_t bytes) {
-    tutti_status status = multicast_check_object(object, __func__);
-    if (status != TUTTI_OK)
-        return status;
+static tutti_status unbind_range(tutti_multicast *object, const struct multicast_request *request) {
+    tutti_status status;
+    int device = request->device;
+    size_t offset = request->offset, bytes = request->bytes;
     pthread_mutex_lock(&object->bindings_lock);
     struct multicast_binding **link = &object->bindings;
     while (*link &&
@@ -124,6 +123,14 @@ done:
     return status;
 }
 
+tutti_status tutti_multicast_unbind(tutti_multicast *object, int device, size_t offset,
+                                    size_t bytes) {
+    const struct multicast_request request = {unbind_range, "unbind memory from a multicast object",
+                                              device, offset, .bytes = bytes};
+    tutti_status status = multicast_check_object(object, __func__);
+    return status == TUTTI_OK ? multicast_run(object, request) : status;
+}
+
 static tutti_status map_whole(tutti_multicast *object) {
     CUdeviceptr address;
     tutti_status status = CU(MemAddressReserve, &address, object->bytes, object->recommended, 0, 0);
@@ -138,24 +145,32 @@ static tutti_status map_whole(tutti_multicast *object) {
     return status;
 }
 
-tutti_status tutti_multicast_map(tutti_multicast *object, int device, void **address) {
-    CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
+static tutti_status map_for_device(tutti_multicast *object,
+                                   const struct multicast_request *request) {
+    tutti_status status;
+    CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = request->device},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    if (address)
-        *address = NULL;
-    tutti_status status = multicast_check_object(object, __func__);
-    if (status != TUTTI_OK)
-        return status;
-    if (!address)
-        return FAIL(TUTTI_ERR_ARGUMENT, "%s: address is NULL", __func__);
     pthread_mutex_lock(&object->mapping_lock);
-    TRY(tutti_multicast_query(device));
     if (!object->address)
         TRY(map_whole(object));
     TRY(MULTICAST_CU("the GPU must have been added", MemSetAccess, object->address, object->bytes,
                      &access, 1));
-    *address = (void *)object->address;
 done:
     pthread_mutex_unlock(&object->mapping_lock);
+    return status;
+}
+
+tutti_status tutti_multicast_map(tutti_multicast *object, int device, void **address) {
+    tutti_status status;
+    if (address)
+        *address = NULL;
+    TRY(multicast_check_object(object, __func__));
+    if (!address)
+        return FAIL(TUTTI_ERR_ARGUMENT, "%s: address is NULL", __func__);
+    TRY(tutti_multicast_query(device));
+    TRY(multicast_run(object, (struct multicast_request){map_for_device, "map a multicast object",
+                                                         .device = device}));
+    *address = (void *)object->address;
+done:
     return status;
 }

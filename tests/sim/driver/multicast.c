@@ -3,9 +3,11 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "call.h"
+#include "cusim.h"
 #include "report.h"
 
 enum { RECOMMENDED_GRANULARITY = 512 << 20, TEAM_POLL_US = 500 };
@@ -34,12 +36,28 @@ static bool is_complete(const struct physical *object, unsigned members) {
     return (unsigned)__builtin_popcount(members) == object->label.team_size;
 }
 
+static void pause_unlocked(void) {
+    pthread_mutex_unlock(&driver_lock);
+    usleep(TEAM_POLL_US);
+    pthread_mutex_lock(&driver_lock);
+}
+
+static void hang_if_asked(void) {
+    while (settings.hang_prefix &&
+           strncmp(call_name(), settings.hang_prefix, strlen(settings.hang_prefix)) == 0)
+        pause_unlocked();
+}
+
+void cusim_hang_multicast(const char *prefix) {
+    pthread_mutex_lock(&driver_lock);
+    settings.hang_prefix = prefix;
+    pthread_mutex_unlock(&driver_lock);
+}
+
 void multicast_await_team(const struct physical *object) {
-    while (!is_complete(object, object->multicast->team->members)) {
-        pthread_mutex_unlock(&driver_lock);
-        usleep(TEAM_POLL_US);
-        pthread_mutex_lock(&driver_lock);
-    }
+    hang_if_asked();
+    while (!is_complete(object, object->multicast->team->members))
+        pause_unlocked();
 }
 
 bool multicast_has_member(const struct physical *object, CUdevice device) {
@@ -69,6 +87,7 @@ CUresult cuMulticastCreate(CUmemGenericAllocationHandle *handle,
     DRIVER_CALL(ALLOCATES);
     TRY(check_properties(properties));
     REQUIRE(handle && properties->size > 0 && properties->size % GRANULARITY == 0, INVALID_VALUE);
+    hang_if_asked();
     int file = memfd_create(VMM_FILE_NAME, MFD_CLOEXEC);
     REQUIRE(file >= 0, OUT_OF_MEMORY);
     struct label label = {VMM_FILE_NAME, -1, properties->size,
@@ -93,6 +112,7 @@ CUresult cuMulticastAddDevice(CUmemGenericAllocationHandle handle, CUdevice devi
     struct physical *object;
     TRY(find_object(handle, &object));
     REQUIRE(device_exists(device), INVALID_DEVICE);
+    hang_if_asked();
     atomic_uint *members = &object->multicast->team->members;
     unsigned seen = *members, joining = 1U << settings.gpu_of_device[device];
     do
@@ -117,13 +137,8 @@ static bool is_range_of(const struct physical *physical, size_t offset, size_t s
            size <= physical->label.size - offset;
 }
 
-static CUresult bind_memory(struct physical *object, size_t offset, struct physical *memory,
-                            size_t memory_offset, size_t size) {
-    REQUIRE(memory && !memory->multicast, INVALID_VALUE);
-    REQUIRE(is_range_of(object, offset, size) && is_range_of(memory, memory_offset, size),
-            INVALID_VALUE);
-    REQUIRE(memory->label.handle_types || !object->label.handle_types, INVALID_VALUE);
-    multicast_await_team(object);
+static CUresult add_bond(struct physical *object, size_t offset, struct physical *memory,
+                         size_t memory_offset, size_t size) {
     REQUIRE(multicast_has_member(object, memory->device), INVALID_DEVICE);
     REQUIRE(settings.multicast != MULTICAST_NO_MANAGER, SYSTEM_NOT_READY);
     REQUIRE(bindings_on[memory->device] < settings.multicast_slots, OUT_OF_MEMORY);
@@ -145,6 +160,20 @@ static CUresult bind_memory(struct physical *object, size_t offset, struct physi
     snprintf(bond->path, sizeof bond->path, "/proc/%d/fd/%d", (int)bond->binder, memory->file);
     bond->serial = ++object->multicast->team->serials;
     return CUDA_SUCCESS;
+}
+
+/* The memory may be freed during the wait. */
+static CUresult bind_memory(struct physical *object, size_t offset, struct physical *memory,
+                            size_t memory_offset, size_t size) {
+    REQUIRE(memory && !memory->multicast, INVALID_VALUE);
+    REQUIRE(is_range_of(object, offset, size) && is_range_of(memory, memory_offset, size),
+            INVALID_VALUE);
+    REQUIRE(memory->label.handle_types || !object->label.handle_types, INVALID_VALUE);
+    memory->references++;
+    multicast_await_team(object);
+    CUresult result = add_bond(object, offset, memory, memory_offset, size);
+    vmm_release(memory);
+    return result;
 }
 
 CUresult cuMulticastBindMem(CUmemGenericAllocationHandle handle, size_t offset,
@@ -173,6 +202,7 @@ CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device,
     struct physical *object;
     TRY(find_object(handle, &object));
     REQUIRE(device_exists(device) && is_range_of(object, offset, size), INVALID_VALUE);
+    hang_if_asked();
     struct bond *bond = bond_overlapping(bonds_of(object, device), offset, size);
     if (!bond || bond->offset != offset || bond->size != size || bond->binder != getpid())
         fatal("cuMulticastUnbind was not given the offset and size of one of this process's binds");

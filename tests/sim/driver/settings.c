@@ -71,12 +71,13 @@ static void read_visible_devices(void) {
 }
 
 static enum multicast_mode read_multicast(void) {
-    static const char *const names[] = {"off", "absent", "on", "no-manager", "lossy"};
+    static const char *const names[] = {"off",   "absent",    "on",   "no-manager",
+                                        "lossy", "lossy-far", "hangs"};
     const char *text = getenv("CUSIM_MULTICAST");
-    for (enum multicast_mode mode = MULTICAST_OFF; mode <= MULTICAST_LOSSY; mode++)
+    for (enum multicast_mode mode = MULTICAST_OFF; mode <= MULTICAST_HANGS; mode++)
         if (!text || !*text || strcmp(text, names[mode]) == 0)
             return mode;
-    fatal("CUSIM_MULTICAST=%s is not off, absent, on, no-manager or lossy", text);
+    fatal("CUSIM_MULTICAST=%s is not off, absent, on, no-manager, lossy, lossy-far or hangs", text);
 }
 
 void settings_read(void) {
@@ -92,6 +93,7 @@ void settings_read(void) {
     settings.check_access = read_number("CUSIM_CHECK_ACCESS", 1, 0, 1);
     settings.verbose = read_number("CUSIM_VERBOSE", 0, 0, 1);
     settings.multicast = read_multicast();
+    settings.hang_prefix = settings.multicast == MULTICAST_HANGS ? "cuMulticastBind" : NULL;
     settings.multicast_slots = read_number("CUSIM_MULTICAST_SLOTS", 128, 0, 1024);
     settings.node = read_text("CUSIM_NODE");
     settings.kernels = read_text("CUSIM_KERNELS");

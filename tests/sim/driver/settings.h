@@ -17,6 +17,8 @@ enum multicast_mode {
     MULTICAST_ON,
     MULTICAST_NO_MANAGER,
     MULTICAST_LOSSY,
+    MULTICAST_LOSSY_FAR,
+    MULTICAST_HANGS,
 };
 
 struct settings {
@@ -24,7 +26,7 @@ struct settings {
     long multicast_slots;
     long gpus, sms, memory_mb, seed, delay_us, fail_call;
     long mps, lose_peer_writes, check_leaks, check_access, verbose;
-    const char *node, *kernels, *fail_function;
+    const char *node, *kernels, *fail_function, *hang_prefix;
     bool reaches[MAX_GPUS][MAX_GPUS];
     int device_count;
     int gpu_of_device[MAX_GPUS];

@@ -54,6 +54,11 @@ static void *copy_on(struct multicast *multicast, int gpu, size_t offset, pid_t 
     return NULL;
 }
 
+static bool loses(size_t offset, bool is_load) {
+    return settings.multicast == MULTICAST_LOSSY ||
+           (settings.multicast == MULTICAST_LOSSY_FAR && is_load && offset >= 64 << 10);
+}
+
 static long all_accesses;
 
 int switch_find_copies(const void *address, size_t size, bool is_load, CUdevice device,
@@ -75,7 +80,7 @@ int switch_find_copies(const void *address, size_t size, bool is_load, CUdevice 
                 continue;
             if (is_load || gpu == settings.gpu_of_device[device])
                 traffic_note_switch(gpu, size);
-            bool lost = settings.multicast == MULTICAST_LOSSY && gpu == 1;
+            bool lost = gpu == 1 && loses(offset, is_load);
             void *copy = lost ? NULL : copy_on(multicast, gpu, offset, process);
             copies[count++] = copy ? copy : memset(garbage, 0xa5, sizeof garbage);
         }
