@@ -234,7 +234,7 @@ tutti_status profile_find(const char *text, struct profile_heading heading,
 }
 
 bool profile_allows_multicast(const char *text, const unsigned char uuid[PROFILE_UUID_BYTES]) {
-    struct reader reader = {.wanted_gpu = uuid};
+    struct reader reader = {.found = &(struct profile_section){0}, .wanted_gpu = uuid};
     return read_text(&reader, text) == TUTTI_OK && reader.allows_multicast;
 }
 

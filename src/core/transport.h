@@ -16,6 +16,7 @@ struct services {
     struct watch *watch;   /* how its waits end, and report faults */
     struct hub *hub;       /* allgather, vote and descriptors; only during `open` */
     const struct errand *errand;
+    struct board *board; /* who lives; only during `submit` */
 };
 
 struct estimate {

@@ -12,28 +12,29 @@
 #include "support/clock.h"
 #include "support/memory.h"
 #include "support/process.h"
+#include "support/worker.h"
 
 enum { RANKS = 3, LATE = RANKS - 1, SHARE = 256 << 10, BYTES = RANKS * SHARE, REUSED = 0x77 };
 
 static struct {
     void *page;
-    bool stops; /* the process; or else the thread sleeps */
+    int signal; /* to raise; with 0 the thread sleeps */
     atomic_bool is_hit;
 } trap;
 
 static void hold_up(int number) {
     trap.is_hit = true;
-    if (trap.stops)
-        raise(SIGSTOP);
+    if (trap.signal)
+        raise(trap.signal);
     else
         clock_sleep_ms(400);
     mprotect(trap.page, (size_t)getpagesize(), PROT_READ | PROT_WRITE);
 }
 
-static void set_trap(unsigned char *address, bool stops) {
+static void set_trap(unsigned char *address, int signal) {
     const struct sigaction action = {.sa_handler = hold_up, .sa_flags = SA_RESETHAND};
     trap.page = address - (uintptr_t)address % (size_t)getpagesize();
-    trap.stops = stops;
+    trap.signal = signal;
     CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
     CHECK(mprotect(trap.page, (size_t)getpagesize(), PROT_NONE) == 0);
 }
@@ -115,7 +116,7 @@ static void a_stopped_process(struct rank *rank) {
     memset(send, 1, BYTES);
     tutti_status status = TUTTI_ERR_ABORTED;
     if (rank->index == LATE) {
-        set_trap(is_before ? small.address : send + BYTES - SHARE / 2, true);
+        set_trap(is_before ? small.address : send + BYTES - SHARE / 2, SIGSTOP);
         status = make_calls(rank, send, recv, small.address, NULL);
     } else {
         fail_without(rank, pids[LATE], send, recv, small.address);
@@ -140,6 +141,31 @@ static void a_stopped_process(struct rank *rank) {
     memory_destroy(&small);
 }
 
+static bool is_shared(const void *address) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[512], *rest, kind = 0;
+    CHECK(maps);
+    while (fgets(line, sizeof line, maps))
+        if (strtoull(line, &rest, 16) <= (uintptr_t)address &&
+            strtoull(rest + 1, &rest, 16) > (uintptr_t)address)
+            kind = rest[strlen(" rw-")];
+    fclose(maps);
+    return kind == 's';
+}
+
+static void a_dead_process_costs_no_copy(struct rank *rank) {
+    tutti_buffer *buffer = NULL;
+    CHECK_OK(tutti_buffer_create(rank->comm, BYTES, TUTTI_U8, &buffer));
+    unsigned char *data = tutti_buffer_pointer(buffer, rank->index);
+    if (rank->index == LATE) {
+        worker_announce_death();
+        set_trap(data + BYTES - SHARE / 2, SIGKILL);
+    }
+    CHECK_STATUS(allreduce(rank->comm, data, data, NULL), TUTTI_ERR_PEER_LOST);
+    CHECK(is_shared(data));
+    tutti_buffer_destroy(buffer);
+}
+
 static void a_slow_thread(struct rank *rank) {
     const bool is_registered = *(const bool *)rank->data;
     const tutti_config config = rank_config();
@@ -155,7 +181,7 @@ static void a_slow_thread(struct rank *rank) {
                  : tutti_buffer_create(all, BYTES, TUTTI_U8, &buffer));
     unsigned char *parts[] = {tutti_buffer_pointer(buffer, 0), tutti_buffer_pointer(buffer, 1)};
     CHECK_OK(tutti_device_open(TUTTI_HOST, &host));
-    set_trap(parts[1] + BYTES - SHARE / 2, false);
+    set_trap(parts[1] + BYTES - SHARE / 2, 0);
     for (int i = 0; i < 2; i++) {
         CHECK_OK(tutti_stream_create(host, &streams[i]));
         CHECK_OK(allreduce(tutti_comm_member(all, i), parts[i], parts[i], streams[i]));
@@ -197,6 +223,8 @@ const struct trial late_peer_trials[] = {
     STOPPED("in an allgather", IN_AN_ALLGATHER),
     STOPPED("in a reduce-scatter", IN_A_REDUCE_SCATTER),
     STOPPED("before its offer", BEFORE_ITS_OFFER),
+    {"a peer dies in an allreduce", a_dead_process_costs_no_copy, RANKS, FLAGS | OWN_COMM,
+     .settings = QUIET},
     SLOW("owned memory", false),
     SLOW("registered memory", true),
     {0},

@@ -29,6 +29,8 @@ static void note_thread(void) {
 }
 
 static bool is_stalled(tutti_move *move) {
+    if (spy.stalls_long_moves && move->bytes < 1024)
+        spy.envelopes[move->sends] = move;
     if (!spy.stalls_long_moves || move->bytes < 1024)
         return spy.stalls;
     if (move->own.count++ == 0) {

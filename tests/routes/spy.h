@@ -21,6 +21,7 @@ struct spy {
     _Atomic int opens, closes, releases, aborts, starts, finishes, cancels, strays;
     tutti_move *long_moves[64]; /* those that it has stalled */
     int long_move_count;
+    tutti_move *envelopes[2]; /* the latest of each direction, which may be kept too */
 };
 
 /* A trial has it to itself, since each runs in new processes. */

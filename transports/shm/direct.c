@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/numbers.h"
+#include "control/health/board.h"
 #include "device/flag.h"
 #include "task.h"
 
@@ -135,36 +136,53 @@ static bool await_step_of(struct shm *shm, uint32_t opening) {
     return shm_await_step(shm) && atomic_load(withdrawn_from(shm, opening)) == 0;
 }
 
-static bool peers_may_be_at_work(const struct shm *shm, uint32_t opening) {
-    uint64_t withdrawn = atomic_load(withdrawn_from(shm, opening));
-    bool at_work = false;
+/* A bit for each peer that may be in this rank's buffers. None is unless all have offered. */
+static uint64_t peers_at_work(const struct shm *shm, uint32_t opening) {
+    uint64_t unfinished = 0;
     FOR_EACH_PEER(shm, peer) {
         if (atomic_load(&shm_stage(shm, peer, opening)->flag) !=
             (FLAG_OF(shm->hash, opening) | FLAG_OFFER))
-            return false;
-        at_work |=
-            !(withdrawn >> peer & 1) &&
-            !FLAG_SAME_STEP(atomic_load(&shm_stage(shm, peer, opening + 1)->flag), opening + 1);
+            return 0;
+        if (!FLAG_SAME_STEP(atomic_load(&shm_stage(shm, peer, opening + 1)->flag), opening + 1))
+            unfinished |= UINT64_C(1) << peer;
     }
-    return at_work;
+    return unfinished & ~atomic_load(withdrawn_from(shm, opening));
 }
 
-/* Threads of one process stop and die together, so their shares do end; and their registered memory
-   may be freed next. Another process may never go on, but has only its own mapping of `recv`. */
+static bool has_living(const struct shm *shm, uint64_t peers) {
+    for (; peers; peers &= peers - 1)
+        if (!board_is_dead(shm->board, __builtin_ctzll(peers)))
+            return true;
+    return false;
+}
+
+/* Another process may never go on, but it has only its own mapping of `recv`. */
+static void exclude_processes(const struct shm *shm, const struct call *call, uint32_t opening) {
+    for (int64_t start = clock_now();
+         peers_at_work(shm, opening) && clock_now() - start < UNSHARE_DELAY;)
+        clock_back_off(start);
+    if (has_living(shm, peers_at_work(shm, opening)) &&
+        slab_unshare(call->recv_region->slab, shm->rank, call->recv, call->recv_bytes) != TUTTI_OK)
+        log_line(LOG_WARN, "a stopped peer may still write to the failed call's recv: %s",
+                 tutti_last_error());
+}
+
+/* They stop and die with this one, so their shares do end. Even readers count, since registered
+   memory may be freed next. */
+static void await_threads(const struct shm *shm, uint32_t opening) {
+    for (int64_t start = clock_now(); peers_at_work(shm, opening);)
+        clock_back_off(start);
+}
+
 static void withdraw(struct shm *shm, const struct call *call, struct offer offer,
                      uint32_t opening) {
     uint64_t earlier = atomic_fetch_or(withdrawn_from(shm, opening), UINT64_C(1) << shm->rank);
     atomic_thread_fence(memory_order_seq_cst);
-    bool is_exposed = shm->slab.is_common || (offer.recv_serial && call->recv_bytes > 0);
-    for (int64_t start = clock_now(); is_exposed && peers_may_be_at_work(shm, opening);
-         clock_back_off(start))
-        if (!shm->slab.is_common && clock_now() - start > UNSHARE_DELAY) {
-            if (slab_unshare(call->recv_region->slab, shm->rank, call->recv, call->recv_bytes) !=
-                TUTTI_OK)
-                log_line(LOG_WARN, "a stopped peer may still write to the failed call's recv: %s",
-                         tutti_last_error());
-            break;
-        }
+    if (shm->slab.is_common)
+        await_threads(shm, opening);
+    else if (offer.recv_serial && call->recv_bytes > 0)
+        exclude_processes(shm, call, opening);
+    /* The rank that withdrew first has the reason. */
     if (earlier && !atomic_load(&shm->has_reported))
         shm_await_failure(shm, __builtin_ctzll(earlier));
 }

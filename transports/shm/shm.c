@@ -62,6 +62,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .copy_streaming = shm_streaming_copier(level),
         .timeout = settings->timeout_ms * MILLISECOND,
         .watch = services->watch,
+        .board = services->board,
         .errand = services->errand,
         .device = services->device,
     };

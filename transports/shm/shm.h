@@ -72,6 +72,7 @@ struct shm {
     bool may_spin;
     int64_t timeout;
     struct watch *watch;
+    struct board *board;
     const struct errand *errand;
     struct device *device;
 

@@ -63,7 +63,9 @@ static bool succeeds(struct check *check, tutti_status status) {
 }
 
 bool multicast_is_offered(const struct job *job, int gpu) {
-    char reason[REASON_SIZE] = {tutti_multicast_query(gpu) != TUTTI_OK};
+    char reason[REASON_SIZE] = "";
+    if (tutti_multicast_query(gpu) != TUTTI_OK)
+        snprintf(reason, sizeof reason, "%s", tutti_last_error());
     return agree(job, reason);
 }
 

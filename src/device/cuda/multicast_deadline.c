@@ -53,18 +53,15 @@ static void *attempt_main(void *argument) {
     return NULL;
 }
 
-/* A period counts for no more than its length, since the process may have been suspended in it. */
 static tutti_status await_attempt(struct attempt *attempt, struct multicast_limit limit) {
-    for (int64_t left = limit.timeout_ms * MILLISECOND; left > 0;) {
-        int64_t start = clock_now(), period = left < CHECK_PERIOD ? left : CHECK_PERIOD;
-        futex_wait(&attempt->state, RUNNING, period);
+    int64_t deadline = clock_now() + limit.timeout_ms * MILLISECOND;
+    for (int64_t left; (left = deadline - clock_now()) > 0;) {
+        futex_wait(&attempt->state, RUNNING, left < CHECK_PERIOD ? left : CHECK_PERIOD);
         if (atomic_load(&attempt->state) == FINISHED)
             return TUTTI_OK;
         tutti_status status = limit.check ? limit.check(limit.context) : TUTTI_OK;
         if (status != TUTTI_OK)
             return status;
-        int64_t waited = clock_now() - start;
-        left -= waited < period ? waited : period;
     }
     return FAIL(TUTTI_ERR_TIMEOUT,
                 "the driver did not %s within %" PRId64 " ms; check that every GPU has been added "
