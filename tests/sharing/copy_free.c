@@ -56,8 +56,8 @@ static bool shared_memory_holds(unsigned char byte) {
     while (!found && fgets(line, sizeof line, maps)) {
         char *rest;
         const uintptr_t start = strtoumax(line, &rest, 16), end = strtoumax(rest + 1, NULL, 16);
-        found =
-            strstr(line, "memfd:tutti") && memmem((void *)start, end - start, mark, sizeof mark);
+        found = strstr(line, "memfd:tutti") && strstr(line, " rw-s ") &&
+                memmem((void *)start, end - start, mark, sizeof mark);
     }
     fclose(maps);
     return found;
