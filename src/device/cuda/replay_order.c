@@ -86,8 +86,33 @@ tutti_status replay_order_begin(struct replay_order *order, CUstream stream, cuu
                               : status;
 }
 
-/* Any call may be the capture's last, so one node moves behind each. A node for each call, or one
-   with an edge from each, would make a launch's time grow with the calls. */
+/* A graph that allocates memory keeps all its edges. That only makes its launch a little slower. */
+static tutti_status remove_edges(struct captured_queue *queue, CUgraph graph) {
+    for (; queue->edges > 0; queue->edges--) {
+        CUresult result = cu.GraphRemoveDependencies(graph, &queue->before_record[queue->edges - 1],
+                                                     &queue->record, 1);
+        if (result != CUDA_SUCCESS)
+            return result == CUDA_ERROR_NOT_SUPPORTED
+                       ? TUTTI_OK
+                       : driver_error(result, "cuGraphRemoveDependencies");
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status add_edge(struct captured_queue *queue, CUgraph graph, CUgraphNode from) {
+    for (size_t i = 0; i < queue->edges; i++)
+        if (queue->before_record[i] == from)
+            return TUTTI_OK;
+    CUgraphNode *nodes = reallocarray(queue->before_record, queue->edges + 1, sizeof(CUgraphNode));
+    if (!nodes)
+        return error_from_errno("allocate the order of a graph's calls");
+    queue->before_record = nodes;
+    nodes[queue->edges++] = from;
+    return CU(GraphAddDependencies, graph, &from, &queue->record, 1);
+}
+
+/* Any call may be the capture's last, so one node moves behind each. A node for each call would add
+   microseconds to each. */
 tutti_status replay_order_end(struct replay_order *order, CUstream stream) {
     struct captured_queue *queue = order->captures;
     CUstreamCaptureStatus state;
@@ -99,16 +124,9 @@ tutti_status replay_order_end(struct replay_order *order, CUstream stream) {
     TRY(CU(StreamGetCaptureInfo, stream, &state, NULL, &graph, &ends, &count));
     if (!queue->record)
         TRY(CU(GraphAddEventRecordNode, &queue->record, graph, NULL, 0, order->event));
-    while (queue->edges > 0)
-        TRY(CU(GraphRemoveDependencies, graph, &queue->before_record[--queue->edges],
-               &queue->record, 1));
-    free(queue->before_record);
-    if (!(queue->before_record = reallocarray(NULL, count, sizeof(CUgraphNode))))
-        return error_from_errno("allocate the order of a graph's calls");
-    memcpy(queue->before_record, ends, count * sizeof(CUgraphNode));
-    for (; queue->edges < count; queue->edges++)
-        TRY(CU(GraphAddDependencies, graph, &queue->before_record[queue->edges], &queue->record,
-               1));
+    TRY(remove_edges(queue, graph));
+    for (size_t i = 0; i < count; i++)
+        TRY(add_edge(queue, graph, ends[i]));
 done:
     return status;
 }

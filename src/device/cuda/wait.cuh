@@ -18,8 +18,28 @@ constexpr unsigned SPINS_BEFORE_PAUSE = 8;
 constexpr int OWN_BLOCKS = -1;
 constexpr int64_t OWN_BLOCKS_GRACE_NS = 600'000'000'000;
 
-/* The watch's clock moves only at the watchdog's rounds. */
-constexpr int64_t WATCH_CLOCK_LAG_NS = 400'000'000;
+/* How long a wait has lasted. A GPU runs on while its job is suspended, and that time does not
+   count. The watch's clock leaves it out, but moves only at the watchdog's rounds. Both starts are
+   kept in 32 bits, since they take registers from the kernel's loops. */
+class WaitTime {
+    static constexpr int GPU_SHIFT = 16, HOST_SHIFT = 25;
+    static constexpr int64_t HOST_LAG_NS = 400'000'000, BEFORE_GPU_WRAPS_NS = 3600'000'000'000;
+    uint32_t gpu_start = 0, host_start = 0;
+
+  public:
+    /* `surely` gets as much of it as the watchdog has seen pass. */
+    DEVICE int64_t read(const watch *watch, int64_t *surely) {
+        uint32_t gpu_now = (uint32_t)(clock_ns() >> GPU_SHIFT) | 1,
+                 host_now = (uint32_t)(load_flag(&watch->clock) >> HOST_SHIFT);
+        host_start = gpu_start ? host_start : host_now;
+        gpu_start = gpu_start ? gpu_start : gpu_now;
+        int64_t gpu = (int64_t)(gpu_now - gpu_start) << GPU_SHIFT,
+                host = (int64_t)(host_now - host_start) << HOST_SHIFT;
+        int64_t waited = gpu < host + HOST_LAG_NS && host < BEFORE_GPU_WRAPS_NS ? gpu : host;
+        *surely = waited < host ? waited : host;
+        return waited;
+    }
+};
 
 /* The call that a wait belongs to. */
 struct CallId {
@@ -52,7 +72,8 @@ DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int pee
 template <class Link, class Arrived>
 DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
                        const bell *bell = nullptr, bool may_pause = false, bool hasty = false) {
-    uint64_t since = 0, host_since = 0, *failed = &faults_of(link)->failed;
+    WaitTime time;
+    uint64_t *failed = &faults_of(link)->failed;
     bool left = false, over = false, late = false;
 #pragma unroll 1
     for (unsigned turn = 1; !arrived(); turn++) {
@@ -70,12 +91,7 @@ DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
         spin_pause();
         if (turn % SPINS_PER_CHECK != 0 && !(may_pause && turn == SPINS_BEFORE_PAUSE))
             continue;
-        uint64_t now = clock_ns(), host_now = load_flag(&link.watch->clock);
-        host_since = since ? host_since : host_now;
-        since = since ? since : now;
-        /* A GPU runs on while its job is suspended, and that time does not count. */
-        int64_t waited = (int64_t)(now - since), host_waited = (int64_t)(host_now - host_since);
-        waited = waited < host_waited + WATCH_CLOCK_LAG_NS ? waited : host_waited;
+        int64_t surely, waited = time.read(link.watch, &surely);
         if ((waited > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
             slow_wait &slow = link.watch->slow[call.number == 0];
             store_flag(&slow.call[0], SLOW_WORD(call.number, call.hash));
@@ -84,8 +100,7 @@ DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
         }
         /* Acquire, against the watchdog's release of `left`. */
         left = peer != OWN_BLOCKS && load_flag_acquire(&link.watch->left) >> peer & 1;
-        late = (waited < host_waited ? waited : host_waited) >
-               (int64_t)link.timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0);
+        late = surely > (int64_t)link.timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0);
         late = late || (bell && peer != OWN_BLOCKS && load_flag(&bell->state) == BELL_LATE);
         over = load_flag(&link.watch->aborted) || load_flag(failed);
     }

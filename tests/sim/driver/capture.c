@@ -10,7 +10,7 @@ struct capture {
     cuuint64_t id;
     CUstreamCaptureMode mode;
     pthread_t thread;
-    bool invalidated;
+    bool invalidated, has_memory_nodes;
     struct stream *origin;
     struct node_list list;
     LIST_ENTRY(capture) link;
@@ -109,6 +109,10 @@ void capture_add(struct stream *stream, const struct work *work, int other_node)
     list->nodes[list->count] =
         (struct node){work_clone(work), {stream->last_node, other_node}, NULL};
     stream->last_node = list->count++;
+}
+
+void capture_note_memory(struct stream *stream) {
+    stream->capture->has_memory_nodes = true;
 }
 
 struct mark capture_mark(const struct stream *stream) {
@@ -282,6 +286,7 @@ CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const
     int place;
     TRY(find_edge(graph, from, to, count, &record, &place));
     REQUIRE(place < record->edges, INVALID_VALUE);
+    REQUIRE(!find_capture((uintptr_t)graph)->has_memory_nodes, NOT_SUPPORTED);
     record->after[place] = record->after[--record->edges];
     return CUDA_SUCCESS;
 }

@@ -72,8 +72,10 @@ static CUresult allocate_in_order(CUdeviceptr *address, size_t size, const struc
     struct region *region;
     TRY(heap_allocate(REGION_POOL, size, NULL, pool->device, &region));
     region->pool = pool->object.handle;
-    if (stream->capture)
+    if (stream->capture) {
+        capture_note_memory(stream);
         hand_to_graph(region, stream);
+    }
     *address = region->start;
     return CUDA_SUCCESS;
 }

@@ -13,7 +13,7 @@ struct node {
     CUevent awaited; /* or NULL; each launch waits for what it marks then */
 };
 
-enum { MOST_RECORD_NODES = 32, MOST_RECORD_EDGES = 4 };
+enum { MOST_RECORD_NODES = 32, MOST_RECORD_EDGES = 64 };
 
 /* Each launch records the event. No node follows it. */
 struct record_node {
@@ -71,6 +71,7 @@ CUresult capture_forbid(const struct stream *stream);
 CUresult capture_forbid_mark(const struct mark *mark);
 
 void capture_add(struct stream *stream, const struct work *work, int other_node);
+void capture_note_memory(struct stream *stream);
 struct mark capture_mark(const struct stream *stream);
 CUresult capture_wait(struct stream *stream, const struct mark *mark);
 
