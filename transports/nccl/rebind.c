@@ -17,10 +17,15 @@
 #include "loaded.h"
 
 /* In a graph NCCL registers some kinds of memory, and hangs if a peer has another kind or does not
-   capture. It has no switch for that but this variable. */
+   capture. Between ranks of one process it may write straight into a peer's buffer, even once that
+   peer's call has failed. It has no switches for those but these variables. */
 static const char *getenv_with_defaults(const char *name) {
     const char *value = getenv(name);
-    return (!value || !*value) && strcmp(name, "NCCL_GRAPH_REGISTER") == 0 ? "0" : value;
+    if (value && *value)
+        return value;
+    if (strcmp(name, "NCCL_GRAPH_REGISTER") == 0)
+        return "0";
+    return strcmp(name, "NCCL_P2P_DIRECT_DISABLE") == 0 ? "1" : value;
 }
 
 /* What the library's slot for this symbol must hold, or 0 if it stays as it is. */
