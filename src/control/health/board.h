@@ -107,7 +107,8 @@ bool board_has_inquest(const struct board *board);
 void board_file(struct board *board, const struct layout *layout, int rank, const void *testimony);
 
 /* Of any rank. One of another node is heard if its testimony has come `since` that time; one of
-   this node has stopped unless it has had a pulse since then. The second takes what there is. */
+   this node has stopped unless it has had a pulse since then. The time is on clock_monotonic. The
+   second takes what there is. */
 void board_hear(struct board *board, const struct layout *layout, int rank, int64_t since,
                 struct testimony *testimony);
 void board_glance(struct board *board, const struct layout *layout, int rank,

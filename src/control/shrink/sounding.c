@@ -12,7 +12,7 @@
 struct sounding {
     struct monitor *parent;
     const struct quorum *quorum;
-    int64_t start;
+    int64_t start; /* on clock_monotonic, as the testimonies are */
 };
 
 /* Or -1. */
@@ -85,8 +85,8 @@ static void fail_parent(const struct sounding *sounding) {
 tutti_status sounding_take(struct monitor *parent, const struct quorum *quorum, int64_t timeout_ms,
                            struct interrupt interrupt) {
     const struct tree *tree = &parent->relay.tree;
-    struct sounding sounding = {parent, quorum, clock_now()};
-    int64_t span = timeout_ms * MILLISECOND;
+    struct sounding sounding = {parent, quorum, clock_monotonic()};
+    int64_t start = clock_now(), span = timeout_ms * MILLISECOND;
     span = span < SHORTEST_SOUNDING  ? SHORTEST_SOUNDING
            : span > LONGEST_SOUNDING ? LONGEST_SOUNDING
                                      : span;
@@ -95,7 +95,7 @@ tutti_status sounding_take(struct monitor *parent, const struct quorum *quorum, 
     for (int link = parent->layout->node == 0; link < tree->links; link++)
         if (is_sounded(&sounding, tree_neighbour(parent->layout, link)))
             lifeline_tell(tree, link, TIDINGS_NONE);
-    for (; monitor_status(parent) == TUTTI_OK; clock_back_off(sounding.start)) {
+    for (; monitor_status(parent) == TUTTI_OK; clock_back_off(start)) {
         if (!has_silent_neighbour(&sounding)) {
             if (reaches_a_quorum(&sounding))
                 break;
@@ -104,7 +104,7 @@ tutti_status sounding_take(struct monitor *parent, const struct quorum *quorum, 
         tutti_status status = interrupt.check(interrupt.context);
         if (status != TUTTI_OK)
             return status;
-        if (clock_now() - sounding.start > span)
+        if (clock_now() - start > span)
             fail_parent(&sounding);
     }
     return TUTTI_OK;
