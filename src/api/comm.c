@@ -33,16 +33,21 @@ tutti_status api_check_healthy(tutti_comm *comm, const char *name) {
     return status == TUTTI_OK ? tutti_comm_status(comm) : status;
 }
 
+/* A forked worker may well choose its share of the data by these. */
+static bool has_ranks(const tutti_comm *comm) {
+    return comm && (comm_is_ready(comm) || comm->creation.was_ready);
+}
+
 int tutti_comm_rank(const tutti_comm *comm) {
-    return comm && comm_is_ready(comm) ? comm->rank : -1;
+    return has_ranks(comm) ? comm->rank : -1;
 }
 
 int tutti_comm_size(const tutti_comm *comm) {
-    return comm && comm_is_ready(comm) ? comm->size : 0;
+    return has_ranks(comm) ? comm->size : 0;
 }
 
 int tutti_comm_device(const tutti_comm *comm) {
-    if (!comm || !comm_is_ready(comm))
+    if (!has_ranks(comm))
         return TUTTI_HOST;
     int ordinal = comm_member(comm, 0)->device->ordinal;
     for (int i = 1; i < comm_member_count(comm); i++)
@@ -181,7 +186,7 @@ static void destroy_rank(tutti_comm *comm) {
 }
 
 void tutti_comm_destroy(tutti_comm *comm) {
-    if (!comm || comm->worker)
+    if (!comm || comm->worker || comm->creation.is_inherited)
         return;
     for (int i = 0; i < comm_member_count(comm); i++)
         group_forget(comm_member(comm, i));

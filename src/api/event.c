@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/device.h"
+#include "base/fork.h"
 #include "base/handle.h"
 
 struct event {
@@ -13,6 +14,8 @@ struct event {
 static tutti_status check_found(const tutti_event *handle, const struct event *event) {
     if (event)
         return TUTTI_OK;
+    if (handle_is_inherited(handle, HANDLE_EVENT))
+        return FAIL(TUTTI_ERR_USAGE, "the event " INHERITED);
     return FAIL(TUTTI_ERR_ARGUMENT, "the event is %s",
                 handle ? "destroyed, or is not from tutti_event_create" : "NULL");
 }

@@ -92,7 +92,7 @@ tutti_status api_shrink_local(tutti_comm *parent, const unsigned char *standings
 }
 
 int tutti_comm_member_count(const tutti_comm *comm) {
-    return comm && comm_is_ready(comm) ? comm_member_count(comm) : 0;
+    return tutti_comm_size(comm) > 0 ? comm_member_count(comm) : 0;
 }
 
 tutti_comm *tutti_comm_member(tutti_comm *comm, int rank) {

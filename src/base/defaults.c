@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/settings_table.h"
 
 struct given {
@@ -15,6 +16,7 @@ struct given {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct given *defaults;
+LOCK_ACROSS_FORK(lock)
 
 static tutti_status keep(const struct setting *setting, const char *value) {
     struct given *given = malloc(sizeof *given), **link = &defaults;

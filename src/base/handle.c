@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 enum { INDEX_BITS = 24, MAX_SLOTS = 1 << INDEX_BITS, SHELF_SLOTS = 2048 };
 
@@ -21,11 +22,24 @@ struct slot {
 /* Shelves never move or go, so that readers need no lock. */
 static struct slot *_Atomic shelves[MAX_SLOTS / SHELF_SLOTS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint32_t slots_made, first_free = MAX_SLOTS;
+static uint32_t slots_made, slots_inherited, first_free = MAX_SLOTS;
+LOCK_ACROSS_FORK(lock)
 
 static struct slot *slot_at(uintptr_t index) {
     struct slot *shelf = atomic_load_explicit(&shelves[index / SHELF_SLOTS], memory_order_acquire);
     return shelf ? &shelf[index % SHELF_SLOTS] : NULL;
+}
+
+/* Their objects would wait for threads that the child lacks, or write to the parent's memory. */
+static void disown_slots(void) {
+    for (; slots_inherited < slots_made; slots_inherited++)
+        atomic_store_explicit(&slot_at(slots_inherited)->handle, 0, memory_order_relaxed);
+    first_free = MAX_SLOTS;
+}
+ON_FORK(disown_slots)
+
+bool handle_is_inherited(const void *handle, enum handle_kind kind) {
+    return handle_is(handle, kind) && (uintptr_t)handle % MAX_SLOTS < slots_inherited;
 }
 
 static tutti_status take_slot(uint32_t *index) {

@@ -23,4 +23,7 @@ tutti_status handle_make(enum handle_kind kind, void *object, void **handle);
 void *handle_find(const void *handle, enum handle_kind kind);
 void *handle_retire(const void *handle, enum handle_kind kind);
 
+/* Whether it was made before the fork that made this process. Such a handle is never found. */
+bool handle_is_inherited(const void *handle, enum handle_kind kind);
+
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 static _Atomic log_level threshold = LOG_WARN;
 
@@ -26,16 +27,11 @@ static void renew_lock(void) {
     if (!is_in_callback)
         pthread_mutex_init(&lock, NULL);
 }
-
-static void prepare_for_forks(void) {
-    pthread_atfork(NULL, NULL, renew_lock);
-}
+ON_FORK(renew_lock)
 
 tutti_status tutti_log_set_callback(tutti_log_callback callback, void *context) {
-    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
     if (is_in_callback)
         return FAIL(TUTTI_ERR_USAGE, "tutti_log_set_callback was called from the log's callback");
-    pthread_once(&prepared, prepare_for_forks);
     pthread_mutex_lock(&lock);
     current_context = context;
     atomic_store(&current, callback);

@@ -4,12 +4,15 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/handle.h"
 #include "buffer/memory.h"
 
 static tutti_status refuse_handle(const tutti_memory *memory, const char *role) {
     if (!memory)
         return FAIL(TUTTI_ERR_ARGUMENT, "%s is NULL", role);
+    if (handle_is_inherited(memory, HANDLE_MEMORY))
+        return FAIL(TUTTI_ERR_USAGE, "%s " INHERITED, role);
     if (handle_is(memory, HANDLE_MEMORY))
         return FAIL(TUTTI_ERR_USAGE, "%s was already freed", role);
     return FAIL(TUTTI_ERR_ARGUMENT, "%s (%p) is not a tutti_memory", role, (const void *)memory);

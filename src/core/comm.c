@@ -3,15 +3,36 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/thread.h"
+
+static LIST_HEAD(, tutti_comm) comms;
+static pthread_mutex_t comms_lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK_ACROSS_FORK(comms_lock)
+
+static void disown_comms(void) {
+    for (tutti_comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, others)) {
+        struct creation *creation = &comm->creation;
+        creation->was_ready |= comm_is_ready(comm);
+        creation->is_inherited = true;
+        creation->has_thread = false;
+        strcpy(creation->reason, "the communicator " INHERITED);
+        atomic_store(&creation->status, TUTTI_ERR_USAGE);
+    }
+}
+ON_FORK(disown_comms)
 
 tutti_status comm_new(tutti_comm **comm) {
     *comm = calloc(1, sizeof **comm);
     if (!*comm)
         return error_from_errno("allocate a communicator");
     atomic_init(&(*comm)->creation.status, TUTTI_IN_PROGRESS);
+    pthread_mutex_lock(&comms_lock);
+    LIST_INSERT_HEAD(&comms, *comm, others);
+    pthread_mutex_unlock(&comms_lock);
     return TUTTI_OK;
 }
 
@@ -26,7 +47,10 @@ void comm_forget_ranks(tutti_comm *comm) {
     comm->watch = NULL;
 }
 
-static void comm_free(tutti_comm *comm) {
+void comm_free(tutti_comm *comm) {
+    pthread_mutex_lock(&comms_lock);
+    LIST_REMOVE(comm, others);
+    pthread_mutex_unlock(&comms_lock);
     plugin_drop(comm->routes.attached);
     comm_forget_ranks(comm);
     free(comm->creation.standings);

@@ -2,6 +2,8 @@
 #ifndef CORE_COMM_H
 #define CORE_COMM_H
 
+#include <sys/queue.h>
+
 #include <tutti/device.h>
 
 #include "base/worker.h"
@@ -35,6 +37,8 @@ struct creation {
     _Atomic bool cancelled;
     bool has_thread;
     pthread_t thread;
+    /* In a forked child the status is a refusal, so that calls need no check of their own. */
+    bool is_inherited, was_ready;
 };
 
 /* The calls that wait for the end of a thread's group. */
@@ -99,6 +103,7 @@ struct tutti_comm {
     struct station *stations;       /* by node, if they are linked */
     _Atomic int running_on_streams; /* submissions that host streams are running now */
     struct member *members;         /* by rank */
+    LIST_ENTRY(tutti_comm) others;  /* of the process */
 };
 
 static inline bool comm_is_ready(const tutti_comm *comm) {
@@ -141,6 +146,8 @@ tutti_status stations_gather(tutti_comm *comm, struct world *world);
 /* comm.c. comm_new gives an unconnected communicator, whose settings and creation the caller fills.
  */
 tutti_status comm_new(tutti_comm **comm);
+/* One that is not connected. */
+void comm_free(tutti_comm *comm);
 /* After comm_disconnect, so that it can connect to other ranks. */
 void comm_forget_ranks(tutti_comm *comm);
 /* Runs its creation, here or in the background. A non-blocking child of negative colour then

@@ -7,6 +7,7 @@
 
 #include <tutti/group.h>
 
+#include "base/fork.h"
 #include "core/group_start.h"
 
 struct group {
@@ -41,6 +42,13 @@ tutti_status group_note(tutti_status status) {
     keep_outcome(status, tutti_last_error());
     return status;
 }
+
+static void disown_calls(void) {
+    if (group.calling || group.creating)
+        group_note(FAIL(TUTTI_ERR_USAGE, "the group " INHERITED));
+    group.calling = group.creating = NULL;
+}
+ON_FORK(disown_calls)
 
 static tutti_comm **link_to(tutti_comm **list, const tutti_comm *comm) {
     while (*list && *list != comm)

@@ -48,8 +48,9 @@ tutti_status local_create(int size, member_maker *make, void *context, tutti_com
     all->rank = -1;
     all->local = calloc((size_t)size, sizeof *all->local);
     if (!all->local) {
-        free(all);
-        return error_from_errno("allocate a communicator");
+        status = error_from_errno("allocate a communicator");
+        comm_free(all);
+        return status;
     }
     /* All threads first, so that no rank waits for one that cannot start. */
     for (; all->size < size; all->size++)
@@ -79,5 +80,5 @@ void local_destroy(tutti_comm *comm, void (*destroy)(tutti_comm *member)) {
     for (int rank = 0; rank < comm->size; rank++)
         worker_close(&comm->local[rank].worker);
     free(comm->local);
-    free(comm);
+    comm_free(comm);
 }

@@ -10,6 +10,7 @@
 
 #include <tutti/version.h>
 
+#include "base/fork.h"
 #include "base/numbers.h"
 #include "base/parse.h"
 #include "core/transport.h"
@@ -26,6 +27,7 @@ static struct {
     struct plugin plugins[MAX_REGISTERED];
     void *libraries[MAX_REGISTERED];
 } registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
+LOCK_ACROSS_FORK(registry.lock)
 
 static tutti_status check_version(const tutti_transport *transport) {
     if (!transport)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "device/marker.h"
 
 struct made_stream {
@@ -13,9 +14,19 @@ struct made_stream {
 };
 
 static tutti_device *_Atomic devices;
+static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
+LOCK_ACROSS_FORK(adding)
+
+/* A fork cannot wait for these, since their holder may wait for a stream. */
+static void renew_locks(void) {
+    for (tutti_device *device = devices; device; device = device->next) {
+        pthread_mutex_init(&device->setting_up, NULL);
+        pthread_mutex_init(&device->lists, NULL);
+    }
+}
+ON_FORK(renew_locks)
 
 static tutti_device *find_or_add(int ordinal) {
-    static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&adding);
     tutti_device *device = devices;
     while (device && device->ordinal != ordinal)

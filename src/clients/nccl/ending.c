@@ -107,7 +107,7 @@ static ncclResult_t retire(ncclComm_t comm, void *unused, bool is_cancelled) {
 
 static ncclResult_t close_comm(ncclComm_t comm, bool aborts, const char *name) {
     ncclResult_t result;
-    if (!comm)
+    if (!comm || handle_is_inherited(comm))
         return ncclSuccess;
     group_begin();
     TRY(handle_hold(comm, LOOK, name));

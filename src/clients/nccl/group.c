@@ -39,6 +39,11 @@ bool group_holds(ncclComm_t comm) {
     return comm->group == &group;
 }
 
+void group_disown(void) {
+    if (group.comms || group.shifts)
+        group = (struct group){group.depth, .refusal = ncclInvalidUsage};
+}
+
 void group_note_background(void) {
     group.has_background = true;
 }

@@ -23,4 +23,7 @@ void group_note_background(void);
 /* Adds a chore to the open group. */
 ncclResult_t group_add_chore(ncclComm_t comm, struct chore chore);
 
+/* In a forked child: the open group forgets what the parent put in it, and fails. */
+void group_disown(void);
+
 #endif

@@ -10,6 +10,7 @@
 #include "window.h"
 
 #define MAGIC UINT64_C(0x6c63636e69747475)
+#define INHERITED_MAGIC (~MAGIC)
 
 /* The latest retired handles stay, so that a late use of one is refused. */
 enum { HUSKS = 1024 };
@@ -17,6 +18,30 @@ enum { HUSKS = 1024 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ncclComm_t living, husks[HUSKS];
 static size_t husk_count;
+
+static void hold_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+/* A forked child would wait for the holds and chores of threads that it does not have. */
+static void disown_handles(void) {
+    for (ncclComm_t comm = living; comm; comm = comm->next)
+        comm->magic = INHERITED_MAGIC;
+    group_disown();
+    drop_lock();
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    pthread_atfork(hold_lock, drop_lock, disown_handles);
+}
+
+bool handle_is_inherited(ncclComm_t comm) {
+    return comm && comm->magic == INHERITED_MAGIC;
+}
 
 ncclResult_t handle_new(const struct options *options, int device, ncclComm_t *made) {
     ncclComm_t comm = malloc(sizeof *comm);
@@ -48,10 +73,17 @@ void handle_let_go(ncclComm_t comm, uint64_t weight) {
         free_rank(comm);
 }
 
+static ncclResult_t refuse(ncclComm_t comm, const char *name) {
+    if (handle_is_inherited(comm))
+        return FAIL(ncclInvalidUsage,
+                    "%s: the communicator belongs to the process that forked this one", name);
+    return FAIL(ncclInvalidArgument, "%s: the communicator is %s", name,
+                comm ? "not one of this library's" : "NULL");
+}
+
 ncclResult_t handle_hold(ncclComm_t comm, uint64_t weight, const char *name) {
     if (!comm || comm->magic != MAGIC)
-        return FAIL(ncclInvalidArgument, "%s: the communicator is %s", name,
-                    comm ? "not one of this library's" : "NULL");
+        return refuse(comm, name);
     atomic_fetch_add(&comm->holds, weight);
     if (comm->stage != RETIRED)
         return ncclSuccess;
@@ -62,7 +94,7 @@ ncclResult_t handle_hold(ncclComm_t comm, uint64_t weight, const char *name) {
 void handle_visit_all(void (*visit)(ncclComm_t comm, void *context), void *context) {
     pthread_mutex_lock(&lock);
     for (ncclComm_t comm = living; comm; comm = comm->next)
-        if (comm->stage != RETIRED)
+        if (comm->stage != RETIRED && !handle_is_inherited(comm))
             visit(comm, context);
     pthread_mutex_unlock(&lock);
 }

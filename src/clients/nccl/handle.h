@@ -37,7 +37,10 @@ struct ncclComm {
 
 ncclResult_t handle_new(const struct options *options, int device, ncclComm_t *made);
 
-/* Holds it, unless it is NULL, foreign or retired. `name` is the calling function's. */
+/* Whether this process is a forked child of the one that made it. */
+bool handle_is_inherited(ncclComm_t comm);
+
+/* Holds it, unless it is NULL, foreign, inherited or retired. `name` is the calling function's. */
 ncclResult_t handle_hold(ncclComm_t comm, uint64_t weight, const char *name);
 void handle_let_go(ncclComm_t comm, uint64_t weight);
 

@@ -22,6 +22,15 @@ const char tutti_nccl_drop_in = 1;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char last_error[TEXT_SIZE];
 
+/* The thread that held it is not in a forked child. */
+static void renew_lock(void) {
+    pthread_mutex_init(&lock, NULL);
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    pthread_atfork(NULL, NULL, renew_lock);
+}
+
 static enum debug debug_level(void) {
     static const struct {
         const char *name;

@@ -8,6 +8,7 @@
 #include <tutti/version.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "control/health/testimony.h"
@@ -26,14 +27,7 @@ struct loose_page {
     struct loose_page *next;
 };
 static struct loose_page *loose_pages;
-
-static void hold_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
+LOCK_ACROSS_FORK(lock)
 
 /* A forked child has none of its parent's ranks, and must not seem to. */
 static void disown(void) {
@@ -41,12 +35,8 @@ static void disown(void) {
         close(own.descriptor);
         own = (struct own_ledger){0};
     }
-    drop_lock();
 }
-
-static void prepare_for_forks(void) {
-    pthread_atfork(hold_lock, drop_lock, disown);
-}
+ON_FORK(disown)
 
 static tutti_status open_ledger(void) {
     tutti_status status;
@@ -92,13 +82,11 @@ static struct ledger_page *take_loose(void) {
 }
 
 struct ledger_page *ledger_take(struct ledger_identity *identity) {
-    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
     static _Atomic uint64_t serial;
-    pthread_once(&prepared, prepare_for_forks);
-    hold_lock();
+    pthread_mutex_lock(&lock);
     struct ledger_page *listed = take_listed();
     struct ledger_page *page = listed ? listed : take_loose();
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     if (!listed)
         log_line(LOG_INFO, "tutti status will not show rank %d: %s", identity->rank,
                  tutti_last_error());
@@ -122,16 +110,16 @@ static void return_listed(struct ledger_page *page) {
 
 void ledger_return(struct ledger_page *page) {
     struct loose_page **at = &loose_pages;
-    hold_lock();
+    pthread_mutex_lock(&lock);
     while (*at && &(*at)->page != page)
         at = &(*at)->next;
     if (*at) {
         *at = (*at)->next;
         free(page);
-    } else if (own.mapped && (uintptr_t)page - (uintptr_t)own.mapped < sizeof *own.mapped) {
+    } else if (page) {
         return_listed(page);
     }
-    drop_lock();
+    pthread_mutex_unlock(&lock);
 }
 
 static void describe_waits(const struct monitor *monitor, const struct stall *stall,

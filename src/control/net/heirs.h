@@ -5,7 +5,7 @@
 
 #include <tutti/status.h>
 
-/* In a child the number stays taken, but leads nowhere. */
+/* Each child closes it. */
 tutti_status heirs_withhold(int descriptor);
 
 /* Before it is closed. One that was never withheld is fine. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 struct commons {
     uint64_t serial; /* from 1. An address would not do: a rank that fails may give it back. */
@@ -16,6 +17,7 @@ struct commons {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct commons *list;
+LOCK_ACROSS_FORK(lock)
 
 static tutti_status found(struct device *device, size_t bytes, uint64_t *serial, char **base) {
     static uint64_t last_serial;

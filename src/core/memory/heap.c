@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/numbers.h"
 #include "core/memory/council.h"
 #include "core/memory/mapping.h"
@@ -24,13 +25,23 @@ struct heap {
     uint64_t serials;
     size_t leases;
     struct region_index index;
+    unsigned forks;
 };
+
+/* Those that led to this process. A child leaves its parent's heaps, whose lock may be held. */
+static unsigned forks;
+
+static void count_fork(void) {
+    forks++;
+}
+ON_FORK(count_fork)
 
 static tutti_status open_heap(tutti_comm *comm) {
     struct heap *heap = malloc(sizeof *heap);
     if (!heap)
         return error_from_errno("allocate a heap");
-    *heap = (struct heap){PTHREAD_MUTEX_INITIALIZER, comm, .own = comm->monitor.rank};
+    *heap =
+        (struct heap){PTHREAD_MUTEX_INITIALIZER, comm, .own = comm->monitor.rank, .forks = forks};
     tutti_status status = device_open_own(comm->device->ordinal, 0, &heap->device);
     if (status == TUTTI_OK)
         comm->heap = heap;
@@ -312,7 +323,7 @@ static void unlock_or_free(struct heap *heap) {
 void heap_release(struct lease *lease) {
     struct heap *heap = lease->heap;
     struct mapping *mapping = (struct mapping *)lease->region;
-    if (heap) {
+    if (heap && heap->forks == forks) {
         pthread_mutex_lock(&heap->lock);
         if (mapping->is_arena)
             holes_give(&mapping->holes, (struct extent){lease->offset, lease->span});

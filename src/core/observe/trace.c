@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/fork.h"
 #include "base/futex.h"
 #include "base/parse.h"
 #include "base/thread.h"
@@ -42,6 +43,7 @@ struct trace {
 
 static LIST_HEAD(, trace) traces;
 static pthread_mutex_t traces_lock = PTHREAD_MUTEX_INITIALIZER;
+LOCK_ACROSS_FORK(traces_lock)
 
 static void ring(struct trace *trace) {
     atomic_fetch_add(&trace->bell, 1);

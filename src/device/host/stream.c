@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/handle.h"
 #include "base/thread.h"
 
@@ -35,6 +36,11 @@ struct host_stream {
 
 static struct host_stream *_Atomic streams;
 static _Thread_local struct host_stream *running_here;
+
+static void forget_streams(void) {
+    streams = NULL;
+}
+ON_FORK(forget_streams)
 
 bool host_point_is_reached(struct host_point point) {
     return !point.stream ||
@@ -136,6 +142,8 @@ tutti_status host_stream_create(tutti_stream *handle) {
 }
 
 static tutti_status refuse(tutti_stream handle) {
+    if (handle_is_inherited(handle, HANDLE_HOST_STREAM))
+        return FAIL(TUTTI_ERR_USAGE, "the host stream " INHERITED);
     return FAIL(TUTTI_ERR_ARGUMENT,
                 handle_is(handle, HANDLE_HOST_STREAM)
                     ? "the host stream %p was destroyed"
