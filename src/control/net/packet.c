@@ -58,6 +58,21 @@ static tutti_status peer_lost(int peer) {
     return blame(TUTTI_ERR_PEER_LOST, peer, "went away during set-up");
 }
 
+static tutti_status reason_in(const struct header *header) {
+    return FAIL((tutti_status)header->status, "%.*s", ERROR_TEXT_SIZE - 1, header->reason);
+}
+
+/* A peer that has closed its end may have sent its reason first. */
+static tutti_status explain_closed(int socket, int peer) {
+    struct header header;
+    ssize_t length;
+    do
+        length = recv(socket, &header, sizeof header, MSG_PEEK | MSG_DONTWAIT);
+    while (length < 0 && errno == ECONNRESET);
+    return length == sizeof header && header.status != TUTTI_OK ? reason_in(&header)
+                                                                : peer_lost(peer);
+}
+
 /* The kernel counts the descriptors that all of a user's processes have sent and not yet received,
    and nothing signals a fall. */
 static tutti_status await_fewer_in_flight(struct deadline deadline) {
@@ -86,7 +101,7 @@ static tutti_status send_piece(int socket, int peer, const void *data, size_t by
     }
     while (sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
         if (errno == EPIPE || errno == ECONNRESET)
-            return peer_lost(peer);
+            return explain_closed(socket, peer);
         if (errno != EAGAIN && errno != EINTR && errno != ETOOMANYREFS)
             return error_from_errno("send a set-up message");
         TRY(errno == ETOOMANYREFS ? await_fewer_in_flight(deadline)
@@ -116,10 +131,21 @@ static tutti_status check_message(const struct msghdr *message, size_t length, i
     if (length == 0)
         return peer_lost(peer);
     if (length == sizeof *header && header->status != TUTTI_OK)
-        return FAIL((tutti_status)header->status, "%.*s", ERROR_TEXT_SIZE - 1, header->reason);
+        return reason_in(header);
     if (length != sizeof *header + message->msg_iov[1].iov_len || message->msg_flags & MSG_TRUNC)
         return blame(TUTTI_ERR_MISMATCH, peer, "sent a set-up message of the wrong length");
     return TUTTI_OK;
+}
+
+/* Linux looks at the queue first and for the peer's end second, so it gives 0 if the peer sends and
+   closes in between. Nothing can come after the end, so a second look is final. */
+static ssize_t receive_now(int socket, struct msghdr *message) {
+    const struct msghdr asked = *message;
+    ssize_t length = recvmsg(socket, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (length != 0)
+        return length;
+    *message = asked;
+    return recvmsg(socket, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 }
 
 static tutti_status receive_piece(int socket, int peer, void *data, size_t bytes, int *descriptor,
@@ -136,7 +162,7 @@ static tutti_status receive_piece(int socket, int peer, void *data, size_t bytes
     int received = -1;
     ssize_t length;
     /* A reset is reported once, ahead of the peer's last message, which may hold its reason. */
-    while ((length = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) < 0) {
+    while ((length = receive_now(socket, &message)) < 0) {
         if (errno != EAGAIN && errno != EINTR && errno != ECONNRESET)
             return error_from_errno("receive a set-up message");
         TRY(await(socket, POLLIN, peer, deadline));
