@@ -23,8 +23,9 @@ sources_by_folder = {
   'control/shrink': ['caucus.c', 'chair.c', 'lifeline.c', 'quorum.c', 'sounding.c', 'summit.c'],
   'device': ['marker.c', 'shared.c'],
   'device/host': ['device.c', 'local.c', 'memfd.c', 'queue.c', 'stream.c', 'work.c'],
-  'base': ['collective.c', 'defaults.c', 'error.c', 'handle.c', 'log.c', 'parse.c', 'profile.c',
-    'settings.c', 'settings_table.c', 'siphash.c', 'text.c', 'types.c', 'version.c', 'worker.c'],
+  'base': ['collective.c', 'daemon.c', 'defaults.c', 'error.c', 'handle.c', 'log.c', 'parse.c',
+    'profile.c', 'settings.c', 'settings_table.c', 'siphash.c', 'stderr.c', 'text.c', 'types.c',
+    'version.c', 'worker.c'],
 }
 # The other libraries that have deadlines build it too.
 clock_source = files('base/clock.c')

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/stderr.h"
 
 static _Atomic log_level threshold = LOG_WARN;
 
@@ -63,8 +64,11 @@ void log_line(log_level level, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (!call_back(level, text))
-        fprintf(stderr, "tutti[%d] %s: %s\n", (int)getpid(), level == LOG_WARN ? "warning" : "info",
-                text);
+    if (!call_back(level, text)) {
+        char line[sizeof text + 32];
+        snprintf(line, sizeof line, "tutti[%d] %s: %s\n", (int)getpid(),
+                 level == LOG_WARN ? "warning" : "info", text);
+        stderr_write(line);
+    }
     errno = earlier_errno;
 }

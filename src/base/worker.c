@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdio.h>
 
+#include "base/daemon.h"
 #include "base/futex.h"
 #include "base/thread.h"
 
@@ -32,13 +33,14 @@ static void pass_turn(struct worker *worker) {
 
 static void *serve(void *argument) {
     struct worker *worker = argument;
-    pthread_setname_np(pthread_self(), "tutti-rank");
+    daemon_begin("tutti-rank");
     for (await_turn(worker, true); worker->task; await_turn(worker, true)) {
         worker->status = worker->task(worker->context, worker->index);
         if (worker->status != TUTTI_OK)
             snprintf(worker->reason, sizeof worker->reason, "%s", tutti_last_error());
         pass_turn(worker);
     }
+    daemon_end();
     return NULL;
 }
 

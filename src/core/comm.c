@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/daemon.h"
+#include "base/descriptors.h"
 #include "base/fork.h"
 #include "base/thread.h"
 
@@ -26,6 +28,7 @@ static void disown_comms(void) {
 ON_FORK(disown_comms)
 
 tutti_status comm_new(tutti_comm **comm) {
+    descriptors_reserve_standard();
     *comm = calloc(1, sizeof **comm);
     if (!*comm)
         return error_from_errno("allocate a communicator");
@@ -128,9 +131,11 @@ static bool is_ownerless(const tutti_comm *comm) {
 static void *creator_main(void *argument) {
     tutti_comm *comm = argument;
     bool has_no_owner = is_ownerless(comm);
+    daemon_begin("tutti-create");
     comm_create(comm);
     if (has_no_owner)
         comm_free(comm);
+    daemon_end();
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* The version, errors, and the variables NCCL_DEBUG and NCCL_SOCKET_IFNAME. */
 #include "report.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -50,6 +51,13 @@ static enum debug debug_level(void) {
     return DEBUG_OFF;
 }
 
+/* A full pipe would block the rank, and one without a reader would kill it. */
+static bool may_print(void) {
+    enum { PATIENCE_MS = 100 };
+    struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};
+    return poll(&stream, 1, PATIENCE_MS) > 0 && stream.revents == POLLOUT;
+}
+
 void report_error(const char *format, ...) {
     char text[TEXT_SIZE];
     va_list arguments;
@@ -61,8 +69,8 @@ void report_error(const char *format, ...) {
     bool is_new = strcmp(last_error, text) != 0;
     memcpy(last_error, text, strlen(text) + 1);
     pthread_mutex_unlock(&lock);
-    if (is_new && debug_level() >= DEBUG_WARN)
-        fprintf(stderr, "tutti[%d] NCCL WARN %s\n", (int)getpid(), text);
+    if (is_new && debug_level() >= DEBUG_WARN && may_print())
+        dprintf(STDERR_FILENO, "tutti[%d] NCCL WARN %s\n", (int)getpid(), text);
 }
 
 ncclResult_t report_failure(tutti_status status) {
@@ -84,10 +92,10 @@ ncclResult_t report_failure(tutti_status status) {
 ncclResult_t report_read_variables(void) {
     static atomic_flag has_greeted = ATOMIC_FLAG_INIT;
     enum debug level = debug_level();
-    if (level >= DEBUG_VERSION && !atomic_flag_test_and_set(&has_greeted))
-        fprintf(stderr, "tutti[%d] NCCL version %d.%d.%d, played by Tutti %s\n", (int)getpid(),
-                PLAYED_VERSION / 10000, PLAYED_VERSION / 100 % 100, PLAYED_VERSION % 100,
-                tutti_version());
+    if (level >= DEBUG_VERSION && !atomic_flag_test_and_set(&has_greeted) && may_print())
+        dprintf(STDERR_FILENO, "tutti[%d] NCCL version %d.%d.%d, played by Tutti %s\n",
+                (int)getpid(), PLAYED_VERSION / 10000, PLAYED_VERSION / 100 % 100,
+                PLAYED_VERSION % 100, tutti_version());
     tutti_status status =
         tutti_setting_set_default("TUTTI_LOG", level >= DEBUG_INFO ? "info" : NULL);
     if (status == TUTTI_OK)

@@ -8,6 +8,7 @@
 
 #include <tutti/version.h>
 
+#include "base/descriptors.h"
 #include "control/health/ledger.h"
 
 /* Control characters could drive a terminal. In UTF-8 those above 127 start with 0xc2. */
@@ -69,6 +70,7 @@ tutti_status ledger_map(int pid, const struct ledger **mapped) {
     char path[sizeof "/proc/-2147483648/fd"];
     struct stat facts;
     *mapped = NULL;
+    descriptors_reserve_standard();
     snprintf(path, sizeof path, "/proc/%d", pid);
     if (stat(path, &facts) < 0)
         return FAIL(TUTTI_ERR_ARGUMENT, "there is no process %d", pid);

@@ -4,6 +4,8 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/daemon.h"
+#include "base/descriptors.h"
 #include "base/thread.h"
 #include "control/net/door.h"
 
@@ -27,7 +29,7 @@ static void *mender_main(void *argument) {
                   calls ? mender->other : mender->own);
     struct endpoint endpoint = id_endpoint(&key, mender->addresses);
     struct door door = {0};
-    pthread_setname_np(pthread_self(), "tutti-mender");
+    daemon_begin("tutti-mender");
     for (int64_t start = clock_now(); check_called_off(mender) == TUTTI_OK;) {
         int64_t pause = (clock_now() - start) / 16 + MILLISECOND;
         pause = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
@@ -44,11 +46,13 @@ static void *mender_main(void *argument) {
     door_close(&door);
     atomic_store(&mender->has_ended, true);
     eventfd_write(mender->bell, 1);
+    daemon_end();
     return NULL;
 }
 
 bool mender_start(struct mender *mender) {
     mender->socket = -1;
+    descriptors_reserve_standard();
     mender->is_running = thread_start(&mender->thread, mender_main, mender) == TUTTI_OK;
     return mender->is_running;
 }

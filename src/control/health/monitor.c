@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/daemon.h"
 #include "base/futex.h"
 #include "base/log.h"
 #include "base/thread.h"
@@ -231,7 +232,7 @@ static void warn_of_hold(struct monitor *monitor) {
 static void *watchdog_main(void *argument) {
     struct monitor *monitor = argument;
     struct board *board = monitor->board;
-    pthread_setname_np(pthread_self(), "tutti-watchdog");
+    daemon_begin("tutti-watchdog");
     pthread_mutex_lock(&board->seats[monitor->rank].life);
     sem_post(&monitor->seated);
     for (;;) {
@@ -252,6 +253,7 @@ static void *watchdog_main(void *argument) {
         futex_wait(&board->news, news, board_has_inquest(board) ? INQUEST_PERIOD : period);
     }
     pthread_mutex_unlock(&board->seats[monitor->rank].life);
+    daemon_end();
     return NULL;
 }
 

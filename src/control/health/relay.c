@@ -6,6 +6,8 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
+#include "base/daemon.h"
+#include "base/descriptors.h"
 #include "base/futex.h"
 #include "base/thread.h"
 
@@ -189,11 +191,12 @@ static void await_work(struct relay *relay, struct pollfd *polled) {
 static void *relay_main(void *argument) {
     struct relay *relay = argument;
     struct pollfd polled[TREE_LINKS + DETOURS + 1] = {0};
-    pthread_setname_np(pthread_self(), "tutti-relay");
+    daemon_begin("tutti-relay");
     pthread_mutex_lock(&relay->lock);
     for (serve_links(relay, polled); !may_stop(relay); serve_links(relay, polled))
         await_work(relay, polled);
     pthread_mutex_unlock(&relay->lock);
+    daemon_end();
     return NULL;
 }
 
@@ -235,6 +238,7 @@ tutti_status relay_offer(struct relay *relay) {
         (holder != 0 && !board_is_dead(board, holder - 1)) ||
         !atomic_compare_exchange_strong(&board->on_duty, &holder, relay->layout->place + 1))
         return TUTTI_OK;
+    descriptors_reserve_standard();
     open_tree_links(relay);
     detours_open(relay);
     relay->on_duty = true;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/descriptors.h"
 #include "base/entropy.h"
 #include "base/settings.h"
 #include "base/siphash.h"
@@ -26,6 +27,7 @@ tutti_status id_make(struct job_id *job) {
 static void note_home(struct endpoint *home) {
     struct settings settings;
     struct saved_error earlier = error_save();
+    descriptors_reserve_standard();
     settings_load_interfaces(&settings);
     addresses_find(settings.interfaces, &home->addresses);
     error_restore(&earlier);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/descriptors.h"
 #include "base/futex.h"
 #include "control/health/inquest.h"
 
@@ -137,6 +138,7 @@ static tutti_status check_monitor(void *monitor) {
 
 tutti_status council_open_hub(tutti_comm *comm, struct hub *hub) {
     struct job_id id = id_derive(&comm->creation.id, ID_FOR_COUNCIL, comm->council_round, 0);
+    descriptors_reserve_standard();
     return hub_join(hub, &id, &comm->layout, comm->settings.timeout_ms,
                     (struct interrupt){check_monitor, &comm->monitor});
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/daemon.h"
 #include "base/fork.h"
 #include "base/futex.h"
 #include "base/parse.h"
@@ -67,15 +68,17 @@ static void write_round(struct trace *trace, bool is_last) {
 
 static void *writer_main(void *argument) {
     struct trace *trace = argument;
-    pthread_setname_np(pthread_self(), "tutti-trace");
+    daemon_begin("tutti-trace");
     for (;;) {
         uint32_t bell = atomic_load(&trace->bell);
         bool is_last = atomic_load(&trace->is_closing);
         write_round(trace, is_last);
         if (is_last)
-            return NULL;
+            break;
         futex_wait(&trace->bell, bell, WRITING_PERIOD);
     }
+    daemon_end();
+    return NULL;
 }
 
 /* For a program that exits without destroying its communicators. The round that is under way may

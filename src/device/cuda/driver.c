@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -60,6 +61,7 @@ static void open_library(void) {
 
 tutti_status driver_load(void) {
     static pthread_once_t opened = PTHREAD_ONCE_INIT;
+    descriptors_reserve_standard();
     pthread_once(&opened, open_library);
     if (load_failure[0])
         return FAIL(TUTTI_ERR_NO_DEVICE, "%s", load_failure);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/daemon.h"
 #include "base/fork.h"
 #include "base/handle.h"
 #include "base/thread.h"
@@ -81,7 +82,7 @@ static struct task *take_task(struct host_stream *stream) {
 
 static void *stream_main(void *argument) {
     struct host_stream *stream = running_here = argument;
-    pthread_setname_np(pthread_self(), "tutti-stream");
+    daemon_begin("tutti-stream");
     pthread_mutex_lock(&stream->lock);
     for (struct task *task; (task = take_task(stream));) {
         pthread_mutex_unlock(&stream->lock);
@@ -95,6 +96,7 @@ static void *stream_main(void *argument) {
     }
     stream->stopping = false;
     pthread_mutex_unlock(&stream->lock);
+    daemon_end();
     return NULL;
 }
 

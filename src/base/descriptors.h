@@ -1,0 +1,19 @@
+/* Keeps the library's descriptors apart from the program's standard streams. */
+#ifndef BASE_DESCRIPTORS_H
+#define BASE_DESCRIPTORS_H
+
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Goes before work that opens descriptors, here or in a library below, whose threads may do so at
+   any later time. Otherwise the program's output would land in them. It fills whichever of 0 to 2
+   are closed with a descriptor that still fails every read and write, and is gone after an exec. */
+static inline void descriptors_reserve_standard(void) {
+    for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++) {
+        int filler = fcntl(standard, F_GETFD) < 0 ? open("/dev/null", O_PATH | O_CLOEXEC) : -1;
+        if (filler > STDERR_FILENO)
+            close(filler);
+    }
+}
+
+#endif
