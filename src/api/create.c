@@ -147,7 +147,8 @@ tutti_status tutti_comm_split(tutti_comm *parent, int color, int key, const tutt
     if (parent->local)
         return group_note(api_split_local(parent, color, config, comm));
     TRY(comm_status(parent));
-    TRY(new_child(parent, "split", config, &child));
+    status = new_child(parent, "split", config, &child);
+    TRY(status_is_shortage(status) ? split_refuse(parent) : status);
     child->creation.color = color;
     child->creation.key = key;
     child->creation.split_number = ++parent->splits;
@@ -159,9 +160,7 @@ done:
     return group_note(status);
 }
 
-/* Marks the listed ranks among `standings`, which start as expected. */
-static tutti_status read_list(const tutti_comm *parent, const int *exclude, int count,
-                              unsigned char *standings) {
+static tutti_status check_list(const tutti_comm *parent, const int *exclude, int count) {
     if (count < 0 || (count > 0 && !exclude))
         return FAIL(TUTTI_ERR_ARGUMENT, "tutti_comm_shrink: the list has a count of %d%s", count,
                     count > 0 ? ", but is NULL" : "");
@@ -169,25 +168,50 @@ static tutti_status read_list(const tutti_comm *parent, const int *exclude, int 
         if (*rank < 0 || *rank >= parent->size)
             return FAIL(TUTTI_ERR_RANK, "tutti_comm_shrink: rank %d is outside 0 to %d", *rank,
                         parent->size - 1);
-        standings[*rank] = STANDING_LISTED;
     }
     return TUTTI_OK;
 }
 
-/* The child takes the standings over. */
-static tutti_status shrink_rank(tutti_comm *parent, unsigned char **standings,
+/* The places of this node that the list names. */
+static uint64_t places_in(const tutti_comm *parent, const int *exclude, int count) {
+    const struct layout *layout = &parent->layout;
+    uint64_t places = 0;
+    for (const int *rank = exclude; count-- > 0; rank++)
+        if (layout->node_of[*rank] == layout->node)
+            places |= UINT64_C(1) << layout->place_of[*rank];
+    return places;
+}
+
+static tutti_status list_standings(const tutti_comm *parent, const int *exclude, int count,
+                                   unsigned char **standings) {
+    *standings = calloc((size_t)parent->size, sizeof **standings);
+    if (!*standings)
+        return error_from_errno("allocate the list of ranks");
+    for (const int *rank = exclude; count-- > 0; rank++)
+        (*standings)[*rank] = STANDING_LISTED;
+    return TUTTI_OK;
+}
+
+static tutti_status shrink_rank(tutti_comm *parent, const int *exclude, int count,
                                 const tutti_config *config, tutti_comm **comm) {
     tutti_comm *child;
+    unsigned char *standings;
+    uint64_t listed = places_in(parent, exclude, count);
+    if (listed >> parent->layout.place & 1)
+        return TUTTI_OK;
     if (atomic_load(&parent->is_shrinking))
         return FAIL(TUTTI_ERR_USAGE, "tutti_comm_shrink: this rank's last shrink of the "
                                      "communicator has not finished; wait for it first");
-    tutti_status status = new_child(parent, "shrink", config, &child);
-    if (status != TUTTI_OK)
-        return status;
+    tutti_status status = list_standings(parent, exclude, count, &standings);
+    if (status == TUTTI_OK)
+        status = new_child(parent, "shrink", config, &child);
+    if (status != TUTTI_OK) {
+        free(standings);
+        return status_is_shortage(status) ? shrink_refuse(parent, listed, status) : status;
+    }
     atomic_store(&parent->is_shrinking, true);
     child->creation.parents_aborts = atomic_load(&parent->aborts);
-    child->creation.standings = *standings;
-    *standings = NULL;
+    child->creation.standings = standings;
     return create_now_or_later(child, comm);
 }
 
@@ -197,14 +221,13 @@ tutti_status tutti_comm_shrink(tutti_comm *parent, const int *exclude, int count
     unsigned char *standings = NULL;
     TRY(API_CLEAR_RESULT(comm, "communicator"));
     TRY(api_check_handle(parent, "comm_shrink"));
-    standings = calloc((size_t)parent->size, sizeof *standings);
-    if (!standings)
-        return group_note(error_from_errno("allocate the list of ranks"));
-    TRY(read_list(parent, exclude, count, standings));
-    if (parent->local)
+    TRY(check_list(parent, exclude, count));
+    if (parent->local) {
+        TRY(list_standings(parent, exclude, count, &standings));
         status = api_shrink_local(parent, standings, config, comm);
-    else if (standings[parent->rank] != STANDING_LISTED)
-        status = shrink_rank(parent, &standings, config, comm);
+    } else {
+        status = shrink_rank(parent, exclude, count, config, comm);
+    }
 done:
     free(standings);
     return group_note(status);

@@ -31,6 +31,11 @@ static inline tutti_status error_from_errno(const char *what) {
                 errno == EMFILE ? "; raise the limit on open files (ulimit -n)" : "");
 }
 
+/* Whether one rank's process is the cause: it has run out of memory, descriptors or threads. */
+static inline bool status_is_shortage(tutti_status status) {
+    return status == TUTTI_ERR_NO_MEMORY || status == TUTTI_ERR_SYSTEM;
+}
+
 /* For work whose own failures must not replace the last error. */
 struct saved_error {
     char text[ERROR_TEXT_SIZE];

@@ -139,12 +139,20 @@ static void *creator_main(void *argument) {
     return NULL;
 }
 
+static tutti_status tell_parents_ranks(tutti_comm *comm, tutti_status status) {
+    tutti_comm *parent = comm->creation.parent;
+    if (!parent)
+        return status;
+    return comm->creation.standings ? shrink_refuse(parent, shrink_listed_places(comm), status)
+                                    : split_refuse(parent);
+}
+
 void comm_create_in_background(tutti_comm *comm) {
     pthread_t thread;
     bool has_no_owner = is_ownerless(comm);
     tutti_status status = thread_start(&thread, creator_main, comm);
     if (status != TUTTI_OK) {
-        comm_settle_creation(comm, status);
+        comm_settle_creation(comm, tell_parents_ranks(comm, status));
         if (has_no_owner)
             comm_free(comm);
     } else if (has_no_owner) {

@@ -136,9 +136,18 @@ void comm_disconnect(tutti_comm *comm);
 /* split.c. Collective over the parent: gives the child its rank, size, id and layout, and
    does its comm_muster. */
 tutti_status split_meet(tutti_comm *child, struct approach *approach, struct hub *hub);
+/* For a rank whose shortage keeps it from the others: fails the parent, with this thread's last
+   error. Nothing else reaches them all without a descriptor, and they would wait for the timeout.
+ */
+tutti_status split_refuse(tutti_comm *parent);
 
 /* shrink.c. Collective over the parent's survivors: does all of the child's creation. */
 tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt);
+/* In its place, for a rank whose shortage keeps it from starting: waits for the node's others, and
+   fails all with `status` and this thread's last error. `listed` has a bit for each place. */
+tutti_status shrink_refuse(tutti_comm *parent, uint64_t listed, tutti_status status);
+/* Of a shrink's child. */
+uint64_t shrink_listed_places(const tutti_comm *child);
 
 /* stations.c. A step of set-up. */
 tutti_status stations_gather(tutti_comm *comm, struct world *world);

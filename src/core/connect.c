@@ -83,6 +83,7 @@ tutti_status comm_muster(tutti_comm *comm, struct approach *approach, struct hub
     struct creation *creation = &comm->creation;
     struct muster muster = {comm->rank, comm->size,    &creation->id, &comm->settings,
                             approach,   &comm->layout, hub,           &comm->monitor.relay.tree};
+    hub->error_rank = creation->parent ? creation->parent->rank : comm->rank;
     observer_open(comm);
     if (creation->bootstrap)
         return muster_by_bootstrap(&muster, creation->bootstrap);
@@ -117,6 +118,8 @@ tutti_status comm_connect_mustered(tutti_comm *comm, const struct hub *hub, tutt
     TRY(connect_ranks(comm, &world));
     log_line(LOG_INFO, "rank %d of %d is ready on %s", comm->rank, comm->size, comm->device->name);
 done:
+    if (status_is_shortage(status) && world.hub.failure == TUTTI_OK && world.hub.size > 0)
+        hub_break(&world.hub, status);
     if (status != TUTTI_OK)
         tell_other_nodes(monitor, status);
     hub_close(&world.hub);

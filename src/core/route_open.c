@@ -211,6 +211,9 @@ static tutti_status open_wide(struct opening *opening, const tutti_transport *tr
         if (opening->on_gpu && !routes->wide->is_queued)
             warn_of_staging(opening, transport->name);
     }
+    /* A transport may report a peer's death so, after which a shrink must start over. */
+    if (status == TUTTI_ERR_SYSTEM && comm->creation.standings)
+        status = TUTTI_ERR_BACKEND;
     return note_outcome(opening, transport->name, status);
 }
 

@@ -18,6 +18,7 @@ enum { SPARE_ROUNDS = 3 };
 struct shrink {
     tutti_comm *parent, *child;
     struct interrupt childs_interrupt;
+    unsigned parents_aborts;
     struct caucus caucus;
     uint64_t *members; /* by the parent's node */
     int *labels;       /* by the parent's rank */
@@ -25,7 +26,7 @@ struct shrink {
 
 struct round {
     struct shrink *shrink;
-    bool speaks;
+    bool speaks, has_ruling;
     struct approach approach;
     struct summit summit;
     struct ruling ruling;
@@ -33,16 +34,16 @@ struct round {
 
 /* A rank's death may also show as a failure of the driver or of a transport. */
 static bool may_be_a_loss(tutti_status status) {
-    return tutti_status_is_fatal(status) && status != TUTTI_ERR_MISMATCH &&
-           status != TUTTI_ERR_ABORTED;
+    return status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_TIMEOUT ||
+           status == TUTTI_ERR_BACKEND;
 }
 
 static tutti_status check_aborts(void *context) {
     const struct shrink *shrink = context;
-    if (atomic_load(&shrink->parent->aborts) != shrink->child->creation.parents_aborts)
+    if (atomic_load(&shrink->parent->aborts) != shrink->parents_aborts)
         return FAIL(TUTTI_ERR_ABORTED, "rank %d aborted the communicator during its shrink",
                     shrink->parent->rank);
-    return shrink->childs_interrupt.check(shrink->childs_interrupt.context);
+    return deadline_interrupted((struct deadline){.interrupt = shrink->childs_interrupt});
 }
 
 static tutti_status check_node(void *context) {
@@ -57,34 +58,39 @@ static tutti_status check_all_nodes(void *context) {
     return status == TUTTI_OK && round->speaks ? summit_check(&round->summit) : status;
 }
 
+static struct summit summit_of(const struct shrink *shrink, struct interrupt interrupt) {
+    const tutti_comm *parent = shrink->parent;
+    return (struct summit){.quorum = {&parent->layout, parent->stations,
+                                      shrink->child->creation.standings, parent->creation.absentees,
+                                      NULL},
+                           .id = &parent->creation.id,
+                           .tree = &parent->monitor.relay.tree,
+                           .timeout_ms = shrink->child->settings.timeout_ms,
+                           .interrupt = interrupt,
+                           .own.delegation = {.members = shrink->caucus.members,
+                                              .list = shrink->caucus.list,
+                                              .node = parent->layout.node}};
+}
+
 static tutti_status speak(struct round *round) {
     struct shrink *shrink = round->shrink;
     tutti_comm *parent = shrink->parent;
     const struct settings *settings = &shrink->child->settings;
     const struct tree *tree = &parent->monitor.relay.tree;
     uint64_t heirs = atomic_load(&parent->monitor.board->succession.heirs);
-    struct quorum quorum = {&parent->layout, parent->stations, shrink->child->creation.standings,
-                            parent->creation.absentees, NULL};
     struct interrupt interrupt = {check_node, shrink};
+    struct delegation *own = &round->summit.own.delegation;
     tutti_status status;
-    TRY(sounding_take(&parent->monitor, &quorum, settings->timeout_ms, interrupt));
+    round->summit = summit_of(shrink, interrupt);
+    TRY(sounding_take(&parent->monitor, &round->summit.quorum, settings->timeout_ms, interrupt));
     if (lifelines_heard(tree) == TIDINGS_OF_LAST_SUCCESSOR)
         return caucus_left_out(&parent->layout);
     if (parent->layout.nodes > 1)
         TRY(approach_open(&round->approach, settings->interfaces));
-    round->summit = (struct summit){
-        .quorum = quorum,
-        .id = &parent->creation.id,
-        .tree = tree,
-        .timeout_ms = settings->timeout_ms,
-        .interrupt = interrupt,
-        .own.delegation = {.members = shrink->caucus.members,
-                           .list = shrink->caucus.list,
-                           .node = parent->layout.node,
-                           .is_healthy = monitor_status(&parent->monitor) == TUTTI_OK,
-                           .knows_successor = heirs || lifelines_heard(tree),
-                           .has_heir = (heirs & shrink->caucus.members) != 0,
-                           .door = round->approach.own}};
+    own->is_healthy = monitor_status(&parent->monitor) == TUTTI_OK;
+    own->knows_successor = heirs || lifelines_heard(tree);
+    own->has_heir = (heirs & shrink->caucus.members) != 0;
+    own->door = round->approach.own;
     TRY(summit_meet(&round->summit, &round->ruling, shrink->members));
 done:
     return status;
@@ -117,6 +123,7 @@ static tutti_status learn_ruling(struct round *round) {
         TRY(speak(round));
     hub.timeout_ms = summit_longest(hub.timeout_ms) / MILLISECOND;
     TRY(hub_broadcast(&hub, 0, &round->ruling, sizeof round->ruling));
+    round->has_ruling = true;
     TRY(hub_broadcast(&hub, 0, shrink->members, (size_t)parent->layout.nodes * sizeof(uint64_t)));
 done:
     /* The round ends first, so that the others do not take the hub's end for a loss. */
@@ -187,6 +194,25 @@ static tutti_status await_seal(const struct round *round) {
     return caucus_check(caucus);
 }
 
+/* After a shortage that came before the ruling, the other nodes still wait for this one. So the
+   first member that is not short goes to tell them, or else the one that is. */
+static void refuse_summit(struct shrink *shrink, tutti_status status) {
+    const struct layout *layout = &shrink->parent->layout;
+    struct verdict verdict = verdict_of(layout->rank, status);
+    int rank = verdict_rank_in(verdict.reason);
+    if (rank < 0 || rank >= layout->size || layout->node_of[rank] != layout->node)
+        return;
+    uint64_t able = shrink->caucus.members & ~(UINT64_C(1) << layout->place_of[rank]);
+    if (able && __builtin_ctzll(able) != layout->place)
+        return;
+    struct summit summit = summit_of(shrink, (struct interrupt){check_aborts, shrink});
+    summit.own.refuses = true;
+    summit.own.verdict = summit.refusal = verdict;
+    summit_meet(&summit, &(struct ruling){0}, shrink->members);
+    summit_close(&summit, TUTTI_OK);
+    verdict_announce(&verdict);
+}
+
 static enum outcome run_round(struct shrink *shrink, bool is_last_try, tutti_status *result) {
     const struct caucus *caucus = &shrink->caucus;
     struct round round = {shrink,
@@ -206,6 +232,8 @@ static enum outcome run_round(struct shrink *shrink, bool is_last_try, tutti_sta
         status = FAIL(TUTTI_ERR_PEER_LOST, "the node's other ranks gave up waiting for this one");
     summit_close(&round.summit, status);
     door_close(&round.approach.door);
+    if (status_is_shortage(status) && !round.has_ruling && caucus->layout->nodes > 1)
+        refuse_summit(shrink, status);
     *result = status;
     return outcome;
 }
@@ -216,10 +244,16 @@ static void undo_round(tutti_comm *child) {
     comm_forget_ranks(child);
 }
 
+/* The same on all nodes after a ruling, so that they give up in the same round. */
 static int count_suspects(const struct shrink *shrink) {
-    int count = shrink->parent->layout.places - __builtin_popcountll(shrink->caucus.members);
-    for (int rank = 0; rank < shrink->parent->size; rank++)
-        count += shrink->child->creation.standings[rank] == STANDING_SUSPECT;
+    const struct layout *layout = &shrink->parent->layout;
+    int count = 0;
+    for (int rank = 0; rank < layout->size; rank++) {
+        enum standing standing = shrink->child->creation.standings[rank];
+        bool is_absent = layout->node_of[rank] == layout->node &&
+                         !(shrink->caucus.members >> layout->place_of[rank] & 1);
+        count += standing == STANDING_SUSPECT || (standing == STANDING_EXPECTED && is_absent);
+    }
     return count;
 }
 
@@ -255,11 +289,11 @@ static void find_suspects(tutti_comm *parent, unsigned char *standings) {
     }
 }
 
-static uint64_t places_that_stand(const struct shrink *shrink, enum standing standing) {
-    const struct layout *layout = &shrink->parent->layout;
+static uint64_t places_that_stand(const tutti_comm *child, enum standing standing) {
+    const struct layout *layout = &child->creation.parent->layout;
     uint64_t places = 0;
     for (int place = 0; place < layout->places; place++)
-        if (shrink->child->creation.standings[layout_neighbour(layout, place)] == standing)
+        if (child->creation.standings[layout_neighbour(layout, place)] == standing)
             places |= UINT64_C(1) << place;
     return places;
 }
@@ -271,11 +305,26 @@ static void release_if_failed(tutti_comm *parent) {
         hold_release(parent);
 }
 
+uint64_t shrink_listed_places(const tutti_comm *child) {
+    return places_that_stand(child, STANDING_LISTED);
+}
+
+tutti_status shrink_refuse(tutti_comm *parent, uint64_t listed, tutti_status status) {
+    struct shrink shrink = {parent, .parents_aborts = atomic_load(&parent->aborts)};
+    int64_t patience = parent->settings.timeout_ms * MILLISECOND;
+    struct caucus caucus = {parent->monitor.board, &parent->layout, .listed = listed,
+                            .patience = patience, .longest_round = patience};
+    return caucus_refuse(&caucus, (struct interrupt){check_aborts, &shrink}, status);
+}
+
 tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt) {
     tutti_comm *parent = child->creation.parent;
     const struct layout *layout = &parent->layout;
     unsigned char *standings = child->creation.standings;
-    struct shrink shrink = {parent, child, interrupt,
+    struct shrink shrink = {parent,
+                            child,
+                            interrupt,
+                            child->creation.parents_aborts,
                             .members = calloc((size_t)layout->nodes, sizeof *shrink.members),
                             .labels = calloc((size_t)layout->size, sizeof *shrink.labels)};
     uint64_t list = siphash(parent->creation.id.secret, standings, (size_t)layout->size);
@@ -285,15 +334,17 @@ tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt) {
         (struct caucus){.board = parent->monitor.board,
                         .layout = layout,
                         .list = list,
-                        .listed = places_that_stand(&shrink, STANDING_LISTED),
-                        .suspects = places_that_stand(&shrink, STANDING_SUSPECT),
+                        .listed = places_that_stand(child, STANDING_LISTED),
+                        .suspects = places_that_stand(child, STANDING_SUSPECT),
                         .patience = child->settings.timeout_ms * MILLISECOND,
                         .longest_round = 2 * summit_longest(child->settings.timeout_ms)};
     if (parent->stations)
         child->creation.seniority = parent->stations[layout->node].seniority;
-    tutti_status status = shrink.members && shrink.labels
-                              ? run_rounds(&shrink)
-                              : error_from_errno("allocate the list of ranks");
+    tutti_status status =
+        shrink.members && shrink.labels
+            ? run_rounds(&shrink)
+            : caucus_refuse(&shrink.caucus, (struct interrupt){check_aborts, &shrink},
+                            error_from_errno("allocate the list of ranks"));
     release_if_failed(parent);
     free(shrink.members);
     free(shrink.labels);

@@ -101,6 +101,10 @@ done:
     return status;
 }
 
+tutti_status split_refuse(tutti_comm *parent) {
+    return monitor_fail(&parent->monitor, TUTTI_ERR_SYSTEM);
+}
+
 static tutti_status meet(struct meeting *meeting, struct approach *approach) {
     const tutti_comm *parent = meeting->parent;
     const struct creation *creation = &meeting->child->creation;
@@ -111,7 +115,8 @@ static tutti_status meet(struct meeting *meeting, struct approach *approach) {
         hub_join(&world->hub, &id, &parent->layout, meeting->child->settings.timeout_ms,
                  (struct interrupt){check_parent_and_child, meeting});
     if (status != TUTTI_OK)
-        return world_break(world, status);
+        return world_break(world,
+                           status_is_shortage(status) ? split_refuse(meeting->parent) : status);
     meeting->joined = true;
     TRY(world_vote(world, prepare(meeting)));
     TRY(world_allgather(world, &mine, meeting->wishes, sizeof mine));
@@ -141,6 +146,11 @@ static tutti_status muster_child(struct meeting *meeting, struct approach *appro
     *own =
         meeting->child->creation.color < 0 ? TUTTI_OK : comm_muster(meeting->child, approach, hub);
     hub->interrupt = meeting->childs_interrupt;
+    if (status_is_shortage(*own)) {
+        *own = split_refuse(meeting->parent);
+        world_break(world, *own);
+        return TUTTI_OK;
+    }
     if (*own != TUTTI_OK) {
         world_break(world, TUTTI_ERR_ABORTED);
         if (*own == TUTTI_ERR_PEER_LOST)
@@ -148,7 +158,8 @@ static tutti_status muster_child(struct meeting *meeting, struct approach *appro
         return TUTTI_OK;
     }
     /* From here on a child sees its own losses, and those of another colour are no concern. */
-    return world_vote(world, TUTTI_OK) == TUTTI_ERR_TIMEOUT ? TUTTI_ERR_TIMEOUT : TUTTI_OK;
+    tutti_status status = world_vote(world, TUTTI_OK);
+    return status == TUTTI_ERR_TIMEOUT || status_is_shortage(status) ? status : TUTTI_OK;
 }
 
 tutti_status split_meet(tutti_comm *child, struct approach *approach, struct hub *hub) {

@@ -13,7 +13,9 @@ tutti_status stations_gather(tutti_comm *comm, struct world *world) {
     memset(&own, 0, sizeof own);
     own.seniority = comm->creation.seniority ? comm->creation.seniority : 1 + layout->node;
     if (layout->place == 0)
-        addresses_find(comm->settings.interfaces, &own.addresses);
+        status = addresses_find(comm->settings.interfaces, &own.addresses);
+    if (status != TUTTI_OK)
+        return world_break(world, status);
     struct station *all = calloc((size_t)comm->size, sizeof *all);
     comm->stations = calloc((size_t)layout->nodes, sizeof *comm->stations);
     if (!all || !comm->stations)

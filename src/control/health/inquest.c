@@ -163,5 +163,5 @@ tutti_status inquest_on_error(struct monitor *monitor, tutti_status status) {
     while (!has_failure(monitor) && clock_now() - inquest.start < DYING_TIME)
         pass_time(monitor);
     end(&inquest);
-    return monitor_fail(monitor, status);
+    return monitor_blame(monitor, status, (struct blame){0});
 }

@@ -18,7 +18,8 @@ tutti_status inquest_on_slowness(struct monitor *monitor, struct complaint compl
 /* Logs who is missing. */
 void inquest_on_delay(struct monitor *monitor, struct complaint complaint);
 
-/* A transport's error often follows from a death, so that gets time to be found first. */
+/* A transport's error often follows from a death, so that gets time to be found first. It blames
+   nobody, since the death may yet be found too late. */
 tutti_status inquest_on_error(struct monitor *monitor, tutti_status status);
 
 #endif

@@ -103,8 +103,13 @@ tutti_status monitor_blame(struct monitor *monitor, tutti_status status, struct 
 }
 
 tutti_status monitor_fail(struct monitor *monitor, tutti_status status) {
-    bool is_own = status == TUTTI_ERR_ABORTED || status == TUTTI_ERR_SYSTEM;
-    return monitor_blame(monitor, status, (struct blame){0, &monitor->layout->rank, is_own});
+    int rank = status == TUTTI_ERR_ABORTED ? monitor->layout->rank : -1;
+    if (status == TUTTI_ERR_SYSTEM) {
+        verdict_attribute(monitor->layout->rank, status);
+        rank = verdict_rank_in(tutti_last_error());
+    }
+    return monitor_blame(monitor, status,
+                         (struct blame){0, &rank, rank >= 0 && rank < monitor->layout->size});
 }
 
 static struct fault numbered_fault(struct monitor *monitor) {

@@ -93,7 +93,8 @@ tutti_status monitor_glance(struct monitor *monitor, tutti_status found);
    came first. Returns as monitor_status. */
 tutti_status monitor_blame(struct monitor *monitor, tutti_status status, struct blame blame);
 
-/* The same. An abort or a failure of the system is this rank's fault, and any other is nobody's. */
+/* The same. An abort is this rank's fault, and so is a failure of the system unless it came from a
+   peer. Any other is nobody's. */
 tutti_status monitor_fail(struct monitor *monitor, tutti_status status);
 
 #endif

@@ -160,7 +160,7 @@ tutti_status muster_as_laid_out(struct muster *muster) {
     const struct layout *layout = muster->layout;
     struct hub *hub = muster->hub;
     tutti_status status;
-    TRY(hub_join(hub, muster->id, layout, hub->timeout_ms, hub->interrupt));
+    TRY(hub_connect(hub, muster->id, layout));
     if (layout->nodes == 1)
         return TUTTI_OK;
     if (layout->place == 0)

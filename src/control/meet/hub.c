@@ -21,7 +21,7 @@ void hub_close(struct hub *hub) {
 }
 
 tutti_status hub_break(struct hub *hub, tutti_status status) {
-    hub->failure = status;
+    hub->failure = verdict_attribute(hub->error_rank, status);
     snprintf(hub->reason, sizeof hub->reason, "%s", tutti_last_error());
     for (int rank = 0; rank < hub->size; rank++)
         if (hub->sockets[rank] >= 0)
@@ -136,7 +136,7 @@ tutti_status hub_broadcast(struct hub *hub, int owner, void *data, size_t bytes)
 
 tutti_status hub_poll(struct hub *hub, tutti_status mine, struct verdict *verdict) {
     struct verdict all[TUTTI_MAX_NODE_RANKS];
-    *verdict = verdict_of(hub->ranks[hub->rank], mine);
+    *verdict = verdict_of(hub->error_rank, mine);
     tutti_status status = hub_allgather(hub, verdict, all, sizeof *verdict);
     for (int place = 0; place < hub->size && status == TUTTI_OK; place++)
         verdict_fold(verdict, &all[place], sizeof *verdict);

@@ -17,6 +17,7 @@ struct hub {
     int rank, size;
     int64_t timeout_ms;
     struct interrupt interrupt;
+    int error_rank; /* in errors of its own; in a split or shrink, its rank in the parent */
     int ranks[TUTTI_MAX_NODE_RANKS];   /* at each place */
     int sockets[TUTTI_MAX_NODE_RANKS]; /* to each place, or -1 */
     tutti_status failure;
@@ -26,6 +27,8 @@ struct hub {
 /* Finds the node's other holders of the id. hub_close follows, whatever this returns. */
 tutti_status hub_join(struct hub *hub, const struct job_id *id, const struct layout *layout,
                       int64_t timeout_ms, struct interrupt interrupt);
+/* The same, for a hub that has its timeout, interrupt and error_rank. */
+tutti_status hub_connect(struct hub *hub, const struct job_id *id, const struct layout *layout);
 void hub_close(struct hub *hub);
 
 tutti_status hub_allgather(struct hub *hub, const void *mine, void *all, size_t bytes);

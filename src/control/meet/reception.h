@@ -17,7 +17,7 @@ struct reception {
     unsigned char secret[16];
     struct hello own;                       /* signed, on a guest */
     uint64_t replies[TUTTI_MAX_NODE_RANKS]; /* that the guests owe, in the order of arrival */
-    bool is_porter;
+    bool is_porter, was_welcomed;
     int porters_place;                   /* from reception_seat on */
     struct pollfd lobby[1 + LOBBY_SIZE]; /* the listener, then the connections */
     int next_place;

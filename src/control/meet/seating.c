@@ -84,7 +84,7 @@ static bool is_sound(const struct roster *roster, const struct hello *own) {
     return is_listed;
 }
 
-static tutti_status answer_welcome(const struct reception *reception, int *porter,
+static tutti_status answer_welcome(struct reception *reception, int *porter,
                                    struct deadline deadline) {
     int socket = reception->hub->sockets[0];
     struct welcome welcome;
@@ -97,6 +97,7 @@ static tutti_status answer_welcome(const struct reception *reception, int *porte
         return FAIL(TUTTI_ERR_MISMATCH,
                     "a process that lacks the id holds this job's socket; make a new id");
     *porter = welcome.porter;
+    reception->was_welcomed = true;
     status = packet_send(socket, *porter, &reply, sizeof reply, -1, deadline);
     /* If the porter has gone, it may have left its reason. */
     return status == TUTTI_ERR_PEER_LOST ? TUTTI_OK : status;
@@ -151,17 +152,37 @@ static tutti_status name_the_missing(const struct hub *hub, const struct layout 
     return reception_miss(hub, missing, count);
 }
 
-tutti_status hub_join(struct hub *hub, const struct job_id *id, const struct layout *layout,
-                      int64_t timeout_ms, struct interrupt interrupt) {
-    struct reception reception;
-    *hub = (struct hub){.timeout_ms = timeout_ms, .interrupt = interrupt};
+static tutti_status connect_once(struct reception *reception, struct hub *hub,
+                                 const struct job_id *id, const struct layout *layout) {
     tutti_status status =
-        reception_enter(&reception, hub, id, layout->rank, layout->size, layout->place == 0);
-    reception.expected = layout->places;
+        reception_enter(reception, hub, id, layout->rank, layout->size, layout->place == 0);
+    reception->expected = layout->places;
     if (status == TUTTI_ERR_TIMEOUT)
         status = reception_miss(hub, layout_ranks(layout, layout->node), 1);
-    if (status == TUTTI_OK && reception.is_porter)
-        status = reception_admit(&reception, hub_deadline(hub));
-    return reception_seat(&reception,
+    if (status == TUTTI_OK && reception->is_porter)
+        status = reception_admit(reception, hub_deadline(hub));
+    return reception_seat(reception,
                           status == TUTTI_IN_PROGRESS ? name_the_missing(hub, layout) : status);
+}
+
+/* A porter that fails cannot tell the guests that it has not admitted. So they call again, until
+   the interrupt has the reason. */
+tutti_status hub_connect(struct hub *hub, const struct job_id *id, const struct layout *layout) {
+    const struct hub unconnected = *hub;
+    for (struct deadline deadline = hub_deadline(hub);; *hub = unconnected) {
+        struct reception reception;
+        tutti_status status = connect_once(&reception, hub, id, layout);
+        if (status != TUTTI_ERR_PEER_LOST || reception.is_porter || reception.was_welcomed ||
+            clock_now() > deadline.at)
+            return status;
+        if ((status = deadline_interrupted(deadline)) != TUTTI_OK)
+            return hub_break(hub, status);
+    }
+}
+
+tutti_status hub_join(struct hub *hub, const struct job_id *id, const struct layout *layout,
+                      int64_t timeout_ms, struct interrupt interrupt) {
+    *hub =
+        (struct hub){.timeout_ms = timeout_ms, .interrupt = interrupt, .error_rank = layout->rank};
+    return hub_connect(hub, id, layout);
 }

@@ -124,7 +124,9 @@ tutti_status tree_link(struct tree *tree, const struct layout *layout, const str
     for (int link = layout->node == 0; link < tree->links; link++)
         wire_watch(tree->sockets[link], tree->silence_ms);
 done:
-    door_close(&approach->door);
+    /* The children must hear of a shortage before they find the door gone. */
+    if (!status_is_shortage(status))
+        door_close(&approach->door);
     return status;
 }
 

@@ -1,7 +1,9 @@
 /* Makes, folds and announces verdicts. */
 #include "control/meet/verdict.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct verdict verdict_of(int rank, tutti_status status) {
@@ -18,11 +20,24 @@ void verdict_fold(void *into, const void *from, size_t bytes) {
         *held = *other;
 }
 
-/* As the outcome of an earlier vote does. */
-static bool names_a_rank(const char *reason) {
-    const size_t start = strlen("rank ");
-    return strncmp(reason, "rank ", start) == 0 &&
-           reason[start + strspn(reason + start, "0123456789")] == ':';
+/* A communicator's failure starts with the communicator's name, if it has one. */
+int verdict_rank_in(const char *reason) {
+    const char *named = strncmp(reason, "communicator \"", strlen("communicator \"")) == 0
+                            ? strstr(reason, "\": ")
+                            : NULL;
+    reason = named ? named + strlen("\": ") : reason;
+    if (strncmp(reason, "rank ", strlen("rank ")) != 0)
+        return -1;
+    char *end;
+    long rank = strtol(reason + strlen("rank "), &end, 10);
+    return *end == ':' && rank >= 0 && rank <= INT_MAX ? (int)rank : -1;
+}
+
+tutti_status verdict_attribute(int rank, tutti_status status) {
+    if (!status_is_shortage(status))
+        return status;
+    struct verdict verdict = verdict_of(rank, status);
+    return verdict_announce(&verdict);
 }
 
 tutti_status verdict_announce(const struct verdict *verdict) {
@@ -31,6 +46,6 @@ tutti_status verdict_announce(const struct verdict *verdict) {
     if (status == TUTTI_OK)
         return TUTTI_OK;
     snprintf(reason, sizeof reason, "%.*s", ERROR_TEXT_SIZE - 1, verdict->reason);
-    return names_a_rank(reason) ? FAIL(status, "%s", reason)
-                                : FAIL(status, "rank %d: %s", verdict->rank, reason);
+    return verdict_rank_in(reason) >= 0 ? FAIL(status, "%s", reason)
+                                        : FAIL(status, "rank %d: %s", verdict->rank, reason);
 }

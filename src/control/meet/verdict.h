@@ -21,4 +21,11 @@ void verdict_fold(void *into, const void *from, size_t bytes);
 /* Gives the status, and for a failure sets the last error, which names the rank. */
 tutti_status verdict_announce(const struct verdict *verdict);
 
+/* The rank whose verdict an announced reason is, or -1. */
+int verdict_rank_in(const char *reason);
+
+/* Before a failure travels without a vote. A shortage becomes that of `rank`, unless this thread's
+   last error is already another's. Gives `status`. */
+tutti_status verdict_attribute(int rank, tutti_status status);
+
 #endif

@@ -80,6 +80,11 @@ static tutti_status list_attempts(const struct dialling *dialling, const uint16_
     tutti_status status = TUTTI_ERR_PEER_LOST;
     if (dialling->count == 0)
         return FAIL(status, "it has no address to try");
+    for (int i = 0; i < dialling->count; i++) {
+        errno = dialling->attempts[i].outcome;
+        if (wire_is_shortage(errno))
+            return error_from_errno("open a socket");
+    }
     for (int i = 0; i < dialling->ports; i++)
         text_add(&text, "%s%d", i ? ", " : "", ports[i]);
     for (int first = 0; first < dialling->count; first += dialling->ports) {

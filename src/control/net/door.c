@@ -64,7 +64,7 @@ static tutti_status let_into_lobby(struct door *door) {
     int seat = free_or_oldest_seat(door);
     wire_close(&door->sockets[1 + seat].fd);
     int socket = accept4(door->sockets[0].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS))
+    if (socket < 0 && wire_is_shortage(errno))
         return error_from_errno("accept another node's connection");
     door->sockets[1 + seat].fd = socket;
     door->visitors[seat] = (struct visitor){.arrival = ++door->arrivals};

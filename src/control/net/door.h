@@ -33,8 +33,8 @@ tutti_status door_admit(struct door *door, const unsigned char *key, struct dead
                         int *socket);
 
 /* dial.c. Tries all addresses and ports at once, and narrows *endpoint to the first that proves
-   itself. A failure lists what was tried. It is TUTTI_ERR_PEER_LOST if it is certain that the door
-   is at none of them, and TUTTI_ERR_TIMEOUT if it may yet be. */
+   itself. Unless it is a shortage, a failure lists what was tried. It is TUTTI_ERR_PEER_LOST if it
+   is certain that the door is at none of them, and TUTTI_ERR_TIMEOUT if it may yet be. */
 tutti_status door_dial(struct endpoint *endpoint, const unsigned char *key,
                        struct deadline deadline, int *socket);
 

@@ -68,7 +68,12 @@ void link_send(struct link *link, struct frame frame, const void *body) {
     if (link->ending)
         return;
     if (!make_room(out, sizeof frame + frame.bytes)) {
-        link_end(link, ENOMEM);
+        /* The other node would take the link's end for a death. */
+        struct iovec parts[] = {{&frame, sizeof frame}, {(void *)body, frame.bytes}};
+        if (backlog_bytes(out) > 0 ||
+            sendmsg(link->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                    MSG_DONTWAIT | MSG_NOSIGNAL) != (ssize_t)(sizeof frame + frame.bytes))
+            link_end(link, ENOMEM);
         return;
     }
     memcpy(out->data + out->end, &frame, sizeof frame);

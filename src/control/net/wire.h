@@ -2,12 +2,18 @@
 #ifndef CONTROL_NET_WIRE_H
 #define CONTROL_NET_WIRE_H
 
+#include <errno.h>
 #include <stdbool.h>
 
 #include "control/net/packet.h"
 
 /* Gives -1 and errno as socket does. */
 int wire_open(int family);
+
+/* Whether an errno says nothing of the other end. */
+static inline bool wire_is_shortage(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
 
 /* TUTTI_ERR_TIMEOUT at the deadline, and TUTTI_ERR_PEER_LOST if the connection ends. */
 tutti_status wire_send(int socket, const void *data, size_t bytes, struct deadline deadline);

@@ -5,6 +5,9 @@
 
 enum { OUTCOME_BITS = 2, REMEMBERED_ROUNDS = 12, ROUND_BITS = 25 };
 
+/* In place of a hash: the rank has come only to give its verdict. */
+enum { NO_LIST = 0 };
+
 union term {
     uint64_t word;
     struct {
@@ -62,7 +65,8 @@ enum outcome caucus_end(const struct caucus *caucus, enum outcome wanted, tutti_
         next.is_over = wanted == OUTCOME_FOUNDED_LAST;
         next.outcomes = (uint64_t)term.outcomes << OUTCOME_BITS | wanted;
         if (wanted == OUTCOME_FAILED) {
-            own_candidacy(caucus)->verdict = verdict_of(caucus->layout->rank, *status);
+            int rank = caucus->layout->rank;
+            own_candidacy(caucus)->verdict = verdict_of(rank, verdict_attribute(rank, *status));
             next.ender = (uint64_t)caucus->layout->place;
         }
         if (wanted >= OUTCOME_FOUNDED)
@@ -189,7 +193,22 @@ tutti_status caucus_convene(struct caucus *caucus, struct interrupt interrupt) {
     return status;
 }
 
+tutti_status caucus_refuse(struct caucus *caucus, struct interrupt interrupt, tutti_status status) {
+    struct verdict verdict = own_candidacy(caucus)->verdict =
+        verdict_of(caucus->layout->rank, status);
+    caucus->list = NO_LIST;
+    bool is_member = caucus_convene(caucus, interrupt) == TUTTI_OK;
+    status = verdict_announce(&verdict);
+    if (is_member)
+        caucus_end(caucus, OUTCOME_FAILED, &status);
+    return status;
+}
+
 tutti_status caucus_compare_lists(const struct caucus *caucus) {
+    for (int place = 0; place < caucus->layout->places; place++)
+        if (caucus->members >> place & 1 &&
+            atomic_load(&candidacy_at(caucus, place)->list) == NO_LIST)
+            return verdict_announce(&candidacy_at(caucus, place)->verdict);
     for (int place = 0; place < caucus->layout->places; place++)
         if (caucus->members >> place & 1 &&
             atomic_load(&candidacy_at(caucus, place)->list) != caucus->list)

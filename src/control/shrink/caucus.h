@@ -36,7 +36,10 @@ struct caucus {
 /* Returns once this rank is a member of a closed round. caucus_end must follow TUTTI_OK. */
 tutti_status caucus_convene(struct caucus *caucus, struct interrupt interrupt);
 
-/* Fails unless all members were given the same list. */
+/* Comes to a round only to end it with `status` and this thread's last error. */
+tutti_status caucus_refuse(struct caucus *caucus, struct interrupt interrupt, tutti_status status);
+
+/* Fails unless all members were given the same list, and none refuses. */
 tutti_status caucus_compare_lists(const struct caucus *caucus);
 
 /* Fails if the round has ended without a successor, or a member has gone. */

@@ -34,23 +34,25 @@ static void follow(struct summit *summit, int chair, int socket) {
     summit->follows = true;
 }
 
-static void call_next(struct chair *chair) {
+static tutti_status call_next(struct chair *chair) {
     struct summit *summit = chair->summit;
     const struct quorum *quorum = &summit->quorum;
     struct endpoint door;
     int node = chair->next, socket;
     if (quorum->layout->node == 0)
-        return;
+        return TUTTI_OK;
     chair->next = (node + 1) % quorum->layout->node;
     if (quorum_standing(quorum, node) == STANDING_LISTED ||
         quorum_fate(quorum, node) != FATE_UNKNOWN)
-        return;
+        return TUTTI_OK;
     int64_t span = FIRST_CALL + (clock_now() - chair->start) / 16;
     span = span < SUMMIT_MESSAGE_PATIENCE ? span : SUMMIT_MESSAGE_PATIENCE;
     struct job_id key = key_of(summit, node, &door);
-    if (door_dial(&door, key.secret, (struct deadline){clock_now() + span, summit->interrupt},
-                  &socket) == TUTTI_OK)
+    tutti_status status = door_dial(
+        &door, key.secret, (struct deadline){clock_now() + span, summit->interrupt}, &socket);
+    if (status == TUTTI_OK)
         follow(summit, node, socket);
+    return status_is_shortage(status) ? status : TUTTI_OK;
 }
 
 /* Gives the sender's node, or -1. A listed node may have come early for the next shrink. */
@@ -59,10 +61,12 @@ static int hear(struct summit *summit, int socket, struct dispatch *dispatch) {
     const struct delegation *delegation = &dispatch->delegation;
     struct deadline deadline = {.at = clock_now() + SUMMIT_MESSAGE_PATIENCE};
     bool is_welcome = wire_receive(socket, dispatch, sizeof *dispatch, deadline) == TUTTI_OK &&
-                      dispatch->verdict.status == TUTTI_OK &&
+                      (dispatch->verdict.status == TUTTI_OK || dispatch->refuses) &&
                       delegation_is_sound(delegation, quorum->layout) &&
                       delegation->node > quorum->layout->node &&
                       quorum_standing(quorum, delegation->node) != STANDING_LISTED;
+    if (is_welcome && status_is_shortage((tutti_status)dispatch->verdict.status))
+        summit->refusal = dispatch->verdict;
     return is_welcome ? delegation->node : -1;
 }
 
@@ -154,6 +158,8 @@ static void warn_if_long(struct chair *chair) {
 static tutti_status try_to_rule(const struct chair *chair, struct ruling *ruling) {
     if (awaits_any(chair))
         return TUTTI_IN_PROGRESS;
+    if (chair->summit->refusal.status != TUTTI_OK)
+        return verdict_announce(&chair->summit->refusal);
     tutti_status status = quorum_rule(&chair->summit->quorum, ruling);
     if (status == TUTTI_IN_PROGRESS && !has_hope(chair))
         return TUTTI_ERR_PEER_LOST;
@@ -207,7 +213,7 @@ static tutti_status take_turn(struct chair *chair) {
     struct job_id key = key_of(summit, summit->quorum.layout->node, &door);
     tutti_status status = TUTTI_OK;
     int64_t before = clock_now(), turn = (before - chair->start) / 16 + MILLISECOND;
-    call_next(chair);
+    TRY(call_next(chair));
     if (summit->follows)
         return TUTTI_OK;
     if (summit->door.port == 0)

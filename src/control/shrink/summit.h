@@ -14,6 +14,7 @@
 struct dispatch {
     struct delegation delegation;
     uint8_t is_ready;
+    uint8_t refuses; /* it has come only to have the chair rule with `verdict` */
     struct verdict verdict;
 };
 
@@ -31,6 +32,7 @@ struct summit {
     int unready;            /* followers, after the ruling */
     struct pollfd *sockets; /* by node: to the followers, or to the chair */
     struct door door;
+    struct verdict refusal; /* of any node that has come */
 };
 
 /* The longest that summit_meet takes. */

@@ -139,6 +139,8 @@ static tutti_status check_monitor(void *monitor) {
 tutti_status council_open_hub(tutti_comm *comm, struct hub *hub) {
     struct job_id id = id_derive(&comm->creation.id, ID_FOR_COUNCIL, comm->council_round, 0);
     descriptors_reserve_standard();
-    return hub_join(hub, &id, &comm->layout, comm->settings.timeout_ms,
-                    (struct interrupt){check_monitor, &comm->monitor});
+    tutti_status status = hub_join(hub, &id, &comm->layout, comm->settings.timeout_ms,
+                                   (struct interrupt){check_monitor, &comm->monitor});
+    /* Only the communicator's failure can reach the peers now. */
+    return status_is_shortage(status) ? TUTTI_ERR_SYSTEM : status;
 }
