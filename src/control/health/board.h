@@ -43,10 +43,12 @@ struct board {
     _Atomic uint32_t inquests, told_inquests;
     _Atomic int64_t inquest_at;
     _Atomic uint64_t asked;
+    _Atomic int timeouts; /* inquests under way on a wait that has passed the timeout */
     /* Of the relay: 1 + the place that runs it, or 0; and what it has told the other nodes. */
     _Atomic int32_t on_duty;
     _Atomic bool told_failure;
     _Atomic uint64_t told_left, told_heard;
+    _Atomic uint32_t reads; /* of its links; odd unless all are between two frames */
     struct succession succession;
     char reason[ERROR_TEXT_SIZE];
     _Alignas(128) struct seat seats[]; /* by place; then what the functions below find */

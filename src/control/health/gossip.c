@@ -19,7 +19,7 @@ static bool is_any_engaged(const struct relay *relay) {
     return false;
 }
 
-static void tell_testimonies(struct relay *relay, bool is_asked) {
+void gossip_testify(struct relay *relay, bool is_asked) {
     const struct layout *layout = relay->layout;
     size_t each = testimony_bytes(layout), bytes = each * (size_t)layout->places;
     bool differs = is_asked;
@@ -46,11 +46,13 @@ bool gossip_tell(struct relay *relay) {
     bool is_asked = inquests != relay->answered, has_backlog = false;
     pthread_mutex_lock(&relay->lock);
     if (atomic_exchange(&board->told_inquests, inquests) != inquests)
-        relay_send(relay, -1, (struct frame){FRAME_INQUEST, .subject = atomic_load(&board->asked)},
+        relay_send(relay, -1,
+                   (struct frame){FRAME_INQUEST, atomic_load(&board->timeouts) > 0, 0,
+                                  atomic_load(&board->asked)},
                    "");
     if (is_asked || is_engaged || relay->was_engaged || board_has_inquest(board) ||
         atomic_load(&relay->has_gpu_transport))
-        tell_testimonies(relay, is_asked);
+        gossip_testify(relay, is_asked);
     relay->answered = inquests;
     relay->was_engaged = is_engaged;
     for (int link = 0; link < relay->link_count; link++)

@@ -120,6 +120,7 @@ static tutti_status judge_wait(struct monitor *monitor, struct complaint complai
     struct blame blame = {complaint.call, &complaint.peer, complaint.peer >= 0};
     tutti_status status = TUTTI_OK;
     bool is_moving = false;
+    atomic_fetch_add(&monitor->board->timeouts, 1);
     begin(&inquest, monitor, 0);
     if (hear_all(&inquest, false, &hearing)) {
         look_for_cuts(monitor, &hearing);
@@ -128,6 +129,7 @@ static tutti_status judge_wait(struct monitor *monitor, struct complaint complai
             tutti_private_error("%s; if it is only slow, raise TUTTI_TIMEOUT_MS",
                                 tutti_last_error());
     }
+    atomic_fetch_sub(&monitor->board->timeouts, 1);
     if (!is_moving)
         status = monitor_blame(monitor, TUTTI_ERR_TIMEOUT, blame);
     hearing_close(&hearing);

@@ -129,6 +129,8 @@ static void handle(struct relay *relay, int link, struct frame frame, const unsi
 }
 
 static void serve_links(struct relay *relay, const struct pollfd *polled) {
+    bool has_partial_frame = false;
+    atomic_fetch_or(&relay->board->reads, 1);
     for (int index = 0; index < relay->link_count; index++) {
         struct link *link = &relay->links[index];
         struct frame frame;
@@ -139,7 +141,9 @@ static void serve_links(struct relay *relay, const struct pollfd *polled) {
             handle(relay, index, frame, body);
         if (link->ending)
             relay_judge_ending(relay, index);
+        has_partial_frame |= !link->ending && backlog_bytes(&link->in) > 0;
     }
+    atomic_fetch_add(&relay->board->reads, !has_partial_frame);
     tell_news(relay);
     detours_tend(relay);
     atomic_fetch_add(&relay->news, 1);
@@ -214,6 +218,11 @@ static void open_tree_links(struct relay *relay) {
     }
 }
 
+static void drop_letters(struct relay *relay) {
+    for (struct letter *letter; (letter = relay->letters); free(letter))
+        relay->letters = letter->next;
+}
+
 static void give_up_duty(struct relay *relay) {
     for (struct link *link = relay->links; link < relay->links + relay->link_count; link++) {
         if (is_mid_frame(link))
@@ -221,10 +230,7 @@ static void give_up_duty(struct relay *relay) {
         link_free(link);
     }
     detours_close(relay);
-    for (struct letter *letter; (letter = relay->letters); free(letter))
-        relay->letters = letter->next;
-    free(relay->told);
-    relay->told = NULL;
+    drop_letters(relay);
     if (relay->bell >= 0)
         close(relay->bell);
     relay->on_duty = false;
@@ -260,14 +266,46 @@ bool relay_is_served(const struct relay *relay) {
     return stall.pulse == 0 || clock_monotonic() - stall_alive_at(&stall) < LONGEST_PULSE;
 }
 
-/* A rank that has stopped keeps its duty, since it may go on. But a failure must get out, and the
-   links are almost surely between two frames. If not, they end, which tells of a failure too. */
+/* Looks at the frames that wait for a stopped rank, and leaves them there. Posts a failure, and
+   gives true if another node has passed its timeout. */
+static bool peek_at_link(struct relay *relay, int link) {
+    uint32_t reads = atomic_load(&relay->board->reads);
+    int socket = relay->tree.sockets[link], waiting = 0;
+    bool has_timed_out = false;
+    if (reads % 2 == 1 || ioctl(socket, FIONREAD, &waiting) < 0 || waiting == 0)
+        return false;
+    unsigned char *data = malloc((size_t)waiting), *at = data;
+    ssize_t bytes = data ? recv(socket, data, (size_t)waiting, MSG_PEEK | MSG_DONTWAIT) : 0;
+    for (struct frame frame;
+         bytes > 0 && reads == atomic_load(&relay->board->reads) &&
+         frame_parse(at, (size_t)(data + bytes - at), relay->layout->nodes, &frame) == FRAME_WHOLE;
+         at += sizeof frame + frame.bytes) {
+        has_timed_out |= frame.kind == FRAME_INQUEST && frame.status;
+        if (frame.kind == FRAME_BLAME)
+            keep_letter(relay, link, frame, at + sizeof frame);
+        if (frame.kind == FRAME_FAILURE)
+            post_failure(relay, link, frame, (const char *)at + sizeof frame);
+    }
+    drop_letters(relay);
+    free(data);
+    return has_timed_out;
+}
+
+/* A rank that has stopped keeps its duty, since it may go on. But failures must get in and out, and
+   a node that has timed out must learn who has stopped, or it would blame all. The links are almost
+   surely between two frames. If not, they end, which tells of a failure too. */
 static void bypass_duty(struct relay *relay) {
-    if (atomic_load(&relay->board->failure) == TUTTI_OK ||
-        atomic_load(&relay->board->told_failure) || relay_is_served(relay))
+    bool is_asked = false;
+    if (atomic_load(&relay->board->told_failure) || relay_is_served(relay))
         return;
     open_tree_links(relay);
+    for (int link = 0; link < relay->tree.links; link++)
+        is_asked |= peek_at_link(relay, link);
     tell_failure(relay);
+    if (is_asked && atomic_load(&relay->board->failure) == TUTTI_OK) {
+        board_open_inquest(relay->board, 0);
+        gossip_testify(relay, false);
+    }
     for (int link = 0; link < relay->tree.links; link++)
         link_free(&relay->links[link]);
 }
@@ -290,6 +328,8 @@ void relay_retire(struct relay *relay) {
             relay_offer(relay);
         if (!relay->on_duty) {
             bypass_duty(relay);
+            free(relay->told);
+            relay->told = NULL;
             return;
         }
         gossip_tell(relay);

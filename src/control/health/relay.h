@@ -92,9 +92,11 @@ void detour_hear(struct relay *relay, struct link *link);
 bool detours_are_awaited(const struct relay *relay);
 
 /* gossip.c. The first is for the watchdog on duty, and gives true if the thread has more to send.
-   The second is for the thread. */
+   The second is for the thread. The third sends the node's testimonies if they are new or asked
+   for. */
 bool gossip_tell(struct relay *relay);
 void gossip_hear(struct relay *relay, int link, struct frame frame, const unsigned char *body);
+void gossip_testify(struct relay *relay, bool is_asked);
 
 /* exchange.c. An exchange is collective over the nodes, and runs at each one's place 0, which is on
    duty for as long as it stays. Those of different subjects may run at once. */

@@ -14,7 +14,7 @@ enum frame_kind {
     FRAME_DEPARTURE,  /* the body has a bit for each place of node `subject` that has left */
     /* Comes just before a failure. `subject` is its call, and the body has a bit for each rank. */
     FRAME_BLAME,
-    FRAME_INQUEST,   /* about the call `subject`, or 0; it has no body */
+    FRAME_INQUEST,   /* about the call `subject`, or 0; `status` is 1 after a timeout; no body */
     FRAME_TESTIMONY, /* of each place of node `subject`; it is passed on if `status` is not 0 */
     FRAME_RELEASE,   /* the sender no longer needs the receiver, which has left; it has no body */
     FRAME_HEARD, /* the body has a bit for each place of node `subject` that knows of the failure */
