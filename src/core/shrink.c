@@ -26,7 +26,7 @@ struct shrink {
 
 struct round {
     struct shrink *shrink;
-    bool speaks, has_ruling;
+    bool speaks;
     struct approach approach;
     struct summit summit;
     struct ruling ruling;
@@ -92,6 +92,7 @@ static tutti_status speak(struct round *round) {
     own->has_heir = (heirs & shrink->caucus.members) != 0;
     own->door = round->approach.own;
     TRY(summit_meet(&round->summit, &round->ruling, shrink->members));
+    caucus_note_ruling(&shrink->caucus);
 done:
     return status;
 }
@@ -123,7 +124,6 @@ static tutti_status learn_ruling(struct round *round) {
         TRY(speak(round));
     hub.timeout_ms = summit_longest(hub.timeout_ms) / MILLISECOND;
     TRY(hub_broadcast(&hub, 0, &round->ruling, sizeof round->ruling));
-    round->has_ruling = true;
     TRY(hub_broadcast(&hub, 0, shrink->members, (size_t)parent->layout.nodes * sizeof(uint64_t)));
 done:
     /* The round ends first, so that the others do not take the hub's end for a loss. */
@@ -203,7 +203,7 @@ static void refuse_summit(struct shrink *shrink, tutti_status status) {
     if (rank < 0 || rank >= layout->size || layout->node_of[rank] != layout->node)
         return;
     uint64_t able = shrink->caucus.members & ~(UINT64_C(1) << layout->place_of[rank]);
-    if (able && __builtin_ctzll(able) != layout->place)
+    if (able ? __builtin_ctzll(able) != layout->place : rank != layout->rank)
         return;
     struct summit summit = summit_of(shrink, (struct interrupt){check_aborts, shrink});
     summit.own.refuses = true;
@@ -232,8 +232,6 @@ static enum outcome run_round(struct shrink *shrink, bool is_last_try, tutti_sta
         status = FAIL(TUTTI_ERR_PEER_LOST, "the node's other ranks gave up waiting for this one");
     summit_close(&round.summit, status);
     door_close(&round.approach.door);
-    if (status_is_shortage(status) && !round.has_ruling && caucus->layout->nodes > 1)
-        refuse_summit(shrink, status);
     *result = status;
     return outcome;
 }
@@ -272,6 +270,9 @@ static tutti_status run_rounds(struct shrink *shrink) {
     if (status == TUTTI_OK)
         lifelines_set_voted(&shrink->child->monitor.relay.tree, false);
 done:
+    if (status_is_shortage(status) && !caucus_has_ruling(&shrink->caucus) &&
+        parent->layout.nodes > 1)
+        refuse_summit(shrink, status);
     return status;
 }
 

@@ -11,13 +11,14 @@ struct candidacy {
     _Atomic uint32_t arrived, ready; /* 1 + the round in which it is, or 0 */
     _Atomic uint64_t list;           /* a hash of the ranks that it was told to drop */
     _Atomic uint64_t listed;         /* those of this node */
-    _Atomic uint64_t proposal;       /* the members, if it closes the round */
+    _Atomic uint64_t proposal;       /* the members, if it closes the round or fails it */
     struct verdict verdict;          /* why, if it ends the round in failure */
 };
 
 struct succession {
     _Atomic uint64_t term;  /* a union term */
     _Atomic uint64_t heirs; /* the ranks that have had a successor */
+    _Atomic uint32_t ruled; /* 1 + the last round for which the summit ruled */
 };
 
 #endif

@@ -67,6 +67,7 @@ enum outcome caucus_end(const struct caucus *caucus, enum outcome wanted, tutti_
         if (wanted == OUTCOME_FAILED) {
             int rank = caucus->layout->rank;
             own_candidacy(caucus)->verdict = verdict_of(rank, verdict_attribute(rank, *status));
+            atomic_store(&own_candidacy(caucus)->proposal, caucus->members);
             next.ender = (uint64_t)caucus->layout->place;
         }
         if (wanted >= OUTCOME_FOUNDED)
@@ -173,7 +174,10 @@ static tutti_status attend_round(struct caucus *caucus, struct interrupt interru
         if (status != TUTTI_OK)
             return status;
     }
-    return caucus_outcome(caucus) == OUTCOME_FAILED ? failure_of_round(caucus) : TUTTI_IN_PROGRESS;
+    if (caucus_outcome(caucus) != OUTCOME_FAILED)
+        return TUTTI_IN_PROGRESS;
+    caucus->members = atomic_load(&candidacy_at(caucus, (int)term.ender)->proposal);
+    return failure_of_round(caucus);
 }
 
 tutti_status caucus_convene(struct caucus *caucus, struct interrupt interrupt) {
@@ -232,6 +236,14 @@ tutti_status caucus_check(const struct caucus *caucus) {
         return FAIL(TUTTI_ERR_PEER_LOST, "rank %d went away during the shrink",
                     layout_neighbour(caucus->layout, gone));
     return TUTTI_OK;
+}
+
+void caucus_note_ruling(const struct caucus *caucus) {
+    atomic_store(&caucus->board->succession.ruled, caucus->round + 1);
+}
+
+bool caucus_has_ruling(const struct caucus *caucus) {
+    return atomic_load(&caucus->board->succession.ruled) == caucus->round + 1;
 }
 
 void caucus_set_ready(const struct caucus *caucus) {

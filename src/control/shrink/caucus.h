@@ -45,6 +45,10 @@ tutti_status caucus_compare_lists(const struct caucus *caucus);
 /* Fails if the round has ended without a successor, or a member has gone. */
 tutti_status caucus_check(const struct caucus *caucus);
 
+/* From then on, the other nodes hear how the round ends. */
+void caucus_note_ruling(const struct caucus *caucus);
+bool caucus_has_ruling(const struct caucus *caucus);
+
 /* Says that this rank has built its part of the successor. */
 void caucus_set_ready(const struct caucus *caucus);
 bool caucus_is_ready(const struct caucus *caucus);

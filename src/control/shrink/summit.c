@@ -2,6 +2,7 @@
 #include "control/shrink/summit.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
 
 /* A follower looks at its lifelines this often. */
 #define TURN (20 * MILLISECOND)
@@ -77,6 +78,7 @@ tutti_status summit_meet(struct summit *summit, struct ruling *ruling, uint64_t 
         tutti_status status = summit_preside(summit, ruling, members);
         if (status == TUTTI_OK && summit->follows)
             status = await_ruling(summit, ruling, members);
+        summit->has_ruling = status == TUTTI_OK;
         if (status != TUTTI_IN_PROGRESS)
             return status;
         wire_close(&socket_to_chair(summit)->fd);
@@ -139,11 +141,27 @@ tutti_status summit_seal(struct summit *summit) {
     return status;
 }
 
+/* A node that found this one's door gone would take that for a loss, and try again alone. So each
+   follower ends its direction once its round has ended, and the chair closes when all have. */
+static void await_others_ends(const struct summit *summit) {
+    struct deadline deadline = soon();
+    for (int node = 0; node < summit->quorum.layout->nodes; node++) {
+        int socket = summit->sockets[node].fd;
+        char unread[sizeof(struct dispatch)];
+        if (socket >= 0 && summit->follows)
+            shutdown(socket, SHUT_WR);
+        while (socket >= 0 && wire_receive(socket, unread, sizeof unread, deadline) == TUTTI_OK)
+            continue;
+    }
+}
+
 void summit_close(struct summit *summit, tutti_status status) {
     if (summit->sockets) {
         summit->own.verdict = verdict_of(summit->quorum.layout->rank, status);
         if (status != TUTTI_OK)
             tell_nodes(summit);
+        if (status_is_shortage(status) && summit->has_ruling)
+            await_others_ends(summit);
         for (int node = 0; node < summit->quorum.layout->nodes; node++)
             wire_close(&summit->sockets[node].fd);
         tutti_private_error("%s", summit->own.verdict.reason);

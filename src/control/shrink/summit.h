@@ -28,7 +28,7 @@ struct summit {
 
     /* These start zeroed. */
     bool is_refused; /* by a ruling, so that another attempt would not help */
-    bool follows, has_go;
+    bool follows, has_ruling, has_go;
     int unready;            /* followers, after the ruling */
     struct pollfd *sockets; /* by node: to the followers, or to the chair */
     struct door door;
