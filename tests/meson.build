@@ -29,6 +29,7 @@ subdir('cli')
 subdir('observe')
 subdir('routes')
 subdir('faults')
+subdir('process')
 if have_cuda
   subdir('multicast')
   subdir('nccl')
@@ -58,7 +59,7 @@ if not have_sim
   left_out += [['sim', sim_obstacle,
                 ['sim-driver', 'plugins-sim', 'shrink-sim', 'chaos-sim', 'drawn-sim',
                  'multicast', 'conformance-sim', 'api-sim', 'device-sim', 'perf-gpu', 'link-traffic',
-                 'sharing-sim', 'observe-sim', 'buffers-sim', 'conformance-mixed-sim', 'example-buffers-sim'] +
+                 'process-sim', 'sharing-sim', 'observe-sim', 'buffers-sim', 'conformance-mixed-sim', 'example-buffers-sim'] +
                 need_nccl_double]]
 elif not have_nccl
   left_out += [['sim', 'the build has no nccl.h', need_nccl_double]]

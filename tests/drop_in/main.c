@@ -93,9 +93,9 @@ void check_works(const struct rank *rank, ncclComm_t comm, int index, int size) 
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {call_trials,   creation_trials, window_trials,
-                                                 ending_trials, beneath_trials,  stream_trials,
-                                                 NULL};
+    static const struct trial *const tables[] = {
+        call_trials,    creation_trials, window_trials,  ending_trials,
+        beneath_trials, stream_trials,   process_trials, NULL};
     /* The drop-in's own is a day. */
     setenv("TUTTI_TIMEOUT_MS", "60000", false);
     return trials_main("drop-in", tables, argc, argv);

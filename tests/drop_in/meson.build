@@ -2,7 +2,8 @@ if have_drop_in
   # Unlike a RUNPATH, an RPATH beats LD_LIBRARY_PATH, where the double is.
   old_rpath = '-Wl,--disable-new-dtags'
   drop_in_tests = executable('drop-in', 'beneath.c', 'calls.c', 'creation.c', 'endings.c', 'main.c',
-                             'streams.c', 'windows.c', dependencies: support_dep, link_with: drop_in,
+                             'process.c', 'streams.c', 'windows.c',
+                             dependencies: support_dep, link_with: drop_in,
                              link_args: old_rpath)
 endif
 if not have_drop_in or not have_sim

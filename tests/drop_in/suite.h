@@ -7,7 +7,7 @@
 #include "support/trial.h"
 
 extern const struct trial call_trials[], creation_trials[], ending_trials[], window_trials[],
-    beneath_trials[], stream_trials[];
+    beneath_trials[], stream_trials[], process_trials[];
 
 #define TRIAL (GPU_ONLY | NO_COMM)
 

@@ -20,6 +20,9 @@ static void check_sum_fails(struct rank *rank, tutti_status status, const char *
     CHECK_STATUS(batch_issue(batch, 0, rank->stream), status);
     CHECK_ERROR_SAYS("%s", words);
     CHECK(spy.starts == spy.finishes + spy.cancels);
+    tutti_failure failure = TUTTI_FAILURE_INIT;
+    CHECK_OK(tutti_comm_failure(rank->comm, &failure));
+    CHECK(status != TUTTI_ERR_SYSTEM || failure.rank_count == 0);
     batch_destroy(batch);
     rank_leave(rank);
     CHECK(spy.aborts == 1 && spy.closes == 1 && spy.releases == 1);

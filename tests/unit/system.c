@@ -115,11 +115,53 @@ static void a_limit_that_is_reached_is_named(void **state) {
     run_apart(start_too_many_threads);
 }
 
+/* The link wraps recvmsg, to give the 0 that Linux gives if the peer sends and closes during it. */
+static bool misses_message;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+ssize_t __real_recvmsg(int socket, struct msghdr *message, int flags);
+ssize_t __wrap_recvmsg(int socket, struct msghdr *message, int flags);
+ssize_t __wrap_recvmsg(int socket, struct msghdr *message, int flags) {
+    if (!misses_message)
+        return __real_recvmsg(socket, message, flags);
+    misses_message = false;
+    message->msg_controllen = 0;
+    return 0;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void a_peers_last_message_is_read(void **state) {
+    const struct deadline now = {0};
+    int ends[2], value = 7, passed = -1;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    assert_int_equal(packet_send(ends[1], 0, &value, sizeof value, STDOUT_FILENO, now), TUTTI_OK);
+    close(ends[1]);
+    value = 0;
+    misses_message = true;
+    assert_int_equal(packet_receive(ends[0], 1, &value, sizeof value, &passed, now), TUTTI_OK);
+    assert_int_equal(value, 7);
+    assert_int_equal(close(passed), 0);
+    assert_int_equal(packet_receive(ends[0], 1, &value, sizeof value, NULL, now),
+                     TUTTI_ERR_PEER_LOST);
+    close(ends[0]);
+}
+
+static void a_send_finds_the_reason_of_a_peer_that_has_gone(void **state) {
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    packet_send_failure(ends[1], FAIL(TUTTI_ERR_NO_MEMORY, "its reason"));
+    close(ends[1]);
+    assert_int_equal(packet_send(ends[0], 1, "", 0, -1, (struct deadline){0}), TUTTI_ERR_NO_MEMORY);
+    close(ends[0]);
+}
+
 int test_system(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_threads_own_fault_reaches_the_callers_handler),
         cmocka_unit_test(a_send_outlasts_too_many_descriptors_in_flight),
         cmocka_unit_test(a_limit_that_is_reached_is_named),
+        cmocka_unit_test(a_peers_last_message_is_read),
+        cmocka_unit_test(a_send_finds_the_reason_of_a_peer_that_has_gone),
     };
     return cmocka_run_group_tests_name("system", tests, NULL, NULL);
 }

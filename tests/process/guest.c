@@ -1,0 +1,154 @@
+/* The library leaves the standard streams and the end of the process to the program. */
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "process/suite.h"
+#include "support/clock.h"
+
+static void close_standard(void) {
+    for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++)
+        close(number);
+}
+
+/* They act as closed ones do, and a library that opens a file later does not get them. */
+static void check_reserved(void) {
+    for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++) {
+        CHECK(write(number, "x", 1) < 0 && errno == EBADF);
+        CHECK(read(number, &(char){0}, 1) < 0 && errno == EBADF);
+    }
+    const int file = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    CHECK_THAT(file > STDERR_FILENO, "a new file got descriptor %d", file);
+    close(file);
+}
+
+static void closed_streams(struct rank *rank) {
+    tutti_buffer *buffer;
+    close_standard();
+    rank_join(rank);
+    check_reserved();
+    close_standard();
+    struct rank part = rank_split(rank, 0, rank->index);
+    check_reserved();
+    close_standard();
+    CHECK_OK(tutti_buffer_create(part.comm, 1, TUTTI_I32, &buffer));
+    check_reserved();
+    check_sum(part.comm, 1);
+    tutti_buffer_destroy(buffer);
+    rank_leave(&part);
+}
+
+static void closed_before_the_driver(struct rank *rank) {
+    int count;
+    close_standard();
+    CHECK_OK(tutti_device_count(&count));
+    check_reserved();
+}
+
+/* Gives the pipe's other end. */
+static int redirect_stderr(bool fills) {
+    static const char page[4096];
+    int ends[2];
+    CHECK(pipe2(ends, O_NONBLOCK) == 0);
+    while (fills && write(ends[1], page, sizeof page) > 0)
+        continue;
+    CHECK(fcntl(ends[0], F_SETFL, 0) == 0 && fcntl(ends[1], F_SETFL, 0) == 0);
+    CHECK(dup2(ends[1], STDERR_FILENO) >= 0);
+    close(ends[1]);
+    return ends[0];
+}
+
+static void fail_and_leave(struct rank *rank) {
+    int values[2] = {0};
+    CHECK_STATUS(tutti_allreduce(rank->comm, values, values, 1 + (size_t)rank->index, TUTTI_I32,
+                                 TUTTI_SUM, NULL),
+                 TUTTI_ERR_MISMATCH);
+    rank_leave(rank);
+}
+
+static void a_full_pipe(struct rank *rank) {
+    char line[1024] = "";
+    rank_join(rank);
+    const int reader = redirect_stderr(true);
+    fail_and_leave(rank);
+    /* The line was kept, and comes behind the zeroes. */
+    for (size_t length = 0; length == 0 || line[length - 1] != '\n'; length += line[length] != 0)
+        CHECK(length + 1 < sizeof line && read(reader, &line[length], 1) == 1);
+    CHECK_THAT(strstr(line, "rank 1 called allreduce(2 x i32, sum)"), "the log has: %s", line);
+}
+
+static void a_pipe_without_a_reader(struct rank *rank) {
+    signal(SIGPIPE, SIG_DFL);
+    rank_join(rank);
+    close(redirect_stderr(false));
+    fail_and_leave(rank);
+}
+
+static tutti_comm *childs_comm;
+
+static void *make_last_call(void *unused) {
+    /* Time enough for a process that is going to end too soon. */
+    clock_sleep_ms(300);
+    check_sum(childs_comm, 1);
+    return NULL;
+}
+
+static void destroy_at_exit(void) {
+    tutti_comm_destroy(childs_comm);
+}
+
+/* It leaves every kind of the library's threads behind. */
+static _Noreturn void end_main_thread(const tutti_id *id, bool destroys) {
+    static tutti_comm *local, *unmet;
+    tutti_config config = rank_config();
+    tutti_device *host;
+    tutti_stream stream;
+    tutti_id other;
+    pthread_t thread;
+    CHECK_OK(tutti_comm_create(id, 1, 2, TUTTI_HOST, &config, &childs_comm));
+    CHECK_OK(tutti_comm_create_local((int[]){TUTTI_HOST}, 1, &config, &local));
+    CHECK_OK(tutti_device_open(TUTTI_HOST, &host));
+    CHECK_OK(tutti_stream_create(host, &stream));
+    CHECK_OK(tutti_id_create(&other));
+    config.nonblocking = true;
+    CHECK(tutti_comm_create(&other, 0, 2, TUTTI_HOST, &config, &unmet) == TUTTI_IN_PROGRESS);
+    CHECK(!destroys || atexit(destroy_at_exit) == 0);
+    CHECK(pthread_create(&thread, NULL, make_last_call, NULL) == 0);
+    pthread_exit(NULL);
+}
+
+static void the_last_thread_ends(struct rank *rank) {
+    const bool destroys = *(const bool *)rank->data;
+    const tutti_config config = rank_config();
+    const tutti_id id = rank_new_id(rank);
+    const pid_t child = fork_child();
+    if (child == 0)
+        end_main_thread(&id, destroys);
+    CHECK_OK(tutti_comm_create(&id, 0, 2, TUTTI_HOST, &config, &rank->comm));
+    check_sum(rank->comm, 1);
+    CHECK_STATUS(tutti_barrier(rank->comm, NULL), TUTTI_ERR_PEER_LOST);
+    CHECK_ERROR_SAYS("%s",
+                     destroys ? "destroyed its communicator" : "exited without tutti_comm_destroy");
+    await_child(child);
+}
+
+#define ONE_NODE QUIET " TUTTI_SOCKET_IFNAME=lo"
+
+const struct trial guest_trials[] = {
+    {"guest: closed standard streams", closed_streams, 4, .flags = TRIAL | LIGHT},
+    {"guest: closed standard streams and the driver", closed_before_the_driver, 1,
+     .flags = SIM_ONLY | NO_COMM | OWN_PROCESSES},
+    {"guest: a full pipe", a_full_pipe, 2, TRIAL, .settings = "TUTTI_LOG=warn"},
+    {"guest: a pipe without a reader", a_pipe_without_a_reader, 2, TRIAL,
+     .settings = "TUTTI_LOG=warn"},
+    {"guest: the last thread ends", the_last_thread_ends, 1, TRIAL, ONE_NODE,
+     .data = &(const bool){false}},
+    {"guest: the last thread ends, and a handler destroys", the_last_thread_ends, 1, TRIAL,
+     ONE_NODE, .data = &(const bool){true}},
+    {0},
+};
