@@ -10,7 +10,10 @@
 
 /* A handle drives one rank, and a process may hold several; that of a local communicator drives all
    ranks. One thread at a time uses a rank; tutti_comm_abort, tutti_comm_status,
-   tutti_comm_failure and tutti_comm_was_captured are exempt. */
+   tutti_comm_failure and tutti_comm_was_captured are exempt.
+
+   In a forked child, the parent's handles still give their rank, size and device. Other calls on
+   them give TUTTI_ERR_USAGE, and abort and destroy do nothing. The child may make its own. */
 typedef struct tutti_comm tutti_comm;
 
 /* A `device` is a CUDA ordinal, or one of these. */
@@ -95,7 +98,8 @@ TUTTI_API int tutti_comm_member_count(const tutti_comm *comm);
 /* Collective over `parent`. Ranks of one `color` get a communicator on the same devices, ordered by
    `key` and then by their rank in the parent. A negative color gets NULL, and TUTTI_OK even while
    its part goes on in the background. A NULL config means the parent's. The child does not depend
-   on its parent afterwards. It blocks, or not, as tutti_comm_create does. */
+   on its parent afterwards. It blocks, or not, as tutti_comm_create does. A rank that runs out of
+   descriptors, memory or threads before it has met the others fails the parent too. */
 TUTTI_API tutti_status tutti_comm_split(tutti_comm *parent, int color, int key,
                                         const tutti_config *config, tutti_comm **comm);
 
