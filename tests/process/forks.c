@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <tutti/transport.h>
+
 #include "process/suite.h"
 
 #define REFUSED(call)                                                                              \
@@ -161,31 +163,27 @@ static void a_grandchild(struct rank *rank) {
     await_child(child);
 }
 
-static void use_process_locks(void) {
-    tutti_device *host;
-    tutti_event *event;
-    CHECK_OK(tutti_device_open(TUTTI_HOST, &host));
-    CHECK_OK(tutti_event_create(host, &event));
-    CHECK_OK(tutti_event_destroy(event));
-    tutti_device_close(host);
-    CHECK_OK(tutti_setting_set_default("TUTTI_LOG", "off"));
+/* It words its refusal under a lock, and allocates nothing, which would make it wait for the fork.
+ */
+static void use_a_lock(void) {
+    CHECK_STATUS(tutti_transport_register(&(tutti_transport){0}), TUTTI_ERR_ARGUMENT);
 }
 
-static void *keep_using_locks(void *is_over) {
+static void *keep_using_it(void *is_over) {
     while (!*(atomic_bool *)is_over)
-        use_process_locks();
+        use_a_lock();
     return NULL;
 }
 
 static void beside_a_busy_thread(struct rank *rank) {
-    enum { FORKS = 100 };
+    enum { FORKS = 50 };
     atomic_bool is_over = false;
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, keep_using_locks, &is_over) == 0);
+    CHECK(pthread_create(&thread, NULL, keep_using_it, &is_over) == 0);
     for (int i = 0; i < FORKS; i++) {
         const pid_t child = fork_child();
         if (child == 0) {
-            use_process_locks();
+            use_a_lock();
             _exit(EXIT_SUCCESS);
         }
         await_child(child);

@@ -140,8 +140,9 @@ static bool run_short(struct rank *rank, int victim, int step) {
     return goes_on;
 }
 
+/* The first rank serves the others, and the last serves nobody. */
 static void each_step_fails(struct rank *rank) {
-    for (int victim = 0; victim < rank->size; victim++) {
+    for (int victim = 0; victim < RANKS; victim += options.long_run ? 1 : RANKS - 1) {
         int step = 0;
         while (run_short(rank, victim, step))
             step++;

@@ -165,19 +165,17 @@ static tutti_status connect_once(struct reception *reception, struct hub *hub,
                           status == TUTTI_IN_PROGRESS ? name_the_missing(hub, layout) : status);
 }
 
-/* A porter that fails cannot tell the guests that it has not admitted. So they call again, until
-   the interrupt has the reason. */
+/* A porter that fails cannot tell the guests that it has not admitted. So they call again, and wait
+   there until the interrupt has the reason. */
 tutti_status hub_connect(struct hub *hub, const struct job_id *id, const struct layout *layout) {
     const struct hub unconnected = *hub;
-    for (struct deadline deadline = hub_deadline(hub);; *hub = unconnected) {
-        struct reception reception;
-        tutti_status status = connect_once(&reception, hub, id, layout);
-        if (status != TUTTI_ERR_PEER_LOST || reception.is_porter || reception.was_welcomed ||
-            clock_now() > deadline.at)
-            return status;
-        if ((status = deadline_interrupted(deadline)) != TUTTI_OK)
-            return hub_break(hub, status);
-    }
+    struct reception reception;
+    tutti_status status = connect_once(&reception, hub, id, layout);
+    if (status != TUTTI_ERR_PEER_LOST || reception.is_porter || reception.was_welcomed)
+        return status;
+    *hub = unconnected;
+    status = deadline_interrupted(hub_deadline(hub));
+    return status == TUTTI_OK ? connect_once(&reception, hub, id, layout) : status;
 }
 
 tutti_status hub_join(struct hub *hub, const struct job_id *id, const struct layout *layout,
