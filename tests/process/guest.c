@@ -98,8 +98,10 @@ static void *make_last_call(void *unused) {
     return NULL;
 }
 
-static void destroy_at_exit(void) {
-    tutti_comm_destroy(childs_comm);
+/* A leak check would miss what only the main thread's stack pointed to. */
+static void end_child(int status, void *destroyed) {
+    tutti_comm_destroy(destroyed);
+    _exit(status);
 }
 
 /* It leaves every kind of the library's threads behind. */
@@ -117,7 +119,7 @@ static _Noreturn void end_main_thread(const tutti_id *id, bool destroys) {
     CHECK_OK(tutti_id_create(&other));
     config.nonblocking = true;
     CHECK(tutti_comm_create(&other, 0, 2, TUTTI_HOST, &config, &unmet) == TUTTI_IN_PROGRESS);
-    CHECK(!destroys || atexit(destroy_at_exit) == 0);
+    CHECK(on_exit(end_child, destroys ? childs_comm : NULL) == 0);
     CHECK(pthread_create(&thread, NULL, make_last_call, NULL) == 0);
     pthread_exit(NULL);
 }
