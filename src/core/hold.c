@@ -2,6 +2,7 @@
 #include "core/hold.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "core/comm.h"
 
 /* A failed call that nothing holds up ends well within this. */
@@ -9,6 +10,12 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tutti_comm *holders;
+LOCK_ACROSS_FORK(lock)
+
+static void forget_holders(void) {
+    holders = NULL;
+}
+ON_FORK(forget_holders)
 
 void hold_open(tutti_comm *comm) {
     int64_t hold_ms = comm->settings.hold_ms;

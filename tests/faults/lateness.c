@@ -76,16 +76,9 @@ static void the_first_has_stopped(struct rank *rank) {
     }
     if (rank->index == 1)
         kill(pids[0], SIGCONT);
-    tutti_failure failure = TUTTI_FAILURE_INIT;
-    while (tutti_comm_failure(rank->comm, &failure) == TUTTI_OK && failure.status == TUTTI_OK)
-        clock_sleep_ms(2);
-    /* Another node can only say that rank 0's node is silent, and it may be the first to. */
-    if (!strstr(failure.reason, "did not answer")) {
-        expect_blame(rank, TUTTI_ERR_TIMEOUT, 1 << 0);
-        CHECK_ERROR_SAYS("rank 0 (process %d on ", (int)pids[0]);
-        CHECK_ERROR_SAYS(") stopped, and last made call 2, barrier()");
-    }
-    CHECK(failure.rank_count > 0 && failure.ranks[0] == 0);
+    expect_blame(rank, TUTTI_ERR_TIMEOUT, 1 << 0);
+    CHECK_ERROR_SAYS("rank 0 (process %d on ", (int)pids[0]);
+    CHECK_ERROR_SAYS(") stopped, and last made call 2, barrier()");
     rank_leave(rank);
     batch_destroy(batch);
 }

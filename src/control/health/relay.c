@@ -285,6 +285,8 @@ static bool peek_at_link(struct relay *relay, int link) {
             keep_letter(relay, link, frame, at + sizeof frame);
         if (frame.kind == FRAME_FAILURE)
             post_failure(relay, link, frame, (const char *)at + sizeof frame);
+        if (frame.kind == FRAME_HEARD)
+            hear_places(relay, link, frame, at + sizeof frame);
     }
     drop_letters(relay);
     free(data);
@@ -296,12 +298,13 @@ static bool peek_at_link(struct relay *relay, int link) {
    surely between two frames. If not, they end, which tells of a failure too. */
 static void bypass_duty(struct relay *relay) {
     bool is_asked = false;
-    if (atomic_load(&relay->board->told_failure) || relay_is_served(relay))
+    if (relay_is_served(relay))
         return;
     open_tree_links(relay);
     for (int link = 0; link < relay->tree.links; link++)
         is_asked |= peek_at_link(relay, link);
     tell_failure(relay);
+    tell_places(relay, FRAME_HEARD, heard_here(relay), &relay->board->told_heard);
     if (is_asked && atomic_load(&relay->board->failure) == TUTTI_OK) {
         board_open_inquest(relay->board, 0);
         gossip_testify(relay, false);
