@@ -3,7 +3,7 @@ sources_by_folder = {
     'event.c', 'failure.c', 'layout.c', 'local.c', 'memory.c', 'observe.c', 'op.c',
     'registration.c', 'workspace.c'],
   'buffer': ['allocation.c', 'buffer.c', 'escort.c', 'tracker.c', 'use.c'],
-  'core': ['backlog.c', 'call.c', 'comm.c', 'connect.c', 'desk.c', 'group.c', 'group_start.c', 'hold.c',
+  'core': ['backlog.c', 'call.c', 'comm.c', 'connect.c', 'desk.c', 'group.c', 'group_start.c',
     'local.c', 'plugins.c', 'route.c', 'route_open.c', 'route_table.c', 'shrink.c', 'split.c',
     'stations.c', 'submit.c', 'tuning.c'],
   'core/memory': ['commons.c', 'council.c', 'heap.c', 'holes.c', 'mapping.c', 'ratify.c',

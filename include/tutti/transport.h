@@ -29,6 +29,9 @@ typedef struct tutti_move {
         void *pointer;
         unsigned char bytes[32];
     } own; /* the transport's, until the move ends; it starts as zeroes */
+    /* On a GPU: a few bytes, in pinned host memory, that describe the line's next move. The library
+       compares them. Both ends mark the same moves so, which may thus form a line of their own. */
+    bool is_label;
 } tutti_move;
 
 /* More may be added, so decline those that you do not know. */

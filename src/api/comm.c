@@ -155,9 +155,9 @@ static bool rank_is_idle(tutti_comm *comm) {
         return false;
     if (device->ops->enter(device, true, &scope) != TUTTI_OK)
         return true;
-    bool is_busy = comm_is_busy(comm);
+    status = device->ops->queue_poll(device);
     device->ops->leave(device, &scope);
-    return !is_busy;
+    return status != TUTTI_IN_PROGRESS;
 }
 
 bool tutti_comm_is_idle(tutti_comm *comm) {

@@ -72,7 +72,7 @@ static void abort_connected(tutti_comm *comm) {
     if (monitor_status(&comm->monitor) == TUTTI_OK)
         monitor_fail(&comm->monitor,
                      FAIL(TUTTI_ERR_ABORTED, "rank %d aborted the communicator", comm->rank));
-    hold_release(comm);
+    comm_release_streams(comm);
 }
 
 static void let_go_of_parent(tutti_comm *comm) {

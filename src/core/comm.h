@@ -11,7 +11,6 @@
 #include "control/meet/muster.h"
 #include "control/meet/world.h"
 #include "control/shrink/quorum.h"
-#include "core/hold.h"
 #include "core/route.h"
 #include "core/tuning.h"
 
@@ -78,7 +77,6 @@ struct tutti_comm {
     struct layout layout;
     struct device *device;
     struct watch *watch;
-    struct hold hold;
     struct routes routes;
     struct monitor monitor;
     struct observer observer;
@@ -114,6 +112,11 @@ static inline void comm_engage(tutti_comm *comm, enum engagement engagement) {
     history_engage(&monitor_seat(&comm->monitor)->history, engagement);
 }
 
+/* The program knows of the failure, or has no more use for the results. Any thread may call it. */
+static inline void comm_release_streams(tutti_comm *comm) {
+    watch_end_hold(comm->watch, HOLD_FOR_CALLER);
+}
+
 /* On several nodes that could not be linked. */
 static inline bool comm_is_unlinked(const tutti_comm *comm) {
     return comm->layout.nodes > 1 && comm->monitor.relay.tree.links == 0;
@@ -126,8 +129,6 @@ tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct in
    failure of the first on. */
 tutti_status comm_muster(tutti_comm *comm, struct approach *approach, struct hub *hub);
 tutti_status comm_connect_mustered(tutti_comm *comm, const struct hub *hub, tutti_status status);
-/* Whether it has queued calls that have not ended. The device is current. */
-bool comm_is_busy(tutti_comm *comm);
 /* Waits for its queued calls, which end even after a failure. The device is current. */
 void comm_drain(tutti_comm *comm);
 /* Undoes as much of that as was done. */

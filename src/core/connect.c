@@ -21,7 +21,8 @@ static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_sco
     TRY(comm->device->ops->page_take(comm->device, &page));
     comm->watch = page;
     comm->device->aborted = &comm->watch->aborted;
-    hold_open(comm);
+    comm->watch->hold_ns = (uint64_t)(comm->settings.hold_ms * MILLISECOND);
+    comm->watch->holds = comm->settings.hold_ms > 0 ? HOLD_FOR_CALLER : 0;
 done:
     return status;
 }
@@ -135,15 +136,9 @@ tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct in
     return comm_connect_mustered(comm, &hub, status);
 }
 
-bool comm_is_busy(tutti_comm *comm) {
-    bool is_busy = comm->device->ops->queue_poll(comm->device) == TUTTI_IN_PROGRESS;
-    if (is_busy)
-        hold_unblock(comm);
-    return is_busy;
-}
-
 void comm_drain(tutti_comm *comm) {
-    for (int64_t start = clock_now(); comm_is_busy(comm);)
+    struct device *device = comm->device;
+    for (int64_t start = clock_now(); device->ops->queue_poll(device) == TUTTI_IN_PROGRESS;)
         clock_back_off(start);
 }
 
@@ -156,11 +151,9 @@ void comm_disconnect(tutti_comm *comm) {
         return;
     }
     bool entered = device->ops->enter(device, true, &scope) == TUTTI_OK;
-    if (comm->watch) {
-        hold_release(comm);
-        comm_drain(comm);
-        hold_close(comm);
-    }
+    if (comm->watch)
+        comm_release_streams(comm);
+    comm_drain(comm);
     monitor_stop(&comm->monitor);
     observer_close(comm);
     heap_abandon(comm->heap);

@@ -303,7 +303,7 @@ static uint64_t places_that_stand(const tutti_comm *child, enum standing standin
 static void release_if_failed(tutti_comm *parent) {
     if (atomic_load(&parent->monitor.board->failure) != TUTTI_OK ||
         __atomic_load_n(&parent->watch->failed, __ATOMIC_ACQUIRE))
-        hold_release(parent);
+        comm_release_streams(parent);
 }
 
 uint64_t shrink_listed_places(const tutti_comm *child) {

@@ -113,10 +113,15 @@ static tutti_status enqueue(tutti_comm *comm, struct call *calls, size_t count) 
     tutti_stream stream = calls[0].stream;
     TRY(join_streams(device, calls, count, false));
     TRY(device->ops->queue_begin(device, stream, &queues));
-    TRY(record_and_submit(comm, calls, count, stream));
-    TRY(device->ops->queue_end(device, stream, &queues));
+    status = record_and_submit(comm, calls, count, stream);
+    /* After a failure too, since part of the work may be queued, and a destroy must wait for it. */
+    if (status != TUTTI_OK && (on_host || !tutti_status_is_fatal(status)))
+        return status;
+    bool has_ended = device->ops->queue_end(device, stream, &queues) == TUTTI_OK &&
+                     join_streams(device, calls, count, true) == TUTTI_OK;
     /* The calls are queued, so this can no longer be a mere refusal. */
-    TRY(join_streams(device, calls, count, true) == TUTTI_OK ? TUTTI_OK : TUTTI_ERR_BACKEND);
+    if (status == TUTTI_OK && !has_ended)
+        status = TUTTI_ERR_BACKEND;
 done:
     return status;
 }

@@ -32,7 +32,7 @@ struct check_state {
 struct check_report {
     uint64_t transfer_differs;
     uint64_t collective_differs; /* stored last, with release order */
-    uint64_t expected_sum, sums[MOST_CHECK_WORDS];
+    uint64_t closes, expected_sum, sums[MOST_CHECK_WORDS];
 };
 
 struct check_link {
@@ -48,6 +48,7 @@ struct collective_check {
     /* For END_COLLECTIVE. It compares this many sums, and all but the first must be 0. */
     uint32_t words;
     bool data_follows;
+    bool closes; /* this sum comes after the data, and asks only whether a rank has failed */
 };
 
 /* In host memory, so that the watchdog can compare the labels of a transfer that hangs. */

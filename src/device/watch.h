@@ -78,6 +78,10 @@ struct kernel_faults {
 };
 
 #ifndef __cplusplus
+static inline void watch_end_hold(struct watch *watch, uint64_t reason) {
+    __atomic_fetch_and(&watch->holds, ~reason, __ATOMIC_SEQ_CST);
+}
+
 /* False if the two words do not belong together. */
 static inline bool watch_read_call(const uint64_t words[2], uint64_t *number, uint64_t *hash) {
     uint64_t first = __atomic_load_n(&words[0], __ATOMIC_RELAXED);

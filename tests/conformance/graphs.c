@@ -236,6 +236,25 @@ static void the_wait_sees_a_replay(struct rank *rank) {
     batch_destroy(batch);
 }
 
+/* As in a pipeline: rank 0 sends and awaits the answer in one group, and rank 1 answers only once
+   it has received. The first round connects NCCL, and the last ones are replays. */
+static void an_answer_to_a_group(struct rank *rank) {
+    const struct call calls[2][2] = {
+        {{SEND, 300001, TUTTI_F32, .root = 1}, {RECV, 200001, TUTTI_F32, .root = 1}},
+        {{RECV, 300001, TUTTI_F32, .root = 0}, {SEND, 200001, TUTTI_F32, .root = 0}}};
+    struct batch *batch = batch_create(rank, &gpu_plain_memory, calls[rank->index], 2);
+    void (*const issue)(const struct batch *, tutti_stream) =
+        rank->index == 0 ? batch_issue_group : batch_issue_all;
+    batch_issue_group(batch, rank->stream);
+    batch_verify(batch);
+    batch_load(batch);
+    issue(batch, rank->stream);
+    batch_verify(batch);
+    begin_capture(rank->stream);
+    issue(batch, rank->stream);
+    finish_with_replays(rank, batch);
+}
+
 static const bool apart = false, grouped = true;
 static const size_t some_steps = 5001, past_one_shot = 150001;
 
@@ -253,6 +272,9 @@ const struct trial graph_trials[] = {
     {"a capture between eager calls", capture_between_eager_calls, .flags = IN_A_GRAPH},
     {"replays on several streams, mixed", replays_on_several_streams, 3, IN_A_GRAPH | OWN_COMM,
      .settings = MIXED},
+    {"an answer to a group, mixed", an_answer_to_a_group, 2, IN_A_GRAPH, .settings = MIXED},
+    {"an answer to a group, on one hardware queue", an_answer_to_a_group, 2,
+     IN_A_GRAPH | OWN_PROCESSES, .settings = "CUDA_DEVICE_MAX_CONNECTIONS=1"},
     {"the wait sees a replay", the_wait_sees_a_replay, 2, .flags = IN_A_GRAPH},
     {"only one rank captures", one_rank_captures, .flags = IN_A_GRAPH},
     /* On a new communicator, so that the first call of all is captured. */

@@ -1,5 +1,6 @@
 /* Streams behave as a program for NCCL expects: replays keep their order, and nothing runs on after
    a call that has failed. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "drop_in/suite.h"
@@ -62,6 +63,10 @@ static void check_held(const struct rank *rank) {
 
 static void a_stream_is_held(struct rank *rank) {
     const char *way = rank->data;
+    if (getenv("TUTTI_TRANSPORTS") && options.platform == PLATFORM_CUDA && !options.on_nccl) {
+        worker_skip("a real NCCL needs --nccl");
+        return;
+    }
     ncclComm_t comm = join(rank), child = NULL;
     int *data = ramp_create(0, 4);
     fail_on_stream(rank, comm, data, strstr(way, "replay"));
@@ -80,7 +85,7 @@ static void a_stream_is_held(struct rank *rank) {
     ramp_destroy(data);
 }
 
-/* The second communicator's call lies behind the first's, and it is aborted first. */
+/* The second communicator's call lies behind the first's, so their aborts need a group. */
 static void two_communicators_on_a_stream(struct rank *rank) {
     ncclComm_t first = join(rank), second = join(rank);
     int *data = ramp_create(0, 4);
@@ -88,8 +93,10 @@ static void two_communicators_on_a_stream(struct rank *rank) {
     sum(second, data, 4, rank->stream);
     check_held(rank);
     rank_barrier(rank);
+    NCCL(ncclGroupStart());
     NCCL(ncclCommAbort(second));
     NCCL(ncclCommAbort(first));
+    NCCL(ncclGroupEnd());
     GPU(cuStreamSynchronize(rank->stream));
     ramp_destroy(data);
 }
@@ -137,11 +144,11 @@ const struct trial stream_trials[] = {
     HELD("a revoke", "", "revoke"),
     HELD("a shrink", "", "shrink"),
     HELD("a destroy, in a replay", "", "replay"),
-    {"streams: held until an abort, on NCCL", a_stream_is_held, 2, TRIAL | SIM_ONLY,
+    {"streams: held until an abort, on NCCL", a_stream_is_held, 2, TRIAL,
      QUIET " TUTTI_TRANSPORTS=nccl", .data = "abort replay"},
     {"streams: held until an abort, without MPS", a_stream_is_held, 2,
      TRIAL | SIM_ONLY | OWN_PROCESSES, QUIET " CUSIM_DEVICES=1 CUSIM_MPS=0", .data = "abort"},
-    {"streams: two communicators are aborted in turn", two_communicators_on_a_stream, 2, TRIAL,
+    {"streams: two communicators are aborted together", two_communicators_on_a_stream, 2, TRIAL,
      .settings = QUIET},
     {"streams: a program that does nothing gets an error", a_synchronisation_fails, 2,
      TRIAL | OWN_PROCESSES, .settings = TRAPS},

@@ -96,6 +96,21 @@ static void waits_in_replays(struct rank *rank) {
     }
 }
 
+/* Each leg's wait leaves marks that outlast its call. */
+static void waits_in_changing_calls(struct rank *rank) {
+    struct call calls[40];
+    for (size_t i = 0; i < LENGTH(calls); i++)
+        calls[i] = (struct call){ALLREDUCE, 64 + 16 * (i % 5), TUTTI_I32, .op = TUTTI_BXOR};
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, LENGTH(calls));
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        clock_sleep_ms(rank->index == (int)i % rank->size ? 25 : 0);
+        CHECK_OK(batch_issue(batch, i, rank->stream));
+        CHECK_OK(tutti_comm_wait(rank->comm));
+    }
+    batch_verify(batch);
+    batch_destroy(batch);
+}
+
 /* A simulated kernel that spins is slow to say that it waits. One that pauses says so at once. */
 #define PAUSING "CUSIM_DEVICES=1 CUSIM_MPS=0 NCCL_MULTI_RANK_GPU_ENABLE=1"
 
@@ -110,5 +125,7 @@ const struct trial stream_trials[] = {
     {"a rank misses a replay", replays, 2, REPLAYS, .settings = QUIET},
     {"waits in different replays are no mismatch", waits_in_replays, 4,
      GPU_ONLY | OWN_COMM | OWN_PROCESSES | CAPTURES, .settings = PAUSING},
+    {"waits in changing calls are no mismatch", waits_in_changing_calls, 4,
+     GPU_ONLY | OWN_COMM | OWN_PROCESSES | LIGHT, .settings = PAUSING},
     {0},
 };

@@ -180,6 +180,27 @@ static void hold_the_stream(void *gate) {
         continue;
 }
 
+/* The first connection fails on the host, while the call's first kernel still waits in the stream.
+ */
+static void a_failed_call_is_waited_for(struct rank *rank) {
+    sem_t gate;
+    rank_join(rank);
+    struct batch *batch = prepare_lonely_call(rank);
+    CHECK(sem_init(&gate, 0, 0) == 0);
+    if (rank->index == 1) {
+        clock_sleep_ms(300);
+        tutti_comm_abort(rank->comm);
+    } else {
+        GPU(cuLaunchHostFunc(rank->stream, hold_the_stream, &gate));
+        const bool was_refused = tutti_comm_status(rank->comm) != TUTTI_OK;
+        CHECK_STATUS(batch_issue(batch, 0, rank->stream), TUTTI_ERR_ABORTED);
+        const bool is_idle = tutti_comm_is_idle(rank->comm);
+        sem_post(&gate);
+        CHECK(was_refused || !is_idle);
+    }
+    finish_lonely_call(rank, batch, TUTTI_ERR_ABORTED);
+}
+
 static void issue_barriers(struct rank *rank, int count) {
     for (int i = 0; i < count; i++)
         CHECK_OK(tutti_barrier(rank->comm, rank->stream));
@@ -251,6 +272,8 @@ const struct trial failure_trials[] = {
     {"an abort in a first connection of 2.19", an_abort_in_an_old_version, 2, ALONE,
      .settings = FORCED},
     {"a call needs a rank that has left", a_replay_needs_a_rank_that_left, 2, ANY_NCCL,
+     .settings = FORCED},
+    {"a call that failed on the host is waited for", a_failed_call_is_waited_for, 2, ANY_NCCL,
      .settings = FORCED},
     {"the exit does not wait for long", the_exit_is_not_held, 1, ALONE,
      .settings = FORCED " CUSIM_CHECK_LEAKS=0"},

@@ -13,12 +13,13 @@
 
 #include "base/error.h"
 #include "device/cuda/driver.h"
-#include "device/device.h"
+#include "device/local.h"
 #include "library.h"
 
 /* NCCL runs a communicator's work in one order, and matches transfers by peer alone. So each
-   channel has a communicator of its own. */
-enum { COLLECTIVES_LANE, PAIRS_LANE };
+   channel has a communicator of its own. So have the labels: NCCL starts a group's second send to a
+   peer only when its first receive from that peer has ended, which may need that very send. */
+enum { COLLECTIVES_LANE, PAIRS_LANE, LABELS_LANE, LANES };
 
 struct lane {
     struct engine *engine;
@@ -31,11 +32,12 @@ struct engine {
     int64_t timeout_ms;
     const int *node_of;
     struct device *device;
-    void *scratch; /* both serve the first calls */
+    struct local *local; /* for its side streams */
+    void *scratch;       /* both serve the first calls */
     CUstream stream;
-    struct lane lanes[TUTTI_CHANNELS];
+    struct lane lanes[LANES];
 
-    nccl_id ids[TUTTI_CHANNELS];
+    nccl_id ids[LANES];
     atomic_bool has_joined, is_ready;
 
     _Atomic uint64_t visits; /* odd while a thread is between engine_enter and engine_leave */

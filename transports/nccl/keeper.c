@@ -36,7 +36,7 @@ tutti_status engine_poll(void *state) {
     tutti_status status = kept_failure(engine);
     if (status != TUTTI_OK || !engine->has_joined || engine->is_aborted)
         return status;
-    for (struct lane *lane = engine->lanes; lane < engine->lanes + TUTTI_CHANNELS; lane++) {
+    for (struct lane *lane = engine->lanes; lane < engine->lanes + LANES; lane++) {
         int result = NCCL_SUCCESS;
         TRY(NCCL(engine, CommGetAsyncError, lane->comm, &result));
         TRY(engine_check(engine, result, "a queued NCCL call"));
@@ -88,15 +88,17 @@ static void *end_lane(void *argument) {
     return NULL;
 }
 
-/* At the same time: each waits for its own kernels, which may be queued behind the other's. */
+/* At the same time: each waits for its own kernels, which may be queued behind another's. */
 static void end_lanes(struct engine *engine) {
-    pthread_t helper;
-    bool has_helper = thread_start(&helper, end_lane, &engine->lanes[PAIRS_LANE]) == TUTTI_OK;
-    end_lane(&engine->lanes[COLLECTIVES_LANE]);
-    if (has_helper)
-        pthread_join(helper, NULL);
-    else
-        end_lane(&engine->lanes[PAIRS_LANE]);
+    pthread_t helpers[LANES];
+    bool has_helper[LANES] = {false};
+    for (int lane = 1; lane < LANES; lane++)
+        has_helper[lane] = thread_start(&helpers[lane], end_lane, &engine->lanes[lane]) == TUTTI_OK;
+    for (int lane = 0; lane < LANES; lane++)
+        if (has_helper[lane])
+            pthread_join(helpers[lane], NULL);
+        else
+            end_lane(&engine->lanes[lane]);
 }
 
 static void *keeper_main(void *argument) {

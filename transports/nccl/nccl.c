@@ -8,14 +8,17 @@ static tutti_status take_resources(struct engine *engine, int ordinal) {
     tutti_status status;
     TRY(cuda_device_open(ordinal, 0, &engine->device));
     TRY(engine->device->ops->private_take(engine->device, &engine->scratch));
+    TRY(cuda_local_open(engine->device, &(struct local_needs){0}, &engine->local));
     TRY(CU(StreamCreate, &engine->stream, CU_STREAM_NON_BLOCKING));
-    for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
-        engine->lanes[channel].engine = engine;
+    for (int lane = 0; lane < LANES; lane++)
+        engine->lanes[lane].engine = engine;
 done:
     return status;
 }
 
 static void return_resources(struct engine *engine) {
+    if (engine->local)
+        engine->local->ops->close(engine->local);
     if (engine->stream)
         cu.StreamDestroy(engine->stream);
     if (engine->scratch)

@@ -12,17 +12,17 @@
 
 static tutti_status join_lanes(struct engine *engine) {
     tutti_status status = NCCL(engine, GroupStart);
-    for (int channel = 0; channel < TUTTI_CHANNELS && status == TUTTI_OK; channel++) {
+    for (int lane = 0; lane < LANES && status == TUTTI_OK; lane++) {
         struct nccl_config config = nccl_config_of(engine_blocks(engine), engine->max_blocks);
         nccl_comm *comm = NULL;
         /* In a group this gives the handle at once, so that the keeper can abort it. */
-        status = NCCL(engine, CommInitRankConfig, &comm, engine->ranks, engine->ids[channel],
+        status = NCCL(engine, CommInitRankConfig, &comm, engine->ranks, engine->ids[lane],
                       engine->rank, &config);
-        engine->lanes[channel].comm = comm;
+        engine->lanes[lane].comm = comm;
     }
     int result = engine->nccl.GroupEnd();
-    for (int channel = 0; channel < TUTTI_CHANNELS && status == TUTTI_OK; channel++)
-        status = lane_settle(&engine->lanes[channel], result, "ncclCommInitRankConfig");
+    for (int lane = 0; lane < LANES && status == TUTTI_OK; lane++)
+        status = lane_settle(&engine->lanes[lane], result, "ncclCommInitRankConfig");
     return status;
 }
 
@@ -64,7 +64,7 @@ done:
 
 struct greeting {
     int version;
-    nccl_id ids[TUTTI_CHANNELS]; /* rank 0's */
+    nccl_id ids[LANES]; /* rank 0's */
 };
 
 static tutti_status share_ids(struct engine *engine, const tutti_services *services) {
@@ -73,8 +73,8 @@ static tutti_status share_ids(struct engine *engine, const tutti_services *servi
     struct greeting *all = calloc((size_t)engine->ranks, sizeof *all);
     if (!all)
         return error_from_errno("allocate for NCCL's ids");
-    for (int channel = 0; channel < TUTTI_CHANNELS && engine->rank == 0; channel++)
-        TRY(NCCL(engine, GetUniqueId, &own.ids[channel]));
+    for (int lane = 0; lane < LANES && engine->rank == 0; lane++)
+        TRY(NCCL(engine, GetUniqueId, &own.ids[lane]));
     TRY(services->allgather(services, &own, all, sizeof own));
     memcpy(engine->ids, all[0].ids, sizeof engine->ids);
     for (int rank = 1; rank < engine->ranks; rank++)

@@ -163,21 +163,53 @@ done:
 }
 
 /* The core never puts both channels in one batch. */
-static tutti_status run_moves(struct engine *engine, const tutti_batch *batch) {
-    struct lane *lane = &engine->lanes[batch->moves[0]->channel];
-    nccl_comm *comm = lane->comm;
-    CUstream stream = batch->stream;
-    tutti_status status = NCCL(engine, GroupStart);
+static struct lane *lane_of(struct engine *engine, const tutti_move *move) {
+    return &engine->lanes[move->is_label ? LABELS_LANE : move->channel];
+}
+
+static tutti_status add_moves(struct lane *lane, const tutti_batch *batch, CUstream stream) {
+    struct engine *engine = lane->engine;
+    tutti_status status = TUTTI_OK;
     for (size_t i = 0; i < batch->move_count && status == TUTTI_OK; i++) {
         const tutti_move *move = batch->moves[i];
+        if (lane_of(engine, move) != lane)
+            continue;
         engine->has_sent_last |= move->sends && move->channel == PAIRS_LANE &&
                                  engine->node_of[move->peer] != engine->node_of[engine->rank];
-        status =
-            move->sends
-                ? NCCL(engine, Send, move->data, move->bytes, NCCL_U8, move->peer, comm, stream)
-                : NCCL(engine, Recv, move->data, move->bytes, NCCL_U8, move->peer, comm, stream);
+        status = move->sends ? NCCL(engine, Send, move->data, move->bytes, NCCL_U8, move->peer,
+                                    lane->comm, stream)
+                             : NCCL(engine, Recv, move->data, move->bytes, NCCL_U8, move->peer,
+                                    lane->comm, stream);
     }
-    return end_group(lane, status);
+    return status;
+}
+
+static tutti_status run_moves(struct lane *lane, const tutti_batch *batch, CUstream stream) {
+    tutti_status status = NCCL(lane->engine, GroupStart);
+    return end_group(lane, status == TUTTI_OK ? add_moves(lane, batch, stream) : status);
+}
+
+/* A lone transfer's label goes first. Those of several run beside the data, since a peer may answer
+   one only once it has another's data. */
+static tutti_status run_transfers(struct engine *engine, const tutti_batch *batch) {
+    struct device *device = engine->device;
+    tutti_stream stream = batch->stream, side = stream;
+    tutti_status status = TUTTI_OK;
+    size_t labels = 0;
+    for (size_t i = 0; i < batch->move_count; i++)
+        labels += batch->moves[i]->is_label;
+    bool forks = labels > 1 && labels < batch->move_count;
+    if (forks) {
+        TRY(engine->local->ops->side_stream(engine->local, SIDE_MOVES, stream, &side));
+        TRY(device->ops->stream_join(device, side, stream));
+    }
+    status = run_moves(&engine->lanes[LABELS_LANE], batch, side);
+    if (status == TUTTI_OK && labels < batch->move_count)
+        status = run_moves(&engine->lanes[PAIRS_LANE], batch, stream);
+    if (forks && device->ops->stream_join(device, stream, side) != TUTTI_OK && status == TUTTI_OK)
+        status = TUTTI_ERR_BACKEND;
+done:
+    return status;
 }
 
 static tutti_status run_batch(struct engine *engine, const tutti_batch *batch) {
@@ -188,7 +220,11 @@ static tutti_status run_batch(struct engine *engine, const tutti_batch *batch) {
         status =
             run_collective(&engine->lanes[COLLECTIVES_LANE], check, batch->calls[i], batch->stream);
     }
-    return status == TUTTI_OK && batch->move_count > 0 ? run_moves(engine, batch) : status;
+    if (status != TUTTI_OK || batch->move_count == 0)
+        return status;
+    return batch->moves[0]->channel == PAIRS_LANE
+               ? run_transfers(engine, batch)
+               : run_moves(&engine->lanes[COLLECTIVES_LANE], batch, batch->stream);
 }
 
 tutti_status engine_submit(void *engine, const tutti_batch *batch) {

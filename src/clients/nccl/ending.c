@@ -5,10 +5,13 @@
 #include "group.h"
 
 /* NCCL's abort is local, and programs use it to leave while peers still finish their last call.
-   Tutti's would fail that call, so an idle rank does without. */
+   Tutti's would fail that call, so an idle rank does without. Unless it has captured: nothing
+   counts the transfers of replays, so a peer would not see that it waits in vain. The status comes
+   first, since a held stream must not wait for a question to CUDA. */
 void ending_stop_work(ncclComm_t comm, uint64_t own_uses) {
     tutti_comm *rank = comm->rank;
-    if (comm->holds / USE == own_uses && tutti_comm_is_idle(rank))
+    if (comm->holds / USE == own_uses && tutti_comm_status(rank) <= TUTTI_IN_PROGRESS &&
+        tutti_comm_is_idle(rank) && !tutti_comm_was_captured(rank))
         return;
     tutti_comm_abort(rank);
     tutti_comm_abort(comm->successor);

@@ -20,10 +20,11 @@ static void check_departure(struct monitor *monitor, const struct testimony *own
     int rank = monitor->layout->rank;
     uint64_t made = other->started.number;
     bool lacks_call = own->started.number > made;
-    bool lacks_send = own->waits[1].is_waiting && monitor->layout->size <= TABLED_RANKS &&
-                      !own->has_captured && !other->has_captured &&
-                      testimony_is_ahead(own, rank, other, peer, false);
-    if (!lacks_call && !lacks_send)
+    bool are_counted = own->waits[1].is_waiting && monitor->layout->size <= TABLED_RANKS &&
+                       !own->has_captured && !other->has_captured;
+    bool lacks_send = are_counted && testimony_is_ahead(own, rank, other, peer, false);
+    bool lacks_receive = are_counted && testimony_is_ahead(own, rank, other, peer, true);
+    if (!lacks_call && !lacks_send && !lacks_receive)
         return;
     struct text text = text_over(sentence, sizeof sentence);
     explain_who(&text, monitor->members, &peer, 1);
@@ -31,7 +32,7 @@ static void check_departure(struct monitor *monitor, const struct testimony *own
     if (lacks_call)
         text_add(&text, "call %" PRIu64, made + 1);
     else
-        text_add(&text, "a receive");
+        text_add(&text, lacks_send ? "a receive" : "a send");
     monitor_blame(monitor, FAIL(TUTTI_ERR_PEER_LOST, "%s", sentence),
                   (struct blame){lacks_call ? made + 1 : 0, &peer, 1});
 }
@@ -45,8 +46,6 @@ void patrol_compare(struct monitor *monitor) {
     const struct layout *layout = monitor->layout;
     bool has_tables = layout->size <= TABLED_RANKS;
     struct testimony own, other;
-    if (!atomic_load(&monitor->relay.has_gpu_transport))
-        return;
     board_glance(monitor->board, layout, layout->rank, &own);
     if ((own.started.number == 0 || own.started.has_ended) && !own.waits[1].is_waiting)
         return;

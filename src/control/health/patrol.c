@@ -79,8 +79,11 @@ static void warn_if_long(struct monitor *monitor, const struct stall *stall) {
 void patrol_run(struct monitor *monitor) {
     struct stall stall;
     bulletin_read(monitor_seat(monitor)->stall, &stall, sizeof stall);
-    look_for_standoff(monitor, &stall.waits[0]);
-    patrol_compare(monitor);
+    /* There a leg follows its call's check, and an old mark may get a newer call's number. */
+    if (atomic_load(&monitor->relay.has_gpu_transport))
+        patrol_compare(monitor);
+    else
+        look_for_standoff(monitor, &stall.waits[0]);
     look_for_deadlock(monitor, &stall);
     warn_if_long(monitor, &stall);
 }

@@ -11,7 +11,7 @@ uint64_t stall_number(const struct stall_finder *finder, const struct history *h
                       uint64_t number, uint64_t hash) {
     if (!finder->kernels_count_legs || number == 0)
         return number;
-    if (finder->stall.started.number > 0)
+    if (finder->stall.started.number > 0 && finder->stall.started.hash == hash)
         return finder->stall.started.number;
     uint64_t made = history_numbered(history), found;
     for (number = made; history_hash(history, number, &found); number--)

@@ -165,7 +165,7 @@ done:
 static void abort_if_failed(struct wide *wide) {
     if (atomic_load(&wide->monitor->failure) == TUTTI_OK)
         return;
-    __atomic_fetch_and(&wide->monitor->watch->holds, ~(uint64_t)HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
+    watch_end_hold(wide->monitor->watch, HOLD_FOR_PEERS);
     if (wide->aborted || !wide->transport->abort)
         return;
     pthread_mutex_lock(&wide->tending);

@@ -45,7 +45,7 @@ struct check {
 /* check_collective.c. The ranks sum a word that stands for their call, which gives a known sum if
    all calls are equal. That takes log(ranks) rounds, beside the data if the call goes whole. */
 void check_before_collective(struct wide *wide, const struct call *call, bool is_composed);
-void check_after_collective(struct wide *wide, bool is_composed);
+void check_after_collective(struct wide *wide, bool is_composed, bool may_have_legs);
 bool check_goes_whole(const struct wide *wide);
 tutti_status check_collective_verdict(struct wide *wide, bool may_wait);
 struct running_call check_running_collective(struct wide *wide, int64_t now);

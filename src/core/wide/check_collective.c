@@ -64,24 +64,39 @@ static size_t write_sketch(struct wide *wide, const struct call *call) {
     return words;
 }
 
+static void queue_sum(struct wide *wide, size_t words, bool fuses_with_next) {
+    struct call sum = sum_of(wide, words);
+    if (manifest_takes(wide, &sum))
+        manifest_add_call(wide, &sum, fuses_with_next);
+    else
+        compose_sum(wide, &sum);
+    if (!fuses_with_next)
+        manifest_submit(wide, wide->stream);
+}
+
 /* A composed call waits for the verdict, since moves of unequal lengths may hang or overflow. */
 void check_before_collective(struct wide *wide, const struct call *call, bool is_composed) {
     size_t words = 1 + (call->signature.kind == ALLTOALLV ? write_sketch(wide, call) : 0);
-    struct call sum = sum_of(wide, words);
     launch(wide, BEGIN_COLLECTIVE, (struct collective_check){.hash = call->hash});
-    if (manifest_takes(wide, &sum))
-        manifest_add_call(wide, &sum, !is_composed && call->bytes > 0);
-    else
-        compose_sum(wide, &sum);
-    if (!is_composed)
-        return;
-    manifest_submit(wide, wide->stream);
-    launch(wide, END_COLLECTIVE,
-           (struct collective_check){.words = (uint32_t)words, .data_follows = true});
+    queue_sum(wide, words, !is_composed && call->bytes > 0);
+    if (is_composed)
+        launch(wide, END_COLLECTIVE,
+               (struct collective_check){.words = (uint32_t)words, .data_follows = true});
 }
 
-void check_after_collective(struct wide *wide, bool is_composed) {
-    launch(wide, END_COLLECTIVE, (struct collective_check){.words = !is_composed});
+/* The moves behind a leg that has failed send its garbage, to ranks that may be unable to hear of
+   the failure. Nodes without links never hear. So there a second sum tells them. */
+void check_after_collective(struct wide *wide, bool is_composed, bool may_have_legs) {
+    bool is_unlinked = wide->layout->nodes > 1 && wide->monitor->relay.tree.links == 0;
+    bool closes = is_unlinked || (may_have_legs && wide->has_legs);
+    if (closes && !is_composed)
+        launch(wide, END_COLLECTIVE, (struct collective_check){.words = 1, .data_follows = true});
+    if (closes) {
+        launch(wide, BEGIN_COLLECTIVE, (struct collective_check){.closes = true});
+        queue_sum(wide, 1, false);
+    }
+    launch(wide, END_COLLECTIVE,
+           (struct collective_check){.words = closes || !is_composed, .closes = closes});
 }
 
 static tutti_status fail_by_counts(struct wide *wide, struct started_call call, bool may_wait) {
@@ -113,6 +128,9 @@ tutti_status check_collective_verdict(struct wide *wide, bool may_wait) {
     if (!__atomic_load_n(&report->collective_differs, __ATOMIC_ACQUIRE) ||
         !watch_started_call(wide->monitor->watch, &call))
         return TUTTI_OK;
+    if (report->closes)
+        return FAIL(TUTTI_ERR_PEER_LOST, "call %" PRIu64 ": another rank failed during it",
+                    call.number);
     if (report->sums[0] == report->expected_sum)
         return fail_by_counts(wide, call, may_wait);
     struct text text = text_over(description, sizeof description);

@@ -85,8 +85,8 @@ static size_t post_labelled(struct wide *wide, const struct call *calls, size_t 
         memcpy(transfers[posted++].own, &own, sizeof own);
         label.data = (char *)(data.sends ? labels->own : labels->received);
         label.bytes = sizeof own;
-        compose_post(wide, label);
-        compose_post(wide, data);
+        manifest_add_move(wide, &label, true);
+        manifest_add_move(wide, &data, false);
     }
     return posted;
 }

@@ -34,12 +34,13 @@ void compose_fold(struct wide *wide, const struct fold *fold);
 void compose_check(struct wide *wide, enum check_kernel kernel, const void *args);
 /* A call among the ranks of this node, in places. */
 void compose_leg(struct wide *wide, const struct call *leg);
+/* After a failure too, so that the stream ends behind all that has been queued. */
 void compose_join(struct wide *wide, tutti_stream waiter, tutti_stream awaited);
 
 /* manifest.c. The first is false if the transport does not take the call whole. */
 bool manifest_takes(const struct wide *wide, const struct call *call);
 void manifest_add_call(struct wide *wide, const struct call *call, bool fuses_with_next);
-void manifest_add_move(struct wide *wide, const struct message *message);
+void manifest_add_move(struct wide *wide, const struct message *message, bool is_label);
 void manifest_submit(struct wide *wide, tutti_stream stream);
 /* Work of this many bytes gets more time than the timeout. */
 void manifest_note_bytes(struct wide *wide, size_t bytes);

@@ -66,7 +66,7 @@ void manifest_add_call(struct wide *wide, const struct call *call, bool fuses_wi
     }
 }
 
-void manifest_add_move(struct wide *wide, const struct message *message) {
+void manifest_add_move(struct wide *wide, const struct message *message, bool is_label) {
     struct manifest *manifest = &wide->manifest;
     if (compose_goes_on(wide) && manifest->move_count == manifest->move_capacity) {
         size_t capacity = manifest->move_capacity = next_capacity(manifest->move_capacity);
@@ -80,7 +80,8 @@ void manifest_add_move(struct wide *wide, const struct message *message) {
                                                                .bytes = message->bytes,
                                                                .peer = message->peer,
                                                                .channel = message_channel(message),
-                                                               .sends = message->sends};
+                                                               .sends = message->sends,
+                                                               .is_label = is_label};
 }
 
 void manifest_submit(struct wide *wide, tutti_stream stream) {

@@ -10,7 +10,7 @@ static void catch_up(struct wide *wide) {
 
 void compose_post(struct wide *wide, struct message message) {
     if (wide->is_queued) {
-        manifest_add_move(wide, &message);
+        manifest_add_move(wide, &message, false);
         return;
     }
     struct label label = label_of(&message, wide->layout->rank, wide->number);
@@ -21,8 +21,9 @@ void compose_post(struct wide *wide, struct message message) {
 }
 
 void compose_join(struct wide *wide, tutti_stream waiter, tutti_stream awaited) {
+    tutti_status status = wide->device->ops->stream_join(wide->device, waiter, awaited);
     if (compose_goes_on(wide))
-        wide->status = wide->device->ops->stream_join(wide->device, waiter, awaited);
+        wide->status = status;
 }
 
 /* CUDA may run a graph's branches one after the other, and in another order on each rank. Legs and
@@ -32,7 +33,8 @@ void compose_overlap(struct wide *wide, bool has_legs) {
         return;
     wide->status =
         wide->local->ops->side_stream(wide->local, SIDE_MOVES, wide->stream, &wide->side);
-    compose_join(wide, wide->side, wide->stream);
+    if (compose_goes_on(wide))
+        compose_join(wide, wide->side, wide->stream);
 }
 
 void compose_turn(struct wide *wide) {

@@ -75,7 +75,7 @@ static void run_collective(struct wide *wide, const struct call *call) {
     }
     compose_finish(wide);
     if (wide->is_queued)
-        check_after_collective(wide, is_composed(method));
+        check_after_collective(wide, is_composed(method), method == PIPELINE);
     else if (method != ROUNDS && !depends_on_all(call))
         exchange_barrier(wide, call);
 }

@@ -53,6 +53,12 @@ KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
     if (threadIdx.x != 0)
         return;
     check_state &state = *args.link.state;
+    if (args.closes) {
+        uint64_t word = check_word(0, state.number);
+        state.words[0] = word + *(const volatile uint32_t *)&args.link.watch->failed;
+        state.expected_sum = word * args.link.ranks;
+        return;
+    }
     uint64_t number = state.number + 1, word = check_word(args.hash, number);
     uint64_t has_failed = load_flag(&state.has_failed);
     state.words[0] = word + has_failed;
@@ -81,8 +87,10 @@ KERNEL(check_end_collective, collective_check, CHECK_THREADS, 2) {
     failed = __syncthreads_or(failed);
     if (threadIdx.x != 0)
         return;
-    if (!failed)
+    if (!failed) {
+        store_flag(&link.report->closes, args.closes);
         store_flag(&link.report->expected_sum, state.expected_sum);
+    }
     for (unsigned i = 0; !failed && i < args.words; i++)
         store_flag(&link.report->sums[i], state.words[i]);
     fail_call(link, failed ? nullptr : &link.report->collective_differs);

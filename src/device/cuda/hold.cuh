@@ -4,8 +4,8 @@
 #include "device/cuda/ptx.cuh"
 #include "device/watch.h"
 
-/* For a wait that the watchdog ends within seconds, unless its process has stopped. */
-constexpr uint64_t STOPPED_PROCESS_NS = 600'000'000'000;
+/* For a wait that the watchdog ends within seconds, unless its job is suspended. */
+constexpr uint64_t STOPPED_PROCESS_NS = 30 * 86'400'000'000'000;
 
 /* Keeps the stream's later work from running on the call's garbage, for as long as the watch asks.
    One thread calls it. A trap is the only way to fail a synchronisation. */

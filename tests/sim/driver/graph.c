@@ -80,8 +80,8 @@ CUresult cuGraphUpload(CUgraphExec handle, CUstream stream_handle) {
     return CUDA_SUCCESS;
 }
 
-static void record_event(const struct record_node *record, struct op *const *ops,
-                         struct context *context) {
+static struct op *record_event(const struct record_node *record, struct op *const *ops,
+                               struct context *context) {
     struct op *end = NULL;
     op_assign(&end, ops[NO_NODE]);
     for (int i = 0; i < record->edges; i++) {
@@ -93,6 +93,7 @@ static void record_event(const struct record_node *record, struct op *const *ops
     struct mark *mark = event_mark(record->event);
     op_release(mark->op);
     *mark = (struct mark){.op = end};
+    return end;
 }
 
 CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
@@ -110,7 +111,7 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
         stream_join(stream, ops[i]);
     }
     for (int i = 0; i < graph->list.record_count; i++)
-        record_event(&graph->list.records[i], ops, stream->object.context);
+        stream_join(stream, record_event(&graph->list.records[i], ops, stream->object.context));
     op_assign(&graph->last_launch, stream->last);
     for (int i = NO_NODE; i < graph->list.count; i++)
         op_release(ops[i]);

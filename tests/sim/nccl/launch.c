@@ -131,6 +131,23 @@ static void run_collective(struct ncclComm *comm, const struct task *task, size_
     free(inputs);
 }
 
+/* A pass has the next send to each peer and the next receive from each, and ends as a whole. */
+static void run_in_passes(struct ncclComm *comm, struct transfer *transfers, size_t count) {
+    struct transfer pass[2 * MOST_RANKS];
+    while (count > 0) {
+        bool is_taken[2][MOST_RANKS] = {0};
+        size_t taken = 0, left = 0;
+        for (const struct transfer *transfer = transfers; transfer < transfers + count;
+             transfer++) {
+            const bool waits = is_taken[transfer->sends][transfer->peer];
+            is_taken[transfer->sends][transfer->peer] = true;
+            *(waits ? &transfers[left++] : &pass[taken++]) = *transfer;
+        }
+        run_transfers(comm, pass, taken);
+        count = left;
+    }
+}
+
 static void run_tasks(const struct launch *launch) {
     struct ncclComm *comm = launch->comm;
     struct transfer *transfers = malloc(launch->count * sizeof *transfers);
@@ -143,7 +160,7 @@ static void run_tasks(const struct launch *launch) {
     for (const struct task *task = launch->tasks; task < end; task++)
         if (!is_pairwise(task))
             run_collective(comm, task, launch->count - count);
-    run_transfers(comm, transfers, count);
+    run_in_passes(comm, transfers, count);
     free(transfers);
 }
 
