@@ -42,7 +42,9 @@ static int64_t input(const struct call *call, uint64_t element_seed, int rank) {
     }
     case TUTTI_PROD: return draw(call->type, random, turn == 0 ? limit / 2 : turn == 1 ? 2 : 1);
     case TUTTI_MIN:
-    case TUTTI_MAX: return draw(call->type, random, limit);
+    case TUTTI_MAX:
+    case TUTTI_MINIMUM:
+    case TUTTI_MAXIMUM: return draw(call->type, random, limit);
     case TUTTI_BAND: return turn < 2 ? (int64_t)random : -1;
     case TUTTI_BOR: return turn < 2 ? (int64_t)random : 0;
     default: return (int64_t)random;
@@ -52,8 +54,10 @@ static int64_t input(const struct call *call, uint64_t element_seed, int rank) {
 static int64_t apply(tutti_op op, int64_t a, int64_t b) {
     switch (op) {
     case TUTTI_PROD: return a * b;
-    case TUTTI_MIN: return a < b ? a : b;
-    case TUTTI_MAX: return a > b ? a : b;
+    case TUTTI_MIN:
+    case TUTTI_MINIMUM: return a < b ? a : b;
+    case TUTTI_MAX:
+    case TUTTI_MAXIMUM: return a > b ? a : b;
     case TUTTI_BAND: return a & b;
     case TUTTI_BOR: return a | b;
     case TUTTI_BXOR: return a ^ b;

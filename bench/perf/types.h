@@ -7,8 +7,8 @@
 enum { TYPE_COUNT = TUTTI_F8E5M2 + 1 };
 
 enum {
-    NO_OP = -1,              /* of a collective that only moves data */
-    MULSUM = TUTTI_BXOR + 1, /* the pre-scaled sum */
+    NO_OP = -1,                 /* of a collective that only moves data */
+    MULSUM = TUTTI_MAXIMUM + 1, /* the pre-scaled sum */
     OP_COUNT
 };
 

@@ -54,7 +54,7 @@ typedef struct tutti_call {
     size_t size; /* of this struct, as the library was compiled */
     tutti_call_kind kind;
     tutti_type type;
-    tutti_op op; /* never 256 or more: a scaled sum is TUTTI_SUM with `scaled` */
+    tutti_op op; /* TUTTI_SUM to TUTTI_BXOR; a scaled sum is TUTTI_SUM with `scaled` */
     int root;
     size_t count;
     bool scaled;

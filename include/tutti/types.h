@@ -34,7 +34,10 @@ enum {
     /* These three take integer types only. */
     TUTTI_BAND,
     TUTTI_BOR,
-    TUTTI_BXOR
+    TUTTI_BXOR,
+    /* These give NaN if any input is NaN, which TUTTI_MIN and TUTTI_MAX skip. */
+    TUTTI_MINIMUM,
+    TUTTI_MAXIMUM
 };
 
 /* Bytes per element; 0 for an unknown type. */

@@ -18,6 +18,11 @@ static struct made_op *find(const tutti_comm *comm, tutti_op op) {
 
 tutti_status api_check_op(const tutti_comm *comm, struct call *call) {
     struct signature *signature = &call->signature;
+    if ((unsigned)signature->op < TUTTI_BAND)
+        return TUTTI_OK;
+    /* Integers have no NaN, so every route's MIN and MAX serve. */
+    if (op_keeps_nan(signature->op) && !type_is_float(signature->type))
+        signature->op = signature->op == TUTTI_MINIMUM ? TUTTI_MIN : TUTTI_MAX;
     if (op_is_bitwise(signature->op) && type_is_float(signature->type))
         return FAIL(TUTTI_ERR_ARGUMENT, "operation %s takes integers, not %s",
                     tutti_op_name(signature->op), tutti_type_name(signature->type));

@@ -17,7 +17,7 @@ const char *tutti_type_name(tutti_type type) {
 }
 
 const char *tutti_op_name(tutti_op op) {
-    static const char *const names[OP_COUNT] = {"sum", "prod", "min", "max",
-                                                "avg", "band", "bor", "bxor"};
+    static const char *const names[OP_COUNT] = {"sum",  "prod", "min",  "max",     "avg",
+                                                "band", "bor",  "bxor", "minimum", "maximum"};
     return (unsigned)op < OP_COUNT ? names[op] : NULL;
 }

@@ -25,7 +25,7 @@
     X(TUTTI_F8E5M2, f8e5m2, 1)
 #define ALL_TYPES(X) INTEGER_TYPES(X) FLOAT_TYPES(X)
 
-enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_BXOR + 1 };
+enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_MAXIMUM + 1 };
 
 /* What every operation from tutti_op_create_scaled_sum becomes inside the library. */
 enum { OP_SCALED_SUM = OP_COUNT };
@@ -36,6 +36,15 @@ static inline bool type_is_float(tutti_type type) {
 
 static inline bool op_is_bitwise(tutti_op op) {
     return op >= TUTTI_BAND && op <= TUTTI_BXOR;
+}
+
+static inline bool op_keeps_nan(tutti_op op) {
+    return op == TUTTI_MINIMUM || op == TUTTI_MAXIMUM;
+}
+
+/* Its result is one of its inputs, so no order of theirs rounds differently. */
+static inline bool op_is_min_or_max(tutti_op op) {
+    return op == TUTTI_MIN || op == TUTTI_MAX || op_keeps_nan(op);
 }
 
 #endif

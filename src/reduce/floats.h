@@ -83,25 +83,37 @@ INLINE vector float_flip_negatives(int width, vector bits) {
     return bits ^ (vector_below(width, true, bits, (vector){0}) & magnitude_mask);
 }
 
-/* Adding this wraps the NaNs at the winning end of that order round to the losing end. */
+/* Adding this wraps the NaNs of one end of that order round to the other: the end that loses for
+   MIN and MAX, and the one that wins for MINIMUM and MAXIMUM. */
 INLINE uint64_t float_key_offset(tutti_type type, tutti_op op) {
     static const uint64_t nans_per_sign[TYPE_COUNT] = {
         [TUTTI_F16] = 0x3ff,           [TUTTI_BF16] = 0x7f, [TUTTI_F32] = 0x7fffff,
         [TUTTI_F64] = 0xfffffffffffff, [TUTTI_F8E4M3] = 1,  [TUTTI_F8E5M2] = 3};
-    return op == TUTTI_MAX ? nans_per_sign[type] : -nans_per_sign[type];
+    return op == TUTTI_MAX || op == TUTTI_MINIMUM ? nans_per_sign[type] : -nans_per_sign[type];
 }
 
-/* MIN and MAX only choose, so they need no widening: they compare these keys as signed integers. */
+/* Those four only choose, so they need no widening: they compare these keys as signed integers. */
 INLINE vector float_to_key(tutti_type type, tutti_op op, vector bits) {
     int width = element_bytes(type);
     vector offset = vector_repeat(width, float_key_offset(type, op));
     return vector_add(width, float_flip_negatives(width, bits), offset);
 }
 
+/* Every NaN becomes the one that has all bits but the sign. */
+INLINE vector float_unify_nans(tutti_type type, vector bits) {
+    int width = element_bytes(type);
+    uint64_t nan = UINT64_MAX >> (65 - 8 * width);
+    vector last_number = vector_repeat(width, nan - float_key_offset(type, TUTTI_MAX));
+    vector nans = vector_repeat(width, nan);
+    return vector_select(vector_below(width, true, last_number, bits & nans), nans, bits);
+}
+
 INLINE vector float_from_key(tutti_type type, tutti_op op, vector key) {
     int width = element_bytes(type);
     vector offset = vector_repeat(width, -float_key_offset(type, op));
     vector bits = float_flip_negatives(width, vector_add(width, key, offset));
+    if (op_keeps_nan(op))
+        bits = float_unify_nans(type, bits);
     if (type != TUTTI_F8E5M2)
         return bits;
     /* Infinity saturates: a true comparison is -1, and the largest value is one code down. */

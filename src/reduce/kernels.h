@@ -13,7 +13,7 @@ INLINE bool is_signed_integer(tutti_type type) {
 }
 
 INLINE bool uses_keys(tutti_type type, tutti_op op) {
-    return type_is_float(type) && (op == TUTTI_MIN || op == TUTTI_MAX);
+    return type_is_float(type) && op_is_min_or_max(op);
 }
 
 /* How many accumulators one vector of elements widens to. */
@@ -52,7 +52,9 @@ INLINE vector combine(tutti_type type, tutti_op op, vector a, vector b) {
     bool is_float = type_is_float(type);
     switch (op) {
     case TUTTI_PROD: return is_float ? FLOATWISE(type, a, *, b) : vector_multiply(width, a, b);
+    case TUTTI_MINIMUM:
     case TUTTI_MIN: return vector_min(width, is_float || is_signed_integer(type), a, b);
+    case TUTTI_MAXIMUM:
     case TUTTI_MAX: return vector_max(width, is_float || is_signed_integer(type), a, b);
     case TUTTI_BAND: return a & b;
     case TUTTI_BOR: return a | b;
@@ -169,6 +171,7 @@ INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *co
 #define OTHER_OPS(X, type, name)                                                                   \
     X(type, name, TUTTI_PROD) X(type, name, TUTTI_MIN) X(type, name, TUTTI_MAX)
 #define ARITHMETIC_OPS(X, type, name) SUM_OPS(X, type, name) OTHER_OPS(X, type, name)
+#define NAN_KEEPING_OPS(X, type, name) X(type, name, TUTTI_MINIMUM) X(type, name, TUTTI_MAXIMUM)
 #define BITWISE_OPS(X, type, name)                                                                 \
     X(type, name, TUTTI_BAND) X(type, name, TUTTI_BOR) X(type, name, TUTTI_BXOR)
 
@@ -180,23 +183,29 @@ INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *co
     }
 #define DEFINE_SHAPES(...) DEFINE_KERNEL(vectors, __VA_ARGS__) DEFINE_KERNEL(piece, __VA_ARGS__)
 #define DEFINE_ARITHMETIC(type, name, bytes) ARITHMETIC_OPS(DEFINE_SHAPES, type, name)
+#define DEFINE_NAN_KEEPING(type, name, bytes) NAN_KEEPING_OPS(DEFINE_SHAPES, type, name)
 ALL_TYPES(DEFINE_ARITHMETIC)
+FLOAT_TYPES(DEFINE_NAN_KEEPING)
 BITWISE_OPS(DEFINE_SHAPES, TUTTI_U8, any)
 
 #define SET_VECTORS(type, name, op) table->vectors[type][op] = vectors_##name##_##op;
 #define SET_ARITHMETIC_VECTORS(type, name, bytes) ARITHMETIC_OPS(SET_VECTORS, type, name)
+#define SET_NAN_KEEPING_VECTORS(type, name, bytes) NAN_KEEPING_OPS(SET_VECTORS, type, name)
 #define SET_BITWISE_VECTORS(type, name, bytes) BITWISE_OPS(SET_VECTORS, type, any)
 static inline void install_vectors(reduce_table *table) {
     table->vector_bytes = VECTOR_BYTES;
     ALL_TYPES(SET_ARITHMETIC_VECTORS)
+    FLOAT_TYPES(SET_NAN_KEEPING_VECTORS)
     INTEGER_TYPES(SET_BITWISE_VECTORS)
 }
 
 #define SET_PIECE(type, name, op) table->piece[type][op] = piece_##name##_##op;
 #define SET_ARITHMETIC_PIECES(type, name, bytes) ARITHMETIC_OPS(SET_PIECE, type, name)
+#define SET_NAN_KEEPING_PIECES(type, name, bytes) NAN_KEEPING_OPS(SET_PIECE, type, name)
 #define SET_BITWISE_PIECES(type, name, bytes) BITWISE_OPS(SET_PIECE, type, any)
 static inline void install_pieces(reduce_table *table) {
     ALL_TYPES(SET_ARITHMETIC_PIECES)
+    FLOAT_TYPES(SET_NAN_KEEPING_PIECES)
     INTEGER_TYPES(SET_BITWISE_PIECES)
 }
 

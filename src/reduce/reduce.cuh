@@ -117,15 +117,26 @@ template <tutti_type type, class Pack> class Accumulator {
         }
     }
 
+    static DEVICE bool keeps_nan(tutti_op op) {
+        return !std::is_integral_v<Wide> && (op == TUTTI_MINIMUM || op == TUTTI_MAXIMUM);
+    }
+
+    /* This NaN has all bits but the sign, and so has what each short type rounds it to. */
+    static DEVICE Wide or_nan(tutti_op op, Wide a, Wide b, Wide chosen) {
+        using Signed = std::conditional_t<sizeof(Wide) == 8, int64_t, int32_t>;
+        Wide nan = bit_cast<Wide>((Signed)(sizeof(Wide) == 8 ? INT64_MAX : INT32_MAX));
+        return keeps_nan(op) & ((a != a) | (b != b)) ? nan : chosen;
+    }
+
     DEVICE void add_floats(tutti_op op, Pack pack) {
         if (op == TUTTI_SUM || op == TUTTI_AVG)
             apply(pack, [](Wide &a, Wide b) { a += b; });
         else if (op == TUTTI_PROD)
             apply(pack, [](Wide &a, Wide b) { a *= b; });
-        else if (op == TUTTI_MIN)
-            apply(pack, [](Wide &a, Wide b) { a = float_min(a, b); });
+        else if (op == TUTTI_MIN || op == TUTTI_MINIMUM)
+            apply(pack, [=](Wide &a, Wide b) { a = or_nan(op, a, b, float_min(a, b)); });
         else
-            apply(pack, [](Wide &a, Wide b) { a = float_max(a, b); });
+            apply(pack, [=](Wide &a, Wide b) { a = or_nan(op, a, b, float_max(a, b)); });
     }
 
     DEVICE void add_integers(tutti_op op, Pack pack) {
@@ -158,7 +169,7 @@ template <tutti_type type, class Pack> class Accumulator {
         if (op == OP_SCALED_SUM)
             add_scaled(index == 0, pack, F::widen((Bits)scalar));
         else if (index == 0)
-            apply(pack, [](Wide &a, Wide b) { a = b; });
+            apply(pack, [=](Wide &a, Wide b) { a = or_nan(op, b, b, b); });
         else if constexpr (std::is_integral_v<Wide>)
             add_integers(op, pack);
         else

@@ -10,10 +10,10 @@ typedef enum { REDUCE_PORTABLE, REDUCE_NEON, REDUCE_AVX2, REDUCE_AVX512 } reduce
 reduce_level reduce_level_up_to(reduce_level limit);
 
 /* out[i] = ((inputs[0][i] op inputs[1][i]) op inputs[2][i]) ..., with the same bits at every level.
-   The type and operation are a valid pair, and input_count >= 1.
-   Pointers need only element alignment. `out` may be exactly one of the inputs. Nothing outside
-   the `count` elements is touched, and the caller's floating-point mode and flags are neither
-   obeyed nor changed. */
+   The type and operation are a valid pair, MINIMUM and MAXIMUM are for floats, and input_count
+   >= 1. Pointers need only element alignment. `out` may be exactly one of the inputs. Nothing
+   outside the `count` elements is touched, and the caller's floating-point mode and flags are
+   neither obeyed nor changed. */
 void reduce_host(reduce_level level, tutti_type type, tutti_op op, void *out,
                  const void *const *inputs, int input_count, size_t count);
 

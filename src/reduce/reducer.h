@@ -22,7 +22,7 @@ const reduce_table *reduce_table_of(reduce_level level);
 static inline struct reducer reducer_of(const reduce_table *table, tutti_type type, tutti_op op,
                                         const uint64_t *scalars, int input_count) {
     /* Narrow integers are divided as floats, and floats are compared as integers. */
-    bool in_floats = op == TUTTI_AVG || (type_is_float(type) && op != TUTTI_MIN && op != TUTTI_MAX);
+    bool in_floats = op == TUTTI_AVG || (type_is_float(type) && !op_is_min_or_max(op));
     return (struct reducer){table->vectors[type][op],
                             table->piece[type][op],
                             table->vector_bytes,

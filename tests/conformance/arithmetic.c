@@ -37,7 +37,7 @@ static void every_type_and_operation(struct rank *rank) {
         if (!options.light)
             calls[count++] = call;
     }
-    CHECK(count >= 94);
+    CHECK(count >= 122);
     batch_run(rank, calls, count);
 }
 
@@ -77,6 +77,16 @@ static const struct known {
     {2, TUTTI_F32, TUTTI_MAX, 0x7fc00000, 0xbf800000, 0xbf800000}, /* NaN is skipped */
     {2, TUTTI_F32, TUTTI_SUM, 1, 2, 3},                            /* subnormals are kept */
     {2, TUTTI_F8E4M3, TUTTI_SUM, 0x7e, 0x7e, 0x7e},                /* 448 + 448 saturates */
+    /* Any NaN wins, and becomes the one NaN that these two give. */
+    {0, TUTTI_F32, TUTTI_MAXIMUM, 0xff800001, 0x7f800000, 0x7fffffff},
+    {0, TUTTI_F32, TUTTI_MINIMUM, 0x7fc00000, 0xff800000, 0x7fffffff},
+    {0, TUTTI_F64, TUTTI_MAXIMUM, 0xfff8000000000000, 0, INT64_MAX},
+    {0, TUTTI_F16, TUTTI_MINIMUM, 0xfe00, 0x3c00, 0x7fff},
+    {0, TUTTI_BF16, TUTTI_MAXIMUM, 0xffc1, 0x3f80, 0x7fff},
+    {0, TUTTI_F8E4M3, TUTTI_MINIMUM, 0xff, 0xfe, 0x7f},
+    {0, TUTTI_F8E5M2, TUTTI_MAXIMUM, 0xfd, 0x7c, 0x7f},
+    {0, TUTTI_F32, TUTTI_MINIMUM, 0x80000000, 0, 0x80000000},
+    {0, TUTTI_F16, TUTTI_MAXIMUM, 0, 0x8000, 0},
 };
 
 static void fill_constant(const struct call *call, uint64_t bits, void *values, size_t count) {

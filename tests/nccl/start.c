@@ -80,6 +80,8 @@ static void what_it_lacks_is_composed(struct rank *rank) {
     const bool deterministic = getenv("TUTTI_DETERMINISTIC");
     rank_join(rank);
     CHECK(nccl_reduces(rank, TUTTI_I64, TUTTI_MIN));
+    CHECK(nccl_reduces(rank, TUTTI_I32, TUTTI_MAXIMUM));
+    CHECK(!nccl_reduces(rank, TUTTI_F32, TUTTI_MAXIMUM));
     CHECK(nccl_reduces(rank, TUTTI_BF16, TUTTI_SUM) == !deterministic);
     CHECK(nccl_reduces(rank, TUTTI_F32, TUTTI_AVG) == !deterministic);
     CHECK(!nccl_reduces(rank, TUTTI_I16, TUTTI_SUM));

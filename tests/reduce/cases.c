@@ -65,6 +65,13 @@ static const row rows[] = {
     {TUTTI_F32, TUTTI_MAX, 2, {0x7fc00000, 0xffc00000}, 0x7fc00000},
     {TUTTI_F16, TUTTI_MIN, 3, {0, 0x8000, 0}, 0x8000},
     {TUTTI_F16, TUTTI_MAX, 3, {0x8000, 0, 0x8000}, 0},
+    /* MINIMUM and MAXIMUM keep them, wherever they stand. */
+    {TUTTI_F32, TUTTI_MINIMUM, 3, {0xff800000, 0x7f800001, 0}, 0x7fffffff},
+    {TUTTI_F32, TUTTI_MAXIMUM, 3, {0xffc00000, 0x7f800000, 0}, 0x7fffffff},
+    {TUTTI_F64, TUTTI_MAXIMUM, 1, {0xfff0000000000001}, INT64_MAX},
+    {TUTTI_F8E5M2, TUTTI_MINIMUM, 2, {0xfc, 0}, 0xfb},
+    {TUTTI_BF16, TUTTI_MINIMUM, 3, {0, 0x8000, 0}, 0x8000},
+    {TUTTI_BF16, TUTTI_MAXIMUM, 3, {0x8000, 0, 0x8000}, 0},
 };
 
 static void *repeat(tutti_type type, uint64_t *values, uint64_t bits) {

@@ -12,13 +12,18 @@ reduce_level level_under_test(void) {
     return current_level;
 }
 
+bool has_kernel(tutti_type type, tutti_op op) {
+    return reference_takes(type, op) && (type_is_float(type) || !op_keeps_nan(op));
+}
+
 bool next_pair(reduction *r) {
     if (r->op == SCALED) {
         r->op = TUTTI_SUM;
         return reference_takes(++r->type, r->op);
     }
-    if (!reference_takes(r->type, ++r->op))
-        r->op = SCALED;
+    do
+        r->op++;
+    while (r->op != SCALED && !has_kernel(r->type, r->op));
     return true;
 }
 
@@ -55,6 +60,10 @@ void *expected_result(reduce_level level, const reduction *r) {
 
 void assert_result(const reduction *r, const void *actual, const void *expected) {
     size_t at = reference_first_difference(r->type, actual, expected, r->count);
+    /* Only these two say which NaN they give. */
+    for (size_t i = 0; i < at && op_keeps_nan(r->op); i++)
+        if (bits_at(r->type, actual, i) != bits_at(r->type, expected, i))
+            at = i;
     if (at < r->count)
         fail_msg("%s %s of %d inputs: element %zu of %zu is %#llx, not %#llx",
                  tutti_type_name(r->type), r->op == SCALED ? "scaled sum" : tutti_op_name(r->op),

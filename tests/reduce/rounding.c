@@ -26,8 +26,9 @@ static void check_columns(tutti_type type, tutti_op op, int input_count, size_t 
 }
 
 static void check_every_op(tutti_type type, int input_count, size_t count) {
-    for (tutti_op op = TUTTI_SUM; reference_takes(type, op); op++)
-        check_columns(type, op, input_count, count);
+    for (tutti_op op = TUTTI_SUM; op < OP_COUNT; op++)
+        if (has_kernel(type, op))
+            check_columns(type, op, input_count, count);
     check_columns(type, SCALED, input_count, count);
 }
 

@@ -30,6 +30,8 @@ typedef struct {
 /* Skips the test if this CPU lacks the level. */
 reduce_level level_under_test(void);
 
+bool has_kernel(tutti_type type, tutti_op op);
+
 /* Steps a zeroed reduction through the other valid pairs of type and operation, SCALED too. */
 bool next_pair(reduction *r);
 

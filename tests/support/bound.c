@@ -17,7 +17,8 @@ static bool is_deterministic(void) {
 
 bool bound_applies(const struct call *call) {
     return options.arithmetic != EXACT && reference_is_float(call->type) &&
-           (call->scaling || (call->op != TUTTI_MIN && call->op != TUTTI_MAX)) &&
+           (call->scaling || call->op == TUTTI_SUM || call->op == TUTTI_PROD ||
+            call->op == TUTTI_AVG) &&
            !is_deterministic();
 }
 

@@ -25,7 +25,7 @@ enum collective_id {
     COLLECTIVE_COUNT = SEND,
 };
 
-enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_BXOR + 1 };
+enum { TYPE_COUNT = TUTTI_F8E5M2 + 1, OP_COUNT = TUTTI_MAXIMUM + 1 };
 
 /* Where the ranks keep the scalars of a scaled sum. */
 enum scaling { UNSCALED, HOST_SCALARS, DEVICE_SCALARS, MIXED_SCALARS, SCALING_COUNT };

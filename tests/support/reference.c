@@ -120,6 +120,8 @@ static double combine_floats(const format *f, tutti_op op, double a, double b) {
     switch (op) {
     case TUTTI_MIN: return isnan(a) || float_below(b, a) ? b : a;
     case TUTTI_MAX: return isnan(a) || float_below(a, b) ? b : a;
+    case TUTTI_MINIMUM: return isnan(b) || float_below(b, a) ? b : a;
+    case TUTTI_MAXIMUM: return isnan(b) || float_below(a, b) ? b : a;
     case TUTTI_PROD: return f->bytes == 8 ? a * b : (float)a * (float)b;
     default: return f->bytes == 8 ? a + b : (float)a + (float)b;
     }
@@ -143,7 +145,9 @@ static bool integer_below(const format *f, uint64_t a, uint64_t b) {
 static uint64_t combine_integers(const format *f, tutti_op op, uint64_t a, uint64_t b) {
     switch (op) {
     case TUTTI_PROD: return a * b;
+    case TUTTI_MINIMUM:
     case TUTTI_MIN: return integer_below(f, b, a) ? b : a;
+    case TUTTI_MAXIMUM:
     case TUTTI_MAX: return integer_below(f, a, b) ? b : a;
     case TUTTI_BAND: return a & b;
     case TUTTI_BOR: return a | b;
@@ -200,7 +204,8 @@ double reference_value(tutti_type type, const void *values, size_t index) {
 bool reference_takes(tutti_type type, tutti_op op) {
     if ((size_t)type >= sizeof formats / sizeof *formats || op < TUTTI_SUM)
         return false;
-    return op <= (reference_is_float(type) ? TUTTI_AVG : TUTTI_BXOR);
+    return op <= TUTTI_MAXIMUM &&
+           !(reference_is_float(type) && op >= TUTTI_BAND && op <= TUTTI_BXOR);
 }
 
 void reference_reduce(tutti_type type, tutti_op op, void *out, const void *const *inputs,

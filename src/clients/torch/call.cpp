@@ -55,8 +55,8 @@ tutti_op op_of(c10d::ReduceOp::RedOpType op, const at::Tensor &tensor) {
     case Op::PREMUL_SUM: return is_bool ? TUTTI_MAX : TUTTI_SUM;
     case Op::AVG: return TUTTI_AVG;
     case Op::PRODUCT: return TUTTI_PROD;
-    case Op::MIN: return TUTTI_MIN;
-    case Op::MAX: return TUTTI_MAX;
+    case Op::MIN: return TUTTI_MINIMUM;
+    case Op::MAX: return TUTTI_MAXIMUM;
     case Op::BAND: return TUTTI_BAND;
     case Op::BOR: return TUTTI_BOR;
     case Op::BXOR: return TUTTI_BXOR;

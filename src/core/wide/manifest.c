@@ -25,6 +25,9 @@ bool manifest_takes(const struct wide *wide, const struct call *call) {
         signature->count == 0 ||
         (wide->settings->deterministic && facts->reduces && type_is_float(signature->type)))
         return false;
+    /* A transport that says yes to every operation may not know these two. */
+    if (op_keeps_nan(signature->op))
+        return false;
     tutti_call shared = shared_part_of(call);
     return wide->transport->takes(wide->state, &shared);
 }

@@ -13,7 +13,7 @@
 static bool needs_rank_order(const struct wide *wide, const struct signature *signature) {
     tutti_op op = signature->op;
     if (!collectives[signature->kind].reduces || !type_is_float(signature->type) ||
-        op == TUTTI_MIN || op == TUTTI_MAX)
+        op_is_min_or_max(op))
         return false;
     return wide->settings->deterministic || tutti_type_size(signature->type) == 1 ||
            (signature->type == TUTTI_F16 && op == TUTTI_AVG);
