@@ -1,7 +1,7 @@
 sources_by_folder = {
   'api': ['buffer.c', 'buffer_calls.c', 'collectives.c', 'comm.c', 'create.c', 'device.c',
     'event.c', 'failure.c', 'layout.c', 'local.c', 'memory.c', 'observe.c', 'op.c',
-    'registration.c', 'workspace.c'],
+    'registration.c', 'request.c', 'workspace.c'],
   'buffer': ['allocation.c', 'buffer.c', 'escort.c', 'tracker.c', 'use.c'],
   'core': ['backlog.c', 'call.c', 'comm.c', 'connect.c', 'desk.c', 'group.c', 'group_start.c',
     'local.c', 'plugins.c', 'route.c', 'route_open.c', 'route_table.c', 'shrink.c', 'split.c',
@@ -9,6 +9,7 @@ sources_by_folder = {
   'core/memory': ['commons.c', 'council.c', 'heap.c', 'holes.c', 'mapping.c', 'ratify.c',
     'region_index.c', 'slab.c'],
   'core/observe': ['observer.c', 'report.c', 'stamps.c', 'timeline.c', 'trace.c', 'trace_file.c'],
+  'core/request': ['line.c', 'progress.c', 'protocol.c', 'request.c', 'timeouts.c', 'transfer.c'],
   'core/wide': ['adapter.c', 'check_collective.c', 'check_transfers.c', 'count_sketch.c',
                 'courier.c', 'courier_wait.c', 'exchange.c', 'label.c',
     'legs.c', 'manifest.c', 'pipeline.c', 'plan.c', 'steps.c', 'submit.c'],

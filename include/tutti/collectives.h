@@ -92,4 +92,17 @@ TUTTI_API tutti_status tutti_send(tutti_comm *comm, const void *send, size_t cou
 TUTTI_API tutti_status tutti_recv(tutti_comm *comm, void *recv, size_t count, tutti_type type,
                                   int peer, tutti_stream stream);
 
+/* The same, with a tag in which the two must agree as well. Those above have tag 0. They still
+   match in order; to match by tag in host memory, see <tutti/request.h>. */
+TUTTI_API tutti_status tutti_send_tagged(tutti_comm *comm, const void *send, size_t count,
+                                         tutti_type type, int peer, int tag, tutti_stream stream);
+TUTTI_API tutti_status tutti_recv_tagged(tutti_comm *comm, void *recv, size_t count,
+                                         tutti_type type, int peer, int tag, tutti_stream stream);
+
+/* Takes a place in the order of this rank's collectives, as one that does nothing and needs no
+   peer would: the stream's later work follows the earlier collectives, and the later collectives
+   follow its earlier work. Two fences so make a call's packing and unpacking part of the call. It
+   is refused while this thread's open group holds calls of the communicator. */
+TUTTI_API tutti_status tutti_comm_fence(tutti_comm *comm, tutti_stream stream);
+
 #endif

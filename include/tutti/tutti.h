@@ -14,6 +14,7 @@
 #include <tutti/observe.h>
 #include <tutti/op.h>
 #include <tutti/registration.h>
+#include <tutti/request.h>
 #include <tutti/status.h>
 #include <tutti/types.h>
 #include <tutti/version.h>

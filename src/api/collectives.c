@@ -4,6 +4,15 @@
 
 #include "api/api.h"
 
+/* The two would read each other's messages. */
+static tutti_status check_no_requests(tutti_comm *comm) {
+    if (atomic_load_explicit(&comm->requests, memory_order_relaxed))
+        return FAIL(TUTTI_ERR_USAGE, "the communicator carries requests, and so no other sends or "
+                                     "receives");
+    atomic_store_explicit(&comm->has_ordered_transfers, true, memory_order_relaxed);
+    return TUTTI_OK;
+}
+
 static tutti_status check_and_run(tutti_comm *comm, const struct arguments *arguments,
                                   struct extent *table) {
     tutti_status status;
@@ -31,6 +40,8 @@ static tutti_status check_and_run(tutti_comm *comm, const struct arguments *argu
         return FAIL(TUTTI_ERR_RANK, "%s %d is outside 0 to %d",
                     call_is_pairwise(&call) ? "peer" : "root", signature->root, comm->size - 1);
     TRY(api_check_layout(comm, &call, arguments->send_shares, arguments->recv_shares, table));
+    if (call_is_pairwise(&call))
+        TRY(check_no_requests(comm));
     TRY(group_run_call(comm, &call, arguments->escort));
 done:
     return status;
@@ -79,7 +90,7 @@ static tutti_status run(tutti_comm *comm, const struct arguments *arguments) {
 tutti_status tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
                              tutti_type type, tutti_op op, tutti_stream stream) {
     /* Every field is given, as in check_and_run. */
-    return run(comm, &(struct arguments){{ALLREDUCE, type, op, 0, count, 0},
+    return run(comm, &(struct arguments){{ALLREDUCE, type, op, 0, count, {0}},
                                          send,
                                          recv,
                                          stream,
@@ -171,4 +182,24 @@ tutti_status tutti_recv(tutti_comm *comm, void *recv, size_t count, tutti_type t
                         tutti_stream stream) {
     const void *send = NULL;
     return RUN(RECV, type, .root = peer, .count = count);
+}
+
+tutti_status tutti_send_tagged(tutti_comm *comm, const void *send, size_t count, tutti_type type,
+                               int peer, int tag, tutti_stream stream) {
+    void *recv = NULL;
+    return RUN(SEND, type, .root = peer, .count = count, .tag = (uint32_t)tag);
+}
+
+tutti_status tutti_recv_tagged(tutti_comm *comm, void *recv, size_t count, tutti_type type,
+                               int peer, int tag, tutti_stream stream) {
+    const void *send = NULL;
+    return RUN(RECV, type, .root = peer, .count = count, .tag = (uint32_t)tag);
+}
+
+tutti_status tutti_comm_fence(tutti_comm *comm, tutti_stream stream) {
+    tutti_status status = api_check_comm(comm, "comm_fence");
+    if (status == TUTTI_OK && group_holds(comm))
+        return FAIL(TUTTI_ERR_USAGE, "tutti_comm_fence: this thread's open group holds calls of "
+                                     "the communicator; call tutti_group_end first");
+    return status == TUTTI_OK ? comm_fence(comm, stream) : status;
 }

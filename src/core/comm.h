@@ -92,8 +92,10 @@ struct tutti_comm {
     uint64_t serial;             /* given by the first buffer */
     struct heap *heap;           /* made on first use */
     uint32_t council_round;
-    bool is_in_council; /* from its first round until it is ratified */
-    bool has_backlog;   /* it has queued a call on a host stream */
+    bool is_in_council;                 /* from its first round until it is ratified */
+    bool has_backlog;                   /* it has queued a call on a host stream */
+    _Atomic bool has_ordered_transfers; /* tutti_send or tutti_recv, which exclude requests */
+    struct requests *_Atomic requests;  /* made on first use */
     uint64_t splits;
     _Atomic int unmet_splits; /* and a shrink */
     _Atomic bool is_shrinking;
@@ -179,6 +181,7 @@ void comm_destroy(tutti_comm *comm);
 tutti_status comm_run(tutti_comm *comm, struct call *call);
 tutti_status comm_check(tutti_comm *comm, struct call *call);
 tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count);
+tutti_status comm_fence(tutti_comm *comm, tutti_stream stream);
 tutti_status comm_wait(tutti_comm *comm);
 
 #endif

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "core/memory/heap.h"
 #include "core/observe/observer.h"
+#include "core/request/request.h"
 
 static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_scope *scope,
                                 bool *entered) {
@@ -151,6 +152,7 @@ void comm_disconnect(tutti_comm *comm) {
         return;
     }
     bool entered = device->ops->enter(device, true, &scope) == TUTTI_OK;
+    requests_close(atomic_exchange(&comm->requests, NULL));
     if (comm->watch)
         comm_release_streams(comm);
     comm_drain(comm);

@@ -83,7 +83,7 @@ record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stre
         history_note_capture(&seat->history);
     for (struct call *call = calls; call < calls + count; call++) {
         call->hash = journal_record(&seat->journal, &call->signature);
-        if (call->signature.counts_digest)
+        if (call->signature.counts_digest && call->table)
             record_counts(&seat->history, call, comm->size);
         history_add(&seat->history, &call->signature, call->hash);
     }
@@ -189,6 +189,20 @@ tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count) {
     struct device_scope scope;
     tutti_status status = enter(comm, false, &scope);
     return status != TUTTI_OK ? status : leave(comm, &scope, enqueue(comm, calls, count));
+}
+
+tutti_status comm_fence(tutti_comm *comm, tutti_stream stream) {
+    static const struct queue_set queues = {.peers[QUEUE_COLLECTIVES] = 1};
+    struct device *device = comm->device;
+    struct device_scope scope;
+    tutti_status status = enter(comm, false, &scope);
+    if (status != TUTTI_OK)
+        return status;
+    TRY(device->ops->queue_begin(device, stream, &queues));
+    comm->has_backlog |= device->ordinal == TUTTI_HOST && stream;
+    TRY(device->ops->queue_end(device, stream, &queues));
+done:
+    return leave(comm, &scope, status);
 }
 
 static tutti_status await_calls(tutti_comm *comm) {

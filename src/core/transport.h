@@ -62,6 +62,14 @@ struct transport {
        TUTTI_ERR_ABORTED if it is known already that a call did not finish. */
     tutti_status (*submit)(void *state, const struct call *calls, size_t count,
                            tutti_stream stream);
+
+    /* For host memory: the sends and receives of requests, on a thread beside those that submit.
+       `advance` moves some of one without waiting, and says whether it has finished. */
+    bool (*advance)(void *state, const struct call *call, bool *moved);
+    /* After `idle` ns in which none moved: spins once, or sleeps until one may or `wake` is called.
+       Just before it sleeps it tries `step`, and gives true if that did. */
+    bool (*pause)(void *state, int64_t idle, bool (*step)(void *context), void *context);
+    void (*wake)(void *state);
 };
 
 /* The built-in transports, ending in NULL. */

@@ -53,6 +53,26 @@ static void transfer_mismatch(struct rank *rank) {
     batch_destroy(next);
 }
 
+/* Tags that agree pass. */
+static void tag_mismatch(struct rank *rank) {
+    struct memory memory = memory_create(memory_plain(rank->device), 64);
+    tutti_status status = TUTTI_OK;
+    for (int differs = 0; differs < 2 && status == TUTTI_OK; differs++) {
+        status = rank->index == 0 ? tutti_send_tagged(rank->comm, memory.address, 4, TUTTI_F32, 1,
+                                                      7, rank->stream)
+                                  : tutti_recv_tagged(rank->comm, memory.address, 4, TUTTI_F32, 0,
+                                                      differs ? -2 : 7, rank->stream);
+        if (status == TUTTI_OK && rank->index == 0 && differs)
+            status = tutti_barrier(rank->comm, rank->stream);
+        status = status == TUTTI_OK ? tutti_comm_wait(rank->comm) : status;
+        CHECK_STATUS(status, differs ? TUTTI_ERR_MISMATCH : TUTTI_OK);
+        rank_barrier(rank);
+    }
+    CHECK_ERROR_SAYS("rank 0 called send(4 x f32, tag 7, peer 1)");
+    CHECK_ERROR_SAYS("rank 1 called recv(4 x f32, tag -2, peer 0)");
+    memory_destroy(&memory);
+}
+
 #define FLOATS(collective, count, ...)                                                             \
     { collective, count, .type = TUTTI_F32, __VA_ARGS__ }
 #define SUM(count) FLOATS(ALLREDUCE, count, .op = TUTTI_SUM)
@@ -120,5 +140,6 @@ const struct trial mismatch_trials[] = {
     TRANSFERS("a send against a receive of 0", MANY, 0, .type = TUTTI_F32),
     TRANSFERS("a send of 0 against a receive", 0, MANY, .type = TUTTI_F32),
     TRANSFERS("send and receive types", FEW, FEW, .type = TUTTI_I32),
+    {"mismatch: tags", tag_mismatch, 2, OWN_COMM, .settings = QUIET},
     {0},
 };

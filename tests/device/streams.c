@@ -105,9 +105,33 @@ static void function_waits_for_itself(struct rank *rank) {
     bench_close(&bench);
 }
 
+static void fences_order_streams(struct rank *rank) {
+    const struct bench bench = bench_open(rank->device);
+    struct gate gate;
+    int number = 0;
+    gate_close(&gate, bench.device, bench.streams[0]);
+    CHECK_OK(tutti_stream_call(bench.device, bench.streams[0], append_2_slowly, &number));
+    CHECK_OK(tutti_comm_fence(rank->comm, bench.streams[0]));
+    CHECK_OK(tutti_barrier(rank->comm, bench.streams[1]));
+    CHECK_OK(tutti_comm_fence(rank->comm, bench.streams[2]));
+    CHECK_OK(tutti_stream_call(bench.device, bench.streams[2], append_1, &number));
+    CHECK(is_held_up(bench.device, bench.streams[1]));
+    GATE_OPEN(&gate);
+    CHECK_OK(tutti_stream_synchronize(bench.device, bench.streams[2]));
+    CHECK(number == 21);
+
+    CHECK_OK(tutti_group_begin());
+    CHECK_OK(tutti_barrier(rank->comm, bench.streams[1]));
+    CHECK_STATUS(tutti_comm_fence(rank->comm, bench.streams[1]), TUTTI_ERR_USAGE);
+    CHECK_OK(tutti_group_end());
+    CHECK_OK(tutti_comm_wait(rank->comm));
+    bench_close(&bench);
+}
+
 const struct trial stream_trials[] = {
     {"a stream's calls run in order", calls_run_in_order, 1, .flags = NO_COMM},
     {"events join streams", events_join_streams, 1, .flags = NO_COMM},
+    {"fences order streams", fences_order_streams, 1, .flags = OWN_COMM},
     {"stale streams and events", stale_handles, 1, .flags = NO_COMM},
     {"a function waits for its own stream", function_waits_for_itself, 1,
      .flags = HOST_ONLY | NO_COMM},

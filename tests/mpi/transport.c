@@ -236,6 +236,30 @@ static void a_long_message_goes_in_pieces(void **state) {
     tutti_comm_destroy(comm);
 }
 
+/* Below MPI_THREAD_MULTIPLE each request ends as it starts, and the first send must still not wait
+   for its receive. */
+static void requests_match_by_tag(void **state) {
+    enum { COUNT = 300000 };
+    static int values[2][COUNT];
+    tutti_comm *comm = create(MPI_COMM_WORLD, "mpi");
+    tutti_request *requests[2] = {NULL};
+    const bool sends = world_rank == 0;
+    bool right = true;
+    for (int i = 0; i < 2 && world_rank < 2; i++) {
+        const int tag = sends ? i : 1 - i;
+        values[tag][COUNT - 1] = sends ? tag + 1 : 0;
+        const tutti_transfer transfer = {values[tag], COUNT, TUTTI_I32, 1 - world_rank, tag, sends};
+        right &= tutti_request_start(comm, &transfer, 1, NULL, NULL, &requests[tag]) == TUTTI_OK;
+    }
+    right &= sums_ranks(comm);
+    for (int tag = 0; tag < 2 && world_rank < 2; tag++) {
+        right &= tutti_request_wait(requests[tag]) == TUTTI_OK && values[tag][COUNT - 1] == tag + 1;
+        tutti_request_destroy(requests[tag]);
+    }
+    EXPECT(right);
+    tutti_comm_destroy(comm);
+}
+
 static bool outlive_mpi(void) {
     tutti_comm *direct = create(MPI_COMM_WORLD, NULL), *forced = create(MPI_COMM_WORLD, "mpi");
     MPI_Finalize();
@@ -262,6 +286,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(an_abort_ends_a_wait),
         cmocka_unit_test(mpi_never_gets_the_callers_buffers),
         cmocka_unit_test(a_long_message_goes_in_pieces),
+        cmocka_unit_test(requests_match_by_tag),
     };
     const char *level = argc > 1 ? argv[1] : "funneled";
     long_run = argc > 2;

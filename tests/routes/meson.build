@@ -23,6 +23,9 @@ test('mismatches-plugin', outside, args: [compiler, api, '--only', 'mismatch*'],
 test('mismatches-plugin-nodes', routes_rig,
      args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'mismatch*'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 300)
+test('requests-plugin-nodes', routes_rig,
+     args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'request*'],
+     env: with_socket, depends: plugins, suite: 'host', timeout: 300)
 # A rank of the smaller node carries three lanes.
 test('conformance-plugin-nodes', routes_rig,
      args: ['--round-robin', '3+1+2', conformance, '--ranks', '6', '--any-rounding', '--calls', '100',

@@ -103,3 +103,14 @@ bool shm_pump(struct shm *shm, struct traffic *traffic, bool *moved) {
         shm_wake_pipes(shm, changed);
     return true;
 }
+
+bool shm_advance(void *state, const struct call *call, bool *moved) {
+    struct shm *shm = state;
+    struct traffic traffic = {.calls_end = call + 1};
+    bool sending = call->signature.kind == SEND;
+    int peer = call->signature.root;
+    if (!shm->ends[sending][peer].call)
+        shm_start_pipes(shm, &traffic, call);
+    traffic.busy[sending] = UINT64_C(1) << peer;
+    return shm_pump(shm, &traffic, moved) && !traffic.busy[sending];
+}

@@ -123,4 +123,7 @@ const struct transport shm_transport = {
     .scratch_bytes = shm_scratch_bytes,
     .cost = shm_cost,
     .submit = shm_submit,
+    .advance = shm_advance,
+    .pause = shm_pause,
+    .wake = shm_wake,
 };

@@ -155,6 +155,8 @@ bool shm_await_pipes(struct shm *shm, struct traffic *traffic);
 void shm_await_failure(struct shm *shm, int peer);
 /* After changes to pipes with the ranks in `peers`. */
 void shm_wake_pipes(struct shm *shm, uint64_t peers);
+bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context);
+void shm_wake(void *state);
 /* Puts a fault on the watch, and gives false. */
 bool shm_report(struct shm *shm, struct fault fault);
 
@@ -162,6 +164,7 @@ bool shm_report(struct shm *shm, struct fault fault);
 void shm_start_pipes(struct shm *shm, struct traffic *traffic, const struct call *calls);
 /* Moves at most a slot on each pipe. False on a mismatch. */
 bool shm_pump(struct shm *shm, struct traffic *traffic, bool *moved);
+bool shm_advance(void *state, const struct call *call, bool *moved);
 /* Whether the end is busy, and must wait for its peer. */
 bool shm_pipe_is_stuck(struct shm *shm, bool sending, int peer);
 

@@ -172,6 +172,28 @@ static void relax(void) {
 #endif
 }
 
+bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context) {
+    struct shm *shm = state;
+    struct bedroom *bedroom = shm_bedroom(shm, 0);
+    uint64_t own = UINT64_C(1) << shm->rank;
+    if (shm->may_spin && idle <= SPIN_TIME && !shm_meets_peer_on_cpu(shm)) {
+        relax();
+        return false;
+    }
+    uint32_t bell = atomic_load(&bedroom->bell);
+    atomic_fetch_or(&bedroom->for_pipes, own);
+    atomic_thread_fence(memory_order_seq_cst);
+    if (step(context))
+        return true;
+    futex_wait_bits(&bedroom->bell, bell, futex_bits(own), NAP_TIME);
+    return false;
+}
+
+void shm_wake(void *state) {
+    struct shm *shm = state;
+    shm_wake_pipes(shm, UINT64_C(1) << shm->rank);
+}
+
 /* A wait for a step starts at `peer`. */
 static bool await(struct shm *shm, struct traffic *traffic, enum goal goal, int peer) {
     int64_t idle_since = 0;

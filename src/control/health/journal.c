@@ -10,7 +10,7 @@ bool journal_find(const struct journal *journal, uint64_t hash, struct signature
         (struct signature){.kind = shape & 0xff,
                            .type = shape >> 8 & 0xff,
                            .op = (tutti_op)(shape >> 16 & 0xffff),
-                           .root = (int)(shape >> 32),
+                           .root = (shape & 0xff) == SEND ? 0 : (int)(shape >> 32),
                            .count = atomic_load(&journal->entries[index].count),
                            .counts_digest = atomic_load(&journal->entries[index].counts_digest)};
     return journal_hash_of(shape, signature->count, signature->counts_digest) == hash;
@@ -26,6 +26,8 @@ void signature_describe(const struct signature *call, const char *counts, struct
     const char *type = tutti_type_name(call->type);
     if (facts->pairwise) {
         text_add(text, "%zu x %s", call->count, type);
+        if (call->tag)
+            text_add(text, ", tag %d", (int)call->tag);
         return;
     }
     text_add(text, "%s(", facts->name);

@@ -16,7 +16,10 @@ struct signature {
     tutti_op op;
     int root;     /* the peer of a send or receive */
     size_t count; /* the sum of variable counts; 0 where ranks know only their own */
-    uint64_t counts_digest;
+    union {
+        uint64_t counts_digest;
+        uint64_t tag; /* of a send or receive: the caller's int, as unsigned */
+    };
 };
 
 /* A rank's recent signatures, by hash. Peers read it only to explain a failure. */
@@ -38,7 +41,7 @@ static inline uint64_t journal_digest(uint64_t digest, uint64_t count) {
 static inline uint64_t journal_shape_of(const struct signature *signature) {
     uint64_t shape = (uint64_t)signature->type << 8;
     if (collectives[signature->kind].pairwise)
-        return shape | SEND;
+        return shape | SEND | signature->tag << 32;
     return shape | (uint64_t)signature->kind | (uint64_t)signature->op << 16 |
            (uint64_t)signature->root << 32;
 }

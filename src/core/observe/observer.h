@@ -32,14 +32,18 @@ static inline void observer_enter(const tutti_comm *comm, const struct history *
     HISTORY_SET(comm->observer.page->is_inside, true);
 }
 
+/* One thread at a time counts a kind. */
+static inline void observer_count(const tutti_comm *comm, collective kind, size_t bytes) {
+    struct ledger_total *total = &comm->observer.page->totals[kind];
+    HISTORY_SET(total->calls, HISTORY_GET(total->calls) + 1);
+    HISTORY_SET(total->bytes, HISTORY_GET(total->bytes) + bytes);
+}
+
 static inline void observer_leave(const tutti_comm *comm, const struct call *calls, size_t count,
                                   tutti_status status) {
     struct ledger_page *page = comm->observer.page;
-    for (const struct call *call = calls; call < calls + count && status == TUTTI_OK; call++) {
-        struct ledger_total *total = &page->totals[call->signature.kind];
-        HISTORY_SET(total->calls, HISTORY_GET(total->calls) + 1);
-        HISTORY_SET(total->bytes, HISTORY_GET(total->bytes) + observer_bytes(call));
-    }
+    for (const struct call *call = calls; call < calls + count && status == TUTTI_OK; call++)
+        observer_count(comm, call->signature.kind, observer_bytes(call));
     HISTORY_SET(page->is_inside, false);
 }
 

@@ -195,6 +195,18 @@ static struct event begin(struct trace *trace, const struct call *calls, size_t 
     return event;
 }
 
+int trace_begin(struct trace *trace, const struct call *call) {
+    return begin(trace, call, 1, NULL).row;
+}
+
+void trace_end(struct trace *trace, int row, tutti_status status) {
+    int64_t end = clock_monotonic();
+    pthread_mutex_lock(&trace->lock);
+    note(trace, (struct event){EVENT_END, row, end, .status = status});
+    trace->busy_rows &= ~((uint64_t)(row < ROWS) << row % ROWS);
+    pthread_mutex_unlock(&trace->lock);
+}
+
 tutti_status trace_submit(struct trace *trace, const struct call *calls, size_t count,
                           tutti_stream stream) {
     struct event event = begin(trace, calls, count, stream);
@@ -205,12 +217,11 @@ tutti_status trace_submit(struct trace *trace, const struct call *calls, size_t 
         if (stamps_are_piling_up(trace->stamps))
             ring(trace);
     }
-    int64_t end = clock_monotonic();
-    pthread_mutex_lock(&trace->lock);
-    if (is_refused && event.slice.number > 0)
+    if (is_refused && event.slice.number > 0) {
+        pthread_mutex_lock(&trace->lock);
         trace->collectives = event.slice.number - 1;
-    note(trace, (struct event){EVENT_END, event.row, end, .status = status});
-    trace->busy_rows &= ~((uint64_t)(event.row < ROWS) << event.row % ROWS);
-    pthread_mutex_unlock(&trace->lock);
+        pthread_mutex_unlock(&trace->lock);
+    }
+    trace_end(trace, event.row, status);
     return status;
 }

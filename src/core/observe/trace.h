@@ -9,6 +9,10 @@
 tutti_status trace_open(const tutti_comm *comm, struct trace **opened);
 void trace_close(struct trace *trace);
 
+/* Around a host call that no submission runs. The first gives the row for the second. */
+int trace_begin(struct trace *trace, const struct call *call);
+void trace_end(struct trace *trace, int row, tutti_status status);
+
 /* As routes_submit. */
 tutti_status trace_submit(struct trace *trace, const struct call *calls, size_t count,
                           tutti_stream stream);

@@ -139,14 +139,15 @@ tutti_status wide_open(const struct wide_setup *setup, struct wide **opened) {
                           .has_legs = setup->has_legs,
                           .interrupt = setup->world->hub.interrupt,
                           .world = setup->world,
+                          .moving = PTHREAD_MUTEX_INITIALIZER,
                           .tending = PTHREAD_MUTEX_INITIALIZER};
     wide->services = services_of(wide);
     wide->area_bytes = area_bytes_of(wide);
     TRY(serve_vote(&wide->services, TUTTI_OK));
     TRY(serve_vote(&wide->services, open_transport(wide)));
     TRY(serve_vote(&wide->services, open_local(wide)));
-    wide->courier = (struct courier){wide->transport, wide->state, wide->monitor, wide->device,
-                                     .local = wide->local};
+    wide->courier = (struct courier){wide->transport, wide->state,          wide->monitor,
+                                     wide->device,    .local = wide->local, .lock = &wide->moving};
     wide->monitor->relay.has_gpu_transport = wide->is_queued;
     if (wide->is_queued)
         __atomic_fetch_or(&wide->monitor->watch->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);

@@ -79,7 +79,7 @@ static struct parcel *add_parcel(struct courier *courier, struct line *line,
 }
 
 tutti_status courier_post(struct courier *courier, const struct message *message,
-                          const struct label *label, int tally) {
+                          const struct label *label, size_t *tally) {
     struct line *line = line_of(courier, message);
     struct extent whole = {0, message->bytes};
     size_t piece = is_staged(courier) ? STAGING_SLOT_BYTES : PIECE_BYTES, done = 0;
@@ -92,7 +92,7 @@ tutti_status courier_post(struct courier *courier, const struct message *message
         parcel->is_envelope = envelope;
         parcel->label = *label;
         parcel->tally = tally;
-        courier->tallies[tally]++;
+        ++*tally;
         done += part.bytes;
     }
     return TUTTI_OK;
@@ -193,7 +193,7 @@ static tutti_status step_line(struct courier *courier, struct line *line, bool *
         line->first = parcel->next;
         line->started--;
         line->awaits_envelope &= !parcel->is_envelope;
-        courier->tallies[parcel->tally]--;
+        --*parcel->tally;
         status = parcel->move.sends ? TUTTI_OK : deliver(courier, parcel);
         recycle(courier, parcel);
         *moved = true;
@@ -236,8 +236,10 @@ static void step_all(void *argument) {
     struct device_scope scope;
     tutti_status status = device->ops->enter(device, true, &scope);
     if (status == TUTTI_OK) {
+        pthread_mutex_lock(courier->lock);
         for (uint64_t rest = courier->busy_buckets; rest && status == TUTTI_OK; rest &= rest - 1)
             status = step_bucket(courier, __builtin_ctzll(rest), &step->moved);
+        pthread_mutex_unlock(courier->lock);
         device->ops->leave(device, &scope);
     }
     if (status != TUTTI_OK)
@@ -278,17 +280,32 @@ static void cancel_line(struct courier *courier, struct line *line) {
 
 static void cancel_all(void *argument) {
     struct courier *courier = argument;
+    pthread_mutex_lock(courier->lock);
     for (int bucket = 0; bucket < LINE_BUCKETS; bucket++)
         while (courier->lines[bucket]) {
             cancel_line(courier, courier->lines[bucket]);
             retire(courier, &courier->lines[bucket]);
         }
+    pthread_mutex_unlock(courier->lock);
     courier->busy_buckets = 0;
     memset(courier->tallies, 0, sizeof courier->tallies);
 }
 
 void courier_cancel(struct courier *courier) {
     run_where_allowed(courier, cancel_all, courier);
+}
+
+void courier_cancel_peer(struct courier *courier, int peer) {
+    pthread_mutex_lock(courier->lock);
+    for (struct line **link = &courier->lines[peer % LINE_BUCKETS]; *link;) {
+        if ((*link)->key / (2 * TUTTI_CHANNELS) != peer) {
+            link = &(*link)->next;
+            continue;
+        }
+        cancel_line(courier, *link);
+        retire(courier, link);
+    }
+    pthread_mutex_unlock(courier->lock);
 }
 
 void courier_close(struct courier *courier) {

@@ -20,12 +20,16 @@
    first two. */
 enum { TALLY_TRANSFERS = 2, TALLIES, LINE_BUCKETS = 64 };
 
+/* What a rank sent before it left may still be on its way. */
+#define LEAVING_TIME SECOND
+
 struct courier {
     const tutti_transport *transport;
     void *state;
     struct monitor *monitor;
     struct device *device;
-    struct local *local; /* with staging, if the messages lie in GPU memory */
+    struct local *local;   /* with staging, if the messages lie in GPU memory */
+    pthread_mutex_t *lock; /* around the transport's functions, which two couriers may share */
 
     tutti_status failure;
     size_t tallies[TALLIES];
@@ -38,12 +42,21 @@ struct courier {
     int64_t crowded_until;
 };
 
+/* A second courier on the same transport, for lines that the first leaves alone. */
+static inline struct courier courier_beside(const struct courier *first) {
+    return (struct courier){first->transport, first->state, first->monitor,
+                            first->device,    first->local, .lock = first->lock};
+}
+
 /* Its memory must be ready, and stay so until its tally is empty. */
 tutti_status courier_post(struct courier *courier, const struct message *message,
-                          const struct label *label, int tally);
+                          const struct label *label, size_t *tally);
 
 /* Does what can be done without waiting. True if work remains. */
 bool courier_pump(struct courier *courier);
+
+/* After a step that moved nothing: spins or yields and gives 0, or gives how long to sleep. */
+int64_t courier_pause(struct courier *courier, int64_t idle_since, int64_t now);
 
 /* These keep all messages moving while they wait. */
 tutti_status courier_await(struct courier *courier, int tally);
@@ -51,6 +64,8 @@ tutti_status courier_await_stream(struct courier *courier, tutti_stream stream);
 
 /* Drops all messages, after a failure. */
 void courier_cancel(struct courier *courier);
+/* Drops one peer's, and leaves their tallies as they are. */
+void courier_cancel_peer(struct courier *courier, int peer);
 
 size_t courier_staging_bytes(const struct courier *courier);
 

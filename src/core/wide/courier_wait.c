@@ -9,24 +9,27 @@
 #define SPIN_TIME (20 * MICROSECOND)
 #define YIELD_TIME MILLISECOND
 #define CROWDED_TIME (100 * MILLISECOND)
-/* What a rank sent before it left may still be on its way. */
-#define LEAVING_TIME SECOND
 
 /* A transport is polled, so a sleep adds to the latency. But on a crowded core a yield gives away a
    whole time slice, and then short sleeps cost less. */
-static void rest(struct courier *courier, int64_t idle_since, int64_t now) {
+int64_t courier_pause(struct courier *courier, int64_t idle_since, int64_t now) {
     int64_t idle = now - idle_since;
     if (idle < SPIN_TIME)
-        return;
+        return 0;
     if (idle < YIELD_TIME && now > courier->crowded_until) {
         sched_yield();
         int64_t after = clock_now();
         if (after - now > YIELD_TIME)
             courier->crowded_until = after + CROWDED_TIME;
-        return;
+        return 0;
     }
-    struct timespec span = clock_span(idle / 16 < MILLISECOND ? idle / 16 : MILLISECOND);
-    nanosleep(&span, NULL);
+    return idle / 16 < MILLISECOND ? idle / 16 : MILLISECOND;
+}
+
+static void rest(struct courier *courier, int64_t idle_since, int64_t now) {
+    struct timespec span = clock_span(courier_pause(courier, idle_since, now));
+    if (span.tv_nsec > 0)
+        nanosleep(&span, NULL);
 }
 
 static tutti_status give_up(const struct courier *courier, const struct parcel *parcel, bool left) {

@@ -15,7 +15,7 @@ struct parcel {
     struct parcel *next;
     char *data; /* this parcel's part of the message */
     size_t bytes;
-    int tally;
+    size_t *tally;
     bool is_envelope;
     char *stage; /* host memory of the library's that stands in for `data` */
     struct label label;

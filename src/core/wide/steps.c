@@ -16,8 +16,9 @@ void compose_post(struct wide *wide, struct message message) {
     struct label label = label_of(&message, wide->layout->rank, wide->number);
     catch_up(wide);
     if (compose_goes_on(wide))
-        wide->status = courier_post(&wide->courier, &message, &label,
-                                    call_is_pairwise(message.call) ? TALLY_TRANSFERS : wide->tally);
+        wide->status = courier_post(
+            &wide->courier, &message, &label,
+            &wide->courier.tallies[call_is_pairwise(message.call) ? TALLY_TRANSFERS : wide->tally]);
 }
 
 void compose_join(struct wide *wide, tutti_stream waiter, tutti_stream awaited) {

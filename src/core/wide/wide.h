@@ -44,6 +44,7 @@ struct wide {
     tutti_status verdict;
     char reason[ERROR_TEXT_SIZE];
 
+    pthread_mutex_t moving;  /* the couriers' lock */
     pthread_mutex_t tending; /* over `poll` and `abort` */
     tutti_status polled;
     char polled_reason[ERROR_TEXT_SIZE];

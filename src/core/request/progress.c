@@ -1,0 +1,216 @@
+/* The thread that keeps a communicator's requests moving. It starts with the first of them. */
+#include <stdlib.h>
+
+#include "base/futex.h"
+#include "base/thread.h"
+#include "core/request/protocol.h"
+#include "core/wide/wide.h"
+
+#define CHECK_PERIOD (10 * MILLISECOND)
+/* Ranks that close with sends which nobody receives would wait for each other. After this time, a
+   closing rank listens to all, and so declines such sends. */
+#define DECLINING_DELAY SECOND
+
+static tutti_status status_of(const struct requests *requests) {
+    return monitor_status(&requests->comm->monitor);
+}
+
+/* The last transfer's end may free the request. */
+static void post(struct requests *requests, tutti_request *request) {
+    if (request->count == 0) {
+        request_end(request);
+        return;
+    }
+    TAILQ_INSERT_TAIL(&requests->under_way, request, link);
+    struct transfer *transfer = request->transfers;
+    for (size_t rest = request->count; rest > 0; rest--, transfer++) {
+        transfer_begin(requests, transfer);
+        struct peer *peer = peer_activate(requests, transfer->signature.root);
+        tutti_status status = status_of(requests);
+        if (peer && status == TUTTI_OK)
+            peer_post(requests, peer, transfer);
+        else
+            transfer_end(requests, transfer, status);
+    }
+}
+
+static bool post_new(struct requests *requests) {
+    tutti_request *oldest = NULL, *next;
+    if (!atomic_load(&requests->newest))
+        return false;
+    for (tutti_request *each = atomic_exchange(&requests->newest, NULL); each; each = next) {
+        next = each->next_new;
+        each->next_new = oldest;
+        oldest = each;
+    }
+    for (; oldest; oldest = next) {
+        next = oldest->next_new;
+        post(requests, oldest);
+    }
+    return true;
+}
+
+/* One round over the active peers. True if anything moved. */
+static bool step(void *argument) {
+    struct requests *requests = argument;
+    bool moved = post_new(requests);
+    for (struct peer **link = &requests->active, *peer; (peer = *link);) {
+        tutti_status status = status_of(requests);
+        if (status == TUTTI_OK)
+            moved |= peer_step(requests, peer);
+        else
+            peer_drop(requests, peer, status);
+        peer->is_active = !peer_is_idle(peer);
+        if (peer->is_active)
+            link = &peer->next_active;
+        else
+            *link = peer->next_active;
+    }
+    return (!requests->direct && courier_step(&requests->courier)) || moved;
+}
+
+static void sleep_until_woken(struct requests *requests, int64_t longest) {
+    atomic_store(&requests->is_asleep, true);
+    if (!atomic_load(&requests->newest) &&
+        (!atomic_load(&requests->must_close) || requests->closing_since))
+        futex_wait(&requests->is_asleep, true, longest);
+    atomic_store(&requests->is_asleep, false);
+}
+
+static void wake(struct requests *requests) {
+    if (atomic_exchange(&requests->is_asleep, false))
+        futex_wake_all(&requests->is_asleep);
+    else if (requests->direct)
+        requests->direct->transport->wake(requests->direct->state);
+}
+
+/* Steps, and pauses if nothing moved. False if it has paused. */
+static bool step_or_pause(struct requests *requests, int64_t *idle_since) {
+    const struct route *direct = requests->direct;
+    bool moved = step(requests);
+    int64_t now = clock_now();
+    if (now - requests->checked_at > CHECK_PERIOD) {
+        requests->checked_at = now;
+        requests_check(requests, now);
+    }
+    if (!moved && requests->active && status_of(requests) == TUTTI_OK) {
+        int64_t span = direct ? 0 : courier_pause(&requests->courier, *idle_since, now);
+        if (span > 0)
+            sleep_until_woken(requests, span);
+        moved =
+            direct && direct->transport->pause(direct->state, now - *idle_since, step, requests);
+    }
+    *idle_since = moved ? now : *idle_since;
+    return moved;
+}
+
+static void finish_requests(struct requests *requests) {
+    int64_t idle_since = clock_now();
+    while (step(requests))
+        continue;
+    requests->closing_since = clock_now();
+    for (int rank = 0; rank < requests->comm->size; rank++)
+        if (requests->peers[rank])
+            peer_stop_receiving(requests, peer_activate(requests, rank));
+    for (bool listens_to_all = false; !TAILQ_EMPTY(&requests->under_way);) {
+        step_or_pause(requests, &idle_since);
+        if (listens_to_all || clock_now() - requests->closing_since < DECLINING_DELAY)
+            continue;
+        listens_to_all = true;
+        for (int rank = 0; rank < requests->comm->size; rank++) {
+            struct peer *peer = peer_activate(requests, rank);
+            if (peer)
+                peer->is_drained = !peer->is_dropped;
+        }
+    }
+    while (step(requests))
+        continue;
+}
+
+static void *progress_main(void *argument) {
+    struct requests *requests = argument;
+    pthread_setname_np(pthread_self(), "tutti-requests");
+    for (int64_t idle_since = clock_now(); !atomic_load(&requests->must_close);)
+        if (!step_or_pause(requests, &idle_since) && !requests->active)
+            sleep_until_woken(requests, 3600 * SECOND);
+    finish_requests(requests);
+    return NULL;
+}
+
+static void free_requests(struct requests *requests) {
+    for (int rank = 0; rank < requests->comm->size; rank++) {
+        if (requests->peers[rank])
+            peer_drop(requests, requests->peers[rank], TUTTI_ERR_ABORTED);
+        peer_free(requests->peers[rank]);
+    }
+    if (!requests->direct)
+        courier_close(&requests->courier);
+    free(requests);
+}
+
+tutti_status requests_open(tutti_comm *comm) {
+    if (atomic_load(&comm->requests))
+        return TUTTI_OK;
+    struct requests *requests =
+        calloc(1, sizeof *requests + (size_t)comm->size * sizeof(struct peer *));
+    if (!requests)
+        return error_from_errno("allocate for requests");
+    requests->comm = comm;
+    requests->process = getpid();
+    requests->runs_on_caller = routes_need_caller(&comm->routes);
+    if (comm->routes.wide)
+        requests->courier = courier_beside(&comm->routes.wide->courier);
+    else
+        requests->direct = comm->routes.open;
+    pthread_mutex_init(&requests->running, NULL);
+    TAILQ_INIT(&requests->under_way);
+    tutti_status status = requests->runs_on_caller
+                              ? TUTTI_OK
+                              : thread_start(&requests->thread, progress_main, requests);
+    if (status != TUTTI_OK)
+        free_requests(requests);
+    else if (!atomic_compare_exchange_strong(&comm->requests, &(struct requests *){NULL}, requests))
+        requests_close(requests);
+    return status;
+}
+
+/* `done` runs outside the lock, since it may start another request. */
+static void run_on_caller(struct requests *requests, tutti_request *request) {
+    void (*done)(void *) = request->done;
+    void *argument = request->argument;
+    request->done = NULL;
+    request_set_timeout(request, 0);
+    pthread_mutex_lock(&requests->running);
+    post(requests, request);
+    for (int64_t idle_since = clock_now(); !TAILQ_EMPTY(&requests->under_way);)
+        step_or_pause(requests, &idle_since);
+    while (step(requests))
+        continue;
+    pthread_mutex_unlock(&requests->running);
+    if (done)
+        done(argument);
+}
+
+void requests_start(struct requests *requests, tutti_request *request) {
+    request->process = requests->process;
+    atomic_fetch_add(&request->holders, 1);
+    if (requests->runs_on_caller) {
+        run_on_caller(requests, request);
+        return;
+    }
+    request->next_new = atomic_load(&requests->newest);
+    while (!atomic_compare_exchange_weak(&requests->newest, &request->next_new, request))
+        continue;
+    wake(requests);
+}
+
+void requests_close(struct requests *requests) {
+    if (!requests)
+        return;
+    if (!requests->runs_on_caller) {
+        atomic_store(&requests->must_close, true);
+        wake(requests);
+        pthread_join(requests->thread, NULL);
+    }
+    free_requests(requests);
+}

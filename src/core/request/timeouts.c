@@ -1,0 +1,123 @@
+/* Gives up on peers that are late or have left. Only a request with a timeout makes that a failure
+   of the communicator. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "control/health/inquest.h"
+#include "core/observe/observer.h"
+#include "core/request/protocol.h"
+
+static void note_progress(struct line_end *end, int64_t now) {
+    if (end->has_moved || !end->idle_since)
+        end->idle_since = now;
+    end->has_moved = false;
+}
+
+/* Messages for other receives are no progress, unless this one's may be behind a long one. */
+static int64_t idle_time(const struct requests *requests, const struct transfer *transfer,
+                         int64_t now) {
+    const struct peer *peer = requests->peers[transfer->signature.root];
+    bool sends = transfer->signature.kind == SEND;
+    const struct line_end *end = sends ? &peer->out : &peer->in;
+    bool is_in_line = end->phase == LINE_IN_PAYLOAD || transfer->message == MESSAGE_DATA ||
+                      (sends && transfer->message != MESSAGE_ANNOUNCE);
+    int64_t since = transfer->request->idle_since;
+    return now - (is_in_line && end->idle_since > since ? end->idle_since : since);
+}
+
+static void time_out(struct requests *requests, const struct transfer *transfer, bool is_fatal,
+                     int64_t timeout_ms) {
+    char call[128];
+    int peer = transfer->signature.root;
+    struct text text = text_over(call, sizeof call);
+    text_add_call(&text, &transfer->signature);
+    tutti_private_error("rank %d kept rank %d waiting in %s for %" PRId64
+                        " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
+                        peer, requests->comm->rank, call, timeout_ms);
+    struct complaint complaint = {ENGAGED_IN_CALLS, .peer = peer, .waited_ms = timeout_ms,
+                                  .what = call};
+    if (is_fatal)
+        inquest_on_timeout(&requests->comm->monitor, complaint);
+    else
+        peer_drop(requests, requests->peers[peer], TUTTI_ERR_TIMEOUT);
+}
+
+/* The transfer that has been idle for longest. */
+static const struct transfer *slowest_of(const struct requests *requests,
+                                         const tutti_request *request, int64_t now, int64_t *idle) {
+    const struct transfer *slowest = NULL;
+    *idle = -1;
+    for (const struct transfer *each = request->transfers;
+         each < request->transfers + request->count; each++) {
+        int64_t waited = each->has_ended ? -1 : idle_time(requests, each, now);
+        if (waited > *idle) {
+            *idle = waited;
+            slowest = each;
+        }
+    }
+    return slowest;
+}
+
+/* While the communicator is being destroyed, its timeout bounds the requests that have none. */
+static void check_timeouts(struct requests *requests, int64_t now) {
+    struct monitor *monitor = &requests->comm->monitor;
+    tutti_request *request;
+    TAILQ_FOREACH(request, &requests->under_way, link) {
+        int64_t given = atomic_load(&request->timeout_ms), idle;
+        int64_t timeout_ms = given > 0 ? given : monitor->settings->timeout_ms;
+        if (!given && !requests->closing_since)
+            continue;
+        request->idle_since = request->idle_since ? request->idle_since : now;
+        const struct transfer *slowest = slowest_of(requests, request, now, &idle);
+        if (slowest && idle > SLOW_WAIT_NS)
+            watch_far_wait(monitor->watch, 0, journal_hash(&slowest->signature),
+                           slowest->signature.root, idle);
+        if (slowest && idle / MILLISECOND > timeout_ms) {
+            time_out(requests, slowest, given, timeout_ms);
+            return;
+        }
+    }
+}
+
+/* A transfer with `rank`: of a request that has a timeout, if there is one. */
+static const struct transfer *find_transfer(const struct requests *requests, int rank) {
+    const struct transfer *found = NULL;
+    const tutti_request *request;
+    TAILQ_FOREACH(request, &requests->under_way, link) {
+        for (size_t i = 0; i < request->count; i++) {
+            const struct transfer *each = &request->transfers[i];
+            if (!each->has_ended && each->signature.root == rank &&
+                (!found || atomic_load(&request->timeout_ms)))
+                found = each;
+        }
+    }
+    return found;
+}
+
+/* What the peer sent before it left is read first, for receives that are yet to come. */
+static void check_departure(struct requests *requests, struct peer *peer, int64_t now) {
+    struct monitor *monitor = &requests->comm->monitor;
+    if (peer->is_dropped || !monitor_has_left(monitor, peer->rank))
+        return;
+    peer->is_drained = true;
+    if (!peer->left_at || peer->in.idle_since == now)
+        peer->left_at = now;
+    if (now - peer->left_at <= (requests->direct ? 0 : LEAVING_TIME))
+        return;
+    const struct transfer *needy = find_transfer(requests, peer->rank);
+    tutti_status status = needy ? peer_explain_loss(requests, needy) : TUTTI_ERR_PEER_LOST;
+    if (needy && atomic_load(&needy->request->timeout_ms))
+        monitor_blame(monitor, status, (struct blame){0, &peer->rank, 1});
+    else
+        peer_drop(requests, peer, status);
+}
+
+void requests_check(struct requests *requests, int64_t now) {
+    for (struct peer *peer = requests->active; peer; peer = peer->next_active) {
+        note_progress(&peer->in, now);
+        note_progress(&peer->out, now);
+        check_departure(requests, peer, now);
+    }
+    if (monitor_status(&requests->comm->monitor) == TUTTI_OK)
+        check_timeouts(requests, now);
+}
