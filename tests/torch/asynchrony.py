@@ -1,10 +1,13 @@
 """Work objects, futures, and CUDA's streams and allocator."""
 
+import itertools
+import threading
+import time
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from support import World, meet, raises, same, strided
+from support import SHORT, TIMEOUT, World, meet, own_group, raises, same, strided
 
 BUSY_CYCLES = 100_000_000
 
@@ -32,6 +35,90 @@ def test_calls_keep_their_order(world: World) -> None:
     for work in reversed(works):
         work.wait()
     same(tensor, world.total(100_000) * world.size**4)
+
+
+def test_staged_calls_keep_their_order(world: World) -> None:
+    """Each call reads the last one's output. Rank 0 makes its first before the peers do."""
+    count = 100_000
+    for layouts in itertools.product((torch.clone, strided), repeat=2):
+        for is_async in (True, False):
+            tensor = layouts[0](world.values(world.rank, count))
+            parts = [layouts[1](world.poison(count)) for _ in world.ranks]
+            total = world.poison(count)
+            time.sleep(0.02 * bool(world.rank))
+            works = [
+                dist.all_reduce(tensor, async_op=True),
+                dist.all_gather(parts, tensor, async_op=is_async),
+                dist.reduce_scatter(total, parts, async_op=True),
+                dist.all_reduce(parts[0], async_op=is_async),
+            ]
+            for work in filter(None, works):
+                work.wait()
+            same([total, parts[0]], [world.total(count) * world.size] * 2)
+
+
+def test_a_barrier_follows_staged_outputs(world: World) -> None:
+    """On a GPU the barrier must wait for the host's calls too."""
+    for device in dict.fromkeys((world.device, torch.device("cpu"))):
+        for is_async in (False, True) * 3:
+            mine = torch.ones(1 << 20, device=device)
+            parts, tensor = [torch.zeros_like(mine) for _ in world.ranks], strided(mine)
+            dist.all_gather(parts, mine, async_op=True)
+            work = dist.all_reduce(tensor, async_op=True)
+            dist.barrier(async_op=True).wait() if is_async else dist.barrier()
+            assert tensor[-1] == world.size and parts[-1][-1] == 1
+            assert tensor.is_cuda or work.is_completed()
+
+
+def test_a_callback_may_wait_for_any_future(world: World) -> None:
+    """The later calls end only once the callback runs, and their own callbacks keep their turn."""
+    world.need(world.device.type == "cpu", "CPU tensors")
+    order, entered = [], threading.Event()
+    tensors = [world.values(world.rank, 5) for _ in range(3)]
+
+    def first(_: torch.futures.Future) -> None:
+        entered.set()
+        later.wait()
+        received.then(lambda _: order.append("receive")).wait()
+        order.append("first")
+
+    if world.rank == 0:
+        ends = [dist.all_reduce(tensors[0], async_op=True).get_future().then(first)]
+        later = dist.all_reduce(tensors[1], async_op=True).get_future()
+        ends.append(later.then(lambda _: order.append("second")))
+        received = dist.irecv(tensors[2], 1).get_future()
+    meet("callbacks chained", world)
+    if world.rank != 0:
+        dist.all_reduce(tensors[0])
+    assert world.rank != 0 or entered.wait(TIMEOUT.total_seconds())
+    meet("callback entered", world)
+    if world.rank != 0:
+        dist.all_reduce(tensors[1])
+    if world.rank == 1:
+        dist.send(tensors[2], 0)
+    if world.rank == 0:
+        torch.futures.wait_all(ends)
+        assert order == ["receive", "first", "second"], order
+        same(tensors, [world.total(5), world.total(5), world.values(1, 5)])
+
+
+def test_callbacks_that_wait_for_each_other_fail(world: World) -> None:
+    world.need(world.device.type == "cpu", "CPU tensors")
+
+    def start() -> torch.futures.Future:
+        return dist.all_reduce(world.poison(1), group=group, async_op=True).get_future()
+
+    dist.barrier()
+    with own_group(SHORT) as group:
+        if world.rank == 0:
+            first = start().then(lambda _: second.wait())
+            second = start().then(lambda _: start())
+        meet("callbacks crossed", world)
+        if world.rank == 0:
+            with raises(RuntimeError, "a callback cannot start a collective while an earlier"):
+                first.wait()
+        else:
+            torch.futures.wait_all([start(), start()])
 
 
 def test_a_callback_may_wait_for_a_collective(world: World) -> None:
@@ -134,3 +221,17 @@ def test_graph_replay(world: World) -> None:
         tensor.copy_(world.values(replay + world.rank, 999))
         graph.replay()
         same(tensor, world.total(999, offset=replay) * world.size)
+
+
+def test_staged_calls_keep_their_order_in_a_graph(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    tensor, graph = strided(world.poison(999)), torch.cuda.CUDAGraph()
+    parts = [world.poison(999) for _ in world.ranks]
+    with torch.cuda.graph(graph):
+        work = dist.all_reduce(tensor, async_op=True)
+        dist.all_gather(parts, tensor)
+        work.wait()
+    for replay in range(3):
+        tensor.copy_(world.values(replay + world.rank, 999))
+        graph.replay()
+        same(parts, [world.total(999, offset=replay)] * world.size)

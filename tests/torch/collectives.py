@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
@@ -46,6 +47,58 @@ def test_a_sum_of_bools_stays_a_bool(world: World) -> None:
     tensor = torch.ones(5, dtype=torch.bool, device=world.device)
     dist.all_reduce(tensor)
     assert tensor.view(torch.uint8).tolist() == [1] * 5
+
+
+def test_min_and_max_keep_nan(world: World) -> None:
+    """Element r is NaN on rank r alone, and the last is a number on all."""
+    for dtype in (*FLOATS, torch.float8_e4m3fn, torch.float8_e5m2):
+        for op, wanted in ((ReduceOp.MIN, 0), (ReduceOp.MAX, world.size - 1)):
+            mine = torch.full((world.size + 1,), float(world.rank))
+            mine[world.rank] = torch.nan
+            tensor = mine.to(dtype).to(world.device)
+            dist.all_reduce(tensor, op)
+            got = tensor.cpu().float()
+            assert got[:-1].isnan().all() and got[-1] == wanted, f"{op} of {dtype} is {got}"
+
+
+def test_autograd_sees_outputs_change(world: World) -> None:
+    def rest() -> list[torch.Tensor]:
+        return [world.poison(4) for _ in world.ranks[1:]]
+
+    def gather(output: torch.Tensor) -> None:
+        for root in world.ranks:
+            dist.gather(mine, [output, *rest()] if world.rank == root else None, root)
+
+    def is_seen(output: torch.Tensor, call: Callable[[torch.Tensor], object]) -> bool:
+        loss = (torch.ones_like(output, requires_grad=True) * output).sum()
+        call(output)
+        try:
+            loss.backward()
+        except RuntimeError as error:
+            assert "inplace" in str(error)
+            return True
+        return False
+
+    mine, whole = world.poison(4), world.poison(4 * world.size)
+    for call in (
+        lambda output: dist.all_gather([output, *rest()], mine),
+        lambda output: dist.all_gather([output, *rest()], mine, async_op=True).wait(),
+        lambda output: dist.all_to_all([output, *rest()], [mine] * world.size),
+        gather,
+    ):
+        assert is_seen(world.poison(4), call)
+    assert is_seen(strided(world.poison(4)), dist.all_reduce)
+    assert not is_seen(world.poison(4), dist.all_reduce)
+    assert not is_seen(
+        strided(world.poison(4)), lambda sent: dist.all_gather([mine, *rest()], sent)
+    )
+    for output, call in (
+        (world.poison(4 * world.size), lambda output: dist.all_gather_into_tensor(output, mine)),
+        (world.poison(4), lambda output: dist.reduce_scatter_tensor(output, whole)),
+        (world.poison(4), lambda output: dist.reduce_scatter(output, [mine] * world.size)),
+        (world.poison(4), lambda output: dist.all_reduce_coalesced([output])),
+    ):
+        assert is_seen(output, call) == output.is_cpu
 
 
 def test_average(world: World) -> None:

@@ -11,6 +11,8 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -48,6 +50,64 @@ def survives_a_fork(rank: int, start: Start) -> None:
         sys.exit()
     assert os.wait()[1] == 0
     dist.barrier()
+
+
+def refuses_a_forked_child(rank: int, start: Start) -> None:
+    start("tutti")
+    tensor = torch.ones(1)
+    work = dist.irecv(tensor, (rank + 1) % RANKS)
+    if os.fork() == 0:
+        signal.alarm(100)
+        for call in (work.wait, dist.barrier, lambda: dist.send(tensor, (rank - 1) % RANKS)):
+            with raises(dist.DistBackendError, "forked process"):
+                call()
+        dist.group.WORLD.abort()
+        dist.destroy_process_group()
+        sys.exit()
+    assert os.wait()[1] == 0
+    assert sum(torch.utils.data.DataLoader(range(5), num_workers=1)) == 10
+    dist.barrier()
+    dist.send(tensor + rank, (rank - 1) % RANKS)
+    work.wait()
+    dist.barrier()
+
+
+def meets_after_a_crash(rank: int, start: Start) -> None:
+    """The first attempt leaves the keys of all ranks but one, and then each of those is late."""
+    store = dist.FileStore("crashes")
+    for absent in range(RANKS):
+        if os.fork() == 0:
+            if rank != absent:
+                threading.Timer(0.3, os._exit, [0]).start()
+                start("tutti")
+            os._exit(0)
+        os.wait()
+        store.set(f"crashed/{absent}/{rank}", "")
+        store.wait([f"crashed/{absent}/{each}" for each in range(RANKS)])
+        time.sleep(0.2 * (rank != absent))
+        start("tutti")
+        tensor = torch.ones(1)
+        dist.all_reduce(tensor)
+        assert tensor.item() == RANKS
+        dist.destroy_process_group()
+
+
+def exits_with_transfers_unmatched(rank: int, start: Start) -> None:
+    start("tutti")
+    dist.irecv(torch.ones(1), (rank + 1) % RANKS, tag=1)
+    dist.isend(torch.ones(1 << 20), (rank + 1) % RANKS, tag=2)
+    dist.barrier()
+
+
+def exits_before_a_slow_peer(rank: int, start: Start) -> None:
+    start("tutti")
+    tensor = torch.full((1 << 20,), rank)
+    if rank != 1:
+        dist.all_reduce(tensor, async_op=True)
+        return
+    time.sleep(11)
+    dist.all_reduce(tensor)
+    assert tensor[-1] == sum(range(RANKS))
 
 
 def is_a_forked_worker(rank: int, start: Start) -> None:
@@ -99,6 +159,10 @@ JOBS = [
     (exits_without_destroying, [0, 0, 0], "the handler had its group"),
     (starts_again, [0, 0, 0], ""),
     (survives_a_fork, [0, 0, 0], ""),
+    (refuses_a_forked_child, [0, 0, 0], ""),
+    (meets_after_a_crash, [0, 0, 0], ""),
+    (exits_with_transfers_unmatched, [0, 0, 0], ""),
+    (exits_before_a_slow_peer, [0, 0, 0], ""),
     (is_a_forked_worker, [0, 0, 0], ""),
     (loses_a_rank, [0, -signal.SIGKILL, 0], ""),
     (raises_with_a_call_pending, [0, 1, 0], "a bug in the script"),
@@ -110,6 +174,7 @@ JOBS = [
 def become_rank(job: Callable[[int, Start], None], rank: int, folder: Path) -> None:
     """It leaves by an exception, so that the interpreter ends as a script's does."""
     os.dup2(os.open(folder / str(rank), os.O_WRONLY | os.O_CREAT), sys.stderr.fileno())
+    os.chdir(folder)
     faulthandler.register(signal.SIGALRM, chain=True)
     signal.alarm(100)
     store = dist.FileStore(str(folder / "store"))

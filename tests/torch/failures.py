@@ -6,9 +6,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from support import TIMEOUT, World, meet, own_group, raises
-
-SHORT = timedelta(seconds=3)
+from support import SHORT, TIMEOUT, World, meet, own_group, raises, same
 
 
 def different_shape(world: World) -> tuple[torch.Tensor, str]:
@@ -56,6 +54,62 @@ def test_a_late_rank(world: World) -> None:
                 dist.barrier(group)
         meet("late", world)
         group.abort()
+
+
+def test_a_transfer_times_out_only_in_a_wait(world: World) -> None:
+    """For longer than the timeout, rank 0 has a receive and a send that nobody waits for."""
+    world.need(world.device.type == "cpu", "CPU tensors")
+    flag, large = world.values(world.rank, 1), world.values(world.rank, 1 << 20)
+    dist.barrier()
+    with own_group(SHORT) as group:
+        if world.rank == 0:
+            works = [dist.irecv(flag, 1, group), dist.isend(large, 1, group)]
+        for _ in range(7):
+            dist.all_reduce(world.poison(1), group=group)
+            assert world.rank != 0 or not any(work.is_completed() for work in works)
+            time.sleep(SHORT.total_seconds() / 6)
+        dist.barrier(group)
+        if world.rank == 0:
+            for work in works:
+                work.wait()
+            same(flag, world.values(1, 1))
+            with raises(dist.DistBackendError, r"TIMEOUT.*rank 1 kept rank 0 .*tag 5.*3000 ms"):
+                dist.recv(flag, 1, group, tag=5)
+        elif world.rank == 1:
+            dist.send(flag, 0, group)
+            dist.recv(large, 0, group)
+            same(large, world.values(0, 1 << 20))
+
+
+def test_a_future_of_a_late_transfer_ends(world: World) -> None:
+    world.need(world.device.type == "cpu", "CPU tensors")
+    dist.barrier()
+    with own_group(SHORT) as group:
+        if world.rank == 0:
+            with raises(RuntimeError, "TUTTI_ERR_TIMEOUT.*rank 1 kept rank 0"):
+                dist.irecv(world.poison(1), 1, group).get_future().wait()
+
+
+def test_tags_that_differ_on_a_gpu(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    with own_group() as group:
+        dist.all_reduce(world.poison(1), group=group)
+        dist.barrier(group)
+        meet("tags", world)
+        with raises(dist.DistBackendError, "TUTTI_ERR_MISMATCH.*tag 1.*tag 2"):
+            if world.rank == 0:
+                dist.send(world.poison(1), 1, group, tag=1)
+            elif world.rank == 1:
+                dist.recv(world.poison(1), 0, group, tag=2)
+            dist.barrier(group)
+
+
+def test_split_sizes_on_one_rank_only(world: World) -> None:
+    splits = [[1] * world.size] * 2 if world.rank == 1 else []
+    with own_group() as group, raises(dist.DistBackendError, "MISMATCH.*rank 1 called alltoallv"):
+        tensors = world.poison(world.size), world.poison(world.size)
+        dist.all_to_all_single(*tensors, *splits, group=group)
+        dist.barrier(group)
 
 
 def test_a_group_without_a_timeout(world: World) -> None:

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from support import TIMEOUT, SkipError, World
 
-MODULES = ("collectives", "transfers", "asynchrony", "groups", "failures", "training")
+MODULES = ("collectives", "transfers", "asynchrony", "batches", "groups", "failures", "training")
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 TIMEOUT = timedelta(seconds=120)
+SHORT = timedelta(seconds=3)
 
 
 class SkipError(Exception):

@@ -1,6 +1,8 @@
 """Sends and receives."""
 
+import itertools
 import threading
+import time
 
 import torch.distributed as dist
 from support import TIMEOUT, World, meet, own_group, raises, same, strided
@@ -25,7 +27,7 @@ def test_a_pair_needs_nobody_else(world: World) -> None:
 
 
 def test_ring_of_separate_calls(world: World) -> None:
-    world.need(not world.spans_nodes, "one node")
+    world.need(not world.spans_nodes or world.device.type == "cpu", "one node or CPU tensors")
     sent, received = world.values(world.rank, LARGE), world.poison(LARGE)
     for work in [dist.isend(sent, world.after), dist.irecv(received, world.before)]:
         work.wait()
@@ -33,7 +35,7 @@ def test_ring_of_separate_calls(world: World) -> None:
 
 
 def test_a_receive_holds_up_no_collective(world: World) -> None:
-    world.need(not world.spans_nodes, "one node")
+    world.need(not world.spans_nodes or world.device.type == "cpu", "one node or CPU tensors")
     sent, received = world.values(world.rank, 7), world.poison(7)
     work = dist.irecv(received, world.before)
     dist.barrier(async_op=True).wait()
@@ -63,6 +65,72 @@ def test_a_batch_meets_single_calls(world: World) -> None:
     elif world.rank == 1:
         dist.recv(tensor, 0)
         same(tensor, world.values(0, 4))
+
+
+def test_tags_in_order(world: World) -> None:
+    for tag in (3, 0, 3, 1 << 30):
+        tensor = world.values(world.rank * 9 + tag % 7, 4)
+        if world.rank == 0:
+            dist.send(tensor, 1, tag=tag)
+        elif world.rank == 1:
+            dist.recv(tensor, 0, tag=tag)
+            same(tensor, world.values(tag % 7, 4))
+
+
+def test_tags_in_any_order(world: World) -> None:
+    """Each tag has two messages, which keep their order."""
+    world.need(world.device.type == "cpu", "CPU tensors")
+    sizes = {0: 3, 1: 3, 2: LARGE, 3: LARGE, 4: 5000}
+    sent = [
+        (tag, world.values(world.rank + 9 * i, sizes[tag])) for i, tag in enumerate([*sizes] * 2)
+    ]
+    wanted = [world.values(world.before + 9 * i, len(each)) for i, (_, each) in enumerate(sent)]
+    for is_batch, sends_first in itertools.product((False, True), repeat=2):
+        received = [strided(world.poison(len(each))) for each in wanted]
+        sends = [dist.P2POp(dist.isend, each, world.after, tag=tag) for tag, each in sent]
+        receives = [
+            dist.P2POp(dist.irecv, received[i], world.before, tag=sent[i][0])
+            for i in sorted(range(len(sent)), key=lambda i: -sent[i][0])
+        ]
+        calls = sends + receives if sends_first else receives + sends
+        if is_batch:
+            works = dist.batch_isend_irecv(calls)
+        else:
+            works = [call.op(call.tensor, call.peer, tag=call.tag) for call in calls]
+        for work in works:
+            work.wait()
+        same(received, wanted)
+
+
+def test_a_receive_holds_up_no_other_tag(world: World) -> None:
+    world.need(world.device.type == "cpu", "CPU tensors")
+    stop, tensor = world.values(world.rank, 9), world.values(world.rank, LARGE)
+    if world.rank == 0:
+        dist.send(tensor, 1)
+        dist.recv(tensor, 1)
+        dist.send(stop, 1, tag=1)
+    elif world.rank == 1:
+        work = dist.irecv(stop, 0, tag=1)
+        dist.recv(tensor, 0)
+        assert not work.is_completed()
+        dist.send(tensor, 0)
+        work.wait()
+        same([stop, tensor], [world.values(0, 9), world.values(0, LARGE)])
+
+
+def test_a_blocked_thread_holds_up_no_send(world: World) -> None:
+    world.need(world.device.type == "cpu", "CPU tensors")
+    tensor, total = world.values(world.rank, 3), world.values(world.rank, 3)
+    thread = threading.Thread(target=dist.all_reduce, args=[total])
+    if world.rank == 1:
+        dist.recv(tensor, 0)
+        same(tensor, world.values(0, 3))
+    thread.start()
+    if world.rank == 0:
+        time.sleep(0.05)
+        dist.send(tensor, 1)
+    thread.join()
+    same(total, world.total(3))
 
 
 def test_another_thread_passes_a_batch_by(world: World) -> None:

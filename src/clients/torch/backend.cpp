@@ -19,14 +19,15 @@ Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int siz
                  std::chrono::milliseconds timeout, const std::string &name, MpiJob mpi)
     : c10d::Backend(rank, size), meeting_{store, "host", "group " + name,
                                           rank,  size,   limit_of(timeout)},
-      mpi_(mpi), host_(Channel::open(meet_on_host(meeting_, mpi_), at::kCPU, told_)) {
+      mpi_(mpi),
+      host_(Channel::open(meet_on_host(meeting_, mpi_), at::kCPU, told_, meeting_.timeout)) {
     host_->may_use_mpi = mpi_.connect != nullptr;
 }
 
 /* Closing waits for the callbacks, which may need Python's lock. If one of those has dropped the
    group, its channels stay until the process exits. */
 Backend::~Backend() {
-    if (Channel::is_calling_back())
+    if (Callbacks::is_in_job() || host_->is_inherited())
         return;
     PyThreadState *python =
         Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
@@ -65,6 +66,7 @@ std::shared_ptr<Channel> Backend::find_gpu_channel(int peer) {
 }
 
 std::shared_ptr<Channel> Backend::make_gpu_channel(c10::Device device, int peer) {
+    host_->raise_failure();
     std::lock_guard lock(making_);
     if (auto made = find_gpu_channel(peer))
         return made;
@@ -81,7 +83,8 @@ std::shared_ptr<Channel> Backend::make_gpu_channel(c10::Device device, int peer)
     }
     /* A group that has been shut down refuses this, and so gets no new communicator. */
     host_->submit(Call(at::kCPU), nullptr);
-    auto channel = Channel::open(meet_on_gpu(meeting, device.index()), device, told_);
+    auto channel =
+        Channel::open(meet_on_gpu(meeting, device.index()), device, told_, meeting_.timeout);
     std::lock_guard listing(listing_);
     return gpu_channels_[peer] = channel;
 }
@@ -119,22 +122,44 @@ Backend::Batch Backend::take_batch() {
     return node ? std::move(node.mapped()) : Batch();
 }
 
-Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call call) {
+void Backend::Batch::add(Call call) {
+    if (!transfers)
+        transfers.emplace(call.device).lane.kind = Lane::batches;
+    TORCH_CHECK_VALUE(call.device == transfers->device, "a batch's tensors must be on one device, ",
+                      "but these are on ", transfers->device, " and ", call.device);
+    if (call.lane.kind != Lane::collectives) {
+        transfers->append(std::move(call));
+        return;
+    }
+    if (collectives.empty() || call.stages_memory_of(collectives.back()))
+        collectives.emplace_back(call.device);
+    collectives.back().append(std::move(call));
+}
+
+/* A barrier on the GPU must also follow the host's queued collectives. */
+void Backend::launch(Work &work, Call &&call) {
+    std::shared_ptr<Channel> channel = channel_for(call.device, call.lane.peer);
+    if (call.blocks_host && channel != host_ && !host_->is_inherited() && !host_->is_idle()) {
+        auto on_host = c10::make_intrusive<Work>(rank_, c10d::OpType::BARRIER, nullptr);
+        on_host->start(host_, Call(at::kCPU));
+        work.follow(std::move(on_host));
+    }
+    work.start(std::move(channel), std::move(call));
+}
+
+Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call &&call) {
     started_ += call.lane.kind == Lane::collectives;
     if (Batch *batch = open_batch()) {
-        if (!batch->call)
-            batch->call.emplace(call.device).lane.kind = Lane::batches;
-        batch->call->append(std::move(call));
+        batch->add(std::move(call));
         return batch->work;
     }
-    std::shared_ptr<Channel> channel = channel_for(call.device, call.lane.peer);
     auto work = c10::make_intrusive<Work>(rank_, type, title);
-    work->start(std::move(channel), std::move(call));
+    launch(*work, std::move(call));
     return work;
 }
 
-/* PyTorch never ends a batch that an exception has left, and goes on adding later collectives to
-   it, which then do nothing. So a refusal waits for the batch's end. */
+/* A caller that opens a batch itself would not end it after an exception. So a refusal waits for
+   the batch's end. */
 Backend::WorkPtr Backend::refuse() {
     Batch *batch = open_batch();
     if (!batch)
@@ -144,22 +169,45 @@ Backend::WorkPtr Backend::refuse() {
     return batch->work;
 }
 
+void Backend::cancel_batch() {
+    if (Batch batch = take_batch(); batch.work)
+        batch.work->drop(
+            error_of(TUTTI_ERR_USAGE, "this call has not run, since its batch never ended"));
+}
+
 void Backend::startCoalescing() {
-    take_batch();
+    Batch *open = open_batch();
+    bool drops_calls = open && open->transfers;
+    cancel_batch();
+    if (drops_calls)
+        raise_error(TUTTI_ERR_USAGE,
+                    "this thread's last batch never ended, so its calls have not run");
     auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, "tutti:coalesced");
     std::lock_guard lock(listing_);
     batches_[std::this_thread::get_id()].work = std::move(work);
 }
 
+/* The batch's work is that of its last group, which follows the others. */
 Backend::WorkPtr Backend::endCoalescing() {
     Batch batch = take_batch();
     TORCH_CHECK(batch.work, "this thread has started no batch");
-    if (batch.refusal)
+    if (batch.refusal) {
+        batch.work->drop(batch.refusal);
         std::rethrow_exception(batch.refusal);
-    Call call = std::move(batch.call).value_or(Call(at::kCPU));
-    call.is_async = !call.steps.empty();
-    std::shared_ptr<Channel> channel = channel_for(call.device, whole_group);
-    batch.work->start(std::move(channel), std::move(call));
+    }
+    Call last = std::move(batch.transfers).value_or(Call(at::kCPU));
+    for (Call &group : batch.collectives) {
+        if (&group == &batch.collectives.back()) {
+            last.append(std::move(group));
+            break;
+        }
+        last.results.insert(last.results.end(), group.results.begin(), group.results.end());
+        last.blocks_host |= group.blocks_host;
+        launch(*c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, nullptr),
+               std::move(group));
+    }
+    last.is_async = !last.steps.empty();
+    launch(*batch.work, std::move(last));
     return batch.work;
 }
 

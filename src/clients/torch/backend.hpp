@@ -41,6 +41,8 @@ class Backend final : public c10d::Backend {
     void eagerConnectSingleDevice(at::Device device) override;
     void startCoalescing() override;
     WorkPtr endCoalescing() override;
+    /* Drops this thread's open batch, if any. */
+    void cancel_batch();
     c10d::ErrorType getError() override;
     void abort() override;
     void shutdown() override;
@@ -85,8 +87,11 @@ class Backend final : public c10d::Backend {
 
     struct Batch {
         c10::intrusive_ptr<Work> work;
-        std::optional<Call> call;
-        std::exception_ptr refusal; /* its end raises this, and runs nothing */
+        std::optional<Call> transfers; /* it has the batch's device */
+        std::vector<Call> collectives; /* in groups, which run one after the other */
+        std::exception_ptr refusal;    /* its end raises this, and runs nothing */
+
+        void add(Call call);
     };
 
     /* This thread's open batch, if any. Other threads' calls, such as a callback's, pass it by. */
@@ -94,7 +99,8 @@ class Backend final : public c10d::Backend {
     Batch take_batch();
 
     /* Starts the call, or adds it to the open batch. */
-    WorkPtr start(c10d::OpType type, const char *title, Call call);
+    WorkPtr start(c10d::OpType type, const char *title, Call &&call);
+    void launch(Work &work, Call &&call);
     WorkPtr transfer(const Tensors &tensors, Lane lane, int tag);
 
     /* In the handler of a call that PyTorch batches: rethrows, or tells the open batch. */

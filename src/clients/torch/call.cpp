@@ -75,13 +75,41 @@ at::Tensor factor_of(const c10d::ReduceOp &op, const at::Tensor &tensor) {
     return factor.to(factor.is_cpu() ? factor.device() : tensor.device(), type);
 }
 
-/* Like PyTorch's own backends, collectives write behind autograd's back. */
+/* It may run on another thread, and on a parameter. Versions are bumped when the call is made. */
 void copy_unseen(const at::Tensor &to, const at::Tensor &from) {
     at::AutoDispatchBelowADInplaceOrView unseen;
     to.copy_(from);
 }
 
+template <class Item> void move_to_end(std::vector<Item> &from, std::vector<Item> &to) {
+    std::move(from.begin(), from.end(), back_inserter(to));
+}
+
+bool stages_any(const Staging &staging, const Tensors &tensors) {
+    for (const auto *pairs : {&staging.in, &staging.out})
+        for (const Staging::Pair &pair : *pairs)
+            for (const at::Tensor &tensor : tensors)
+                if (pair.tensor.is_alias_of(tensor))
+                    return true;
+    return false;
+}
+
 } // namespace
+
+void Staging::copy_in() const {
+    for (const Pair &pair : in)
+        copy_unseen(pair.stand_in, pair.tensor);
+}
+
+void Staging::copy_out() const {
+    for (const Pair &pair : out)
+        copy_unseen(pair.tensor, pair.stand_in);
+}
+
+void Staging::append(Staging other) {
+    move_to_end(other.in, in);
+    move_to_end(other.out, out);
+}
 
 bool Shares::are_even() const {
     return std::adjacent_find(counts.begin(), counts.end(), std::not_equal_to()) == counts.end();
@@ -100,12 +128,14 @@ void Call::admit(const at::Tensor &tensor, const at::Tensor &like) const {
 void Call::stage(const at::Tensor &tensor, const at::Tensor &stand_in, Access access) {
     TORCH_CHECK_VALUE(!(access & writes) || at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
                       "Tutti cannot write to an expanded tensor, whose elements share memory");
+    Staging &staging = lane.kind == Lane::collectives ? of_collectives : of_transfers;
+    held.push_back(tensor);
     if (access & reads)
-        copy_unseen(stand_in, tensor);
+        staging.in.push_back({tensor, stand_in});
     if (access & writes) {
-        copies_.emplace_back(tensor, stand_in);
+        staging.out.push_back({tensor, stand_in});
         results.push_back(tensor);
-        held.push_back(tensor);
+        versioned_.push_back(tensor);
     }
 }
 
@@ -171,14 +201,31 @@ void Call::add_reduction(const c10d::ReduceOp &op, const at::Tensor &like,
 }
 
 void Call::append(Call other) {
-    TORCH_CHECK_VALUE(other.device == device, "a batch's tensors must be on one device, but ",
-                      "these are on ", device, " and ", other.device);
     if (other.lane.kind == Lane::collectives)
         lane = other.lane;
-    std::move(other.steps.begin(), other.steps.end(), back_inserter(steps));
-    std::move(other.results.begin(), other.results.end(), back_inserter(results));
-    std::move(other.held.begin(), other.held.end(), back_inserter(held));
-    std::move(other.copies_.begin(), other.copies_.end(), back_inserter(copies_));
+    blocks_host |= other.blocks_host;
+    move_to_end(other.steps, steps);
+    move_to_end(other.transfers, transfers);
+    move_to_end(other.results, results);
+    move_to_end(other.held, held);
+    move_to_end(other.versioned_, versioned_);
+    of_collectives.append(std::move(other.of_collectives));
+    of_transfers.append(std::move(other.of_transfers));
+}
+
+bool Call::stages_memory_of(const Call &other) const {
+    return stages_any(of_collectives, other.held) || stages_any(other.of_collectives, held);
+}
+
+void Call::version_as_gloo(const at::Tensor &output) {
+    if (device.is_cpu())
+        versioned_.push_back(output);
+}
+
+void Call::bump_versions() const {
+    for (const at::Tensor &tensor : versioned_)
+        if (!tensor.is_inference())
+            tensor.unsafeGetTensorImpl()->bump_version();
 }
 
 /* A group remembers its first refusal, and its end returns that. */
@@ -192,14 +239,9 @@ tutti_status Call::submit(tutti_comm *comm, tutti_stream stream) const {
     return ended != TUTTI_OK ? ended : status;
 }
 
-void Call::copy_out() const {
-    for (const auto &[to, from] : copies_)
-        copy_unseen(to, from);
-}
-
 void Call::release() {
     held.clear();
-    copies_.clear();
+    of_collectives = of_transfers = {};
 }
 
 } // namespace tutti

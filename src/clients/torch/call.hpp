@@ -6,6 +6,7 @@
 #include <torch/csrc/distributed/c10d/Types.hpp>
 
 #include <tutti/collectives.h>
+#include <tutti/request.h>
 
 namespace tutti {
 
@@ -33,12 +34,24 @@ struct Shares {
     bool are_even() const;
 };
 
-/* Calls of one lane run in order, and lanes run side by side. */
+/* On a GPU, calls of one lane run in order, and lanes run side by side. */
 struct Lane {
     enum Kind { collectives, batches, sends, receives } kind = collectives;
     int peer = -1;
 
     auto operator<=>(const Lane &) const = default;
+};
+
+/* Copies between tensors and their contiguous stand-ins, before a call and after it. */
+struct Staging {
+    struct Pair {
+        at::Tensor tensor, stand_in;
+    };
+    std::vector<Pair> in, out;
+
+    void copy_in() const;
+    void copy_out() const;
+    void append(Staging other);
 };
 
 class Call {
@@ -54,8 +67,8 @@ class Call {
         return timeout.count() > 0;
     }
 
-    /* These copy what cannot be used where it lies: now if it is read, and in copy_out if it is
-       written. A written tensor is a result. `like` gives the type that all must have. */
+    /* These stage what cannot be used where it lies, so the lane must be set. A written tensor is a
+       result. `like` gives the type that all must have. */
     Span use(const at::Tensor &tensor, Access access);
     Span use(const at::Tensor &tensor, Access access, const at::Tensor &like);
     Shares pack(const Tensors &tensors, Access access, const at::Tensor &like, int ranks);
@@ -63,9 +76,17 @@ class Call {
     void add_reduction(const c10d::ReduceOp &op, const at::Tensor &like, const ReducingStep &step);
     void append(Call other);
 
+    /* Whether one of the two stages memory that the other uses. A group would then not keep their
+       order, since its copies all come before it or after it. */
+    bool stages_memory_of(const Call &other) const;
+
+    /* Autograd learns of every staged output. This adds one that is written where it lies, for the
+       calls in which Gloo does. NCCL does not, so it leaves out CUDA tensors. */
+    void version_as_gloo(const at::Tensor &output);
+    void bump_versions() const;
+
     /* Runs the steps as one group, or queues them. */
     tutti_status submit(tutti_comm *comm, tutti_stream stream) const;
-    void copy_out() const;
 
     /* Lets go of all but the results. */
     void release();
@@ -76,14 +97,16 @@ class Call {
     bool blocks_host = false; /* a wait for it does, on a GPU too */
     Lane lane;
     std::vector<Step> steps;
+    std::vector<tutti_transfer> transfers; /* on the host, where they are no steps */
+    Staging of_collectives, of_transfers;
     Tensors results;
-    Tensors held; /* all that the steps and copy_out touch */
+    Tensors held; /* all that the call and its copies touch */
 
   private:
     void admit(const at::Tensor &tensor, const at::Tensor &like) const;
     void stage(const at::Tensor &tensor, const at::Tensor &stand_in, Access access);
 
-    std::vector<std::pair<at::Tensor, at::Tensor>> copies_; /* to, from */
+    Tensors versioned_;
 };
 
 } // namespace tutti

@@ -1,8 +1,7 @@
 /* Submits calls one thread at a time, and ends communicators in good order. */
 #include "channel.hpp"
 
-#include <future>
-#include <unistd.h>
+#include <pthread.h>
 
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -11,33 +10,42 @@
 namespace tutti {
 namespace {
 
+/* At exit, for a daemon thread that is still blocked in a call. */
+constexpr std::chrono::seconds exit_grace{10};
+
 struct OpenChannels {
     std::mutex mutex;
     std::vector<std::shared_ptr<Channel>> all;
 };
 
 /* Never destroyed, since threads may outlive the statics. */
-OpenChannels &open_channels() {
-    static auto *channels = new OpenChannels;
-    return *channels;
+OpenChannels *open_channels = new OpenChannels;
+unsigned generation = 0;
+
+/* A forked child has no right to leave in its parent's name. */
+void forget_channels() {
+    open_channels = new OpenChannels;
+    generation++;
 }
 
-thread_local bool serves_callbacks = false;
+[[maybe_unused]] const int watches_forks = pthread_atfork(nullptr, nullptr, forget_channels);
 
 } // namespace
 
-std::shared_ptr<Channel> Channel::open(tutti_comm *comm, c10::Device device, Told told) {
-    auto channel = std::make_shared<Channel>(comm, device, std::move(told));
-    std::lock_guard lock(open_channels().mutex);
-    open_channels().all.push_back(channel);
+std::shared_ptr<Channel> Channel::open(tutti_comm *comm, c10::Device device, Told told,
+                                       std::chrono::milliseconds timeout) {
+    auto channel = std::make_shared<Channel>(comm, device, std::move(told), timeout);
+    std::lock_guard lock(open_channels->mutex);
+    open_channels->all.push_back(channel);
     return channel;
 }
 
-Channel::Channel(tutti_comm *comm, c10::Device device, Told told)
-    : device(device), told_(std::move(told)), process_(getpid()), comm_(comm) {}
+Channel::Channel(tutti_comm *comm, c10::Device device, Told told, std::chrono::milliseconds timeout)
+    : device(device), callbacks(timeout), told_(std::move(told)), generation_(generation),
+      comm_(comm) {}
 
-bool Channel::is_calling_back() {
-    return serves_callbacks;
+bool Channel::is_inherited() const {
+    return generation_ != generation;
 }
 
 void Channel::check_open() const {
@@ -51,39 +59,55 @@ void Channel::check_submitted(tutti_status status) {
     check(status);
 }
 
+/* The library orders collectives across streams, and the fences put the copies in that order. */
 void Channel::submit(const Call &call, tutti_stream stream) {
     std::lock_guard lock(submitting_);
     check_open();
+    if (!call.of_collectives.in.empty())
+        check_submitted(tutti_comm_fence(comm_, stream));
+    call.of_collectives.copy_in();
     check_submitted(call.submit(comm_, stream));
+    call.of_collectives.copy_out();
+    if (!call.of_collectives.out.empty() && !device.is_cpu())
+        check_submitted(tutti_comm_fence(comm_, stream));
 }
 
-tutti_stream Channel::host_stream(Lane lane) {
-    if (!host_)
-        check(tutti_device_open(TUTTI_HOST, &host_));
-    if (!callbacks_) {
-        check(tutti_stream_create(host_, &callbacks_));
-        call_back([](void *) { serves_callbacks = true; }, nullptr);
+void Channel::run_on_lane(Task task) {
+    auto run = [](void *queued) { (*std::unique_ptr<Task>(static_cast<Task *>(queued)))(); };
+    auto *queued = new Task(std::move(task));
+    if (tutti_stream_call(host_, host_lane_, run, queued) != TUTTI_OK) {
+        tutti_stream_synchronize(host_, host_lane_);
+        run(queued);
     }
-    tutti_stream &stream = host_streams_[lane];
-    if (!stream)
-        check(tutti_stream_create(host_, &stream));
-    return stream;
 }
 
-void Channel::queue(const Call &call, void (*done)(void *), void *argument) {
+void Channel::queue(const Call &call, Task before, Task after) {
     std::lock_guard lock(submitting_);
     check_open();
-    tutti_stream stream = host_stream(call.lane);
-    check_submitted(call.submit(comm_, stream));
-    if (tutti_stream_call(host_, stream, done, argument) != TUTTI_OK) {
-        tutti_stream_synchronize(host_, stream);
-        done(argument);
-    }
+    callbacks.open();
+    if (!host_)
+        check(tutti_device_open(TUTTI_HOST, &host_));
+    if (!host_lane_)
+        check(tutti_stream_create(host_, &host_lane_));
+    if (before)
+        run_on_lane(std::move(before));
+    check_submitted(call.submit(comm_, host_lane_));
+    run_on_lane(std::move(after));
+    tutti_comm_fence(comm_, host_lane_); /* it fails only with the communicator, as `after` sees */
 }
 
-void Channel::call_back(void (*function)(void *), void *argument) {
-    if (tutti_stream_call(host_, callbacks_, function, argument) != TUTTI_OK)
-        function(argument);
+bool Channel::is_idle() {
+    std::lock_guard lock(submitting_);
+    return is_closed_ || !host_lane_ || tutti_stream_query(host_, host_lane_) == TUTTI_OK;
+}
+
+void Channel::start_transfers(const Call &call, void (*done)(void *), void *argument,
+                              tutti_request **request) {
+    std::shared_lock lock(starting_);
+    check_open();
+    callbacks.open();
+    check_submitted(tutti_request_start(comm_, call.transfers.data(), call.transfers.size(), done,
+                                        argument, request));
 }
 
 /* High priority, so that communication gets its blocks ahead of queued computing. */
@@ -97,13 +121,11 @@ c10::Stream Channel::gpu_stream(Lane lane) {
 }
 
 std::exception_ptr Channel::failure() {
+    if (is_inherited())
+        return error_of(TUTTI_ERR_USAGE, "a forked process cannot use its parent's process group");
     std::lock_guard lock(asking_);
-    try {
-        if (comm_ && !failure_)
-            check(tutti_comm_status(comm_));
-    } catch (...) {
-        failure_ = std::current_exception();
-    }
+    if (tutti_status status = comm_ && !failure_ ? tutti_comm_status(comm_) : TUTTI_OK)
+        failure_ = error_of(status, tutti_last_error());
     return failure_;
 }
 
@@ -115,56 +137,54 @@ void Channel::raise_failure() {
 }
 
 void Channel::abort() {
+    if (is_inherited())
+        return;
     std::lock_guard lock(asking_);
     if (comm_)
         tutti_comm_abort(comm_);
 }
 
-/* A forked child has neither the threads nor the right to leave in its parent's name. */
+/* The callbacks end last, since destroying the communicator ends its requests. */
 std::string Channel::close() {
-    if (getpid() != process_)
+    if (is_inherited())
         return "";
-    if (std::lock_guard lock(submitting_); std::exchange(is_closed_, true))
+    if (std::lock_guard lock(submitting_); is_closed_.exchange(true))
         return "";
+    std::unique_lock(starting_).unlock();
     tutti_status status = tutti_comm_wait(comm_);
     std::string untold;
     if (status != TUTTI_OK && !device.is_cpu() && !told_->exchange(true))
         untold = describe_error(status, tutti_last_error());
     failure();
     if (host_) {
-        for (const auto &[lane, stream] : host_streams_)
-            tutti_stream_destroy(host_, stream);
-        tutti_stream_destroy(host_, callbacks_);
+        tutti_stream_destroy(host_, host_lane_);
         tutti_device_close(host_);
     }
     std::unique_lock lock(asking_);
     tutti_comm *comm = std::exchange(comm_, nullptr);
     lock.unlock();
     tutti_comm_destroy(comm);
-    std::lock_guard listing(open_channels().mutex);
-    std::erase_if(open_channels().all, [&](const auto &open) { return open.get() == this; });
+    callbacks.close();
+    std::lock_guard listing(open_channels->mutex);
+    std::erase_if(open_channels->all, [&](const auto &open) { return open.get() == this; });
     return untold;
 }
 
-std::string Channel::close_all(std::chrono::milliseconds grace) {
-    std::unique_lock lock(open_channels().mutex);
-    std::vector<std::shared_ptr<Channel>> channels = open_channels().all;
+void Channel::abort_if_blocked() {
+    if (!std::unique_lock(submitting_, exit_grace) || !std::unique_lock(starting_, exit_grace))
+        abort();
+}
+
+std::string Channel::close_all(bool aborts) {
+    std::unique_lock lock(open_channels->mutex);
+    std::vector<std::shared_ptr<Channel>> channels = open_channels->all;
     lock.unlock();
-    std::erase_if(channels, [](const auto &channel) { return channel->process_ != getpid(); });
-    if (channels.empty())
-        return "";
-    std::promise<void> closed;
-    std::thread timer([&, done = closed.get_future()] {
-        if (done.wait_for(grace) == std::future_status::timeout)
-            for (const auto &channel : channels)
-                channel->abort();
-    });
+    for (const auto &channel : channels)
+        aborts ? channel->abort() : channel->abort_if_blocked();
     std::string untold;
     for (const auto &channel : channels)
         if (std::string found = channel->close(); untold.empty())
             untold = found;
-    closed.set_value();
-    timer.join();
     return untold;
 }
 

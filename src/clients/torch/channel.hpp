@@ -4,12 +4,14 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 
 #include <c10/core/Stream.h>
 
 #include <tutti/device.h>
 
 #include "call.hpp"
+#include "callbacks.hpp"
 
 namespace tutti {
 
@@ -18,32 +20,40 @@ using Told = std::shared_ptr<std::atomic<bool>>;
 
 class Channel {
   public:
+    using Task = std::function<void()>;
+
     /* Takes over `comm`, which lasts until `close`. */
-    static std::shared_ptr<Channel> open(tutti_comm *comm, c10::Device device, Told told);
+    static std::shared_ptr<Channel> open(tutti_comm *comm, c10::Device device, Told told,
+                                         std::chrono::milliseconds timeout);
 
-    /* Closes every channel that is still open, and aborts them if that takes longer than `grace`.
-       Gives the first failure that `close` found. */
-    static std::string close_all(std::chrono::milliseconds grace);
+    /* At exit: closes every channel that is still open, after aborting them all if `aborts`. Gives
+       the first failure that `close` found. */
+    static std::string close_all(bool aborts);
 
-    /* Whether this thread is in a function that was given to `call_back`. */
-    static bool is_calling_back();
+    Channel(tutti_comm *comm, c10::Device device, Told told, std::chrono::milliseconds timeout);
 
-    Channel(tutti_comm *comm, c10::Device device, Told told);
-
-    /* Submits the call on a CUDA stream or, on the host, runs it. */
+    /* Submits the call's steps and copies on a CUDA stream or, on the host, runs them. */
     void submit(const Call &call, tutti_stream stream);
 
-    /* On the host: queues the call, and behind it `done(argument)`. */
-    void queue(const Call &call, void (*done)(void *), void *argument);
+    /* On the host: queues the call's steps between two tasks, of which `before` may be empty. Later
+       collectives follow all three. */
+    void queue(const Call &call, Task before, Task after);
+    /* Whether all of those have run. */
+    bool is_idle();
 
-    /* From `done`: runs `function(argument)` on a thread that no call needs. */
-    void call_back(void (*function)(void *), void *argument);
+    /* On the host: starts the call's transfers, as tutti_request_start. */
+    void start_transfers(const Call &call, void (*done)(void *), void *argument,
+                         tutti_request **request);
 
     c10::Stream gpu_stream(Lane lane);
 
     /* The communicator's failure, or null. */
     std::exception_ptr failure();
     void raise_failure();
+
+    /* Whether this process is a fork of the one that opened it. Then it has none of its threads,
+       and its locks may be held for good. */
+    bool is_inherited() const;
 
     void abort();
 
@@ -52,22 +62,26 @@ class Channel {
     std::string close();
 
     const c10::Device device;
+    Callbacks callbacks;
     bool may_use_mpi = false;
 
   private:
     void check_submitted(tutti_status status);
     void check_open() const;
-    tutti_stream host_stream(Lane lane);
+    void run_on_lane(Task task);
+    void abort_if_blocked();
 
     const Told told_;
-    const pid_t process_;
-    tutti_device *host_ = nullptr;
+    const unsigned generation_;
+    std::atomic<bool> is_closed_ = false;
 
-    std::mutex submitting_; /* for the members down to the next mutex, and for using the rank */
-    bool is_closed_ = false;
-    std::map<Lane, tutti_stream> host_streams_;
+    std::timed_mutex
+        submitting_; /* for the members down to the next mutex, and for using the rank */
+    tutti_device *host_ = nullptr;
+    tutti_stream host_lane_ = nullptr;
     std::map<Lane, c10::Stream> gpu_streams_;
-    tutti_stream callbacks_ = nullptr;
+
+    std::shared_timed_mutex starting_; /* shared while transfers start */
 
     std::mutex asking_; /* never held for long */
     tutti_comm *comm_;

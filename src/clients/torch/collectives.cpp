@@ -55,6 +55,7 @@ void add_allgather(Call &call, const Tensors &outputs, const at::Tensor &input, 
 void add_allgather(Call &call, const at::Tensor &output, const at::Tensor &input, int ranks) {
     check_whole(output, input, ranks);
     Span in = call.use(input, reads), out = call.use(output, writes, input);
+    call.version_as_gloo(output);
     call.steps.emplace_back([=](tutti_comm *comm, tutti_stream on) {
         return tutti_allgather(comm, in.data, out.data, in.count, in.type, on);
     });
@@ -70,6 +71,7 @@ void add_reduce_scatter(Call &call, const at::Tensor &output, const at::Tensor &
                         const c10d::ReduceOp &op, int ranks) {
     check_whole(input, output, ranks);
     Span in = call.use(input, reads), out = call.use(output, writes, input);
+    call.version_as_gloo(output);
     call.add_reduction(op, input, [=](tutti_comm *comm, tutti_op how, tutti_stream on) {
         return tutti_reduce_scatter(comm, in.data, out.data, out.count, out.type, how, on);
     });
@@ -133,8 +135,10 @@ Backend::WorkPtr Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptio
 Backend::WorkPtr Backend::allreduce_coalesced(Tensors &tensors,
                                               const c10d::AllreduceCoalescedOptions &options) try {
     Call call(device_of(tensors), options);
-    for (const at::Tensor &tensor : tensors)
+    for (const at::Tensor &tensor : tensors) {
         add_allreduce(call, tensor, options.reduceOp);
+        call.version_as_gloo(tensor);
+    }
     return start(OpType::ALLREDUCE_COALESCED, "tutti:all_reduce_coalesced", std::move(call));
 } catch (...) {
     return refuse();
@@ -207,8 +211,10 @@ Backend::WorkPtr Backend::gather_single(at::Tensor &output, at::Tensor &input,
                                         const c10d::GatherOptions &options) {
     int root = static_cast<int>(options.rootRank);
     Call call(input.device(), options);
-    if (rank_ == root)
+    if (rank_ == root) {
         check_whole(output, input, size_);
+        call.version_as_gloo(output);
+    }
     Span in = call.use(input, reads);
     add_gather(call, in, rank_ == root ? call.use(output, writes, input).data : nullptr, root);
     return start(OpType::GATHER, "tutti:gather", std::move(call));
@@ -232,6 +238,7 @@ Backend::WorkPtr Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
     Span out = call.use(outputs[0], writes);
     Shares in = call.pack(only(inputs), reads, outputs[0], size_);
     check_share(inputs[0][rank_], outputs[0]);
+    call.version_as_gloo(outputs[0]);
     call.add_reduction(
         options.reduceOp, outputs[0], [=](tutti_comm *comm, tutti_op how, tutti_stream on) {
             return in.are_even()
@@ -300,19 +307,19 @@ Backend::WorkPtr Backend::barrier(const c10d::BarrierOptions &options) {
 Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) try {
     TORCH_CHECK_VALUE(lane.peer >= 0 && lane.peer < size_, "there is no rank ", lane.peer,
                       " in a group of ", size_);
-    if (tag != 0) {
-        TORCH_WARN_ONCE("Tutti ignores tags: a pair's sends and receives match in order");
-    }
     bool sends = lane.kind == Lane::sends;
     Call call(only(tensors).device());
-    Span span = call.use(tensors[0], sends ? reads : writes);
     call.lane = lane;
-    call.steps.emplace_back([=, rank = rank_, size = size_](tutti_comm *comm, tutti_stream on) {
-        bool is_pair = tutti_comm_size(comm) < size;
-        int peer = is_pair ? lane.peer > rank : lane.peer;
-        return sends ? tutti_send(comm, span.data, span.count, span.type, peer, on)
-                     : tutti_recv(comm, span.data, span.count, span.type, peer, on);
-    });
+    Span span = call.use(tensors[0], sends ? reads : writes);
+    if (call.device.is_cpu())
+        call.transfers.push_back({span.data, span.count, span.type, lane.peer, tag, sends});
+    else
+        call.steps.emplace_back([=, rank = rank_, size = size_](tutti_comm *comm, tutti_stream on) {
+            bool is_pair = tutti_comm_size(comm) < size;
+            int peer = is_pair ? lane.peer > rank : lane.peer;
+            return sends ? tutti_send_tagged(comm, span.data, span.count, span.type, peer, tag, on)
+                         : tutti_recv_tagged(comm, span.data, span.count, span.type, peer, tag, on);
+        });
     return sends ? start(OpType::SEND, "tutti:send", std::move(call))
                  : start(OpType::RECV, "tutti:recv", std::move(call));
 } catch (...) {

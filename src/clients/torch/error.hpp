@@ -18,6 +18,12 @@ inline std::string describe_error(tutti_status status, const std::string &reason
     C10_THROW_ERROR(DistBackendError, describe_error(status, reason));
 }
 
+inline std::exception_ptr error_of(tutti_status status, const std::string &reason) try {
+    raise_error(status, reason);
+} catch (...) {
+    return std::current_exception();
+}
+
 inline void check(tutti_status status) {
     if (status != TUTTI_OK)
         raise_error(status, tutti_last_error());

@@ -2,6 +2,7 @@
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "backend.cpp"
 #include "call.cpp"
+#include "callbacks.cpp"
 #include "channel.cpp"
 #include "collectives.cpp"
 #include "meeting.cpp"

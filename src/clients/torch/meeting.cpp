@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <random>
 #include <set>
 #include <thread>
 
 #include <tutti/device.h>
 
+#include "deadline.hpp"
 #include "error.hpp"
 #include "store_transport.hpp"
 
@@ -21,17 +24,19 @@ class StoreAllgather {
   public:
     explicit StoreAllgather(const Meeting &meeting) : meeting_(meeting) {}
 
-    /* The last reader removes the keys. They hold the job's secret, and PyTorch gives a later
-       group the same store and names. */
+    /* The last reader removes the keys, which hold the job's secret. */
     void run(const void *mine, void *all, size_t bytes, std::chrono::milliseconds timeout) {
         c10d::Store &store = *meeting_.store;
-        std::string prefix = c10::str(meeting_.topic, "/", round_++, "/");
-        std::vector<std::string> keys(meeting_.size);
-        for (int rank = 0; rank < meeting_.size; rank++)
-            keys[rank] = prefix + std::to_string(rank);
-        const auto *first = static_cast<const uint8_t *>(mine);
-        store.set(keys[meeting_.rank], std::vector<uint8_t>(first, first + bytes));
-        await(keys, timeout);
+        if (round_ == 0)
+            agree_on_session(timeout);
+        std::string prefix = c10::str(meeting_.topic, "/", session_, "/", round_, "/");
+        std::vector<std::string> keys = keys_under(prefix);
+        store.set(keys[meeting_.rank], bytes_of(mine, bytes));
+        await(
+            timeout, [&] { return store.check(keys); },
+            [&](int rank) { return store.check({keys[rank]}); });
+        if (round_++ == 0)
+            store.deleteKey(c10::str(meeting_.topic, "/hello/", meeting_.rank));
         auto *next = static_cast<uint8_t *>(all);
         for (const std::vector<uint8_t> &value : store.multiGet(keys)) {
             if (value.size() != bytes)
@@ -56,22 +61,70 @@ class StoreAllgather {
     }
 
   private:
+    struct Hello {
+        uint64_t nonce, session;
+    };
+
+    static std::vector<uint8_t> bytes_of(const void *data, size_t bytes) {
+        const auto *first = static_cast<const uint8_t *>(data);
+        return {first, first + bytes};
+    }
+
+    std::vector<std::string> keys_under(const std::string &prefix) const {
+        std::vector<std::string> keys(meeting_.size);
+        for (int rank = 0; rank < meeting_.size; rank++)
+            keys[rank] = prefix + std::to_string(rank);
+        return keys;
+    }
+
+    /* A job that crashed may have left keys under the same names. So each rank posts a new random
+       number, and the sum of all that it sees. A sum that includes this rank's number is new too.
+       Once all ranks post the same one, it names the rounds' keys. */
+    void agree_on_session(std::chrono::milliseconds timeout) {
+        c10d::Store &store = *meeting_.store;
+        std::vector<std::string> keys = keys_under(meeting_.topic + "/hello/");
+        std::vector<Hello> all;
+        std::random_device entropy;
+        Hello mine = {std::uniform_int_distribution<uint64_t>()(entropy), 0};
+        auto agrees = [&](const Hello &hello) { return hello.session == mine.session; };
+        auto all_agree = [&] {
+            if (!store.check(keys))
+                return false;
+            uint64_t sum = 0;
+            all.clear();
+            for (std::vector<uint8_t> &value : store.multiGet(keys)) {
+                value.resize(sizeof(Hello));
+                std::memcpy(&all.emplace_back(), value.data(), sizeof(Hello));
+                sum += all.back().nonce;
+            }
+            if (std::exchange(mine.session, sum) != sum)
+                store.set(keys[meeting_.rank], bytes_of(&mine, sizeof mine));
+            all[meeting_.rank] = mine;
+            return std::all_of(all.begin(), all.end(), agrees);
+        };
+        store.set(keys[meeting_.rank], bytes_of(&mine, sizeof mine));
+        await(timeout, all_agree, [&](int rank) {
+            return all.empty() ? store.check({keys[rank]}) : agrees(all[rank]);
+        });
+        session_ = mine.session;
+    }
+
     /* Polls, since the store's own wait would keep other threads from it. */
-    void await(const std::vector<std::string> &keys, std::chrono::milliseconds timeout) const {
-        using namespace std::chrono;
-        for (auto start = steady_clock::now(); !meeting_.store->check(keys);) {
-            nanoseconds waited = steady_clock::now() - start;
+    void await(std::chrono::milliseconds timeout, const std::function<bool()> &all_have_come,
+               const std::function<bool(int)> &has_come) const {
+        for (Deadline deadline(timeout); !all_have_come();) {
             meeting_.watch();
-            if (duration_cast<milliseconds>(waited) > timeout)
-                give_up(keys, timeout);
-            std::this_thread::sleep_for(std::min<nanoseconds>(waited / 8, 100ms));
+            if (deadline.has_passed())
+                give_up(has_come, timeout);
+            std::this_thread::sleep_for(deadline.pause());
         }
     }
 
-    void give_up(const std::vector<std::string> &keys, std::chrono::milliseconds timeout) const {
+    void give_up(const std::function<bool(int)> &has_come,
+                 std::chrono::milliseconds timeout) const {
         std::vector<int> missing;
         for (int rank = 0; rank < meeting_.size; rank++)
-            if (!meeting_.store->check({keys[rank]}))
+            if (!has_come(rank))
                 missing.push_back(rank);
         if (!missing.empty())
             raise_error(TUTTI_ERR_TIMEOUT,
@@ -93,6 +146,7 @@ class StoreAllgather {
     }
 
     const Meeting &meeting_;
+    uint64_t session_ = 0;
     int round_ = 0;
     std::exception_ptr error_;
 };
@@ -121,7 +175,6 @@ tutti_comm *meet_on_host(const Meeting &meeting, const MpiJob &mpi) {
     return comm;
 }
 
-/* The roll call also keeps the first round harmless, should a killed job have left its keys. */
 tutti_comm *meet_on_gpu(const Meeting &meeting, int device) {
     StoreAllgather allgather(meeting);
     tutti_config config = config_of(meeting);

@@ -19,16 +19,17 @@ c10::intrusive_ptr<tutti::Backend> create(const c10::intrusive_ptr<c10d::Store> 
                                                std::chrono::milliseconds(timeout_ms), name, mpi);
 }
 
-std::string close_all(int64_t grace_ms) {
+std::string close_all(bool aborts) {
     py::gil_scoped_release unlocked;
-    return tutti::Channel::close_all(std::chrono::milliseconds(grace_ms));
+    return tutti::Channel::close_all(aborts);
 }
 
 } // namespace
 
-/* PyTorch expects the two members of any backend that can split. */
+/* PyTorch expects the last two members of any backend that can split. */
 PYBIND11_MODULE(_backend, module) {
     py::class_<tutti::Backend, c10d::Backend, c10::intrusive_ptr<tutti::Backend>>(module, "Backend")
+        .def("cancel_batch", &tutti::Backend::cancel_batch)
         .def("perform_nocolor_split", [](const py::object &, const py::object &) {})
         .def_property_readonly("options", [](const py::object &) { return py::none(); });
     module.def("create", create);

@@ -6,6 +6,7 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
 
+#include "deadline.hpp"
 #include "error.hpp"
 
 namespace tutti {
@@ -22,6 +23,7 @@ Work::Work(int rank, c10d::OpType type, const char *title) : c10d::Work(rank, ty
 /* The allocator would hand the tensors' memory to the origin's next user at once. Telling it of our
    stream delays reuse, so that is left for work that the origin never waited for. */
 Work::~Work() {
+    tutti_request_destroy(request_);
     if (!gpu_ || is_joined_ || gpu_->stream == gpu_->origin)
         return;
     c10::impl::VirtualGuardImpl cuda(call_.device.type());
@@ -30,17 +32,29 @@ Work::~Work() {
             cuda.recordDataPtrOnStream(tensor.storage().data_ptr(), gpu_->stream);
 }
 
-void Work::start(std::shared_ptr<Channel> channel, Call call) {
+void Work::start(std::shared_ptr<Channel> channel, Call &&call) {
     channel_ = std::move(channel);
     try {
         channel_->raise_failure();
+        if (call.lane.kind == Lane::collectives && Callbacks::is_out_of_turn())
+            raise_error(TUTTI_ERR_TIMEOUT, "a callback cannot start a collective while an earlier "
+                                           "one has not returned, and the timeout has passed");
         call_ = std::move(call);
         call_.device.is_cpu() ? start_on_host() : start_on_gpu();
+        call_.bump_versions();
     } catch (...) {
         abandon_memory();
         finish(std::current_exception());
         throw;
     }
+}
+
+void Work::drop(std::exception_ptr error) {
+    finish(std::move(error));
+}
+
+void Work::follow(c10::intrusive_ptr<Work> on_host) {
+    on_host_ = std::move(on_host);
 }
 
 /* MPI cannot take back what a failed call has begun, and may touch its memory much later. */
@@ -58,42 +72,86 @@ void Work::start_on_gpu() {
         event.record(origin);
         event.block(stream);
     }
+    call_.of_transfers.copy_in();
     channel_->submit(call_, stream.native_handle());
     gpu_.emplace(OnGpu{origin, stream, std::move(event)});
-    call_.copy_out();
+    call_.of_transfers.copy_out();
     gpu_->end.record(stream);
     finish();
 }
 
-/* A future's callback may wait for the future of a collective that it starts, which only its own
-   thread could complete. So there, collectives finish at once. */
+/* In a callback, collectives finish at once: a callback on their future could not have its turn
+   until this one has returned. */
 void Work::start_on_host() {
-    if (!call_.is_async || (Channel::is_calling_back() && call_.lane.kind == Lane::collectives)) {
+    bool has_transfers = !call_.transfers.empty();
+    bool queues = call_.is_async && (call_.steps.empty() || !Callbacks::is_in_job());
+    if (has_transfers) {
+        parts_ = call_.steps.empty() ? 1 : 2;
+        if (!call_.steps.empty())
+            queue_steps();
+        start_transfers();
+    } else if (queues) {
+        parts_ = 1;
+        queue_steps();
+    } else {
         channel_->submit(call_, nullptr);
-        call_.copy_out();
         call_.release();
         finish();
-        return;
     }
-    auto queued = c10::intrusive_ptr<Work>::reclaim_copy(this);
-    channel_->queue(
-        call_, [](void *work) { static_cast<Work *>(work)->end_on_host(); }, this);
-    queued.release();
 }
 
-/* On the lane's thread, which must not wait for Python. */
-void Work::end_on_host() {
-    std::exception_ptr error = channel_->failure();
+/* Without its input the call must not run, and the peers may already be in it. */
+void Work::queue_steps() {
+    auto self = c10::intrusive_ptr<Work>::reclaim_copy(this);
+    Channel::Task before;
+    if (!call_.of_collectives.in.empty())
+        before = [self] {
+            try {
+                self->call_.of_collectives.copy_in();
+            } catch (const std::exception &error) {
+                TORCH_WARN("could not copy a call's input: ", error.what());
+                self->channel_->abort();
+            }
+        };
+    channel_->queue(call_, std::move(before), [this, self]() mutable {
+        end_part(std::move(self), call_.of_collectives, channel_->failure());
+    });
+}
+
+void Work::start_transfers() {
+    auto done = [](void *argument) {
+        auto *work = static_cast<Work *>(argument);
+        tutti_status status = tutti_request_wait(work->request_);
+        work->end_part(c10::intrusive_ptr<Work>::reclaim(work), work->call_.of_transfers,
+                       status == TUTTI_OK ? nullptr : error_of(status, tutti_last_error()));
+    };
+    call_.of_transfers.copy_in();
+    auto self = c10::intrusive_ptr<Work>::reclaim_copy(this);
+    channel_->start_transfers(call_, done, this, &request_);
+    self.release();
+}
+
+/* On a thread of the library's, which must not wait for Python, and so passes `self` on. */
+void Work::end_part(c10::intrusive_ptr<Work> self, const Staging &staging,
+                    std::exception_ptr error) {
     try {
         if (!error)
-            call_.copy_out();
+            staging.copy_out();
     } catch (...) {
         error = std::current_exception();
     }
-    finish(error);
-    channel_->call_back(
-        [](void *work) { c10::intrusive_ptr<Work>::reclaim(static_cast<Work *>(work))->deliver(); },
-        this);
+    std::unique_lock lock(mutex_);
+    error = first_error_ = first_error_ ? first_error_ : error;
+    bool is_last = --parts_ == 0;
+    lock.unlock();
+    if (is_last)
+        finish(error);
+    channel_->callbacks.add(call_.lane.kind == Lane::collectives ? Callbacks::of_collectives
+                                                                 : Callbacks::of_transfers,
+                            [is_last, self = std::move(self)] {
+                                if (is_last)
+                                    self->deliver();
+                            });
 }
 
 void Work::deliver() {
@@ -130,8 +188,13 @@ void Work::settle(c10::ivalue::Future &future) {
     future.markCompleted(c10::IValue(call_.results));
 }
 
+/* A wait on a future cannot be seen, so taking one starts a transfer's timeout. */
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
     TORCH_CHECK(channel_, "a call in a batch has no future until the batch has ended");
+    if (channel_->is_inherited())
+        channel_->raise_failure();
+    if (request_)
+        tutti_request_set_timeout(request_, 0);
     std::unique_lock lock(mutex_);
     if (future_)
         return future_;
@@ -139,6 +202,8 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
         c10::ListType::ofTensors(), gpu_ ? std::vector{call_.device} : std::vector<c10::Device>());
     bool has_ended = completed_;
     is_future_due_ = !has_ended;
+    if (is_future_due_)
+        future->addCallback([](c10::ivalue::Future &) { Callbacks::await_turn(); }, false);
     lock.unlock();
     if (has_ended)
         settle(*future);
@@ -146,7 +211,8 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
 }
 
 bool Work::isCompleted() {
-    return gpu_ ? gpu_->end.query() : c10d::Work::isCompleted();
+    return gpu_ ? (!on_host_ || on_host_->isCompleted()) && gpu_->end.query()
+                : c10d::Work::isCompleted();
 }
 
 bool Work::isSuccess() const {
@@ -167,28 +233,32 @@ Tensors Work::result() {
 
 bool Work::await_gpu(std::chrono::milliseconds timeout) {
     using namespace std::chrono;
+    if (on_host_ && !on_host_->await_host(timeout))
+        return false;
     if (timeout == kNoTimeout && call_.blocks_host)
         gpu_->end.synchronize();
-    for (auto start = steady_clock::now(); timeout != kNoTimeout && !gpu_->end.query();) {
-        nanoseconds waited = steady_clock::now() - start;
-        if (duration_cast<milliseconds>(waited) >= timeout)
+    for (Deadline deadline(timeout); timeout != kNoTimeout && !gpu_->end.query();) {
+        if (deadline.has_passed())
             return false;
-        std::this_thread::sleep_for(std::min<nanoseconds>(waited / 8, 1ms));
+        std::this_thread::sleep_for(std::min<nanoseconds>(deadline.pause(), 1ms));
     }
     channel_->raise_failure();
     return true;
 }
 
-/* A future that was taken earlier is complete afterwards, as with Gloo. */
+/* As with Gloo, a transfer has the group's timeout only in a wait that gives none, and a future
+   that was taken earlier is complete afterwards. */
 bool Work::await_host(std::chrono::milliseconds timeout) {
+    if (request_ && timeout == kNoTimeout)
+        tutti_request_set_timeout(request_, 0);
     std::unique_lock lock(mutex_);
-    if (timeout == kNoTimeout || timeout > std::chrono::years(100)) /* the clock would overflow */
+    if (timeout == kNoTimeout)
         cv_.wait(lock, [&] { return completed_; });
-    else if (!cv_.wait_for(lock, timeout, [&] { return completed_; }))
+    else if (!Deadline(timeout).wait(cv_, lock, [&] { return completed_; }))
         return false;
     c10::intrusive_ptr<c10::ivalue::Future> future = future_;
     lock.unlock();
-    if (future && !Channel::is_calling_back())
+    if (future && !Callbacks::is_in_job())
         future->wait();
     if (std::exception_ptr error = exception()) {
         channel_->raise_failure();
@@ -198,8 +268,13 @@ bool Work::await_host(std::chrono::milliseconds timeout) {
 }
 
 bool Work::wait(std::chrono::milliseconds timeout) {
-    if (!channel_)
+    if (!channel_) {
+        if (std::exception_ptr dropped = exception())
+            std::rethrow_exception(dropped);
         return true;
+    }
+    if (channel_->is_inherited())
+        channel_->raise_failure();
     if (timeout.count() <= 0)
         timeout = call_.has_timeout() ? call_.timeout : kNoTimeout;
     if (!(gpu_ ? await_gpu(timeout) : await_host(timeout)))

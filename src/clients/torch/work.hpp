@@ -15,7 +15,13 @@ class Work final : public c10d::Work {
     ~Work() override;
 
     /* Until then, as inside a batch, a wait returns at once. */
-    void start(std::shared_ptr<Channel> channel, Call call);
+    void start(std::shared_ptr<Channel> channel, Call &&call);
+
+    /* In place of `start`: it ends with `error`. */
+    void drop(std::exception_ptr error);
+
+    /* Before `start`, on a GPU: it has not ended until `on_host` has. */
+    void follow(c10::intrusive_ptr<Work> on_host);
 
     bool isCompleted() override;
     bool isSuccess() const override;
@@ -37,7 +43,9 @@ class Work final : public c10d::Work {
 
     void start_on_gpu();
     void start_on_host();
-    void end_on_host();
+    void queue_steps();
+    void start_transfers();
+    void end_part(c10::intrusive_ptr<Work> self, const Staging &staging, std::exception_ptr error);
     void deliver();
     void abandon_memory();
     void settle(c10::ivalue::Future &future);
@@ -47,6 +55,10 @@ class Work final : public c10d::Work {
     std::shared_ptr<Channel> channel_;
     Call call_{at::kCPU};
     std::optional<OnGpu> gpu_;
+    c10::intrusive_ptr<Work> on_host_;
+    tutti_request *request_ = nullptr;
+    int parts_ = 0; /* on the host, of steps and transfers: how many have not ended */
+    std::exception_ptr first_error_;
     std::atomic<bool> is_joined_ = false; /* the origin waits for the call */
     bool is_future_due_ = false;          /* it was made before the end, so `deliver` settles it */
     c10::intrusive_ptr<c10::ivalue::Future> future_;

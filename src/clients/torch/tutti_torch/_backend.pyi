@@ -1,7 +1,10 @@
-from torch._C._distributed_c10d import Backend, Store
+from torch._C import _distributed_c10d as c10d
+
+class Backend(c10d.Backend):
+    def cancel_batch(self) -> None: ...
 
 def create(
-    store: Store,
+    store: c10d.Store,
     rank: int,
     size: int,
     timeout_ms: int,
@@ -10,4 +13,4 @@ def create(
     mpi_rank: int,
     /,
 ) -> Backend: ...
-def close_all(grace_ms: int, /) -> str: ...
+def close_all(aborts: bool, /) -> str: ...

@@ -19,8 +19,6 @@ from . import _mpi
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import Backend, _DistributedBackendOptions
 
-_EXIT_GRACE_MS = 10_000
-
 
 @functools.cache
 def _check_version() -> None:
@@ -41,7 +39,7 @@ def close_at_exit() -> None:
 
     has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     has_crashed |= isinstance(sys.exc_info()[1], Exception)  # a worker's is still on its way up
-    failure = _backend.close_all(0 if has_crashed else _EXIT_GRACE_MS)
+    failure = _backend.close_all(has_crashed)
     if failure:
         sys.stdout.flush()
         print(f"tutti: calls on CUDA tensors failed: {failure}", file=sys.stderr, flush=True)
@@ -65,8 +63,9 @@ def _close_with_worker(process: int) -> None:
 def create_backend(group: _DistributedBackendOptions, options: object) -> Backend:
     _check_version()
     _close_with_worker(os.getpid())
-    from . import _backend
+    from . import _backend, _batches
 
+    _batches.cancel_on_exceptions()
     if not group.global_ranks_in_group or group.group_size == dist.get_world_size():
         _mpi.start_if_world(group.group_size)
     job = _mpi.running()

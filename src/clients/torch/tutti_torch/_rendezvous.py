@@ -92,7 +92,7 @@ def serve_mpirun() -> None:
         size = given.get("world_size", os.environ.get("WORLD_SIZE", launched["WORLD_SIZE"]))
         started_ranks = size == launched["WORLD_SIZE"]  # and not just their parents
         if started_ranks:
-            os.environ.update({name: os.environ.get(name, launched[name]) for name in launched})
+            os.environ.update({name: launched[name] for name in launched.keys() - os.environ})
         if not started_ranks or os.environ.get("MASTER_ADDR"):
             yield from usual(url, **options)
             return
