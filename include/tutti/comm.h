@@ -9,7 +9,7 @@
 #include <tutti/status.h>
 
 /* A handle drives one rank, and a process may hold several; that of a local communicator drives all
-   ranks. One thread at a time uses a rank; tutti_comm_abort, tutti_comm_status,
+   ranks. One thread at a time uses a rank; requests, tutti_comm_abort, tutti_comm_status,
    tutti_comm_failure and tutti_comm_was_captured are exempt.
 
    In a forked child, the parent's handles still give their rank, size and device. Other calls on

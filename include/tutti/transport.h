@@ -160,8 +160,9 @@ typedef struct tutti_transport {
     /* Works on the oldest move of a line: TUTTI_IN_PROGRESS, or TUTTI_OK once the bytes have
        arrived or, for a send, may be overwritten. A send may wait for its receive. */
     tutti_status (*advance)(void *state, tutti_move *move);
-    /* Optional. After a failure, ends a move that was started and has not finished. False if `data`
-       may still be touched, which `start` without `cancel` implies: it is then never freed. */
+    /* Optional. Ends a move that was started and has not finished: after a failure, when its peer
+       has left, or before `close`. Its line is not used again. False if `data` may still be
+       touched, which `start` without `cancel` implies: it is then never freed. */
     bool (*cancel)(void *state, tutti_move *move);
 
     /* GPU memory. */

@@ -60,7 +60,7 @@ test_a_wrong_value_of_the_peer_fails_the_job() {
 # MPI reduces in an order of its own, so this also shows that the inputs allow any order.
 test_mpi_agrees_on_all_that_it_has() {
     exits 0 "${perf[@]}" all_reduce --against mpi --repeat 1 -d all -o all -b 40K -e 40K
-    table_is_right $((8 * 9 + 6 * 6))
+    table_is_right $((8 * 11 + 6 * 8))
     same "$(grep -Ec '^# +40960 ' "$out")" $((8 * 7 + 2 * 4))
     prints '^# No ratios for bfloat16, op sum: mpi lacks this type$'
     prints '^# No ratios for float, op avg: mpi lacks this operation$'

@@ -90,7 +90,7 @@ test_odd_sizes_are_kept() {
 }
 
 test_all_types_and_operations() {
-    local ranks pairs=$((8 * 9 + 6 * 6))
+    local ranks pairs=$((8 * 11 + 6 * 8))
     # With 9 ranks, the sums of f8e5m2 have fewer terms than there are ranks.
     for ranks in 2 9; do
         exits 0 "${perf[@]}" all_reduce --ranks "$ranks" -n 1 -w 0 -d all -o all -b 1000 -e 1000

@@ -20,9 +20,7 @@ Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int siz
     : c10d::Backend(rank, size), meeting_{store, "host", "group " + name,
                                           rank,  size,   limit_of(timeout)},
       mpi_(mpi),
-      host_(Channel::open(meet_on_host(meeting_, mpi_), at::kCPU, told_, meeting_.timeout)) {
-    host_->may_use_mpi = mpi_.connect != nullptr;
-}
+      host_(Channel::open(meet_on_host(meeting_, mpi_), at::kCPU, told_, meeting_.timeout)) {}
 
 /* Closing waits for the callbacks, which may need Python's lock. If one of those has dropped the
    group, its channels stay until the process exits. */

@@ -63,7 +63,6 @@ class Channel {
 
     const c10::Device device;
     Callbacks callbacks;
-    bool may_use_mpi = false;
 
   private:
     void check_submitted(tutti_status status);

@@ -43,7 +43,6 @@ void Work::start(std::shared_ptr<Channel> channel, Call &&call) {
         call_.device.is_cpu() ? start_on_host() : start_on_gpu();
         call_.bump_versions();
     } catch (...) {
-        abandon_memory();
         finish(std::current_exception());
         throw;
     }
@@ -56,12 +55,6 @@ void Work::drop(std::exception_ptr error) {
 void Work::follow(c10::intrusive_ptr<Work> on_host) {
     on_host_ = std::move(on_host);
 }
-
-/* MPI cannot take back what a failed call has begun, and may touch its memory much later. */
-void Work::abandon_memory() {
-    if (channel_->may_use_mpi && !call_.held.empty() && channel_->failure())
-        new Tensors(std::move(call_.held));
-} /* NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks) */
 
 void Work::start_on_gpu() {
     c10::Stream origin = current_stream(call_.device);
@@ -158,8 +151,6 @@ void Work::deliver() {
     std::unique_lock lock(mutex_);
     c10::intrusive_ptr<c10::ivalue::Future> future = is_future_due_ ? future_ : nullptr;
     lock.unlock();
-    if (exception())
-        abandon_memory();
     call_.release();
     try {
         if (future)

@@ -47,7 +47,6 @@ class Work final : public c10d::Work {
     void start_transfers();
     void end_part(c10::intrusive_ptr<Work> self, const Staging &staging, std::exception_ptr error);
     void deliver();
-    void abandon_memory();
     void settle(c10::ivalue::Future &future);
     bool await_gpu(std::chrono::milliseconds timeout);
     bool await_host(std::chrono::milliseconds timeout);
