@@ -72,19 +72,20 @@ def refuses_a_forked_child(rank: int, start: Start) -> None:
     dist.barrier()
 
 
-def meets_after_a_crash(rank: int, start: Start) -> None:
-    """The first attempt leaves the keys of all ranks but one, and then each of those is late."""
-    store = dist.FileStore("crashes")
-    for absent in range(RANKS):
-        if os.fork() == 0:
-            if rank != absent:
-                threading.Timer(0.3, os._exit, [0]).start()
-                start("tutti")
-            os._exit(0)
-        os.wait()
-        store.set(f"crashed/{absent}/{rank}", "")
-        store.wait([f"crashed/{absent}/{each}" for each in range(RANKS)])
-        time.sleep(0.2 * (rank != absent))
+def meets_after_crashes(rank: int, start: Start) -> None:
+    """In each attempt that crashes one rank is absent, and the others leave their keys."""
+    store = dist.FileStore("attempts")
+    for late in range(RANKS):
+        for absent in range(RANKS):
+            if os.fork() == 0:
+                if rank != absent:
+                    threading.Timer(0.2, os._exit, [0]).start()
+                    start("tutti")
+                os._exit(0)
+            os.wait()
+            store.set(f"{late}/{absent}/{rank}", "")
+            store.wait([f"{late}/{absent}/{each}" for each in range(RANKS)])
+        time.sleep(0.2 * (rank == late))
         start("tutti")
         tensor = torch.ones(1)
         dist.all_reduce(tensor)
@@ -92,11 +93,16 @@ def meets_after_a_crash(rank: int, start: Start) -> None:
         dist.destroy_process_group()
 
 
-def exits_with_transfers_unmatched(rank: int, start: Start) -> None:
-    start("tutti")
-    dist.irecv(torch.ones(1), (rank + 1) % RANKS, tag=1)
-    dist.isend(torch.ones(1 << 20), (rank + 1) % RANKS, tag=2)
-    dist.barrier()
+def ends_with_transfers_unmatched(rank: int, start: Start) -> None:
+    for destroys in (True, False):
+        start("tutti")
+        receive = dist.irecv(torch.ones(1), (rank + 1) % RANKS, tag=1)
+        dist.isend(torch.ones(1 << 20), (rank + 1) % RANKS, tag=2)
+        dist.barrier()
+        if destroys:
+            dist.destroy_process_group()
+            with raises(dist.DistBackendError, "destroyed its communicator"):
+                receive.wait()
 
 
 def exits_before_a_slow_peer(rank: int, start: Start) -> None:
@@ -160,8 +166,8 @@ JOBS = [
     (starts_again, [0, 0, 0], ""),
     (survives_a_fork, [0, 0, 0], ""),
     (refuses_a_forked_child, [0, 0, 0], ""),
-    (meets_after_a_crash, [0, 0, 0], ""),
-    (exits_with_transfers_unmatched, [0, 0, 0], ""),
+    (meets_after_crashes, [0, 0, 0], ""),
+    (ends_with_transfers_unmatched, [0, 0, 0], ""),
     (exits_before_a_slow_peer, [0, 0, 0], ""),
     (is_a_forked_worker, [0, 0, 0], ""),
     (loses_a_rank, [0, -signal.SIGKILL, 0], ""),
