@@ -119,7 +119,7 @@ static void short_sends_need_no_receive(struct rank *rank) {
 /* The standing receive makes rank 1 read all that comes. */
 static void a_sender_cannot_run_far_ahead(struct rank *rank) {
     enum { SENDS = 200 };
-    struct message messages[SENDS], stop;
+    struct message messages[SENDS] = {0}, stop;
     if (rank->index == 1)
         start(rank, &stop, false, 0, 1, TINY, 0);
     for (int i = 0; i < SENDS && rank->index == 0; i++)

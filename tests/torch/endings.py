@@ -105,6 +105,23 @@ def ends_with_transfers_unmatched(rank: int, start: Start) -> None:
                 receive.wait()
 
 
+def exits_with_a_listening_thread(rank: int, start: Start) -> None:
+    def listen() -> None:
+        with raises(dist.DistBackendError, "destroyed its communicator"):
+            dist.recv(torch.ones(1), (rank + 1) % RANKS)
+
+    start("tutti")
+    threading.Thread(target=listen, daemon=True).start()
+    time.sleep(0.1)
+
+
+def destroys_in_a_callback(rank: int, start: Start) -> None:
+    start("tutti")
+    time.sleep(0.1 * rank)
+    future = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+    future.then(lambda _: dist.destroy_process_group()).wait()
+
+
 def exits_before_a_slow_peer(rank: int, start: Start) -> None:
     start("tutti")
     tensor = torch.full((1 << 20,), rank)
@@ -168,6 +185,8 @@ JOBS = [
     (refuses_a_forked_child, [0, 0, 0], ""),
     (meets_after_crashes, [0, 0, 0], ""),
     (ends_with_transfers_unmatched, [0, 0, 0], ""),
+    (exits_with_a_listening_thread, [0, 0, 0], ""),
+    (destroys_in_a_callback, [0, 0, 0], ""),
     (exits_before_a_slow_peer, [0, 0, 0], ""),
     (is_a_forked_worker, [0, 0, 0], ""),
     (loses_a_rank, [0, -signal.SIGKILL, 0], ""),

@@ -144,10 +144,7 @@ void Channel::abort() {
         tutti_comm_abort(comm_);
 }
 
-/* The callbacks end last, since destroying the communicator ends its requests. */
-std::string Channel::close() {
-    if (is_inherited())
-        return "";
+std::string Channel::end_communicator() {
     if (std::lock_guard lock(submitting_); is_closed_.exchange(true))
         return "";
     std::unique_lock(starting_).unlock();
@@ -164,6 +161,17 @@ std::string Channel::close() {
     tutti_comm *comm = std::exchange(comm_, nullptr);
     lock.unlock();
     tutti_comm_destroy(comm);
+    return untold;
+}
+
+/* The callbacks end last, since destroying the communicator ends its requests. One of them cannot
+   wait for that, and leaves it to the next `close`. */
+std::string Channel::close() {
+    if (is_inherited())
+        return "";
+    std::string untold = end_communicator();
+    if (Callbacks::is_in_job())
+        return untold;
     callbacks.close();
     std::lock_guard listing(open_channels->mutex);
     std::erase_if(open_channels->all, [&](const auto &open) { return open.get() == this; });

@@ -69,6 +69,7 @@ class Channel {
     void check_open() const;
     void run_on_lane(Task task);
     void abort_if_blocked();
+    std::string end_communicator();
 
     const Told told_;
     const unsigned generation_;

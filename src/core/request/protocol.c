@@ -40,6 +40,7 @@ static struct transfer *take(struct peer *peer, enum queue queue, struct transfe
 }
 
 static struct transfer *take_first(struct peer *peer, enum queue queue) {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE changes the head. */
     return take(peer, queue, TAILQ_FIRST(&peer->queues[queue]));
 }
 
