@@ -73,6 +73,17 @@ void chain_issue_group(const struct chain *chain, const CUstream *streams) {
     download(chain, streams[chain->links - 1]);
 }
 
+void chain_issue_fenced(const struct chain *chain, CUstream links, CUstream copies) {
+    CHECK_OK(tutti_comm_fence(chain->rank->comm, copies));
+    upload(chain, copies);
+    CHECK_OK(tutti_comm_fence(chain->rank->comm, copies));
+    for (int link = 0; link < chain->links; link++)
+        reduce(chain, link, links);
+    CHECK_OK(tutti_comm_fence(chain->rank->comm, copies));
+    download(chain, copies);
+    CHECK_OK(tutti_comm_fence(chain->rank->comm, copies));
+}
+
 void chain_verify(const struct chain *chain, CUstream stream) {
     const uint64_t *result = (const uint64_t *)chain->ends.address + chain->count;
     GPU(cuStreamSynchronize(stream));

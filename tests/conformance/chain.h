@@ -29,6 +29,9 @@ void chain_issue(const struct chain *chain, int link, CUstream stream);
    result leaves by the last, so both must be joined to the others. */
 void chain_issue_group(const struct chain *chain, const CUstream *streams);
 
+/* Queues all links on one stream, and the upload and download on another, behind fences. */
+void chain_issue_fenced(const struct chain *chain, CUstream links, CUstream copies);
+
 /* Waits for the stream alone, and checks the downloaded result. */
 void chain_verify(const struct chain *chain, CUstream stream);
 

@@ -164,6 +164,28 @@ static void two_streams_in_one_capture(struct rank *rank) {
     gpu_stream_destroy(streams[1]);
 }
 
+static void fences_in_a_capture(struct rank *rank) {
+    const CUstream streams[] = {rank->stream, gpu_stream_create()};
+    struct chain chain = chain_create(rank, 3001, 2);
+    begin_capture(streams[0]);
+    make_wait(streams[1], streams[0]);
+    chain_issue_fenced(&chain, streams[1], streams[0]);
+    make_wait(streams[0], streams[1]);
+    CUgraphExec graph = end_capture(streams[0]);
+
+    for (int i = 0; i < 4; i++) {
+        chain_load(&chain);
+        if (i % 2)
+            chain_issue_fenced(&chain, streams[1], streams[0]);
+        else
+            GPU(cuGraphLaunch(graph, streams[0]));
+        chain_verify(&chain, streams[0]);
+    }
+    GPU(cuGraphExecDestroy(graph));
+    chain_destroy(&chain);
+    gpu_stream_destroy(streams[1]);
+}
+
 /* Eager calls on either side of a capture keep their order, though it began while they ran. */
 static void capture_between_eager_calls(struct rank *rank) {
     const CUstream streams[] = {rank->stream, gpu_stream_create()};
@@ -267,6 +289,7 @@ const struct trial graph_trials[] = {
     {"a group on two streams in one capture", two_streams_in_one_capture, 3, IN_A_GRAPH,
      .data = &grouped},
     {"every kind of call in a graph", every_kind_of_call, 3, IN_A_GRAPH, .data = &past_one_shot},
+    {"fences in a capture", fences_in_a_capture, 2, .flags = IN_A_GRAPH | OWN_COMM},
     {"300 collectives in a captured group", a_long_group, 3, .flags = IN_A_GRAPH},
     {"graphs launched in another order", graphs_in_another_order, .flags = IN_A_GRAPH},
     {"a capture between eager calls", capture_between_eager_calls, .flags = IN_A_GRAPH},
