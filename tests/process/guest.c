@@ -110,12 +110,15 @@ static _Noreturn void end_main_thread(const tutti_id *id, bool destroys) {
     tutti_config config = rank_config();
     tutti_device *host;
     tutti_stream stream;
+    tutti_request *request;
     tutti_id other;
     pthread_t thread;
     CHECK_OK(tutti_comm_create(id, 1, 2, TUTTI_HOST, &config, &childs_comm));
     CHECK_OK(tutti_comm_create_local((int[]){TUTTI_HOST}, 1, &config, &local));
     CHECK_OK(tutti_device_open(TUTTI_HOST, &host));
     CHECK_OK(tutti_stream_create(host, &stream));
+    CHECK_OK(tutti_request_start(childs_comm, NULL, 0, NULL, NULL, &request));
+    tutti_request_destroy(request);
     CHECK_OK(tutti_id_create(&other));
     config.nonblocking = true;
     CHECK(tutti_comm_create(&other, 0, 2, TUTTI_HOST, &config, &unmet) == TUTTI_IN_PROGRESS);

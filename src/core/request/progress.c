@@ -1,6 +1,7 @@
 /* The thread that keeps a communicator's requests moving. It starts with the first of them. */
 #include <stdlib.h>
 
+#include "base/daemon.h"
 #include "base/futex.h"
 #include "base/thread.h"
 #include "core/request/protocol.h"
@@ -129,11 +130,12 @@ static void finish_requests(struct requests *requests) {
 
 static void *progress_main(void *argument) {
     struct requests *requests = argument;
-    pthread_setname_np(pthread_self(), "tutti-requests");
+    daemon_begin("tutti-requests");
     for (int64_t idle_since = clock_now(); !atomic_load(&requests->must_close);)
         if (!step_or_pause(requests, &idle_since) && !requests->active)
             sleep_until_woken(requests, 3600 * SECOND);
     finish_requests(requests);
+    daemon_end();
     return NULL;
 }
 
