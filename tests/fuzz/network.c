@@ -153,9 +153,10 @@ static void seed_frame(FILE *seed, struct frame frame, const void *body) {
 
 void seed_frames(FILE *seed) {
     static const struct testimony testimony;
+    static const uint64_t departure[1 + sizeof(struct departure) / sizeof(uint64_t)] = {1};
     const struct verdict verdict = verdict_of(0, TUTTI_OK);
     seed_frame(seed, (struct frame){FRAME_LETTER, 0, sizeof verdict, 0}, &verdict);
-    seed_frame(seed, (struct frame){FRAME_DEPARTURE, 0, sizeof(uint64_t), 1}, &(uint64_t){1});
+    seed_frame(seed, (struct frame){FRAME_DEPARTURE, 0, sizeof departure, 1}, departure);
     seed_frame(seed, frame_of_reason(FRAME_REFUSAL, 1, TUTTI_ERR_USAGE, "no"), "no");
     seed_frame(seed, (struct frame){.kind = FRAME_RELEASE}, "");
     seed_frame(seed, (struct frame){FRAME_INQUEST, .subject = 7}, "");

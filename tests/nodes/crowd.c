@@ -1,8 +1,9 @@
-/* Calls, a buffer and a split on more ranks than one node may hold. Run it inside a rig of 3 nodes,
-   with a plug-in that moves host memory. */
+/* Calls, a buffer, a split and departures on more ranks than one node may hold. Run it inside a rig
+   of 3 nodes. */
 #include <stdlib.h>
 
 #include "nodes/forks.h"
+#include "nodes/slow.h"
 #include "support/rig.h"
 #include "support/trial.h"
 
@@ -79,6 +80,25 @@ static void a_variable_buffer(tutti_comm *comm, int rank) {
     tutti_buffer_destroy(buffer);
 }
 
+static void a_call_too_many(tutti_comm *comm) {
+    if (tutti_comm_rank(comm) != 2) {
+        CHECK_STATUS(tutti_barrier(comm, NULL), TUTTI_ERR_PEER_LOST);
+        CHECK_ERROR_SAYS("rank 2 destroyed its communicator");
+    }
+}
+
+/* Its sender leaves. Counts by peer are of no use here, since ranks 2 and 66 share one. */
+static void a_late_message(tutti_comm *comm, int rank) {
+    int value = rank;
+    if (rank == 2)
+        CHECK_OK(tutti_send(comm, &value, 1, TUTTI_I32, 1, NULL));
+    if (rank == 1) {
+        slow_until_ms = clock_ms() + SLOW_DELAY_MS;
+        CHECK_OK(tutti_recv(comm, &value, 1, TUTTI_I32, 2, NULL));
+        CHECK(value == 2);
+    }
+}
+
 static void take_part(tutti_comm *comm, int rank) {
     tutti_comm *child = NULL;
     reductions(comm, rank);
@@ -89,18 +109,23 @@ static void take_part(tutti_comm *comm, int rank) {
     CHECK_OK(tutti_comm_split(comm, 0, -rank, NULL, &child));
     CHECK(tutti_comm_rank(child) == SIZE - 1 - rank);
     reductions(child, SIZE - 1 - rank);
+    CHECK_OK(tutti_barrier(comm, NULL));
+    a_call_too_many(child);
     tutti_comm_destroy(child);
+    a_late_message(comm, rank);
 }
 
 static void be_rank(int rank, int size, const tutti_id *id) {
     tutti_comm *comm = NULL;
     rig_enter(rank % NODES);
+    slow_register();
     CHECK_OK(tutti_comm_create(id, rank, size, TUTTI_HOST, NULL, &comm));
     take_part(comm, rank);
     tutti_comm_destroy(comm);
 }
 
 int main(void) {
+    CHECK(setenv("TUTTI_LOG", "off", 1) == 0);
     forks_run(SIZE, be_rank);
     return EXIT_SUCCESS;
 }

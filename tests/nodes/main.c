@@ -58,7 +58,7 @@ void await_failure(const struct rank *rank, tutti_status status, const char *wor
 
 int main(int argc, char **argv) {
     static const struct trial *const tables[] = {meeting_trials, parting_trials, detour_trials,
-                                                 NULL};
+                                                 departure_trials, NULL};
     if (rig_ranks() < (int)strlen(TWELVE_NODES)) {
         fprintf(stderr, "run this inside tests/nodes/rig, with 12 nodes\n");
         return 2;

@@ -4,11 +4,11 @@ sanitized = get_option('b_sanitize') not in ['none', '']
 twelve_nodes = '1+1+1+1+1+1+1+1+1+1+1+1'
 
 # These trials move their bytes through the example plug-in, whose sockets lie in /tmp.
-nodes_plugin = shared_module('socket', '../../docs/examples/socket_transport.c',
-                             include_directories: public_include)
+socket_transport = files('../../docs/examples/socket_transport.c')
+nodes_plugin = shared_module('socket', socket_transport, include_directories: public_include)
 nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
-nodes = executable('nodes', 'main.c', 'detours.c', 'meeting.c', 'parting.c',
-                   dependencies: support_dep)
+nodes = executable('nodes', 'main.c', 'departures.c', 'detours.c', 'meeting.c', 'parting.c',
+                   socket_transport, dependencies: support_dep)
 test('nodes', rig, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 900)
 test('nodes-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],
@@ -17,10 +17,9 @@ test('nodes-detours-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 
      env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
 
 scale = executable('scale', 'scale.c', dependencies: support_dep)
-crowd = executable('crowd', 'crowd.c', dependencies: support_dep)
+crowd = executable('crowd', 'crowd.c', socket_transport, dependencies: support_dep)
 if not sanitized
-  test('nodes-crowd', rig, args: ['1+1+1', crowd], env: nodes_env, depends: nodes_plugin,
-       suite: 'host', timeout: 600)
+  test('nodes-crowd', rig, args: ['1+1+1', crowd], suite: 'host', timeout: 600)
   test('nodes-scale', rig, args: [twelve_nodes + '+1+1+1+1', scale], suite: 'host', timeout: 600)
   if have_sim
     test('nodes-sim', rig, args: [twelve_nodes, nodes, '--device', 'sim', '--light'],

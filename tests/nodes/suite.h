@@ -27,6 +27,6 @@ void check_nodes(struct rank *rank, const char *places);
 /* Waits, without making a call, until the communicator fails so. */
 void await_failure(const struct rank *rank, tutti_status status, const char *words);
 
-extern const struct trial meeting_trials[], parting_trials[], detour_trials[];
+extern const struct trial meeting_trials[], parting_trials[], detour_trials[], departure_trials[];
 
 #endif

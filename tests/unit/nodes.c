@@ -68,7 +68,7 @@ static void damaged_frames(void **state) {
         if (outcome == FRAME_WHOLE) {
             assert_true(sizeof frame + frame.bytes <= bytes);
             if (frame.kind == FRAME_DEPARTURE)
-                assert_true(frame.subject < NODES && frame.bytes == 8);
+                assert_true(frame.subject < NODES);
             else if (frame.kind != FRAME_LETTER)
                 assert_true(frame.status > TUTTI_IN_PROGRESS &&
                             memchr(data + sizeof frame, 0, frame.bytes));

@@ -11,14 +11,24 @@
 #define JOINING_TIME (100 * MILLISECOND)
 #define LONGEST_PULSE SECOND
 
-/* For each rank, if there are other nodes: when its testimony came, and a bulletin of it. */
+static size_t testimony_words(const struct layout *layout) {
+    return 1 + BULLETIN_WORDS(testimony_bytes(layout));
+}
+
+/* For each rank, if there are other nodes: when its testimony came, a bulletin of it, and its
+   departure. */
 static size_t file_words(const struct layout *layout) {
-    return layout->nodes > 1 ? 1 + BULLETIN_WORDS(testimony_bytes(layout)) : 0;
+    return layout->nodes > 1 ? testimony_words(layout) + departure_bytes(layout) / sizeof(uint64_t)
+                             : 0;
 }
 
 static bulletin *file_of(struct board *board, const struct layout *layout, int rank) {
     return (bulletin *)board_blamed(board, layout) + board_blamed_words(layout) +
            (size_t)rank * file_words(layout);
+}
+
+void *board_departure_of(struct board *board, const struct layout *layout, int rank) {
+    return file_of(board, layout, rank) + testimony_words(layout);
 }
 
 size_t board_bytes(const struct layout *layout) {

@@ -8,6 +8,7 @@
 #include "base/bulletin.h"
 #include "base/clock.h"
 #include "control/health/ballot.h"
+#include "control/health/departure.h"
 #include "control/health/testimony.h"
 #include "control/meet/hub.h"
 #include "control/shrink/candidacy.h"
@@ -65,6 +66,9 @@ static inline _Atomic uint64_t *board_left_on(struct board *board, const struct 
     return node == layout->node ? &board->left
                                 : (_Atomic uint64_t *)&board->seats[layout->places] + node;
 }
+
+/* Of another node's rank. The relay writes it once, before that rank's bit above. */
+void *board_departure_of(struct board *board, const struct layout *layout, int rank);
 
 /* A bit for each place whose failure word is set, or that has died. Only GPU transports need it. */
 static inline _Atomic uint64_t *board_heard_on(struct board *board, const struct layout *layout,

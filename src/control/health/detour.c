@@ -104,7 +104,7 @@ static void tell_old_news(const struct relay *relay, struct link *link) {
             atomic_load(node == layout->node ? &relay->board->told_left
                                              : board_left_on(relay->board, layout, node));
         if (left)
-            link_send(link, (struct frame){FRAME_DEPARTURE, 0, sizeof left, (uint64_t)node}, &left);
+            departures_send(relay, link, node, left);
     }
 }
 

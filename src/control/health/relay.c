@@ -49,11 +49,10 @@ static void tell_failure(struct relay *relay) {
             relay_send_failure(relay, &relay->links[link]);
 }
 
-static void tell_places(struct relay *relay, enum frame_kind kind, uint64_t places,
-                        _Atomic uint64_t *told) {
-    if (atomic_exchange(told, places) != places)
+static void tell_heard(struct relay *relay, uint64_t places) {
+    if (atomic_exchange(&relay->board->told_heard, places) != places)
         relay_send(relay, -1,
-                   (struct frame){(uint16_t)kind, 0, sizeof places, (uint64_t)relay->layout->node},
+                   (struct frame){FRAME_HEARD, 0, sizeof places, (uint64_t)relay->layout->node},
                    &places);
 }
 
@@ -62,20 +61,20 @@ static void tell_news(struct relay *relay) {
     struct board *board = relay->board;
     uint64_t left = atomic_load(&board->left), heard = heard_here(relay);
     tell_failure(relay);
-    tell_places(relay, FRAME_HEARD, heard, &board->told_heard);
-    tell_places(relay, FRAME_DEPARTURE, left, &board->told_left);
+    tell_heard(relay, heard);
+    if (atomic_exchange(&board->told_left, left) != left)
+        for (int link = 0; link < relay->link_count; link++)
+            departures_send(relay, &relay->links[link], relay->layout->node, left);
 }
 
 static void hear_places(struct relay *relay, int link, struct frame frame, const void *body) {
     uint64_t places;
-    _Atomic uint64_t *known = (frame.kind == FRAME_HEARD ? board_heard_on : board_left_on)(
-        relay->board, relay->layout, (int)frame.subject);
+    _Atomic uint64_t *known = board_heard_on(relay->board, relay->layout, (int)frame.subject);
     memcpy(&places, body, sizeof places);
     if (!(places & ~atomic_fetch_or(known, places)))
         return;
     relay_send(relay, link, frame, body);
-    if (frame.kind == FRAME_HEARD)
-        board_announce(relay->board);
+    board_announce(relay->board);
 }
 
 static void keep_letter(struct relay *relay, int link, struct frame frame, const void *body) {
@@ -116,7 +115,9 @@ static void handle(struct relay *relay, int link, struct frame frame, const unsi
     if (frame.kind == FRAME_FAILURE) {
         post_failure(relay, link, frame, (const char *)body);
         tell_news(relay);
-    } else if (frame.kind == FRAME_DEPARTURE || frame.kind == FRAME_HEARD) {
+    } else if (frame.kind == FRAME_DEPARTURE) {
+        departures_hear(relay, link, frame, body);
+    } else if (frame.kind == FRAME_HEARD) {
         hear_places(relay, link, frame, body);
     } else if (frame.kind == FRAME_RELEASE) {
         relay->links[link].has_released = true;
@@ -304,7 +305,7 @@ static void bypass_duty(struct relay *relay) {
     for (int link = 0; link < relay->tree.links; link++)
         is_asked |= peek_at_link(relay, link);
     tell_failure(relay);
-    tell_places(relay, FRAME_HEARD, heard_here(relay), &relay->board->told_heard);
+    tell_heard(relay, heard_here(relay));
     if (is_asked && atomic_load(&relay->board->failure) == TUTTI_OK) {
         board_open_inquest(relay->board, 0);
         gossip_testify(relay, false);

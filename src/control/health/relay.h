@@ -82,6 +82,10 @@ void relay_send_failure(const struct relay *relay, struct link *link);
 void relay_judge_ending(struct relay *relay, int index);
 void relay_check_link(struct relay *relay, int link);
 
+/* departure.c. Both are for the thread. The second passes on what is new. */
+void departures_send(const struct relay *relay, struct link *link, int node, uint64_t places);
+void departures_hear(struct relay *relay, int link, struct frame frame, const unsigned char *body);
+
 /* detour.c. The first two begin and end a rank's duty, and the others are for the thread. */
 void detours_open(struct relay *relay);
 void detours_close(struct relay *relay);

@@ -13,11 +13,11 @@ static bool is_sound(const struct frame *frame, int nodes) {
     if (has_reason(frame))
         return frame->status >= TUTTI_ERR_ARGUMENT && frame->bytes >= 1 &&
                frame->bytes <= ERROR_TEXT_SIZE;
-    if (frame->kind == FRAME_DEPARTURE || frame->kind == FRAME_HEARD)
+    if (frame->kind == FRAME_HEARD)
         return frame->subject < (uint64_t)nodes && frame->bytes == sizeof(uint64_t);
     if (frame->kind == FRAME_INQUEST || frame->kind == FRAME_RELEASE)
         return frame->bytes == 0;
-    if (frame->kind == FRAME_TESTIMONY)
+    if (frame->kind == FRAME_TESTIMONY || frame->kind == FRAME_DEPARTURE)
         return frame->subject < (uint64_t)nodes && frame->bytes <= FRAME_MOST_BYTES;
     if (frame->kind == FRAME_BLAME)
         return frame->bytes % sizeof(uint64_t) == 0 && frame->bytes <= FRAME_MOST_BYTES;

@@ -11,7 +11,7 @@ enum frame_kind {
     FRAME_LETTER = 1, /* a step of the exchange named by `subject` */
     FRAME_REFUSAL,    /* that exchange ends with `status`; the body is the reason */
     FRAME_FAILURE,    /* the communicator fails with `status`; the body is the reason */
-    FRAME_DEPARTURE,  /* the body has a bit for each place of node `subject` that has left */
+    FRAME_DEPARTURE,  /* places of node `subject` have left: see health/departure.c */
     /* Comes just before a failure. `subject` is its call, and the body has a bit for each rank. */
     FRAME_BLAME,
     FRAME_INQUEST,   /* about the call `subject`, or 0; `status` is 1 after a timeout; no body */

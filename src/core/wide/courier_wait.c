@@ -57,6 +57,16 @@ static tutti_status give_up(const struct courier *courier, const struct parcel *
                                                                    peer, .waited_ms = timeout_ms});
 }
 
+/* If the peer left after doing its part, that is still on its way, however long it takes. */
+static bool is_in_vain(const struct monitor *monitor, const struct parcel *parcel) {
+    int peer = parcel->move.peer;
+    bool sends = parcel->move.sends;
+    if (parcel->label.number > 0)
+        return departure_lacks_call(monitor->board, monitor->layout, peer, parcel->label.number);
+    uint64_t made = HISTORY_GET(monitor->seat->history.transfers[sends][peer % TABLED_RANKS]);
+    return departure_lacks_transfer(monitor->board, monitor->layout, peer, !sends, made);
+}
+
 /* A rank that owes an envelope has probably not made the call, so it is blamed first. */
 static tutti_status check_peers(const struct courier *courier, int64_t idle) {
     struct monitor *monitor = courier->monitor;
@@ -64,7 +74,7 @@ static tutti_status check_peers(const struct courier *courier, int64_t idle) {
     for (int bucket = 0; bucket < LINE_BUCKETS; bucket++)
         for (const struct line *line = courier->lines[bucket]; line; line = line->next) {
             const struct parcel **slot = &blamed[line->first->move.channel];
-            if (idle > LEAVING_TIME && monitor_has_left(monitor, line->first->move.peer))
+            if (is_in_vain(monitor, line->first))
                 return give_up(courier, line->first, true);
             *slot = !*slot || line->awaits_envelope ? line->first : *slot;
         }
