@@ -137,7 +137,8 @@ bool parse_frames(struct input input) {
     bool accepted = relay_fold(&relay, (struct exchange){.what = "a vote"}, verdict_fold, &verdict,
                                sizeof verdict) == TUTTI_OK &&
                     verdict_announce(&verdict) == TUTTI_OK && relay.links[0].ending == EPIPE;
-    relay_retire(&relay);
+    while (!relay_retire(&relay, 0))
+        continue;
     REQUIRE(memchr(relay.board->reason, 0, sizeof relay.board->reason));
     free(board);
     layout_free(&layout);

@@ -56,9 +56,18 @@ void await_failure(const struct rank *rank, tutti_status status, const char *wor
     CHECK_ERROR_SAYS("%s", words);
 }
 
+void make_news(const struct rank *rank, int first) {
+    if (rank->index == first) {
+        clock_sleep_ms(350);
+        CHECK_OK(tutti_send(rank->comm, &(char){0}, 1, TUTTI_U8, first + 1, NULL));
+    }
+    if (rank->index == first + 1)
+        CHECK_OK(tutti_recv(rank->comm, &(char){0}, 1, TUTTI_U8, first, NULL));
+}
+
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {meeting_trials, parting_trials, detour_trials,
-                                                 departure_trials, NULL};
+    static const struct trial *const tables[] = {meeting_trials,   parting_trials,   detour_trials,
+                                                 departure_trials, full_link_trials, NULL};
     if (rig_ranks() < (int)strlen(TWELVE_NODES)) {
         fprintf(stderr, "run this inside tests/nodes/rig, with 12 nodes\n");
         return 2;

@@ -7,8 +7,8 @@ twelve_nodes = '1+1+1+1+1+1+1+1+1+1+1+1'
 socket_transport = files('../../docs/examples/socket_transport.c')
 nodes_plugin = shared_module('socket', socket_transport, include_directories: public_include)
 nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
-nodes = executable('nodes', 'main.c', 'departures.c', 'detours.c', 'meeting.c', 'parting.c',
-                   socket_transport, dependencies: support_dep)
+nodes = executable('nodes', 'main.c', 'departures.c', 'detours.c', 'full_links.c', 'meeting.c',
+                   'parting.c', socket_transport, dependencies: support_dep)
 test('nodes', rig, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 900)
 test('nodes-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],

@@ -136,6 +136,7 @@ static void a_forked_child_lives_on(struct rank *rank) {
     await_failure(rank, TUTTI_ERR_PEER_LOST, "rank 1 ");
 }
 
+/* The first node then has bytes that nobody acknowledges, and the second has none. */
 static void a_link_is_cut(struct rank *rank) {
     tutti_config config = rank_config();
     config.timeout_ms = 10000;
@@ -144,6 +145,8 @@ static void a_link_is_cut(struct rank *rank) {
     rank_barrier(rank);
     if (rank->index == 2)
         rig_set_link(false);
+    rank_barrier(rank);
+    make_news(rank, 0);
     await_failure(rank, TUTTI_ERR_PEER_LOST, "lost its link to");
     rank_barrier(rank);
     if (rank->index == 2)

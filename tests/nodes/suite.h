@@ -27,6 +27,10 @@ void check_nodes(struct rank *rank, const char *places);
 /* Waits, without making a call, until the communicator fails so. */
 void await_failure(const struct rank *rank, tutti_status status, const char *words);
 
-extern const struct trial meeting_trials[], parting_trials[], detour_trials[], departure_trials[];
+/* Rank `first` keeps the next one waiting for so long that their node tells the others. */
+void make_news(const struct rank *rank, int first);
+
+extern const struct trial meeting_trials[], parting_trials[], detour_trials[], departure_trials[],
+    full_link_trials[];
 
 #endif

@@ -132,6 +132,24 @@ static void a_blame_is_no_letter(void **state) {
     layout_free(&layout);
 }
 
+static void testimonies_do_not_pile_up(void **state) {
+    static const unsigned char body[1 << 20];
+    struct relay relay = {.link_count = 1};
+    struct link *link = &relay.links[0];
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    link_init(link, ends[0]);
+    for (int i = 0; i < 40; i++)
+        relay_send(&relay, -1, (struct frame){FRAME_TESTIMONY, 0, sizeof body, 0}, body);
+    const size_t held = backlog_bytes(&link->out);
+    assert_in_range(held, 8 * sizeof body, 20 * sizeof body);
+    relay_send(&relay, -1, (struct frame){.kind = FRAME_INQUEST}, "");
+    assert_int_equal(backlog_bytes(&link->out), held + sizeof(struct frame));
+    link_free(link);
+    close(ends[0]);
+    close(ends[1]);
+}
+
 /* Ranks 0 and 1 are at home, and a report of ranks 2 and 3 has one byte changed. */
 static void damaged_reports(void **state) {
     struct hub hub = {0};
@@ -160,9 +178,13 @@ static void damaged_reports(void **state) {
 
 int test_nodes(void) {
     static const struct CMUnitTest nodes[] = {
-        cmocka_unit_test(random_layouts),  cmocka_unit_test(the_tree_reaches_1024_nodes_in_4_hops),
-        cmocka_unit_test(damaged_frames),  cmocka_unit_test(frames_through_a_link),
-        cmocka_unit_test(damaged_reports), cmocka_unit_test(a_blame_is_no_letter),
+        cmocka_unit_test(random_layouts),
+        cmocka_unit_test(the_tree_reaches_1024_nodes_in_4_hops),
+        cmocka_unit_test(damaged_frames),
+        cmocka_unit_test(frames_through_a_link),
+        cmocka_unit_test(damaged_reports),
+        cmocka_unit_test(a_blame_is_no_letter),
+        cmocka_unit_test(testimonies_do_not_pile_up),
     };
     return cmocka_run_group_tests(nodes, NULL, NULL);
 }

@@ -1,10 +1,9 @@
 /* What the end of a link says about the node behind it. */
-#include <linux/sockios.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 
 #include "control/health/explain.h"
 #include "control/health/relay.h"
+#include "control/net/wire.h"
 
 /* It is not kept who else is behind a detour. */
 static bool is_beyond(const struct relay *relay, int link, int node) {
@@ -66,11 +65,23 @@ void relay_judge_ending(struct relay *relay, int index) {
         post_cut(relay, index, node, link->address);
 }
 
+bool relay_end_silent_links(struct relay *relay) {
+    bool has_ended_any = false;
+    pthread_mutex_lock(&relay->lock);
+    for (struct link *link = relay->links; link < relay->links + relay->link_count; link++)
+        if (!link->ending && wire_is_silent(link->socket, relay->tree.silence_ms)) {
+            link_end(link, ETIMEDOUT);
+            has_ended_any = true;
+        }
+    pthread_mutex_unlock(&relay->lock);
+    return has_ended_any;
+}
+
 void relay_check_link(struct relay *relay, int link) {
     struct link probe;
-    int bytes = 0, node = tree_neighbour(relay->layout, link);
+    int node = tree_neighbour(relay->layout, link);
     link_init(&probe, relay->tree.sockets[link]);
-    if (!relay_has_left(relay, node) && ioctl(probe.socket, SIOCOUTQ, &bytes) == 0 && bytes > 0) {
+    if (!relay_has_left(relay, node) && wire_is_silent(probe.socket, 0)) {
         errno = ETIMEDOUT;
         post_cut(relay, link, node, probe.address);
     }

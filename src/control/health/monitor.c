@@ -306,8 +306,10 @@ void monitor_stop(struct monitor *monitor) {
         board_leave(monitor->board, monitor->rank);
         pthread_join(monitor->watchdog, NULL);
     }
-    if (monitor->relay.board)
-        relay_retire(&monitor->relay);
+    int64_t patience = monitor->watching ? monitor->settings->timeout_ms * MILLISECOND : 0;
+    while (monitor->relay.board && !relay_retire(&monitor->relay, patience))
+        if (monitor->watching)
+            monitor_round(monitor);
     tree_close(&monitor->relay.tree);
     board_close(monitor->board, monitor->layout);
     monitor->watching = false;

@@ -9,10 +9,15 @@
 #include "base/daemon.h"
 #include "base/descriptors.h"
 #include "base/futex.h"
+#include "base/numbers.h"
 #include "base/thread.h"
+#include "control/net/wire.h"
 
-/* The longest that a rank which leaves waits for detours, and for its last frames to get out. */
+/* The longest that a rank which leaves waits for detours, or for anything after a failure. */
 #define FAREWELL SECOND
+#define ROUND_TIME (100 * MILLISECOND)
+/* Several times what an inquest of 8,192 ranks sends. */
+#define LONGEST_BACKLOG (16 * MIB)
 /* Without a pulse for this long, the rank on duty has stopped. */
 #define LONGEST_PULSE (500 * MILLISECOND)
 
@@ -27,9 +32,12 @@ static bool has_news(const struct relay *relay) {
            (atomic_load(&board->failure) != TUTTI_OK && !atomic_load(&board->told_failure));
 }
 
+/* Testimonies never cease, and would pile up for a node that stays stopped. An inquest asks anew.
+ */
 void relay_send(struct relay *relay, int except, struct frame frame, const void *body) {
     for (int link = 0; link < relay->link_count; link++)
-        if (link != except)
+        if (link != except && (frame.kind != FRAME_TESTIMONY ||
+                               backlog_bytes(&relay->links[link].out) < LONGEST_BACKLOG))
             link_send(&relay->links[link], frame, body);
 }
 
@@ -158,28 +166,41 @@ static bool is_mid_frame(const struct link *link) {
 
 /* The node's last rank closes the sockets, which may discard what is not yet acknowledged. Ending
    its own direction makes the other node answer at once. */
-static bool is_unacknowledged(const struct link *link) {
+static bool is_undelivered(const struct link *link, bool is_late) {
     int bytes = 0;
-    if (link->ending)
-        return false;
+    if (link->ending || backlog_bytes(&link->out) > 0)
+        return !link->ending;
     shutdown(link->socket, SHUT_WR);
-    return ioctl(link->socket, SIOCOUTQ, &bytes) == 0 && bytes > 0;
+    return ioctl(link->socket, SIOCOUTQ, &bytes) == 0 && bytes > 0 &&
+           !(is_late && wire_is_silent(link->socket, FAREWELL / 2));
 }
 
+/* To stop before the links have settled ends them, which the other nodes take for a death. */
 static bool may_stop(const struct relay *relay) {
     const struct layout *layout = relay->layout;
     bool is_last = atomic_load(&relay->board->told_left) == layout_all_places(layout, layout->node);
-    if (relay->stop_by == 0)
+    if (relay->retiring_since == 0)
         return false;
-    bool may_end = !is_last || !detours_are_awaited(relay), settled = may_end;
-    for (const struct link *link = relay->links; may_end && link < relay->links + relay->link_count;
-         link++)
-        settled &= !is_mid_frame(link) && !(is_last && is_unacknowledged(link));
-    return settled || clock_now() > relay->stop_by;
+    int64_t waited = clock_now() - relay->retiring_since;
+    bool is_late = waited > FAREWELL, settled = true;
+    if (is_late && (waited > relay->patience || atomic_load(&relay->board->failure) != TUTTI_OK))
+        return true;
+    if (is_last && !is_late && detours_are_awaited(relay))
+        return false;
+    for (const struct link *link = relay->links; link < relay->links + relay->link_count; link++)
+        settled &= is_last ? !is_undelivered(link, is_late) : !is_mid_frame(link);
+    return settled;
+}
+
+/* An acknowledgement wakes nobody, so a rank that leaves keeps looking. */
+static int poll_time_ms(const struct relay *relay) {
+    if (relay->retiring_since == 0)
+        return -1;
+    return clock_now() - relay->retiring_since < FAREWELL ? 1 : ROUND_TIME / MILLISECOND;
 }
 
 static void await_work(struct relay *relay, struct pollfd *polled) {
-    int links = relay->link_count, timeout_ms = relay->stop_by ? 1 : -1;
+    int links = relay->link_count, timeout_ms = poll_time_ms(relay);
     for (int i = 0; i < links; i++) {
         const struct link *link = &relay->links[i];
         polled[i] = (struct pollfd){link->ending ? -1 : link->socket,
@@ -201,6 +222,8 @@ static void *relay_main(void *argument) {
     for (serve_links(relay, polled); !may_stop(relay); serve_links(relay, polled))
         await_work(relay, polled);
     pthread_mutex_unlock(&relay->lock);
+    atomic_store(&relay->has_stopped, true);
+    futex_wake_all(&relay->has_stopped);
     daemon_end();
     return NULL;
 }
@@ -249,7 +272,8 @@ tutti_status relay_offer(struct relay *relay) {
     open_tree_links(relay);
     detours_open(relay);
     relay->on_duty = true;
-    relay->stop_by = 0;
+    relay->retiring_since = 0;
+    atomic_store(&relay->has_stopped, false);
     relay->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     tutti_status status = relay->bell < 0 ? error_from_errno("make an eventfd")
                                           : thread_start(&relay->thread, relay_main, relay);
@@ -318,15 +342,18 @@ void relay_tend(struct relay *relay) {
     if (relay->tree.links == 0)
         return;
     relay_offer(relay);
-    if (!relay->on_duty)
+    if (!relay->on_duty) {
         bypass_duty(relay);
-    else if (gossip_tell(relay) || has_news(relay))
+        return;
+    }
+    bool has_ended_any = relay_end_silent_links(relay);
+    if (gossip_tell(relay) || has_ended_any || has_news(relay))
         relay_ring(relay);
 }
 
 /* A rank that leaves while another is on duty relies on that one, which therefore looks for news
    once more after it has given the duty up. */
-void relay_retire(struct relay *relay) {
+bool relay_retire(struct relay *relay, int64_t patience) {
     for (;;) {
         if (!relay->on_duty && has_news(relay))
             relay_offer(relay);
@@ -334,13 +361,18 @@ void relay_retire(struct relay *relay) {
             bypass_duty(relay);
             free(relay->told);
             relay->told = NULL;
-            return;
+            return true;
         }
         gossip_tell(relay);
         pthread_mutex_lock(&relay->lock);
-        relay->stop_by = clock_now() + FAREWELL;
+        relay->patience = patience;
+        if (relay->retiring_since == 0)
+            relay->retiring_since = clock_now();
         pthread_mutex_unlock(&relay->lock);
         relay_ring(relay);
+        futex_wait(&relay->has_stopped, false, ROUND_TIME);
+        if (!atomic_load(&relay->has_stopped))
+            return false;
         pthread_join(relay->thread, NULL);
         give_up_duty(relay);
         board_announce(relay->board);

@@ -30,14 +30,16 @@ struct relay {
 
     bool on_duty;
     pthread_t thread;
-    int bell; /* wakes the thread */
+    int bell;                     /* wakes the thread */
+    _Atomic uint32_t has_stopped; /* the thread; relay_retire sleeps on it */
 
     pthread_mutex_t lock;                    /* of all below */
     struct link links[TREE_LINKS + DETOURS]; /* the tree's, and then the detours */
     int link_count;
     struct mender menders[2];
     struct letter *letters; /* oldest first */
-    int64_t stop_by;        /* 0 until it is asked to stop */
+    int64_t retiring_since; /* 0 until it is asked to stop */
+    int64_t patience;       /* as given to relay_retire */
     _Atomic uint32_t news;  /* counts what came in; exchanges sleep on it */
 
     const struct member *_Atomic members; /* NULL until the ranks have met */
@@ -66,8 +68,10 @@ void relay_ring(struct relay *relay);
 /* From a watchdog: takes the duty if need be, and has the board's news sent. */
 void relay_tend(struct relay *relay);
 
-/* From a rank that has left: sees to it that the board's news goes out, and gives up the duty. */
-void relay_retire(struct relay *relay);
+/* From a rank that has left: sees to it that the board's news goes out, and gives up the duty. A
+   node that has stopped may hold that up, for `patience` at most. Meanwhile this gives false once
+   for each round of the watchdog, whose work is then the caller's. */
+bool relay_retire(struct relay *relay, int64_t patience);
 
 /* Whether there are links, and the rank on duty has not stopped. */
 bool relay_is_served(const struct relay *relay);
@@ -77,9 +81,11 @@ void relay_send(struct relay *relay, int except, struct frame frame, const void 
 /* The board's, to one link. */
 void relay_send_failure(const struct relay *relay, struct link *link);
 
-/* ending.c. The first is for the thread. The second posts the failure of a link of the tree if what
-   was sent on it is still unacknowledged; any rank may ask. */
+/* ending.c. The first is for the thread. The second is for the watchdog on duty, and gives true if
+   it has ended any. The third posts the failure of a link of the tree if what was sent on it is
+   still unacknowledged; any rank may ask. */
 void relay_judge_ending(struct relay *relay, int index);
+bool relay_end_silent_links(struct relay *relay);
 void relay_check_link(struct relay *relay, int link);
 
 /* departure.c. Both are for the thread. The second passes on what is new. */

@@ -63,13 +63,28 @@ done:
     return status;
 }
 
-/* The kernel answers these probes, so a process that is stopped or busy is not taken for lost. */
+/* The kernel answers these probes, so a process that is stopped or busy is not taken for lost.
+   TCP_USER_TIMEOUT would cover unacknowledged bytes too, but it also ends a connection whose
+   receiver only does not read. */
 void wire_watch(int socket, int64_t silence_ms) {
     int period_s = (int)(silence_ms / 4000) + 1;
     set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, period_s);
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, period_s);
-    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)silence_ms);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, (int)((silence_ms - 1) / 1000 / period_s));
+}
+
+/* A full receiver is asked ever more rarely, so quiet alone means nothing. A question must have
+   gone unanswered: bytes that have had some time to arrive, or several probes in a row. */
+bool wire_is_silent(int socket, int64_t silence_ms) {
+    struct tcp_info info = {0};
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    int64_t quiet_ms = info.tcpi_last_ack_recv < info.tcpi_last_data_recv
+                           ? info.tcpi_last_ack_recv
+                           : info.tcpi_last_data_recv;
+    bool has_asked =
+        info.tcpi_last_data_sent < quiet_ms && info.tcpi_last_data_sent >= silence_ms / 16;
+    return quiet_ms > silence_ms && (has_asked || info.tcpi_probes > 2);
 }
 
 void wire_close(int *socket) {

@@ -22,8 +22,11 @@ tutti_status wire_receive(int socket, void *data, size_t bytes, struct deadline 
 /* Without waiting, adds to the *got bytes that `data` holds. False if the connection has ended. */
 bool wire_receive_some(int socket, void *data, size_t bytes, size_t *got);
 
-/* Makes the connection end once the other machine has been silent for about that long. */
+/* Makes an idle connection end once the other machine has been silent for about that long. */
 void wire_watch(int socket, int64_t silence_ms);
+
+/* For one that has bytes to send: whether the other machine has been silent for longer. */
+bool wire_is_silent(int socket, int64_t silence_ms);
 
 /* Sets *socket to -1, which is fine to close again. */
 void wire_close(int *socket);
