@@ -4,6 +4,7 @@
 
 #include "nodes/suite.h"
 #include "support/footprint.h"
+#include "support/process.h"
 #include "support/random.h"
 #include "support/worker.h"
 
@@ -51,6 +52,25 @@ static void abort_after_both_inner_nodes(struct rank *rank) {
         await_failure(rank, TUTTI_ERR_ABORTED, "rank 10 aborted");
 }
 
+/* Rank 2 finds rank 1 stopped, and has no way to the detour that rank 1 holds. */
+static void abort_beside_a_stopped_rank(struct rank *rank) {
+    pid_t own = getpid(), pids[4];
+    join(rank);
+    leave_if(rank, rank->index == 0);
+    rank_allgather(rank, &own, pids, sizeof own);
+    if (rank->index == 1)
+        raise(SIGSTOP);
+    if (rank->index == 2) {
+        process_await_stop(pids[1]);
+        tutti_comm_abort(rank->comm);
+        clock_sleep_ms(1000);
+        kill(pids[1], SIGCONT);
+    }
+    if (rank->comm)
+        await_failure(rank, TUTTI_ERR_ABORTED, "rank 2 aborted");
+    rank_barrier(rank);
+}
+
 /* All but two leave, in three waves. Nobody may take that for a fault. */
 static void random_departures(struct rank *rank) {
     enum { ROUNDS = 30, WAVES = 3 };
@@ -92,6 +112,7 @@ const struct trial detour_trials[] = {
     ON_NODES("detours: SIGKILL after the root has left", death_after_the_root, "0122", FAILS),
     ON_NODES("detours: an abort after two nodes have left", abort_after_both_inner_nodes,
              TWELVE_NODES, FAILS),
+    ON_NODES("detours: an abort beside a stopped rank", abort_beside_a_stopped_rank, "0112", FAILS),
     ON_NODES("detours: SIGKILL of a whole node", death_after_the_root, "012", IN_TIME),
     ON_NODES("detours: their makers leave", death_after_the_menders, "01122", IN_TIME),
     ON_NODES("detours: random departures", random_departures, TWELVE_NODES "019", IN_TIME),

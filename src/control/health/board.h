@@ -48,6 +48,7 @@ struct board {
     /* Of the relay: 1 + the place that runs it, or 0; and what it has told the other nodes. */
     _Atomic int32_t on_duty;
     _Atomic bool told_failure;
+    _Atomic bool bypassed_failure; /* told by another rank, which cannot reach every link */
     _Atomic uint64_t told_left, told_heard;
     _Atomic uint32_t reads; /* of its links; odd unless all are between two frames */
     struct succession succession;

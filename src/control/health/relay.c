@@ -50,9 +50,8 @@ void relay_send_failure(const struct relay *relay, struct link *link) {
     link_send(link, frame_of_reason(FRAME_FAILURE, 0, failure, board->reason), board->reason);
 }
 
-static void tell_failure(struct relay *relay) {
-    struct board *board = relay->board;
-    if (atomic_load(&board->failure) != TUTTI_OK && !atomic_exchange(&board->told_failure, true))
+static void tell_failure(struct relay *relay, _Atomic bool *told) {
+    if (atomic_load(&relay->board->failure) != TUTTI_OK && !atomic_exchange(told, true))
         for (int link = 0; link < relay->link_count; link++)
             relay_send_failure(relay, &relay->links[link]);
 }
@@ -68,7 +67,7 @@ static void tell_heard(struct relay *relay, uint64_t places) {
 static void tell_news(struct relay *relay) {
     struct board *board = relay->board;
     uint64_t left = atomic_load(&board->left), heard = heard_here(relay);
-    tell_failure(relay);
+    tell_failure(relay, &board->told_failure);
     tell_heard(relay, heard);
     if (atomic_exchange(&board->told_left, left) != left)
         for (int link = 0; link < relay->link_count; link++)
@@ -328,7 +327,8 @@ static void bypass_duty(struct relay *relay) {
     open_tree_links(relay);
     for (int link = 0; link < relay->tree.links; link++)
         is_asked |= peek_at_link(relay, link);
-    tell_failure(relay);
+    if (!atomic_load(&relay->board->told_failure))
+        tell_failure(relay, &relay->board->bypassed_failure);
     tell_heard(relay, heard_here(relay));
     if (is_asked && atomic_load(&relay->board->failure) == TUTTI_OK) {
         board_open_inquest(relay->board, 0);
