@@ -35,6 +35,29 @@ static void data_comes_late(struct rank *rank) {
     rank_leave(rank);
 }
 
+/* The last transfer of rank 1 has no match. */
+static void requests_come_late(struct rank *rank) {
+    int values[3] = {rank->index, rank->index, rank->index};
+    const int peer = !rank->index;
+    const tutti_transfer transfers[] = {{&values[0], 1, TUTTI_I32, peer, .sends = true},
+                                        {&values[1], 1, TUTTI_I32, peer, .sends = false},
+                                        {&values[2], 1, TUTTI_I32, peer, .sends = false}};
+    tutti_request *matched, *unmatched;
+    take_place(rank);
+    rank_join(rank);
+    slow_until_ms = rank->index == 1 ? clock_ms() + SLOW_DELAY_MS : 0;
+    CHECK_OK(tutti_request_start(rank->comm, transfers, 2, NULL, NULL, &matched));
+    CHECK_OK(tutti_request_wait(matched));
+    CHECK(values[1] == peer);
+    tutti_request_destroy(matched);
+    if (rank->index == 1) {
+        CHECK_OK(tutti_request_start(rank->comm, &transfers[2], 1, NULL, NULL, &unmatched));
+        CHECK_STATUS(tutti_request_wait(unmatched), TUTTI_ERR_PEER_LOST);
+        tutti_request_destroy(unmatched);
+    }
+    rank_leave(rank);
+}
+
 static void data_never_comes(struct rank *rank) {
     tutti_config config = rank_config();
     config.timeout_ms = SHORT_TIMEOUT_MS;
@@ -79,6 +102,7 @@ static void one_call_too_many(struct rank *rank) {
 
 const struct trial departure_trials[] = {
     ON_NODES("departures: data comes late", data_comes_late, "0122", SLOW),
+    ON_NODES("departures: requests come late", requests_come_late, "01", SLOW),
     ON_NODES("departures: data never comes", data_never_comes, "01", SLOW),
     ON_NODES("departures: a call too many, on one node", one_call_too_many, "00", SLOW),
     ON_NODES("departures: a call too many, on three nodes", one_call_too_many, "0112", SLOW),

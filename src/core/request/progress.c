@@ -139,10 +139,19 @@ static void *progress_main(void *argument) {
     return NULL;
 }
 
+/* The rank's departure takes its counts from there, and no tutti_send has used them. */
+static void record_messages(const struct requests *requests, const struct peer *peer) {
+    struct history *history = &monitor_seat(&requests->comm->monitor)->history;
+    for (int sends = 0; sends < 2; sends++)
+        HISTORY_SET(history->transfers[sends][peer->rank % TABLED_RANKS], peer->messages[sends]);
+}
+
 static void free_requests(struct requests *requests) {
     for (int rank = 0; rank < requests->comm->size; rank++) {
-        if (requests->peers[rank])
+        if (requests->peers[rank]) {
             peer_drop(requests, requests->peers[rank], TUTTI_ERR_ABORTED);
+            record_messages(requests, requests->peers[rank]);
+        }
         peer_free(requests->peers[rank]);
     }
     if (!requests->direct)

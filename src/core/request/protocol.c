@@ -256,6 +256,7 @@ static void step_input(struct requests *requests, struct peer *peer, bool *moved
     if (in->phase == LINE_IDLE || !line_advance(requests, in, moved))
         return;
     if (in->phase == LINE_IN_PAYLOAD) {
+        peer->messages[0]++;
         finish_input(requests, peer);
         return;
     }
@@ -266,6 +267,7 @@ static void step_input(struct requests *requests, struct peer *peer, bool *moved
                       FAIL(TUTTI_ERR_MISMATCH, "rank %d called send, rank %d started a request",
                            peer->rank, rank),
                       (struct blame){0, (int[]){peer->rank, rank}, 2});
+    peer->messages[0] += in->phase == LINE_IDLE;
 }
 
 /* Without a thread a send cannot wait in the background, and its receiver reads only while its
@@ -315,6 +317,7 @@ static void step_output(struct requests *requests, struct peer *peer, bool *move
         return;
     }
     out->phase = LINE_IDLE;
+    peer->messages[1]++;
     out->transfer = NULL;
     if (send)
         transfer_end(requests, send, TUTTI_OK);

@@ -66,9 +66,9 @@ struct peer {
     int rank;
     struct peer *next_active;
     bool is_active;
-    bool is_drained; /* its line is read even if nothing is expected */
-    bool is_dropped; /* its lines are out of use */
-    int64_t left_at;
+    bool is_drained;      /* its line is read even if nothing is expected */
+    bool is_dropped;      /* its lines are out of use */
+    uint64_t messages[2]; /* that have moved whole: from it, then to it */
     struct transfers queues[PEER_QUEUES];
     struct line_end in, out;
     /* The cost of eager sends: to it, of those the ones that it has received, and from it. */

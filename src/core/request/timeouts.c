@@ -94,15 +94,20 @@ static const struct transfer *find_transfer(const struct requests *requests, int
     return found;
 }
 
+/* Whether the peer, which has left, may have done its part of the next message that way. */
+static bool may_move_more(const struct monitor *monitor, const struct peer *peer, bool sends) {
+    return !departure_lacks_transfer(monitor->board, monitor->layout, peer->rank, !sends,
+                                     peer->messages[sends] + 1);
+}
+
 /* What the peer sent before it left is read first, for receives that are yet to come. */
-static void check_departure(struct requests *requests, struct peer *peer, int64_t now) {
+static void check_departure(struct requests *requests, struct peer *peer) {
     struct monitor *monitor = &requests->comm->monitor;
     if (peer->is_dropped || !monitor_has_left(monitor, peer->rank))
         return;
     peer->is_drained = true;
-    if (!peer->left_at || peer->in.idle_since == now)
-        peer->left_at = now;
-    if (now - peer->left_at <= (requests->direct ? 0 : LEAVING_TIME))
+    if (may_move_more(monitor, peer, false) ||
+        (peer->out.phase != LINE_IDLE && may_move_more(monitor, peer, true)))
         return;
     const struct transfer *needy = find_transfer(requests, peer->rank);
     tutti_status status = needy ? peer_explain_loss(requests, needy) : TUTTI_ERR_PEER_LOST;
@@ -116,7 +121,7 @@ void requests_check(struct requests *requests, int64_t now) {
     for (struct peer *peer = requests->active; peer; peer = peer->next_active) {
         note_progress(&peer->in, now);
         note_progress(&peer->out, now);
-        check_departure(requests, peer, now);
+        check_departure(requests, peer);
     }
     if (monitor_status(&requests->comm->monitor) == TUTTI_OK)
         check_timeouts(requests, now);

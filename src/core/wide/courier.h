@@ -20,9 +20,6 @@
    first two. */
 enum { TALLY_TRANSFERS = 2, TALLIES, LINE_BUCKETS = 64 };
 
-/* What a rank sent before it left may still be on its way. */
-#define LEAVING_TIME SECOND
-
 struct courier {
     const tutti_transport *transport;
     void *state;
