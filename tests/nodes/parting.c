@@ -1,6 +1,7 @@
 /* News crosses the nodes without any call: aborts, deaths, departures and cut links. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "nodes/suite.h"
@@ -103,6 +104,32 @@ static void a_split_is_given_up(struct rank *rank) {
     rank_barrier(rank);
 }
 
+/* Rank 2 has no descriptor with which to reach the others, so to them it is only late. They wait
+   until it tries again, or leaves. */
+static void a_lone_rank_is_short(struct rank *rank) {
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    for (int leaves = 0; leaves < 2; leaves++) {
+        tutti_comm *child = NULL;
+        join_and_meet(rank);
+        if (rank->index == 2) {
+            CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){STDERR_FILENO + 1, usual.rlim_max}) ==
+                  0);
+            const tutti_status status = tutti_comm_shrink(rank->comm, NULL, 0, NULL, &child);
+            CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+            CHECK_STATUS(status, TUTTI_ERR_SYSTEM);
+        }
+        if (rank->index < 2 || !leaves) {
+            const int64_t start = clock_ms();
+            CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &child));
+            CHECK(tutti_comm_size(child) == rank->size - leaves);
+            CHECK(clock_ms() - start < rank_config().timeout_ms);
+        }
+        tutti_comm_destroy(child);
+        rank_leave(rank);
+    }
+}
+
 static void die(void) {
     worker_announce_death();
     kill(getpid(), SIGKILL);
@@ -166,6 +193,7 @@ const struct trial parting_trials[] = {
     ON_NODES("a rank leaves before an allocation", leaves_before_an_allocation, "0011", FAILS),
     ON_NODES("a node leaves before an allocation", leaves_before_an_allocation, "012", FAILS),
     ON_NODES("a split is given up", a_split_is_given_up, "011", FAILS),
+    ON_NODES("a lone rank is short in a shrink", a_lone_rank_is_short, "001", FAILS),
     ON_NODES("SIGKILL of a leader", rank_2_is_killed, "0011", FAILS),
     ON_NODES("SIGKILL of the leader of several", rank_2_is_killed, "001111", FAILS),
     ON_NODES("SIGKILL of a follower", rank_2_is_killed, "0110", FAILS),
