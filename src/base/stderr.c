@@ -34,20 +34,30 @@ static void forget_queue(void) {
 }
 ON_FORK(forget_queue)
 
-static bool has_room(int timeout_ms) {
+static bool has_room(void) {
     struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};
-    return poll(&stream, 1, timeout_ms) > 0 && stream.revents == POLLOUT;
+    return poll(&stream, 1, 0) > 0 && stream.revents == POLLOUT;
+}
+
+/* False if there is none when the process is to end. */
+static bool await_room(void) {
+    for (struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};;) {
+        bool is_ending = daemon_must_pause(DAEMON_WORKER);
+        if (poll(&stream, 1, is_ending ? 0 : SHORT_PATIENCE / MILLISECOND) != 0)
+            return true;
+        if (is_ending)
+            return false;
+    }
 }
 
 /* With the lock. A write holds one line, which a pipe keeps apart from those of other processes. */
 static void write_first_line(void) {
     const char *end = memchr(queue, '\n', queued);
     size_t bytes = end ? (size_t)(end + 1 - queue) : queued;
-    ssize_t written;
+    ssize_t written = -1;
     pthread_mutex_unlock(&lock);
-    do
-        written = write(STDERR_FILENO, queue, bytes);
-    while (written < 0 && errno == EAGAIN && has_room(-1));
+    while (await_room() && (written = write(STDERR_FILENO, queue, bytes)) < 0 && errno == EAGAIN)
+        continue;
     pthread_mutex_lock(&lock);
     bytes = written > 0 ? (size_t)written : bytes;
     queued -= bytes;
@@ -57,13 +67,13 @@ static void write_first_line(void) {
 }
 
 static void *writer_main(void *unused) {
-    daemon_begin("tutti-log");
+    daemon_task_begin("tutti-log");
     pthread_mutex_lock(&lock);
     while (queued > 0)
         write_first_line();
     has_writer = false;
     pthread_mutex_unlock(&lock);
-    daemon_end();
+    daemon_task_end();
     return NULL;
 }
 
@@ -79,7 +89,7 @@ static void start_writer(void) {
         return;
     }
     /* The line may well say that the process is out of threads. */
-    if (has_room(0))
+    if (has_room())
         (void)!write(STDERR_FILENO, queue, queued);
     bytes_done += queued;
     queued = 0;
@@ -99,6 +109,6 @@ void stderr_write(const char *line) {
     /* The program may exit next. */
     for (int64_t start = clock_now() - MILLISECOND;
          bytes_done < end &&
-         clock_now() - progress_at < (has_room(0) ? LONG_PATIENCE : SHORT_PATIENCE);)
+         clock_now() - progress_at < (has_room() ? LONG_PATIENCE : SHORT_PATIENCE);)
         clock_back_off(start);
 }

@@ -4,25 +4,27 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "base/daemon.h"
 #include "base/futex.h"
-#include "base/thread.h"
 
 /* Tasks in a loop follow each other sooner than a sleeper wakes. */
 #define YIELD_TIME (100 * MICROSECOND)
 #define NAP_TIME (3600 * SECOND)
 
-static void await_turn(struct worker *worker, bool has_task) {
+/* False if the thread must pause instead of waiting for a task. */
+static bool await_turn(struct worker *worker, bool has_task) {
     int64_t start = clock_now();
     for (uint32_t turn; (turn = atomic_load(&worker->turn)) % 2 != has_task;) {
         if (clock_now() - start < YIELD_TIME) {
             sched_yield();
             continue;
         }
+        if (has_task && daemon_must_pause(DAEMON_WORKER))
+            return false;
         atomic_fetch_add(&worker->sleepers, 1);
         futex_wait(&worker->turn, turn, NAP_TIME);
         atomic_fetch_sub(&worker->sleepers, 1);
     }
+    return true;
 }
 
 static void pass_turn(struct worker *worker) {
@@ -31,28 +33,34 @@ static void pass_turn(struct worker *worker) {
         futex_wake_all(&worker->turn);
 }
 
-static void *serve(void *argument) {
+static bool serve(void *argument) {
     struct worker *worker = argument;
-    daemon_begin("tutti-rank");
-    for (await_turn(worker, true); worker->task; await_turn(worker, true)) {
+    while (await_turn(worker, true)) {
+        if (!worker->task)
+            return true;
         worker->status = worker->task(worker->context, worker->index);
         if (worker->status != TUTTI_OK)
             snprintf(worker->reason, sizeof worker->reason, "%s", tutti_last_error());
         pass_turn(worker);
     }
-    daemon_end();
-    return NULL;
+    return false;
 }
+
+static void wake(void *worker) {
+    futex_wake_all(&((struct worker *)worker)->turn);
+}
+
+static const struct daemon_ops worker_ops = {"tutti-rank", DAEMON_WORKER, serve, .wake = wake};
 
 tutti_status worker_open(struct worker *worker) {
     atomic_init(&worker->turn, 0);
     atomic_init(&worker->sleepers, 0);
-    return thread_start(&worker->thread, serve, worker);
+    return daemon_start(&worker->daemon, &worker_ops, worker);
 }
 
 void worker_close(struct worker *worker) {
     worker_begin(worker, NULL, NULL, 0);
-    pthread_join(worker->thread, NULL);
+    daemon_join(&worker->daemon);
 }
 
 void worker_begin(struct worker *worker, worker_task *task, void *context, int index) {

@@ -2,10 +2,10 @@
 #ifndef BASE_WORKER_H
 #define BASE_WORKER_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "base/daemon.h"
 #include "base/error.h"
 
 typedef tutti_status worker_task(void *context, int index);
@@ -17,7 +17,7 @@ struct worker {
     void *context;
     int index;
     tutti_status status;
-    pthread_t thread;
+    struct daemon daemon;
     char reason[ERROR_TEXT_SIZE];
 };
 

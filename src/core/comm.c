@@ -61,9 +61,12 @@ void comm_free(tutti_comm *comm) {
     free(comm);
 }
 
+static _Thread_local bool is_in_background;
+
 static tutti_status check_cancelled(void *context) {
     tutti_comm *comm = context;
-    if (atomic_load(&comm->creation.cancelled))
+    if (atomic_load(&comm->creation.cancelled) ||
+        (is_in_background && daemon_must_pause(DAEMON_WORKER)))
         return FAIL(TUTTI_ERR_ABORTED, "a rank aborted the communicator during its creation");
     return TUTTI_OK;
 }
@@ -131,11 +134,12 @@ static bool is_ownerless(const tutti_comm *comm) {
 static void *creator_main(void *argument) {
     tutti_comm *comm = argument;
     bool has_no_owner = is_ownerless(comm);
-    daemon_begin("tutti-create");
+    daemon_task_begin("tutti-create");
+    is_in_background = true;
     comm_create(comm);
     if (has_no_owner)
         comm_free(comm);
-    daemon_end();
+    daemon_task_end();
     return NULL;
 }
 

@@ -6,10 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "process/suite.h"
 #include "support/clock.h"
+#include "support/rig.h"
 
 static void close_standard(void) {
     for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++)
@@ -89,60 +91,109 @@ static void a_pipe_without_a_reader(struct rank *rank) {
     fail_and_leave(rank);
 }
 
-static tutti_comm *childs_comm;
+enum ending { EXITS, HAS_A_HANDLER, HAS_QUEUED_WORK, IS_TERMINATED };
+
+static struct {
+    enum ending ending;
+    tutti_comm *comm, *local;
+    tutti_device *host;
+    tutti_stream stream;
+    int value;
+} leftovers;
+
+static void queue_sum(int step) {
+    leftovers.value = step + 1;
+    CHECK_OK(tutti_allreduce(leftovers.comm, &leftovers.value, &leftovers.value, 1, TUTTI_I32,
+                             TUTTI_SUM, leftovers.stream));
+}
 
 static void *make_last_call(void *unused) {
     /* Time enough for a process that is going to end too soon. */
     clock_sleep_ms(300);
-    check_sum(childs_comm, 1);
+    check_sum(leftovers.comm, 1);
+    if (leftovers.ending >= HAS_QUEUED_WORK)
+        queue_sum(2);
     return NULL;
 }
 
-/* A leak check would miss what only the main thread's stack pointed to. */
-static void end_child(int status, void *destroyed) {
-    tutti_comm_destroy(destroyed);
+static void run_empty_request(void) {
+    tutti_request *request;
+    CHECK_OK(tutti_request_start(leftovers.comm, NULL, 0, NULL, NULL, &request));
+    CHECK_OK(tutti_request_wait(request));
+    tutti_request_destroy(request);
+}
+
+/* It does not return, since a leak check would miss what only the main thread pointed to. */
+static void end_child(int status, void *unused) {
+    if (leftovers.ending == HAS_A_HANDLER) {
+        queue_sum(2);
+        CHECK_OK(tutti_comm_wait(leftovers.comm));
+        run_empty_request();
+        tutti_comm_destroy(leftovers.local);
+        tutti_comm_destroy(leftovers.comm);
+        CHECK_OK(tutti_stream_destroy(leftovers.host, leftovers.stream));
+    }
     _exit(status);
 }
 
-/* It leaves every kind of the library's threads behind. */
-static _Noreturn void end_main_thread(const tutti_id *id, bool destroys) {
-    static tutti_comm *local, *unmet;
+static void refuse_second_exit(void) {
+    _exit(EXIT_FAILURE);
+}
+
+/* It leaves every kind of the library's threads behind. The log's waits for a full pipe. */
+static _Noreturn void end_main_thread(const tutti_id *id) {
+    static tutti_comm *unmet;
     tutti_config config = rank_config();
-    tutti_device *host;
-    tutti_stream stream;
-    tutti_request *request;
     tutti_id other;
     pthread_t thread;
-    CHECK_OK(tutti_comm_create(id, 1, 2, TUTTI_HOST, &config, &childs_comm));
-    CHECK_OK(tutti_comm_create_local((int[]){TUTTI_HOST}, 1, &config, &local));
-    CHECK_OK(tutti_device_open(TUTTI_HOST, &host));
-    CHECK_OK(tutti_stream_create(host, &stream));
-    CHECK_OK(tutti_request_start(childs_comm, NULL, 0, NULL, NULL, &request));
-    tutti_request_destroy(request);
+    if (rig_ranks() > 0)
+        rig_enter(1);
+    if (leftovers.ending == EXITS)
+        CHECK(redirect_stderr(true) >= 0 && setenv("TUTTI_LOG", "info", 1) == 0);
+    CHECK_OK(tutti_comm_create(id, 1, 2, TUTTI_HOST, &config, &leftovers.comm));
+    CHECK_OK(tutti_comm_create_local((int[]){TUTTI_HOST}, 1, &config, &leftovers.local));
+    CHECK_OK(tutti_device_open(TUTTI_HOST, &leftovers.host));
+    CHECK_OK(tutti_stream_create(leftovers.host, &leftovers.stream));
+    run_empty_request();
     CHECK_OK(tutti_id_create(&other));
     config.nonblocking = true;
     CHECK(tutti_comm_create(&other, 0, 2, TUTTI_HOST, &config, &unmet) == TUTTI_IN_PROGRESS);
-    CHECK(on_exit(end_child, destroys ? childs_comm : NULL) == 0);
+    CHECK(atexit(refuse_second_exit) == 0 && on_exit(end_child, NULL) == 0);
     CHECK(pthread_create(&thread, NULL, make_last_call, NULL) == 0);
     pthread_exit(NULL);
 }
 
 static void the_last_thread_ends(struct rank *rank) {
-    const bool destroys = *(const bool *)rank->data;
+    const enum ending ending = leftovers.ending = *(const enum ending *)rank->data;
     const tutti_config config = rank_config();
     const tutti_id id = rank_new_id(rank);
     const pid_t child = fork_child();
+    int status;
     if (child == 0)
-        end_main_thread(&id, destroys);
+        end_main_thread(&id);
     CHECK_OK(tutti_comm_create(&id, 0, 2, TUTTI_HOST, &config, &rank->comm));
     check_sum(rank->comm, 1);
-    CHECK_STATUS(tutti_barrier(rank->comm, NULL), TUTTI_ERR_PEER_LOST);
-    CHECK_ERROR_SAYS("%s",
-                     destroys ? "destroyed its communicator" : "exited without tutti_comm_destroy");
-    await_child(child);
+    /* Meanwhile the child finds that it cannot end yet. */
+    if (ending >= HAS_QUEUED_WORK)
+        clock_sleep_ms(600);
+    if (ending == IS_TERMINATED)
+        kill(child, SIGTERM);
+    else if (ending != EXITS)
+        check_sum(rank->comm, 2);
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK_THAT(status == (ending == IS_TERMINATED ? SIGTERM : 0), "the status is 0x%x", status);
+    CHECK_STATUS(tutti_recv(rank->comm, &(char){0}, 1, TUTTI_U8, 1, NULL), TUTTI_ERR_PEER_LOST);
+    CHECK_ERROR_SAYS("%s", ending == HAS_A_HANDLER ? "destroyed its communicator"
+                                                   : "exited without tutti_comm_destroy");
 }
 
-#define ONE_NODE QUIET " TUTTI_SOCKET_IFNAME=lo"
+static const enum ending endings[] = {EXITS, HAS_A_HANDLER, HAS_QUEUED_WORK, IS_TERMINATED};
+
+#define LAST_THREAD(name, ending)                                                                  \
+    {                                                                                              \
+        "guest: the last thread ends" name, the_last_thread_ends, 1, TRIAL | LIGHT, QUIET,         \
+            .data = &endings[ending]                                                               \
+    }
 
 const struct trial guest_trials[] = {
     {"guest: closed standard streams", closed_streams, 4, .flags = TRIAL | LIGHT},
@@ -151,9 +202,9 @@ const struct trial guest_trials[] = {
     {"guest: a full pipe", a_full_pipe, 2, TRIAL, .settings = "TUTTI_LOG=warn"},
     {"guest: a pipe without a reader", a_pipe_without_a_reader, 2, TRIAL,
      .settings = "TUTTI_LOG=warn"},
-    {"guest: the last thread ends", the_last_thread_ends, 1, TRIAL, ONE_NODE,
-     .data = &(const bool){false}},
-    {"guest: the last thread ends, and a handler destroys", the_last_thread_ends, 1, TRIAL,
-     ONE_NODE, .data = &(const bool){true}},
+    LAST_THREAD("", EXITS),
+    LAST_THREAD(", and a handler makes calls", HAS_A_HANDLER),
+    LAST_THREAD(" before a stream's work", HAS_QUEUED_WORK),
+    LAST_THREAD(", and SIGTERM follows", IS_TERMINATED),
     {0},
 };

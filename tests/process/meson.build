@@ -7,6 +7,7 @@ process = executable('process', 'main.c', 'forks.c', 'guest.c', 'shortages.c', '
                      link_whole: internals, link_args: process_wraps, dependencies: support_dep)
 
 test('process', process, suite: 'host', timeout: 600)
+test('process-imports', find_program('imports'), args: libtutti, suite: 'host')
 test('process-nodes', rig, args: ['2+2', process, '--light'], env: nodes_env, depends: nodes_plugin,
      suite: 'host', timeout: 600)
 test('process-nodes-long', rig, args: ['2+2', process, '--long', '--only', 'shortages*'],

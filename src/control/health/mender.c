@@ -4,9 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/daemon.h"
 #include "base/descriptors.h"
-#include "base/thread.h"
 #include "control/net/door.h"
 
 #define CALL_TIME (2 * SECOND)
@@ -14,14 +12,15 @@
 
 static tutti_status check_called_off(void *context) {
     const struct mender *mender = context;
-    return atomic_load(&mender->is_called_off) ? TUTTI_ERR_ABORTED : TUTTI_OK;
+    bool must_stop = atomic_load(&mender->is_called_off) || daemon_must_pause(DAEMON_SERVICE);
+    return must_stop ? TUTTI_ERR_ABORTED : TUTTI_OK;
 }
 
 static struct deadline after(struct mender *mender, int64_t span) {
     return (struct deadline){clock_now() + span, {check_called_off, mender}};
 }
 
-static void *mender_main(void *argument) {
+static bool mender_main(void *argument) {
     struct mender *mender = argument;
     bool calls = mender->own > mender->other;
     struct job_id key =
@@ -29,7 +28,6 @@ static void *mender_main(void *argument) {
                   calls ? mender->other : mender->own);
     struct endpoint endpoint = id_endpoint(&key, mender->addresses);
     struct door door = {0};
-    daemon_begin("tutti-mender");
     for (int64_t start = clock_now(); check_called_off(mender) == TUTTI_OK;) {
         int64_t pause = (clock_now() - start) / 16 + MILLISECOND;
         pause = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
@@ -44,16 +42,19 @@ static void *mender_main(void *argument) {
             packet_poll(NULL, 0, after(mender, pause));
     }
     door_close(&door);
+    if (mender->socket < 0 && !atomic_load(&mender->is_called_off))
+        return false;
     atomic_store(&mender->has_ended, true);
     eventfd_write(mender->bell, 1);
-    daemon_end();
-    return NULL;
+    return true;
 }
+
+static const struct daemon_ops mender_ops = {"tutti-mender", DAEMON_SERVICE, .run = mender_main};
 
 bool mender_start(struct mender *mender) {
     mender->socket = -1;
     descriptors_reserve_standard();
-    mender->is_running = thread_start(&mender->thread, mender_main, mender) == TUTTI_OK;
+    mender->is_running = daemon_start(&mender->daemon, &mender_ops, mender) == TUTTI_OK;
     return mender->is_running;
 }
 
@@ -61,7 +62,7 @@ int mender_finish(struct mender *mender) {
     if (!mender->is_running)
         return -1;
     atomic_store(&mender->is_called_off, true);
-    pthread_join(mender->thread, NULL);
+    daemon_join(&mender->daemon);
     mender->is_running = false;
     return mender->socket;
 }

@@ -3,9 +3,9 @@
 #ifndef CONTROL_HEALTH_MENDER_H
 #define CONTROL_HEALTH_MENDER_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/daemon.h"
 #include "control/meet/id.h"
 
 struct mender {
@@ -16,7 +16,7 @@ struct mender {
     int bell; /* an eventfd, which it rings when it ends */
 
     bool is_running;
-    pthread_t thread;
+    struct daemon daemon;
     _Atomic bool is_called_off, has_ended;
     int socket;
 };

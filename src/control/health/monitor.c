@@ -3,10 +3,8 @@
 
 #include <stdlib.h>
 
-#include "base/daemon.h"
 #include "base/futex.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "control/health/explain.h"
 #include "control/health/inquest.h"
 #include "control/health/ledger.h"
@@ -234,16 +232,15 @@ static void warn_of_hold(struct monitor *monitor) {
              monitor->layout->rank, (long long)monitor->settings->hold_ms, monitor->reason);
 }
 
-static void *watchdog_main(void *argument) {
+static bool watchdog_main(void *argument) {
     struct monitor *monitor = argument;
     struct board *board = monitor->board;
-    daemon_begin("tutti-watchdog");
     pthread_mutex_lock(&board->seats[monitor->rank].life);
     sem_post(&monitor->seated);
     for (;;) {
         uint32_t news = atomic_load(&board->news);
         uint64_t left = atomic_load(&board->left);
-        if (left >> monitor->rank & 1)
+        if (left >> monitor->rank & 1 || daemon_must_pause(DAEMON_SERVICE))
             break;
         int64_t period = monitor_round(monitor);
         if (monitor_status(monitor) == TUTTI_OK)
@@ -258,9 +255,21 @@ static void *watchdog_main(void *argument) {
         futex_wait(&board->news, news, board_has_inquest(board) ? INQUEST_PERIOD : period);
     }
     pthread_mutex_unlock(&board->seats[monitor->rank].life);
-    daemon_end();
-    return NULL;
+    return monitor_has_left(monitor, monitor->layout->rank);
 }
+
+static void wake_watchdog(void *monitor) {
+    futex_wake_all(&((struct monitor *)monitor)->board->news);
+}
+
+/* Peers see a death only while the watchdog holds its lock. */
+static void await_watchdog(void *monitor) {
+    while (sem_wait(&((struct monitor *)monitor)->seated) < 0)
+        continue;
+}
+
+static const struct daemon_ops watchdog_ops = {"tutti-watchdog", DAEMON_SERVICE, watchdog_main,
+                                               wake_watchdog, await_watchdog};
 
 tutti_status monitor_start(struct monitor *monitor, struct watch *watch,
                            const struct member *members) {
@@ -269,13 +278,9 @@ tutti_status monitor_start(struct monitor *monitor, struct watch *watch,
     __atomic_store_n(&watch->clock, (uint64_t)clock_now(), __ATOMIC_RELAXED);
     atomic_store(&monitor->relay.members, members);
     sem_init(&monitor->seated, 0, 0);
-    tutti_status status = thread_start(&monitor->watchdog, watchdog_main, monitor);
-    if (status != TUTTI_OK)
-        return status;
-    monitor->watching = true;
-    while (sem_wait(&monitor->seated) < 0)
-        continue;
-    return TUTTI_OK;
+    tutti_status status = daemon_start(&monitor->watchdog, &watchdog_ops, monitor);
+    monitor->watching = status == TUTTI_OK;
+    return status;
 }
 
 tutti_status monitor_open(struct monitor *monitor, const struct layout *layout, struct hub *hub,
@@ -304,7 +309,7 @@ void monitor_stop(struct monitor *monitor) {
         monitor_status(monitor);
         monitor_round(monitor); /* publishes its last call */
         board_leave(monitor->board, monitor->rank);
-        pthread_join(monitor->watchdog, NULL);
+        daemon_join(&monitor->watchdog);
     }
     int64_t patience = monitor->watching ? monitor->settings->timeout_ms * MILLISECOND : 0;
     while (monitor->relay.board && !relay_retire(&monitor->relay, patience))

@@ -38,7 +38,7 @@ struct monitor {
     void (*_Atomic tend)(void *); /* stored after `tended` */
     void *tended;
 
-    pthread_t watchdog;
+    struct daemon watchdog;
     sem_t seated;
     bool watching;
 };

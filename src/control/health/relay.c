@@ -6,11 +6,9 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
-#include "base/daemon.h"
 #include "base/descriptors.h"
 #include "base/futex.h"
 #include "base/numbers.h"
-#include "base/thread.h"
 #include "control/net/wire.h"
 
 /* The longest that a rank which leaves waits for detours, or for anything after a failure. */
@@ -213,23 +211,31 @@ static void await_work(struct relay *relay, struct pollfd *polled) {
     pthread_mutex_lock(&relay->lock);
 }
 
-static void *relay_main(void *argument) {
+static bool relay_main(void *argument) {
     struct relay *relay = argument;
     struct pollfd polled[TREE_LINKS + DETOURS + 1] = {0};
-    daemon_begin("tutti-relay");
+    bool stops;
     pthread_mutex_lock(&relay->lock);
-    for (serve_links(relay, polled); !may_stop(relay); serve_links(relay, polled))
+    for (serve_links(relay, polled);
+         !(stops = may_stop(relay)) && !daemon_must_pause(DAEMON_SERVICE);
+         serve_links(relay, polled))
         await_work(relay, polled);
     pthread_mutex_unlock(&relay->lock);
-    atomic_store(&relay->has_stopped, true);
+    atomic_store(&relay->has_stopped, stops);
     futex_wake_all(&relay->has_stopped);
-    daemon_end();
-    return NULL;
+    return stops;
 }
 
 void relay_ring(struct relay *relay) {
     eventfd_write(relay->bell, 1);
 }
+
+static void wake(void *relay) {
+    relay_ring(relay);
+}
+
+static const struct daemon_ops relay_ops = {"tutti-relay", DAEMON_SERVICE, relay_main,
+                                            .wake = wake};
 
 static void open_tree_links(struct relay *relay) {
     relay->link_count = relay->tree.links;
@@ -275,7 +281,7 @@ tutti_status relay_offer(struct relay *relay) {
     atomic_store(&relay->has_stopped, false);
     relay->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     tutti_status status = relay->bell < 0 ? error_from_errno("make an eventfd")
-                                          : thread_start(&relay->thread, relay_main, relay);
+                                          : daemon_start(&relay->daemon, &relay_ops, relay);
     if (status != TUTTI_OK)
         give_up_duty(relay);
     return status;
@@ -373,7 +379,7 @@ bool relay_retire(struct relay *relay, int64_t patience) {
         futex_wait(&relay->has_stopped, false, ROUND_TIME);
         if (!atomic_load(&relay->has_stopped))
             return false;
-        pthread_join(relay->thread, NULL);
+        daemon_join(&relay->daemon);
         give_up_duty(relay);
         board_announce(relay->board);
     }

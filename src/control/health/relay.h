@@ -29,7 +29,7 @@ struct relay {
     struct tree tree;
 
     bool on_duty;
-    pthread_t thread;
+    struct daemon daemon;
     int bell;                     /* wakes the thread */
     _Atomic uint32_t has_stopped; /* the thread; relay_retire sleeps on it */
 

@@ -9,7 +9,6 @@
 #include "base/fork.h"
 #include "base/futex.h"
 #include "base/parse.h"
-#include "base/thread.h"
 #include "core/observe/observer.h"
 #include "core/observe/stamps.h"
 
@@ -29,7 +28,7 @@ struct trace {
     struct stamps *stamps; /* on a GPU */
     LIST_ENTRY(trace) others;
     pid_t process; /* 0 until it has its thread */
-    pthread_t thread;
+    struct daemon daemon;
     _Atomic uint32_t bell, rounds;
     atomic_bool is_closing;
 
@@ -66,20 +65,19 @@ static void write_round(struct trace *trace, bool is_last) {
     atomic_fetch_add(&trace->rounds, 1);
 }
 
-static void *writer_main(void *argument) {
+static bool writer_main(void *argument) {
     struct trace *trace = argument;
-    daemon_begin("tutti-trace");
     for (;;) {
         uint32_t bell = atomic_load(&trace->bell);
         bool is_last = atomic_load(&trace->is_closing);
         write_round(trace, is_last);
-        if (is_last)
-            break;
+        if (is_last || daemon_must_pause(DAEMON_SERVICE))
+            return is_last;
         futex_wait(&trace->bell, bell, WRITING_PERIOD);
     }
-    daemon_end();
-    return NULL;
 }
+
+static const struct daemon_ops writer_ops = {"tutti-trace", DAEMON_SERVICE, .run = writer_main};
 
 /* For a program that exits without destroying its communicators. The round that is under way may
    have missed the last events, so this waits for two. */
@@ -102,7 +100,7 @@ static tutti_status start(struct trace *trace, const char *path) {
     if (trace->comm->device->ordinal != TUTTI_HOST)
         TRY(stamps_open(trace->comm->device, &trace->stamps));
     timeline_start(&trace->timeline, trace->comm);
-    TRY(thread_start(&trace->thread, writer_main, trace));
+    TRY(daemon_start(&trace->daemon, &writer_ops, trace));
     trace->process = getpid();
     pthread_mutex_lock(&traces_lock);
     LIST_INSERT_HEAD(&traces, trace, others);
@@ -143,7 +141,7 @@ void trace_close(struct trace *trace) {
         pthread_mutex_unlock(&traces_lock);
         atomic_store(&trace->is_closing, true);
         ring(trace);
-        pthread_join(trace->thread, NULL);
+        daemon_join(&trace->daemon);
     }
     stamps_close(trace->stamps);
     trace_file_close(&trace->timeline.file);

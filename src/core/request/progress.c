@@ -3,7 +3,6 @@
 
 #include "base/daemon.h"
 #include "base/futex.h"
-#include "base/thread.h"
 #include "core/request/protocol.h"
 #include "core/wide/wide.h"
 
@@ -78,7 +77,8 @@ static void sleep_until_woken(struct requests *requests, int64_t longest) {
     atomic_store(&requests->is_asleep, false);
 }
 
-static void wake(struct requests *requests) {
+static void wake(void *argument) {
+    struct requests *requests = argument;
     if (atomic_exchange(&requests->is_asleep, false))
         futex_wake_all(&requests->is_asleep);
     else if (requests->direct)
@@ -128,16 +128,20 @@ static void finish_requests(struct requests *requests) {
         continue;
 }
 
-static void *progress_main(void *argument) {
+static bool progress_main(void *argument) {
     struct requests *requests = argument;
-    daemon_begin("tutti-requests");
-    for (int64_t idle_since = clock_now(); !atomic_load(&requests->must_close);)
+    for (int64_t idle_since = clock_now(); !atomic_load(&requests->must_close);) {
+        if (daemon_must_pause(DAEMON_WORKER))
+            return false;
         if (!step_or_pause(requests, &idle_since) && !requests->active)
             sleep_until_woken(requests, 3600 * SECOND);
+    }
     finish_requests(requests);
-    daemon_end();
-    return NULL;
+    return true;
 }
+
+static const struct daemon_ops progress_ops = {"tutti-requests", DAEMON_WORKER, progress_main,
+                                               .wake = wake};
 
 /* The rank's departure takes its counts from there, and no tutti_send has used them. */
 static void record_messages(const struct requests *requests, const struct peer *peer) {
@@ -177,7 +181,7 @@ tutti_status requests_open(tutti_comm *comm) {
     TAILQ_INIT(&requests->under_way);
     tutti_status status = requests->runs_on_caller
                               ? TUTTI_OK
-                              : thread_start(&requests->thread, progress_main, requests);
+                              : daemon_start(&requests->daemon, &progress_ops, requests);
     if (status != TUTTI_OK)
         free_requests(requests);
     else if (!atomic_compare_exchange_strong(&comm->requests, &(struct requests *){NULL}, requests))
@@ -221,7 +225,7 @@ void requests_close(struct requests *requests) {
     if (!requests->runs_on_caller) {
         atomic_store(&requests->must_close, true);
         wake(requests);
-        pthread_join(requests->thread, NULL);
+        daemon_join(&requests->daemon);
     }
     free_requests(requests);
 }

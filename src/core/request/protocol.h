@@ -86,7 +86,7 @@ struct requests {
     tutti_request *_Atomic newest; /* those that the thread has not seen yet */
     _Atomic uint32_t is_asleep;
     _Atomic bool must_close;
-    pthread_t thread;
+    struct daemon daemon;
     pthread_mutex_t running; /* without a thread */
 
     TAILQ_HEAD(, tutti_request) under_way;

@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/daemon.h"
+#include "base/error.h"
 #include "base/fork.h"
 #include "base/handle.h"
-#include "base/thread.h"
 
 /* A failure wakes nobody, so a wait that it must end looks this often. */
 #define NAP_TIME (20 * MILLISECOND)
@@ -30,7 +30,7 @@ struct host_stream {
     _Atomic uint64_t finished;
     bool stopping;
 
-    pthread_t thread;
+    struct daemon daemon;
     _Atomic bool in_use;
     struct host_stream *next;
 };
@@ -70,9 +70,9 @@ static tutti_status wait_for(struct host_point point, const uint64_t *aborted) {
     return is_set(aborted) ? TUTTI_ERR_ABORTED : TUTTI_OK;
 }
 
-/* NULL once the stream is to stop. */
+/* NULL once the stream is to stop, or its thread to pause. */
 static struct task *take_task(struct host_stream *stream) {
-    while (!stream->first && !stream->stopping)
+    while (!stream->first && !stream->stopping && !daemon_must_pause(DAEMON_WORKER))
         pthread_cond_wait(&stream->has_work, &stream->lock);
     struct task *task = stream->first;
     if (task && !(stream->first = task->next))
@@ -80,9 +80,8 @@ static struct task *take_task(struct host_stream *stream) {
     return task;
 }
 
-static void *stream_main(void *argument) {
+static bool stream_main(void *argument) {
     struct host_stream *stream = running_here = argument;
-    daemon_begin("tutti-stream");
     pthread_mutex_lock(&stream->lock);
     for (struct task *task; (task = take_task(stream));) {
         pthread_mutex_unlock(&stream->lock);
@@ -94,11 +93,18 @@ static void *stream_main(void *argument) {
         atomic_fetch_add_explicit(&stream->finished, 1, memory_order_release);
         pthread_cond_broadcast(&stream->has_finished);
     }
+    bool has_stopped = stream->stopping;
     stream->stopping = false;
     pthread_mutex_unlock(&stream->lock);
-    daemon_end();
-    return NULL;
+    return has_stopped;
 }
+
+static void wake(void *stream) {
+    pthread_cond_signal(&((struct host_stream *)stream)->has_work);
+}
+
+static const struct daemon_ops stream_ops = {"tutti-stream", DAEMON_WORKER, stream_main,
+                                             .wake = wake};
 
 static struct host_stream *take_stream(void) {
     for (struct host_stream *stream = streams; stream; stream = stream->next)
@@ -127,14 +133,14 @@ static void stop(struct host_stream *stream) {
     stream->stopping = true;
     pthread_cond_signal(&stream->has_work);
     pthread_mutex_unlock(&stream->lock);
-    pthread_join(stream->thread, NULL);
+    daemon_join(&stream->daemon);
 }
 
 tutti_status host_stream_create(tutti_stream *handle) {
     struct host_stream *stream = take_stream();
     if (!stream)
         return error_from_errno("allocate a stream");
-    tutti_status status = thread_start(&stream->thread, stream_main, stream);
+    tutti_status status = daemon_start(&stream->daemon, &stream_ops, stream);
     if (status == TUTTI_OK &&
         (status = handle_make(HANDLE_HOST_STREAM, stream, handle)) != TUTTI_OK)
         stop(stream);
