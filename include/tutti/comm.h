@@ -155,9 +155,9 @@ TUTTI_API bool tutti_comm_was_captured(const tutti_comm *comm);
    tutti_comm_destroy, which still follows. */
 TUTTI_API void tutti_comm_abort(tutti_comm *comm);
 
-/* Drains this rank's queued calls and frees the handle. It needs no peer beyond those, and any
-   split or shrink that is still meeting; abort first to wait for none. NULL is fine. Graphs that
-   hold its calls must not be launched again. */
+/* Drains this rank's queued calls and frees the handle. It needs no peer beyond those, any
+   split or shrink that is still meeting, and a stopped node whose link is full; abort first to wait
+   for none. NULL is fine. Graphs that hold its calls must not be launched again. */
 TUTTI_API void tutti_comm_destroy(tutti_comm *comm);
 
 #endif
