@@ -235,3 +235,24 @@ def test_staged_calls_keep_their_order_in_a_graph(world: World) -> None:
         tensor.copy_(world.values(replay + world.rank, 999))
         graph.replay()
         same(parts, [world.total(999, offset=replay)] * world.size)
+
+
+def test_replays_on_two_streams_and_beside_eager_calls(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    count = 300_000
+    inputs = [world.values(100 * index + world.rank, count) for index in range(3)]
+    tensors = [world.poison(count) for _ in inputs]
+    graphs = [torch.cuda.CUDAGraph() for _ in range(2)]
+    for graph, tensor, mine in zip(graphs, tensors, inputs, strict=False):
+        with torch.cuda.graph(graph):
+            dist.all_reduce(tensor.copy_(mine))
+    streams = [torch.cuda.Stream() for _ in graphs]
+    totals = [world.total(count, offset=100 * index) for index in range(3)]
+    for turn in range(20):
+        for index, graph in enumerate(graphs):
+            with torch.cuda.stream(streams[index]):
+                torch.cuda._sleep(200_000 * ((turn + index + world.rank) % 2))
+                graph.replay()
+        dist.all_reduce(tensors[2].copy_(inputs[2]))
+        torch.cuda.synchronize()
+        same(tensors, totals)

@@ -171,6 +171,16 @@ def never_looks_at_a_mismatch(rank: int, start: Start) -> None:
     dist.all_reduce(torch.ones(6 if rank == 1 else 8, device=DEVICE))
 
 
+def reads_a_failed_result(rank: int, start: Start) -> None:
+    os.environ["TUTTI_HOLD_MS"] = "1500"
+    start("tutti")
+    tensor = torch.ones(6 if rank == 1 else 8, device=DEVICE)
+    with raises(RuntimeError, "MISMATCH|CUDA error"):
+        dist.all_reduce(tensor)
+        tensor.cpu()
+    os._exit(0)
+
+
 def has_another_pytorch(rank: int, start: Start) -> None:
     torch.__version__ = "1.0.0"
     with raises(ImportError, "but this is 1.0.0. Build it again"):
@@ -192,6 +202,7 @@ JOBS = [
     (loses_a_rank, [0, -signal.SIGKILL, 0], ""),
     (raises_with_a_call_pending, [0, 1, 0], "a bug in the script"),
     (never_looks_at_a_mismatch, [1, 1, 1], "rank 1 called allreduce(6 x f32, sum)"),
+    (reads_a_failed_result, [0, 0, 0], ""),
     (has_another_pytorch, [0, 0, 0], ""),
 ]
 

@@ -20,7 +20,7 @@ def test_a_different_shape(world: World) -> None:
             dist.all_reduce(tensor, group=group)
             dist.barrier(group)
         with raises(dist.DistBackendError, message):
-            dist.all_reduce(world.poison(1), group=group, async_op=True)
+            dist.all_reduce(tensor, group=group, async_op=True)
 
 
 def test_a_failure_reaches_work_and_future(world: World) -> None:
@@ -33,6 +33,47 @@ def test_a_failure_reaches_work_and_future(world: World) -> None:
                 work.get_future().wait()
         with raises(dist.DistBackendError, message):
             work.wait(TIMEOUT)
+        with raises(dist.DistBackendError, message):
+            work.is_completed()
+
+
+def test_a_failed_call_holds_its_stream(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    tensor, message = different_shape(world)
+    for end in (dist.ProcessGroup.abort, dist.destroy_process_group):
+        group = dist.new_group()
+        dist.all_reduce(world.poison(1), group=group)
+        dist.barrier(group)
+        meet(f"held/{end.__name__}", world)
+        dist.all_reduce(tensor, group=group)
+        behind = torch.cuda.current_stream().record_event()
+        with raises(dist.DistBackendError, message):
+            dist.barrier(group)
+        time.sleep(0.5)
+        assert not behind.query()
+        end(group)
+        behind.synchronize()
+        if end is dist.ProcessGroup.abort:
+            dist.destroy_process_group(group)
+
+
+def test_destroying_a_group_behind_another_failure(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
+    tensor, message = different_shape(world)
+    first, second = dist.new_group(), dist.new_group()
+    for group in (first, second):
+        dist.all_reduce(world.poison(1), group=group)
+    dist.barrier()
+    meet("two groups", world)
+    dist.all_reduce(tensor, group=first)
+    dist.all_reduce(tensor, group=second)
+    meet("two groups called", world)
+    time.sleep(1)
+    second._get_backend(world.device).abort()
+    with raises(dist.DistBackendError, message):
+        dist.destroy_process_group(second)
+    dist.destroy_process_group(second)
+    dist.destroy_process_group(first)
 
 
 def test_destroying_reports_what_nobody_has_seen(world: World) -> None:
@@ -128,10 +169,11 @@ def test_a_rank_that_never_joins(world: World) -> None:
 
 
 def test_abort_ends_every_wait(world: World) -> None:
+    tensor = world.poison(1)
     with own_group() as group:
-        dist.all_reduce(world.poison(1), group=group, async_op=True).wait(TIMEOUT)
+        dist.all_reduce(tensor, group=group, async_op=True).wait(TIMEOUT)
         meet("abort", world)
         if world.rank == 0:
             threading.Timer(0.05, group.abort).start()
         with raises(dist.DistBackendError, "TUTTI_ERR_ABORTED.*rank 0"):
-            dist.irecv(world.poison(1), world.after, group).wait(TIMEOUT)
+            dist.irecv(tensor, world.after, group).wait(TIMEOUT)

@@ -79,9 +79,10 @@ def raises(kind: type[Exception], pattern: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def own_group(timeout: timedelta = TIMEOUT) -> Iterator[dist.ProcessGroup]:
+    """The ranks meet on the host at its end, since a failed call may hold the GPU's stream."""
     group = dist.new_group(timeout=timeout)
     yield group
-    dist.barrier()
+    dist.all_reduce(torch.zeros(1))
     dist.destroy_process_group(group)
 
 

@@ -1,9 +1,12 @@
 /* Submits calls one thread at a time, and ends communicators in good order. */
 #include "channel.hpp"
 
+#include <algorithm>
 #include <pthread.h>
 
 #include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <tutti/failure.h>
 
 #include "error.hpp"
 
@@ -26,6 +29,11 @@ unsigned generation = 0;
 void forget_channels() {
     open_channels = new OpenChannels;
     generation++;
+}
+
+std::vector<std::shared_ptr<Channel>> list_open_channels() {
+    std::lock_guard lock(open_channels->mutex);
+    return open_channels->all;
 }
 
 [[maybe_unused]] const int watches_forks = pthread_atfork(nullptr, nullptr, forget_channels);
@@ -140,19 +148,40 @@ void Channel::abort() {
     if (is_inherited())
         return;
     std::lock_guard lock(asking_);
-    if (comm_)
-        tutti_comm_abort(comm_);
+    tutti_comm_abort(comm_);
+    is_aborted_ = true;
+}
+
+/* A peer that went while no call needed it has spoiled nothing. */
+std::string Channel::release_streams() {
+    std::lock_guard lock(asking_);
+    tutti_status status = comm_ ? tutti_comm_status(comm_) : TUTTI_OK;
+    if (status == TUTTI_OK)
+        return "";
+    std::string reason = describe_error(status, tutti_last_error());
+    tutti_comm_abort(comm_);
+    is_aborted_ = true;
+    bool is_excused = (status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_ABORTED) &&
+                      tutti_comm_is_idle(comm_) && !tutti_comm_has_failed_call(comm_);
+    return is_excused || told_->exchange(true) ? "" : reason;
+}
+
+/* Destroying waits for the calls, which may be queued behind those of another failed group. */
+std::string Channel::release_failed_streams() {
+    std::string untold = release_streams();
+    for (const auto &other : list_open_channels())
+        if (other.get() != this && other->device == device)
+            if (std::string found = other->release_streams(); untold.empty())
+                untold = found;
+    return untold;
 }
 
 std::string Channel::end_communicator() {
     if (std::lock_guard lock(submitting_); is_closed_.exchange(true))
         return "";
     std::unique_lock(starting_).unlock();
-    tutti_status status = tutti_comm_wait(comm_);
-    std::string untold;
-    if (status != TUTTI_OK && !device.is_cpu() && !told_->exchange(true))
-        untold = describe_error(status, tutti_last_error());
-    failure();
+    tutti_comm_wait(comm_);
+    std::string untold = failure() && !device.is_cpu() ? release_failed_streams() : "";
     if (host_) {
         tutti_stream_destroy(host_, host_lane_);
         tutti_device_close(host_);
@@ -183,12 +212,24 @@ void Channel::abort_if_blocked() {
         abort();
 }
 
+bool Channel::holds_a_stream() {
+    std::lock_guard lock(asking_);
+    return !is_aborted_ && tutti_comm_has_failed_call(comm_);
+}
+
+/* Healthy groups are aborted first, since they would pass on a released stream's garbage. Failed
+   ones are closed first, since they have the reason. */
 std::string Channel::close_all(bool aborts) {
-    std::unique_lock lock(open_channels->mutex);
-    std::vector<std::shared_ptr<Channel>> channels = open_channels->all;
-    lock.unlock();
+    std::vector<std::shared_ptr<Channel>> channels = list_open_channels();
+    auto failed = std::stable_partition(channels.begin(), channels.end(),
+                                        [](const auto &each) { return !each->failure(); });
+    bool is_held = std::ranges::any_of(channels, &Channel::holds_a_stream);
     for (const auto &channel : channels)
-        aborts ? channel->abort() : channel->abort_if_blocked();
+        if (aborts || (is_held && !channel->device.is_cpu()))
+            channel->abort();
+        else
+            channel->abort_if_blocked();
+    std::rotate(channels.begin(), failed, channels.end());
     std::string untold;
     for (const auto &channel : channels)
         if (std::string found = channel->close(); untold.empty())

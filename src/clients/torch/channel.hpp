@@ -69,6 +69,10 @@ class Channel {
     void check_open() const;
     void run_on_lane(Task task);
     void abort_if_blocked();
+    bool holds_a_stream();
+    /* If it has failed. These give a failure as `close` does. */
+    std::string release_streams();
+    std::string release_failed_streams();
     std::string end_communicator();
 
     const Told told_;
@@ -86,6 +90,7 @@ class Channel {
     std::mutex asking_; /* never held for long */
     tutti_comm *comm_;
     std::exception_ptr failure_;
+    bool is_aborted_ = false;
 };
 
 } // namespace tutti

@@ -19,6 +19,8 @@ namespace {
 
 /* A kernel that waits for a peer keeps that peer's computing off its blocks' processors. */
 constexpr int blocks_on_a_shared_gpu = 16;
+/* Scripts do not poll, so a failed call must keep them from its garbage. */
+constexpr int64_t hold_ms = 25'000;
 
 class StoreAllgather {
   public:
@@ -178,6 +180,7 @@ tutti_comm *meet_on_host(const Meeting &meeting, const MpiJob &mpi) {
 tutti_comm *meet_on_gpu(const Meeting &meeting, int device) {
     StoreAllgather allgather(meeting);
     tutti_config config = config_of(meeting);
+    config.hold_ms = hold_ms;
     tutti_device_info info = TUTTI_DEVICE_INFO_INIT;
     tutti_device_query(device, &info); /* after a failure, creation tells all ranks why */
     std::vector<std::array<unsigned char, sizeof info.uuid>> gpus(meeting.size);

@@ -12,6 +12,9 @@
 namespace tutti {
 namespace {
 
+/* Linux stretches a shorter one to about this. */
+constexpr std::chrono::microseconds shortest_sleep{60};
+
 c10::Stream current_stream(c10::Device device) {
     return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
 }
@@ -201,9 +204,20 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
     return future;
 }
 
+/* A failure raises, since a script that polls need not call `wait` before it reads the output. */
 bool Work::isCompleted() {
-    return gpu_ ? (!on_host_ || on_host_->isCompleted()) && gpu_->end.query()
-                : c10d::Work::isCompleted();
+    bool has_ended = gpu_ ? (!on_host_ || on_host_->isCompleted()) && gpu_->end.query()
+                          : c10d::Work::isCompleted();
+    rethrow_failure();
+    return has_ended;
+}
+
+void Work::rethrow_failure() {
+    if (std::exception_ptr error = exception()) {
+        if (channel_)
+            channel_->raise_failure();
+        std::rethrow_exception(error);
+    }
 }
 
 bool Work::isSuccess() const {
@@ -222,16 +236,20 @@ Tensors Work::result() {
     return call_.results;
 }
 
+/* It polls, since a failed call holds its stream. */
 bool Work::await_gpu(std::chrono::milliseconds timeout) {
     using namespace std::chrono;
     if (on_host_ && !on_host_->await_host(timeout))
         return false;
-    if (timeout == kNoTimeout && call_.blocks_host)
-        gpu_->end.synchronize();
-    for (Deadline deadline(timeout); timeout != kNoTimeout && !gpu_->end.query();) {
+    bool blocks = timeout != kNoTimeout || call_.blocks_host;
+    Deadline deadline(timeout == kNoTimeout ? milliseconds::max() : timeout);
+    while (blocks && !channel_->failure() && !gpu_->end.query()) {
         if (deadline.has_passed())
             return false;
-        std::this_thread::sleep_for(std::min<nanoseconds>(deadline.pause(), 1ms));
+        if (deadline.pause() < shortest_sleep)
+            std::this_thread::yield();
+        else
+            std::this_thread::sleep_for(std::min<nanoseconds>(deadline.pause(), 1ms));
     }
     channel_->raise_failure();
     return true;
@@ -251,17 +269,13 @@ bool Work::await_host(std::chrono::milliseconds timeout) {
     lock.unlock();
     if (future && !Callbacks::is_in_job())
         future->wait();
-    if (std::exception_ptr error = exception()) {
-        channel_->raise_failure();
-        std::rethrow_exception(error);
-    }
+    rethrow_failure();
     return true;
 }
 
 bool Work::wait(std::chrono::milliseconds timeout) {
     if (!channel_) {
-        if (std::exception_ptr dropped = exception())
-            std::rethrow_exception(dropped);
+        rethrow_failure();
         return true;
     }
     if (channel_->is_inherited())

@@ -48,6 +48,7 @@ class Work final : public c10d::Work {
     void end_part(c10::intrusive_ptr<Work> self, const Staging &staging, std::exception_ptr error);
     void deliver();
     void settle(c10::ivalue::Future &future);
+    void rethrow_failure();
     bool await_gpu(std::chrono::milliseconds timeout);
     bool await_host(std::chrono::milliseconds timeout);
 
