@@ -57,7 +57,7 @@ struct watch {
     uint64_t running_ns[2];
     /* The watchdog's clock_now at its last round. Unlike a GPU's, it stops with the process. */
     uint64_t clock;
-    uint64_t holds, hold_ns;  /* after that long, a hold for the caller ends in a trap */
+    uint64_t holds, hold_ns;  /* after that long, a hold for the caller fails the context */
     uint64_t stream_failed;   /* a kernel has given up its call */
     uint64_t gone;            /* one bit for each rank that has died or left */
     uint64_t aborted;         /* the communicator has failed */

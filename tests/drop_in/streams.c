@@ -1,5 +1,6 @@
 /* Streams behave as a program for NCCL expects: replays keep their order, and nothing runs on after
    a call that has failed. */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,7 +102,7 @@ static void two_communicators_on_a_stream(struct rank *rank) {
     ramp_destroy(data);
 }
 
-/* A trap would reach the other clients of MPS. */
+/* The fault would reach the other clients of MPS. */
 static void a_synchronisation_fails(struct rank *rank) {
     if (gpu_may_be_hurt()) {
         worker_skip("it is not safe under MPS");
@@ -109,8 +110,12 @@ static void a_synchronisation_fails(struct rank *rank) {
     }
     ncclComm_t comm = join(rank);
     fail_on_stream(rank, comm, ramp_create(0, 4), rank->data);
-    CHECK(gpu.cuStreamSynchronize(rank->stream) == CUDA_ERROR_LAUNCH_FAILED);
+    CHECK(gpu.cuStreamSynchronize(rank->stream) == CUDA_ERROR_ILLEGAL_ADDRESS);
     NCCL(ncclCommAbort(comm));
+    /* Nothing can use the context again. */
+    rank_barrier(rank);
+    worker_announce_death();
+    raise(SIGKILL);
 }
 
 /* Rank 0's replay starts only after its peer has gone, and nothing asks for errors. */
@@ -136,7 +141,7 @@ static void destroy_reports_a_late_call(struct rank *rank) {
 #define QUIET "TUTTI_LOG=off"
 #define HELD(name, settings, way)                                                                  \
     { "streams: held until " name, a_stream_is_held, 2, TRIAL, QUIET settings, .data = way }
-#define TRAPS QUIET " TUTTI_HOLD_MS=500 CUSIM_CHECK_LEAKS=0"
+#define FAULTS QUIET " TUTTI_HOLD_MS=500 CUSIM_CHECK_LEAKS=0"
 
 const struct trial stream_trials[] = {
     {"streams: replays keep their order beside calls", replays_beside_calls, 2, .flags = TRIAL},
@@ -151,8 +156,8 @@ const struct trial stream_trials[] = {
     {"streams: two communicators are aborted together", two_communicators_on_a_stream, 2, TRIAL,
      .settings = QUIET},
     {"streams: a program that does nothing gets an error", a_synchronisation_fails, 2,
-     TRIAL | OWN_PROCESSES, .settings = TRAPS},
-    {"streams: the same in a replay", a_synchronisation_fails, 2, TRIAL | OWN_PROCESSES, TRAPS,
+     TRIAL | OWN_PROCESSES, .settings = FAULTS},
+    {"streams: the same in a replay", a_synchronisation_fails, 2, TRIAL | OWN_PROCESSES, FAULTS,
      .data = "replay"},
     {"streams: destroy reports a call that failed late", destroy_reports_a_late_call, 2, TRIAL,
      .settings = QUIET " TUTTI_HOLD_MS=0"},

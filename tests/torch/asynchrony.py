@@ -7,9 +7,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from support import SHORT, TIMEOUT, World, meet, own_group, raises, same, strided
-
-BUSY_CYCLES = 100_000_000
+from support import BUSY_CYCLES, SHORT, TIMEOUT, World, meet, own_group, raises, same, strided
 
 
 def test_a_call_returns_before_its_peers_come(world: World) -> None:

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from support import SHORT, TIMEOUT, World, meet, own_group, raises, same
+from support import BUSY_CYCLES, SHORT, TIMEOUT, World, meet, own_group, raises, same
 
 
 def different_shape(world: World) -> tuple[torch.Tensor, str]:
@@ -45,10 +45,11 @@ def test_a_failed_call_holds_its_stream(world: World) -> None:
         dist.all_reduce(world.poison(1), group=group)
         dist.barrier(group)
         meet(f"held/{end.__name__}", world)
-        dist.all_reduce(tensor, group=group)
-        behind = torch.cuda.current_stream().record_event()
+        torch.cuda._sleep(BUSY_CYCLES)  # so that every rank has queued its call
         with raises(dist.DistBackendError, message):
+            dist.all_reduce(tensor, group=group)
             dist.barrier(group)
+        behind = torch.cuda.current_stream().record_event()
         time.sleep(0.5)
         assert not behind.query()
         end(group)
@@ -65,6 +66,7 @@ def test_destroying_a_group_behind_another_failure(world: World) -> None:
         dist.all_reduce(world.poison(1), group=group)
     dist.barrier()
     meet("two groups", world)
+    torch.cuda._sleep(BUSY_CYCLES)
     dist.all_reduce(tensor, group=first)
     dist.all_reduce(tensor, group=second)
     meet("two groups called", world)

@@ -11,6 +11,7 @@ import torch.distributed as dist
 
 TIMEOUT = timedelta(seconds=120)
 SHORT = timedelta(seconds=3)
+BUSY_CYCLES = 100_000_000
 
 
 class SkipError(Exception):

@@ -201,9 +201,11 @@ DEVICE void sleep_briefly() {
     __nanosleep(100'000);
 }
 
-/* Ends all work of the context, whose every later call fails. */
-DEVICE void trap() {
-    __trap();
+/* Ends all work of the context, whose every later call fails. Not by a trap: of two processes that
+   trap on one GPU at once, the driver tells only one, and the other waits for ever. */
+DEVICE void fail_context() {
+    asm volatile("st.volatile.global.u32 [%0], 0;" ::"l"(uint64_t{8}) : "memory");
+    fence_system();
 }
 
 DEVICE uint64_t clock_ns() {

@@ -14,12 +14,12 @@ struct context {
     CUdevice device;
     int references;
     unsigned guests; /* a bit for each device with peer access to it */
-    atomic_bool has_trapped;
+    atomic_bool has_faulted;
 };
 
-/* Of a wait or a query. After a trap the context's work never runs, and all of them fail. */
+/* Of a wait or a query. After a fault the context's work never runs, and all of them fail. */
 static inline CUresult context_outcome(const struct context *context, CUresult otherwise) {
-    return context->has_trapped ? CUDA_ERROR_LAUNCH_FAILED : otherwise;
+    return context->has_faulted ? CUDA_ERROR_ILLEGAL_ADDRESS : otherwise;
 }
 
 static inline bool device_exists(CUdevice device) {

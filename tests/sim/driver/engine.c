@@ -166,7 +166,7 @@ static void start(struct op *op) {
 }
 
 static enum progress step(struct op *op) {
-    if (op->work.kind <= WORK_FREE || (!op->started && op->work.context->has_trapped))
+    if (op->work.kind <= WORK_FREE || (!op->started && op->work.context->has_faulted))
         return PROGRESS_DONE;
     if (!op->started) {
         /* A late start exposes a missing event or a missing synchronisation. */

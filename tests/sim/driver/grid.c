@@ -91,8 +91,8 @@ static void pause_spin(void) {
     suspend(STOP_PAUSE);
 }
 
-static void trap(void) {
-    running.grid->work->context->has_trapped = true;
+static void fail_context(void) {
+    running.grid->work->context->has_faulted = true;
     suspend(STOP_EXIT);
 }
 
@@ -142,7 +142,7 @@ static int find_copies(const void *address, size_t size, enum kernel_access acce
 
 static struct kernel_runtime runtime = {.barrier = barrier,
                                         .pause = pause_spin,
-                                        .trap = trap,
+                                        .fail_context = fail_context,
                                         .before_access = before_access,
                                         .after_flag_store = after_flag_store,
                                         .find_copies = find_copies,

@@ -25,7 +25,7 @@ struct kernel_runtime {
     void *shared; /* the block's shared memory */
     int (*barrier)(int vote);
     void (*pause)(void);
-    void (*trap)(void);
+    void (*fail_context)(void);
     void (*before_access)(const void *address, size_t size, enum kernel_access access);
     void (*after_flag_store)(void);
     /* The memory behind a multicast address, in the switch's order. Gives the number of copies. */

@@ -166,8 +166,8 @@ DEVICE void sleep_briefly() {
     cusim->pause();
 }
 
-DEVICE void trap() {
-    cusim->trap();
+DEVICE void fail_context() {
+    cusim->fail_context();
 }
 
 DEVICE uint64_t clock_ns() {
