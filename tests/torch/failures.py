@@ -78,6 +78,70 @@ def test_destroying_a_group_behind_another_failure(world: World) -> None:
     dist.destroy_process_group(first)
 
 
+def groups_on_the_gpu(world: World, name: str) -> list[dist.ProcessGroup]:
+    """Two of them, idle, whose communicators exist."""
+    world.need(world.device.type == "cuda", "CUDA")
+    groups = [dist.new_group(), dist.new_group()]
+    for group in groups:
+        dist.all_reduce(world.poison(1), group=group)
+    dist.barrier()
+    meet(name, world)
+    return groups
+
+
+def test_destroying_a_healthy_group_behind_a_failure(world: World) -> None:
+    tensor, message = different_shape(world)
+    other = world.poison(1)
+    failed, healthy = groups_on_the_gpu(world, "healthy behind")
+    torch.cuda._sleep(BUSY_CYCLES)
+    dist.all_reduce(tensor, group=failed)
+    dist.all_reduce(other, group=healthy)
+    with raises(dist.DistBackendError, message):
+        dist.barrier(failed)
+    meet("healthy behind called", world)
+    with raises(dist.DistBackendError, "TUTTI_ERR_ABORTED"):
+        dist.destroy_process_group(healthy)
+    dist.destroy_process_group(healthy)
+    dist.destroy_process_group(failed)
+    torch.cuda.synchronize()
+
+
+def test_dropping_a_group_hides_no_other_failure(world: World) -> None:
+    tensor, message = different_shape(world)
+    groups = groups_on_the_gpu(world, "dropped")
+    torch.cuda._sleep(BUSY_CYCLES)
+    dist.all_reduce(tensor, group=groups[0])
+    behind = torch.cuda.current_stream().record_event()
+    time.sleep(1)
+    dist.distributed_c10d._abort_process_group(groups.pop())
+    time.sleep(0.5)
+    assert not behind.query()
+    with raises(dist.DistBackendError, message):
+        dist.destroy_process_group(groups[0])
+    dist.destroy_process_group(groups[0])
+
+
+def test_a_replay_is_held_after_another_group_has_gone(world: World) -> None:
+    tensor = world.poison(1)
+    destroyed, replayed = groups_on_the_gpu(world, "replayed")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        dist.all_reduce(tensor, group=replayed)
+    meet("replayed captured", world)
+    if world.rank == 0:
+        destroyed.abort()
+        replayed.abort()
+    time.sleep(1)
+    dist.destroy_process_group(destroyed)
+    if world.rank != 0:
+        graph.replay()
+        behind = torch.cuda.current_stream().record_event()
+        time.sleep(0.5)
+        assert not behind.query()
+        replayed.abort()
+    dist.destroy_process_group(replayed)
+
+
 def test_destroying_reports_what_nobody_has_seen(world: World) -> None:
     world.need(world.device.type == "cuda", "CUDA")
     tensor, message = different_shape(world)

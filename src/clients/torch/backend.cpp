@@ -30,7 +30,7 @@ Backend::~Backend() {
     PyThreadState *python =
         Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
     for (const auto &channel : channels())
-        channel->close();
+        channel->close(/*can_tell=*/false);
     if (python)
         PyEval_RestoreThread(python);
 }

@@ -152,36 +152,48 @@ void Channel::abort() {
     is_aborted_ = true;
 }
 
-/* A peer that went while no call needed it has spoiled nothing. */
+/* A peer that went while no call needed it has spoiled nothing. Such a group keeps its hold, since
+   a graph may yet replay its calls. */
 std::string Channel::release_streams() {
     std::lock_guard lock(asking_);
     tutti_status status = comm_ ? tutti_comm_status(comm_) : TUTTI_OK;
     if (status == TUTTI_OK)
         return "";
     std::string reason = describe_error(status, tutti_last_error());
+    if ((status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_ABORTED) &&
+        tutti_comm_is_idle(comm_) && !tutti_comm_has_failed_call(comm_))
+        return "";
     tutti_comm_abort(comm_);
     is_aborted_ = true;
-    bool is_excused = (status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_ABORTED) &&
-                      tutti_comm_is_idle(comm_) && !tutti_comm_has_failed_call(comm_);
-    return is_excused || told_->exchange(true) ? "" : reason;
+    return told_->exchange(true) ? "" : reason;
 }
 
 /* Destroying waits for the calls, which may be queued behind those of another failed group. */
-std::string Channel::release_failed_streams() {
+std::string Channel::release_failed_streams(bool can_tell) {
     std::string untold = release_streams();
     for (const auto &other : list_open_channels())
-        if (other.get() != this && other->device == device)
+        if (other.get() != this && other->device == device && (can_tell || *other->told_))
             if (std::string found = other->release_streams(); untold.empty())
                 untold = found;
     return untold;
 }
 
-std::string Channel::end_communicator() {
+/* Such calls would wait until the hold fails the GPU's context, or else pass on its garbage. */
+bool Channel::may_be_behind_a_hold() {
+    auto holds_here = [&](const auto &other) {
+        return other.get() != this && other->device == device && other->holds_a_stream();
+    };
+    return std::ranges::any_of(list_open_channels(), holds_here) && !tutti_comm_is_idle(comm_);
+}
+
+std::string Channel::end_communicator(bool can_tell) {
     if (std::lock_guard lock(submitting_); is_closed_.exchange(true))
         return "";
     std::unique_lock(starting_).unlock();
+    if (can_tell && may_be_behind_a_hold())
+        abort();
     tutti_comm_wait(comm_);
-    std::string untold = failure() && !device.is_cpu() ? release_failed_streams() : "";
+    std::string untold = failure() && !device.is_cpu() ? release_failed_streams(can_tell) : "";
     if (host_) {
         tutti_stream_destroy(host_, host_lane_);
         tutti_device_close(host_);
@@ -195,10 +207,10 @@ std::string Channel::end_communicator() {
 
 /* The callbacks end last, since destroying the communicator ends its requests. One of them cannot
    wait for that, and leaves it to the next `close`. */
-std::string Channel::close() {
+std::string Channel::close(bool can_tell) {
     if (is_inherited())
         return "";
-    std::string untold = end_communicator();
+    std::string untold = end_communicator(can_tell);
     if (Callbacks::is_in_job())
         return untold;
     callbacks.close();
@@ -212,9 +224,12 @@ void Channel::abort_if_blocked() {
         abort();
 }
 
+/* Or will, once a call that is still queued has its turn. */
 bool Channel::holds_a_stream() {
+    bool has_failed = !device.is_cpu() && failure();
     std::lock_guard lock(asking_);
-    return !is_aborted_ && tutti_comm_has_failed_call(comm_);
+    return !is_aborted_ &&
+           ((has_failed && !tutti_comm_is_idle(comm_)) || tutti_comm_has_failed_call(comm_));
 }
 
 /* Healthy groups are aborted first, since they would pass on a released stream's garbage. Failed

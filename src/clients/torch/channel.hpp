@@ -58,8 +58,9 @@ class Channel {
     void abort();
 
     /* Waits for the queued calls. A GPU's are not checked as they end, so this gives a failure of
-       theirs of which nobody has been told, or else "". */
-    std::string close();
+       theirs of which nobody has been told, or else "". Unless the caller `can_tell` the script,
+       other groups whose failure is still untold keep their holds. */
+    std::string close(bool can_tell = true);
 
     const c10::Device device;
     Callbacks callbacks;
@@ -70,10 +71,11 @@ class Channel {
     void run_on_lane(Task task);
     void abort_if_blocked();
     bool holds_a_stream();
+    bool may_be_behind_a_hold();
     /* If it has failed. These give a failure as `close` does. */
     std::string release_streams();
-    std::string release_failed_streams();
-    std::string end_communicator();
+    std::string release_failed_streams(bool can_tell);
+    std::string end_communicator(bool can_tell);
 
     const Told told_;
     const unsigned generation_;
