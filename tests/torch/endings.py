@@ -171,6 +171,11 @@ def never_looks_at_a_mismatch(rank: int, start: Start) -> None:
     dist.all_reduce(torch.ones(6 if rank == 1 else 8, device=DEVICE))
 
 
+def never_waits_for_a_mismatch(rank: int, start: Start) -> None:
+    start("tutti")
+    dist.all_reduce(torch.ones(6 if rank == 1 else 8), async_op=True)
+
+
 def reads_a_failed_result(rank: int, start: Start) -> None:
     os.environ["TUTTI_HOLD_MS"] = "1500"
     start("tutti")
@@ -202,6 +207,7 @@ JOBS = [
     (loses_a_rank, [0, -signal.SIGKILL, 0], ""),
     (raises_with_a_call_pending, [0, 1, 0], "a bug in the script"),
     (never_looks_at_a_mismatch, [1, 1, 1], "rank 1 called allreduce(6 x f32, sum)"),
+    (never_waits_for_a_mismatch, [1, 1, 1], "rank 1 called allreduce(6 x f32, sum)"),
     (reads_a_failed_result, [0, 0, 0], ""),
     (has_another_pytorch, [0, 0, 0], ""),
 ]

@@ -143,7 +143,6 @@ def test_a_replay_is_held_after_another_group_has_gone(world: World) -> None:
 
 
 def test_destroying_reports_what_nobody_has_seen(world: World) -> None:
-    world.need(world.device.type == "cuda", "CUDA")
     tensor, message = different_shape(world)
     group = dist.new_group()
     dist.all_reduce(tensor, group=group, async_op=True)

@@ -144,6 +144,14 @@ void Channel::raise_failure() {
     }
 }
 
+void Channel::note_failed_call() {
+    has_failed_on_lane_ = true;
+}
+
+void Channel::note_told() {
+    *told_ = true;
+}
+
 void Channel::abort() {
     if (is_inherited())
         return;
@@ -199,6 +207,8 @@ std::string Channel::end_communicator(bool can_tell) {
         tutti_device_close(host_);
     }
     std::unique_lock lock(asking_);
+    if (tutti_status status = has_failed_on_lane_ ? tutti_comm_status(comm_) : TUTTI_OK)
+        untold = told_->exchange(true) ? "" : describe_error(status, tutti_last_error());
     tutti_comm *comm = std::exchange(comm_, nullptr);
     lock.unlock();
     tutti_comm_destroy(comm);

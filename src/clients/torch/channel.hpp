@@ -50,6 +50,10 @@ class Channel {
     /* The communicator's failure, or null. */
     std::exception_ptr failure();
     void raise_failure();
+    /* A queued collective on the host has failed, which `close` reports if nobody has been told. */
+    void note_failed_call();
+    /* The script has the failure by another way, such as a future. */
+    void note_told();
 
     /* Whether this process is a fork of the one that opened it. Then it has none of its threads,
        and its locks may be held for good. */
@@ -57,9 +61,9 @@ class Channel {
 
     void abort();
 
-    /* Waits for the queued calls. A GPU's are not checked as they end, so this gives a failure of
-       theirs of which nobody has been told, or else "". Unless the caller `can_tell` the script,
-       other groups whose failure is still untold keep their holds. */
+    /* Waits for the queued calls, and gives a failure of theirs of which nobody has been told, or
+     * else "". Unless the caller `can_tell` the script, other groups whose failure is still untold
+     * keep their holds. */
     std::string close(bool can_tell = true);
 
     const c10::Device device;
@@ -79,7 +83,7 @@ class Channel {
 
     const Told told_;
     const unsigned generation_;
-    std::atomic<bool> is_closed_ = false;
+    std::atomic<bool> is_closed_ = false, has_failed_on_lane_ = false;
 
     std::timed_mutex
         submitting_; /* for the members down to the next mutex, and for using the rank */

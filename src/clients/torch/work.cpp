@@ -110,7 +110,10 @@ void Work::queue_steps() {
             }
         };
     channel_->queue(call_, std::move(before), [this, self]() mutable {
-        end_part(std::move(self), call_.of_collectives, channel_->failure());
+        std::exception_ptr error = channel_->failure();
+        if (error)
+            channel_->note_failed_call();
+        end_part(std::move(self), call_.of_collectives, error);
     });
 }
 
@@ -166,6 +169,8 @@ void Work::deliver() {
 /* As with NCCL, a GPU's future is complete at once, and orders its users' streams behind ours. */
 void Work::settle(c10::ivalue::Future &future) {
     if (std::exception_ptr error = exception()) {
+        if (!gpu_ && channel_->failure())
+            channel_->note_told();
         future.setError(error);
         return;
     }

@@ -42,7 +42,7 @@ def close_at_exit() -> None:
     failure = _backend.close_all(has_crashed)
     if failure:
         sys.stdout.flush()
-        print(f"tutti: calls on CUDA tensors failed: {failure}", file=sys.stderr, flush=True)
+        print(f"tutti: calls failed that nobody waited for: {failure}", file=sys.stderr, flush=True)
         if not has_crashed:
             os._exit(1)  # an exception here would leave the exit status 0
 
