@@ -107,7 +107,7 @@ static void add_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_b
                    board_bytes(&comm->layout) / (size_t)comm->layout.places +
                    layout_bytes(&comm->layout) + (size_t)comm->size * sizeof *comm->members +
                    small_parts;
-    *host_bytes += routes_staging_bytes(&comm->routes);
+    *host_bytes += routes_staging_bytes(&comm->routes) * (comm->requests ? 2 : 1);
 }
 
 tutti_status tutti_comm_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_bytes) {

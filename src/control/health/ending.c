@@ -78,10 +78,11 @@ bool relay_end_silent_links(struct relay *relay) {
 }
 
 void relay_check_link(struct relay *relay, int link) {
+    const int64_t half_an_inquest_ms = 300; /* younger bytes may just be on their way */
     struct link probe;
     int node = tree_neighbour(relay->layout, link);
     link_init(&probe, relay->tree.sockets[link]);
-    if (!relay_has_left(relay, node) && wire_is_silent(probe.socket, 0)) {
+    if (!relay_has_left(relay, node) && wire_is_silent(probe.socket, half_an_inquest_ms)) {
         errno = ETIMEDOUT;
         post_cut(relay, link, node, probe.address);
     }

@@ -46,6 +46,24 @@ struct CallId {
     uint64_t number, hash;
 };
 
+struct TimedWait {
+    WaitTime time;
+    bool is_late;
+};
+
+/* Also tells the watchdog of a slow wait. Inlined, it would make the kernels spill registers. */
+DEVICE_COLD TimedWait time_wait(watch *watch, WaitTime time, CallId call, int peer,
+                                uint64_t timeout_ns, bool may_pause) {
+    int64_t surely, waited = time.read(watch, &surely);
+    if ((waited > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
+        slow_wait &slow = watch->slow[call.number == 0];
+        store_flag(&slow.call[0], SLOW_WORD(call.number, call.hash));
+        store_flag(&slow.call[1], FLAG_OF(call.hash, call.number));
+        store_flag(&slow.marks[peer], SLOW_MARK(waited, call.number));
+    }
+    return {time, surely > (int64_t)timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0)};
+}
+
 template <class Link>
 DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int peer,
                          uint64_t theirs = 0, uint64_t ours = 0) {
@@ -91,17 +109,12 @@ DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
         spin_pause();
         if (turn % SPINS_PER_CHECK != 0 && !(may_pause && turn == SPINS_BEFORE_PAUSE))
             continue;
-        int64_t surely, waited = time.read(link.watch, &surely);
-        if ((waited > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
-            slow_wait &slow = link.watch->slow[call.number == 0];
-            store_flag(&slow.call[0], SLOW_WORD(call.number, call.hash));
-            store_flag(&slow.call[1], FLAG_OF(call.hash, call.number));
-            store_flag(&slow.marks[peer], SLOW_MARK(waited, call.number));
-        }
+        const TimedWait timed = time_wait(link.watch, time, call, peer, link.timeout_ns, may_pause);
+        time = timed.time;
         /* Acquire, against the watchdog's release of `left`. */
         left = peer != OWN_BLOCKS && load_flag_acquire(&link.watch->left) >> peer & 1;
-        late = surely > (int64_t)link.timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0);
-        late = late || (bell && peer != OWN_BLOCKS && load_flag(&bell->state) == BELL_LATE);
+        late =
+            timed.is_late || (bell && peer != OWN_BLOCKS && load_flag(&bell->state) == BELL_LATE);
         over = load_flag(&link.watch->aborted) || load_flag(failed);
     }
     return true;
