@@ -25,6 +25,8 @@ static void admit_one(struct reception *reception, int socket) {
 static bool could_be_signed(struct input input, const unsigned char *secret) {
     struct input first = input_take_piece(&input);
     struct hello hello;
+    if (first.bytes == 0) /* which reads as the socket's end, and so gets a second look */
+        first = input_take_piece(&input);
     if (first.bytes < sizeof hello)
         return false;
     memcpy(&hello, first.data + first.bytes - sizeof hello, sizeof hello);

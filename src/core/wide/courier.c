@@ -271,7 +271,8 @@ static bool cancel(const struct courier *courier, struct parcel *parcel) {
 static void cancel_line(struct courier *courier, struct line *line) {
     for (struct parcel *parcel = line->first, *next; parcel; parcel = next) {
         next = parcel->next;
-        if (line->started-- <= 0 || cancel(courier, parcel))
+        bool is_known = line->started-- > 0 && (courier->transport->start || parcel == line->first);
+        if (!is_known || cancel(courier, parcel))
             recycle(courier, parcel);
         else if (!parcel->is_envelope && (is_on_gpu(courier) || !parcel->stage))
             courier->local->keep_memory = true;
