@@ -198,14 +198,6 @@ const struct flag flags[] = {
     {'K', "per_iter_skip", "N", .set = only_off},
     {'x', "cta_policy", "N", .set = only_off},
     {'V', "device_cta_count", "N", .set = unsupported},
-
-    /* Abbreviations that also fit --blocks, --matmul or --in-place. Their letters' rows serve. */
-    {'z', "bl", "0..3", .set = NULL},
-    {'z', "blo", "0..3", .set = NULL},
-    {'z', "bloc", "0..3", .set = NULL},
-    {'z', "block", "0..3", .set = NULL},
-    {'e', "ma", "SIZE", .set = NULL},
-    {'n', "i", "N", .set = NULL},
 };
 
 const size_t flag_count = sizeof flags / sizeof *flags;

@@ -111,7 +111,7 @@ struct tutti_services {
     /* TUTTI_OK if every rank's `mine` is, or else the lowest failing rank's status and error. */
     tutti_status (*vote)(const tutti_services *services, tutti_status mine);
 
-    uint64_t flags; /* an older library's `size` ends before this */
+    uint64_t flags;
 };
 
 enum {

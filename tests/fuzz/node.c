@@ -30,7 +30,7 @@ static bool could_be_signed(struct input input, const unsigned char *secret) {
     if (first.bytes < sizeof hello)
         return false;
     memcpy(&hello, first.data + first.bytes - sizeof hello, sizeof hello);
-    return hello_signer(&hello, secret, -1) != SIGNED_BY_STRANGER;
+    return hello_is_signed(&hello, secret, -1);
 }
 
 /* A guest without the secret gets no place, and not one byte, so no descriptor either. */

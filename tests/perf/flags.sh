@@ -31,15 +31,6 @@ test_short_and_long_forms_agree() {
     done
 }
 
-test_abbreviations_keep_their_meaning() {
-    local blocking
-    for blocking in --bl --blo --bloc --block; do
-        exits 0 "${perf[@]}" -b 8 --ma 16 --i 3 "$blocking" 2
-        prints '^# blocking: 2 '
-        prints ' maxBytes 16 .* iters: 3 '
-    done
-}
-
 test_spellings_of_a_size() {
     local size
     for size in 1536 1536B 1.5K 1.5k '1.5 KiB' ' 1.5kib ' 1.5KB 0.00146484375M 1.536e3; do

@@ -229,16 +229,6 @@ static void a_greeting_that_is_repeated(void **state) {
     assert_closed_without_a_word(stray);
 }
 
-static void a_greeting_of_the_first_release(void **state) {
-    struct hello hello = {.version = "0.1.0", .rank = 1, .size = 2};
-    const int stray = connect_stray();
-    memcpy(hello.proof, job.id.secret, sizeof hello.proof);
-    assert_int_equal(packet_send(stray, 0, &hello, sizeof hello, -1, patiently()), TUTTI_OK);
-    assert_int_equal(packet_receive(stray, 0, NULL, 0, NULL, patiently()), TUTTI_ERR_MISMATCH);
-    assert_non_null(strstr(tutti_last_error(), "rank 1 runs"));
-    close(stray);
-}
-
 int test_rendezvous(void) {
     static const struct CMUnitTest rendezvous[] = {
         cmocka_unit_test_setup_teardown(idle_connections, start_rank_0, stop_rank_0),
@@ -249,7 +239,6 @@ int test_rendezvous(void) {
                                         stop_rank_0),
         cmocka_unit_test_teardown(a_greeting_that_is_passed_on, stop_rank_0),
         cmocka_unit_test_teardown(a_greeting_that_is_repeated, stop_rank_0),
-        cmocka_unit_test_setup_teardown(a_greeting_of_the_first_release, start_rank_0, stop_rank_0),
     };
     return cmocka_run_group_tests(rendezvous, NULL, NULL);
 }

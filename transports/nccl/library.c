@@ -24,9 +24,6 @@ tutti_status nccl_load(struct nccl_library *library) {
     NCCL_FUNCTIONS(RESOLVE)
     if (!library->GetVersion || library->GetVersion(&library->version) != NCCL_SUCCESS)
         return FAIL(TUTTI_ERR_UNSUPPORTED, "%s is not NCCL; " ADVICE, path);
-    /* Before 2.9, the code had one digit less. */
-    if (library->version < 10000)
-        library->version = library->version / 1000 * 10000 + library->version % 1000;
     if (library->version < OLDEST_VERSION)
         return FAIL(TUTTI_ERR_UNSUPPORTED, "%s is NCCL " NCCL_VERSION_FORMAT "; " ADVICE, path,
                     NCCL_VERSION_PARTS(library->version));

@@ -58,14 +58,12 @@ static bool has_proof(const struct hello *hello, const unsigned char *proof) {
     return difference == 0;
 }
 
-enum signer hello_signer(const struct hello *hello, const unsigned char *secret, int socket) {
+bool hello_is_signed(const struct hello *hello, const unsigned char *secret, int socket) {
     struct sockaddr_un name = {0};
     struct hello right = *hello;
     getpeername(socket, (struct sockaddr *)&name, &(socklen_t){sizeof name});
     sign_as(&right, secret, &name);
-    return has_proof(hello, right.proof) ? SIGNED_BY_GUEST
-           : has_proof(hello, secret)    ? SIGNED_BY_FIRST_RELEASE
-                                         : SIGNED_BY_STRANGER;
+    return has_proof(hello, right.proof);
 }
 
 static uint64_t prove_welcome(enum purpose purpose, const struct welcome *welcome,

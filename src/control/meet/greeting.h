@@ -33,9 +33,8 @@ tutti_status greeting_name_socket(int socket);
 
 void hello_sign(struct hello *hello, const unsigned char *secret, int socket);
 
-/* `socket` is the porter's end. The first release sent the secret itself in place of a proof. */
-enum signer { SIGNED_BY_STRANGER, SIGNED_BY_FIRST_RELEASE, SIGNED_BY_GUEST };
-enum signer hello_signer(const struct hello *hello, const unsigned char *secret, int socket);
+/* `socket` is the porter's end. */
+bool hello_is_signed(const struct hello *hello, const unsigned char *secret, int socket);
 
 /* Both give the reply that the guest owes. The second is false if the porter lacks the secret. */
 tutti_status welcome_make(struct welcome *welcome, int porter, const struct hello *hello,

@@ -136,14 +136,10 @@ tutti_status reception_refuse_twin(int rank) {
     return FAIL(TUTTI_ERR_MISMATCH, "two callers both claim to be rank %d", rank);
 }
 
-static tutti_status check_guest(const struct reception *reception, const struct hello *hello,
-                                enum signer signer) {
+static tutti_status check_guest(const struct reception *reception, const struct hello *hello) {
     const struct hub *hub = reception->hub;
     tutti_status status;
     TRY(hello_compare(hello, &reception->own));
-    if (signer == SIGNED_BY_FIRST_RELEASE)
-        return FAIL(TUTTI_ERR_MISMATCH, "rank %d runs an earlier Tutti than rank %d", hello->rank,
-                    reception->own.rank);
     for (int i = 0; i < hub->size; i++)
         if (hub->ranks[i] == hello->rank)
             return reception_refuse_twin(hello->rank);
@@ -160,10 +156,8 @@ static void admit(struct reception *reception, int socket) {
     const struct deadline at_once = {0};
     struct hello hello;
     struct welcome welcome;
-    enum signer signer = SIGNED_BY_STRANGER;
-    if (packet_receive(socket, UNKNOWN_PEER, &hello, sizeof hello, NULL, at_once) == TUTTI_OK)
-        signer = hello_signer(&hello, reception->secret, socket);
-    if (signer == SIGNED_BY_STRANGER) {
+    if (packet_receive(socket, UNKNOWN_PEER, &hello, sizeof hello, NULL, at_once) != TUTTI_OK ||
+        !hello_is_signed(&hello, reception->secret, socket)) {
         close(socket);
         return;
     }
@@ -171,7 +165,7 @@ static void admit(struct reception *reception, int socket) {
     if (hello.size > reception->own.size && hello.size > reception->expected)
         reception->expected = hello.size;
     if (hub->failure == TUTTI_OK) {
-        tutti_status status = check_guest(reception, &hello, signer);
+        tutti_status status = check_guest(reception, &hello);
         if (status == TUTTI_OK)
             status = welcome_make(&welcome, reception->own.rank, &hello, reception->secret,
                                   &reception->replies[hub->size]);
