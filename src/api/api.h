@@ -50,7 +50,7 @@ struct arguments {
     struct share_arrays send_shares, recv_shares;
     /* Of a buffer call. */
     const struct region *send_region, *recv_region;
-    const struct escort *escort;
+    const struct launch_hooks *hooks;
 };
 
 /* collectives.c. Checks one rank's call, and runs it or adds it to the open group. */

@@ -177,7 +177,7 @@ static tutti_status run_on_member(tutti_comm *comm, int index, const char *name,
                                   const struct request *request) {
     tutti_comm *rank = comm_member(comm, index);
     size_t row = request->signature.kind == ALLTOALLV ? (size_t)index * (size_t)comm->size : 0;
-    struct escort escort = buffer_escort(request->send, request->recv);
+    struct launch_hooks hooks = buffer_launch_hooks(request->send, request->recv);
     tutti_device *device;
     tutti_status status = buffer_device_of(rank, &device);
     if (status != TUTTI_OK)
@@ -193,7 +193,7 @@ static tutti_status run_on_member(tutti_comm *comm, int index, const char *name,
             .recv_shares.counts = row ? request->recv_counts + row : request->recv_counts,
             .send_region = region_of(request->send, rank->rank),
             .recv_region = region_of(request->recv, rank->rank),
-            .escort = &escort});
+            .hooks = &hooks});
 }
 
 /* The failures of these two go to the open group. */

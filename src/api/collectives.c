@@ -28,7 +28,7 @@ static tutti_status check_and_run(tutti_comm *comm, const struct arguments *argu
                         .send_region = arguments->send_region,
                         .recv_region = arguments->recv_region,
                         .unused = NULL,
-                        .on_buffers = arguments->escort != NULL,
+                        .on_buffers = arguments->hooks != NULL,
                         .stream = arguments->stream,
                         .hash = 0,
                         .number = 0};
@@ -42,7 +42,7 @@ static tutti_status check_and_run(tutti_comm *comm, const struct arguments *argu
     TRY(api_check_layout(comm, &call, arguments->send_shares, arguments->recv_shares, table));
     if (call_is_pairwise(&call))
         TRY(check_no_requests(comm));
-    TRY(group_run_call(comm, &call, arguments->escort));
+    TRY(group_run_call(comm, &call, arguments->hooks));
 done:
     return status;
 }

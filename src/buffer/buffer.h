@@ -67,7 +67,7 @@ tutti_status buffer_view(tutti_buffer *buffer, size_t offset, size_t count, tutt
 void buffer_hold(tutti_buffer *buffer);
 void buffer_let_go(tutti_buffer *buffer);
 
-/* escort.c. What a call that reads `send` and writes `recv` needs. Either may be NULL. */
-struct escort buffer_escort(tutti_buffer *send, tutti_buffer *recv);
+/* launch_hooks.c. What a call that reads `send` and writes `recv` needs. Either may be NULL. */
+struct launch_hooks buffer_launch_hooks(tutti_buffer *send, tutti_buffer *recv);
 
 #endif

@@ -1,4 +1,4 @@
-/* Lowers a collective to a flow, and to an offer. */
+/* Lowers a collective to a flow, and to a zero-copy descriptor. */
 #include "core/call.h"
 
 #include "base/numbers.h"
@@ -40,16 +40,16 @@ static bool locate(const struct region *region, int rank, const void *start, siz
     return *offset <= region->bytes[rank] && bytes <= region->bytes[rank] - *offset;
 }
 
-bool call_offer(const struct call *call, const struct flow *flow, int rank, int ranks,
-                struct offer *offer) {
+bool call_zcopy_desc(const struct call *call, const struct flow *flow, int rank, int ranks,
+                     struct zcopy_desc *desc) {
     bool pushes = flow_pushes(flow);
-    *offer = (struct offer){0};
+    *desc = (struct zcopy_desc){0};
     /* In place, a push would land on a share that its owner has not sent yet. */
     if (ranks == 1 || (call->signature.kind == ALLTOALL && call->send == call->recv))
         return false;
     return (pushes || locate(call->send_region, rank, call->send, call->send_bytes,
-                             &offer->send_serial, &offer->send_at)) &&
+                             &desc->send_serial, &desc->send_at)) &&
            (!(pushes || flow->collectors.count > 0) ||
-            locate(call->recv_region, rank, call->recv, call->recv_bytes, &offer->recv_serial,
-                   &offer->recv_at));
+            locate(call->recv_region, rank, call->recv, call->recv_bytes, &desc->recv_serial,
+                   &desc->recv_at));
 }

@@ -6,7 +6,7 @@
 
 #include "control/health/journal.h"
 #include "core/memory/region.h"
-#include "core/offer.h"
+#include "core/zcopy.h"
 
 /* Its arguments have been checked. */
 struct call {
@@ -46,9 +46,9 @@ struct flow call_lower(const struct call *call, int ranks);
 /* Cuts an allreduce, a reduce or a broadcast into shares, each a multiple of `unit` bytes. */
 void flow_cut_into_shares(struct flow *flow, int ranks, size_t unit);
 
-/* False if `rank` has no offer to make for this flow of the call. */
-bool call_offer(const struct call *call, const struct flow *flow, int rank, int ranks,
-                struct offer *offer);
+/* False if `rank` cannot run this flow of the call without staging. */
+bool call_zcopy_desc(const struct call *call, const struct flow *flow, int rank, int ranks,
+                     struct zcopy_desc *desc);
 
 static inline struct part_bases call_bases(const struct call *call, int rank) {
     return (struct part_bases){call->send_region ? call->send_region->parts[rank] : NULL,

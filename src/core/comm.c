@@ -214,7 +214,7 @@ void comm_destroy(tutti_comm *comm) {
     comm_await_splits(comm);
     comm_disconnect(comm);
     free(comm->pending.calls);
-    free(comm->pending.escorts);
+    free(comm->pending.hooks);
     free(comm->ops);
     comm_free(comm);
     error_restore(&earlier);

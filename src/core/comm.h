@@ -43,7 +43,7 @@ struct creation {
 /* The calls that wait for the end of a thread's group. */
 struct pending {
     struct call *calls;
-    struct escort *escorts; /* one for each call */
+    struct launch_hooks *hooks; /* one for each call */
     size_t count, capacity;
     struct known_memory known[2]; /* for send and for recv */
     bool listed;
@@ -53,7 +53,7 @@ struct pending {
     struct worker *runner; /* if it is not the group's thread */
     struct worker spare;
     tutti_comm *leader, *follower; /* of blocking calls that one thread makes in turn */
-    struct desk *desk;
+    struct caller_queue *caller_queue;
     tutti_stream stand_in; /* for the per-thread stream of the group's thread */
     tutti_status status;
     char reason[ERROR_TEXT_SIZE];
@@ -93,7 +93,7 @@ struct tutti_comm {
     struct heap *heap;           /* made on first use */
     uint32_t council_round;
     bool is_in_council;                 /* from its first round until it is ratified */
-    bool has_backlog;                   /* it has queued a call on a host stream */
+    bool has_host_queue;                /* it has queued a call on a host stream */
     _Atomic bool has_ordered_transfers; /* tutti_send or tutti_recv, which exclude requests */
     struct requests *_Atomic requests;  /* made on first use */
     uint64_t splits;

@@ -64,10 +64,9 @@ static void append(tutti_comm **list, tutti_comm *comm) {
     *link_to(list, NULL) = comm;
 }
 
-static tutti_status escort_call(tutti_comm *comm, size_t index, enum escort_step step) {
-    const struct escort *escort = &comm->pending.escorts[index];
-    return escort->take ? escort->take(escort, step, comm, comm->pending.calls[index].stream)
-                        : TUTTI_OK;
+static tutti_status run_hook(tutti_comm *comm, size_t index, enum hook_point step) {
+    const struct launch_hooks *hooks = &comm->pending.hooks[index];
+    return hooks->run ? hooks->run(hooks, step, comm, comm->pending.calls[index].stream) : TUTTI_OK;
 }
 
 /* Takes the head off the list, and forgets its calls. */
@@ -76,7 +75,7 @@ static tutti_comm *pop(tutti_comm **list) {
     struct pending *pending = &comm->pending;
     for (size_t i = 0; i < pending->count; i++) {
         free((void *)pending->calls[i].table);
-        escort_call(comm, i, ESCORT_LET_GO);
+        run_hook(comm, i, HOOK_RELEASE);
     }
     pending->count = 0;
     pending->listed = false;
@@ -87,7 +86,7 @@ static tutti_comm *pop(tutti_comm **list) {
 /* On one stream, the first rank's call would wait for the second's, which is queued behind it. The
    direct GPU route launches one kernel for both. */
 static tutti_status check_own_stream(const tutti_comm *comm, tutti_stream stream) {
-    if (comm->device->ordinal == TUTTI_HOST ? !stream : !comm->routes.wide)
+    if (comm->device->ordinal == TUTTI_HOST ? !stream : !comm->routes.net)
         return TUTTI_OK;
     for (const tutti_comm *other = group.calling; other; other = other->pending.next)
         if (are_siblings(comm, other) && uses_stream(other, stream))
@@ -104,17 +103,17 @@ static tutti_status make_room(struct pending *pending) {
     size_t capacity = pending->capacity ? 2 * pending->capacity : 16;
     struct call *calls = reallocarray(pending->calls, capacity, sizeof *calls);
     pending->calls = calls ? calls : pending->calls;
-    struct escort *escorts =
-        calls ? reallocarray(pending->escorts, capacity, sizeof *escorts) : NULL;
-    if (!escorts)
+    struct launch_hooks *hooks =
+        calls ? reallocarray(pending->hooks, capacity, sizeof *hooks) : NULL;
+    if (!hooks)
         return error_from_errno("record a group's call");
-    pending->escorts = escorts;
+    pending->hooks = hooks;
     pending->capacity = capacity;
     return TUTTI_OK;
 }
 
 static tutti_status add_call(tutti_comm *comm, const struct call *call,
-                             const struct escort *escort) {
+                             const struct launch_hooks *hooks) {
     tutti_status status;
     struct pending *pending = &comm->pending;
     if (pending->listed && !*link_to(&group.calling, comm))
@@ -131,8 +130,8 @@ static tutti_status add_call(tutti_comm *comm, const struct call *call,
             return error_from_errno("record a group's call");
         copy->table = memcpy(table, call->table, bytes);
     }
-    pending->escorts[pending->count] = escort ? *escort : (struct escort){0};
-    escort_call(comm, pending->count++, ESCORT_HOLD);
+    pending->hooks[pending->count] = hooks ? *hooks : (struct launch_hooks){0};
+    run_hook(comm, pending->count++, HOOK_RETAIN);
     append(&group.calling, comm);
 done:
     return status;
@@ -143,22 +142,23 @@ static bool may_have_started(tutti_status status) {
 }
 
 /* `ran` is the outcome of a call that has started, so this can no longer be a mere refusal. */
-static tutti_status settle_escort(tutti_comm *comm, tutti_status ran, tutti_status escorted) {
-    return escorted == TUTTI_OK ? ran : monitor_fail(&comm->monitor, TUTTI_ERR_BACKEND);
+static tutti_status status_after_hook(tutti_comm *comm, tutti_status ran,
+                                      tutti_status hook_status) {
+    return hook_status == TUTTI_OK ? ran : monitor_fail(&comm->monitor, TUTTI_ERR_BACKEND);
 }
 
-tutti_status group_run_call(tutti_comm *comm, struct call *call, const struct escort *escort) {
+tutti_status group_run_call(tutti_comm *comm, struct call *call, const struct launch_hooks *hooks) {
     tutti_status status;
     if (group_is_open())
-        return add_call(comm, call, escort);
-    if (!escort)
+        return add_call(comm, call, hooks);
+    if (!hooks)
         return comm_run(comm, call);
     TRY(comm_status(comm));
-    TRY(escort->take(escort, ESCORT_BEFORE, comm, call->stream));
+    TRY(hooks->run(hooks, HOOK_BEFORE_LAUNCH, comm, call->stream));
     status = comm_run(comm, call);
     if (may_have_started(status))
-        status =
-            settle_escort(comm, status, escort->take(escort, ESCORT_AFTER, comm, call->stream));
+        status = status_after_hook(comm, status,
+                                   hooks->run(hooks, HOOK_AFTER_LAUNCH, comm, call->stream));
 done:
     return tutti_status_is_fatal(status) ? monitor_fail(&comm->monitor, status) : status;
 }
@@ -208,23 +208,24 @@ static void start_creations(void) {
 }
 
 /* Nothing has started yet, so a refusal still stops the whole group. */
-static void escort_calls_in(void) {
+static void run_hooks_before_launch(void) {
     for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next)
         for (size_t i = 0; i < comm->pending.count && !group.refused; i++) {
-            tutti_status status = escort_call(comm, i, ESCORT_BEFORE);
+            tutti_status status = run_hook(comm, i, HOOK_BEFORE_LAUNCH);
             group_note(tutti_status_is_fatal(status) ? monitor_fail(&comm->monitor, status)
                                                      : status);
         }
 }
 
-static void escort_calls_out(tutti_comm *comm) {
+static void run_hooks_after_launch(tutti_comm *comm) {
     for (size_t i = 0; i < comm->pending.count && may_have_started(comm->pending.status); i++) {
-        tutti_status status = settle_escort(comm, TUTTI_OK, escort_call(comm, i, ESCORT_AFTER));
+        tutti_status status =
+            status_after_hook(comm, TUTTI_OK, run_hook(comm, i, HOOK_AFTER_LAUNCH));
         keep_outcome(status, tutti_last_error());
     }
 }
 
-/* One rank's calls may be queued only with another's, so no escort leaves before all are. */
+/* One rank's calls may be queued only with another's, so no hooks leaves before all are. */
 static void run_all_calls(bool beside_creations) {
     group_start_calls(group.calling, beside_creations);
     for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next) {
@@ -232,7 +233,7 @@ static void run_all_calls(bool beside_creations) {
         keep_outcome(comm->pending.status, comm->pending.reason);
     }
     for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next)
-        escort_calls_out(comm);
+        run_hooks_after_launch(comm);
     while (group.calling)
         pop(&group.calling);
 }
@@ -268,7 +269,7 @@ tutti_status tutti_group_end(void) {
     if (group.depth == 0)
         return FAIL(TUTTI_ERR_USAGE, "tutti_group_end has no tutti_group_begin on this thread");
     if (group.depth == 1)
-        escort_calls_in();
+        run_hooks_before_launch();
     if (--group.depth > 0)
         return group.failure == TUTTI_OK ? TUTTI_OK : FAIL(group.failure, "%s", group.reason);
     if (!group.refused)

@@ -5,19 +5,19 @@
 #include "core/comm.h"
 
 /* A layer above works just before a call is queued and just after, which in a group is at its end.
-   Meanwhile the group holds the escort. */
-enum escort_step { ESCORT_HOLD, ESCORT_BEFORE, ESCORT_AFTER, ESCORT_LET_GO };
-struct escort {
-    tutti_status (*take)(const struct escort *, enum escort_step, tutti_comm *, tutti_stream);
+   Meanwhile the group holds the hooks. */
+enum hook_point { HOOK_RETAIN, HOOK_BEFORE_LAUNCH, HOOK_AFTER_LAUNCH, HOOK_RELEASE };
+struct launch_hooks {
+    tutti_status (*run)(const struct launch_hooks *, enum hook_point, tutti_comm *, tutti_stream);
     void *send, *recv;
 };
 
 bool group_is_open(void);
 
-/* In a group, checks the call and copies it with its table; otherwise runs it. `escort` may be
+/* In a group, checks the call and copies it with its table; otherwise runs it. `hooks` may be
  * NULL.
  */
-tutti_status group_run_call(tutti_comm *comm, struct call *call, const struct escort *escort);
+tutti_status group_run_call(tutti_comm *comm, struct call *call, const struct launch_hooks *hooks);
 
 /* Puts off a new communicator's creation until the group ends. */
 void group_add_creation(tutti_comm *comm);

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "core/backlog.h"
-#include "core/desk.h"
+#include "core/caller_queue.h"
 #include "core/group.h"
+#include "core/host_queue.h"
 
 static _Thread_local struct {
     tutti_comm *calling; /* the group's list */
@@ -28,10 +28,10 @@ static tutti_status run_calls(void *context, int index) {
 
 static tutti_status run_in_turn(void *context, int index) {
     tutti_comm *first = context;
-    desk_enter(first->pending.desk);
+    caller_queue_enter(first->pending.caller_queue);
     for (tutti_comm *comm = first; comm; comm = comm->pending.follower)
         run_calls(comm, 0);
-    desk_leave();
+    caller_queue_leave();
     return TUTTI_OK;
 }
 
@@ -80,13 +80,13 @@ done:
 }
 
 /* False if there is no thread to be had. */
-static bool run_calls_beside(tutti_comm *comm, struct desk *desk) {
+static bool run_calls_beside(tutti_comm *comm, struct caller_queue *caller_queue) {
     struct pending *pending = &comm->pending;
     if (uses_per_thread_stream(comm) && swap_stand_in(comm) != TUTTI_OK)
         fail_in_turn(comm, TUTTI_ERR_BACKEND);
     if (comm->worker || worker_open(&pending->spare) == TUTTI_OK) {
         pending->runner = comm->worker ? comm->worker : &pending->spare;
-        pending->desk = desk;
+        pending->caller_queue = caller_queue;
         worker_begin(pending->runner, run_in_turn, comm, 0);
         return true;
     }
@@ -131,15 +131,15 @@ static bool connects_beside_another(const tutti_comm *comm) {
    thread cannot drive two ranks. */
 static bool may_block(const tutti_comm *comm) {
     if (comm->device->ordinal == TUTTI_HOST)
-        return !backlog_takes(comm, comm->pending.calls, comm->pending.count);
-    bool needs_peers = comm->routes.wide ||
+        return !host_queue_takes(comm, comm->pending.calls, comm->pending.count);
+    bool needs_peers = comm->routes.net ||
                        (comm->routes.count > 1 && comm->pending.count > MOST_UNSTARTED_LAUNCHES);
     for (const tutti_comm *other = ending.calling; needs_peers && other;
          other = other->pending.next)
         if (other != comm &&
             memcmp(&other->creation.id, &comm->creation.id, sizeof comm->creation.id) == 0)
             return true;
-    return comm->routes.wide && (routes_block(&comm->routes) || connects_beside_another(comm));
+    return comm->routes.net && (routes_block(&comm->routes) || connects_beside_another(comm));
 }
 
 static bool share_a_gpu_stream(const tutti_comm *a, const tutti_comm *b) {
@@ -200,7 +200,7 @@ bool group_run_sibling(void) {
    transport must stay on this thread, they all do, and this one serves them. */
 void group_start_calls(tutti_comm *calling, bool beside_creations) {
     ending.calling = calling;
-    struct desk desk = DESK_INIT;
+    struct caller_queue caller_queue = CALLER_QUEUE_INIT;
     tutti_comm *own = NULL;
     int leaders = 0, clients = 0;
     bool is_needed = false;
@@ -208,7 +208,7 @@ void group_start_calls(tutti_comm *calling, bool beside_creations) {
         struct pending *pending = &comm->pending;
         pending->alone = !ending.calling->pending.next && !beside_creations;
         pending->follower = NULL;
-        pending->desk = NULL;
+        pending->caller_queue = NULL;
         pending->status = TUTTI_IN_PROGRESS;
         find_leader(comm);
         leaders += pending->leader == comm;
@@ -219,12 +219,12 @@ void group_start_calls(tutti_comm *calling, bool beside_creations) {
         if (is_to_be_queued(comm))
             queue_calls(comm);
         else if (comm->pending.leader == comm && (own || serves))
-            clients += run_calls_beside(comm, serves ? &desk : NULL);
+            clients += run_calls_beside(comm, serves ? &caller_queue : NULL);
         else if (comm->pending.leader == comm)
             own = comm;
     }
     if (own)
         run_in_turn(own, 0);
     if (serves)
-        desk_serve(&desk, clients);
+        caller_queue_serve(&caller_queue, clients);
 }

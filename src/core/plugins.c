@@ -78,22 +78,22 @@ static void copy_transport(struct plugin *plugin, const tutti_transport *transpo
     plugin->transport.name = plugin->name;
 }
 
-struct offers plugins_list(const struct plugin *attached) {
-    struct offers offers = {0};
+struct transport_list plugins_list(const struct plugin *attached) {
+    struct transport_list list = {0};
     for (int i = 0, registered = atomic_load(&registry.count); i < registered; i++)
-        offers.at[offers.count++] = &registry.plugins[i].transport;
+        list.at[list.count++] = &registry.plugins[i].transport;
     if (attached)
-        offers.at[offers.count++] = &attached->transport;
+        list.at[list.count++] = &attached->transport;
     for (const tutti_transport *const *built_in = public_transport_list; *built_in; built_in++)
-        offers.at[offers.count++] = *built_in;
-    return offers;
+        list.at[list.count++] = *built_in;
+    return list;
 }
 
 static tutti_status check_name_is_free(const char *name) {
-    struct offers offers = plugins_list(NULL);
+    struct transport_list list = plugins_list(NULL);
     bool taken = false;
-    for (int i = 0; i < offers.count; i++)
-        taken |= strcasecmp(offers.at[i]->name, name) == 0;
+    for (int i = 0; i < list.count; i++)
+        taken |= strcasecmp(list.at[i]->name, name) == 0;
     for (const struct transport *const *direct = transport_list; *direct; direct++)
         taken |= strcasecmp((*direct)->name, name) == 0;
     return taken ? FAIL(TUTTI_ERR_ARGUMENT, "there is already a transport named %s", name)

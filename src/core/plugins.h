@@ -1,4 +1,4 @@
-/* The public transports on offer: registered, loaded, built in, or attached to a communicator. */
+/* The public transports: registered, loaded, built in, or attached to a communicator. */
 #ifndef CORE_PLUGINS_H
 #define CORE_PLUGINS_H
 
@@ -6,7 +6,7 @@
 
 #include <tutti/transport.h>
 
-enum { TRANSPORT_NAME_SIZE = 32, MAX_REGISTERED = 16, MAX_OFFERS = MAX_REGISTERED + 4 };
+enum { TRANSPORT_NAME_SIZE = 32, MAX_REGISTERED = 16, MAX_PUBLIC_TRANSPORTS = MAX_REGISTERED + 4 };
 
 /* A checked copy of a caller's transport. */
 struct plugin {
@@ -15,9 +15,9 @@ struct plugin {
     _Atomic int holders; /* of an attached one: its communicators */
 };
 
-struct offers {
+struct transport_list {
     int count;
-    const tutti_transport *at[MAX_OFFERS];
+    const tutti_transport *at[MAX_PUBLIC_TRANSPORTS];
 };
 
 /* The built-in public transports, ending in NULL. */
@@ -27,7 +27,7 @@ extern const tutti_transport *const public_transport_list[];
 tutti_status plugins_load(void);
 
 /* In the order of preference. `attached` may be NULL. */
-struct offers plugins_list(const struct plugin *attached);
+struct transport_list plugins_list(const struct plugin *attached);
 
 /* The last plugin_drop releases the transport's context, as does a failure here that is not about
    the struct's size or version. Both of the others take NULL. */

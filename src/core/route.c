@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "core/wide/wide.h"
+#include "core/net/net.h"
 
 /* The ranks' lengths differ in an alltoallv, and a pair's sends must keep their order. */
 static struct estimate cost_of(const struct route *route, const struct call *call) {
@@ -102,12 +102,12 @@ static uint8_t line_of(const struct call *call) {
 
 tutti_status routes_submit(const struct routes *routes, const struct call *calls, size_t count,
                            tutti_stream stream) {
-    if (!routes->wide)
+    if (!routes->net)
         return routes_submit_direct(routes, calls, count, stream);
     for (const struct call *call = calls; routes->lines_used && call < calls + count; call++)
         if (line_of(call))
             routes->lines_used[call->signature.root] |= line_of(call);
-    return wide_submit(routes->wide, calls, count, stream);
+    return net_submit(routes->net, calls, count, stream);
 }
 
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count) {
@@ -119,25 +119,25 @@ bool routes_may_connect(const struct routes *routes, const struct call *calls, s
 
 tutti_status routes_stand_in(const struct routes *routes, tutti_stream stream,
                              tutti_stream *stand_in) {
-    struct local *local = routes->wide ? routes->wide->local : routes->local;
+    struct local *local = routes->net ? routes->net->local : routes->local;
     return local->ops->side_stream(local, SIDE_STAND_IN, stream, stand_in);
 }
 
 bool routes_block(const struct routes *routes) {
-    return routes->wide && !routes->wide->is_queued;
+    return routes->net && !routes->net->is_queued;
 }
 
 bool routes_need_caller(const struct routes *routes) {
-    return routes_block(routes) && routes->wide->transport->flags & TUTTI_TRANSPORT_CALLING_THREAD;
+    return routes_block(routes) && routes->net->transport->flags & TUTTI_TRANSPORT_CALLING_THREAD;
 }
 
 tutti_status routes_look(const struct routes *routes) {
-    return routes->wide ? wide_look(routes->wide) : TUTTI_OK;
+    return routes->net ? net_look(routes->net) : TUTTI_OK;
 }
 
 void routes_poll(const struct routes *routes) {
-    if (routes->wide)
-        wide_poll(routes->wide);
+    if (routes->net)
+        net_poll(routes->net);
 }
 
 bool routes_reach_memory(const struct routes *routes) {
@@ -162,12 +162,12 @@ void routes_unmap(const struct routes *routes, const struct region *region) {
 }
 
 size_t routes_scratch_bytes(const struct routes *routes) {
-    size_t bytes = routes->wide ? routes->wide->local->scratch_bytes : 0;
+    size_t bytes = routes->net ? routes->net->local->scratch_bytes : 0;
     for (int i = 0; i < routes->count; i++)
         bytes += routes->open[i].transport->scratch_bytes(routes->open[i].state);
     return bytes;
 }
 
 size_t routes_staging_bytes(const struct routes *routes) {
-    return routes_block(routes) ? courier_staging_bytes(&routes->wide->courier) : 0;
+    return routes_block(routes) ? courier_staging_bytes(&routes->net->courier) : 0;
 }

@@ -1,6 +1,6 @@
 /* A communicator's open transports, and the choice between them.
 
-   Direct routes reach the ranks of one node. Where they are not enough, one wide route takes every
+   Direct routes reach the ranks of one node. Where they are not enough, one net route takes every
    call, and uses them for the parts that stay within a node. */
 #ifndef CORE_ROUTE_H
 #define CORE_ROUTE_H
@@ -18,11 +18,11 @@ struct route {
 struct routes {
     int count;
     struct route open[MAX_TRANSPORTS];
-    struct wide *wide;
+    struct net *net;
     struct device *device;
     struct local *local; /* for a side stream, if there are several direct routes */
-    uint8_t *lines_used; /* for each rank, if the wide route has a GPU transport */
-    struct errand errand;
+    uint8_t *lines_used; /* for each rank, if the net route has a GPU transport */
+    struct progress_hook progress_hook;
     struct plugin *attached;
     char *report; /* a line on each transport */
 };
@@ -53,10 +53,10 @@ bool routes_block(const struct routes *routes);
 /* Whether these calls have the first send to a peer, or the first receive from one. A GPU transport
    may then wait on the host until the peer calls. */
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count);
-/* Whether a submission must run on the caller's thread, or on a client of its desk. */
+/* Whether a submission must run on the caller's thread, or on a client of its caller_queue. */
 bool routes_need_caller(const struct routes *routes);
 
-/* A stream that can be joined to `stream`. Only for GPUs with a wide route, or several routes. */
+/* A stream that can be joined to `stream`. Only for GPUs with a net route, or several routes. */
 tutti_status routes_stand_in(const struct routes *routes, tutti_stream stream,
                              tutti_stream *stand_in);
 

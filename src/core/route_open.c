@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "core/comm.h"
-#include "core/wide/wide.h"
+#include "core/net/net.h"
 
 #define SETTING "TUTTI_TRANSPORTS (or config.transports)"
 #define LEFT_OUT SETTING " leaves it out"
@@ -43,11 +43,11 @@ tutti_status routes_check_names(const struct routes *routes, const char *list) {
     struct text names = text_over(known, sizeof known);
     struct word item;
     tutti_status status = plugins_load();
-    struct offers offers = plugins_list(routes->attached);
+    struct transport_list public = plugins_list(routes->attached);
     for (const struct transport *const *direct = transport_list; *direct; direct++)
         add_name(&names, (*direct)->name);
-    for (int i = 0; i < offers.count; i++)
-        add_name(&names, offers.at[i]->name);
+    for (int i = 0; i < public.count; i++)
+        add_name(&names, public.at[i]->name);
     while (status == TUTTI_OK && word_next(&list, &item)) {
         char name[SETTING_TEXT_SIZE];
         snprintf(name, sizeof name, "%.*s", (int)item.length, item.start);
@@ -161,8 +161,8 @@ static bool takes_every_call(const struct routes *routes) {
 }
 
 /* Those that move the communicator's kind of memory, and then those that need staging. */
-static struct offers candidates_of(const struct opening *opening) {
-    struct offers all = plugins_list(opening->comm->routes.attached), sorted = {0};
+static struct transport_list candidates_of(const struct opening *opening) {
+    struct transport_list all = plugins_list(opening->comm->routes.attached), sorted = {0};
     for (int on_gpu = opening->on_gpu; on_gpu >= 0; on_gpu--)
         for (int i = 0; i < all.count; i++)
             if (!(all.at[i]->flags & TUTTI_TRANSPORT_GPU) == !on_gpu)
@@ -170,7 +170,8 @@ static struct offers candidates_of(const struct opening *opening) {
     return sorted;
 }
 
-static tutti_status compare_candidates(struct opening *opening, const struct offers *candidates) {
+static tutti_status compare_candidates(struct opening *opening,
+                                       const struct transport_list *candidates) {
     char own[NAMES_SIZE] = "", first[NAMES_SIZE];
     struct text names = text_over(own, sizeof own);
     for (int i = 0; i < candidates->count; i++)
@@ -198,17 +199,17 @@ static void warn_of_staging(const struct opening *opening, const char *name) {
             name, opening->list[0] ? "" : opening->reasons.data);
 }
 
-static tutti_status open_wide(struct opening *opening, const tutti_transport *transport,
-                              bool has_legs) {
+static tutti_status open_net(struct opening *opening, const tutti_transport *transport,
+                             bool has_legs) {
     tutti_comm *comm = opening->comm;
     struct routes *routes = &comm->routes;
     tutti_status status =
-        wide_open(&(struct wide_setup){transport, &opening->services, opening->world,
-                                       &comm->monitor, routes, has_legs},
-                  &routes->wide);
+        net_open(&(struct net_setup){transport, &opening->services, opening->world, &comm->monitor,
+                                     routes, has_legs},
+                 &routes->net);
     if (status == TUTTI_OK) {
-        monitor_tend(&comm->monitor, wide_tend, routes->wide);
-        if (opening->on_gpu && !routes->wide->is_queued)
+        monitor_tend(&comm->monitor, net_tend, routes->net);
+        if (opening->on_gpu && !routes->net->is_queued)
             warn_of_staging(opening, transport->name);
     }
     /* A transport may report a peer's death so, after which a shrink must start over. */
@@ -243,10 +244,10 @@ static tutti_status agree_on_legs(struct opening *opening, bool *has_legs) {
     return status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
 }
 
-static tutti_status open_first_wide(struct opening *opening) {
+static tutti_status open_first_net(struct opening *opening) {
     tutti_status status = TUTTI_OK;
     struct routes *routes = &opening->comm->routes;
-    struct offers candidates = candidates_of(opening);
+    struct transport_list candidates = candidates_of(opening);
     bool needed = opening->comm->layout.nodes > 1 || !takes_every_call(routes), has_legs = false;
     if (needed) {
         TRY(compare_candidates(opening, &candidates));
@@ -256,17 +257,17 @@ static tutti_status open_first_wide(struct opening *opening) {
         const char *name = candidates.at[i]->name;
         if (!is_allowed(opening, name))
             note_reason(opening, name, LEFT_OUT);
-        else if (!needed || routes->wide)
+        else if (!needed || routes->net)
             note(opening, name, "not needed");
         else
-            TRY(open_wide(opening, candidates.at[i], has_legs));
+            TRY(open_net(opening, candidates.at[i], has_legs));
     }
     bool has_mpi = routes->attached && strcasecmp(routes->attached->name, MPI_NAME) == 0;
     if (!has_mpi && is_listed(opening->list, MPI_NAME))
         note_reason(opening, MPI_NAME, WITHOUT_MPI);
     else if (!has_mpi)
         note(opening, MPI_NAME, "unavailable: " WITHOUT_MPI);
-    if (needed && !routes->wide)
+    if (needed && !routes->net)
         return refuse(opening);
 done:
     return status;
@@ -289,7 +290,7 @@ tutti_status routes_open(tutti_comm *comm, struct world *world) {
                                            .device = comm->device,
                                            .watch = comm->watch,
                                            .hub = &world->hub,
-                                           .errand = &routes->errand,
+                                           .progress_hook = &routes->progress_hook,
                                            .board = comm->monitor.board},
                               .list = comm->tuned.settings.transports,
                               .on_gpu = comm->device->ordinal != TUTTI_HOST,
@@ -299,8 +300,8 @@ tutti_status routes_open(tutti_comm *comm, struct world *world) {
     struct saved_error earlier = error_save();
     routes->device = comm->device;
     TRY(world_vote(world, open_directs(&opening)));
-    TRY(open_first_wide(&opening));
-    if (routes->wide && routes->wide->is_queued)
+    TRY(open_first_net(&opening));
+    if (routes->net && routes->net->is_queued)
         TRY(world_vote(world, allocate_lines(routes, comm->size)));
     routes->report = strdup(report);
     error_restore(&earlier);
@@ -309,8 +310,8 @@ done:
 }
 
 void routes_close(struct routes *routes) {
-    if (routes->wide)
-        wide_close(routes->wide);
+    if (routes->net)
+        net_close(routes->net);
     if (routes->local)
         routes->local->ops->close(routes->local);
     for (int i = routes->count; i-- > 0;)

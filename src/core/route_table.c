@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "core/wide/wide.h"
+#include "core/net/net.h"
 
 static const size_t largest = (size_t)1 << 40;
 
@@ -17,8 +17,8 @@ static struct choice choice_for(const struct routes *routes, collective kind, si
         .signature = {.kind = kind, .type = type, .count = divide_up(bytes, tutti_type_size(type))},
         .bytes = bytes};
     struct estimate estimate;
-    if (routes->wide)
-        return (struct choice){routes->wide->transport->name, wide_algorithm(routes->wide, &call)};
+    if (routes->net)
+        return (struct choice){routes->net->transport->name, net_algorithm(routes->net, &call)};
     const struct route *route = routes_choose(routes, &call, &estimate);
     return (struct choice){route->transport->name, estimate.algorithm};
 }

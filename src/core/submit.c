@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "core/backlog.h"
+#include "core/host_queue.h"
 #include "core/memory/heap.h"
 #include "core/observe/observer.h"
 
@@ -87,11 +87,11 @@ record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stre
             record_counts(&seat->history, call, comm->size);
         history_add(&seat->history, &call->signature, call->hash);
     }
-    comm->has_backlog |= on_host && stream;
-    if (on_host ? !comm->has_backlog : routes_block(&comm->routes))
+    comm->has_host_queue |= on_host && stream;
+    if (on_host ? !comm->has_host_queue : routes_block(&comm->routes))
         history_engage(&seat->history, ENGAGED_IN_CALLS);
     observer_enter(comm, &seat->history, calls, count);
-    tutti_status status = on_host && stream ? backlog_add(comm, calls, count, stream)
+    tutti_status status = on_host && stream ? host_queue_add(comm, calls, count, stream)
                                             : observer_submit(comm, calls, count, stream);
     observer_leave(comm, calls, count, status);
     /* A failure leaves it engaged, and so still shows which call it was in. */
@@ -109,7 +109,7 @@ static tutti_status enqueue(tutti_comm *comm, struct call *calls, size_t count) 
     struct queue_set queues = queues_of(calls, count);
     bool on_host = device->ordinal == TUTTI_HOST;
     if (on_host)
-        TRY(backlog_prepare(comm, calls, count, &queues));
+        TRY(host_queue_prepare(comm, calls, count, &queues));
     tutti_stream stream = calls[0].stream;
     TRY(join_streams(device, calls, count, false));
     TRY(device->ops->queue_begin(device, stream, &queues));
@@ -159,7 +159,7 @@ static tutti_status run_on_caller(tutti_comm *comm, struct call *call) {
 }
 
 tutti_status comm_run(tutti_comm *comm, struct call *call) {
-    if (comm->device->ordinal == TUTTI_HOST && !call->stream && !comm->has_backlog)
+    if (comm->device->ordinal == TUTTI_HOST && !call->stream && !comm->has_host_queue)
         return run_on_caller(comm, call);
     struct device_scope scope;
     tutti_status status = enter(comm, false, &scope);
@@ -199,7 +199,7 @@ tutti_status comm_fence(tutti_comm *comm, tutti_stream stream) {
     if (status != TUTTI_OK)
         return status;
     TRY(device->ops->queue_begin(device, stream, &queues));
-    comm->has_backlog |= device->ordinal == TUTTI_HOST && stream;
+    comm->has_host_queue |= device->ordinal == TUTTI_HOST && stream;
     TRY(device->ops->queue_end(device, stream, &queues));
 done:
     return leave(comm, &scope, status);
@@ -209,7 +209,7 @@ static tutti_status await_calls(tutti_comm *comm) {
     struct device_scope scope;
     tutti_status status;
     if (comm->device->ordinal == TUTTI_HOST)
-        backlog_wait(comm);
+        host_queue_wait(comm);
     TRY(enter(comm, true, &scope));
     int64_t start = clock_now();
     while ((status = comm->device->ops->queue_poll(comm->device)) == TUTTI_IN_PROGRESS &&

@@ -5,8 +5,8 @@
 
 #include "base/settings.h"
 #include "core/call.h"
-#include "core/errand.h"
 #include "core/memory/slab.h"
+#include "core/progress_hook.h"
 #include "device/watch.h"
 
 struct services {
@@ -15,7 +15,7 @@ struct services {
     struct device *device; /* current during every function of the transport */
     struct watch *watch;   /* how its waits end, and report faults */
     struct hub *hub;       /* allgather, vote and descriptors; only during `open` */
-    const struct errand *errand;
+    const struct progress_hook *progress_hook;
     struct board *board; /* who lives; only during `submit` */
 };
 

@@ -1,4 +1,4 @@
-/* The kernels that run before and after each call on a GPU transport: see core/wide/check.h. C and
+/* The kernels that run before and after each call on a GPU transport: see core/net/check.h. C and
    the kernels read this. */
 #ifndef DEVICE_CHECK_ARGS_H
 #define DEVICE_CHECK_ARGS_H

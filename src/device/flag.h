@@ -10,7 +10,7 @@
 
 #define FLAG_HASH_SHIFT 8
 #define FLAG_STEP_MASK UINT64_C(0x7f)
-/* The step holds an offer (core/offer.h) in place of the call's first data. */
+/* The step holds an offer (core/zcopy.h) in place of the call's first data. */
 #define FLAG_OFFER UINT64_C(0x80)
 
 /* Counting starts just below the wrap-around, so that every run exercises it. The first two

@@ -39,7 +39,7 @@ struct fault {
 struct slow_wait {
     uint64_t call[2];   /* SLOW_WORD(number, hash), then FLAG_OF(hash, number) */
     uint64_t marks[64]; /* by the place that is awaited */
-    uint64_t far_mark;  /* of the wide route */
+    uint64_t far_mark;  /* of the net route */
     int64_t far_rank;   /* or -1 */
 };
 

@@ -1,5 +1,5 @@
 /* The sum that compares an alltoallv's counts. */
-#include "core/wide/count_sketch.h"
+#include "core/net/count_sketch.h"
 
 #include <stdlib.h>
 

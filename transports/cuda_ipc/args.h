@@ -75,7 +75,7 @@ struct launch {
 #define BATCH_WORK_SIZES(X) X(1024) X(4096) X(14336) X(32000)
 enum {
     TABLE_JOB_WORK_BYTES = 512,
-    OFFER_JOB_WORK_BYTES = sizeof(struct job) + sizeof(struct offer) +
+    OFFER_JOB_WORK_BYTES = sizeof(struct job) + sizeof(struct zcopy_desc) +
                            TUTTI_MAX_NODE_RANKS * sizeof(struct part_bases),
     MOST_WORK_BYTES = 32000
 };

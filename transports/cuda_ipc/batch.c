@@ -20,13 +20,13 @@ static size_t table_bytes(const struct ipc_link *link, const struct call *call) 
 }
 
 static bool make_offer(const struct ipc_link *link, const struct call *call, const struct job *job,
-                       struct offer *offer) {
+                       struct zcopy_desc *offer) {
     return !job->one_shot && !job_is_staged_one_shot(job) &&
-           call_offer(call, &job->flow, link->rank, link->size, offer);
+           call_zcopy_desc(call, &job->flow, link->rank, link->size, offer);
 }
 
 static size_t offer_bytes(const struct cuda_ipc *ipc, const struct call *call) {
-    struct offer offer;
+    struct zcopy_desc offer;
     if (!call->send_region && !call->recv_region)
         return 0;
     struct job job = plan_job(ipc, call);
@@ -118,7 +118,7 @@ static bool add_job(struct unordered *jobs, const struct call *call) {
 /* Adds the job's table and offer to the work at `used`, and gives the new end. */
 static size_t pack_extras(const struct ipc_link *link, const struct call *call, struct job *job,
                           char *work, size_t used) {
-    struct offer offer;
+    struct zcopy_desc offer;
     if (call->table) {
         job->table_at = (uint32_t)used;
         memcpy(work + used, call->table, table_bytes(link, call));

@@ -32,7 +32,7 @@ union Shared {
         const char *input_slots[TUTTI_MAX_NODE_RANKS];
         char *result_slots[TUTTI_MAX_NODE_RANKS];
         Route routes[2 * TUTTI_MAX_NODE_RANKS];
-        workplace workplaces[TUTTI_MAX_NODE_RANKS];
+        peer_buffers workplaces[TUTTI_MAX_NODE_RANKS];
         uint32_t steps[MOST_LANES];
     };
     struct {

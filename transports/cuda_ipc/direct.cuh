@@ -1,4 +1,4 @@
-/* Large collectives straight between the ranks' own buffers, as core/offer.h describes. A lane
+/* Large collectives straight between the ranks' own buffers, as core/zcopy.h describes. A lane
    takes two steps: one swaps the offers, and one tells the peers that it has left their buffers. */
 #pragma once
 
@@ -7,7 +7,7 @@
 class Direct : Task {
     static constexpr size_t ROW_BYTES = BLOCK_THREADS * sizeof(uint4);
 
-    static DEVICE const workplace &place_at(int rank) {
+    static DEVICE const peer_buffers &place_at(int rank) {
         return block_shared<Shared>().workplaces[rank];
     }
 
@@ -15,13 +15,13 @@ class Direct : Task {
         return &lane.header(link.rank)->access;
     }
 
-    DEVICE bool is_all_aligned(const chore &chore) const {
+    DEVICE bool is_all_aligned(const zcopy_op &chore) const {
         int rank = Lane::partner();
         bool reads = rank < link.size && range_holds(chore.from, rank, link.size);
         return !__syncthreads_or(reads && !is_aligned(place_at(rank).send, sizeof(uint4)));
     }
 
-    DEVICE void store_result(const chore &chore, size_t at, uint4 pack) const {
+    DEVICE void store_result(const zcopy_op &chore, size_t at, uint4 pack) const {
         int available = bytes_at({0, chore.bytes}, at, sizeof pack);
 #pragma unroll 1
         for (int i = 0; i < chore.to.count; i++) {
@@ -34,7 +34,7 @@ class Direct : Task {
     /* The inputs are one rank's, or all ranks' from 0 on. Only the arithmetic is compiled for each
      * type. */
     template <class Known>
-    DEVICE void work_through(const chore &chore, size_t batched_bytes, size_t stride) const {
+    DEVICE void work_through(const zcopy_op &chore, size_t batched_bytes, size_t stride) const {
         /* In flight for each thread, over as many inputs and rows as that takes. The code for every
            type leaves registers for fewer. */
         constexpr int LOADS = Known::any_type ? 4 : 6;
@@ -85,20 +85,21 @@ class Direct : Task {
 
     /* Takes the opening step. True if every rank made an offer like this one; Lane::close_access
        then follows. */
-    DEVICE bool agree(const offer &own) const {
+    DEVICE bool agree(const zcopy_desc &own) const {
         const part_bases *bases = (const part_bases *)(&own + 1);
         int rank = Lane::partner();
         if (rank < link.size)
-            lane.offers(rank)[link.rank] = offer_for(own, &flow, table, rank, link.rank, link.size);
+            lane.offers(rank)[link.rank] =
+                zcopy_desc_for(own, &flow, table, rank, link.rank, link.size);
         lane.exchange(FLAG_OFFER);
         if (lane.stopped)
             return false;
         bool agreed = true, is_refused = rank == link.rank && !access_begin(access());
         if (rank < link.size) {
-            offer theirs = lane.offers(link.rank)[rank];
-            agreed = (rank == link.rank || lane.partner_offered) && offers_match(own, theirs);
+            zcopy_desc theirs = lane.offers(link.rank)[rank];
+            agreed = (rank == link.rank || lane.partner_offered) && zcopy_descs_match(own, theirs);
             block_shared<Shared>().workplaces[rank] =
-                flow_workplace(&flow, table, bases[rank], theirs, rank, link.rank, link.size);
+                zcopy_peer_buffers(&flow, table, bases[rank], theirs, rank, link.rank, link.size);
         }
         if (!__syncthreads_or(!agreed || is_refused))
             return true;
@@ -112,10 +113,11 @@ class Direct : Task {
 
     /* `lanes` take part in the job. */
     template <class Known> DEVICE void do_chores(size_t lanes) const {
-        int count = flow_chore_count(&flow, link.rank, link.size);
+        int count = zcopy_op_count(&flow, link.rank, link.size);
 #pragma unroll 1
         for (int i = 0; i < count; i++) {
-            chore chore = flow_chore(&flow, table, (i + (int)part) % count, link.rank, link.size);
+            zcopy_op chore =
+                zcopy_op_at(&flow, table, (i + (int)part) % count, link.rank, link.size);
             size_t batched_bytes = is_all_aligned(chore) ? chore.bytes & -sizeof(uint4) : 0;
             work_through<Known>(chore, batched_bytes, lanes * ROW_BYTES);
         }

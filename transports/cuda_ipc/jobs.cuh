@@ -81,7 +81,7 @@ DEVICE void swap_preliminaries(const Task &task) {
         at.phase = PHASE_OPENING;
 }
 
-template <class Known> DEVICE void make_offer(const Task &task, const offer &own) {
+template <class Known> DEVICE void make_offer(const Task &task, const zcopy_desc &own) {
     Lane &lane = task.lane;
     size_t longest = lane.at.longest, piece = task.work.piece, lanes = task.work.lanes;
     bool agreed = Direct(task).agree(own);
@@ -94,7 +94,7 @@ template <class Known> DEVICE void make_offer(const Task &task, const offer &own
     lane.at.phase = agreed ? PHASE_CLOSING : PHASE_STAGING;
 }
 
-template <class Known> DEVICE void run_large_task(const Task &task, const offer *own_offer) {
+template <class Known> DEVICE void run_large_task(const Task &task, const zcopy_desc *own_offer) {
     Lane &lane = task.lane;
     if ((size_t)task.part * task.work.piece >= lane.at.longest)
         return;
@@ -110,7 +110,7 @@ template <class Known> DEVICE void run_large_task(const Task &task, const offer 
 }
 
 template <class Known>
-DEVICE void run_task(const Task &task, const offer *own_offer, bool lane_is_used) {
+DEVICE void run_task(const Task &task, const zcopy_desc *own_offer, bool lane_is_used) {
     if (lane_is_used)
         __syncthreads(); /* the last job's final reads come before this one's first flag */
     swap_preliminaries(task);
@@ -176,7 +176,7 @@ DEVICE bool run_jobs(const launch &launch, unsigned block, const job *jobs, unsi
             lane.leads = part == 0;
             const extent *table = next.table_at ? (const extent *)(work + next.table_at) : nullptr;
             run_task<Known>({link, next, next.flow, table, lane, part},
-                            next.offer_at ? (const offer *)(work + next.offer_at) : nullptr,
+                            next.offer_at ? (const zcopy_desc *)(work + next.offer_at) : nullptr,
                             lane_is_used);
             lane_is_used = true;
         }

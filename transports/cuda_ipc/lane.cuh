@@ -41,8 +41,8 @@ class Lane {
     }
 
     /* By sender. One set is enough, since another step always follows an offer's. */
-    DEVICE offer *offers(int owner) const {
-        return (offer *)stage(owner) - link.size;
+    DEVICE zcopy_desc *offers(int owner) const {
+        return (zcopy_desc *)stage(owner) - link.size;
     }
 
     DEVICE uint64_t *kept_scalars() const {

@@ -18,7 +18,7 @@
 
 #include <tutti/comm.h>
 
-#include "core/offer.h"
+#include "core/zcopy.h"
 #include "device/watch.h"
 
 enum {
@@ -61,7 +61,7 @@ struct progress {
 };
 
 /* What a lane holds for each rank, in front of its stages. */
-enum { LANE_EXTRA_BYTES = sizeof(uint64_t) + sizeof(struct offer) };
+enum { LANE_EXTRA_BYTES = sizeof(uint64_t) + sizeof(struct zcopy_desc) };
 
 /* Then come lines[2][ranks][line_count], each rank's scalar and offer, and two stages. */
 struct lane_header {

@@ -265,9 +265,9 @@ static bool run_task(struct shm *shm, const struct call *call) {
     }
     if (algorithm == SHM_TWO_SHOT)
         flow_cut_into_shares(&task.flow, shm->size, SHM_LINE);
-    struct offer offer;
+    struct zcopy_desc offer;
     bool offers = !call_is_staged_on_host(call, shm->limit_setting) &&
-                  call_offer(call, &task.flow, shm->rank, shm->size, &offer);
+                  call_zcopy_desc(call, &task.flow, shm->rank, shm->size, &offer);
     task.may_meet_offers = !offers;
     enum direct_outcome direct = offers ? shm_run_direct(&task, call, offer) : DIRECT_DECLINED;
     if (direct != DIRECT_DECLINED)

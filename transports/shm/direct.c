@@ -30,42 +30,42 @@ struct places {
     char *recv[TUTTI_MAX_NODE_RANKS];
 };
 
-static struct offer *offers_of(const struct shm *shm, int rank, uint32_t step) {
-    return (struct offer *)stage_payload(shm_stage(shm, rank, step));
+static struct zcopy_desc *offers_of(const struct shm *shm, int rank, uint32_t step) {
+    return (struct zcopy_desc *)stage_payload(shm_stage(shm, rank, step));
 }
 
 /* Without a table each peer can narrow the offer itself, so it travels in the flag's line. */
-static void post_offers(const struct task *task, struct offer offer) {
+static void post_offers(const struct task *task, struct zcopy_desc offer) {
     struct shm *shm = task->shm;
-    struct offer *posted = offers_of(shm, shm->rank, shm->step);
+    struct zcopy_desc *posted = offers_of(shm, shm->rank, shm->step);
     if (!task->table)
         *posted = offer;
     for (int peer = 0; task->table && peer < shm->size; peer++)
-        posted[peer] = offer_for(offer, &task->flow, task->table, peer, shm->rank, shm->size);
+        posted[peer] = zcopy_desc_for(offer, &task->flow, task->table, peer, shm->rank, shm->size);
     shm_post_offer(shm);
 }
 
-static struct offer offer_from(const struct task *task, int rank, struct offer own) {
+static struct zcopy_desc offer_from(const struct task *task, int rank, struct zcopy_desc own) {
     const struct shm *shm = task->shm;
-    const struct offer *posted = offers_of(shm, rank, shm->step - 1);
+    const struct zcopy_desc *posted = offers_of(shm, rank, shm->step - 1);
     if (task->table)
         return posted[shm->rank];
-    return offer_for(rank == shm->rank ? own : *posted, &task->flow, NULL, shm->rank, rank,
-                     shm->size);
+    return zcopy_desc_for(rank == shm->rank ? own : *posted, &task->flow, NULL, shm->rank, rank,
+                          shm->size);
 }
 
-static bool accept_offers(const struct task *task, const struct call *call, struct offer own,
+static bool accept_offers(const struct task *task, const struct call *call, struct zcopy_desc own,
                           struct places *places) {
     const struct shm *shm = task->shm;
     if (shm->offers < shm->size - 1)
         return false;
     for (int rank = 0; rank < shm->size; rank++) {
-        struct offer theirs = offer_from(task, rank, own);
-        if (!offers_match(own, theirs))
+        struct zcopy_desc theirs = offer_from(task, rank, own);
+        if (!zcopy_descs_match(own, theirs))
             return false;
         struct part_bases bases = call_bases(call, rank);
-        struct workplace place =
-            flow_workplace(&task->flow, task->table, bases, theirs, rank, shm->rank, shm->size);
+        struct peer_buffers place =
+            zcopy_peer_buffers(&task->flow, task->table, bases, theirs, rank, shm->rank, shm->size);
         places->send[rank] = place.send;
         places->recv[rank] = place.recv;
     }
@@ -81,8 +81,8 @@ static void write_to_all(const struct task *task, const struct places *places, s
     }
 }
 
-static void prefetch_run(const struct task *task, const struct places *places, struct chore chore,
-                         struct extent run, bool streams) {
+static void prefetch_run(const struct task *task, const struct places *places,
+                         struct zcopy_op chore, struct extent run, bool streams) {
     const struct shm *shm = task->shm;
     for (int rank = 0; rank < shm->size; rank++)
         shm_prefetch((const char *)places->send[rank] + run.offset, run.bytes);
@@ -92,7 +92,7 @@ static void prefetch_run(const struct task *task, const struct places *places, s
 }
 
 static void reduce_through(const struct task *task, const struct places *places,
-                           struct chore chore) {
+                           struct zcopy_op chore) {
     _Alignas(SHM_LINE) char result[RUN_BYTES];
     struct extent whole = {0, chore.bytes};
     /* What a rank writes only for itself is best kept in its cache. */
@@ -114,7 +114,8 @@ static void reduce_through(const struct task *task, const struct places *places,
     shm_end_copies(streams);
 }
 
-static void move_through(const struct task *task, const struct places *places, struct chore chore) {
+static void move_through(const struct task *task, const struct places *places,
+                         struct zcopy_op chore) {
     /* A run of this length is still in L1 when it is copied to each rank. */
     size_t run = chore.to.count > 1 ? 16 * KIB : chore.bytes;
     for (size_t at = 0; at < chore.bytes; at += run)
@@ -174,7 +175,7 @@ static void await_threads(const struct shm *shm, uint32_t opening) {
         clock_back_off(start);
 }
 
-static void withdraw(struct shm *shm, const struct call *call, struct offer offer,
+static void withdraw(struct shm *shm, const struct call *call, struct zcopy_desc offer,
                      uint32_t opening) {
     uint64_t earlier = atomic_fetch_or(withdrawn_from(shm, opening), UINT64_C(1) << shm->rank);
     atomic_thread_fence(memory_order_seq_cst);
@@ -187,8 +188,8 @@ static void withdraw(struct shm *shm, const struct call *call, struct offer offe
         shm_await_failure(shm, __builtin_ctzll(earlier));
 }
 
-static enum direct_outcome run(const struct task *task, const struct call *call, struct offer offer,
-                               uint32_t opening) {
+static enum direct_outcome run(const struct task *task, const struct call *call,
+                               struct zcopy_desc offer, uint32_t opening) {
     struct shm *shm = task->shm;
     struct places places;
     post_offers(task, offer);
@@ -196,8 +197,8 @@ static enum direct_outcome run(const struct task *task, const struct call *call,
         return DIRECT_FAILED;
     if (!accept_offers(task, call, offer, &places))
         return DIRECT_DECLINED;
-    for (int i = 0; i < flow_chore_count(&task->flow, shm->rank, shm->size); i++) {
-        struct chore chore = flow_chore(&task->flow, task->table, i, shm->rank, shm->size);
+    for (int i = 0; i < zcopy_op_count(&task->flow, shm->rank, shm->size); i++) {
+        struct zcopy_op chore = zcopy_op_at(&task->flow, task->table, i, shm->rank, shm->size);
         if (chore.bytes > 0)
             (task->flow.reduces ? reduce_through : move_through)(task, &places, chore);
     }
@@ -206,7 +207,7 @@ static enum direct_outcome run(const struct task *task, const struct call *call,
 }
 
 enum direct_outcome shm_run_direct(const struct task *task, const struct call *call,
-                                   struct offer offer) {
+                                   struct zcopy_desc offer) {
     uint32_t opening = task->shm->step;
     enum direct_outcome outcome = run(task, call, offer, opening);
     if (outcome == DIRECT_FAILED)

@@ -63,7 +63,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .timeout = settings->timeout_ms * MILLISECOND,
         .watch = services->watch,
         .board = services->board,
-        .errand = services->errand,
+        .progress_hook = services->progress_hook,
         .device = services->device,
     };
     TRY(learn_cores(shm, services->hub, &all_spin));

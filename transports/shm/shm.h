@@ -73,7 +73,7 @@ struct shm {
     int64_t timeout;
     struct watch *watch;
     struct board *board;
-    const struct errand *errand;
+    const struct progress_hook *progress_hook;
     struct device *device;
 
     _Atomic bool has_reported;

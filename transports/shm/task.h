@@ -49,6 +49,6 @@ bool shm_reduce_in_pair(struct task *task, size_t bytes);
 /* direct.c. Declined, it has taken one step, and the call must be staged. */
 enum direct_outcome { DIRECT_DONE, DIRECT_DECLINED, DIRECT_FAILED };
 enum direct_outcome shm_run_direct(const struct task *task, const struct call *call,
-                                   struct offer offer);
+                                   struct zcopy_desc offer);
 
 #endif

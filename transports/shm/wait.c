@@ -7,8 +7,8 @@
 #define SPIN_TIME (300 * MICROSECOND)
 /* A failure wakes nobody, so sleepers look at the watch this often. */
 #define NAP_TIME (50 * MILLISECOND)
-/* Nor does progress of the core's errand. */
-#define ERRAND_NAP_TIME (100 * MICROSECOND)
+/* Nor does progress of the core's hook. */
+#define PROGRESS_NAP_TIME (100 * MICROSECOND)
 
 enum { SPINS_PER_CLOCK_READ = 128 };
 
@@ -207,7 +207,7 @@ static bool await(struct shm *shm, struct traffic *traffic, enum goal goal, int 
         } else if (shm->may_spin && turn % SPINS_PER_CLOCK_READ != 0) {
             relax();
         } else {
-            int64_t longest = errand_run(shm->errand) ? ERRAND_NAP_TIME : NAP_TIME;
+            int64_t longest = progress_hook_run(shm->progress_hook) ? PROGRESS_NAP_TIME : NAP_TIME;
             int64_t now = clock_now();
             idle_since = idle_since ? idle_since : now;
             bool spins =

@@ -7,7 +7,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
-#include "core/memory/commons.h"
+#include "core/memory/shared_va.h"
 #include "device/host/memfd.h"
 
 static char *part_of(const struct slab *slab, int rank) {
@@ -100,7 +100,7 @@ static tutti_status open_parts(struct slab *slab, struct hub *hub, struct device
         (struct slab){.parts = hub->size, .is_common = map_peers && device->ordinal == TUTTI_HOST};
     TRY(agree_on_sizes(slab, hub, device, bytes, sizes));
     if (slab->is_common)
-        TRY(commons_reserve(hub, device, slab->stride * (size_t)slab->parts, &slab->base));
+        TRY(shared_va_reserve(hub, device, slab->stride * (size_t)slab->parts, &slab->base));
     TRY(hub_vote(
         hub, create_own_part(slab, device, hub->rank, sizes[hub->rank], with_view, &descriptor)));
     if (slab->is_common)
@@ -145,7 +145,7 @@ void slab_close(struct slab *slab, struct device *device) {
     if (slab->is_private)
         device->ops->private_return(device, slab->base);
     else if (slab->is_common)
-        commons_leave(device, slab->base);
+        shared_va_release(device, slab->base);
     else
         device->ops->unreserve(device, slab->base, slab->stride * (size_t)slab->parts);
     *slab = (struct slab){0};

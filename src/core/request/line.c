@@ -1,4 +1,4 @@
-/* Moves a line's bytes without waiting, on a direct route or on the wide one. */
+/* Moves a line's bytes without waiting, on a direct route or on the net one. */
 #include "core/request/protocol.h"
 
 void line_start(struct requests *requests, struct line_end *end, bool sends, int peer, void *data,

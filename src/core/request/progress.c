@@ -3,8 +3,8 @@
 
 #include "base/daemon.h"
 #include "base/futex.h"
+#include "core/net/net.h"
 #include "core/request/protocol.h"
-#include "core/wide/wide.h"
 
 #define CHECK_PERIOD (10 * MILLISECOND)
 /* Ranks that close with sends which nobody receives would wait for each other. After this time, a
@@ -173,8 +173,8 @@ tutti_status requests_open(tutti_comm *comm) {
     requests->comm = comm;
     requests->process = getpid();
     requests->runs_on_caller = routes_need_caller(&comm->routes);
-    if (comm->routes.wide)
-        requests->courier = courier_beside(&comm->routes.wide->courier);
+    if (comm->routes.net)
+        requests->courier = courier_beside(&comm->routes.net->courier);
     else
         requests->direct = comm->routes.open;
     pthread_mutex_init(&requests->running, NULL);

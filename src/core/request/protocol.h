@@ -13,8 +13,8 @@
 #ifndef CORE_REQUEST_PROTOCOL_H
 #define CORE_REQUEST_PROTOCOL_H
 
+#include "core/net/parcel.h"
 #include "core/request/request.h"
-#include "core/wide/parcel.h"
 
 /* No label starts with one of these, so a rank that uses tutti_recv finds a mismatch. */
 enum message_kind {

@@ -1,0 +1,30 @@
+/* Makes a call on buffers wait for their earlier use, and their later use wait for it. */
+#include "buffer/buffer.h"
+#include "buffer/memory.h"
+
+/* A stand-in is only read, so nothing but its destruction waits for it. */
+static struct memory_use use_of(const tutti_buffer *buffer, int rank, tutti_access access) {
+    const struct part *part = buffer_part(buffer, rank);
+    if (part && shape_count(&buffer->shape, rank) > 0)
+        return (struct memory_use){part->memory, access};
+    return (struct memory_use){part ? buffer_part(buffer->base, rank)->stand_in : NULL, TUTTI_READ};
+}
+
+static tutti_status accompany(const struct launch_hooks *hooks, enum hook_point step,
+                              tutti_comm *comm, tutti_stream stream) {
+    if (step == HOOK_RETAIN || step == HOOK_RELEASE) {
+        (step == HOOK_RETAIN ? buffer_hold : buffer_let_go)(hooks->send);
+        (step == HOOK_RETAIN ? buffer_hold : buffer_let_go)(hooks->recv);
+        return TUTTI_OK;
+    }
+    struct memory_use uses[] = {use_of(hooks->send, comm->rank, TUTTI_READ),
+                                use_of(hooks->recv, comm->rank, TUTTI_WRITE)};
+    if (!uses[0].memory && !uses[1].memory)
+        return TUTTI_OK;
+    return (step == HOOK_BEFORE_LAUNCH ? memory_acquire
+                                       : memory_release)(uses, 2, comm->shared_device, stream);
+}
+
+struct launch_hooks buffer_launch_hooks(tutti_buffer *send, tutti_buffer *recv) {
+    return (struct launch_hooks){accompany, send, recv};
+}

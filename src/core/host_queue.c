@@ -1,0 +1,93 @@
+/* Queues host calls on streams, and submits them there. The device keeps their order. */
+#include "core/host_queue.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "core/observe/observer.h"
+
+struct submission {
+    tutti_comm *comm;
+    tutti_stream stream;
+    size_t count;
+    struct call calls[]; /* their tables follow */
+};
+
+bool host_queue_takes(const tutti_comm *comm, const struct call *calls, size_t count) {
+    for (const struct call *call = calls; call < calls + count; call++)
+        if (!call->stream)
+            return false;
+    return comm->device->ordinal == TUTTI_HOST && !routes_need_caller(&comm->routes);
+}
+
+static bool runs_queues_apart(const tutti_comm *comm) {
+    return !comm->routes.net && comm->routes.count == 1 &&
+           comm->routes.open[0].transport->runs_queues_apart;
+}
+
+tutti_status host_queue_prepare(tutti_comm *comm, struct call *calls, size_t count,
+                                struct queue_set *queues) {
+    tutti_status status = TUTTI_OK;
+    if (!runs_queues_apart(comm))
+        *queues = (struct queue_set){.peers[QUEUE_COLLECTIVES] = 1};
+    if (host_queue_takes(comm, calls, count))
+        return TUTTI_OK;
+    for (struct call *call = calls; call < calls + count; call++)
+        if (call->stream) {
+            TRY(comm->device->ops->stream_join(comm->device, NULL, call->stream));
+            call->stream = NULL;
+        }
+done:
+    return status;
+}
+
+/* The count is raised before the status is read, and host_queue_wait reads them the other way
+   round. So either this sees the failure, or that sees this. */
+static void submit(void *argument) {
+    struct submission *submission = argument;
+    tutti_comm *comm = submission->comm;
+    atomic_fetch_add(&comm->running_on_streams, 1);
+    if (monitor_status(&comm->monitor) == TUTTI_OK) {
+        tutti_status status =
+            observer_submit(comm, submission->calls, submission->count, submission->stream);
+        /* The caller has gone on, so even a refusal is now fatal. */
+        if (status != TUTTI_OK && monitor_status(&comm->monitor) == TUTTI_OK)
+            monitor_fail(&comm->monitor, tutti_status_is_fatal(status) ? status : TUTTI_ERR_SYSTEM);
+    }
+    atomic_fetch_sub(&comm->running_on_streams, 1);
+    free(submission);
+}
+
+tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t count,
+                            tutti_stream stream) {
+    size_t table_bytes = 2 * (size_t)comm->size * sizeof *calls->table;
+    size_t bytes = sizeof(struct submission) + count * sizeof *calls;
+    for (size_t i = 0; i < count; i++)
+        bytes += calls[i].table ? table_bytes : 0;
+    struct submission *submission = malloc(bytes);
+    if (!submission)
+        return error_from_errno("queue a call on a host stream");
+    *submission = (struct submission){.comm = comm, .stream = stream, .count = count};
+    char *room = (char *)&submission->calls[count];
+    for (size_t i = 0; i < count; i++) {
+        submission->calls[i] = calls[i];
+        if (calls[i].table) {
+            submission->calls[i].table = memcpy(room, calls[i].table, table_bytes);
+            room += table_bytes;
+        }
+    }
+    tutti_status status =
+        comm->device->ops->work->stream_call(comm->device, stream, submit, submission);
+    if (status != TUTTI_OK)
+        free(submission);
+    return status;
+}
+
+void host_queue_wait(tutti_comm *comm) {
+    static const struct queue_set all = {{1, UINT64_MAX, UINT64_MAX}};
+    if (comm->device->ops->queue_begin(comm->device, NULL, &all) != TUTTI_ERR_ABORTED)
+        return;
+    for (int64_t start = clock_now(); atomic_load(&comm->running_on_streams) > 0;)
+        clock_back_off(start);
+}

@@ -1,0 +1,79 @@
+/* The process's list of addresses that ranks hold together. */
+#include "core/memory/shared_va.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/fork.h"
+
+struct shared_va {
+    uint64_t serial; /* from 1. An address would not do: a rank that fails may give it back. */
+    void *base;
+    size_t bytes;
+    int holders;
+    struct shared_va *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct shared_va *list;
+LOCK_ACROSS_FORK(lock)
+
+static tutti_status create(struct device *device, size_t bytes, uint64_t *serial, char **base) {
+    static uint64_t last_serial;
+    struct shared_va *range = malloc(sizeof *range);
+    if (!range)
+        return error_from_errno("allocate shared memory's state");
+    void *reserved;
+    tutti_status status = device->ops->reserve(device, bytes, &reserved);
+    if (status != TUTTI_OK) {
+        free(range);
+        return status;
+    }
+    pthread_mutex_lock(&lock);
+    *serial = ++last_serial;
+    *range = (struct shared_va){*serial, reserved, bytes, 1, list};
+    list = range;
+    pthread_mutex_unlock(&lock);
+    *base = reserved;
+    return TUTTI_OK;
+}
+
+static tutti_status join(uint64_t serial, char **base) {
+    pthread_mutex_lock(&lock);
+    struct shared_va *range = list;
+    while (range && range->serial != serial)
+        range = range->next;
+    if (range) {
+        range->holders++;
+        *base = range->base;
+    }
+    pthread_mutex_unlock(&lock);
+    return range ? TUTTI_OK : FAIL(TUTTI_ERR_PEER_LOST, "rank 0 gave up its shared memory");
+}
+
+tutti_status shared_va_reserve(struct hub *hub, struct device *device, size_t bytes, char **base) {
+    tutti_status status;
+    uint64_t mine = 0, serials[TUTTI_MAX_NODE_RANKS];
+    TRY(hub_vote(hub, hub->rank == 0 ? create(device, bytes, &mine, base) : TUTTI_OK));
+    TRY(hub_allgather(hub, &mine, serials, sizeof mine));
+    TRY(hub_vote(hub, hub->rank == 0 ? TUTTI_OK : join(serials[0], base)));
+done:
+    return status;
+}
+
+void shared_va_release(struct device *device, char *base) {
+    pthread_mutex_lock(&lock);
+    struct shared_va **link = &list;
+    while ((*link)->base != base)
+        link = &(*link)->next;
+    struct shared_va *range = *link;
+    bool is_last = --range->holders == 0;
+    if (is_last)
+        *link = range->next;
+    pthread_mutex_unlock(&lock);
+    if (is_last) {
+        device->ops->unreserve(device, base, range->bytes);
+        free(range);
+    }
+}

@@ -1,0 +1,18 @@
+/* Reserved addresses that several ranks of one process hold together.
+
+   Host ranks of one process then see their shared memory at the same addresses. That saves a
+   mapping for each pair, and ThreadSanitizer, which goes by address, can follow their flags. */
+#ifndef CORE_MEMORY_SHARED_VA_H
+#define CORE_MEMORY_SHARED_VA_H
+
+#include "control/meet/hub.h"
+#include "device/device.h"
+
+/* Collective over ranks of one process. Sets *base if this rank holds them, even after a failure.
+ */
+tutti_status shared_va_reserve(struct hub *hub, struct device *device, size_t bytes, char **base);
+
+/* Local. The last holder gives the addresses back, with what is mapped there. */
+void shared_va_release(struct device *device, char *base);
+
+#endif

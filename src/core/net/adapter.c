@@ -1,0 +1,283 @@
+/* A public transport's life as a route: its services, opening, failure and closing. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "control/health/inquest.h"
+#include "core/net/compose.h"
+
+/* A GPU pays for launches with each chunk, and the host gains from a chunk that stays in cache. */
+#define HOST_AREA_BYTES MIB
+#define GPU_AREA_BYTES (4 * MIB)
+
+/* For a rank that neither hears of a failure nor is known to be lost. */
+#define LONGEST_SPREADING (5 * SECOND)
+
+enum { FOLD_BLOCKS = 64, SLOWEST_BYTES_PER_MS = 1000 };
+
+static struct net *net_of(const tutti_services *services) {
+    return (struct net *)services;
+}
+
+static tutti_status serve_error(tutti_status status, const char *format, ...) {
+    char text[ERROR_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return FAIL(status, "%s", text);
+}
+
+/* It does not read the board, which has gone by the time that the transport closes. */
+static tutti_status serve_status(const tutti_services *services) {
+    struct net *net = net_of(services);
+    tutti_status failure = atomic_load(&net->monitor->failure);
+    if (failure != TUTTI_OK)
+        return FAIL(failure, "%s", net->monitor->reason);
+    return net->interrupt.check ? net->interrupt.check(net->interrupt.context) : TUTTI_OK;
+}
+
+/* A vote that has failed is the last: the rank that failed it may have left `open` already. */
+static tutti_status serve_vote(const tutti_services *services, tutti_status mine) {
+    struct net *net = net_of(services);
+    if (!net->world)
+        return FAIL(TUTTI_ERR_USAGE, "transport %s used allgather or vote after its open",
+                    net->transport->name);
+    if (net->verdict == TUTTI_OK && (net->verdict = world_vote(net->world, mine)) != TUTTI_OK)
+        snprintf(net->reason, sizeof net->reason, "%s", tutti_last_error());
+    return net->verdict == TUTTI_OK ? TUTTI_OK : FAIL(net->verdict, "%s", net->reason);
+}
+
+static tutti_status serve_allgather(const tutti_services *services, const void *mine, void *all,
+                                    size_t bytes) {
+    tutti_status status = serve_vote(services, TUTTI_OK);
+    return status == TUTTI_OK ? world_allgather(net_of(services)->world, mine, all, bytes) : status;
+}
+
+static tutti_services services_of(const struct net *net) {
+    return (tutti_services){.size = sizeof(tutti_services),
+                            .rank = net->layout->rank,
+                            .ranks = net->layout->size,
+                            .nodes = net->layout->nodes,
+                            .node_of = net->layout->node_of,
+                            .device = net->device->ordinal,
+                            .max_blocks = (int)setting_or(net->settings->max_blocks, 0),
+                            .timeout_ms = net->settings->timeout_ms,
+                            .error = serve_error,
+                            .status = serve_status,
+                            .allgather = serve_allgather,
+                            .vote = serve_vote,
+                            .flags = TUTTI_SERVICES_STRICT};
+}
+
+/* An area has room for a piece from every rank, or for every lane that a rank carries. */
+static size_t area_bytes_of(const struct net *net) {
+    const struct layout *layout = net->layout;
+    size_t usual = net->device->ordinal == TUTTI_HOST ? HOST_AREA_BYTES : GPU_AREA_BYTES;
+    size_t pieces = (size_t)layout->nodes *
+                    divide_up((size_t)layout->most_places, (size_t)layout->fewest_places);
+    return max_size(round_up(setting_or(net->settings->chunk_size, usual), PIECE_UNIT),
+                    PIECE_UNIT * max_size(pieces, (size_t)layout->size));
+}
+
+static tutti_status open_check(struct net *net) {
+    struct device *device = net->device;
+    struct check_link *link = &net->check.link;
+    void *state = NULL, *report = NULL;
+    tutti_status status = device->ops->private_take(device, &state);
+    if (status == TUTTI_OK)
+        status = device->ops->page_take(device, &report);
+    *link = (struct check_link){state, report, net->monitor->watch,
+
+                                (uint64_t)net->layout->size};
+    return status;
+}
+
+static void close_check(struct net *net) {
+    struct device *device = net->device;
+    check_free_labels(net);
+    if (net->check.link.report)
+        device->ops->page_return(device, net->check.link.report);
+    if (net->check.link.state)
+        device->ops->private_return(device, net->check.link.state);
+}
+
+static tutti_status open_local(struct net *net) {
+    const struct settings *settings = net->settings;
+    struct device *device = net->device;
+    struct local_needs needs = {
+        .scratch_bytes = AREAS * net->area_bytes,
+        .most_inputs = net->layout->size,
+        .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
+        .most_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
+        .staging = !net->is_queued};
+    tutti_status status = device_local_open(device, &needs, &net->local);
+    return status == TUTTI_OK && net->is_queued ? open_check(net) : status;
+}
+
+static tutti_status open_transport(struct net *net) {
+    const tutti_transport *transport = net->transport;
+    tutti_private_error("transport %s gave no reason", transport->name);
+    tutti_status status = transport->open(transport->context, &net->services, &net->state);
+    return status == TUTTI_IN_PROGRESS ? TUTTI_ERR_BACKEND : status;
+}
+
+tutti_status net_open(const struct net_setup *setup, struct net **opened) {
+    tutti_status status;
+    struct net *net = malloc(sizeof *net);
+    if (!net)
+        return world_vote(setup->world, error_from_errno("allocate a route"));
+    *net = (struct net){.transport = setup->transport,
+                        .is_queued = setup->transport->flags & TUTTI_TRANSPORT_GPU,
+                        .layout = setup->world->layout,
+                        .settings = setup->services->settings,
+                        .device = setup->services->device,
+                        .monitor = setup->monitor,
+                        .routes = setup->routes,
+                        .has_legs = setup->has_legs,
+                        .interrupt = setup->world->hub.interrupt,
+                        .world = setup->world,
+                        .moving = PTHREAD_MUTEX_INITIALIZER,
+                        .tending = PTHREAD_MUTEX_INITIALIZER};
+    net->services = services_of(net);
+    net->area_bytes = area_bytes_of(net);
+    TRY(serve_vote(&net->services, TUTTI_OK));
+    TRY(serve_vote(&net->services, open_transport(net)));
+    TRY(serve_vote(&net->services, open_local(net)));
+    net->courier = (struct courier){net->transport, net->state,          net->monitor,
+                                    net->device,    .local = net->local, .lock = &net->moving};
+    net->monitor->relay.has_gpu_transport = net->is_queued;
+    if (net->is_queued)
+        __atomic_fetch_or(&net->monitor->watch->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
+    net->monitor->finder.kernels_count_legs = net->device->ordinal != TUTTI_HOST;
+    net->world = NULL;
+    *opened = net;
+    return TUTTI_OK;
+done:
+    net->world = NULL;
+    char reason[ERROR_TEXT_SIZE];
+    snprintf(reason, sizeof reason, "%s", net->reason);
+    net_close(net);
+    return FAIL(status, "%s", reason);
+}
+
+static void abort_if_failed(struct net *net) {
+    if (atomic_load(&net->monitor->failure) == TUTTI_OK)
+        return;
+    watch_end_hold(net->monitor->watch, HOLD_FOR_PEERS);
+    if (net->aborted || !net->transport->abort)
+        return;
+    pthread_mutex_lock(&net->tending);
+    net->aborted = true;
+    net->transport->abort(net->state);
+    pthread_mutex_unlock(&net->tending);
+}
+
+void net_close(struct net *net) {
+    if (net->state)
+        abort_if_failed(net);
+    if (net->state && net->transport->close)
+        net->transport->close(net->state);
+    courier_close(&net->courier);
+    manifest_free(&net->manifest);
+    close_check(net);
+    if (net->local)
+        net->local->ops->close(net->local);
+    free(net);
+}
+
+/* A transport may report an error only once, so it is kept for the inquest. */
+static tutti_status look(struct net *net, bool may_wait, bool looks_early) {
+    if (atomic_load(&net->monitor->failure) != TUTTI_OK)
+        return TUTTI_OK;
+    tutti_status status = net->is_queued ? check_collective_verdict(net, may_wait) : TUTTI_OK;
+    if (status == TUTTI_OK && net->is_queued)
+        status = check_transfers_verdict(net, may_wait, looks_early);
+    if (status == TUTTI_OK && net->transport->poll) {
+        pthread_mutex_lock(&net->tending);
+        if (net->polled <= TUTTI_IN_PROGRESS &&
+            (net->polled = net->transport->poll(net->state)) > TUTTI_IN_PROGRESS)
+            snprintf(net->polled_reason, sizeof net->polled_reason, "%s", tutti_last_error());
+        if (net->polled > TUTTI_IN_PROGRESS)
+            status = FAIL(net->polled, "%s", net->polled_reason);
+        pthread_mutex_unlock(&net->tending);
+    }
+    return status == TUTTI_OK || tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND;
+}
+
+tutti_status net_look(struct net *net) {
+    return look(net, false, false);
+}
+
+static void poll_and_report(struct net *net, bool looks_early) {
+    tutti_status status = look(net, true, looks_early);
+    /* A transport's error may only follow from a send that is longer than its receive. */
+    if (status != TUTTI_OK && !looks_early && net->is_queued)
+        status = look(net, true, true);
+    if (status != TUTTI_OK)
+        inquest_on_error(net->monitor, status);
+}
+
+void net_poll(struct net *net) {
+    poll_and_report(net, false);
+}
+
+static struct running_call running_call(struct net *net, int channel) {
+    int64_t now = clock_now();
+    struct running_call call =
+        channel ? check_running_transfer(net, now) : check_running_collective(net, now);
+    uint64_t submits = net->captured_submits;
+    int64_t blocked = observe(&net->captured_submit, submits % 2 ? submits : 0, now);
+    int peer = net->submitted_peer;
+    if (blocked <= call.time || (peer >= 0) != channel)
+        return call;
+    return (struct running_call){blocked, channel ? 0 : call.number + 1, net->submitted_hash, peer};
+}
+
+/* Queued work shows no progress. So while all its ranks are in it, it gets the time that its bytes
+   would take on the slowest of links, on top of the timeout. */
+static void check_time(struct net *net, int channel) {
+    const struct layout *layout = net->layout;
+    int64_t timeout_ms = net->settings->timeout_ms;
+    struct running_call call = running_call(net, channel);
+    int64_t ms = call.time / MILLISECOND;
+    __atomic_store_n(&net->monitor->watch->running_ns[channel], (uint64_t)call.time,
+                     __ATOMIC_RELAXED);
+    if (ms <= 0)
+        return;
+    struct complaint complaint = {ENGAGED_IN_CALLS, call.number, call.peer, .waited_ms = ms};
+    watch_far_wait(net->monitor->watch, call.number, call.hash, call.peer, call.time);
+    if (ms <= timeout_ms || clock_now() < net->patient_until[channel])
+        return;
+    tutti_private_error("rank %d spent %lld ms in a %s on transport %s, although no rank is "
+                        "missing; if it is only slow, raise TUTTI_TIMEOUT_MS",
+                        layout->rank, (long long)ms, channel ? "send or receive" : "collective",
+                        net->transport->name);
+    if (ms - timeout_ms > (int64_t)(atomic_load(&net->most_bytes) / SLOWEST_BYTES_PER_MS))
+        inquest_on_timeout(net->monitor, complaint);
+    else if (inquest_on_slowness(net->monitor, complaint) == TUTTI_OK)
+        net->patient_until[channel] = clock_now() + SECOND;
+}
+
+/* Queued work that is let go passes garbage on, as NCCL's kernels do, and so lets a peer's call
+   finish. That peer must have heard of the failure by then. One that cannot hear learns of it from
+   the checks. */
+static bool may_let_go(struct net *net) {
+    if (atomic_load(&net->monitor->failure) == TUTTI_OK)
+        return false;
+    int64_t now = clock_now();
+    net->failed_at = net->failed_at ? net->failed_at : now;
+    return !net->is_queued || monitor_all_have_heard(net->monitor) ||
+           now - net->failed_at >= LONGEST_SPREADING;
+}
+
+void net_tend(void *argument) {
+    struct net *net = argument;
+    poll_and_report(net, true);
+    for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
+        if (net->is_queued && atomic_load(&net->monitor->failure) == TUTTI_OK)
+            check_time(net, channel);
+    if (may_let_go(net))
+        abort_if_failed(net);
+}

@@ -1,0 +1,58 @@
+/* The steps that calls are composed of, which are the same for every kind of transport.
+
+   Messages are posted in batches. compose_turn starts the batch that has been posted, and waits for
+   the one before it, so the local work between two turns overlaps a batch. On a GPU transport all
+   of this is only queued. A failure stays in net->status, and makes the later steps do nothing. */
+#ifndef CORE_NET_COMPOSE_H
+#define CORE_NET_COMPOSE_H
+
+#include "core/net/net.h"
+
+static inline bool compose_goes_on(const struct net *net) {
+    return net->status == TUTTI_OK;
+}
+
+static inline char *compose_area(const struct net *net, size_t area) {
+    return net->local->scratch + area * net->area_bytes;
+}
+
+/* Each of a rank's peers in turn, for `index` from 1, so that the ranks spread their traffic. */
+static inline int peer_after(int own, int index, int count) {
+    return (own + index) % count;
+}
+
+/* steps.c */
+void compose_post(struct net *net, struct message message);
+void compose_turn(struct net *net);
+/* Starts what has been posted, and waits for all of it. */
+void compose_finish(struct net *net);
+/* Until then, a GPU transport's moves may run on a stream of their own. */
+void compose_overlap(struct net *net, bool has_legs);
+void compose_copy(struct net *net, void *to, const void *from, size_t bytes);
+void compose_write(struct net *net, void *to, const void *from, size_t bytes);
+void compose_fold(struct net *net, const struct fold *fold);
+void compose_check(struct net *net, enum check_kernel kernel, const void *args);
+/* A call among the ranks of this node, in places. */
+void compose_leg(struct net *net, const struct call *leg);
+/* After a failure too, so that the stream ends behind all that has been queued. */
+void compose_join(struct net *net, tutti_stream waiter, tutti_stream awaited);
+
+/* manifest.c. The first is false if the transport does not take the call whole. */
+bool manifest_takes(const struct net *net, const struct call *call);
+void manifest_add_call(struct net *net, const struct call *call, bool fuses_with_next);
+void manifest_add_move(struct net *net, const struct message *message, bool is_label);
+void manifest_submit(struct net *net, tutti_stream stream);
+/* Work of this many bytes gets more time than the timeout. */
+void manifest_note_bytes(struct net *net, size_t bytes);
+void manifest_free(struct manifest *manifest);
+
+/* exchange.c: the calls in which each byte has one sender and one receiver, and the barrier. */
+void exchange_run(struct net *net, const struct call *call);
+void exchange_barrier(struct net *net, const struct call *call);
+/* A rank's sends to itself, and their receives. */
+void exchange_with_self(struct net *net, const struct call *calls, size_t count);
+
+/* pipeline.c: the reductions, broadcast and allgather. */
+void pipeline_run(struct net *net, const struct call *call);
+
+#endif

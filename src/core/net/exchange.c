@@ -1,0 +1,142 @@
+/* The calls whose bytes go straight from their sender to their one receiver. */
+#include <string.h>
+
+#include "base/numbers.h"
+#include "core/net/compose.h"
+
+/* The peers that an alltoall serves at once. */
+enum { WINDOW = 64 };
+
+/* A pointer is NULL where a call has no bytes. */
+static char *at(const void *buffer, struct extent extent) {
+    return extent.bytes > 0 ? (char *)buffer + extent.offset : NULL;
+}
+
+static struct message outgoing(const struct net *net, const struct call *call,
+                               const struct flow *flow, int peer) {
+    struct extent extent = flow_outgoing(flow, call->table, peer, net->layout->size);
+    return (struct message){call, peer, true, at(call->send, extent), extent.bytes, true};
+}
+
+static struct message incoming(const struct net *net, const struct call *call,
+                               const struct flow *flow, int peer) {
+    const struct layout *layout = net->layout;
+    struct extent extent = flow_incoming(flow, call->table, peer, layout->rank, layout->size);
+    return (struct message){call, peer, false, at(call->recv, extent), extent.bytes, true};
+}
+
+static void hand_over(struct net *net, struct message sent, struct message received) {
+    struct label theirs = label_of(&sent, sent.peer, net->number),
+                 ours = label_of(&received, sent.peer, net->number);
+    if (memcmp(&theirs, &ours, sizeof ours) == 0)
+        compose_copy(net, received.data, sent.data, sent.bytes);
+    else if (compose_goes_on(net))
+        net->status = label_fail(net->monitor, &theirs, &ours);
+}
+
+/* Only an alltoallv's ends do not both know that a message is empty. */
+static void post_unless_empty(struct net *net, struct message message) {
+    if (message.bytes > 0 || message.call->signature.kind == ALLTOALLV)
+        compose_post(net, message);
+}
+
+static void post_all(struct net *net, const struct call *call, const struct flow *flow) {
+    int rank = net->layout->rank, ranks = net->layout->size;
+    bool sends = range_holds(flow->senders, rank, ranks),
+         receives = range_holds(flow->receivers, rank, ranks);
+    for (int i = 1; i < ranks; i++) {
+        int to = peer_after(rank, i, ranks), from = peer_after(rank, ranks - i, ranks);
+        if (receives && range_holds(flow->senders, from, ranks))
+            post_unless_empty(net, incoming(net, call, flow, from));
+        if (sends && range_holds(flow->receivers, to, ranks))
+            post_unless_empty(net, outgoing(net, call, flow, to));
+    }
+}
+
+/* Swaps `part` of a share with the partners of some rounds. In round r, ranks that add up to r are
+   partners. A rank that works in place sends from a copy in `room`. */
+static void swap(struct net *net, const struct call *call, struct rank_range rounds,
+                 struct extent part, char *room) {
+    int rank = net->layout->rank, ranks = net->layout->size;
+    bool in_place = call->send == call->recv;
+    for (int posts = !in_place; posts < 2; posts++)
+        for (int i = 0; i < rounds.count; i++) {
+            int peer = peer_after(rounds.first + i, ranks - rank, ranks);
+            size_t offset = (size_t)peer * call->bytes + part.offset;
+            char *place = (char *)call->recv + offset;
+            char *source = in_place ? room + (size_t)i * part.bytes : (char *)call->send + offset;
+            bool first = part.offset == 0;
+            if (peer != rank && posts) {
+                compose_post(net, (struct message){call, peer, false, place, part.bytes, first});
+                compose_post(net, (struct message){call, peer, true, source, part.bytes, first});
+            } else if (peer != rank) {
+                compose_copy(net, source, place, part.bytes);
+            }
+        }
+}
+
+/* Any rank may be in place, so all cut their shares to fit the scratch. A queued batch has finished
+   before the next one's copies start, so only a polled transport needs two halves. */
+static void swap_all(struct net *net, const struct call *call) {
+    int ranks = net->layout->size, window = ranks < WINDOW ? ranks : WINDOW;
+    size_t areas = net->is_queued ? AREAS : AREAS / 2, area = 0;
+    size_t piece = round_down(areas * net->area_bytes / (size_t)window, PIECE_UNIT);
+    for (int first = 0; first < ranks; first += window)
+        for (size_t done = 0; done < call->bytes && compose_goes_on(net); done += piece) {
+            swap(net, call,
+                 (struct rank_range){first, ranks - first < window ? ranks - first : window},
+                 extent_part((struct extent){0, call->bytes}, done, piece),
+                 compose_area(net, area));
+            compose_turn(net);
+            area = (area + areas) % AREAS;
+        }
+}
+
+void exchange_run(struct net *net, const struct call *call) {
+    int rank = net->layout->rank, ranks = net->layout->size;
+    struct flow flow = call_lower(call, ranks);
+    if (call->signature.kind == ALLTOALL) {
+        swap_all(net, call);
+    } else {
+        post_all(net, call, &flow);
+        compose_turn(net);
+    }
+    if (range_holds(flow.senders, rank, ranks) && range_holds(flow.receivers, rank, ranks))
+        hand_over(net, outgoing(net, call, &flow, rank), incoming(net, call, &flow, rank));
+}
+
+/* After the round at distance d, a rank has heard from the 2d - 1 ranks before it. */
+void exchange_barrier(struct net *net, const struct call *call) {
+    int rank = net->layout->rank, ranks = net->layout->size;
+    for (int distance = 1; distance < ranks; distance *= 2) {
+        compose_post(net, (struct message){call, peer_after(rank, ranks - distance, ranks), false,
+                                           compose_area(net, 1), 1, true});
+        compose_post(net, (struct message){call, peer_after(rank, distance, ranks), true,
+                                           compose_area(net, 0), 1, true});
+        compose_finish(net);
+    }
+}
+
+static const struct call *next_with_self(const struct call *call, const struct call *end,
+                                         collective kind, int rank) {
+    while (call < end && (call->signature.kind != kind || call->signature.root != rank))
+        call++;
+    return call;
+}
+
+void exchange_with_self(struct net *net, const struct call *calls, size_t count) {
+    const struct call *end = calls + count, *send = calls, *recv = calls;
+    int rank = net->layout->rank;
+    for (;; send++, recv++) {
+        send = next_with_self(send, end, SEND, rank);
+        recv = next_with_self(recv, end, RECV, rank);
+        if (send == end || recv == end)
+            break;
+        hand_over(net, message_of_transfer(send), message_of_transfer(recv));
+    }
+    if (send != recv && compose_goes_on(net))
+        net->status = FAIL(TUTTI_ERR_MISMATCH,
+                           "rank %d waits for itself in a %s; put a send to oneself and its "
+                           "receive in one group",
+                           rank, send == end ? "receive" : "send");
+}

@@ -1,0 +1,78 @@
+/* Labels, and their descriptions. */
+#include "core/net/label.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "control/health/inquest.h"
+
+enum { CALL_TEXT_SIZE = 160 };
+
+struct message message_of_transfer(const struct call *call) {
+    bool sends = call->signature.kind == SEND;
+    return (struct message){call,        call->signature.root,
+                            sends,       sends ? (char *)call->send : call->recv,
+                            call->bytes, true};
+}
+
+struct label label_of(const struct message *message, int rank, uint64_t number) {
+    struct label label = {.signature = message->call->signature,
+                          .bytes = message->bytes,
+                          .sender = message->sends ? rank : message->peer,
+                          .receiver = message->sends ? message->peer : rank,
+                          .number = number};
+    if (call_is_pairwise(message->call)) {
+        label.signature.kind = SEND;
+        label.signature.root = 0;
+        label.number = 0;
+    }
+    return label;
+}
+
+void label_describe(const struct label *label, struct text *text) {
+    signature_describe(&label->signature, NULL, text);
+}
+
+static const char *describe(const struct label *label, char *words) {
+    struct text text = text_over(words, CALL_TEXT_SIZE);
+    label_describe(label, &text);
+    return words;
+}
+
+tutti_status label_explain(const struct label *received, const struct label *expected) {
+    char theirs[CALL_TEXT_SIZE], ours[CALL_TEXT_SIZE];
+    const struct signature *signature = &expected->signature;
+    int peer = expected->sender, rank = expected->receiver;
+    size_t element = tutti_type_size(signature->type);
+    bool same_call = memcmp(&received->signature, signature, sizeof *signature) == 0;
+    if (signature->kind == SEND)
+        return FAIL(TUTTI_ERR_MISMATCH,
+                    "rank %d called send(%s, peer %d), rank %d called recv(%s, peer %d)", peer,
+                    describe(received, theirs), rank, rank, describe(expected, ours), peer);
+    if (same_call && signature->kind == ALLTOALLV && received->bytes != expected->bytes)
+        return FAIL(TUTTI_ERR_MISMATCH,
+                    "call %" PRIu64 ": in alltoallv, rank %d sends %" PRIu64
+                    " x %s to rank %d, which expects %" PRIu64,
+                    expected->number, peer, received->bytes / element,
+                    tutti_type_name(signature->type), rank, expected->bytes / element);
+    if (received->number != expected->number)
+        return FAIL(TUTTI_ERR_MISMATCH,
+                    "call %" PRIu64 ": rank %d called %s, but got data from call %" PRIu64
+                    " of rank %d, %s",
+                    expected->number, rank, describe(expected, ours), received->number, peer,
+                    describe(received, theirs));
+    return FAIL(TUTTI_ERR_MISMATCH, "call %" PRIu64 ": rank %d called %s, rank %d called %s",
+                expected->number, peer, describe(received, theirs), rank, describe(expected, ours));
+}
+
+tutti_status label_fail(struct monitor *monitor, const struct label *received,
+                        const struct label *expected) {
+    tutti_status status = label_explain(received, expected);
+    uint64_t call = received->number < expected->number ? received->number : expected->number;
+    bool same_call =
+        memcmp(&received->signature, &expected->signature, sizeof expected->signature) == 0;
+    if (call > 0 && !(same_call && received->number == expected->number))
+        return inquest_on_mismatch(monitor, call, expected->sender);
+    return monitor_blame(monitor, status,
+                         (struct blame){call, (int[]){expected->sender, expected->receiver}, 2});
+}

@@ -1,0 +1,47 @@
+/* What the two ends of a message must agree on, and the words for when they do not. */
+#ifndef CORE_NET_LABEL_H
+#define CORE_NET_LABEL_H
+
+#include "control/health/monitor.h"
+#include "core/call.h"
+
+/* It has no padding, so labels are compared as bytes. */
+struct label {
+    struct signature signature;
+    uint64_t bytes;
+    int32_t sender, receiver;
+    uint64_t number; /* a collective's, from 1; 0 for a send or receive */
+};
+
+/* A rank's end of some bytes that go between two ranks. */
+struct message {
+    const struct call *call;
+    int peer;
+    bool sends;
+    char *data;
+    size_t bytes;
+    /* Whether the two ends compare labels first. Once they have, the call implies the lengths of
+       all its later messages between them. */
+    bool labelled;
+};
+
+static inline int message_channel(const struct message *message) {
+    return call_is_pairwise(message->call);
+}
+
+/* Of a send or receive. */
+struct message message_of_transfer(const struct call *call);
+
+/* `number` is that of the rank's current collective. */
+struct label label_of(const struct message *message, int rank, uint64_t number);
+
+/* Such as "allreduce(8 x f32, sum)". */
+void label_describe(const struct label *label, struct text *text);
+
+/* Both say how the receiver's label differs from the sender's. The second fails the communicator.
+ */
+tutti_status label_explain(const struct label *received, const struct label *expected);
+tutti_status label_fail(struct monitor *monitor, const struct label *received,
+                        const struct label *expected);
+
+#endif

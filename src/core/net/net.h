@@ -1,0 +1,96 @@
+/* The net route: a public transport, which reaches every rank, and the calls composed on it. */
+#ifndef CORE_NET_NET_H
+#define CORE_NET_NET_H
+
+#include "control/meet/world.h"
+#include "core/net/check.h"
+#include "core/net/courier.h"
+#include "core/route.h"
+
+/* Scratch is this many areas. */
+enum { AREAS = 4, PIECE_UNIT = 64 };
+
+/* What a GPU transport has yet to be given. */
+struct manifest {
+    tutti_call *calls;
+    tutti_move *moves;
+    const tutti_call **call_list;
+    const tutti_move **move_list;
+    size_t call_count, move_count, call_capacity, move_capacity;
+    size_t bytes;
+};
+
+struct net {
+    tutti_services services; /* first, so that the services find the rest */
+    const tutti_transport *transport;
+    void *state;
+    const struct layout *layout;
+    const struct settings *settings;
+    struct device *device;
+    struct monitor *monitor;
+    struct routes *routes;
+    bool is_queued;            /* the transport works on streams; or else through the courier */
+    bool has_legs;             /* every node has a direct route */
+    bool aborted;              /* the transport has been told of the failure */
+    _Atomic size_t most_bytes; /* of any batch or collective so far */
+    int64_t patient_until[TUTTI_CHANNELS];
+    struct local *local;
+    size_t area_bytes;
+
+    struct interrupt interrupt; /* by tutti_comm_abort, before the monitor can tell of it */
+
+    /* During `open`. */
+    struct world *world;
+    tutti_status verdict;
+    char reason[ERROR_TEXT_SIZE];
+
+    pthread_mutex_t moving;  /* the couriers' lock */
+    pthread_mutex_t tending; /* over `poll` and `abort` */
+    tutti_status polled;
+    char polled_reason[ERROR_TEXT_SIZE];
+
+    /* Only a GPU transport has these. */
+    struct check check;
+    int64_t failed_at; /* when the watchdog first saw the failure */
+    /* In a capture no kernel runs, but a first connection still waits for the peer. */
+    _Atomic uint64_t captured_submits; /* odd during one */
+    _Atomic uint64_t submitted_hash;
+    _Atomic int submitted_peer; /* -1 for a collective */
+    struct observation captured_submit;
+
+    /* During a submission. After a failure the steps of compose.h do nothing. */
+    uint64_t number; /* of the current collective */
+    tutti_stream stream;
+    tutti_stream side; /* if set, the moves run there, beside the local work */
+    tutti_status status;
+    int tally;
+    bool stream_is_busy;
+    struct courier courier;
+    struct manifest manifest;
+};
+
+struct net_setup {
+    const tutti_transport *transport;
+    const struct services *services;
+    struct world *world;
+    struct monitor *monitor;
+    struct routes *routes;
+    bool has_legs;
+};
+
+/* Collective, all or none. */
+tutti_status net_open(const struct net_setup *setup, struct net **opened);
+void net_close(struct net *net);
+
+/* Both pass the transport's failure to the monitor. The second is the watchdog's, and also passes
+   the monitor's failure to the transport. */
+void net_poll(struct net *net);
+tutti_status net_look(struct net *net);
+void net_tend(void *argument);
+
+tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
+                        tutti_stream stream);
+
+const char *net_algorithm(const struct net *net, const struct call *call);
+
+#endif

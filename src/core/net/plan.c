@@ -1,0 +1,121 @@
+/* Chooses a call's lanes, pieces and chunks, from what all ranks know. */
+#include "core/net/plan.h"
+
+#include "base/numbers.h"
+
+/* Below this, a message costs about the same whatever its length. */
+#define LEAST_PIECE (8 * KIB)
+/* What a rank may send in all, to save a trip across the network. */
+#define ONE_SHOT_BYTES (16 * KIB)
+
+/* A sum for each node is rounded to the call's type. That would ruin F8, and would overflow in an
+   F16 average whose result is in range. */
+static bool needs_rank_order(const struct net *net, const struct signature *signature) {
+    tutti_op op = signature->op;
+    if (!collectives[signature->kind].reduces || !type_is_float(signature->type) ||
+        op_is_min_or_max(op))
+        return false;
+    return net->settings->deterministic || tutti_type_size(signature->type) == 1 ||
+           (signature->type == TUTTI_F16 && op == TUTTI_AVG);
+}
+
+static size_t owners_of(const struct plan *plan) {
+    return plan->replicated ? 1 : max_size((size_t)plan->nodes - (plan->source < plan->nodes), 1);
+}
+
+static void cut_shares(struct plan *plan, size_t area_bytes) {
+    const struct layout *layout = plan->layout;
+    size_t carried =
+        plan->is_flat ? 1 : divide_up((size_t)layout->most_places, (size_t)layout->fewest_places);
+    plan->lanes = plan->is_flat ? 1 : layout->most_places;
+    plan->piece_bytes = collectives[plan->call->signature.kind].reduces
+                            ? round_down(area_bytes / (size_t)plan->nodes / carried, PIECE_UNIT)
+                            : area_bytes;
+    plan->chunks = divide_up(plan->call->bytes, plan->piece_bytes);
+}
+
+static void cut_whole(struct plan *plan, const struct net *net) {
+    size_t bytes = plan->call->bytes, peers = max_size((size_t)plan->nodes - 1, 1);
+    size_t room = round_down(net->area_bytes / (size_t)plan->nodes, PIECE_UNIT);
+    size_t least = min_size(room, LEAST_PIECE);
+    plan->replicated = plan->call->signature.kind != REDUCE && bytes <= room &&
+                       bytes <= setting_or(net->settings->one_shot_limit, ONE_SHOT_BYTES / peers);
+    size_t owners = owners_of(plan);
+    size_t lanes = plan->is_flat || plan->replicated ? 1 : (size_t)plan->layout->fewest_places;
+    lanes = min_size(lanes, divide_up(bytes, least * owners));
+    plan->lanes = (int)lanes;
+    plan->chunks = divide_up(bytes, room * owners * lanes);
+    plan->piece_bytes =
+        max_size(round_up(divide_up(bytes, plan->chunks * owners * lanes), PIECE_UNIT), least);
+}
+
+struct plan plan_make(const struct net *net, const struct call *call) {
+    const struct layout *layout = net->layout;
+    const struct signature *signature = &call->signature;
+    const struct collective_facts *facts = &collectives[signature->kind];
+    bool flat = !net->has_legs || needs_rank_order(net, signature);
+    struct plan plan = {.call = call,
+                        .layout = layout,
+                        .is_flat = flat,
+                        .node = flat ? layout->rank : layout->node,
+                        .nodes = flat ? layout->size : layout->nodes,
+                        .place = flat ? 0 : layout->place,
+                        .places = flat ? 1 : layout->places,
+                        .by_rank = facts->send_shares || facts->recv_shares};
+    plan.source = plan.nodes;
+    if (facts->from_root)
+        plan.source = flat ? signature->root : layout->node_of[signature->root];
+    if (plan.by_rank)
+        cut_shares(&plan, net->area_bytes);
+    else
+        cut_whole(&plan, net);
+    return plan;
+}
+
+const char *plan_name(const struct plan *plan) {
+    if (plan->is_flat)
+        return plan->replicated ? "one-shot" : "pipelined";
+    return plan->replicated ? "hierarchical one-shot" : "hierarchical";
+}
+
+int plan_rank(const struct plan *plan, int node, int lane) {
+    if (plan->is_flat)
+        return node;
+    return layout_ranks(plan->layout, node)[lane % layout_places(plan->layout, node)];
+}
+
+static struct extent share_of(const struct plan *plan, int rank) {
+    const struct call *call = plan->call;
+    if (!call->table)
+        return (struct extent){(size_t)rank * call->bytes, call->bytes};
+    return call
+        ->table[collectives[call->signature.kind].send_shares ? rank : plan->layout->size + rank];
+}
+
+struct extent plan_chunk(const struct plan *plan, size_t chunk) {
+    size_t bytes = (size_t)plan->lanes * owners_of(plan) * plan->piece_bytes;
+    return extent_part((struct extent){0, plan->call->bytes}, chunk * bytes, bytes);
+}
+
+int plan_runs(const struct plan *plan) {
+    return plan->by_rank ? plan->nodes : 1;
+}
+
+struct extent plan_run(const struct plan *plan, size_t chunk, int lane, int run) {
+    size_t piece = plan->piece_bytes, bytes = owners_of(plan) * piece;
+    if (!plan->by_rank)
+        return extent_part(plan_chunk(plan, chunk), (size_t)lane * bytes, bytes);
+    if (lane >= (plan->is_flat ? 1 : layout_places(plan->layout, run)))
+        return (struct extent){0, 0};
+    return extent_part(share_of(plan, plan_rank(plan, run, lane)), chunk * piece, piece);
+}
+
+struct extent plan_piece(const struct plan *plan, size_t chunk, int lane, int node) {
+    if (plan->by_rank)
+        return plan_run(plan, chunk, lane, node);
+    if (node == plan->source)
+        return (struct extent){0, 0};
+    size_t owner = plan->replicated ? 0 : (size_t)node - (node > plan->source);
+    return extent_part(plan_run(plan, chunk, lane, 0), owner * plan->piece_bytes,
+                       plan->piece_bytes);
+}

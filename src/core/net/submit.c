@@ -1,0 +1,177 @@
+/* Runs a submission on the net route: collectives in order, and sends and receives beside them. */
+#include "core/net/compose.h"
+#include "core/net/plan.h"
+
+enum method { NOTHING, WHOLE, EXCHANGE, ROUNDS, PIPELINE };
+
+/* Only an alltoallv's `bytes` differs between ranks. */
+static enum method method_of(const struct net *net, const struct call *call) {
+    collective kind = call->signature.kind;
+    if (manifest_takes(net, call))
+        return WHOLE;
+    if (kind == ALLTOALLV || call_is_pairwise(call))
+        return EXCHANGE;
+    /* With no data to wait for, only a barrier tells every rank of a mismatch. A GPU transport's
+       check is one. */
+    if (call->bytes == 0)
+        return net->is_queued ? NOTHING : ROUNDS;
+    return collectives[kind].reduces || kind == BROADCAST || kind == ALLGATHER || kind == ALLGATHERV
+               ? PIPELINE
+               : EXCHANGE;
+}
+
+static bool is_composed(enum method method) {
+    return method != WHOLE && method != NOTHING;
+}
+
+const char *net_algorithm(const struct net *net, const struct call *call) {
+    enum method method = method_of(net, call);
+    if (method != PIPELINE)
+        return method == WHOLE || (method == NOTHING && check_goes_whole(net)) ? "whole"
+                                                                               : "pairwise";
+    struct plan plan = plan_make(net, call);
+    return plan_name(&plan);
+}
+
+/* Ranks with different calls may have no message in common, and would all wait. So each also shows
+   its label to the next in a ring: if any two calls differ, those of two neighbours do. */
+static void post_ring(struct net *net, const struct call *call) {
+    const struct layout *layout = net->layout;
+    int position = layout->starts[layout->node] + layout->place;
+    for (int sends = 0; sends < 2 && layout->size > 1; sends++) {
+        int peer = layout->ranks[peer_after(position, sends ? 1 : layout->size - 1, layout->size)];
+        compose_post(net, (struct message){call, peer, sends, .labelled = true});
+    }
+}
+
+/* Whether each receiver's data comes from every rank, and so proves that all calls are equal. */
+static bool depends_on_all(const struct call *call) {
+    collective kind = call->signature.kind;
+    return !collectives[kind].variable && kind != BROADCAST && kind != SCATTER;
+}
+
+static void note_submission(struct net *net, const struct call *call) {
+    atomic_store_explicit(&net->submitted_hash, call->hash, memory_order_relaxed);
+    atomic_store_explicit(&net->submitted_peer, call_is_pairwise(call) ? call->signature.root : -1,
+                          memory_order_relaxed);
+}
+
+static void run_collective(struct net *net, const struct call *call) {
+    enum method method = method_of(net, call);
+    net->number++;
+    if (net->is_queued) {
+        note_submission(net, call);
+        manifest_note_bytes(net, call->send_bytes + call->recv_bytes);
+        check_before_collective(net, call, is_composed(method));
+    } else {
+        post_ring(net, call);
+    }
+    switch (method) {
+    case WHOLE: manifest_add_call(net, call, false); break;
+    case EXCHANGE: exchange_run(net, call); break;
+    case ROUNDS: exchange_barrier(net, call); break;
+    case PIPELINE: pipeline_run(net, call); break;
+    case NOTHING: break;
+    }
+    compose_finish(net);
+    if (net->is_queued)
+        check_after_collective(net, is_composed(method), method == PIPELINE);
+    else if (method != ROUNDS && !depends_on_all(call))
+        exchange_barrier(net, call);
+}
+
+static void run_collectives(struct net *net, const struct call *calls, size_t count) {
+    for (const struct call *call = calls; call < calls + count && compose_goes_on(net); call++)
+        if (!call_is_pairwise(call))
+            run_collective(net, call);
+}
+
+static void post_transfers(struct net *net, const struct call *calls, size_t count) {
+    exchange_with_self(net, calls, count);
+    for (const struct call *call = calls; call < calls + count; call++)
+        if (call_is_pairwise(call) && call->signature.root != net->layout->rank)
+            compose_post(net, message_of_transfer(call));
+}
+
+static bool make_progress(void *courier) {
+    return courier_pump(courier);
+}
+
+static void run_polled(struct net *net, const struct call *calls, size_t count) {
+    net->routes->progress_hook = (struct progress_hook){make_progress, &net->courier};
+    post_transfers(net, calls, count);
+    run_collectives(net, calls, count);
+    if (compose_goes_on(net))
+        net->status = courier_await(&net->courier, TALLY_TRANSFERS);
+    net->routes->progress_hook.run = NULL;
+}
+
+static void queue_transfers(struct net *net, const struct call *calls, size_t count,
+                            tutti_stream stream) {
+    while (!call_is_pairwise(calls)) {
+        calls++;
+        count--;
+    }
+    net->stream = stream;
+    note_submission(net, calls);
+    exchange_with_self(net, calls, count);
+    check_transfers(net, calls, count);
+}
+
+/* Collectives get a stream of their own, so that neither they nor the sends and receives hold up
+   the other. Not in a graph: CUDA may run its branches one after the other, and in another order on
+   each rank. There the sends and receives go first. Elsewhere they go after whole collectives, as
+   they are the more likely to wait on the host for a first connection. */
+static void run_queued(struct net *net, const struct call *calls, size_t count) {
+    tutti_stream stream = net->stream, side = stream;
+    bool has_transfers = false, has_collectives = false;
+    for (const struct call *call = calls; call < calls + count; call++)
+        *(call_is_pairwise(call) ? &has_transfers : &has_collectives) = true;
+    bool forks = has_transfers && has_collectives && !net->device->is_capturing;
+    bool transfers_go_last = forks;
+    for (const struct call *call = calls; transfers_go_last && call < calls + count; call++)
+        transfers_go_last = call_is_pairwise(call) || !is_composed(method_of(net, call));
+    if (forks && compose_goes_on(net)) {
+        net->status = net->local->ops->side_stream(net->local, SIDE_COLLECTIVES, stream, &side);
+        compose_join(net, side, stream);
+    }
+    if (has_transfers && !transfers_go_last)
+        queue_transfers(net, calls, count, stream);
+    net->stream = side;
+    run_collectives(net, calls, count);
+    if (transfers_go_last)
+        queue_transfers(net, calls, count, stream);
+    if (forks)
+        compose_join(net, stream, side);
+}
+
+/* What a step would find out only when it is too late to refuse. */
+static tutti_status check_stream(const struct net *net, tutti_stream stream) {
+    bool capturing = false;
+    tutti_status status = net->local->ops->is_capturing(net->local, stream, &capturing);
+    if (status != TUTTI_OK || !capturing)
+        return status;
+    return FAIL(TUTTI_ERR_UNSUPPORTED,
+                "transport %s stages GPU memory through the host, which a graph cannot capture; "
+                "make this call outside the capture, or install NCCL",
+                net->transport->name);
+}
+
+tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
+                        tutti_stream stream) {
+    tutti_status status = net->local->staging ? check_stream(net, stream) : TUTTI_OK;
+    if (status != TUTTI_OK)
+        return status;
+    net->stream = stream;
+    net->stream_is_busy = true;
+    (net->is_queued ? run_queued : run_polled)(net, calls, count);
+    if (compose_goes_on(net))
+        return TUTTI_OK;
+    /* Part of the work has started, so no failure is a mere refusal. A leg's fault comes first. */
+    if ((status = monitor_status(net->monitor)) == TUTTI_OK)
+        status = monitor_fail(net->monitor,
+                              tutti_status_is_fatal(net->status) ? net->status : TUTTI_ERR_BACKEND);
+    if (!net->is_queued)
+        courier_cancel(&net->courier);
+    return status;
+}
