@@ -23,7 +23,7 @@ sources_by_folder = {
   'control/net': ['address.c', 'dial.c', 'door.c', 'frame.c', 'heirs.c', 'link.c', 'locker.c',
     'packet.c', 'wire.c'],
   'control/shrink': ['caucus.c', 'chair.c', 'lifeline.c', 'quorum.c', 'sounding.c', 'summit.c'],
-  'device': ['marker.c', 'shared.c'],
+  'device': ['sync_point.c', 'shared.c'],
   'device/host': ['device.c', 'local.c', 'memfd.c', 'queue.c', 'stream.c', 'work.c'],
   'base': ['collective.c', 'daemon.c', 'defaults.c', 'error.c', 'handle.c', 'log.c', 'parse.c',
     'profile.c', 'settings.c', 'settings_table.c', 'siphash.c', 'stderr.c', 'text.c', 'types.c',
@@ -41,7 +41,7 @@ if not have_cuda
   library_sources += files('device/cuda/absent.c', 'device/cuda/multicast_absent.c')
 endif
 have_nvtx = have_cuda and cc.has_header('nvtx3/nvToolsExt.h', dependencies: cuda_headers)
-library_sources += files(have_nvtx ? 'device/cuda/ranges.c' : 'device/ranges_absent.c')
+library_sources += files(have_nvtx ? 'device/cuda/nvtx.c' : 'device/nvtx_absent.c')
 public_declarations = ''
 public_addresses = ''
 foreach name : public_transports

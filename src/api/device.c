@@ -12,9 +12,9 @@ tutti_status api_check_device(const tutti_device *device) {
                 device ? "closed, or is not from tutti_device_open" : "NULL");
 }
 
-tutti_status api_check_stream(tutti_device *device, tutti_stream stream, struct site *site) {
+tutti_status api_check_stream(tutti_device *device, tutti_stream stream, struct stream_ref *ref) {
     tutti_status status = api_check_device(device);
-    return status == TUTTI_OK ? site_on(device, stream, site) : status;
+    return status == TUTTI_OK ? stream_ref_on(device, stream, ref) : status;
 }
 
 static tutti_status query(int ordinal, tutti_device_info *info) {
@@ -147,9 +147,9 @@ done:
 }
 
 static tutti_status finish(tutti_device *device, tutti_stream stream, bool wait) {
-    struct site site;
-    tutti_status status = api_check_stream(device, stream, &site);
-    return status == TUTTI_OK ? site_finish(&site, wait) : status;
+    struct stream_ref ref;
+    tutti_status status = api_check_stream(device, stream, &ref);
+    return status == TUTTI_OK ? stream_ref_finish(&ref, wait) : status;
 }
 
 tutti_status tutti_stream_synchronize(tutti_device *device, tutti_stream stream) {
@@ -163,10 +163,10 @@ tutti_status tutti_stream_query(tutti_device *device, tutti_stream stream) {
 tutti_status tutti_stream_call(tutti_device *device, tutti_stream stream,
                                void (*function)(void *argument), void *argument) {
     tutti_status status;
-    struct site site;
+    struct stream_ref ref;
     if (!function)
         return NAMED(FAIL(TUTTI_ERR_ARGUMENT, "the function is NULL"));
-    TRY(api_check_stream(device, stream, &site));
+    TRY(api_check_stream(device, stream, &ref));
     TRY(DEVICE_DO(device, stream_call, stream, function, argument));
 done:
     return NAMED(status);

@@ -3,7 +3,7 @@
 #define API_DEVICE_H
 
 #include "base/error.h"
-#include "device/marker.h"
+#include "device/sync_point.h"
 
 /* Gives `status`, and puts the public function's name before the sentence of a failure. */
 static inline tutti_status api_named(const char *function, tutti_status status) {
@@ -31,6 +31,6 @@ static inline tutti_status api_resolve(struct device *device, void **pointer, si
 
 /* device.c. Refuses NULL, and a device that is closed. */
 tutti_status api_check_device(const tutti_device *device);
-tutti_status api_check_stream(tutti_device *device, tutti_stream stream, struct site *site);
+tutti_status api_check_stream(tutti_device *device, tutti_stream stream, struct stream_ref *ref);
 
 #endif

@@ -1,4 +1,4 @@
-/* The public functions on events. An event is a place for the marker that was last recorded. */
+/* The public functions on events. An event is a place for the sync point that was last recorded. */
 #include <stdlib.h>
 
 #include "api/device.h"
@@ -8,7 +8,7 @@
 struct event {
     tutti_device *device;
     pthread_mutex_t lock;
-    struct marker *marker;
+    struct sync_point *point;
 };
 
 static tutti_status check_found(const tutti_event *handle, const struct event *event) {
@@ -20,13 +20,13 @@ static tutti_status check_found(const tutti_event *handle, const struct event *e
                 handle ? "destroyed, or is not from tutti_event_create" : "NULL");
 }
 
-/* Gives a hold on the event's marker, if it has one. */
-static tutti_status marker_of(const tutti_event *handle, struct marker **marker) {
+/* Gives a hold on the event's sync point, if it has one. */
+static tutti_status point_of(const tutti_event *handle, struct sync_point **point) {
     tutti_status status;
     struct event *event = handle_find(handle, HANDLE_EVENT);
     TRY(check_found(handle, event));
     pthread_mutex_lock(&event->lock);
-    *marker = event->marker ? marker_hold(event->marker) : NULL;
+    *point = event->point ? sync_point_retain(event->point) : NULL;
     pthread_mutex_unlock(&event->lock);
 done:
     return status;
@@ -43,7 +43,7 @@ tutti_status tutti_event_create(tutti_device *device, tutti_event **created) {
         return NAMED(error_from_errno("allocate an event"));
     *event = (struct event){device, PTHREAD_MUTEX_INITIALIZER, NULL};
     TRY(handle_make(HANDLE_EVENT, event, &handle));
-    device_hold(device);
+    device_retain(device);
     *created = handle;
 done:
     if (status != TUTTI_OK)
@@ -57,8 +57,8 @@ tutti_status tutti_event_destroy(tutti_event *handle) {
         return TUTTI_OK;
     struct event *event = handle_retire(handle, HANDLE_EVENT);
     TRY(check_found(handle, event));
-    marker_let_go(event->marker);
-    device_let_go(event->device);
+    sync_point_release(event->point);
+    device_release(event->device);
     free(event);
 done:
     return NAMED(status);
@@ -66,27 +66,27 @@ done:
 
 tutti_status tutti_event_record(tutti_event *handle, tutti_stream stream) {
     tutti_status status;
-    struct site site;
-    struct marker *marker;
+    struct stream_ref ref;
+    struct sync_point *point;
     struct event *event = handle_find(handle, HANDLE_EVENT);
     TRY(check_found(handle, event));
-    TRY(site_on(event->device, stream, &site));
-    TRY(marker_record(&site, &marker));
+    TRY(stream_ref_on(event->device, stream, &ref));
+    TRY(sync_point_record(&ref, &point));
     pthread_mutex_lock(&event->lock);
-    struct marker *old = event->marker;
-    event->marker = marker;
+    struct sync_point *old = event->point;
+    event->point = point;
     pthread_mutex_unlock(&event->lock);
-    marker_let_go(old);
+    sync_point_release(old);
 done:
     return NAMED(status);
 }
 
 static tutti_status finish(const tutti_event *event, bool wait) {
-    struct marker *marker = NULL;
-    tutti_status status = marker_of(event, &marker);
-    if (marker)
-        status = marker_finish(marker, wait);
-    marker_let_go(marker);
+    struct sync_point *point = NULL;
+    tutti_status status = point_of(event, &point);
+    if (point)
+        status = sync_point_finish(point, wait);
+    sync_point_release(point);
     return status;
 }
 
@@ -101,16 +101,16 @@ tutti_status tutti_event_query(tutti_event *event) {
 tutti_status tutti_stream_wait_event(tutti_device *device, tutti_stream stream,
                                      tutti_event *event) {
     tutti_status status;
-    struct site site;
-    struct marker *marker = NULL;
-    TRY(api_check_stream(device, stream, &site));
-    TRY(marker_of(event, &marker));
+    struct stream_ref ref;
+    struct sync_point *point = NULL;
+    TRY(api_check_stream(device, stream, &ref));
+    TRY(point_of(event, &point));
     /* The driver would refuse it too, but would spoil the capture. */
-    if (marker && site.identity.capture && site.identity.capture != marker->site.identity.capture)
+    if (point && ref.identity.capture && ref.identity.capture != point->ref.identity.capture)
         status = FAIL(TUTTI_ERR_USAGE, "a graph capture can wait only for its own events");
-    else if (marker)
-        status = marker_await(marker, &site);
+    else if (point)
+        status = sync_point_await(point, &ref);
 done:
-    marker_let_go(marker);
+    sync_point_release(point);
     return NAMED(status);
 }

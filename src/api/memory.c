@@ -13,13 +13,13 @@ static tutti_status check_place(tutti_memory **memory) {
 static tutti_status allocate(tutti_device *device, enum memory_kind kind, size_t bytes,
                              tutti_stream stream, tutti_memory **memory) {
     tutti_status status;
-    struct site site;
+    struct stream_ref ref;
     TRY(check_place(memory));
-    TRY(kind == MEMORY_POOL ? api_check_stream(device, stream, &site) : api_check_device(device));
+    TRY(kind == MEMORY_POOL ? api_check_stream(device, stream, &ref) : api_check_device(device));
     /* Nearer to the end of the numbers, allocators' own rounding wraps around. */
     if (bytes > PTRDIFF_MAX)
         return FAIL(TUTTI_ERR_NO_MEMORY, "no device has %zu bytes", bytes);
-    TRY(allocation_create(device, kind, bytes, kind == MEMORY_POOL ? &site : NULL, memory));
+    TRY(allocation_create(device, kind, bytes, kind == MEMORY_POOL ? &ref : NULL, memory));
 done:
     return status;
 }
@@ -192,10 +192,10 @@ static tutti_status join(const tutti_memory *memory, tutti_access access, tutti_
                          bool releases) {
     tutti_status status;
     struct range_use use;
-    struct site site;
+    struct stream_ref ref;
     TRY(check_use(memory, access, &use));
-    TRY(site_find(use.range.allocation->device, stream, &site));
-    TRY(releases ? ranges_release(&use, 1, &site) : ranges_acquire(&use, 1, &site));
+    TRY(stream_ref_find(use.range.allocation->device, stream, &ref));
+    TRY(releases ? ranges_release(&use, 1, &ref) : ranges_acquire(&use, 1, &ref));
 done:
     return status;
 }
@@ -212,7 +212,7 @@ tutti_status tutti_memory_wait(tutti_memory *memory, tutti_access access) {
     tutti_status status;
     struct range_use use;
     TRY(check_use(memory, access, &use));
-    TRY(ranges_acquire(&use, 1, &(struct site){0}));
+    TRY(ranges_acquire(&use, 1, &(struct stream_ref){0}));
 done:
     return NAMED(status);
 }

@@ -59,7 +59,7 @@ static tutti_status begin(tutti_device *device, enum memory_kind kind, size_t by
         free(allocation);
         return status;
     }
-    device_hold(device);
+    device_retain(device);
     *begun = allocation;
     return TUTTI_OK;
 }
@@ -68,7 +68,7 @@ static tutti_status begin(tutti_device *device, enum memory_kind kind, size_t by
 static void end(struct allocation *allocation) {
     allocation->freed = true;
     tracker_clear(&allocation->tracker);
-    device_let_go(allocation->device);
+    device_release(allocation->device);
     drop_handle(allocation);
 }
 
@@ -81,27 +81,27 @@ tutti_status memory_adopt(tutti_device *device, void *address, size_t bytes,
     return status;
 }
 
-static tutti_status fill(struct allocation *allocation, const struct site *site) {
+static tutti_status fill(struct allocation *allocation, const struct stream_ref *ref) {
     tutti_status status;
     void *address;
     TRY(DEVICE_DO(allocation->device, allocate, allocation->kind, allocation->whole.bytes,
-                  site ? site->stream : NULL, &address));
+                  ref ? ref->stream : NULL, &address));
     allocation->address = address;
-    if (!site)
+    if (!ref)
         return TUTTI_OK;
-    allocation->capture = site->identity.capture;
-    status = ranges_release(&(struct range_use){allocation->whole, true}, 1, site);
+    allocation->capture = ref->identity.capture;
+    status = ranges_release(&(struct range_use){allocation->whole, true}, 1, ref);
     if (status != TUTTI_OK)
-        DEVICE_DO(allocation->device, free_async, address, site->stream);
+        DEVICE_DO(allocation->device, free_async, address, ref->stream);
 done:
     return status;
 }
 
 tutti_status allocation_create(tutti_device *device, enum memory_kind kind, size_t bytes,
-                               const struct site *site, tutti_memory **memory) {
+                               const struct stream_ref *ref, tutti_memory **memory) {
     struct allocation *allocation;
     tutti_status status = begin(device, kind, bytes, &allocation, memory);
-    if (status == TUTTI_OK && bytes > 0 && (status = fill(allocation, site)) != TUTTI_OK) {
+    if (status == TUTTI_OK && bytes > 0 && (status = fill(allocation, ref)) != TUTTI_OK) {
         handle_retire(*memory, HANDLE_MEMORY);
         *memory = NULL;
         end(allocation);
@@ -130,9 +130,9 @@ tutti_status memory_free(tutti_memory *memory) {
     if (!range)
         return refuse_handle(memory, "the memory");
     struct allocation *allocation = range->allocation;
-    tutti_status status =
-        is_view(range) ? TUTTI_OK
-                       : ranges_acquire(&(struct range_use){*range, true}, 1, &(struct site){0});
+    tutti_status status = is_view(range) ? TUTTI_OK
+                                         : ranges_acquire(&(struct range_use){*range, true}, 1,
+                                                          &(struct stream_ref){0});
     if (status != TUTTI_OK && !tutti_status_is_fatal(status))
         return status;
     if (!handle_retire(memory, HANDLE_MEMORY))
@@ -152,7 +152,7 @@ tutti_status memory_free(tutti_memory *memory) {
 
 tutti_status memory_free_async(tutti_memory *memory, tutti_stream stream) {
     tutti_status status;
-    struct site site;
+    struct stream_ref ref;
     struct range *range = handle_find(memory, HANDLE_MEMORY);
     if (!range)
         return refuse_handle(memory, "the memory");
@@ -161,10 +161,10 @@ tutti_status memory_free_async(tutti_memory *memory, tutti_stream stream) {
         return FAIL(TUTTI_ERR_USAGE, "%s; use tutti_memory_free",
                     is_view(range) ? "a view does not own its memory"
                                    : "the memory is not from tutti_memory_allocate_async");
-    TRY(site_on(allocation->device, stream, &site));
-    if (allocation->address && site.identity.capture && !allocation->capture)
+    TRY(stream_ref_on(allocation->device, stream, &ref));
+    if (allocation->address && ref.identity.capture && !allocation->capture)
         return FAIL(TUTTI_ERR_USAGE, "a graph can free only memory that a graph allocated");
-    TRY(ranges_acquire(&(struct range_use){*range, true}, 1, &site));
+    TRY(ranges_acquire(&(struct range_use){*range, true}, 1, &ref));
     if (!handle_retire(memory, HANDLE_MEMORY))
         return refuse_handle(memory, "the memory");
     if (allocation->address)

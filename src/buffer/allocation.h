@@ -33,9 +33,9 @@ static inline bool range_is_on_gpu(const struct range *range) {
 /* Refuses NULL, a handle that is freed or made up, and a view of freed memory. `role` names it. */
 tutti_status range_of(const tutti_memory *memory, const char *role, struct range *range);
 
-/* `site` is for the pool alone. */
+/* `ref` is for the pool alone. */
 tutti_status allocation_create(tutti_device *device, enum memory_kind kind, size_t bytes,
-                               const struct site *site, tutti_memory **memory);
+                               const struct stream_ref *ref, tutti_memory **memory);
 tutti_status view_create(struct range range, tutti_memory **view);
 
 /* Of a handle that is not NULL. */
@@ -48,8 +48,10 @@ struct range_use {
     bool writes;
 };
 
-tutti_status ranges_acquire(const struct range_use *uses, size_t count, const struct site *site);
-tutti_status ranges_release(const struct range_use *uses, size_t count, const struct site *site);
+tutti_status ranges_acquire(const struct range_use *uses, size_t count,
+                            const struct stream_ref *ref);
+tutti_status ranges_release(const struct range_use *uses, size_t count,
+                            const struct stream_ref *ref);
 
 /* One side of a copy: a range or, where that has no allocation, a raw pointer. */
 struct side {

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "buffer/memory.h"
 #include "core/local.h"
-#include "device/residence.h"
+#include "device/pointer_device.h"
 
 tutti_status buffer_device_of(tutti_comm *rank, tutti_device **device) {
     tutti_status status = TUTTI_OK;
@@ -71,15 +71,15 @@ static tutti_status allocate_part(tutti_comm *rank, struct heap_request request,
     return status;
 }
 
-static tutti_status check_residence(const struct device *device, const void *pointer) {
-    int residence = residence_of(pointer);
-    if (residence == device->ordinal || residence == TUTTI_ANY_GPU)
+static tutti_status check_owner(const struct device *device, const void *pointer) {
+    int owner = pointer_device(pointer);
+    if (owner == device->ordinal || owner == TUTTI_ANY_GPU)
         return TUTTI_OK;
-    if (residence == TUTTI_HOST)
+    if (owner == TUTTI_HOST)
         return FAIL(TUTTI_ERR_DEVICE_MISMATCH, "%p is host memory, but its rank is on %s", pointer,
                     device->name);
     return FAIL(TUTTI_ERR_DEVICE_MISMATCH, "%p is memory of GPU %d, but its rank is on %s", pointer,
-                residence, device->name);
+                owner, device->name);
 }
 
 static tutti_status track_import(tutti_comm *rank, void *pointer, size_t bytes,
@@ -88,7 +88,7 @@ static tutti_status track_import(tutti_comm *rank, void *pointer, size_t bytes,
     tutti_device *device;
     TRY(buffer_device_of(rank, &device));
     if (bytes > 0)
-        TRY(check_residence(rank->device, pointer));
+        TRY(check_owner(rank->device, pointer));
     TRY(tutti_memory_import(device, pointer, bytes, memory));
 done:
     return status;

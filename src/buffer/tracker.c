@@ -10,8 +10,8 @@ enum { KEPT_CAPTURES = 16, LEAST_CAPACITY = 4 };
 
 struct use {
     struct touch touch;
-    struct marker *marker;  /* NULL marks it for sweep */
-    struct site awaited_by; /* the last stream that was made to wait for it */
+    struct sync_point *point;     /* NULL marks it for sweep */
+    struct stream_ref awaited_by; /* the last stream that was made to wait for it */
     uint64_t number;
 };
 
@@ -20,23 +20,23 @@ static bool conflicts(struct touch a, struct touch b) {
 }
 
 static uint64_t capture_of(const struct use *use) {
-    return use->marker->site.identity.capture;
+    return use->point->ref.identity.capture;
 }
 
-static bool comes_before(const struct use *use, const struct site *site) {
-    return site_is_same(&use->marker->site, site) ||
-           (site->device && site_is_same(&use->awaited_by, site));
+static bool comes_before(const struct use *use, const struct stream_ref *ref) {
+    return stream_ref_is_same(&use->point->ref, ref) ||
+           (ref->device && stream_ref_is_same(&use->awaited_by, ref));
 }
 
 static void forget(struct use *use) {
-    marker_let_go(use->marker);
-    use->marker = NULL;
+    sync_point_release(use->point);
+    use->point = NULL;
 }
 
 static void sweep(struct tracker *tracker) {
     size_t kept = 0;
     for (size_t i = 0; i < tracker->count; i++)
-        if (tracker->uses[i].marker)
+        if (tracker->uses[i].point)
             tracker->uses[kept++] = tracker->uses[i];
     tracker->count = kept;
 }
@@ -61,18 +61,18 @@ static void forget_finished(struct tracker *tracker) {
     for (size_t i = tracker->count; i-- > 0;) {
         struct use *use = &tracker->uses[i];
         if (capture_of(use) ? !admit(&newest, capture_of(use))
-                            : marker_finish(use->marker, false) == TUTTI_OK)
+                            : sync_point_finish(use->point, false) == TUTTI_OK)
             forget(use);
     }
     sweep(tracker);
 }
 
 /* Other threads go on meanwhile, so the uses may be others afterwards. */
-static tutti_status wait_unlocked(struct tracker *tracker, struct marker *marker) {
-    marker_hold(marker);
+static tutti_status wait_unlocked(struct tracker *tracker, struct sync_point *point) {
+    sync_point_retain(point);
     pthread_mutex_unlock(&tracker->lock);
-    tutti_status status = marker_finish(marker, true);
-    marker_let_go(marker);
+    tutti_status status = sync_point_finish(point, true);
+    sync_point_release(point);
     pthread_mutex_lock(&tracker->lock);
     if (status == TUTTI_OK)
         forget_finished(tracker);
@@ -80,22 +80,23 @@ static tutti_status wait_unlocked(struct tracker *tracker, struct marker *marker
 }
 
 /* From new to old, since the end of a stream's newest use is the end of its others too. */
-tutti_status tracker_await(struct tracker *tracker, struct touch touch, const struct site *site) {
+tutti_status tracker_await(struct tracker *tracker, struct touch touch,
+                           const struct stream_ref *ref) {
     tutti_status status = TUTTI_OK;
     pthread_mutex_lock(&tracker->lock);
     uint64_t earlier = tracker->added;
     for (size_t i = tracker->count; i > 0;) {
         struct use *use = &tracker->uses[--i];
-        if (!conflicts(use->touch, touch) || capture_of(use) != site->identity.capture ||
-            use->number > earlier || comes_before(use, site))
+        if (!conflicts(use->touch, touch) || capture_of(use) != ref->identity.capture ||
+            use->number > earlier || comes_before(use, ref))
             continue;
-        if (marker_holds_up_caller(use->marker, site)) {
+        if (sync_point_blocks_caller(use->point, ref)) {
             earlier = use->number - 1;
-            TRY(wait_unlocked(tracker, use->marker));
+            TRY(wait_unlocked(tracker, use->point));
             i = tracker->count;
         } else {
-            TRY(marker_await(use->marker, site));
-            use->awaited_by = *site;
+            TRY(sync_point_await(use->point, ref));
+            use->awaited_by = *ref;
         }
     }
 done:
@@ -104,9 +105,9 @@ done:
 }
 
 /* Whatever would have waited for the old use now waits for the new one, which ends later. */
-static bool supersedes(struct touch touch, const struct site *site, const struct use *old) {
+static bool supersedes(struct touch touch, const struct stream_ref *ref, const struct use *old) {
     return touch.start <= old->touch.start && old->touch.end <= touch.end &&
-           (touch.writes || !old->touch.writes) && comes_before(old, site);
+           (touch.writes || !old->touch.writes) && comes_before(old, ref);
 }
 
 /* Growing unless half is free spreads the cost of asking the device over many uses. */
@@ -125,16 +126,16 @@ static tutti_status make_room(struct tracker *tracker) {
     return TUTTI_OK;
 }
 
-tutti_status tracker_add(struct tracker *tracker, struct touch touch, struct marker *marker) {
+tutti_status tracker_add(struct tracker *tracker, struct touch touch, struct sync_point *point) {
     pthread_mutex_lock(&tracker->lock);
     for (size_t i = 0; i < tracker->count; i++)
-        if (supersedes(touch, &marker->site, &tracker->uses[i]))
+        if (supersedes(touch, &point->ref, &tracker->uses[i]))
             forget(&tracker->uses[i]);
     sweep(tracker);
     tutti_status status = make_room(tracker);
     if (status == TUTTI_OK)
-        tracker->uses[tracker->count++] =
-            (struct use){.touch = touch, .marker = marker_hold(marker), .number = ++tracker->added};
+        tracker->uses[tracker->count++] = (struct use){
+            .touch = touch, .point = sync_point_retain(point), .number = ++tracker->added};
     pthread_mutex_unlock(&tracker->lock);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef BUFFER_TRACKER_H
 #define BUFFER_TRACKER_H
 
-#include "device/marker.h"
+#include "device/sync_point.h"
 
 struct touch {
     size_t start, end;
@@ -19,11 +19,12 @@ struct tracker {
 #define TRACKER_INIT                                                                               \
     { .lock = PTHREAD_MUTEX_INITIALIZER }
 
-/* The site's later work runs after the uses that `touch` conflicts with. */
-tutti_status tracker_await(struct tracker *tracker, struct touch touch, const struct site *site);
+/* The stream's later work runs after the uses that `touch` conflicts with. */
+tutti_status tracker_await(struct tracker *tracker, struct touch touch,
+                           const struct stream_ref *ref);
 
-/* Notes a use that ends at `marker`, and takes a hold of its own on that. */
-tutti_status tracker_add(struct tracker *tracker, struct touch touch, struct marker *marker);
+/* Notes a use that ends at `point`, and takes a hold of its own on that. */
+tutti_status tracker_add(struct tracker *tracker, struct touch touch, struct sync_point *point);
 
 /* Forgets every use, without waiting. */
 void tracker_clear(struct tracker *tracker);

@@ -11,48 +11,50 @@ static bool is_tracked(const struct range_use *use) {
     return use->range.allocation && use->range.bytes > 0;
 }
 
-tutti_status ranges_acquire(const struct range_use *uses, size_t count, const struct site *site) {
+tutti_status ranges_acquire(const struct range_use *uses, size_t count,
+                            const struct stream_ref *ref) {
     tutti_status status = TUTTI_OK;
     for (const struct range_use *use = uses; use < uses + count && status == TUTTI_OK; use++)
         if (is_tracked(use))
-            status = tracker_await(&use->range.allocation->tracker, touch_of(use), site);
+            status = tracker_await(&use->range.allocation->tracker, touch_of(use), ref);
     return status;
 }
 
-tutti_status ranges_release(const struct range_use *uses, size_t count, const struct site *site) {
+tutti_status ranges_release(const struct range_use *uses, size_t count,
+                            const struct stream_ref *ref) {
     tutti_status status = TUTTI_OK;
-    struct marker *marker = NULL;
-    if (site_is_caller(site))
+    struct sync_point *point = NULL;
+    if (stream_ref_is_caller(ref))
         return TUTTI_OK;
     for (const struct range_use *use = uses; use < uses + count; use++) {
         if (!is_tracked(use))
             continue;
-        if (!marker)
-            TRY(marker_record(site, &marker));
-        TRY(tracker_add(&use->range.allocation->tracker, touch_of(use), marker));
+        if (!point)
+            TRY(sync_point_record(ref, &point));
+        TRY(tracker_add(&use->range.allocation->tracker, touch_of(use), point));
     }
 done:
-    marker_let_go(marker);
+    sync_point_release(point);
     /* The work is queued already. If it cannot be tracked, it is safe only once it has run. */
-    if (status != TUTTI_OK && !site->identity.capture)
-        status = site_finish(site, true);
+    if (status != TUTTI_OK && !ref->identity.capture)
+        status = stream_ref_finish(ref, true);
     return status;
 }
 
-typedef tutti_status ranges_step(const struct range_use *, size_t, const struct site *);
+typedef tutti_status ranges_step(const struct range_use *, size_t, const struct stream_ref *);
 
 static tutti_status step_on_handles(ranges_step *step, const struct memory_use *uses, size_t count,
                                     tutti_device *device, tutti_stream stream) {
     tutti_status status;
     struct range_use ranges[MAX_MEMORY_USES];
-    struct site site;
+    struct stream_ref ref;
     for (size_t i = 0; i < count; i++) {
         ranges[i] = (struct range_use){.writes = uses[i].access == TUTTI_WRITE};
         if (uses[i].memory)
             TRY(range_of(uses[i].memory, "the memory", &ranges[i].range));
     }
-    TRY(site_on(device, stream, &site));
-    TRY(step(ranges, count, &site));
+    TRY(stream_ref_on(device, stream, &ref));
+    TRY(step(ranges, count, &ref));
 done:
     return status;
 }
@@ -91,18 +93,18 @@ static tutti_device *device_between(const struct side *to, const struct side *fr
 
 tutti_status sides_copy(struct side to, struct side from, size_t bytes, tutti_stream stream) {
     tutti_status status;
-    struct site site;
+    struct stream_ref ref;
     struct copy_request request = request_of(&to, &from, bytes);
     struct range_use uses[] = {{to.range, true}, {from.range, false}};
-    TRY(site_find(device_between(&to, &from), stream, &site));
-    if (device_is_host(site.device) && (request.to_device || request.from_device))
+    TRY(stream_ref_find(device_between(&to, &from), stream, &ref));
+    if (device_is_host(ref.device) && (request.to_device || request.from_device))
         return FAIL(TUTTI_ERR_DEVICE_MISMATCH, "a host stream cannot copy the memory of %s",
                     device_between(&to, &from)->base->name);
     if (bytes == 0)
         return TUTTI_OK;
-    TRY(ranges_acquire(uses, 2, &site));
-    TRY(DEVICE_DO(site.device, copy, &request, stream));
-    TRY(ranges_release(uses, 2, &site));
+    TRY(ranges_acquire(uses, 2, &ref));
+    TRY(DEVICE_DO(ref.device, copy, &request, stream));
+    TRY(ranges_release(uses, 2, &ref));
 done:
     return status;
 }
@@ -113,7 +115,7 @@ tutti_status sides_copy_now(struct side to, struct side from, size_t bytes) {
     struct range_use uses[] = {{to.range, true}, {from.range, false}};
     if (bytes == 0)
         return TUTTI_OK;
-    TRY(ranges_acquire(uses, 2, &(struct site){0}));
+    TRY(ranges_acquire(uses, 2, &(struct stream_ref){0}));
     struct device *gpu = request.to_device ? request.to_device : request.from_device;
     TRY((gpu ? gpu->ops->work : &host_work_ops)->copy_now(gpu, &request));
 done:

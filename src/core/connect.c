@@ -19,7 +19,7 @@ static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_sco
     comm->device->sharers = comm->creation.sharers;
     TRY(comm->device->ops->enter(comm->device, true, scope));
     *entered = true;
-    TRY(comm->device->ops->page_take(comm->device, &page));
+    TRY(comm->device->ops->block_alloc(comm->device, BLOCK_HOST_PAGE, &page));
     comm->watch = page;
     comm->device->aborted = &comm->watch->aborted;
     comm->watch->hold_ns = (uint64_t)(comm->settings.hold_ms * MILLISECOND);
@@ -161,7 +161,7 @@ void comm_disconnect(tutti_comm *comm) {
     heap_abandon(comm->heap);
     routes_close(&comm->routes);
     if (comm->watch)
-        device->ops->page_return(device, comm->watch);
+        device->ops->block_free(device, BLOCK_HOST_PAGE, comm->watch);
     if (entered)
         device->ops->leave(device, &scope);
     device->ops->close(device);

@@ -7,7 +7,7 @@
 
 enum {
     CHECK_THREADS = 64,
-    MOST_CHECK_WORDS = 400,
+    MAX_CHECK_WORDS = 400,
     LABEL_WORDS = 5,
     FEW_TRANSFERS = 4,
     MANY_TRANSFERS = CHECK_THREADS
@@ -25,14 +25,14 @@ enum check_kernel {
 struct check_state {
     uint64_t number, started_at, expected_sum; /* of the latest collective */
     uint64_t has_failed; /* what this rank sends from now on fails its peers' checks */
-    uint64_t words[MOST_CHECK_WORDS], received[MOST_CHECK_WORDS]; /* summed in place */
+    uint64_t words[MAX_CHECK_WORDS], received[MAX_CHECK_WORDS]; /* summed in place */
 };
 
 /* In zeroed host memory. */
 struct check_report {
     uint64_t transfer_differs;
     uint64_t collective_differs; /* stored last, with release order */
-    uint64_t closes, expected_sum, sums[MOST_CHECK_WORDS];
+    uint64_t closes, expected_sum, sums[MAX_CHECK_WORDS];
 };
 
 struct check_link {

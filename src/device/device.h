@@ -34,9 +34,16 @@ struct known_memory {
 };
 
 /* How another process reaches memory that the caller allocated. */
-struct loan {
-    char handle[64]; /* of the whole allocation */
+struct ipc_handle {
+    char bytes[64]; /* of the whole allocation */
     size_t offset;
+};
+
+/* Small allocations of a fixed size. A GPU caches them, since freeing waits for running kernels. */
+enum block_kind {
+    BLOCK_HOST_PAGE,    /* host memory that the device sees at the same address */
+    BLOCK_PRIVATE,      /* PRIVATE_BYTES of device memory, cheaper than shareable memory */
+    BLOCK_HOST_STAGING, /* pinned; only for device_local_open */
 };
 
 /* What `leave` must undo. */
@@ -62,9 +69,9 @@ struct device_ops {
     tutti_status (*resolve)(struct device *, void **pointer, size_t bytes, const char *role,
                             tutti_stream, struct known_memory *);
 
-    /* A zeroed page of host memory, which the device sees at the same address. */
-    tutti_status (*page_take)(struct device *, void **page);
-    void (*page_return)(struct device *, void *page);
+    /* The block is zeroed. */
+    tutti_status (*block_alloc)(struct device *, enum block_kind, void **block);
+    void (*block_free)(struct device *, enum block_kind, void *block);
 
     /* Memory that processes share. Reserve addresses, then fill each part: `create` makes zeroed
        memory and a descriptor for it, and `attach` maps a peer's. */
@@ -77,15 +84,11 @@ struct device_ops {
     /* Lets another device of this process use a created part at the same address, if it can. */
     void (*grant)(struct device *, void *at, size_t bytes, int ordinal);
 
-    /* The caller's memory. `lend` is false if it cannot be shared, and then the rest are not
-       called. `borrow` gives the start of the whole allocation. */
-    bool (*lend)(struct device *, void *address, struct loan *);
-    tutti_status (*borrow)(struct device *, const struct loan *, void **start);
-    void (*give_back)(struct device *, void *start);
-
-    /* Zeroed memory of PRIVATE_BYTES that no other process maps, where sharing takes more. */
-    tutti_status (*private_take)(struct device *, void **memory);
-    void (*private_return)(struct device *, void *memory);
+    /* The caller's memory. `ipc_export` is false if it cannot be shared, and then the rest are not
+       called. `ipc_open` gives the start of the whole allocation. */
+    bool (*ipc_export)(struct device *, void *address, struct ipc_handle *);
+    tutti_status (*ipc_open)(struct device *, const struct ipc_handle *, void **start);
+    void (*ipc_close)(struct device *, void *start);
 
     /* Refuses a stream that is unusable, or that cannot be joined to `leader`. */
     tutti_status (*stream_check)(struct device *, tutti_stream, tutti_stream leader);
@@ -102,13 +105,13 @@ struct device_ops {
 
 tutti_status host_device_open(struct device **device);
 
-/* `ordinal` may be TUTTI_ANY_GPU, which `node_rank` then decides. */
-tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened);
+/* `ordinal` may be TUTTI_ANY_GPU, which `local_rank` then decides. */
+tutti_status cuda_device_open(int ordinal, int local_rank, struct device **opened);
 
 /* Either kind, for one owner. The handle that callers share is in shared.h. */
-static inline tutti_status device_open_own(int ordinal, int node_rank, struct device **opened) {
+static inline tutti_status device_open_own(int ordinal, int local_rank, struct device **opened) {
     return ordinal == TUTTI_HOST ? host_device_open(opened)
-                                 : cuda_device_open(ordinal, node_rank, opened);
+                                 : cuda_device_open(ordinal, local_rank, opened);
 }
 
 #endif

@@ -14,9 +14,9 @@ enum side_role { SIDE_COLLECTIVES, SIDE_MOVES, SIDE_STAGING, SIDE_STAND_IN };
 
 struct local_needs {
     size_t scratch_bytes; /* with 0, it serves only for its side streams */
-    int most_inputs;      /* of a fold */
+    int max_inputs;       /* of a fold */
     reduce_level level;
-    unsigned most_blocks;
+    unsigned max_blocks;
     bool staging;
 };
 
@@ -42,9 +42,6 @@ struct local_ops {
     /* A stream that can be joined to `leader`, whether or not that is capturing a graph. */
     tutti_status (*side_stream)(struct local *, enum side_role, tutti_stream leader,
                                 tutti_stream *side);
-    tutti_status (*is_capturing)(struct local *, tutti_stream, bool *capturing);
-    /* TUTTI_IN_PROGRESS while the stream has work. */
-    tutti_status (*poll)(struct local *, tutti_stream);
     /* Between host and GPU. It waits for the copy, but for no other work. */
     tutti_status (*transfer)(struct local *, void *to, const void *from, size_t bytes);
 };

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
-#include "device/marker.h"
+#include "device/sync_point.h"
 
 struct made_stream {
     tutti_stream stream;
@@ -44,7 +44,7 @@ static tutti_device *find_or_add(int ordinal) {
 
 tutti_device *device_next_alive(const tutti_device *device) {
     tutti_device *next = device ? device->next : devices;
-    while (next && next->holds == 0)
+    while (next && next->references == 0)
         next = next->next;
     return next;
 }
@@ -72,7 +72,7 @@ static void tear_down(tutti_device *device) {
     device->cublas = NULL;
     end_own_stream(device, &device->stream);
     end_own_stream(device, &device->upload_stream);
-    markers_free_spare(device);
+    sync_points_free_spare(device);
     device->base->ops->close(device->base);
     error_restore(&earlier);
 }
@@ -94,22 +94,22 @@ tutti_status device_open(int ordinal, tutti_device **opened) {
     if (!device)
         return error_from_errno("allocate a device");
     pthread_mutex_lock(&device->setting_up);
-    tutti_status status = device->holds > 0 ? TUTTI_OK : set_up(device);
+    tutti_status status = device->references > 0 ? TUTTI_OK : set_up(device);
     if (status == TUTTI_OK) {
         device->opens++;
-        device->holds++;
+        device->references++;
         *opened = device;
     }
     pthread_mutex_unlock(&device->setting_up);
     return status;
 }
 
-void device_let_go(tutti_device *device) {
-    for (size_t holds = device->holds; holds > 1;)
-        if (atomic_compare_exchange_weak(&device->holds, &holds, holds - 1))
+void device_release(tutti_device *device) {
+    for (size_t references = device->references; references > 1;)
+        if (atomic_compare_exchange_weak(&device->references, &references, references - 1))
             return;
     pthread_mutex_lock(&device->setting_up);
-    if (--device->holds == 0)
+    if (--device->references == 0)
         tear_down(device);
     pthread_mutex_unlock(&device->setting_up);
 }
@@ -121,7 +121,7 @@ void device_close(tutti_device *device) {
     device->opens -= was_open;
     pthread_mutex_unlock(&device->setting_up);
     if (was_open)
-        device_let_go(device);
+        device_release(device);
 }
 
 tutti_status device_cublas(tutti_device *device, void **handle) {
@@ -165,7 +165,7 @@ tutti_status device_stream_create(tutti_device *device, tutti_stream *stream) {
         return status;
     }
     *stream = made->stream;
-    device_hold(device);
+    device_retain(device);
     list_stream(device, made);
     return TUTTI_OK;
 }
@@ -177,16 +177,16 @@ tutti_status device_stream_destroy(tutti_device *device, tutti_stream stream) {
         return FAIL(TUTTI_ERR_ARGUMENT,
                     "the stream %p is destroyed, or is not from tutti_stream_create on %s", stream,
                     device->base->name);
-    struct site site;
-    tutti_status status = site_on(device, stream, &site);
+    struct stream_ref ref;
+    tutti_status status = stream_ref_on(device, stream, &ref);
     if (status == TUTTI_OK)
-        status = site_finish(&site, true);
+        status = stream_ref_finish(&ref, true);
     if (status != TUTTI_OK && !tutti_status_is_fatal(status)) {
         list_stream(device, made);
         return status;
     }
     tutti_status destroyed = DEVICE_DO(device, stream_destroy, stream);
     free(made);
-    device_let_go(device);
+    device_release(device);
     return status != TUTTI_OK ? status : destroyed;
 }

@@ -11,9 +11,9 @@
 struct tutti_device {
     int ordinal;
     tutti_device *next;
-    /* One for each open, and for each stream, event, marker and allocation. The rest exists while
-       there is any. */
-    _Atomic size_t holds;
+    /* One for each open, and for each stream, event, sync point and allocation. The rest exists
+       while there is any. */
+    _Atomic size_t references;
     struct device *base;
     tutti_stream stream, upload_stream;
 
@@ -23,7 +23,7 @@ struct tutti_device {
 
     pthread_mutex_t lists; /* never held across a call of the driver */
     struct made_stream *made_streams;
-    struct marker *spare_markers;
+    struct sync_point *spare_points;
 };
 
 #define DEVICE_DO(device, op, ...) ((device)->base->ops->work->op((device)->base, __VA_ARGS__))
@@ -39,11 +39,11 @@ bool device_is_alive(const tutti_device *device);
 /* The first device for NULL, and NULL after the last. */
 tutti_device *device_next_alive(const tutti_device *device);
 
-static inline void device_hold(tutti_device *device) {
-    atomic_fetch_add_explicit(&device->holds, 1, memory_order_relaxed);
+static inline void device_retain(tutti_device *device) {
+    atomic_fetch_add_explicit(&device->references, 1, memory_order_relaxed);
 }
 
-void device_let_go(tutti_device *device);
+void device_release(tutti_device *device);
 
 tutti_status device_cublas(tutti_device *device, void **handle);
 tutti_status device_stream_create(tutti_device *device, tutti_stream *stream);

@@ -39,15 +39,15 @@ struct work_ops {
     /* For an event of any device of the same kind, which may be recorded again straight after. */
     tutti_status (*stream_await)(struct device *, tutti_stream, void *event);
 
-    tutti_status (*event_create)(struct device *, void **event);
+    /* A `timed` event on a GPU keeps the time at which the stream reached it. */
+    tutti_status (*event_create)(struct device *, bool timed, void **event);
     tutti_status (*event_destroy)(struct device *, void *event);
     tutti_status (*event_record)(struct device *, void *event, tutti_stream);
     tutti_status (*event_finish)(struct device *, void *event, bool wait);
 
-    /* NULL on the host. A stamp is an event that keeps the time at which the GPU reached it. An
-       interval may be negative, and is TUTTI_IN_PROGRESS until both have been reached. */
-    tutti_status (*stamp_create)(struct device *, void **stamp);
-    tutti_status (*stamp_interval)(struct device *, void *from, void *to, int64_t *nanoseconds);
+    /* Between two timed events; it may be negative. TUTTI_IN_PROGRESS until both have been reached.
+       NULL on the host. */
+    tutti_status (*event_elapsed)(struct device *, void *from, void *to, int64_t *nanoseconds);
 
     /* Only the pool uses the stream. */
     tutti_status (*allocate)(struct device *, enum memory_kind, size_t, tutti_stream, void **);

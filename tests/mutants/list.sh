@@ -70,7 +70,7 @@ for device in host sim; do
         '(a.writes || b.writes)' 'a.writes'
 done
 library_mutant 'an asynchronous free does not wait' host "$tracked" buffer/allocation.c \
-    'TRY(ranges_acquire(&(struct range_use){*range, true}, 1, &site));' ''
+    'TRY(ranges_acquire(&(struct range_use){*range, true}, 1, &ref));' ''
 library_mutant 'a read makes a write forgotten' host 'hazards of ranges*' buffer/tracker.c \
     '(touch.writes || !old->touch.writes)' 'true'
 library_mutant 'readers wait for each other' host 'hazards of ranges*' buffer/tracker.c \

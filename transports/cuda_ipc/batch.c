@@ -188,7 +188,7 @@ static size_t pack_transfers(const struct call *calls, size_t count, struct laun
 
 /* The peers fix the jobs' blocks, so the pipes get the rest: at least one, whatever the cap. */
 static uint32_t count_blocks(const struct cuda_ipc *ipc, const struct launch *launch) {
-    size_t lanes = launch->link.lanes, cap = ipc->tuning.most_blocks;
+    size_t lanes = launch->link.lanes, cap = ipc->tuning.max_blocks;
     size_t spare =
         min_size(max_size(lanes - launch->job_blocks, lanes / 4), cap - launch->job_blocks);
     return launch->job_blocks +

@@ -27,13 +27,13 @@ struct topology {
     bool one_gpu;        /* every rank is on the same GPU */
     bool takes_turns;    /* processes share a GPU without MPS */
     uint64_t housemates; /* the ranks of this process on this GPU, this one too */
-    int most_blocks;     /* that each rank can run without keeping a peer off its GPU */
+    int max_blocks;      /* that each rank can run without keeping a peer off its GPU */
 };
 
 /* What all ranks choose alike, beside the link's layout. */
 struct tuning {
     size_t one_shot_limit, staged_one_shot_limit;
-    size_t most_blocks; /* in one launch */
+    size_t max_blocks; /* in one launch */
     double step_us, bytes_per_us;
 };
 

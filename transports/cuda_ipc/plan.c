@@ -93,8 +93,8 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                                    : topology->takes_turns ? &TAKING_TURNS
                                    : topology->one_gpu     ? &SHARED_GPU
                                                            : &BETWEEN_GPUS;
-    size_t cap = setting_or(settings->max_blocks, SIZE_MAX), room = (size_t)topology->most_blocks;
-    ipc->tuning = (struct tuning){.most_blocks = min_size(cap, room),
+    size_t cap = setting_or(settings->max_blocks, SIZE_MAX), room = (size_t)topology->max_blocks;
+    ipc->tuning = (struct tuning){.max_blocks = min_size(cap, room),
                                   .step_us = kind->step_us,
                                   .bytes_per_us =
                                       kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};

@@ -96,7 +96,7 @@ static int all_sharers(const struct gpu_card *cards, int ranks, int rank) {
    room, which leaves the other half to a second communicator. */
 static tutti_status count_blocks(struct topology *topology, const struct gpu_card *cards,
                                  int ranks) {
-    topology->most_blocks = INT_MAX;
+    topology->max_blocks = INT_MAX;
     topology->one_gpu = own_sharers(cards, ranks, 0) == ranks;
     for (int rank = 0; rank < ranks; rank++) {
         int sharers = all_sharers(cards, ranks, rank);
@@ -105,8 +105,8 @@ static tutti_status count_blocks(struct topology *topology, const struct gpu_car
             return FAIL(TUTTI_ERR_UNSUPPORTED,
                         "%d ranks share the GPU of rank %d, which has room for the kernels of %d",
                         sharers, rank, cards[rank].resident_blocks);
-        if (blocks < topology->most_blocks)
-            topology->most_blocks = blocks;
+        if (blocks < topology->max_blocks)
+            topology->max_blocks = blocks;
     }
     return TUTTI_OK;
 }

@@ -7,7 +7,7 @@
 static tutti_status take_resources(struct engine *engine, int ordinal) {
     tutti_status status;
     TRY(cuda_device_open(ordinal, 0, &engine->device));
-    TRY(engine->device->ops->private_take(engine->device, &engine->scratch));
+    TRY(engine->device->ops->block_alloc(engine->device, BLOCK_PRIVATE, &engine->scratch));
     TRY(cuda_local_open(engine->device, &(struct local_needs){0}, &engine->local));
     TRY(CU(StreamCreate, &engine->stream, CU_STREAM_NON_BLOCKING));
     for (int lane = 0; lane < LANES; lane++)
@@ -22,7 +22,7 @@ static void return_resources(struct engine *engine) {
     if (engine->stream)
         cu.StreamDestroy(engine->stream);
     if (engine->scratch)
-        engine->device->ops->private_return(engine->device, engine->scratch);
+        engine->device->ops->block_free(engine->device, BLOCK_PRIVATE, engine->scratch);
 }
 
 void engine_free(struct engine *engine) {

@@ -50,8 +50,8 @@ struct deed {
     uint64_t process;
     void *address;
     size_t bytes;
-    uint64_t lendable;
-    struct loan loan;
+    uint64_t is_exported;
+    struct ipc_handle handle;
 };
 
 _Static_assert(sizeof(struct deed) <= BALLOT_NOTE_BYTES, "a deed must fit in a ballot");
@@ -64,9 +64,9 @@ static tutti_status reach(struct device *device, const struct deed *deed, int ra
         /* Peer access is a setting of the caller's contexts, so it is used only where it is on. */
         TRY(device->ops->resolve(device, &address, deed->bytes, "a peer's memory", NULL,
                                  &(struct known_memory){0}));
-    } else if (deed->lendable) {
-        TRY(device->ops->borrow(device, &deed->loan, &mapping->borrowed[rank]));
-        address = (char *)mapping->borrowed[rank] + deed->loan.offset;
+    } else if (deed->is_exported) {
+        TRY(device->ops->ipc_open(device, &deed->handle, &mapping->opened[rank]));
+        address = (char *)mapping->opened[rank] + deed->handle.offset;
     } else {
         return FAIL(TUTTI_ERR_UNSUPPORTED, "a peer's memory cannot be shared between processes");
     }
@@ -98,7 +98,8 @@ tutti_status mapping_borrow(tutti_comm *comm, const char *what, void *address, s
     mine.process = process_token();
     mine.address = address;
     mine.bytes = bytes;
-    mine.lendable = bytes > 0 && comm->device->ops->lend(comm->device, address, &mine.loan);
+    mine.is_exported =
+        bytes > 0 && comm->device->ops->ipc_export(comm->device, address, &mine.handle);
     TRY(council_node_allgather(comm, TUTTI_OK, what, &mine, deeds, sizeof mine));
     bool shared = reach_all(comm, what, deeds, mapping);
     TRY(council_node_allgather(comm, TUTTI_OK, what, &shared, reached, sizeof shared));
@@ -111,9 +112,9 @@ done:
 void mapping_close(struct mapping *mapping, struct device *device) {
     slab_close(&mapping->slab, device);
     for (int rank = 0; rank < TUTTI_MAX_NODE_RANKS; rank++) {
-        if (mapping->borrowed[rank])
-            device->ops->give_back(device, mapping->borrowed[rank]);
-        mapping->borrowed[rank] = mapping->region.parts[rank] = NULL;
+        if (mapping->opened[rank])
+            device->ops->ipc_close(device, mapping->opened[rank]);
+        mapping->opened[rank] = mapping->region.parts[rank] = NULL;
         mapping->region.bytes[rank] = 0;
     }
 }

@@ -8,8 +8,8 @@
 /* A region, with what this rank must undo. */
 struct mapping {
     struct region region;
-    struct slab slab;                     /* of owned memory */
-    void *borrowed[TUTTI_MAX_NODE_RANKS]; /* of registered memory in other processes */
+    struct slab slab;                   /* of owned memory */
+    void *opened[TUTTI_MAX_NODE_RANKS]; /* of registered memory in other processes */
     /* The heap's. */
     bool is_arena;  /* small allocations share it */
     bool looked_up; /* by a pointer call, which nothing tracks */

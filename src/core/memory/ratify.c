@@ -105,11 +105,11 @@ static tutti_status over_data_path(tutti_comm *comm, struct motion *motion) {
     void *page;
     tutti_status status = device->ops->enter(device, true, &scope);
     if (status == TUTTI_OK) {
-        status = device->ops->page_take(device, &page);
+        status = device->ops->block_alloc(device, BLOCK_HOST_PAGE, &page);
         if (status == TUTTI_OK) {
             status = vote_on_page(comm, motion, page);
             comm_drain(comm);
-            device->ops->page_return(device, page);
+            device->ops->block_free(device, BLOCK_HOST_PAGE, page);
         }
         device->ops->leave(device, &scope);
     }

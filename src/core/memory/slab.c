@@ -85,7 +85,7 @@ done:
 
 static tutti_status open_private(struct slab *slab, struct device *device) {
     void *memory;
-    tutti_status status = device->ops->private_take(device, &memory);
+    tutti_status status = device->ops->block_alloc(device, BLOCK_PRIVATE, &memory);
     if (status == TUTTI_OK)
         *slab = (struct slab){.base = memory, .stride = PRIVATE_BYTES, .is_private = true};
     return status;
@@ -143,7 +143,7 @@ void slab_close(struct slab *slab, struct device *device) {
         if (slab->mapped[rank] > 0)
             device->ops->detach(device, part_of(slab, rank), slab->mapped[rank]);
     if (slab->is_private)
-        device->ops->private_return(device, slab->base);
+        device->ops->block_free(device, BLOCK_PRIVATE, slab->base);
     else if (slab->is_common)
         shared_va_release(device, slab->base);
     else

@@ -85,9 +85,9 @@ static tutti_status open_check(struct net *net) {
     struct device *device = net->device;
     struct check_link *link = &net->check.link;
     void *state = NULL, *report = NULL;
-    tutti_status status = device->ops->private_take(device, &state);
+    tutti_status status = device->ops->block_alloc(device, BLOCK_PRIVATE, &state);
     if (status == TUTTI_OK)
-        status = device->ops->page_take(device, &report);
+        status = device->ops->block_alloc(device, BLOCK_HOST_PAGE, &report);
     *link = (struct check_link){state, report, net->monitor->watch,
 
                                 (uint64_t)net->layout->size};
@@ -98,9 +98,9 @@ static void close_check(struct net *net) {
     struct device *device = net->device;
     check_free_labels(net);
     if (net->check.link.report)
-        device->ops->page_return(device, net->check.link.report);
+        device->ops->block_free(device, BLOCK_HOST_PAGE, net->check.link.report);
     if (net->check.link.state)
-        device->ops->private_return(device, net->check.link.state);
+        device->ops->block_free(device, BLOCK_PRIVATE, net->check.link.state);
 }
 
 static tutti_status open_local(struct net *net) {
@@ -108,9 +108,9 @@ static tutti_status open_local(struct net *net) {
     struct device *device = net->device;
     struct local_needs needs = {
         .scratch_bytes = AREAS * net->area_bytes,
-        .most_inputs = net->layout->size,
+        .max_inputs = net->layout->size,
         .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
-        .most_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
+        .max_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
         .staging = !net->is_queued};
     tutti_status status = device_local_open(device, &needs, &net->local);
     return status == TUTTI_OK && net->is_queued ? open_check(net) : status;

@@ -5,7 +5,7 @@
 #include "core/net/compose.h"
 #include "core/net/count_sketch.h"
 
-_Static_assert(1 + MOST_SKETCH_WORDS <= MOST_CHECK_WORDS && sizeof(struct check_report) <= 4096 &&
+_Static_assert(1 + MOST_SKETCH_WORDS <= MAX_CHECK_WORDS && sizeof(struct check_report) <= 4096 &&
                    sizeof(struct check_state) <= PRIVATE_BYTES,
                "the words fit");
 

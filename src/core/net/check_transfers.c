@@ -37,7 +37,7 @@ static tutti_status add_page(struct net *net) {
     void *taken;
     tutti_status status;
     TRY(device->ops->enter(device, true, &scope));
-    status = device->ops->page_take(device, &taken);
+    status = device->ops->block_alloc(device, BLOCK_HOST_PAGE, &taken);
     device->ops->leave(device, &scope);
     TRY(status);
     struct label_page *page = taken;
@@ -51,7 +51,7 @@ done:
 void check_free_labels(struct net *net) {
     for (struct label_page *page = net->check.pages, *next; page; page = next) {
         next = page->next;
-        net->device->ops->page_return(net->device, page);
+        net->device->ops->block_free(net->device, BLOCK_HOST_PAGE, page);
     }
 }
 

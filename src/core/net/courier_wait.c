@@ -116,9 +116,9 @@ done:
 /* It has no timeout: the caller's own work may take any time, and our kernels have theirs. */
 tutti_status courier_await_stream(struct courier *courier, tutti_stream stream) {
     tutti_status status;
-    struct local *local = courier->local;
+    struct device *device = courier->device;
     for (int64_t since = clock_now();
-         (status = local->ops->poll(local, stream)) == TUTTI_IN_PROGRESS;) {
+         (status = device->ops->work->stream_finish(device, stream, false)) == TUTTI_IN_PROGRESS;) {
         if (courier_step(courier))
             since = clock_now();
         TRY(monitor_status(courier->monitor));

@@ -147,9 +147,9 @@ static void run_queued(struct net *net, const struct call *calls, size_t count) 
 
 /* What a step would find out only when it is too late to refuse. */
 static tutti_status check_stream(const struct net *net, tutti_stream stream) {
-    bool capturing = false;
-    tutti_status status = net->local->ops->is_capturing(net->local, stream, &capturing);
-    if (status != TUTTI_OK || !capturing)
+    struct stream_identity identity;
+    tutti_status status = net->device->ops->work->stream_identify(net->device, stream, &identity);
+    if (status != TUTTI_OK || !identity.capture)
         return status;
     return FAIL(TUTTI_ERR_UNSUPPORTED,
                 "transport %s stages GPU memory through the host, which a graph cannot capture; "

@@ -2,7 +2,7 @@
 #include "core/observe/observer.h"
 
 #include "core/observe/trace.h"
-#include "device/ranges.h"
+#include "device/nvtx.h"
 
 static void identify(const tutti_comm *comm, struct ledger_identity *identity) {
     *identity =
@@ -36,7 +36,7 @@ tutti_status observer_start(tutti_comm *comm) {
     comm->monitor.page = observer->page;
 
     tutti_status status = trace_open(comm, &observer->trace);
-    observer->has_ranges = comm->device->ordinal != TUTTI_HOST && ranges_are_watched();
+    observer->has_ranges = comm->device->ordinal != TUTTI_HOST && nvtx_is_enabled();
     observer->is_watched = observer->trace || observer->has_ranges;
     return status;
 }
@@ -65,7 +65,7 @@ static void begin_range(const struct call *calls, size_t count) {
         text_add(&text, "%s", i > 0 ? ", " : "");
         text_add_call(&text, &calls[i].signature);
     }
-    range_push(name);
+    nvtx_push(name);
 }
 
 tutti_status observer_submit_watched(const tutti_comm *comm, const struct call *calls, size_t count,
@@ -76,6 +76,6 @@ tutti_status observer_submit_watched(const tutti_comm *comm, const struct call *
     tutti_status status = observer->trace ? trace_submit(observer->trace, calls, count, stream)
                                           : routes_submit(&comm->routes, calls, count, stream);
     if (observer->has_ranges)
-        range_pop();
+        nvtx_pop();
     return status;
 }

@@ -46,8 +46,8 @@ tutti_status stamps_open(struct device *device, struct stamps **opened) {
     stamps->device = device;
     stamps->work = device->ops->work;
     TRY(stamps->work->stream_create(device, &stamps->idle_stream));
-    TRY(stamps->work->stamp_create(device, &stamps->anchor.stamp));
-    TRY(stamps->work->stamp_create(device, &stamps->next.stamp));
+    TRY(stamps->work->event_create(device, true, &stamps->anchor.stamp));
+    TRY(stamps->work->event_create(device, true, &stamps->next.stamp));
 done:
     return status;
 }
@@ -81,7 +81,7 @@ bool stamps_are_piling_up(const struct stamps *stamps) {
 }
 
 static bool is_made(struct stamps *stamps, void **stamp) {
-    return *stamp || stamps->work->stamp_create(stamps->device, stamp) == TUTTI_OK;
+    return *stamp || stamps->work->event_create(stamps->device, true, stamp) == TUTTI_OK;
 }
 
 bool stamps_begin(struct stamps *stamps, const struct slice *slice, tutti_stream stream) {
@@ -129,7 +129,7 @@ static void renew_anchor(struct stamps *stamps, int64_t patience) {
 static bool read_stamp(const struct stamps *stamps, void *stamp, int64_t *at) {
     int64_t interval = 0;
     tutti_status status =
-        stamps->work->stamp_interval(stamps->device, stamps->anchor.stamp, stamp, &interval);
+        stamps->work->event_elapsed(stamps->device, stamps->anchor.stamp, stamp, &interval);
     *at = stamps->anchor.at + interval;
     return status == TUTTI_OK;
 }

@@ -1,9 +1,9 @@
 /* What stands for the CUDA device in a build without CUDA. */
 #include "base/error.h"
 #include "device/local.h"
-#include "device/residence.h"
+#include "device/pointer_device.h"
 
-int residence_of(const void *pointer) {
+int pointer_device(const void *pointer) {
     return TUTTI_HOST;
 }
 
@@ -12,7 +12,7 @@ static tutti_status refuse(void) {
                                      "build it with -Dcuda=enabled");
 }
 
-tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened) {
+tutti_status cuda_device_open(int ordinal, int local_rank, struct device **opened) {
     return refuse();
 }
 

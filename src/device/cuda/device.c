@@ -55,19 +55,17 @@ static const struct device_ops cuda_ops = {
     .enter = cuda_enter,
     .leave = cuda_leave,
     .resolve = cuda_resolve,
-    .page_take = cuda_page_take,
-    .page_return = cuda_block_return,
+    .block_alloc = cuda_block_alloc,
+    .block_free = cuda_block_free,
     .reserve = cuda_reserve,
     .create = cuda_create,
     .attach = cuda_attach,
     .detach = cuda_detach,
     .unreserve = cuda_unreserve,
     .grant = cuda_grant,
-    .lend = cuda_lend,
-    .borrow = cuda_borrow,
-    .give_back = cuda_give_back,
-    .private_take = cuda_private_take,
-    .private_return = cuda_block_return,
+    .ipc_export = cuda_memory_export,
+    .ipc_open = cuda_memory_open,
+    .ipc_close = cuda_memory_close,
     .stream_check = cuda_stream_check,
     .stream_join = cuda_stream_join,
     .queue_begin = cuda_queue_begin,
@@ -98,12 +96,12 @@ done:
     return status;
 }
 
-tutti_status cuda_device_open(int ordinal, int node_rank, struct device **opened) {
+tutti_status cuda_device_open(int ordinal, int local_rank, struct device **opened) {
     tutti_status status;
     struct cuda_device *device = calloc(1, sizeof *device);
     if (!device)
         return error_from_errno("allocate a device");
-    TRY(cuda_choose_ordinal(&ordinal, node_rank));
+    TRY(cuda_choose_ordinal(&ordinal, local_rank));
     device->base = (struct device){.ops = &cuda_ops, .ordinal = ordinal, .sharers = 1};
     TRY(gpu_retain(ordinal, &device->gpu));
     TRY(create_handles(device));

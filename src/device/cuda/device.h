@@ -49,23 +49,22 @@ struct capture {
 /* queue.c. Refuses a host stream. */
 tutti_status cuda_capture_of(CUstream stream, struct capture *capture);
 
-/* query.c. Refuses a GPU that is not visible. `node_rank` decides TUTTI_ANY_GPU. */
-tutti_status cuda_choose_ordinal(int *ordinal, int node_rank);
+/* query.c. Refuses a GPU that is not visible. `local_rank` decides TUTTI_ANY_GPU. */
+tutti_status cuda_choose_ordinal(int *ordinal, int local_rank);
 
 /* The parts of its device_ops, in memory.c, pointer.c and queue.c. */
 tutti_status cuda_granularity(struct device *, size_t *bytes);
-tutti_status cuda_page_take(struct device *, void **page);
-tutti_status cuda_private_take(struct device *, void **memory);
-void cuda_block_return(struct device *, void *address);
+tutti_status cuda_block_alloc(struct device *, enum block_kind, void **block);
+void cuda_block_free(struct device *, enum block_kind, void *block);
 tutti_status cuda_reserve(struct device *, size_t bytes, void **base);
 tutti_status cuda_create(struct device *, void *at, size_t bytes, int *descriptor);
 tutti_status cuda_attach(struct device *, void *at, size_t bytes, int descriptor);
 void cuda_detach(struct device *, void *at, size_t bytes);
 void cuda_unreserve(struct device *, void *base, size_t bytes);
 void cuda_grant(struct device *, void *at, size_t bytes, int ordinal);
-bool cuda_lend(struct device *, void *address, struct loan *);
-tutti_status cuda_borrow(struct device *, const struct loan *, void **start);
-void cuda_give_back(struct device *, void *start);
+bool cuda_memory_export(struct device *, void *address, struct ipc_handle *);
+tutti_status cuda_memory_open(struct device *, const struct ipc_handle *, void **start);
+void cuda_memory_close(struct device *, void *start);
 tutti_status cuda_resolve(struct device *, void **pointer, size_t bytes, const char *role,
                           tutti_stream, struct known_memory *);
 tutti_status cuda_stream_check(struct device *, tutti_stream, tutti_stream leader);

@@ -90,7 +90,7 @@ static void free_gpu(struct gpu *gpu) {
     while (gpu->blocks) {
         struct block *block = gpu->blocks;
         gpu->blocks = block->next;
-        if (block->kind != PRIVATE_MEMORY)
+        if (block->kind != BLOCK_PRIVATE)
             cu.MemFreeHost(block->address);
         else
             cu.MemFree((CUdeviceptr)block->address);
@@ -163,7 +163,7 @@ static tutti_status add_block(struct gpu *gpu, enum block_kind kind, size_t byte
     struct block *block = malloc(sizeof *block);
     if (!block)
         return error_from_errno("allocate a block's state");
-    tutti_status status = kind != PRIVATE_MEMORY
+    tutti_status status = kind != BLOCK_PRIVATE
                               ? CU(MemHostAlloc, &pinned, bytes, CU_MEMHOSTALLOC_DEVICEMAP)
                               : CU(MemAlloc, &plain, bytes);
     if (status != TUTTI_OK) {
@@ -175,7 +175,7 @@ static tutti_status add_block(struct gpu *gpu, enum block_kind kind, size_t byte
     return TUTTI_OK;
 }
 
-tutti_status gpu_block_take(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address) {
+tutti_status gpu_block_alloc(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address) {
     tutti_status status = TUTTI_OK;
     pthread_mutex_lock(&lock);
     struct block *block = gpu->blocks;
@@ -190,7 +190,7 @@ done:
     return status;
 }
 
-void gpu_block_return(struct gpu *gpu, void *address) {
+void gpu_block_free(struct gpu *gpu, void *address) {
     pthread_mutex_lock(&lock);
     for (struct block *block = gpu->blocks; block; block = block->next)
         if (block->address == address)

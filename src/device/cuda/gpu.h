@@ -6,8 +6,7 @@
 #define DEVICE_CUDA_GPU_H
 
 #include "device/cuda/driver.h"
-
-enum block_kind { PINNED_PAGE, PINNED_STAGING, PRIVATE_MEMORY };
+#include "device/device.h"
 
 struct gpu {
     CUdevice handle;
@@ -30,8 +29,8 @@ void gpu_release(struct gpu *gpu);
 tutti_status gpu_stream(struct gpu *gpu, CUstream *stream);
 tutti_status gpu_module(struct gpu *gpu, const void *image, CUmodule *module);
 /* All blocks of one kind have the same `bytes`. They are not zeroed. */
-tutti_status gpu_block_take(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address);
-void gpu_block_return(struct gpu *gpu, void *address);
+tutti_status gpu_block_alloc(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address);
+void gpu_block_free(struct gpu *gpu, void *address);
 /* Takes over a registered host mapping that is no longer used, to unregister and unmap it later. */
 void gpu_retire_mapping(struct gpu *gpu, void *address, size_t bytes);
 

@@ -22,7 +22,7 @@ struct cuda_local {
     struct local base;
     struct device *device;
     bool scratch_is_mapped;
-    unsigned most_blocks;
+    unsigned max_blocks;
     CUfunction fold, write, checks[CHECK_KERNELS];
     bool checks_start_early;
     struct side *sides;
@@ -46,7 +46,7 @@ static void cuda_local_close(struct local *base) {
     if (base->scratch)
         device->ops->unreserve(device, base->scratch, base->scratch_bytes);
     if (base->staging && !base->keep_memory)
-        gpu_block_return(cuda_device_of(device)->gpu, base->staging);
+        gpu_block_free(cuda_device_of(device)->gpu, base->staging);
     free(local);
 }
 
@@ -73,7 +73,7 @@ static tutti_status cuda_write(struct local *local, void *to, const void *from, 
 static tutti_status cuda_fold(struct local *base, const struct fold *fold, tutti_stream stream) {
     const size_t block_bytes = (size_t)LOCAL_THREADS * 16;
     struct cuda_local *local = local_of(base);
-    return launch(local->fold, min_size(divide_up(fold->bytes, block_bytes), local->most_blocks),
+    return launch(local->fold, min_size(divide_up(fold->bytes, block_bytes), local->max_blocks),
                   fold, stream);
 }
 
@@ -117,17 +117,6 @@ done:
     return status;
 }
 
-static tutti_status cuda_is_capturing(struct local *local, tutti_stream stream, bool *capturing) {
-    struct capture capture;
-    tutti_status status = cuda_capture_of(stream, &capture);
-    *capturing = capture.active;
-    return status;
-}
-
-static tutti_status cuda_poll(struct local *local, tutti_stream stream) {
-    return cuda_progress(cu.StreamQuery(stream), "cuStreamQuery");
-}
-
 static tutti_status cuda_transfer(struct local *local, void *to, const void *from, size_t bytes) {
     CUstream stream = local_of(local)->staging_stream;
     tutti_status status = cuda_copy(local, to, from, bytes, stream);
@@ -141,8 +130,6 @@ static const struct local_ops cuda_ops = {
     .fold = cuda_fold,
     .check = cuda_check,
     .side_stream = cuda_side_stream,
-    .is_capturing = cuda_is_capturing,
-    .poll = cuda_poll,
     .transfer = cuda_transfer,
 };
 
@@ -191,8 +178,8 @@ done:
 
 static tutti_status make_staging(struct cuda_local *local) {
     void *staging;
-    tutti_status status = gpu_block_take(cuda_device_of(local->device)->gpu, PINNED_STAGING,
-                                         (size_t)STAGING_SLOTS * STAGING_SLOT_BYTES, &staging);
+    tutti_status status = gpu_block_alloc(cuda_device_of(local->device)->gpu, BLOCK_HOST_STAGING,
+                                          (size_t)STAGING_SLOTS * STAGING_SLOT_BYTES, &staging);
     if (status != TUTTI_OK)
         return status;
     local->base.staging = staging;
@@ -206,7 +193,7 @@ tutti_status cuda_local_open(struct device *device, const struct local_needs *ne
     if (!local)
         return error_from_errno("allocate a route");
     *local = (struct cuda_local){
-        .base.ops = &cuda_ops, .device = device, .most_blocks = needs->most_blocks};
+        .base.ops = &cuda_ops, .device = device, .max_blocks = needs->max_blocks};
     *opened = &local->base;
     if (needs->scratch_bytes > 0) {
         TRY(load_kernels(local));

@@ -15,24 +15,20 @@ static tutti_status zero(struct device *device, void *at, size_t bytes) {
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 
-tutti_status cuda_page_take(struct device *device, void **page) {
-    tutti_status status =
-        gpu_block_take(cuda_device_of(device)->gpu, PINNED_PAGE, PAGE_BYTES, page);
-    if (status == TUTTI_OK)
-        memset(*page, 0, PAGE_BYTES);
+tutti_status cuda_block_alloc(struct device *device, enum block_kind kind, void **block) {
+    size_t bytes = kind == BLOCK_PRIVATE ? PRIVATE_BYTES : PAGE_BYTES;
+    tutti_status status = gpu_block_alloc(cuda_device_of(device)->gpu, kind, bytes, block);
+    if (status != TUTTI_OK)
+        return status;
+    if (kind == BLOCK_HOST_PAGE)
+        memset(*block, 0, bytes);
+    else if ((status = zero(device, *block, bytes)) != TUTTI_OK)
+        cuda_block_free(device, kind, *block);
     return status;
 }
 
-tutti_status cuda_private_take(struct device *device, void **memory) {
-    tutti_status status =
-        gpu_block_take(cuda_device_of(device)->gpu, PRIVATE_MEMORY, PRIVATE_BYTES, memory);
-    if (status == TUTTI_OK && (status = zero(device, *memory, PRIVATE_BYTES)) != TUTTI_OK)
-        cuda_block_return(device, *memory);
-    return status;
-}
-
-void cuda_block_return(struct device *device, void *address) {
-    gpu_block_return(cuda_device_of(device)->gpu, address);
+void cuda_block_free(struct device *device, enum block_kind kind, void *block) {
+    gpu_block_free(cuda_device_of(device)->gpu, block);
 }
 
 static CUmemLocation location_of(struct device *device) {
@@ -120,30 +116,32 @@ void cuda_grant(struct device *device, void *at, size_t bytes, int ordinal) {
     cu.MemSetAccess((CUdeviceptr)at, bytes, &access, 1);
 }
 
-_Static_assert(sizeof(CUipcMemHandle) == sizeof((struct loan *)0)->handle, "a loan holds a handle");
+_Static_assert(sizeof(CUipcMemHandle) == sizeof((struct ipc_handle *)0)->bytes, "wrong size");
 
-/* Only cuMemAlloc's memory has a handle. */
-bool cuda_lend(struct device *device, void *address, struct loan *loan) {
+/* Only cuMemAlloc's memory has an IPC handle. */
+bool cuda_memory_export(struct device *device, void *address, struct ipc_handle *handle) {
     CUdeviceptr start;
-    CUipcMemHandle handle;
+    CUipcMemHandle exported;
     if (cu.MemGetAddressRange(&start, NULL, (CUdeviceptr)address) != CUDA_SUCCESS ||
-        cu.IpcGetMemHandle(&handle, start) != CUDA_SUCCESS)
+        cu.IpcGetMemHandle(&exported, start) != CUDA_SUCCESS)
         return false;
-    memcpy(loan->handle, &handle, sizeof handle);
-    loan->offset = (CUdeviceptr)address - start;
+    memcpy(handle->bytes, &exported, sizeof exported);
+    handle->offset = (CUdeviceptr)address - start;
     return true;
 }
 
-tutti_status cuda_borrow(struct device *device, const struct loan *loan, void **start) {
+tutti_status cuda_memory_open(struct device *device, const struct ipc_handle *handle,
+                              void **start) {
     CUdeviceptr opened;
-    CUipcMemHandle handle;
-    memcpy(&handle, loan->handle, sizeof handle);
-    tutti_status status = CU(IpcOpenMemHandle, &opened, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    CUipcMemHandle exported;
+    memcpy(&exported, handle->bytes, sizeof exported);
+    tutti_status status =
+        CU(IpcOpenMemHandle, &opened, exported, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     if (status == TUTTI_OK)
         *start = (void *)opened;
     return status;
 }
 
-void cuda_give_back(struct device *device, void *start) {
+void cuda_memory_close(struct device *device, void *start) {
     cu.IpcCloseMemHandle((CUdeviceptr)start);
 }

@@ -14,12 +14,12 @@ done:
     return status;
 }
 
-tutti_status cuda_choose_ordinal(int *ordinal, int node_rank) {
+tutti_status cuda_choose_ordinal(int *ordinal, int local_rank) {
     tutti_status status;
     int visible;
     TRY(cuda_device_count(&visible));
     if (*ordinal == TUTTI_ANY_GPU)
-        *ordinal = node_rank % visible;
+        *ordinal = local_rank % visible;
     if (*ordinal >= visible)
         return FAIL(TUTTI_ERR_NO_DEVICE,
                     "device %d does not exist: %d %s visible; check CUDA_VISIBLE_DEVICES", *ordinal,

@@ -64,25 +64,18 @@ static tutti_status stream_await(struct device *device, tutti_stream stream, voi
     return CU(StreamWaitEvent, stream, event, 0);
 }
 
-static tutti_status create_with(struct device *device, unsigned flags, void **event) {
+static tutti_status event_create(struct device *device, bool timed, void **event) {
     CUevent created;
     IN_CONTEXT(device);
-    tutti_status status = CU(EventCreate, &created, flags);
+    tutti_status status =
+        CU(EventCreate, &created, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
     if (status == TUTTI_OK)
         *event = created;
     return status;
 }
 
-static tutti_status event_create(struct device *device, void **event) {
-    return create_with(device, CU_EVENT_DISABLE_TIMING, event);
-}
-
-static tutti_status stamp_create(struct device *device, void **stamp) {
-    return create_with(device, CU_EVENT_DEFAULT, stamp);
-}
-
-static tutti_status stamp_interval(struct device *device, void *from, void *to,
-                                   int64_t *nanoseconds) {
+static tutti_status event_elapsed(struct device *device, void *from, void *to,
+                                  int64_t *nanoseconds) {
     float milliseconds = 0;
     IN_CONTEXT(device);
     CUresult result = cu.EventElapsedTime(&milliseconds, from, to);
@@ -182,8 +175,7 @@ const struct work_ops cuda_work_ops = {
     .event_destroy = event_destroy,
     .event_record = event_record,
     .event_finish = event_finish,
-    .stamp_create = stamp_create,
-    .stamp_interval = stamp_interval,
+    .event_elapsed = event_elapsed,
     .allocate = allocate,
     .free = free_now,
     .free_async = free_async,

@@ -4,22 +4,22 @@
 
 #include "device/cuda/device.h"
 
-struct visit {
+struct context_guard {
     struct device *device;
     struct device_scope scope;
     tutti_status status;
 };
 
-static inline void visit_end(struct visit *visit) {
-    if (visit->status == TUTTI_OK)
-        visit->device->ops->leave(visit->device, &visit->scope);
+static inline void context_guard_end(struct context_guard *guard) {
+    if (guard->status == TUTTI_OK)
+        guard->device->ops->leave(guard->device, &guard->scope);
 }
 
 /* Makes the GPU current until the function returns. If it cannot, the function returns why. */
 #define IN_CONTEXT(gpu)                                                                            \
-    __attribute__((cleanup(visit_end))) struct visit visit = {.device = (gpu)};                    \
-    if ((visit.status = visit.device->ops->enter(visit.device, true, &visit.scope)) != TUTTI_OK)   \
-    return visit.status
+    __attribute__((cleanup(context_guard_end))) struct context_guard guard = {.device = (gpu)};    \
+    if ((guard.status = guard.device->ops->enter(guard.device, true, &guard.scope)) != TUTTI_OK)   \
+    return guard.status
 
 extern const struct work_ops cuda_work_ops;
 

@@ -33,12 +33,16 @@ static tutti_status map_private(size_t bytes, int protection, void **base) {
     return TUTTI_OK;
 }
 
-static tutti_status host_page_take(struct device *device, void **page) {
-    return map_private(device->granularity, PROT_READ | PROT_WRITE, page);
+static size_t block_bytes(const struct device *device, enum block_kind kind) {
+    return kind == BLOCK_PRIVATE ? PRIVATE_BYTES : device->granularity;
 }
 
-static void host_page_return(struct device *device, void *page) {
-    munmap(page, device->granularity);
+static tutti_status host_block_alloc(struct device *device, enum block_kind kind, void **block) {
+    return map_private(block_bytes(device, kind), PROT_READ | PROT_WRITE, block);
+}
+
+static void host_block_free(struct device *device, enum block_kind kind, void *block) {
+    munmap(block, block_bytes(device, kind));
 }
 
 static tutti_status host_reserve(struct device *device, size_t bytes, void **base) {
@@ -74,16 +78,8 @@ static void host_unreserve(struct device *device, void *base, size_t bytes) {
 
 static void host_grant(struct device *device, void *at, size_t bytes, int ordinal) {}
 
-static bool host_lend(struct device *device, void *address, struct loan *loan) {
+static bool host_memory_export(struct device *device, void *address, struct ipc_handle *handle) {
     return false;
-}
-
-static tutti_status host_private_take(struct device *device, void **memory) {
-    return map_private(PRIVATE_BYTES, PROT_READ | PROT_WRITE, memory);
-}
-
-static void host_private_return(struct device *device, void *memory) {
-    munmap(memory, PRIVATE_BYTES);
 }
 
 static tutti_status host_check_stream(struct device *device, tutti_stream stream,
@@ -97,17 +93,15 @@ static const struct device_ops host_ops = {
     .enter = host_enter,
     .leave = host_leave,
     .resolve = host_resolve,
-    .page_take = host_page_take,
-    .page_return = host_page_return,
+    .block_alloc = host_block_alloc,
+    .block_free = host_block_free,
     .reserve = host_reserve,
     .create = host_create,
     .attach = host_attach,
     .detach = host_detach,
     .unreserve = host_unreserve,
     .grant = host_grant,
-    .lend = host_lend,
-    .private_take = host_private_take,
-    .private_return = host_private_return,
+    .ipc_export = host_memory_export,
     .stream_check = host_check_stream,
     .stream_join = host_stream_join,
     .queue_begin = host_queue_begin,

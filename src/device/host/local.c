@@ -47,7 +47,7 @@ static const struct local_ops host_ops = {
 
 tutti_status host_local_open(const struct local_needs *needs, struct local **opened) {
     enum { CACHE_LINE = 64 };
-    struct host_local *local = malloc(sizeof *local + (size_t)needs->most_inputs * sizeof(void *));
+    struct host_local *local = malloc(sizeof *local + (size_t)needs->max_inputs * sizeof(void *));
     if (!local)
         return error_from_errno("allocate a route");
     local->base = (struct local){&host_ops, aligned_alloc(CACHE_LINE, needs->scratch_bytes),

@@ -69,7 +69,7 @@ static tutti_status stream_await(struct device *device, tutti_stream stream, voi
     return host_stream_await(stream, *(struct host_point *)event, NULL);
 }
 
-static tutti_status event_create(struct device *device, void **event) {
+static tutti_status event_create(struct device *device, bool timed, void **event) {
     *event = calloc(1, sizeof(struct host_point));
     return *event ? TUTTI_OK : error_from_errno("allocate an event");
 }

@@ -1,12 +1,12 @@
 /* Asks a driver that the process has already started where a pointer lies. */
-#include "device/residence.h"
+#include "device/pointer_device.h"
 
 #include <cuda.h>
 #include <dlfcn.h>
 
 #include "base/numbers.h"
 
-int residence_of(const void *pointer) {
+int pointer_device(const void *pointer) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     if (!library)
         return TUTTI_HOST;

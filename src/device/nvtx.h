@@ -1,13 +1,13 @@
 /* NVTX ranges in the domain "Tutti", for tools such as Nsight Systems. */
-#ifndef DEVICE_RANGES_H
-#define DEVICE_RANGES_H
+#ifndef DEVICE_NVTX_H
+#define DEVICE_NVTX_H
 
 #include <stdbool.h>
 
 /* Whether a tool has been injected into this process. The others need that. */
-bool ranges_are_watched(void);
+bool nvtx_is_enabled(void);
 
-void range_push(const char *name);
-void range_pop(void);
+void nvtx_push(const char *name);
+void nvtx_pop(void);
 
 #endif
