@@ -273,7 +273,7 @@ static void refusals_without_mps(struct rank *rank) {
         function                                                                                   \
     }
 
-const struct trial argument_trials[] = {
+const struct test argument_tests[] = {
     {"NULL pointers", refusals, 3, SCRIPT(null_pointers)},
     {"misaligned pointers", refusals, 3, SCRIPT(misaligned_pointers)},
     {"partial overlaps", refusals, 3, SCRIPT(partial_overlaps)},

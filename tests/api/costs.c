@@ -52,18 +52,18 @@ enum { MAX_BLOCKS = 2, COMMS = 4 };
 
 /* Rank 0 queues a call on each communicator, and rank 1 answers the last first. That one finds room
    on rank 0's GPU only if each of the others has kept to its cap. */
-static void fill_the_gpu(struct rank *rank, struct rank *twins, const struct call *call) {
+static void fill_the_gpu(struct rank *rank, struct rank *duplicates, const struct call *call) {
     struct batch *batches[COMMS];
     for (int i = 0; i < COMMS; i++)
-        batches[i] = batch_create(&twins[i], memory_plain(rank->device), call, 1);
+        batches[i] = batch_create(&duplicates[i], memory_plain(rank->device), call, 1);
     for (int i = 0; i < COMMS && rank->index == 0; i++) {
-        batch_issue_all(batches[i], twins[i].stream);
+        batch_issue_all(batches[i], duplicates[i].stream);
         clock_sleep_ms(20);
     }
     rank_barrier(rank);
     for (int i = COMMS - 1; i >= 0; i--) {
         if (rank->index == 1)
-            batch_issue_all(batches[i], twins[i].stream);
+            batch_issue_all(batches[i], duplicates[i].stream);
         batch_verify(batches[i]);
     }
     for (int i = 0; i < COMMS; i++)
@@ -76,21 +76,21 @@ static void blocks_are_capped(struct rank *rank) {
         {ALLREDUCE, 600001, .type = TUTTI_I32},
         {ALLTOALLV, 100001, .type = TUTTI_I32},
         {rank->index == 0 ? RECV : SEND, 600001, TUTTI_I32, .root = !rank->index}};
-    struct rank twins[COMMS];
+    struct rank duplicates[COMMS];
     tutti_config config = rank_config();
     config.max_blocks = MAX_BLOCKS;
     CHECK_OK(rank_try_join(rank, &config));
     for (int i = 0; i < COMMS; i++) {
-        twins[i] = rank_split(rank, 0, 0);
-        twins[i].stream = gpu_stream_create();
+        duplicates[i] = rank_split(rank, 0, 0);
+        duplicates[i].stream = gpu_stream_create();
     }
     for (size_t i = 0; i < LENGTH(calls); i++)
-        fill_the_gpu(rank, twins, &calls[i]);
+        fill_the_gpu(rank, duplicates, &calls[i]);
     for (int i = 0; i < COMMS; i++)
-        rank_twin_destroy(&twins[i]);
+        rank_destroy_duplicate(&duplicates[i]);
 }
 
-const struct trial cost_trials[] = {
+const struct test cost_tests[] = {
     {"memory limits", memory_limits, .ranks = 1},
     {"memory as the driver counts it", memory_by_the_driver, 1, .flags = GPU_ONLY},
     {"memory limits", memory_limits, .ranks = 8},

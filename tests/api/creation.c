@@ -152,7 +152,7 @@ static void callers_own_bootstrap(struct rank *rank) {
 
 static const int first = 0, second = 1;
 
-const struct trial creation_trials[] = {
+const struct test creation_tests[] = {
     {"creation refused at once", refused_at_once, 1, .flags = NO_COMM},
     {"a bad config on one rank", bad_configs, 3, .flags = NO_COMM},
     {"no such device", no_such_device, 3, .flags = NO_COMM},

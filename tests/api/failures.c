@@ -159,10 +159,8 @@ static void sibling_is_killed(struct rank *rank) {
     if (rank->index < 2)
         CHECK_OK(tutti_comm_create(&id, pair.index, pair.size, pair.device, &config, &pair.comm));
     rank_barrier(rank);
-    if (rank->index == 2) {
-        worker_announce_death();
-        kill(getpid(), SIGKILL);
-    }
+    if (rank->index == 2)
+        worker_die();
 
     expect_failure(rank, doomed, TUTTI_ERR_PEER_LOST, 2);
     batch_run_sample(&pair);
@@ -181,7 +179,7 @@ static const struct call recv_from_1 = {RECV, FEW, TUTTI_F32, .root = 1},
                          recv_from_2 = {RECV, MANY, TUTTI_F32, .root = 2},
                          send_to_2 = {SEND, 4 << 20, TUTTI_F32, .root = 2};
 
-const struct trial failure_trials[] = {
+const struct test failure_tests[] = {
     {"a rank never makes a small call", never_calls, 2, NO_COMM | LIGHT, QUIET, .data = &small},
     {"a rank never makes a large call", never_calls, 2, NO_COMM, QUIET, .data = &large},
     {"a rank never sends", never_calls, 2, NO_COMM, QUIET, .data = &recv_from_1},

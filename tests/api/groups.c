@@ -6,7 +6,7 @@
 enum { BYTES = 64, FILLER = 0x11 };
 
 struct stage {
-    struct rank *rank, twin;
+    struct rank *rank, duplicate;
     struct memory memory;
 };
 
@@ -23,27 +23,27 @@ struct script {
 /* Only rank 0 makes the bad groups. */
 static void bad_groups(struct rank *rank) {
     const struct script *script = rank->data;
-    struct stage stage = {rank, rank_twin_create(rank),
+    struct stage stage = {rank, rank_duplicate(rank),
                           memory_create(memory_plain(rank->device), BYTES)};
     const struct call good[] = {{ALLREDUCE, 5, .type = TUTTI_F32}, {.collective = BARRIER}};
     memory_fill(&stage.memory, FILLER);
     if (rank->index == 0)
         script->make_bad_groups(&stage);
     batch_run_group(rank, good, LENGTH(good));
-    if (!rank_any(rank, !stage.twin.comm))
-        batch_run(&stage.twin, good, LENGTH(good));
+    if (!rank_any(rank, !stage.duplicate.comm))
+        batch_run(&stage.duplicate, good, LENGTH(good));
     struct rank child = rank_split(rank, 0, 0);
     rank_leave(&child);
     memory_download(&stage.memory);
     CHECK(memory_first_other(stage.memory.image, BYTES, FILLER) == BYTES);
     memory_destroy(&stage.memory);
-    rank_twin_destroy(&stage.twin);
+    rank_destroy_duplicate(&stage.duplicate);
 }
 
 static void a_refused_call(struct stage *stage) {
     const struct rank *rank = stage->rank;
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(sum_on(stage, &stage->twin));
+    CHECK_OK(sum_on(stage, &stage->duplicate));
     CHECK_OK(tutti_send(rank->comm, stage->memory.address, 1, TUTTI_U8, 1, rank->stream));
     CHECK_OK(tutti_group_begin());
     CHECK_STATUS(tutti_recv(rank->comm, NULL, 0, TUTTI_U8, 99, rank->stream), TUTTI_ERR_RANK);
@@ -70,7 +70,7 @@ static void a_refusal_beside_creations(struct stage *stage) {
 }
 
 static void a_foreign_operation(struct stage *stage) {
-    tutti_comm *comms[] = {stage->rank->comm, stage->twin.comm};
+    tutti_comm *comms[] = {stage->rank->comm, stage->duplicate.comm};
     void *values = stage->memory.address;
     tutti_op ops[LENGTH(comms)] = {0};
     for (size_t i = 0; i < LENGTH(comms); i++)
@@ -103,9 +103,9 @@ static void destroyed_inside(struct stage *stage) {
     tutti_comm *child = NULL;
     CHECK_OK(tutti_group_begin());
     CHECK_OK(sum_on(stage, stage->rank));
-    CHECK_OK(sum_on(stage, &stage->twin));
-    CHECK(tutti_comm_split(stage->twin.comm, 0, 0, NULL, &child) == TUTTI_IN_PROGRESS);
-    rank_leave(&stage->twin);
+    CHECK_OK(sum_on(stage, &stage->duplicate));
+    CHECK(tutti_comm_split(stage->duplicate.comm, 0, 0, NULL, &child) == TUTTI_IN_PROGRESS);
+    rank_leave(&stage->duplicate);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
     CHECK_ERROR_SAYS("destroyed");
     CHECK_STATUS(tutti_comm_status(child), TUTTI_ERR_USAGE);
@@ -157,7 +157,7 @@ static const struct script refused = {a_refused_call}, creations = {a_refusal_be
                            foreign = {a_foreign_operation}, unopened = {ends_without_begin},
                            destroyed = {destroyed_inside};
 
-const struct trial group_trials[] = {
+const struct test group_tests[] = {
     {"a refused call fails its group", bad_groups, 2, .data = &refused},
     {"a refused call fails its group's creations", bad_groups, 2, .data = &creations},
     {"a failed creation beside calls is no refusal", a_failed_creation, .ranks = 1},

@@ -67,7 +67,7 @@ static void ranks_as_threads(struct rank *rank) {
     threads_run(rank, 4, rank_thread);
 }
 
-const struct trial lifetime_trials[] = {
+const struct test lifetime_tests[] = {
     {"create, use and destroy cycles", create_use_destroy, 3, .flags = NO_COMM},
     {"no signal handlers", no_signal_handlers, 2, .flags = HOST_ONLY | NO_COMM | OWN_PROCESSES},
     {"four ranks as threads", ranks_as_threads, 1, .flags = HOST_ONLY | NO_COMM},

@@ -3,13 +3,13 @@
 #include "api/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {
-        query_trials, argument_trials,    creation_trials,  setting_trials, profile_trials,
-        group_trials, nonblocking_trials, mismatch_trials,  failure_trials, lifetime_trials,
-        cost_trials,  wrapper_trials,     multicast_trials, request_trials,
+    static const struct test *const tables[] = {
+        query_tests, argument_tests,    creation_tests,  setting_tests, profile_tests,
+        group_tests, nonblocking_tests, mismatch_tests,  failure_tests, lifetime_tests,
+        cost_tests,  wrapper_tests,     multicast_tests, request_tests,
 #ifdef HAVE_SIM
-        node_trials,
+        node_tests,
 #endif
         NULL};
-    return trials_main("api", tables, argc, argv);
+    return tests_main("api", tables, argc, argv);
 }

@@ -88,7 +88,7 @@ static void tag_mismatch(struct rank *rank) {
 #define TRANSFERS(name, sent, ...)                                                                 \
     DISAGREEMENT(name, transfer_mismatch, 2, 0, FLOATS(SEND, sent, .root = 1), {RECV, __VA_ARGS__})
 
-const struct trial mismatch_trials[] = {
+const struct test mismatch_tests[] = {
     MISMATCH("large counts", LIGHT, SUM(MANY), SUM(MANY - 2)),
     MISMATCH("small counts", 0, SUM(FEW), SUM(FEW + 1)),
     MISMATCH("small against large", LIGHT, SUM(MANY), SUM(FEW)),

@@ -31,7 +31,7 @@ static void all_are_unsupported(struct rank *rank) {
     tutti_multicast_release(object);
 }
 
-const struct trial multicast_trials[] = {
+const struct test multicast_tests[] = {
     {"multicast objects without a switch", all_are_unsupported, 1,
      .flags = NO_COMM | OWN_PROCESSES | LIGHT},
     {0},

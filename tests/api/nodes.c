@@ -95,7 +95,7 @@ enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
 
 static const int first = 0, last = 2;
 
-const struct trial node_trials[] = {
+const struct test node_tests[] = {
     NODE("2 GPUs", 2, "CUSIM_DEVICES=2", WORKS),
     NODE("3 GPUs", 3, "CUSIM_DEVICES=3", WORKS),
     NODE("4 GPUs", 4, "CUSIM_DEVICES=4", WORKS),

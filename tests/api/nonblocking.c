@@ -12,7 +12,7 @@ struct attempt {
     tutti_config config;
 };
 
-/* The timeout is the default, so a wait for a missing peer would pass the trial's deadline. */
+/* The timeout is the default, so a wait for a missing peer would pass the test's deadline. */
 static struct attempt prepare(struct rank *rank) {
     struct attempt attempt = {rank_subset(rank, 0, 0),
                               *(const bool *)rank->data ? rank->comm : NULL, rank_new_id(rank),
@@ -170,7 +170,7 @@ static void a_peer_leaves_the_parent(struct rank *rank) {
 
 static const bool create = false, split = true;
 
-const struct trial nonblocking_trials[] = {
+const struct test nonblocking_tests[] = {
     {"non-blocking creation", succeeds, 3, .data = &create},
     {"a non-blocking split", succeeds, 3, .data = &split},
     {"non-blocking creation fails everywhere", fails_everywhere, 3, .data = &create},

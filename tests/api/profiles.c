@@ -74,7 +74,7 @@ static void all_ranks_refuse_together(struct rank *rank) {
 
 enum { FRESH = NO_COMM | OWN_PROCESSES };
 
-const struct trial profile_trials[] = {
+const struct test profile_tests[] = {
     {"profile: each size takes its section", each_size_takes_its_section, 3, .flags = FRESH},
     {"profile: a variable overrides it", a_variable_overrides_it, 2, .flags = FRESH | HOST_ONLY},
     {"profile: all ranks refuse together", all_ranks_refuse_together, 2,

@@ -84,7 +84,7 @@ static void algorithms(struct rank *rank) {
 
 static const bool one = true, several = false;
 
-const struct trial query_trials[] = {
+const struct test query_tests[] = {
     {"names and sizes", names_and_sizes, 1, .flags = HOST_ONLY | NO_COMM},
     {"a NULL handle", null_handle, 1, .flags = HOST_ONLY | NO_COMM},
     {"the pipelined algorithm can be forced", algorithms, 3, .settings = PIPELINED, .data = &one},

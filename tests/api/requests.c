@@ -279,7 +279,7 @@ static void against_an_ordered_send(struct rank *rank) {
 
 #define OWN (HOST_ONLY | OWN_COMM)
 
-const struct trial request_trials[] = {
+const struct test request_tests[] = {
     {"request: tags in any order", any_order, 3, .flags = OWN | LIGHT},
     {"request: several transfers", several_in_one, 2, .flags = OWN},
     {"request: short sends need no receive", short_sends_need_no_receive, 2, .flags = OWN},

@@ -73,7 +73,7 @@ static void misspelt_variable(struct rank *rank) {
     CHECK_THAT(strstr(text, "TUTTI_CHUNK_SIZ ") && strstr(text, "TUTTI_CHUNK_SIZE"), "%s", text);
 }
 
-const struct trial setting_trials[] = {
+const struct test setting_tests[] = {
     {"a bad setting on one rank", bad_values, 3, .flags = NO_COMM},
     {"spellings of one setting", spellings, 3, .flags = HOST_ONLY | NO_COMM},
     {"differing settings", differing_values, 3, .flags = NO_COMM},

@@ -3,13 +3,13 @@
 #define API_SUITE_H
 
 #include "support/batch.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial query_trials[], argument_trials[], creation_trials[], setting_trials[],
-    mismatch_trials[], failure_trials[], lifetime_trials[], group_trials[], nonblocking_trials[],
-    cost_trials[], multicast_trials[], profile_trials[], wrapper_trials[], request_trials[];
+extern const struct test query_tests[], argument_tests[], creation_tests[], setting_tests[],
+    mismatch_tests[], failure_tests[], lifetime_tests[], group_tests[], nonblocking_tests[],
+    cost_tests[], multicast_tests[], profile_tests[], wrapper_tests[], request_tests[];
 
 /* Only in a build with the simulated driver. */
-extern const struct trial node_trials[];
+extern const struct test node_tests[];
 
 #endif

@@ -78,7 +78,7 @@ static void current_gpu_and_peers(struct rank *rank) {
     tutti_device_close(host);
 }
 
-const struct trial wrapper_trials[] = {
+const struct test wrapper_tests[] = {
     {"wrappers: defaults for settings", defaults, 1, .flags = HOST_ONLY | NO_COMM},
     {"wrappers: nothing of a cancelled group runs", cancelled_groups, 2, .flags = 0},
     {"wrappers: idle only once its calls have ended", idleness, 2, .flags = OWN_COMM},

@@ -218,7 +218,7 @@ static void type_and_operation(struct world *world) {
     tutti_buffer_destroy(recv);
 }
 
-const struct trial collective_trials[] = {
+const struct test collective_tests[] = {
     PROCESSES("every collective", every_collective, EACH_SIZE, LIGHT, ),
     LOCAL("every collective, alone in one process", every_collective, 1, 0, 0, ),
     LOCAL("every collective, 3 in one process", every_collective, 3, 0, LIGHT, ),

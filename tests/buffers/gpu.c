@@ -123,9 +123,9 @@ static void threads_that_synchronise(struct world *world) {
 static void the_callers_context_stays(struct world *world) {
     CUcontext current = NULL;
     GPU(cuCtxSetCurrent(NULL));
-    struct world twin = world_twin(world);
-    values_run_sample(&twin);
-    world_leave(&twin);
+    struct world duplicate = world_duplicate(world);
+    values_run_sample(&duplicate);
+    world_leave(&duplicate);
     GPU(cuCtxGetCurrent(&current));
     CHECK(current == NULL);
     enter(NULL);
@@ -171,7 +171,7 @@ static void peer_access_is_the_callers(struct world *world) {
     enter(NULL);
 }
 
-const struct trial gpu_trials[] = {
+const struct test gpu_tests[] = {
     PROCESSES("graphs", graphs, 3, GPU_ONLY | LIGHT | CAPTURES, ),
     LOCAL("graphs, 3 in one process", graphs, 3, 0, SIM_ONLY, ),
     LOCAL("one graph for 3 ranks on one GPU", one_graph, 3, 1, GPU_ONLY | LIGHT, ),

@@ -218,7 +218,7 @@ enum { FLAGS = HOST_ONLY | OWN_PROCESSES | NOT_UNDER_MPI };
         }                                                                                          \
     }
 
-const struct trial late_peer_trials[] = {
+const struct test late_peer_tests[] = {
     STOPPED("in an allreduce", IN_AN_ALLREDUCE),
     STOPPED("in an allgather", IN_AN_ALLGATHER),
     STOPPED("in a reduce-scatter", IN_A_REDUCE_SCATTER),

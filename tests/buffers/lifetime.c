@@ -31,25 +31,25 @@ static void any_order(struct world *world) {
 }
 
 static void outlive_the_communicator(struct world *world) {
-    struct world twin = world_twin(world);
-    tutti_buffer *small = values_distributed(&twin, FEW), *view = NULL;
+    struct world duplicate = world_duplicate(world);
+    tutti_buffer *small = values_distributed(&duplicate, FEW), *view = NULL;
     tutti_buffer *large = NULL, *end = NULL;
-    CHECK_OK(tutti_buffer_create(twin.comm, 300000 + FEW, TUTTI_U32, &large));
+    CHECK_OK(tutti_buffer_create(duplicate.comm, 300000 + FEW, TUTTI_U32, &large));
     CHECK_OK(tutti_buffer_view(large, 300000, FEW, &end));
     tutti_workspace *workspace = NULL;
     tutti_registration *registration = NULL;
-    CHECK_OK(tutti_workspace_create(twin.comm, (size_t[]){1, 2, 3}, 3, 4, &workspace));
-    CHECK_OK(tutti_registration_create(twin.comm, tutti_buffer_pointers(small), (size_t[]){4, 4, 4},
-                                       twin.count, &registration));
-    CHECK_OK(tutti_buffer_allreduce(twin.comm, small, end, TUTTI_SUM, NULL));
-    world_leave(&twin);
+    CHECK_OK(tutti_workspace_create(duplicate.comm, (size_t[]){1, 2, 3}, 3, 4, &workspace));
+    CHECK_OK(tutti_registration_create(duplicate.comm, tutti_buffer_pointers(small),
+                                       (size_t[]){4, 4, 4}, duplicate.count, &registration));
+    CHECK_OK(tutti_buffer_allreduce(duplicate.comm, small, end, TUTTI_SUM, NULL));
+    world_leave(&duplicate);
 
-    values_check(&twin, end, (struct source){twin.round, SUM_OF_RANKS, 0});
-    const uint32_t round = values_fill(&twin, small);
+    values_check(&duplicate, end, (struct source){duplicate.round, SUM_OF_RANKS, 0});
+    const uint32_t round = values_fill(&duplicate, small);
     CHECK_OK(tutti_buffer_view(small, 0, FEW, &view));
     tutti_registration_destroy(registration);
     tutti_buffer_destroy(small);
-    values_check_own(&twin, view, round);
+    values_check_own(&duplicate, view, round);
     tutti_buffer_destroy(view);
     tutti_workspace_destroy(workspace);
     tutti_buffer_destroy(large);
@@ -73,37 +73,38 @@ static void communicator_first(struct world *world) {
 }
 
 static void after_a_failure(struct world *world) {
-    struct world twin = world_twin(world);
-    tutti_buffer *buffer = values_distributed(&twin, FEW), *made = NULL;
+    struct world duplicate = world_duplicate(world);
+    tutti_buffer *buffer = values_distributed(&duplicate, FEW), *made = NULL;
     rank_barrier(world->process);
-    tutti_comm_abort(twin.comm);
-    CHECK_STATUS(tutti_buffer_allreduce(twin.comm, buffer, buffer, TUTTI_SUM, NULL),
+    tutti_comm_abort(duplicate.comm);
+    CHECK_STATUS(tutti_buffer_allreduce(duplicate.comm, buffer, buffer, TUTTI_SUM, NULL),
                  TUTTI_ERR_ABORTED);
-    CHECK_STATUS(tutti_buffer_create(twin.comm, FEW, TUTTI_U8, &made), TUTTI_ERR_ABORTED);
-    values_check_own(&twin, buffer, twin.round);
+    CHECK_STATUS(tutti_buffer_create(duplicate.comm, FEW, TUTTI_U8, &made), TUTTI_ERR_ABORTED);
+    values_check_own(&duplicate, buffer, duplicate.round);
     tutti_buffer_destroy(buffer);
-    world_leave(&twin);
+    world_leave(&duplicate);
 }
 
 static void a_peer_leaves(struct world *world) {
-    struct world twin = world_twin(world);
+    struct world duplicate = world_duplicate(world);
     tutti_buffer *made = NULL;
     if (world->first != 1) {
-        CHECK_STATUS(tutti_buffer_create(twin.comm, FEW, TUTTI_U8, &made), TUTTI_ERR_PEER_LOST);
+        CHECK_STATUS(tutti_buffer_create(duplicate.comm, FEW, TUTTI_U8, &made),
+                     TUTTI_ERR_PEER_LOST);
         CHECK_ERROR_SAYS("rank 1");
     }
-    world_leave(&twin);
+    world_leave(&duplicate);
 }
 
 static void destroyed_inside_a_group(struct world *world) {
-    struct world twin = world_twin(world);
-    tutti_buffer *buffer = values_distributed(&twin, FEW);
+    struct world duplicate = world_duplicate(world);
+    tutti_buffer *buffer = values_distributed(&duplicate, FEW);
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(tutti_buffer_allreduce(twin.comm, buffer, buffer, TUTTI_SUM, NULL));
-    CHECK_STATUS(tutti_comm_wait(twin.comm), TUTTI_ERR_USAGE);
-    world_leave(&twin);
+    CHECK_OK(tutti_buffer_allreduce(duplicate.comm, buffer, buffer, TUTTI_SUM, NULL));
+    CHECK_STATUS(tutti_comm_wait(duplicate.comm), TUTTI_ERR_USAGE);
+    world_leave(&duplicate);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
-    values_check_own(&twin, buffer, twin.round);
+    values_check_own(&duplicate, buffer, duplicate.round);
     tutti_buffer_destroy(buffer);
 }
 
@@ -137,8 +138,8 @@ static void many_small_buffers(struct world *world) {
 }
 
 static bool host_promises(size_t bytes) {
-    void *trial = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return trial != MAP_FAILED && munmap(trial, bytes) == 0;
+    void *test = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return test != MAP_FAILED && munmap(test, bytes) == 0;
 }
 
 static const size_t too_much[] = {4 << 20, (size_t)1 << 40, 100};
@@ -162,7 +163,7 @@ static void too_much_for_one_rank(struct world *world) {
     values_run_sample(world);
 }
 
-const struct trial lifetime_trials[] = {
+const struct test lifetime_tests[] = {
     BOTH_WAYS("destroying buffers in any order", any_order, 0, ),
     BOTH_WAYS("destroying the communicator first", communicator_first, 0, ),
     BOTH_WAYS("destroying the communicator inside a group", destroyed_inside_a_group, 0, ),

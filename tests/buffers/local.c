@@ -177,7 +177,7 @@ static void a_thread_for_each_member(struct world *world) {
     tutti_buffer_destroy(common.buffer);
 }
 
-const struct trial local_trials[] = {
+const struct test local_tests[] = {
     LOCAL("bad local communicators", bad_creations, 3, 0, 0, ),
     BOTH_WAYS("members", members, 0, ),
     LOCAL("queries of all ranks", queries, 3, 0, 0, ),

@@ -3,19 +3,19 @@
 #include "buffers/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {collective_trials,
-                                                 memory_trials,
-                                                 order_trials,
-                                                 refusal_trials,
-                                                 lifetime_trials,
-                                                 local_trials,
-                                                 late_peer_trials,
+    static const struct test *const tables[] = {collective_tests,
+                                                memory_tests,
+                                                order_tests,
+                                                refusal_tests,
+                                                lifetime_tests,
+                                                local_tests,
+                                                late_peer_tests,
 #ifdef HAVE_CUDA
-                                                 gpu_trials,
+                                                gpu_tests,
 #endif
 #ifdef HAVE_SIM
-                                                 shortage_trials,
+                                                shortage_tests,
 #endif
-                                                 NULL};
-    return trials_main("buffers", tables, argc, argv);
+                                                NULL};
+    return tests_main("buffers", tables, argc, argv);
 }

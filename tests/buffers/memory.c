@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "buffers/suite.h"
-#include "support/rig.h"
+#include "support/cluster.h"
 
 static void check_parts(const struct world *world, const tutti_buffer *buffer,
                         const size_t lengths[3]) {
@@ -160,11 +160,11 @@ static void reduce_own(struct world *world, const struct own_memory *own) {
 
 /* Only peers on this rank's node map its memory, and only rank 1's can come from the pool. */
 static bool is_mapped_by_processes(const struct world *world, bool on_gpu, bool from_pool) {
-    const int node = rig_node_of(world->first);
+    const int node = cluster_node_of(world->first);
     int neighbours = 0;
     for (int rank = 0; rank < world->size; rank++)
-        neighbours += rank != world->first && rig_node_of(rank) == node;
-    return neighbours == 0 || (on_gpu && !(from_pool && rig_node_of(1) == node));
+        neighbours += rank != world->first && cluster_node_of(rank) == node;
+    return neighbours == 0 || (on_gpu && !(from_pool && cluster_node_of(1) == node));
 }
 
 static void registrations(struct world *world) {
@@ -221,7 +221,7 @@ static void workspaces(struct world *world) {
     tutti_workspace_destroy(NULL);
 }
 
-const struct trial memory_trials[] = {
+const struct test memory_tests[] = {
     BOTH_WAYS("queries", queries, 0, ),       BOTH_WAYS("views", views, 0, ),
     BOTH_WAYS("imports", imports, LIGHT, ),   BOTH_WAYS("registrations", registrations, 0, ),
     BOTH_WAYS("workspaces", workspaces, 0, ), {0},

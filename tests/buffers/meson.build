@@ -5,7 +5,7 @@ buffers = executable(
     c_args: [have_cuda ? '-DHAVE_CUDA' : [], have_sim ? '-DHAVE_SIM' : []],
     dependencies: support_dep)
 if mpi.found()
-  buffers_mpi = executable('buffers-mpi', dependencies: mpi_crew_dep,
+  buffers_mpi = executable('buffers-mpi', dependencies: mpi_launcher_dep,
                            objects: buffers.extract_all_objects(recursive: false))
 endif
 

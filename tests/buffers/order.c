@@ -181,7 +181,7 @@ static void one_host_stream_for_two_ranks(struct world *world) {
     world_destroy_streams(world, streams);
 }
 
-const struct trial order_trials[] = {
+const struct test order_tests[] = {
     BOTH_WAYS("hazards", hazards, LIGHT, ),
     LOCAL("hazards, 3 in one process on one GPU", hazards, 3, 1, SIM_ONLY, ),
     BOTH_WAYS("destruction of empty parts", destruction_of_empty_parts, 0, ),

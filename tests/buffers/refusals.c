@@ -113,7 +113,7 @@ static void imports_from_another_device(struct world *world) {
     struct world on_host = *world;
     for (int rank = 0; rank < world->size; rank++)
         on_host.devices[rank] = TUTTI_HOST;
-    on_host = world_twin(&on_host);
+    on_host = world_duplicate(&on_host);
     tutti_buffer *host = values_distributed(&on_host, FEW);
     CHECK_STATUS(import_with(&on_host, host, tutti_buffer_pointer(other, 1), FEW),
                  TUTTI_ERR_DEVICE_MISMATCH);
@@ -217,26 +217,27 @@ static void bad_collectives(struct world *world) {
 
 /* The later communicators may well get the address of the one that made the buffer. */
 static void foreign_buffers(struct world *world) {
-    struct world twin = world_twin(world);
-    tutti_buffer *foreign = values_distributed(&twin, FEW), *own = values_distributed(world, FEW);
+    struct world duplicate = world_duplicate(world);
+    tutti_buffer *foreign = values_distributed(&duplicate, FEW),
+                 *own = values_distributed(world, FEW);
     CHECK_STATUS(tutti_buffer_allreduce(world->comm, foreign, own, TUTTI_SUM, NULL),
                  TUTTI_ERR_FOREIGN_BUFFER);
     CHECK_STATUS(tutti_buffer_allreduce(world->comm, own, foreign, TUTTI_SUM, NULL),
                  TUTTI_ERR_FOREIGN_BUFFER);
     for (int has_buffers = 0; has_buffers < 2; has_buffers++) {
-        world_leave(&twin);
-        twin = world_twin(world);
+        world_leave(&duplicate);
+        duplicate = world_duplicate(world);
         if (has_buffers)
-            values_run_sample(&twin);
-        CHECK_STATUS(tutti_buffer_allreduce(twin.comm, foreign, foreign, TUTTI_SUM, NULL),
+            values_run_sample(&duplicate);
+        CHECK_STATUS(tutti_buffer_allreduce(duplicate.comm, foreign, foreign, TUTTI_SUM, NULL),
                      TUTTI_ERR_FOREIGN_BUFFER);
     }
-    world_leave(&twin);
+    world_leave(&duplicate);
     tutti_buffer_destroy(foreign);
     tutti_buffer_destroy(own);
 }
 
-const struct trial refusal_trials[] = {
+const struct test refusal_tests[] = {
     BOTH_WAYS("bad creations", bad_creations, 0, ),
     PROCESSES("one rank asks for another buffer", one_rank_differs, 3, 0, ),
     BOTH_WAYS("bad imports", bad_imports, 0, ),

@@ -59,12 +59,12 @@ typedef tutti_status maker(tutti_comm *comm, void *const *pointers, int count, v
 /* Returns whether the victim got as far as the nth call. */
 static bool make_with_failed_call(struct world *world, maker *make, void *const *pointers,
                                   int nth) {
-    struct world twin = world_twin(world);
-    const bool is_victim = tutti_comm_member(twin.comm, 1) != NULL;
+    struct world duplicate = world_duplicate(world);
+    const bool is_victim = tutti_comm_member(duplicate.comm, 1) != NULL;
     void *made = NULL;
     if (is_victim)
         CUSIM(cusim_fail_call)(nth);
-    const tutti_status status = make(twin.comm, pointers, twin.count, &made);
+    const tutti_status status = make(duplicate.comm, pointers, duplicate.count, &made);
     const char *failed = is_victim && nth > 0 ? CUSIM(cusim_failed_call)() : NULL;
     CUSIM(cusim_fail_call)(0);
     const bool reached = rank_any(world->process, failed != NULL);
@@ -73,11 +73,11 @@ static bool make_with_failed_call(struct world *world, maker *make, void *const 
                tutti_status_name(status));
     CHECK((status == TUTTI_OK) == (made != NULL));
     if (tutti_status_is_fatal(status))
-        CHECK_STATUS(tutti_comm_status(twin.comm), status);
+        CHECK_STATUS(tutti_comm_status(duplicate.comm), status);
     else
-        CHECK_OK(tutti_buffer_barrier(twin.comm, NULL));
+        CHECK_OK(tutti_buffer_barrier(duplicate.comm, NULL));
     tutti_buffer_destroy(made);
-    world_leave(&twin);
+    world_leave(&duplicate);
     return reached;
 }
 
@@ -114,7 +114,7 @@ static void import_fails(struct world *world) {
 enum { ON_A_NEW_NODE = SIM_ONLY | OWN_PROCESSES };
 #define PROMPT QUIET " CUSIM_DELAY_US=0"
 
-const struct trial shortage_trials[] = {
+const struct test shortage_tests[] = {
     BOTH_WAYS("one GPU is full", one_gpu_is_full, ON_A_NEW_NODE, .settings = "CUSIM_MEMORY_MB=256"),
     PROCESSES("each driver call of an allocation fails", allocation_fails, 2, ON_A_NEW_NODE,
               .settings = PROMPT),

@@ -4,7 +4,7 @@
 
 #include "buffers/values.h"
 
-extern const struct trial collective_trials[], memory_trials[], order_trials[], refusal_trials[],
-    lifetime_trials[], local_trials[], late_peer_trials[], gpu_trials[], shortage_trials[];
+extern const struct test collective_tests[], memory_tests[], order_tests[], refusal_tests[],
+    lifetime_tests[], local_tests[], late_peer_tests[], gpu_tests[], shortage_tests[];
 
 #endif

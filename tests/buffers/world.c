@@ -1,7 +1,7 @@
 /* Makes a scenario's communicator. */
 #include "buffers/world.h"
 
-#include "support/rig.h"
+#include "support/cluster.h"
 
 static void join_locally(struct world *world) {
     const tutti_config config = rank_config();
@@ -31,22 +31,22 @@ void world_run(struct rank *process) {
         world_leave(&world);
 }
 
-struct world world_twin(struct world *world) {
-    struct world twin = *world;
+struct world world_duplicate(struct world *world) {
+    struct world duplicate = *world;
     if (world->count == world->size && world->process->size == 1) {
-        join_locally(&twin);
-    } else if (mpi_crew) {
+        join_locally(&duplicate);
+    } else if (mpi_launcher) {
         const tutti_config config = rank_config();
         struct rank process = *world->process;
-        CHECK_OK(mpi_crew->join(&process, &config));
-        twin.comm = process.comm;
+        CHECK_OK(mpi_launcher->join(&process, &config));
+        duplicate.comm = process.comm;
     } else {
         const tutti_config config = rank_config();
         const tutti_id id = rank_new_id(world->process);
         CHECK_OK(tutti_comm_create(&id, world->first, world->size, world->process->device, &config,
-                                   &twin.comm));
+                                   &duplicate.comm));
     }
-    return twin;
+    return duplicate;
 }
 
 void world_leave(struct world *world) {

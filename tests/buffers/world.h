@@ -3,7 +3,7 @@
 #ifndef BUFFERS_WORLD_H
 #define BUFFERS_WORLD_H
 
-#include "support/trial.h"
+#include "support/test.h"
 
 struct world {
     struct rank *process;
@@ -23,7 +23,7 @@ struct scenario {
     int most_gpus;   /* that a local communicator spreads over; 0: all */
 };
 
-/* The body of a trial whose data is a scenario. */
+/* The body of a test whose data is a scenario. */
 void world_run(struct rank *process);
 
 #define PROCESSES(name, body, ranks, flags, ...)                                                   \
@@ -40,11 +40,11 @@ void world_run(struct rank *process);
     PROCESSES(name, body, 3, flags, __VA_ARGS__),                                                  \
         LOCAL(name ", 3 in one process", body, 3, 0, flags, __VA_ARGS__)
 
-/* These trials cause fatal errors on purpose. */
+/* These tests cause fatal errors on purpose. */
 #define QUIET "TUTTI_LOG=off"
 
 /* Collective: the same ranks, with another communicator. world_leave destroys one. */
-struct world world_twin(struct world *world);
+struct world world_duplicate(struct world *world);
 void world_leave(struct world *world);
 
 static inline bool world_is_local(const struct world *world) {

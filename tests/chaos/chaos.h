@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "support/trial.h"
+#include "support/test.h"
 
 enum { MOST_RANKS = 5, MOST_STEPS = 8, MOST_COMMS = 64 };
 

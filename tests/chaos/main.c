@@ -25,7 +25,7 @@ static const char usage[] =
     "  --seed N                of the first run; the others count on from it (default 1)\n"
     "  --jobs N                runs at once (default 4)\n"
     "  --timeout SECONDS       after which a run counts as hung (default 120)\n"
-    "Inside tests/nodes/rig, the ranks are on its nodes.\n";
+    "Inside tests/nodes/cluster, the ranks are on its nodes.\n";
 
 static struct tally { atomic_int killed, stopped, recovered; } * tally;
 

@@ -5,7 +5,7 @@ foreach suite, runs : {'host': ['24', '4', '4'], 'long': ['1000', '200', '100']}
   suffix = suite == 'long' ? '-long' : ''
   test('chaos' + suffix, chaos, args: ['--runs', runs[0], '--jobs', '8'], suite: suite, timeout: 1800)
   if suite == 'long' or not sanitized
-    test('chaos-nodes' + suffix, rig, args: ['2+2+1', chaos, '--runs', runs[2], '--jobs', '6'],
+    test('chaos-nodes' + suffix, cluster, args: ['2+2+1', chaos, '--runs', runs[2], '--jobs', '6'],
          env: nodes_env, depends: nodes_plugin, suite: suite, timeout: 1800)
   endif
   if have_sim

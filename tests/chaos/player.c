@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "chaos/chaos.h"
+#include "support/cluster.h"
 #include "support/gpu.h"
-#include "support/rig.h"
 
 enum { MOST_RECOVERIES = 8 };
 
@@ -79,7 +79,7 @@ static tutti_status shrink(struct player *player, const int *list, int count) {
 static tutti_status shrink_as_planned(struct player *player) {
     const int detail = player->script->step[entry->step].detail;
     const int listed = detail / 2 % player->size;
-    const tutti_status status = shrink(player, &listed, detail % 2 && rig_ranks() == 0);
+    const tutti_status status = shrink(player, &listed, detail % 2 && cluster_ranks() == 0);
     entry->step += status == TUTTI_OK;
     return status == TUTTI_OK && player->comm ? take_roll(player) : status;
 }
@@ -107,7 +107,7 @@ static tutti_status create(struct player *player) {
     const bool mismatches = strike->blow == MISMATCH && strike->step == 0;
     tutti_config config = rank_config();
     if (script->is_impatient)
-        config.timeout_ms = short_timeouts_ms[options.platform] * (rig_ranks() > 0 ? 2 : 1);
+        config.timeout_ms = short_timeouts_ms[options.platform] * (cluster_ranks() > 0 ? 2 : 1);
     config.deterministic = mismatches && strike->victim == player->index;
     arm(player, 0);
     const tutti_status status = tutti_comm_create(&ledger->id, player->index, script->size,
@@ -155,9 +155,9 @@ void play(const struct script *script, struct ledger *shared, int index) {
     char host[32];
     ledger = shared;
     entry = &ledger->ranks[index];
-    if (rig_ranks() > 0) {
-        rig_enter(rig_node_of(index));
-        snprintf(host, sizeof host, "host%d", rig_node_of(index));
+    if (cluster_ranks() > 0) {
+        cluster_enter(cluster_node_of(index));
+        snprintf(host, sizeof host, "host%d", cluster_node_of(index));
         CHECK(setenv("NCCL_HOSTID", host, 1) == 0);
     }
     if (options.platform != PLATFORM_HOST && !open_gpu(&player)) {

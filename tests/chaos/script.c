@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "chaos/chaos.h"
+#include "support/cluster.h"
 #include "support/random.h"
-#include "support/rig.h"
 
 /* Spread evenly over the powers of two below 2^bits. */
 static size_t random_magnitude(uint64_t *random, size_t bits) {
@@ -34,8 +34,8 @@ struct script script_from(uint64_t seed) {
     uint64_t random = seed;
     struct script script = {.seed = seed, .size = 2 + (int)random_below(&random, MOST_RANKS - 1)};
     struct strike *first = &script.strikes[0], *second = &script.strikes[1];
-    if (rig_ranks() > 0)
-        script.size = rig_ranks() < MOST_RANKS ? rig_ranks() : MOST_RANKS;
+    if (cluster_ranks() > 0)
+        script.size = cluster_ranks() < MOST_RANKS ? cluster_ranks() : MOST_RANKS;
     add_steps(&script, &random);
     first->blow = (enum blow[]){KILL, KILL, KILL, STOP, STOP, MISMATCH}[random_below(&random, 6)];
     first->victim = (int)random_below(&random, (size_t)script.size);
@@ -53,8 +53,8 @@ struct script script_from(uint64_t seed) {
        quorum. */
     script.is_impatient = first->blow == STOP || second->blow == STOP ||
                           (first->blow == KILL && first->step == 0) ||
-                          (rig_ranks() > 0 && first->blow != MISMATCH) ||
-                          (rig_ranks() > 0 && second->blow != NO_BLOW);
+                          (cluster_ranks() > 0 && first->blow != MISMATCH) ||
+                          (cluster_ranks() > 0 && second->blow != NO_BLOW);
     return script;
 }
 

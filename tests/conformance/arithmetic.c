@@ -218,7 +218,7 @@ static void callers_float_mode(struct rank *rank) {
 
 static const struct byte_range small = {100, 1000}, large = {4500, 14000};
 
-const struct trial arithmetic_trials[] = {
+const struct test arithmetic_tests[] = {
     {"every type and operation, pipelined", every_type_and_operation, .settings = PIPELINED,
      .data = &large},
     {"scaled sums, pipelined", scaled_sums, .settings = PIPELINED, .data = &large},

@@ -282,7 +282,7 @@ static const size_t some_steps = 5001, past_one_shot = 150001;
 
 enum { IN_A_GRAPH = GPU_ONLY | CAPTURES };
 
-const struct trial graph_trials[] = {
+const struct test graph_tests[] = {
     {"every kind of call in a graph, mixed", every_kind_of_call, .flags = IN_A_GRAPH,
      .settings = MIXED, .data = &some_steps},
     {"two streams in one capture", two_streams_in_one_capture, .flags = IN_A_GRAPH, .data = &apart},

@@ -104,22 +104,22 @@ static void dependent_collectives(struct rank *rank) {
 }
 
 static void two_communicators(struct rank *rank) {
-    struct rank twin = rank_twin_create(rank);
+    struct rank duplicate = rank_duplicate(rank);
     struct batch *first =
         batch_create_random(rank, memory_plain(rank->device), CALLS / 2, 64 << 10);
     struct batch *second =
-        batch_create_random(&twin, memory_plain(rank->device), CALLS / 2, 64 << 10);
+        batch_create_random(&duplicate, memory_plain(rank->device), CALLS / 2, 64 << 10);
     CHECK_OK(tutti_group_begin());
     for (size_t i = 0; i < CALLS / 2; i++) {
         CHECK_OK(batch_issue(first, i, rank->stream));
-        CHECK_OK(batch_issue(second, i, rank->index % 2 ? rank->stream : twin.stream));
+        CHECK_OK(batch_issue(second, i, rank->index % 2 ? rank->stream : duplicate.stream));
     }
     CHECK_OK(tutti_group_end());
     batch_verify(first);
     batch_verify(second);
     batch_destroy(first);
     batch_destroy(second);
-    rank_twin_destroy(&twin);
+    rank_destroy_duplicate(&duplicate);
 }
 
 struct driven {
@@ -174,7 +174,7 @@ static void one_thread_drives_all(struct rank *rank) {
 
 static const size_t tiny = 1 << 10, some_steps = 24 << 10, large = 512 << 10;
 
-const struct trial group_trials[] = {
+const struct test group_tests[] = {
     {"ranks group differently, mixed", grouped_differently, .settings = MIXED, .data = &some_steps},
     {"dependent collectives in a group, mixed", dependent_collectives, .settings = MIXED,
      .data = &some_steps},

@@ -18,7 +18,7 @@ static bool write_id_map(const char *path, unsigned id) {
 }
 
 /* Without privileges it takes a user namespace too, in which the process keeps its user id.
-   Mounts are made private, so that what the trial mounts is seen by this process alone. */
+   Mounts are made private, so that what the test mounts is seen by this process alone. */
 static bool enter_namespaces(int kinds) {
     const unsigned user = geteuid();
     if (unshare(kinds | CLONE_NEWNS) != 0 && (unshare(kinds | CLONE_NEWNS | CLONE_NEWUSER) != 0 ||
@@ -92,7 +92,7 @@ enum { CHANGES_ITS_PROCESS = HOST_ONLY | NO_COMM | OWN_PROCESSES | NOT_UNDER_MPI
 
 static const unsigned long writable = 0, read_only = MS_RDONLY;
 
-const struct trial machine_trials[] = {
+const struct test machine_tests[] = {
     {"/dev/shm of 1 MB", with_another_dev_shm, 3, CHANGES_ITS_PROCESS, .data = &writable},
     {"/dev/shm read-only", with_another_dev_shm, 3, CHANGES_ITS_PROCESS, .data = &read_only},
     {"separate namespaces are separate nodes", separate_namespaces, 3, CHANGES_ITS_PROCESS,

@@ -2,19 +2,19 @@
 #include "conformance/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {arithmetic_trials,
-                                                 size_trials,
-                                                 program_trials,
-                                                 mixture_trials,
-                                                 transfer_trials,
-                                                 group_trials,
-                                                 split_trials,
-                                                 machine_trials,
+    static const struct test *const tables[] = {arithmetic_tests,
+                                                size_tests,
+                                                program_tests,
+                                                mixture_tests,
+                                                transfer_tests,
+                                                group_tests,
+                                                split_tests,
+                                                machine_tests,
 #ifdef HAVE_CUDA
-                                                 stream_trials,
-                                                 graph_trials,
-                                                 memory_trials,
+                                                stream_tests,
+                                                graph_tests,
+                                                memory_tests,
 #endif
-                                                 NULL};
-    return trials_main("conformance", tables, argc, argv);
+                                                NULL};
+    return tests_main("conformance", tables, argc, argv);
 }

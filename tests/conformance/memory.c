@@ -1,9 +1,9 @@
 /* Any memory that the GPU can address works, whatever the other ranks use. */
 #include "conformance/suite.h"
 #include "support/gpu.h"
-#include "support/scenarios.h"
+#include "support/memory_tests.h"
 
-const struct trial memory_trials[] = {
+const struct test memory_tests[] = {
     {"pool memory on one rank", memory_on_one_rank, 3, GPU_ONLY, .data = &gpu_pool_memory},
     {"cuMemMap memory on one rank", memory_on_one_rank, 3, GPU_ONLY, .data = &gpu_mapped_memory},
     {"managed memory on one rank", memory_on_one_rank, 3, GPU_ONLY, .data = &gpu_managed_memory},

@@ -5,7 +5,7 @@ conformance = executable(
     c_args: have_cuda ? '-DHAVE_CUDA' : [],
     dependencies: support_dep)
 if mpi.found()
-  conformance_mpi = executable('conformance-mpi', dependencies: mpi_crew_dep,
+  conformance_mpi = executable('conformance-mpi', dependencies: mpi_launcher_dep,
                                objects: conformance.extract_all_objects(recursive: false))
 endif
 
@@ -17,7 +17,7 @@ if have_sim
   # Sanitizers slow the simulation several times over.
   sanitized = get_option('b_sanitize') not in ['none', '']
   # A call spreads over the whole GPU, and each block costs 512 fibers however few bytes it moves.
-  # So the bulk of the trials run on small GPUs, where they also take more steps.
+  # So the bulk of the tests run on small GPUs, where they also take more steps.
   # name: [the node, options]
   simulated_runs = {
     'own-gpus': [{'CUSIM_SMS': '3'}, ['--ranks', sanitized ? '3' : '1,2,3,4']],

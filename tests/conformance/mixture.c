@@ -140,7 +140,7 @@ static void run_program(struct rank *rank) {
 
 static const struct mixture brief = {250, 8 << 10, 64 << 10}, full = {10000, 32 << 10, 4 << 20};
 
-const struct trial mixture_trials[] = {
+const struct test mixture_tests[] = {
     {"everything mixed, 250 calls", run_program, 5, OWN_PROCESSES,
      .settings = MIXED " CUSIM_SMS=20", .data = &brief},
     {"everything mixed, 10,000 calls", run_program, 4, LONG_ON_SIM | OWN_PROCESSES,

@@ -60,25 +60,26 @@ static void barrier_holds_ranks_back(struct rank *rank) {
 
 /* All ranks issue the calls in one order, as the contract asks. On a GPU they run at once. */
 static void two_communicators(struct rank *rank) {
-    struct rank twin = rank_twin_create(rank);
+    struct rank duplicate = rank_duplicate(rank);
     const size_t count = options.light ? ROUND / 4 : ROUND;
     struct batch *first = batch_create_random(rank, memory_plain(rank->device), count, 1 << 20);
-    struct batch *second = batch_create_random(&twin, memory_plain(rank->device), count, 1 << 20);
+    struct batch *second =
+        batch_create_random(&duplicate, memory_plain(rank->device), count, 1 << 20);
     for (size_t i = 0; i < count; i++) {
         maybe_lag(rank, 0);
         CHECK_OK(batch_issue(first, i, rank->stream));
-        CHECK_OK(batch_issue(second, i, twin.stream));
+        CHECK_OK(batch_issue(second, i, duplicate.stream));
     }
     batch_verify(second);
     batch_verify(first);
     batch_destroy(first);
     batch_destroy(second);
-    rank_twin_destroy(&twin);
+    rank_destroy_duplicate(&duplicate);
 }
 
 static const size_t tiny = 512, some_steps = 24 << 10, large = 4 << 20;
 
-const struct trial program_trials[] = {
+const struct test program_tests[] = {
     {"random program, pipelined", random_program, .settings = PIPELINED, .data = &some_steps},
     {"senders run ahead, pipelined", senders_run_ahead, .flags = OWN_COMM, .settings = PIPELINED},
     {"senders run ahead", senders_run_ahead, .flags = OWN_COMM},

@@ -163,7 +163,7 @@ static const struct call odd_allreduce = {ALLREDUCE, 10556587, .type = TUTTI_F32
 
 static const size_t some_steps = 6001, past_one_shot = 150001;
 
-const struct trial size_trials[] = {
+const struct test size_tests[] = {
     {"in place and out of place", in_place_and_out_of_place, .data = &past_one_shot},
     {"empty shares", empty_shares, .flags = LIGHT},
     {"count 0", count_of_zero, .flags = LIGHT},

@@ -95,11 +95,11 @@ static void rows_and_columns_at_once(struct rank *rank) {
     for (size_t i = 0; i < LENGTH(axes); i++) {
         batch_verify(axes[i].batch);
         batch_destroy(axes[i].batch);
-        rank_twin_destroy(&axes[i].rank);
+        rank_destroy_duplicate(&axes[i].rank);
     }
 }
 
-const struct trial split_trials[] = {
+const struct test split_tests[] = {
     {"splits by random colours and keys", .body = random_colours_and_keys},
     {"a split that leaves ranks out", left_out, 4, .flags = LIGHT},
     {"a split between the parent's calls", between_the_parents_calls, .ranks = 4},

@@ -86,21 +86,21 @@ static void two_groups_in_opposite_orders(struct rank *rank) {
                                  {SEND, 100001, TUTTI_F32, .root = !rank->index},
                                  {RECV, 100001, TUTTI_F32, .root = !rank->index}};
     const size_t count = *(const size_t *)rank->data;
-    struct rank twins[] = {rank_twin_create(rank), rank_twin_create(rank)};
-    struct batch *batches[LENGTH(twins)];
+    struct rank duplicates[] = {rank_duplicate(rank), rank_duplicate(rank)};
+    struct batch *batches[LENGTH(duplicates)];
     for (int round = 0; round < 12; round++) {
-        for (size_t i = 0; i < LENGTH(twins); i++)
-            batches[i] = batch_create(&twins[i], &gpu_plain_memory, calls, count);
-        GPU(cuLaunchHostFunc(twins[rank->index].stream, hold_the_stream, NULL));
-        for (size_t i = 0; i < LENGTH(twins); i++)
-            issue_dependent_group(batches[i], twins[i].stream);
-        for (size_t i = 0; i < LENGTH(twins); i++)
+        for (size_t i = 0; i < LENGTH(duplicates); i++)
+            batches[i] = batch_create(&duplicates[i], &gpu_plain_memory, calls, count);
+        GPU(cuLaunchHostFunc(duplicates[rank->index].stream, hold_the_stream, NULL));
+        for (size_t i = 0; i < LENGTH(duplicates); i++)
+            issue_dependent_group(batches[i], duplicates[i].stream);
+        for (size_t i = 0; i < LENGTH(duplicates); i++)
             batch_verify(batches[i]);
-        for (size_t i = 0; i < LENGTH(twins); i++)
+        for (size_t i = 0; i < LENGTH(duplicates); i++)
             batch_destroy(batches[i]);
     }
-    for (size_t i = 0; i < LENGTH(twins); i++)
-        rank_twin_destroy(&twins[i]);
+    for (size_t i = 0; i < LENGTH(duplicates); i++)
+        rank_destroy_duplicate(&duplicates[i]);
 }
 
 static void random_calls_on_random_streams(struct rank *rank) {
@@ -193,7 +193,7 @@ static void another_gpus_stream(struct rank *rank) {
 
 static const size_t collectives_alone = 1, with_transfers = 3;
 
-const struct trial stream_trials[] = {
+const struct test stream_tests[] = {
     {"alternating streams", alternating_streams, .flags = GPU_ONLY | LIGHT},
     {"default streams", default_streams, .flags = GPU_ONLY},
     {"streams destroyed between calls", destroyed_streams, .flags = GPU_ONLY},

@@ -4,12 +4,12 @@
 
 #include "support/batch.h"
 #include "support/random.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial arithmetic_trials[], size_trials[], program_trials[], machine_trials[],
-    transfer_trials[], group_trials[], split_trials[], mixture_trials[];
+extern const struct test arithmetic_tests[], size_tests[], program_tests[], machine_tests[],
+    transfer_tests[], group_tests[], split_tests[], mixture_tests[];
 
 /* Only in a build with CUDA. */
-extern const struct trial stream_trials[], graph_trials[], memory_trials[];
+extern const struct test stream_tests[], graph_tests[], memory_tests[];
 
 #endif

@@ -151,7 +151,7 @@ static const struct exchange unequal = {0, 40000}, large = {0, 600000}, numerous
 static const struct call a_send = {SEND, 3, TUTTI_I16, .root = 1},
                          an_allreduce = {ALLREDUCE, 3, .type = TUTTI_I16};
 
-const struct trial transfer_trials[] = {
+const struct test transfer_tests[] = {
     {"a ring, and oneself, on one block", ring_and_oneself, .settings = ONE_BLOCK,
      .data = &many_small_slots},
     {"unequal sends to every peer, on one block", all_pairs, .settings = ONE_BLOCK,

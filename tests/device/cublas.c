@@ -97,7 +97,7 @@ static void none_on_the_host(struct rank *rank) {
     bench_close(&bench);
 }
 
-const struct trial cublas_trials[] = {
+const struct test cublas_tests[] = {
     {"cuBLAS is bound to the device's stream", bound_to_the_stream, 1, .flags = GPU_ONLY | NO_COMM},
     {"cuBLAS fails once", fails_once, 1, SIM_ONLY | NO_COMM | OWN_PROCESSES,
      .settings = "CUSIM_FAIL_FUNCTION=cuMemAlloc CUSIM_FAIL_CALL=1"},

@@ -130,7 +130,7 @@ static void leaves_nothing(struct rank *rank) {
     footprint_check_flat(before, cycles);
 }
 
-const struct trial device_trials[] = {
+const struct test device_tests[] = {
     {"a device describes itself", describes_itself, 1, .flags = NO_COMM},
     {"other sizes of tutti_device_info", other_sizes_of_info, 1, .flags = NO_COMM},
     {"missing devices", missing_devices, 1, .flags = NO_COMM},

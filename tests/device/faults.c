@@ -55,7 +55,7 @@ static void each_call_fails(struct rank *rank) {
     }
 }
 
-const struct trial fault_trials[] = {
+const struct test fault_tests[] = {
     {"each driver call fails", each_call_fails, 1, .flags = SIM_ONLY | NO_COMM | OWN_PROCESSES},
     {0},
 };

@@ -122,7 +122,7 @@ static void between_gpus(struct rank *rank) {
     bench_close(&near);
 }
 
-const struct trial gpu_trials[] = {
+const struct test gpu_tests[] = {
     {"queries agree with the driver", agrees_with_the_driver, 1, .flags = GPU_ONLY | NO_COMM},
     {"the caller's context stays", keeps_the_context, 1, .flags = GPU_ONLY | NO_COMM},
     {"a GPU runs out of memory", out_of_memory, 1, .flags = GPU_ONLY | NO_COMM},

@@ -95,7 +95,7 @@ static void refusals_spare_the_capture(struct rank *rank) {
     bench_close(&bench);
 }
 
-const struct trial graph_trials[] = {
+const struct test graph_tests[] = {
     {"hazards inside a capture", inside_a_capture, 1, .flags = GPU_ONLY | NO_COMM},
     {"hazards stop at a capture's border", borders_of_captures, 1, .flags = GPU_ONLY | NO_COMM},
     {"refusals spare a capture", refusals_spare_the_capture, 1, .flags = GPU_ONLY | NO_COMM},

@@ -181,7 +181,7 @@ static void frees(struct rank *rank) {
     pool_is_in_stream_order(rank);
 }
 
-const struct trial hazard_trials[] = {
+const struct test hazard_tests[] = {
     {"hazards of ranges and accesses", ranges_and_accesses, 1, ALONE},
     {"hazards of copies", copies, 1, ALONE},
     {"hazards of pool memory", frees, 1, ALONE},

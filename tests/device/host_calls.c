@@ -136,17 +136,17 @@ static void groups_join_streams(struct rank *rank) {
 /* Every rank's stream must get the two communicators' calls in the same order. */
 static void two_communicators_on_one_stream(struct rank *rank) {
     const struct bench bench = bench_open(TUTTI_HOST);
-    struct rank twin = rank_twin_create(rank);
+    struct rank duplicate = rank_duplicate(rank);
     for (int i = 0; i < 200; i++) {
         int values[] = {1, 10};
         CHECK_OK(tutti_group_begin());
         CHECK_OK(sum(rank, &values[0], bench.streams[0]));
-        CHECK_OK(sum(&twin, &values[1], bench.streams[0]));
+        CHECK_OK(sum(&duplicate, &values[1], bench.streams[0]));
         CHECK_OK(tutti_group_end());
         CHECK_OK(tutti_stream_synchronize(bench.device, bench.streams[0]));
         CHECK(values[0] == 2 && values[1] == 20);
     }
-    rank_twin_destroy(&twin);
+    rank_destroy_duplicate(&duplicate);
     bench_close(&bench);
 }
 
@@ -245,7 +245,7 @@ static void destroy_drains(struct rank *rank) {
     bench_close(&bench);
 }
 
-const struct trial host_call_trials[] = {
+const struct test host_call_tests[] = {
     {"a queued call does not wait for peers", overlap_with_computing, 2, .flags = HOST_ONLY},
     {"queued collectives keep their order", collectives_keep_their_order, 3, .flags = HOST_ONLY},
     {"queued calls copy their tables", tables_are_copied, 3, .flags = HOST_ONLY},

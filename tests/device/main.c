@@ -3,12 +3,11 @@
 #include "device/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {device_trials, stream_trials,    memory_trials,
-                                                 hazard_trials, host_call_trials, program_trials,
+    static const struct test *const tables[] = {
+        device_tests, stream_tests, memory_tests, hazard_tests, host_call_tests, program_tests,
 #ifdef HAVE_CUDA
-                                                 gpu_trials,    graph_trials,     cublas_trials,
-                                                 fault_trials,
+        gpu_tests,    graph_tests,  cublas_tests, fault_tests,
 #endif
-                                                 NULL};
-    return trials_main("device", tables, argc, argv);
+        NULL};
+    return tests_main("device", tables, argc, argv);
 }

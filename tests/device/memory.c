@@ -207,7 +207,7 @@ static void finished_uses_are_forgotten(struct rank *rank) {
     bench_close(&bench);
 }
 
-const struct trial memory_trials[] = {
+const struct test memory_tests[] = {
     {"copies between all kinds of memory", copies_between_kinds, 1, .flags = NO_COMM},
     {"no bytes, and too many", no_bytes_and_too_many, 1, .flags = NO_COMM},
     {"views and splits", views_and_splits, 1, .flags = NO_COMM},

@@ -5,7 +5,7 @@ device_suite = executable(
     c_args: have_cuda ? '-DHAVE_CUDA' : [],
     dependencies: support_dep)
 if mpi.found()
-  device_mpi = executable('device-mpi', dependencies: mpi_crew_dep,
+  device_mpi = executable('device-mpi', dependencies: mpi_launcher_dep,
                           objects: device_suite.extract_all_objects(recursive: false))
 endif
 

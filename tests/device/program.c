@@ -341,7 +341,7 @@ static void in_one_process(struct rank *rank) {
     tutti_comm_destroy(comm);
 }
 
-const struct trial program_trials[] = {
+const struct test program_tests[] = {
     {"random program of tracked memory", in_processes, EACH_SIZE, .flags = LIGHT},
     {"random program of tracked memory in one process", in_one_process, 1, .flags = NO_COMM},
     {0},

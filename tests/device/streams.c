@@ -128,7 +128,7 @@ static void fences_order_streams(struct rank *rank) {
     bench_close(&bench);
 }
 
-const struct trial stream_trials[] = {
+const struct test stream_tests[] = {
     {"a stream's calls run in order", calls_run_in_order, 1, .flags = NO_COMM},
     {"events join streams", events_join_streams, 1, .flags = NO_COMM},
     {"fences order streams", fences_order_streams, 1, .flags = OWN_COMM},

@@ -1,17 +1,17 @@
-/* The tables of the device suite, and the bench that its trials work on. */
+/* The tables of the device suite, and the bench that its tests work on. */
 #ifndef DEVICE_SUITE_H
 #define DEVICE_SUITE_H
 
 #include <semaphore.h>
 
-#include "support/trial.h"
+#include "support/test.h"
 #include "support/worker.h"
 
-extern const struct trial device_trials[], stream_trials[], memory_trials[], hazard_trials[],
-    host_call_trials[], program_trials[];
+extern const struct test device_tests[], stream_tests[], memory_tests[], hazard_tests[],
+    host_call_tests[], program_tests[];
 
 /* Only in a build with CUDA. */
-extern const struct trial gpu_trials[], graph_trials[], cublas_trials[], fault_trials[];
+extern const struct test gpu_tests[], graph_tests[], cublas_tests[], fault_tests[];
 
 enum { BENCH_STREAMS = 3 };
 
@@ -33,7 +33,7 @@ void check_bytes(const char *file, int line, tutti_memory *memory, size_t offset
                  int value);
 
 /* A gate holds up a stream until it is opened. On a GPU, close only one at a time. Opening fails
-   the trial if the gate had to give way by itself: something waited for it that should not have. */
+   the test if the gate had to give way by itself: something waited for it that should not have. */
 struct gate {
     sem_t opened, passed;
     bool gave_way;

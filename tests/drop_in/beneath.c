@@ -1,4 +1,4 @@
-/* Which NCCL carries the calls beneath the drop-in. Outside the rig, the transport is forced.
+/* Which NCCL carries the calls beneath the drop-in. Outside the cluster, the transport is forced.
    One double is on LD_LIBRARY_PATH, and another in the folder `wheel`. */
 #include <dlfcn.h>
 #include <libgen.h>
@@ -8,7 +8,7 @@
 
 #include "drop_in/suite.h"
 #include "sim/nccl/control.h"
-#include "support/rig.h"
+#include "support/cluster.h"
 
 enum { DOUBLES_VERSION = 23203 };
 
@@ -28,7 +28,7 @@ static void *symbol_of(const char *library, const char *name) {
 }
 
 static void need_nccl(struct rank *rank) {
-    if (rig_ranks() == 0)
+    if (cluster_ranks() == 0)
         CHECK(setenv("TUTTI_TRANSPORTS", "nccl", true) == 0);
 }
 
@@ -65,9 +65,9 @@ static void never_itself(struct rank *rank) {
     SAYS("is Tutti's drop-in");
 }
 
-#define BENEATH .flags = TRIAL | SIM_ONLY | OWN_PROCESSES, .prepare = need_nccl
+#define BENEATH .flags = BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .prepare = need_nccl
 
-const struct trial beneath_trials[] = {
+const struct test beneath_tests[] = {
     {"beneath: the NCCL on the library path", on_the_library_path, 2, BENEATH},
     {"beneath: the NCCL that the program has opened", already_loaded, 2, BENEATH},
     {"beneath: never the drop-in", never_itself, 2, BENEATH},

@@ -180,11 +180,11 @@ static void the_device_api(struct rank *rank) {
     NCCL(ncclCommDestroy(comm));
 }
 
-const struct trial call_trials[] = {
-    {"calls: every collective, and a ring of sends", every_call, 3, .flags = TRIAL},
-    {"calls: every type and operation", types_and_operations, 2, .flags = TRIAL},
-    {"calls: pre-multiplied sums, also in a graph", premultiplied_sums, 2, .flags = TRIAL},
-    {"calls: refusals stop their group, and nothing else", refused_calls, 2, .flags = TRIAL},
-    {"calls: the device-side API says why it cannot work", the_device_api, 1, .flags = TRIAL},
+const struct test call_tests[] = {
+    {"calls: every collective, and a ring of sends", every_call, 3, .flags = BASE_FLAGS},
+    {"calls: every type and operation", types_and_operations, 2, .flags = BASE_FLAGS},
+    {"calls: pre-multiplied sums, also in a graph", premultiplied_sums, 2, .flags = BASE_FLAGS},
+    {"calls: refusals stop their group, and nothing else", refused_calls, 2, .flags = BASE_FLAGS},
+    {"calls: the device-side API says why it cannot work", the_device_api, 1, .flags = BASE_FLAGS},
     {0},
 };

@@ -222,18 +222,19 @@ static void variables(struct rank *rank) {
     CHECK(setting_is("TUTTI_LOG=warn\n") && setting_is("TUTTI_SOCKET_IFNAME=ib\n"));
 }
 
-const struct trial creation_trials[] = {
-    {"creation: with several ids", scalable, 2, .flags = TRIAL},
-    {"creation: one thread makes, splits and ends two ranks", one_thread, 1, .flags = TRIAL},
-    {"creation: a refused group makes nothing", a_refused_group_makes_nothing, 1, .flags = TRIAL},
-    {"creation: configs of each size", configs, 2, .flags = TRIAL},
-    {"creation: splits and shrinks", splits_and_shrinks, 3, .flags = TRIAL},
-    {"creation: non-blocking calls wait for no peer", nonblocking, 2, .flags = TRIAL},
+const struct test creation_tests[] = {
+    {"creation: with several ids", scalable, 2, .flags = BASE_FLAGS},
+    {"creation: one thread makes, splits and ends two ranks", one_thread, 1, .flags = BASE_FLAGS},
+    {"creation: a refused group makes nothing", a_refused_group_makes_nothing, 1,
+     .flags = BASE_FLAGS},
+    {"creation: configs of each size", configs, 2, .flags = BASE_FLAGS},
+    {"creation: splits and shrinks", splits_and_shrinks, 3, .flags = BASE_FLAGS},
+    {"creation: non-blocking calls wait for no peer", nonblocking, 2, .flags = BASE_FLAGS},
     {"creation: a non-blocking parent tells of its child", the_parent_tells_of_its_child, 2,
-     .flags = TRIAL},
-    {"creation: an abort ends it", a_peer_never_comes, 1, .flags = TRIAL,
+     .flags = BASE_FLAGS},
+    {"creation: an abort ends it", a_peer_never_comes, 1, .flags = BASE_FLAGS,
      .settings = "NCCL_SOCKET_IFNAME=lo"},
-    {"creation: NCCL's variables, under Tutti's", variables, 1, TRIAL | OWN_PROCESSES,
+    {"creation: NCCL's variables, under Tutti's", variables, 1, BASE_FLAGS | OWN_PROCESSES,
      .settings = "NCCL_DEBUG=Info NCCL_SOCKET_IFNAME=^docker,=lo"},
     {0},
 };

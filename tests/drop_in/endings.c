@@ -187,23 +187,24 @@ static void a_shrink_that_loses_more(struct rank *rank) {
     NCCL(ncclCommDestroy(comm));
 }
 
-const struct trial ending_trials[] = {
-    {"endings: a mismatch is named", a_mismatch, 2, .flags = TRIAL},
-    {"endings: an abort ends a call", an_abort_ends_a_call, 2, .flags = TRIAL},
-    {"endings: an abort ends a graph", an_abort_ends_a_graph, 2, .flags = TRIAL},
-    {"endings: an idle rank's abort fails nobody", an_idle_abort_is_local, 3, .flags = TRIAL},
-    {"endings: finalize reports a receive whose peer went", a_peer_goes_first, 2, TRIAL,
+const struct test ending_tests[] = {
+    {"endings: a mismatch is named", a_mismatch, 2, .flags = BASE_FLAGS},
+    {"endings: an abort ends a call", an_abort_ends_a_call, 2, .flags = BASE_FLAGS},
+    {"endings: an abort ends a graph", an_abort_ends_a_graph, 2, .flags = BASE_FLAGS},
+    {"endings: an idle rank's abort fails nobody", an_idle_abort_is_local, 3, .flags = BASE_FLAGS},
+    {"endings: finalize reports a receive whose peer went", a_peer_goes_first, 2, BASE_FLAGS,
      .data = &(const bool){true}},
-    {"endings: finalize excuses a peer that went unneeded", a_peer_goes_first, 2, TRIAL,
+    {"endings: finalize excuses a peer that went unneeded", a_peer_goes_first, 2, BASE_FLAGS,
      .data = &(const bool){false}},
     {"endings: an abort during another thread's group", an_abort_during_anothers_group, 1,
-     .flags = TRIAL},
-    {"endings: revoke, split and shrink", revoke_and_split, 2, TRIAL, .data = &(const bool){true}},
-    {"endings: the same without blocking", revoke_and_split, 2, TRIAL,
+     .flags = BASE_FLAGS},
+    {"endings: revoke, split and shrink", revoke_and_split, 2, BASE_FLAGS,
+     .data = &(const bool){true}},
+    {"endings: the same without blocking", revoke_and_split, 2, BASE_FLAGS,
      .data = &(const bool){false}},
-    {"endings: a shrink past a stuck rank", shrink_past_a_stuck_rank, 3, .flags = TRIAL},
-    {"endings: a shrink past a stuck split", shrink_past_a_stuck_split, 2, .flags = TRIAL},
+    {"endings: a shrink past a stuck rank", shrink_past_a_stuck_rank, 3, .flags = BASE_FLAGS},
+    {"endings: a shrink past a stuck split", shrink_past_a_stuck_split, 2, .flags = BASE_FLAGS},
     {"endings: a shrink that loses more than it lists", a_shrink_that_loses_more, 3,
-     .flags = TRIAL},
+     .flags = BASE_FLAGS},
     {0},
 };

@@ -93,10 +93,10 @@ void check_works(const struct rank *rank, ncclComm_t comm, int index, int size) 
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {
-        call_trials,    creation_trials, window_trials,  ending_trials,
-        beneath_trials, stream_trials,   process_trials, NULL};
+    static const struct test *const tables[] = {
+        call_tests,    creation_tests, window_tests,  ending_tests,
+        beneath_tests, stream_tests,   process_tests, NULL};
     /* The drop-in's own is a day. */
     setenv("TUTTI_TIMEOUT_MS", "60000", false);
-    return trials_main("drop-in", tables, argc, argv);
+    return tests_main("drop-in", tables, argc, argv);
 }

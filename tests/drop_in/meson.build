@@ -20,7 +20,7 @@ test('drop-in-exports', find_program('exports'), suite: 'host',
      args: [drop_in, cc.cmd_array(), cuda_include_args])
 
 drop_in_needs = []
-on_two_nodes = [files('../nodes/rig'), '1+1']
+on_two_nodes = [files('../nodes/cluster'), '1+1']
 commands = {'drop-in': [drop_in_tests, '--device', 'sim'],
             'drop-in-nodes': on_two_nodes + [drop_in_tests, '--device', 'sim', '--only', 'beneath:*']}
 # A sanitizer's library must come before all that is preloaded.

@@ -43,9 +43,9 @@ static void a_blocked_stderr(struct rank *rank) {
     GIVES(ncclGroupEnd(), ncclInvalidUsage);
 }
 
-const struct trial process_trials[] = {
-    {"process: a forked child is refused", a_forked_child, 2, .flags = TRIAL},
-    {"process: standard error is full, and then closed", a_blocked_stderr, 1, TRIAL | OWN_PROCESSES,
-     .settings = "NCCL_DEBUG=WARN"},
+const struct test process_tests[] = {
+    {"process: a forked child is refused", a_forked_child, 2, .flags = BASE_FLAGS},
+    {"process: standard error is full, and then closed", a_blocked_stderr, 1,
+     BASE_FLAGS | OWN_PROCESSES, .settings = "NCCL_DEBUG=WARN"},
     {0},
 };

@@ -114,8 +114,7 @@ static void a_synchronisation_fails(struct rank *rank) {
     NCCL(ncclCommAbort(comm));
     /* Nothing can use the context again. */
     rank_barrier(rank);
-    worker_announce_death();
-    raise(SIGKILL);
+    worker_die();
 }
 
 /* Rank 0's replay starts only after its peer has gone, and nothing asks for errors. */
@@ -140,26 +139,27 @@ static void destroy_reports_a_late_call(struct rank *rank) {
 
 #define QUIET "TUTTI_LOG=off"
 #define HELD(name, settings, way)                                                                  \
-    { "streams: held until " name, a_stream_is_held, 2, TRIAL, QUIET settings, .data = way }
+    { "streams: held until " name, a_stream_is_held, 2, BASE_FLAGS, QUIET settings, .data = way }
 #define FAULTS QUIET " TUTTI_HOLD_MS=500 CUSIM_CHECK_LEAKS=0"
 
-const struct trial stream_trials[] = {
-    {"streams: replays keep their order beside calls", replays_beside_calls, 2, .flags = TRIAL},
+const struct test stream_tests[] = {
+    {"streams: replays keep their order beside calls", replays_beside_calls, 2,
+     .flags = BASE_FLAGS},
     HELD("an abort", "", "abort"),
     HELD("a revoke", "", "revoke"),
     HELD("a shrink", "", "shrink"),
     HELD("a destroy, in a replay", "", "replay"),
-    {"streams: held until an abort, on NCCL", a_stream_is_held, 2, TRIAL,
+    {"streams: held until an abort, on NCCL", a_stream_is_held, 2, BASE_FLAGS,
      QUIET " TUTTI_TRANSPORTS=nccl", .data = "abort replay"},
     {"streams: held until an abort, without MPS", a_stream_is_held, 2,
-     TRIAL | SIM_ONLY | OWN_PROCESSES, QUIET " CUSIM_DEVICES=1 CUSIM_MPS=0", .data = "abort"},
-    {"streams: two communicators are aborted together", two_communicators_on_a_stream, 2, TRIAL,
-     .settings = QUIET},
+     BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, QUIET " CUSIM_DEVICES=1 CUSIM_MPS=0", .data = "abort"},
+    {"streams: two communicators are aborted together", two_communicators_on_a_stream, 2,
+     BASE_FLAGS, .settings = QUIET},
     {"streams: a program that does nothing gets an error", a_synchronisation_fails, 2,
-     TRIAL | OWN_PROCESSES, .settings = FAULTS},
-    {"streams: the same in a replay", a_synchronisation_fails, 2, TRIAL | OWN_PROCESSES, FAULTS,
-     .data = "replay"},
-    {"streams: destroy reports a call that failed late", destroy_reports_a_late_call, 2, TRIAL,
+     BASE_FLAGS | OWN_PROCESSES, .settings = FAULTS},
+    {"streams: the same in a replay", a_synchronisation_fails, 2, BASE_FLAGS | OWN_PROCESSES,
+     FAULTS, .data = "replay"},
+    {"streams: destroy reports a call that failed late", destroy_reports_a_late_call, 2, BASE_FLAGS,
      .settings = QUIET " TUTTI_HOLD_MS=0"},
     {0},
 };

@@ -4,12 +4,12 @@
 
 #include "../../src/clients/nccl/header.h"
 #include "support/gpu_driver.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial call_trials[], creation_trials[], ending_trials[], window_trials[],
-    beneath_trials[], stream_trials[], process_trials[];
+extern const struct test call_tests[], creation_tests[], ending_tests[], window_tests[],
+    beneath_tests[], stream_tests[], process_tests[];
 
-#define TRIAL (GPU_ONLY | NO_COMM)
+#define BASE_FLAGS (GPU_ONLY | NO_COMM)
 
 #define GIVES(call, expected) check_result(__FILE__, __LINE__, #call, call, expected)
 #define NCCL(call) GIVES(call, ncclSuccess)

@@ -95,12 +95,13 @@ static void bad_memory(struct rank *rank) {
 
 #define NO_ONE_SHOT "TUTTI_ONE_SHOT_LIMIT=0"
 
-const struct trial window_trials[] = {
-    {"windows: they alone are copy-free", only_windows_are_copy_free, 2, TRIAL | SIM_ONLY,
+const struct test window_tests[] = {
+    {"windows: they alone are copy-free", only_windows_are_copy_free, 2, BASE_FLAGS | SIM_ONLY,
      .settings = NO_ONE_SHOT},
     {"windows: the same between threads on two GPUs", between_threads, 1,
-     TRIAL | SIM_ONLY | OWN_PROCESSES, .settings = NO_ONE_SHOT},
-    {"windows: one thread registers two ranks", one_thread_registers_two_ranks, 1, .flags = TRIAL},
-    {"windows: bad memory is refused on all ranks", bad_memory, 2, .flags = TRIAL},
+     BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .settings = NO_ONE_SHOT},
+    {"windows: one thread registers two ranks", one_thread_registers_two_ranks, 1,
+     .flags = BASE_FLAGS},
+    {"windows: bad memory is refused on all ranks", bad_memory, 2, .flags = BASE_FLAGS},
     {0},
 };

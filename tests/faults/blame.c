@@ -1,4 +1,4 @@
-/* What the trials expect of a failure, and how they make one come soon. */
+/* What the tests expect of a failure, and how they make one come soon. */
 #include <string.h>
 
 #include "faults/suite.h"

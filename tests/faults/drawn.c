@@ -6,9 +6,9 @@
 
 #include "faults/suite.h"
 #include "support/clock.h"
+#include "support/cluster.h"
 #include "support/layout.h"
 #include "support/random.h"
-#include "support/rig.h"
 #ifdef HAVE_CUDA
 #include "support/graph.h"
 #endif
@@ -27,7 +27,7 @@ static bool has_plugin(const char *name) {
 
 /* Every route that this run has the means for. */
 static size_t list_routes(const struct rank *rank, struct route *routes) {
-    const bool on_gpu = rank->device != TUTTI_HOST, has_nodes = rig_node_of(rank->size - 1) > 0;
+    const bool on_gpu = rank->device != TUTTI_HOST, has_nodes = cluster_node_of(rank->size - 1) > 0;
     const struct {
         struct route route;
         bool exists;
@@ -41,8 +41,8 @@ static size_t list_routes(const struct rank *rank, struct route *routes) {
         {{"cuda_ipc,gpu-socket", true}, on_gpu && has_plugin("gpu-socket") && has_nodes},
         {{"socket", false}, has_plugin("libsocket")},
         {{"shm,cuda_ipc,socket", false}, has_plugin("libsocket") && has_nodes},
-        {{"mpi", false}, mpi_crew},
-        {{"shm,cuda_ipc,mpi", false}, mpi_crew && has_nodes},
+        {{"mpi", false}, mpi_launcher},
+        {{"shm,cuda_ipc,mpi", false}, mpi_launcher && has_nodes},
     };
     /* A real NCCL is slow to start, so its runs are all its own. */
     const bool only_nccl = options.platform == PLATFORM_CUDA && options.on_nccl;
@@ -206,7 +206,7 @@ static void drawn_mismatches(struct rank *rank) {
 }
 
 int main(int argc, char **argv) {
-    static const struct trial trials[] = {
+    static const struct test tests[] = {
         {"drawn mismatches", drawn_mismatches, MOST_RANKS, NO_COMM, .settings = QUIET}, {0}};
-    return trials_main("drawn", (const struct trial *const[]){trials, NULL}, argc, argv);
+    return tests_main("drawn", (const struct test *const[]){tests, NULL}, argc, argv);
 }

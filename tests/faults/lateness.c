@@ -112,10 +112,8 @@ static void a_death(struct rank *rank) {
         return;
     CHECK(gethostname(host, sizeof host - 1) == 0);
     rank_allgather(rank, &own, pids, sizeof own);
-    if (rank->index == 2) {
-        worker_announce_death();
-        kill(own, SIGKILL);
-    }
+    if (rank->index == 2)
+        worker_die();
     expect_blame(rank, TUTTI_ERR_PEER_LOST, 1 << 2);
     CHECK_ERROR_SAYS("rank 2 (process %d on %s) died", (int)pids[2], host);
 }
@@ -160,7 +158,7 @@ static void idle_and_then_late(struct rank *rank) {
     batch_destroy(batch);
 }
 
-const struct trial lateness_trials[] = {
+const struct test lateness_tests[] = {
     {"two ranks are missing", two_are_missing, 4, NO_COMM | LIGHT, .settings = QUIET},
     {"a rank misses an allocation", one_misses_an_allocation, 2, NO_COMM, .settings = QUIET},
     {"a rank leaves too soon", one_leaves_too_soon, 2, OWN_COMM, .settings = QUIET},

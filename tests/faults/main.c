@@ -3,10 +3,10 @@
 #include "faults/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {mismatch_trials, lateness_trials,
+    static const struct test *const tables[] = {mismatch_tests, lateness_tests,
 #ifdef HAVE_CUDA
-                                                 stream_trials,
+                                                stream_tests,
 #endif
-                                                 NULL};
-    return trials_main("faults", tables, argc, argv);
+                                                NULL};
+    return tests_main("faults", tables, argc, argv);
 }

@@ -2,7 +2,7 @@ faults = executable('faults', 'main.c', 'blame.c', 'lateness.c', 'mismatches.c',
                     have_cuda ? 'streams.c' : [],
                     c_args: have_cuda ? '-DHAVE_CUDA' : [], dependencies: support_dep)
 
-# name: [suite, the rig's options, environment, options]. The trials mostly wait for timeouts, so the
+# name: [suite, the cluster's options, environment, options]. The tests mostly wait for timeouts, so the
 # default suites have only the light ones.
 on_sim = ['--device', 'sim']
 fault_runs = {
@@ -19,7 +19,7 @@ if have_sim
   endif
 endif
 foreach name, run : fault_runs
-  program = run[1] == [] ? faults : rig
+  program = run[1] == [] ? faults : cluster
   arguments = [run[1] == [] ? [] : [run[1], faults], run[3]]
   common = {'env': run[2], 'depends': [nodes_plugin, have_sim ? sim_depends : []], 'timeout': 600}
   test('faults-' + name, program, args: [arguments, '--light'], suite: run[0], kwargs: common)
@@ -32,7 +32,7 @@ drawn = executable('drawn', 'drawn.c', 'blame.c', dependencies: support_dep, kwa
 drawn_runs = {'host': ['host', drawn, nodes_env, [], '300']}
 drawn_depends = [nodes_plugin, have_sim ? sim_depends : []]
 if mpi.found()
-  drawn_mpi = executable('drawn-mpi', 'drawn.c', 'blame.c', dependencies: mpi_crew_dep,
+  drawn_mpi = executable('drawn-mpi', 'drawn.c', 'blame.c', dependencies: mpi_launcher_dep,
                          kwargs: drawn_options)
   drawn_runs += {'mpi': ['host', drawn_mpi, {}, [], '300']}
 endif
@@ -52,7 +52,7 @@ if have_sim
 endif
 foreach name, run : drawn_runs
   foreach layout, nodes : {'': name == 'mpi' ? ['4'] : [], '-nodes': ['--round-robin', '2+2']}
-    program = nodes == [] ? run[1] : rig
+    program = nodes == [] ? run[1] : cluster
     arguments = [nodes == [] ? [] : [nodes, run[1]], run[3], '--any-rounding', '--calls']
     common = {'env': run[2], 'depends': drawn_depends}
     test('drawn-' + name + layout, program, args: [arguments, '16'], suite: run[0], timeout: 600,

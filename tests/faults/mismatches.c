@@ -183,7 +183,7 @@ static void a_chain_is_no_deadlock(struct rank *rank) {
             .data = sentence                                                                       \
     }
 
-const struct trial mismatch_trials[] = {
+const struct test mismatch_tests[] = {
     {"no failure, and then an abort", a_healthy_communicator, 2, OWN_COMM | LIGHT,
      .settings = QUIET},
     GROUPS("counts", LIGHT, SUM(4096), SUM(4094),

@@ -116,7 +116,7 @@ static void waits_in_changing_calls(struct rank *rank) {
 
 #define REPLAYS (GPU_ONLY | NO_COMM | CAPTURES)
 
-const struct trial stream_trials[] = {
+const struct test stream_tests[] = {
     {"the word is set before the stream goes on", the_word_comes_first, 2,
      GPU_ONLY | NO_COMM | LIGHT, .settings = QUIET},
     {"no result without a rank", no_result_without_a_rank, 4, GPU_ONLY | NO_COMM,

@@ -1,11 +1,11 @@
-/* What the trials of this suite share. They run on every transport, on one node and on several. */
+/* What the tests of this suite share. They run on every transport, on one node and on several. */
 #ifndef FAULTS_SUITE_H
 #define FAULTS_SUITE_H
 
 #include "support/fatal.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial mismatch_trials[], lateness_trials[];
+extern const struct test mismatch_tests[], lateness_tests[];
 
 /* Waits, without making a call, until the communicator fails so. `ranks` has a bit for each rank
    that must be at fault. The reason becomes the last error. */
@@ -24,7 +24,7 @@ static inline bool is_queued(const struct rank *rank) {
 }
 
 #ifdef HAVE_CUDA
-extern const struct trial stream_trials[];
+extern const struct test stream_tests[];
 #endif
 
 #endif

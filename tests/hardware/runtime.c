@@ -1,9 +1,9 @@
 /* Tutti beside cudart, as users' programs have it. cudart runs only on the real driver. */
 #include "hardware/filler.h"
 #include "support/batch.h"
+#include "support/memory_tests.h"
 #include "support/random.h"
-#include "support/scenarios.h"
-#include "support/trial.h"
+#include "support/test.h"
 
 #define RUNTIME(call) check_runtime(__LINE__, #call, call)
 
@@ -118,7 +118,7 @@ static void stream_ordered_allocation(struct rank *rank) {
 /* Each rank's filler gets between different calls, so the ranks' kernels start far apart. */
 static void beside_a_full_gpu(struct rank *rank) {
     enum { CALLS = 12 };
-    struct rank twin = rank_twin_create(rank);
+    struct rank duplicate = rank_duplicate(rank);
     struct memory finished = memory_create(&plain, sizeof(unsigned));
     unsigned launched = 0;
     cudaStream_t compute = NULL;
@@ -129,12 +129,12 @@ static void beside_a_full_gpu(struct rank *rank) {
     RUNTIME(cudaStreamSynchronize(compute));
 
     struct batch *first = batch_create_random(rank, &plain, CALLS, 8 << 20);
-    struct batch *second = batch_create_random(&twin, &plain, CALLS, 8 << 20);
+    struct batch *second = batch_create_random(&duplicate, &plain, CALLS, 8 << 20);
     for (size_t i = 0; i < CALLS; i++) {
         if (i == 0 || random_one_in(&rank->own_random, 2))
             RUNTIME(filler_launch(&launched, (unsigned *)finished.address, compute));
         CHECK_OK(batch_issue(first, i, rank->stream));
-        CHECK_OK(batch_issue(second, i, twin.stream));
+        CHECK_OK(batch_issue(second, i, duplicate.stream));
     }
     batch_verify(first);
     batch_verify(second);
@@ -146,7 +146,7 @@ static void beside_a_full_gpu(struct rank *rank) {
     memory_destroy(&finished);
     batch_destroy(first);
     batch_destroy(second);
-    rank_twin_destroy(&twin);
+    rank_destroy_duplicate(&duplicate);
 }
 
 static void after_a_late_writer(struct rank *rank) {
@@ -175,7 +175,7 @@ static void after_a_late_writer(struct rank *rank) {
 
 static const bool eager = false, captured = true;
 
-static const struct trial trials[] = {
+static const struct test tests[] = {
     {"cudaMalloc memory on one rank", memory_on_one_rank, 3, GPU_ONLY, .data = &plain},
     {"cudaMallocAsync memory on one rank", memory_on_one_rank, 3, GPU_ONLY, .data = &pool},
     {"cudaFree, then cudaMalloc at that address", reuse_an_address, 3, GPU_ONLY, .data = &plain},
@@ -194,5 +194,5 @@ static const struct trial trials[] = {
 
 int main(int argc, char **argv) {
     options.platform = PLATFORM_CUDA;
-    return trials_main("runtime", (const struct trial *const[]){trials, NULL}, argc, argv);
+    return tests_main("runtime", (const struct test *const[]){tests, NULL}, argc, argv);
 }

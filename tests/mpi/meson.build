@@ -12,7 +12,7 @@ endforeach
 test('mpi-long', find_program('run'), args: [mpirun, '3', mpi_transport, 'serialized', '--long'],
      suite: 'long', is_parallel: false, timeout: 900)
 
-test('mpi-progress', rig, env: {'RIG_MPIRUN_OPTIONS': '--mca btl_tcp_sndbuf 8192'},
+test('mpi-progress', cluster, env: {'CLUSTER_MPIRUN_OPTIONS': '--mca btl_tcp_sndbuf 8192'},
      args: ['1+1', find_program('../nodes/launch').full_path(),
             executable('progress', 'progress.c', dependencies: [tutti_mpi_dep, cmocka])],
      suite: 'host', timeout: 300)

@@ -211,7 +211,7 @@ static void starts_after_a_failure(struct rank *rank) {
 
 enum { JOINS = GPU_ONLY | NO_COMM };
 
-const struct trial call_trials[] = {
+const struct test call_tests[] = {
     {"calls: heads and tails in owned memory", heads_and_tails, .flags = JOINS},
     {"calls: offsets that differ are staged", offsets_that_differ, .flags = JOINS},
     {"calls: an average whose sum overflows", average_of_the_largest, .flags = JOINS | LIGHT},

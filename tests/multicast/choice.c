@@ -48,7 +48,7 @@ static void serves_where_checked(struct rank *rank) {
 #define OFF "transport multicast: off: TUTTI_PROFILE has no passed check of these GPUs"
 #define IDLE "transport multicast: closed: it would take no calls"
 
-const struct trial choice_trials[] = {
+const struct test choice_tests[] = {
     CLOSED("by default", 3, .words = OFF),
     CLOSED("with a profile that has no check", 3, "[gpu, 3 ranks]\nblocks = 8\n", .words = OFF),
     CLOSED("with a profile that only names it", 3, "[gpu, 3 ranks]\ntransports = multicast\n",

@@ -194,7 +194,7 @@ enum { ON_ANY_NEW_NODE = GPU_ONLY | NO_COMM | OWN_PROCESSES };
 
 static const int first = 0, last = 1;
 
-const struct trial fallback_trials[] = {
+const struct test fallback_tests[] = {
     OBSTACLE("no switch", ON_ANY_NEW_NODE, "CUSIM_MULTICAST=off", "does not support multicast", 0),
     OBSTACLE("an old driver", ON_A_NEW_NODE, "CUSIM_MULTICAST=absent", "no multicast functions", 0),
     OBSTACLE("ranks that share a GPU", ON_A_NEW_NODE, "CUSIM_DEVICES=2",

@@ -1,4 +1,4 @@
-/* A driver that hangs costs a deadline. It returns before each trial ends, and the simulated driver
+/* A driver that hangs costs a deadline. It returns before each test ends, and the simulated driver
    then reports whatever was not undone. */
 #include <glob.h>
 #include <pthread.h>
@@ -102,7 +102,7 @@ static void until_an_abort(struct rank *rank) {
 
 #define QUIET "TUTTI_LOG=off"
 
-const struct trial hang_trials[] = {
+const struct test hang_tests[] = {
     {"hangs: every bind", at_creation, 3, ON_A_NEW_NODE,
      .settings = QUIET " CUSIM_MULTICAST=hangs"},
     {"hangs: a creation", at_creation, 3, ON_A_NEW_NODE | LONG, QUIET, .data = "cuMulticastCreate"},

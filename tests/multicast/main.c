@@ -48,7 +48,7 @@ void run_and_expect_switch(struct rank *rank, struct batch *batch, const void *m
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {object_trials,   call_trials, choice_trials,
-                                                 fallback_trials, hang_trials, NULL};
-    return trials_main("multicast", tables, argc, argv);
+    static const struct test *const tables[] = {object_tests,   call_tests, choice_tests,
+                                                fallback_tests, hang_tests, NULL};
+    return tests_main("multicast", tables, argc, argv);
 }

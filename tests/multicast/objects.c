@@ -190,7 +190,7 @@ static void a_gpu_never_joins(struct rank *rank) {
     CHECK(address == NULL);
 }
 
-const struct trial object_trials[] = {
+const struct test object_tests[] = {
     {"objects: a whole life", a_whole_life, 1, .flags = GPU_ONLY | NO_COMM},
     {"objects: bad creations", bad_creations, 1, .flags = GPU_ONLY | NO_COMM},
     {"objects: bad binds", bad_binds, 1, .flags = GPU_ONLY | NO_COMM},

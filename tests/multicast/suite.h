@@ -3,16 +3,16 @@
 #define MULTICAST_SUITE_H
 
 #include "support/batch.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial object_trials[], call_trials[], choice_trials[], fallback_trials[],
-    hang_trials[];
+extern const struct test object_tests[], call_tests[], choice_tests[], fallback_tests[],
+    hang_tests[];
 
 /* A simulated node that has its own variables. */
 enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
 
 /* Collective: a communicator with these transports. Where the real GPUs have no switch, it skips
-   the trial and gives false. */
+   the test and gives false. */
 bool join_switch(struct rank *rank, const char *transports);
 
 #define GPU_LINE(gpu, value) "GPU-c0de51a0-0000-4000-8000-00000000000" #gpu " = " value "\n"

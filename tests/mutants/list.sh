@@ -1,15 +1,15 @@
 # shellcheck shell=bash
 # The planted bugs. Every fence that a model names is one too, without being listed here.
 #
-#     kernel_mutant NAME TRIALS FILE OLD NEW [OLD NEW...]
+#     kernel_mutant NAME TESTS FILE OLD NEW [OLD NEW...]
 #
-# puts each NEW for the one OLD in that file of transports/cuda_ipc. The conformance trials that
-# match the pattern TRIALS must then fail. `kernel_mutant_when WAY ...` runs them `copy-free`, on
+# puts each NEW for the one OLD in that file of transports/cuda_ipc. The conformance tests that
+# match the pattern TESTS must then fail. `kernel_mutant_when WAY ...` runs them `copy-free`, on
 # owned memory, or `paused`, on one GPU without MPS.
 #
-#     library_mutant NAME DEVICE TRIALS FILE OLD NEW [OLD NEW...]
+#     library_mutant NAME DEVICE TESTS FILE OLD NEW [OLD NEW...]
 #
-# does the same to a file of src, for the trials of tests/device on host or sim.
+# does the same to a file of src, for the tests of tests/device on host or sim.
 
 model_mutant lane.pml zeroing
 model_mutant bell.pml ring

@@ -241,7 +241,7 @@ static void destroy_does_not_hang(struct rank *rank) {
     CHECK(pthread_create(&thread, NULL, release_soon, NULL) == 0 && pthread_detach(thread) == 0);
 }
 
-/* As when a peer of the node keeps its communicator. The trial ends long before this timeout. */
+/* As when a peer of the node keeps its communicator. The test ends long before this timeout. */
 static void the_exit_is_not_held(struct rank *rank) {
     tutti_config config = TUTTI_CONFIG_INIT;
     CHECK_OK(rank_try_join(rank, &config));
@@ -255,7 +255,7 @@ static const struct mishap network = {NCCL_NETWORK_FAILS,
                                           .version = 21903},
                            call = {NCCL_CALL_FAILS, .words = "ncclAllReduce failed: system error"};
 
-const struct trial failure_trials[] = {
+const struct test failure_tests[] = {
     {"an asynchronous error", an_error_on_one_rank, 3, ALONE, .settings = FORCED, .data = &network},
     {"an asynchronous error in 2.19", an_error_on_one_rank, 2, ALONE, .settings = FORCED,
      .data = &old_network},

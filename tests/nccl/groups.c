@@ -14,8 +14,8 @@ static void crossed(struct rank *rank, tutti_stream second) {
     uint64_t *host = NULL;
     CUdeviceptr out = 0;
     rank_join(rank);
-    struct rank twin = rank_twin_create(rank);
-    second = second ? second : twin.stream;
+    struct rank duplicate = rank_duplicate(rank);
+    second = second ? second : duplicate.stream;
     GPU(cuMemHostAlloc((void **)&host, 2 * sizeof *host, 0));
     GPU(cuMemAlloc(&out, 2 * sizeof *host));
     const CUdeviceptr in = out + sizeof *host;
@@ -25,15 +25,16 @@ static void crossed(struct rank *rank, tutti_stream second) {
     GPU(cuLaunchHostFunc(second, dawdle, NULL));
     GPU(cuMemcpyAsync(in, (CUdeviceptr)&host[1], sizeof *host, second));
     CHECK_OK(tutti_group_begin());
+    CHECK_OK(tutti_send(peer ? rank->comm : duplicate.comm, (void *)out, 1, TUTTI_U64, peer,
+                        rank->stream));
     CHECK_OK(
-        tutti_send(peer ? rank->comm : twin.comm, (void *)out, 1, TUTTI_U64, peer, rank->stream));
-    CHECK_OK(tutti_recv(peer ? twin.comm : rank->comm, (void *)in, 1, TUTTI_U64, peer, second));
+        tutti_recv(peer ? duplicate.comm : rank->comm, (void *)in, 1, TUTTI_U64, peer, second));
     CHECK_OK(tutti_group_end());
     GPU(cuMemcpyAsync((CUdeviceptr)&host[1], in, sizeof *host, second));
     GPU(cuStreamSynchronize(second));
     GPU(cuStreamSynchronize(rank->stream));
     CHECK(host[1] == 7 + (unsigned)peer);
-    rank_twin_destroy(&twin);
+    rank_destroy_duplicate(&duplicate);
     GPU(cuMemFree(out));
     GPU(cuMemFreeHost(host));
 }
@@ -46,7 +47,7 @@ static void on_the_per_thread_stream(struct rank *rank) {
     crossed(rank, CU_STREAM_PER_THREAD);
 }
 
-const struct trial group_trials[] = {
+const struct test group_tests[] = {
     {"two communicators in opposite orders", on_own_streams, 2, ANY_NCCL,
      .settings = FORCED " " INDEPENDENT_STREAMS},
     {"the per-thread stream in such a group", on_the_per_thread_stream, 2, ANY_NCCL,

@@ -18,6 +18,6 @@ void await_all(const atomic_int *count) {
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {start_trials, failure_trials, group_trials, NULL};
-    return trials_main("nccl", tables, argc, argv);
+    static const struct test *const tables[] = {start_tests, failure_tests, group_tests, NULL};
+    return tests_main("nccl", tables, argc, argv);
 }

@@ -3,7 +3,7 @@ nccl_tests = executable('nccl', 'failures.c', 'groups.c', 'main.c', 'start.c',
 if have_sim and have_nccl
   test('nccl', nccl_tests, args: ['--device', 'sim', '--nccl'], env: sim_env, depends: sim_depends,
        suite: 'sim', timeout: 600)
-  test('nccl-nodes', find_program('../nodes/rig'), env: sim_env, depends: sim_depends, suite: 'sim',
+  test('nccl-nodes', find_program('../nodes/cluster'), env: sim_env, depends: sim_depends, suite: 'sim',
        args: ['1+2', nccl_tests, '--device', 'sim', '--nccl', '--only', 'an a*'], timeout: 600)
   # A sanitizer has an allocator of its own, which must come first.
   if get_option('b_sanitize') in ['none', '']

@@ -147,7 +147,7 @@ static const struct obstacle missing = {"/nowhere/libnccl.so.2", .words = "TUTTI
                                         .fault = NCCL_CALL_FAILS},
                              shared_gpu = {NULL, .words = "the same GPU"};
 
-const struct trial start_trials[] = {
+const struct test start_tests[] = {
     {"it is not loaded unless it is used", not_started_unless_used, 2, .flags = ALONE},
     {"it serves where peers' GPUs are hidden", serves, 2, ALONE, .prepare = hide_other_gpus},
     {"the caller's own transport comes first", yields_to_the_callers_own, 2, ALONE,

@@ -5,7 +5,7 @@
 
 #include "sim/nccl/control.h"
 #include "support/fatal.h"
-#include "support/trial.h"
+#include "support/test.h"
 
 /* The double's faults and counts belong to a process. */
 #define ALONE (SIM_ONLY | NO_COMM | OWN_PROCESSES)
@@ -18,6 +18,6 @@ struct nccl_control *control(void);
 /* Waits until NCCL's communicators have been aborted or destroyed, as `count` says. */
 void await_all(const atomic_int *count);
 
-extern const struct trial start_trials[], failure_trials[], group_trials[];
+extern const struct test start_tests[], failure_tests[], group_tests[];
 
 #endif

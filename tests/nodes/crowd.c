@@ -1,11 +1,11 @@
-/* Calls, a buffer, a split and departures on more ranks than one node may hold. Run it inside a rig
-   of 3 nodes. */
+/* Calls, a buffer, a split and departures on more ranks than one node may hold. Run it inside a
+   cluster of 3 nodes. */
 #include <stdlib.h>
 
 #include "nodes/forks.h"
 #include "nodes/slow.h"
-#include "support/rig.h"
-#include "support/trial.h"
+#include "support/cluster.h"
+#include "support/test.h"
 
 /* Ranks 0 to 2 and 64 to 66 would share their bits in a word. */
 enum { SIZE = TUTTI_MAX_NODE_RANKS + 3, NODES = 3 };
@@ -117,7 +117,7 @@ static void take_part(tutti_comm *comm, int rank) {
 
 static void be_rank(int rank, int size, const tutti_id *id) {
     tutti_comm *comm = NULL;
-    rig_enter(rank % NODES);
+    cluster_enter(rank % NODES);
     slow_register();
     CHECK_OK(tutti_comm_create(id, rank, size, TUTTI_HOST, NULL, &comm));
     take_part(comm, rank);

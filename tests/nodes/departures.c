@@ -100,7 +100,7 @@ static void one_call_too_many(struct rank *rank) {
     .flags = NO_COMM | HOST_ONLY | OWN_PROCESSES, .prepare = prepare,                              \
     .settings = QUIET " TUTTI_TRANSPORTS=socket"
 
-const struct trial departure_trials[] = {
+const struct test departure_tests[] = {
     ON_NODES("departures: data comes late", data_comes_late, "0122", SLOW),
     ON_NODES("departures: requests come late", requests_come_late, "01", SLOW),
     ON_NODES("departures: data never comes", data_never_comes, "01", SLOW),

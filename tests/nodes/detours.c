@@ -21,10 +21,8 @@ static void join(struct rank *rank) {
 }
 
 static void last_dies(struct rank *rank) {
-    if (rank->index == rank->size - 1) {
-        worker_announce_death();
-        kill(getpid(), SIGKILL);
-    }
+    if (rank->index == rank->size - 1)
+        worker_die();
     if (rank->comm)
         await_failure(rank, TUTTI_ERR_PEER_LOST, "died");
 }
@@ -108,7 +106,7 @@ static void random_departures(struct rank *rank) {
 /* A node waits only a second for the detours round it. These need them to be made by then. */
 #define IN_TIME .flags = NO_COMM | HOST_ONLY | LONG, .settings = QUIET
 
-const struct trial detour_trials[] = {
+const struct test detour_tests[] = {
     ON_NODES("detours: SIGKILL after the root has left", death_after_the_root, "0122", FAILS),
     ON_NODES("detours: an abort after two nodes have left", abort_after_both_inner_nodes,
              TWELVE_NODES, FAILS),

@@ -1,4 +1,4 @@
-/* Ranks beyond what the trials' harness holds. */
+/* Ranks beyond what the tests' harness holds. */
 #ifndef NODES_FORKS_H
 #define NODES_FORKS_H
 
@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 #include "support/check.h"
-#include "support/rig.h"
+#include "support/cluster.h"
 
 /* Runs each rank in a process of its own, with an id that was made on node 0. If one fails, so does
-   this process, and the rig ends the others. */
+   this process, and the cluster ends the others. */
 static inline void forks_run(int size, void (*be_rank)(int rank, int size, const tutti_id *id)) {
     tutti_id id;
-    rig_enter(0);
+    cluster_enter(0);
     CHECK_OK(tutti_id_create(&id));
     fflush(NULL);
     for (int rank = 0; rank < size; rank++) {

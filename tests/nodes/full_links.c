@@ -112,7 +112,7 @@ static void passes_the_timeout(struct rank *rank) {
     ON_NODES("a full link: " name, body, "aaab", .flags = NO_COMM | HOST_ONLY | OWN_PROCESSES,     \
              .settings = QUIET)
 
-const struct trial full_link_trials[] = {
+const struct test full_link_tests[] = {
     FULL("its reader stays stopped, and its writer leaves", stays_stopped),
     FULL("its writer's node leaves", the_node_leaves),
     FULL("its reader passes the timeout", passes_the_timeout),

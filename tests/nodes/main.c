@@ -1,15 +1,15 @@
-/* The suite of several nodes, and what its trials share. It takes the conformance suite's options.
+/* The suite of several nodes, and what its tests share. It takes the conformance suite's options.
  */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "nodes/suite.h"
 #include "support/clock.h"
-#include "support/rig.h"
+#include "support/cluster.h"
 
 void take_place(const struct rank *rank) {
     const char digit[] = {((const char *)rank->data)[rank->index], '\0'};
-    rig_enter((int)strtol(digit, NULL, 16));
+    cluster_enter((int)strtol(digit, NULL, 16));
 }
 
 tutti_id id_from(const struct rank *rank, int maker) {
@@ -66,11 +66,11 @@ void make_news(const struct rank *rank, int first) {
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {meeting_trials,   parting_trials,   detour_trials,
-                                                 departure_trials, full_link_trials, NULL};
-    if (rig_ranks() < (int)strlen(TWELVE_NODES)) {
-        fprintf(stderr, "run this inside tests/nodes/rig, with 12 nodes\n");
+    static const struct test *const tables[] = {meeting_tests,   parting_tests,   detour_tests,
+                                                departure_tests, full_link_tests, NULL};
+    if (cluster_ranks() < (int)strlen(TWELVE_NODES)) {
+        fprintf(stderr, "run this inside tests/nodes/cluster, with 12 nodes\n");
         return 2;
     }
-    return trials_main("nodes", tables, argc, argv);
+    return tests_main("nodes", tables, argc, argv);
 }

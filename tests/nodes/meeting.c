@@ -7,8 +7,8 @@
 
 #include "nodes/suite.h"
 #include "support/clock.h"
+#include "support/cluster.h"
 #include "support/footprint.h"
-#include "support/rig.h"
 
 static tutti_status create(struct rank *rank, const tutti_id *id, const tutti_config *config) {
     return tutti_comm_create(id, rank->index, rank->size, rank->device, config, &rank->comm);
@@ -94,7 +94,7 @@ static void host_memory_without_mpi(struct rank *rank) {
 }
 
 static tutti_id id_of_a_launcher(struct rank *rank) {
-    rig_enter(11);
+    cluster_enter(11);
     const tutti_id id = id_from(rank, 0);
     take_place(rank);
     return id;
@@ -233,7 +233,7 @@ static void one_rank_fails_all(struct rank *rank) {
 }
 
 /* A third rank never comes. One that aborts before the nodes have met leaves the other to wait, so
-   the trial tries again with more time to meet. */
+   the test tries again with more time to meet. */
 static void abort_during_creation(struct rank *rank) {
     tutti_config config = rank_config();
     config.nonblocking = true;
@@ -276,7 +276,7 @@ static void cycles(struct rank *rank) {
 
 enum { HOST = NO_COMM | HOST_ONLY };
 
-const struct trial meeting_trials[] = {
+const struct test meeting_tests[] = {
     ON_NODES("an id, in blocks", each_rank_makes_the_id, "00011", .flags = NO_COMM | LIGHT),
     ON_NODES("an id, dealt in turn", each_rank_makes_the_id, "210210", .flags = HOST),
     ON_NODES("an id, on one interface", each_rank_makes_the_id, "01", .flags = HOST,

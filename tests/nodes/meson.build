@@ -1,36 +1,36 @@
-# Every test here runs in the rig, and is skipped where that cannot be built.
-rig = find_program('rig')
+# Every test here runs in the cluster, and is skipped where that cannot be built.
+cluster = find_program('cluster')
 sanitized = get_option('b_sanitize') not in ['none', '']
 twelve_nodes = '1+1+1+1+1+1+1+1+1+1+1+1'
 
-# These trials move their bytes through the example plug-in, whose sockets lie in /tmp.
+# These tests move their bytes through the example plug-in, whose sockets lie in /tmp.
 socket_transport = files('../../docs/examples/socket_transport.c')
 nodes_plugin = shared_module('socket', socket_transport, include_directories: public_include)
 nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
 nodes = executable('nodes', 'main.c', 'departures.c', 'detours.c', 'full_links.c', 'meeting.c',
                    'parting.c', socket_transport, dependencies: support_dep)
-test('nodes', rig, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
+test('nodes', cluster, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 900)
-test('nodes-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],
+test('nodes-long', cluster, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],
      env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
-test('nodes-detours-long', rig, args: [twelve_nodes, nodes, '--long', '--only', 'detours*'],
+test('nodes-detours-long', cluster, args: [twelve_nodes, nodes, '--long', '--only', 'detours*'],
      env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
 
 scale = executable('scale', 'scale.c', dependencies: support_dep)
 crowd = executable('crowd', 'crowd.c', socket_transport, dependencies: support_dep)
 if not sanitized
-  test('nodes-crowd', rig, args: ['1+1+1', crowd], suite: 'host', timeout: 600)
-  test('nodes-scale', rig, args: [twelve_nodes + '+1+1+1+1', scale], suite: 'host', timeout: 600)
+  test('nodes-crowd', cluster, args: ['1+1+1', crowd], suite: 'host', timeout: 600)
+  test('nodes-scale', cluster, args: [twelve_nodes + '+1+1+1+1', scale], suite: 'host', timeout: 600)
   if have_sim
-    test('nodes-sim', rig, args: [twelve_nodes, nodes, '--device', 'sim', '--light'],
+    test('nodes-sim', cluster, args: [twelve_nodes, nodes, '--device', 'sim', '--light'],
          env: sim_env + nodes_env, depends: [sim_depends, nodes_plugin], suite: 'sim', timeout: 900)
   endif
 endif
 
 # The conformance suite as MPI ranks: host memory goes through MPI, and simulated GPUs through the
-# double of NCCL. Most trials have a size of their own, so the default suites run those on one
-# layout, and on the others the trials that have exactly its ranks. The long suite has all on each.
-# name: [the rig's options, ranks, the trials of the default suites]
+# double of NCCL. Most tests have a size of their own, so the default suites run those on one
+# layout, and on the others the tests that have exactly its ranks. The long suite has all on each.
+# name: [the cluster's options, ranks, the tests of the default suites]
 layouts = {
   '2+2': [['--round-robin', '2+2'], '4', '*'],
   '3+1': [['3+1'], '4', '*, 4 ranks'],
@@ -49,20 +49,20 @@ foreach memory, memory_options : {'host': ['--any-rounding'], 'sim': ['--device'
     foreach name, layout : layouts
       run = [layout[0], conformance_mpi, memory_options, '--ranks', layout[1]]
       common = {'env': on_sim ? sim_env : {}, 'depends': on_sim ? sim_depends : [], 'timeout': 1800}
-      test('nodes-@0@-@1@'.format(memory, name), rig, suite: memory, kwargs: common,
+      test('nodes-@0@-@1@'.format(memory, name), cluster, suite: memory, kwargs: common,
            args: [run, '--calls', on_sim ? '16' : '40', '--only', layout[2]])
-      test('nodes-@0@-@1@-long'.format(memory, name), rig, suite: 'long', kwargs: common,
+      test('nodes-@0@-@1@-long'.format(memory, name), cluster, suite: 'long', kwargs: common,
            args: run, is_parallel: false)
     endforeach
     # Buffers and tracked streams, with two ranks on one node and the third alone.
     run = ['2+1', buffers_mpi, memory_options, '--ranks', '3', '--only']
     if not (on_sim or sanitized)
-      test('nodes-buffers', rig, args: [run, 'every collective, in processes*'], suite: memory,
+      test('nodes-buffers', cluster, args: [run, 'every collective, in processes*'], suite: memory,
            kwargs: common)
     endif
-    test('nodes-buffers-@0@-long'.format(memory), rig, args: [run, '*, in processes*'],
+    test('nodes-buffers-@0@-long'.format(memory), cluster, args: [run, '*, in processes*'],
          suite: 'long', kwargs: common, is_parallel: false)
-    test('nodes-streams-@0@-long'.format(memory), rig, suite: 'long', kwargs: common,
+    test('nodes-streams-@0@-long'.format(memory), cluster, suite: 'long', kwargs: common,
          args: ['2+2', device_mpi, memory_options, '--ranks', '4', '--only', 'random*'],
          is_parallel: false)
   endif

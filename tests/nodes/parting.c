@@ -6,7 +6,7 @@
 
 #include "nodes/suite.h"
 #include "support/clock.h"
-#include "support/rig.h"
+#include "support/cluster.h"
 #include "support/worker.h"
 
 static void join_and_meet(struct rank *rank) {
@@ -130,15 +130,10 @@ static void a_lone_rank_is_short(struct rank *rank) {
     }
 }
 
-static void die(void) {
-    worker_announce_death();
-    kill(getpid(), SIGKILL);
-}
-
 static void rank_2_is_killed(struct rank *rank) {
     join_and_meet(rank);
     if (rank->index == 2)
-        die();
+        worker_die();
     await_failure(rank, TUTTI_ERR_PEER_LOST, "rank 2 ");
     CHECK_ERROR_SAYS("died");
 }
@@ -146,12 +141,12 @@ static void rank_2_is_killed(struct rank *rank) {
 static void a_node_is_killed(struct rank *rank) {
     join_and_meet(rank);
     if (rank->index >= 2)
-        die();
+        worker_die();
     /* One of them may live to see the other die. */
     await_failure(rank, TUTTI_ERR_PEER_LOST, "died");
 }
 
-/* The rig ends the child. */
+/* The cluster ends the child. */
 static void a_forked_child_lives_on(struct rank *rank) {
     join_and_meet(rank);
     if (rank->index == 1 && fork() == 0) {
@@ -159,7 +154,7 @@ static void a_forked_child_lives_on(struct rank *rank) {
         _exit(0);
     }
     if (rank->index == 1)
-        die();
+        worker_die();
     await_failure(rank, TUTTI_ERR_PEER_LOST, "rank 1 ");
 }
 
@@ -171,18 +166,18 @@ static void a_link_is_cut(struct rank *rank) {
     CHECK_OK(rank_try_join(rank, &config));
     rank_barrier(rank);
     if (rank->index == 2)
-        rig_set_link(false);
+        cluster_set_link(false);
     rank_barrier(rank);
     make_news(rank, 0);
     await_failure(rank, TUTTI_ERR_PEER_LOST, "lost its link to");
     rank_barrier(rank);
     if (rank->index == 2)
-        rig_set_link(true);
+        cluster_set_link(true);
 }
 
 #define FAILS .flags = NO_COMM | HOST_ONLY, .settings = QUIET
 
-const struct trial parting_trials[] = {
+const struct test parting_tests[] = {
     ON_NODES("an abort", last_aborts, "0011", .flags = NO_COMM | LIGHT, .settings = QUIET),
     ON_NODES("an abort, on 12 nodes", last_aborts, TWELVE_NODES, FAILS),
     ON_NODES("an abort by a rank that leaves at once", aborts_and_leaves_at_once, "012", FAILS),

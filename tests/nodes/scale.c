@@ -1,5 +1,5 @@
 /* Measures what a rank holds and does for a host communicator on 1, 2, 10 and 16 nodes of 8 ranks,
-   prints the largest figures of any rank, and checks how they grow. Run it inside a rig of 16
+   prints the largest figures of any rank, and checks how they grow. Run it inside a cluster of 16
    nodes.
 
    The transport between nodes here holds nothing, so the figures are those of Tutti alone. */
@@ -16,7 +16,7 @@
 
 #include "nodes/forks.h"
 #include "support/footprint.h"
-#include "support/trial.h"
+#include "support/test.h"
 
 enum { PLACES = 8, MOST_NODES = 16, MOST_LINKS = 9, MOST_BYTES_PER_RANK = 256 };
 
@@ -69,7 +69,7 @@ static void measure(int rank, int size, const tutti_id *id) {
     long *figures = shared->figures[rank];
     tutti_comm *comm = NULL;
     size_t reserved = 0;
-    rig_enter(rank / PLACES);
+    cluster_enter(rank / PLACES);
     pthread_barrier_wait(&shared->barrier);
     const struct footprint before = footprint_now();
     CHECK_OK(tutti_comm_create(id, rank, size, TUTTI_HOST, NULL, &comm));
@@ -122,7 +122,7 @@ static const tutti_transport idle = {TUTTI_TRANSPORT_INIT, .name = "idle", .open
 int main(void) {
     static const int nodes[] = {1, 2, 10, MOST_NODES};
     long largest[LENGTH(nodes)][FIGURES] = {0};
-    CHECK_THAT(rig_ranks() >= MOST_NODES, "run this inside tests/nodes/rig, with 16 nodes");
+    CHECK_THAT(cluster_ranks() >= MOST_NODES, "run this inside tests/nodes/cluster, with 16 nodes");
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(shared != MAP_FAILED);
     CHECK_OK(tutti_transport_register(&idle));

@@ -1,4 +1,4 @@
-/* The example transport, on a network that a trial can slow down. */
+/* The example transport, on a network that a test can slow down. */
 #ifndef NODES_SLOW_H
 #define NODES_SLOW_H
 

@@ -1,14 +1,14 @@
-/* The trials of communicators that span nodes. They run inside a rig of 12 nodes, and each puts its
-   ranks where it wants them. */
+/* The tests of communicators that span nodes. They run inside a cluster of 12 nodes, and each puts
+   its ranks where it wants them. */
 #ifndef NODES_SUITE_H
 #define NODES_SUITE_H
 
 #include <string.h>
 
 #include "support/fatal.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-/* A trial's `places` is a string with each rank's node as a hexadecimal digit. */
+/* A test's `places` is a string with each rank's node as a hexadecimal digit. */
 #define ON_NODES(name, body, places, ...)                                                          \
     { name, body, sizeof places - 1, .data = places, __VA_ARGS__ }
 
@@ -30,7 +30,7 @@ void await_failure(const struct rank *rank, tutti_status status, const char *wor
 /* Rank `first` keeps the next one waiting for so long that their node tells the others. */
 void make_news(const struct rank *rank, int first);
 
-extern const struct trial meeting_trials[], parting_trials[], detour_trials[], departure_trials[],
-    full_link_trials[];
+extern const struct test meeting_tests[], parting_tests[], detour_tests[], departure_tests[],
+    full_link_tests[];
 
 #endif

@@ -84,7 +84,7 @@ static void ranges_reach_a_tool(struct rank *rank) {
 }
 #endif
 
-const struct trial gpu_trials[] = {
+const struct test gpu_tests[] = {
     {"trace of a straggler on the GPU", a_straggler_on_the_gpu, 2,
      GPU_ONLY | NO_COMM | OWN_PROCESSES, .settings = INDEPENDENT_STREAMS},
     {"status and trace of a graph", a_replay, 2, .flags = GPU_ONLY | NO_COMM},

@@ -65,7 +65,7 @@ static void replaced_while_threads_log(struct rank *rank) {
     CHECK(lines == LENGTH(threads));
 }
 
-const struct trial log_trials[] = {
+const struct test log_tests[] = {
     {"log to a callback", in_place_of_standard_error, 1, HOST_ONLY | NO_COMM | OWN_PROCESSES,
      .settings = "TUTTI_LOG=info"},
     {"log callback replaced while threads log", replaced_while_threads_log, 1,

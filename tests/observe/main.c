@@ -2,10 +2,10 @@
 #include "observe/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {status_trials, trace_trials, log_trials,
+    static const struct test *const tables[] = {status_tests, trace_tests, log_tests,
 #ifdef HAVE_CUDA
-                                                 gpu_trials,
+                                                gpu_tests,
 #endif
-                                                 NULL};
-    return trials_main("observe", tables, argc, argv);
+                                                NULL};
+    return tests_main("observe", tables, argc, argv);
 }

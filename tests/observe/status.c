@@ -184,7 +184,7 @@ static void a_damaged_ledger(struct rank *rank) {
     close(descriptor);
 }
 
-const struct trial status_trials[] = {
+const struct test status_tests[] = {
     {"status of a late rank", a_late_rank, 2, .flags = OWN_COMM},
     {"status of a stopped rank", a_stopped_rank, 2, .flags = HOST_ONLY | OWN_PROCESSES},
     {"status from creation to destruction", a_life_from_start_to_end, 2,

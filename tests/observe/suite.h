@@ -1,12 +1,12 @@
-/* The trials of what shows a job: status, traces, NVTX and the log. */
+/* The tests of what shows a job: status, traces, NVTX and the log. */
 #ifndef OBSERVE_SUITE_H
 #define OBSERVE_SUITE_H
 
 #include "support/batch.h"
 #include "support/clock.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial status_trials[], trace_trials[], log_trials[], gpu_trials[];
+extern const struct test status_tests[], trace_tests[], log_tests[], gpu_tests[];
 
 /* status.c */
 

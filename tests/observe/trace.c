@@ -123,7 +123,7 @@ static void one_rank_cannot_write(struct rank *rank) {
     CHECK_ERROR_SAYS("rank 1: TUTTI_TRACE names \"/dev/null/trace.json\", which cannot be written");
 }
 
-const struct trial trace_trials[] = {
+const struct test trace_tests[] = {
     {"trace of a straggler", a_straggler, 2, .flags = HOST_ONLY | NO_COMM},
     {"trace of host streams and groups", streams_and_groups, 3, .flags = HOST_ONLY | NO_COMM},
     {"trace that one rank cannot write", one_rank_cannot_write, 2, .flags = HOST_ONLY | NO_COMM},

@@ -68,7 +68,7 @@ test_scripts_have_help_and_version() {
     local script
     machine 0
     for script in run wire ../tests/{run,abi/check,cross/run,fuzz/run,model/check,mpi/against} \
-        ../tests/{multicast/report,mutants/run,nodes/rig}; do
+        ../tests/{multicast/report,mutants/run,nodes/cluster}; do
         exits 0 env PATH="$work/bin" "$bench/$script" --help
         prints "${script#../} "
         exits 0 env PATH="$work/bin" "$bench/$script" --version

@@ -192,11 +192,11 @@ static void beside_a_busy_thread(struct rank *rank) {
     pthread_join(thread, NULL);
 }
 
-const struct trial fork_trials[] = {
-    {"forks: inherited handles are refused", inherited_handles, 4, .flags = TRIAL | LIGHT},
-    {"forks: an open group is the parent's", an_open_group, 2, .flags = TRIAL},
-    {"forks: a child waits for no work of its parent", work_under_way, 2, .flags = TRIAL},
-    {"forks: a grandchild keeps the child's files", a_grandchild, 4, .flags = TRIAL | LIGHT},
-    {"forks: no lock is left held", beside_a_busy_thread, 1, .flags = TRIAL},
+const struct test fork_tests[] = {
+    {"forks: inherited handles are refused", inherited_handles, 4, .flags = BASE_FLAGS | LIGHT},
+    {"forks: an open group is the parent's", an_open_group, 2, .flags = BASE_FLAGS},
+    {"forks: a child waits for no work of its parent", work_under_way, 2, .flags = BASE_FLAGS},
+    {"forks: a grandchild keeps the child's files", a_grandchild, 4, .flags = BASE_FLAGS | LIGHT},
+    {"forks: no lock is left held", beside_a_busy_thread, 1, .flags = BASE_FLAGS},
     {0},
 };

@@ -11,7 +11,7 @@
 
 #include "process/suite.h"
 #include "support/clock.h"
-#include "support/rig.h"
+#include "support/cluster.h"
 
 static void close_standard(void) {
     for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++)
@@ -146,8 +146,8 @@ static _Noreturn void end_main_thread(const tutti_id *id) {
     tutti_config config = rank_config();
     tutti_id other;
     pthread_t thread;
-    if (rig_ranks() > 0)
-        rig_enter(1);
+    if (cluster_ranks() > 0)
+        cluster_enter(1);
     if (leftovers.ending == EXITS)
         CHECK(redirect_stderr(true) >= 0 && setenv("TUTTI_LOG", "info", 1) == 0);
     CHECK_OK(tutti_comm_create(id, 1, 2, TUTTI_HOST, &config, &leftovers.comm));
@@ -191,16 +191,16 @@ static const enum ending endings[] = {EXITS, HAS_A_HANDLER, HAS_QUEUED_WORK, IS_
 
 #define LAST_THREAD(name, ending)                                                                  \
     {                                                                                              \
-        "guest: the last thread ends" name, the_last_thread_ends, 1, TRIAL | LIGHT, QUIET,         \
+        "guest: the last thread ends" name, the_last_thread_ends, 1, BASE_FLAGS | LIGHT, QUIET,    \
             .data = &endings[ending]                                                               \
     }
 
-const struct trial guest_trials[] = {
-    {"guest: closed standard streams", closed_streams, 4, .flags = TRIAL | LIGHT},
+const struct test guest_tests[] = {
+    {"guest: closed standard streams", closed_streams, 4, .flags = BASE_FLAGS | LIGHT},
     {"guest: closed standard streams and the driver", closed_before_the_driver, 1,
      .flags = SIM_ONLY | NO_COMM | OWN_PROCESSES},
-    {"guest: a full pipe", a_full_pipe, 2, TRIAL, .settings = "TUTTI_LOG=warn"},
-    {"guest: a pipe without a reader", a_pipe_without_a_reader, 2, TRIAL,
+    {"guest: a full pipe", a_full_pipe, 2, BASE_FLAGS, .settings = "TUTTI_LOG=warn"},
+    {"guest: a pipe without a reader", a_pipe_without_a_reader, 2, BASE_FLAGS,
      .settings = "TUTTI_LOG=warn"},
     LAST_THREAD("", EXITS),
     LAST_THREAD(", and a handler makes calls", HAS_A_HANDLER),

@@ -41,7 +41,7 @@ void await_child(pid_t child) {
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {fork_trials, guest_trials, stop_trials,
-                                                 shortage_trials, NULL};
-    return trials_main("process", tables, argc, argv);
+    static const struct test *const tables[] = {fork_tests, guest_tests, stop_tests, shortage_tests,
+                                                NULL};
+    return tests_main("process", tables, argc, argv);
 }

@@ -8,9 +8,9 @@ process = executable('process', 'main.c', 'forks.c', 'guest.c', 'shortages.c', '
 
 test('process', process, suite: 'host', timeout: 600)
 test('process-imports', find_program('imports'), args: libtutti, suite: 'host')
-test('process-nodes', rig, args: ['2+2', process, '--light'], env: nodes_env, depends: nodes_plugin,
+test('process-nodes', cluster, args: ['2+2', process, '--light'], env: nodes_env, depends: nodes_plugin,
      suite: 'host', timeout: 600)
-test('process-nodes-long', rig, args: ['2+2', process, '--long', '--only', 'shortages*'],
+test('process-nodes-long', cluster, args: ['2+2', process, '--long', '--only', 'shortages*'],
      suite: 'long', timeout: 600)
 if have_sim
   test('process-sim', process, args: ['--device', 'sim'], env: sim_env, depends: sim_depends,

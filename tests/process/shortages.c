@@ -164,11 +164,11 @@ static void a_transport_fails_a_shrink(struct rank *rank) {
 
 #define SHORTAGE(name, operation, resource)                                                        \
     {                                                                                              \
-        "shortages: " name, each_step_fails, RANKS, TRIAL | LIGHT, QUIET,                          \
+        "shortages: " name, each_step_fails, RANKS, BASE_FLAGS | LIGHT, QUIET,                     \
             &(const struct shortage){operation, resource}, prepare                                 \
     }
 
-const struct trial shortage_trials[] = {
+const struct test shortage_tests[] = {
     SHORTAGE("descriptors in a split", SPLIT, DESCRIPTORS),
     SHORTAGE("memory or threads in a split", SPLIT, MEMORY_OR_THREADS),
     SHORTAGE("starting a split in the background", SPLIT, IN_BACKGROUND),
@@ -177,7 +177,7 @@ const struct trial shortage_trials[] = {
     SHORTAGE("starting a shrink in the background", SHRINK, IN_BACKGROUND),
     SHORTAGE("descriptors in an allocation", ALLOCATION, DESCRIPTORS),
     SHORTAGE("memory in an allocation", ALLOCATION, MEMORY_OR_THREADS),
-    {"shortages: a transport fails a shrink", a_transport_fails_a_shrink, RANKS, TRIAL | LIGHT,
+    {"shortages: a transport fails a shrink", a_transport_fails_a_shrink, RANKS, BASE_FLAGS | LIGHT,
      QUIET " TUTTI_TRANSPORTS=idle", .prepare = prepare},
     {0},
 };

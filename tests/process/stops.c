@@ -126,12 +126,12 @@ static void only_it_is_blamed(struct rank *rank) {
     while_the_first_is_stopped(rank, time_out_from_afar);
 }
 
-const struct trial stop_trials[] = {
-    {"stops: a suspended job goes on", a_suspended_job, RANKS, TRIAL | LIGHT,
+const struct test stop_tests[] = {
+    {"stops: a suspended job goes on", a_suspended_job, RANKS, BASE_FLAGS | LIGHT,
      .settings = "TUTTI_LOG=warn"},
-    {"stops: a failure gets past a stopped rank", a_failure_gets_past, RANKS, TRIAL | LIGHT,
+    {"stops: a failure gets past a stopped rank", a_failure_gets_past, RANKS, BASE_FLAGS | LIGHT,
      .settings = QUIET},
-    {"stops: a stopped rank alone is blamed", only_it_is_blamed, RANKS, TRIAL | LIGHT,
+    {"stops: a stopped rank alone is blamed", only_it_is_blamed, RANKS, BASE_FLAGS | LIGHT,
      .settings = QUIET},
     {0},
 };

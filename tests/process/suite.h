@@ -1,17 +1,17 @@
-/* The trials of a process that forks, is suspended, runs short, or has lost its standard streams or
-   its last thread. They run on one node, and inside tests/nodes/rig. */
+/* The tests of a process that forks, is suspended, runs short, or has lost its standard streams or
+   its last thread. They run on one node, and inside tests/nodes/cluster. */
 #ifndef PROCESS_SUITE_H
 #define PROCESS_SUITE_H
 
 #include <sys/types.h>
 
 #include "support/fatal.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial fork_trials[], guest_trials[], shortage_trials[], stop_trials[];
+extern const struct test fork_tests[], guest_tests[], shortage_tests[], stop_tests[];
 
 /* They change their processes, and make their own communicators. */
-#define TRIAL (HOST_ONLY | NO_COMM | OWN_PROCESSES)
+#define BASE_FLAGS (HOST_ONLY | NO_COMM | OWN_PROCESSES)
 
 /* Collective: checks an allreduce, whose values depend on `step`. */
 void check_sum(tutti_comm *comm, int step);

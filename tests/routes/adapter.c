@@ -84,12 +84,12 @@ static void status_polls(struct rank *rank) {
 
 static void two_communicators_on_the_calling_thread(struct rank *rank) {
     enum { CALLS = 6 };
-    struct rank twin = *rank;
+    struct rank duplicate = *rank;
     join(rank, TUTTI_TRANSPORT_CALLING_THREAD);
-    join(&twin, TUTTI_TRANSPORT_CALLING_THREAD);
+    join(&duplicate, TUTTI_TRANSPORT_CALLING_THREAD);
     struct batch *batches[] = {
         batch_create_random(rank, memory_plain(rank->device), CALLS, 65536),
-        batch_create_random(&twin, memory_plain(rank->device), CALLS, 65536)};
+        batch_create_random(&duplicate, memory_plain(rank->device), CALLS, 65536)};
     /* Host ranks list them in opposite orders, so they must run at once. */
     const int first = rank->device == TUTTI_HOST ? rank->index % 2 : 0;
     CHECK_OK(tutti_group_begin());
@@ -100,7 +100,7 @@ static void two_communicators_on_the_calling_thread(struct rank *rank) {
         batch_verify(batches[i]);
         batch_destroy(batches[i]);
     }
-    rank_leave(&twin);
+    rank_leave(&duplicate);
     CHECK(spy.starts > 0 && spy.strays == 0);
 }
 
@@ -152,7 +152,7 @@ static void ranks_of_one_process(struct rank *rank) {
 
 static const uint32_t any_thread = 0, calling_thread = TUTTI_TRANSPORT_CALLING_THREAD;
 
-const struct trial adapter_trials[] = {
+const struct test adapter_tests[] = {
     {"a move fails on one rank", a_move_fails, 3, SPY_FLAGS, .settings = QUIET},
     {"a poll fails on one rank", a_poll_fails, 3, SPY_FLAGS | HOST_ONLY, .settings = QUIET},
     {"a cancel fails", moves_outlive_a_failure, 2, SPY_FLAGS | HOST_ONLY, QUIET,

@@ -9,7 +9,6 @@ plugin_tests = executable('plugins', 'adapter.c', 'registry.c', 'spy.c', example
                           dependencies: support_dep)
 outside = find_program('outside')
 deterministic = find_program('deterministic')
-routes_rig = find_program('../nodes/rig')
 compiler = ' '.join(cc.cmd_array())
 with_socket = {'TUTTI_PLUGINS': plugins[0].full_path()}
 
@@ -20,22 +19,22 @@ test('conformance-plugin', outside, args: [compiler, conformance, '--ranks', '1,
      suite: 'host', timeout: 900)
 test('mismatches-plugin', outside, args: [compiler, api, '--only', 'mismatch*'], suite: 'host',
      timeout: 300)
-test('mismatches-plugin-nodes', routes_rig,
+test('mismatches-plugin-nodes', cluster,
      args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'mismatch*'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 300)
-test('requests-plugin-nodes', routes_rig,
+test('requests-plugin-nodes', cluster,
      args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'request*'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 300)
 # A rank of the smaller node carries three lanes.
-test('conformance-plugin-nodes', routes_rig,
+test('conformance-plugin-nodes', cluster,
      args: ['--round-robin', '3+1+2', conformance, '--ranks', '6', '--any-rounding', '--calls', '100',
             '--only', '*, 6 ranks'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 900)
 
 if mpi.found()
-  traffic = executable('traffic', 'traffic.c', dependencies: mpi_crew_dep)
+  traffic = executable('traffic', 'traffic.c', dependencies: mpi_launcher_dep)
   foreach order, flags : {'blocks': [], 'round-robin': ['--round-robin']}
-    test('traffic-' + order, routes_rig, args: [flags, '2+2', traffic, '--any-rounding'],
+    test('traffic-' + order, cluster, args: [flags, '2+2', traffic, '--any-rounding'],
          suite: 'host', timeout: 600)
   endforeach
   test('deterministic-mpi', deterministic, args: conformance_mpi, suite: 'host', timeout: 900)

@@ -144,7 +144,7 @@ static void attached(struct rank *rank) {
     CHECK(spy.releases == 2);
 }
 
-const struct trial registry_trials[] = {
+const struct test registry_tests[] = {
     {"bad transports are refused", bad_transports, 1, .flags = SPY_FLAGS | HOST_ONLY},
     {"a longer struct", a_longer_struct, 1, .flags = SPY_FLAGS | HOST_ONLY},
     {"a registered transport opens only when needed", registered, 3, .flags = SPY_FLAGS},

@@ -1,4 +1,4 @@
-/* The spy's transport, and the program that runs the trials of public transports. */
+/* The spy's transport, and the program that runs the tests of public transports. */
 #include "routes/spy.h"
 
 struct spy spy;
@@ -91,10 +91,10 @@ tutti_status spy_join(struct rank *rank, const tutti_transport *attached, const 
 }
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {registry_trials, adapter_trials,
+    static const struct test *const tables[] = {registry_tests, adapter_tests,
 #ifdef HAVE_CUDA
-                                                 staging_trials,
+                                                staging_tests,
 #endif
-                                                 NULL};
-    return trials_main("plugins", tables, argc, argv);
+                                                NULL};
+    return tests_main("plugins", tables, argc, argv);
 }

@@ -1,4 +1,4 @@
-/* The example transport, wrapped so that a trial can watch it and make it fail. */
+/* The example transport, wrapped so that a test can watch it and make it fail. */
 #ifndef ROUTES_SPY_H
 #define ROUTES_SPY_H
 
@@ -7,10 +7,10 @@
 
 #include <tutti/transport.h>
 
-#include "support/trial.h"
+#include "support/test.h"
 
 struct spy {
-    /* What the trial asks for. */
+    /* What the test asks for. */
     tutti_status open_status, advance_status;
     _Atomic tutti_status poll_status;
     bool stalls, keeps_moves;
@@ -24,7 +24,7 @@ struct spy {
     tutti_move *envelopes[2]; /* the latest of each direction, which may be kept too */
 };
 
-/* A trial has it to itself, since each runs in new processes. */
+/* A test has it to itself, since each runs in new processes. */
 extern struct spy spy;
 
 /* Named "spy". Its `strays` are the moves that were touched off the thread that called this. */
@@ -35,6 +35,6 @@ tutti_status spy_join(struct rank *rank, const tutti_transport *attached, const 
 
 enum { SPY_FLAGS = NO_COMM | OWN_PROCESSES };
 
-extern const struct trial registry_trials[], adapter_trials[], staging_trials[];
+extern const struct test registry_tests[], adapter_tests[], staging_tests[];
 
 #endif

@@ -56,7 +56,7 @@ static void more_than_the_slots_hold(struct rank *rank) {
 
 enum { FLAGS = SPY_FLAGS | GPU_ONLY };
 
-const struct trial staging_trials[] = {
+const struct test staging_tests[] = {
     {"staging warns once", one_warning, 2, .flags = FLAGS},
     {"staging refuses a capture", capture_is_refused, 2, FLAGS, .settings = "TUTTI_LOG=off"},
     {"more staging than the slots hold", more_than_the_slots_hold, 5, SPY_FLAGS,

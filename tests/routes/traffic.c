@@ -1,10 +1,11 @@
-/* What a collective puts on the link between two of the rig's nodes, by the interface's counter. */
+/* What a collective puts on the link between two of the cluster's nodes, by the interface's
+ * counter. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "support/batch.h"
-#include "support/rig.h"
-#include "support/trial.h"
+#include "support/cluster.h"
+#include "support/test.h"
 
 enum { BYTES = 64 << 20, FLOATS = BYTES / sizeof(float) };
 
@@ -26,7 +27,7 @@ static size_t bytes_sent(const struct rank *rank) {
 
 static void crosses_once(struct rank *rank) {
     const struct load *load = rank->data;
-    const int node = rig_node_of(rank->index);
+    const int node = cluster_node_of(rank->index);
     const size_t least = load->least[node];
     struct batch *batch = batch_create(rank, memory_plain(rank->device), &load->call, 1);
     const size_t before = bytes_sent(rank);
@@ -51,7 +52,7 @@ static const struct load
     reduce_scatter = {
         {REDUCE_SCATTER, FLOATS / 32, .type = TUTTI_F32}, {BYTES / 16, BYTES / 16}, BYTES / 64};
 
-static const struct trial traffic_trials[] = {
+static const struct test traffic_tests[] = {
     {"allreduce of 64 MiB", crosses_once, 4, .data = &allreduce},
     {"broadcast of 8 MiB", crosses_once, 4, .data = &broadcast},
     {"allgather of 8 MiB", crosses_once, 4, .data = &allgather},
@@ -60,6 +61,6 @@ static const struct trial traffic_trials[] = {
 };
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {traffic_trials, NULL};
-    return trials_main("traffic", tables, argc, argv);
+    static const struct test *const tables[] = {traffic_tests, NULL};
+    return tests_main("traffic", tables, argc, argv);
 }

@@ -187,7 +187,7 @@ static const enum kind owned = OWNED, registered = REGISTERED;
 
 #define LARGE_CALLS "TUTTI_ONE_SHOT_LIMIT=0"
 
-const struct trial copy_free_trials[] = {
+const struct test copy_free_tests[] = {
     {"owned host memory is not staged", stage_nothing, 3, HOST_ONLY, LARGE_CALLS, .data = &owned},
     {"owned GPU memory is not staged", stage_nothing, 3, SIM_ONLY, LARGE_CALLS, .data = &owned},
     {"registered GPU memory is not staged", stage_nothing, 3, SIM_ONLY, LARGE_CALLS,

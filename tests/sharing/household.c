@@ -229,7 +229,7 @@ static void on_threads(struct rank *process) {
             .settings = MIXED " TUTTI_LOG=off CUSIM_DEVICES=2"                                     \
     }
 
-const struct trial household_trials[] = {
+const struct test household_tests[] = {
     HOUSEHOLD("threads synchronise the GPU around collectives", synchronising_collectives, 3, 1),
     HOUSEHOLD("threads synchronise the GPU around a send", synchronising_pairs, 3, 1),
     HOUSEHOLD("threads make a large group", a_large_group, 3, 1),

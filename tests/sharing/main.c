@@ -2,10 +2,10 @@
 #include "sharing/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct trial *const tables[] = {copy_free_trials,
+    static const struct test *const tables[] = {copy_free_tests,
 #ifdef HAVE_CUDA
-                                                 household_trials, turn_trials,
+                                                household_tests, turn_tests,
 #endif
-                                                 NULL};
-    return trials_main("sharing", tables, argc, argv);
+                                                NULL};
+    return tests_main("sharing", tables, argc, argv);
 }

@@ -3,8 +3,8 @@
 #define SHARING_SUITE_H
 
 #include "support/batch.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-extern const struct trial copy_free_trials[], household_trials[], turn_trials[];
+extern const struct test copy_free_tests[], household_tests[], turn_tests[];
 
 #endif

@@ -51,7 +51,7 @@ static void random_calls(struct rank *rank) {
 
 #define TURNS MIXED " CUSIM_MPS=0"
 
-const struct trial turn_trials[] = {
+const struct test turn_tests[] = {
     {"no kernel waits for a late process", no_kernel_waits, 2, SIM_ONLY | OWN_PROCESSES,
      .settings = TURNS " CUSIM_DEVICES=1"},
     {"two processes on each of two GPUs", random_calls, 4, SIM_ONLY | OWN_PROCESSES,

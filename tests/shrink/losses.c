@@ -31,7 +31,7 @@ void victims_are_killed(struct rank *rank) {
     CHECK_OK(tutti_buffer_upload(owned, rank->index, values, OWNED_COUNT));
     rank_barrier(rank);
     if (plot_strikes(rank))
-        die();
+        worker_die();
     CHECK(tutti_status_is_fatal(fatal_attempt(rank, doomed)));
     CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &survivors.comm));
 
@@ -58,7 +58,7 @@ void killed_during_the_shrink(struct rank *rank) {
     struct rank survivors = plot_begin(rank);
     struct rank second = rank_subset(rank, !(plot->victims & RANK(rank->index)), 0);
     if (plot->victims & RANK(rank->index))
-        die();
+        worker_die();
     const bool is_last = second.index == second.size - 1;
     if (!is_last)
         CHECK(tutti_comm_shrink(rank->comm, NULL, 0, &config, &survivors.comm) ==

@@ -1,4 +1,4 @@
-/* The suite of tutti_comm_shrink, and what its trials share. It takes the conformance suite's
+/* The suite of tutti_comm_shrink, and what its tests share. It takes the conformance suite's
    options. */
 #include <signal.h>
 #include <stdlib.h>
@@ -6,8 +6,8 @@
 
 #include "shrink/suite.h"
 #include "support/clock.h"
+#include "support/cluster.h"
 #include "support/gpu.h"
-#include "support/rig.h"
 #include "support/worker.h"
 
 bool plot_strikes(const struct rank *rank) {
@@ -17,14 +17,14 @@ bool plot_strikes(const struct rank *rank) {
 
 struct rank plot_begin(struct rank *rank) {
     const struct plot *plot = rank->data;
-    if (plot->places && !mpi_crew)
-        rig_enter((int)strtol((char[]){plot->places[rank->index], '\0'}, NULL, 16));
+    if (plot->places && !mpi_launcher)
+        cluster_enter((int)strtol((char[]){plot->places[rank->index], '\0'}, NULL, 16));
     rank_join(rank);
     return rank_subset(rank, plot_strikes(rank), 0);
 }
 
 bool may_kill(void) {
-    if (mpi_crew) {
+    if (mpi_launcher) {
         worker_skip("mpirun would end the other ranks too");
         return false;
     }
@@ -32,12 +32,6 @@ bool may_kill(void) {
     if (unsafe)
         worker_skip("killing a client is not safe under MPS");
     return !unsafe;
-}
-
-void die(void) {
-    worker_announce_death();
-    for (;;)
-        kill(getpid(), SIGKILL);
 }
 
 tutti_status await_failure(const struct rank *rank) {
@@ -53,6 +47,7 @@ void check_successor(struct rank *survivors) {
 }
 
 int main(int argc, char **argv) {
-    const struct trial *const tables[] = {rig_ranks() > 0 ? rig_trials : one_node_trials, NULL};
-    return trials_main("shrink", tables, argc, argv);
+    const struct test *const tables[] = {cluster_ranks() > 0 ? cluster_tests : one_node_tests,
+                                         NULL};
+    return tests_main("shrink", tables, argc, argv);
 }

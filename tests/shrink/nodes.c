@@ -1,10 +1,10 @@
-/* Shrinks across nodes, in a rig of 12. */
+/* Shrinks across nodes, in a cluster of 12. */
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "shrink/suite.h"
-#include "support/rig.h"
+#include "support/cluster.h"
 
 /* The victims are cut off. Each side shrinks, and only the other may get a successor. */
 static void shrink_on_both_sides(struct rank *rank, bool aborts) {
@@ -19,7 +19,7 @@ static void shrink_on_both_sides(struct rank *rank, bool aborts) {
         if (!(plot->victims & RANK(index)) == plot_strikes(rank))
             list[count++] = index;
     if (cuts)
-        rig_set_link(false);
+        cluster_set_link(false);
     rank_barrier(rank);
     if (aborts)
         tutti_comm_abort(rank->comm);
@@ -34,7 +34,7 @@ static void shrink_on_both_sides(struct rank *rank, bool aborts) {
     }
     rank_barrier(rank);
     if (cuts)
-        rig_set_link(true);
+        cluster_set_link(true);
     /* The others have left the parent, which must not pass for their end. */
     if (plot_strikes(rank))
         CHECK_STATUS(tutti_comm_shrink(rank->comm, list, count, &config, &side.comm),
@@ -73,14 +73,14 @@ static void a_distant_partition(struct rank *rank) {
     for (int index = 0; index < rank->size - 1; index++)
         list[index] = index;
     if (rank->index == 0)
-        rig_set_link(false);
+        cluster_set_link(false);
     rank_barrier(rank);
     if (!plot_strikes(rank))
         CHECK_STATUS(tutti_comm_shrink(rank->comm, list, rank->size - 1, &config, &kept.comm),
                      TUTTI_ERR_PEER_LOST);
     rank_barrier(rank);
     if (rank->index == 0)
-        rig_set_link(true);
+        cluster_set_link(true);
 }
 
 /* Its machine still answers, so the other node may go on although it is not the first. */
@@ -105,7 +105,7 @@ static void a_stopped_node_is_listed(struct rank *rank) {
         }                                                                                          \
     }
 
-const struct trial rig_trials[] = {
+const struct test cluster_tests[] = {
     ON_NODES("listed ranks", victims_are_listed, "0101", LIGHT, .victims = RANK(0) | RANK(2)),
     ON_NODES("stale messages", stale_messages, "01", LIGHT, .victims = 0),
     ON_NODES("lists that differ", lists_differ, "011", 0, .victims = RANK(2)),

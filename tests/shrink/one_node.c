@@ -124,7 +124,7 @@ static void leaves_nothing_behind(struct rank *rank) {
         __VA_ARGS__                                                                                \
     }
 
-const struct trial one_node_trials[] = {
+const struct test one_node_tests[] = {
     {"refusals", refusals, 2, OWN_COMM, .settings = QUIET},
     {"after a mismatch", after_a_mismatch, 3, OWN_COMM, .settings = QUIET},
     {"down to one rank", down_to_one, 3, NO_COMM, .settings = QUIET},

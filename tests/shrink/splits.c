@@ -20,14 +20,14 @@ int bind_or_strike(int socket, const struct sockaddr *address, socklen_t length)
     return (int)syscall(SYS_bind, socket, address, length);
 }
 
-/* The timeout outlasts the trial, so only news of the death ends the others' wait. */
+/* The timeout outlasts the test, so only news of the death ends the others' wait. */
 void killed_during_a_split(struct rank *rank) {
     tutti_comm *child;
     if (!may_kill())
         return;
     struct rank survivors = plot_begin(rank);
     rank_barrier(rank);
-    blow = die;
+    blow = worker_die;
     binds_to_go = plot_strikes(rank) ? 2 : 0;
     CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, NULL, &child), TUTTI_ERR_PEER_LOST);
     CHECK_STATUS(await_failure(rank), TUTTI_ERR_PEER_LOST);

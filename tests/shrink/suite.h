@@ -1,15 +1,16 @@
-/* The trials of tutti_comm_shrink. Those of several nodes run only inside a rig of 12. */
+/* The tests of tutti_comm_shrink. Those of several nodes run only inside a cluster of 12. */
 #ifndef SHRINK_SUITE_H
 #define SHRINK_SUITE_H
 
 #include "support/fatal.h"
-#include "support/trial.h"
+#include "support/test.h"
+#include "support/worker.h"
 
 #define RANK(index) (1U << (index))
 
 /* Who is where, and whom it strikes. */
 struct plot {
-    const char *places; /* each rank's node as a hexadecimal digit; NULL outside the rig */
+    const char *places; /* each rank's node as a hexadecimal digit; NULL outside the cluster */
     unsigned victims, second_victims;
 };
 
@@ -19,9 +20,8 @@ struct rank plot_begin(struct rank *rank);
 
 bool plot_strikes(const struct rank *rank);
 
-/* Skips the trial where it is not safe. */
+/* Skips the test where it is not safe. */
 bool may_kill(void);
-_Noreturn void die(void);
 
 /* Waits for the parent to fail, without making a call. */
 tutti_status await_failure(const struct rank *rank);
@@ -29,7 +29,7 @@ tutti_status await_failure(const struct rank *rank);
 /* Checks the communicator of survivors->comm and its calls, and destroys it. */
 void check_successor(struct rank *survivors);
 
-/* Trials that run on one node and on several. */
+/* Tests that run on one node and on several. */
 void victims_are_killed(struct rank *rank);
 void killed_during_the_shrink(struct rank *rank);
 void victims_are_listed(struct rank *rank);
@@ -42,6 +42,6 @@ void killed_during_a_split(struct rank *rank);
 void aborted_during_a_split(struct rank *rank);
 void aborted_after_a_split(struct rank *rank);
 
-extern const struct trial one_node_trials[], rig_trials[];
+extern const struct test one_node_tests[], cluster_tests[];
 
 #endif

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/batch_internal.h"
+#include "support/buffer_mode.h"
 #include "support/check.h"
-#include "support/entry.h"
 #include "support/layout.h"
 #include "support/random.h"
-#include "support/sharing.h"
 
 static void *address_of(const struct batch *batch, struct span span) {
     return span.bytes ? batch->arenas[span.arena].address + span.offset : NULL;
@@ -62,7 +62,7 @@ struct batch *batch_create(struct rank *rank, const struct memory_kind *kind,
         const bool to_the_fence = kind->fenced && count == 1;
         const size_t guarded = round_up(ends[arena], GUARD_BYTES) + GUARD_BYTES;
         batch->arenas[arena] =
-            sharing_create_memory(rank, kind, to_the_fence ? ends[arena] : guarded);
+            buffer_mode_allocate(rank, kind, to_the_fence ? ends[arena] : guarded);
     }
     batch_load(batch);
     return batch;
@@ -129,7 +129,7 @@ void batch_load(struct batch *batch) {
     }
     for (int arena = 0; arena < ARENA_COUNT; arena++)
         memory_upload(&batch->arenas[arena]);
-    /* So that a rank is late only where a trial makes it so. */
+    /* So that a rank is late only where a test makes it so. */
     rank_barrier(batch->rank);
 }
 

@@ -1,4 +1,4 @@
-/* Assertions for rank processes, where cmocka's own cannot work. A failure ends the trial, and is
+/* Assertions for rank processes, where cmocka's own cannot work. A failure ends the test, and is
    reported with its file, line, seed and tutti_last_error. */
 #ifndef SUPPORT_CHECK_H
 #define SUPPORT_CHECK_H

@@ -1,10 +1,10 @@
-/* What the trials of fatal errors share. */
+/* What the tests of fatal errors share. */
 #ifndef SUPPORT_FATAL_H
 #define SUPPORT_FATAL_H
 
 #include "support/batch.h"
 
-/* These trials cause errors on purpose. */
+/* These tests cause errors on purpose. */
 #define QUIET "TUTTI_LOG=off"
 
 /* The counts of floats that take each algorithm. */

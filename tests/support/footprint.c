@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "support/clock.h"
-#include "support/trial.h"
+#include "support/test.h"
 
 long count_entries(const char *path) {
     DIR *folder = opendir(path);

@@ -1,4 +1,4 @@
-/* Parses the command line of a program made of trials. */
+/* Parses the command line of a program made of tests. */
 #include "support/options.h"
 
 #include <errno.h>
@@ -24,19 +24,19 @@ static const char usage[] =
     "usage: %s [OPTION...]\n"
     "  --device host|cuda|sim  host memory (default), a real GPU, or the simulated driver\n"
     "  --memory KIND           of the calls: plain (default), owned, registered or mixed\n"
-    "  --ranks N,N,...         rank counts for trials that take any (default 3)\n"
+    "  --ranks N,N,...         rank counts for tests that take any (default 3)\n"
     "  --seed N                of all sizes, offsets and inputs (default 1)\n"
     "  --calls N               in each random program (default 200)\n"
-    "  --only PATTERN          run the trials whose names match this shell pattern\n"
-    "  --light                 run the few trials that suit ranks which take turns on a GPU\n"
+    "  --only PATTERN          run the tests whose names match this shell pattern\n"
+    "  --light                 run the few tests that suit ranks which take turns on a GPU\n"
     "  --long                  also run those that take minutes or gigabytes\n"
     "  --any-order             check float sums and products to the error bound of any order\n"
     "  --any-rounding          the same, where each step may also round to a short type\n"
-    "  --nccl                  as --any-rounding, and skip the trials that NCCL cannot pass\n"
-    "  --staged                skip the trials that GPU memory cannot pass through host staging\n"
+    "  --nccl                  as --any-rounding, and skip the tests that NCCL cannot pass\n"
+    "  --staged                skip the tests that GPU memory cannot pass through host staging\n"
     "  --nccl-hosts N          make NCCL take the ranks for N hosts, on any nodes\n"
-    "  --timeout SECONDS       of a wait for a peer; a trial gets five times that (default 60)\n"
-    "  --max-failures N        skip the remaining trials after this many failures\n";
+    "  --timeout SECONDS       of a wait for a peer; a test gets five times that (default 60)\n"
+    "  --max-failures N        skip the remaining tests after this many failures\n";
 
 static bool parse_seed(const char *text, uint64_t *seed) {
     char *end;
@@ -72,10 +72,11 @@ bool options_parse_platform(const char *name) {
     return false;
 }
 
-static bool parse_sharing(const char *name) {
+static bool parse_buffer_mode(const char *name) {
     static const char *const names[] = {"plain", "owned", "registered", "mixed"};
-    for (options.sharing = SHARING_NONE; options.sharing <= SHARING_MIXED; options.sharing++)
-        if (strcmp(name, names[options.sharing]) == 0)
+    for (options.buffer_mode = BUFFERS_PLAIN; options.buffer_mode <= BUFFERS_MIXED;
+         options.buffer_mode++)
+        if (strcmp(name, names[options.buffer_mode]) == 0)
             return true;
     return false;
 }
@@ -83,7 +84,7 @@ static bool parse_sharing(const char *name) {
 static bool parse_option(int letter, char *value) {
     switch (letter) {
     case 'd': return options_parse_platform(value);
-    case 'M': return parse_sharing(value);
+    case 'M': return parse_buffer_mode(value);
     case 'r': return parse_sizes(value);
     case 's': return parse_seed(value, &options.seed);
     case 'c': return parse_count(value, INT_MAX, &options.random_calls);

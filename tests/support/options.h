@@ -1,4 +1,4 @@
-/* The command line that every program made of trials shares. */
+/* The command line that every program made of tests shares. */
 #ifndef SUPPORT_OPTIONS_H
 #define SUPPORT_OPTIONS_H
 
@@ -11,14 +11,14 @@ enum platform { PLATFORM_HOST, PLATFORM_CUDA, PLATFORM_SIM };
 enum arithmetic { EXACT, ANY_ORDER, ANY_ROUNDING };
 
 /* Of the batches' memory. Mixed is any of the others, chosen anew by each rank for each batch. */
-enum sharing { SHARING_NONE, SHARING_OWNED, SHARING_REGISTERED, SHARING_MIXED };
+enum buffer_mode { BUFFERS_PLAIN, BUFFERS_OWNED, BUFFERS_REGISTERED, BUFFERS_MIXED };
 
 enum { OPTIONS_MAX_SIZES = 16 };
 
 struct options {
     enum platform platform;
     enum arithmetic arithmetic;
-    enum sharing sharing;
+    enum buffer_mode buffer_mode;
     int sizes[OPTIONS_MAX_SIZES];
     int size_count;
     uint64_t seed;

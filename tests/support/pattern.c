@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/bound.h"
 #include "support/check.h"
+#include "support/error_bound.h"
 #include "support/random.h"
 #include "support/reference.h"
 
@@ -56,7 +56,7 @@ static void find_bounds(struct pattern *pattern, const struct call *call, const 
         for (int rank = 0; rank < ranks; rank++)
             terms[rank] = factors[rank] * reference_value(call->type, inputs[rank], i);
         pattern->bounds[i] =
-            bound_of(call, terms, ranks, reference_value(call->type, pattern->elements, i));
+            error_bound_of(call, terms, ranks, reference_value(call->type, pattern->elements, i));
     }
 }
 
@@ -78,7 +78,7 @@ void pattern_of_reduction(struct pattern *pattern, const struct call *call, stru
         reference_scaled_sum(call->type, pattern->elements, elements, scalars, ranks, count);
     else
         reference_reduce(call->type, call->op, pattern->elements, elements, ranks, count);
-    pattern->bounded = bound_applies(call);
+    pattern->bounded = error_bound_applies(call);
     if (pattern->bounded)
         find_bounds(pattern, call, elements, scalars, ranks, count);
     free(inputs);
@@ -98,9 +98,10 @@ void pattern_write(const struct pattern *pattern, size_t first, unsigned char *v
 static size_t first_beyond_bound(const struct pattern *pattern, size_t phase,
                                  const unsigned char *values, size_t count) {
     size_t i = 0;
-    while (i < count && bound_holds(reference_value(pattern->type, values, i),
-                                    reference_value(pattern->type, pattern->elements, phase + i),
-                                    pattern->bounds[phase + i]))
+    while (i < count &&
+           error_bound_holds(reference_value(pattern->type, values, i),
+                             reference_value(pattern->type, pattern->elements, phase + i),
+                             pattern->bounds[phase + i]))
         i++;
     return i;
 }

@@ -1,4 +1,4 @@
-/* Meetings of ranks, and the communicators that they make. */
+/* Barriers and allgathers that bypass the library, and the ranks' communicators. */
 #include "support/rank.h"
 
 #include <pthread.h>
@@ -7,63 +7,63 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "support/cluster.h"
 #include "support/gpu.h"
 #include "support/random.h"
-#include "support/rig.h"
-#include "support/trial.h"
+#include "support/test.h"
 
-struct meeting {
+struct sync_area {
     pthread_barrier_t barrier;
-    int index; /* in the mapping, whose first meeting counts those in use */
+    int index; /* in the mapping, whose first sync_area counts those in use */
     atomic_int used;
     unsigned char slots[TUTTI_MAX_NODE_RANKS][4096];
 };
 
-/* The meetings of subsets follow each first one. */
-enum { MOST_MEETINGS = 128 };
-#define MEETING_BYTES (MOST_MEETINGS * sizeof(struct meeting))
+/* The sync areas of subsets follow each first one. */
+enum { MOST_AREAS = 128 };
+#define MAPPING_BYTES (MOST_AREAS * sizeof(struct sync_area))
 
 static _Thread_local tutti_comm *joined[8];
 
-static struct meeting *map_meetings(int flags, int file) {
-    struct meeting *meeting = mmap(NULL, MEETING_BYTES, PROT_READ | PROT_WRITE, flags, file, 0);
-    CHECK(meeting != MAP_FAILED);
-    return meeting;
+static struct sync_area *map_areas(int flags, int file) {
+    struct sync_area *sync_area = mmap(NULL, MAPPING_BYTES, PROT_READ | PROT_WRITE, flags, file, 0);
+    CHECK(sync_area != MAP_FAILED);
+    return sync_area;
 }
 
-struct meeting *meeting_create(void) {
-    return map_meetings(MAP_SHARED | MAP_ANONYMOUS, -1);
+struct sync_area *sync_area_create(void) {
+    return map_areas(MAP_SHARED | MAP_ANONYMOUS, -1);
 }
 
-struct meeting *meeting_map(int file) {
-    CHECK(ftruncate(file, MEETING_BYTES) == 0);
-    return map_meetings(MAP_SHARED, file);
+struct sync_area *sync_area_map(int file) {
+    CHECK(ftruncate(file, MAPPING_BYTES) == 0);
+    return map_areas(MAP_SHARED, file);
 }
 
-void meeting_open(struct meeting *meeting, int size) {
+void sync_area_open(struct sync_area *sync_area, int size) {
     pthread_barrierattr_t shared;
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-    CHECK(pthread_barrier_init(&meeting->barrier, &shared, (unsigned)size) == 0);
+    CHECK(pthread_barrier_init(&sync_area->barrier, &shared, (unsigned)size) == 0);
     pthread_barrierattr_destroy(&shared);
-    meeting->used = 1;
+    sync_area->used = 1;
 }
 
-void meeting_destroy(struct meeting *meeting) {
-    if (meeting)
-        munmap(meeting, MEETING_BYTES);
+void sync_area_destroy(struct sync_area *sync_area) {
+    if (sync_area)
+        munmap(sync_area, MAPPING_BYTES);
 }
 
 void rank_barrier(const struct rank *rank) {
-    pthread_barrier_wait(&rank->meeting->barrier);
+    pthread_barrier_wait(&rank->sync_area->barrier);
 }
 
 void rank_allgather(const struct rank *rank, const void *mine, void *all, size_t bytes) {
-    CHECK(bytes <= sizeof *rank->meeting->slots);
-    memcpy(rank->meeting->slots[rank->index], mine, bytes);
+    CHECK(bytes <= sizeof *rank->sync_area->slots);
+    memcpy(rank->sync_area->slots[rank->index], mine, bytes);
     rank_barrier(rank);
     for (int i = 0; i < rank->size; i++)
-        memcpy((char *)all + i * bytes, rank->meeting->slots[i], bytes);
+        memcpy((char *)all + i * bytes, rank->sync_area->slots[i], bytes);
     rank_barrier(rank);
 }
 
@@ -87,20 +87,20 @@ tutti_id rank_new_id(const struct rank *rank) {
     return all[rank->size - 1];
 }
 
-static int open_another(struct meeting *first, int size) {
+static int open_another(struct sync_area *first, int size) {
     const int index = atomic_fetch_add(&first->used, 1);
-    CHECK(index < MOST_MEETINGS);
+    CHECK(index < MOST_AREAS);
     first[index].index = index;
-    meeting_open(&first[index], size);
+    sync_area_open(&first[index], size);
     return index;
 }
 
 struct rank rank_subset(struct rank *rank, int color, int key) {
-    struct wish {
+    struct split_args {
         int color, key;
-        int meeting;
+        int sync_area;
     } mine = {color, key, 0}, all[TUTTI_MAX_NODE_RANKS];
-    struct meeting *first = rank->meeting - rank->meeting->index;
+    struct sync_area *first = rank->sync_area - rank->sync_area->index;
     struct rank subset = {.device = rank->device, .stream = rank->stream, .data = rank->data};
     subset.shared_random = random_derive(random_next(&rank->shared_random), (uint64_t)color);
     subset.own_random = random_next(&rank->own_random);
@@ -112,16 +112,16 @@ struct rank rank_subset(struct rank *rank, int color, int key) {
             all[i].color == color && (all[i].key < key || (all[i].key == key && i < rank->index));
     }
     if (subset.index == 0)
-        mine.meeting = open_another(first, subset.size);
+        mine.sync_area = open_another(first, subset.size);
     rank_allgather(rank, &mine, all, sizeof mine);
     for (int i = 0; i < rank->size; i++)
-        if (all[i].color == color && all[i].meeting)
-            subset.meeting = first + all[i].meeting;
-    CHECK(subset.meeting);
+        if (all[i].color == color && all[i].sync_area)
+            subset.sync_area = first + all[i].sync_area;
+    CHECK(subset.sync_area);
     return subset;
 }
 
-/* It never gives up, since the trial has a deadline. */
+/* It never gives up, since the test has a deadline. */
 static tutti_status bootstrap_allgather(void *rank, const void *mine, void *all, size_t bytes,
                                         int64_t timeout_ms) {
     rank_allgather(rank, mine, all, bytes);
@@ -154,7 +154,7 @@ static tutti_status join_by_id(struct rank *rank, const tutti_config *config) {
 }
 
 tutti_status rank_try_join(struct rank *rank, const tutti_config *config) {
-    const tutti_status status = (mpi_crew ? mpi_crew->join : join_by_id)(rank, config);
+    const tutti_status status = (mpi_launcher ? mpi_launcher->join : join_by_id)(rank, config);
     CHECK((status == TUTTI_OK) == (rank->comm != NULL));
     replace_joined(NULL, rank->comm);
     return status;
@@ -191,20 +191,20 @@ void rank_leave(struct rank *rank) {
     rank->comm = NULL;
 }
 
-struct rank rank_twin_create(struct rank *rank) {
-    struct rank twin = rank_subset(rank, 0, 0);
-    twin.stream = rank->device == TUTTI_HOST ? NULL : gpu_stream_create();
-    rank_join(&twin);
-    return twin;
+struct rank rank_duplicate(struct rank *rank) {
+    struct rank duplicate = rank_subset(rank, 0, 0);
+    duplicate.stream = rank->device == TUTTI_HOST ? NULL : gpu_stream_create();
+    rank_join(&duplicate);
+    return duplicate;
 }
 
-void rank_twin_destroy(struct rank *twin) {
-    rank_leave(twin);
-    if (twin->device != TUTTI_HOST)
-        gpu_stream_destroy(twin->stream);
+void rank_destroy_duplicate(struct rank *duplicate) {
+    rank_leave(duplicate);
+    if (duplicate->device != TUTTI_HOST)
+        gpu_stream_destroy(duplicate->stream);
 }
 
-void rank_abandon_comms(void) {
+void rank_abort_comms(void) {
     for (size_t i = 0; i < LENGTH(joined); i++)
         tutti_comm_abort(joined[i]);
     for (size_t i = 0; i < LENGTH(joined); i++)

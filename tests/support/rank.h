@@ -1,11 +1,11 @@
-/* What a trial's body works with: its place in the world, its communicator, and a way to meet the
-   other ranks that does not go through the library. */
+/* What a test's body works with: its rank, its communicator, and a barrier and an allgather that
+   do not go through the library. */
 #ifndef SUPPORT_RANK_H
 #define SUPPORT_RANK_H
 
 #include <tutti/tutti.h>
 
-struct meeting;
+struct sync_area;
 
 struct rank {
     int index;
@@ -16,17 +16,17 @@ struct rank {
     const void *data;
     uint64_t shared_random; /* the same on all ranks, so long as all draw from it alike */
     uint64_t own_random;
-    struct meeting *meeting;
+    struct sync_area *sync_area;
 };
 
 /* Memory that forked processes and threads share. Open it for `size` ranks while none uses it. */
-struct meeting *meeting_create(void);
+struct sync_area *sync_area_create(void);
 /* The same in a file that is empty at first, for processes that each map it. */
-struct meeting *meeting_map(int file);
-void meeting_open(struct meeting *meeting, int size);
-void meeting_destroy(struct meeting *meeting);
+struct sync_area *sync_area_map(int file);
+void sync_area_open(struct sync_area *sync_area, int size);
+void sync_area_destroy(struct sync_area *sync_area);
 
-/* Collective over the meeting. */
+/* Collective over the ranks of the sync area. */
 void rank_barrier(const struct rank *rank);
 void rank_allgather(const struct rank *rank, const void *mine, void *all, size_t bytes);
 bool rank_all_agree(const struct rank *rank, uint64_t value);
@@ -34,10 +34,10 @@ bool rank_any(const struct rank *rank, bool condition);
 tutti_id rank_new_id(const struct rank *rank);
 
 /* Collective: this rank's place among those of its colour, as a split must order them, with a
-   meeting of their own and no communicator. It lasts until the trial ends. */
+   sync area of their own and no communicator. It lasts until the test ends. */
 struct rank rank_subset(struct rank *rank, int color, int key);
 
-/* The meeting as a caller's own allgather. */
+/* The sync area as a caller's own allgather. */
 tutti_bootstrap rank_bootstrap(struct rank *rank);
 
 /* The default config, with the timeout of the command line. */
@@ -50,17 +50,17 @@ tutti_status rank_try_join(struct rank *rank, const tutti_config *config);
 /* Collective: a subset, with the communicator that a split gives it. */
 struct rank rank_split(struct rank *rank, int color, int key);
 
-/* Checks that a communicator that the trial put in rank->comm fits the rank. */
+/* Checks that a communicator that the test put in rank->comm fits the rank. */
 void rank_adopt(struct rank *rank);
 
 /* Destroys rank->comm, if there is one. */
 void rank_leave(struct rank *rank);
 
 /* Collective: the same rank with a second communicator and a second stream. */
-struct rank rank_twin_create(struct rank *rank);
-void rank_twin_destroy(struct rank *twin);
+struct rank rank_duplicate(struct rank *rank);
+void rank_destroy_duplicate(struct rank *duplicate);
 
 /* Aborts and destroys the communicators that this thread has joined. */
-void rank_abandon_comms(void);
+void rank_abort_comms(void);
 
 #endif

@@ -31,8 +31,8 @@ static void *thread_main(void *argument) {
 
 void threads_run(struct rank *process, int count, void (*body)(struct rank *rank)) {
     struct thread threads[TUTTI_MAX_NODE_RANKS] = {0};
-    struct meeting *meeting = meeting_create();
-    meeting_open(meeting, count);
+    struct sync_area *sync_area = sync_area_create();
+    sync_area_open(sync_area, count);
     for (int i = 0; i < count; i++) {
         threads[i].body = body;
         threads[i].rank = (struct rank){i,
@@ -41,10 +41,10 @@ void threads_run(struct rank *process, int count, void (*body)(struct rank *rank
                                         .data = process->data,
                                         .shared_random = process->shared_random,
                                         .own_random = random_next(&process->own_random),
-                                        .meeting = meeting};
+                                        .sync_area = sync_area};
         CHECK(pthread_create(&threads[i].id, NULL, thread_main, &threads[i]) == 0);
     }
     for (int i = 0; i < count; i++)
         CHECK(pthread_join(threads[i].id, NULL) == 0);
-    meeting_destroy(meeting);
+    sync_area_destroy(sync_area);
 }

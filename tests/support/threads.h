@@ -1,4 +1,4 @@
-/* A world whose ranks are threads of one process. */
+/* Ranks that are threads of one process. */
 #ifndef SUPPORT_THREADS_H
 #define SUPPORT_THREADS_H
 

@@ -1,8 +1,8 @@
 /* Checks what a batch's calls did to their buffers, and around them. */
 #include <string.h>
 
+#include "support/batch_internal.h"
 #include "support/check.h"
-#include "support/entry.h"
 #include "support/layout.h"
 #include "support/reference.h"
 

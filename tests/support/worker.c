@@ -1,15 +1,16 @@
 /* The main loop of a rank process. */
 #include "support/worker.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "support/cluster.h"
 #include "support/gpu.h"
 #include "support/random.h"
-#include "support/rig.h"
 
 static int parent_socket = -1;
 static struct report report;
@@ -28,7 +29,7 @@ void worker_fail(const char *text) {
     if (!send_report())
         fprintf(stderr, "%s\n", text);
     /* A process that exits while its kernels spin can take an MPS server down with it. */
-    rank_abandon_comms();
+    rank_abort_comms();
     _exit(EXIT_FAILURE);
 }
 
@@ -39,6 +40,12 @@ void worker_skip(const char *reason) {
 void worker_announce_death(void) {
     set_report(OUTCOME_DYING, "");
     CHECK(send_report());
+}
+
+void worker_die(void) {
+    worker_announce_death();
+    for (;;)
+        kill(getpid(), SIGKILL);
 }
 
 static void apply_settings(const char *settings, bool set) {
@@ -65,43 +72,44 @@ static bool open_device(struct rank *rank) {
     return true;
 }
 
-static void run_trial(struct rank *rank, const struct order *order) {
-    const struct trial *trial = order->trial;
-    rank->size = order->size;
-    rank->data = trial->data;
-    rank->shared_random = order->seed;
-    rank->own_random = random_derive(order->seed, (uint64_t)rank->index);
+static void run_test(struct rank *rank, const struct command *command) {
+    const struct test *test = command->test;
+    rank->size = command->size;
+    rank->data = test->data;
+    rank->shared_random = command->seed;
+    rank->own_random = random_derive(command->seed, (uint64_t)rank->index);
 
-    if (trial->prepare)
-        trial->prepare(rank);
+    if (test->prepare)
+        test->prepare(rank);
     if (report.outcome != OUTCOME_PASSED || !open_device(rank))
         return;
-    if (!order->keep_comm)
+    if (!command->keep_comm)
         rank_leave(rank);
-    if (!rank->comm && !(trial->flags & NO_COMM))
+    if (!rank->comm && !(test->flags & NO_COMM))
         rank_join(rank);
-    trial->body(rank);
+    test->body(rank);
 }
 
-/* NCCL goes by the host's name and boot id, which the rig's nodes share. */
+/* NCCL goes by the host's name and boot id, which the cluster's nodes share. */
 static void name_nccl_host(int index) {
     char name[32];
     snprintf(name, sizeof name, "host%d",
-             options.nccl_hosts ? index % options.nccl_hosts : rig_node_of(index));
-    if (options.nccl_hosts || rig_ranks() > 0)
+             options.nccl_hosts ? index % options.nccl_hosts : cluster_node_of(index));
+    if (options.nccl_hosts || cluster_ranks() > 0)
         CHECK(setenv("NCCL_HOSTID", name, 1) == 0);
 }
 
-void worker_main(int index, int socket, struct meeting *meeting) {
-    struct rank rank = {.index = index, .device = TUTTI_HOST, .meeting = meeting};
+void worker_main(int index, int socket, struct sync_area *sync_area) {
+    struct rank rank = {.index = index, .device = TUTTI_HOST, .sync_area = sync_area};
     parent_socket = socket;
     name_nccl_host(index);
-    for (struct order order; recv(socket, &order, sizeof order, 0) == sizeof order;) {
-        order.trial = (const void *)((uintptr_t)order.trial + (uintptr_t)&options - order.landmark);
+    for (struct command command; recv(socket, &command, sizeof command, 0) == sizeof command;) {
+        command.test =
+            (const void *)((uintptr_t)command.test + (uintptr_t)&options - command.options_address);
         set_report(OUTCOME_PASSED, "");
-        apply_settings(order.trial->settings, true);
-        run_trial(&rank, &order);
-        apply_settings(order.trial->settings, false);
+        apply_settings(command.test->settings, true);
+        run_test(&rank, &command);
+        apply_settings(command.test->settings, false);
         send_report();
     }
     rank_leave(&rank);

@@ -4,7 +4,7 @@
 
 #include "support/batch.h"
 #include "support/cusim.h"
-#include "support/trial.h"
+#include "support/test.h"
 
 enum { KIB = 1 << 10, SMALL = KIB, LARGE = 1536 * KIB };
 
@@ -46,7 +46,7 @@ static struct bill bill_for(struct rank *rank, enum collective_id id, size_t byt
     if (rank->index == 0)
         printf("%s of %zu KiB, %s, %d ranks: a GPU sends at most %.3f buffers, in %u round(s)\n",
                collectives[id].name, bytes / KIB,
-               options.sharing == SHARING_OWNED ? "owned" : "plain", rank->size, bill.most,
+               options.buffer_mode == BUFFERS_OWNED ? "owned" : "plain", rank->size, bill.most,
                bill.rounds);
     return bill;
 }
@@ -59,8 +59,8 @@ static void check_bytes(struct bill bill, enum collective_id id, double least_in
                collectives[id].name, bill.most, each);
 }
 
-static void check_allreduces(struct rank *rank, enum sharing sharing) {
-    options.sharing = sharing;
+static void check_allreduces(struct rank *rank, enum buffer_mode mode) {
+    options.buffer_mode = mode;
     const double peers = rank->size - 1;
     const struct bill small = bill_for(rank, ALLREDUCE, SMALL),
                       large = bill_for(rank, ALLREDUCE, LARGE);
@@ -71,8 +71,8 @@ static void check_allreduces(struct rank *rank, enum sharing sharing) {
 }
 
 static void allreduces(struct rank *rank) {
-    check_allreduces(rank, SHARING_NONE);
-    check_allreduces(rank, SHARING_OWNED);
+    check_allreduces(rank, BUFFERS_PLAIN);
+    check_allreduces(rank, BUFFERS_OWNED);
 }
 
 static void other_collectives(struct rank *rank) {
@@ -92,7 +92,7 @@ static void through_the_switch(struct rank *rank) {
 
 enum { FRESH = SIM_ONLY | OWN_PROCESSES };
 
-static const struct trial trials[] = {
+static const struct test tests[] = {
     {"allreduces", allreduces, 2, FRESH, .settings = CALM},
     {"allreduces", allreduces, 4, FRESH, .settings = CALM},
     {"allreduces", allreduces, 3, FRESH | LONG, .settings = CALM},
@@ -105,5 +105,5 @@ static const struct trial trials[] = {
 };
 
 int main(int argc, char **argv) {
-    return trials_main("link-traffic", (const struct trial *const[]){trials, NULL}, argc, argv);
+    return tests_main("link-traffic", (const struct test *const[]){tests, NULL}, argc, argv);
 }

@@ -1,8 +1,8 @@
-/* Bodies for trials of a kind of memory. */
-#include "support/scenarios.h"
+/* Bodies for tests of a kind of memory. */
+#include "support/memory_tests.h"
 
 #include "support/batch.h"
-#include "support/trial.h"
+#include "support/test.h"
 #include "support/worker.h"
 
 void memory_on_one_rank(struct rank *rank) {

@@ -1,22 +1,22 @@
-/* A trial is a test that every rank of a world runs, each in its own process. It becomes one cmocka
+/* A test is a function that every rank runs, each in its own process. It becomes one cmocka
    case per rank count. Processes and communicators are slow to make on a GPU, so they are kept from
-   one trial to the next where the trials allow it. */
-#ifndef SUPPORT_TRIAL_H
-#define SUPPORT_TRIAL_H
+   one test to the next where the tests allow it. */
+#ifndef SUPPORT_TEST_H
+#define SUPPORT_TEST_H
 
 #include "support/check.h"
 #include "support/options.h"
 #include "support/rank.h"
 
-enum trial_flag {
+enum test_flag {
     HOST_ONLY = 1 << 0,
     GPU_ONLY = 1 << 1, /* real or simulated */
     SIM_ONLY = 1 << 2,
     LONG = 1 << 3,     /* skipped without --long */
     LIGHT = 1 << 4,    /* also part of --light */
     NO_COMM = 1 << 5,  /* rank->comm starts as NULL */
-    OWN_COMM = 1 << 6, /* a new communicator, which the trial may break */
-    /* New processes, which the trial may change or kill, and which must then exit cleanly. */
+    OWN_COMM = 1 << 6, /* a new communicator, which the test may break */
+    /* New processes, which the test may change or kill, and which must then exit cleanly. */
     OWN_PROCESSES = 1 << 7,
     LONG_ON_SIM = 1 << 8,
     BEYOND_NCCL = 1 << 9, /* skipped with --nccl */
@@ -26,12 +26,12 @@ enum trial_flag {
 
 enum { EACH_SIZE = 0, RANDOM_SIZE = -1 };
 
-struct trial {
+struct test {
     const char *name;
     void (*body)(struct rank *rank);
     int ranks; /* a count, EACH_SIZE of --ranks, or a RANDOM_SIZE up to their largest */
     unsigned flags;
-    const char *settings; /* the trial's environment, as "NAME=value NAME=value" */
+    const char *settings; /* the test's environment, as "NAME=value NAME=value" */
     const void *data;     /* for the body, as rank->data; it must be static */
     /* With OWN_PROCESSES: runs before the process opens the CUDA driver. */
     void (*prepare)(struct rank *rank);
@@ -51,7 +51,7 @@ struct trial {
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
-/* A whole test program. `tables` ends with NULL, and each table with a trial that has no name. */
-int trials_main(const char *name, const struct trial *const *tables, int argc, char **argv);
+/* A whole test program. `tables` ends with NULL, and each table with a test that has no name. */
+int tests_main(const char *name, const struct test *const *tables, int argc, char **argv);
 
 #endif

@@ -1,5 +1,5 @@
-/* Reads the rig's layout, and enters its nodes. */
-#include "support/rig.h"
+/* Reads the cluster's layout, and enters its nodes. */
+#include "support/cluster.h"
 
 #include <fcntl.h>
 #include <net/if.h>
@@ -12,11 +12,11 @@
 
 #include "support/check.h"
 
-const struct mpi_crew *mpi_crew;
+const struct mpi_launcher *mpi_launcher;
 
 /* Gives how many ranks there are. */
 static int find_node(int rank, int *node) {
-    const char *list = getenv("RIG_RANK_NODES");
+    const char *list = getenv("CLUSTER_RANK_NODES");
     int count = 0;
     for (char *end; list; list = end, count++) {
         const long value = strtol(list, &end, 10);
@@ -28,20 +28,20 @@ static int find_node(int rank, int *node) {
     return count;
 }
 
-int rig_ranks(void) {
+int cluster_ranks(void) {
     int node;
     return find_node(0, &node);
 }
 
-int rig_node_of(int rank) {
-    const int ranks = rig_ranks();
+int cluster_node_of(int rank) {
+    const int ranks = cluster_ranks();
     int node = 0;
     if (ranks > 0)
         find_node(rank % ranks, &node);
     return node;
 }
 
-void rig_enter(int node) {
+void cluster_enter(int node) {
     char path[48];
     snprintf(path, sizeof path, "/run/netns/node%d", node);
     const int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -49,7 +49,7 @@ void rig_enter(int node) {
     close(file);
 }
 
-void rig_set_link(bool up) {
+void cluster_set_link(bool up) {
     struct ifreq request = {.ifr_name = "eth0"};
     const int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     CHECK(handle >= 0 && ioctl(handle, SIOCGIFFLAGS, &request) == 0);

@@ -1,6 +1,6 @@
 /* A batch's insides, which batch.c fills and verify.c checks. */
-#ifndef SUPPORT_ENTRY_H
-#define SUPPORT_ENTRY_H
+#ifndef SUPPORT_BATCH_INTERNAL_H
+#define SUPPORT_BATCH_INTERNAL_H
 
 #include "support/batch.h"
 #include "support/pattern.h"

@@ -1,6 +1,6 @@
 /* Error bounds. A step of a sum errs by at most half a unit in the last place of the sum of the
    magnitudes, and a step of a product by as much of the product. The reference errs too. */
-#include "support/bound.h"
+#include "support/error_bound.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static bool is_deterministic(void) {
                      !strcasecmp(value, "yes") || !strcasecmp(value, "1"));
 }
 
-bool bound_applies(const struct call *call) {
+bool error_bound_applies(const struct call *call) {
     return options.arithmetic != EXACT && reference_is_float(call->type) &&
            (call->scaling || call->op == TUTTI_SUM || call->op == TUTTI_PROD ||
             call->op == TUTTI_AVG) &&
@@ -57,14 +57,15 @@ static long double bound_of_sum(tutti_type type, const long double *terms, int r
            2 * ranks * limits.rounding * limits.least_normal;
 }
 
-double bound_of(const struct call *call, const long double *terms, int ranks, double reference) {
+double error_bound_of(const struct call *call, const long double *terms, int ranks,
+                      double reference) {
     const tutti_op op = call->scaling ? TUTTI_SUM : call->op;
     return (double)(op == TUTTI_PROD ? bound_of_product(call->type, terms, ranks, reference)
                                      : bound_of_sum(call->type, terms, ranks,
                                                     op == TUTTI_AVG ? ranks : 1, reference));
 }
 
-bool bound_holds(double value, double reference, double bound) {
+bool error_bound_holds(double value, double reference, double bound) {
     return isinf(bound) || value == reference || (isnan(value) && isnan(reference)) ||
            fabsl((long double)value - reference) <= bound;
 }

@@ -1,5 +1,5 @@
-/* Rank processes that mpirun starts in the rig. They run this same program, and call their parent
-   back on a socket that has a path, which reaches across network namespaces. */
+/* Rank processes that mpirun starts in the cluster. They run this same program, and call their
+   parent back on a socket that has a path, which reaches across network namespaces. */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -11,11 +11,11 @@
 
 #include <tutti/mpi.h>
 
-#include "support/rig.h"
+#include "support/cluster.h"
 #include "support/worker.h"
 
-#define SOCKET_VARIABLE "MPI_CREW_SOCKET"
-#define MEETING_VARIABLE "MPI_CREW_MEETING"
+#define SOCKET_VARIABLE "MPI_LAUNCHER_SOCKET"
+#define SYNC_AREA_VARIABLE "MPI_LAUNCHER_SYNC_AREA"
 
 static int world_rank;
 
@@ -32,44 +32,44 @@ static void finalize(void) {
 }
 
 static void serve(void) {
-    const char *meeting_path = getenv(MEETING_VARIABLE);
+    const char *sync_area_path = getenv(SYNC_AREA_VARIABLE);
     struct sockaddr_un name;
     int level;
-    if (!meeting_path)
+    if (!sync_area_path)
         return;
     MPI_Init_thread(NULL, NULL,
-                    getenv("MPI_CREW_FUNNELED") ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE,
+                    getenv("MPI_LAUNCHER_FUNNELED") ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE,
                     &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
     CHECK(atexit(finalize) == 0);
     const int parent = open_socket(&name);
     CHECK(connect(parent, (struct sockaddr *)&name, sizeof name) == 0);
     CHECK(send(parent, &world_rank, sizeof world_rank, MSG_NOSIGNAL) == sizeof world_rank);
-    worker_main(world_rank, parent, meeting_map(open(meeting_path, O_RDWR | O_CLOEXEC)));
+    worker_main(world_rank, parent, sync_area_map(open(sync_area_path, O_RDWR | O_CLOEXEC)));
 }
 
-static _Noreturn void become_mpirun(int ranks, int meeting_file) {
+static _Noreturn void become_mpirun(int ranks, int sync_area_file) {
     char nodes[4 * TUTTI_MAX_NODE_RANKS + 1] = "";
     for (int rank = 0; rank < ranks; rank++)
-        snprintf(nodes + strlen(nodes), 5, "%d ", rig_node_of(rank));
-    CHECK(setenv("RIG_RANK_NODES", nodes, 1) == 0);
+        snprintf(nodes + strlen(nodes), 5, "%d ", cluster_node_of(rank));
+    CHECK(setenv("CLUSTER_RANK_NODES", nodes, 1) == 0);
 
-    char launcher[4096], program[4096] = "", meeting[48];
+    char launcher[4096], program[4096] = "", sync_area[48];
     char *arguments[64] = {launcher, program};
-    snprintf(launcher, sizeof launcher, "%s/launch", getenv("RIG_TOOLS"));
-    snprintf(meeting, sizeof meeting, "/proc/%d/fd/%d", getppid(), meeting_file);
+    snprintf(launcher, sizeof launcher, "%s/launch", getenv("CLUSTER_TOOLS"));
+    snprintf(sync_area, sizeof sync_area, "/proc/%d/fd/%d", getppid(), sync_area_file);
     CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
     for (size_t i = 1; options.words[i] && i + 2 < LENGTH(arguments); i++)
         arguments[i + 1] = options.words[i];
-    CHECK(setenv(MEETING_VARIABLE, meeting, 1) == 0 && freopen("/dev/null", "r", stdin));
+    CHECK(setenv(SYNC_AREA_VARIABLE, sync_area, 1) == 0 && freopen("/dev/null", "r", stdin));
     execv(launcher, arguments);
     FAIL("cannot run %s: %m", launcher);
 }
 
-static pid_t launch(int ranks, int meeting_file, int *sockets) {
+static pid_t launch(int ranks, int sync_area_file, int *sockets) {
     struct sockaddr_un name;
     char path[48];
-    snprintf(path, sizeof path, "/run/tmp/crew-%d", getpid());
+    snprintf(path, sizeof path, "/run/tmp/launcher-%d", getpid());
     CHECK(setenv(SOCKET_VARIABLE, path, 1) == 0);
     const int listener = open_socket(&name);
     CHECK(bind(listener, (struct sockaddr *)&name, sizeof name) == 0);
@@ -78,7 +78,7 @@ static pid_t launch(int ranks, int meeting_file, int *sockets) {
     const pid_t mpirun = fork();
     CHECK(mpirun >= 0);
     if (mpirun == 0)
-        become_mpirun(ranks, meeting_file);
+        become_mpirun(ranks, sync_area_file);
     for (int i = 0, rank; i < ranks; i++) {
         CHECK_THAT(poll(&(struct pollfd){listener, POLLIN, 0}, 1, options.timeout_s * 1000) == 1,
                    "mpirun started only %d ranks", i);
@@ -111,7 +111,7 @@ static tutti_status join(struct rank *rank, const tutti_config *config) {
     return status;
 }
 
-__attribute__((constructor)) static void offer_crew(void) {
-    static const struct mpi_crew crew = {serve, launch, join};
-    mpi_crew = &crew;
+__attribute__((constructor)) static void register_launcher(void) {
+    static const struct mpi_launcher launcher = {serve, launch, join};
+    mpi_launcher = &launcher;
 }

@@ -1,7 +1,7 @@
-/* Bodies for trials whose data is a memory_kind. The conformance suite gives them the driver's
+/* Bodies for tests whose data is a memory_kind. The conformance suite gives them the driver's
    kinds, and the hardware tests those of cudart. */
-#ifndef SUPPORT_SCENARIOS_H
-#define SUPPORT_SCENARIOS_H
+#ifndef SUPPORT_MEMORY_TESTS_H
+#define SUPPORT_MEMORY_TESTS_H
 
 #include "support/rank.h"
 
