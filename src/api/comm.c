@@ -75,7 +75,7 @@ static void describe_nodes(const tutti_comm *comm, struct text *text) {
     for (int node = 0; node < layout->nodes; node++) {
         const int *ranks = layout_ranks(layout, node);
         text_add(text, "node %d: host %s, ", node, comm->members[ranks[0]].host);
-        text_add_ranks(text, ranks, layout_places(layout, node));
+        text_add_ranks(text, ranks, layout_local_size(layout, node));
         text_add(text, "\n");
     }
     if (comm_is_unlinked(comm))
@@ -98,13 +98,13 @@ size_t tutti_comm_describe(const tutti_comm *comm, char *buffer, size_t capacity
 }
 
 static void add_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_bytes) {
-    /* A bound on the watch's page, and the device's and the transport's state. */
+    /* A bound on the abort page's page, and the device's and the transport's state. */
     const size_t small_parts = 64 << 10;
     size_t scratch = routes_scratch_bytes(&comm->routes);
     bool on_host = comm->device->ordinal == TUTTI_HOST;
     *gpu_bytes += on_host ? 0 : scratch;
     *host_bytes += (on_host ? scratch : 0) + sizeof *comm +
-                   board_bytes(&comm->layout) / (size_t)comm->layout.places +
+                   board_bytes(&comm->layout) / (size_t)comm->layout.local_size +
                    layout_bytes(&comm->layout) + (size_t)comm->size * sizeof *comm->members +
                    small_parts;
     *host_bytes += routes_staging_bytes(&comm->routes) * (comm->requests ? 2 : 1);

@@ -178,7 +178,7 @@ static uint64_t places_in(const tutti_comm *parent, const int *exclude, int coun
     uint64_t places = 0;
     for (const int *rank = exclude; count-- > 0; rank++)
         if (layout->node_of[*rank] == layout->node)
-            places |= UINT64_C(1) << layout->place_of[*rank];
+            places |= UINT64_C(1) << layout->local_rank_of[*rank];
     return places;
 }
 
@@ -197,7 +197,7 @@ static tutti_status shrink_rank(tutti_comm *parent, const int *exclude, int coun
     tutti_comm *child;
     unsigned char *standings;
     uint64_t listed = places_in(parent, exclude, count);
-    if (listed >> parent->layout.place & 1)
+    if (listed >> parent->layout.local_rank & 1)
         return TUTTI_OK;
     if (atomic_load(&parent->is_shrinking))
         return FAIL(TUTTI_ERR_USAGE, "tutti_comm_shrink: this rank's last shrink of the "

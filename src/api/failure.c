@@ -40,7 +40,7 @@ tutti_status tutti_comm_failure(tutti_comm *comm, tutti_failure *failure) {
 
 bool tutti_comm_has_failed_call(const tutti_comm *comm) {
     for (int i = 0; comm && comm_is_ready(comm) && i < comm_member_count(comm); i++)
-        if (__atomic_load_n(&comm_member(comm, i)->watch->stream_failed, __ATOMIC_ACQUIRE))
+        if (__atomic_load_n(&comm_member(comm, i)->abort_page->stream_failed, __ATOMIC_ACQUIRE))
             return true;
     return false;
 }
@@ -49,6 +49,6 @@ tutti_status tutti_comm_failure_word(tutti_comm *comm, const volatile uint32_t *
     if (!word)
         return FAIL(TUTTI_ERR_ARGUMENT, "tutti_comm_failure_word: `word` is NULL");
     tutti_status status = api_check_comm(comm, "comm_failure_word");
-    *word = status == TUTTI_OK ? &comm->watch->failed : NULL;
+    *word = status == TUTTI_OK ? &comm->abort_page->failed : NULL;
     return status;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 static _Thread_local char last_error[ERROR_TEXT_SIZE];
+static _Thread_local int last_rank = NO_RANK;
 
 void tutti_private_error(const char *format, ...) {
     char text[ERROR_TEXT_SIZE];
@@ -14,10 +15,35 @@ void tutti_private_error(const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     memcpy(last_error, text, strlen(text) + 1);
+    last_rank = NO_RANK;
 }
 
 const char *tutti_last_error(void) {
     return last_error;
+}
+
+struct error error_of(tutti_status status) {
+    struct error error = {status, status == TUTTI_OK ? NO_RANK : last_rank, ""};
+    if (status != TUTTI_OK)
+        memcpy(error.text, last_error, strlen(last_error));
+    return error;
+}
+
+struct error error_of_rank(int rank, tutti_status status) {
+    if (status != TUTTI_OK && last_rank == NO_RANK) {
+        tutti_private_error("rank %d: %s", rank, last_error);
+        last_rank = rank;
+    }
+    return error_of(status);
+}
+
+/* It may come from another process, so its text need not end. */
+tutti_status error_raise(const struct error *error) {
+    if (error->status != TUTTI_OK) {
+        tutti_private_error("%.*s", ERROR_TEXT_SIZE - 1, error->text);
+        last_rank = error->rank;
+    }
+    return error->status;
 }
 
 struct saved_error error_save(void) {

@@ -36,6 +36,22 @@ static inline bool status_is_shortage(tutti_status status) {
     return status == TUTTI_ERR_NO_MEMORY || status == TUTTI_ERR_SYSTEM;
 }
 
+/* An error as a value, to keep it, or to hand it to another thread or rank. Zeroed, it is none. */
+struct error {
+    tutti_status status;
+    int rank; /* whose own failure it is, or NO_RANK */
+    char text[ERROR_TEXT_SIZE];
+};
+
+enum { NO_RANK = -1 };
+
+/* `status`, with this thread's last error unless that is TUTTI_OK. */
+struct error error_of(tutti_status status);
+/* The same, as a failure of `rank`, which its text then names. One that has a rank keeps it. */
+struct error error_of_rank(int rank, tutti_status status);
+/* Makes it this thread's last error, unless it is none. Gives its status. */
+tutti_status error_raise(const struct error *error);
+
 /* For work whose own failures must not replace the last error. */
 struct saved_error {
     char text[ERROR_TEXT_SIZE];

@@ -47,7 +47,7 @@ void comm_forget_ranks(tutti_comm *comm) {
     comm->monitor = (struct monitor){0};
     comm->members = NULL;
     comm->stations = NULL;
-    comm->watch = NULL;
+    comm->abort_page = NULL;
 }
 
 void comm_free(tutti_comm *comm) {

@@ -76,7 +76,7 @@ struct tutti_comm {
     int rank, size;
     struct layout layout;
     struct device *device;
-    struct watch *watch;
+    struct abort_page *abort_page;
     struct routes routes;
     struct monitor monitor;
     struct observer observer;
@@ -116,7 +116,7 @@ static inline void comm_engage(tutti_comm *comm, enum engagement engagement) {
 
 /* The program knows of the failure, or has no more use for the results. Any thread may call it. */
 static inline void comm_release_streams(tutti_comm *comm) {
-    watch_end_hold(comm->watch, HOLD_FOR_CALLER);
+    abort_page_end_hold(comm->abort_page, HOLD_FOR_CALLER);
 }
 
 /* On several nodes that could not be linked. */

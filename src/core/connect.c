@@ -15,15 +15,15 @@ static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_sco
                                 bool *entered) {
     tutti_status status;
     void *page;
-    TRY(device_open_own(ordinal, comm->layout.place, &comm->device));
+    TRY(device_open_own(ordinal, comm->layout.local_rank, &comm->device));
     comm->device->sharers = comm->creation.sharers;
     TRY(comm->device->ops->enter(comm->device, true, scope));
     *entered = true;
     TRY(comm->device->ops->block_alloc(comm->device, BLOCK_HOST_PAGE, &page));
-    comm->watch = page;
-    comm->device->aborted = &comm->watch->aborted;
-    comm->watch->hold_ns = (uint64_t)(comm->settings.hold_ms * MILLISECOND);
-    comm->watch->holds = comm->settings.hold_ms > 0 ? HOLD_FOR_CALLER : 0;
+    comm->abort_page = page;
+    comm->device->aborted = &comm->abort_page->aborted;
+    comm->abort_page->hold_ns = (uint64_t)(comm->settings.hold_ms * MILLISECOND);
+    comm->abort_page->holds = comm->settings.hold_ms > 0 ? HOLD_FOR_CALLER : 0;
 done:
     return status;
 }
@@ -72,7 +72,7 @@ static tutti_status connect_ranks(tutti_comm *comm, struct world *world) {
     if (status == TUTTI_OK)
         status = observer_start(comm);
     TRY(world_vote(world, status == TUTTI_OK
-                              ? monitor_start(&comm->monitor, comm->watch, comm->members)
+                              ? monitor_start(&comm->monitor, comm->abort_page, comm->members)
                               : status));
     TRY(tuning_explain(comm, routes_open(comm, world)));
 done:
@@ -153,15 +153,15 @@ void comm_disconnect(tutti_comm *comm) {
     }
     bool entered = device->ops->enter(device, true, &scope) == TUTTI_OK;
     requests_close(atomic_exchange(&comm->requests, NULL));
-    if (comm->watch)
+    if (comm->abort_page)
         comm_release_streams(comm);
     comm_drain(comm);
     monitor_stop(&comm->monitor);
     observer_close(comm);
     heap_abandon(comm->heap);
     routes_close(&comm->routes);
-    if (comm->watch)
-        device->ops->block_free(device, BLOCK_HOST_PAGE, comm->watch);
+    if (comm->abort_page)
+        device->ops->block_free(device, BLOCK_HOST_PAGE, comm->abort_page);
     if (entered)
         device->ops->leave(device, &scope);
     device->ops->close(device);

@@ -108,7 +108,7 @@ static tutti_status judge(const struct opening *opening, const char *name, const
         return status;
     if (comm->layout.nodes > 1)
         *why_not = "closed: it takes no calls across nodes";
-    else if (memchr(all, false, (size_t)comm->layout.places))
+    else if (memchr(all, false, (size_t)comm->layout.local_size))
         *why_not = UNCHECKED;
     else if (!routes_ever_choose(&comm->routes, name))
         *why_not = "closed: it would take no calls of so few ranks";
@@ -234,7 +234,7 @@ static tutti_status refuse(const struct opening *opening) {
 /* Legs help only if some node has two ranks, and every node can run them. */
 static tutti_status agree_on_legs(struct opening *opening, bool *has_legs) {
     const struct layout *layout = &opening->comm->layout;
-    *has_legs = layout->nodes > 1 && layout->most_places > 1;
+    *has_legs = layout->nodes > 1 && layout->max_local_size > 1;
     if (!*has_legs)
         return TUTTI_OK;
     tutti_status status =
@@ -284,11 +284,11 @@ tutti_status routes_open(tutti_comm *comm, struct world *world) {
     struct routes *routes = &comm->routes;
     struct opening opening = {.comm = comm,
                               .world = world,
-                              .services = {.rank = comm->layout.place,
-                                           .size = comm->layout.places,
+                              .services = {.rank = comm->layout.local_rank,
+                                           .size = comm->layout.local_size,
                                            .settings = &comm->tuned.settings,
                                            .device = comm->device,
-                                           .watch = comm->watch,
+                                           .abort_page = comm->abort_page,
                                            .hub = &world->hub,
                                            .progress_hook = &routes->progress_hook,
                                            .board = comm->monitor.board},

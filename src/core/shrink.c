@@ -102,7 +102,8 @@ static tutti_status lay_out_caucus(const struct shrink *shrink, struct layout *l
     const struct layout *parent = &shrink->parent->layout;
     uint64_t members = shrink->caucus.members;
     for (int rank = 0; rank < parent->size; rank++) {
-        bool is_in = parent->node_of[rank] == parent->node && members >> parent->place_of[rank] & 1;
+        bool is_in =
+            parent->node_of[rank] == parent->node && members >> parent->local_rank_of[rank] & 1;
         shrink->labels[rank] = is_in ? parent->rank : rank;
     }
     return layout_make(layout, parent->rank, parent->size, shrink->labels);
@@ -143,8 +144,9 @@ static tutti_status build(struct round *round) {
     for (int rank = 0; rank < old->size; rank++)
         if (creation->standings[rank] != STANDING_LISTED)
             creation->standings[rank] =
-                shrink->members[old->node_of[rank]] >> old->place_of[rank] & 1 ? STANDING_EXPECTED
-                                                                               : STANDING_SUSPECT;
+                shrink->members[old->node_of[rank]] >> old->local_rank_of[rank] & 1
+                    ? STANDING_EXPECTED
+                    : STANDING_SUSPECT;
     TRY(quorum_lay_out(old, shrink->members, &child->layout));
     child->rank = child->layout.rank;
     child->size = child->layout.size;
@@ -190,7 +192,7 @@ static tutti_status await_seal(const struct round *round) {
     for (int64_t start = clock_now(); caucus_outcome(caucus) == OUTCOME_NONE; clock_back_off(start))
         if (board_is_dead(caucus->board, speaker) || clock_now() - start > caucus->longest_round)
             return FAIL(TUTTI_ERR_PEER_LOST, "rank %d was lost at the end of the shrink",
-                        layout_neighbour(caucus->layout, speaker));
+                        layout_global_rank(caucus->layout, speaker));
     return caucus_check(caucus);
 }
 
@@ -202,8 +204,8 @@ static void refuse_summit(struct shrink *shrink, tutti_status status) {
     int rank = verdict_rank_in(verdict.reason);
     if (rank < 0 || rank >= layout->size || layout->node_of[rank] != layout->node)
         return;
-    uint64_t able = shrink->caucus.members & ~(UINT64_C(1) << layout->place_of[rank]);
-    if (able ? __builtin_ctzll(able) != layout->place : rank != layout->rank)
+    uint64_t able = shrink->caucus.members & ~(UINT64_C(1) << layout->local_rank_of[rank]);
+    if (able ? __builtin_ctzll(able) != layout->local_rank : rank != layout->rank)
         return;
     struct summit summit = summit_of(shrink, (struct interrupt){check_aborts, shrink});
     summit.own.refuses = true;
@@ -216,7 +218,7 @@ static void refuse_summit(struct shrink *shrink, tutti_status status) {
 static enum outcome run_round(struct shrink *shrink, bool is_last_try, tutti_status *result) {
     const struct caucus *caucus = &shrink->caucus;
     struct round round = {shrink,
-                          .speaks = __builtin_ctzll(caucus->members) == caucus->layout->place};
+                          .speaks = __builtin_ctzll(caucus->members) == caucus->layout->local_rank};
     tutti_status status = learn_ruling(&round);
     if (status == TUTTI_OK)
         status = build(&round);
@@ -249,7 +251,7 @@ static int count_suspects(const struct shrink *shrink) {
     for (int rank = 0; rank < layout->size; rank++) {
         enum standing standing = shrink->child->creation.standings[rank];
         bool is_absent = layout->node_of[rank] == layout->node &&
-                         !(shrink->caucus.members >> layout->place_of[rank] & 1);
+                         !(shrink->caucus.members >> layout->local_rank_of[rank] & 1);
         count += standing == STANDING_SUSPECT || (standing == STANDING_EXPECTED && is_absent);
     }
     return count;
@@ -293,8 +295,8 @@ static void find_suspects(tutti_comm *parent, unsigned char *standings) {
 static uint64_t places_that_stand(const tutti_comm *child, enum standing standing) {
     const struct layout *layout = &child->creation.parent->layout;
     uint64_t places = 0;
-    for (int place = 0; place < layout->places; place++)
-        if (child->creation.standings[layout_neighbour(layout, place)] == standing)
+    for (int place = 0; place < layout->local_size; place++)
+        if (child->creation.standings[layout_global_rank(layout, place)] == standing)
             places |= UINT64_C(1) << place;
     return places;
 }
@@ -302,7 +304,7 @@ static uint64_t places_that_stand(const tutti_comm *child, enum standing standin
 /* A healthy parent may go on, and its later failure would be news to the program. */
 static void release_if_failed(tutti_comm *parent) {
     if (atomic_load(&parent->monitor.board->failure) != TUTTI_OK ||
-        __atomic_load_n(&parent->watch->failed, __ATOMIC_ACQUIRE))
+        __atomic_load_n(&parent->abort_page->failed, __ATOMIC_ACQUIRE))
         comm_release_streams(parent);
 }
 

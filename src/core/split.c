@@ -31,7 +31,7 @@ static tutti_status check_parent_and_child(void *context) {
     if (status == TUTTI_OK && left && !meeting->joined)
         return FAIL(TUTTI_ERR_PEER_LOST,
                     "rank %d destroyed its communicator, but the split needs it",
-                    layout_neighbour(&meeting->parent->layout, __builtin_ctzll(left)));
+                    layout_global_rank(&meeting->parent->layout, __builtin_ctzll(left)));
     return status != TUTTI_OK || clock_now() < meeting->heeds_child_at
                ? status
                : meeting->childs_interrupt.check(meeting->childs_interrupt.context);
@@ -86,7 +86,7 @@ static tutti_status exchange_doors(struct meeting *meeting, struct approach *app
                                    tutti_status status) {
     const tutti_comm *child = meeting->child;
     const struct layout *layout = &child->layout;
-    bool links = child->creation.color >= 0 && layout->nodes > 1 && layout->place == 0;
+    bool links = child->creation.color >= 0 && layout->nodes > 1 && layout->local_rank == 0;
     if (status == TUTTI_OK && links)
         status = approach_open(approach, child->settings.interfaces);
     TRY(world_vote(&meeting->world, status));

@@ -12,7 +12,7 @@ tutti_status stations_gather(tutti_comm *comm, struct world *world) {
         return TUTTI_OK;
     memset(&own, 0, sizeof own);
     own.seniority = comm->creation.seniority ? comm->creation.seniority : 1 + layout->node;
-    if (layout->place == 0)
+    if (layout->local_rank == 0)
         status = addresses_find(comm->settings.interfaces, &own.addresses);
     if (status != TUTTI_OK)
         return world_break(world, status);

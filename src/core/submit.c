@@ -126,7 +126,7 @@ done:
     return status;
 }
 
-/* A fault on the watch, or a peer's failure, says more than the status that it led to. */
+/* A fault on the abort page, or a peer's failure, says more than the status that it led to. */
 static tutti_status settle(tutti_comm *comm, tutti_status status) {
     if (!tutti_status_is_fatal(status))
         return status;

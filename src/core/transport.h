@@ -7,14 +7,14 @@
 #include "core/call.h"
 #include "core/memory/slab.h"
 #include "core/progress_hook.h"
-#include "device/watch.h"
+#include "device/abort_page.h"
 
 struct services {
     int rank, size; /* within the node */
     const struct settings *settings;
-    struct device *device; /* current during every function of the transport */
-    struct watch *watch;   /* how its waits end, and report faults */
-    struct hub *hub;       /* allgather, vote and descriptors; only during `open` */
+    struct device *device;         /* current during every function of the transport */
+    struct abort_page *abort_page; /* how its waits end, and report faults */
+    struct hub *hub;               /* allgather, vote and descriptors; only during `open` */
     const struct progress_hook *progress_hook;
     struct board *board; /* who lives; only during `submit` */
 };
@@ -58,7 +58,7 @@ struct transport {
     struct estimate (*cost)(const void *state, const struct call *call);
 
     /* Runs the calls, or queues them on `stream`. Collectives keep their order; sends and receives
-       make progress beside them. A wait that fails says so on the watch, and not here. Gives
+       make progress beside them. A wait that fails says so on the abort page, and not here. Gives
        TUTTI_ERR_ABORTED if it is known already that a call did not finish. */
     tutti_status (*submit)(void *state, const struct call *calls, size_t count,
                            tutti_stream stream);

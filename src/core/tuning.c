@@ -6,7 +6,7 @@
 static bool shares_a_gpu(const tutti_comm *comm) {
     for (int node = 0; node < comm->layout.nodes; node++) {
         const int *ranks = layout_ranks(&comm->layout, node);
-        for (int one = 0; one < layout_places(&comm->layout, node); one++)
+        for (int one = 0; one < layout_local_size(&comm->layout, node); one++)
             for (int other = 0; other < one; other++)
                 if (comm->members[ranks[one]].gpu == comm->members[ranks[other]].gpu)
                     return true;

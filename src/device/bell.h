@@ -21,7 +21,8 @@ struct bell {
 };
 
 #ifndef __cplusplus
-/* The watchdog's round of one rank's bells. With `news`, kernels must look at the watch again. */
+/* The watchdog's round of one rank's bells. With `news`, kernels must look at the abort page again.
+ */
 static inline void bells_tend(struct bell *bells, size_t count, bool news, int64_t now,
                               int64_t timeout) {
     for (struct bell *bell = bells; bell < bells + count; bell++) {

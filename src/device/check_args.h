@@ -3,7 +3,7 @@
 #ifndef DEVICE_CHECK_ARGS_H
 #define DEVICE_CHECK_ARGS_H
 
-#include "device/watch.h"
+#include "device/abort_page.h"
 
 enum {
     CHECK_THREADS = 64,
@@ -38,7 +38,7 @@ struct check_report {
 struct check_link {
     struct check_state *state;
     struct check_report *report;
-    struct watch *watch;
+    struct abort_page *abort_page;
     uint64_t ranks;
 };
 

@@ -20,7 +20,7 @@ static void hear_nodes(struct input input, struct hearing *hearing, struct board
     link_init(&relay.links[0], -1);
     for (int node = 0; node < layout->node; node++) {
         struct testimony body[RANKS];
-        size_t bytes = (size_t)layout_places(layout, node) * sizeof *body;
+        size_t bytes = (size_t)layout_local_size(layout, node) * sizeof *body;
         input_take(&input, body, bytes);
         gossip_hear(&relay, 0, (struct frame){FRAME_TESTIMONY, 0, (uint32_t)bytes, (uint64_t)node},
                     (const unsigned char *)body);

@@ -30,7 +30,7 @@ void seed_knock(FILE *seed) {
 
 static void check_layout(const struct layout *layout) {
     for (int rank = 0; rank < RANKS; rank++)
-        REQUIRE(layout_ranks(layout, layout->node_of[rank])[layout->place_of[rank]] == rank);
+        REQUIRE(layout_ranks(layout, layout->node_of[rank])[layout->local_rank_of[rank]] == rank);
 }
 
 bool parse_reports(struct input input) {

@@ -28,11 +28,11 @@ static void random_layouts(void **state) {
                 place += labels[earlier] == labels[rank];
             }
             assert_true(place > 0 || node == nodes++);
-            assert_int_equal(layout.place_of[rank], place);
+            assert_int_equal(layout.local_rank_of[rank], place);
             assert_int_equal(layout_ranks(&layout, node)[place], rank);
         }
         assert_int_equal(layout.nodes, nodes);
-        assert_int_equal(layout.places, layout.place + 1);
+        assert_int_equal(layout.local_size, layout.local_rank + 1);
         layout_free(&layout);
     }
 }

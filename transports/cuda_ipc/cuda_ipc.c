@@ -13,7 +13,7 @@ static tutti_status ipc_open(const struct services *services, void **state) {
         return hub_break(services->hub, error_from_errno("allocate the cuda_ipc transport"));
     ipc->device = services->device;
     ipc->link =
-        (struct ipc_link){.watch = services->watch,
+        (struct ipc_link){.abort_page = services->abort_page,
                           .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
                           .rank = services->rank,
                           .size = services->size};

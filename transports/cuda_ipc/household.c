@@ -285,7 +285,7 @@ static bool may_come(const struct household *house, const struct ipc_link *link,
             return false;
     }
     return !house->apart && !house->mates[link->rank].capture &&
-           !__atomic_load_n(&link->watch->aborted, __ATOMIC_ACQUIRE);
+           !__atomic_load_n(&link->abort_page->aborted, __ATOMIC_ACQUIRE);
 }
 
 static void give_up_on(struct household *house, uint64_t missing, int own) {

@@ -75,8 +75,8 @@ class Lane {
             flag = load_flag_acquire(address); /* pairs with the peer's fence before post_flag */
             return FLAG_SAME_STEP(flag, step);
         };
-        /* Reads of the watch queue up on PCIe. One lane's are enough, since the watchdog goes on
-           ringing after a failure, and a peer that left did so between two jobs. */
+        /* Reads of the abort page queue up on PCIe. One lane's are enough, since the watchdog goes
+           on ringing after a failure, and a peer that left did so between two jobs. */
         bool ok = wait_until(link, call, partner(), arrived, !leads && !resumed);
         partner_offered = flag & FLAG_OFFER;
         return ok && check_flag(link, call, partner(), flag);

@@ -43,5 +43,5 @@ DEVICE bool wait_until(const ipc_link &link, CallId call, int peer, Arrived arri
    this was a failure. */
 DEVICE void hold_if_failed(const ipc_link &link) {
     if (threadIdx.x == 0 && !link.may_pause)
-        hold_stream(link.watch);
+        hold_stream(link.abort_page);
 }

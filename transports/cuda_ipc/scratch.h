@@ -19,7 +19,7 @@
 #include <tutti/comm.h>
 
 #include "core/zcopy.h"
-#include "device/watch.h"
+#include "device/abort_page.h"
 
 enum {
     /* A line is two 64-bit words, each holding 4 bytes of data and a mark. */
@@ -95,7 +95,7 @@ struct ipc_link {
     char *scratch; /* rank r's starts at scratch + r * stride */
     size_t stride;
     size_t pipes_offset;
-    struct watch *watch;
+    struct abort_page *abort_page;
     uint64_t timeout_ns;
     int rank, size;
     uint32_t lanes, lane_bytes, line_count, stage_bytes;

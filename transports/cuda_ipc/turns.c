@@ -52,9 +52,9 @@ done:
 }
 
 void turns_begin(struct cuda_ipc *ipc) {
-    struct watch *watch = ipc->link.watch;
-    watch->bell_count = BELLS_PER_RANK(ipc->link.size);
-    __atomic_store_n(&watch->bells, ipc->host_bells + ipc->link.rank * watch->bell_count,
+    struct abort_page *abort_page = ipc->link.abort_page;
+    abort_page->bell_count = BELLS_PER_RANK(ipc->link.size);
+    __atomic_store_n(&abort_page->bells, ipc->host_bells + ipc->link.rank * abort_page->bell_count,
                      __ATOMIC_RELEASE);
 }
 

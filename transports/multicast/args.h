@@ -10,7 +10,7 @@
 #include <tutti/comm.h>
 
 #include "core/flow.h"
-#include "device/watch.h"
+#include "device/abort_page.h"
 
 enum {
     BLOCK_THREADS = 512,
@@ -70,7 +70,7 @@ struct bound {
 
 struct multicast_link {
     struct bound scratch;
-    struct watch *watch;
+    struct abort_page *abort_page;
     struct kernel_faults *faults;
     uint64_t timeout_ns;
     int rank, size;

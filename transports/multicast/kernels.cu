@@ -63,9 +63,9 @@ DEVICE bool run_job(const job &job, Lane &lane) {
 }
 
 /* A peer that gave up waiting has left its first flag behind, and may have unbound its memory
-   since. So unlike other kernels, this one looks at the watch before any wait is slow. */
+   since. So unlike other kernels, this one looks at the abort page before any wait is slow. */
 DEVICE bool has_failed(const multicast_link &link) {
-    if (load_flag(&link.watch->aborted))
+    if (load_flag(&link.abort_page->aborted))
         store_flag(&link.faults->failed, 1);
     return load_flag(&link.faults->failed);
 }
@@ -83,7 +83,7 @@ DEVICE void run_call(const job &job) {
     if (has_spots(job))
         lane.revoke_access();
     if (threadIdx.x == 0)
-        hold_stream(job.link.watch);
+        hold_stream(job.link.abort_page);
 }
 
 /* Without multimem the trial says so, and this is never launched. */

@@ -89,7 +89,7 @@ static tutti_status multicast_open(const struct services *services, void **state
     multicast->settings = services->settings;
     multicast->device = services->device;
     multicast->link = (struct multicast_link){
-        .watch = services->watch,
+        .abort_page = services->abort_page,
         .faults = cuda_device_of(services->device)->faults,
         .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
         .rank = services->rank,

@@ -61,7 +61,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .kernels = reduce_table_of(level),
         .copy_streaming = shm_streaming_copier(level),
         .timeout = settings->timeout_ms * MILLISECOND,
-        .watch = services->watch,
+        .abort_page = services->abort_page,
         .board = services->board,
         .progress_hook = services->progress_hook,
         .device = services->device,

@@ -71,7 +71,7 @@ struct shm {
     shm_copier *copy_streaming;
     bool may_spin;
     int64_t timeout;
-    struct watch *watch;
+    struct abort_page *abort_page;
     struct board *board;
     const struct progress_hook *progress_hook;
     struct device *device;
@@ -157,7 +157,7 @@ void shm_await_failure(struct shm *shm, int peer);
 void shm_wake_pipes(struct shm *shm, uint64_t peers);
 bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context);
 void shm_wake(void *state);
-/* Puts a fault on the watch, and gives false. */
+/* Puts a fault on the abort page, and gives false. */
 bool shm_report(struct shm *shm, struct fault fault);
 
 /* pipes.c */

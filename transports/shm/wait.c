@@ -5,7 +5,7 @@
 
 /* Longer than a sleeper takes to wake, or one sleep would send the next step to sleep too. */
 #define SPIN_TIME (300 * MICROSECOND)
-/* A failure wakes nobody, so sleepers look at the watch this often. */
+/* A failure wakes nobody, so sleepers look at the abort page this often. */
 #define NAP_TIME (50 * MILLISECOND)
 /* Nor does progress of the core's hook. */
 #define PROGRESS_NAP_TIME (100 * MICROSECOND)
@@ -50,8 +50,8 @@ static inline bool all_posted(struct shm *shm, int *peer) {
 }
 
 bool shm_report(struct shm *shm, struct fault fault) {
-    struct fault *reported = &shm->watch->fault;
-    __atomic_store_n(&shm->watch->failed, 1, __ATOMIC_RELEASE);
+    struct fault *reported = &shm->abort_page->fault;
+    __atomic_store_n(&shm->abort_page->failed, 1, __ATOMIC_RELEASE);
     if (atomic_exchange(&shm->has_reported, true))
         return false;
     reported->peer = fault.peer;
@@ -67,14 +67,15 @@ bool shm_report(struct shm *shm, struct fault fault) {
 struct need {
     uint64_t left;
     struct fault fault;
-    struct watch *watch;
+    struct abort_page *abort_page;
     int64_t waited;
 };
 
 static void add_need(struct need *need, struct fault fault) {
     if (need->waited > SLOW_WAIT_NS)
-        __atomic_store_n(&watch_slow_call(need->watch, fault.call, fault.hash)->marks[fault.peer],
-                         SLOW_MARK(need->waited, fault.call), __ATOMIC_RELAXED);
+        __atomic_store_n(
+            &abort_page_slow_call(need->abort_page, fault.call, fault.hash)->marks[fault.peer],
+            SLOW_MARK(need->waited, fault.call), __ATOMIC_RELAXED);
     if (fault.kind == FAULT_TIMEOUT && need->left >> fault.peer & 1)
         fault.kind = FAULT_PEER_LEFT;
     if (need->fault.kind == FAULT_NONE ||
@@ -144,11 +145,11 @@ static bool nap(struct shm *shm, struct traffic *traffic, enum goal goal, int64_
     if (has_busy_pipes(traffic))
         atomic_fetch_or(&bedroom->for_pipes, own);
     atomic_thread_fence(memory_order_seq_cst);
-    /* The watch is read before the flags: a rank posts before it leaves. */
-    struct need need = {.left = __atomic_load_n(&shm->watch->left, __ATOMIC_ACQUIRE),
-                        .watch = shm->watch,
+    /* The abort page is read before the flags: a rank posts before it leaves. */
+    struct need need = {.left = __atomic_load_n(&shm->abort_page->left, __ATOMIC_ACQUIRE),
+                        .abort_page = shm->abort_page,
                         .waited = clock_now() - idle_since};
-    bool aborted = __atomic_load_n(&shm->watch->aborted, __ATOMIC_ACQUIRE);
+    bool aborted = __atomic_load_n(&shm->abort_page->aborted, __ATOMIC_ACQUIRE);
     if (goal == FOR_STEP) {
         add_step_needs(shm, &need);
         if (need.fault.kind == FAULT_NONE)
@@ -234,7 +235,7 @@ bool shm_await_pipes(struct shm *shm, struct traffic *traffic) {
 }
 
 void shm_await_failure(struct shm *shm, int peer) {
-    for (int64_t start = clock_now(); !__atomic_load_n(&shm->watch->aborted, __ATOMIC_ACQUIRE);
+    for (int64_t start = clock_now(); !__atomic_load_n(&shm->abort_page->aborted, __ATOMIC_ACQUIRE);
          clock_back_off(start))
         if (clock_now() - start > shm->timeout) {
             shm_report(

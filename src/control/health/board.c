@@ -12,18 +12,18 @@
 #define LONGEST_PULSE SECOND
 
 static size_t testimony_words(const struct layout *layout) {
-    return 1 + BULLETIN_WORDS(testimony_bytes(layout));
+    return 1 + SEQLOCK_WORDS(testimony_bytes(layout));
 }
 
-/* For each rank, if there are other nodes: when its testimony came, a bulletin of it, and its
+/* For each rank, if there are other nodes: when its testimony came, a seqlock of it, and its
    departure. */
 static size_t file_words(const struct layout *layout) {
     return layout->nodes > 1 ? testimony_words(layout) + departure_bytes(layout) / sizeof(uint64_t)
                              : 0;
 }
 
-static bulletin *file_of(struct board *board, const struct layout *layout, int rank) {
-    return (bulletin *)board_blamed(board, layout) + board_blamed_words(layout) +
+static seqlock *file_of(struct board *board, const struct layout *layout, int rank) {
+    return (seqlock *)board_blamed(board, layout) + board_blamed_words(layout) +
            (size_t)rank * file_words(layout);
 }
 
@@ -34,7 +34,7 @@ void *board_departure_of(struct board *board, const struct layout *layout, int r
 size_t board_bytes(const struct layout *layout) {
     size_t words = 2 * (size_t)layout->nodes + board_blamed_words(layout) +
                    (size_t)layout->size * file_words(layout);
-    return sizeof(struct board) + (size_t)layout->places * sizeof(struct seat) +
+    return sizeof(struct board) + (size_t)layout->local_size * sizeof(struct seat) +
            words * sizeof(uint64_t);
 }
 
@@ -132,24 +132,25 @@ bool board_has_inquest(const struct board *board) {
 }
 
 void board_file(struct board *board, const struct layout *layout, int rank, const void *testimony) {
-    bulletin *file = file_of(board, layout, rank);
-    bulletin_write(file + 1, testimony, testimony_bytes(layout));
+    seqlock *file = file_of(board, layout, rank);
+    seqlock_write(file + 1, testimony, testimony_bytes(layout));
     atomic_store(file, (uint64_t)clock_monotonic());
 }
 
 void board_hear(struct board *board, const struct layout *layout, int rank, int64_t since,
                 struct testimony *testimony) {
     if (layout->node_of[rank] == layout->node) {
-        testimony_take(board, layout, layout->place_of[rank], atomic_load(&board->asked), since,
-                       testimony);
+        testimony_take(board, layout, layout->local_rank_of[rank], atomic_load(&board->asked),
+                       since, testimony);
         return;
     }
-    const bulletin *file = file_of(board, layout, rank);
+    const seqlock *file = file_of(board, layout, rank);
     memset(testimony, 0, sizeof *testimony);
     if ((int64_t)atomic_load(file) > since)
-        bulletin_read(file + 1, testimony, testimony_bytes(layout));
+        seqlock_read(file + 1, testimony, testimony_bytes(layout));
     /* The last rank of a node takes its relay along. */
-    if (atomic_load(board_left_on(board, layout, layout->node_of[rank])) >> layout->place_of[rank] &
+    if (atomic_load(board_left_on(board, layout, layout->node_of[rank])) >>
+            layout->local_rank_of[rank] &
         1)
         testimony->has_left = true;
 }

@@ -5,8 +5,8 @@
 
 #include <pthread.h>
 
-#include "base/bulletin.h"
 #include "base/clock.h"
+#include "base/seqlock.h"
 #include "control/health/ballot.h"
 #include "control/health/departure.h"
 #include "control/health/testimony.h"
@@ -19,7 +19,7 @@ struct seat {
        across PID namespaces too, and a forked child does not keep it alive. */
     pthread_mutex_t life;
     int pid;
-    bulletin stall[BULLETIN_WORDS(sizeof(struct stall))];
+    seqlock stall[SEQLOCK_WORDS(sizeof(struct stall))];
     struct journal journal;
     struct ballot ballots[2];
     struct candidacy candidacy;
@@ -65,7 +65,7 @@ void board_close(struct board *board, const struct layout *layout);
 static inline _Atomic uint64_t *board_left_on(struct board *board, const struct layout *layout,
                                               int node) {
     return node == layout->node ? &board->left
-                                : (_Atomic uint64_t *)&board->seats[layout->places] + node;
+                                : (_Atomic uint64_t *)&board->seats[layout->local_size] + node;
 }
 
 /* Of another node's rank. The relay writes it once, before that rank's bit above. */
@@ -74,7 +74,7 @@ void *board_departure_of(struct board *board, const struct layout *layout, int r
 /* A bit for each place whose failure word is set, or that has died. Only GPU transports need it. */
 static inline _Atomic uint64_t *board_heard_on(struct board *board, const struct layout *layout,
                                                int node) {
-    return (_Atomic uint64_t *)&board->seats[layout->places] + layout->nodes + node;
+    return (_Atomic uint64_t *)&board->seats[layout->local_size] + layout->nodes + node;
 }
 
 /* A bit for each rank, of any node, that is at fault for the failure. */

@@ -10,13 +10,13 @@ struct notice {
 };
 
 static size_t notice_bytes(const struct layout *layout, int node) {
-    return sizeof(uint64_t) + (size_t)layout_places(layout, node) * departure_bytes(layout);
+    return sizeof(uint64_t) + (size_t)layout_local_size(layout, node) * departure_bytes(layout);
 }
 
 /* False if the rank has not left. */
 static bool take(struct board *board, const struct layout *layout, int rank,
                  struct departure *departure) {
-    int node = layout->node_of[rank], place = layout->place_of[rank];
+    int node = layout->node_of[rank], place = layout->local_rank_of[rank];
     if (!(atomic_load(board_left_on(board, layout, node)) >> place & 1))
         return false;
     if (node != layout->node) {
@@ -50,7 +50,7 @@ void departures_send(const struct relay *relay, struct link *link, int node, uin
     size_t each = departure_bytes(layout);
     struct notice notice;
     notice.places = places;
-    for (int place = 0; place < layout_places(layout, node); place++) {
+    for (int place = 0; place < layout_local_size(layout, node); place++) {
         struct departure departure = {0};
         take(relay->board, layout, layout_ranks(layout, node)[place], &departure);
         memcpy(notice.departures + (size_t)place * each, &departure, each);
@@ -74,7 +74,7 @@ void departures_hear(struct relay *relay, int link, struct frame frame, const un
     memcpy(&places, body, sizeof places);
     if (!(places &= ~atomic_load(known)))
         return;
-    for (int place = 0; place < layout_places(layout, node); place++)
+    for (int place = 0; place < layout_local_size(layout, node); place++)
         if (places >> place & 1)
             memcpy(board_departure_of(relay->board, layout, layout_ranks(layout, node)[place]),
                    body + sizeof places + (size_t)place * each, each);

@@ -37,7 +37,7 @@ static void post_loss(const struct relay *relay, int node, const char *address) 
     uint64_t left = atomic_load(board_left_on(relay->board, layout, node));
     char name[NODE_TEXT_SIZE];
     int lost[TUTTI_MAX_NODE_RANKS], count = 0;
-    for (int place = 0; place < layout_places(layout, node); place++)
+    for (int place = 0; place < layout_local_size(layout, node); place++)
         if (!(left >> place & 1))
             lost[count++] = layout_ranks(layout, node)[place];
     if (members && count > 0) {

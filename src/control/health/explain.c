@@ -40,8 +40,8 @@ static tutti_status explain_mismatch(const struct fault *fault, const struct sea
 tutti_status explain_fault(const struct fault *fault, const struct board *board,
                            const struct layout *layout, int64_t timeout_ms) {
     char call[CALL_TEXT_SIZE], number[32];
-    const struct seat *own = &board->seats[layout->place], *other = &board->seats[fault->peer];
-    int rank = layout->rank, peer = layout_neighbour(layout, (int)fault->peer), pid = other->pid;
+    const struct seat *own = &board->seats[layout->local_rank], *other = &board->seats[fault->peer];
+    int rank = layout->rank, peer = layout_global_rank(layout, (int)fault->peer), pid = other->pid;
     struct text text = text_over(number, sizeof number);
     if (fault->call > 0)
         text_add(&text, "call %" PRIu64 ": ", fault->call);

@@ -10,9 +10,9 @@ static bool goes_everywhere(const struct relay *relay) {
 }
 
 static bool is_any_engaged(const struct relay *relay) {
-    for (int place = 0; place < relay->layout->places; place++) {
+    for (int place = 0; place < relay->layout->local_size; place++) {
         struct stall stall;
-        bulletin_read(relay->board->seats[place].stall, &stall, sizeof stall);
+        seqlock_read(relay->board->seats[place].stall, &stall, sizeof stall);
         if (stall.engagement)
             return true;
     }
@@ -21,14 +21,14 @@ static bool is_any_engaged(const struct relay *relay) {
 
 void gossip_testify(struct relay *relay, bool is_asked) {
     const struct layout *layout = relay->layout;
-    size_t each = testimony_bytes(layout), bytes = each * (size_t)layout->places;
+    size_t each = testimony_bytes(layout), bytes = each * (size_t)layout->local_size;
     bool differs = is_asked;
     if (!relay->told && !(relay->told = calloc(1, bytes)))
         return;
-    for (int place = 0; place < layout->places; place++) {
+    for (int place = 0; place < layout->local_size; place++) {
         struct testimony testimony;
         unsigned char *told = relay->told + (size_t)place * each;
-        board_glance(relay->board, layout, layout_neighbour(layout, place), &testimony);
+        board_glance(relay->board, layout, layout_global_rank(layout, place), &testimony);
         differs |= memcmp(told, (const unsigned char *)&testimony, each) != 0;
         memcpy(told, &testimony, each);
     }
@@ -72,7 +72,7 @@ void gossip_hear(struct relay *relay, int link, struct frame frame, const unsign
         }
         return;
     }
-    int node = (int)frame.subject, places = layout_places(layout, node);
+    int node = (int)frame.subject, places = layout_local_size(layout, node);
     size_t each = testimony_bytes(layout);
     if (node == layout->node || frame.bytes != each * (size_t)places) {
         link_end(&relay->links[link], EBADMSG);

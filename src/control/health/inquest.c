@@ -160,7 +160,7 @@ void inquest_on_delay(struct monitor *monitor, struct complaint complaint) {
 
 tutti_status inquest_on_error(struct monitor *monitor, tutti_status status) {
     struct inquest inquest;
-    __atomic_store_n(&monitor->watch->failed, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&monitor->abort_page->failed, 1, __ATOMIC_SEQ_CST);
     begin(&inquest, monitor, 0);
     while (!has_failure(monitor) && clock_now() - inquest.start < DYING_TIME)
         pass_time(monitor);

@@ -92,12 +92,12 @@ struct ledger_page *ledger_take(struct ledger_identity *identity) {
                  tutti_last_error());
     identity->key = journal_digest(journal_digest(0, process_token()), ++serial) | 1;
     if (page)
-        bulletin_write(page->identity, identity, sizeof *identity);
+        seqlock_write(page->identity, identity, sizeof *identity);
     return page;
 }
 
 static void return_listed(struct ledger_page *page) {
-    bulletin_write(page->identity, &(struct ledger_identity){0}, sizeof(struct ledger_identity));
+    seqlock_write(page->identity, &(struct ledger_identity){0}, sizeof(struct ledger_identity));
     memset(page, 0, offsetof(struct ledger_page, identity));
     memset(page->outlook, 0, sizeof page->outlook);
     own.is_taken[page - own.mapped->pages] = false;
@@ -144,7 +144,7 @@ static void describe_waits(const struct monitor *monitor, const struct stall *st
 
 void ledger_publish(const struct monitor *monitor) {
     struct stall stall;
-    bulletin_read(monitor_seat(monitor)->stall, &stall, sizeof stall);
+    seqlock_read(monitor_seat(monitor)->stall, &stall, sizeof stall);
     struct ledger_outlook outlook = {.pulse = clock_monotonic(),
                                      .left = atomic_load(&monitor->board->left),
                                      .failure = atomic_load(&monitor->failure)};
@@ -152,5 +152,5 @@ void ledger_publish(const struct monitor *monitor) {
         memcpy(outlook.reason, monitor->reason, sizeof outlook.reason);
     else if (stall.engagement || stall.waits[0].since || stall.waits[1].since)
         describe_waits(monitor, &stall, outlook.waits);
-    bulletin_write(monitor->page->outlook, &outlook, sizeof outlook);
+    seqlock_write(monitor->page->outlook, &outlook, sizeof outlook);
 }

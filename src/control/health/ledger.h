@@ -6,7 +6,7 @@
 #ifndef CONTROL_HEALTH_LEDGER_H
 #define CONTROL_HEALTH_LEDGER_H
 
-#include "base/bulletin.h"
+#include "base/seqlock.h"
 #include "base/settings.h"
 #include "control/health/monitor.h"
 
@@ -45,13 +45,13 @@ struct ledger_call {
 };
 
 struct ledger_page {
-    _Alignas(64) bulletin latest[BULLETIN_WORDS(sizeof(struct ledger_call))];
+    _Alignas(64) seqlock latest[SEQLOCK_WORDS(sizeof(struct ledger_call))];
     _Atomic uint64_t is_inside; /* the caller has not returned from that submission */
     struct ledger_total {
         _Atomic uint64_t calls, bytes;
     } totals[COLLECTIVE_COUNT];
-    bulletin identity[BULLETIN_WORDS(sizeof(struct ledger_identity))];
-    bulletin outlook[BULLETIN_WORDS(sizeof(struct ledger_outlook))];
+    seqlock identity[SEQLOCK_WORDS(sizeof(struct ledger_identity))];
+    seqlock outlook[SEQLOCK_WORDS(sizeof(struct ledger_outlook))];
 };
 
 struct ledger {

@@ -97,7 +97,7 @@ void ledger_unmap(const struct ledger *ledger) {
 }
 
 void ledger_read_identity(const struct ledger_page *page, struct ledger_identity *identity) {
-    bulletin_read(page->identity, identity, sizeof *identity);
+    seqlock_read(page->identity, identity, sizeof *identity);
     if (identity->places < 0 || identity->places > TUTTI_MAX_NODE_RANKS ||
         identity->size < identity->places)
         *identity = (struct ledger_identity){0};
@@ -110,7 +110,7 @@ void ledger_read_identity(const struct ledger_page *page, struct ledger_identity
 }
 
 void ledger_read_outlook(const struct ledger_page *page, struct ledger_outlook *outlook) {
-    bulletin_read(page->outlook, outlook, sizeof *outlook);
+    seqlock_read(page->outlook, outlook, sizeof *outlook);
     outlook->pulse = outlook->pulse > 0 ? outlook->pulse : 0;
     make_printable(outlook->reason, sizeof outlook->reason);
     for (struct ledger_wait *wait = outlook->waits; wait < outlook->waits + 2; wait++) {

@@ -20,7 +20,7 @@
 static uint64_t current_call(const struct monitor *monitor) {
     const struct seat *seat = monitor_seat(monitor);
     struct stall stall;
-    bulletin_read(seat->stall, &stall, sizeof stall);
+    seqlock_read(seat->stall, &stall, sizeof stall);
     if (stall.waits[0].since)
         return stall.waits[0].number;
     bool is_in_call = HISTORY_GET(seat->history.engagement) % ENGAGEMENTS == ENGAGED_IN_CALLS &&
@@ -61,7 +61,7 @@ bool monitor_all_have_heard(const struct monitor *monitor) {
         int node = layout->node_of[rank];
         bool is_linked = node == layout->node || monitor->relay.tree.links > 0;
         uint64_t heard = atomic_load(board_heard_on(monitor->board, layout, node));
-        if (is_linked && !(heard >> layout->place_of[rank] & 1) &&
+        if (is_linked && !(heard >> layout->local_rank_of[rank] & 1) &&
             !monitor_has_left(monitor, rank) &&
             !(names_absent && board_blames(monitor->board, layout, rank)))
             return false;
@@ -82,9 +82,9 @@ static void adopt_failure(struct monitor *monitor, tutti_status status) {
     status = first != TUTTI_OK ? first : status;
     if (monitor->blame.call == 0 && status != TUTTI_ERR_MISMATCH && status != TUTTI_ERR_TIMEOUT)
         monitor->blame.call = current_call(monitor);
-    __atomic_store_n(&monitor->watch->failed, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&monitor->abort_page->failed, 1, __ATOMIC_SEQ_CST);
     atomic_store(&monitor->failure, status);
-    __atomic_store_n(&monitor->watch->aborted, 1, __ATOMIC_RELEASE);
+    __atomic_store_n(&monitor->abort_page->aborted, 1, __ATOMIC_RELEASE);
     note_heard(monitor, UINT64_C(1) << monitor->rank);
     log_line(status == TUTTI_ERR_ABORTED ? LOG_INFO : LOG_WARN, "on rank %d: %s",
              monitor->layout->rank, monitor->reason);
@@ -111,7 +111,7 @@ tutti_status monitor_fail(struct monitor *monitor, tutti_status status) {
 }
 
 static struct fault numbered_fault(struct monitor *monitor) {
-    struct fault fault = monitor->watch->fault;
+    struct fault fault = monitor->abort_page->fault;
     fault.call =
         stall_number(&monitor->finder, &monitor_seat(monitor)->history, fault.call, fault.hash);
     return fault;
@@ -120,7 +120,7 @@ static struct fault numbered_fault(struct monitor *monitor) {
 static tutti_status fail_by_fault(struct monitor *monitor) {
     struct fault fault = numbered_fault(monitor);
     int64_t timeout_ms = monitor->settings->timeout_ms;
-    int rank = monitor->layout->rank, peer = layout_neighbour(monitor->layout, (int)fault.peer);
+    int rank = monitor->layout->rank, peer = layout_global_rank(monitor->layout, (int)fault.peer);
     tutti_status status = explain_fault(&fault, monitor->board, monitor->layout, timeout_ms);
     if (fault.kind == FAULT_MISMATCH && fault.call > 0)
         return inquest_on_mismatch(monitor, fault.call, peer);
@@ -137,7 +137,7 @@ tutti_status monitor_status(struct monitor *monitor) {
     tutti_status failure = atomic_load(&monitor->failure);
     if (failure != TUTTI_OK)
         return FAIL(failure, "%s", monitor->reason);
-    if (__atomic_load_n(&monitor->watch->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
+    if (__atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
         return fail_by_fault(monitor);
     failure = (tutti_status)atomic_load(&monitor->board->failure);
     return failure == TUTTI_OK ? TUTTI_OK : monitor_fail(monitor, failure);
@@ -148,7 +148,7 @@ tutti_status monitor_glance(struct monitor *monitor, tutti_status found) {
     if (failure != TUTTI_OK)
         return FAIL(failure, "%s", monitor->reason);
     if (found == TUTTI_OK &&
-        __atomic_load_n(&monitor->watch->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE) {
+        __atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE) {
         struct fault fault = numbered_fault(monitor);
         found =
             explain_fault(&fault, monitor->board, monitor->layout, monitor->settings->timeout_ms);
@@ -170,12 +170,12 @@ static void look_for_deaths(struct monitor *monitor) {
     int dead[TUTTI_MAX_NODE_RANKS], count = 0;
     for (int peer = 0; peer < monitor->size; peer++)
         if (peer != monitor->rank && board_is_dead(monitor->board, peer))
-            dead[count++] = layout_neighbour(monitor->layout, peer);
+            dead[count++] = layout_global_rank(monitor->layout, peer);
     if (count > 0 && atomic_load(&monitor->board->failure) == TUTTI_OK)
         monitor_blame(monitor, explain_deaths(monitor->members, dead, count),
                       (struct blame){0, dead, count});
     uint64_t places = atomic_load(&monitor->board->dead);
-    __atomic_store_n(&monitor->watch->gone, places | atomic_load(&monitor->board->left),
+    __atomic_store_n(&monitor->abort_page->gone, places | atomic_load(&monitor->board->left),
                      __ATOMIC_RELAXED);
     note_heard(monitor, places);
 }
@@ -199,31 +199,32 @@ int64_t monitor_round(struct monitor *monitor) {
     struct seat *seat = monitor_seat(monitor);
     struct stall *stall = &monitor->finder.stall;
     pthread_mutex_lock(&monitor->rounding);
-    stall_find(&monitor->finder, monitor->watch, &seat->history, monitor->layout);
+    stall_find(&monitor->finder, monitor->abort_page, &seat->history, monitor->layout);
     int64_t period = is_quiet(monitor, stall) ? DOZING_PERIOD : WATCHDOG_PERIOD;
     stall->doze = period - WATCHDOG_PERIOD;
-    bulletin_write(seat->stall, stall, sizeof *stall);
+    seqlock_write(seat->stall, stall, sizeof *stall);
     look_for_deaths(monitor);
     relay_tend(&monitor->relay);
     pthread_mutex_unlock(&monitor->rounding);
     return period;
 }
 
-static void update_watch(struct monitor *monitor, uint64_t left) {
-    struct watch *watch = monitor->watch;
-    bool news = __atomic_exchange_n(&watch->left, left, __ATOMIC_ACQ_REL) != left ||
-                __atomic_load_n(&watch->aborted, __ATOMIC_ACQUIRE);
-    __atomic_store_n(&watch->clock, (uint64_t)clock_now(), __ATOMIC_RELEASE);
-    struct bell *bells = __atomic_load_n(&watch->bells, __ATOMIC_ACQUIRE);
+static void update_abort_page(struct monitor *monitor, uint64_t left) {
+    struct abort_page *abort_page = monitor->abort_page;
+    bool news = __atomic_exchange_n(&abort_page->left, left, __ATOMIC_ACQ_REL) != left ||
+                __atomic_load_n(&abort_page->aborted, __ATOMIC_ACQUIRE);
+    __atomic_store_n(&abort_page->clock, (uint64_t)clock_now(), __ATOMIC_RELEASE);
+    struct bell *bells = __atomic_load_n(&abort_page->bells, __ATOMIC_ACQUIRE);
     if (bells)
-        bells_tend(bells, watch->bell_count, news, clock_now(),
+        bells_tend(bells, abort_page->bell_count, news, clock_now(),
                    monitor->settings->timeout_ms * MILLISECOND);
 }
 
 static void warn_of_hold(struct monitor *monitor) {
-    const struct watch *watch = monitor->watch;
-    if (monitor->has_warned_of_hold || !__atomic_load_n(&watch->stream_failed, __ATOMIC_ACQUIRE) ||
-        !(__atomic_load_n(&watch->holds, __ATOMIC_ACQUIRE) & HOLD_FOR_CALLER))
+    const struct abort_page *abort_page = monitor->abort_page;
+    if (monitor->has_warned_of_hold ||
+        !__atomic_load_n(&abort_page->stream_failed, __ATOMIC_ACQUIRE) ||
+        !(__atomic_load_n(&abort_page->holds, __ATOMIC_ACQUIRE) & HOLD_FOR_CALLER))
         return;
     monitor->has_warned_of_hold = true;
     log_line(LOG_WARN,
@@ -247,7 +248,7 @@ static bool watchdog_main(void *argument) {
             patrol_run(monitor);
         else
             warn_of_hold(monitor);
-        update_watch(monitor, left);
+        update_abort_page(monitor, left);
         ledger_publish(monitor);
         void (*tend)(void *) = atomic_load(&monitor->tend);
         if (tend)
@@ -271,11 +272,11 @@ static void await_watchdog(void *monitor) {
 static const struct daemon_ops watchdog_ops = {"tutti-watchdog", DAEMON_SERVICE, watchdog_main,
                                                wake_watchdog, await_watchdog};
 
-tutti_status monitor_start(struct monitor *monitor, struct watch *watch,
+tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_page,
                            const struct member *members) {
-    monitor->watch = watch;
+    monitor->abort_page = abort_page;
     monitor->members = members;
-    __atomic_store_n(&watch->clock, (uint64_t)clock_now(), __ATOMIC_RELAXED);
+    __atomic_store_n(&abort_page->clock, (uint64_t)clock_now(), __ATOMIC_RELAXED);
     atomic_store(&monitor->relay.members, members);
     sem_init(&monitor->seated, 0, 0);
     tutti_status status = daemon_start(&monitor->watchdog, &watchdog_ops, monitor);
@@ -287,18 +288,18 @@ tutti_status monitor_open(struct monitor *monitor, const struct layout *layout, 
                           const struct settings *settings) {
     tutti_status status;
     struct tree tree = monitor->relay.tree;
-    *monitor = (struct monitor){.rank = layout->place,
-                                .size = layout->places,
+    *monitor = (struct monitor){.rank = layout->local_rank,
+                                .size = layout->local_size,
                                 .layout = layout,
                                 .settings = settings,
                                 .relay = {layout, .tree = tree, .lock = PTHREAD_MUTEX_INITIALIZER},
                                 .failing = PTHREAD_MUTEX_INITIALIZER,
                                 .rounding = PTHREAD_MUTEX_INITIALIZER};
     TRY(board_open(hub, layout, &monitor->board));
-    monitor->seat = &monitor->board->seats[layout->place];
+    monitor->seat = &monitor->board->seats[layout->local_rank];
     monitor->relay.board = monitor->board;
     if (tree.links > 0)
-        TRY(hub_vote(hub, layout->place == 0 ? relay_offer(&monitor->relay) : TUTTI_OK));
+        TRY(hub_vote(hub, layout->local_rank == 0 ? relay_offer(&monitor->relay) : TUTTI_OK));
 done:
     return status;
 }

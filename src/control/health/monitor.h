@@ -9,7 +9,7 @@
 #include "control/health/hearing.h"
 #include "control/health/patrol.h"
 #include "control/health/relay.h"
-#include "device/watch.h"
+#include "device/abort_page.h"
 
 struct monitor {
     int rank, size; /* this rank's place, and the node's count of places */
@@ -17,7 +17,7 @@ struct monitor {
     const struct settings *settings;
     struct board *board;
     struct seat *seat; /* this rank's, on the board */
-    struct watch *watch;
+    struct abort_page *abort_page;
     struct ledger_page *page; /* set before monitor_start */
     struct relay relay;       /* whose tree is set before monitor_open */
 
@@ -49,7 +49,7 @@ tutti_status monitor_open(struct monitor *monitor, const struct layout *layout, 
                           const struct settings *settings);
 
 /* Starts the watchdog. The functions below need that. */
-tutti_status monitor_start(struct monitor *monitor, struct watch *watch,
+tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_page,
                            const struct member *members);
 
 /* From now on, the watchdog calls `tend` at each of its rounds, and soon after a failure. */
@@ -62,7 +62,7 @@ static inline void monitor_tend(struct monitor *monitor, void (*tend)(void *), v
 static inline bool monitor_has_left(const struct monitor *monitor, int rank) {
     const struct layout *layout = monitor->layout;
     _Atomic uint64_t *left = board_left_on(monitor->board, layout, layout->node_of[rank]);
-    return atomic_load(left) >> layout->place_of[rank] & 1;
+    return atomic_load(left) >> layout->local_rank_of[rank] & 1;
 }
 
 /* After a failure, on a GPU transport: whether every rank that can has set its failure word. */

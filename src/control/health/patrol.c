@@ -24,14 +24,14 @@ static void look_for_standoff(struct monitor *monitor, const struct stalled_wait
     for (int place = 0; place < monitor->size; place++) {
         struct stall stall;
         const struct stalled_wait *other = &stall.waits[0];
-        bulletin_read(monitor->board->seats[place].stall, &stall, sizeof stall);
+        seqlock_read(monitor->board->seats[place].stall, &stall, sizeof stall);
         if (!is_numbered(monitor, place, other) || other->number != own->number ||
             other->hash == own->hash)
             continue;
         struct fault fault = {FAULT_MISMATCH, (uint64_t)place, own->number, own->hash,
                               .theirs = other->hash};
         explain_fault(&fault, monitor->board, monitor->layout, monitor->settings->timeout_ms);
-        inquest_on_mismatch(monitor, own->number, layout_neighbour(monitor->layout, place));
+        inquest_on_mismatch(monitor, own->number, layout_global_rank(monitor->layout, place));
         return;
     }
 }
@@ -78,7 +78,7 @@ static void warn_if_long(struct monitor *monitor, const struct stall *stall) {
 
 void patrol_run(struct monitor *monitor) {
     struct stall stall;
-    bulletin_read(monitor_seat(monitor)->stall, &stall, sizeof stall);
+    seqlock_read(monitor_seat(monitor)->stall, &stall, sizeof stall);
     /* There a leg follows its call's check, and an old mark may get a newer call's number. */
     if (atomic_load(&monitor->relay.has_gpu_transport))
         patrol_compare(monitor);

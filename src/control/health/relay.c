@@ -175,7 +175,7 @@ static bool is_undelivered(const struct link *link, bool is_late) {
 /* To stop before the links have settled ends them, which the other nodes take for a death. */
 static bool may_stop(const struct relay *relay) {
     const struct layout *layout = relay->layout;
-    bool is_last = atomic_load(&relay->board->told_left) == layout_all_places(layout, layout->node);
+    bool is_last = atomic_load(&relay->board->told_left) == layout_local_mask(layout, layout->node);
     if (relay->retiring_since == 0)
         return false;
     int64_t waited = clock_now() - relay->retiring_since;
@@ -271,7 +271,7 @@ tutti_status relay_offer(struct relay *relay) {
     int32_t holder = atomic_load(&board->on_duty);
     if (relay->tree.links == 0 || relay->on_duty ||
         (holder != 0 && !board_is_dead(board, holder - 1)) ||
-        !atomic_compare_exchange_strong(&board->on_duty, &holder, relay->layout->place + 1))
+        !atomic_compare_exchange_strong(&board->on_duty, &holder, relay->layout->local_rank + 1))
         return TUTTI_OK;
     descriptors_reserve_standard();
     open_tree_links(relay);
@@ -292,7 +292,7 @@ bool relay_is_served(const struct relay *relay) {
     int32_t holder = atomic_load(&relay->board->on_duty);
     if (holder == 0)
         return relay->tree.links > 0;
-    bulletin_read(relay->board->seats[holder - 1].stall, &stall, sizeof stall);
+    seqlock_read(relay->board->seats[holder - 1].stall, &stall, sizeof stall);
     return stall.pulse == 0 || clock_monotonic() - stall_alive_at(&stall) < LONGEST_PULSE;
 }
 

@@ -56,7 +56,7 @@ struct relay {
 /* Whether all ranks of a node have. */
 static inline bool relay_has_left(const struct relay *relay, int node) {
     return atomic_load(board_left_on(relay->board, relay->layout, node)) ==
-           layout_all_places(relay->layout, node);
+           layout_local_mask(relay->layout, node);
 }
 
 /* Takes the duty if it is free, or if the rank that had it is dead. TUTTI_OK also if it is not. */

@@ -24,10 +24,10 @@ uint64_t stall_number(const struct stall_finder *finder, const struct history *h
 static bool take_marks(struct slow_wait *slow, const struct layout *layout, int64_t now,
                        struct stalled_wait *wait) {
     uint64_t number, hash;
-    if (!watch_read_call(slow->call, &number, &hash))
+    if (!abort_page_read_call(slow->call, &number, &hash))
         return false;
     *wait = (struct stalled_wait){.number = number, .hash = hash, .peer = -1};
-    for (int place = -1; place < layout->places; place++) {
+    for (int place = -1; place < layout->local_size; place++) {
         uint64_t *word = place < 0 ? &slow->far_mark : &slow->marks[place];
         uint64_t mark = __atomic_load_n(word, __ATOMIC_RELAXED);
         if (mark == 0 ||
@@ -39,18 +39,19 @@ static bool take_marks(struct slow_wait *slow, const struct layout *layout, int6
             continue;
         wait->since = since;
         wait->peer = place < 0 ? __atomic_load_n(&slow->far_rank, __ATOMIC_RELAXED)
-                               : layout_neighbour(layout, place);
+                               : layout_global_rank(layout, place);
     }
     return wait->since != 0;
 }
 
 /* A paused kernel leaves its marks once, and then its bell shows that it still waits. The first
    bell serves every launch that has a collective, and that launch's sends and receives too. */
-static bool is_paused(const struct watch *watch, bool pairwise, int64_t now, int64_t *since) {
-    const struct bell *bells = __atomic_load_n(&watch->bells, __ATOMIC_ACQUIRE);
-    for (size_t i = 0; bells && i < (pairwise ? watch->bell_count : 1); i++) {
+static bool is_paused(const struct abort_page *abort_page, bool pairwise, int64_t now,
+                      int64_t *since) {
+    const struct bell *bells = __atomic_load_n(&abort_page->bells, __ATOMIC_ACQUIRE);
+    for (size_t i = 0; bells && i < (pairwise ? abort_page->bell_count : 1); i++) {
         /* The first comes last. */
-        size_t index = pairwise ? watch->bell_count - 1 - i : 0;
+        size_t index = pairwise ? abort_page->bell_count - 1 - i : 0;
         uint64_t state = __atomic_load_n(&bells[index].state, __ATOMIC_RELAXED);
         if (state == BELL_IDLE)
             continue;
@@ -61,11 +62,11 @@ static bool is_paused(const struct watch *watch, bool pairwise, int64_t now, int
     return false;
 }
 
-static void follow_wait(struct stall_finder *finder, struct watch *watch,
+static void follow_wait(struct stall_finder *finder, struct abort_page *abort_page,
                         const struct history *history, const struct layout *layout, bool pairwise) {
     struct stalled_wait *wait = &finder->stall.waits[pairwise], marked;
     int64_t now = finder->stall.now;
-    if (take_marks(&watch->slow[pairwise], layout, now, &marked)) {
+    if (take_marks(&abort_page->slow[pairwise], layout, now, &marked)) {
         if (marked.places)
             marked.number = stall_number(finder, history, marked.number, marked.hash);
         *wait = marked;
@@ -73,7 +74,7 @@ static void follow_wait(struct stall_finder *finder, struct watch *watch,
     }
     int64_t since = wait->since;
     /* A pause that began after the wait's marks is another wait's. */
-    if (since && is_paused(watch, pairwise, now, &since) &&
+    if (since && is_paused(abort_page, pairwise, now, &since) &&
         since <= finder->seen_at[pairwise] + LINGER_TIME)
         wait->since = since;
     else if (now - finder->seen_at[pairwise] > LINGER_TIME && finder->inquests == 0)
@@ -88,7 +89,7 @@ static void keep_fault(struct stall_finder *finder, const struct fault *fault,
     bool is_known = wait->since && wait->number == number;
     *wait = (struct stalled_wait){is_known ? wait->since : finder->stall.now, number, fault->hash,
                                   (is_known ? wait->places : 0) | UINT64_C(1) << fault->peer,
-                                  layout_neighbour(layout, (int)fault->peer)};
+                                  layout_global_rank(layout, (int)fault->peer)};
     finder->seen_at[fault->call == 0] = finder->stall.now;
 }
 
@@ -102,16 +103,16 @@ static void follow_engagement(struct stall_finder *finder, const struct history 
     stall->engagement = is_long && engagement % ENGAGEMENTS != ENGAGED_NOT ? engagement : 0;
 }
 
-void stall_find(struct stall_finder *finder, struct watch *watch, const struct history *history,
-                const struct layout *layout) {
+void stall_find(struct stall_finder *finder, struct abort_page *abort_page,
+                const struct history *history, const struct layout *layout) {
     finder->stall.now = clock_now();
     finder->stall.pulse = clock_monotonic();
     struct started_call started;
-    if (watch_started_call(watch, &started))
+    if (abort_page_started_call(abort_page, &started))
         finder->stall.started = started;
     follow_engagement(finder, history);
-    follow_wait(finder, watch, history, layout, false);
-    follow_wait(finder, watch, history, layout, true);
-    if (__atomic_load_n(&watch->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
-        keep_fault(finder, &watch->fault, history, layout);
+    follow_wait(finder, abort_page, history, layout, false);
+    follow_wait(finder, abort_page, history, layout, true);
+    if (__atomic_load_n(&abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
+        keep_fault(finder, &abort_page->fault, history, layout);
 }

@@ -1,11 +1,11 @@
-/* What a rank is waiting for. Its watchdog works that out from the watch, and publishes it on the
-   board at every round. Waits that are shorter than a round may never show. */
+/* What a rank is waiting for. Its watchdog works that out from the abort page, and publishes it on
+   the board at every round. Waits that are shorter than a round may never show. */
 #ifndef CONTROL_HEALTH_STALL_H
 #define CONTROL_HEALTH_STALL_H
 
 #include "control/health/history.h"
 #include "control/meet/layout.h"
-#include "device/watch.h"
+#include "device/abort_page.h"
 
 /* But for the pulse, times are on the rank's own clock_now. */
 struct stall {
@@ -39,8 +39,8 @@ struct stall_finder {
 };
 
 /* One round, which leaves its result in finder->stall. */
-void stall_find(struct stall_finder *finder, struct watch *watch, const struct history *history,
-                const struct layout *layout);
+void stall_find(struct stall_finder *finder, struct abort_page *abort_page,
+                const struct history *history, const struct layout *layout);
 
 /* The number of the rank's call, for one that a kernel gave. */
 uint64_t stall_number(const struct stall_finder *finder, const struct history *history,

@@ -53,7 +53,7 @@ void testimony_take(const struct board *board, const struct layout *layout, int 
     testimony->asked = asked;
     testimony->is_heard = true;
     testimony->is_final = testimony->has_left = atomic_load(&board->left) >> place & 1;
-    bulletin_read(seat->stall, &stall, sizeof stall);
+    seqlock_read(seat->stall, &stall, sizeof stall);
     testimony->has_stopped = !testimony->has_left && stall_alive_at(&stall) < alive_since;
     take_wait(seat, &stall.waits[0], &testimony->waits[0]);
     take_wait(seat, &stall.waits[1], &testimony->waits[1]);
@@ -69,8 +69,8 @@ void testimony_take(const struct board *board, const struct layout *layout, int 
 bool testimony_awaits(const struct told_wait *wait, const struct layout *layout, int rank,
                       int peer) {
     bool is_neighbour = layout->node_of[rank] == layout->node_of[peer];
-    return wait->is_waiting &&
-           (wait->peer == peer || (is_neighbour && wait->places >> layout->place_of[peer] & 1));
+    return wait->is_waiting && (wait->peer == peer ||
+                                (is_neighbour && wait->places >> layout->local_rank_of[peer] & 1));
 }
 
 static void describe_transfer(const struct signature *call, const char *name, int peer,

@@ -110,7 +110,7 @@ static tutti_status link_nodes(struct meeting *meeting) {
     struct approach *approach = muster->approach;
     const struct layout *layout = muster->layout;
     const struct endpoint *endpoints = (const struct endpoint *)meeting->cards;
-    bool leads = layout->place == 0;
+    bool leads = layout->local_rank == 0;
     tutti_status status;
     TRY(agree(meeting, leads ? approach_open(approach, muster->settings->interfaces) : TUTTI_OK));
     TRY(gather(meeting, &approach->own, sizeof approach->own));
@@ -163,7 +163,7 @@ tutti_status muster_as_laid_out(struct muster *muster) {
     TRY(hub_connect(hub, muster->id, layout));
     if (layout->nodes == 1)
         return TUTTI_OK;
-    if (layout->place == 0)
+    if (layout->local_rank == 0)
         status = tree_link(muster->tree, layout, muster->id, muster->approach, LINK_PATIENCE, hub);
     status = status == TUTTI_OK ? tree_share(muster->tree, layout, hub, 0) : hub_break(hub, status);
 done:

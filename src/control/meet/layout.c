@@ -19,20 +19,20 @@ static void number_nodes(struct layout *layout, const int *labels) {
         if (*after == 0)
             *after = ++layout->nodes;
         layout->node_of[rank] = *after - 1;
-        layout->place_of[rank] = layout->starts[*after]++;
+        layout->local_rank_of[rank] = layout->starts[*after]++;
     }
 }
 
 static void list_ranks(struct layout *layout) {
-    layout->fewest_places = layout->size;
+    layout->min_local_size = layout->size;
     for (int node = 0; node < layout->nodes; node++) {
         int places = layout->starts[node + 1];
-        layout->fewest_places = places < layout->fewest_places ? places : layout->fewest_places;
-        layout->most_places = places > layout->most_places ? places : layout->most_places;
+        layout->min_local_size = places < layout->min_local_size ? places : layout->min_local_size;
+        layout->max_local_size = places > layout->max_local_size ? places : layout->max_local_size;
         layout->starts[node + 1] += layout->starts[node];
     }
     for (int rank = 0; rank < layout->size; rank++)
-        layout->ranks[layout->starts[layout->node_of[rank]] + layout->place_of[rank]] = rank;
+        layout->ranks[layout->starts[layout->node_of[rank]] + layout->local_rank_of[rank]] = rank;
 }
 
 tutti_status layout_make(struct layout *layout, int rank, int size, const int *labels) {
@@ -43,14 +43,14 @@ tutti_status layout_make(struct layout *layout, int rank, int size, const int *l
     layout->node_of = calloc(1, layout_bytes(layout));
     if (!layout->node_of)
         return error_from_errno("allocate the ranks' layout");
-    layout->place_of = layout->node_of + size;
-    layout->ranks = layout->place_of + size;
+    layout->local_rank_of = layout->node_of + size;
+    layout->ranks = layout->local_rank_of + size;
     layout->starts = layout->ranks + size;
     number_nodes(layout, labels);
     list_ranks(layout);
     layout->node = layout->node_of[rank];
-    layout->place = layout->place_of[rank];
-    layout->places = layout_places(layout, layout->node);
+    layout->local_rank = layout->local_rank_of[rank];
+    layout->local_size = layout_local_size(layout, layout->node);
     return TUTTI_OK;
 }
 
@@ -73,7 +73,7 @@ void text_add_ranks(struct text *text, const int *ranks, int count) {
 const char *layout_name(const struct layout *layout, int node, char name[NODE_TEXT_SIZE]) {
     char ranks[NODE_TEXT_SIZE - 24];
     struct text list = text_over(ranks, sizeof ranks), text = text_over(name, NODE_TEXT_SIZE);
-    text_add_ranks(&list, layout_ranks(layout, node), layout_places(layout, node));
+    text_add_ranks(&list, layout_ranks(layout, node), layout_local_size(layout, node));
     text_add(&text, "%s%s (node %d)", ranks, list.length < sizeof ranks ? "" : "...", node);
     return name;
 }

@@ -11,12 +11,12 @@
 
 struct layout {
     int rank, size;
-    int node, nodes;   /* this rank's, and how many there are */
-    int place, places; /* this rank's, and how many its node has */
-    int fewest_places, most_places;
-    int *node_of, *place_of; /* by rank */
-    int *ranks;              /* node by node, each in the order of its places */
-    int *starts;             /* of each node in `ranks`, and of their end */
+    int node, nodes;            /* this rank's, and how many there are */
+    int local_rank, local_size; /* this rank's, and how many its node has */
+    int min_local_size, max_local_size;
+    int *node_of, *local_rank_of; /* by rank */
+    int *ranks;                   /* node by node, each in the order of its places */
+    int *starts;                  /* of each node in `ranks`, and of their end */
 };
 
 /* `labels` has a number from 0 to size - 1 for each rank, the same for those that share a node.
@@ -27,13 +27,13 @@ void layout_free(struct layout *layout);
 
 size_t layout_bytes(const struct layout *layout);
 
-static inline int layout_places(const struct layout *layout, int node) {
+static inline int layout_local_size(const struct layout *layout, int node) {
     return layout->starts[node + 1] - layout->starts[node];
 }
 
 /* A bit for each. */
-static inline uint64_t layout_all_places(const struct layout *layout, int node) {
-    return UINT64_MAX >> (64 - layout_places(layout, node));
+static inline uint64_t layout_local_mask(const struct layout *layout, int node) {
+    return UINT64_MAX >> (64 - layout_local_size(layout, node));
 }
 
 /* By place. */
@@ -42,7 +42,7 @@ static inline const int *layout_ranks(const struct layout *layout, int node) {
 }
 
 /* The rank at a place of this rank's node. */
-static inline int layout_neighbour(const struct layout *layout, int place) {
+static inline int layout_global_rank(const struct layout *layout, int place) {
     return layout_ranks(layout, layout->node)[place];
 }
 

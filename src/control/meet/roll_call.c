@@ -109,8 +109,8 @@ static tutti_status find_and_link(struct roll_call *roll) {
     TRY(find_ranks(roll));
     if (muster->layout->nodes <= 1)
         return TUTTI_OK;
-    if (muster->layout->places != muster->hub->size)
-        return reception_refuse_twin(muster->hub->ranks[muster->layout->places]);
+    if (muster->layout->local_size != muster->hub->size)
+        return reception_refuse_twin(muster->hub->ranks[muster->layout->local_size]);
     TRY(tree_link(muster->tree, muster->layout, muster->id, muster->approach, LINK_PATIENCE,
                   muster->hub));
 done:

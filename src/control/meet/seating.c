@@ -142,9 +142,9 @@ tutti_status reception_seat(struct reception *reception, tutti_status status) {
 
 static tutti_status name_the_missing(const struct hub *hub, const struct layout *layout) {
     int missing[TUTTI_MAX_NODE_RANKS], count = 0;
-    for (int place = 0; place < layout->places; place++) {
+    for (int place = 0; place < layout->local_size; place++) {
         bool came = false;
-        missing[count] = layout_neighbour(layout, place);
+        missing[count] = layout_global_rank(layout, place);
         for (int i = 0; i < hub->size; i++)
             came |= hub->ranks[i] == missing[count];
         count += !came;
@@ -155,8 +155,8 @@ static tutti_status name_the_missing(const struct hub *hub, const struct layout 
 static tutti_status connect_once(struct reception *reception, struct hub *hub,
                                  const struct job_id *id, const struct layout *layout) {
     tutti_status status =
-        reception_enter(reception, hub, id, layout->rank, layout->size, layout->place == 0);
-    reception->expected = layout->places;
+        reception_enter(reception, hub, id, layout->rank, layout->size, layout->local_rank == 0);
+    reception->expected = layout->local_size;
     if (status == TUTTI_ERR_TIMEOUT)
         status = reception_miss(hub, layout_ranks(layout, layout->node), 1);
     if (status == TUTTI_OK && reception->is_porter)

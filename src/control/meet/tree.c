@@ -133,7 +133,7 @@ done:
 tutti_status tree_share(struct tree *tree, const struct layout *layout, struct hub *hub,
                         int owner) {
     tutti_status status = TUTTI_OK;
-    if (layout->place != owner)
+    if (layout->local_rank != owner)
         prepare_links(tree, layout, hub->timeout_ms);
     for (int link = layout->node == 0; link < tree->links; link++) {
         TRY(hub_share(hub, owner, &tree->sockets[link]));
@@ -141,8 +141,8 @@ tutti_status tree_share(struct tree *tree, const struct layout *layout, struct h
         TRY(hub_share(hub, owner, &tree->lifelines[link]));
         TRY(heirs_withhold(tree->lifelines[link]));
     }
-    if (tree_may_need_detours(layout) && layout->places > 1) {
-        TRY(hub_vote(hub, layout->place == owner ? locker_open(&tree->locker) : TUTTI_OK));
+    if (tree_may_need_detours(layout) && layout->local_size > 1) {
+        TRY(hub_vote(hub, layout->local_rank == owner ? locker_open(&tree->locker) : TUTTI_OK));
         TRY(hub_share(hub, owner, &tree->locker));
         TRY(heirs_withhold(tree->locker));
     }

@@ -13,7 +13,7 @@ static bool needs_bootstrap(const struct world *world) {
 tutti_status world_break(struct world *world, tutti_status status) {
     if (world->hub.failure == TUTTI_OK)
         hub_break(&world->hub, status);
-    if (world->layout->place == 0 && world->relay->on_duty)
+    if (world->layout->local_rank == 0 && world->relay->on_duty)
         relay_refuse(world->relay, world->subject, status);
     return status;
 }
@@ -26,7 +26,7 @@ static tutti_status fold_nodes(struct world *world, tutti_status status, fold_fu
     struct exchange exchange = {world->subject,
                                 world->subject == SUBJECT_SET_UP ? "set-up" : "a split",
                                 hub_deadline(&world->hub)};
-    if (status == TUTTI_OK && world->layout->place == 0)
+    if (status == TUTTI_OK && world->layout->local_rank == 0)
         status = relay_fold(world->relay, exchange, fold, data, bytes);
     if (status == TUTTI_OK)
         status = hub_broadcast(&world->hub, 0, data, bytes);
@@ -43,7 +43,7 @@ static void overlay(void *into, const void *from, size_t bytes) {
 static void move_from_places_to_ranks(const struct layout *layout, char *all, size_t bytes) {
     for (int rank = layout->size - 1; rank >= 0; rank--)
         if (layout->node_of[rank] == layout->node)
-            memmove(all + (size_t)rank * bytes, all + (size_t)layout->place_of[rank] * bytes,
+            memmove(all + (size_t)rank * bytes, all + (size_t)layout->local_rank_of[rank] * bytes,
                     bytes);
         else
             memset(all + (size_t)rank * bytes, 0, bytes);
@@ -74,7 +74,7 @@ tutti_status world_broadcast(struct world *world, int root, void *data, size_t b
     if (needs_bootstrap(world))
         return broadcast_by_allgather(world, root, data, bytes);
     if (layout->node_of[root] == layout->node)
-        status = hub_broadcast(&world->hub, layout->place_of[root], data, bytes);
+        status = hub_broadcast(&world->hub, layout->local_rank_of[root], data, bytes);
     else
         memset(data, 0, bytes);
     return fold_nodes(world, status, overlay, data, bytes);

@@ -32,11 +32,11 @@ static struct candidacy *candidacy_at(const struct caucus *caucus, int place) {
 }
 
 static struct candidacy *own_candidacy(const struct caucus *caucus) {
-    return candidacy_at(caucus, caucus->layout->place);
+    return candidacy_at(caucus, caucus->layout->local_rank);
 }
 
 static bool has_gone(const struct caucus *caucus, int place) {
-    return place != caucus->layout->place &&
+    return place != caucus->layout->local_rank &&
            (atomic_load(&caucus->board->left) >> place & 1 || board_is_dead(caucus->board, place));
 }
 
@@ -68,7 +68,7 @@ enum outcome caucus_end(const struct caucus *caucus, enum outcome wanted, tutti_
             int rank = caucus->layout->rank;
             own_candidacy(caucus)->verdict = verdict_of(rank, verdict_attribute(rank, *status));
             atomic_store(&own_candidacy(caucus)->proposal, caucus->members);
-            next.ender = (uint64_t)caucus->layout->place;
+            next.ender = (uint64_t)caucus->layout->local_rank;
         }
         if (wanted >= OUTCOME_FOUNDED)
             atomic_fetch_or(&caucus->board->succession.heirs, caucus->members);
@@ -87,7 +87,7 @@ tutti_status caucus_left_out(const struct layout *layout) {
 }
 
 static tutti_status refuse_second_successor(const struct caucus *caucus) {
-    if (atomic_load(&caucus->board->succession.heirs) >> caucus->layout->place & 1)
+    if (atomic_load(&caucus->board->succession.heirs) >> caucus->layout->local_rank & 1)
         return FAIL(TUTTI_ERR_USAGE,
                     "the communicator's survivors already have a successor; shrink that one");
     return caucus_left_out(caucus->layout);
@@ -97,17 +97,17 @@ static tutti_status refuse_second_successor(const struct caucus *caucus) {
 static bool has_arrived(const struct caucus *caucus, int place) {
     const struct candidacy *other = candidacy_at(caucus, place);
     return atomic_load(&other->arrived) == caucus->round + 1 &&
-           !(atomic_load(&other->listed) >> caucus->layout->place & 1);
+           !(atomic_load(&other->listed) >> caucus->layout->local_rank & 1);
 }
 
 static void warn_if_long(struct caucus *caucus, int64_t waited) {
     int awaited[TUTTI_MAX_NODE_RANKS], count = 0;
     if (caucus->has_warned || waited <= warning_time(caucus->patience / MILLISECOND))
         return;
-    for (int place = 0; place < caucus->layout->places; place++)
+    for (int place = 0; place < caucus->layout->local_size; place++)
         if (!((caucus->listed | caucus->suspects) >> place & 1) && !has_gone(caucus, place) &&
             !has_arrived(caucus, place))
-            awaited[count++] = layout_neighbour(caucus->layout, place);
+            awaited[count++] = layout_global_rank(caucus->layout, place);
     if (count > 0)
         warn_of_absence(caucus->layout->rank, waited, "tutti_comm_shrink", awaited, count);
     caucus->has_warned = true;
@@ -115,7 +115,7 @@ static void warn_if_long(struct caucus *caucus, int64_t waited) {
 
 static void try_to_close(const struct caucus *caucus, union term open, int64_t waited) {
     uint64_t members = 0;
-    for (int place = 0; place < caucus->layout->places; place++) {
+    for (int place = 0; place < caucus->layout->local_size; place++) {
         bool is_suspect = caucus->suspects >> place & 1;
         if (caucus->listed >> place & 1 || has_gone(caucus, place))
             continue;
@@ -125,7 +125,7 @@ static void try_to_close(const struct caucus *caucus, union term open, int64_t w
             return;
     }
     union term closed = open;
-    closed.closer = (uint64_t)caucus->layout->place + 1;
+    closed.closer = (uint64_t)caucus->layout->local_rank + 1;
     atomic_store(&own_candidacy(caucus)->proposal, members);
     replace_term(caucus, open, closed);
 }
@@ -137,13 +137,13 @@ static bool is_member(struct caucus *caucus) {
     if (term.round != caucus->round || term.closer == 0)
         return false;
     caucus->members = atomic_load(&candidacy_at(caucus, (int)term.closer - 1)->proposal);
-    return caucus->members >> caucus->layout->place & 1 && read_term(caucus).word == term.word;
+    return caucus->members >> caucus->layout->local_rank & 1 && read_term(caucus).word == term.word;
 }
 
 /* Only a member may end a closed round: others cannot tell how far it has come. */
 static tutti_status await_others(const struct caucus *caucus, int64_t waited) {
     bool any_is_left = false;
-    for (int place = 0; place < caucus->layout->places; place++)
+    for (int place = 0; place < caucus->layout->local_size; place++)
         any_is_left |= caucus->members >> place & 1 && !has_gone(caucus, place);
     if ((any_is_left && waited < caucus->longest_round) || caucus_outcome(caucus) != OUTCOME_NONE)
         return TUTTI_OK;
@@ -209,21 +209,21 @@ tutti_status caucus_refuse(struct caucus *caucus, struct interrupt interrupt, tu
 }
 
 tutti_status caucus_compare_lists(const struct caucus *caucus) {
-    for (int place = 0; place < caucus->layout->places; place++)
+    for (int place = 0; place < caucus->layout->local_size; place++)
         if (caucus->members >> place & 1 &&
             atomic_load(&candidacy_at(caucus, place)->list) == NO_LIST)
             return verdict_announce(&candidacy_at(caucus, place)->verdict);
-    for (int place = 0; place < caucus->layout->places; place++)
+    for (int place = 0; place < caucus->layout->local_size; place++)
         if (caucus->members >> place & 1 &&
             atomic_load(&candidacy_at(caucus, place)->list) != caucus->list)
             return FAIL(TUTTI_ERR_MISMATCH,
                         "ranks %d and %d gave tutti_comm_shrink different lists",
-                        caucus->layout->rank, layout_neighbour(caucus->layout, place));
+                        caucus->layout->rank, layout_global_rank(caucus->layout, place));
     return TUTTI_OK;
 }
 
 tutti_status caucus_check(const struct caucus *caucus) {
-    int gone = caucus->layout->places - 1;
+    int gone = caucus->layout->local_size - 1;
     while (gone >= 0 && !(caucus->members >> gone & 1 && has_gone(caucus, gone)))
         gone--;
     /* Read last: a member that has its successor may well have left the parent. */
@@ -234,7 +234,7 @@ tutti_status caucus_check(const struct caucus *caucus) {
         return FAIL(TUTTI_ERR_PEER_LOST, "a rank was lost during the shrink");
     if (outcome == OUTCOME_NONE && gone >= 0)
         return FAIL(TUTTI_ERR_PEER_LOST, "rank %d went away during the shrink",
-                    layout_neighbour(caucus->layout, gone));
+                    layout_global_rank(caucus->layout, gone));
     return TUTTI_OK;
 }
 
@@ -251,7 +251,7 @@ void caucus_set_ready(const struct caucus *caucus) {
 }
 
 bool caucus_is_ready(const struct caucus *caucus) {
-    for (int place = 0; place < caucus->layout->places; place++)
+    for (int place = 0; place < caucus->layout->local_size; place++)
         if (caucus->members >> place & 1 &&
             atomic_load(&candidacy_at(caucus, place)->ready) != caucus->round + 1)
             return false;

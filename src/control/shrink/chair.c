@@ -171,7 +171,7 @@ static int number_nodes(const struct layout *parent, const uint64_t *members, in
     int nodes = 0;
     for (int rank = 0; rank < parent->size; rank++) {
         int node = parent->node_of[rank];
-        if (members[node] && __builtin_ctzll(members[node]) == parent->place_of[rank])
+        if (members[node] && __builtin_ctzll(members[node]) == parent->local_rank_of[rank])
             origins[nodes++] = node;
     }
     return nodes;

@@ -5,13 +5,13 @@
 
 bool delegation_is_sound(const struct delegation *delegation, const struct layout *layout) {
     return delegation->node >= 0 && delegation->node < layout->nodes && delegation->members != 0 &&
-           delegation->members >> (layout_places(layout, delegation->node) - 1) <= 1;
+           delegation->members >> (layout_local_size(layout, delegation->node) - 1) <= 1;
 }
 
 enum standing quorum_standing(const struct quorum *quorum, int node) {
     const int *ranks = layout_ranks(quorum->layout, node);
     unsigned char best = STANDING_LISTED;
-    for (int place = 0; place < layout_places(quorum->layout, node); place++)
+    for (int place = 0; place < layout_local_size(quorum->layout, node); place++)
         best = quorum->standings[ranks[place]] < best ? quorum->standings[ranks[place]] : best;
     return (enum standing)best;
 }
@@ -47,7 +47,7 @@ static bool is_recovery(const struct quorum *quorum) {
     for (int rank = 0; rank < layout->size; rank++) {
         const struct delegation *own = &quorum->delegations[layout->node_of[rank]];
         if (quorum->standings[rank] != STANDING_LISTED &&
-            !(own->members >> layout->place_of[rank] & 1 && own->is_healthy))
+            !(own->members >> layout->local_rank_of[rank] & 1 && own->is_healthy))
             return true;
     }
     return false;
@@ -123,7 +123,7 @@ tutti_status quorum_lay_out(const struct layout *parent, const uint64_t *members
     int *after_label = labels + parent->size;
     for (int rank = 0; rank < parent->size; rank++) {
         int node = parent->node_of[rank];
-        if (!(members[node] >> parent->place_of[rank] & 1))
+        if (!(members[node] >> parent->local_rank_of[rank] & 1))
             continue;
         own = rank == parent->rank ? size : own;
         after_label[node] = after_label[node] ? after_label[node] : size + 1;

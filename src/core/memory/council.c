@@ -48,7 +48,7 @@ static tutti_status check_patience(tutti_comm *comm, const char *what, int64_t w
     int gone = first_missing(comm, atomic_load(&monitor->board->left));
     int late = first_missing(comm, UINT64_MAX);
     if (gone >= 0) {
-        int peer = layout_neighbour(&comm->layout, gone);
+        int peer = layout_global_rank(&comm->layout, gone);
         return monitor_blame(monitor,
                              FAIL(TUTTI_ERR_PEER_LOST,
                                   "rank %d destroyed its communicator, but rank %d needs it for %s",
@@ -56,7 +56,7 @@ static tutti_status check_patience(tutti_comm *comm, const char *what, int64_t w
                              (struct blame){0, &peer, 1});
     }
     if (late >= 0 && waited > comm->settings.timeout_ms * MILLISECOND) {
-        int peer = layout_neighbour(&comm->layout, late);
+        int peer = layout_global_rank(&comm->layout, late);
         tutti_private_error("rank %d kept rank %d waiting in %s for %" PRId64
                             " ms; every rank must make that call",
                             peer, comm->rank, what, comm->settings.timeout_ms);
@@ -94,13 +94,13 @@ static tutti_status count_ballots(const tutti_comm *comm) {
         const struct ballot *ballot = ballot_of(comm, place);
         if (ballot->verdict != TUTTI_OK)
             return FAIL((tutti_status)ballot->verdict, "rank %d: %s",
-                        layout_neighbour(&comm->layout, place), ballot->reason);
+                        layout_global_rank(&comm->layout, place), ballot->reason);
     }
     for (int place = 1; place < comm->monitor.size; place++)
         if (strcmp(ballot_of(comm, place)->what, first->what) != 0)
             return FAIL(TUTTI_ERR_LENGTH, "rank %d called %s, but rank %d called %s",
-                        layout_neighbour(&comm->layout, 0), first->what,
-                        layout_neighbour(&comm->layout, place), ballot_of(comm, place)->what);
+                        layout_global_rank(&comm->layout, 0), first->what,
+                        layout_global_rank(&comm->layout, place), ballot_of(comm, place)->what);
     return TUTTI_OK;
 }
 

@@ -40,7 +40,7 @@ static tutti_status announce(const struct motion *motion) {
 
 static tutti_status over_links(tutti_comm *comm, struct motion *motion, const char *what) {
     tutti_status status = TUTTI_OK;
-    if (comm->layout.place == 0) {
+    if (comm->layout.local_rank == 0) {
         struct exchange exchange = {
             SUBJECT_COUNCIL, what, {.at = clock_now() + comm->settings.timeout_ms * MILLISECOND}};
         comm_engage(comm, ENGAGED_IN_ALLOCATION);

@@ -76,7 +76,7 @@ static size_t area_bytes_of(const struct net *net) {
     const struct layout *layout = net->layout;
     size_t usual = net->device->ordinal == TUTTI_HOST ? HOST_AREA_BYTES : GPU_AREA_BYTES;
     size_t pieces = (size_t)layout->nodes *
-                    divide_up((size_t)layout->most_places, (size_t)layout->fewest_places);
+                    divide_up((size_t)layout->max_local_size, (size_t)layout->min_local_size);
     return max_size(round_up(setting_or(net->settings->chunk_size, usual), PIECE_UNIT),
                     PIECE_UNIT * max_size(pieces, (size_t)layout->size));
 }
@@ -88,7 +88,7 @@ static tutti_status open_check(struct net *net) {
     tutti_status status = device->ops->block_alloc(device, BLOCK_PRIVATE, &state);
     if (status == TUTTI_OK)
         status = device->ops->block_alloc(device, BLOCK_HOST_PAGE, &report);
-    *link = (struct check_link){state, report, net->monitor->watch,
+    *link = (struct check_link){state, report, net->monitor->abort_page,
 
                                 (uint64_t)net->layout->size};
     return status;
@@ -149,7 +149,7 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
                                     net->device,    .local = net->local, .lock = &net->moving};
     net->monitor->relay.has_gpu_transport = net->is_queued;
     if (net->is_queued)
-        __atomic_fetch_or(&net->monitor->watch->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
+        __atomic_fetch_or(&net->monitor->abort_page->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
     net->monitor->finder.kernels_count_legs = net->device->ordinal != TUTTI_HOST;
     net->world = NULL;
     *opened = net;
@@ -165,7 +165,7 @@ done:
 static void abort_if_failed(struct net *net) {
     if (atomic_load(&net->monitor->failure) == TUTTI_OK)
         return;
-    watch_end_hold(net->monitor->watch, HOLD_FOR_PEERS);
+    abort_page_end_hold(net->monitor->abort_page, HOLD_FOR_PEERS);
     if (net->aborted || !net->transport->abort)
         return;
     pthread_mutex_lock(&net->tending);
@@ -242,12 +242,12 @@ static void check_time(struct net *net, int channel) {
     int64_t timeout_ms = net->settings->timeout_ms;
     struct running_call call = running_call(net, channel);
     int64_t ms = call.time / MILLISECOND;
-    __atomic_store_n(&net->monitor->watch->running_ns[channel], (uint64_t)call.time,
+    __atomic_store_n(&net->monitor->abort_page->running_ns[channel], (uint64_t)call.time,
                      __ATOMIC_RELAXED);
     if (ms <= 0)
         return;
     struct complaint complaint = {ENGAGED_IN_CALLS, call.number, call.peer, .waited_ms = ms};
-    watch_far_wait(net->monitor->watch, call.number, call.hash, call.peer, call.time);
+    abort_page_far_wait(net->monitor->abort_page, call.number, call.hash, call.peer, call.time);
     if (ms <= timeout_ms || clock_now() < net->patient_until[channel])
         return;
     tutti_private_error("rank %d spent %lld ms in a %s on transport %s, although no rank is "

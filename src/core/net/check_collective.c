@@ -126,7 +126,7 @@ tutti_status check_collective_verdict(struct net *net, bool may_wait) {
     struct started_call call;
     char description[ERROR_TEXT_SIZE];
     if (!__atomic_load_n(&report->collective_differs, __ATOMIC_ACQUIRE) ||
-        !watch_started_call(net->monitor->watch, &call))
+        !abort_page_started_call(net->monitor->abort_page, &call))
         return TUTTI_OK;
     if (report->closes)
         return FAIL(TUTTI_ERR_PEER_LOST, "call %" PRIu64 ": another rank failed during it",
@@ -144,7 +144,7 @@ tutti_status check_collective_verdict(struct net *net, bool may_wait) {
 
 struct running_call check_running_collective(struct net *net, int64_t now) {
     struct started_call call;
-    bool is_running = watch_started_call(net->monitor->watch, &call) && !call.has_ended;
+    bool is_running = abort_page_started_call(net->monitor->abort_page, &call) && !call.has_ended;
     return (struct running_call){observe(&net->check.collective, is_running ? call.number : 0, now),
                                  call.number, call.hash, -1};
 }

@@ -80,9 +80,9 @@ static tutti_status check_peers(const struct courier *courier, int64_t idle) {
         }
     for (int channel = 0; channel < TUTTI_CHANNELS && idle > SLOW_WAIT_NS; channel++)
         if (blamed[channel])
-            watch_far_wait(monitor->watch, blamed[channel]->label.number,
-                           journal_hash(&blamed[channel]->label.signature),
-                           blamed[channel]->move.peer, idle);
+            abort_page_far_wait(monitor->abort_page, blamed[channel]->label.number,
+                                journal_hash(&blamed[channel]->label.signature),
+                                blamed[channel]->move.peer, idle);
     if ((blamed[0] || blamed[1]) && idle > monitor->settings->timeout_ms * MILLISECOND)
         return give_up(courier, blamed[!blamed[0]], false);
     return TUTTI_OK;

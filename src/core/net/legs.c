@@ -55,7 +55,7 @@ void leg_broadcast(struct net *net, const struct plan *plan, size_t chunk) {
     const struct call *call = plan->call;
     struct extent part = plan_chunk(plan, chunk);
     struct call leg = leg_of(net, call, BROADCAST);
-    leg.signature.root = plan->layout->place_of[call->signature.root];
+    leg.signature.root = plan->layout->local_rank_of[call->signature.root];
     leg.signature.count = part.bytes / tutti_type_size(call->signature.type);
     leg.bytes = leg.recv_bytes = part.bytes;
     leg.recv = (char *)call->recv + part.offset;

@@ -26,8 +26,9 @@ static size_t owners_of(const struct plan *plan) {
 static void cut_shares(struct plan *plan, size_t area_bytes) {
     const struct layout *layout = plan->layout;
     size_t carried =
-        plan->is_flat ? 1 : divide_up((size_t)layout->most_places, (size_t)layout->fewest_places);
-    plan->lanes = plan->is_flat ? 1 : layout->most_places;
+        plan->is_flat ? 1
+                      : divide_up((size_t)layout->max_local_size, (size_t)layout->min_local_size);
+    plan->lanes = plan->is_flat ? 1 : layout->max_local_size;
     plan->piece_bytes = collectives[plan->call->signature.kind].reduces
                             ? round_down(area_bytes / (size_t)plan->nodes / carried, PIECE_UNIT)
                             : area_bytes;
@@ -41,7 +42,7 @@ static void cut_whole(struct plan *plan, const struct net *net) {
     plan->replicated = plan->call->signature.kind != REDUCE && bytes <= room &&
                        bytes <= setting_or(net->settings->one_shot_limit, ONE_SHOT_BYTES / peers);
     size_t owners = owners_of(plan);
-    size_t lanes = plan->is_flat || plan->replicated ? 1 : (size_t)plan->layout->fewest_places;
+    size_t lanes = plan->is_flat || plan->replicated ? 1 : (size_t)plan->layout->min_local_size;
     lanes = min_size(lanes, divide_up(bytes, least * owners));
     plan->lanes = (int)lanes;
     plan->chunks = divide_up(bytes, room * owners * lanes);
@@ -59,8 +60,8 @@ struct plan plan_make(const struct net *net, const struct call *call) {
                         .is_flat = flat,
                         .node = flat ? layout->rank : layout->node,
                         .nodes = flat ? layout->size : layout->nodes,
-                        .place = flat ? 0 : layout->place,
-                        .places = flat ? 1 : layout->places,
+                        .place = flat ? 0 : layout->local_rank,
+                        .places = flat ? 1 : layout->local_size,
                         .by_rank = facts->send_shares || facts->recv_shares};
     plan.source = plan.nodes;
     if (facts->from_root)
@@ -81,7 +82,7 @@ const char *plan_name(const struct plan *plan) {
 int plan_rank(const struct plan *plan, int node, int lane) {
     if (plan->is_flat)
         return node;
-    return layout_ranks(plan->layout, node)[lane % layout_places(plan->layout, node)];
+    return layout_ranks(plan->layout, node)[lane % layout_local_size(plan->layout, node)];
 }
 
 static struct extent share_of(const struct plan *plan, int rank) {
@@ -105,7 +106,7 @@ struct extent plan_run(const struct plan *plan, size_t chunk, int lane, int run)
     size_t piece = plan->piece_bytes, bytes = owners_of(plan) * piece;
     if (!plan->by_rank)
         return extent_part(plan_chunk(plan, chunk), (size_t)lane * bytes, bytes);
-    if (lane >= (plan->is_flat ? 1 : layout_places(plan->layout, run)))
+    if (lane >= (plan->is_flat ? 1 : layout_local_size(plan->layout, run)))
         return (struct extent){0, 0};
     return extent_part(share_of(plan, plan_rank(plan, run, lane)), chunk * piece, piece);
 }

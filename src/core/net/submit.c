@@ -37,7 +37,7 @@ const char *net_algorithm(const struct net *net, const struct call *call) {
    its label to the next in a ring: if any two calls differ, those of two neighbours do. */
 static void post_ring(struct net *net, const struct call *call) {
     const struct layout *layout = net->layout;
-    int position = layout->starts[layout->node] + layout->place;
+    int position = layout->starts[layout->node] + layout->local_rank;
     for (int sends = 0; sends < 2 && layout->size > 1; sends++) {
         int peer = layout->ranks[peer_after(position, sends ? 1 : layout->size - 1, layout->size)];
         compose_post(net, (struct message){call, peer, sends, .labelled = true});

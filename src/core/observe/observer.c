@@ -25,14 +25,14 @@ tutti_status observer_start(tutti_comm *comm) {
     identify(comm, &identity);
     identity.tag = observer_tag(comm);
     identity.nodes = comm->layout.nodes;
-    identity.places = comm->layout.places;
+    identity.places = comm->layout.local_size;
     memcpy(identity.device, comm->device->name, sizeof identity.device);
     for (int place = 0; place < identity.places; place++) {
-        int rank = layout_neighbour(&comm->layout, place);
+        int rank = layout_global_rank(&comm->layout, place);
         identity.neighbours[place] = (struct ledger_neighbour){comm->members[rank].ledger_key, rank,
                                                                comm->members[rank].pid};
     }
-    bulletin_write(observer->page->identity, &identity, sizeof identity);
+    seqlock_write(observer->page->identity, &identity, sizeof identity);
     comm->monitor.page = observer->page;
 
     tutti_status status = trace_open(comm, &observer->trace);

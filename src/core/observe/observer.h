@@ -28,7 +28,7 @@ static inline void observer_enter(const tutti_comm *comm, const struct history *
     struct ledger_call latest = {last->signature,
                                  is_numbered ? HISTORY_GET(history->begun[ENGAGED_IN_CALLS]) : 0,
                                  count, comm->device->is_capturing};
-    bulletin_write(comm->observer.page->latest, &latest, sizeof latest);
+    seqlock_write(comm->observer.page->latest, &latest, sizeof latest);
     HISTORY_SET(comm->observer.page->is_inside, true);
 }
 

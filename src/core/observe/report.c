@@ -38,7 +38,7 @@ static bool is_stopped(int pid) {
 static void add_latest(struct text *text, const struct ledger_page *page) {
     struct ledger_call latest;
     bool is_inside = atomic_load(&page->is_inside);
-    bulletin_read(page->latest, &latest, sizeof latest);
+    seqlock_read(page->latest, &latest, sizeof latest);
     if (latest.calls == 0) {
         text_add(text, atomic_load(page->latest) ? "is starting a call\n" : "has made no call\n");
         return;

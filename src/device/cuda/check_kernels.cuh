@@ -14,11 +14,11 @@ DEVICE uint64_t check_word(uint64_t hash, uint64_t number) {
     return bits ^ bits >> 29;
 }
 
-DEVICE void await_watchdog(const watch *watch) {
+DEVICE void await_watchdog(const abort_page *abort_page) {
     uint64_t since = clock_ns();
     for (int round = 0; round < 2; round++)
-        for (uint64_t clock = load_flag(&watch->clock);
-             load_flag(&watch->clock) == clock && clock_ns() - since < STOPPED_PROCESS_NS;)
+        for (uint64_t clock = load_flag(&abort_page->clock);
+             load_flag(&abort_page->clock) == clock && clock_ns() - since < STOPPED_PROCESS_NS;)
             sleep_briefly();
 }
 
@@ -26,26 +26,26 @@ DEVICE void await_watchdog(const watch *watch) {
    process's streams run on, but it hears of no failure until its watchdog runs again. */
 DEVICE bool has_failed(const check_link &link, bool pairwise, uint64_t started_at) {
     constexpr int64_t LAG_NS = 1'000'000'000;
-    const volatile uint32_t &failed = link.watch->failed;
+    const volatile uint32_t &failed = link.abort_page->failed;
     if (failed)
         return true;
     int64_t elapsed = (int64_t)(clock_ns() - started_at);
     if (elapsed < LAG_NS)
         return false;
-    int64_t unseen = elapsed - (int64_t)load_flag(&link.watch->running_ns[pairwise]);
+    int64_t unseen = elapsed - (int64_t)load_flag(&link.abort_page->running_ns[pairwise]);
     if (unseen > LAG_NS || unseen < -LAG_NS)
-        await_watchdog(link.watch);
+        await_watchdog(link.abort_page);
     return failed;
 }
 
 /* One thread calls it, with the report's word if this call is the one that differs. */
 DEVICE void fail_call(const check_link &link, uint64_t *differs) {
     store_flag(&link.state->has_failed, 1);
-    *(volatile uint32_t *)&link.watch->failed = 1;
+    *(volatile uint32_t *)&link.abort_page->failed = 1;
     fence_system();
     if (differs)
         store_flag(differs, 1);
-    hold_stream(link.watch);
+    hold_stream(link.abort_page);
 }
 
 KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
@@ -55,7 +55,7 @@ KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
     check_state &state = *args.link.state;
     if (args.closes) {
         uint64_t word = check_word(0, state.number);
-        state.words[0] = word + *(const volatile uint32_t *)&args.link.watch->failed;
+        state.words[0] = word + *(const volatile uint32_t *)&args.link.abort_page->failed;
         state.expected_sum = word * args.link.ranks;
         return;
     }
@@ -65,9 +65,9 @@ KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
     state.number = number;
     state.started_at = clock_ns();
     state.expected_sum = word * args.link.ranks;
-    /* The watch goes on showing the call that failed. */
+    /* The abort page goes on showing the call that failed. */
     if (!has_failed)
-        store_flag_pair((ulonglong2 *)args.link.watch->started,
+        store_flag_pair((ulonglong2 *)args.link.abort_page->started,
                         {SLOW_WORD(number, args.hash), FLAG_OF(args.hash, number)});
 }
 
@@ -81,7 +81,7 @@ KERNEL(check_end_collective, collective_check, CHECK_THREADS, 2) {
         differs |= state.words[i] != (i == 0 ? state.expected_sum : 0);
     if (!__syncthreads_or(failed || differs)) {
         if (threadIdx.x == 0 && !args.data_follows)
-            store_flag(&link.watch->ended, state.number);
+            store_flag(&link.abort_page->ended, state.number);
         return;
     }
     failed = __syncthreads_or(failed);

@@ -35,7 +35,7 @@ template <class Link> DEVICE void access_revoke(const Link &link, int peer, uint
     uint64_t deadline = clock_ns() + LONGEST_ACCESS_NS;
     while ((uint32_t)load_flag_acquire(theirs) != 0) {
         uint64_t now = clock_ns();
-        if (load_flag(&link.watch->gone) >> peer & 1 && now + TEARDOWN_NS < deadline)
+        if (load_flag(&link.abort_page->gone) >> peer & 1 && now + TEARDOWN_NS < deadline)
             deadline = now + TEARDOWN_NS;
         if (now > deadline)
             return;

@@ -4,11 +4,11 @@
    kernel_faults. */
 #pragma once
 
+#include "device/abort_page.h"
 #include "device/cuda/ptx.cuh"
 #include "device/flag.h"
-#include "device/watch.h"
 
-/* The watch is across PCIe, so only a wait that is already slow looks at it. */
+/* The abort page is across PCIe, so only a wait that is already slow looks at it. */
 constexpr unsigned SPINS_PER_CHECK = 512;
 /* Enough for a peer on another GPU that is just posting. */
 constexpr unsigned SPINS_BEFORE_PAUSE = 8;
@@ -19,8 +19,8 @@ constexpr int OWN_BLOCKS = -1;
 constexpr int64_t OWN_BLOCKS_GRACE_NS = 600'000'000'000;
 
 /* How long a wait has lasted. A GPU runs on while its job is suspended, and that time does not
-   count. The watch's clock leaves it out, but moves only at the watchdog's rounds. Both starts are
-   kept in 32 bits, since they take registers from the kernel's loops. */
+   count. The abort page's clock leaves it out, but moves only at the watchdog's rounds. Both starts
+   are kept in 32 bits, since they take registers from the kernel's loops. */
 class WaitTime {
     static constexpr int GPU_SHIFT = 16, HOST_SHIFT = 25;
     static constexpr int64_t HOST_LAG_NS = 400'000'000, BEFORE_GPU_WRAPS_NS = 3600'000'000'000;
@@ -28,9 +28,9 @@ class WaitTime {
 
   public:
     /* `surely` gets as much of it as the watchdog has seen pass. */
-    DEVICE int64_t read(const watch *watch, int64_t *surely) {
+    DEVICE int64_t read(const abort_page *abort_page, int64_t *surely) {
         uint32_t gpu_now = (uint32_t)(clock_ns() >> GPU_SHIFT) | 1,
-                 host_now = (uint32_t)(load_flag(&watch->clock) >> HOST_SHIFT);
+                 host_now = (uint32_t)(load_flag(&abort_page->clock) >> HOST_SHIFT);
         host_start = gpu_start ? host_start : host_now;
         gpu_start = gpu_start ? gpu_start : gpu_now;
         int64_t gpu = (int64_t)(gpu_now - gpu_start) << GPU_SHIFT,
@@ -52,11 +52,11 @@ struct TimedWait {
 };
 
 /* Also tells the watchdog of a slow wait. Inlined, it would make the kernels spill registers. */
-DEVICE_COLD TimedWait time_wait(watch *watch, WaitTime time, CallId call, int peer,
+DEVICE_COLD TimedWait time_wait(abort_page *abort_page, WaitTime time, CallId call, int peer,
                                 uint64_t timeout_ns, bool may_pause) {
-    int64_t surely, waited = time.read(watch, &surely);
+    int64_t surely, waited = time.read(abort_page, &surely);
     if ((waited > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
-        slow_wait &slow = watch->slow[call.number == 0];
+        slow_wait &slow = abort_page->slow[call.number == 0];
         store_flag(&slow.call[0], SLOW_WORD(call.number, call.hash));
         store_flag(&slow.call[1], FLAG_OF(call.hash, call.number));
         store_flag(&slow.marks[peer], SLOW_MARK(waited, call.number));
@@ -69,10 +69,10 @@ DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int pee
                          uint64_t theirs = 0, uint64_t ours = 0) {
     kernel_faults *own = faults_of(link);
     /* Before the claim, since a launch that loses it may end first. */
-    *(volatile uint32_t *)&link.watch->failed = 1;
+    *(volatile uint32_t *)&link.abort_page->failed = 1;
     if (atomicExch(&own->claimed, 1) != 0)
         return;
-    struct fault &fault = link.watch->fault;
+    struct fault &fault = link.abort_page->fault;
     store_flag(&fault.peer, (uint64_t)peer);
     store_flag(&fault.call, call.number);
     store_flag(&fault.hash, call.hash);
@@ -86,7 +86,7 @@ DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int pee
 
 /* Spins until `arrived`, which depends on `peer`. False if the communicator failed first,
    or if it `may_pause` and has looked for long enough. `bell` is the launch's, if it has one. A
-   wait that is `hasty` pauses without a look at the watch, and leaves that to another. */
+   wait that is `hasty` pauses without a look at the abort page, and leaves that to another. */
 template <class Link, class Arrived>
 DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
                        const bell *bell = nullptr, bool may_pause = false, bool hasty = false) {
@@ -109,13 +109,14 @@ DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
         spin_pause();
         if (turn % SPINS_PER_CHECK != 0 && !(may_pause && turn == SPINS_BEFORE_PAUSE))
             continue;
-        const TimedWait timed = time_wait(link.watch, time, call, peer, link.timeout_ns, may_pause);
+        const TimedWait timed =
+            time_wait(link.abort_page, time, call, peer, link.timeout_ns, may_pause);
         time = timed.time;
         /* Acquire, against the watchdog's release of `left`. */
-        left = peer != OWN_BLOCKS && load_flag_acquire(&link.watch->left) >> peer & 1;
+        left = peer != OWN_BLOCKS && load_flag_acquire(&link.abort_page->left) >> peer & 1;
         late =
             timed.is_late || (bell && peer != OWN_BLOCKS && load_flag(&bell->state) == BELL_LATE);
-        over = load_flag(&link.watch->aborted) || load_flag(failed);
+        over = load_flag(&link.abort_page->aborted) || load_flag(failed);
     }
     return true;
 }

@@ -1,10 +1,10 @@
 /* How a wait, on the host or in a kernel, learns that it must end, and says why it gave up.
 
    A wait ends in one of three ways: its flag arrives; it sees `aborted`; or it reports a fault.
-   The watch lies in host memory that the device can address, so cuda_ipc touches it only in a wait
-   that is already slow, and its healthy calls pay nothing. Every access is atomic. */
-#ifndef DEVICE_WATCH_H
-#define DEVICE_WATCH_H
+   The abort page lies in host memory that the device can address, so cuda_ipc touches it only in a
+   wait that is already slow, and its healthy calls pay nothing. Every access is atomic. */
+#ifndef DEVICE_ABORT_PAGE_H
+#define DEVICE_ABORT_PAGE_H
 
 #include "device/bell.h"
 #include "device/flag.h"
@@ -49,7 +49,7 @@ enum {
     HOLD_FOR_PEERS = 2   /* who have yet to hear of the failure, and would be sent its garbage */
 };
 
-struct watch {
+struct abort_page {
     /* On a GPU transport, the latest collective that the GPU has started, as in slow_wait, and the
        number of the latest that has ended well. The pair is aligned for one store. */
     uint64_t started[2], ended;
@@ -78,12 +78,12 @@ struct kernel_faults {
 };
 
 #ifndef __cplusplus
-static inline void watch_end_hold(struct watch *watch, uint64_t reason) {
-    __atomic_fetch_and(&watch->holds, ~reason, __ATOMIC_SEQ_CST);
+static inline void abort_page_end_hold(struct abort_page *abort_page, uint64_t reason) {
+    __atomic_fetch_and(&abort_page->holds, ~reason, __ATOMIC_SEQ_CST);
 }
 
 /* False if the two words do not belong together. */
-static inline bool watch_read_call(const uint64_t words[2], uint64_t *number, uint64_t *hash) {
+static inline bool abort_page_read_call(const uint64_t words[2], uint64_t *number, uint64_t *hash) {
     uint64_t first = __atomic_load_n(&words[0], __ATOMIC_RELAXED);
     uint64_t second = __atomic_load_n(&words[1], __ATOMIC_RELAXED);
     *number = first >> SLOW_CHECK_BITS;
@@ -96,26 +96,27 @@ struct started_call {
 };
 
 /* False if there is none, or if the GPU is just starting the next. */
-static inline bool watch_started_call(const struct watch *watch, struct started_call *call) {
+static inline bool abort_page_started_call(const struct abort_page *abort_page,
+                                           struct started_call *call) {
     uint64_t again, hash;
-    bool is_whole = watch_read_call(watch->started, &call->number, &call->hash) &&
-                    watch_read_call(watch->started, &again, &hash);
-    call->has_ended = __atomic_load_n(&watch->ended, __ATOMIC_RELAXED) >= call->number;
+    bool is_whole = abort_page_read_call(abort_page->started, &call->number, &call->hash) &&
+                    abort_page_read_call(abort_page->started, &again, &hash);
+    call->has_ended = __atomic_load_n(&abort_page->ended, __ATOMIC_RELAXED) >= call->number;
     return is_whole && call->number > 0 && again == call->number && hash == call->hash;
 }
 
 /* For a slow wait on the host, which then stores its marks. */
-static inline struct slow_wait *watch_slow_call(struct watch *watch, uint64_t number,
-                                                uint64_t hash) {
-    struct slow_wait *slow = &watch->slow[number == 0];
+static inline struct slow_wait *abort_page_slow_call(struct abort_page *abort_page, uint64_t number,
+                                                     uint64_t hash) {
+    struct slow_wait *slow = &abort_page->slow[number == 0];
     __atomic_store_n(&slow->call[0], SLOW_WORD(number, hash), __ATOMIC_RELAXED);
     __atomic_store_n(&slow->call[1], FLAG_OF(hash, number), __ATOMIC_RELAXED);
     return slow;
 }
 
-static inline void watch_far_wait(struct watch *watch, uint64_t number, uint64_t hash, int rank,
-                                  int64_t waited) {
-    struct slow_wait *slow = watch_slow_call(watch, number, hash);
+static inline void abort_page_far_wait(struct abort_page *abort_page, uint64_t number,
+                                       uint64_t hash, int rank, int64_t waited) {
+    struct slow_wait *slow = abort_page_slow_call(abort_page, number, hash);
     __atomic_store_n(&slow->far_rank, rank, __ATOMIC_RELAXED);
     __atomic_store_n(&slow->far_mark, SLOW_MARK(waited, number), __ATOMIC_RELAXED);
 }

@@ -1,7 +1,7 @@
 /* A record that one thread rewrites while others, in any process, read it. Nobody waits for the
    writer, which may have been stopped or killed halfway. */
-#ifndef BASE_BULLETIN_H
-#define BASE_BULLETIN_H
+#ifndef BASE_SEQLOCK_H
+#define BASE_SEQLOCK_H
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -10,10 +10,10 @@
 #include <string.h>
 
 /* A version, which is odd during a rewrite, and then the record. Its size is a multiple of 8. */
-typedef _Atomic uint64_t bulletin;
-#define BULLETIN_WORDS(bytes) (1 + (bytes) / sizeof(uint64_t))
+typedef _Atomic uint64_t seqlock;
+#define SEQLOCK_WORDS(bytes) (1 + (bytes) / sizeof(uint64_t))
 
-static inline void bulletin_write(bulletin *words, const void *record, size_t bytes) {
+static inline void seqlock_write(seqlock *words, const void *record, size_t bytes) {
     uint64_t version = atomic_load(words) | 1, word;
     atomic_store_explicit(words, version, memory_order_relaxed);
     /* The record that every call writes then goes straight from registers. */
@@ -26,7 +26,7 @@ static inline void bulletin_write(bulletin *words, const void *record, size_t by
 }
 
 /* Gives zeroes if no whole record can be had. */
-static inline void bulletin_read(const bulletin *words, void *record, size_t bytes) {
+static inline void seqlock_read(const seqlock *words, void *record, size_t bytes) {
     enum { TRIES = 16 };
     for (int tried = 0; tried < TRIES; tried++) {
         uint64_t version = atomic_load(words), word;
