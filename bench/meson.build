@@ -5,7 +5,8 @@ perf_sources = files(
     'perf/quit.c', 'perf/ratios.c', 'perf/record.c', 'perf/report.c', 'perf/roster.c',
     'perf/sweep.c', 'perf/team.c', 'perf/team_fork.c', 'perf/types.c',
     'perf/allocation.c', 'perf/backend_copy.c', 'perf/loop.c', 'perf/meeting.c',
-    'perf/team_threads.c', 'perf/cases.c', 'perf/products.c')
+    'perf/team_threads.c', 'perf/cases.c', 'perf/products.c', 'perf/communicators.c',
+    'thread_list.c')
 perf_dependencies = [tutti_dep, threads, dl, cc.find_library('m', required: false)]
 perf_features = []
 if mpi.found()
@@ -28,4 +29,5 @@ tutti_perf = executable('tutti-perf', perf_sources, c_args: perf_features,
                         install_rpath: '$ORIGIN/..' / get_option('libdir'))
 subdir('names')
 
-tutti_faults = executable('tutti-faults', 'faults.c', 'idle.c', dependencies: [tutti_dep, threads])
+tutti_faults = executable('tutti-faults', 'faults.c', 'idle.c', 'thread_list.c',
+                          dependencies: [tutti_dep, threads])

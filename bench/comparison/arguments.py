@@ -4,9 +4,9 @@ import argparse
 import textwrap
 from pathlib import Path
 
+from .environment import PROJECT
 from .rows import ROWS
 from .sizes import KIB, size
-from .survey import PROJECT
 
 
 def counts(text: str) -> list[int]:

@@ -1,8 +1,8 @@
 """What each row of the table runs."""
 
+from .environment import Mpi
 from .plan import Arena, Plan
 from .sizes import GIB, KIB, MIB, show_size
-from .survey import Mpi
 
 BUCKET = 25 * MIB
 MATRIX_SIDE = 3072  # a product then takes about as long as a bucket, on an H100 that ranks share
@@ -29,19 +29,21 @@ def gpu_owned(plan: Plan) -> None:
 
 
 def gpu_drop_in(plan: Plan) -> None:
-    site, mpi = plan.site, plan.first_mpi()
+    environment, mpi = plan.environment, plan.first_mpi()
     for ranks in plan.gpu_ranks(2, 4, 8):
         if not (
-            plan.allows(site.nccl_tests, "all, since there is no nccl-tests (`--nccl-tests`)")
-            and plan.allows(site.tutti, "all, since the program tutti is missing")
+            plan.allows(
+                environment.nccl_tests, "all, since there is no nccl-tests (`--nccl-tests`)"
+            )
+            and plan.allows(environment.tutti, "all, since the program tutti is missing")
             and plan.allows(mpi, "all, since there is no MPI")
         ):
             return
         iterations = ("-n", 1, "-w", 0) if plan.once else ("-n", 40, "-w", 5)
         plan.record.trial |= plan.once
-        test = (site.nccl_tests, "-b", KIB, "-e", plan.cap(256 * MIB), "-f", 4, *iterations)
-        plan.add(Arena.NCCL_TESTS, ranks, "F32", site.tutti, "exec", "--", *test, mpi=mpi)
-        code = site.gpus.nccl_version
+        test = (environment.nccl_tests, "-b", KIB, "-e", plan.cap(256 * MIB), "-f", 4, *iterations)
+        plan.add(Arena.NCCL_TESTS, ranks, "F32", environment.tutti, "exec", "--", *test, mpi=mpi)
+        code = environment.gpus.nccl_version
         for ctas in plan.nccl_ctas(ranks):
             bounds = (f"NCCL_MIN_CTAS={ctas}", f"NCCL_MAX_CTAS={ctas}") if ctas else ()
             plan.add(
@@ -49,7 +51,7 @@ def gpu_drop_in(plan: Plan) -> None:
                 ranks,
                 "F32",
                 "env",
-                f"LD_PRELOAD={site.gpus.nccl}",
+                f"LD_PRELOAD={environment.gpus.nccl}",
                 *bounds,
                 *test,
                 mpi=mpi,
@@ -69,7 +71,7 @@ def gpu_equal_blocks(plan: Plan) -> None:
 
 def gpu_products(plan: Plan) -> None:
     for ranks in plan.gpu_ranks(2, 4, 8):
-        if not plan.allows(plan.site.gpus.has_cublas, "all, since there is no cuBLAS"):
+        if not plan.allows(plan.environment.gpus.has_cublas, "all, since there is no cuBLAS"):
             return
         bucket = plan.cap(BUCKET)
         side = max(MATRIX_SIDE * bucket // BUCKET // 16, 1) * 16
@@ -98,21 +100,21 @@ def _growth(plan: Plan, arena: Arena, ranks: int, memory: int, mpi: Mpi | None) 
 
 
 def gpu_growth(plan: Plan) -> None:
-    gpus = plan.site.gpus
+    gpus = plan.environment.gpus
     for ranks in plan.gpu_ranks(2, nccl=False):
         _growth(plan, Arena.GPU, ranks, gpus.memory * min(gpus.count, ranks), None)
 
 
 def host_growth(plan: Plan) -> None:
     for ranks in plan.host_ranks(2):
-        _growth(plan, Arena.HUGE_HOST, ranks, plan.site.host_memory, plan.first_mpi())
+        _growth(plan, Arena.HUGE_HOST, ranks, plan.environment.host_memory, plan.first_mpi())
 
 
 def host_allreduce(plan: Plan, flags: str = "") -> None:
-    plan.allows(plan.site.mpis, "the peers, since there is no MPI")
+    plan.allows(plan.environment.mpis, "the peers, since there is no MPI")
     for ranks in plan.host_ranks(2, 8, 16):
         words = f"all_reduce {plan.sizes(8, 64 * MIB)} {HOST_TIMING} --against mpi {flags}"
-        for mpi in plan.site.mpis:
+        for mpi in plan.environment.mpis:
             plan.time(Arena.HOST, ranks, "F32", words, mpi)
 
 

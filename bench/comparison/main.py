@@ -8,22 +8,24 @@ from pathlib import Path
 
 from . import pages, rows, table
 from .arguments import parse
+from .environment import PROJECT, Environment, detect
 from .figures import Figures, Record, RefusalError, load, merge, save, write_whole
 from .mps import Mps
 from .plan import Case, Plan
 from .runner import Runner, say
-from .survey import PROJECT, Site, survey
 
 EXIT_FAILED, EXIT_REFUSED, EXIT_INTERRUPTED = 1, 2, 130
 
 
 def _plan(
-    site: Site, chosen: list[rows.Row], arguments: argparse.Namespace
+    environment: Environment, chosen: list[rows.Row], arguments: argparse.Namespace
 ) -> tuple[Figures, list[Case]]:
     figures, cases = {}, []
     for row in chosen:
-        record = figures[row.name] = Record(site.machine)
-        plan = Plan(site, row.name, record, arguments.ranks, arguments.largest, arguments.once)
+        record = figures[row.name] = Record(environment.machine)
+        plan = Plan(
+            environment, row.name, record, arguments.ranks, arguments.largest, arguments.once
+        )
         row.plan(plan)
         record.pending = len(plan.cases)
         cases += plan.cases
@@ -42,15 +44,15 @@ def _measure(arguments: argparse.Namespace) -> int:
     file = folder / "figures.json"
     if file.exists():
         raise RefusalError(f"{file} exists; name another --output")
-    site = survey(arguments, any(row.is_gpu for row in chosen))
-    figures, cases = _plan(site, chosen, arguments)
+    environment = detect(arguments, any(row.is_gpu for row in chosen))
+    figures, cases = _plan(environment, chosen, arguments)
     folder.mkdir(parents=True, exist_ok=True)
     save(figures, file)
     say(f"{len(cases)} cases; the figures go to {file}")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         mps, deadline = Mps(Path(scratch)), time.monotonic() + arguments.time_limit
         runner = Runner(
-            site,
+            environment,
             Path(scratch),
             folder / "log.txt",
             arguments.patience,

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from . import table
+from .environment import HERE, prepare
 from .figures import Figures, RefusalError
-from .survey import HERE, prepare
 
 STORE = Path("docs/figures/figures.json")
 

@@ -3,9 +3,9 @@
 import enum
 from dataclasses import dataclass, field
 
+from .environment import Environment, Mpi
 from .figures import Record
 from .sizes import show_size, steps
-from .survey import Mpi, Site
 
 NCCL_THAT_SHARES = 23200
 
@@ -41,7 +41,7 @@ class Case:
 class Plan:
     """Of one row. A row's function adds its cases."""
 
-    site: Site
+    environment: Environment
     name: str
     record: Record
     only_ranks: list[int] | None
@@ -104,15 +104,15 @@ class Plan:
         ]
 
     def host_ranks(self, *counts: int) -> list[int]:
-        return self._ranks(counts, self.site.machine.cores, "cores")
+        return self._ranks(counts, self.environment.machine.cores, "cores")
 
     def gpu_ranks(self, *counts: int, nccl: bool = True, turns: bool = False) -> list[int]:
-        gpus = self.site.gpus
+        gpus = self.environment.gpus
         shared = turns or gpus.count == 1
         possible = (
             self.allows(gpus.count, f"all, since {gpus.obstacle}")
             and self.allows(
-                turns or not shared or self.site.has_mps, "all, since one GPU needs MPS"
+                turns or not shared or self.environment.has_mps, "all, since one GPU needs MPS"
             )
             and self.allows(not nccl or gpus.nccl, "all, since there is no NCCL (`--nccl`)")
             and self.allows(
@@ -126,8 +126,8 @@ class Plan:
 
     def blocks_that_fit(self, ranks: int, share: float) -> list[int]:
         """NCCL hangs unless all the blocks on a GPU are resident at once."""
-        sharers = ranks if self.site.gpus.count == 1 else 1
-        room = int(self.site.gpus.multiprocessors * share)
+        sharers = ranks if self.environment.gpus.count == 1 else 1
+        room = int(self.environment.gpus.multiprocessors * share)
         return [
             blocks
             for blocks in (8, 16, 32)
@@ -139,7 +139,7 @@ class Plan:
 
     def nccl_ctas(self, ranks: int, turns: bool = False) -> list[int]:
         """NCCL's settings. 0 is its own choice, which hangs on a shared GPU."""
-        gpus = self.site.gpus
+        gpus = self.environment.gpus
         if gpus.count > 1 and not turns:
             return [0, 16, 32]
         room = gpus.multiprocessors // 32 * 32 or gpus.multiprocessors
@@ -150,4 +150,4 @@ class Plan:
         return "--against nccl --nccl-ctas " + ",".join(map(str, self.nccl_ctas(ranks, turns)))
 
     def first_mpi(self) -> Mpi | None:
-        return self.site.mpis[0] if self.site.mpis else None
+        return self.environment.mpis[0] if self.environment.mpis else None

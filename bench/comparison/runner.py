@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .environment import Environment
 from .figures import Series
 from .launch import launch
 from .mps import Mps
 from .plan import Arena, Case
 from .readers import Reading, read_nccl_tests, read_perf
-from .survey import Site
 
 # After this many launches in a row that finish no case, the rest of their batch is given up.
 MOST_BARREN_LAUNCHES = 2
@@ -51,7 +51,7 @@ def _complaint(output: str) -> str:
 
 @dataclass
 class Runner:
-    site: Site
+    environment: Environment
     scratch: Path
     log: Path
     patience: float
@@ -91,8 +91,8 @@ class Runner:
     def _variables(self, arena: Arena) -> dict[str, str] | None:
         if arena.is_host:
             return ANY_MPIRUN
-        variables = {**ANY_MPIRUN, "TUTTI_NCCL_LIBRARY": self.site.gpus.nccl}
-        if arena != Arena.TURNS and self.site.gpus.count > 1:
+        variables = {**ANY_MPIRUN, "TUTTI_NCCL_LIBRARY": self.environment.gpus.nccl}
+        if arena != Arena.TURNS and self.environment.gpus.count > 1:
             return variables
         sharing = self.mps.avoid() if arena == Arena.TURNS else self.mps.join()
         return None if sharing is None else {**variables, **SHARED_GPU, **sharing}
@@ -104,7 +104,7 @@ class Runner:
         memory = ["--device", "host" if case.arena.is_host else "cuda"]
         if case.mpi:
             return [*launcher, case.mpi.perf, *memory]
-        return [self.site.perf, "--ranks", str(case.ranks), *memory]
+        return [self.environment.perf, "--ranks", str(case.ranks), *memory]
 
     def _launch(self, waiting: list[Case], variables: dict[str, str]) -> str:
         """Takes from `waiting` the cases that finish, and the one that fails."""

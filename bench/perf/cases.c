@@ -13,6 +13,8 @@ static void share_ranks_and_memory(void) {
     for (const struct options *one = cases; one < cases + count; one++) {
         if (one->threads * one->ranks_per_thread > 1)
             refuse("--then needs a process for each rank, so it takes no -t or -g above 1");
+        if (one->subject == COMMUNICATORS_COST && one > cases)
+            refuse("communicators counts from a process's first, so it must be the first case");
         if (one->ranks && one->ranks != cases->ranks)
             refuse("all cases run on the same ranks: give --ranks before the first --then");
         if (one->peer == PEER_MPI && cases->ranks)

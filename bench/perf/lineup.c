@@ -41,7 +41,9 @@ static bool choose_gpu(void) {
     return all_have_one;
 }
 
-static void open_device(void) {
+void lineup_open_device(void) {
+    if (has_device)
+        return;
     roster_gather(); /* the hosts decide the devices */
     if (choose_gpu())
         device_open_cuda(roster_place_on_host());
@@ -147,8 +149,7 @@ static void share_memory(void) {
 }
 
 const struct lineup *lineup_begin_case(void) {
-    if (!has_device)
-        open_device();
+    lineup_open_device();
     if (options.kernel_between)
         device.load_kernel();
     provide_plain();

@@ -13,6 +13,9 @@ struct lineup {
     size_t gpu_bytes, host_bytes; /* of Tutti's communicator, on the rank that holds most */
 };
 
+/* Unless it is open. */
+void lineup_open_device(void);
+
 /* Opens what the options ask for and no earlier case has left open. Until the case ends, a failure
    aborts its backends. */
 const struct lineup *lineup_begin_case(void);

@@ -5,6 +5,7 @@
 #include "allocation.h"
 #include "bandwidth.h"
 #include "cases.h"
+#include "communicators.h"
 #include "quit.h"
 #include "record.h"
 #include "sweep.h"
@@ -33,6 +34,11 @@ static bool run_bandwidth(const struct lineup *lineup) {
 }
 
 static bool run_case(void) {
+    if (options.subject == COMMUNICATORS_COST) {
+        lineup_open_device();
+        communicators_run();
+        return true;
+    }
     if (collectives[options.collective].has_root && options.root >= team.size) {
         lineup_close();
         refuse("--root is %d, but the last rank is %d", options.root, team.size - 1);

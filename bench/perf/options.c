@@ -37,10 +37,12 @@ static void print_help(void) {
          "       mpirun -np N tutti-perf COLLECTIVE [FLAG...]\n"
          "       tutti-perf bandwidth [FLAG...]\n"
          "       tutti-perf allocation [FLAG...]\n"
+         "       tutti-perf communicators [FLAG...]\n"
          "Times and checks a collective, with the flags and the table of nccl-tests.\n"
          "Under a name such as all_reduce_perf, it takes the collective from the name.\n"
          "bandwidth measures each pair of ranks, with transfers of --maxbytes.\n"
          "allocation makes and destroys --iters buffers of --maxbytes.\n"
+         "communicators counts the threads and descriptors of 50, and times --iters of them.\n"
          "--then starts another case, with flags of its own, on the same communicators.\n");
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
         if (!flag->help)
@@ -149,6 +151,12 @@ static void choose_bandwidth(const struct flag *misfit) {
     options.average = GREATEST; /* a transfer is over when both of its ends are */
 }
 
+static void choose_communicators(const struct flag *misfit) {
+    choose_other_subject(COMMUNICATORS_COST, "communicators", misfit);
+    if (options.threads > 1 || options.ranks_per_thread > 1)
+        refuse("communicators needs a process for each rank, so it takes no -t or -g above 1");
+}
+
 /* nccl-tests fails a run that is more than a tenth under this variable. */
 static void read_bandwidth_variable(void) {
     const char *text = getenv("NCCL_TESTS_MIN_BW");
@@ -233,6 +241,8 @@ static bool read_arguments(int argc, char **argv) {
         choose_bandwidth(needs_collective);
     else if (parse_is(subject, "allocation"))
         choose_other_subject(ALLOCATION, "allocation", needs_collective);
+    else if (parse_is(subject, "communicators"))
+        choose_communicators(needs_collective);
     else
         choose_collective(subject);
     return true;

@@ -11,7 +11,7 @@ enum blocking { NOT_BLOCKING, TIMED_BARRIER, NO_BARRIER, UNTIMED_BARRIER };
 enum memory { ANY_MEMORY, HOST_MEMORY, CUDA_MEMORY };
 enum peer { NO_PEER, PEER_MPI, PEER_NCCL, PEER_COPY };
 enum sharing { PLAIN, REGISTERED, OWNED }; /* the values of -R */
-enum subject { COLLECTIVE, BANDWIDTH, ALLOCATION };
+enum subject { COLLECTIVE, BANDWIDTH, ALLOCATION, COMMUNICATORS_COST };
 enum { MAX_PEERS = 8, MAX_SIZES = 32 };
 
 struct number_list {

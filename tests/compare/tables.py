@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from comparison import figures, pages, table
+from comparison.environment import PROJECT
 from comparison.figures import Machine, Point, Record, Series
 from comparison.plan import Arena, Case
 from comparison.readers import read_nccl_tests
-from comparison.survey import PROJECT
 
 MIB = 1 << 20
 MACHINE = Machine("Some CPU", 16, "Some GPU", 1, "2030-01-02", "abc", [])

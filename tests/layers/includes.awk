@@ -27,6 +27,12 @@ function may_include(from, to) {
     return from in height && to in height && height[to] <= height[from]
 }
 
+# The command and the benchmarks compile these files themselves, as they hold no state.
+function is_shared_with_tools(path) {
+    return FILENAME ~ /^(bench|src\/clients\/(cli|common))\// &&
+        path ~ /^src\/base\/(numbers|parse|text|types)\.h$/
+}
+
 function without_dots(path) {
     while (sub(/\/\.\//, "/", path) || sub(/[^\/.][^\/]*\/\.\.\//, "", path))
         continue
@@ -65,7 +71,8 @@ FNR == 1 && FILENAME ~ /^src/ && !(layer_of(FILENAME) in height) && layer_of(FIL
 /^ *# *include *["<]/ {
     split($0, piece, /["<>]/)
     target = resolve(piece[2])
-    if (target != "" && !may_include(layer_of(FILENAME), layer_of(target)))
+    if (target != "" && !may_include(layer_of(FILENAME), layer_of(target)) &&
+        !is_shared_with_tools(target))
         refuse(layer_of(FILENAME) " must not include " target)
 }
 

@@ -87,4 +87,14 @@ test_allocation() {
     prints "through each rank's handle"
 }
 
+test_communicators() {
+    TAMPER_US='2000 4000' exits 0 "${perf[@]}" communicators
+    prints ' 1000.0 +2000.0$'
+    exits 0 "${perf[@]}" communicators --ranks 2
+    same "$(grep -Ec '^ +(create|split) +(1st|2nd|50th|all)( +-?[0-9]+){3}$' "$out")" 8
+    prints '^ +create +1st +[1-9][0-9]* +[1-9][0-9]* +[1-9][0-9]*$'
+    refuses 'must be the first case' "${perf[@]}" allocation --then communicators
+    refuses 'a process for each rank' "${perf[@]}" communicators -t 2
+}
+
 run_tests

@@ -43,7 +43,7 @@ class Mpi:
 
 
 @dataclass(frozen=True)
-class Site:
+class Environment:
     machine: Machine
     host_memory: int
     gpus: Gpus
@@ -128,7 +128,7 @@ def _variables() -> list[str]:
     return sorted(f"{name}={os.environ[name]}" for name in names if name != "NCCL_VERSION")
 
 
-def survey(arguments: argparse.Namespace, wants_gpu: bool) -> Site:
+def detect(arguments: argparse.Namespace, wants_gpu: bool) -> Environment:
     gpus = _probe(arguments.nccl) if wants_gpu else Gpus("no row needs one")
     told = [_told_mpi(*words) for words in arguments.mpi]
     tests = _program(arguments.nccl_tests) if arguments.nccl_tests else None
@@ -144,7 +144,7 @@ def survey(arguments: argparse.Namespace, wants_gpu: bool) -> Site:
         revision=arguments.revision or revision or "unknown",
         variables=_variables(),
     )
-    return Site(
+    return Environment(
         machine=machine,
         host_memory=int(_field("/proc/meminfo", "MemAvailable").split()[0]) * 1024,
         gpus=gpus,
