@@ -6,7 +6,7 @@
 #ifndef DEVICE_ABORT_PAGE_H
 #define DEVICE_ABORT_PAGE_H
 
-#include "device/bell.h"
+#include "device/doorbell.h"
 #include "device/flag.h"
 
 enum fault_kind {
@@ -66,8 +66,8 @@ struct abort_page {
     uint32_t failed;          /* the caller's word: 1 before `aborted`, and before any fault */
     struct slow_wait slow[2]; /* in a collective, and in a send or receive */
     /* This rank's, if its streams wait for any. The pointer is stored last. */
-    struct bell *bells;
-    size_t bell_count;
+    struct doorbell *doorbells;
+    size_t doorbell_count;
 };
 
 /* What a communicator's kernels share on one rank, in zeroed GPU memory. */

@@ -21,9 +21,9 @@ struct device {
     const struct device_ops *ops;
     int ordinal; /* TUTTI_HOST, or the CUDA ordinal */
     char name[DEVICE_NAME_SIZE];
-    uint64_t identity;  /* of a GPU, the same in every process */
-    size_t granularity; /* of shared memory's sizes and addresses */
-    int sharers;        /* the job's ranks that are known to use it, a parent communicator's too */
+    uint64_t identity;       /* of a GPU, the same in every process */
+    size_t granularity;      /* of shared memory's sizes and addresses */
+    int sharers;             /* ranks known to use it, a parent communicator's too */
     const uint64_t *aborted; /* its communicator's flag, which ends waits for host streams */
     bool is_capturing;       /* the stream of the latest queue_begin */
 };
@@ -33,7 +33,7 @@ struct known_memory {
     uintptr_t start, end;
 };
 
-/* How another process reaches memory that the caller allocated. */
+/* How another process maps memory that the caller allocated. */
 struct ipc_handle {
     char bytes[64]; /* of the whole allocation */
     size_t offset;
@@ -84,8 +84,8 @@ struct device_ops {
     /* Lets another device of this process use a created part at the same address, if it can. */
     void (*grant)(struct device *, void *at, size_t bytes, int ordinal);
 
-    /* The caller's memory. `ipc_export` is false if it cannot be shared, and then the rest are not
-       called. `ipc_open` gives the start of the whole allocation. */
+    /* Shares the caller's memory. `ipc_export` is false if that is impossible, and then the other
+       two are not called. `ipc_open` returns the start of the whole allocation. */
     bool (*ipc_export)(struct device *, void *address, struct ipc_handle *);
     tutti_status (*ipc_open)(struct device *, const struct ipc_handle *, void **start);
     void (*ipc_close)(struct device *, void *start);

@@ -1,8 +1,8 @@
-/* The word that a rank posts to end a step: the call's hash above the step's low bits.
+/* The word that a rank posts to end a step: the call's hash above the low bits of the step number.
 
-   Steps alternate between two stages, and no rank leaves a step before all have posted it. So a
-   stage's flag is either this step's or the one from two steps ago, and a few bits of the step
-   tell them apart however often the count wraps. */
+   Steps alternate between two flags, and no rank leaves a step before all have posted it. So a flag
+   is either from this step or from two steps ago, and a few bits of the step number tell them apart
+   however often it wraps around. */
 #ifndef DEVICE_FLAG_H
 #define DEVICE_FLAG_H
 
@@ -10,8 +10,8 @@
 
 #define FLAG_HASH_SHIFT 8
 #define FLAG_STEP_MASK UINT64_C(0x7f)
-/* The step holds an offer (core/zcopy.h) in place of the call's first data. */
-#define FLAG_OFFER UINT64_C(0x80)
+/* The step carries a zero-copy descriptor (core/zcopy.h) in place of the call's first data. */
+#define FLAG_ZCOPY UINT64_C(0x80)
 
 /* Counting starts just below the wrap-around, so that every run exercises it. The first two
    steps must not look like zeroed memory. */

@@ -1,4 +1,5 @@
-/* The work that a rank does alone in its device's memory, between the moves of a composed call. */
+/* Copies and reductions that a rank does alone in its own memory, between the transfers of a call
+   on the net route. */
 #ifndef DEVICE_LOCAL_H
 #define DEVICE_LOCAL_H
 
@@ -14,7 +15,7 @@ enum side_role { SIDE_COLLECTIVES, SIDE_MOVES, SIDE_STAGING, SIDE_STAND_IN };
 
 struct local_needs {
     size_t scratch_bytes; /* with 0, it serves only for its side streams */
-    int max_inputs;       /* of a fold */
+    int max_inputs;       /* of a reduction */
     reduce_level level;
     unsigned max_blocks;
     bool staging;
@@ -34,7 +35,7 @@ struct local_ops {
     tutti_status (*copy)(struct local *, void *to, const void *from, size_t bytes, tutti_stream);
     /* `from` is host memory, which is read at once. */
     tutti_status (*write)(struct local *, void *to, const void *from, size_t bytes, tutti_stream);
-    tutti_status (*fold)(struct local *, const struct fold *, tutti_stream);
+    tutti_status (*reduce)(struct local *, const struct reduce_args *, tutti_stream);
 
     /* The rest is for GPUs only. */
     tutti_status (*check)(struct local *, enum check_kernel, const void *args, tutti_stream);

@@ -8,7 +8,7 @@ enum { LOCAL_THREADS = 256, WRITE_BYTES = 2048 };
 
 /* An ordered reduction. Input i starts at inputs + i * stride, except input `own`. `out` may be
    exactly one of them. */
-struct fold {
+struct reduce_args {
     char *out;
     const char *inputs, *own_input;
     const uint64_t *scalars; /* of a scaled sum, one for each input */
@@ -19,7 +19,7 @@ struct fold {
     tutti_op op;
 };
 
-struct write {
+struct write_args {
     char *to;
     size_t bytes;
     char data[WRITE_BYTES];

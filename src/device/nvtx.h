@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Whether a tool has been injected into this process. The others need that. */
+/* Whether a profiler has been injected into this process. Call the others only if so. */
 bool nvtx_is_enabled(void);
 
 void nvtx_push(const char *name);

@@ -1,4 +1,4 @@
-/* What stands for NVTX in a build without its headers. */
+/* Stubs for NVTX in a build without its headers. */
 #include "device/nvtx.h"
 
 bool nvtx_is_enabled(void) {

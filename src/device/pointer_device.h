@@ -1,4 +1,4 @@
-/* Where memory lies, as opposed to who can address it. */
+/* The device that owns some memory, as opposed to those that can address it. */
 #ifndef DEVICE_POINTER_DEVICE_H
 #define DEVICE_POINTER_DEVICE_H
 

@@ -114,7 +114,7 @@ void device_release(tutti_device *device) {
     pthread_mutex_unlock(&device->setting_up);
 }
 
-/* One close too many must not take the hold of a stream or of memory. */
+/* One close too many must not drop the reference that a stream or an allocation has. */
 void device_close(tutti_device *device) {
     pthread_mutex_lock(&device->setting_up);
     bool was_open = device->opens > 0;

@@ -11,13 +11,13 @@
 struct tutti_device {
     int ordinal;
     tutti_device *next;
-    /* One for each open, and for each stream, event, sync point and allocation. The rest exists
-       while there is any. */
+    /* One for each open, and for each stream, event, sync point and allocation. The rest of the
+       struct is valid while this is not 0. */
     _Atomic size_t references;
     struct device *base;
     tutti_stream stream, upload_stream;
 
-    pthread_mutex_t setting_up; /* guards the next two, and the first and last hold */
+    pthread_mutex_t setting_up; /* guards the next two, and the first and last reference */
     size_t opens;
     void *cublas;
 

@@ -1,10 +1,12 @@
-/* Points in the work of any device's streams, and waits for them from any other. */
+/* Sync points: reference-counted events on any device's streams, which any other stream can wait
+   for. */
 #ifndef DEVICE_SYNC_POINT_H
 #define DEVICE_SYNC_POINT_H
 
 #include "device/shared.h"
 
-/* A checked stream. A zeroed site, like the host's NULL stream, is the calling thread. */
+/* A stream that has been validated, with its device. A zeroed one, like the host's NULL stream,
+   means the calling thread. */
 struct stream_ref {
     tutti_device *device;
     tutti_stream stream;
@@ -27,7 +29,7 @@ static inline bool stream_ref_is_same(const struct stream_ref *a, const struct s
            a->identity.capture == b->identity.capture;
 }
 
-/* An event that is recorded once and then shared. After its last holder it is used again. */
+/* An event that is recorded once and then shared. It is recycled after its last release. */
 struct sync_point {
     struct stream_ref ref; /* whose stream may be gone */
     void *event;
@@ -35,7 +37,7 @@ struct sync_point {
     struct sync_point *next_spare;
 };
 
-/* Gives one hold. */
+/* The caller gets one reference. */
 tutti_status sync_point_record(const struct stream_ref *ref, struct sync_point **recorded);
 
 static inline struct sync_point *sync_point_retain(struct sync_point *point) {

@@ -16,7 +16,7 @@ struct stream_identity {
 
 enum memory_kind { MEMORY_PLAIN, MEMORY_PINNED, MEMORY_POOL, MEMORY_IMPORTED };
 
-/* A side's device is NULL unless it is known to be a GPU's own memory. */
+/* A device is NULL unless that address is known to be in a GPU's own memory. */
 struct copy_request {
     void *to;
     const void *from;

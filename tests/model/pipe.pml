@@ -9,7 +9,7 @@
 
 #define slot(count) ((count) % 2)
 #define flag(count) (2 + (count) % 2)
-#define PEER_TOOK 4
+#define PEER_CONSUMED 4
 
 #define step(count) ((FIRST_STEP + (count)) % STEPS)
 
@@ -18,7 +18,7 @@ mtype = { advance, loads_are_over, credit };
 active proctype Sender() {
     byte self = OWN_INDEX, count;
     do
-    :: credit == WITHOUT || (count + STEPS - memory[PEER_TOOK]) % STEPS < 2;
+    :: credit == WITHOUT || (count + STEPS - memory[PEER_CONSUMED]) % STEPS < 2;
         store(slot(count), data_of(count));
         fence(advance);
         store(flag(count), step(count));
@@ -33,7 +33,7 @@ active proctype Receiver() {
         load(slot(count), data_of(count));
         /* The kernel has no fence here: it has stored what it loaded, and passed a barrier. */
         loads_are_over == WITHOUT || settled(slot(count));
-        store(PEER_TOOK, after(count));
+        store(PEER_CONSUMED, after(count));
         count = after(count)
     od
 }

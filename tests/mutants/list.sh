@@ -11,42 +11,42 @@
 #
 # does the same to a file of src, for the tests of tests/device on host or sim.
 
-model_mutant lane.pml zeroing
-model_mutant bell.pml ring
+model_mutant channel.pml zeroing
+model_mutant doorbell.pml ring
 model_mutant pipe.pml credit
 model_mutant pipe.pml loads_are_over
 
 mixed='random program, mixed*' pipelined='random program, pipelined*'
 dependent='dependent collectives in a group, mixed*' ring='a ring, and oneself, on one block*'
 
-kernel_mutant 'an exchange does not wait for flags' "$pipelined" lane.cuh \
+kernel_mutant 'a step barrier does not wait for flags' "$pipelined" channel.cuh \
     '!has_peer() || await_flag()' 'true'
 kernel_mutant 'one shot does not wait for flags' 'senders run ahead, ? ranks' one_shot.cuh \
-    'lane.await_flag()' 'true'
-kernel_mutant 'one shot does not wait for marks' "$mixed" one_shot.cuh \
-    '!has_mark(seen) &&' '!has_mark(seen = load_flag_pair(line)) && false &&'
+    'channel.await_flag()' 'true'
+kernel_mutant 'one shot does not wait for packet flags' "$mixed" one_shot.cuh \
+    '!has_arrived(seen) &&' '!has_arrived(seen = load_flag_pair(packet)) && false &&'
 kernel_mutant 'a pipe does not wait for its flag' "$ring" pipes.cuh \
     'FLAG_SAME_STEP(flag, step())' 'FLAG_HASH(flag) == call.hash'
-kernel_mutant 'the blocks of a group do not wait for each other' "$dependent" jobs.cuh \
-    'meetings.value() != before' 'true'
+kernel_mutant 'the blocks of a group do not wait for each other' "$dependent" collectives.cuh \
+    'grid_barriers.value() != before' 'true'
 
-kernel_mutant 'no __syncthreads before the flags of an exchange' "$pipelined" lane.cuh \
+kernel_mutant 'no __syncthreads before the flags of a step barrier' "$pipelined" channel.cuh \
     '__syncthreads(); /* the whole' '/*'
-kernel_mutant 'no __syncthreads at the end of a step' "$pipelined" lane.cuh \
+kernel_mutant 'no __syncthreads at the end of a step' "$pipelined" channel.cuh \
     $'__syncthreads_or(!ok);\n        if (stopped)' '!ok; if (stopped)'
 kernel_mutant 'no __syncthreads between the push and the results' 'random program, tiny*' \
     one_shot.cuh '__syncthreads();' ''
-kernel_mutant 'no __syncthreads between the jobs of a group' "$dependent" jobs.cuh \
-    $'if (lane_is_used)\n' $'if (false)\n'
+kernel_mutant 'no __syncthreads between the collectives of a group' "$dependent" collectives.cuh \
+    $'if (channel_is_used)\n' $'if (false)\n'
 kernel_mutant 'no __syncthreads before the flags of a pipe' "$ring" pipes.cuh \
     '__syncthreads();' ''
 
-kernel_mutant 'every step uses the same stage' "$pipelined" pipelined.cuh \
-    'link.stage_bytes - written_stage()' '0' 'lane.step % 2' '0'
-kernel_mutant 'every step uses the same lines' 'counts next to*' lane.cuh \
-    'step % 2 * link.size' '0'
-kernel_mutant 'lines are not zeroed' 'graph replays, *' one_shot.cuh \
-    'store_flag_pair(line, {0, 0});' ''
+kernel_mutant 'every step uses the same staging buffer' "$pipelined" pipelined.cuh \
+    'comm.staging_bytes - written_staging()' '0' 'channel.step % 2' '0'
+kernel_mutant 'every step uses the same packets' 'counts next to*' channel.cuh \
+    'step % 2 * comm.size' '0'
+kernel_mutant 'packets are not zeroed' 'graph replays, *' one_shot.cuh \
+    'store_flag_pair(packet, {0, 0});' ''
 kernel_mutant 'a pipe ignores its credit' "$ring" pipes.cuh \
     'count - (uint32_t)flag < 2' 'true'
 
@@ -55,12 +55,12 @@ kernel_mutant 'a sum of whole runs leaves out a rank' 'sums of whole runs, two-s
 kernel_mutant 'a sender keeps no copy' "$pipelined" pipelined.cuh \
     'keeps && index == 0' 'false'
 
-kernel_mutant_when copy-free "a call ends while peers are in its buffers" "$pipelined" jobs.cuh \
-    'lane.close_access();' ';'
-kernel_mutant_when paused 'a block resumes at its first turn' "$pipelined" jobs.cuh \
-    'lane.at = at;' 'lane.at = at; lane.at.turn = 0;'
+kernel_mutant_when copy-free "a call ends while peers are in its buffers" "$pipelined" collectives.cuh \
+    'channel.close_access();' ';'
+kernel_mutant_when paused 'a block resumes at its first iteration' "$pipelined" collectives.cuh \
+    'channel.at = at;' 'channel.at = at; channel.at.iteration = 0;'
 kernel_mutant_when paused 'a pipe resumes at its first piece' "$ring" pipes.cuh \
-    'if (link.resumes)' 'if (false)'
+    'if (comm.resumes)' 'if (false)'
 
 tracked='random program of tracked memory, *'
 for device in host sim; do

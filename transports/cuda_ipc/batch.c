@@ -6,32 +6,33 @@
 #include "cuda_ipc.h"
 
 enum {
-    MOST_CHANNELS = 2 * TUTTI_MAX_NODE_RANKS,
-    /* A job is compared with at most this many earlier calls; past that it waits for them all. */
+    MAX_PEER_QUEUES = 2 * TUTTI_MAX_NODE_RANKS,
+    /* A collective is compared with at most this many earlier calls; past that it waits for them
+       all. */
     DEPENDENCY_WINDOW = 512,
 };
 
-static int channel_of(const struct call *call) {
+static int peer_queue_of(const struct call *call) {
     return 2 * call->signature.root + (call->signature.kind == SEND);
 }
 
-static size_t table_bytes(const struct ipc_link *link, const struct call *call) {
-    return call->table ? 2 * (size_t)link->size * sizeof *call->table : 0;
+static size_t table_bytes(const struct ipc_dev_comm *comm, const struct call *call) {
+    return call->table ? 2 * (size_t)comm->size * sizeof *call->table : 0;
 }
 
-static bool make_offer(const struct ipc_link *link, const struct call *call, const struct job *job,
-                       struct zcopy_desc *offer) {
-    return !job->one_shot && !job_is_staged_one_shot(job) &&
-           call_zcopy_desc(call, &job->flow, link->rank, link->size, offer);
+static bool make_zcopy_desc(const struct ipc_dev_comm *comm, const struct call *call,
+                            const struct coll_work *coll, struct zcopy_desc *desc) {
+    return !coll->one_shot && !coll_is_staged_one_shot(coll) &&
+           call_zcopy_desc(call, &coll->flow, comm->rank, comm->size, desc);
 }
 
-static size_t offer_bytes(const struct cuda_ipc *ipc, const struct call *call) {
-    struct zcopy_desc offer;
+static size_t zcopy_bytes(const struct cuda_ipc *ipc, const struct call *call) {
+    struct zcopy_desc desc;
     if (!call->send_region && !call->recv_region)
         return 0;
-    struct job job = plan_job(ipc, call);
-    return make_offer(&ipc->link, call, &job, &offer)
-               ? sizeof offer + (size_t)ipc->link.size * sizeof(struct part_bases)
+    struct coll_work coll = plan_coll(ipc, call);
+    return make_zcopy_desc(&ipc->comm, call, &coll, &desc)
+               ? sizeof desc + (size_t)ipc->comm.size * sizeof(struct part_bases)
                : 0;
 }
 
@@ -39,17 +40,17 @@ size_t batch_bytes(const struct submission *submission) {
     const struct cuda_ipc *ipc = submission->ipc;
     const struct call *calls = submission->calls;
     size_t bytes = 0;
-    uint64_t channels[2] = {0};
+    uint64_t peer_queues[2] = {0};
     for (const struct call *call = calls; call < calls + submission->count; call++) {
         if (call_is_pairwise(call))
-            channels[call->signature.kind == SEND] |= UINT64_C(1) << call->signature.root;
-        bytes += call_is_pairwise(call)
-                     ? sizeof(struct transfer)
-                     : sizeof(struct job) + table_bytes(&ipc->link, call) + offer_bytes(ipc, call);
+            peer_queues[call->signature.kind == SEND] |= UINT64_C(1) << call->signature.root;
+        bytes += call_is_pairwise(call) ? sizeof(struct transfer)
+                                        : sizeof(struct coll_work) + table_bytes(&ipc->comm, call) +
+                                              zcopy_bytes(ipc, call);
     }
     for (int sends = 0; sends < 2; sends++)
-        for (uint64_t rest = channels[sends]; rest; rest &= rest - 1)
-            bytes += sizeof(struct channel);
+        for (uint64_t rest = peer_queues[sends]; rest; rest &= rest - 1)
+            bytes += sizeof(struct peer_queue);
     return bytes;
 }
 
@@ -85,128 +86,131 @@ static bool conflict(struct footprint a, struct footprint b) {
            overlap(b.recv, a.send) || overlap(b.recv, a.scalar);
 }
 
-/* The jobs since the last one that had to wait, which may all run at once. */
+/* The collectives since the last grid barrier, which may all run concurrently. */
 struct unordered {
     const struct call *first;
-    struct footprint hulls; /* calls that walk through their buffers need no more than this */
+    struct footprint hulls; /* bounds of all their buffers, for a quick test */
 };
 
 static bool depends_on(const struct call *call, struct footprint own,
-                       const struct unordered *jobs) {
-    if (!conflict(own, jobs->hulls))
+                       const struct unordered *colls) {
+    if (!conflict(own, colls->hulls))
         return false;
-    if (call - jobs->first > DEPENDENCY_WINDOW)
+    if (call - colls->first > DEPENDENCY_WINDOW)
         return true;
-    for (const struct call *earlier = jobs->first; earlier < call; earlier++)
+    for (const struct call *earlier = colls->first; earlier < call; earlier++)
         if (!call_is_pairwise(earlier) && conflict(own, footprint_of(earlier)))
             return true;
     return false;
 }
 
-/* Gives whether the call must wait for those before it. */
-static bool add_job(struct unordered *jobs, const struct call *call) {
-    struct footprint own = footprint_of(call), *hulls = &jobs->hulls;
-    bool waits = jobs->first && depends_on(call, own, jobs);
-    if (waits || !jobs->first)
-        *jobs = (struct unordered){call, own};
+/* Returns whether the call must wait for those before it. */
+static bool add_coll(struct unordered *colls, const struct call *call) {
+    struct footprint own = footprint_of(call), *hulls = &colls->hulls;
+    bool waits = colls->first && depends_on(call, own, colls);
+    if (waits || !colls->first)
+        *colls = (struct unordered){call, own};
     else
         *hulls = (struct footprint){hull(hulls->send, own.send), hull(hulls->scalar, own.scalar),
                                     hull(hulls->recv, own.recv)};
     return waits;
 }
 
-/* Adds the job's table and offer to the work at `used`, and gives the new end. */
-static size_t pack_extras(const struct ipc_link *link, const struct call *call, struct job *job,
-                          char *work, size_t used) {
-    struct zcopy_desc offer;
+/* Appends the collective's extent table and zero-copy descriptor to the work buffer at `used`.
+   Returns the new end. */
+static size_t pack_extras(const struct ipc_dev_comm *comm, const struct call *call,
+                          struct coll_work *coll, char *work, size_t used) {
+    struct zcopy_desc desc;
     if (call->table) {
-        job->table_at = (uint32_t)used;
-        memcpy(work + used, call->table, table_bytes(link, call));
-        used += table_bytes(link, call);
+        coll->table_at = (uint32_t)used;
+        memcpy(work + used, call->table, table_bytes(comm, call));
+        used += table_bytes(comm, call);
     }
-    if (!make_offer(link, call, job, &offer))
+    if (!make_zcopy_desc(comm, call, coll, &desc))
         return used;
-    job->offer_at = (uint32_t)used;
-    memcpy(work + used, &offer, sizeof offer);
-    used += sizeof offer;
-    for (int rank = 0; rank < link->size; rank++, used += sizeof(struct part_bases)) {
+    coll->zcopy_at = (uint32_t)used;
+    memcpy(work + used, &desc, sizeof desc);
+    used += sizeof desc;
+    for (int rank = 0; rank < comm->size; rank++, used += sizeof(struct part_bases)) {
         struct part_bases bases = call_bases(call, rank);
         memcpy(work + used, &bases, sizeof bases);
     }
     return used;
 }
 
-/* The jobs come first, and then their extras. Gives the bytes used. */
-static size_t pack_jobs(const struct cuda_ipc *ipc, const struct call *calls, size_t count,
-                        struct launch *launch, char *work) {
+/* The collectives come first, and then their extras. Returns the bytes used. */
+static size_t pack_colls(const struct cuda_ipc *ipc, const struct call *calls, size_t count,
+                         struct launch *launch, char *work) {
     struct unordered unordered = {0};
     size_t used = 0;
     for (const struct call *call = calls; call < calls + count; call++)
-        used += call_is_pairwise(call) ? 0 : sizeof(struct job);
+        used += call_is_pairwise(call) ? 0 : sizeof(struct coll_work);
     for (const struct call *call = calls; call < calls + count; call++) {
         if (call_is_pairwise(call))
             continue;
-        struct job job = plan_job(ipc, call);
-        job.after_earlier = add_job(&unordered, call);
-        used = pack_extras(&ipc->link, call, &job, work, used);
-        size_t reach = min_size((size_t)launch->jobs + job.lanes, ipc->link.lanes);
-        launch->job_blocks = (uint32_t)max_size(launch->job_blocks, reach);
-        memcpy(work + launch->jobs++ * sizeof job, &job, sizeof job);
+        struct coll_work coll = plan_coll(ipc, call);
+        coll.after_earlier = add_coll(&unordered, call);
+        used = pack_extras(&ipc->comm, call, &coll, work, used);
+        size_t reach = min_size((size_t)launch->colls + coll.channels, ipc->comm.channels);
+        launch->coll_blocks = (uint32_t)max_size(launch->coll_blocks, reach);
+        memcpy(work + launch->colls++ * sizeof coll, &coll, sizeof coll);
     }
     return used;
 }
 
-/* The channels come at `used`, and then their transfers. Gives the new end. */
+/* The peer queues come at `used`, and then their transfers. Returns the new end. */
 static size_t pack_transfers(const struct call *calls, size_t count, struct launch *launch,
                              char *work, size_t used) {
-    uint32_t places[MOST_CHANNELS] = {0}, transfers = 0;
+    uint32_t positions[MAX_PEER_QUEUES] = {0}, transfers = 0;
     for (const struct call *call = calls; call < calls + count; call++)
         if (call_is_pairwise(call))
-            places[channel_of(call)]++;
-    for (int i = 0; i < 2 * launch->link.size; i++) {
-        struct channel channel = {transfers, places[i], (uint32_t)i / 2, (uint32_t)i % 2};
-        places[i] = transfers;
-        transfers += channel.count;
-        if (channel.count > 0)
-            memcpy(work + used + launch->channels++ * sizeof channel, &channel, sizeof channel);
+            positions[peer_queue_of(call)]++;
+    for (int i = 0; i < 2 * launch->comm.size; i++) {
+        struct peer_queue queue = {transfers, positions[i], (uint32_t)i / 2, (uint32_t)i % 2};
+        positions[i] = transfers;
+        transfers += queue.count;
+        if (queue.count > 0)
+            memcpy(work + used + launch->peer_queues++ * sizeof queue, &queue, sizeof queue);
     }
-    launch->channels_at = (uint32_t)used;
-    launch->transfers_at = (uint32_t)(used + launch->channels * sizeof(struct channel));
+    launch->peer_queues_at = (uint32_t)used;
+    launch->transfers_at = (uint32_t)(used + launch->peer_queues * sizeof(struct peer_queue));
     for (const struct call *call = calls; call < calls + count; call++) {
         if (!call_is_pairwise(call))
             continue;
         struct transfer transfer = {call->send ? (char *)call->send : call->recv, call->hash,
                                     call->bytes};
-        memcpy(work + launch->transfers_at + places[channel_of(call)]++ * sizeof transfer,
+        memcpy(work + launch->transfers_at + positions[peer_queue_of(call)]++ * sizeof transfer,
                &transfer, sizeof transfer);
         size_t pieces =
-            divide_up(max_size(call->bytes, 1), transfer_piece(&launch->link, call->bytes));
-        launch->pipes = (uint32_t)max_size(launch->pipes, min_size(pieces, launch->link.pipes));
+            divide_up(max_size(call->bytes, 1), transfer_piece(&launch->comm, call->bytes));
+        launch->pipes = (uint32_t)max_size(launch->pipes, min_size(pieces, launch->comm.pipes));
     }
     return launch->transfers_at + transfers * sizeof(struct transfer);
 }
 
-/* The peers fix the jobs' blocks, so the pipes get the rest: at least one, whatever the cap. */
+/* The number of collective blocks must match the peers', so the pipes get what is left, and always
+   at least one. */
 static uint32_t count_blocks(const struct cuda_ipc *ipc, const struct launch *launch) {
-    size_t lanes = launch->link.lanes, cap = ipc->tuning.max_blocks;
+    size_t channels = launch->comm.channels, cap = ipc->tuning.max_blocks;
     size_t spare =
-        min_size(max_size(lanes - launch->job_blocks, lanes / 4), cap - launch->job_blocks);
-    return launch->job_blocks +
-           (uint32_t)min_size((size_t)launch->channels * launch->pipes, max_size(spare, 1));
+        min_size(max_size(channels - launch->coll_blocks, channels / 4), cap - launch->coll_blocks);
+    return launch->coll_blocks +
+           (uint32_t)min_size((size_t)launch->peer_queues * launch->pipes, max_size(spare, 1));
 }
 
-/* A launch has all of its queues to itself, so it may use the bell of any. */
-static uint32_t choose_bell(const struct launch *launch, const struct call *first) {
-    return launch->jobs > 0 ? COLLECTIVES_BELL : 1 + (uint32_t)channel_of(first);
+/* No other launch runs on any of this launch's queues at the same time, so it may use the doorbell
+   of any of them. */
+static uint32_t choose_doorbell(const struct launch *launch, const struct call *first) {
+    return launch->colls > 0 ? COLLECTIVES_DOORBELL : 1 + (uint32_t)peer_queue_of(first);
 }
 
 void batch_pack(const struct submission *submission, struct launch *launch, char *work) {
     const struct cuda_ipc *ipc = submission->ipc;
-    *launch = (struct launch){.link = ipc->link};
-    size_t used = pack_jobs(ipc, submission->calls, submission->count, launch, work);
-    if (launch->jobs < submission->count)
+    *launch = (struct launch){.comm = ipc->comm};
+    size_t used = pack_colls(ipc, submission->calls, submission->count, launch, work);
+    if (launch->colls < submission->count)
         used = pack_transfers(submission->calls, submission->count, launch, work, used);
     launch->work_bytes = (uint32_t)used;
     launch->blocks = count_blocks(ipc, launch);
-    launch->link.bell = choose_bell(launch, submission->calls);
+    launch->comm.doorbell = choose_doorbell(launch, submission->calls);
 }

@@ -12,8 +12,9 @@ struct Copy {
     bool sends;
 };
 
-/* What a pipelined job copies a piece of in each turn, `lag` turns after the piece was sent. */
-struct alignas(16) Route {
+/* A copy that a pipelined collective performs one piece at a time, `lag` iterations after the piece
+   was sent. */
+struct alignas(16) CopyDesc {
     char *to;
     const char *from;
     size_t bytes;
@@ -22,34 +23,35 @@ struct alignas(16) Route {
     char *also; /* in the caller's memory, or NULL */
 };
 
-/* A job block's shared memory, and a pipe block's. */
+/* A collective block's shared memory, and a pipe block's. */
 union Shared {
     struct {
         uint64_t calls;
-        uint32_t lane;
+        uint32_t channel;
         bool failed;
-        note notes[TUTTI_MAX_NODE_RANKS];
+        preamble preambles[TUTTI_MAX_NODE_RANKS];
         const char *input_slots[TUTTI_MAX_NODE_RANKS];
         char *result_slots[TUTTI_MAX_NODE_RANKS];
-        Route routes[2 * TUTTI_MAX_NODE_RANKS];
-        peer_buffers workplaces[TUTTI_MAX_NODE_RANKS];
-        uint32_t steps[MOST_LANES];
+        CopyDesc descs[2 * TUTTI_MAX_NODE_RANKS];
+        peer_buffers buffers[TUTTI_MAX_NODE_RANKS];
+        uint32_t steps[MAX_CHANNELS];
     };
     struct {
         volatile uint32_t round; /* the latest in which a pipe was ready */
-        Copy copies[2 * MOST_PIPES];
+        Copy copies[2 * MAX_PIPES];
     };
 };
 
-/* Deals out units of work to warps. Each batch starts at the warp after the last one's end, so that
-   all warps stay busy over several batches. */
-class Dealer {
+/* Distributes units of work over the block's warps, round-robin. Each batch starts at the warp
+   after the one where the last batch ended, so that all warps stay busy. */
+class WarpScheduler {
     unsigned next = threadIdx.x / WARP;
 
   public:
     /* Calls work(part, offset) for each `unit` of the `bytes` of each part. Neighbouring warps get
        different parts, which keeps all the links busy at once. */
-    template <unsigned unit, class Work> DEVICE void deal(int parts, uint32_t bytes, Work work) {
+    template <unsigned unit, class Work>
+    DEVICE void distribute(int parts, uint32_t bytes, Work work) {
         unsigned units = (unsigned)parts * ((bytes + unit - 1) / unit);
 #pragma unroll 1
         for (; next < units; next += blockDim.x / WARP)

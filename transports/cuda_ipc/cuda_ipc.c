@@ -12,23 +12,23 @@ static tutti_status ipc_open(const struct services *services, void **state) {
     if (!ipc)
         return hub_break(services->hub, error_from_errno("allocate the cuda_ipc transport"));
     ipc->device = services->device;
-    ipc->link =
-        (struct ipc_link){.abort_page = services->abort_page,
-                          .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
-                          .rank = services->rank,
-                          .size = services->size};
+    ipc->comm = (struct ipc_dev_comm){.abort_page = services->abort_page,
+                                      .timeout_ns =
+                                          (uint64_t)(services->settings->timeout_ms * MILLISECOND),
+                                      .rank = services->rank,
+                                      .size = services->size};
     TRY(hub_vote(services->hub, kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu)));
     TRY(topology_learn(&topology, services, ipc->kernels.blocks_per_sm));
     TRY(slab_open(&ipc->slab, services->hub, ipc->device,
                   plan_scratch(ipc, &topology, services->settings)));
-    ipc->link.scratch = ipc->slab.base;
-    ipc->link.stride = ipc->slab.stride;
+    ipc->comm.scratch = ipc->slab.base;
+    ipc->comm.stride = ipc->slab.stride;
     TRY(topology_prove_writes(ipc, services->hub));
-    TRY(household_open(ipc, services->hub, topology.housemates));
-    if (topology.takes_turns)
-        TRY(turns_open(ipc, services->hub));
-    if (ipc->link.bells)
-        turns_begin(ipc);
+    TRY(colocated_open(ipc, services->hub, topology.colocated));
+    if (topology.is_time_sliced)
+        TRY(time_slice_open(ipc, services->hub));
+    if (ipc->comm.doorbells)
+        time_slice_begin(ipc);
     else
         cuda_device_of(ipc->device)->faults =
             &((struct scratch_header *)(ipc->slab.base + (size_t)services->rank * ipc->slab.stride))
@@ -41,8 +41,8 @@ static void ipc_close(void *state) {
     struct cuda_ipc *ipc = state;
     /* A failed set-up may have left its probe running. */
     cu.StreamSynchronize(cuda_device_of(ipc->device)->stream);
-    household_close(ipc);
-    turns_close(ipc);
+    colocated_close(ipc);
+    time_slice_close(ipc);
     slab_close(&ipc->slab, ipc->device);
     free(ipc);
 }
@@ -57,14 +57,14 @@ static struct estimate ipc_cost(const void *state, const struct call *call) {
     double step = ipc->tuning.step_us, copy = (double)call->bytes / ipc->tuning.bytes_per_us;
     if (call_is_pairwise(call))
         return (struct estimate){2 * step + copy, "pipelined"};
-    struct job job = plan_job(ipc, call);
-    double peers = ipc->link.size - 1;
-    if (job.one_shot)
+    struct coll_work coll = plan_coll(ipc, call);
+    double peers = ipc->comm.size - 1;
+    if (coll.one_shot)
         return (struct estimate){step + 2 * peers * copy, "one-shot"};
-    if (job_is_staged_one_shot(&job))
+    if (coll_is_staged_one_shot(&coll))
         return (struct estimate){2 * step + peers * copy, "staged one-shot"};
-    if (job.flow.collectors.count > 0)
-        return (struct estimate){3 * step + 2 * copy * peers / ipc->link.size,
+    if (coll.flow.collectors.count > 0)
+        return (struct estimate){3 * step + 2 * copy * peers / ipc->comm.size,
                                  "pipelined two-shot"};
     return (struct estimate){2 * step + peers * copy, "pipelined"};
 }
@@ -72,7 +72,7 @@ static struct estimate ipc_cost(const void *state, const struct call *call) {
 static tutti_status ipc_submit(void *state, const struct call *calls, size_t count,
                                tutti_stream stream) {
     struct submission submission = {state, calls, count};
-    return submission.ipc->household ? household_submit(&submission, stream)
+    return submission.ipc->colocated ? colocated_submit(&submission, stream)
                                      : ipc_launch(&submission, 1, stream);
 }
 

@@ -20,14 +20,14 @@ done:
     return status;
 }
 
-static tutti_status load_lone(struct kernels *kernels, CUmodule module, const char *work,
-                              CUfunction lone[LONE_KINDS]) {
-    static const char *const kinds[LONE_KINDS] = {"one_shot", "pipelined", "offering"};
+static tutti_status load_single(struct kernels *kernels, CUmodule module, const char *work,
+                                CUfunction single[SINGLE_KINDS]) {
+    static const char *const kinds[SINGLE_KINDS] = {"one_shot", "pipelined", "zcopy"};
     tutti_status status = TUTTI_OK;
-    for (int kind = 0; kind < LONE_KINDS && status == TUTTI_OK; kind++) {
+    for (int kind = 0; kind < SINGLE_KINDS && status == TUTTI_OK; kind++) {
         char name[64];
         snprintf(name, sizeof name, "ipc_%s_%s", kinds[kind], work);
-        status = load(kernels, module, name, &lone[kind]);
+        status = load(kernels, module, name, &single[kind]);
     }
     return status;
 }
@@ -37,10 +37,10 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     CUmodule module;
     kernels->blocks_per_sm = BLOCKS_PER_SM;
     TRY(gpu_module(gpu, cuda_ipc_fatbin, &module));
-#define LOAD_SUMS(type, name) TRY(load_lone(kernels, module, "sum_" #name, kernels->sum[type]));
-    TRAINING_TYPES(LOAD_SUMS)
-    TRY(load_lone(kernels, module, "move", kernels->move));
-    TRY(load(kernels, module, "ipc_job", &kernels->job));
+#define LOAD_SUMS(type, name) TRY(load_single(kernels, module, "sum_" #name, kernels->sum[type]));
+    SPECIALISED_TYPES(LOAD_SUMS)
+    TRY(load_single(kernels, module, "move", kernels->move));
+    TRY(load(kernels, module, "ipc_coll", &kernels->coll));
     struct sized_kernel *pipes = kernels->pipes, *batch = kernels->batch;
 #define LOAD_SIZE(kind, bytes)                                                                     \
     kind->work_bytes = bytes;                                                                      \
@@ -60,6 +60,6 @@ done:
    begin could keep a peer's off a shared GPU. */
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
                            void *args, CUstream stream) {
-    return cuda_launch(kernel, blocks, BLOCK_THREADS, ipc->kernels.start_early && !ipc->link.bells,
-                       args, stream);
+    return cuda_launch(kernel, blocks, BLOCK_THREADS,
+                       ipc->kernels.start_early && !ipc->comm.doorbells, args, stream);
 }

@@ -1,6 +1,6 @@
 transports += 'cuda_ipc_transport'
-library_sources += files('batch.c', 'cuda_ipc.c', 'household.c', 'load.c', 'plan.c', 'submit.c',
-                         'topology.c', 'turns.c')
+library_sources += files('batch.c', 'cuda_ipc.c', 'colocated.c', 'load.c', 'plan.c', 'submit.c',
+                         'topology.c', 'time_slice.c')
 
 cuda_ipc_fatbin = custom_target('cuda_ipc.fatbin',
                                 input: 'kernels.cu',

@@ -1,14 +1,14 @@
 /* The blocks that run a launch's sends and receives.
 
-   Each pipe has one thread to mind it, and the whole block copies for whichever pipes are ready. No
-   pipe ever holds up another, so any number of them make progress on any number of blocks. */
+   One thread polls each pipe, and the whole block copies for whichever pipes are ready. No pipe
+   ever blocks another, so any number of them make progress on any number of blocks. */
 #pragma once
 
 #include "block.cuh"
-#include "link.cuh"
+#include "dev_comm.cuh"
 
 class Pipe {
-    const ipc_link &link;
+    const ipc_dev_comm &comm;
     const transfer *current = nullptr, *end = nullptr;
     size_t offset = 0; /* in the current transfer */
     uint32_t index = 0, count = 0;
@@ -17,9 +17,9 @@ class Pipe {
 
     /* The end of this pipe that `owner` holds, towards `other`. */
     DEVICE pipe_header *header(int owner, int other) const {
-        size_t pipe_bytes = sizeof(pipe_header) + 2 * (size_t)link.slot_bytes;
-        return (pipe_header *)((char *)scratch_of(link, owner) + link.pipes_offset +
-                               (other * link.pipes + index) * pipe_bytes);
+        size_t pipe_bytes = sizeof(pipe_header) + 2 * (size_t)comm.slot_bytes;
+        return (pipe_header *)((char *)scratch_of(comm, owner) + comm.pipes_offset +
+                               (other * comm.pipes + index) * pipe_bytes);
     }
 
     DEVICE uint32_t step() const {
@@ -27,7 +27,7 @@ class Pipe {
     }
 
     DEVICE uint32_t piece() const {
-        return transfer_piece(&link, current->bytes);
+        return transfer_piece(&comm, current->bytes);
     }
 
     /* Moves on to the first transfer with a piece for this pipe. An empty one takes the first. */
@@ -41,33 +41,34 @@ class Pipe {
 
     /* Only if the other end waits for this pipe: a needless ring uses up one of its attempts. */
     DEVICE void ring_peer() const {
-        fence_sequential_for_peers(link);
-        if (uint64_t bell = load_flag(&header(peer, link.rank)->paused[!sends].awaited_bell))
-            ring(link, peer, (uint32_t)bell - 1);
+        fence_sequential_for_peers(comm);
+        if (uint64_t doorbell =
+                load_flag(&header(peer, comm.rank)->paused[!sends].awaited_doorbell))
+            ring(comm, peer, (uint32_t)doorbell - 1);
     }
 
   public:
-    DEVICE explicit Pipe(const ipc_link &link) : link(link) {}
+    DEVICE explicit Pipe(const ipc_dev_comm &comm) : comm(comm) {}
 
-    DEVICE void open(const channel &channel, const transfer *transfers, uint32_t pipe_index) {
-        current = transfers + channel.first;
-        end = current + channel.count;
+    DEVICE void open(const peer_queue &queue, const transfer *transfers, uint32_t pipe_index) {
+        current = transfers + queue.first;
+        end = current + queue.count;
         index = pipe_index;
-        peer = channel.peer;
-        sends = channel.sends;
-        if (link.resumes) {
-            current = transfers + header(link.rank, peer)->paused[sends].transfer;
-            offset = header(link.rank, peer)->paused[sends].offset;
+        peer = queue.peer;
+        sends = queue.sends;
+        if (comm.resumes) {
+            current = transfers + header(comm.rank, peer)->paused[sends].transfer;
+            offset = header(comm.rank, peer)->paused[sends].offset;
         } else {
             find_transfer();
         }
         if (has_work())
-            count = sends ? header(link.rank, peer)->sent : header(link.rank, peer)->taken;
+            count = sends ? header(comm.rank, peer)->sent : header(comm.rank, peer)->consumed;
     }
 
     DEVICE void save(const transfer *transfers) const {
-        header(link.rank, peer)->paused[sends].transfer = (size_t)(current - transfers);
-        header(link.rank, peer)->paused[sends].offset = offset;
+        header(comm.rank, peer)->paused[sends].transfer = (size_t)(current - transfers);
+        header(comm.rank, peer)->paused[sends].offset = offset;
     }
 
     DEVICE bool has_work() const {
@@ -75,10 +76,10 @@ class Pipe {
     }
 
     /* Waits until this pipe is ready, or `others_ready`, or it may pause. False if the communicator
-     * failed. */
+       failed. */
     template <class OthersReady> DEVICE bool await(bool &ready, OthersReady others_ready) const {
-        pipe_header *own = header(link.rank, peer);
-        const uint64_t *address = sends ? &own->peer_took : &own->flags[step() % 2];
+        pipe_header *own = header(comm.rank, peer);
+        const uint64_t *address = sends ? &own->peer_consumed : &own->flags[step() % 2];
         CallId call = {0, current->hash};
         uint64_t flag;
         auto arrived = [&] {
@@ -86,21 +87,22 @@ class Pipe {
             ready = sends ? count - (uint32_t)flag < 2 : FLAG_SAME_STEP(flag, step());
             return ready || others_ready();
         };
-        if (link.may_pause) {
-            store_flag(&own->paused[sends].awaited_bell, link.bell + 1);
-            /* With the one in ring_peer: it sees this, or we see its flag. */
-            fence_sequential_for_peers(link);
+        if (comm.may_pause) {
+            store_flag(&own->paused[sends].awaited_doorbell, comm.doorbell + 1);
+            /* Pairs with the fence in ring_peer: either the peer sees this store, or we see its
+               flag. */
+            fence_sequential_for_peers(comm);
         }
-        bool ok = wait_until(link, call, peer, arrived) ||
-                  (link.may_pause && !load_flag(&faults_of(link)->failed));
-        if (link.bells && ready)
-            store_flag(&own->paused[sends].awaited_bell, 0);
-        return ok && (sends || !ready || check_flag(link, call, peer, flag));
+        bool ok = wait_until(comm, call, peer, arrived) ||
+                  (comm.may_pause && !load_flag(&faults_of(comm)->failed));
+        if (comm.doorbells && ready)
+            store_flag(&own->paused[sends].awaited_doorbell, 0);
+        return ok && (sends || !ready || check_flag(comm, call, peer, flag));
     }
 
     DEVICE Copy next_copy() const {
-        char *slot = (char *)((sends ? header(peer, link.rank) : header(link.rank, peer)) + 1) +
-                     step() % 2 * link.slot_bytes;
+        char *slot = (char *)((sends ? header(peer, comm.rank) : header(comm.rank, peer)) + 1) +
+                     step() % 2 * comm.slot_bytes;
         char *callers = current->pointer + offset;
         int bytes = (int)extent_part({0, current->bytes}, offset, piece()).bytes;
         return {sends ? slot : callers, sends ? callers : slot, bytes, sends};
@@ -108,20 +110,20 @@ class Pipe {
 
     /* After the block has made that copy. */
     DEVICE void advance() {
-        pipe_header *own = header(link.rank, peer), *theirs = header(peer, link.rank);
+        pipe_header *own = header(comm.rank, peer), *theirs = header(peer, comm.rank);
         if (sends) {
             /* Releases the block's stores to the slot. Pairs with the peer's load in `await`. */
-            fence_for_peers(link);
+            fence_for_peers(comm);
             store_flag(&theirs->flags[step() % 2], FLAG_OF(current->hash, step()));
         } else {
-            /* No fence: the block has stored what it loaded from the slot, so the loads are over.
-             */
-            store_flag(&theirs->peer_took, count + 1);
+            /* No fence: the block has stored what it loaded from the slot, so the loads are
+               over. */
+            store_flag(&theirs->peer_consumed, count + 1);
         }
-        if (link.bells)
+        if (comm.doorbells)
             ring_peer();
-        (sends ? own->sent : own->taken) = ++count;
-        offset += (size_t)link.pipes * piece();
+        (sends ? own->sent : own->consumed) = ++count;
+        offset += (size_t)comm.pipes * piece();
         if (offset >= current->bytes) {
             current++;
             find_transfer();
@@ -130,31 +132,31 @@ class Pipe {
 };
 
 DEVICE void copy_for_pipes(const Copy *copies, int count) {
-    Dealer dealer;
+    WarpScheduler warps;
 #pragma unroll 1
     for (int i = 0; i < count; i++) {
         const Copy &copy = copies[i];
-        dealer.deal<COPY_BYTES>(1, (uint32_t)copy.bytes, [&](int, int at) {
-            warp_copy<COPY_PACKS>(copy.to + at, copy.sends ? SCRATCH : CALLERS, copy.from + at,
-                                  copy.sends ? CALLERS : SCRATCH, copy.bytes - at);
+        warps.distribute<COPY_BYTES>(1, (uint32_t)copy.bytes, [&](int, int at) {
+            warp_copy<COPY_PACKS>(copy.to + at, copy.sends ? SCRATCH : USER_MEMORY, copy.from + at,
+                                  copy.sends ? USER_MEMORY : SCRATCH, copy.bytes - at);
         });
     }
 }
 
 /* `block` counts from the first that runs pipes. False if it stopped before the end. */
 DEVICE bool run_pipes(const launch &launch, unsigned block, const char *work) {
-    const ipc_link &link = launch.link;
+    const ipc_dev_comm &comm = launch.comm;
     Shared &shared = block_shared<Shared>();
     const transfer *transfers = (const transfer *)(work + launch.transfers_at);
-    unsigned blocks = launch.blocks - launch.job_blocks;
-    unsigned own_pipes = (launch.channels * launch.pipes - block + blocks - 1) / blocks;
-    bool ok = true, minds_pipe = threadIdx.x < own_pipes;
-    Pipe pipe(link);
-    if (minds_pipe) {
+    unsigned blocks = launch.blocks - launch.coll_blocks;
+    unsigned own_pipes = (launch.peer_queues * launch.pipes - block + blocks - 1) / blocks;
+    bool ok = true, polls_pipe = threadIdx.x < own_pipes;
+    Pipe pipe(comm);
+    if (polls_pipe) {
         unsigned number = block + threadIdx.x * blocks;
-        ok = !load_flag(&faults_of(link)->failed);
-        pipe.open(((const channel *)(work + launch.channels_at))[number % launch.channels],
-                  transfers, number / launch.channels);
+        ok = !load_flag(&faults_of(comm)->failed);
+        pipe.open(((const peer_queue *)(work + launch.peer_queues_at))[number % launch.peer_queues],
+                  transfers, number / launch.peer_queues);
         shared.round = 0;
     }
     bool finished = true;
@@ -164,9 +166,9 @@ DEVICE bool run_pipes(const launch &launch, unsigned block, const char *work) {
             ok = pipe.await(ready, [&] { return shared.round == round; });
         if (ready || !ok)
             shared.round = round;
-        if (minds_pipe)
+        if (polls_pipe)
             shared.copies[threadIdx.x] = ready ? pipe.next_copy() : Copy{};
-        finished = !__syncthreads_or(!ok) && (!link.may_pause || __syncthreads_or(ready));
+        finished = !__syncthreads_or(!ok) && (!comm.may_pause || __syncthreads_or(ready));
         if (!finished)
             break;
         copy_for_pipes(shared.copies, (int)own_pipes);
@@ -174,9 +176,9 @@ DEVICE bool run_pipes(const launch &launch, unsigned block, const char *work) {
         if (ready)
             pipe.advance();
     }
-    if (link.may_pause && minds_pipe)
+    if (comm.may_pause && polls_pipe)
         pipe.save(transfers);
     if (!finished)
-        hold_if_failed(link);
+        hold_if_failed(comm);
     return finished;
 }

@@ -1,7 +1,8 @@
-/* Reduces one piece of a pipelined job: this rank's own input with the peers' from their slots. */
+/* Reduces one piece of a pipelined collective: this rank's own input with the peers' from their
+   slots. */
 #pragma once
 
-#include "task.cuh"
+#include "coll_task.cuh"
 
 struct Reducer {
     int rank, ranks;
@@ -9,15 +10,15 @@ struct Reducer {
     tutti_op op;
     const char *own;
     char *out; /* NULL if this rank keeps no result */
-    uint32_t read_stage, written_stage;
+    uint32_t read_staging, written_staging;
     int copies; /* of the result, for the collectors */
 
     DEVICE const uint4 *input(int sender, int at) const {
-        return (const uint4 *)(block_shared<Shared>().input_slots[sender] + (read_stage + at));
+        return (const uint4 *)(block_shared<Shared>().input_slots[sender] + (read_staging + at));
     }
 
     DEVICE uint4 *result(int copy, int at) const {
-        return (uint4 *)(block_shared<Shared>().result_slots[copy] + (written_stage + at));
+        return (uint4 *)(block_shared<Shared>().result_slots[copy] + (written_staging + at));
     }
 
     template <tutti_type type> DEVICE uint4 reduce_pack(uint4 own_pack, int at) const {
@@ -31,20 +32,21 @@ struct Reducer {
                     inputs[i] = load_scratch(input(first + i, at));
             for_each_input(inputs, ranks - first, [&](int i, uint4 pack) {
                 sum.add(first + i, op, first + i == rank ? own_pack : pack,
-                        block_shared<Shared>().notes[first + i].value);
+                        block_shared<Shared>().preambles[first + i].value);
             });
         }
         return sum.finish(op, ranks);
     }
 
     /* Any type, operation, alignment and number of ranks, one pack at a time. */
-    template <class Known> DEVICE void reduce_rest(int from, int bytes, Dealer &dealer) const {
-        dealer.deal<PACK_ROW_BYTES>(1, (uint32_t)(bytes - from), [&](int, int row) {
+    template <class Traits>
+    DEVICE void reduce_rest(int from, int bytes, WarpScheduler &warps) const {
+        warps.distribute<PACK_ROW_BYTES>(1, (uint32_t)(bytes - from), [&](int, int row) {
             int at = from + row + thread_in_warp() * (int)sizeof(uint4);
             if (at >= bytes)
                 return;
             uint4 pack = load_pack(own + at, bytes - at);
-            Known::with_type(
+            Traits::with_type(
                 element, [&](auto type) { pack = reduce_pack<decltype(type)::value>(pack, at); });
 #pragma unroll 1
             for (int i = 0; i < copies; i++)
@@ -56,15 +58,15 @@ struct Reducer {
 
     /* Sums whole runs of more than half of `most_ranks` inputs, over as many rows as keep
        COPY_PACKS loads in flight. */
-    template <tutti_type type, int most_ranks>
-    DEVICE void sum_runs_of(int bytes, Dealer &dealer) const {
-        constexpr int rows = COPY_PACKS / most_ranks;
-        auto has = [&](int input) { return input <= most_ranks / 2 || input < ranks; };
-        dealer.deal<rows * PACK_ROW_BYTES>(1, (uint32_t)bytes, [&](int, int start) {
+    template <tutti_type type, int max_ranks>
+    DEVICE void sum_runs_of(int bytes, WarpScheduler &warps) const {
+        constexpr int rows = COPY_PACKS / max_ranks;
+        auto has = [&](int input) { return input <= max_ranks / 2 || input < ranks; };
+        warps.distribute<rows * PACK_ROW_BYTES>(1, (uint32_t)bytes, [&](int, int start) {
             int at = start + thread_in_warp() * (int)sizeof(uint4);
-            uint4 inputs[most_ranks][rows] = {}, sums[rows];
+            uint4 inputs[max_ranks][rows] = {}, sums[rows];
 #pragma unroll
-            for (int i = 0; i < most_ranks; i++) {
+            for (int i = 0; i < max_ranks; i++) {
                 bool is_own = i == rank;
                 const uint4 *from = is_own ? (const uint4 *)(own + at) : input(i, at);
 #pragma unroll
@@ -77,7 +79,7 @@ struct Reducer {
             for (int row = 0; row < rows; row++) {
                 Accumulator<type, uint4> sum;
 #pragma unroll
-                for (int i = 0; i < most_ranks; i++)
+                for (int i = 0; i < max_ranks; i++)
                     if (has(i))
                         sum.add(i, TUTTI_SUM, inputs[i][row], 0);
                 sums[row] = sum.finish(op, ranks);
@@ -94,41 +96,41 @@ struct Reducer {
         });
     }
 
-    template <tutti_type type> DEVICE void sum_runs(int bytes, Dealer &dealer) const {
+    template <tutti_type type> DEVICE void sum_runs(int bytes, WarpScheduler &warps) const {
         if (ranks == 2)
-            sum_runs_of<type, 2>(bytes, dealer);
+            sum_runs_of<type, 2>(bytes, warps);
         else if (ranks <= 4)
-            sum_runs_of<type, 4>(bytes, dealer);
+            sum_runs_of<type, 4>(bytes, warps);
         else
-            sum_runs_of<type, 8>(bytes, dealer);
+            sum_runs_of<type, 8>(bytes, warps);
     }
 
     /* For kernels of any type, where a function of its own gets the registers that it needs. */
-    static DEVICE_COLD void sum_runs_apart(Reducer reducer, int bytes) {
-        Dealer dealer;
+    static DEVICE_COLD void sum_runs_not_inlined(Reducer reducer, int bytes) {
+        WarpScheduler warps;
 #define SUM_RUNS(type, name)                                                                       \
     if (reducer.element == type)                                                                   \
-        reducer.sum_runs<type>(bytes, dealer);
-        TRAINING_TYPES(SUM_RUNS)
+        reducer.sum_runs<type>(bytes, warps);
+        SPECIALISED_TYPES(SUM_RUNS)
     }
 
     DEVICE bool can_sum_runs() const {
 #define IS_TYPE(type, name) element == type ||
-        return (TRAINING_TYPES(IS_TYPE) false) && (op == TUTTI_SUM || op == TUTTI_AVG) &&
+        return (SPECIALISED_TYPES(IS_TYPE) false) && (op == TUTTI_SUM || op == TUTTI_AVG) &&
                ranks > 1 && ranks <= COPY_PACKS && is_aligned(own, 16) && is_aligned(out, 16);
     }
 
-    template <class Known> DEVICE void run(int bytes, Dealer &dealer) const {
-        /* The kernels for one offer seldom stage. */
+    template <class Traits> DEVICE void run(int bytes, WarpScheduler &warps) const {
+        /* The zero-copy kernels seldom fall back to staging, so they leave out the fast path. */
         int summed =
-            (Known::any_type || !Known::offering) && can_sum_runs() ? bytes & -RUN_BYTES : 0;
-        if constexpr (Known::any_type) {
+            (Traits::any_type || !Traits::zcopy) && can_sum_runs() ? bytes & -RUN_BYTES : 0;
+        if constexpr (Traits::any_type) {
             if (summed > 0)
-                sum_runs_apart(*this, summed);
-        } else if constexpr (!Known::offering) {
-            Known::with_type(element,
-                             [&](auto type) { sum_runs<decltype(type)::value>(summed, dealer); });
+                sum_runs_not_inlined(*this, summed);
+        } else if constexpr (!Traits::zcopy) {
+            Traits::with_type(element,
+                              [&](auto type) { sum_runs<decltype(type)::value>(summed, warps); });
         }
-        reduce_rest<Known>(summed, bytes, dealer);
+        reduce_rest<Traits>(summed, bytes, warps);
     }
 };

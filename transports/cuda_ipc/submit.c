@@ -13,34 +13,35 @@ static CUfunction smallest_for(const struct sized_kernel *kernel, size_t work_by
 }
 
 /* NULL if only the batch kernels can run it. */
-static CUfunction kernel_for_job(const struct kernels *kernels, const char *work,
-                                 size_t work_bytes) {
-    struct job job;
-    memcpy(&job, work, sizeof job);
-    enum lone_kind kind = job.one_shot   ? LONE_ONE_SHOT
-                          : job.offer_at ? LONE_OFFERING
-                                         : LONE_PIPELINED;
-    bool sums = job.flow.op == TUTTI_SUM || job.flow.op == TUTTI_AVG;
-    CUfunction lone = job.flow.reduces ? kernels->sum[job.flow.type][kind] : kernels->move[kind];
-    if (lone && sums && !job.table_at)
-        return lone;
-    return work_bytes <= TABLE_JOB_WORK_BYTES && !job.offer_at ? kernels->job : NULL;
+static CUfunction kernel_for_coll(const struct kernels *kernels, const char *work,
+                                  size_t work_bytes) {
+    struct coll_work coll;
+    memcpy(&coll, work, sizeof coll);
+    enum single_kind kind = coll.one_shot   ? SINGLE_ONE_SHOT
+                            : coll.zcopy_at ? SINGLE_ZCOPY
+                                            : SINGLE_PIPELINED;
+    bool sums = coll.flow.op == TUTTI_SUM || coll.flow.op == TUTTI_AVG;
+    CUfunction single =
+        coll.flow.reduces ? kernels->sum[coll.flow.type][kind] : kernels->move[kind];
+    if (single && sums && !coll.table_at)
+        return single;
+    return work_bytes <= TABLE_COLL_WORK_BYTES && !coll.zcopy_at ? kernels->coll : NULL;
 }
 
 static CUfunction choose_kernel(const struct kernels *kernels, const struct largest_launch *args,
                                 size_t work_bytes) {
     const struct launch *launch = &args->launch;
     CUfunction special = NULL;
-    if (!launch->link.bells && work_bytes == launch->work_bytes) {
-        if (launch->jobs == 0)
+    if (!launch->comm.doorbells && work_bytes == launch->work_bytes) {
+        if (launch->colls == 0)
             special = smallest_for(kernels->pipes, work_bytes);
-        else if (launch->jobs == 1 && launch->channels == 0)
-            special = kernel_for_job(kernels, args->work, work_bytes);
+        else if (launch->colls == 1 && launch->peer_queues == 0)
+            special = kernel_for_coll(kernels, args->work, work_bytes);
     }
     return special ? special : smallest_for(kernels->batch, work_bytes);
 }
 
-/* The first launch goes in its rank's arguments. Gives the blocks of all. */
+/* The first launch goes in its rank's arguments. Returns the blocks of all. */
 static unsigned pack(const struct submission *submissions, int count, char *work) {
     struct launch *launch = &submissions[0].ipc->args.launch;
     for (unsigned blocks = 0;; submissions++) {
@@ -53,28 +54,29 @@ static unsigned pack(const struct submission *submissions, int count, char *work
     }
 }
 
-/* A kernel for several ranks has no one bell to wait for, so it spins. */
+/* A kernel for several ranks has no single doorbell to wait for, so it spins. */
 static tutti_status run(const struct submission *submissions, int count, CUfunction kernel,
                         unsigned blocks, CUstream stream) {
     struct cuda_ipc *ipc = submissions[0].ipc;
-    return ipc->link.bells && count == 1 ? turns_launch(submissions, kernel, stream)
-                                         : kernel_launch(ipc, kernel, blocks, &ipc->args, stream);
+    return ipc->comm.doorbells && count == 1
+               ? time_slice_launch(submissions, kernel, stream)
+               : kernel_launch(ipc, kernel, blocks, &ipc->args, stream);
 }
 
 /* By kernels and not by a copy, since a graph would read a copy's source again at each replay. */
 static tutti_status upload(struct cuda_ipc *ipc, CUdeviceptr to, const char *work, size_t bytes,
                            CUstream stream) {
     tutti_status status = TUTTI_OK;
-    for (size_t done = 0; done < bytes && status == TUTTI_OK; done += MOST_WORK_BYTES) {
+    for (size_t done = 0; done < bytes && status == TUTTI_OK; done += MAX_WORK_BYTES) {
         ipc->args.launch.spilled_work = (char *)(to + done);
-        memcpy(ipc->args.work, work + done, min_size(bytes - done, MOST_WORK_BYTES));
+        memcpy(ipc->args.work, work + done, min_size(bytes - done, MAX_WORK_BYTES));
         status = kernel_launch(ipc, ipc->kernels.upload, 1, &ipc->args, stream);
     }
     return status;
 }
 
-/* Work that no kernel's arguments hold goes to memory that lives, in stream order, for this launch.
- */
+/* A work buffer that is too large for any kernel's arguments goes to a stream-ordered
+   allocation. */
 static tutti_status launch_spilled(const struct submission *submissions, int count, size_t bytes,
                                    CUstream stream) {
     tutti_status status;
@@ -87,7 +89,7 @@ static tutti_status launch_spilled(const struct submission *submissions, int cou
     if (!work)
         return error_from_errno("pack a group's calls");
     unsigned blocks = pack(submissions, count, work);
-    TRY(CU(MemAllocAsync, &spilled, round_up(bytes, MOST_WORK_BYTES), stream));
+    TRY(CU(MemAllocAsync, &spilled, round_up(bytes, MAX_WORK_BYTES), stream));
     TRY(upload(ipc, spilled, work, bytes, stream));
     ipc->args.launch.spilled_work = (char *)spilled;
     TRY(run(submissions, count, ipc->kernels.batch[0].function, blocks, stream));
@@ -103,7 +105,7 @@ tutti_status ipc_launch(const struct submission *submissions, int count, CUstrea
     size_t bytes = (size_t)(count - 1) * sizeof(struct launch);
     for (int i = 0; i < count; i++)
         bytes += batch_bytes(&submissions[i]);
-    if (bytes > MOST_WORK_BYTES)
+    if (bytes > MAX_WORK_BYTES)
         return launch_spilled(submissions, count, bytes, stream);
     unsigned blocks = pack(submissions, count, ipc->args.work);
     return run(submissions, count, choose_kernel(&ipc->kernels, &ipc->args, bytes), blocks, stream);

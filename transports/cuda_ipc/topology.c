@@ -9,7 +9,7 @@
 #include "cuda_ipc.h"
 
 /* GPUs are known by UUID, since each process may see them in its own order. */
-struct gpu_card {
+struct gpu_info {
     CUuuid uuid;
     uint64_t process;
     int under_mps;
@@ -33,14 +33,14 @@ static bool is_under_mps(CUdevice handle) {
     return access(control, F_OK) == 0;
 }
 
-static tutti_status fill_card(struct gpu_card *card, CUdevice handle, int blocks_per_sm) {
+static tutti_status query_gpu(struct gpu_info *info, CUdevice handle, int blocks_per_sm) {
     tutti_status status;
     int sms;
-    TRY(CU(DeviceGetUuid, &card->uuid, handle));
+    TRY(CU(DeviceGetUuid, &info->uuid, handle));
     TRY(CU(DeviceGetAttribute, &sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle));
-    card->resident_blocks = sms * blocks_per_sm;
-    card->process = process_token();
-    card->under_mps = is_under_mps(handle);
+    info->resident_blocks = sms * blocks_per_sm;
+    info->process = process_token();
+    info->under_mps = is_under_mps(handle);
 done:
     return status;
 }
@@ -71,74 +71,73 @@ done:
     return status;
 }
 
-static tutti_status check_peers(const struct services *services, const struct gpu_card *cards) {
+static tutti_status check_peers(const struct services *services, const struct gpu_info *gpus) {
     tutti_status status = TUTTI_OK;
     CUdevice own = cuda_device_of(services->device)->gpu->handle;
     for (int peer = 0; peer < services->size && status == TUTTI_OK; peer++)
-        if (!same_gpu(&cards[peer].uuid, &cards[services->rank].uuid))
-            status = check_access(own, &cards[peer].uuid, peer);
+        if (!same_gpu(&gpus[peer].uuid, &gpus[services->rank].uuid))
+            status = check_access(own, &gpus[peer].uuid, peer);
     return status;
 }
 
-static int own_sharers(const struct gpu_card *cards, int ranks, int rank) {
+static int own_sharers(const struct gpu_info *gpus, int ranks, int rank) {
     int sharers = 1;
     for (int other = 0; other < ranks; other++)
-        sharers += other != rank && same_gpu(&cards[rank].uuid, &cards[other].uuid);
+        sharers += other != rank && same_gpu(&gpus[rank].uuid, &gpus[other].uuid);
     return sharers;
 }
 
-static int all_sharers(const struct gpu_card *cards, int ranks, int rank) {
-    int sharers = own_sharers(cards, ranks, rank);
-    return sharers > cards[rank].known_sharers ? sharers : cards[rank].known_sharers;
+static int all_sharers(const struct gpu_info *gpus, int ranks, int rank) {
+    int sharers = own_sharers(gpus, ranks, rank);
+    return sharers > gpus[rank].known_sharers ? sharers : gpus[rank].known_sharers;
 }
 
 /* Blocks spin, so those of all the ranks on a GPU must be resident together. They take half of the
    room, which leaves the other half to a second communicator. */
-static tutti_status count_blocks(struct topology *topology, const struct gpu_card *cards,
+static tutti_status count_blocks(struct topology *topology, const struct gpu_info *gpus,
                                  int ranks) {
     topology->max_blocks = INT_MAX;
-    topology->one_gpu = own_sharers(cards, ranks, 0) == ranks;
+    topology->one_gpu = own_sharers(gpus, ranks, 0) == ranks;
     for (int rank = 0; rank < ranks; rank++) {
-        int sharers = all_sharers(cards, ranks, rank);
-        int room = cards[rank].resident_blocks / sharers, blocks = room > 1 ? room / 2 : room;
+        int sharers = all_sharers(gpus, ranks, rank);
+        int room = gpus[rank].resident_blocks / sharers, blocks = room > 1 ? room / 2 : room;
         if (blocks == 0)
             return FAIL(TUTTI_ERR_UNSUPPORTED,
                         "%d ranks share the GPU of rank %d, which has room for the kernels of %d",
-                        sharers, rank, cards[rank].resident_blocks);
+                        sharers, rank, gpus[rank].resident_blocks);
         if (blocks < topology->max_blocks)
             topology->max_blocks = blocks;
     }
     return TUTTI_OK;
 }
 
-static void find_sharing(struct topology *topology, const struct gpu_card *cards, int ranks,
+static void find_sharing(struct topology *topology, const struct gpu_info *gpus, int ranks,
                          int own) {
-    topology->takes_turns = false;
-    topology->housemates = 0;
+    topology->is_time_sliced = false;
+    topology->colocated = 0;
     for (int rank = 0; rank < ranks; rank++) {
-        const struct gpu_card *card = &cards[rank];
-        /* A parent's other children take their turns on the GPU too. */
-        bool has_strangers = card->known_sharers > own_sharers(cards, ranks, rank);
-        for (const struct gpu_card *other = cards; other < cards + ranks; other++)
-            topology->takes_turns |= !card->under_mps && other->process != card->process &&
-                                     (has_strangers || same_gpu(&other->uuid, &card->uuid));
-        if (card->process == cards[own].process && same_gpu(&card->uuid, &cards[own].uuid))
-            topology->housemates |= UINT64_C(1) << rank;
+        const struct gpu_info *info = &gpus[rank];
+        /* The parent's other children are time-sliced on the GPU too. */
+        bool has_other_sharers = info->known_sharers > own_sharers(gpus, ranks, rank);
+        for (const struct gpu_info *other = gpus; other < gpus + ranks; other++)
+            topology->is_time_sliced |= !info->under_mps && other->process != info->process &&
+                                        (has_other_sharers || same_gpu(&other->uuid, &info->uuid));
+        if (info->process == gpus[own].process && same_gpu(&info->uuid, &gpus[own].uuid))
+            topology->colocated |= UINT64_C(1) << rank;
     }
 }
 
 tutti_status topology_learn(struct topology *topology, const struct services *services,
                             int blocks_per_sm) {
     tutti_status status;
-    struct gpu_card mine = {.known_sharers = services->device->sharers},
-                    cards[TUTTI_MAX_NODE_RANKS];
+    struct gpu_info mine = {.known_sharers = services->device->sharers}, gpus[TUTTI_MAX_NODE_RANKS];
     CUdevice handle = cuda_device_of(services->device)->gpu->handle;
-    TRY(hub_vote(services->hub, fill_card(&mine, handle, blocks_per_sm)));
-    TRY(hub_allgather(services->hub, &mine, cards, sizeof mine));
-    TRY(hub_vote(services->hub, check_peers(services, cards)));
-    TRY(count_blocks(topology, cards, services->size));
-    find_sharing(topology, cards, services->size, services->rank);
-    services->device->sharers = all_sharers(cards, services->size, services->rank);
+    TRY(hub_vote(services->hub, query_gpu(&mine, handle, blocks_per_sm)));
+    TRY(hub_allgather(services->hub, &mine, gpus, sizeof mine));
+    TRY(hub_vote(services->hub, check_peers(services, gpus)));
+    TRY(count_blocks(topology, gpus, services->size));
+    find_sharing(topology, gpus, services->size, services->rank);
+    services->device->sharers = all_sharers(gpus, services->size, services->rank);
 done:
     return status;
 }
@@ -148,19 +147,19 @@ static uint64_t probe_value(int rank) {
 }
 
 static tutti_status write_probes(const struct cuda_ipc *ipc, CUstream stream) {
-    struct probe_args args = {ipc->link, probe_value(ipc->link.rank)};
+    struct probe_args args = {ipc->comm, probe_value(ipc->comm.rank)};
     tutti_status status = kernel_launch(ipc, ipc->kernels.probe, 1, &args, stream);
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 
-static tutti_status read_probes(const struct ipc_link *link, CUstream stream) {
+static tutti_status read_probes(const struct ipc_dev_comm *comm, CUstream stream) {
     tutti_status status;
     uint64_t probes[TUTTI_MAX_NODE_RANKS];
-    const char *own = link->scratch + (size_t)link->rank * link->stride;
+    const char *own = comm->scratch + (size_t)comm->rank * comm->stride;
     TRY(CU(MemcpyAsync, (CUdeviceptr)probes,
            (CUdeviceptr)own + offsetof(struct scratch_header, probes), sizeof probes, stream));
     TRY(CU(StreamSynchronize, stream));
-    for (int peer = 0; peer < link->size; peer++)
+    for (int peer = 0; peer < comm->size; peer++)
         if (probes[peer] != probe_value(peer))
             return FAIL(
                 TUTTI_ERR_UNSUPPORTED,
@@ -175,7 +174,7 @@ tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct hub *hub) 
     tutti_status status;
     CUstream stream = cuda_device_of(ipc->device)->stream;
     TRY(hub_vote(hub, write_probes(ipc, stream)));
-    TRY(hub_vote(hub, read_probes(&ipc->link, stream)));
+    TRY(hub_vote(hub, read_probes(&ipc->comm, stream)));
 done:
     return status;
 }

@@ -1,9 +1,9 @@
 /* What the host and the kernels both know: the scratch's layout, and the kernels' arguments.
 
-   One block drives a lane, and talks only to the same lane of each peer. A lane takes steps, each
-   of which ends when every peer has posted its flag. What is written to a stage in one step is
-   read in the next, and steps alternate between two copies of each stage. The counts live in the
-   scratch, so graphs replay. */
+   One block drives a channel, and talks only to the same channel of each peer. A channel works in
+   steps, each of which ends when every peer has posted its flag. The staging buffers are double
+   buffered: what one step writes, the next reads. The counters live in the scratch, so graphs can
+   be replayed. */
 #ifndef MULTICAST_ARGS_H
 #define MULTICAST_ARGS_H
 
@@ -42,75 +42,75 @@ enum reduction {
 };
 
 /* Where a buffer lies in a bound region; all 0 elsewhere. */
-struct spot {
+struct region_offset {
     uint64_t region, offset;
 };
 
-/* What each rank tells its peers as a call opens. A buffer that the switch does not touch has no
-   spot, and neither has one unless both can be used where they are. */
-struct note {
-    struct spot send, recv;
+/* What each rank sends its peers at the start of a call: where its buffers are. A buffer that the
+   switch does not touch is left at 0, and both are unless the call can be zero-copy. */
+struct preamble {
+    struct region_offset send, recv;
 };
 
-/* Then come two stages for inputs and two for results. */
-struct lane_header {
+/* Followed by two staging buffers for inputs and two for results. */
+struct channel_header {
     uint64_t flags[2][TUTTI_MAX_NODE_RANKS];
-    struct note notes[2][TUTTI_MAX_NODE_RANKS];
+    struct preamble preambles[2][TUTTI_MAX_NODE_RANKS];
     uint64_t access; /* see device/cuda/peer_access.cuh */
     uint32_t steps;
     char padding[500];
 };
 
-/* One address in memory that is bound on every rank, in its two forms. */
-struct bound {
+/* An address in memory that is bound on every rank, as a multicast and as a unicast address. */
+struct bound_address {
     char *multicast;
     char *first; /* rank r's is at first + r * stride */
     size_t stride;
 };
 
-struct multicast_link {
-    struct bound scratch;
+struct multicast_dev_comm {
+    struct bound_address scratch;
     struct abort_page *abort_page;
     struct kernel_faults *faults;
     uint64_t timeout_ns;
     int rank, size;
-    uint32_t lanes, stage_bytes;
+    uint32_t channels, staging_bytes;
 };
 
-FLOW_FUNCTION size_t lane_bytes(const struct multicast_link *link) {
-    return sizeof(struct lane_header) + 4 * (size_t)link->stage_bytes;
+FLOW_FUNCTION size_t channel_bytes(const struct multicast_dev_comm *comm) {
+    return sizeof(struct channel_header) + 4 * (size_t)comm->staging_bytes;
 }
 
 enum { NO_SHARE = -1 };
 
-/* A collective is cut into shares, and one rank relays each. It loads the share from every rank's
-   send if the job reduces, and otherwise from its own. It stores the result to every rank's recv if
-   the job spreads, and otherwise to its own. A buffer that the switch touches holds all shares, and
-   the other kind holds one. */
-struct job {
-    struct multicast_link link;
+/* A collective is cut into shares, and one rank moves each through the switch. If the collective
+   reduces, that rank loads the share from every rank's send, and otherwise from its own. If it
+   broadcasts, the rank stores the result to every rank's recv, and otherwise to its own. A buffer
+   that the switch touches holds all shares, and the other kind holds one. */
+struct coll_work {
+    struct multicast_dev_comm comm;
     uint64_t hash;
     const char *send;
     char *recv;
     size_t whole_bytes, share_bytes;
     int shares, own_share;
-    int turns;
-    uint32_t piece; /* of each share, that a lane stages in a turn */
+    int iterations;
+    uint32_t piece; /* of each share, per channel and iteration */
     enum reduction reduction;
-    bool reduces, averages, spreads;
-    struct note note;
-    struct bound bound_send, bound_recv; /* where the note has a spot */
+    bool reduces, averages, broadcasts;
+    struct preamble preamble;
+    struct bound_address bound_send, bound_recv; /* valid if the preamble names a region */
 };
 
-/* It lies in the first lane's stages. */
-struct trial_sheet {
+/* It lies in the first channel's staging buffers. */
+struct self_test_data {
     uint64_t has_multimem, padding;
     unsigned char inputs[REDUCTION_COUNT][PACK_BYTES];
     unsigned char results[TUTTI_MAX_NODE_RANKS][REDUCTION_COUNT][PACK_BYTES];
 };
 
-struct trial_args {
-    struct trial_sheet *own, *multicast;
+struct self_test_args {
+    struct self_test_data *own, *multicast;
     int rank;
 };
 

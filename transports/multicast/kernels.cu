@@ -6,94 +6,96 @@
 #include "device/cuda/hold.cuh"
 #include "shares.cuh"
 
-DEVICE bool has_spots(const job &job) {
-    return job.note.send.region || job.note.recv.region;
+DEVICE bool is_zcopy(const coll_work &coll) {
+    return coll.preamble.send.region || coll.preamble.recv.region;
 }
 
-/* The first lane also stages the heads and tails, whose inputs it has copied already. */
-DEVICE bool run_in_place(const job &job, Lane &lane) {
+/* The first channel also stages the unaligned heads and tails, whose inputs it has already
+   copied. */
+DEVICE bool run_zcopy(const coll_work &coll, Channel &channel) {
     bool has_edges = blockIdx.x == 0;
     for (int edge = HEAD; has_edges && edge >= TAIL; edge--)
-        relay_part(job, edge, lane.step);
-    if (!lane.open_access())
+        multimem_part(coll, edge, channel.step);
+    if (!channel.open_access())
         return false;
-    relay_body(job);
-    lane.close_access();
-    if (!lane.exchange())
+    multimem_body(coll);
+    channel.close_access();
+    if (!channel.step_barrier())
         return false;
-    for (int edge = HEAD; has_edges && job.spreads && edge >= TAIL; edge--)
-        copy_part<RESULTS>(job, edge, lane.step - 1);
+    for (int edge = HEAD; has_edges && coll.broadcasts && edge >= TAIL; edge--)
+        copy_part<RESULTS>(coll, edge, channel.step - 1);
     return true;
 }
 
-/* A step copies one turn in, relays the one before, and copies the one before that out. Warps start
-   at different ones of the three, which keeps the link busy during the copies. */
-DEVICE bool run_staged(const job &job, Lane &lane, bool first_is_in) {
+/* Step i copies piece i + 1 in, moves piece i through the switch, and copies piece i - 1 out. Warps
+   start with different ones of the three, which keeps the link busy during the copies. */
+DEVICE bool run_staged(const coll_work &coll, Channel &channel, bool first_is_in) {
 #pragma unroll 1
-    for (int turn = job.reduces && !first_is_in ? -1 : 0; turn < job.turns; turn++) {
+    for (int iteration = coll.reduces && !first_is_in ? -1 : 0; iteration < coll.iterations;
+         iteration++) {
 #pragma unroll 1
         for (unsigned i = 0; i < 3; i++) {
-            unsigned task = (i + threadIdx.x / WARP) % 3;
-            if (task == 0 && job.reduces && turn + 1 < job.turns)
-                copy_part<INPUTS>(job, turn + 1, lane.step);
-            if (task == 1 && turn >= 0)
-                relay_part(job, turn, lane.step);
-            if (task == 2 && job.spreads && turn > 0)
-                copy_part<RESULTS>(job, turn - 1, lane.step - 1);
+            unsigned which = (i + threadIdx.x / WARP) % 3;
+            if (which == 0 && coll.reduces && iteration + 1 < coll.iterations)
+                copy_part<INPUTS>(coll, iteration + 1, channel.step);
+            if (which == 1 && iteration >= 0)
+                multimem_part(coll, iteration, channel.step);
+            if (which == 2 && coll.broadcasts && iteration > 0)
+                copy_part<RESULTS>(coll, iteration - 1, channel.step - 1);
         }
-        if (!lane.exchange())
+        if (!channel.step_barrier())
             return false;
     }
-    if (job.spreads && job.turns > 0)
-        copy_part<RESULTS>(job, job.turns - 1, lane.step - 1);
+    if (coll.broadcasts && coll.iterations > 0)
+        copy_part<RESULTS>(coll, coll.iterations - 1, channel.step - 1);
     return true;
 }
 
-/* Each rank first copies in what it will need if all ranks' notes are like its own. */
-DEVICE bool run_job(const job &job, Lane &lane) {
-    if (job.reduces && !has_spots(job))
-        copy_part<INPUTS>(job, 0, lane.step);
-    for (int edge = HEAD; job.reduces && has_spots(job) && blockIdx.x == 0 && edge >= TAIL; edge--)
-        copy_part<INPUTS>(job, edge, lane.step);
-    lane.post_note(job.note);
-    if (!lane.exchange())
+/* Each rank first stages what it will need if every rank's preamble matches its own. */
+DEVICE bool run_coll(const coll_work &coll, Channel &channel) {
+    if (coll.reduces && !is_zcopy(coll))
+        copy_part<INPUTS>(coll, 0, channel.step);
+    for (int edge = HEAD; coll.reduces && is_zcopy(coll) && blockIdx.x == 0 && edge >= TAIL; edge--)
+        copy_part<INPUTS>(coll, edge, channel.step);
+    channel.post_preamble(coll.preamble);
+    if (!channel.step_barrier())
         return false;
-    bool agreed = lane.notes_agree(job.note);
-    return agreed && has_spots(job) ? run_in_place(job, lane) : run_staged(job, lane, agreed);
+    bool agreed = channel.preambles_agree(coll.preamble);
+    return agreed && is_zcopy(coll) ? run_zcopy(coll, channel) : run_staged(coll, channel, agreed);
 }
 
 /* A peer that gave up waiting has left its first flag behind, and may have unbound its memory
    since. So unlike other kernels, this one looks at the abort page before any wait is slow. */
-DEVICE bool has_failed(const multicast_link &link) {
-    if (load_flag(&link.abort_page->aborted))
-        store_flag(&link.faults->failed, 1);
-    return load_flag(&link.faults->failed);
+DEVICE bool has_failed(const multicast_dev_comm &comm) {
+    if (load_flag(&comm.abort_page->aborted))
+        store_flag(&comm.faults->failed, 1);
+    return load_flag(&comm.faults->failed);
 }
 
-DEVICE void run_call(const job &job) {
+DEVICE void run_call(const coll_work &coll) {
     uint64_t &calls = block_shared<uint64_t>();
     if (threadIdx.x == 0)
-        calls = JointCounter(&job.link.faults->calls).raise(1, gridDim.x);
-    bool failed = __syncthreads_or(threadIdx.x == WARP && has_failed(job.link));
-    Lane lane(job.link, {calls + 1, job.hash});
-    if (!failed && run_job(job, lane)) {
-        lane.save();
+        calls = JointCounter(&coll.comm.faults->calls).raise(1, gridDim.x);
+    bool failed = __syncthreads_or(threadIdx.x == WARP && has_failed(coll.comm));
+    Channel channel(coll.comm, {calls + 1, coll.hash});
+    if (!failed && run_coll(coll, channel)) {
+        channel.save();
         return;
     }
-    if (has_spots(job))
-        lane.revoke_access();
+    if (is_zcopy(coll))
+        channel.revoke_access();
     if (threadIdx.x == 0)
-        hold_stream(job.link.abort_page);
+        hold_stream(coll.comm.abort_page);
 }
 
-/* Without multimem the trial says so, and this is never launched. */
-KERNEL(multicast_call, job, BLOCK_THREADS, BLOCKS_PER_SM) {
+/* Without multimem the self-test fails, and this is never launched. */
+KERNEL(multicast_call, coll_work, BLOCK_THREADS, BLOCKS_PER_SM) {
     if constexpr (HAS_MULTIMEM)
         run_call(args);
 }
 
 /* Runs each instruction once, and waits for nothing. */
-KERNEL(multicast_trial, trial_args, BLOCK_THREADS, BLOCKS_PER_SM) {
+KERNEL(multicast_self_test, self_test_args, BLOCK_THREADS, BLOCKS_PER_SM) {
     unsigned which = threadIdx.x;
     if (which == 0)
         args.own->has_multimem = HAS_MULTIMEM;

@@ -1,5 +1,5 @@
 transports += 'multicast_transport'
-library_sources += files('job.c', 'multicast.c', 'trial.c', 'window.c')
+library_sources += files('coll.c', 'multicast.c', 'self_test.c', 'mapping.c')
 
 multicast_fatbin = custom_target('multicast.fatbin',
                                  input: 'kernels.cu',

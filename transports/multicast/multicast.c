@@ -9,9 +9,9 @@
 
 extern const unsigned char multicast_fatbin[];
 
-/* After a vote, so all ranks know the reason. It is a warning where `warned` is given, and then
-   only the first time. Only a broken hub or an interrupt is fatal. */
-static tutti_status do_without(const struct hub *hub, const char *what, atomic_flag *warned) {
+/* Logs why multicast is not used. It follows a vote, so all ranks know the reason. With `warned`
+   the first message is a warning. Only lost contact with the peers, or an interrupt, is fatal. */
+static tutti_status report_unused(const struct hub *hub, const char *what, atomic_flag *warned) {
     if (hub->failure != TUTTI_OK)
         return hub->failure;
     tutti_status status = deadline_interrupted((struct deadline){.interrupt = hub->interrupt});
@@ -28,7 +28,7 @@ static tutti_status check_wanted(const struct services *services) {
         return FAIL(TUTTI_ERR_UNSUPPORTED, "TUTTI_MULTICAST_OBJECTS is 0");
     if (!cuda_device_of(services->device)->faults)
         return FAIL(TUTTI_ERR_UNSUPPORTED,
-                    "it works only beside cuda_ipc, and not where processes take turns on a GPU");
+                    "it works only beside cuda_ipc, and not on a time-sliced GPU");
     return TUTTI_OK;
 }
 
@@ -40,7 +40,7 @@ static tutti_status load_kernels(struct multicast *multicast, size_t *room) {
     CUmodule module;
     int sms, blocks;
     TRY(gpu_module(gpu, multicast_fatbin, &module));
-    TRY(CU(ModuleGetFunction, &multicast->trial_kernel, module, "multicast_trial"));
+    TRY(CU(ModuleGetFunction, &multicast->self_test_kernel, module, "multicast_self_test"));
     TRY(CU(ModuleGetFunction, &multicast->call_kernel, module, "multicast_call"));
     TRY(CU(OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, multicast->call_kernel,
            BLOCK_THREADS, 0));
@@ -59,25 +59,25 @@ static tutti_status set_up(struct multicast *multicast, struct hub *hub) {
     for (int rank = 0; rank < hub->size; rank++)
         room = min_size(room, rooms[rank]);
     struct slab *slab = &multicast->slab;
-    TRY(slab_open(slab, hub, multicast->device, job_plan_scratch(multicast, max_size(room, 1))));
-    multicast->scratch = (struct window){.start = {.first = slab->base, .stride = slab->stride},
-                                         .bytes = slab->stride};
-    TRY(window_open(&multicast->scratch, hub, multicast->device,
-                    multicast->settings->multicast_objects));
-    multicast->link.scratch = multicast->scratch.start;
-    TRY(trial_run(multicast, hub));
+    TRY(slab_open(slab, hub, multicast->device, coll_plan_scratch(multicast, max_size(room, 1))));
+    multicast->scratch = (struct multicast_mapping){
+        .start = {.first = slab->base, .stride = slab->stride}, .bytes = slab->stride};
+    TRY(multicast_mapping_open(&multicast->scratch, hub, multicast->device,
+                               multicast->settings->multicast_objects));
+    multicast->comm.scratch = multicast->scratch.start;
+    TRY(self_test_run(multicast, hub));
 done:
     return status;
 }
 
 static tutti_status decline(const struct hub *hub, bool warns) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
-    return do_without(hub, "transport multicast is not used", warns ? &warned : NULL);
+    return report_unused(hub, "transport multicast is not used", warns ? &warned : NULL);
 }
 
 static tutti_status multicast_open(const struct services *services, void **state) {
     struct hub *hub = services->hub;
-    tutti_status status = window_check_team(hub, services->device);
+    tutti_status status = multicast_check_team(hub, services->device);
     if (status == TUTTI_OK)
         status = hub_vote(hub, check_wanted(services));
     /* Most machines have no switch, which is nothing to warn of. */
@@ -88,7 +88,7 @@ static tutti_status multicast_open(const struct services *services, void **state
         return hub_break(hub, error_from_errno("allocate the multicast transport"));
     multicast->settings = services->settings;
     multicast->device = services->device;
-    multicast->link = (struct multicast_link){
+    multicast->comm = (struct multicast_dev_comm){
         .abort_page = services->abort_page,
         .faults = cuda_device_of(services->device)->faults,
         .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
@@ -103,7 +103,7 @@ static tutti_status multicast_activate(void *state, struct hub *hub) {
 
 static void multicast_close(void *state) {
     struct multicast *multicast = state;
-    window_close(&multicast->scratch, multicast->device);
+    multicast_mapping_close(&multicast->scratch, multicast->device);
     slab_close(&multicast->slab, multicast->device);
     free(multicast);
 }
@@ -121,20 +121,21 @@ static tutti_status multicast_map(void *state, struct hub *hub, const struct reg
     struct multicast *multicast = state;
     if (!has_equal_parts(region, hub->size))
         return TUTTI_OK;
-    struct window window = {.start = {.first = region->parts[0],
-                                      .stride = (size_t)(region->parts[1] - region->parts[0])},
-                            .bytes = region->bytes[0]};
-    if (window_open(&window, hub, multicast->device, multicast->settings->multicast_objects) !=
-        TUTTI_OK) {
+    struct multicast_mapping mapping = {
+        .start = {.first = region->parts[0],
+                  .stride = (size_t)(region->parts[1] - region->parts[0])},
+        .bytes = region->bytes[0]};
+    if (multicast_mapping_open(&mapping, hub, multicast->device,
+                               multicast->settings->multicast_objects) != TUTTI_OK) {
         tutti_status status =
-            do_without(hub, "transport multicast will stage the calls on a buffer", &warned);
+            report_unused(hub, "transport multicast will stage the calls on a buffer", &warned);
         return status == TUTTI_ERR_UNSUPPORTED ? hub->failure : status;
     }
     /* The scratch counts towards the cap, so an entry is free. */
-    struct region_window *entry = multicast->regions;
+    struct region_mapping *entry = multicast->regions;
     while (atomic_load(&entry->serial))
         entry++;
-    entry->window = window;
+    entry->mapping = mapping;
     atomic_store(&entry->serial, region->serial);
     return TUTTI_OK;
 }
@@ -142,9 +143,9 @@ static tutti_status multicast_map(void *state, struct hub *hub, const struct reg
 static void multicast_unmap(void *state, const struct region *region) {
     struct multicast *multicast = state;
     for (size_t i = 0; i < COUNT_OF(multicast->regions); i++) {
-        struct region_window *entry = &multicast->regions[i];
+        struct region_mapping *entry = &multicast->regions[i];
         if (atomic_load(&entry->serial) == region->serial) {
-            window_close(&entry->window, multicast->device);
+            multicast_mapping_close(&entry->mapping, multicast->device);
             atomic_store(&entry->serial, 0);
         }
     }
@@ -166,6 +167,6 @@ const struct transport multicast_transport = {
     .map = multicast_map,
     .unmap = multicast_unmap,
     .scratch_bytes = multicast_scratch_bytes,
-    .cost = job_cost,
-    .submit = job_submit,
+    .cost = coll_cost,
+    .submit = coll_submit,
 };

@@ -11,54 +11,54 @@
 #include "device/cuda/device.h"
 
 /* A multicast object, bound to the same `bytes` on every rank. */
-struct window {
-    struct bound start;
+struct multicast_mapping {
+    struct bound_address start;
     size_t bytes;
     tutti_multicast *object;
 };
 
-/* A region may be dropped on any thread, beside a call on another region. */
-struct region_window {
+/* A region may be unmapped on any thread, during a call on another region. */
+struct region_mapping {
     _Atomic uint64_t serial; /* 0 while it is free; stored last */
-    struct window window;
+    struct multicast_mapping mapping;
 };
 
 struct multicast {
-    struct multicast_link link;
+    struct multicast_dev_comm comm;
     const struct settings *settings;
     struct device *device;
-    CUfunction call_kernel, trial_kernel;
+    CUfunction call_kernel, self_test_kernel;
     struct slab slab;
-    struct window scratch;
-    struct region_window regions[MOST_MULTICAST_OBJECTS];
+    struct multicast_mapping scratch;
+    struct region_mapping regions[MOST_MULTICAST_OBJECTS];
 };
 
-/* window.c. The first two are collective, and all or none. */
+/* mapping.c. The first two are collective, and succeed on all ranks or on none. */
 
 /* Whether the ranks' GPUs can form a team. */
-tutti_status window_check_team(struct hub *hub, struct device *device);
+tutti_status multicast_check_team(struct hub *hub, struct device *device);
 /* The caller has filled in all but the multicast address and the object. */
-tutti_status window_open(struct window *window, struct hub *hub, struct device *device,
-                         int64_t most_objects);
+tutti_status multicast_mapping_open(struct multicast_mapping *mapping, struct hub *hub,
+                                    struct device *device, int64_t max_objects);
 /* One that is not open is fine. */
-void window_close(struct window *window, struct device *device);
+void multicast_mapping_close(struct multicast_mapping *mapping, struct device *device);
 
-/* trial.c. Collective: checks each instruction against known values. */
-tutti_status trial_run(const struct multicast *multicast, struct hub *hub);
+/* self_test.c. Collective: checks each instruction against known values. */
+tutti_status self_test_run(const struct multicast *multicast, struct hub *hub);
 
-/* job.c */
+/* coll.c */
 
-/* Lays out the link for at most `room` blocks, and gives the bytes of scratch. */
-size_t job_plan_scratch(struct multicast *multicast, size_t room);
-struct estimate job_cost(const void *state, const struct call *call);
-tutti_status job_submit(void *state, const struct call *calls, size_t count, tutti_stream stream);
+/* Lays out the scratch for at most `room` blocks, and returns its size. */
+size_t coll_plan_scratch(struct multicast *multicast, size_t room);
+struct estimate coll_cost(const void *state, const struct call *call);
+tutti_status coll_submit(void *state, const struct call *calls, size_t count, tutti_stream stream);
 
-struct reduction_facts {
+struct reduction_info {
     tutti_type type;
     tutti_op op;
 };
 
-extern const struct reduction_facts reductions[REDUCTION_COUNT];
+extern const struct reduction_info reductions[REDUCTION_COUNT];
 
 /* An SM keeps its split of L1 and shared memory while any block is on it. So a block asks for
    shared memory that it does not use: otherwise it would keep out those of cuda_ipc, which have 8

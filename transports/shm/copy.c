@@ -1,5 +1,5 @@
-/* Copies past the caches. Non-temporal stores neither read the old contents nor push the stages out
-   of the cache. */
+/* Copies past the caches. Non-temporal stores neither read the old contents nor push the staging
+   buffers out of the cache. */
 #include "copy.h"
 
 #ifdef __x86_64__
@@ -8,12 +8,12 @@
 /* A store of a whole line is the fastest, so there is a copy for each width. */
 #define DEFINE_STREAMING(name, features, vector, store, load)                                      \
     __attribute__((target(features))) static void name(char *to, const char *from, size_t bytes) { \
-        size_t done = min_size(-(uintptr_t)to % SHM_LINE, bytes);                                  \
+        size_t done = min_size(-(uintptr_t)to % SHM_CACHE_LINE, bytes);                            \
         if (done > 0)                                                                              \
             memcpy(to, from, done);                                                                \
-        for (; done + SHM_LINE <= bytes; done += SHM_LINE) {                                       \
+        for (; done + SHM_CACHE_LINE <= bytes; done += SHM_CACHE_LINE) {                           \
             __builtin_prefetch(from + done + 2 * KIB, 0, 2);                                       \
-            for (size_t at = 0; at < SHM_LINE; at += sizeof(vector))                               \
+            for (size_t at = 0; at < SHM_CACHE_LINE; at += sizeof(vector))                         \
                 store((void *)(to + done + at), load((const void *)(from + done + at)));           \
         }                                                                                          \
         if (done < bytes)                                                                          \

@@ -10,15 +10,15 @@
 #include "reduce/reduce.h"
 
 enum {
-    SHM_LINE = 64,
-    SHM_ALIGN = 2 * SHM_LINE, /* CPUs fetch lines in pairs */
+    SHM_CACHE_LINE = 64,
+    SHM_ALIGN = 2 * SHM_CACHE_LINE, /* CPUs fetch lines in pairs */
 };
 
-/* From here on, a call's buffers and stages no longer fit in a core's L2. */
+/* From here on, a call's buffers and staging buffers no longer fit in a core's L2. */
 #define STREAMING_LIMIT (1 * MIB)
 
-/* Where GCC knows a bound on the length it expands memcpy to `rep movsq`, which is slow to start.
- */
+/* Where GCC knows a bound on the length it expands memcpy to `rep movsq`, which is slow to
+   start. */
 static inline void shm_copy(char *to, const char *from, size_t bytes) {
     __asm__("" : "+r"(bytes));
     memcpy(to, from, bytes);
@@ -45,17 +45,17 @@ static inline void shm_end_copies(bool streamed) {
 
 /* Start to fetch what this rank will read next, read later, or write. */
 static inline void shm_prefetch(const char *start, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += SHM_LINE)
+    for (size_t at = 0; at < bytes; at += SHM_CACHE_LINE)
         PREFETCH(start + at, 0, 3);
 }
 
 static inline void shm_prefetch_far(const char *start, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += SHM_LINE)
+    for (size_t at = 0; at < bytes; at += SHM_CACHE_LINE)
         PREFETCH(start + at, 0, 2);
 }
 
 static inline void shm_prefetch_for_writing(char *start, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += SHM_LINE) {
+    for (size_t at = 0; at < bytes; at += SHM_CACHE_LINE) {
 #ifdef __x86_64__
         /* The builtin needs a compiler flag. CPUs without the instruction ignore it. */
         __asm__ volatile("prefetchw (%0)" : : "r"(start + at));
@@ -69,7 +69,7 @@ static inline void shm_prefetch_for_writing(char *start, size_t bytes) {
    the instruction ignore. */
 static inline void shm_demote(const char *start, size_t bytes) {
 #ifdef __x86_64__
-    for (size_t at = 0; at < bytes; at += SHM_LINE)
+    for (size_t at = 0; at < bytes; at += SHM_CACHE_LINE)
         __asm__ volatile("cldemote (%0)" : : "r"(start + at) : "memory");
 #endif
 }

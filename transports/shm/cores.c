@@ -13,30 +13,30 @@ tutti_status shm_has_own_core(struct hub *hub, bool *has) {
     tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
     if (status != TUTTI_OK)
         return status;
-    int rivals = 0;
+    int sharers = 0;
     CPU_ZERO(&contested);
     for (int rank = 0; rank < hub->size; rank++) {
         CPU_AND(&common, &mine, &all[rank]);
         if (CPU_COUNT(&common) > 0) {
             CPU_OR(&contested, &contested, &all[rank]);
-            rivals++;
+            sharers++;
         }
     }
     /* Spinning past a quota stalls every rank for the rest of its period. */
-    *has = rivals <= CPU_COUNT(&contested) &&
+    *has = sharers <= CPU_COUNT(&contested) &&
            hub->size <= quota_cores("/proc/self/cgroup", "/sys/fs/cgroup");
     return TUTTI_OK;
 }
 
 /* On a busy machine the scheduler may put two ranks on one core, whatever their affinity allows. */
-bool shm_meets_peer_on_cpu(const struct shm *shm) {
+bool shm_shares_cpu_with_peer(const struct shm *shm) {
     int cpu = sched_getcpu() + 1; /* zeroed memory, and a failure, mean unknown */
-    _Atomic int *own = &shm_bedroom(shm, shm->rank)->cpu;
+    _Atomic int *own = &shm_wait_state(shm, shm->rank)->cpu;
     if (atomic_load_explicit(own, memory_order_relaxed) != cpu)
         atomic_store_explicit(own, cpu, memory_order_relaxed);
     for (int peer = 0; peer < shm->size && cpu > 0; peer++)
         if (peer != shm->rank &&
-            atomic_load_explicit(&shm_bedroom(shm, peer)->cpu, memory_order_relaxed) == cpu)
+            atomic_load_explicit(&shm_wait_state(shm, peer)->cpu, memory_order_relaxed) == cpu)
             return true;
     return false;
 }

@@ -10,38 +10,38 @@ enum { INLINE_LIMIT = 512 };
 
 static struct pipe *pipe_of(const struct shm *shm, bool sending, int peer) {
     int sender = sending ? shm->rank : peer, receiver = sending ? peer : shm->rank;
-    return (struct pipe *)(shm_part(shm, receiver) + 2 * shm->stage_bytes +
+    return (struct pipe *)(shm_part(shm, receiver) + 2 * shm->staging_bytes +
                            (size_t)sender * shm_pipe_bytes(shm));
 }
 
-static struct stage *next_slot(const struct shm *shm, bool sending, int peer) {
+static struct staging_buffer *next_slot(const struct shm *shm, bool sending, int peer) {
     size_t index = shm->ends[sending][peer].count % PIPE_SLOTS;
-    return (struct stage *)((char *)(pipe_of(shm, sending, peer) + 1) +
-                            index * (sizeof(struct stage) + shm->slot_bytes));
+    return (struct staging_buffer *)((char *)(pipe_of(shm, sending, peer) + 1) +
+                                     index * (sizeof(struct staging_buffer) + shm->slot_bytes));
 }
 
-/* Gives the end its first call from `call` on, if there is one. */
-static void take_next_call(struct shm *shm, struct traffic *traffic, bool sending, int peer,
+/* Returns the end its first call from `call` on, if there is one. */
+static void take_next_call(struct shm *shm, struct p2p_batch *p2p, bool sending, int peer,
                            const struct call *call) {
-    while (call < traffic->calls_end &&
+    while (call < p2p->calls_end &&
            (call->signature.kind != (sending ? SEND : RECV) || call->signature.root != peer))
         call++;
     struct pipe_end *end = &shm->ends[sending][peer];
-    end->call = call < traffic->calls_end ? call : NULL;
+    end->call = call < p2p->calls_end ? call : NULL;
     end->offset = 0;
-    traffic->busy[sending] =
-        (traffic->busy[sending] & ~(UINT64_C(1) << peer)) | (uint64_t)(end->call != NULL) << peer;
+    p2p->busy[sending] =
+        (p2p->busy[sending] & ~(UINT64_C(1) << peer)) | (uint64_t)(end->call != NULL) << peer;
 }
 
-void shm_start_pipes(struct shm *shm, struct traffic *traffic, const struct call *calls) {
-    for (const struct call *call = calls; call < traffic->calls_end; call++) {
+void shm_start_pipes(struct shm *shm, struct p2p_batch *p2p, const struct call *calls) {
+    for (const struct call *call = calls; call < p2p->calls_end; call++) {
         bool sending = call->signature.kind == SEND;
-        if (call_is_pairwise(call) && !traffic_uses(traffic, sending, call->signature.root))
-            take_next_call(shm, traffic, sending, call->signature.root, call);
+        if (call_is_pairwise(call) && !p2p_uses(p2p, sending, call->signature.root))
+            take_next_call(shm, p2p, sending, call->signature.root, call);
     }
 }
 
-bool shm_pipe_is_stuck(struct shm *shm, bool sending, int peer) {
+bool shm_pipe_is_blocked(struct shm *shm, bool sending, int peer) {
     struct pipe_end *end = &shm->ends[sending][peer];
     if (!sending)
         return !FLAG_SAME_STEP(
@@ -50,13 +50,13 @@ bool shm_pipe_is_stuck(struct shm *shm, bool sending, int peer) {
     /* The count's cache line is fetched only when the ring seems full. */
     if (end->count - end->peer_count == PIPE_SLOTS)
         end->peer_count =
-            atomic_load_explicit(&pipe_of(shm, true, peer)->taken, memory_order_acquire);
+            atomic_load_explicit(&pipe_of(shm, true, peer)->consumed, memory_order_acquire);
     return end->count - end->peer_count == PIPE_SLOTS;
 }
 
 static void send_slot(struct shm *shm, int peer, size_t bytes) {
     struct pipe_end *end = &shm->ends[true][peer];
-    struct stage *slot = next_slot(shm, true, peer);
+    struct staging_buffer *slot = next_slot(shm, true, peer);
     if (end->call->bytes <= INLINE_LIMIT)
         shm_fill_payload(slot, end->call->send, bytes);
     else
@@ -66,38 +66,38 @@ static void send_slot(struct shm *shm, int peer, size_t bytes) {
     end->count++;
 }
 
-static bool take_slot(struct shm *shm, int peer, size_t bytes) {
+static bool receive_slot(struct shm *shm, int peer, size_t bytes) {
     struct pipe_end *end = &shm->ends[false][peer];
     const struct call *call = end->call;
-    struct stage *slot = next_slot(shm, false, peer);
+    struct staging_buffer *slot = next_slot(shm, false, peer);
     uint64_t hash = FLAG_HASH(atomic_load_explicit(&slot->flag, memory_order_relaxed));
     if (hash != call->hash)
         return shm_report(shm, (struct fault){FAULT_MISMATCH, (uint64_t)peer, .hash = call->hash,
                                               .theirs = hash});
     if (bytes > 0)
         shm_deliver(shm, (char *)call->recv + end->offset,
-                    call->bytes <= INLINE_LIMIT ? stage_payload(slot) : slot->bulk, bytes,
+                    call->bytes <= INLINE_LIMIT ? staging_payload(slot) : slot->bulk, bytes,
                     call->bytes);
-    atomic_store_explicit(&pipe_of(shm, false, peer)->taken, ++end->count, memory_order_release);
+    atomic_store_explicit(&pipe_of(shm, false, peer)->consumed, ++end->count, memory_order_release);
     return true;
 }
 
-bool shm_pump(struct shm *shm, struct traffic *traffic, bool *moved) {
+bool shm_progress_pipes(struct shm *shm, struct p2p_batch *p2p, bool *moved) {
     uint64_t changed = 0;
     for (int sending = 1; sending >= 0; sending--)
-        for (uint64_t rest = traffic->busy[sending]; rest; rest &= rest - 1) {
+        for (uint64_t rest = p2p->busy[sending]; rest; rest &= rest - 1) {
             int peer = __builtin_ctzll(rest);
             struct pipe_end *end = &shm->ends[sending][peer];
-            if (shm_pipe_is_stuck(shm, sending, peer))
+            if (shm_pipe_is_blocked(shm, sending, peer))
                 continue;
             size_t bytes = min_size(end->call->bytes - end->offset, shm->slot_bytes);
             if (sending)
                 send_slot(shm, peer, bytes);
-            else if (!take_slot(shm, peer, bytes))
+            else if (!receive_slot(shm, peer, bytes))
                 return false;
             changed |= UINT64_C(1) << peer;
             if ((end->offset += bytes) == end->call->bytes)
-                take_next_call(shm, traffic, sending, peer, end->call + 1);
+                take_next_call(shm, p2p, sending, peer, end->call + 1);
         }
     if ((*moved = changed != 0))
         shm_wake_pipes(shm, changed);
@@ -106,11 +106,11 @@ bool shm_pump(struct shm *shm, struct traffic *traffic, bool *moved) {
 
 bool shm_advance(void *state, const struct call *call, bool *moved) {
     struct shm *shm = state;
-    struct traffic traffic = {.calls_end = call + 1};
+    struct p2p_batch p2p = {.calls_end = call + 1};
     bool sending = call->signature.kind == SEND;
     int peer = call->signature.root;
     if (!shm->ends[sending][peer].call)
-        shm_start_pipes(shm, &traffic, call);
-    traffic.busy[sending] = UINT64_C(1) << peer;
-    return shm_pump(shm, &traffic, moved) && !traffic.busy[sending];
+        shm_start_pipes(shm, &p2p, call);
+    p2p.busy[sending] = UINT64_C(1) << peer;
+    return shm_progress_pipes(shm, &p2p, moved) && !p2p.busy[sending];
 }

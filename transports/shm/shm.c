@@ -7,11 +7,11 @@
 #include "base/numbers.h"
 #include "device/flag.h"
 
-/* Two stages and the caller's chunk fit in a core's L2. */
+/* Two staging buffers and the caller's chunk fit in a core's L2. */
 #define CHUNK_BYTES (128 * KIB)
 #define SLOT_BYTES (32 * KIB)
-/* A lone rank's scratch then fits in the device's private memory. */
-#define LONE_SLOT_BYTES (16 * KIB)
+/* A single rank's scratch then fits in the device's private memory. */
+#define SINGLE_RANK_SLOT_BYTES (16 * KIB)
 
 /* A one-shot reduction reads every peer's whole buffer to save one step. Where ranks sleep, a step
    costs a round of context switches, which pays for much more reading. */
@@ -32,15 +32,16 @@ done:
     return status;
 }
 
-/* Gives the length of a rank's part of the slab. */
+/* Returns the length of a rank's part of the slab. */
 static size_t lay_out(struct shm *shm) {
     size_t ranks = (size_t)shm->size;
-    shm->slot_bytes = min_size(shm->chunk_bytes, ranks > 1 ? SLOT_BYTES : LONE_SLOT_BYTES);
-    shm->stage_bytes = sizeof(struct stage) + shm->chunk_bytes;
-    shm->tray_bytes =
-        max_size(round_down(shm->chunk_bytes / max_size(ranks - 1, 1), SHM_LINE), SHM_LINE);
-    shm->trays_offset = 2 * shm->stage_bytes + ranks * shm_pipe_bytes(shm);
-    return sizeof(struct bedroom) + shm->trays_offset + (ranks - 1) * (shm->tray_bytes + SHM_ALIGN);
+    shm->slot_bytes = min_size(shm->chunk_bytes, ranks > 1 ? SLOT_BYTES : SINGLE_RANK_SLOT_BYTES);
+    shm->staging_bytes = sizeof(struct staging_buffer) + shm->chunk_bytes;
+    shm->pair_buffer_bytes = max_size(
+        round_down(shm->chunk_bytes / max_size(ranks - 1, 1), SHM_CACHE_LINE), SHM_CACHE_LINE);
+    shm->pair_buffers_offset = 2 * shm->staging_bytes + ranks * shm_pipe_bytes(shm);
+    return sizeof(struct wait_state) + shm->pair_buffers_offset +
+           (ranks - 1) * (shm->pair_buffer_bytes + SHM_ALIGN);
 }
 
 static tutti_status shm_transport_open(const struct services *services, void **state) {
@@ -98,20 +99,20 @@ static struct estimate shm_cost(const void *state, const struct call *call) {
 static tutti_status shm_submit(void *state, const struct call *calls, size_t count,
                                tutti_stream stream) {
     struct shm *shm = state;
-    struct traffic traffic = {.calls_end = calls + count, .queued = stream};
+    struct p2p_batch p2p = {.calls_end = calls + count, .queued = stream};
     bool has_pipes = count > 1 || call_is_pairwise(calls);
     if (has_pipes)
-        shm_start_pipes(shm, &traffic, calls);
+        shm_start_pipes(shm, &p2p, calls);
     for (const struct call *call = calls; call < calls + count; call++) {
         if (call_is_pairwise(call))
             continue;
-        shm->beside_steps = &traffic;
+        shm->concurrent_p2p = &p2p;
         bool finished = shm_run_collective(shm, call);
-        shm->beside_steps = NULL;
+        shm->concurrent_p2p = NULL;
         if (!finished)
             return TUTTI_ERR_ABORTED;
     }
-    return !has_pipes || shm_await_pipes(shm, &traffic) ? TUTTI_OK : TUTTI_ERR_ABORTED;
+    return !has_pipes || shm_await_pipes(shm, &p2p) ? TUTTI_OK : TUTTI_ERR_ABORTED;
 }
 
 const struct transport shm_transport = {

@@ -214,10 +214,10 @@ static void update_abort_page(struct monitor *monitor, uint64_t left) {
     bool news = __atomic_exchange_n(&abort_page->left, left, __ATOMIC_ACQ_REL) != left ||
                 __atomic_load_n(&abort_page->aborted, __ATOMIC_ACQUIRE);
     __atomic_store_n(&abort_page->clock, (uint64_t)clock_now(), __ATOMIC_RELEASE);
-    struct bell *bells = __atomic_load_n(&abort_page->bells, __ATOMIC_ACQUIRE);
-    if (bells)
-        bells_tend(bells, abort_page->bell_count, news, clock_now(),
-                   monitor->settings->timeout_ms * MILLISECOND);
+    struct doorbell *doorbells = __atomic_load_n(&abort_page->doorbells, __ATOMIC_ACQUIRE);
+    if (doorbells)
+        doorbells_check(doorbells, abort_page->doorbell_count, news, clock_now(),
+                        monitor->settings->timeout_ms * MILLISECOND);
 }
 
 static void warn_of_hold(struct monitor *monitor) {

@@ -48,15 +48,15 @@ static bool take_marks(struct slow_wait *slow, const struct layout *layout, int6
    bell serves every launch that has a collective, and that launch's sends and receives too. */
 static bool is_paused(const struct abort_page *abort_page, bool pairwise, int64_t now,
                       int64_t *since) {
-    const struct bell *bells = __atomic_load_n(&abort_page->bells, __ATOMIC_ACQUIRE);
-    for (size_t i = 0; bells && i < (pairwise ? abort_page->bell_count : 1); i++) {
+    const struct doorbell *doorbells = __atomic_load_n(&abort_page->doorbells, __ATOMIC_ACQUIRE);
+    for (size_t i = 0; doorbells && i < (pairwise ? abort_page->doorbell_count : 1); i++) {
         /* The first comes last. */
-        size_t index = pairwise ? abort_page->bell_count - 1 - i : 0;
-        uint64_t state = __atomic_load_n(&bells[index].state, __ATOMIC_RELAXED);
-        if (state == BELL_IDLE)
+        size_t index = pairwise ? abort_page->doorbell_count - 1 - i : 0;
+        uint64_t state = __atomic_load_n(&doorbells[index].state, __ATOMIC_RELAXED);
+        if (state == DOORBELL_IDLE)
             continue;
-        if (state != BELL_LATE)
-            *since = state == BELL_PAUSED ? now : (int64_t)state;
+        if (state != DOORBELL_LATE)
+            *since = state == DOORBELL_PAUSED ? now : (int64_t)state;
         return true;
     }
     return false;

@@ -33,8 +33,9 @@ static void swap_sums(struct net *net, const struct call *sum, int peer, bool se
         compose_post(net, (struct message){sum, peer, .data = adds ? received : own, sum->bytes});
     compose_finish(net);
     if (adds)
-        compose_fold(net, &(struct fold){own, own, .stride = (size_t)(received - own), sum->bytes,
-                                         .count = 2, .own = -1, .type = TUTTI_U64, TUTTI_SUM});
+        compose_fold(net,
+                     &(struct reduce_args){own, own, .stride = (size_t)(received - own), sum->bytes,
+                                           .count = 2, .own = -1, .type = TUTTI_U64, TUTTI_SUM});
 }
 
 /* By recursive doubling. A rank past the last power of two goes through a partner below it. */

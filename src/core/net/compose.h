@@ -30,7 +30,7 @@ void compose_finish(struct net *net);
 void compose_overlap(struct net *net, bool has_legs);
 void compose_copy(struct net *net, void *to, const void *from, size_t bytes);
 void compose_write(struct net *net, void *to, const void *from, size_t bytes);
-void compose_fold(struct net *net, const struct fold *fold);
+void compose_fold(struct net *net, const struct reduce_args *fold);
 void compose_check(struct net *net, enum check_kernel kernel, const void *args);
 /* A call among the ranks of this node, in places. */
 void compose_leg(struct net *net, const struct call *leg);

@@ -117,7 +117,7 @@ static void combine(struct net *net, const struct plan *plan, size_t chunk) {
     size_t bytes = own_piece(plan, chunk).bytes;
     bool was_scaled = signature->op == OP_SCALED_SUM && !plan->is_flat;
     if (bytes > 0)
-        compose_fold(net, &(struct fold){
+        compose_fold(net, &(struct reduce_args){
                               .out = result(net, plan, chunk),
                               .inputs = inbox_of(net, plan, chunk, 0),
                               .own_input = contribution(net, plan, chunk, plan->place, plan->node),

@@ -75,9 +75,9 @@ void compose_write(struct net *net, void *to, const void *from, size_t bytes) {
         net->status = net->local->ops->write(net->local, to, from, bytes, net->stream);
 }
 
-void compose_fold(struct net *net, const struct fold *fold) {
+void compose_fold(struct net *net, const struct reduce_args *fold) {
     if (starts_local_work(net, fold->bytes))
-        net->status = net->local->ops->fold(net->local, fold, net->stream);
+        net->status = net->local->ops->reduce(net->local, fold, net->stream);
 }
 
 void compose_check(struct net *net, enum check_kernel kernel, const void *args) {

@@ -1,4 +1,4 @@
-/* What stands for the CUDA device in a build without CUDA. */
+/* Stubs for the CUDA device in a build without CUDA. */
 #include "base/error.h"
 #include "device/local.h"
 #include "device/pointer_device.h"

@@ -67,11 +67,11 @@ DEVICE void store_pack(char *to, uint4 pack, int available) {
 }
 
 /* Scratch is aligned, and has room for a last pack's padding. */
-enum Memory : uint8_t { CALLERS, SCRATCH };
+enum Memory : uint8_t { USER_MEMORY, SCRATCH };
 
 /* One warp copies `bytes`, up to `packs` for each of its threads, with all the loads in flight
-   before the first store. A second copy goes to `also`, if that is a place in the caller's memory.
- */
+   before the first store. A second copy goes to `also`, if that is an address in the caller's
+   memory. */
 template <int packs>
 DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_kind, int bytes,
                       char *also = nullptr) {

@@ -6,8 +6,8 @@
 #include "device/check_args.h"
 #include "device/cuda/hold.cuh"
 
-/* Not linear, so that different calls cannot add up to a right sum. With the number in it, neither
-   can what an earlier call has left in a transport's buffers. */
+/* Not linear, so that different calls cannot add up to the right sum. It includes the call's
+   number, so that stale data in a transport's buffers cannot either. */
 DEVICE uint64_t check_word(uint64_t hash, uint64_t number) {
     uint64_t bits = hash + number * UINT64_C(0x9e3779b97f4a7c15);
     bits = (bits ^ bits >> 31) * UINT64_C(0xd1b54a32d192ed03);
@@ -22,8 +22,9 @@ DEVICE void await_watchdog(const abort_page *abort_page) {
             sleep_briefly();
 }
 
-/* A transport that is aborted ends its work with garbage, and so may its peers' work end. A stopped
-   process's streams run on, but it hears of no failure until its watchdog runs again. */
+/* An aborted transport leaves garbage, here and possibly on the peers. A stopped process's streams
+   keep running, but it learns of no failure until its watchdog runs again, so a long call waits for
+   that. */
 DEVICE bool has_failed(const check_link &link, bool pairwise, uint64_t started_at) {
     constexpr int64_t LAG_NS = 1'000'000'000;
     const volatile uint32_t &failed = link.abort_page->failed;

@@ -1,4 +1,4 @@
-/* What a caller may want of CUDA's contexts. */
+/* The current GPU, and peer access between GPUs. */
 #include "base/error.h"
 #include "device/cuda/work.h"
 

@@ -3,9 +3,9 @@
 
 #include "device/cuda/ptx.cuh"
 
-/* It rises by `amount` in its high bits. Block 0 adds that, less one for each other block, and
-   these add one each. So the low bits come back to zero, and each block can tell from what it saw
-   what the counter was before. */
+/* The value is in the high bits, and rises by `amount`. Block 0 adds that, less one for each other
+   block, and the others add one each. So the low bits return to zero, and each block can tell from
+   the word that it saw what the value was before. */
 class JointCounter {
     static constexpr int LOW_BITS = 16;
     uint64_t *word;

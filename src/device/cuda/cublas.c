@@ -24,7 +24,7 @@ static bool fetch_functions(void *library) {
     return cublas.create;
 }
 
-/* `reason` gets the loader's words on the first name, which may be there but fail to load. */
+/* `reason` gets the loader's error for the first name, which may exist but fail to load. */
 static bool open_by_name(int flags, char reason[REASON_SIZE]) {
     static const char *const names[] = {"libcublas.so.13", "libcublas.so.12", "libcublas.so"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -32,8 +32,8 @@ static bool open_by_name(int flags, char reason[REASON_SIZE]) {
         if (library && fetch_functions(library))
             return true;
         if (i == 0) {
-            const char *words = dlerror();
-            snprintf(reason, REASON_SIZE, "%s", words ? words : "it is not cuBLAS");
+            const char *message = dlerror();
+            snprintf(reason, REASON_SIZE, "%s", message ? message : "it is not cuBLAS");
         }
         if (library)
             dlclose(library);

@@ -6,16 +6,16 @@
 #include "device/cuda/replay_order.h"
 #include "device/device.h"
 
-/* The end of some work outside a graph. */
-struct mark {
+/* An event that was recorded after a launch outside a graph. */
+struct end_event {
     CUevent event;             /* made on first use */
     unsigned long long stream; /* its id */
-    int queues;                /* how many end here */
+    int queues;                /* how many have it as their `end` */
 };
 
-/* It has one of the two at most. */
+/* At most one of the two is set. */
 struct queue {
-    struct mark *end;
+    struct end_event *end;
     struct replay_order *replays;
 };
 
@@ -26,10 +26,11 @@ struct cuda_device {
     struct kernel_faults *faults; /* from the first transport whose kernels spin, for the others */
     CUevent join;
     struct queue queues[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
-    struct mark marks[2 * TUTTI_MAX_NODE_RANKS + 2]; /* more than the queues, so one is free */
+    struct end_event
+        end_events[2 * TUTTI_MAX_NODE_RANKS + 2]; /* more than the queues, so one is free */
     struct queue_set captured;
     unsigned long long checked_stream; /* 1 + the id of one that is known to be this GPU's */
-    struct mark *open_mark;            /* between queue_begin and queue_end */
+    struct end_event *open_end;        /* between queue_begin and queue_end */
 };
 
 static inline struct cuda_device *cuda_device_of(struct device *device) {

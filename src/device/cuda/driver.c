@@ -21,7 +21,7 @@ struct function {
 
 #define DRIVER_ROW(name, version) {"cu" #name, version, &cu.name},
 
-/* Gives the name of the first that is missing, or NULL. */
+/* Returns the name of the first that is missing, or NULL. */
 static const char *fetch_each(PFN_cuGetProcAddress_v12000 fetch, const struct function *functions,
                               size_t count) {
     for (size_t i = 0; i < count; i++) {

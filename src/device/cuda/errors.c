@@ -9,20 +9,23 @@
 #define MPS_IS_FULL "; run fewer ranks on this GPU, or lower CUDA_DEVICE_MAX_CONNECTIONS"
 #define WRONG_LIBRARY "; libcuda.so.1 must be the one that came with the kernel's NVIDIA module"
 
-/* The caller's mistakes leave the driver as it was, so they are refusals and not fatal. */
-static const struct reading {
+/* The caller's mistakes leave the driver as it was, so their statuses are not fatal. */
+static const struct error_info {
     CUresult result;
     tutti_status status;
     const char *advice;
-    bool may_be_age; /* a driver that is older than the toolkit gives it too */
-} readings[] = {
+    bool may_be_old_driver; /* a driver older than the toolkit also returns it */
+} error_infos[] = {
     {CUDA_ERROR_OUT_OF_MEMORY, TUTTI_ERR_NO_MEMORY, .advice = ""},
     {CUDA_ERROR_NOT_SUPPORTED, TUTTI_ERR_UNSUPPORTED, .advice = ""},
-    {CUDA_ERROR_NO_BINARY_FOR_GPU, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE, .may_be_age = true},
-    {CUDA_ERROR_INVALID_IMAGE, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE, .may_be_age = true},
-    {CUDA_ERROR_INVALID_PTX, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE, .may_be_age = true},
+    {CUDA_ERROR_NO_BINARY_FOR_GPU, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE,
+     .may_be_old_driver = true},
+    {CUDA_ERROR_INVALID_IMAGE, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE,
+     .may_be_old_driver = true},
+    {CUDA_ERROR_INVALID_PTX, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE,
+     .may_be_old_driver = true},
     {CUDA_ERROR_UNSUPPORTED_PTX_VERSION, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE,
-     .may_be_age = true},
+     .may_be_old_driver = true},
     {CUDA_ERROR_JIT_COMPILER_NOT_FOUND, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE},
     {CUDA_ERROR_JIT_COMPILATION_DISABLED, TUTTI_ERR_UNSUPPORTED, .advice = NEEDS_CODE},
     {CUDA_ERROR_INVALID_HANDLE, TUTTI_ERR_ARGUMENT, .advice = OWN_STREAM},
@@ -45,23 +48,23 @@ static const struct reading {
     {CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED, TUTTI_ERR_BACKEND, .advice = MPS_IS_FULL},
 };
 
-static struct reading reading_of(CUresult result) {
-    for (size_t i = 0; i < COUNT_OF(readings); i++)
-        if (readings[i].result == result)
-            return readings[i];
-    return (struct reading){result, TUTTI_ERR_BACKEND, .advice = ""};
+static struct error_info info_of(CUresult result) {
+    for (size_t i = 0; i < COUNT_OF(error_infos); i++)
+        if (error_infos[i].result == result)
+            return error_infos[i];
+    return (struct error_info){result, TUTTI_ERR_BACKEND, .advice = ""};
 }
 
 #define VERSION_PARTS(version) (version) / 1000, (version) % 1000 / 10
 
 /* An older driver often runs the machine code of a newer toolkit, so its age is blamed only
    once it has failed to. */
-static tutti_status add_advice(struct reading reading) {
+static tutti_status add_advice(struct error_info info) {
     int version = 0;
-    if (!reading.may_be_age || cu.DriverGetVersion(&version) != CUDA_SUCCESS ||
+    if (!info.may_be_old_driver || cu.DriverGetVersion(&version) != CUDA_SUCCESS ||
         version >= CUDA_VERSION)
-        return FAIL(reading.status, "%s%s", tutti_last_error(), reading.advice);
-    return FAIL(reading.status,
+        return FAIL(info.status, "%s%s", tutti_last_error(), info.advice);
+    return FAIL(info.status,
                 "%s; Tutti was built with CUDA %d.%d but the driver is for CUDA %d.%d, so update "
                 "the driver or build with that toolkit",
                 tutti_last_error(), VERSION_PARTS(CUDA_VERSION), VERSION_PARTS(version));
@@ -74,5 +77,5 @@ tutti_status driver_error(CUresult result, const char *function) {
         tutti_private_error("%s failed with CUDA error %d", function, (int)result);
     else
         tutti_private_error("%s failed with %s (%s)", function, name, meaning);
-    return add_advice(reading_of(result));
+    return add_advice(info_of(result));
 }

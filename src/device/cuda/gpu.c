@@ -26,7 +26,7 @@ struct retired_mapping {
     struct retired_mapping *next;
 };
 
-enum { MOST_RETIRED_MAPPINGS = 64 };
+enum { MAX_RETIRED_MAPPINGS = 64 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gpu *gpus;
@@ -205,7 +205,7 @@ void gpu_retire_mapping(struct gpu *gpu, void *address, size_t bytes) {
     pthread_mutex_lock(&lock);
     *mapping = (struct retired_mapping){address, bytes, gpu->retired};
     gpu->retired = mapping;
-    if (++gpu->retired_count > MOST_RETIRED_MAPPINGS) {
+    if (++gpu->retired_count > MAX_RETIRED_MAPPINGS) {
         surplus = gpu->retired;
         gpu->retired = NULL;
         gpu->retired_count = 0;

@@ -7,8 +7,9 @@
 /* For a wait that the watchdog ends within seconds, unless its job is suspended. */
 constexpr uint64_t STOPPED_PROCESS_NS = 30 * 86'400'000'000'000;
 
-/* Keeps the stream's later work from running on the call's garbage, for as long as the abort page
-   asks. One thread calls it. A fault is the only way to fail a synchronisation. */
+/* Blocks the stream, so that its later work does not run on the failed call's garbage, for as long
+   as the abort page asks. One thread calls it. A GPU fault is the only way to make a
+   synchronisation fail. */
 DEVICE void hold_stream(abort_page *abort_page) {
     store_flag(&abort_page->stream_failed, 1);
     fence_system();

@@ -1,5 +1,6 @@
-/* Launches kernels that may start early: while the stream's last kernel is still ending. That hides
-   most of the gap between the two. Such a kernel begins with await_earlier_kernels. */
+/* Launches kernels with programmatic dependent launch: they may start early, while the stream's
+   previous kernel is still ending, which hides most of the gap between the two. Such a kernel
+   begins with await_earlier_kernels. */
 #ifndef DEVICE_CUDA_LAUNCH_H
 #define DEVICE_CUDA_LAUNCH_H
 

@@ -12,10 +12,10 @@
 
 extern const unsigned char local_fatbin[];
 
-struct side {
+struct side_stream {
     CUstream stream;
     enum side_role role;
-    struct side *next;
+    struct side_stream *next;
 };
 
 struct cuda_local {
@@ -23,9 +23,9 @@ struct cuda_local {
     struct device *device;
     bool scratch_is_mapped;
     unsigned max_blocks;
-    CUfunction fold, write, checks[CHECK_KERNELS];
+    CUfunction reduce, write, checks[CHECK_KERNELS];
     bool checks_start_early;
-    struct side *sides;
+    struct side_stream *side_streams;
     tutti_stream staging_stream;
 };
 
@@ -36,10 +36,10 @@ static struct cuda_local *local_of(struct local *base) {
 static void cuda_local_close(struct local *base) {
     struct cuda_local *local = local_of(base);
     struct device *device = local->device;
-    for (struct side *side = local->sides, *next; side; side = next) {
-        next = side->next;
-        cu.StreamDestroy(side->stream);
-        free(side);
+    for (struct side_stream *entry = local->side_streams, *next; entry; entry = next) {
+        next = entry->next;
+        cu.StreamDestroy(entry->stream);
+        free(entry);
     }
     if (local->scratch_is_mapped)
         device->ops->detach(device, base->scratch, base->scratch_bytes);
@@ -63,18 +63,19 @@ static tutti_status cuda_write(struct local *local, void *to, const void *from, 
                                tutti_stream stream) {
     tutti_status status = TUTTI_OK;
     for (size_t done = 0; done < bytes && status == TUTTI_OK; done += WRITE_BYTES) {
-        struct write args = {(char *)to + done, .bytes = min_size(bytes - done, WRITE_BYTES)};
+        struct write_args args = {(char *)to + done, .bytes = min_size(bytes - done, WRITE_BYTES)};
         memcpy(args.data, (const char *)from + done, args.bytes);
         status = launch(local_of(local)->write, 1, &args, stream);
     }
     return status;
 }
 
-static tutti_status cuda_fold(struct local *base, const struct fold *fold, tutti_stream stream) {
+static tutti_status cuda_reduce(struct local *base, const struct reduce_args *args,
+                                tutti_stream stream) {
     const size_t block_bytes = (size_t)LOCAL_THREADS * 16;
     struct cuda_local *local = local_of(base);
-    return launch(local->fold, min_size(divide_up(fold->bytes, block_bytes), local->max_blocks),
-                  fold, stream);
+    return launch(local->reduce, min_size(divide_up(args->bytes, block_bytes), local->max_blocks),
+                  args, stream);
 }
 
 static tutti_status cuda_check(struct local *base, enum check_kernel kernel, const void *args,
@@ -84,17 +85,18 @@ static tutti_status cuda_check(struct local *base, enum check_kernel kernel, con
                        stream);
 }
 
-static tutti_status add_side(struct cuda_local *local, enum side_role role, tutti_stream *stream) {
-    struct side *side = malloc(sizeof *side);
-    if (!side)
+static tutti_status add_side_stream(struct cuda_local *local, enum side_role role,
+                                    tutti_stream *stream) {
+    struct side_stream *entry = malloc(sizeof *entry);
+    if (!entry)
         return error_from_errno("allocate a stream");
-    *side = (struct side){NULL, role, local->sides};
-    tutti_status status = CU(StreamCreate, &side->stream, CU_STREAM_NON_BLOCKING);
-    *stream = side->stream;
+    *entry = (struct side_stream){NULL, role, local->side_streams};
+    tutti_status status = CU(StreamCreate, &entry->stream, CU_STREAM_NON_BLOCKING);
+    *stream = entry->stream;
     if (status == TUTTI_OK)
-        local->sides = side;
+        local->side_streams = entry;
     else
-        free(side);
+        free(entry);
     return status;
 }
 
@@ -104,15 +106,16 @@ static tutti_status cuda_side_stream(struct local *local, enum side_role role, t
     tutti_status status;
     struct capture wanted, joined;
     TRY(cuda_capture_of(leader, &wanted));
-    for (const struct side *side = local_of(local)->sides; side; side = side->next) {
-        if (side->role != role)
+    for (const struct side_stream *entry = local_of(local)->side_streams; entry;
+         entry = entry->next) {
+        if (entry->role != role)
             continue;
-        TRY(cuda_capture_of(side->stream, &joined));
-        *stream = side->stream;
+        TRY(cuda_capture_of(entry->stream, &joined));
+        *stream = entry->stream;
         if (!joined.active || (wanted.active && joined.id == wanted.id))
             return TUTTI_OK;
     }
-    TRY(add_side(local_of(local), role, stream));
+    TRY(add_side_stream(local_of(local), role, stream));
 done:
     return status;
 }
@@ -127,14 +130,14 @@ static const struct local_ops cuda_ops = {
     .close = cuda_local_close,
     .copy = cuda_copy,
     .write = cuda_write,
-    .fold = cuda_fold,
+    .reduce = cuda_reduce,
     .check = cuda_check,
     .side_stream = cuda_side_stream,
     .transfer = cuda_transfer,
 };
 
-/* Asking for the occupancy makes a lazy driver load the kernel now, while none of ours is waiting.
- */
+/* Asking for the occupancy makes a lazy driver load the kernel now, while none of ours is
+   waiting. */
 static tutti_status load(CUmodule module, const char *name, CUfunction *kernel) {
     int blocks;
     tutti_status status = CU(ModuleGetFunction, kernel, module, name);
@@ -151,7 +154,7 @@ static tutti_status load_kernels(struct cuda_local *local) {
     tutti_status status;
     CUmodule module;
     TRY(gpu_module(cuda_device_of(local->device)->gpu, local_fatbin, &module));
-    TRY(load(module, "local_fold", &local->fold));
+    TRY(load(module, "local_reduce", &local->reduce));
     TRY(load(module, "local_write", &local->write));
     for (int kernel = 0; kernel < CHECK_KERNELS; kernel++)
         TRY(load(module, checks[kernel], &local->checks[kernel]));
@@ -183,7 +186,7 @@ static tutti_status make_staging(struct cuda_local *local) {
     if (status != TUTTI_OK)
         return status;
     local->base.staging = staging;
-    return add_side(local, SIDE_STAGING, &local->staging_stream);
+    return add_side_stream(local, SIDE_STAGING, &local->staging_stream);
 }
 
 tutti_status cuda_local_open(struct device *device, const struct local_needs *needs,

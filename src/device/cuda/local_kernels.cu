@@ -4,7 +4,7 @@
 #include "device/local_args.h"
 #include "reduce/reduce.cuh"
 
-template <tutti_type type> DEVICE void fold_pack(const fold &args, size_t at) {
+template <tutti_type type> DEVICE void reduce_pack(const reduce_args &args, size_t at) {
     size_t rest = args.bytes - at;
     int available = (int)(rest < sizeof(uint4) ? rest : sizeof(uint4));
     Accumulator<type, uint4> total;
@@ -17,17 +17,17 @@ template <tutti_type type> DEVICE void fold_pack(const fold &args, size_t at) {
     store_pack(args.out + at, total.finish(args.op, args.divisor), available);
 }
 
-KERNEL(local_fold, fold, LOCAL_THREADS, 2) {
+KERNEL(local_reduce, reduce_args, LOCAL_THREADS, 2) {
     size_t first = ((size_t)blockIdx.x * LOCAL_THREADS + threadIdx.x) * sizeof(uint4);
     size_t step = (size_t)gridDim.x * LOCAL_THREADS * sizeof(uint4);
     with_type(args.type, [&](auto type) {
         for (size_t at = first; at < args.bytes; at += step)
-            fold_pack<decltype(type)::value>(args, at);
+            reduce_pack<decltype(type)::value>(args, at);
     });
 }
 
 /* A graph keeps a kernel's arguments, but would read a copy's source again at each replay. */
-KERNEL(local_write, struct write, LOCAL_THREADS, 2) {
+KERNEL(local_write, struct write_args, LOCAL_THREADS, 2) {
     for (size_t at = threadIdx.x; at < args.bytes; at += LOCAL_THREADS)
         args.to[at] = args.data[at];
 }

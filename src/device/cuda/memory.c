@@ -1,5 +1,5 @@
-/* GPU memory that ranks share. The library's own goes by descriptor: unlike IPC-handle memory, that
-   outlives a dead exporter, so a peer's death cannot fault our kernels. */
+/* GPU memory that ranks share. The library's own is shared by file descriptor: unlike memory behind
+   an IPC handle, that outlives a dead exporter, so a peer's death cannot fault our kernels. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <string.h>

@@ -118,7 +118,7 @@ static tutti_status new_object(int devices, size_t bytes, const struct multicast
     if (status != TUTTI_OK)
         return status;
     if (!object)
-        return FAIL(TUTTI_ERR_ARGUMENT, "the place for the multicast object is NULL");
+        return FAIL(TUTTI_ERR_ARGUMENT, "the pointer for the multicast object is NULL");
     if (bytes == 0 || bytes % minimum != 0)
         return FAIL(TUTTI_ERR_LENGTH,
                     "a multicast object cannot have %zu bytes: it takes a positive multiple of %zu",

@@ -16,7 +16,7 @@ struct multicast_binding {
     struct multicast_binding *next;
 };
 
-/* What ends the wait for each of an object's driver calls. */
+/* The timeout of each of an object's driver calls, and a check that may end the wait sooner. */
 struct multicast_limit {
     int64_t timeout_ms;
     tutti_status (*check)(void *context); /* may be NULL; a release does not ask it */
@@ -61,7 +61,8 @@ void multicast_run_last(tutti_multicast *object, struct multicast_request reques
 /* Whether a call of this process has been abandoned, and has not returned. */
 bool multicast_has_overdue_call(void);
 
-/* Refuses NULL. Where that is all that a caller could have got, it says why. */
+/* Refuses NULL. If multicast is unsupported, so that no object could have been made, it says
+   that. */
 tutti_status multicast_check_object(const tutti_multicast *object, const char *function);
 
 /* As driver_check. `rule` is the likeliest that an invalid argument broke. */

@@ -1,4 +1,4 @@
-/* What stands for multicast objects in a build without CUDA. */
+/* Stubs for multicast objects in a build without CUDA. */
 #include <tutti/multicast.h>
 
 #include "base/error.h"

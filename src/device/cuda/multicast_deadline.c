@@ -1,5 +1,5 @@
-/* Gives a deadline to the driver calls of multicast objects, which may wait for the fabric manager
-   for good. Nothing can interrupt one, so each runs on a thread that the caller can abandon. */
+/* Puts a timeout on the driver calls of multicast objects, which may wait for the fabric manager
+   for ever. Nothing can interrupt one, so each runs on a thread that the caller can abandon. */
 #include <inttypes.h>
 #include <stdlib.h>
 

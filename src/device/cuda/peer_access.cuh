@@ -1,8 +1,8 @@
-/* Keeps peers out of a rank's buffers once its copy-free call has failed, since the caller may then
-   use them again.
+/* Keeps peers out of a rank's buffers once its zero-copy call has failed, since the caller may then
+   reuse them.
 
-   Each lane has a word in its rank's scratch. Its block raises the low half while it works in the
-   peers' buffers, and a peer that gives up sets the high half. The two meet in one word of one L2
+   Each channel has a word in its rank's scratch. Its block increments the low half while it works
+   in the peers' buffers, and a peer that gives up sets the high half. Both write one word in one L2
    cache, so one of them sees the other, and the healthy side needs no fence. */
 #pragma once
 
@@ -24,18 +24,18 @@ DEVICE void access_end(uint64_t *own) {
 }
 
 /* For a block that was refused. Its next flag would say that it has done its share. */
-template <class Link> DEVICE void await_failure(const Link &link, CallId call) {
-    spin_until(link, call, OWN_BLOCKS, [] { return false; });
+template <class Comm> DEVICE void await_failure(const Comm &comm, CallId call) {
+    spin_until(comm, call, OWN_BLOCKS, [] { return false; });
 }
 
 /* Returns once the peer's block has left this rank's buffers, and will not come back. */
-template <class Link> DEVICE void access_revoke(const Link &link, int peer, uint64_t *theirs) {
+template <class Comm> DEVICE void access_revoke(const Comm &comm, int peer, uint64_t *theirs) {
     store_high_half(theirs, 1);
     fence_sequential();
     uint64_t deadline = clock_ns() + LONGEST_ACCESS_NS;
     while ((uint32_t)load_flag_acquire(theirs) != 0) {
         uint64_t now = clock_ns();
-        if (load_flag(&link.abort_page->gone) >> peer & 1 && now + TEARDOWN_NS < deadline)
+        if (load_flag(&comm.abort_page->gone) >> peer & 1 && now + TEARDOWN_NS < deadline)
             deadline = now + TEARDOWN_NS;
         if (now > deadline)
             return;

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "device/cuda/device.h"
 
-struct pointer_facts {
+struct pointer_attributes {
     unsigned memory_type; /* 0 if the driver does not know the address */
     CUdeviceptr address;  /* for kernels of the current context; 0 if they have none */
     CUdeviceptr range_start;
@@ -15,14 +15,14 @@ struct pointer_facts {
     unsigned is_plain; /* from cuMemAlloc */
 };
 
-static tutti_status ask_driver(const char *pointer, struct pointer_facts *facts) {
+static tutti_status query_pointer(const char *pointer, struct pointer_attributes *attributes) {
     CUpointer_attribute names[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
         CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
-    void *values[] = {&facts->memory_type, &facts->address, &facts->range_start,
-                      &facts->range_bytes, &facts->is_plain};
-    *facts = (struct pointer_facts){0};
+    void *values[] = {&attributes->memory_type, &attributes->address, &attributes->range_start,
+                      &attributes->range_bytes, &attributes->is_plain};
+    *attributes = (struct pointer_attributes){0};
     return CU(PointerGetAttributes, COUNT_OF(names), names, values, (CUdeviceptr)pointer);
 }
 
@@ -47,12 +47,12 @@ static bool may_be_graph_memory(void *pointer, CUstream stream) {
 /* The driver's range is the allocation for plain memory. For mapped memory it is the reserved
    addresses, which may be partly empty or run on into others, so ask about the last byte. */
 static tutti_status check_length(const char *pointer, size_t bytes, const char *role,
-                                 struct pointer_facts facts) {
+                                 struct pointer_attributes attributes) {
     tutti_status status = TUTTI_OK;
-    bool fits = (CUdeviceptr)pointer + bytes <= facts.range_start + facts.range_bytes;
-    if (!facts.is_plain) {
-        TRY(ask_driver(pointer + bytes - 1, &facts));
-        fits = facts.address && facts.memory_type;
+    bool fits = (CUdeviceptr)pointer + bytes <= attributes.range_start + attributes.range_bytes;
+    if (!attributes.is_plain) {
+        TRY(query_pointer(pointer + bytes - 1, &attributes));
+        fits = attributes.address && attributes.memory_type;
     }
     if (!fits)
         return FAIL(TUTTI_ERR_LENGTH,
@@ -65,19 +65,19 @@ done:
 tutti_status cuda_resolve(struct device *device, void **pointer, size_t bytes, const char *role,
                           tutti_stream stream, struct known_memory *known) {
     tutti_status status;
-    struct pointer_facts facts;
+    struct pointer_attributes attributes;
     if ((uintptr_t)*pointer >= known->start && (uintptr_t)*pointer + bytes <= known->end)
         return TUTTI_OK;
-    TRY(ask_driver(*pointer, &facts));
-    if (facts.address && facts.memory_type) {
-        TRY(check_length(*pointer, bytes, role, facts));
-        *pointer = (void *)facts.address;
-        if (facts.is_plain)
-            *known =
-                (struct known_memory){facts.range_start, facts.range_start + facts.range_bytes};
+    TRY(query_pointer(*pointer, &attributes));
+    if (attributes.address && attributes.memory_type) {
+        TRY(check_length(*pointer, bytes, role, attributes));
+        *pointer = (void *)attributes.address;
+        if (attributes.is_plain)
+            *known = (struct known_memory){attributes.range_start,
+                                           attributes.range_start + attributes.range_bytes};
     } else if (may_be_graph_memory(*pointer, stream)) {
         return TUTTI_OK;
-    } else if (facts.memory_type) {
+    } else if (attributes.memory_type) {
         return FAIL(TUTTI_ERR_DEVICE_MISMATCH, "%s (%p) is memory that %s has no access to", role,
                     *pointer, device->name);
     } else {

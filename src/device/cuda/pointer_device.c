@@ -1,4 +1,4 @@
-/* Asks a driver that the process has already started where a pointer lies. */
+/* Finds the device that owns a pointer, if the process has already loaded the driver. */
 #include "device/pointer_device.h"
 
 #include <cuda.h>

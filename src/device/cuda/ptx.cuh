@@ -61,7 +61,7 @@ DEVICE void store_high_half(uint64_t *flag, uint32_t value) {
     asm volatile("st.relaxed.sys.global.u32 [%0+4], %1;" ::"l"(flag), "r"(value) : "memory");
 }
 
-/* For a counter that only this GPU's blocks add to. Gives its earlier value. */
+/* For a counter that only this GPU's blocks add to. Returns its earlier value. */
 DEVICE uint64_t add_to_counter(uint64_t *counter, uint64_t amount) {
     return atomicAdd((unsigned long long *)counter, amount);
 }
@@ -193,7 +193,7 @@ DEVICE void fence_alias() {
     asm volatile("fence.proxy.alias;" ::: "memory");
 }
 
-/* In every turn of a spin. A GPU needs nothing here; a simulation switches threads. */
+/* In every iteration of a spin. A GPU needs nothing here; a simulation switches threads. */
 DEVICE void spin_pause() {}
 
 /* In a spin that may last seconds. */

@@ -1,8 +1,8 @@
 /* Keeps each of a communicator's queues in order across streams.
 
    An event is recorded after every launch, not only when the stream changes: by then the old stream
-   may be destroyed, or capturing. Queues that end together share that event, until a capture gives
-   one an event of its own: see replay_order.h. */
+   may be destroyed, or capturing. Queues that end together share that event, until a capture
+   returns one an event of its own: see replay_order.h. */
 #include "base/error.h"
 #include "base/handle.h"
 #include "base/numbers.h"
@@ -51,20 +51,20 @@ tutti_status cuda_stream_join(struct device *device, tutti_stream waiter, tutti_
     return status == TUTTI_OK ? CU(StreamWaitEvent, waiter, event, 0) : status;
 }
 
-static tutti_status take_free_mark(struct cuda_device *device) {
-    struct mark *mark = device->marks;
-    while (mark->queues > 0)
-        mark++;
-    device->open_mark = mark;
-    return mark->event ? TUTTI_OK : CU(EventCreate, &mark->event, CU_EVENT_DISABLE_TIMING);
+static tutti_status take_free_end_event(struct cuda_device *device) {
+    struct end_event *end = device->end_events;
+    while (end->queues > 0)
+        end++;
+    device->open_end = end;
+    return end->event ? TUTTI_OK : CU(EventCreate, &end->event, CU_EVENT_DISABLE_TIMING);
 }
 
-static void move_end(struct queue *queue, struct mark *mark) {
+static void move_end(struct queue *queue, struct end_event *end) {
     if (queue->end)
         queue->end->queues--;
-    queue->end = mark;
-    if (mark)
-        mark->queues++;
+    queue->end = end;
+    if (end)
+        end->queues++;
 }
 
 static tutti_status begin_captured(struct cuda_device *device, CUstream stream, cuuint64_t id,
@@ -91,9 +91,9 @@ static tutti_status begin_eager(struct cuda_device *device, CUstream stream,
     if (id + 1 != device->checked_stream)
         TRY(check_context(&device->base, stream));
     device->checked_stream = id + 1;
-    TRY(take_free_mark(device));
-    device->open_mark->stream = id;
-    const struct mark *awaited = NULL;
+    TRY(take_free_end_event(device));
+    device->open_end->stream = id;
+    const struct end_event *awaited = NULL;
     FOR_EACH_QUEUE(kind, peer, queues) {
         const struct queue *queue = &device->queues[kind][peer];
         if (queue->replays) {
@@ -121,7 +121,7 @@ tutti_status cuda_queue_begin(struct device *base, tutti_stream stream,
 tutti_status cuda_queue_end(struct device *base, tutti_stream stream,
                             const struct queue_set *queues) {
     struct cuda_device *device = cuda_device_of(base);
-    struct mark *mark = device->open_mark;
+    struct end_event *end = device->open_end;
     tutti_status status = TUTTI_OK;
     FOR_EACH_QUEUE(kind, peer, queues) {
         struct queue *queue = &device->queues[kind][peer];
@@ -130,13 +130,13 @@ tutti_status cuda_queue_end(struct device *base, tutti_stream stream,
         } else if (queue->replays) {
             TRY(CU(EventRecord, replay_order_event(queue->replays), stream));
         } else {
-            if (mark->queues == 0)
-                TRY(CU(EventRecord, mark->event, stream));
-            move_end(queue, mark);
+            if (end->queues == 0)
+                TRY(CU(EventRecord, end->event, stream));
+            move_end(queue, end);
         }
     }
 done:
-    /* The work is already queued, so this can no longer be a mere refusal. */
+    /* The work is already queued, so an error is fatal. */
     return status == TUTTI_OK ? TUTTI_OK : TUTTI_ERR_BACKEND;
 }
 
@@ -147,9 +147,9 @@ static tutti_status poll_event(CUevent event) {
 tutti_status cuda_queue_poll(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
     tutti_status status = TUTTI_OK;
-    for (size_t i = 0; i < COUNT_OF(device->marks) && device->marks[i].event; i++)
-        if (device->marks[i].queues > 0)
-            TRY(poll_event(device->marks[i].event));
+    for (size_t i = 0; i < COUNT_OF(device->end_events) && device->end_events[i].event; i++)
+        if (device->end_events[i].queues > 0)
+            TRY(poll_event(device->end_events[i].event));
     FOR_EACH_QUEUE(kind, peer, &device->captured) {
         TRY(poll_event(replay_order_event(device->queues[kind][peer].replays)));
     }
@@ -160,8 +160,8 @@ done:
 void cuda_queue_close(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
     cu.EventDestroy(device->join);
-    for (size_t i = 0; i < COUNT_OF(device->marks) && device->marks[i].event; i++)
-        cu.EventDestroy(device->marks[i].event);
+    for (size_t i = 0; i < COUNT_OF(device->end_events) && device->end_events[i].event; i++)
+        cu.EventDestroy(device->end_events[i].event);
     FOR_EACH_QUEUE(kind, peer, &device->captured) {
         replay_order_close(device->queues[kind][peer].replays);
     }

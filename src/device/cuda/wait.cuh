@@ -1,7 +1,7 @@
-/* The one function that spins, and how it gives up.
+/* The only spin loop in the kernels, and how it gives up.
 
-   A transport's `Link` has a `watch`, a `timeout_ns` and a `rank`, and `faults_of(link)` gives its
-   kernel_faults. */
+   A transport's `Comm` has an `abort_page`, a `timeout_ns` and a `rank`, and `faults_of(comm)`
+   returns its kernel_faults. */
 #pragma once
 
 #include "device/abort_page.h"
@@ -13,22 +13,22 @@ constexpr unsigned SPINS_PER_CHECK = 512;
 /* Enough for a peer on another GPU that is just posting. */
 constexpr unsigned SPINS_BEFORE_PAUSE = 8;
 
-/* Stands for the peer in a wait for this rank's own blocks. Those may be moving data or waiting for
-   a peer, whose fault says more, so this wait is far more patient. */
+/* Passed as the peer in a wait for this rank's own blocks. Those may be moving data, or waiting for
+   a peer and about to report a more useful fault, so this wait has a far longer timeout. */
 constexpr int OWN_BLOCKS = -1;
 constexpr int64_t OWN_BLOCKS_GRACE_NS = 600'000'000'000;
 
-/* How long a wait has lasted. A GPU runs on while its job is suspended, and that time does not
-   count. The abort page's clock leaves it out, but moves only at the watchdog's rounds. Both starts
-   are kept in 32 bits, since they take registers from the kernel's loops. */
+/* How long a wait has lasted. A GPU keeps running while its process is suspended, and that time
+   must not count. The abort page's clock leaves it out, but advances only when the watchdog runs.
+   Both start times are kept in 32 bits, since they take registers from the kernel's loops. */
 class WaitTime {
     static constexpr int GPU_SHIFT = 16, HOST_SHIFT = 25;
     static constexpr int64_t HOST_LAG_NS = 400'000'000, BEFORE_GPU_WRAPS_NS = 3600'000'000'000;
     uint32_t gpu_start = 0, host_start = 0;
 
   public:
-    /* `surely` gets as much of it as the watchdog has seen pass. */
-    DEVICE int64_t read(const abort_page *abort_page, int64_t *surely) {
+    /* `certain` receives the part of that time which the watchdog has seen pass. */
+    DEVICE int64_t read(const abort_page *abort_page, int64_t *certain) {
         uint32_t gpu_now = (uint32_t)(clock_ns() >> GPU_SHIFT) | 1,
                  host_now = (uint32_t)(load_flag(&abort_page->clock) >> HOST_SHIFT);
         host_start = gpu_start ? host_start : host_now;
@@ -36,7 +36,7 @@ class WaitTime {
         int64_t gpu = (int64_t)(gpu_now - gpu_start) << GPU_SHIFT,
                 host = (int64_t)(host_now - host_start) << HOST_SHIFT;
         int64_t waited = gpu < host + HOST_LAG_NS && host < BEFORE_GPU_WRAPS_NS ? gpu : host;
-        *surely = waited < host ? waited : host;
+        *certain = waited < host ? waited : host;
         return waited;
     }
 };
@@ -54,25 +54,25 @@ struct TimedWait {
 /* Also tells the watchdog of a slow wait. Inlined, it would make the kernels spill registers. */
 DEVICE_COLD TimedWait time_wait(abort_page *abort_page, WaitTime time, CallId call, int peer,
                                 uint64_t timeout_ns, bool may_pause) {
-    int64_t surely, waited = time.read(abort_page, &surely);
+    int64_t certain, waited = time.read(abort_page, &certain);
     if ((waited > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
         slow_wait &slow = abort_page->slow[call.number == 0];
         store_flag(&slow.call[0], SLOW_WORD(call.number, call.hash));
         store_flag(&slow.call[1], FLAG_OF(call.hash, call.number));
         store_flag(&slow.marks[peer], SLOW_MARK(waited, call.number));
     }
-    return {time, surely > (int64_t)timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0)};
+    return {time, certain > (int64_t)timeout_ns + (peer == OWN_BLOCKS ? OWN_BLOCKS_GRACE_NS : 0)};
 }
 
-template <class Link>
-DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int peer,
+template <class Comm>
+DEVICE void report_fault(const Comm &comm, CallId call, fault_kind kind, int peer,
                          uint64_t theirs = 0, uint64_t ours = 0) {
-    kernel_faults *own = faults_of(link);
+    kernel_faults *own = faults_of(comm);
     /* Before the claim, since a launch that loses it may end first. */
-    *(volatile uint32_t *)&link.abort_page->failed = 1;
+    *(volatile uint32_t *)&comm.abort_page->failed = 1;
     if (atomicExch(&own->claimed, 1) != 0)
         return;
-    struct fault &fault = link.abort_page->fault;
+    struct fault &fault = comm.abort_page->fault;
     store_flag(&fault.peer, (uint64_t)peer);
     store_flag(&fault.call, call.number);
     store_flag(&fault.hash, call.hash);
@@ -84,47 +84,48 @@ DEVICE void report_fault(const Link &link, CallId call, fault_kind kind, int pee
     store_flag(&own->failed, 1);
 }
 
-/* Spins until `arrived`, which depends on `peer`. False if the communicator failed first,
-   or if it `may_pause` and has looked for long enough. `bell` is the launch's, if it has one. A
-   wait that is `hasty` pauses without a look at the abort page, and leaves that to another. */
-template <class Link, class Arrived>
-DEVICE bool spin_until(const Link &link, CallId call, int peer, Arrived arrived,
-                       const bell *bell = nullptr, bool may_pause = false, bool hasty = false) {
+/* Spins until `arrived`, which depends on `peer`. False if the communicator fails first or, with
+   `may_pause`, after a few tries. `doorbell` is the launch's, if it has one. With
+   `skip_abort_check` it pauses without reading the abort page, which another wait must then do. */
+template <class Comm, class Arrived>
+DEVICE bool spin_until(const Comm &comm, CallId call, int peer, Arrived arrived,
+                       const doorbell *doorbell = nullptr, bool may_pause = false,
+                       bool skip_abort_check = false) {
     WaitTime time;
-    uint64_t *failed = &faults_of(link)->failed;
+    uint64_t *failed = &faults_of(comm)->failed;
     bool left = false, over = false, late = false;
 #pragma unroll 1
-    for (unsigned turn = 1; !arrived(); turn++) {
+    for (unsigned spins = 1; !arrived(); spins++) {
         /* Only after one more look: what a peer sent before it left still counts. */
         if (left || over || late) {
             if (over)
                 store_flag(failed, 1);
             else
-                report_fault(link, call, left ? FAULT_PEER_LEFT : FAULT_TIMEOUT,
-                             peer == OWN_BLOCKS ? link.rank : peer);
+                report_fault(comm, call, left ? FAULT_PEER_LEFT : FAULT_TIMEOUT,
+                             peer == OWN_BLOCKS ? comm.rank : peer);
             return false;
         }
-        if (may_pause && turn > SPINS_BEFORE_PAUSE - hasty)
+        if (may_pause && spins > SPINS_BEFORE_PAUSE - skip_abort_check)
             return false;
         spin_pause();
-        if (turn % SPINS_PER_CHECK != 0 && !(may_pause && turn == SPINS_BEFORE_PAUSE))
+        if (spins % SPINS_PER_CHECK != 0 && !(may_pause && spins == SPINS_BEFORE_PAUSE))
             continue;
         const TimedWait timed =
-            time_wait(link.abort_page, time, call, peer, link.timeout_ns, may_pause);
+            time_wait(comm.abort_page, time, call, peer, comm.timeout_ns, may_pause);
         time = timed.time;
         /* Acquire, against the watchdog's release of `left`. */
-        left = peer != OWN_BLOCKS && load_flag_acquire(&link.abort_page->left) >> peer & 1;
-        late =
-            timed.is_late || (bell && peer != OWN_BLOCKS && load_flag(&bell->state) == BELL_LATE);
-        over = load_flag(&link.abort_page->aborted) || load_flag(failed);
+        left = peer != OWN_BLOCKS && load_flag_acquire(&comm.abort_page->left) >> peer & 1;
+        late = timed.is_late ||
+               (doorbell && peer != OWN_BLOCKS && load_flag(&doorbell->state) == DOORBELL_LATE);
+        over = load_flag(&comm.abort_page->aborted) || load_flag(failed);
     }
     return true;
 }
 
 /* Whether a flag of the awaited step is also of this call. */
-template <class Link>
-DEVICE bool check_flag(const Link &link, CallId call, int peer, uint64_t flag) {
+template <class Comm>
+DEVICE bool check_flag(const Comm &comm, CallId call, int peer, uint64_t flag) {
     if (FLAG_HASH(flag) != call.hash)
-        report_fault(link, call, FAULT_MISMATCH, peer, FLAG_HASH(flag));
+        report_fault(comm, call, FAULT_MISMATCH, peer, FLAG_HASH(flag));
     return FLAG_HASH(flag) == call.hash;
 }

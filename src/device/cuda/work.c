@@ -22,8 +22,8 @@ static tutti_status stream_identify(struct device *device, tutti_stream stream,
     IN_CONTEXT(device);
     TRY(cuda_stream_check(device, stream, stream));
     TRY(cuda_capture_of(stream, &capture));
-    /* A stream in a capture does not tell its id, but neither does it go before the capture ends.
-     */
+    /* A stream in a capture does not tell its id, but neither does it go before the capture
+       ends. */
     if (capture.active)
         id = stream == CU_STREAM_PER_THREAD ? (uintptr_t)&this_thread : (uintptr_t)stream;
     else

@@ -56,11 +56,11 @@ static tutti_status host_attach(struct device *device, void *at, size_t bytes, i
 static tutti_status host_create(struct device *device, void *at, size_t bytes, int *descriptor) {
     /* Shared memory is not accounted until it is touched, and then a shortage kills. So ask for
        private memory first, which the kernel refuses when it would refuse malloc. */
-    void *trial = NULL;
-    tutti_status status = map_private(bytes, PROT_READ | PROT_WRITE, &trial);
+    void *probe = NULL;
+    tutti_status status = map_private(bytes, PROT_READ | PROT_WRITE, &probe);
     if (status != TUTTI_OK)
         return status;
-    munmap(trial, bytes);
+    munmap(probe, bytes);
     status = memfd_open(bytes, descriptor);
     if (status == TUTTI_OK && (status = memfd_map(*descriptor, bytes, &at)) != TUTTI_OK) {
         close(*descriptor);

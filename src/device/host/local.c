@@ -25,25 +25,26 @@ static tutti_status host_copy(struct local *local, void *to, const void *from, s
     return TUTTI_OK;
 }
 
-static tutti_status host_fold(struct local *base, const struct fold *fold, tutti_stream stream) {
+static tutti_status host_reduce(struct local *base, const struct reduce_args *args,
+                                tutti_stream stream) {
     struct host_local *local = (struct host_local *)base;
-    size_t count = fold->bytes / tutti_type_size(fold->type);
-    for (int i = 0; i < fold->count; i++)
-        local->inputs[i] = i == fold->own ? fold->own_input : fold->inputs + i * fold->stride;
-    if (fold->op == OP_SCALED_SUM)
-        reduce_host_scaled(local->level, fold->type, fold->out, local->inputs, fold->scalars,
-                           fold->count, count);
-    else if (fold->op == TUTTI_AVG)
-        reduce_host_average(local->level, fold->type, fold->out, local->inputs, fold->count,
-                            fold->divisor, count);
+    size_t count = args->bytes / tutti_type_size(args->type);
+    for (int i = 0; i < args->count; i++)
+        local->inputs[i] = i == args->own ? args->own_input : args->inputs + i * args->stride;
+    if (args->op == OP_SCALED_SUM)
+        reduce_host_scaled(local->level, args->type, args->out, local->inputs, args->scalars,
+                           args->count, count);
+    else if (args->op == TUTTI_AVG)
+        reduce_host_average(local->level, args->type, args->out, local->inputs, args->count,
+                            args->divisor, count);
     else
-        reduce_host(local->level, fold->type, fold->op, fold->out, local->inputs, fold->count,
+        reduce_host(local->level, args->type, args->op, args->out, local->inputs, args->count,
                     count);
     return TUTTI_OK;
 }
 
 static const struct local_ops host_ops = {
-    .close = host_close, .copy = host_copy, .write = host_copy, .fold = host_fold};
+    .close = host_close, .copy = host_copy, .write = host_copy, .reduce = host_reduce};
 
 tutti_status host_local_open(const struct local_needs *needs, struct local **opened) {
     enum { CACHE_LINE = 64 };

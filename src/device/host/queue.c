@@ -34,7 +34,7 @@ tutti_status host_queue_end(struct device *device, tutti_stream stream,
     struct host_point end;
     if (!stream)
         return TUTTI_OK;
-    /* The work is already queued, so this can no longer be a mere refusal. */
+    /* The work is already queued, so an error is fatal. */
     if (host_stream_end(stream, &end) != TUTTI_OK)
         return TUTTI_ERR_SYSTEM;
     pthread_mutex_lock(&host_of(device)->lock);

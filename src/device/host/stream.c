@@ -11,7 +11,7 @@
 #include "base/handle.h"
 
 /* A failure wakes nobody, so a wait that it must end looks this often. */
-#define NAP_TIME (20 * MILLISECOND)
+#define POLL_PERIOD (20 * MILLISECOND)
 
 struct task {
     struct task *next;
@@ -60,7 +60,7 @@ static tutti_status wait_for(struct host_point point, const uint64_t *aborted) {
         return FAIL(TUTTI_ERR_USAGE, "a function on a host stream cannot wait for that stream");
     pthread_mutex_lock(&stream->lock);
     while (!host_point_is_reached(point) && !is_set(aborted)) {
-        struct timespec until = clock_span(clock_monotonic() + NAP_TIME);
+        struct timespec until = clock_span(clock_monotonic() + POLL_PERIOD);
         if (aborted)
             pthread_cond_timedwait(&stream->has_finished, &stream->lock, &until);
         else

@@ -21,7 +21,7 @@ static tutti_status identify_gpu(struct device *device, CUuuid *uuid) {
                               : status;
 }
 
-tutti_status window_check_team(struct hub *hub, struct device *device) {
+tutti_status multicast_check_team(struct hub *hub, struct device *device) {
     tutti_status status;
     CUuuid mine, all[TUTTI_MAX_NODE_RANKS];
     TRY(hub_vote(hub, identify_gpu(device, &mine)));
@@ -44,68 +44,70 @@ static struct multicast_limit limit_of(const struct hub *hub) {
                                     hub->interrupt.check, hub->interrupt.context};
 }
 
-static tutti_status create(struct window *window, const struct hub *hub, int *descriptor) {
+static tutti_status create(struct multicast_mapping *mapping, const struct hub *hub,
+                           int *descriptor) {
     struct multicast_limit limit = limit_of(hub);
-    tutti_status status = multicast_create(hub->size, window->bytes, &limit, &window->object);
-    return status == TUTTI_OK ? tutti_multicast_export(window->object, descriptor) : status;
+    tutti_status status = multicast_create(hub->size, mapping->bytes, &limit, &mapping->object);
+    return status == TUTTI_OK ? tutti_multicast_export(mapping->object, descriptor) : status;
 }
 
-static tutti_status join(struct window *window, const struct hub *hub, int ordinal,
+static tutti_status join(struct multicast_mapping *mapping, const struct hub *hub, int ordinal,
                          int descriptor) {
     struct multicast_limit limit = limit_of(hub);
-    tutti_status status = window->object ? TUTTI_OK
-                                         : multicast_import(descriptor, hub->size, window->bytes,
-                                                            &limit, &window->object);
-    return status == TUTTI_OK ? tutti_multicast_add_device(window->object, ordinal) : status;
+    tutti_status status = mapping->object ? TUTTI_OK
+                                          : multicast_import(descriptor, hub->size, mapping->bytes,
+                                                             &limit, &mapping->object);
+    return status == TUTTI_OK ? tutti_multicast_add_device(mapping->object, ordinal) : status;
 }
 
-static tutti_status bind_and_map(struct window *window, const struct hub *hub, int ordinal) {
+static tutti_status bind_and_map(struct multicast_mapping *mapping, const struct hub *hub,
+                                 int ordinal) {
     tutti_status status;
     void *address;
-    char *own = window->start.first + (size_t)hub->rank * window->start.stride;
-    TRY(tutti_multicast_bind_address(window->object, 0, own, window->bytes));
-    TRY(tutti_multicast_map(window->object, ordinal, &address));
-    window->start.multicast = address;
+    char *own = mapping->start.first + (size_t)hub->rank * mapping->start.stride;
+    TRY(tutti_multicast_bind_address(mapping->object, 0, own, mapping->bytes));
+    TRY(tutti_multicast_map(mapping->object, ordinal, &address));
+    mapping->start.multicast = address;
 done:
     return status;
 }
 
-tutti_status window_open(struct window *window, struct hub *hub, struct device *device,
-                         int64_t most_objects) {
+tutti_status multicast_mapping_open(struct multicast_mapping *mapping, struct hub *hub,
+                                    struct device *device, int64_t max_objects) {
     tutti_status status = TUTTI_OK;
     int descriptor = -1;
-    if (atomic_fetch_add(objects_of(device), 1) >= most_objects)
+    if (atomic_fetch_add(objects_of(device), 1) >= max_objects)
         status = FAIL(TUTTI_ERR_UNSUPPORTED,
                       "its GPU holds the %d objects that TUTTI_MULTICAST_OBJECTS allows",
-                      (int)most_objects);
+                      (int)max_objects);
     else if (multicast_has_overdue_call())
         status =
             FAIL(TUTTI_ERR_UNSUPPORTED,
                  "the driver has not returned from an earlier multicast call, which timed out");
     else if (hub->rank == 0)
-        status = create(window, hub, &descriptor);
+        status = create(mapping, hub, &descriptor);
     TRY(hub_vote(hub, status));
     TRY(hub_share(hub, 0, &descriptor));
     /* Binding and mapping would only time out if a rank had not joined. */
-    TRY(hub_vote(hub, join(window, hub, device->ordinal, descriptor)));
-    TRY(hub_vote(hub, bind_and_map(window, hub, device->ordinal)));
+    TRY(hub_vote(hub, join(mapping, hub, device->ordinal, descriptor)));
+    TRY(hub_vote(hub, bind_and_map(mapping, hub, device->ordinal)));
 done:
     if (descriptor >= 0)
         close(descriptor);
-    if (status != TUTTI_OK && !window->object)
+    if (status != TUTTI_OK && !mapping->object)
         atomic_fetch_sub(objects_of(device), 1);
     if (status != TUTTI_OK)
-        window_close(window, device);
+        multicast_mapping_close(mapping, device);
     return status;
 }
 
-void window_close(struct window *window, struct device *device) {
-    if (!window->object)
+void multicast_mapping_close(struct multicast_mapping *mapping, struct device *device) {
+    if (!mapping->object)
         return;
     /* Or a driver that hangs would cost the whole limit for each buffer. */
     if (multicast_has_overdue_call())
-        window->object->limit.timeout_ms = 0;
-    tutti_multicast_release(window->object);
-    window->object = NULL;
+        mapping->object->limit.timeout_ms = 0;
+    tutti_multicast_release(mapping->object);
+    mapping->object = NULL;
     atomic_fetch_sub(objects_of(device), 1);
 }

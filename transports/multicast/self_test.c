@@ -1,4 +1,5 @@
-/* The self-test. Votes stand between its steps, so no kernel waits and none can hang. */
+/* The self-test of the switch's instructions. The ranks vote between its steps, so no kernel waits
+   and none can hang. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,8 +30,8 @@ static void fill_input(unsigned char *pack, tutti_type type, int rank) {
     }
 }
 
-static tutti_status check_reduction(const struct trial_sheet *sheet, int which, int ranks) {
-    struct reduction_facts facts = reductions[which];
+static tutti_status check_reduction(const struct self_test_data *data, int which, int ranks) {
+    struct reduction_info facts = reductions[which];
     _Alignas(PACK_BYTES) unsigned char packs[TUTTI_MAX_NODE_RANKS][PACK_BYTES], right[PACK_BYTES];
     const void *inputs[TUTTI_MAX_NODE_RANKS] = {0};
     for (int rank = 0; rank < ranks; rank++) {
@@ -40,7 +41,7 @@ static tutti_status check_reduction(const struct trial_sheet *sheet, int which, 
     reduce_host(REDUCE_PORTABLE, facts.type, facts.op, right, inputs, ranks,
                 PACK_BYTES / tutti_type_size(facts.type));
     for (int rank = 0; rank < ranks; rank++)
-        if (memcmp(sheet->results[rank][which], right, PACK_BYTES) != 0)
+        if (memcmp(data->results[rank][which], right, PACK_BYTES) != 0)
             return FAIL(TUTTI_ERR_UNSUPPORTED,
                         "the self-test failed: the %s of %s that rank %d took through the switch "
                         "is wrong or did not arrive",
@@ -50,54 +51,54 @@ static tutti_status check_reduction(const struct trial_sheet *sheet, int which, 
 
 static tutti_status copy(const struct multicast *multicast, void *to, const void *from) {
     CUstream stream = cuda_device_of(multicast->device)->stream;
-    size_t bytes = offsetof(struct trial_sheet, results) +
-                   (size_t)multicast->link.size * REDUCTION_COUNT * PACK_BYTES;
+    size_t bytes = offsetof(struct self_test_data, results) +
+                   (size_t)multicast->comm.size * REDUCTION_COUNT * PACK_BYTES;
     tutti_status status = CU(MemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 
-static tutti_status write_inputs(const struct multicast *multicast, struct trial_sheet *sheet,
-                                 struct trial_sheet *on_gpu) {
-    if (!sheet)
+static tutti_status write_inputs(const struct multicast *multicast, struct self_test_data *data,
+                                 struct self_test_data *on_gpu) {
+    if (!data)
         return error_from_errno("allocate the self-test's values");
     for (int which = 0; which < REDUCTION_COUNT; which++)
-        fill_input(sheet->inputs[which], reductions[which].type, multicast->link.rank);
-    return copy(multicast, on_gpu, sheet);
+        fill_input(data->inputs[which], reductions[which].type, multicast->comm.rank);
+    return copy(multicast, on_gpu, data);
 }
 
-static tutti_status use_switch(const struct multicast *multicast, struct trial_args *args) {
+static tutti_status use_switch(const struct multicast *multicast, struct self_test_args *args) {
     CUstream stream = cuda_device_of(multicast->device)->stream;
-    tutti_status status = launch_blocks(multicast->trial_kernel, 1, args, stream);
+    tutti_status status = launch_blocks(multicast->self_test_kernel, 1, args, stream);
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 
-static tutti_status check_results(const struct multicast *multicast, struct trial_sheet *sheet,
-                                  const struct trial_sheet *on_gpu) {
-    tutti_status status = copy(multicast, sheet, on_gpu);
-    if (status == TUTTI_OK && !sheet->has_multimem)
+static tutti_status check_results(const struct multicast *multicast, struct self_test_data *data,
+                                  const struct self_test_data *on_gpu) {
+    tutti_status status = copy(multicast, data, on_gpu);
+    if (status == TUTTI_OK && !data->has_multimem)
         return FAIL(TUTTI_ERR_UNSUPPORTED,
                     "this build has no multimem code for the GPU; build Tutti with CUDA 12.2 or "
                     "later, and with the GPU's architecture in -Dgpu_archs");
     for (int which = 0; which < REDUCTION_COUNT && status == TUTTI_OK; which++)
-        status = check_reduction(sheet, which, multicast->link.size);
+        status = check_reduction(data, which, multicast->comm.size);
     return status;
 }
 
-tutti_status trial_run(const struct multicast *multicast, struct hub *hub) {
+tutti_status self_test_run(const struct multicast *multicast, struct hub *hub) {
     tutti_status status;
-    const struct bound *scratch = &multicast->link.scratch;
+    const struct bound_address *scratch = &multicast->comm.scratch;
     char *own = scratch->first + (size_t)hub->rank * scratch->stride;
-    struct trial_args args = {
-        (struct trial_sheet *)(own + sizeof(struct lane_header)),
-        (struct trial_sheet *)(scratch->multicast + sizeof(struct lane_header)), hub->rank};
-    struct trial_sheet *sheet = calloc(1, sizeof *sheet);
-    TRY(hub_vote(hub, write_inputs(multicast, sheet, args.own)));
+    struct self_test_args args = {
+        (struct self_test_data *)(own + sizeof(struct channel_header)),
+        (struct self_test_data *)(scratch->multicast + sizeof(struct channel_header)), hub->rank};
+    struct self_test_data *data = calloc(1, sizeof *data);
+    TRY(hub_vote(hub, write_inputs(multicast, data, args.own)));
     TRY(hub_vote(hub, use_switch(multicast, &args)));
-    TRY(hub_vote(hub, check_results(multicast, sheet, args.own)));
+    TRY(hub_vote(hub, check_results(multicast, data, args.own)));
 done:
     /* A failure may have left a copy or the kernel running. */
     if (status != TUTTI_OK)
         cu.StreamSynchronize(cuda_device_of(multicast->device)->stream);
-    free(sheet);
+    free(data);
     return status;
 }

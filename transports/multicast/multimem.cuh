@@ -1,14 +1,14 @@
-/* The one loop that goes through the switch. */
+/* The loop that loads and stores through the switch, with multimem instructions. */
 #pragma once
 
 #include "args.h"
 #include "device/cuda/access.cuh"
 #include "reduce/reduce.cuh"
 
-/* Bytes for a block to relay. Where the job reduces, `from` is a multicast address and `inputs`
-   gives the same memory on each rank; where it spreads, `to` is one. Those are aligned to a pack,
-   and have room for the padding of the last. */
-struct Leg {
+/* What one block moves through the switch. If the collective reduces, `from` is a multicast
+   address, and `inputs` is the same memory by unicast addresses. If it broadcasts, `to` is a
+   multicast address. Those are aligned to a pack, and have room for the padding of the last one. */
+struct Chunk {
     char *to;
     const char *from;
     size_t bytes;
@@ -33,7 +33,7 @@ template <class Work> DEVICE void with_reduction(reduction which, Work work) {
     }
 }
 
-template <class Pack> DEVICE_COLD void store_ragged(char *to, Pack pack, int available) {
+template <class Pack> DEVICE_COLD void store_unaligned(char *to, Pack pack, int available) {
     if constexpr (sizeof(Pack) == sizeof(uint4))
         store_pack(to, pack, available);
     else if constexpr (sizeof(Pack) == sizeof(uint2))
@@ -42,33 +42,34 @@ template <class Pack> DEVICE_COLD void store_ragged(char *to, Pack pack, int ava
         store_word(to, pack, available);
 }
 
-template <class Pack> DEVICE void deliver(bool spreads, const Leg &leg, size_t at, Pack pack) {
-    size_t left = leg.bytes - at;
-    if (spreads)
-        multimem_store((Pack *)(leg.to + at), pack);
-    else if (left >= sizeof(Pack) && is_aligned(leg.to, sizeof(Pack)))
-        *(Pack *)(leg.to + at) = pack;
+template <class Pack>
+DEVICE void deliver(bool broadcasts, const Chunk &chunk, size_t at, Pack pack) {
+    size_t left = chunk.bytes - at;
+    if (broadcasts)
+        multimem_store((Pack *)(chunk.to + at), pack);
+    else if (left >= sizeof(Pack) && is_aligned(chunk.to, sizeof(Pack)))
+        *(Pack *)(chunk.to + at) = pack;
     else
-        store_ragged(leg.to + at, pack, (int)(left < sizeof(Pack) ? left : sizeof(Pack)));
+        store_unaligned(chunk.to + at, pack, (int)(left < sizeof(Pack) ? left : sizeof(Pack)));
 }
 
 /* Each thread has several loads in flight before its first store, to cover the trip through the
    switch. */
 template <class Pack, class Load, class Finish>
-DEVICE void relay_packs(bool spreads, const Leg &leg, Load load, Finish finish) {
+DEVICE void multimem_packs(bool broadcasts, const Chunk &chunk, Load load, Finish finish) {
     constexpr int IN_FLIGHT = sizeof(Pack) == sizeof(uint4) ? 4 : 8;
     constexpr size_t ROW = BLOCK_THREADS * sizeof(Pack);
 #pragma unroll 1
-    for (size_t first = threadIdx.x * sizeof(Pack); first < leg.bytes; first += IN_FLIGHT * ROW) {
+    for (size_t first = threadIdx.x * sizeof(Pack); first < chunk.bytes; first += IN_FLIGHT * ROW) {
         Pack packs[IN_FLIGHT] = {};
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            if (first + i * ROW < leg.bytes)
+            if (first + i * ROW < chunk.bytes)
                 packs[i] = load(first + i * ROW);
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            if (first + i * ROW < leg.bytes)
-                deliver(spreads, leg, first + i * ROW, finish(packs[i], first + i * ROW));
+            if (first + i * ROW < chunk.bytes)
+                deliver(broadcasts, chunk, first + i * ROW, finish(packs[i], first + i * ROW));
     }
 }
 
@@ -89,34 +90,37 @@ DEVICE_COLD uint4 average_without_switch(const char *inputs, size_t stride, int 
 
 /* The switch rounds a sum to the type, where it may overflow although the average does not. */
 template <tutti_type type, class Pack>
-DEVICE Pack average(Pack sum, const Leg &leg, size_t at, int ranks) {
+DEVICE Pack average(Pack sum, const Chunk &chunk, size_t at, int ranks) {
     if constexpr (type == TUTTI_F16 || type == TUTTI_BF16)
         if (!is_finite<type>(sum))
-            return average_without_switch<type>(leg.inputs + at, leg.input_stride, ranks);
+            return average_without_switch<type>(chunk.inputs + at, chunk.input_stride, ranks);
     Accumulator<type, Pack> result;
     result.add(0, TUTTI_AVG, sum, 0);
     return result.finish(TUTTI_AVG, ranks);
 }
 
-template <tutti_type type, tutti_op op> DEVICE void relay_reduced(const job &job, const Leg &leg) {
+template <tutti_type type, tutti_op op>
+DEVICE void multimem_reduced(const coll_work &coll, const Chunk &chunk) {
     using Pack = PackOf<type>;
-    auto load = [&](size_t at) { return multimem_reduce<type, op>((const Pack *)(leg.from + at)); };
-    relay_packs<Pack>(job.spreads, leg, load, [&](Pack sum, size_t at) {
+    auto load = [&](size_t at) {
+        return multimem_reduce<type, op>((const Pack *)(chunk.from + at));
+    };
+    multimem_packs<Pack>(coll.broadcasts, chunk, load, [&](Pack sum, size_t at) {
         if constexpr (std::is_floating_point_v<typename Format<type>::Wide>)
-            if (job.averages)
-                return average<type>(sum, leg, at, job.link.size);
+            if (coll.averages)
+                return average<type>(sum, chunk, at, coll.comm.size);
         return sum;
     });
 }
 
-DEVICE_COLD void relay(const job &job, Leg leg) {
-    if (job.reduces)
-        return with_reduction(job.reduction, [&](auto type, auto op) {
-            relay_reduced<decltype(type)::value, decltype(op)::value>(job, leg);
+DEVICE_COLD void multimem_run(const coll_work &coll, Chunk chunk) {
+    if (coll.reduces)
+        return with_reduction(coll.reduction, [&](auto type, auto op) {
+            multimem_reduced<decltype(type)::value, decltype(op)::value>(coll, chunk);
         });
     auto load = [&](size_t at) {
-        return load_pack(leg.from + at,
-                         (int)(leg.bytes - at < PACK_BYTES ? leg.bytes - at : PACK_BYTES));
+        return load_pack(chunk.from + at,
+                         (int)(chunk.bytes - at < PACK_BYTES ? chunk.bytes - at : PACK_BYTES));
     };
-    relay_packs<uint4>(true, leg, load, [](uint4 pack, size_t) { return pack; });
+    multimem_packs<uint4>(true, chunk, load, [](uint4 pack, size_t) { return pack; });
 }

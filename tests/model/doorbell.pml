@@ -1,5 +1,6 @@
-/* A lane whose kernel pauses where it would spin (lane.cuh, turns.c). A wake-up that is lost shows
-   as a deadlock. A stream has as many attempts here as it needs, and the watchdog rings nothing. */
+/* A channel whose kernel pauses where it would spin (channel.cuh, time_slice.c). A wake-up that is
+   lost shows as a deadlock. A stream has as many attempts here as it needs, and the watchdog rings
+   nothing. */
 
 #define THREADS 2
 #define CELLS 4
@@ -30,7 +31,7 @@ active [THREADS] proctype Rank() {
             fi;
             resumed = false;
             step = after(step);
-            /* The call may end here, and the next starts by clearing the bell. */
+            /* The call may end here, and the next starts by clearing the doorbell. */
             if
             :: rung[self] = false
             :: true

@@ -1,0 +1,56 @@
+/* One collective, as this rank runs it. */
+#ifndef SHM_COLL_TASK_H
+#define SHM_COLL_TASK_H
+
+#include "shm.h"
+
+/* Work alternates between its streams of memory in runs of this length, so that their misses
+   overlap, and a result is still in L1 when it is copied. */
+enum { RUN_BYTES = 1024 };
+
+struct coll_task {
+    struct shm *shm;
+    struct flow flow;
+    const struct extent *table;
+    size_t piece;         /* also the distance between slots */
+    size_t slots_offset;  /* in a staging buffer */
+    size_t cold_bytes;    /* of recv; in place, reading has just brought it into the cache */
+    bool peers_may_zcopy; /* in its next step */
+    struct reducer reducer;
+    uint64_t scalars[TUTTI_MAX_NODE_RANKS];
+};
+
+/* A peer that opened with a zero-copy descriptor sent no data, so the first iteration is
+   repeated. */
+static inline bool task_peer_tried_zcopy(struct coll_task *task) {
+    bool met = task->peers_may_zcopy && task->shm->zcopy_peers > 0;
+    task->peers_may_zcopy = false;
+    return met;
+}
+
+static inline bool task_streams(const struct coll_task *task) {
+    return task->cold_bytes >= STREAMING_LIMIT;
+}
+
+/* The first step's wait is idle time, in which a small call can take its misses on `recv`. */
+static inline void task_prefetch_recv(const struct coll_task *task) {
+    if (task->cold_bytes <= 32 * KIB)
+        shm_prefetch_for_writing(task->flow.recv, task->cold_bytes);
+}
+
+/* A run that is written to `to` ends with a cache line, since streaming stores need whole ones. */
+static inline size_t run_length(const char *to, size_t longest, size_t left) {
+    return min_size(longest - (uintptr_t)to % SHM_CACHE_LINE, left);
+}
+
+/* pair_buffers.c. The first reduces a flow that is cut into shares. The second is the allreduce of
+   `bytes` on two ranks. */
+bool shm_reduce_in_shares(struct coll_task *task);
+bool shm_reduce_in_pair(struct coll_task *task, size_t bytes);
+
+/* zcopy.c. After ZCOPY_DECLINED it has taken one step, and the call must be staged. */
+enum zcopy_outcome { ZCOPY_DONE, ZCOPY_DECLINED, ZCOPY_FAILED };
+enum zcopy_outcome shm_run_zcopy(const struct coll_task *task, const struct call *call,
+                                 struct zcopy_desc desc);
+
+#endif

@@ -1,0 +1,248 @@
+/* Reductions whose inputs travel in pair buffers.
+
+   Writing to a cache line that a peer has read costs as much as reading one that it has written. So
+   each pair of ranks has two buffers, and swaps them in each step: a rank fills the one that it has
+   just read, which is already in its cache. At any time a rank owns one buffer for each peer, and
+   nobody else touches that one. */
+#include "coll_task.h"
+
+/* How far prefetches run ahead in the caller's memory. The CPU's own stop at each page's end. */
+#define PREFETCH_DISTANCE (4 * KIB)
+
+static char *pair_buffer_for(const struct shm *shm, int peer) {
+    return shm->pair_buffers_swapped ? shm_pair_buffer(shm, peer, shm->rank)
+                                     : shm_pair_buffer(shm, shm->rank, peer);
+}
+
+/* False on failure. If a peer opened with a zero-copy descriptor, nothing was swapped, and the
+   first iteration is repeated. */
+static bool await_swap(struct coll_task *task, size_t *iteration) {
+    struct shm *shm = task->shm;
+    if (!shm_await_step(shm))
+        return false;
+    if (!task_peer_tried_zcopy(task)) {
+        shm->pair_buffers_swapped = !shm->pair_buffers_swapped;
+        ++*iteration;
+    }
+    return true;
+}
+
+static void prefetch_part(const char *base, struct extent extent, size_t from, size_t most) {
+    struct extent part = extent_part(extent, from, most);
+    shm_prefetch_far(address_at(base, part.offset), part.bytes);
+}
+
+/* Two ranks gain nothing from shares: each reads as much of the other's memory either way. */
+
+/* Reduces `old` with the pair buffer, and refills each run of the pair buffer from the input that
+   follows. */
+static void exchange_with_partner(const struct coll_task *task, struct extent old, size_t new_bytes,
+                                  struct extent whole) {
+    const struct flow *flow = &task->flow;
+    const struct shm *shm = task->shm;
+    _Alignas(SHM_CACHE_LINE) char result[RUN_BYTES];
+    bool streams = task_streams(task);
+    char *pair_buffer = pair_buffer_for(shm, !shm->rank), *out = flow->recv + old.offset;
+    size_t next = old.offset + old.bytes;
+    const void *inputs[2];
+    inputs[shm->rank] = flow->send + old.offset;
+    inputs[!shm->rank] = pair_buffer;
+    float_mode caller = reducer_enter(&task->reducer);
+    for (size_t at = 0, bytes; at < old.bytes; at += bytes) {
+        bytes = run_length(out + at, RUN_BYTES, old.bytes - at);
+        prefetch_part(flow->send, whole, next + at + PREFETCH_DISTANCE, bytes);
+        if (!streams && task->cold_bytes > 0)
+            prefetch_part(flow->recv, whole, old.offset + at + PREFETCH_DISTANCE, bytes);
+        reducer_run(&task->reducer, streams ? result : out + at, inputs, at, bytes);
+        if (streams)
+            shm->copy_streaming(out + at, result, bytes);
+        if (at < new_bytes)
+            shm_copy(pair_buffer + at, flow->send + next + at, min_size(bytes, new_bytes - at));
+    }
+    reducer_leave(&task->reducer, caller);
+}
+
+static void fill_pair_buffer(char *pair_buffer, const char *send, struct extent piece,
+                             struct extent whole) {
+    for (size_t at = 0; at < piece.bytes; at += PREFETCH_DISTANCE) {
+        prefetch_part(send, whole, piece.offset + at + PREFETCH_DISTANCE, PREFETCH_DISTANCE);
+        shm_copy(pair_buffer + at, send + piece.offset + at,
+                 min_size(PREFETCH_DISTANCE, piece.bytes - at));
+    }
+}
+
+bool shm_reduce_in_pair(struct coll_task *task, size_t bytes) {
+    struct shm *shm = task->shm;
+    struct extent whole = {0, bytes}, piece = extent_part(whole, 0, shm->pair_buffer_bytes);
+    fill_pair_buffer(pair_buffer_for(shm, !shm->rank), task->flow.send, piece, whole);
+    for (size_t iteration = 0; piece.bytes > 0;) {
+        shm_post_step(shm);
+        if (iteration == 0)
+            task_prefetch_recv(task);
+        if (!await_swap(task, &iteration))
+            return false;
+        if (iteration == 0)
+            continue;
+        struct extent next = extent_part(whole, piece.offset + piece.bytes, shm->pair_buffer_bytes);
+        exchange_with_partner(task, piece, next.bytes, whole);
+        piece = next;
+    }
+    shm_end_copies(task_streams(task));
+    return true;
+}
+
+/* In shares, a piece takes three iterations: it is sent in a pair buffer; its receiver reduces it
+   into its own staging buffer; and the collectors copy it from there. */
+
+/* Empty before the first iteration, to which `iteration` then wraps around, and after the last. */
+static struct extent piece_of(const struct coll_task *task, int rank, size_t iteration) {
+    const struct flow *flow = &task->flow;
+    struct extent share =
+        extent_part((struct extent){0, flow->whole_bytes}, (size_t)rank * flow->bytes, flow->bytes);
+    return extent_part(share, iteration * task->piece, task->piece);
+}
+
+static void copy_out(const struct coll_task *task, char *to, const char *from, size_t bytes) {
+    shm_copy_out(task->shm, to, from, bytes, task_streams(task));
+}
+
+static void reduce_own_piece(const struct coll_task *task, size_t iteration, bool collects) {
+    const struct flow *flow = &task->flow;
+    const struct shm *shm = task->shm;
+    struct extent piece = piece_of(task, shm->rank, iteration);
+    char *result = shm_staging(shm, shm->rank, shm->step)->bulk;
+    char *out = collects ? flow->recv + piece.offset : result;
+    const void *inputs[TUTTI_MAX_NODE_RANKS];
+    for (int rank = 0; rank < shm->size; rank++)
+        inputs[rank] = pair_buffer_for(shm, rank);
+    inputs[shm->rank] = flow->send + piece.offset;
+    float_mode caller = reducer_enter(&task->reducer);
+    for (size_t at = 0, bytes; at < piece.bytes; at += bytes) {
+        bytes = run_length(out + at, RUN_BYTES, piece.bytes - at);
+        prefetch_part(flow->send, piece, at + PREFETCH_DISTANCE / 2, bytes);
+        if (!task_streams(task) && task->cold_bytes > 0)
+            prefetch_part(flow->recv, piece, at + PREFETCH_DISTANCE / 2, bytes);
+        reducer_run(&task->reducer, result + at, inputs, at, bytes);
+        if (collects)
+            copy_out(task, out + at, result + at, bytes);
+    }
+    reducer_leave(&task->reducer, caller);
+}
+
+/* What an iteration exchanges with one peer: its result to collect, and the input to send it. */
+struct exchange {
+    struct extent collected, sent;
+};
+
+static struct exchange exchange_of(const struct coll_task *task, int peer, size_t iteration,
+                                   bool collects) {
+    return (struct exchange){collects ? piece_of(task, peer, iteration - 2) : (struct extent){0},
+                             piece_of(task, peer, iteration)};
+}
+
+static void prefetch_exchange(const struct coll_task *task, struct exchange exchange, size_t from) {
+    prefetch_part(task->flow.send, exchange.sent, from, PREFETCH_DISTANCE);
+    if (!task_streams(task) && task->cold_bytes > 32 * KIB)
+        prefetch_part(task->flow.recv, exchange.collected, from, PREFETCH_DISTANCE);
+}
+
+/* The two copies alternate, since one waits for a peer's cache and the other for memory. */
+static void run_exchange(const struct coll_task *task, int peer, struct exchange exchange,
+                         struct exchange next) {
+    const struct shm *shm = task->shm;
+    const char *result = shm_staging(shm, peer, shm->step - 1)->bulk;
+    size_t longest = max_size(exchange.collected.bytes, exchange.sent.bytes);
+    char *pair_buffer = pair_buffer_for(shm, peer),
+         *out = address_at(task->flow.recv, exchange.collected.offset);
+    for (size_t at = 0, bytes; at < longest; at += bytes) {
+        bytes = run_length(address_at(out, at), PREFETCH_DISTANCE, longest - at);
+        if (at + bytes < longest)
+            prefetch_exchange(task, exchange, at + bytes);
+        else
+            prefetch_exchange(task, next, 0);
+        if (at < exchange.collected.bytes)
+            copy_out(task, out + at, result + at, min_size(bytes, exchange.collected.bytes - at));
+        if (at < exchange.sent.bytes)
+            shm_copy(pair_buffer + at, task->flow.send + exchange.sent.offset + at,
+                     min_size(bytes, exchange.sent.bytes - at));
+    }
+}
+
+static void exchange_with_peers(const struct coll_task *task, size_t iteration, bool collects) {
+    const struct shm *shm = task->shm;
+    int peer = shm_next_rank(shm, shm->rank);
+    struct exchange exchange = exchange_of(task, peer, iteration, collects);
+    while (peer != shm->rank) {
+        int following = shm_next_rank(shm, peer);
+        /* The last is this rank's own piece, which is reduced next. */
+        struct exchange next =
+            exchange_of(task, following, iteration, collects && following != shm->rank);
+        run_exchange(task, peer, exchange, next);
+        peer = following;
+        exchange = next;
+    }
+}
+
+/* Where each piece is one short run, the instructions count as much as the misses. */
+static bool reduce_short_shares(struct coll_task *task, bool collects) {
+    const struct flow *flow = &task->flow;
+    struct shm *shm = task->shm;
+    shm_prefetch_far(flow->send, min_size(flow->whole_bytes, 2 * PREFETCH_DISTANCE));
+    for (size_t iteration = 0; iteration == 0;) {
+        FOR_EACH_PEER(shm, peer) {
+            struct extent piece = piece_of(task, peer, 0);
+            shm_copy(pair_buffer_for(shm, peer), flow->send + piece.offset, piece.bytes);
+        }
+        shm_post_step(shm);
+        shm_prefetch_for_writing(shm_staging(shm, shm->rank, shm->step + 1)->bulk, task->piece);
+        task_prefetch_recv(task);
+        if (!await_swap(task, &iteration))
+            return false;
+    }
+    reduce_own_piece(task, 0, collects);
+    shm_post_step(shm);
+    if (!shm_await_step(shm))
+        return false;
+    if (!collects)
+        return true;
+    FOR_EACH_PEER(shm, peer) {
+        shm_prefetch(shm_staging(shm, peer, shm->step - 1)->bulk,
+                     min_size(task->piece, (size_t)2 * SHM_CACHE_LINE));
+    }
+    FOR_EACH_PEER(shm, peer) {
+        struct extent piece = piece_of(task, peer, 0);
+        shm_copy(flow->recv + piece.offset, shm_staging(shm, peer, shm->step - 1)->bulk,
+                 piece.bytes);
+    }
+    return true;
+}
+
+bool shm_reduce_in_shares(struct coll_task *task) {
+    struct shm *shm = task->shm;
+    bool collects = range_holds(task->flow.collectors, shm->rank, shm->size);
+    task->piece = task->flow.bytes;
+    if (task->piece <= min_size(RUN_BYTES, shm->pair_buffer_bytes))
+        return reduce_short_shares(task, collects);
+    size_t iterations = divide_up(task->flow.bytes, shm->pair_buffer_bytes);
+    task->piece = round_up(divide_up(task->flow.bytes, iterations), SHM_CACHE_LINE);
+    for (size_t iteration = 0; iteration < iterations;) {
+        if (iteration > 0)
+            reduce_own_piece(task, iteration - 1, collects);
+        exchange_with_peers(task, iteration, collects);
+        shm_post_step(shm);
+        if (iteration == 0)
+            task_prefetch_recv(task);
+        if (!await_swap(task, &iteration))
+            return false;
+    }
+    /* The last step swaps nothing: no pair buffer is refilled, and each stays with its reader. */
+    reduce_own_piece(task, iterations - 1, collects);
+    if (iterations > 1)
+        exchange_with_peers(task, iterations, collects);
+    shm_post_step(shm);
+    if (!shm_await_step(shm))
+        return false;
+    exchange_with_peers(task, iterations + 1, collects);
+    shm_end_copies(task_streams(task));
+    return true;
+}
