@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from . import ratios
 from .figures import Figures, Machine, Point, Record
-from .rows import ROWS, Row, Target
+from .rows import ROWS, Row, Statistic
 from .sizes import KIB, MIB, show_size
 
 GPU_COLUMNS = (KIB, 64 * KIB, MIB, 16 * MIB, 256 * MIB)
@@ -43,28 +43,33 @@ def hardware(machine: Machine, is_gpu: bool) -> str:
     return f"{machine.gpus} × {machine.gpu}, a GPU for each rank"
 
 
-def _verdict(target: Target, record: Record) -> list[str]:
-    goal = f"{'≤' if target.is_ceiling else '≥'} {target.bound:g}{target.unit}"
-    figure = target.measure(record)
+def _statistic(statistic: Statistic, record: Record) -> str:
+    figure = statistic.measure(record)
     if figure is None:
-        return [target.name, "", "", goal, "not measured"]
-    verdict = "met" if target.is_met(figure) else "**missed**"
+        return ""
+    where = f" ({figure.where})" if figure.where else ""
+    return f"{statistic.name} **{figure.value:.2f}{statistic.unit}**{where}"
+
+
+def _result(row: Row, record: Record) -> str:
+    parts = [text for statistic in row.statistics if (text := _statistic(statistic, record))]
+    if not parts:
+        return "not measured"
     if record.skipped or not record.is_sound():
-        verdict += ", of what ran"
-    return [target.name, f"**{figure.value:.2f}{target.unit}**", figure.where, goal, verdict]
+        parts.append("some cases are missing")
+    return "; ".join(parts)
 
 
-def _targets(rows: list[Row], figures: Figures) -> str:
-    lines = []
-    for row in rows:
-        record = figures[row.name]
-        heading = [f"{row.title} (`{row.name}`)", ", ".join(map(str, _ranks(record)))]
-        for target in row.targets:
-            lines.append(heading + _verdict(target, record))
-            heading = ["", ""]
-    return _markdown(
-        ["Case", "Ranks", "Figure", "Measured", "Where", "Target", ""], "lllrlrl", lines
-    )
+def _results(rows: list[Row], figures: Figures) -> str:
+    lines = [
+        [
+            f"{row.title} (`{row.name}`)",
+            ", ".join(map(str, _ranks(figures[row.name]))),
+            _result(row, figures[row.name]),
+        ]
+        for row in rows
+    ]
+    return _markdown(["Case", "Ranks", "Result"], "lll", lines)
 
 
 def _times_cell(point: Point | None) -> str:
@@ -72,16 +77,14 @@ def _times_cell(point: Point | None) -> str:
     return " / ".join(f"{time:.0f}" if time >= 100 else f"{time:.3g}" for time in times)
 
 
-def _times(rows: list[Row], figures: Figures, columns: tuple[int, ...]) -> str:
+def _times(record: Record, columns: tuple[int, ...]) -> str:
     lines = [
-        [f"`{row.name}`", str(ranks), variant, *(_times_cell(curve.get(size)) for size in columns)]
-        for row in rows
-        if row.name.endswith(("-plain", "-owned"))
-        for (ranks, variant), curve in ratios.curves(figures[row.name]).items()
-        if variant != "BF16"
+        [f"{ranks} ranks", *(_times_cell(curve.get(size)) for size in columns)]
+        for (ranks, variant), curve in ratios.curves(record).items()
+        if variant == "F32"
     ]
-    head = ["Tutti / peer, µs", "Ranks", "", *map(show_size, columns)]
-    return _markdown(head, "lrl" + "r" * len(columns), lines) if lines else ""
+    head = ["F32 allreduce in µs, Tutti / peer", *map(show_size, columns)]
+    return _markdown(head, "l" + "r" * len(columns), lines) if lines else ""
 
 
 def _machines(rows: list[Row], figures: Figures) -> str:
@@ -90,8 +93,7 @@ def _machines(rows: list[Row], figures: Figures) -> str:
         machine = figures[row.name].machine
         if figures[row.name].series:
             variables = "".join(f", with `{variable}`" for variable in machine.variables)
-            when = f"on {machine.date} at `{machine.revision}`"
-            where = f"{hardware(machine, row.is_gpu)}, {when}{variables}"
+            where = f"{hardware(machine, row.is_gpu)}, on {machine.date}{variables}"
             groups.setdefault(where, []).append(row)
     sentences = []
     for where, members in groups.items():
@@ -121,8 +123,9 @@ def section(figures: Figures, is_gpu: bool) -> str:
     rows = [row for row in ROWS if row.is_gpu == is_gpu and row.name in figures]
     if not rows:
         return ""
-    times = _times(rows, figures, GPU_COLUMNS if is_gpu else HOST_COLUMNS)
-    parts = (_machines(rows, figures), _targets(rows, figures), _gaps(rows, figures), times)
+    plain = figures.get("gpu-plain" if is_gpu else "host-plain")
+    times = _times(plain, GPU_COLUMNS if is_gpu else HOST_COLUMNS) if plain else ""
+    parts = (_machines(rows, figures), _results(rows, figures), _gaps(rows, figures), times)
     return "\n\n".join(filter(None, parts))
 
 

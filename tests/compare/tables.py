@@ -25,7 +25,7 @@ def record(*members: Series) -> Record:
     return Record(MACHINE, list(members))
 
 
-class Verdicts(unittest.TestCase):
+class Tables(unittest.TestCase):
     def check(self, name: str, row: Record, *cells: str) -> None:
         text = table.section({name: row}, name.startswith("gpu"))
         for wanted in cells:
@@ -37,9 +37,9 @@ class Verdicts(unittest.TestCase):
         self.check(
             "host-plain",
             record(first, second),
-            "| **2.00×** |  | ≥ 1.8× | met |",
-            "| **0.50×** | 2 ranks, F32, 32 B | ≥ 1× | **missed** |",
-            "Against A and B.",
+            "| mean **2.00×**; lowest **0.50×** (2 ranks, F32, 32 B) |",
+            "| 2 ranks | 1 / 8 |",
+            "on 2030-01-02. Against A and B.",
         )
 
     def test_the_drop_in_joins_separate_launches(self) -> None:
@@ -56,8 +56,8 @@ class Verdicts(unittest.TestCase):
         self.check(
             "gpu-owned",
             record(limit, series("F32", "N", Point(8, 1, 3))),
-            "mean | **3.00×**",
-            "| **1.20×** | 2 ranks | ≤ 1.1× | **missed** |",
+            "mean **3.00×**",
+            "at 256 MiB over the copy limit **1.20×** (2 ranks)",
         )
 
     def test_products_halves_and_growth(self) -> None:
@@ -65,23 +65,23 @@ class Verdicts(unittest.TestCase):
         self.check(
             "gpu-products",
             record(series("", "N", both)),
-            "buckets, lowest | **1.50×**",
-            "products, lowest | **0.80×**",
+            "lowest for buckets **1.50×**",
+            "lowest for products **0.80×**",
         )
         turns = (("F32", 4), ("F16", 40), ("F16", 6), ("F16", 5))
         halves = [series(name, "", Point(8, time)) for name, time in turns]
-        self.check("host-halves", record(*halves), "| **1.50×** | 2 ranks, F16, 8 B |")
+        self.check("host-halves", record(*halves), "highest **1.50×** (2 ranks, F16, 8 B)")
         growth = series("", "", Point(8, 1, bytes_in_use=MIB), Point(80, 12, bytes_in_use=3 * MIB))
-        self.check("host-growth", record(growth), "**1.20×**", "**2.00 MiB** | a rank holds 3.0")
+        self.check("host-growth", record(growth), "**1.20×**", "**2.00 MiB** (a rank holds 3.0")
 
-    def test_gaps_are_never_plain_success(self) -> None:
+    def test_a_result_with_gaps_says_so(self) -> None:
         row = record(series("F32", "A", Point(8, 1, 8)))
         for gappy in (
             replace(row, skipped=["x"]),
             replace(row, failed=["x"]),
             replace(row, pending=1),
         ):
-            self.check("host-plain", gappy, "met, of what ran")
+            self.check("host-plain", gappy, "; some cases are missing |")
         self.check("gpu-plain", replace(record(), skipped=["why"]), "not measured", "Skipped: why")
 
     def test_wrong_values_of_nccl_tests_give_no_time(self) -> None:
