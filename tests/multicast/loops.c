@@ -5,9 +5,9 @@
 
 #include "../../transports/multicast/multicast.h"
 
-__typeof__(multicast_check_team) loop_check_team __asm__("__wrap_window_check_team");
-__typeof__(multicast_mapping_open) loop_open __asm__("__wrap_window_open");
-__typeof__(multicast_mapping_close) loop_close __asm__("__wrap_window_close");
+__typeof__(multicast_check_team) loop_check_team __asm__("__wrap_multicast_check_team");
+__typeof__(multicast_mapping_open) loop_open __asm__("__wrap_multicast_mapping_open");
+__typeof__(multicast_mapping_close) loop_close __asm__("__wrap_multicast_mapping_close");
 
 tutti_status loop_check_team(struct hub *hub, struct device *device) {
     return TUTTI_OK;

@@ -18,8 +18,8 @@ multicast_loops = shared_library(
     link_whole: internals, include_directories: [public_include, source_include],
     dependencies: [threads, dl, cuda_headers], link_depends: '../../src/tutti.map',
     link_args: ['-Wl,--version-script=' + meson.project_source_root() / 'src/tutti.map',
-                '-Wl,--wrap=multicast_fatbin,--wrap=window_check_team',
-                '-Wl,--wrap=window_open,--wrap=window_close'])
+                '-Wl,--wrap=multicast_fatbin,--wrap=multicast_check_team',
+                '-Wl,--wrap=multicast_mapping_open,--wrap=multicast_mapping_close'])
 
 if have_sim
   object_kernels = custom_target('object-test-kernels', input: 'kernels.cu', output: 'kernels.so',
