@@ -15,8 +15,8 @@
 /* Collectives use channel 0, and tutti_send and tutti_recv use channel 1. */
 enum { TUTTI_CHANNELS = 2 };
 
-/* The moves of one channel, from one rank to another, form a line. The nth send of a line meets its
-   nth receive. No line may hold up another. */
+/* The moves of one channel, from one rank to another, form a queue. The nth send of a queue meets
+   its nth receive. No queue may hold up another. */
 typedef struct tutti_move {
     size_t size; /* of this struct, as the library was compiled */
     void *data;  /* of any alignment; a send only reads it */
@@ -29,8 +29,9 @@ typedef struct tutti_move {
         void *pointer;
         unsigned char bytes[32];
     } own; /* the transport's, until the move ends; it starts as zeroes */
-    /* On a GPU: a few bytes, in pinned host memory, that describe the line's next move. The library
-       compares them. Both ends mark the same moves so, which may thus form a line of their own. */
+    /* On a GPU: a few bytes, in pinned host memory, that describe the queue's next move. The
+       library compares them. Both ends mark the same moves so, which may thus form a queue of their
+       own. */
     bool is_label;
 } tutti_move;
 
@@ -74,7 +75,7 @@ typedef struct tutti_mark {
 } tutti_mark;
 
 /* Work that starts together. The calls keep their order, since one may read what another wrote, and
-   so does each line of moves. Peers need not batch their work alike. Either count may be 0. */
+   so does each queue of moves. Peers need not batch their work alike. Either count may be 0. */
 typedef struct tutti_batch {
     size_t size; /* of this struct, as the library was compiled */
     const tutti_call *const *calls;
@@ -154,14 +155,14 @@ typedef struct tutti_transport {
        With neither `start` nor `cancel`, a transport touches `data` only during `advance`. With
        either, `data` is never the caller's memory but the library's, which costs a copy. */
 
-    /* Optional. Announces each move, in its line's order. The move keeps its address until it ends.
-     */
+    /* Optional. Announces each move, in its queue's order. The move keeps its address until it
+       ends. */
     tutti_status (*start)(void *state, tutti_move *move);
-    /* Works on the oldest move of a line: TUTTI_IN_PROGRESS, or TUTTI_OK once the bytes have
+    /* Works on the oldest move of a queue: TUTTI_IN_PROGRESS, or TUTTI_OK once the bytes have
        arrived or, for a send, may be overwritten. A send may wait for its receive. */
     tutti_status (*advance)(void *state, tutti_move *move);
     /* Optional. Ends a move that was started and has not finished: after a failure, when its peer
-       has left, or before `close`. Its line is not used again. False if `data` may still be
+       has left, or before `close`. Its queue is not used again. False if `data` may still be
        touched, which `start` without `cancel` implies: it is then never freed. */
     bool (*cancel)(void *state, tutti_move *move);
 

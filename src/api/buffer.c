@@ -241,5 +241,5 @@ void *const *tutti_buffer_pointers(const tutti_buffer *buffer) {
 }
 
 void tutti_buffer_destroy(tutti_buffer *buffer) {
-    buffer_let_go(buffer);
+    buffer_release(buffer);
 }

@@ -170,7 +170,7 @@ done:
 /* A view of no elements has no tracked use, so its region may go while the call is queued. */
 static const struct region *region_of(const tutti_buffer *buffer, int rank) {
     const struct part *part = buffer_part(buffer, rank);
-    return part && buffer->shape.count > 0 ? part->lease.region : NULL;
+    return part && buffer->shape.count > 0 ? part->block.region : NULL;
 }
 
 static tutti_status run_on_member(tutti_comm *comm, int index, const char *name,

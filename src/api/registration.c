@@ -1,4 +1,4 @@
-/* Registrations: a lease on the caller's memory for each rank of the handle. */
+/* Registrations: a heap block for the caller's memory, for each rank of the handle. */
 #include <tutti/registration.h>
 
 #include <stdlib.h>
@@ -12,7 +12,7 @@ static const char what[] = "tutti_registration_create";
 
 struct tutti_registration {
     int count;
-    struct lease leases[];
+    struct heap_block blocks[];
 };
 
 struct request {
@@ -36,13 +36,14 @@ static tutti_status register_member(void *context, int index) {
     size_t bytes = request->sizes[index];
     tutti_status verdict = bytes > 0 ? resolve(rank->device, &pointer, bytes) : TUTTI_OK;
     return heap_register(rank, (struct heap_request){verdict, what, bytes}, pointer,
-                         &request->made->leases[index]);
+                         &request->made->blocks[index]);
 }
 
 static tutti_status prepare(struct request *request, int local_ranks) {
     tutti_status status;
     TRY(api_check_callers_memory(request->comm, request->pointers, request->sizes, local_ranks));
-    request->made = calloc(1, sizeof *request->made + (size_t)local_ranks * sizeof(struct lease));
+    request->made =
+        calloc(1, sizeof *request->made + (size_t)local_ranks * sizeof(struct heap_block));
     if (!request->made)
         return error_from_errno("allocate a registration's handle");
     request->made->count = local_ranks;
@@ -67,11 +68,11 @@ done:
 }
 
 bool tutti_registration_is_shared(const tutti_registration *registration) {
-    return registration && registration->leases[0].region;
+    return registration && registration->blocks[0].region;
 }
 
 void tutti_registration_destroy(tutti_registration *registration) {
     for (int i = 0; registration && i < registration->count; i++)
-        heap_release(&registration->leases[i]);
+        heap_release(&registration->blocks[i]);
     free(registration);
 }

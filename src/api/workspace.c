@@ -40,7 +40,7 @@ done:
 }
 
 void tutti_workspace_destroy(tutti_workspace *workspace) {
-    buffer_let_go(tutti_workspace_buffer(workspace));
+    buffer_release(tutti_workspace_buffer(workspace));
     tutti_memory_free(tutti_workspace_host_memory(workspace));
     free(workspace);
 }

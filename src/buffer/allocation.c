@@ -64,7 +64,8 @@ static tutti_status begin(tutti_device *device, enum memory_kind kind, size_t by
     return TUTTI_OK;
 }
 
-/* After the owner's handle has been retired. Views keep only the husk that refuses them. */
+/* After the owner's handle has been retired. Views keep only the empty struct, which refuses
+   them. */
 static void end(struct allocation *allocation) {
     allocation->freed = true;
     tracker_clear(&allocation->tracker);

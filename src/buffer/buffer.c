@@ -40,12 +40,12 @@ static tutti_status allocate_handle(const struct shape *shape, int first_rank, i
     buffer->pointers = (void **)(buffer->parts + parts);
     if (shape->counts)
         buffer->shape.counts = memcpy(buffer->pointers + parts, shape->counts, counts_bytes);
-    atomic_init(&buffer->holds, 1);
+    atomic_init(&buffer->references, 1);
     *handle = buffer;
     return TUTTI_OK;
 }
 
-struct making {
+struct create_args {
     tutti_comm *comm;
     const char *what;
     void *const *imports;
@@ -53,9 +53,9 @@ struct making {
 };
 
 static tutti_status track_part(tutti_device *device, size_t bytes, struct part *part) {
-    tutti_status status = memory_adopt(device, part->lease.address, bytes, &part->memory);
-    if (status == TUTTI_OK && bytes == 0 && part->lease.region)
-        status = memory_adopt(device, NULL, 1, &part->stand_in);
+    tutti_status status = memory_adopt(device, part->block.address, bytes, &part->memory);
+    if (status == TUTTI_OK && bytes == 0 && part->block.region)
+        status = memory_adopt(device, NULL, 1, &part->placeholder);
     return status;
 }
 
@@ -64,7 +64,7 @@ static tutti_status allocate_part(tutti_comm *rank, struct heap_request request,
     tutti_device *device;
     request.verdict = buffer_device_of(rank, &device);
     tutti_status status =
-        part->lease.heap ? request.verdict : heap_allocate(rank, request, &part->lease);
+        part->block.heap ? request.verdict : heap_allocate(rank, request, &part->block);
     /* The peers already have their parts, so a failure here can no longer be a mere refusal. */
     if (status == TUTTI_OK && track_part(device, request.bytes, part) != TUTTI_OK)
         return monitor_fail(&rank->monitor, TUTTI_ERR_SYSTEM);
@@ -97,26 +97,25 @@ done:
 static tutti_status import_part(tutti_comm *rank, struct heap_request request, void *pointer,
                                 struct part *part) {
     request.verdict = track_import(rank, pointer, request.bytes, &part->memory);
-    return heap_register(rank, request, pointer, &part->lease);
+    return heap_register(rank, request, pointer, &part->block);
 }
 
 static tutti_status make_part(void *context, int index) {
-    const struct making *making = context;
-    tutti_comm *rank = comm_member(making->comm, index);
-    const struct shape *shape = &making->buffer->shape;
-    struct part *part = &making->buffer->parts[index];
-    struct heap_request request = {.what = making->what,
-                                   .bytes = shape_count(shape, rank->rank) *
-                                            tutti_type_size(shape->type)};
-    tutti_status status = making->imports ? import_part(rank, request, making->imports[index], part)
-                                          : allocate_part(rank, request, part);
+    const struct create_args *args = context;
+    tutti_comm *rank = comm_member(args->comm, index);
+    const struct shape *shape = &args->buffer->shape;
+    struct part *part = &args->buffer->parts[index];
+    struct heap_request request = {
+        .what = args->what, .bytes = shape_count(shape, rank->rank) * tutti_type_size(shape->type)};
+    tutti_status status = args->imports ? import_part(rank, request, args->imports[index], part)
+                                        : allocate_part(rank, request, part);
     part->owner = serial_of(rank);
-    making->buffer->pointers[index] = part->lease.address;
+    args->buffer->pointers[index] = part->block.address;
     return status;
 }
 
 /* Most small buffers of a local communicator fit without waking the ranks' threads. */
-static bool lease_alone(tutti_comm *comm, tutti_buffer *buffer) {
+static bool allocate_alone(tutti_comm *comm, tutti_buffer *buffer) {
     const struct shape *shape = &buffer->shape;
     size_t element = tutti_type_size(shape->type), most = 0;
     struct part *parts = buffer->parts;
@@ -125,19 +124,19 @@ static bool lease_alone(tutti_comm *comm, tutti_buffer *buffer) {
         most = max_size(most, shape_count(shape, rank) * element);
     for (int rank = 0; rank < comm->size && fits; rank++)
         fits = heap_allocate_alone(comm_member(comm, rank), shape_count(shape, rank) * element,
-                                   most, rank > 0 ? &parts[0].lease : NULL, &parts[rank].lease);
+                                   most, rank > 0 ? &parts[0].block : NULL, &parts[rank].block);
     for (int rank = 0; rank < comm->size && !fits; rank++)
-        heap_release(&parts[rank].lease);
+        heap_release(&parts[rank].block);
     return fits;
 }
 
-static tutti_status make_parts(struct making *making) {
-    tutti_comm *comm = making->comm;
+static tutti_status make_parts(struct create_args *args) {
+    tutti_comm *comm = args->comm;
     tutti_status status = TUTTI_OK;
-    if (!comm->local || making->imports || !lease_alone(comm, making->buffer))
-        return comm_on_members(comm, make_part, making);
+    if (!comm->local || args->imports || !allocate_alone(comm, args->buffer))
+        return comm_on_members(comm, make_part, args);
     for (int rank = 0; rank < comm->size && status == TUTTI_OK; rank++)
-        status = make_part(making, rank);
+        status = make_part(args, rank);
     return status;
 }
 
@@ -145,24 +144,24 @@ tutti_status buffer_refuse(tutti_comm *comm, tutti_status verdict, const char *w
     if (comm->local)
         return FAIL(verdict, "%s: %s", what, tutti_last_error());
     tutti_status status =
-        heap_allocate(comm, (struct heap_request){verdict, what, 0}, &(struct lease){0});
+        heap_allocate(comm, (struct heap_request){verdict, what, 0}, &(struct heap_block){0});
     return status == TUTTI_OK ? verdict : status;
 }
 
 tutti_status buffer_create(tutti_comm *comm, struct heap_request request, const struct shape *shape,
                            void *const *imports, tutti_buffer **buffer) {
-    struct making making = {comm, request.what, imports, NULL};
+    struct create_args args = {comm, request.what, imports, NULL};
     tutti_status status = request.verdict;
     if (status == TUTTI_OK)
         status = allocate_handle(shape, comm_member(comm, 0)->rank, comm_member_count(comm),
-                                 &making.buffer);
+                                 &args.buffer);
     if (status != TUTTI_OK)
         return buffer_refuse(comm, status, request.what);
-    status = make_parts(&making);
+    status = make_parts(&args);
     if (status == TUTTI_OK)
-        *buffer = making.buffer;
+        *buffer = args.buffer;
     else
-        buffer_let_go(making.buffer);
+        buffer_release(args.buffer);
     return status;
 }
 
@@ -175,27 +174,27 @@ tutti_status buffer_view(tutti_buffer *buffer, size_t offset, size_t count, tutt
     shape.count = count;
     shape.counts = NULL;
     TRY(allocate_handle(&shape, buffer->first_rank, buffer->part_count, &made));
-    buffer_hold(base);
+    buffer_retain(base);
     made->base = base;
     made->offset = buffer->offset + offset;
     for (int i = 0; i < made->part_count; i++) {
         struct part *part = &made->parts[i];
         size_t bytes = shape_count(&shape, made->first_rank + i) * element;
-        *part = (struct part){base->parts[i].owner, .lease = base->parts[i].lease};
+        *part = (struct part){base->parts[i].owner, .block = base->parts[i].block};
         TRY(tutti_memory_view(base->parts[i].memory, bytes > 0 ? made->offset * element : 0, bytes,
                               &part->memory));
-        made->pointers[i] = bytes > 0 ? part->lease.address + made->offset * element : NULL;
+        made->pointers[i] = bytes > 0 ? part->block.address + made->offset * element : NULL;
     }
     *view = made;
 done:
     if (status != TUTTI_OK)
-        buffer_let_go(made);
+        buffer_release(made);
     return status;
 }
 
-void buffer_hold(tutti_buffer *buffer) {
+void buffer_retain(tutti_buffer *buffer) {
     if (buffer)
-        atomic_fetch_add(&buffer->holds, 1);
+        atomic_fetch_add(&buffer->references, 1);
 }
 
 /* Gives the base that the buffer held, if it was a view. Every part's work ends before any memory
@@ -204,15 +203,15 @@ static tutti_buffer *free_handle(tutti_buffer *buffer) {
     tutti_buffer *base = buffer->base == buffer ? NULL : buffer->base;
     for (int i = 0; i < buffer->part_count; i++) {
         tutti_memory_free(buffer->parts[i].memory);
-        tutti_memory_free(buffer->parts[i].stand_in);
+        tutti_memory_free(buffer->parts[i].placeholder);
     }
     for (int i = 0; i < buffer->part_count && !base; i++)
-        heap_release(&buffer->parts[i].lease);
+        heap_release(&buffer->parts[i].block);
     free(buffer);
     return base;
 }
 
-void buffer_let_go(tutti_buffer *buffer) {
-    while (buffer && atomic_fetch_sub(&buffer->holds, 1) == 1)
+void buffer_release(tutti_buffer *buffer) {
+    while (buffer && atomic_fetch_sub(&buffer->references, 1) == 1)
         buffer = free_handle(buffer);
 }

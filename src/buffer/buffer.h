@@ -27,17 +27,17 @@ static inline size_t shape_count(const struct shape *shape, int rank) {
 struct part {
     uint64_t owner; /* the serial of its rank's handle */
     tutti_memory *memory;
-    struct lease lease; /* a view's is a copy of its base's */
+    struct heap_block block; /* a view's is a copy of its base's */
     /* A rank whose part is empty still works in its peers' parts. A base tracks those calls on this
        byte, which has no address, so that the mapping outlasts them. */
-    tutti_memory *stand_in;
+    tutti_memory *placeholder;
 };
 
 struct tutti_buffer {
     struct shape shape;
-    tutti_buffer *base; /* whose memory this is: itself, unless it is a view */
-    size_t offset;      /* from the base, in elements */
-    atomic_int holds;   /* by the caller, by views and by open groups */
+    tutti_buffer *base;    /* whose memory this is: itself, unless it is a view */
+    size_t offset;         /* from the base, in elements */
+    atomic_int references; /* by the caller, by views and by open groups */
     int first_rank, part_count;
     void **pointers;
     struct part parts[];
@@ -63,9 +63,9 @@ tutti_status buffer_refuse(tutti_comm *comm, tutti_status verdict, const char *w
 
 tutti_status buffer_view(tutti_buffer *buffer, size_t offset, size_t count, tutti_buffer **view);
 
-/* NULL is fine. The last to let go frees the buffer. */
-void buffer_hold(tutti_buffer *buffer);
-void buffer_let_go(tutti_buffer *buffer);
+/* NULL is fine. The last release frees the buffer. */
+void buffer_retain(tutti_buffer *buffer);
+void buffer_release(tutti_buffer *buffer);
 
 /* launch_hooks.c. What a call that reads `send` and writes `recv` needs. Either may be NULL. */
 struct launch_hooks buffer_launch_hooks(tutti_buffer *send, tutti_buffer *recv);

@@ -2,19 +2,20 @@
 #include "buffer/buffer.h"
 #include "buffer/memory.h"
 
-/* A stand-in is only read, so nothing but its destruction waits for it. */
+/* A placeholder is only read, so nothing but its destruction waits for it. */
 static struct memory_use use_of(const tutti_buffer *buffer, int rank, tutti_access access) {
     const struct part *part = buffer_part(buffer, rank);
     if (part && shape_count(&buffer->shape, rank) > 0)
         return (struct memory_use){part->memory, access};
-    return (struct memory_use){part ? buffer_part(buffer->base, rank)->stand_in : NULL, TUTTI_READ};
+    return (struct memory_use){part ? buffer_part(buffer->base, rank)->placeholder : NULL,
+                               TUTTI_READ};
 }
 
-static tutti_status accompany(const struct launch_hooks *hooks, enum hook_point step,
-                              tutti_comm *comm, tutti_stream stream) {
+static tutti_status run_hook(const struct launch_hooks *hooks, enum hook_point step,
+                             tutti_comm *comm, tutti_stream stream) {
     if (step == HOOK_RETAIN || step == HOOK_RELEASE) {
-        (step == HOOK_RETAIN ? buffer_hold : buffer_let_go)(hooks->send);
-        (step == HOOK_RETAIN ? buffer_hold : buffer_let_go)(hooks->recv);
+        (step == HOOK_RETAIN ? buffer_retain : buffer_release)(hooks->send);
+        (step == HOOK_RETAIN ? buffer_retain : buffer_release)(hooks->recv);
         return TUTTI_OK;
     }
     struct memory_use uses[] = {use_of(hooks->send, comm->rank, TUTTI_READ),
@@ -26,5 +27,5 @@ static tutti_status accompany(const struct launch_hooks *hooks, enum hook_point 
 }
 
 struct launch_hooks buffer_launch_hooks(tutti_buffer *send, tutti_buffer *recv) {
-    return (struct launch_hooks){accompany, send, recv};
+    return (struct launch_hooks){run_hook, send, recv};
 }

@@ -9,13 +9,13 @@
 enum { KEPT_CAPTURES = 16, LEAST_CAPACITY = 4 };
 
 struct use {
-    struct touch touch;
+    struct access access;
     struct sync_point *point;     /* NULL marks it for sweep */
     struct stream_ref awaited_by; /* the last stream that was made to wait for it */
     uint64_t number;
 };
 
-static bool conflicts(struct touch a, struct touch b) {
+static bool conflicts(struct access a, struct access b) {
     return (a.writes || b.writes) && a.start < b.end && b.start < a.end;
 }
 
@@ -80,14 +80,14 @@ static tutti_status wait_unlocked(struct tracker *tracker, struct sync_point *po
 }
 
 /* From new to old, since the end of a stream's newest use is the end of its others too. */
-tutti_status tracker_await(struct tracker *tracker, struct touch touch,
+tutti_status tracker_await(struct tracker *tracker, struct access access,
                            const struct stream_ref *ref) {
     tutti_status status = TUTTI_OK;
     pthread_mutex_lock(&tracker->lock);
     uint64_t earlier = tracker->added;
     for (size_t i = tracker->count; i > 0;) {
         struct use *use = &tracker->uses[--i];
-        if (!conflicts(use->touch, touch) || capture_of(use) != ref->identity.capture ||
+        if (!conflicts(use->access, access) || capture_of(use) != ref->identity.capture ||
             use->number > earlier || comes_before(use, ref))
             continue;
         if (sync_point_blocks_caller(use->point, ref)) {
@@ -105,9 +105,9 @@ done:
 }
 
 /* Whatever would have waited for the old use now waits for the new one, which ends later. */
-static bool supersedes(struct touch touch, const struct stream_ref *ref, const struct use *old) {
-    return touch.start <= old->touch.start && old->touch.end <= touch.end &&
-           (touch.writes || !old->touch.writes) && comes_before(old, ref);
+static bool supersedes(struct access access, const struct stream_ref *ref, const struct use *old) {
+    return access.start <= old->access.start && old->access.end <= access.end &&
+           (access.writes || !old->access.writes) && comes_before(old, ref);
 }
 
 /* Growing unless half is free spreads the cost of asking the device over many uses. */
@@ -126,16 +126,16 @@ static tutti_status make_room(struct tracker *tracker) {
     return TUTTI_OK;
 }
 
-tutti_status tracker_add(struct tracker *tracker, struct touch touch, struct sync_point *point) {
+tutti_status tracker_add(struct tracker *tracker, struct access access, struct sync_point *point) {
     pthread_mutex_lock(&tracker->lock);
     for (size_t i = 0; i < tracker->count; i++)
-        if (supersedes(touch, &point->ref, &tracker->uses[i]))
+        if (supersedes(access, &point->ref, &tracker->uses[i]))
             forget(&tracker->uses[i]);
     sweep(tracker);
     tutti_status status = make_room(tracker);
     if (status == TUTTI_OK)
         tracker->uses[tracker->count++] = (struct use){
-            .touch = touch, .point = sync_point_retain(point), .number = ++tracker->added};
+            .access = access, .point = sync_point_retain(point), .number = ++tracker->added};
     pthread_mutex_unlock(&tracker->lock);
     return status;
 }

@@ -4,7 +4,7 @@
 
 #include "device/sync_point.h"
 
-struct touch {
+struct access {
     size_t start, end;
     bool writes;
 };
@@ -19,12 +19,12 @@ struct tracker {
 #define TRACKER_INIT                                                                               \
     { .lock = PTHREAD_MUTEX_INITIALIZER }
 
-/* The stream's later work runs after the uses that `touch` conflicts with. */
-tutti_status tracker_await(struct tracker *tracker, struct touch touch,
+/* The stream's later work runs after the uses that `access` conflicts with. */
+tutti_status tracker_await(struct tracker *tracker, struct access access,
                            const struct stream_ref *ref);
 
 /* Notes a use that ends at `point`, and takes a hold of its own on that. */
-tutti_status tracker_add(struct tracker *tracker, struct touch touch, struct sync_point *point);
+tutti_status tracker_add(struct tracker *tracker, struct access access, struct sync_point *point);
 
 /* Forgets every use, without waiting. */
 void tracker_clear(struct tracker *tracker);

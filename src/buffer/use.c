@@ -3,8 +3,8 @@
 #include "buffer/allocation.h"
 #include "buffer/memory.h"
 
-static struct touch touch_of(const struct range_use *use) {
-    return (struct touch){use->range.offset, use->range.offset + use->range.bytes, use->writes};
+static struct access access_of(const struct range_use *use) {
+    return (struct access){use->range.offset, use->range.offset + use->range.bytes, use->writes};
 }
 
 static bool is_tracked(const struct range_use *use) {
@@ -16,7 +16,7 @@ tutti_status ranges_acquire(const struct range_use *uses, size_t count,
     tutti_status status = TUTTI_OK;
     for (const struct range_use *use = uses; use < uses + count && status == TUTTI_OK; use++)
         if (is_tracked(use))
-            status = tracker_await(&use->range.allocation->tracker, touch_of(use), ref);
+            status = tracker_await(&use->range.allocation->tracker, access_of(use), ref);
     return status;
 }
 
@@ -31,7 +31,7 @@ tutti_status ranges_release(const struct range_use *uses, size_t count,
             continue;
         if (!point)
             TRY(sync_point_record(ref, &point));
-        TRY(tracker_add(&use->range.allocation->tracker, touch_of(use), point));
+        TRY(tracker_add(&use->range.allocation->tracker, access_of(use), point));
     }
 done:
     sync_point_release(point);
@@ -81,14 +81,14 @@ static struct copy_request request_of(const struct side *to, const struct side *
 }
 
 /* A GPU's own memory counts most, and then memory that it pinned. */
-static int claim_of(const struct side *side) {
+static int priority_of(const struct side *side) {
     if (!side->range.allocation)
         return 0;
     return gpu_of(side) ? 3 : device_is_host(side->range.allocation->device) ? 1 : 2;
 }
 
 static tutti_device *device_between(const struct side *to, const struct side *from) {
-    return (claim_of(from) > claim_of(to) ? from : to)->range.allocation->device;
+    return (priority_of(from) > priority_of(to) ? from : to)->range.allocation->device;
 }
 
 tutti_status sides_copy(struct side to, struct side from, size_t bytes, tutti_stream stream) {

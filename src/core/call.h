@@ -26,7 +26,7 @@ struct call {
     bool on_buffers;    /* a buffer call */
     tutti_stream stream;
     uint64_t hash;
-    uint64_t number; /* for errors: of the call that this is a leg of, or else 0 */
+    uint64_t number; /* for errors: of the call that this is a local phase of, or else 0 */
 };
 
 static inline bool call_is_pairwise(const struct call *call) {
@@ -40,7 +40,7 @@ static inline bool call_is_staged_on_host(const struct call *call, size_t one_sh
            call->bytes <= one_shot_limit;
 }
 
-/* A collective, in one leg. */
+/* A collective, in one phase. */
 struct flow call_lower(const struct call *call, int ranks);
 
 /* Cuts an allreduce, a reduce or a broadcast into shares, each a multiple of `unit` bytes. */

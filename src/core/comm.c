@@ -179,7 +179,7 @@ tutti_status comm_status(tutti_comm *comm) {
 tutti_status comm_glance(tutti_comm *comm) {
     tutti_status status = atomic_load(&comm->creation.status);
     if (status == TUTTI_OK)
-        return monitor_glance(&comm->monitor, routes_look(&comm->routes));
+        return monitor_glance(&comm->monitor, routes_peek(&comm->routes));
     return status == TUTTI_IN_PROGRESS ? status : comm_status(comm);
 }
 

@@ -21,8 +21,8 @@ const struct route *routes_choose(const struct routes *routes, const struct call
     *least = ESTIMATE_DECLINED;
     for (const struct route *route = routes->open; route < routes->open + routes->count; route++) {
         struct estimate estimate = cost_of(route, call);
-        if (estimate.algorithm && (!best || (route->stands_by != best->stands_by
-                                                 ? best->stands_by
+        if (estimate.algorithm && (!best || (route->is_fallback != best->is_fallback
+                                                 ? best->is_fallback
                                                  : estimate.microseconds < least->microseconds))) {
             best = route;
             *least = estimate;
@@ -93,8 +93,8 @@ tutti_status routes_submit_direct(const struct routes *routes, const struct call
     return status == TUTTI_OK || tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND;
 }
 
-/* A bit of `lines_used`. */
-static uint8_t line_of(const struct call *call) {
+/* A bit of `peers_used`. */
+static uint8_t direction_bit(const struct call *call) {
     if (!call_is_pairwise(call))
         return 0;
     return call->signature.kind == SEND ? 1 : 2;
@@ -104,15 +104,16 @@ tutti_status routes_submit(const struct routes *routes, const struct call *calls
                            tutti_stream stream) {
     if (!routes->net)
         return routes_submit_direct(routes, calls, count, stream);
-    for (const struct call *call = calls; routes->lines_used && call < calls + count; call++)
-        if (line_of(call))
-            routes->lines_used[call->signature.root] |= line_of(call);
+    for (const struct call *call = calls; routes->peers_used && call < calls + count; call++)
+        if (direction_bit(call))
+            routes->peers_used[call->signature.root] |= direction_bit(call);
     return net_submit(routes->net, calls, count, stream);
 }
 
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count) {
-    for (const struct call *call = calls; routes->lines_used && call < calls + count; call++)
-        if (line_of(call) && !(routes->lines_used[call->signature.root] & line_of(call)))
+    for (const struct call *call = calls; routes->peers_used && call < calls + count; call++)
+        if (direction_bit(call) &&
+            !(routes->peers_used[call->signature.root] & direction_bit(call)))
             return true;
     return false;
 }
@@ -131,8 +132,8 @@ bool routes_need_caller(const struct routes *routes) {
     return routes_block(routes) && routes->net->transport->flags & TUTTI_TRANSPORT_CALLING_THREAD;
 }
 
-tutti_status routes_look(const struct routes *routes) {
-    return routes->net ? net_look(routes->net) : TUTTI_OK;
+tutti_status routes_peek(const struct routes *routes) {
+    return routes->net ? net_peek(routes->net) : TUTTI_OK;
 }
 
 void routes_poll(const struct routes *routes) {
@@ -169,5 +170,5 @@ size_t routes_scratch_bytes(const struct routes *routes) {
 }
 
 size_t routes_staging_bytes(const struct routes *routes) {
-    return routes_block(routes) ? courier_staging_bytes(&routes->net->courier) : 0;
+    return routes_block(routes) ? progress_staging_bytes(&routes->net->progress) : 0;
 }

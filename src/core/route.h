@@ -12,7 +12,7 @@
 struct route {
     const struct transport *transport;
     void *state;
-    bool stands_by; /* it was not asked for, and takes only what the others decline */
+    bool is_fallback; /* it was not asked for, and takes only what the others decline */
 };
 
 struct routes {
@@ -21,7 +21,7 @@ struct routes {
     struct net *net;
     struct device *device;
     struct local *local; /* for a side stream, if there are several direct routes */
-    uint8_t *lines_used; /* for each rank, if the net route has a GPU transport */
+    uint8_t *peers_used; /* for each rank, if the net route has a GPU transport */
     struct progress_hook progress_hook;
     struct plugin *attached;
     char *report; /* a line on each transport */
@@ -40,7 +40,7 @@ void routes_close(struct routes *routes);
 
 tutti_status routes_submit(const struct routes *routes, const struct call *calls, size_t count,
                            tutti_stream stream);
-/* Calls among the ranks of this node, in places. */
+/* Calls among the ranks of this node, by local rank. */
 tutti_status routes_submit_direct(const struct routes *routes, const struct call *calls,
                                   size_t count, tutti_stream stream);
 
@@ -53,7 +53,7 @@ bool routes_block(const struct routes *routes);
 /* Whether these calls have the first send to a peer, or the first receive from one. A GPU transport
    may then wait on the host until the peer calls. */
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count);
-/* Whether a submission must run on the caller's thread, or on a client of its caller_queue. */
+/* Whether a submission must run on the caller's thread, or on a client of its caller queue. */
 bool routes_need_caller(const struct routes *routes);
 
 /* A stream that can be joined to `stream`. Only for GPUs with a net route, or several routes. */
@@ -63,7 +63,7 @@ tutti_status routes_stand_in(const struct routes *routes, tutti_stream stream,
 /* Passes any failure of queued work to the monitor. Any thread may call it. */
 void routes_poll(const struct routes *routes);
 /* Only gives that failure, and so never waits. */
-tutti_status routes_look(const struct routes *routes);
+tutti_status routes_peek(const struct routes *routes);
 
 /* Whether mapping the peers' memory is of any use. */
 bool routes_reach_memory(const struct routes *routes);

@@ -62,25 +62,25 @@ static bool is_allowed(const struct opening *opening, const char *name) {
     return !opening->list[0] || is_listed(opening->list, name);
 }
 
-static void note(struct opening *opening, const char *name, const char *state) {
+static void report_state(struct opening *opening, const char *name, const char *state) {
     text_add(&opening->report, "transport %s: %s\n", name, state);
 }
 
-static void note_reason(struct opening *opening, const char *name, const char *reason) {
+static void report_unavailable(struct opening *opening, const char *name, const char *reason) {
     text_add(&opening->report, "transport %s: unavailable: %s\n", name, reason);
     text_add(&opening->reasons, "; %s declined: %s", name, reason);
 }
 
 /* A transport that declines leaves the communicator to the others, unless it was asked for. */
-static tutti_status note_outcome(struct opening *opening, const char *name, tutti_status status) {
+static tutti_status report_outcome(struct opening *opening, const char *name, tutti_status status) {
     if (status == TUTTI_OK)
-        note(opening, name, "open");
+        report_state(opening, name, "open");
     if (status != TUTTI_ERR_UNSUPPORTED)
         return status;
     if (is_listed(opening->list, name))
         return FAIL(status, SETTING " asks for %s, but %s declined: %s", name, name,
                     tutti_last_error());
-    note_reason(opening, name, tutti_last_error());
+    report_unavailable(opening, name, tutti_last_error());
     return TUTTI_OK;
 }
 
@@ -99,7 +99,8 @@ static bool lists_one_that_declines(const struct opening *opening) {
 
 /* Collective, for the last route. *why_not stays NULL if it is to serve. A profile's own list
    of transports does not count as naming it, since the profile may come from another machine. */
-static tutti_status judge(const struct opening *opening, const char *name, const char **why_not) {
+static tutti_status decide_activation(const struct opening *opening, const char *name,
+                                      const char **why_not) {
     const tutti_comm *comm = opening->comm;
     bool allowed = is_listed(comm->settings.transports, name) || tuning_allows_multicast(comm);
     bool all[TUTTI_MAX_NODE_RANKS];
@@ -118,15 +119,15 @@ static tutti_status judge(const struct opening *opening, const char *name, const
 static tutti_status open_direct(struct opening *opening, const struct transport *transport) {
     struct routes *routes = &opening->comm->routes;
     struct route route = {transport, NULL, !is_allowed(opening, transport->name)};
-    if (route.stands_by && (transport->declines || !lists_one_that_declines(opening))) {
-        note_reason(opening, transport->name, LEFT_OUT);
+    if (route.is_fallback && (transport->declines || !lists_one_that_declines(opening))) {
+        report_unavailable(opening, transport->name, LEFT_OUT);
         return TUTTI_OK;
     }
     tutti_status status = transport->open(&opening->services, &route.state);
     const char *why_not = NULL;
     routes->open[routes->count++] = route;
     if (status == TUTTI_OK && transport->activate)
-        status = judge(opening, transport->name, &why_not);
+        status = decide_activation(opening, transport->name, &why_not);
     if (status == TUTTI_OK && transport->activate && !why_not)
         status = transport->activate(route.state, opening->services.hub);
     if (status != TUTTI_OK || why_not) {
@@ -135,10 +136,10 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
             transport->close(route.state);
     }
     if (why_not) {
-        note(opening, transport->name, why_not);
+        report_state(opening, transport->name, why_not);
         return TUTTI_OK;
     }
-    return note_outcome(opening, transport->name, status);
+    return report_outcome(opening, transport->name, status);
 }
 
 static tutti_status open_directs(struct opening *opening) {
@@ -200,22 +201,22 @@ static void warn_of_staging(const struct opening *opening, const char *name) {
 }
 
 static tutti_status open_net(struct opening *opening, const tutti_transport *transport,
-                             bool has_legs) {
+                             bool is_hierarchical) {
     tutti_comm *comm = opening->comm;
     struct routes *routes = &comm->routes;
     tutti_status status =
         net_open(&(struct net_setup){transport, &opening->services, opening->world, &comm->monitor,
-                                     routes, has_legs},
+                                     routes, is_hierarchical},
                  &routes->net);
     if (status == TUTTI_OK) {
-        monitor_tend(&comm->monitor, net_tend, routes->net);
+        monitor_tend(&comm->monitor, net_tick, routes->net);
         if (opening->on_gpu && !routes->net->is_queued)
             warn_of_staging(opening, transport->name);
     }
     /* A transport may report a peer's death so, after which a shrink must start over. */
     if (status == TUTTI_ERR_SYSTEM && comm->creation.standings)
         status = TUTTI_ERR_BACKEND;
-    return note_outcome(opening, transport->name, status);
+    return report_outcome(opening, transport->name, status);
 }
 
 static tutti_status refuse(const struct opening *opening) {
@@ -231,16 +232,16 @@ static tutti_status refuse(const struct opening *opening) {
                 opening->on_gpu ? "install NCCL, " : "", reasons);
 }
 
-/* Legs help only if some node has two ranks, and every node can run them. */
-static tutti_status agree_on_legs(struct opening *opening, bool *has_legs) {
+/* Local phases help only if some node has two ranks, and every node can run them. */
+static tutti_status agree_on_hierarchy(struct opening *opening, bool *is_hierarchical) {
     const struct layout *layout = &opening->comm->layout;
-    *has_legs = layout->nodes > 1 && layout->max_local_size > 1;
-    if (!*has_legs)
+    *is_hierarchical = layout->nodes > 1 && layout->max_local_size > 1;
+    if (!*is_hierarchical)
         return TUTTI_OK;
     tutti_status status =
         world_vote(opening->world,
                    takes_every_call(&opening->comm->routes) ? TUTTI_OK : TUTTI_ERR_UNSUPPORTED);
-    *has_legs = status == TUTTI_OK;
+    *is_hierarchical = status == TUTTI_OK;
     return status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
 }
 
@@ -248,34 +249,35 @@ static tutti_status open_first_net(struct opening *opening) {
     tutti_status status = TUTTI_OK;
     struct routes *routes = &opening->comm->routes;
     struct transport_list candidates = candidates_of(opening);
-    bool needed = opening->comm->layout.nodes > 1 || !takes_every_call(routes), has_legs = false;
+    bool needed = opening->comm->layout.nodes > 1 || !takes_every_call(routes),
+         is_hierarchical = false;
     if (needed) {
         TRY(compare_candidates(opening, &candidates));
-        TRY(agree_on_legs(opening, &has_legs));
+        TRY(agree_on_hierarchy(opening, &is_hierarchical));
     }
     for (int i = 0; i < candidates.count; i++) {
         const char *name = candidates.at[i]->name;
         if (!is_allowed(opening, name))
-            note_reason(opening, name, LEFT_OUT);
+            report_unavailable(opening, name, LEFT_OUT);
         else if (!needed || routes->net)
-            note(opening, name, "not needed");
+            report_state(opening, name, "not needed");
         else
-            TRY(open_net(opening, candidates.at[i], has_legs));
+            TRY(open_net(opening, candidates.at[i], is_hierarchical));
     }
     bool has_mpi = routes->attached && strcasecmp(routes->attached->name, MPI_NAME) == 0;
     if (!has_mpi && is_listed(opening->list, MPI_NAME))
-        note_reason(opening, MPI_NAME, WITHOUT_MPI);
+        report_unavailable(opening, MPI_NAME, WITHOUT_MPI);
     else if (!has_mpi)
-        note(opening, MPI_NAME, "unavailable: " WITHOUT_MPI);
+        report_state(opening, MPI_NAME, "unavailable: " WITHOUT_MPI);
     if (needed && !routes->net)
         return refuse(opening);
 done:
     return status;
 }
 
-static tutti_status allocate_lines(struct routes *routes, int ranks) {
-    routes->lines_used = calloc((size_t)ranks, sizeof *routes->lines_used);
-    return routes->lines_used ? TUTTI_OK : error_from_errno("allocate a route");
+static tutti_status allocate_peers_used(struct routes *routes, int ranks) {
+    routes->peers_used = calloc((size_t)ranks, sizeof *routes->peers_used);
+    return routes->peers_used ? TUTTI_OK : error_from_errno("allocate a route");
 }
 
 tutti_status routes_open(tutti_comm *comm, struct world *world) {
@@ -302,7 +304,7 @@ tutti_status routes_open(tutti_comm *comm, struct world *world) {
     TRY(world_vote(world, open_directs(&opening)));
     TRY(open_first_net(&opening));
     if (routes->net && routes->net->is_queued)
-        TRY(world_vote(world, allocate_lines(routes, comm->size)));
+        TRY(world_vote(world, allocate_peers_used(routes, comm->size)));
     routes->report = strdup(report);
     error_restore(&earlier);
 done:
@@ -317,6 +319,6 @@ void routes_close(struct routes *routes) {
     for (int i = routes->count; i-- > 0;)
         routes->open[i].transport->close(routes->open[i].state);
     free(routes->report);
-    free(routes->lines_used);
+    free(routes->peers_used);
     *routes = (struct routes){.attached = routes->attached};
 }

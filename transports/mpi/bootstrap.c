@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "moves.h"
 
-struct meeting {
+struct bootstrap_args {
     MPI_Comm original;
     int ranks;
     struct duplicate *duplicate;
@@ -15,20 +15,20 @@ struct meeting {
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker,clang-analyzer-unix.Malloc) */
 static tutti_status allgather(void *context, const void *mine, void *all, size_t bytes,
                               int64_t timeout_ms) {
-    const struct meeting *meeting = context;
-    struct duplicate *duplicate = meeting->duplicate;
+    const struct bootstrap_args *args = context;
+    struct duplicate *duplicate = args->duplicate;
     tutti_status status;
     MPI_Request request;
     if (duplicate->comm == MPI_COMM_NULL)
-        TRY(duplicate_make(duplicate, meeting->original, timeout_ms));
-    char *buffer = malloc(((size_t)meeting->ranks + 1) * bytes);
+        TRY(duplicate_make(duplicate, args->original, timeout_ms));
+    char *buffer = malloc(((size_t)args->ranks + 1) * bytes);
     if (!buffer)
         return error_from_errno("allocate for MPI_Iallgather");
     memcpy(buffer, mine, bytes);
     TRY(MPI(Iallgather, buffer, (int)bytes, MPI_BYTE, buffer + bytes, (int)bytes, MPI_BYTE,
             duplicate->comm, &request));
     TRY(duplicate_await(duplicate, &request, timeout_ms));
-    memcpy(all, buffer + bytes, (size_t)meeting->ranks * bytes);
+    memcpy(all, buffer + bytes, (size_t)args->ranks * bytes);
     free(buffer);
 done:
     return status;
@@ -66,9 +66,9 @@ tutti_status tutti_comm_create_mpi(MPI_Comm ranks, int device, const tutti_confi
     *duplicate = (struct duplicate){.comm = MPI_COMM_NULL, .rank = rank, .holders = 2};
     MPI_Query_thread(&duplicate->thread_level);
 
-    struct meeting meeting = {ranks, size, duplicate};
-    tutti_transport transport = moves_over(duplicate);
-    tutti_bootstrap bootstrap = {sizeof bootstrap, rank, size, &meeting, allgather};
+    struct bootstrap_args args = {ranks, size, duplicate};
+    tutti_transport transport = mpi_transport_over(duplicate);
+    tutti_bootstrap bootstrap = {sizeof bootstrap, rank, size, &args, allgather};
     status = tutti_comm_create_with_transport(&bootstrap, &transport, device, config, comm);
     /* A transport that has been opened has taken tags. */
     duplicate_hand_over(duplicate, status == TUTTI_OK && duplicate->next_tag > 0);

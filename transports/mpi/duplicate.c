@@ -42,7 +42,7 @@ tutti_status duplicate_await(struct duplicate *duplicate, MPI_Request *request,
                      ? TUTTI_ERR_TIMEOUT
                      : MPI(Test, request, &finished, MPI_STATUS_IGNORE);
     if (status != TUTTI_OK)
-        duplicate->spoilt = true;
+        duplicate->may_have_messages = true;
     return status;
 }
 
@@ -73,21 +73,21 @@ void duplicate_release(void *duplicate) {
         free(duplicate);
 }
 
-static void give_up(struct duplicate *duplicate) {
-    if (duplicate->comm != MPI_COMM_NULL && !duplicate->spoilt)
+static void free_duplicate(struct duplicate *duplicate) {
+    if (duplicate->comm != MPI_COMM_NULL && !duplicate->may_have_messages)
         MPI_Comm_free(&duplicate->comm);
     duplicate->comm = MPI_COMM_NULL;
     duplicate_release(duplicate);
 }
 
-static void give_up_unused(void) {
+static void free_unused(void) {
     for (struct duplicate **link = &kept, *duplicate; (duplicate = *link);) {
         if (duplicate->holders > 1) {
             link = &duplicate->next;
             continue;
         }
         *link = duplicate->next;
-        give_up(duplicate);
+        free_duplicate(duplicate);
     }
 }
 
@@ -95,7 +95,7 @@ static void give_up_unused(void) {
 static int on_finalize(MPI_Comm self, int key, void *value, void *extra) {
     pthread_rwlock_wrlock(&lock);
     finalized = true;
-    give_up_unused();
+    free_unused();
     pthread_rwlock_unlock(&lock);
     return MPI_SUCCESS;
 }
@@ -114,12 +114,12 @@ void duplicate_hand_over(struct duplicate *duplicate, bool needed) {
     if (needed)
         pthread_once(&watching, watch_for_finalize);
     pthread_rwlock_wrlock(&lock);
-    give_up_unused();
+    free_unused();
     if (needed) {
         duplicate->next = kept;
         kept = duplicate;
     } else {
-        give_up(duplicate);
+        free_duplicate(duplicate);
     }
     pthread_rwlock_unlock(&lock);
 }

@@ -13,7 +13,7 @@ struct duplicate {
     int thread_level;
     atomic_int next_tag;
     /* Messages may be pending. MPI would hand them to the next user of a freed context. */
-    atomic_bool spoilt;
+    atomic_bool may_have_messages;
     atomic_int holders;
     struct duplicate *next; /* of those that are kept */
 };

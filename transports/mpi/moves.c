@@ -8,17 +8,17 @@
 #include "base/numbers.h"
 
 /* MPI may complete a long send while the last message of its protocol is still queued, and only a
-   later MPI call sends that. None may come, so the receiver answers a long move with a receipt.
+   later MPI call sends that. None may come, so the receiver answers a long move with an ack.
    Open MPI's protocol over TCP starts just below 64 KiB. */
 #define LONG_MOVE_BYTES (63 * KIB)
 
-enum content { DATA, RECEIPT, CONTENTS };
+enum content { DATA, ACK, CONTENTS };
 enum { TAGS = CONTENTS * TUTTI_CHANNELS };
 
-/* Only its last move waits for the receipts, so that the link stays busy. */
-struct line {
-    int moves, receipts; /* that have not ended */
-    MPI_Request oldest_receipt;
+/* Only its last move waits for the acks, so that the link stays busy. */
+struct move_queue {
+    int moves, acks; /* that have not ended */
+    MPI_Request oldest_ack;
 };
 
 /* A receiver chooses its own tags, so splits need agree on none. */
@@ -26,10 +26,10 @@ struct address {
     int rank, first_tag;
 };
 
-struct mover {
+struct mpi_state {
     struct duplicate *duplicate;
     int rank;
-    struct line (*lines)[TUTTI_CHANNELS][2];
+    struct move_queue (*queues)[TUTTI_CHANNELS][2];
     struct address addresses[];
 };
 
@@ -39,8 +39,8 @@ static MPI_Request *request_of(tutti_move *move) {
     return (MPI_Request *)&move->own;
 }
 
-static struct line *line_of(const struct mover *mover, const tutti_move *move) {
-    return &mover->lines[move->peer][move->channel][move->sends];
+static struct move_queue *queue_of(const struct mpi_state *mpi, const tutti_move *move) {
+    return &mpi->queues[move->peer][move->channel][move->sends];
 }
 
 static tutti_status refuse_finalized(tutti_status status) {
@@ -67,22 +67,22 @@ static tutti_status take_address(struct duplicate *duplicate, struct address *ad
 }
 
 /* A split may run this in the background, so it makes no MPI call. */
-static tutti_status open_mover(void *duplicate, const tutti_services *services, void **state) {
+static tutti_status open_transport(void *duplicate, const tutti_services *services, void **state) {
     struct address own;
-    struct mover *mover = calloc(1, sizeof *mover + (size_t)services->ranks * sizeof own);
-    *state = mover;
-    if (!mover || !(mover->lines = calloc((size_t)services->ranks, sizeof *mover->lines)))
+    struct mpi_state *mpi = calloc(1, sizeof *mpi + (size_t)services->ranks * sizeof own);
+    *state = mpi;
+    if (!mpi || !(mpi->queues = calloc((size_t)services->ranks, sizeof *mpi->queues)))
         return error_from_errno("allocate the MPI transport");
-    mover->duplicate = duplicate;
-    mover->rank = services->rank;
+    mpi->duplicate = duplicate;
+    mpi->rank = services->rank;
     tutti_status status = take_address(duplicate, &own);
-    return status == TUTTI_OK ? services->allgather(services, &own, mover->addresses, sizeof own)
+    return status == TUTTI_OK ? services->allgather(services, &own, mpi->addresses, sizeof own)
                               : status;
 }
 
-static void close_mover(void *mover) {
-    free(((struct mover *)mover)->lines);
-    free(mover);
+static void close_transport(void *mpi) {
+    free(((struct mpi_state *)mpi)->queues);
+    free(mpi);
 }
 
 /* MPI_Is_thread_main is among the few calls that any thread may make. */
@@ -94,14 +94,14 @@ static bool thread_may_call(const struct duplicate *duplicate) {
 }
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): a request outlives the function. */
-static tutti_status post(const struct mover *mover, const tutti_move *move, enum content content,
+static tutti_status post(const struct mpi_state *mpi, const tutti_move *move, enum content content,
                          MPI_Request *request) {
-    MPI_Comm comm = mover->duplicate->comm;
+    MPI_Comm comm = mpi->duplicate->comm;
     bool sends = content == DATA ? move->sends : !move->sends;
     void *data = content == DATA ? move->data : NULL;
-    int peer = mover->addresses[move->peer].rank, bytes = content == DATA ? (int)move->bytes : 0;
-    int tag = mover->addresses[sends ? move->peer : mover->rank].first_tag +
-              move->channel * CONTENTS + (int)content;
+    int peer = mpi->addresses[move->peer].rank, bytes = content == DATA ? (int)move->bytes : 0;
+    int tag = mpi->addresses[sends ? move->peer : mpi->rank].first_tag + move->channel * CONTENTS +
+              (int)content;
     tutti_status status = sends ? MPI(Isend, data, bytes, MPI_BYTE, peer, tag, comm, request)
                                 : MPI(Irecv, data, bytes, MPI_BYTE, peer, tag, comm, request);
     if (status != TUTTI_OK)
@@ -110,56 +110,56 @@ static tutti_status post(const struct mover *mover, const tutti_move *move, enum
 }
 
 static tutti_status start(void *state, tutti_move *move) {
-    struct mover *mover = state;
+    struct mpi_state *mpi = state;
     *request_of(move) = MPI_REQUEST_NULL;
     if (!mpi_enter())
         return refuse_finalized(TUTTI_ERR_BACKEND);
     tutti_status status =
-        thread_may_call(mover->duplicate)
-            ? post(mover, move, DATA, request_of(move))
+        thread_may_call(mpi->duplicate)
+            ? post(mpi, move, DATA, request_of(move))
             : FAIL(TUTTI_ERR_BACKEND, "MPI was started for its main thread alone, and this is "
                                       "another; ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
     mpi_leave();
-    line_of(mover, move)->moves++;
+    queue_of(mpi, move)->moves++;
     return status;
 }
 
-static tutti_status advance_data(const struct mover *mover, tutti_move *move) {
-    struct line *line = line_of(mover, move);
+static tutti_status advance_data(const struct mpi_state *mpi, tutti_move *move) {
+    struct move_queue *queue = queue_of(mpi, move);
     int finished = 0;
     if (*request_of(move) == MPI_REQUEST_NULL)
         return TUTTI_OK;
     tutti_status status = MPI(Test, request_of(move), &finished, MPI_STATUS_IGNORE);
-    if (status == TUTTI_OK && finished && move->bytes >= LONG_MOVE_BYTES && line->receipts++ == 0)
-        return post(mover, move, RECEIPT, &line->oldest_receipt);
+    if (status == TUTTI_OK && finished && move->bytes >= LONG_MOVE_BYTES && queue->acks++ == 0)
+        return post(mpi, move, ACK, &queue->oldest_ack);
     return status;
 }
 
-static tutti_status advance_receipts(const struct mover *mover, const tutti_move *move) {
-    struct line *line = line_of(mover, move);
+static tutti_status advance_acks(const struct mpi_state *mpi, const tutti_move *move) {
+    struct move_queue *queue = queue_of(mpi, move);
     tutti_status status = TUTTI_OK;
-    for (int finished = 1; status == TUTTI_OK && finished && line->receipts > 0;) {
-        status = MPI(Test, &line->oldest_receipt, &finished, MPI_STATUS_IGNORE);
-        if (status == TUTTI_OK && finished && --line->receipts > 0)
-            status = post(mover, move, RECEIPT, &line->oldest_receipt);
+    for (int finished = 1; status == TUTTI_OK && finished && queue->acks > 0;) {
+        status = MPI(Test, &queue->oldest_ack, &finished, MPI_STATUS_IGNORE);
+        if (status == TUTTI_OK && finished && --queue->acks > 0)
+            status = post(mpi, move, ACK, &queue->oldest_ack);
     }
     return status;
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static tutti_status advance(void *mover, tutti_move *move) {
-    struct line *line = line_of(mover, move);
+static tutti_status advance(void *mpi, tutti_move *move) {
+    struct move_queue *queue = queue_of(mpi, move);
     if (!mpi_enter())
         return refuse_finalized(TUTTI_ERR_BACKEND);
-    tutti_status status = advance_data(mover, move);
+    tutti_status status = advance_data(mpi, move);
     if (status == TUTTI_OK)
-        status = advance_receipts(mover, move);
+        status = advance_acks(mpi, move);
     mpi_leave();
     if (status != TUTTI_OK)
         return status;
-    if (*request_of(move) != MPI_REQUEST_NULL || (line->moves == 1 && line->receipts > 0))
+    if (*request_of(move) != MPI_REQUEST_NULL || (queue->moves == 1 && queue->acks > 0))
         return TUTTI_IN_PROGRESS;
-    line->moves--;
+    queue->moves--;
     return TUTTI_OK;
 }
 
@@ -178,37 +178,37 @@ static bool end_request(MPI_Request *request, bool sends) {
     return false;
 }
 
-static void spoil(void *mover) {
-    ((struct mover *)mover)->duplicate->spoilt = true;
+static void mark_aborted(void *mpi) {
+    ((struct mpi_state *)mpi)->duplicate->may_have_messages = true;
 }
 
-static bool cancel(void *mover, tutti_move *move) {
-    struct line *line = line_of(mover, move);
-    spoil(mover);
-    if (*request_of(move) == MPI_REQUEST_NULL && line->receipts == 0)
+static bool cancel(void *mpi, tutti_move *move) {
+    struct move_queue *queue = queue_of(mpi, move);
+    mark_aborted(mpi);
+    if (*request_of(move) == MPI_REQUEST_NULL && queue->acks == 0)
         return true;
     if (!mpi_enter())
         return false;
     bool ended = end_request(request_of(move), move->sends);
-    if (line->receipts > 0)
-        end_request(&line->oldest_receipt, !move->sends);
-    line->receipts = 0;
+    if (queue->acks > 0)
+        end_request(&queue->oldest_ack, !move->sends);
+    queue->acks = 0;
     mpi_leave();
     return ended;
 }
 
-tutti_transport moves_over(struct duplicate *duplicate) {
+tutti_transport mpi_transport_over(struct duplicate *duplicate) {
     return (tutti_transport){
         TUTTI_TRANSPORT_INIT,
         .flags = duplicate->thread_level < MPI_THREAD_MULTIPLE ? TUTTI_TRANSPORT_CALLING_THREAD : 0,
         .name = "mpi",
         .context = duplicate,
         .release = duplicate_release,
-        .open = open_mover,
-        .close = close_mover,
+        .open = open_transport,
+        .close = close_transport,
         .start = start,
         .advance = advance,
         .cancel = cancel,
-        .abort = spoil,
+        .abort = mark_aborted,
     };
 }

@@ -7,6 +7,6 @@
 #include "duplicate.h"
 
 /* It takes over one hold on the duplicate. */
-tutti_transport moves_over(struct duplicate *duplicate);
+tutti_transport mpi_transport_over(struct duplicate *duplicate);
 
 #endif

@@ -183,7 +183,7 @@ static void revoke_access(struct shm *shm, const struct call *call, struct zcopy
                           uint32_t opening) {
     uint64_t earlier = atomic_fetch_or(revoked_mask(shm, opening), UINT64_C(1) << shm->rank);
     atomic_thread_fence(memory_order_seq_cst);
-    if (shm->slab.is_common)
+    if (shm->slab.has_shared_va)
         await_threads(shm, opening);
     else if (desc.recv_serial && call->recv_bytes > 0)
         exclude_processes(shm, call, opening);

@@ -23,7 +23,7 @@ struct heap {
     struct device *device; /* the heap's own, which outlives the communicator's */
     int own;               /* this rank's place in a region */
     uint64_t serials;
-    size_t leases;
+    size_t blocks;
     struct region_index index;
     unsigned forks;
 };
@@ -116,7 +116,7 @@ static struct place propose(struct heap *heap, struct place least, struct mappin
             continue;
         size_t offset =
             holes_find(&mapping->holes, serial == least.serial ? least.offset : 0, least.span);
-        if (offset != SIZE_MAX && holes_reserve(&mapping->holes, mapping->leases + 1)) {
+        if (offset != SIZE_MAX && holes_reserve(&mapping->holes, mapping->blocks + 1)) {
             best = (struct place){serial, offset, least.span};
             *arena = mapping;
         }
@@ -154,16 +154,16 @@ static tutti_status agree_on_place(struct heap *heap, const char *what, struct p
     return TUTTI_OK;
 }
 
-static struct lease take_place(struct heap *heap, struct mapping *home, struct place place,
-                               size_t bytes) {
+static struct heap_block take_place(struct heap *heap, struct mapping *home, struct place place,
+                                    size_t bytes) {
     if (home->is_arena)
         holes_take(&home->holes, (struct extent){place.offset, place.span});
     char *address = bytes > 0 ? home->region.parts[heap->own] + place.offset : NULL;
-    return (struct lease){heap, &home->region, address, place.offset, place.span};
+    return (struct heap_block){heap, &home->region, address, place.offset, place.span};
 }
 
 static tutti_status allocate(struct heap *heap, struct heap_request request, void *unused,
-                             struct mapping *spare, struct lease *lease) {
+                             struct mapping *spare, struct heap_block *block) {
     tutti_status status;
     struct mapping *home = NULL;
     struct place place = {.span = round_up(min_size(request.bytes, PTRDIFF_MAX), ALIGNMENT)};
@@ -184,7 +184,7 @@ done:
             add_mapping(heap, home);
             spare = NULL;
         }
-        *lease = take_place(heap, home, place, request.bytes);
+        *block = take_place(heap, home, place, request.bytes);
     }
     free_mapping(heap, spare);
     return status;
@@ -197,21 +197,21 @@ static bool has_a_part(const struct region *region) {
     return false;
 }
 
-static tutti_status borrow(struct heap *heap, struct heap_request request, void *address,
-                           struct mapping *mapping, struct lease *lease) {
+static tutti_status register_memory(struct heap *heap, struct heap_request request, void *address,
+                                    struct mapping *mapping, struct heap_block *block) {
     tutti_status status;
     char nothing = 0;
     TRY(council_node_allgather(heap->comm, TUTTI_OK, request.what, &nothing, &nothing, 0));
     mapping->region.serial = ++heap->serials;
-    TRY(mapping_borrow(heap->comm, request.what, address, request.bytes, mapping));
+    TRY(mapping_register(heap->comm, request.what, address, request.bytes, mapping));
 done:
     status = council_ratify(heap->comm, status, request.what);
     if (status == TUTTI_OK)
-        lease->address = request.bytes > 0 ? address : NULL;
+        block->address = request.bytes > 0 ? address : NULL;
     if (status == TUTTI_OK && has_a_part(&mapping->region)) {
         add_mapping(heap, mapping);
-        lease->heap = heap;
-        lease->region = &mapping->region;
+        block->heap = heap;
+        block->region = &mapping->region;
     } else {
         free_mapping(heap, mapping);
     }
@@ -227,13 +227,13 @@ static tutti_status refuse(tutti_comm *comm, tutti_status verdict, const char *w
 
 /* It takes over the zeroed mapping. */
 typedef tutti_status service(struct heap *, struct heap_request, void *address, struct mapping *,
-                             struct lease *);
+                             struct heap_block *);
 
 static tutti_status serve(tutti_comm *comm, struct heap_request request, void *address,
-                          struct lease *lease, service *work) {
+                          struct heap_block *block, service *work) {
     struct mapping *spare = NULL;
     struct device_scope scope;
-    *lease = (struct lease){0};
+    *block = (struct heap_block){0};
     tutti_status status = request.verdict;
     if (status == TUTTI_OK && !comm->heap)
         status = open_heap(comm);
@@ -244,26 +244,27 @@ static tutti_status serve(tutti_comm *comm, struct heap_request request, void *a
     struct heap *heap = comm->heap;
     pthread_mutex_lock(&heap->lock);
     if ((status = prepare(heap, &spare)) == TUTTI_OK) {
-        status = work(heap, request, address, spare, lease);
+        status = work(heap, request, address, spare, block);
     } else {
         free(spare);
         status = refuse(comm, status, request.what);
     }
-    if (lease->region) {
-        ((struct mapping *)lease->region)->leases++;
-        heap->leases++;
+    if (block->region) {
+        ((struct mapping *)block->region)->blocks++;
+        heap->blocks++;
     }
     pthread_mutex_unlock(&heap->lock);
     comm->device->ops->leave(comm->device, &scope);
     return status;
 }
 
-tutti_status heap_allocate(tutti_comm *comm, struct heap_request request, struct lease *lease) {
-    return serve(comm, request, NULL, lease, allocate);
+tutti_status heap_allocate(tutti_comm *comm, struct heap_request request,
+                           struct heap_block *block) {
+    return serve(comm, request, NULL, block, allocate);
 }
 
-bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most, const struct lease *first,
-                         struct lease *lease) {
+bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most,
+                         const struct heap_block *first, struct heap_block *block) {
     struct heap *heap = comm->heap;
     struct mapping *arena = NULL;
     if (!heap || most == 0 || most > MOST_SMALL_BYTES)
@@ -274,17 +275,17 @@ bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most, const stru
     struct place place = propose(heap, least, &arena);
     bool fits = arena && (!first || (place.serial == least.serial && place.offset == least.offset));
     if (fits) {
-        *lease = take_place(heap, arena, place, bytes);
-        arena->leases++;
-        heap->leases++;
+        *block = take_place(heap, arena, place, bytes);
+        arena->blocks++;
+        heap->blocks++;
     }
     pthread_mutex_unlock(&heap->lock);
     return fits;
 }
 
 tutti_status heap_register(tutti_comm *comm, struct heap_request request, void *address,
-                           struct lease *lease) {
-    return serve(comm, request, address, lease, borrow);
+                           struct heap_block *block) {
+    return serve(comm, request, address, block, register_memory);
 }
 
 /* One empty arena stays, so that a buffer made and freed in a loop costs no mapping. */
@@ -292,14 +293,14 @@ static bool is_worth_keeping(const struct heap *heap, const struct mapping *empt
     if (!heap->comm || !empty->is_arena)
         return false;
     for (size_t i = 0; i < heap->index.count; i++)
-        if (heap->index.entries[i].mapping != empty && heap->index.entries[i].mapping->leases == 0)
+        if (heap->index.entries[i].mapping != empty && heap->index.entries[i].mapping->blocks == 0)
             return false;
     return true;
 }
 
 static void drop_if_unused(struct heap *heap, struct mapping *mapping) {
     struct device_scope scope;
-    if (mapping->leases > 0 || is_worth_keeping(heap, mapping))
+    if (mapping->blocks > 0 || is_worth_keeping(heap, mapping))
         return;
     bool entered = heap->device->ops->enter(heap->device, true, &scope) == TUTTI_OK;
     if (heap->comm && mapping->looked_up)
@@ -311,7 +312,7 @@ static void drop_if_unused(struct heap *heap, struct mapping *mapping) {
 }
 
 static void unlock_or_free(struct heap *heap) {
-    bool unused = !heap->comm && heap->leases == 0;
+    bool unused = !heap->comm && heap->blocks == 0;
     pthread_mutex_unlock(&heap->lock);
     if (!unused)
         return;
@@ -320,19 +321,19 @@ static void unlock_or_free(struct heap *heap) {
     free(heap);
 }
 
-void heap_release(struct lease *lease) {
-    struct heap *heap = lease->heap;
-    struct mapping *mapping = (struct mapping *)lease->region;
+void heap_release(struct heap_block *block) {
+    struct heap *heap = block->heap;
+    struct mapping *mapping = (struct mapping *)block->region;
     if (heap && heap->forks == forks) {
         pthread_mutex_lock(&heap->lock);
         if (mapping->is_arena)
-            holes_give(&mapping->holes, (struct extent){lease->offset, lease->span});
-        mapping->leases--;
-        heap->leases--;
+            holes_give(&mapping->holes, (struct extent){block->offset, block->span});
+        mapping->blocks--;
+        heap->blocks--;
         drop_if_unused(heap, mapping);
         unlock_or_free(heap);
     }
-    *lease = (struct lease){0};
+    *block = (struct heap_block){0};
 }
 
 void heap_abandon(struct heap *heap) {

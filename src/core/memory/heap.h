@@ -8,7 +8,7 @@ struct call;
 struct heap;
 
 /* One rank's hold on an allocation or a registration. It may outlive the communicator. */
-struct lease {
+struct heap_block {
     struct heap *heap;
     struct region *region; /* NULL if the memory could not be shared */
     char *address;         /* NULL for no bytes */
@@ -26,18 +26,18 @@ struct heap_request {
 
 /* Both are collective, and all or none. They do not wait for queued calls. Ranks that differ in
    `what` get TUTTI_ERR_LENGTH, and the communicator goes on. Allocated memory is not zeroed. */
-tutti_status heap_allocate(tutti_comm *comm, struct heap_request request, struct lease *lease);
+tutti_status heap_allocate(tutti_comm *comm, struct heap_request request, struct heap_block *block);
 tutti_status heap_register(tutti_comm *comm, struct heap_request request, void *address,
-                           struct lease *lease);
+                           struct heap_block *block);
 
 /* For a thread that drives all ranks, and so needs no council: room for `most` bytes in a region
    that exists, at the same place as `first` unless that is NULL. False if there is none. */
-bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most, const struct lease *first,
-                         struct lease *lease);
+bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most,
+                         const struct heap_block *first, struct heap_block *block);
 
 /* Local, once this rank's buffer calls on the memory have finished. Before it unmaps memory that a
-   pointer call has used, it waits for the communicator's queued calls. A zeroed lease is fine. */
-void heap_release(struct lease *lease);
+   pointer call has used, it waits for the communicator's queued calls. A zeroed block is fine. */
+void heap_release(struct heap_block *block);
 
 /* Names the regions in which a pointer call's buffers lie, or NULL. */
 void heap_find_regions(struct heap *heap, struct call *call);

@@ -7,15 +7,15 @@
 #include "base/process.h"
 #include "core/memory/council.h"
 
-struct resident {
+struct rank_device {
     uint64_t process;
     int64_t ordinal;
 };
 
 /* Libraries that take a table of per-rank pointers use each from all of the process's devices. */
-static tutti_status grant_to_housemates(struct hub *hub, struct device *device, char *part,
-                                        size_t bytes) {
-    struct resident mine = {process_token(), device->ordinal}, all[TUTTI_MAX_NODE_RANKS];
+static tutti_status grant_to_local_devices(struct hub *hub, struct device *device, char *part,
+                                           size_t bytes) {
+    struct rank_device mine = {process_token(), device->ordinal}, all[TUTTI_MAX_NODE_RANKS];
     tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
     for (int rank = 0; rank < hub->size && status == TUTTI_OK; rank++)
         if (part && all[rank].process == mine.process && all[rank].ordinal != mine.ordinal)
@@ -38,7 +38,7 @@ tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *ma
             region->parts[rank] = slab->base + (size_t)rank * slab->stride;
             region->bytes[rank] = slab->mapped[rank];
         }
-    TRY(grant_to_housemates(&hub, comm->device, region->parts[own], region->bytes[own]));
+    TRY(grant_to_local_devices(&hub, comm->device, region->parts[own], region->bytes[own]));
     TRY(routes_map(&comm->routes, &hub, region));
 done:
     hub_close(&hub);
@@ -46,7 +46,7 @@ done:
 }
 
 /* What a rank tells its peers of the memory that it registers. */
-struct deed {
+struct mem_export {
     uint64_t process;
     void *address;
     size_t bytes;
@@ -54,32 +54,33 @@ struct deed {
     struct ipc_handle handle;
 };
 
-_Static_assert(sizeof(struct deed) <= BALLOT_NOTE_BYTES, "a deed must fit in a ballot");
+_Static_assert(sizeof(struct mem_export) <= BALLOT_NOTE_BYTES, "it must fit in a ballot");
 
-static tutti_status reach(struct device *device, const struct deed *deed, int rank,
-                          struct mapping *mapping) {
+static tutti_status map_peer(struct device *device, const struct mem_export *export, int rank,
+                             struct mapping *mapping) {
     tutti_status status;
-    void *address = deed->address;
-    if (deed->process == process_token()) {
+    void *address = export->address;
+    if (export->process == process_token()) {
         /* Peer access is a setting of the caller's contexts, so it is used only where it is on. */
-        TRY(device->ops->resolve(device, &address, deed->bytes, "a peer's memory", NULL,
+        TRY(device->ops->resolve(device, &address, export->bytes, "a peer's memory", NULL,
                                  &(struct known_memory){0}));
-    } else if (deed->is_exported) {
-        TRY(device->ops->ipc_open(device, &deed->handle, &mapping->opened[rank]));
-        address = (char *)mapping->opened[rank] + deed->handle.offset;
+    } else if (export->is_exported) {
+        TRY(device->ops->ipc_open(device, &export->handle, &mapping->opened[rank]));
+        address = (char *)mapping->opened[rank] + export->handle.offset;
     } else {
         return FAIL(TUTTI_ERR_UNSUPPORTED, "a peer's memory cannot be shared between processes");
     }
     mapping->region.parts[rank] = address;
-    mapping->region.bytes[rank] = deed->bytes;
+    mapping->region.bytes[rank] = export->bytes;
 done:
     return status;
 }
 
-static bool reach_all(tutti_comm *comm, const char *what, const struct deed *deeds,
-                      struct mapping *mapping) {
+static bool map_all(tutti_comm *comm, const char *what, const struct mem_export *exports,
+                    struct mapping *mapping) {
     for (int rank = 0; rank < comm->monitor.size; rank++)
-        if (deeds[rank].bytes > 0 && reach(comm->device, &deeds[rank], rank, mapping) != TUTTI_OK) {
+        if (exports[rank].bytes > 0 &&
+            map_peer(comm->device, &exports[rank], rank, mapping) != TUTTI_OK) {
             log_line(LOG_INFO, "%s on rank %d: calls on this memory will be staged, since %s", what,
                      comm->rank, tutti_last_error());
             return false;
@@ -87,11 +88,11 @@ static bool reach_all(tutti_comm *comm, const char *what, const struct deed *dee
     return true;
 }
 
-tutti_status mapping_borrow(tutti_comm *comm, const char *what, void *address, size_t bytes,
-                            struct mapping *mapping) {
+tutti_status mapping_register(tutti_comm *comm, const char *what, void *address, size_t bytes,
+                              struct mapping *mapping) {
     tutti_status status;
-    struct deed mine, deeds[TUTTI_MAX_NODE_RANKS];
-    bool reached[TUTTI_MAX_NODE_RANKS];
+    struct mem_export mine, exports[TUTTI_MAX_NODE_RANKS];
+    bool mapped[TUTTI_MAX_NODE_RANKS];
     if (!routes_reach_memory(&comm->routes))
         return TUTTI_OK;
     memset(&mine, 0, sizeof mine);
@@ -100,10 +101,10 @@ tutti_status mapping_borrow(tutti_comm *comm, const char *what, void *address, s
     mine.bytes = bytes;
     mine.is_exported =
         bytes > 0 && comm->device->ops->ipc_export(comm->device, address, &mine.handle);
-    TRY(council_node_allgather(comm, TUTTI_OK, what, &mine, deeds, sizeof mine));
-    bool shared = reach_all(comm, what, deeds, mapping);
-    TRY(council_node_allgather(comm, TUTTI_OK, what, &shared, reached, sizeof shared));
-    if (memchr(reached, false, (size_t)comm->monitor.size))
+    TRY(council_node_allgather(comm, TUTTI_OK, what, &mine, exports, sizeof mine));
+    bool shared = map_all(comm, what, exports, mapping);
+    TRY(council_node_allgather(comm, TUTTI_OK, what, &shared, mapped, sizeof shared));
+    if (memchr(mapped, false, (size_t)comm->monitor.size))
         mapping_close(mapping, comm->device);
 done:
     return status;

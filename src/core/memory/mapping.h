@@ -13,15 +13,15 @@ struct mapping {
     /* The heap's. */
     bool is_arena;  /* small allocations share it */
     bool looked_up; /* by a pointer call, which nothing tracks */
-    size_t leases;
+    size_t blocks;
     struct holes holes;
 };
 
 /* Both are collective over the node, and fill a zeroed mapping. `bytes` is this rank's own. */
 tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *mapping);
 /* If a rank cannot reach a peer's memory, it succeeds with no part on any rank. */
-tutti_status mapping_borrow(tutti_comm *comm, const char *what, void *address, size_t bytes,
-                            struct mapping *mapping);
+tutti_status mapping_register(tutti_comm *comm, const char *what, void *address, size_t bytes,
+                              struct mapping *mapping);
 
 /* Local, and also after a failure of either. */
 void mapping_close(struct mapping *mapping, struct device *device);

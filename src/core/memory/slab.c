@@ -29,7 +29,7 @@ static tutti_status agree_on_sizes(struct slab *slab, struct hub *hub, const str
     TRY(hub_allgather(hub, &mine, all, sizeof mine));
     for (int rank = 0; rank < hub->size; rank++) {
         granularity = max_size(granularity, all[rank].granularity);
-        slab->is_common = slab->is_common && all[rank].process == mine.process;
+        slab->has_shared_va = slab->has_shared_va && all[rank].process == mine.process;
     }
     for (int rank = 0; rank < hub->size; rank++) {
         if (all[rank].bytes > MOST_PART_BYTES)
@@ -46,13 +46,13 @@ static tutti_status create_own_part(struct slab *slab, struct device *device, in
                                     size_t bytes, bool with_view, int *descriptor) {
     tutti_status status = TUTTI_OK;
     void *base = slab->base;
-    if (!slab->is_common)
+    if (!slab->has_shared_va)
         TRY(device->ops->reserve(device, slab->stride * (size_t)slab->parts, &base));
     slab->base = base;
     if (bytes > 0)
         TRY(device->ops->create(device, part_of(slab, rank), bytes, descriptor));
     slab->mapped[rank] = bytes;
-    if (bytes > 0 && with_view && !slab->is_common) {
+    if (bytes > 0 && with_view && !slab->has_shared_va) {
         TRY(memfd_map_view(*descriptor, bytes, &slab->view));
         slab->view_bytes = bytes;
     }
@@ -96,14 +96,14 @@ static tutti_status open_parts(struct slab *slab, struct hub *hub, struct device
     tutti_status status;
     int descriptor = -1;
     size_t sizes[TUTTI_MAX_NODE_RANKS] = {0};
-    *slab =
-        (struct slab){.parts = hub->size, .is_common = map_peers && device->ordinal == TUTTI_HOST};
+    *slab = (struct slab){.parts = hub->size,
+                          .has_shared_va = map_peers && device->ordinal == TUTTI_HOST};
     TRY(agree_on_sizes(slab, hub, device, bytes, sizes));
-    if (slab->is_common)
+    if (slab->has_shared_va)
         TRY(shared_va_reserve(hub, device, slab->stride * (size_t)slab->parts, &slab->base));
     TRY(hub_vote(
         hub, create_own_part(slab, device, hub->rank, sizes[hub->rank], with_view, &descriptor)));
-    if (slab->is_common)
+    if (slab->has_shared_va)
         memcpy(slab->mapped, sizes, sizeof sizes);
     else if (map_peers)
         TRY(map_peer_parts(slab, hub, device, sizes, descriptor));
@@ -139,12 +139,12 @@ void slab_close(struct slab *slab, struct device *device) {
         return;
     if (slab->view)
         munmap(slab->view, slab->view_bytes);
-    for (int rank = 0; rank < slab->parts && !slab->is_common; rank++)
+    for (int rank = 0; rank < slab->parts && !slab->has_shared_va; rank++)
         if (slab->mapped[rank] > 0)
             device->ops->detach(device, part_of(slab, rank), slab->mapped[rank]);
     if (slab->is_private)
         device->ops->block_free(device, BLOCK_PRIVATE, slab->base);
-    else if (slab->is_common)
+    else if (slab->has_shared_va)
         shared_va_release(device, slab->base);
     else
         device->ops->unreserve(device, slab->base, slab->stride * (size_t)slab->parts);

@@ -12,7 +12,7 @@ struct slab {
     int parts;
     size_t mapped[TUTTI_MAX_NODE_RANKS]; /* the bytes of each part that this rank has mapped */
     bool is_private;                     /* of a lone rank, which need not share it */
-    bool is_common;                      /* at the same address on all ranks: see shared_va.h */
+    bool has_shared_va;                  /* at the same address on all ranks: see shared_va.h */
     void *view;                          /* of this rank's part, for slab_unshare; or NULL */
     size_t view_bytes;
 };

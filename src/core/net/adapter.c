@@ -1,4 +1,4 @@
-/* A public transport's life as a route: its services, opening, failure and closing. */
+/* Adapts a public transport to a route: its services, opening, failure and closing. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #define GPU_AREA_BYTES (4 * MIB)
 
 /* For a rank that neither hears of a failure nor is known to be lost. */
-#define LONGEST_SPREADING (5 * SECOND)
+#define LONGEST_PROPAGATION (5 * SECOND)
 
 enum { FOLD_BLOCKS = 64, SLOWEST_BYTES_PER_MS = 1000 };
 
@@ -71,7 +71,7 @@ static tutti_services services_of(const struct net *net) {
                             .flags = TUTTI_SERVICES_STRICT};
 }
 
-/* An area has room for a piece from every rank, or for every lane that a rank carries. */
+/* An area has room for a piece from every rank, or for every rail that a rank is on. */
 static size_t area_bytes_of(const struct net *net) {
     const struct layout *layout = net->layout;
     size_t usual = net->device->ordinal == TUTTI_HOST ? HOST_AREA_BYTES : GPU_AREA_BYTES;
@@ -135,18 +135,19 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
                         .device = setup->services->device,
                         .monitor = setup->monitor,
                         .routes = setup->routes,
-                        .has_legs = setup->has_legs,
+                        .is_hierarchical = setup->is_hierarchical,
                         .interrupt = setup->world->hub.interrupt,
                         .world = setup->world,
-                        .moving = PTHREAD_MUTEX_INITIALIZER,
-                        .tending = PTHREAD_MUTEX_INITIALIZER};
+                        .transport_lock = PTHREAD_MUTEX_INITIALIZER,
+                        .poll_lock = PTHREAD_MUTEX_INITIALIZER};
     net->services = services_of(net);
     net->area_bytes = area_bytes_of(net);
     TRY(serve_vote(&net->services, TUTTI_OK));
     TRY(serve_vote(&net->services, open_transport(net)));
     TRY(serve_vote(&net->services, open_local(net)));
-    net->courier = (struct courier){net->transport, net->state,          net->monitor,
-                                    net->device,    .local = net->local, .lock = &net->moving};
+    net->progress =
+        (struct progress){net->transport, net->state,          net->monitor,
+                          net->device,    .local = net->local, .lock = &net->transport_lock};
     net->monitor->relay.has_gpu_transport = net->is_queued;
     if (net->is_queued)
         __atomic_fetch_or(&net->monitor->abort_page->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
@@ -168,10 +169,10 @@ static void abort_if_failed(struct net *net) {
     abort_page_end_hold(net->monitor->abort_page, HOLD_FOR_PEERS);
     if (net->aborted || !net->transport->abort)
         return;
-    pthread_mutex_lock(&net->tending);
+    pthread_mutex_lock(&net->poll_lock);
     net->aborted = true;
     net->transport->abort(net->state);
-    pthread_mutex_unlock(&net->tending);
+    pthread_mutex_unlock(&net->poll_lock);
 }
 
 void net_close(struct net *net) {
@@ -179,8 +180,8 @@ void net_close(struct net *net) {
         abort_if_failed(net);
     if (net->state && net->transport->close)
         net->transport->close(net->state);
-    courier_close(&net->courier);
-    manifest_free(&net->manifest);
+    progress_close(&net->progress);
+    batch_free(&net->batch);
     close_check(net);
     if (net->local)
         net->local->ops->close(net->local);
@@ -191,22 +192,22 @@ void net_close(struct net *net) {
 static tutti_status look(struct net *net, bool may_wait, bool looks_early) {
     if (atomic_load(&net->monitor->failure) != TUTTI_OK)
         return TUTTI_OK;
-    tutti_status status = net->is_queued ? check_collective_verdict(net, may_wait) : TUTTI_OK;
+    tutti_status status = net->is_queued ? check_collective_status(net, may_wait) : TUTTI_OK;
     if (status == TUTTI_OK && net->is_queued)
-        status = check_transfers_verdict(net, may_wait, looks_early);
+        status = check_transfers_status(net, may_wait, looks_early);
     if (status == TUTTI_OK && net->transport->poll) {
-        pthread_mutex_lock(&net->tending);
+        pthread_mutex_lock(&net->poll_lock);
         if (net->polled <= TUTTI_IN_PROGRESS &&
             (net->polled = net->transport->poll(net->state)) > TUTTI_IN_PROGRESS)
             snprintf(net->polled_reason, sizeof net->polled_reason, "%s", tutti_last_error());
         if (net->polled > TUTTI_IN_PROGRESS)
             status = FAIL(net->polled, "%s", net->polled_reason);
-        pthread_mutex_unlock(&net->tending);
+        pthread_mutex_unlock(&net->poll_lock);
     }
     return status == TUTTI_OK || tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND;
 }
 
-tutti_status net_look(struct net *net) {
+tutti_status net_peek(struct net *net) {
     return look(net, false, false);
 }
 
@@ -248,7 +249,7 @@ static void check_time(struct net *net, int channel) {
         return;
     struct complaint complaint = {ENGAGED_IN_CALLS, call.number, call.peer, .waited_ms = ms};
     abort_page_far_wait(net->monitor->abort_page, call.number, call.hash, call.peer, call.time);
-    if (ms <= timeout_ms || clock_now() < net->patient_until[channel])
+    if (ms <= timeout_ms || clock_now() < net->next_timeout_check[channel])
         return;
     tutti_private_error("rank %d spent %lld ms in a %s on transport %s, although no rank is "
                         "missing; if it is only slow, raise TUTTI_TIMEOUT_MS",
@@ -257,27 +258,27 @@ static void check_time(struct net *net, int channel) {
     if (ms - timeout_ms > (int64_t)(atomic_load(&net->most_bytes) / SLOWEST_BYTES_PER_MS))
         inquest_on_timeout(net->monitor, complaint);
     else if (inquest_on_slowness(net->monitor, complaint) == TUTTI_OK)
-        net->patient_until[channel] = clock_now() + SECOND;
+        net->next_timeout_check[channel] = clock_now() + SECOND;
 }
 
-/* Queued work that is let go passes garbage on, as NCCL's kernels do, and so lets a peer's call
+/* Queued work that is aborted passes garbage on, as NCCL's kernels do, and so lets a peer's call
    finish. That peer must have heard of the failure by then. One that cannot hear learns of it from
    the checks. */
-static bool may_let_go(struct net *net) {
+static bool may_abort(struct net *net) {
     if (atomic_load(&net->monitor->failure) == TUTTI_OK)
         return false;
     int64_t now = clock_now();
     net->failed_at = net->failed_at ? net->failed_at : now;
     return !net->is_queued || monitor_all_have_heard(net->monitor) ||
-           now - net->failed_at >= LONGEST_SPREADING;
+           now - net->failed_at >= LONGEST_PROPAGATION;
 }
 
-void net_tend(void *argument) {
+void net_tick(void *argument) {
     struct net *net = argument;
     poll_and_report(net, true);
     for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
         if (net->is_queued && atomic_load(&net->monitor->failure) == TUTTI_OK)
             check_time(net, channel);
-    if (may_let_go(net))
+    if (may_abort(net))
         abort_if_failed(net);
 }

@@ -45,15 +45,15 @@ struct check {
 /* check_collective.c. The ranks sum a word that stands for their call, which gives a known sum if
    all calls are equal. That takes log(ranks) rounds, beside the data if the call goes whole. */
 void check_before_collective(struct net *net, const struct call *call, bool is_composed);
-void check_after_collective(struct net *net, bool is_composed, bool may_have_legs);
+void check_after_collective(struct net *net, bool is_composed, bool may_be_hierarchical);
 bool check_goes_whole(const struct net *net);
-tutti_status check_collective_verdict(struct net *net, bool may_wait);
+tutti_status check_collective_status(struct net *net, bool may_wait);
 struct running_call check_running_collective(struct net *net, int64_t now);
 
 /* check_transfers.c. Each send's label goes ahead of its data. This queues both. */
 void check_transfers(struct net *net, const struct call *calls, size_t count);
 /* `looks_early` is for transfers that may never end, as when their lengths differ. */
-tutti_status check_transfers_verdict(struct net *net, bool may_wait, bool looks_early);
+tutti_status check_transfers_status(struct net *net, bool may_wait, bool looks_early);
 struct running_call check_running_transfer(struct net *net, int64_t now);
 void check_free_labels(struct net *net);
 

@@ -22,7 +22,7 @@ static struct call sum_of(const struct net *net, size_t words) {
 
 bool check_goes_whole(const struct net *net) {
     struct call sum = sum_of(net, 1);
-    return manifest_takes(net, &sum);
+    return batch_takes(net, &sum);
 }
 
 static void swap_sums(struct net *net, const struct call *sum, int peer, bool sends, bool adds) {
@@ -33,9 +33,9 @@ static void swap_sums(struct net *net, const struct call *sum, int peer, bool se
         compose_post(net, (struct message){sum, peer, .data = adds ? received : own, sum->bytes});
     compose_finish(net);
     if (adds)
-        compose_fold(net,
-                     &(struct reduce_args){own, own, .stride = (size_t)(received - own), sum->bytes,
-                                           .count = 2, .own = -1, .type = TUTTI_U64, TUTTI_SUM});
+        compose_reduce(net, &(struct reduce_args){own, own, .stride = (size_t)(received - own),
+                                                  sum->bytes, .count = 2, .own = -1,
+                                                  .type = TUTTI_U64, TUTTI_SUM});
 }
 
 /* By recursive doubling. A rank past the last power of two goes through a partner below it. */
@@ -67,15 +67,15 @@ static size_t write_sketch(struct net *net, const struct call *call) {
 
 static void queue_sum(struct net *net, size_t words, bool fuses_with_next) {
     struct call sum = sum_of(net, words);
-    if (manifest_takes(net, &sum))
-        manifest_add_call(net, &sum, fuses_with_next);
+    if (batch_takes(net, &sum))
+        batch_add_call(net, &sum, fuses_with_next);
     else
         compose_sum(net, &sum);
     if (!fuses_with_next)
-        manifest_submit(net, net->stream);
+        batch_submit(net, net->stream);
 }
 
-/* A composed call waits for the verdict, since moves of unequal lengths may hang or overflow. */
+/* A composed call waits for the comparison, since moves of unequal lengths may hang or overflow. */
 void check_before_collective(struct net *net, const struct call *call, bool is_composed) {
     size_t words = 1 + (call->signature.kind == ALLTOALLV ? write_sketch(net, call) : 0);
     launch(net, BEGIN_COLLECTIVE, (struct collective_check){.hash = call->hash});
@@ -85,11 +85,11 @@ void check_before_collective(struct net *net, const struct call *call, bool is_c
                (struct collective_check){.words = (uint32_t)words, .data_follows = true});
 }
 
-/* The moves behind a leg that has failed send its garbage, to ranks that may be unable to hear of
-   the failure. Nodes without links never hear. So there a second sum tells them. */
-void check_after_collective(struct net *net, bool is_composed, bool may_have_legs) {
+/* The moves behind a local phase that has failed send its garbage, to ranks that may be unable to
+   hear of the failure. Nodes without links never hear. So there a second sum tells them. */
+void check_after_collective(struct net *net, bool is_composed, bool may_be_hierarchical) {
     bool is_unlinked = net->layout->nodes > 1 && net->monitor->relay.tree.links == 0;
-    bool closes = is_unlinked || (may_have_legs && net->has_legs);
+    bool closes = is_unlinked || (may_be_hierarchical && net->is_hierarchical);
     if (closes && !is_composed)
         launch(net, END_COLLECTIVE, (struct collective_check){.words = 1, .data_follows = true});
     if (closes) {
@@ -122,7 +122,7 @@ static tutti_status fail_by_counts(struct net *net, struct started_call call, bo
     return may_wait ? label_fail(net->monitor, &sent, &expected) : label_explain(&sent, &expected);
 }
 
-tutti_status check_collective_verdict(struct net *net, bool may_wait) {
+tutti_status check_collective_status(struct net *net, bool may_wait) {
     const struct check_report *report = net->check.link.report;
     struct started_call call;
     char description[ERROR_TEXT_SIZE];

@@ -71,7 +71,7 @@ static size_t post_labelled(struct net *net, const struct call *calls, size_t co
                             struct checked_transfer *transfers) {
     struct label_slot *last[2][TUTTI_MAX_NODE_RANKS] = {0};
     size_t posted = 0;
-    for (const struct call *call = calls; call < calls + count && compose_goes_on(net); call++) {
+    for (const struct call *call = calls; call < calls + count && compose_is_ok(net); call++) {
         if (!call_is_pairwise(call) || call->signature.root == net->layout->rank)
             continue;
         struct message data = message_of_transfer(call), label = data;
@@ -85,8 +85,8 @@ static size_t post_labelled(struct net *net, const struct call *calls, size_t co
         memcpy(transfers[posted++].own, &own, sizeof own);
         label.data = (char *)(data.sends ? labels->own : labels->received);
         label.bytes = sizeof own;
-        manifest_add_move(net, &label, true);
-        manifest_add_move(net, &data, false);
+        batch_add_move(net, &label, true);
+        batch_add_move(net, &data, false);
     }
     return posted;
 }
@@ -113,7 +113,7 @@ void check_transfers(struct net *net, const struct call *calls, size_t count) {
     }
     size_t posted = post_labelled(net, calls, count, transfers);
     launch(net, transfers, posted, false);
-    manifest_submit(net, net->stream);
+    batch_submit(net, net->stream);
     launch(net, transfers, posted, true);
     free(transfers);
 }
@@ -156,7 +156,7 @@ static bool find_mismatch(const struct check *check, bool has_ended, struct read
     return false;
 }
 
-tutti_status check_transfers_verdict(struct net *net, bool may_wait, bool looks_early) {
+tutti_status check_transfers_status(struct net *net, bool may_wait, bool looks_early) {
     bool has_ended = __atomic_load_n(&net->check.link.report->transfer_differs, __ATOMIC_ACQUIRE);
     struct reading found;
     if (!has_ended && !looks_early)

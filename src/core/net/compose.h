@@ -1,14 +1,15 @@
 /* The steps that calls are composed of, which are the same for every kind of transport.
 
-   Messages are posted in batches. compose_turn starts the batch that has been posted, and waits for
-   the one before it, so the local work between two turns overlaps a batch. On a GPU transport all
-   of this is only queued. A failure stays in net->status, and makes the later steps do nothing. */
+   Messages are posted in batches. compose_flush starts the batch that has been posted, and waits
+   for the one before it, so the local work between two flushes overlaps a batch. On a GPU transport
+   all of this is only queued. A failure stays in net->status, and makes the later steps do
+   nothing. */
 #ifndef CORE_NET_COMPOSE_H
 #define CORE_NET_COMPOSE_H
 
 #include "core/net/net.h"
 
-static inline bool compose_goes_on(const struct net *net) {
+static inline bool compose_is_ok(const struct net *net) {
     return net->status == TUTTI_OK;
 }
 
@@ -23,28 +24,28 @@ static inline int peer_after(int own, int index, int count) {
 
 /* steps.c */
 void compose_post(struct net *net, struct message message);
-void compose_turn(struct net *net);
+void compose_flush(struct net *net);
 /* Starts what has been posted, and waits for all of it. */
 void compose_finish(struct net *net);
 /* Until then, a GPU transport's moves may run on a stream of their own. */
-void compose_overlap(struct net *net, bool has_legs);
+void compose_overlap(struct net *net, bool is_hierarchical);
 void compose_copy(struct net *net, void *to, const void *from, size_t bytes);
 void compose_write(struct net *net, void *to, const void *from, size_t bytes);
-void compose_fold(struct net *net, const struct reduce_args *fold);
+void compose_reduce(struct net *net, const struct reduce_args *args);
 void compose_check(struct net *net, enum check_kernel kernel, const void *args);
-/* A call among the ranks of this node, in places. */
-void compose_leg(struct net *net, const struct call *leg);
+/* A call among the ranks of this node, by local rank. */
+void compose_local_phase(struct net *net, const struct call *phase);
 /* After a failure too, so that the stream ends behind all that has been queued. */
 void compose_join(struct net *net, tutti_stream waiter, tutti_stream awaited);
 
-/* manifest.c. The first is false if the transport does not take the call whole. */
-bool manifest_takes(const struct net *net, const struct call *call);
-void manifest_add_call(struct net *net, const struct call *call, bool fuses_with_next);
-void manifest_add_move(struct net *net, const struct message *message, bool is_label);
-void manifest_submit(struct net *net, tutti_stream stream);
+/* batch.c. The first is false if the transport does not take the call whole. */
+bool batch_takes(const struct net *net, const struct call *call);
+void batch_add_call(struct net *net, const struct call *call, bool fuses_with_next);
+void batch_add_move(struct net *net, const struct message *message, bool is_label);
+void batch_submit(struct net *net, tutti_stream stream);
 /* Work of this many bytes gets more time than the timeout. */
-void manifest_note_bytes(struct net *net, size_t bytes);
-void manifest_free(struct manifest *manifest);
+void batch_note_bytes(struct net *net, size_t bytes);
+void batch_free(struct batch *batch);
 
 /* exchange.c: the calls in which each byte has one sender and one receiver, and the barrier. */
 void exchange_run(struct net *net, const struct call *call);

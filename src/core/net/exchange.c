@@ -25,12 +25,12 @@ static struct message incoming(const struct net *net, const struct call *call,
     return (struct message){call, peer, false, at(call->recv, extent), extent.bytes, true};
 }
 
-static void hand_over(struct net *net, struct message sent, struct message received) {
+static void copy_to_self(struct net *net, struct message sent, struct message received) {
     struct label theirs = label_of(&sent, sent.peer, net->number),
                  ours = label_of(&received, sent.peer, net->number);
     if (memcmp(&theirs, &ours, sizeof ours) == 0)
         compose_copy(net, received.data, sent.data, sent.bytes);
-    else if (compose_goes_on(net))
+    else if (compose_is_ok(net))
         net->status = label_fail(net->monitor, &theirs, &ours);
 }
 
@@ -82,12 +82,12 @@ static void swap_all(struct net *net, const struct call *call) {
     size_t areas = net->is_queued ? AREAS : AREAS / 2, area = 0;
     size_t piece = round_down(areas * net->area_bytes / (size_t)window, PIECE_UNIT);
     for (int first = 0; first < ranks; first += window)
-        for (size_t done = 0; done < call->bytes && compose_goes_on(net); done += piece) {
+        for (size_t done = 0; done < call->bytes && compose_is_ok(net); done += piece) {
             swap(net, call,
                  (struct rank_range){first, ranks - first < window ? ranks - first : window},
                  extent_part((struct extent){0, call->bytes}, done, piece),
                  compose_area(net, area));
-            compose_turn(net);
+            compose_flush(net);
             area = (area + areas) % AREAS;
         }
 }
@@ -99,10 +99,10 @@ void exchange_run(struct net *net, const struct call *call) {
         swap_all(net, call);
     } else {
         post_all(net, call, &flow);
-        compose_turn(net);
+        compose_flush(net);
     }
     if (range_holds(flow.senders, rank, ranks) && range_holds(flow.receivers, rank, ranks))
-        hand_over(net, outgoing(net, call, &flow, rank), incoming(net, call, &flow, rank));
+        copy_to_self(net, outgoing(net, call, &flow, rank), incoming(net, call, &flow, rank));
 }
 
 /* After the round at distance d, a rank has heard from the 2d - 1 ranks before it. */
@@ -132,9 +132,9 @@ void exchange_with_self(struct net *net, const struct call *calls, size_t count)
         recv = next_with_self(recv, end, RECV, rank);
         if (send == end || recv == end)
             break;
-        hand_over(net, message_of_transfer(send), message_of_transfer(recv));
+        copy_to_self(net, message_of_transfer(send), message_of_transfer(recv));
     }
-    if (send != recv && compose_goes_on(net))
+    if (send != recv && compose_is_ok(net))
         net->status = FAIL(TUTTI_ERR_MISMATCH,
                            "rank %d waits for itself in a %s; put a send to oneself and its "
                            "receive in one group",

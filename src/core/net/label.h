@@ -1,4 +1,5 @@
-/* What the two ends of a message must agree on, and the words for when they do not. */
+/* A label is a header that goes ahead of a message and describes its call. The receiver compares it
+   with its own, and reports a mismatch if they differ. */
 #ifndef CORE_NET_LABEL_H
 #define CORE_NET_LABEL_H
 
@@ -38,8 +39,8 @@ struct label label_of(const struct message *message, int rank, uint64_t number);
 /* Such as "allreduce(8 x f32, sum)". */
 void label_describe(const struct label *label, struct text *text);
 
-/* Both say how the receiver's label differs from the sender's. The second fails the communicator.
- */
+/* Both say how the receiver's label differs from the sender's. The second fails the
+   communicator. */
 tutti_status label_explain(const struct label *received, const struct label *expected);
 tutti_status label_fail(struct monitor *monitor, const struct label *received,
                         const struct label *expected);

@@ -1,17 +1,18 @@
-/* The net route: a public transport, which reaches every rank, and the calls composed on it. */
+/* The route between nodes: a public transport, which reaches every rank, and the calls composed on
+   it. */
 #ifndef CORE_NET_NET_H
 #define CORE_NET_NET_H
 
 #include "control/meet/world.h"
 #include "core/net/check.h"
-#include "core/net/courier.h"
+#include "core/net/progress.h"
 #include "core/route.h"
 
 /* Scratch is this many areas. */
 enum { AREAS = 4, PIECE_UNIT = 64 };
 
 /* What a GPU transport has yet to be given. */
-struct manifest {
+struct batch {
     tutti_call *calls;
     tutti_move *moves;
     const tutti_call **call_list;
@@ -29,11 +30,11 @@ struct net {
     struct device *device;
     struct monitor *monitor;
     struct routes *routes;
-    bool is_queued;            /* the transport works on streams; or else through the courier */
-    bool has_legs;             /* every node has a direct route */
-    bool aborted;              /* the transport has been told of the failure */
+    bool is_queued;       /* the transport works on streams; or else through the progress engine */
+    bool is_hierarchical; /* every node has a direct route */
+    bool aborted;         /* the transport has been told of the failure */
     _Atomic size_t most_bytes; /* of any batch or collective so far */
-    int64_t patient_until[TUTTI_CHANNELS];
+    int64_t next_timeout_check[TUTTI_CHANNELS];
     struct local *local;
     size_t area_bytes;
 
@@ -44,8 +45,8 @@ struct net {
     tutti_status verdict;
     char reason[ERROR_TEXT_SIZE];
 
-    pthread_mutex_t moving;  /* the couriers' lock */
-    pthread_mutex_t tending; /* over `poll` and `abort` */
+    pthread_mutex_t transport_lock; /* the progress engines' lock */
+    pthread_mutex_t poll_lock;      /* over `poll` and `abort` */
     tutti_status polled;
     char polled_reason[ERROR_TEXT_SIZE];
 
@@ -63,10 +64,10 @@ struct net {
     tutti_stream stream;
     tutti_stream side; /* if set, the moves run there, beside the local work */
     tutti_status status;
-    int tally;
+    int parity; /* which of the first two pending counts a collective posts to */
     bool stream_is_busy;
-    struct courier courier;
-    struct manifest manifest;
+    struct progress progress;
+    struct batch batch;
 };
 
 struct net_setup {
@@ -75,7 +76,7 @@ struct net_setup {
     struct world *world;
     struct monitor *monitor;
     struct routes *routes;
-    bool has_legs;
+    bool is_hierarchical;
 };
 
 /* Collective, all or none. */
@@ -85,8 +86,8 @@ void net_close(struct net *net);
 /* Both pass the transport's failure to the monitor. The second is the watchdog's, and also passes
    the monitor's failure to the transport. */
 void net_poll(struct net *net);
-tutti_status net_look(struct net *net);
-void net_tend(void *argument);
+tutti_status net_peek(struct net *net);
+void net_tick(void *argument);
 
 tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
                         tutti_stream stream);

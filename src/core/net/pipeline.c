@@ -1,18 +1,18 @@
 /* Reductions, broadcast and allgather. A chunk passes through up to five stages:
 
-     prepare   within the node: reduce each piece to its carrier
-     collect   across nodes: carriers send pieces to their owners
+     prepare   within the node: reduce each piece to its rail peer
+     collect   across nodes: rail peers send pieces to their owners
      combine   the owner reduces what it got, in the order of the nodes
-     spread    across nodes: owners send results to the carriers
+     spread    across nodes: owners send results to the rail peers
      share     within the node: every rank gets every piece
 
-   Each turn runs all five, on different chunks, so that the legs overlap the moves. A batch of
-   moves ends one turn after it starts, so scratch has two areas for each of the first two stages.
- */
+   Each iteration runs all five, on different chunks, so that the local phases overlap the moves. A
+   batch of moves ends one iteration after it starts, so scratch has two areas for each of the first
+   two stages. */
 #include "core/net/compose.h"
-#include "core/net/legs.h"
+#include "core/net/local_phase.h"
 
-/* How many turns after `prepare` a chunk reaches these stages. */
+/* How many iterations after `prepare` a chunk reaches these stages. */
 enum { COMBINE_LAG = 1, SPREAD_LAG = 2, SHARE_LAG = 3 };
 
 static bool reduces(const struct plan *plan) {
@@ -20,7 +20,7 @@ static bool reduces(const struct plan *plan) {
 }
 
 static struct extent own_piece(const struct plan *plan, size_t chunk) {
-    return plan_piece(plan, chunk, plan->place, plan->node);
+    return plan_piece(plan, chunk, plan->local_rank, plan->node);
 }
 
 static char *partials_of(const struct net *net, size_t chunk) {
@@ -40,14 +40,14 @@ static char *in_recv(const struct plan *plan, struct extent piece) {
     return (char *)plan->call->recv + piece.offset;
 }
 
-/* What this node adds to a piece that this rank carries, and that is not empty. */
-static char *contribution(const struct net *net, const struct plan *plan, size_t chunk, int lane,
+/* What this node adds to a piece on one of this rank's rails. It is not empty. */
+static char *contribution(const struct net *net, const struct plan *plan, size_t chunk, int rail,
                           int node) {
-    struct extent piece = plan_piece(plan, chunk, lane, node);
+    struct extent piece = plan_piece(plan, chunk, rail, node);
     if (!reduces(plan))
         return in_recv(plan, piece);
     return plan->is_flat ? (char *)plan->call->send + piece.offset
-                         : partials_of(net, chunk) + leg_offset(plan, lane, node);
+                         : partials_of(net, chunk) + local_call_offset(plan, rail, node);
 }
 
 /* Where the result of this rank's own piece goes, if that is not empty. */
@@ -82,11 +82,11 @@ static void prepare(struct net *net, const struct plan *plan, size_t chunk) {
     const struct call *call = plan->call;
     if (reduces(plan)) {
         if (!plan->is_flat)
-            leg_reduce(net, plan, chunk, partials_of(net, chunk));
+            local_phase_reduce(net, plan, chunk, partials_of(net, chunk));
         else if (chunk == 0 && call->signature.op == OP_SCALED_SUM)
             swap_scalars(net, plan);
     } else if (plan->node == plan->source && !plan->is_flat) {
-        leg_broadcast(net, plan, chunk);
+        local_phase_broadcast(net, plan, chunk);
     } else if (plan->node == plan->source || plan->by_rank) {
         struct extent own = plan->by_rank ? own_piece(plan, chunk) : plan_chunk(plan, chunk);
         size_t offset = plan->by_rank ? chunk * plan->piece_bytes : own.offset;
@@ -101,13 +101,14 @@ static void collect(struct net *net, const struct plan *plan, size_t chunk) {
     for (int i = 1; i < plan->nodes; i++) {
         int node = peer_after(plan->node, i, plan->nodes);
         if (own.bytes > 0 && (reduces(plan) || node == plan->source))
-            post(net, plan, chunk, plan_rank(plan, node, plan->place), false,
+            post(net, plan, chunk, plan_rank(plan, node, plan->local_rank), false,
                  reduces(plan) ? inbox_of(net, plan, chunk, node) : in_recv(plan, own), own.bytes);
-        for (int lane = plan->place; contributes && lane < plan->lanes; lane += plan->places) {
-            size_t bytes = plan_piece(plan, chunk, lane, node).bytes;
+        for (int rail = plan->local_rank; contributes && rail < plan->rails;
+             rail += plan->local_size) {
+            size_t bytes = plan_piece(plan, chunk, rail, node).bytes;
             if (bytes > 0)
-                post(net, plan, chunk, plan_rank(plan, node, lane), true,
-                     contribution(net, plan, chunk, lane, node), bytes);
+                post(net, plan, chunk, plan_rank(plan, node, rail), true,
+                     contribution(net, plan, chunk, rail, node), bytes);
         }
     }
 }
@@ -117,19 +118,20 @@ static void combine(struct net *net, const struct plan *plan, size_t chunk) {
     size_t bytes = own_piece(plan, chunk).bytes;
     bool was_scaled = signature->op == OP_SCALED_SUM && !plan->is_flat;
     if (bytes > 0)
-        compose_fold(net, &(struct reduce_args){
-                              .out = result(net, plan, chunk),
-                              .inputs = inbox_of(net, plan, chunk, 0),
-                              .own_input = contribution(net, plan, chunk, plan->place, plan->node),
-                              .scalars = scalars_of(net),
-                              .stride = plan->piece_bytes,
-                              .bytes = bytes,
-                              .count = plan->nodes,
-                              .own = plan->node,
-                              .divisor = plan->layout->size,
-                              .type = signature->type,
-                              .op = was_scaled ? TUTTI_SUM : signature->op,
-                          });
+        compose_reduce(
+            net, &(struct reduce_args){
+                     .out = result(net, plan, chunk),
+                     .inputs = inbox_of(net, plan, chunk, 0),
+                     .own_input = contribution(net, plan, chunk, plan->local_rank, plan->node),
+                     .scalars = scalars_of(net),
+                     .stride = plan->piece_bytes,
+                     .bytes = bytes,
+                     .count = plan->nodes,
+                     .own = plan->node,
+                     .divisor = plan->layout->size,
+                     .type = signature->type,
+                     .op = was_scaled ? TUTTI_SUM : signature->op,
+                 });
 }
 
 static void spread_to_root(struct net *net, const struct plan *plan, size_t chunk) {
@@ -137,10 +139,10 @@ static void spread_to_root(struct net *net, const struct plan *plan, size_t chun
     size_t own_bytes = own_piece(plan, chunk).bytes;
     if (rank != root && own_bytes > 0)
         post(net, plan, chunk, root, true, result(net, plan, chunk), own_bytes);
-    for (int lane = 0; rank == root && lane < plan->lanes; lane++)
+    for (int rail = 0; rank == root && rail < plan->rails; rail++)
         for (int node = 0; node < plan->nodes; node++) {
-            struct extent piece = plan_piece(plan, chunk, lane, node);
-            int owner = plan_rank(plan, node, lane);
+            struct extent piece = plan_piece(plan, chunk, rail, node);
+            int owner = plan_rank(plan, node, rail);
             if (piece.bytes > 0 && owner != rank)
                 post(net, plan, chunk, owner, false, in_recv(plan, piece), piece.bytes);
         }
@@ -150,15 +152,15 @@ static void spread(struct net *net, const struct plan *plan, size_t chunk) {
     struct extent own = own_piece(plan, chunk);
     for (int i = 1; i < plan->nodes; i++) {
         int node = peer_after(plan->node, i, plan->nodes);
-        for (int lane = plan->place; lane < plan->lanes; lane += plan->places) {
-            struct extent piece = plan_piece(plan, chunk, lane, node);
+        for (int rail = plan->local_rank; rail < plan->rails; rail += plan->local_size) {
+            struct extent piece = plan_piece(plan, chunk, rail, node);
             if (piece.bytes > 0)
-                post(net, plan, chunk, plan_rank(plan, node, lane), false, in_recv(plan, piece),
+                post(net, plan, chunk, plan_rank(plan, node, rail), false, in_recv(plan, piece),
                      piece.bytes);
         }
         if (own.bytes > 0 && node != plan->source)
-            post(net, plan, chunk, plan_rank(plan, node, plan->place), true, in_recv(plan, own),
-                 own.bytes);
+            post(net, plan, chunk, plan_rank(plan, node, plan->local_rank), true,
+                 in_recv(plan, own), own.bytes);
     }
 }
 
@@ -168,20 +170,21 @@ void pipeline_run(struct net *net, const struct call *call) {
     bool to_all = !to_root && !(plan->by_rank && reduces(plan)) && plan->node != plan->source;
     if (plan->chunks > 1)
         compose_overlap(net, !plan->is_flat);
-    /* Before a chunk's first turn, its number wraps around to one that is too high. */
-    for (size_t turn = 0; turn < plan->chunks + SHARE_LAG && compose_goes_on(net); turn++) {
-        if (turn < plan->chunks) {
-            prepare(net, plan, turn);
-            collect(net, plan, turn);
+    /* Before a chunk's first iteration, its number wraps around to one that is too high. */
+    for (size_t iteration = 0; iteration < plan->chunks + SHARE_LAG && compose_is_ok(net);
+         iteration++) {
+        if (iteration < plan->chunks) {
+            prepare(net, plan, iteration);
+            collect(net, plan, iteration);
         }
-        if (turn - SPREAD_LAG < plan->chunks && to_root)
-            spread_to_root(net, plan, turn - SPREAD_LAG);
-        if (turn - SPREAD_LAG < plan->chunks && to_all && !plan->replicated)
-            spread(net, plan, turn - SPREAD_LAG);
-        compose_turn(net);
-        if (turn - COMBINE_LAG < plan->chunks && reduces(plan))
-            combine(net, plan, turn - COMBINE_LAG);
-        if (turn - SHARE_LAG < plan->chunks && to_all)
-            leg_gather(net, plan, turn - SHARE_LAG);
+        if (iteration - SPREAD_LAG < plan->chunks && to_root)
+            spread_to_root(net, plan, iteration - SPREAD_LAG);
+        if (iteration - SPREAD_LAG < plan->chunks && to_all && !plan->replicated)
+            spread(net, plan, iteration - SPREAD_LAG);
+        compose_flush(net);
+        if (iteration - COMBINE_LAG < plan->chunks && reduces(plan))
+            combine(net, plan, iteration - COMBINE_LAG);
+        if (iteration - SHARE_LAG < plan->chunks && to_all)
+            local_phase_gather(net, plan, iteration - SHARE_LAG);
     }
 }

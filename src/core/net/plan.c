@@ -1,4 +1,4 @@
-/* Chooses a call's lanes, pieces and chunks, from what all ranks know. */
+/* Chooses a call's rails, pieces and chunks, from what all ranks know. */
 #include "core/net/plan.h"
 
 #include "base/numbers.h"
@@ -25,13 +25,14 @@ static size_t owners_of(const struct plan *plan) {
 
 static void cut_shares(struct plan *plan, size_t area_bytes) {
     const struct layout *layout = plan->layout;
-    size_t carried =
+    size_t rails_per_rank =
         plan->is_flat ? 1
                       : divide_up((size_t)layout->max_local_size, (size_t)layout->min_local_size);
-    plan->lanes = plan->is_flat ? 1 : layout->max_local_size;
-    plan->piece_bytes = collectives[plan->call->signature.kind].reduces
-                            ? round_down(area_bytes / (size_t)plan->nodes / carried, PIECE_UNIT)
-                            : area_bytes;
+    plan->rails = plan->is_flat ? 1 : layout->max_local_size;
+    plan->piece_bytes =
+        collectives[plan->call->signature.kind].reduces
+            ? round_down(area_bytes / (size_t)plan->nodes / rails_per_rank, PIECE_UNIT)
+            : area_bytes;
     plan->chunks = divide_up(plan->call->bytes, plan->piece_bytes);
 }
 
@@ -42,26 +43,26 @@ static void cut_whole(struct plan *plan, const struct net *net) {
     plan->replicated = plan->call->signature.kind != REDUCE && bytes <= room &&
                        bytes <= setting_or(net->settings->one_shot_limit, ONE_SHOT_BYTES / peers);
     size_t owners = owners_of(plan);
-    size_t lanes = plan->is_flat || plan->replicated ? 1 : (size_t)plan->layout->min_local_size;
-    lanes = min_size(lanes, divide_up(bytes, least * owners));
-    plan->lanes = (int)lanes;
-    plan->chunks = divide_up(bytes, room * owners * lanes);
+    size_t rails = plan->is_flat || plan->replicated ? 1 : (size_t)plan->layout->min_local_size;
+    rails = min_size(rails, divide_up(bytes, least * owners));
+    plan->rails = (int)rails;
+    plan->chunks = divide_up(bytes, room * owners * rails);
     plan->piece_bytes =
-        max_size(round_up(divide_up(bytes, plan->chunks * owners * lanes), PIECE_UNIT), least);
+        max_size(round_up(divide_up(bytes, plan->chunks * owners * rails), PIECE_UNIT), least);
 }
 
 struct plan plan_make(const struct net *net, const struct call *call) {
     const struct layout *layout = net->layout;
     const struct signature *signature = &call->signature;
     const struct collective_facts *facts = &collectives[signature->kind];
-    bool flat = !net->has_legs || needs_rank_order(net, signature);
+    bool flat = !net->is_hierarchical || needs_rank_order(net, signature);
     struct plan plan = {.call = call,
                         .layout = layout,
                         .is_flat = flat,
                         .node = flat ? layout->rank : layout->node,
                         .nodes = flat ? layout->size : layout->nodes,
-                        .place = flat ? 0 : layout->local_rank,
-                        .places = flat ? 1 : layout->local_size,
+                        .local_rank = flat ? 0 : layout->local_rank,
+                        .local_size = flat ? 1 : layout->local_size,
                         .by_rank = facts->send_shares || facts->recv_shares};
     plan.source = plan.nodes;
     if (facts->from_root)
@@ -79,10 +80,10 @@ const char *plan_name(const struct plan *plan) {
     return plan->replicated ? "hierarchical one-shot" : "hierarchical";
 }
 
-int plan_rank(const struct plan *plan, int node, int lane) {
+int plan_rank(const struct plan *plan, int node, int rail) {
     if (plan->is_flat)
         return node;
-    return layout_ranks(plan->layout, node)[lane % layout_local_size(plan->layout, node)];
+    return layout_ranks(plan->layout, node)[rail % layout_local_size(plan->layout, node)];
 }
 
 static struct extent share_of(const struct plan *plan, int rank) {
@@ -94,7 +95,7 @@ static struct extent share_of(const struct plan *plan, int rank) {
 }
 
 struct extent plan_chunk(const struct plan *plan, size_t chunk) {
-    size_t bytes = (size_t)plan->lanes * owners_of(plan) * plan->piece_bytes;
+    size_t bytes = (size_t)plan->rails * owners_of(plan) * plan->piece_bytes;
     return extent_part((struct extent){0, plan->call->bytes}, chunk * bytes, bytes);
 }
 
@@ -102,21 +103,21 @@ int plan_runs(const struct plan *plan) {
     return plan->by_rank ? plan->nodes : 1;
 }
 
-struct extent plan_run(const struct plan *plan, size_t chunk, int lane, int run) {
+struct extent plan_run(const struct plan *plan, size_t chunk, int rail, int run) {
     size_t piece = plan->piece_bytes, bytes = owners_of(plan) * piece;
     if (!plan->by_rank)
-        return extent_part(plan_chunk(plan, chunk), (size_t)lane * bytes, bytes);
-    if (lane >= (plan->is_flat ? 1 : layout_local_size(plan->layout, run)))
+        return extent_part(plan_chunk(plan, chunk), (size_t)rail * bytes, bytes);
+    if (rail >= (plan->is_flat ? 1 : layout_local_size(plan->layout, run)))
         return (struct extent){0, 0};
-    return extent_part(share_of(plan, plan_rank(plan, run, lane)), chunk * piece, piece);
+    return extent_part(share_of(plan, plan_rank(plan, run, rail)), chunk * piece, piece);
 }
 
-struct extent plan_piece(const struct plan *plan, size_t chunk, int lane, int node) {
+struct extent plan_piece(const struct plan *plan, size_t chunk, int rail, int node) {
     if (plan->by_rank)
-        return plan_run(plan, chunk, lane, node);
+        return plan_run(plan, chunk, rail, node);
     if (node == plan->source)
         return (struct extent){0, 0};
     size_t owner = plan->replicated ? 0 : (size_t)node - (node > plan->source);
-    return extent_part(plan_run(plan, chunk, lane, 0), owner * plan->piece_bytes,
+    return extent_part(plan_run(plan, chunk, rail, 0), owner * plan->piece_bytes,
                        plan->piece_bytes);
 }

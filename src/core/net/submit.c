@@ -7,7 +7,7 @@ enum method { NOTHING, WHOLE, EXCHANGE, ROUNDS, PIPELINE };
 /* Only an alltoallv's `bytes` differs between ranks. */
 static enum method method_of(const struct net *net, const struct call *call) {
     collective kind = call->signature.kind;
-    if (manifest_takes(net, call))
+    if (batch_takes(net, call))
         return WHOLE;
     if (kind == ALLTOALLV || call_is_pairwise(call))
         return EXCHANGE;
@@ -61,13 +61,13 @@ static void run_collective(struct net *net, const struct call *call) {
     net->number++;
     if (net->is_queued) {
         note_submission(net, call);
-        manifest_note_bytes(net, call->send_bytes + call->recv_bytes);
+        batch_note_bytes(net, call->send_bytes + call->recv_bytes);
         check_before_collective(net, call, is_composed(method));
     } else {
         post_ring(net, call);
     }
     switch (method) {
-    case WHOLE: manifest_add_call(net, call, false); break;
+    case WHOLE: batch_add_call(net, call, false); break;
     case EXCHANGE: exchange_run(net, call); break;
     case ROUNDS: exchange_barrier(net, call); break;
     case PIPELINE: pipeline_run(net, call); break;
@@ -81,7 +81,7 @@ static void run_collective(struct net *net, const struct call *call) {
 }
 
 static void run_collectives(struct net *net, const struct call *calls, size_t count) {
-    for (const struct call *call = calls; call < calls + count && compose_goes_on(net); call++)
+    for (const struct call *call = calls; call < calls + count && compose_is_ok(net); call++)
         if (!call_is_pairwise(call))
             run_collective(net, call);
 }
@@ -93,16 +93,16 @@ static void post_transfers(struct net *net, const struct call *calls, size_t cou
             compose_post(net, message_of_transfer(call));
 }
 
-static bool make_progress(void *courier) {
-    return courier_pump(courier);
+static bool make_progress(void *progress) {
+    return progress_poll(progress);
 }
 
 static void run_polled(struct net *net, const struct call *calls, size_t count) {
-    net->routes->progress_hook = (struct progress_hook){make_progress, &net->courier};
+    net->routes->progress_hook = (struct progress_hook){make_progress, &net->progress};
     post_transfers(net, calls, count);
     run_collectives(net, calls, count);
-    if (compose_goes_on(net))
-        net->status = courier_await(&net->courier, TALLY_TRANSFERS);
+    if (compose_is_ok(net))
+        net->status = progress_wait(&net->progress, PENDING_TRANSFERS);
     net->routes->progress_hook.run = NULL;
 }
 
@@ -131,7 +131,7 @@ static void run_queued(struct net *net, const struct call *calls, size_t count) 
     bool transfers_go_last = forks;
     for (const struct call *call = calls; transfers_go_last && call < calls + count; call++)
         transfers_go_last = call_is_pairwise(call) || !is_composed(method_of(net, call));
-    if (forks && compose_goes_on(net)) {
+    if (forks && compose_is_ok(net)) {
         net->status = net->local->ops->side_stream(net->local, SIDE_COLLECTIVES, stream, &side);
         compose_join(net, side, stream);
     }
@@ -165,13 +165,14 @@ tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
     net->stream = stream;
     net->stream_is_busy = true;
     (net->is_queued ? run_queued : run_polled)(net, calls, count);
-    if (compose_goes_on(net))
+    if (compose_is_ok(net))
         return TUTTI_OK;
-    /* Part of the work has started, so no failure is a mere refusal. A leg's fault comes first. */
+    /* Part of the work has started, so no failure is a mere refusal. A local phase's fault comes
+       first. */
     if ((status = monitor_status(net->monitor)) == TUTTI_OK)
         status = monitor_fail(net->monitor,
                               tutti_status_is_fatal(net->status) ? net->status : TUTTI_ERR_BACKEND);
     if (!net->is_queued)
-        courier_cancel(&net->courier);
+        progress_cancel(&net->progress);
     return status;
 }

@@ -172,7 +172,7 @@ void peer_post(struct requests *requests, struct peer *peer, struct transfer *tr
 static void finish_input(struct requests *requests, struct peer *peer) {
     struct transfer *transfer = peer->in.transfer;
     peer->in.transfer = NULL;
-    peer->in.phase = LINE_IDLE;
+    peer->in.phase = IO_IDLE;
     if (transfer->request)
         transfer_end(requests, transfer, TUTTI_OK);
     else
@@ -185,8 +185,8 @@ static void read_payload(struct requests *requests, struct peer *peer, struct tr
         copy(into->data, peer->in.header.payload, into->bytes);
         finish_input(requests, peer);
     } else {
-        peer->in.phase = LINE_IN_PAYLOAD;
-        line_start(requests, &peer->in, false, peer->rank, into->data, into->bytes);
+        peer->in.phase = IO_IN_PAYLOAD;
+        io_start(requests, &peer->in, false, peer->rank, into->data, into->bytes);
     }
 }
 
@@ -248,26 +248,26 @@ static bool expects_input(const struct peer *peer) {
 }
 
 static void step_input(struct requests *requests, struct peer *peer, bool *moved) {
-    struct line_end *in = &peer->in;
-    if (in->phase == LINE_IDLE && (expects_input(peer) || peer->is_drained)) {
-        in->phase = LINE_IN_HEADER;
-        line_start(requests, in, false, peer->rank, &in->header, sizeof in->header);
+    struct io *in = &peer->in;
+    if (in->phase == IO_IDLE && (expects_input(peer) || peer->is_drained)) {
+        in->phase = IO_IN_HEADER;
+        io_start(requests, in, false, peer->rank, &in->header, sizeof in->header);
     }
-    if (in->phase == LINE_IDLE || !line_advance(requests, in, moved))
+    if (in->phase == IO_IDLE || !io_advance(requests, in, moved))
         return;
-    if (in->phase == LINE_IN_PAYLOAD) {
+    if (in->phase == IO_IN_PAYLOAD) {
         peer->messages[0]++;
         finish_input(requests, peer);
         return;
     }
-    in->phase = LINE_IDLE;
+    in->phase = IO_IDLE;
     int rank = requests->comm->rank;
     if (!read_header(requests, peer))
         monitor_blame(&requests->comm->monitor,
                       FAIL(TUTTI_ERR_MISMATCH, "rank %d called send, rank %d started a request",
                            peer->rank, rank),
                       (struct blame){0, (int[]){peer->rank, rank}, 2});
-    peer->messages[0] += in->phase == LINE_IDLE;
+    peer->messages[0] += in->phase == IO_IDLE;
 }
 
 /* Without a thread a send cannot wait in the background, and its receiver reads only while its
@@ -285,7 +285,7 @@ static int kind_of_send(const struct requests *requests, struct peer *peer,
 }
 
 static void write_header(struct requests *requests, struct peer *peer, struct transfer *next) {
-    struct line_end *out = &peer->out;
+    struct io *out = &peer->out;
     int kind = next->message ? next->message : kind_of_send(requests, peer, next);
     out->header.kind = (uint32_t)kind;
     out->header.type = next->signature.type;
@@ -300,23 +300,23 @@ static void write_header(struct requests *requests, struct peer *peer, struct tr
         out->transfer = next;
     if (out->transfer && fits_header(out->transfer))
         copy(out->header.payload, out->transfer->data, out->transfer->bytes);
-    out->phase = LINE_IN_HEADER;
-    line_start(requests, out, true, peer->rank, &out->header, sizeof out->header);
+    out->phase = IO_IN_HEADER;
+    io_start(requests, out, true, peer->rank, &out->header, sizeof out->header);
 }
 
 static void step_output(struct requests *requests, struct peer *peer, bool *moved) {
-    struct line_end *out = &peer->out;
-    if (out->phase == LINE_IDLE && (has(peer, REPLIES) || has(peer, SENDS_READY)))
+    struct io *out = &peer->out;
+    if (out->phase == IO_IDLE && (has(peer, REPLIES) || has(peer, SENDS_READY)))
         write_header(requests, peer, take_first(peer, has(peer, REPLIES) ? REPLIES : SENDS_READY));
-    if (out->phase == LINE_IDLE || !line_advance(requests, out, moved))
+    if (out->phase == IO_IDLE || !io_advance(requests, out, moved))
         return;
     struct transfer *send = out->transfer;
-    if (send && out->phase == LINE_IN_HEADER && !fits_header(send)) {
-        out->phase = LINE_IN_PAYLOAD;
-        line_start(requests, out, true, peer->rank, send->data, send->bytes);
+    if (send && out->phase == IO_IN_HEADER && !fits_header(send)) {
+        out->phase = IO_IN_PAYLOAD;
+        io_start(requests, out, true, peer->rank, send->data, send->bytes);
         return;
     }
-    out->phase = LINE_IDLE;
+    out->phase = IO_IDLE;
     peer->messages[1]++;
     out->transfer = NULL;
     if (send)
@@ -333,7 +333,7 @@ bool peer_step(struct requests *requests, struct peer *peer) {
 }
 
 bool peer_is_idle(const struct peer *peer) {
-    return peer->in.phase == LINE_IDLE && peer->out.phase == LINE_IDLE && !expects_input(peer) &&
+    return peer->in.phase == IO_IDLE && peer->out.phase == IO_IDLE && !expects_input(peer) &&
            !peer->is_drained && !has(peer, SENDS_READY) && !has(peer, REPLIES);
 }
 
@@ -369,14 +369,14 @@ void peer_stop_receiving(struct requests *requests, struct peer *peer) {
 void peer_drop(struct requests *requests, struct peer *peer, tutti_status status) {
     struct saved_error reason = error_save();
     if (!requests->direct)
-        courier_cancel_peer(&requests->courier, peer->rank);
+        progress_cancel_peer(&requests->progress, peer->rank);
     peer->is_dropped = true;
     peer->is_drained = peer->awaits_credit = false;
-    struct line_end *ends[] = {&peer->in, &peer->out};
+    struct io *ends[] = {&peer->in, &peer->out};
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         error_restore(&reason);
         end_or_free(requests, ends[i]->transfer, status);
-        *ends[i] = (struct line_end){0};
+        *ends[i] = (struct io){0};
     }
     error_restore(&reason);
     for (enum queue queue = 0; queue < PEER_QUEUES; queue++)

@@ -1,8 +1,8 @@
 /* How two ranks match their requests' transfers.
 
-   Each direction between them is a line of messages: a header, and then the payload unless it fits
-   in the header. A rank reads a line only while it expects something there. A send that arrives
-   before its receive is kept, so that it holds up nothing behind it.
+   Each direction between them is a connection that carries messages: a header, and then the payload
+   unless it fits in the header. A rank reads a connection only while it expects something there. A
+   send that arrives before its receive is kept, so that it holds up nothing behind it.
 
    A short send is eager: its data follows at once. A long one only announces itself, and its data
    follows the receiver's reply. So does a short one while the receiver has too many eager ones to
@@ -13,7 +13,7 @@
 #ifndef CORE_REQUEST_PROTOCOL_H
 #define CORE_REQUEST_PROTOCOL_H
 
-#include "core/net/parcel.h"
+#include "core/net/fragment.h"
 #include "core/request/request.h"
 
 /* No label starts with one of these, so a rank that uses tutti_recv finds a mismatch. */
@@ -38,22 +38,22 @@ struct header {
     char payload[sizeof(struct envelope) - 4 * sizeof(uint64_t)];
 };
 
-/* This rank's end of a line. */
-struct line_end {
-    enum { LINE_IDLE, LINE_IN_HEADER, LINE_IN_PAYLOAD } phase;
+/* This rank's end of a connection. */
+struct io {
+    enum { IO_IDLE, IO_IN_HEADER, IO_IN_PAYLOAD } phase;
     struct transfer *transfer; /* whose payload moves */
     bool has_moved;            /* since the last check for timeouts */
     int64_t idle_since;
     struct header header;
     /* The bytes that are moving. */
     struct call call;
-    size_t parcels, parcels_seen;
+    size_t fragments, fragments_seen;
 };
 
 TAILQ_HEAD(transfers, transfer);
 
 enum queue {
-    SENDS_READY,       /* for the line */
+    SENDS_READY,       /* for the connection */
     SENDS_ANNOUNCED,   /* and not yet accepted */
     RECEIVES_POSTED,   /* and not yet matched */
     RECEIVES_ACCEPTED, /* in the order in which their data will come */
@@ -66,11 +66,11 @@ struct peer {
     int rank;
     struct peer *next_active;
     bool is_active;
-    bool is_drained;      /* its line is read even if nothing is expected */
-    bool is_dropped;      /* its lines are out of use */
+    bool is_drained;      /* its connection is read even if nothing is expected */
+    bool is_dropped;      /* its connections are out of use */
     uint64_t messages[2]; /* that have moved whole: from it, then to it */
     struct transfers queues[PEER_QUEUES];
-    struct line_end in, out;
+    struct io in, out;
     /* The cost of eager sends: to it, of those the ones that it has received, and from it. */
     uint64_t sent, credited, received;
     bool awaits_credit;
@@ -80,8 +80,8 @@ struct requests {
     tutti_comm *comm;
     pid_t process;
     bool runs_on_caller;
-    const struct route *direct; /* or else the courier moves the bytes */
-    struct courier courier;
+    const struct route *direct; /* or else the progress engine moves the bytes */
+    struct progress progress;
 
     tutti_request *_Atomic newest; /* those that the thread has not seen yet */
     _Atomic uint32_t is_asleep;
@@ -117,11 +117,11 @@ tutti_status peer_explain_loss(const struct requests *requests, const struct tra
 void transfer_begin(struct requests *requests, struct transfer *transfer);
 void transfer_end(struct requests *requests, struct transfer *transfer, tutti_status status);
 
-/* line.c. One run of bytes at a time moves on each end of a line. */
-void line_start(struct requests *requests, struct line_end *end, bool sends, int peer, void *data,
-                size_t bytes);
+/* io.c. One run of bytes at a time moves on each end of a connection. */
+void io_start(struct requests *requests, struct io *end, bool sends, int peer, void *data,
+              size_t bytes);
 /* Whether they have all moved. */
-bool line_advance(struct requests *requests, struct line_end *end, bool *moved);
+bool io_advance(struct requests *requests, struct io *end, bool *moved);
 
 /* timeouts.c. Looks for requests that have waited too long, and for peers that have left. */
 void requests_check(struct requests *requests, int64_t now);

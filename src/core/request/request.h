@@ -46,7 +46,7 @@ void request_note(tutti_request *request, tutti_status status);
 void request_end(tutti_request *request);
 void request_release(tutti_request *request);
 
-/* progress.c. requests_open makes comm->requests, unless that exists. */
+/* thread.c. requests_open makes comm->requests, unless that exists. */
 tutti_status requests_open(tutti_comm *comm);
 void requests_start(struct requests *requests, tutti_request *request);
 /* Ends all requests. NULL is fine. */

@@ -7,7 +7,7 @@
 #include "core/observe/observer.h"
 #include "core/request/protocol.h"
 
-static void note_progress(struct line_end *end, int64_t now) {
+static void note_progress(struct io *end, int64_t now) {
     if (end->has_moved || !end->idle_since)
         end->idle_since = now;
     end->has_moved = false;
@@ -18,11 +18,11 @@ static int64_t idle_time(const struct requests *requests, const struct transfer 
                          int64_t now) {
     const struct peer *peer = requests->peers[transfer->signature.root];
     bool sends = transfer->signature.kind == SEND;
-    const struct line_end *end = sends ? &peer->out : &peer->in;
-    bool is_in_line = end->phase == LINE_IN_PAYLOAD || transfer->message == MESSAGE_DATA ||
-                      (sends && transfer->message != MESSAGE_ANNOUNCE);
+    const struct io *end = sends ? &peer->out : &peer->in;
+    bool is_queued = end->phase == IO_IN_PAYLOAD || transfer->message == MESSAGE_DATA ||
+                     (sends && transfer->message != MESSAGE_ANNOUNCE);
     int64_t since = transfer->request->idle_since;
-    return now - (is_in_line && end->idle_since > since ? end->idle_since : since);
+    return now - (is_queued && end->idle_since > since ? end->idle_since : since);
 }
 
 static void time_out(struct requests *requests, const struct transfer *transfer, bool is_fatal,
@@ -107,7 +107,7 @@ static void check_departure(struct requests *requests, struct peer *peer) {
         return;
     peer->is_drained = true;
     if (may_move_more(monitor, peer, false) ||
-        (peer->out.phase != LINE_IDLE && may_move_more(monitor, peer, true)))
+        (peer->out.phase != IO_IDLE && may_move_more(monitor, peer, true)))
         return;
     const struct transfer *needy = find_transfer(requests, peer->rank);
     tutti_status status = needy ? peer_explain_loss(requests, needy) : TUTTI_ERR_PEER_LOST;

@@ -66,7 +66,7 @@ static bool step(void *argument) {
         else
             *link = peer->next_active;
     }
-    return (!requests->direct && courier_step(&requests->courier)) || moved;
+    return (!requests->direct && progress_step(&requests->progress)) || moved;
 }
 
 static void sleep_until_woken(struct requests *requests, int64_t longest) {
@@ -95,7 +95,7 @@ static bool step_or_pause(struct requests *requests, int64_t *idle_since) {
         requests_check(requests, now);
     }
     if (!moved && requests->active && status_of(requests) == TUTTI_OK) {
-        int64_t span = direct ? 0 : courier_pause(&requests->courier, *idle_since, now);
+        int64_t span = direct ? 0 : progress_pause(&requests->progress, *idle_since, now);
         if (span > 0)
             sleep_until_woken(requests, span);
         moved =
@@ -159,7 +159,7 @@ static void free_requests(struct requests *requests) {
         peer_free(requests->peers[rank]);
     }
     if (!requests->direct)
-        courier_close(&requests->courier);
+        progress_close(&requests->progress);
     free(requests);
 }
 
@@ -174,7 +174,7 @@ tutti_status requests_open(tutti_comm *comm) {
     requests->process = getpid();
     requests->runs_on_caller = routes_need_caller(&comm->routes);
     if (comm->routes.net)
-        requests->courier = courier_beside(&comm->routes.net->courier);
+        requests->progress = progress_beside(&comm->routes.net->progress);
     else
         requests->direct = comm->routes.open;
     pthread_mutex_init(&requests->running, NULL);

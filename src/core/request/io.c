@@ -1,8 +1,8 @@
-/* Moves a line's bytes without waiting, on a direct route or on the net one. */
+/* Moves a connection's bytes without waiting, on a direct route or on the net one. */
 #include "core/request/protocol.h"
 
-void line_start(struct requests *requests, struct line_end *end, bool sends, int peer, void *data,
-                size_t bytes) {
+void io_start(struct requests *requests, struct io *end, bool sends, int peer, void *data,
+              size_t bytes) {
     /* No send or receive of the caller's has this tag. */
     struct signature signature = {sends ? SEND : RECV, TUTTI_U8, .root = peer, .count = bytes,
                                   .tag = UINT64_C(1) << 32};
@@ -11,20 +11,20 @@ void line_start(struct requests *requests, struct line_end *end, bool sends, int
         return;
     struct message message = {&end->call, peer, sends, data, bytes, .labelled = false};
     tutti_status status =
-        courier_post(&requests->courier, &message, &(struct label){0}, &end->parcels);
-    end->parcels_seen = end->parcels;
+        progress_post(&requests->progress, &message, &(struct label){0}, &end->fragments);
+    end->fragments_seen = end->fragments;
     if (status != TUTTI_OK)
         monitor_fail(&requests->comm->monitor, status);
 }
 
-bool line_advance(struct requests *requests, struct line_end *end, bool *moved) {
+bool io_advance(struct requests *requests, struct io *end, bool *moved) {
     const struct route *direct = requests->direct;
-    bool has_moved = end->parcels < end->parcels_seen;
-    end->parcels_seen = end->parcels;
+    bool has_moved = end->fragments < end->fragments_seen;
+    end->fragments_seen = end->fragments;
     bool has_finished = direct ? direct->transport->advance(direct->state, &end->call, &has_moved)
-                               : has_moved && end->parcels == 0;
+                               : has_moved && end->fragments == 0;
     end->has_moved |= has_moved;
     *moved |= has_moved;
-    /* The courier also counts off a parcel that has failed. */
-    return has_finished && requests->courier.failure == TUTTI_OK;
+    /* The progress engine also counts off a fragment that has failed. */
+    return has_finished && requests->progress.failure == TUTTI_OK;
 }

@@ -1,10 +1,10 @@
-/* How the courier waits, and gives up. */
+/* How the progress engine waits, and gives up. */
 #include <inttypes.h>
 #include <sched.h>
 
 #include "base/clock.h"
 #include "control/health/inquest.h"
-#include "core/net/parcel.h"
+#include "core/net/fragment.h"
 
 #define SPIN_TIME (20 * MICROSECOND)
 #define YIELD_TIME MILLISECOND
@@ -12,31 +12,32 @@
 
 /* A transport is polled, so a sleep adds to the latency. But on a crowded core a yield gives away a
    whole time slice, and then short sleeps cost less. */
-int64_t courier_pause(struct courier *courier, int64_t idle_since, int64_t now) {
+int64_t progress_pause(struct progress *progress, int64_t idle_since, int64_t now) {
     int64_t idle = now - idle_since;
     if (idle < SPIN_TIME)
         return 0;
-    if (idle < YIELD_TIME && now > courier->crowded_until) {
+    if (idle < YIELD_TIME && now > progress->crowded_until) {
         sched_yield();
         int64_t after = clock_now();
         if (after - now > YIELD_TIME)
-            courier->crowded_until = after + CROWDED_TIME;
+            progress->crowded_until = after + CROWDED_TIME;
         return 0;
     }
     return idle / 16 < MILLISECOND ? idle / 16 : MILLISECOND;
 }
 
-static void rest(struct courier *courier, int64_t idle_since, int64_t now) {
-    struct timespec span = clock_span(courier_pause(courier, idle_since, now));
+static void rest(struct progress *progress, int64_t idle_since, int64_t now) {
+    struct timespec span = clock_span(progress_pause(progress, idle_since, now));
     if (span.tv_nsec > 0)
         nanosleep(&span, NULL);
 }
 
-static tutti_status give_up(const struct courier *courier, const struct parcel *parcel, bool left) {
+static tutti_status give_up(const struct progress *progress, const struct fragment *fragment,
+                            bool left) {
     char number[32], call[192];
-    const struct label *label = &parcel->label;
-    int peer = parcel->move.peer, rank = parcel->move.sends ? label->sender : label->receiver;
-    int64_t timeout_ms = courier->monitor->settings->timeout_ms;
+    const struct label *label = &fragment->label;
+    int peer = fragment->move.peer, rank = fragment->move.sends ? label->sender : label->receiver;
+    int64_t timeout_ms = progress->monitor->settings->timeout_ms;
     struct text text = text_over(number, sizeof number);
     if (label->number > 0)
         text_add(&text, "call %" PRIu64 ": ", label->number);
@@ -45,7 +46,7 @@ static tutti_status give_up(const struct courier *courier, const struct parcel *
     label_describe(label, &text);
     if (left)
         return monitor_blame(
-            courier->monitor,
+            progress->monitor,
             FAIL(TUTTI_ERR_PEER_LOST,
                  "%srank %d destroyed its communicator, but rank %d needs it for %s", number, peer,
                  rank, call),
@@ -53,30 +54,31 @@ static tutti_status give_up(const struct courier *courier, const struct parcel *
     tutti_private_error("%srank %d kept rank %d waiting in %s for %" PRId64
                         " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
                         number, peer, rank, call, timeout_ms);
-    return inquest_on_timeout(courier->monitor, (struct complaint){ENGAGED_IN_CALLS, label->number,
-                                                                   peer, .waited_ms = timeout_ms});
+    return inquest_on_timeout(progress->monitor, (struct complaint){ENGAGED_IN_CALLS, label->number,
+                                                                    peer, .waited_ms = timeout_ms});
 }
 
 /* If the peer left after doing its part, that is still on its way, however long it takes. */
-static bool is_in_vain(const struct monitor *monitor, const struct parcel *parcel) {
-    int peer = parcel->move.peer;
-    bool sends = parcel->move.sends;
-    if (parcel->label.number > 0)
-        return departure_lacks_call(monitor->board, monitor->layout, peer, parcel->label.number);
+static bool peer_left_without(const struct monitor *monitor, const struct fragment *fragment) {
+    int peer = fragment->move.peer;
+    bool sends = fragment->move.sends;
+    if (fragment->label.number > 0)
+        return departure_lacks_call(monitor->board, monitor->layout, peer, fragment->label.number);
     uint64_t made = HISTORY_GET(monitor->seat->history.transfers[sends][peer % TABLED_RANKS]);
     return departure_lacks_transfer(monitor->board, monitor->layout, peer, !sends, made);
 }
 
 /* A rank that owes an envelope has probably not made the call, so it is blamed first. */
-static tutti_status check_peers(const struct courier *courier, int64_t idle) {
-    struct monitor *monitor = courier->monitor;
-    const struct parcel *blamed[TUTTI_CHANNELS] = {NULL};
-    for (int bucket = 0; bucket < LINE_BUCKETS; bucket++)
-        for (const struct line *line = courier->lines[bucket]; line; line = line->next) {
-            const struct parcel **slot = &blamed[line->first->move.channel];
-            if (is_in_vain(monitor, line->first))
-                return give_up(courier, line->first, true);
-            *slot = !*slot || line->awaits_envelope ? line->first : *slot;
+static tutti_status check_peers(const struct progress *progress, int64_t idle) {
+    struct monitor *monitor = progress->monitor;
+    const struct fragment *blamed[TUTTI_CHANNELS] = {NULL};
+    for (int bucket = 0; bucket < QUEUE_BUCKETS; bucket++)
+        for (const struct move_queue *queue = progress->queues[bucket]; queue;
+             queue = queue->next) {
+            const struct fragment **slot = &blamed[queue->first->move.channel];
+            if (peer_left_without(monitor, queue->first))
+                return give_up(progress, queue->first, true);
+            *slot = !*slot || queue->awaits_envelope ? queue->first : *slot;
         }
     for (int channel = 0; channel < TUTTI_CHANNELS && idle > SLOW_WAIT_NS; channel++)
         if (blamed[channel])
@@ -84,49 +86,49 @@ static tutti_status check_peers(const struct courier *courier, int64_t idle) {
                                 journal_hash(&blamed[channel]->label.signature),
                                 blamed[channel]->move.peer, idle);
     if ((blamed[0] || blamed[1]) && idle > monitor->settings->timeout_ms * MILLISECOND)
-        return give_up(courier, blamed[!blamed[0]], false);
+        return give_up(progress, blamed[!blamed[0]], false);
     return TUTTI_OK;
 }
 
-bool courier_pump(struct courier *courier) {
-    while (courier_step(courier))
+bool progress_poll(struct progress *progress) {
+    while (progress_step(progress))
         continue;
-    return courier->busy_buckets != 0;
+    return progress->busy_buckets != 0;
 }
 
-tutti_status courier_await(struct courier *courier, int tally) {
+tutti_status progress_wait(struct progress *progress, int counter) {
     tutti_status status = TUTTI_OK;
     int64_t idle_since = 0;
-    /* Always one step, so that the other tallies' messages get under way. */
+    /* Always one step, so that the messages that it does not wait for get under way. */
     for (;;) {
-        bool moved = courier_step(courier);
-        if (courier->failure != TUTTI_OK || courier->tallies[tally] == 0)
-            return courier->failure;
+        bool moved = progress_step(progress);
+        if (progress->failure != TUTTI_OK || progress->pending[counter] == 0)
+            return progress->failure;
         int64_t now = clock_now();
         idle_since = moved || !idle_since ? now : idle_since;
-        TRY(monitor_status(courier->monitor));
+        TRY(monitor_status(progress->monitor));
         if (now - idle_since > YIELD_TIME)
-            TRY(check_peers(courier, now - idle_since));
-        rest(courier, idle_since, now);
+            TRY(check_peers(progress, now - idle_since));
+        rest(progress, idle_since, now);
     }
 done:
     return status;
 }
 
 /* It has no timeout: the caller's own work may take any time, and our kernels have theirs. */
-tutti_status courier_await_stream(struct courier *courier, tutti_stream stream) {
+tutti_status progress_wait_stream(struct progress *progress, tutti_stream stream) {
     tutti_status status;
-    struct device *device = courier->device;
+    struct device *device = progress->device;
     for (int64_t since = clock_now();
          (status = device->ops->work->stream_finish(device, stream, false)) == TUTTI_IN_PROGRESS;) {
-        if (courier_step(courier))
+        if (progress_step(progress))
             since = clock_now();
-        TRY(monitor_status(courier->monitor));
-        rest(courier, since, clock_now());
+        TRY(monitor_status(progress->monitor));
+        rest(progress, since, clock_now());
     }
     /* A kernel that gave up has left garbage, which must not be passed on. */
     if (status == TUTTI_OK)
-        TRY(monitor_status(courier->monitor));
+        TRY(monitor_status(progress->monitor));
 done:
     return status;
 }

@@ -1,0 +1,90 @@
+/* Turns the local phases of a hierarchical call into calls for the direct routes. */
+#include "core/net/local_phase.h"
+
+#include "base/numbers.h"
+#include "core/net/compose.h"
+
+/* A local phase carries the hash of the whole call, so the node's ranks compare that, and errors
+   name it. */
+static struct call local_call_of(const struct net *net, const struct call *call, collective kind) {
+    return (struct call){.signature = {.kind = kind, .type = call->signature.type},
+                         .stream = net->stream,
+                         .hash = call->hash,
+                         .number = net->number};
+}
+
+/* Gives each local rank its run of the rails from `first` on, and returns where the last one
+   ends. */
+static size_t assign_runs(const struct plan *plan, size_t chunk, int first, int run,
+                          struct extent *shares, struct call *phase) {
+    size_t end = 0;
+    for (int local_rank = 0; local_rank < plan->local_size; local_rank++) {
+        struct extent share = plan_run(plan, chunk, first + local_rank, run);
+        shares[local_rank] = share.bytes > 0 ? share : (struct extent){0, 0};
+        end = max_size(end, shares[local_rank].offset + share.bytes);
+        phase->bytes = max_size(phase->bytes, share.bytes);
+        phase->signature.count += share.bytes / tutti_type_size(phase->signature.type);
+    }
+    return end;
+}
+
+static void repeat(struct extent *extents, int count, size_t bytes) {
+    for (int i = 0; i < count; i++)
+        extents[i] = (struct extent){0, bytes};
+}
+
+void local_phase_reduce(struct net *net, const struct plan *plan, size_t chunk, char *area) {
+    const struct call *call = plan->call;
+    struct extent table[2 * TUTTI_MAX_NODE_RANKS];
+    for (int first = 0; first < plan->rails; first += plan->local_size)
+        for (int run = 0; run < plan_runs(plan); run++) {
+            struct call phase = local_call_of(net, call, REDUCE_SCATTERV);
+            phase.signature.op = call->signature.op == TUTTI_AVG ? TUTTI_SUM : call->signature.op;
+            phase.scalar = call->scalar;
+            phase.table = table;
+            phase.send = call->send;
+            phase.send_region = call->send_region;
+            phase.send_bytes = assign_runs(plan, chunk, first, run, table, &phase);
+            phase.recv_bytes = table[plan->local_rank].bytes;
+            phase.recv = phase.recv_bytes > 0 ? area + local_call_offset(plan, first, run) : NULL;
+            repeat(table + plan->local_size, plan->local_size, phase.recv_bytes);
+            compose_local_phase(net, &phase);
+        }
+}
+
+void local_phase_broadcast(struct net *net, const struct plan *plan, size_t chunk) {
+    const struct call *call = plan->call;
+    struct extent part = plan_chunk(plan, chunk);
+    struct call phase = local_call_of(net, call, BROADCAST);
+    phase.signature.root = plan->layout->local_rank_of[call->signature.root];
+    phase.signature.count = part.bytes / tutti_type_size(call->signature.type);
+    phase.bytes = phase.recv_bytes = part.bytes;
+    phase.recv = (char *)call->recv + part.offset;
+    phase.recv_region = call->recv_region;
+    if (call->send) {
+        phase.send = (const char *)call->send + part.offset;
+        phase.send_bytes = part.bytes;
+        phase.send_region = call->send_region;
+    }
+    compose_local_phase(net, &phase);
+}
+
+void local_phase_gather(struct net *net, const struct plan *plan, size_t chunk) {
+    const struct call *call = plan->call;
+    struct extent table[2 * TUTTI_MAX_NODE_RANKS], *shares = table + plan->local_size;
+    for (int first = 0; first < plan->rails && plan->local_size > 1; first += plan->local_size)
+        for (int run = 0; run < plan_runs(plan); run++) {
+            struct call phase = local_call_of(net, call, ALLGATHERV);
+            phase.table = table;
+            phase.recv = call->recv;
+            phase.recv_region = call->recv_region;
+            phase.recv_bytes = assign_runs(plan, chunk, first, run, shares, &phase);
+            phase.send_bytes = shares[plan->local_rank].bytes;
+            if (phase.send_bytes > 0) {
+                phase.send = (char *)call->recv + shares[plan->local_rank].offset;
+                phase.send_region = call->recv_region;
+            }
+            repeat(table, plan->local_size, phase.send_bytes);
+            compose_local_phase(net, &phase);
+        }
+}

@@ -1,0 +1,22 @@
+/* Local phases: the parts of a hierarchical call that stay within a node. */
+#ifndef CORE_NET_LOCAL_PHASE_H
+#define CORE_NET_LOCAL_PHASE_H
+
+#include "core/net/plan.h"
+
+/* Where a rail peer keeps its node's reduction of a piece, from the start of an area. */
+static inline size_t local_call_offset(const struct plan *plan, int rail, int node) {
+    size_t index = (size_t)(rail / plan->local_size) * (size_t)plan->nodes + (size_t)node;
+    return plan->replicated ? 0 : index * plan->piece_bytes;
+}
+
+/* Reduces each piece of the chunk over the node, into its rail peer's `area`. */
+void local_phase_reduce(struct net *net, const struct plan *plan, size_t chunk, char *area);
+
+/* Gives the root's chunk to its node. */
+void local_phase_broadcast(struct net *net, const struct plan *plan, size_t chunk);
+
+/* Copies each piece of the chunk from its rail peer's `recv` to the whole node's. */
+void local_phase_gather(struct net *net, const struct plan *plan, size_t chunk);
+
+#endif
