@@ -23,7 +23,7 @@ def parse() -> argparse.Namespace:
     names = "Rows: gpu, host, " + ", ".join(row.name for row in ROWS)
     parser = argparse.ArgumentParser(
         prog="bench/compare",
-        description="Measures Tutti against NCCL, MPI and the copy limit: see docs/comparing.md.",
+        description="Measures Tutti against NCCL, MPI and the copy limit: see docs/benchmark.md.",
         epilog=textwrap.fill(names, 78, break_on_hyphens=False),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

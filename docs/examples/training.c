@@ -1,7 +1,7 @@
 /* A training loop that survives the loss of a rank.
 
        ./training 4                                 forks 4 ranks, which meet through an id
-       mpirun --enable-recovery -np 4 ./training    Open MPI 5; see docs/shrinking.md
+       mpirun --enable-recovery -np 4 ./training    Open MPI 5; see docs/failures.md
 
    It fits a line by gradient descent. Rank 0 kills itself halfway. The others shrink, share its
    samples among them, and end with the same bits as a run without the loss. */

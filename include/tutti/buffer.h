@@ -6,7 +6,17 @@
    tutti_comm_member_count entries, in rank order.
 
    The parts are tracked memory (<tutti/memory.h>), so collectives, copies and destruction wait for
-   each other on any streams. Pointer calls on them copy nothing either, but are not tracked. */
+   each other on any streams. Pointer calls on them copy nothing either, but are not tracked. In a
+   group, a call takes its place in that order at the group's end.
+
+   Every rank knows every part's length, so all refuse a call alike, except for alltoallv:
+     TUTTI_ERR_FOREIGN_BUFFER   a buffer of another communicator, even of one that is gone
+     TUTTI_ERR_LENGTH           lengths that do not fit; an array for the wrong number of ranks
+     TUTTI_ERR_RANK             a rank that the handle does not drive; data for a rooted buffer's
+                                other ranks
+     TUTTI_ERR_DEVICE_MISMATCH  an import of memory that is not on its rank's device
+     TUTTI_ERR_NO_MEMORY        any rank ran out; nothing stays allocated on the others
+     TUTTI_ERR_ARGUMENT         NULL, the wrong kind of buffer, different types, or an overlap */
 #ifndef TUTTI_BUFFER_H
 #define TUTTI_BUFFER_H
 
@@ -17,7 +27,10 @@ typedef struct tutti_buffer tutti_buffer;
 /* The next four are collective, and run at once even inside a group. They wait for the peers, but
    for no queued call unless the nodes have no TCP link. All ranks succeed, or all get the first
    failing rank's status and reason, and a NULL *buffer. Ranks that ask for different buffers get
-   TUTTI_ERR_LENGTH. New memory is aligned to 256 bytes, and not zeroed. */
+   TUTTI_ERR_LENGTH. New memory is aligned to 256 bytes, and not zeroed.
+
+   Buffers of up to 1 MiB share larger allocations, in which each rank sets aside the length of the
+   longest part. On the host, as with malloc, the kernel may promise more memory than it has. */
 
 /* Distributed: `count` elements on every rank. */
 TUTTI_API tutti_status tutti_buffer_create(tutti_comm *comm, size_t count, tutti_type type,
@@ -87,7 +100,8 @@ TUTTI_API void tutti_buffer_destroy(tutti_buffer *buffer);
    alltoall work in place. A buffer of an all-ranks handle also serves each of its members.
 
    `streams` has an entry for each rank of the handle. NULL means each device's own stream
-   (tutti_device_stream), so on the host the call finishes before it returns. */
+   (tutti_device_stream), so on the host the call finishes before it returns. Each rank needs its
+   own stream, except that ranks of one GPU may share one on cuda_ipc. */
 
 TUTTI_API tutti_status tutti_buffer_allreduce(tutti_comm *comm, tutti_buffer *send,
                                               tutti_buffer *recv, tutti_op op,

@@ -19,7 +19,7 @@ typedef struct tutti_comm tutti_comm;
 /* A `device` is a CUDA ordinal, or one of these. */
 enum {
     TUTTI_HOST = -1,
-    TUTTI_ANY_GPU = -2 /* this rank's place on its node, modulo the visible GPUs */
+    TUTTI_ANY_GPU = -2 /* this rank's local rank on its node, modulo the visible GPUs */
 };
 
 enum { TUTTI_MAX_NODE_RANKS = 64 };
@@ -79,7 +79,8 @@ TUTTI_API tutti_status tutti_comm_create(const tutti_id *id, int rank, int size,
                                          const tutti_config *config, tutti_comm **comm);
 
 /* One handle that drives `size` ranks in this process, rank r on devices[r]. Devices may repeat,
-   and are all GPUs or all TUTTI_HOST. It always blocks, even inside a group.
+   and are all GPUs or all TUTTI_HOST. It always blocks, even inside a group. Each rank gets a
+   thread in the library, which runs its part of host calls and allocations.
 
    The handle takes the buffer calls (<tutti/buffer.h>), and refuses pointer calls with
    TUTTI_ERR_USAGE: those are for its members. Its rank is -1, its device is TUTTI_ANY_GPU if it has
@@ -110,11 +111,14 @@ TUTTI_API tutti_status tutti_comm_split(tutti_comm *parent, int color, int key,
    A listed rank need not call it, and if it does gets NULL and TUTTI_OK at once. A rank that has
    not come within the timeout is lost, and so, after about a second, is one that the parent's
    failure names as late or cut off. A lost rank that calls later gets TUTTI_ERR_PEER_LOST, as do
-   the ranks of nodes that are too few to go on by themselves (docs/shrinking.md). After a failure
+   the ranks of nodes that are too few to go on by themselves (docs/failures.md). After a failure
    or a loss, the parent has one successor at most. A listed node that cannot be reached is a loss.
 
    The parent and its buffers stay as they are, and must still be destroyed. Aborting the parent
-   meanwhile ends the shrink. In all else it is as tutti_comm_split. */
+   meanwhile ends the shrink. In all else it is as tutti_comm_split.
+
+   Different lists give TUTTI_ERR_MISMATCH. A healthy parent may be shrunk again once the shrink has
+   ended, and so may any parent whose shrink failed because a rank ran out of resources. */
 TUTTI_API tutti_status tutti_comm_shrink(tutti_comm *parent, const int *exclude, int count,
                                          const tutti_config *config, tutti_comm **comm);
 

@@ -66,10 +66,19 @@ TUTTI_API tutti_stream tutti_device_upload_stream(const tutti_device *device);
 TUTTI_API tutti_status tutti_device_synchronize(tutti_device *device);
 
 /* The GPU's cublasHandle_t, bound to tutti_device_stream. The first call opens cuBLAS and makes
-   it; the device owns it. TUTTI_ERR_UNSUPPORTED on the host, or where cuBLAS is not installed. */
+   it; the device owns it. TUTTI_ERR_UNSUPPORTED on the host, or where cuBLAS is not installed. It
+   uses the cuBLAS that the program has loaded, or else libcublas.so.13, .so.12 or .so. */
 TUTTI_API tutti_status tutti_device_cublas(tutti_device *device, void **handle);
 
-/* On a GPU, a non-blocking CUDA stream. On the host, a queue with a thread of its own. */
+/* On a GPU, a non-blocking CUDA stream. On the host, a queue with a thread of its own, which
+   inherits the caller's CPU affinity and blocks all signals but those of its own faults. If the
+   program's last thread calls pthread_exit, the process ends once such streams have drained.
+
+   On transport shm alone, a communicator's collectives, sends and receives on different host
+   streams run side by side. With any other transport, a rank runs one call or group at a time. A
+   call with a NULL stream waits for its turn, and a group that has one finishes all of that
+   communicator's calls. Once tutti_comm_wait has returned, no queued call touches the caller's
+   memory. tutti_comm_destroy waits until the streams have passed its calls, even after an abort. */
 TUTTI_API tutti_status tutti_stream_create(tutti_device *device, tutti_stream *stream);
 
 /* Waits for its work first. Refuses a stream that tutti_stream_create did not give for this device,

@@ -9,7 +9,9 @@ typedef struct tutti_failure {
     size_t size;         /* of this struct, as the caller was compiled */
     tutti_status status; /* as from tutti_comm_status */
     /* The ranks at fault, ascending: those that died, left, were late or aborted, or whose call
-       differed from the most common one. There are none if that is not known. */
+       differed from the most common one. Of equally common calls, the lowest rank's counts as
+       right. A send and a receive that differ are both at fault. There are none if that is not
+       known, as after an error of CUDA, NCCL, MPI or a plug-in. */
     int rank_count;
     const int *ranks;
     /* The number of the first collective that failed, from 1. After a death or an abort it is the
@@ -32,7 +34,8 @@ TUTTI_API bool tutti_comm_has_failed_call(const tutti_comm *comm);
 
 /* The address of a word that is 0 until the communicator fails on this rank, and 1 from then on. It
    is set before any failed call releases its stream. The host and this rank's GPU may read it,
-   until tutti_comm_destroy. It lies in host memory, so let one thread of a block read it. */
+   until tutti_comm_destroy. It lies in host memory, so let one thread of a block read it. A peer
+   whose part of the call was good may already have gone on. */
 TUTTI_API tutti_status tutti_comm_failure_word(tutti_comm *comm, const volatile uint32_t **word);
 
 #endif

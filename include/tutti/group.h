@@ -14,6 +14,10 @@ TUTTI_API tutti_status tutti_group_begin(void);
    later work of all those streams waits for all of them. Where NCCL carries the calls, as between
    nodes, peers must group their sends and receives as they would for NCCL.
 
+   On a GPU, a communicator's calls become one launch. Beyond some 250 collectives or 1,300 sends
+   and receives, their descriptions take memory from the GPU's current pool: in a graph, a memory
+   node.
+
    If any call was refused, nothing of the group runs, and this returns that call's status. It also
    waits for the group's creations and splits, other than non-blocking ones. If one of those fails
    after calls have run, it returns a fatal status, and the new handle's own status gives the cause.

@@ -5,12 +5,16 @@
    reads too. It waits for nothing else. "Earlier" is the order of the calls.
 
    Inside a graph capture, tracking covers that capture only: the caller orders a launch of the
-   graph against other work.
+   graph against other work. A capture can free only memory that a capture allocated, and at most 16
+   captures may be open on one allocation at once.
 
    A `stream` is one of the memory's device. GPU and pinned memory also take a stream of another
    open GPU, and any memory takes a host stream, except to copy GPU memory. Lengths are in bytes.
    A handle that was freed is refused with TUTTI_ERR_USAGE, as is a view of freed memory. Threads
-   may share memory, but must not free a handle that another is using. */
+   may share memory, but must not free a handle that another is using.
+
+   A range out of bounds gives TUTTI_ERR_LENGTH, and memory that the stream or device cannot address
+   TUTTI_ERR_DEVICE_MISMATCH. A destroyed CUDA stream or a bad host pointer cannot be detected. */
 #ifndef TUTTI_MEMORY_H
 #define TUTTI_MEMORY_H
 
@@ -45,7 +49,8 @@ TUTTI_API tutti_status tutti_memory_view(tutti_memory *memory, size_t offset, si
 TUTTI_API tutti_status tutti_memory_split(tutti_memory *memory, size_t parts, tutti_memory **views);
 
 /* Waits for all pending use, through views too, and frees the memory and the handle. Of an import
-   it frees only the handle, and of a view only the handle, without waiting. NULL is fine. */
+   it frees only the handle, and of a view only the handle, without waiting. NULL is fine. CUDA
+   waits for the whole GPU when plain or pinned memory is freed, so use the pool in a loop. */
 TUTTI_API tutti_status tutti_memory_free(tutti_memory *memory);
 
 /* Returns memory from tutti_memory_allocate_async to its pool, on a stream of its own device and

@@ -3,7 +3,22 @@
 
    One process creates an object and the others import it. Each adds its GPUs, binds memory of each,
    and maps the object. A store to the mapped address then reaches all of that memory, and a load
-   combines it. docs/multicast.md has an example, and says what has not run on such hardware.
+   combines it. docs/hardware.md says what has not run on such hardware. With a process for each
+   GPU:
+
+       tutti_multicast_granularity(gpus, 0, &granule, NULL);     // `bytes` is a multiple of it
+       if (rank == 0) {
+           tutti_multicast_create(gpus, bytes, &object);
+           tutti_multicast_export(object, &descriptor);          // pass it over a Unix socket
+       } else {
+           tutti_multicast_import(descriptor, gpus, bytes, &object);
+       }
+       tutti_multicast_add_device(object, gpu);                  // then a barrier
+       tutti_multicast_bind_address(object, 0, memory, bytes);   // shareable, from cuMemCreate
+       tutti_multicast_map(object, gpu, &address);               // then a barrier, and the kernels
+       tutti_multicast_release(object);
+
+   A kernel that uses both `address` and `memory` needs fence.proxy.alias between them.
 
    Where no GPU supports multicast, each function that returns a status gives TUTTI_ERR_UNSUPPORTED,
    with the reason in tutti_last_error. Any thread may call any of them. A `device` is a CUDA

@@ -3,7 +3,7 @@
    They need no stream, and neither wait for nor hold up the communicator's collectives. A host
    communicator carries either requests or tutti_send and tutti_recv, whichever it is given first.
    Any thread may call these functions at any time before tutti_comm_destroy, and no group holds
-   them back. */
+   them back. A communicator's first request starts a thread, which lasts as long as it does. */
 #ifndef TUTTI_REQUEST_H
 #define TUTTI_REQUEST_H
 
@@ -12,7 +12,8 @@
 
 /* A rank's sends to a peer with one tag match that peer's receives from it with that tag, in order,
    and must agree with them in count and type. The peer may be the rank itself. A send may wait for
-   its receive, but holds up no other transfer. */
+   its receive, but holds up no other transfer. One of up to 256 KiB may end before its receive is
+   posted, until the receiver holds 1 MiB of such sends from that rank. */
 typedef struct tutti_transfer {
     void *data; /* a send only reads it */
     size_t count;

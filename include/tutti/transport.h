@@ -1,7 +1,11 @@
 /* Transports of your own. docs/plugins.md walks through one.
 
    A transport that can move bytes between any two ranks is complete: the library composes every
-   call from moves. It never asks a rank to move bytes to itself, and never for no bytes. */
+   call from moves. It never asks a rank to move bytes to itself, and never for no bytes.
+
+   It is opened only where shm or cuda_ipc is not enough, or where TUTTI_TRANSPORTS names it alone,
+   and is then preferred to nccl and mpi. One that was built for another version, or that sets a
+   field which this release lacks, is refused with TUTTI_ERR_UNSUPPORTED. */
 #ifndef TUTTI_TRANSPORT_H
 #define TUTTI_TRANSPORT_H
 
@@ -155,11 +159,12 @@ typedef struct tutti_transport {
        With neither `start` nor `cancel`, a transport touches `data` only during `advance`. With
        either, `data` is never the caller's memory but the library's, which costs a copy. */
 
-    /* Optional. Announces each move, in its queue's order. The move keeps its address until it
-       ends. */
+    /* Optional. Announces each move in its queue's order, up to 8 ahead. The move keeps its address
+       until it ends. */
     tutti_status (*start)(void *state, tutti_move *move);
     /* Works on the oldest move of a queue: TUTTI_IN_PROGRESS, or TUTTI_OK once the bytes have
-       arrived or, for a send, may be overwritten. A send may wait for its receive. */
+       arrived or, for a send, may be overwritten. A send may wait for its receive. If the peer has
+       gone, it may stay in progress for ever: the library finds that. */
     tutti_status (*advance)(void *state, tutti_move *move);
     /* Optional. Ends a move that was started and has not finished: after a failure, when its peer
        has left, or before `close`. Its queue is not used again. False if `data` may still be
@@ -169,12 +174,16 @@ typedef struct tutti_transport {
     /* GPU memory. */
 
     /* Queues the batch on its stream, which may be capturing a graph. The primary context is
-       current. A send and its receive are equally long unless the ranks' calls differ. */
+       current. A send and its receive are equally long unless the ranks' calls differ. If they
+       do, the work may hang or deliver anything, but must write only within each rank's own buffer.
+       All moves of a batch must make progress together. Each collective comes with a check, which
+       is an allreduce of a few U64. */
     tutti_status (*submit)(void *state, const tutti_batch *batch);
     /* Optional. Whether `submit` takes this call whole. All ranks must answer alike, so the fields
        that differ between them are 0. Float sums, products and averages may have an order and
        rounding of their own, if all ranks get the same bits; all else must be exactly as in
-       docs/arithmetic.md. No float reduction is offered while `deterministic` is on. */
+       docs/arithmetic.md. No float reduction is offered while `deterministic` is on. MINIMUM and
+       MAXIMUM of integers come as MIN and MAX, and those of floats are never offered. */
     bool (*takes)(void *state, const tutti_call *call);
 
     /* Either kind. Both are optional, and any thread may call them, with no CUDA context. */
