@@ -85,6 +85,7 @@ if mpi.found()
   subdir('transports/mpi')
 endif
 subdir('src/clients/nccl')
+subdir('src/clients/common')
 subdir('src/clients/cli')
 if get_option('torch').enabled()
   subdir('src/clients/torch')

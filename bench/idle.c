@@ -14,7 +14,7 @@ static clockid_t clock_of(long thread) {
 
 static double sum_ms(const struct thread_list *threads) {
     double sum = 0;
-    for (int i = 0; i < threads->of_tutti && i < MOST_LISTED_THREADS; i++)
+    for (int i = 0; i < threads->of_tutti && i < MAX_LISTED_THREADS; i++)
         sum += read_ms(clock_of(threads->ids[i]));
     return sum;
 }

@@ -7,7 +7,7 @@
 #include <tutti/tutti.h>
 
 /* After this long without a call, the library's threads wake as seldom as they ever do. */
-enum { DOZING_MS = 1300 };
+enum { QUIET_MS = 1300 };
 
 /* In percent of a core. */
 enum { IDLE_OWN_THREADS, IDLE_PROCESS, IDLE_WITHOUT_COMMUNICATOR, IDLE_FIGURES };

@@ -1,17 +1,14 @@
 perf_sources = files(
-    'perf/absent.c', 'perf/backend_tutti.c', 'perf/bandwidth.c', 'perf/buffers.c',
-    'perf/collectives.c', 'perf/device_host.c', 'perf/flags.c', 'perf/json.c', 'perf/lineup.c',
-    'perf/main.c', 'perf/measure.c', 'perf/options.c', 'perf/parse.c', 'perf/pattern.c',
-    'perf/quit.c', 'perf/ratios.c', 'perf/record.c', 'perf/report.c', 'perf/roster.c',
-    'perf/sweep.c', 'perf/team.c', 'perf/team_fork.c', 'perf/types.c',
-    'perf/allocation.c', 'perf/backend_copy.c', 'perf/loop.c', 'perf/meeting.c',
-    'perf/team_threads.c', 'perf/cases.c', 'perf/products.c', 'perf/communicators.c',
-    'thread_list.c')
-perf_dependencies = [tutti_dep, threads, dl, cc.find_library('m', required: false)]
+    'perf/absent.c', 'perf/allocation.c', 'perf/backend_copy.c', 'perf/backend_tutti.c',
+    'perf/bandwidth.c', 'perf/buffers.c', 'perf/cases.c', 'perf/collectives.c',
+    'perf/communicators.c', 'perf/device_host.c', 'perf/flags.c', 'perf/json.c',
+    'perf/json_report.c', 'perf/loop.c', 'perf/main.c', 'perf/matmul.c', 'perf/measure.c',
+    'perf/options.c', 'perf/pattern.c', 'perf/rank_info.c', 'perf/ratios.c', 'perf/report.c',
+    'perf/setup.c', 'perf/sweep.c', 'perf/timeout.c', 'perf/types.c', 'thread_list.c')
+perf_dependencies = [tools_dep, dl]
 perf_features = []
 if mpi.found()
-  perf_sources += files('perf/backend_mpi.c', 'perf/team_mpi.c')
-  perf_dependencies += [tutti_mpi_dep, mpi]
+  perf_sources += files('perf/backend_mpi.c')
   perf_features += '-DHAVE_MPI'
 endif
 if have_cuda
@@ -30,4 +27,4 @@ tutti_perf = executable('tutti-perf', perf_sources, c_args: perf_features,
 subdir('names')
 
 tutti_faults = executable('tutti-faults', 'faults.c', 'idle.c', 'thread_list.c',
-                          dependencies: [tutti_dep, threads])
+                          dependencies: tools_dep)

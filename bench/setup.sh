@@ -169,14 +169,14 @@ build_project() {
 
 # say_verdict STEPS FAILED SKIPPED: a count and two lists of names. It fails if any step did.
 say_verdict() {
-    local skips verdict="all steps passed in $SECONDS s"
+    local skips summary="all steps passed in $SECONDS s"
     read -ra skips <<<"$3"
     if [[ $2 ]]; then
-        verdict="failed: $2"
+        summary="failed: $2"
     elif [[ $3 ]]; then
-        verdict="$(($1 - ${#skips[@]})) of $1 steps passed in $SECONDS s"
+        summary="$(($1 - ${#skips[@]})) of $1 steps passed in $SECONDS s"
     fi
-    say "$verdict${3:+; skipped: $3}"
+    say "$summary${3:+; skipped: $3}"
     [[ ! $2 ]]
 }
 

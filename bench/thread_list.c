@@ -31,7 +31,7 @@ struct thread_list thread_list_read(void) {
         read_name(task->d_name, name);
         if (strncmp(name, "tutti-", strlen("tutti-")) != 0 || strcmp(name, program) == 0)
             continue;
-        if (list.of_tutti < MOST_LISTED_THREADS)
+        if (list.of_tutti < MAX_LISTED_THREADS)
             list.ids[list.of_tutti] = strtol(task->d_name, NULL, 10);
         list.of_tutti++;
     }

@@ -1,7 +1,7 @@
 """What each row of the table runs."""
 
 from .environment import Mpi
-from .plan import Arena, Plan
+from .plan import LaunchKind, Plan
 from .sizes import GIB, KIB, MIB, show_size
 
 BUCKET = 25 * MIB
@@ -13,7 +13,7 @@ HOST_TIMING = "-n 1 -w 1 --min-time 4"
 def on_gpus(plan: Plan, collective: str, flags: str = "", variant: str = "") -> None:
     for ranks in plan.gpu_ranks(2, 4, 8):
         words = f"{collective} {plan.sizes(KIB, 256 * MIB)} {GPU_TIMING} {plan.against_nccl(ranks)}"
-        plan.time(Arena.GPU, ranks, variant, f"{words} {flags}")
+        plan.time(LaunchKind.GPU, ranks, variant, f"{words} {flags}")
 
 
 def gpu_allreduce(plan: Plan, flags: str = "") -> None:
@@ -24,7 +24,7 @@ def gpu_allreduce(plan: Plan, flags: str = "") -> None:
 def gpu_owned(plan: Plan) -> None:
     for ranks in plan.gpu_ranks(2, 4, 8, nccl=False):
         words = f"all_reduce {plan.sizes(KIB, 256 * MIB)} {GPU_TIMING} -R 2 --against copy"
-        plan.time(Arena.GPU, ranks, "limit", words)
+        plan.time(LaunchKind.GPU, ranks, "limit", words)
     gpu_allreduce(plan, "-R 2")
 
 
@@ -42,12 +42,14 @@ def gpu_drop_in(plan: Plan) -> None:
         iterations = ("-n", 1, "-w", 0) if plan.once else ("-n", 40, "-w", 5)
         plan.record.trial |= plan.once
         test = (environment.nccl_tests, "-b", KIB, "-e", plan.cap(256 * MIB), "-f", 4, *iterations)
-        plan.add(Arena.NCCL_TESTS, ranks, "F32", environment.tutti, "exec", "--", *test, mpi=mpi)
+        plan.add(
+            LaunchKind.NCCL_TESTS, ranks, "F32", environment.tutti, "exec", "--", *test, mpi=mpi
+        )
         code = environment.gpus.nccl_version
         for ctas in plan.nccl_ctas(ranks):
             bounds = (f"NCCL_MIN_CTAS={ctas}", f"NCCL_MAX_CTAS={ctas}") if ctas else ()
             plan.add(
-                Arena.NCCL_TESTS,
+                LaunchKind.NCCL_TESTS,
                 ranks,
                 "F32",
                 "env",
@@ -65,11 +67,14 @@ def gpu_equal_blocks(plan: Plan) -> None:
         for blocks in plan.blocks_that_fit(ranks, 1):
             words = f"all_reduce {plan.sizes(4 * MIB, 256 * MIB)} {GPU_TIMING}"
             plan.time(
-                Arena.GPU, ranks, f"{blocks} blocks", f"{words} --against nccl --blocks {blocks}"
+                LaunchKind.GPU,
+                ranks,
+                f"{blocks} blocks",
+                f"{words} --against nccl --blocks {blocks}",
             )
 
 
-def gpu_products(plan: Plan) -> None:
+def gpu_matmul(plan: Plan) -> None:
     for ranks in plan.gpu_ranks(2, 4, 8):
         if not plan.allows(plan.environment.gpus.has_cublas, "all, since there is no cuBLAS"):
             return
@@ -80,34 +85,42 @@ def gpu_products(plan: Plan) -> None:
         words += "-n 20 -w 2 -a 3 --repeat 5"
         for blocks in plan.blocks_that_fit(ranks, 0.5):
             plan.time(
-                Arena.GPU, ranks, f"{blocks} blocks", f"{words} --against nccl --blocks {blocks}"
+                LaunchKind.GPU,
+                ranks,
+                f"{blocks} blocks",
+                f"{words} --against nccl --blocks {blocks}",
             )
 
 
-def gpu_turns(plan: Plan) -> None:
-    for ranks in plan.gpu_ranks(2, 4, turns=True):
+def gpu_time_sliced(plan: Plan) -> None:
+    for ranks in plan.gpu_ranks(2, 4, time_sliced=True):
         words = f"all_reduce {plan.sizes(KIB, 16 * MIB)} -n 8 -w 1 --kernel-between 1"
-        plan.time(Arena.TURNS, ranks, "F32", f"{words} {plan.against_nccl(ranks, turns=True)}")
+        plan.time(
+            LaunchKind.TIME_SLICED,
+            ranks,
+            "F32",
+            f"{words} {plan.against_nccl(ranks, time_sliced=True)}",
+        )
 
 
-def _growth(plan: Plan, arena: Arena, ranks: int, memory: int, mpi: Mpi | None) -> None:
+def _growth(plan: Plan, kind: LaunchKind, ranks: int, memory: int, mpi: Mpi | None) -> None:
     last = plan.cap(5 * GIB // 2)
     if plan.allows(
         2.5 * ranks * last < memory, f"all, since {show_size(memory)} of memory is too little"
     ):
         words = f"all_reduce --sizes {last // 10},{last * 2 // 5},{last} -n 1 -w 1 --repeat 3"
-        plan.time(arena, ranks, "F32", words, mpi)
+        plan.time(kind, ranks, "F32", words, mpi)
 
 
 def gpu_growth(plan: Plan) -> None:
     gpus = plan.environment.gpus
     for ranks in plan.gpu_ranks(2, nccl=False):
-        _growth(plan, Arena.GPU, ranks, gpus.memory * min(gpus.count, ranks), None)
+        _growth(plan, LaunchKind.GPU, ranks, gpus.memory * min(gpus.count, ranks), None)
 
 
 def host_growth(plan: Plan) -> None:
     for ranks in plan.host_ranks(2):
-        _growth(plan, Arena.HUGE_HOST, ranks, plan.environment.host_memory, plan.first_mpi())
+        _growth(plan, LaunchKind.HUGE_HOST, ranks, plan.environment.host_memory, plan.first_mpi())
 
 
 def host_allreduce(plan: Plan, flags: str = "") -> None:
@@ -115,14 +128,14 @@ def host_allreduce(plan: Plan, flags: str = "") -> None:
     for ranks in plan.host_ranks(2, 8, 16):
         words = f"all_reduce {plan.sizes(8, 64 * MIB)} {HOST_TIMING} --against mpi {flags}"
         for mpi in plan.environment.mpis:
-            plan.time(Arena.HOST, ranks, "F32", words, mpi)
+            plan.time(LaunchKind.HOST, ranks, "F32", words, mpi)
 
 
 def host_owned(plan: Plan) -> None:
     host_allreduce(plan, "-R 2")
     for ranks in plan.host_ranks(2, 8, 16):
         words = f"all_reduce {plan.sizes(8, 64 * MIB)} {HOST_TIMING} -R 2 --against copy"
-        plan.time(Arena.HOST, ranks, "limit", words, plan.first_mpi())
+        plan.time(LaunchKind.HOST, ranks, "limit", words, plan.first_mpi())
 
 
 def host_halves(plan: Plan) -> None:
@@ -130,4 +143,4 @@ def host_halves(plan: Plan) -> None:
     for ranks in plan.host_ranks(2, 8, 16):
         for variant in ("BF16", "F32", "F16") * (1 if plan.once else 5):
             words = f"all_reduce {plan.sizes(KIB, 64 * MIB)} {HOST_TIMING} -d {variant}"
-            plan.time(Arena.HOST, ranks, variant, words, plan.first_mpi())
+            plan.time(LaunchKind.HOST, ranks, variant, words, plan.first_mpi())

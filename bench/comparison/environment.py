@@ -95,7 +95,7 @@ def _probe(nccl: str | None) -> Gpus:
     return gpus
 
 
-def _told_mpi(launcher: str, perf: str) -> Mpi:
+def _given_mpi(launcher: str, perf: str) -> Mpi:
     program, *flags = shlex.split(launcher) or [""]
     return Mpi((_program(program), *flags), _program(perf))
 
@@ -130,7 +130,7 @@ def _variables() -> list[str]:
 
 def detect(arguments: argparse.Namespace, wants_gpu: bool) -> Environment:
     gpus = _probe(arguments.nccl) if wants_gpu else Gpus("no row needs one")
-    told = [_told_mpi(*words) for words in arguments.mpi]
+    given = [_given_mpi(*words) for words in arguments.mpi]
     tests = _program(arguments.nccl_tests) if arguments.nccl_tests else None
     build = arguments.programs or Path(prepare("build", "cuda" if gpus.count else "host"))
     perf, tutti = _programs(build.resolve())
@@ -152,5 +152,5 @@ def detect(arguments: argparse.Namespace, wants_gpu: bool) -> Environment:
         perf=perf,
         tutti=tutti,
         nccl_tests=tests,
-        mpis=told or _installed_mpis(perf),
+        mpis=given or _installed_mpis(perf),
     )

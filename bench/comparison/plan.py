@@ -10,25 +10,25 @@ from .sizes import show_size, steps
 NCCL_THAT_SHARES = 23200
 
 
-class Arena(enum.IntEnum):
+class LaunchKind(enum.IntEnum):
     """Where a case runs, in the order of running."""
 
     GPU = enum.auto()  # a GPU each, or one under MPS
     HOST = enum.auto()
     NCCL_TESTS = enum.auto()
-    TURNS = enum.auto()  # one GPU, without MPS
+    TIME_SLICED = enum.auto()  # one GPU, without MPS
     HUGE_HOST = enum.auto()  # gigabytes, which a virtual machine may take a minute to page in
 
     @property
     def is_host(self) -> bool:
-        return self in (Arena.HOST, Arena.HUGE_HOST)
+        return self in (LaunchKind.HOST, LaunchKind.HUGE_HOST)
 
 
 @dataclass(frozen=True)
 class Case:
     record: Record
     row: str
-    arena: Arena
+    kind: LaunchKind
     ranks: int
     variant: str
     words: tuple[str, ...]  # tutti-perf's arguments, or the whole command of nccl-tests
@@ -60,7 +60,7 @@ class Plan:
 
     def add(
         self,
-        arena: Arena,
+        kind: LaunchKind,
         ranks: int,
         variant: str,
         *words: object,
@@ -70,18 +70,18 @@ class Plan:
     ) -> None:
         text = tuple(str(word) for word in words)
         self.cases.append(
-            Case(self.record, self.name, arena, ranks, variant, text, mpi, peer, setting)
+            Case(self.record, self.name, kind, ranks, variant, text, mpi, peer, setting)
         )
 
     def time(
-        self, arena: Arena, ranks: int, variant: str, words: str, mpi: Mpi | None = None
+        self, kind: LaunchKind, ranks: int, variant: str, words: str, mpi: Mpi | None = None
     ) -> None:
         """Adds a case of tutti-perf. Later flags override earlier ones."""
         if self.once:
             self.record.trial = True
             self.skip("repeats and warm-up, for `--once`")
             words += " -n 1 -w 0 --repeat 1 --min-time 0"
-        self.add(arena, ranks, variant, *words.split(), "--in-place", 0, mpi=mpi)
+        self.add(kind, ranks, variant, *words.split(), "--in-place", 0, mpi=mpi)
 
     def cap(self, size: int) -> int:
         if self.largest is None or size <= self.largest:
@@ -106,13 +106,14 @@ class Plan:
     def host_ranks(self, *counts: int) -> list[int]:
         return self._ranks(counts, self.environment.machine.cores, "cores")
 
-    def gpu_ranks(self, *counts: int, nccl: bool = True, turns: bool = False) -> list[int]:
+    def gpu_ranks(self, *counts: int, nccl: bool = True, time_sliced: bool = False) -> list[int]:
         gpus = self.environment.gpus
-        shared = turns or gpus.count == 1
+        shared = time_sliced or gpus.count == 1
         possible = (
             self.allows(gpus.count, f"all, since {gpus.obstacle}")
             and self.allows(
-                turns or not shared or self.environment.has_mps, "all, since one GPU needs MPS"
+                time_sliced or not shared or self.environment.has_mps,
+                "all, since one GPU needs MPS",
             )
             and self.allows(not nccl or gpus.nccl, "all, since there is no NCCL (`--nccl`)")
             and self.allows(
@@ -137,17 +138,19 @@ class Plan:
             )
         ]
 
-    def nccl_ctas(self, ranks: int, turns: bool = False) -> list[int]:
+    def nccl_ctas(self, ranks: int, time_sliced: bool = False) -> list[int]:
         """NCCL's settings. 0 is its own choice, which hangs on a shared GPU."""
         gpus = self.environment.gpus
-        if gpus.count > 1 and not turns:
+        if gpus.count > 1 and not time_sliced:
             return [0, 16, 32]
         room = gpus.multiprocessors // 32 * 32 or gpus.multiprocessors
-        eighths = (1, 4) if turns else (4, 6, 8)
+        eighths = (1, 4) if time_sliced else (4, 6, 8)
         return sorted({min(max(room * part // 8 // ranks, 1), 64) for part in eighths})
 
-    def against_nccl(self, ranks: int, turns: bool = False) -> str:
-        return "--against nccl --nccl-ctas " + ",".join(map(str, self.nccl_ctas(ranks, turns)))
+    def against_nccl(self, ranks: int, time_sliced: bool = False) -> str:
+        return "--against nccl --nccl-ctas " + ",".join(
+            map(str, self.nccl_ctas(ranks, time_sliced))
+        )
 
     def first_mpi(self) -> Mpi | None:
         return self.environment.mpis[0] if self.environment.mpis else None

@@ -71,13 +71,15 @@ ROWS = (
     Row(
         "gpu-products",
         "Buckets of 25 MiB beside matrix products, at equal blocks",
-        cases.gpu_products,
+        cases.gpu_matmul,
         (
             Statistic("lowest for buckets", ratios.speedups, lowest),
             Statistic("lowest for products", ratios.product_speedups, lowest),
         ),
     ),
-    Row("gpu-turns", "Allreduce on one GPU without MPS, up to 16 MiB", cases.gpu_turns, _SPEED),
+    Row(
+        "gpu-turns", "Allreduce on one GPU without MPS, up to 16 MiB", cases.gpu_time_sliced, _SPEED
+    ),
     Row("gpu-growth", "Allreduce from 256 MiB to 2.5 GiB", cases.gpu_growth, _GROWTH),
     Row("host-plain", "Allreduce", cases.host_allreduce, _SPEED),
     Row("host-owned", "Allreduce on owned buffers", cases.host_owned, (*_SPEED, _limit(64 * MIB))),

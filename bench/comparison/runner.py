@@ -13,11 +13,11 @@ from .environment import Environment
 from .figures import Series
 from .launch import launch
 from .mps import Mps
-from .plan import Arena, Case
+from .plan import Case, LaunchKind
 from .readers import Reading, read_nccl_tests, read_perf
 
 # After this many launches in a row that finish no case, the rest of their batch is given up.
-MOST_BARREN_LAUNCHES = 2
+MAX_FAILED_LAUNCHES = 2
 
 # As allow_any_mpirun in bench/setup.sh.
 ANY_MPIRUN = {
@@ -36,13 +36,13 @@ def say(text: str) -> None:
 def batches(cases: list[Case]) -> list[list[Case]]:
     """The cases that can share a launch, since starting one takes longer than most of them."""
     found: dict[object, list[Case]] = {}
-    for case in sorted(cases, key=lambda case: (case.arena, case.ranks)):
-        alone = case.words if case.arena == Arena.NCCL_TESTS else ()
-        found.setdefault((case.arena, case.ranks, case.mpi, alone), []).append(case)
+    for case in sorted(cases, key=lambda case: (case.kind, case.ranks)):
+        alone = case.words if case.kind == LaunchKind.NCCL_TESTS else ()
+        found.setdefault((case.kind, case.ranks, case.mpi, alone), []).append(case)
     return list(found.values())
 
 
-def _complaint(output: str) -> str:
+def _error_message(output: str) -> str:
     match = re.search(
         r"^(?:tutti-perf|tutti): (.{1,200})|(Test \w+ failure.{0,160})", output, re.MULTILINE
     )
@@ -69,16 +69,16 @@ class Runner:
 
     def _run_batch(self, waiting: list[Case]) -> None:
         """A case that fails is left out, and those after it get a new launch."""
-        barren = 0
-        while waiting and barren < MOST_BARREN_LAUNCHES and time.monotonic() < self.deadline:
+        failures = 0
+        while waiting and failures < MAX_FAILED_LAUNCHES and time.monotonic() < self.deadline:
             count = len(waiting)
-            variables = self._variables(waiting[0].arena)
+            variables = self._variables(waiting[0].kind)
             if variables is None:
                 self._give_up(waiting, "the MPS daemon did not start")
             elif failure := self._launch(waiting, variables):
                 say(f"{failure}; see {self.log}")
                 self.mps.stop()  # a client that was killed may have wedged its server
-            barren = barren + 1 if len(waiting) == count - 1 else 0
+            failures = failures + 1 if len(waiting) == count - 1 else 0
         is_late = time.monotonic() >= self.deadline
         self._give_up(
             waiting, "the time limit was reached" if is_late else "the launches before it failed"
@@ -86,31 +86,31 @@ class Runner:
 
     def _give_up(self, waiting: list[Case], reason: str) -> None:
         while waiting:
-            self._settle(waiting.pop(0), Reading(), reason)
+            self._store_result(waiting.pop(0), Reading(), reason)
 
-    def _variables(self, arena: Arena) -> dict[str, str] | None:
-        if arena.is_host:
+    def _variables(self, kind: LaunchKind) -> dict[str, str] | None:
+        if kind.is_host:
             return ANY_MPIRUN
         variables = {**ANY_MPIRUN, "TUTTI_NCCL_LIBRARY": self.environment.gpus.nccl}
-        if arena != Arena.TURNS and self.environment.gpus.count > 1:
+        if kind != LaunchKind.TIME_SLICED and self.environment.gpus.count > 1:
             return variables
-        sharing = self.mps.avoid() if arena == Arena.TURNS else self.mps.join()
+        sharing = self.mps.avoid() if kind == LaunchKind.TIME_SLICED else self.mps.join()
         return None if sharing is None else {**variables, **SHARED_GPU, **sharing}
 
     def _start_of_command(self, case: Case) -> list[str]:
         launcher = [*case.mpi.launcher, "-np", str(case.ranks)] if case.mpi else []
-        if case.arena == Arena.NCCL_TESTS:
+        if case.kind == LaunchKind.NCCL_TESTS:
             return launcher
-        memory = ["--device", "host" if case.arena.is_host else "cuda"]
+        memory = ["--device", "host" if case.kind.is_host else "cuda"]
         if case.mpi:
             return [*launcher, case.mpi.perf, *memory]
         return [self.environment.perf, "--ranks", str(case.ranks), *memory]
 
     def _launch(self, waiting: list[Case], variables: dict[str, str]) -> str:
         """Takes from `waiting` the cases that finish, and the one that fails."""
-        patience = self.patience * (4 if waiting[0].arena == Arena.HUGE_HOST else 1)
+        patience = self.patience * (4 if waiting[0].kind == LaunchKind.HUGE_HOST else 1)
         command = self._start_of_command(waiting[0])
-        if waiting[0].arena == Arena.NCCL_TESTS:
+        if waiting[0].kind == LaunchKind.NCCL_TESTS:
             case = waiting.pop()
             failure, output = launch(
                 [*command, *case.words],
@@ -120,7 +120,9 @@ class Runner:
                 self.deadline,
                 lambda: None,
             )
-            self._settle(case, read_nccl_tests(output, case), failure + _complaint(output))
+            self._store_result(
+                case, read_nccl_tests(output, case), failure + _error_message(output)
+            )
             return failure
 
         files = [self.scratch / f"{next(self._numbers)}.json" for _ in waiting]
@@ -129,22 +131,22 @@ class Runner:
         for case, file in zip(waiting, files, strict=True):
             command += [*case.words, "-T", timeout, "-J", str(file), "--then"]
 
-        def harvest() -> None:
+        def collect_results() -> None:
             while waiting and (reading := read_perf(files[0], waiting[0])).is_finished:
                 files.pop(0)
-                self._settle(waiting.pop(0), reading, "")
+                self._store_result(waiting.pop(0), reading, "")
 
         failure, output = launch(
-            command[:-1], variables, self.log, patience, self.deadline, harvest
+            command[:-1], variables, self.log, patience, self.deadline, collect_results
         )
-        harvest()
+        collect_results()
         if waiting:
             case = waiting.pop(0)
-            self._settle(case, read_perf(files[0], case), failure + _complaint(output))
+            self._store_result(case, read_perf(files[0], case), failure + _error_message(output))
             waiting.sort(key=lambda other: other.row == case.row)  # those may fail too: last
         return failure
 
-    def _settle(self, case: Case, reading: Reading, failure: str) -> None:
+    def _store_result(self, case: Case, reading: Reading, failure: str) -> None:
         record = case.record
         if reading.points:
             words = [*self._start_of_command(case), *case.words]

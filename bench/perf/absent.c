@@ -1,14 +1,8 @@
 /* The refusals that take the place of whatever this build lacks. */
-#include "lineup.h"
-#include "quit.h"
-#include "team.h"
+#include "clients/common/fail.h"
+#include "setup.h"
 
 #ifndef HAVE_MPI
-void team_join_mpi(void) {
-    refuse("this build has no MPI: start it without mpirun and --against mpi, as tutti-perf "
-           "--ranks N, or install MPI and build again");
-}
-
 struct backend backend_open_mpi(void) {
     refuse("this build has no MPI");
 }
@@ -19,14 +13,14 @@ const char *device_probe_cuda(void) {
     return "this build has no CUDA: install the CUDA toolkit and build again";
 }
 
-void device_open_cuda(int place) {
+void device_open_cuda(int local_rank) {
     refuse("cannot use a GPU: %s", device_probe_cuda());
 }
 #endif
 
 #ifndef HAVE_NCCL
 void backend_load_nccl(void) {
-    lineup_close();
+    setup_close();
     refuse("this build has no NCCL: install nccl.h and build again");
 }
 

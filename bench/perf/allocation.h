@@ -2,8 +2,8 @@
 #ifndef PERF_ALLOCATION_H
 #define PERF_ALLOCATION_H
 
-#include "lineup.h"
+#include "setup.h"
 
-void allocation_run(const struct lineup *lineup);
+void allocation_run(const struct setup *setup);
 
 #endif

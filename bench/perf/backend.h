@@ -3,6 +3,7 @@
 #ifndef PERF_BACKEND_H
 #define PERF_BACKEND_H
 
+#include "clients/common/fail.h"
 #include "collectives.h"
 #include "device.h"
 
@@ -17,10 +18,10 @@ struct backend {
     char setting[32];       /* what tells it from other backends of its name; may be empty */
     double startup_seconds; /* from its creation to its first result; 0: not measured */
     int nccl_version;       /* its code; 0 for the others */
-    bool is_limit;          /* it only copies, so it has no result to check */
+    bool only_copies;       /* it only copies, so it has no result to check */
     struct areas areas;
-    void *holds[2]; /* its buffers, or its registrations of the areas */
-    bool is_staged; /* it could not share the memory that it registered */
+    void *handles[2]; /* its buffers, or its registrations of the areas */
+    bool is_staged;   /* it could not share the memory that it registered */
     void *comm;
     void (*issue)(void *comm, const struct call *call); /* on the device's stream; or fails */
 
@@ -37,8 +38,8 @@ struct backend {
     void (*end_group)(void);
     int (*create_scaled_sum)(void *comm, void *scalar, tutti_type type);
     void (*destroy_scaled_sum)(void *comm, int handle);
-    void (*confirm)(void *comm); /* fails if a finished call did */
-    void (*abort)(void *comm);   /* ends its kernels; from any thread */
+    void (*check_status)(void *comm); /* fails if a finished call did */
+    void (*abort)(void *comm);        /* ends its kernels; from any thread */
     void (*close)(void *comm);
 };
 
@@ -48,13 +49,10 @@ struct backend backend_open_copy(void);
 void backend_load_nccl(void);
 struct backend backend_open_nccl(int ctas /* 0: NCCL's choice */);
 
-/* Fails unless the status is TUTTI_OK. */
-void require_tutti(tutti_status status);
-
 static inline void backend_wait(const struct backend *backend) {
     device.wait();
-    if (backend->confirm)
-        backend->confirm(backend->comm);
+    if (backend->check_status)
+        backend->check_status(backend->comm);
 }
 
 #endif

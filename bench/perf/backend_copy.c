@@ -4,9 +4,9 @@
 
 #include "backend.h"
 #include "buffers.h"
+#include "clients/common/job.h"
 #include "options.h"
-#include "roster.h"
-#include "team.h"
+#include "rank_info.h"
 
 /* The first of the ranks on a GPU copies for them all in one piece, between areas of its own. */
 static _Thread_local struct {
@@ -15,16 +15,16 @@ static _Thread_local struct {
 } pool;
 
 static bool shares_my_gpu(int rank) {
-    return device.is_gpu && strcmp(roster[rank].host, roster[team.rank].host) == 0 &&
-           strcmp(roster[rank].device.bus_id, device.identity.bus_id) == 0;
+    return device.is_gpu && strcmp(rank_infos[rank].host, rank_infos[job.rank].host) == 0 &&
+           strcmp(rank_infos[rank].device.bus_id, device.identity.bus_id) == 0;
 }
 
 static size_t ranks_to_copy_for(void) {
     size_t ranks = 1;
-    for (int rank = 0; rank < team.size; rank++) {
-        if (rank < team.rank && shares_my_gpu(rank))
+    for (int rank = 0; rank < job.size; rank++) {
+        if (rank < job.rank && shares_my_gpu(rank))
             return 0;
-        ranks += rank > team.rank && shares_my_gpu(rank);
+        ranks += rank > job.rank && shares_my_gpu(rank);
     }
     return ranks;
 }
@@ -59,7 +59,7 @@ struct backend backend_open_copy(void) {
     pool.ranks = ranks_to_copy_for();
     pool.areas = buffers_allocate(buffers_area_bytes() * (pool.ranks > 0 ? pool.ranks : 1));
     struct backend backend = {.name = "copy",
-                              .is_limit = true,
+                              .only_copies = true,
                               .areas = pool.areas,
                               .issue = issue,
                               .adapt = adapt,

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "backend.h"
-#include "quit.h"
-#include "team.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
 
 static MPI_Datatype mpi_type(tutti_type type) {
     switch (type) {
@@ -42,7 +42,7 @@ static const char *lacks(const struct call *call) {
         return "this type";
     if (call->op != NO_OP && mpi_op(call->op) == MPI_OP_NULL)
         return "this operation";
-    size_t largest = call->count * (collectives[call->collective].uneven ? team.size : 1);
+    size_t largest = call->count * (collectives[call->collective].uneven ? job.size : 1);
     return largest > INT_MAX ? "counts of 2^31 and more" : NULL;
 }
 
@@ -62,8 +62,8 @@ static struct narrow_layout sent, received;
 
 static void narrow(struct narrow_layout *to, const struct layout *from) {
     if (!to->counts)
-        *to = (struct narrow_layout){allocate(team.size, sizeof(int)),
-                                     allocate(team.size, sizeof(int))};
+        *to = (struct narrow_layout){allocate(job.size, sizeof(int)),
+                                     allocate(job.size, sizeof(int))};
     for (int share = 0; share < from->shares; share++) {
         to->counts[share] = (int)from->counts[share];
         to->offsets[share] = (int)from->offsets[share];
@@ -72,12 +72,12 @@ static void narrow(struct narrow_layout *to, const struct layout *from) {
 
 /* In a collective with a root, only the root names MPI_IN_PLACE. */
 static void *unless_in_place(const struct call *call, void *buffer) {
-    return call->in_place && (call->root < 0 || call->root == team.rank) ? MPI_IN_PLACE : buffer;
+    return call->in_place && (call->root < 0 || call->root == job.rank) ? MPI_IN_PLACE : buffer;
 }
 
 /* MPI broadcasts only in place. The root makes its own copy last, so that no peer waits for it. */
 static void broadcast(const struct call *call) {
-    bool is_root = team.rank == call->root;
+    bool is_root = job.rank == call->root;
     MPI_Bcast(is_root ? call->send : call->recv, (int)call->count, mpi_type(call->type), call->root,
               MPI_COMM_WORLD);
     if (is_root && !call->in_place)
@@ -130,7 +130,7 @@ static void issue(void *comm, const struct call *call) {
     case REDUCE_SCATTER: MPI_Reduce_scatter_block(send, recv, count, type, op, world); break;
     case ALLTOALL: MPI_Alltoall(send, count, type, recv, count, type, world); break;
     case SENDRECV:
-        MPI_Sendrecv(send, count, type, team_neighbour(1), 0, recv, count, type, team_neighbour(-1),
+        MPI_Sendrecv(send, count, type, job_neighbour(1), 0, recv, count, type, job_neighbour(-1),
                      0, world, MPI_STATUS_IGNORE);
         break;
     case BARRIER: MPI_Barrier(world); break;

@@ -7,11 +7,9 @@
 
 #include "backend.h"
 #include "buffers.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
 #include "options.h"
-#include "quit.h"
-#include "team.h"
-
-_Static_assert(sizeof(ncclUniqueId) <= TEAM_MESSAGE_BYTES, "the team carries NCCL's id");
 
 #define NCCL_CALLS(X)                                                                              \
     X(GetVersion)                                                                                  \
@@ -37,7 +35,8 @@ _Static_assert(sizeof(ncclUniqueId) <= TEAM_MESSAGE_BYTES, "the team carries NCC
 static _Thread_local struct {
 #define DECLARE(name) __typeof__(nccl##name) *name;
     NCCL_CALLS(DECLARE)
-    /* New in 2.28, so the header and the library may lack them. Older calls lend their types. */
+    /* New in 2.28, so the header and the library may lack them. They take the types of older calls.
+     */
     __typeof__(ncclBroadcast) *Gather, *Scatter;
     __typeof__(ncclAllGather) *AlltoAll;
     /* For -R, from 2.19, and windows from 2.27. Their handles are all pointers. */
@@ -158,7 +157,7 @@ static const char *lacks(const struct call *call) {
     if (call->op != NO_OP && call->op != MULSUM && nccl_op(call->op) == NCCL_LACKS)
         return "this operation";
     /* NCCL first multiplies each input by 1 / ranks, which rounds. */
-    if (call->op == TUTTI_AVG && type_is_float(call->type) && (team.size & (team.size - 1)))
+    if (call->op == TUTTI_AVG && type_is_float(call->type) && (job.size & (job.size - 1)))
         return "an exact average, unless the ranks number a power of 2";
     return NULL;
 }
@@ -179,8 +178,8 @@ static void end_group(void) {
 static void pass_round_ring(void *comm, const struct call *call) {
     int type = nccl_type(call->type);
     begin_group();
-    NCCL(Send, call->send, call->count, type, team_neighbour(1), comm, device.stream);
-    NCCL(Recv, call->recv, call->count, type, team_neighbour(-1), comm, device.stream);
+    NCCL(Send, call->send, call->count, type, job_neighbour(1), comm, device.stream);
+    NCCL(Recv, call->recv, call->count, type, job_neighbour(-1), comm, device.stream);
     end_group();
 }
 
@@ -189,7 +188,7 @@ static void exchange_with_all(void *comm, const struct call *call) {
     size_t bytes = types[call->type].bytes;
     int type = nccl_type(call->type);
     begin_group();
-    for (int peer = 0; peer < team.size; peer++) {
+    for (int peer = 0; peer < job.size; peer++) {
         if (sent->counts[peer])
             NCCL(Send, call->send + sent->offsets[peer] * bytes, sent->counts[peer], type, peer,
                  comm, device.stream);
@@ -240,27 +239,27 @@ static void share(struct backend *backend) {
         if (areas.users == 0)
             NCCL(MemAlloc, &areas.memory[i], bytes);
         if (options.sharing == OWNED)
-            NCCL(CommWindowRegister, backend->comm, areas.memory[i], bytes, &backend->holds[i],
+            NCCL(CommWindowRegister, backend->comm, areas.memory[i], bytes, &backend->handles[i],
                  SYMMETRIC_WINDOW);
         else
-            NCCL(CommRegister, backend->comm, areas.memory[i], bytes, &backend->holds[i]);
+            NCCL(CommRegister, backend->comm, areas.memory[i], bytes, &backend->handles[i]);
     }
     areas.users++;
-    backend->is_staged = !backend->holds[0] || !backend->holds[1];
+    backend->is_staged = !backend->handles[0] || !backend->handles[1];
     backend->areas = (struct areas){areas.memory[0], areas.memory[1]};
 }
 
 static void stop_sharing(const struct backend *backend) {
     areas.users--;
     for (int i = 0; i < 2; i++) {
-        if (backend->holds[i])
-            NCCL(Deregister, backend->comm, backend->holds[i]);
+        if (backend->handles[i])
+            NCCL(Deregister, backend->comm, backend->handles[i]);
         if (areas.users == 0)
             NCCL(MemFree, areas.memory[i]);
     }
 }
 
-static void confirm(void *comm) {
+static void check_status(void *comm) {
     if (aborted)
         fail("NCCL was aborted");
     ncclResult_t result;
@@ -284,15 +283,15 @@ static ncclComm_t create_comm(int ctas) {
         /* These would override the config, and every communicator would be the same. */
         unsetenv("NCCL_MIN_CTAS");
         unsetenv("NCCL_MAX_CTAS");
-        team.barrier(); /* before another thread's NCCL reads them */
+        job.barrier(); /* before another thread's NCCL reads them */
     }
     ncclUniqueId id = {0};
-    if (team.rank == 0)
+    if (job.rank == 0)
         NCCL(GetUniqueId, &id);
-    team_share(&id, sizeof id);
+    job_broadcast(&id, sizeof id);
 
     ncclComm_t comm;
-    ncclResult_t result = nccl.CommInitRankConfig(&comm, team.size, id, team.rank, &config);
+    ncclResult_t result = nccl.CommInitRankConfig(&comm, job.size, id, job.rank, &config);
     if (result == ncclInvalidUsage)
         fail("NCCL refuses this job: %s\nRanks that share a GPU need NCCL 2.32 and "
              "NCCL_MULTI_RANK_GPU_ENABLE=1.",
@@ -316,7 +315,7 @@ struct backend backend_open_nccl(int ctas) {
         .adapt = adapt,
         .close = close_comm,
         .lacks = lacks,
-        .confirm = confirm,
+        .check_status = check_status,
         .abort = abort_comm,
     };
     snprintf(backend.version, sizeof backend.version, "NCCL %d.%d.%d", nccl.version / 10000,

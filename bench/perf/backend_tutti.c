@@ -3,14 +3,9 @@
 
 #include "backend.h"
 #include "buffers.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
 #include "options.h"
-#include "quit.h"
-#include "team.h"
-
-void require_tutti(tutti_status status) {
-    if (status != TUTTI_OK)
-        fail("%s: %s", tutti_status_name(status), tutti_last_error());
-}
 
 static void begin_group(void) {
     require_tutti(tutti_group_begin());
@@ -23,9 +18,9 @@ static void end_group(void) {
 static tutti_status pass_round_ring(tutti_comm *comm, const struct call *call) {
     begin_group();
     require_tutti(
-        tutti_send(comm, call->send, call->count, call->type, team_neighbour(1), device.stream));
+        tutti_send(comm, call->send, call->count, call->type, job_neighbour(1), device.stream));
     require_tutti(
-        tutti_recv(comm, call->recv, call->count, call->type, team_neighbour(-1), device.stream));
+        tutti_recv(comm, call->recv, call->count, call->type, job_neighbour(-1), device.stream));
     return tutti_group_end();
 }
 
@@ -47,9 +42,9 @@ static void *create_views(const struct backend *backend, const struct call *firs
     struct views *views = allocate(1, sizeof *views + slots * sizeof *views->of);
     for (; views->slots < slots; views->slots++) {
         size_t offset = options.unalign + views->slots * stride / types[first->type].bytes;
-        require_tutti(tutti_buffer_view(backend->holds[first->in_place], offset, first->count,
+        require_tutti(tutti_buffer_view(backend->handles[first->in_place], offset, first->count,
                                         &views->of[views->slots].send));
-        require_tutti(tutti_buffer_view(backend->holds[1], offset, first->count,
+        require_tutti(tutti_buffer_view(backend->handles[1], offset, first->count,
                                         &views->of[views->slots].recv));
     }
     return views;
@@ -106,49 +101,50 @@ static void destroy_scaled_sum(void *comm, int handle) {
     require_tutti(tutti_op_destroy(comm, handle));
 }
 
-static void share_area(struct backend *backend, char **area, void **hold) {
+static void share_area(struct backend *backend, char **area, void **handle) {
     size_t bytes = buffers_area_bytes();
     if (options.sharing == OWNED) {
         tutti_buffer *buffer;
         tutti_type type = options.buffer_calls ? (tutti_type)options.type : TUTTI_U8;
         require_tutti(tutti_buffer_create(backend->comm, bytes / types[type].bytes, type, &buffer));
-        *area = tutti_buffer_pointer(buffer, team.rank);
-        *hold = buffer;
+        *area = tutti_buffer_pointer(buffer, job.rank);
+        *handle = buffer;
     } else {
         tutti_registration *registration;
         require_tutti(
             tutti_registration_create(backend->comm, (void *[]){*area}, &bytes, 1, &registration));
         backend->is_staged |= !tutti_registration_is_shared(registration);
-        *hold = registration;
+        *handle = registration;
     }
 }
 
 /* Between the GPUs of one process, registration leaves peer access to its caller. */
-static void reach_housemates(void) {
-    int places = options.threads * options.ranks_per_thread, first = team.rank / places * places;
-    void **contexts = allocate(team.size, sizeof *contexts);
-    team.allgather(&device.context, contexts, sizeof *contexts);
-    for (int rank = first; rank < first + places; rank++)
-        device.reach(contexts[rank]);
+static void enable_peer_access(void) {
+    int process_ranks = options.threads * options.ranks_per_thread,
+        first = job.rank / process_ranks * process_ranks;
+    void **contexts = allocate(job.size, sizeof *contexts);
+    job.allgather(&device.context, contexts, sizeof *contexts);
+    for (int rank = first; rank < first + process_ranks; rank++)
+        device.enable_peer_access(contexts[rank]);
     free(contexts);
 }
 
 static void share(struct backend *backend) {
     if (options.sharing != OWNED && device.is_gpu)
-        reach_housemates();
-    share_area(backend, &backend->areas.send, &backend->holds[0]);
-    share_area(backend, &backend->areas.recv, &backend->holds[1]);
+        enable_peer_access();
+    share_area(backend, &backend->areas.send, &backend->handles[0]);
+    share_area(backend, &backend->areas.recv, &backend->handles[1]);
 }
 
 static void stop_sharing(const struct backend *backend) {
     for (int i = 0; i < 2; i++)
         if (options.sharing == OWNED)
-            tutti_buffer_destroy(backend->holds[i]);
+            tutti_buffer_destroy(backend->handles[i]);
         else
-            tutti_registration_destroy(backend->holds[i]);
+            tutti_registration_destroy(backend->handles[i]);
 }
 
-static void confirm(void *comm) {
+static void check_status(void *comm) {
     require_tutti(tutti_comm_status(comm));
 }
 
@@ -164,7 +160,7 @@ struct backend backend_open_tutti(int max_blocks) {
     tutti_config config = TUTTI_CONFIG_INIT;
     config.max_blocks = max_blocks;
     tutti_comm *comm;
-    require_tutti(team.create_comm(device.identity.ordinal, &config, &comm));
+    require_tutti(job.create_comm(device.identity.ordinal, &config, &comm));
     return (struct backend){
         .name = "tutti",
         .comm = comm,
@@ -178,7 +174,7 @@ struct backend backend_open_tutti(int max_blocks) {
         .create_scaled_sum = create_scaled_sum,
         .destroy_scaled_sum = destroy_scaled_sum,
         .close = close_comm,
-        .confirm = confirm,
+        .check_status = check_status,
         .abort = abort_comm,
     };
 }

@@ -2,11 +2,11 @@
 #ifndef PERF_BANDWIDTH_H
 #define PERF_BANDWIDTH_H
 
-#include "lineup.h"
+#include "setup.h"
 
 enum { LATENCY_BYTES = 8 };
 
 /* Returns whether all data arrived intact. */
-bool bandwidth_run(const struct lineup *lineup);
+bool bandwidth_run(const struct setup *setup);
 
 #endif

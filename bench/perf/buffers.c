@@ -5,13 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/numbers.h"
+#include "clients/common/job.h"
 #include "options.h"
 #include "pattern.h"
-#include "team.h"
-
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 size_t buffers_area_bytes(void) {
     return (options.max_bytes / sizeof(uint64_t) + options.unalign + 1) * sizeof(uint64_t);
@@ -37,13 +34,13 @@ static void fill(char *memory, size_t bytes, const struct pattern *pattern) {
         return;
     device.upload(memory, pattern->bytes, pattern->length);
     for (size_t filled = pattern->length; filled < bytes; filled *= 2)
-        device.copy(memory + filled, memory, least(filled, bytes - filled));
+        device.copy(memory + filled, memory, min_size(filled, bytes - filled));
 }
 
 void buffers_prime(struct areas areas, const struct call *call) {
     struct pattern inputs;
     size_t bytes = buffers_area_bytes(), count = bytes / types[call->type].bytes;
-    pattern_make(&inputs, call, (struct origin){team.rank, 0}, count, 0);
+    pattern_make(&inputs, call, (struct origin){job.rank, 0}, count, 0);
     fill(areas.send, bytes, &inputs);
     fill(areas.recv, bytes, &inputs);
     device.wait();
@@ -77,14 +74,14 @@ void buffers_prepare(const struct call *call, unsigned round) {
     }
     /* The inputs come second: in place, they overlap `recv`. */
     for (int share = 0; share < call->sent.shares; share++) {
-        pattern_make(&pattern, call, (struct origin){team.rank, share}, call->sent.counts[share],
+        pattern_make(&pattern, call, (struct origin){job.rank, share}, call->sent.counts[share],
                      round);
         fill_share(call->send, &call->sent, share, element_bytes, &pattern);
     }
     device.wait();
 }
 
-struct tally {
+struct errors {
     size_t element_bytes;
     size_t wrong;
     /* The first wrong element. */
@@ -93,30 +90,30 @@ struct tally {
 };
 
 /* Compares one period, or less, that lies `offset` bytes into `recv`. */
-static void compare_period(struct tally *tally, const char *found, size_t bytes, size_t offset,
+static void compare_period(struct errors *errors, const char *found, size_t bytes, size_t offset,
                            const struct pattern *expected) {
     if (memcmp(found, expected->bytes, bytes) == 0)
         return;
-    size_t step = tally->element_bytes;
+    size_t step = errors->element_bytes;
     for (size_t at = 0; at < bytes; at += step) {
-        if (memcmp(found + at, expected->bytes + at, step) == 0 || tally->wrong++ > 0)
+        if (memcmp(found + at, expected->bytes + at, step) == 0 || errors->wrong++ > 0)
             continue;
-        tally->index = (offset + at) / step;
-        memcpy(&tally->found, found + at, step);
-        memcpy(&tally->expected, expected->bytes + at, step);
+        errors->index = (offset + at) / step;
+        memcpy(&errors->found, found + at, step);
+        memcpy(&errors->expected, expected->bytes + at, step);
     }
 }
 
-static void compare_share(struct tally *tally, const struct call *call, int share,
+static void compare_share(struct errors *errors, const struct call *call, int share,
                           const struct pattern *expected) {
-    size_t offset = call->received.offsets[share] * tally->element_bytes;
-    size_t end = offset + call->received.counts[share] * tally->element_bytes;
+    size_t offset = call->received.offsets[share] * errors->element_bytes;
+    size_t end = offset + call->received.counts[share] * errors->element_bytes;
     while (offset < end) {
         size_t whole_periods = DEVICE_TRANSFER_BYTES / expected->length * expected->length;
-        size_t bytes = least(whole_periods, end - offset);
+        size_t bytes = min_size(whole_periods, end - offset);
         const char *found = device.download(call->recv + offset, bytes);
         for (size_t at = 0; at < bytes; at += expected->length)
-            compare_period(tally, found + at, least(expected->length, bytes - at), offset + at,
+            compare_period(errors, found + at, min_size(expected->length, bytes - at), offset + at,
                            expected);
         offset += bytes;
     }
@@ -124,19 +121,19 @@ static void compare_share(struct tally *tally, const struct call *call, int shar
 
 size_t buffers_count_wrong(const struct backend *backend, const struct call *call, unsigned round) {
     static _Thread_local bool described;
-    struct tally tally = {.element_bytes = types[call->type].bytes};
+    struct errors errors = {.element_bytes = types[call->type].bytes};
     struct pattern expected;
     for (int share = 0; share < call->received.shares; share++)
         if (make_expected(&expected, call, share, round))
-            compare_share(&tally, call, share, &expected);
-    if (tally.wrong && !described) {
+            compare_share(&errors, call, share, &expected);
+    if (errors.wrong && !described) {
         fprintf(stderr,
                 "tutti-perf: rank %d: %s, %zu x %s, op %s, %s: element %zu is 0x%" PRIx64
                 ", not 0x%" PRIx64 "\n",
-                team.rank, backend->name, call->count, types[call->type].name, op_name(call->op),
-                call->in_place ? "in place" : "out of place", tally.index, tally.found,
-                tally.expected);
+                job.rank, backend->name, call->count, types[call->type].name, op_name(call->op),
+                call->in_place ? "in place" : "out of place", errors.index, errors.found,
+                errors.expected);
         described = true;
     }
-    return tally.wrong;
+    return errors.wrong;
 }

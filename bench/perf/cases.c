@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "quit.h"
+#include "clients/common/fail.h"
 
 static struct options *cases;
 static int count, current;
@@ -13,7 +13,7 @@ static void share_ranks_and_memory(void) {
     for (const struct options *one = cases; one < cases + count; one++) {
         if (one->threads * one->ranks_per_thread > 1)
             refuse("--then needs a process for each rank, so it takes no -t or -g above 1");
-        if (one->subject == COMMUNICATORS_COST && one > cases)
+        if (one->mode == COMMUNICATORS && one > cases)
             refuse("communicators counts from a process's first, so it must be the first case");
         if (one->ranks && one->ranks != cases->ranks)
             refuse("all cases run on the same ranks: give --ranks before the first --then");

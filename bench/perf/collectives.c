@@ -1,8 +1,8 @@
 /* The table of collectives. Counts and bus factors are those of nccl-tests. */
 #include "collectives.h"
 
-#include "quit.h"
-#include "team.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
 
 static double all_once(double ranks) {
     return 1;
@@ -21,11 +21,11 @@ static struct origin all_reduce(int share, int root) {
 }
 
 static struct origin reduce(int share, int root) {
-    return (struct origin){team.rank == root ? EVERY_RANK : NO_RANK, 0};
+    return (struct origin){job.rank == root ? EVERY_RANK : NO_RANK, 0};
 }
 
 static struct origin reduce_scatter(int share, int root) {
-    return (struct origin){EVERY_RANK, team.rank};
+    return (struct origin){EVERY_RANK, job.rank};
 }
 
 static struct origin broadcast(int share, int root) {
@@ -33,7 +33,7 @@ static struct origin broadcast(int share, int root) {
 }
 
 static struct origin gather(int share, int root) {
-    return (struct origin){team.rank == root ? share : NO_RANK, 0};
+    return (struct origin){job.rank == root ? share : NO_RANK, 0};
 }
 
 static struct origin all_gather(int share, int root) {
@@ -41,15 +41,15 @@ static struct origin all_gather(int share, int root) {
 }
 
 static struct origin scatter(int share, int root) {
-    return (struct origin){root, team.rank};
+    return (struct origin){root, job.rank};
 }
 
 static struct origin alltoall(int share, int root) {
-    return (struct origin){share, team.rank};
+    return (struct origin){share, job.rank};
 }
 
 static struct origin ring(int share, int root) {
-    return (struct origin){team_neighbour(-1), 0};
+    return (struct origin){job_neighbour(-1), 0};
 }
 
 static struct origin nothing(int share, int root) {
@@ -78,7 +78,7 @@ const struct collective collectives[COLLECTIVE_COUNT] = {
 };
 
 static int share_count(enum shares shares) {
-    return shares == SHARE_PER_RANK ? team.size : 1;
+    return shares == SHARE_PER_RANK ? job.size : 1;
 }
 
 static size_t bytes_per_count(const struct call *call) {
@@ -98,24 +98,24 @@ size_t call_bytes(const struct call *call) {
 /* The elements before a share. Of uneven shares the first has the mean length, and the others grow
    in equal steps from nothing to twice that. */
 static size_t share_start(const struct call *call, int share) {
-    if (!collectives[call->collective].uneven || share == 0 || share == team.size)
+    if (!collectives[call->collective].uneven || share == 0 || share == job.size)
         return share * call->count;
-    if (team.size == 2)
+    if (job.size == 2)
         return call->count / 2;
-    return call->count + call->count * (share - 1) * (share - 2) / (team.size - 2);
+    return call->count + call->count * (share - 1) * (share - 2) / (job.size - 2);
 }
 
 /* Packs the lengths of the shares `first`, `first + step` and so on, round the ranks. */
 static void lay_out(struct layout *layout, const struct call *call, enum shares shares, int first,
                     int step) {
     if (!layout->counts) {
-        layout->counts = allocate(team.size, sizeof(size_t));
-        layout->offsets = allocate(team.size, sizeof(size_t));
+        layout->counts = allocate(job.size, sizeof(size_t));
+        layout->offsets = allocate(job.size, sizeof(size_t));
     }
     layout->shares = share_count(shares);
     size_t offset = 0;
     for (int i = 0; i < layout->shares; i++) {
-        int share = (first + i * step + team.size) % team.size;
+        int share = (first + i * step + job.size) % job.size;
         layout->counts[i] = share_start(call, share + 1) - share_start(call, share);
         layout->offsets[i] = offset;
         offset += layout->counts[i];
@@ -128,11 +128,11 @@ static void lay_out_both(struct call *call) {
     enum shares recv = collectives[call->collective].recv;
     if (send == SHARE_PER_RANK && recv == SHARE_PER_RANK) {
         /* A pair's length follows from its distance, so every rank has the same total. */
-        lay_out(&sent, call, send, -team.rank, 1);
-        lay_out(&received, call, recv, team.rank, -1);
+        lay_out(&sent, call, send, -job.rank, 1);
+        lay_out(&received, call, recv, job.rank, -1);
     } else {
-        lay_out(&sent, call, send, send == ONE_SHARE ? team.rank : 0, 1);
-        lay_out(&received, call, recv, recv == ONE_SHARE ? team.rank : 0, 1);
+        lay_out(&sent, call, send, send == ONE_SHARE ? job.rank : 0, 1);
+        lay_out(&received, call, recv, recv == ONE_SHARE ? job.rank : 0, 1);
     }
     call->sent = sent;
     call->received = received;
@@ -150,7 +150,7 @@ void call_place(struct call *call, char *send_area, char *recv_area) {
     if (!call->in_place || collective->send == collective->recv)
         return;
     /* In place, the shorter buffer is this rank's share of the longer. */
-    size_t own_share = share_start(call, team.rank) * types[call->type].bytes;
+    size_t own_share = share_start(call, job.rank) * types[call->type].bytes;
     if (collective->send == ONE_SHARE)
         call->send += own_share;
     else

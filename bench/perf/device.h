@@ -34,7 +34,8 @@ struct device {
     void (*run_kernel)(void);               /* a small one, with --kernel-between */
     void *(*allocate_pinned)(size_t bytes); /* host memory that `copy` can reach */
     void (*release_pinned)(void *memory);
-    void (*reach)(void *context); /* enables peer access to another, if that is possible */
+    void (*enable_peer_access)(
+        void *context); /* enables peer access to another, if that is possible */
     void (*begin_graph)(void);
     void *(*end_graph)(void);
     void *(*instantiate_graph)(void *captured); /* which it uses up */
@@ -49,7 +50,7 @@ void device_open_host(void);
 /* Why this process cannot use a GPU, or NULL if it can. It loads the driver. */
 const char *device_probe_cuda(void);
 
-/* Opens GPU number `place`, modulo the visible GPUs. */
-void device_open_cuda(int place);
+/* Opens GPU number `local_rank`, modulo the visible GPUs. */
+void device_open_cuda(int local_rank);
 
 #endif

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "clients/common/fail.h"
 #include "device.h"
-#include "quit.h"
 
 /* X(name without "cu", the version whose parameters we pass) */
 #define DRIVER_CALLS(X)                                                                            \
@@ -218,7 +218,7 @@ static void make_current(void) {
 }
 
 /* Where it fails, the report says that the memory is staged. */
-static void reach(void *context) {
+static void enable_peer_access(void *context) {
     if (context != device.context)
         driver.CtxEnablePeerAccess(context, 0);
 }
@@ -235,8 +235,8 @@ static void close_gpu(void) {
     CUDA(DevicePrimaryCtxRelease, gpu);
 }
 
-void device_open_cuda(int place) {
-    struct device_identity identity = {.ordinal = place % gpus};
+void device_open_cuda(int local_rank) {
+    struct device_identity identity = {.ordinal = local_rank % gpus};
     CUcontext context;
     CUstream stream;
     CUDA(DeviceGet, &gpu, identity.ordinal);
@@ -264,7 +264,7 @@ void device_open_cuda(int place) {
         .run_kernel = run_kernel,
         .allocate_pinned = allocate_pinned,
         .release_pinned = release_pinned,
-        .reach = reach,
+        .enable_peer_access = enable_peer_access,
         .begin_graph = begin_graph,
         .end_graph = end_graph,
         .instantiate_graph = instantiate_graph,

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "clients/common/fail.h"
 #include "device.h"
-#include "quit.h"
 
 _Thread_local struct device device;
 

@@ -13,9 +13,9 @@ struct flag {
     /* Stores the value in `options`, or refuses it. */
     void (*set)(const struct flag *flag, const char *text);
     void *field;
-    int greatest;
-    short least;
-    bool needs_collective; /* the subjects bandwidth and allocation refuse it */
+    int max;
+    short min;
+    bool needs_collective; /* bandwidth, allocation and communicators refuse it */
 };
 
 extern const struct flag flags[];

@@ -4,6 +4,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "clients/common/fail.h"
 
 enum { MAX_DEPTH = 8 };
 
@@ -19,39 +23,13 @@ void json_start(FILE *file) {
     needs_comma = false;
 }
 
-/* The length of the UTF-8 character at `text`, or 0 if there is none. */
-static int character_length(const unsigned char *text) {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-    int length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-    uint32_t code = text[0] & (0x7f >> length);
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
-static void put_quoted(const char *text) {
-    fputc('"', out);
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        int length = character_length(at);
-        if (length == 0)
-            fputs("\\ufffd", out);
-        else if (*at < ' ')
-            fprintf(out, "\\u%04x", *at);
-        else if (*at == '"' || *at == '\\')
-            fprintf(out, "\\%c", *at);
-        else
-            fwrite(at, 1, length, out);
-        at += length ? length : 1;
-    }
-    fputc('"', out);
+static void put_quoted(const char *string) {
+    struct text text = text_over(NULL, 0);
+    text_add_json(&text, string);
+    text = text_over(allocate(text.length + 1, 1), text.length + 1);
+    text_add_json(&text, string);
+    fputs(text.data, out);
+    free(text.data);
 }
 
 static void begin_value(const char *key) {

@@ -2,16 +2,16 @@
 #include "loop.h"
 
 #include "buffers.h"
+#include "clients/common/job.h"
+#include "matmul.h"
 #include "options.h"
 #include "pattern.h"
-#include "products.h"
-#include "team.h"
 
 /* Views are made before the timing, so buffer calls take a few places, spread over the areas. */
 static size_t stride_of(const struct call *call) {
-    enum { MOST_PLACES = 64, ALIGNMENT = 256 };
+    enum { MAX_PLACES = 64, ALIGNMENT = 256 };
     size_t bytes = call_bytes(call),
-           spread = options.max_bytes / MOST_PLACES / ALIGNMENT * ALIGNMENT;
+           spread = options.max_bytes / MAX_PLACES / ALIGNMENT * ALIGNMENT;
     return options.buffer_calls && bytes < spread ? spread : bytes;
 }
 
@@ -32,7 +32,7 @@ struct loop loop_open(const struct backend *backend, struct call call) {
                          .current = call,
                          .calls = options.calls_per_iteration,
                          .stride = stride,
-                         .rank = team.rank,
+                         .rank = job.rank,
                          .device = device};
 }
 
@@ -54,34 +54,34 @@ const struct call *loop_advance(struct loop *loop) {
     return &loop->current;
 }
 
-void bank_open(struct bank *bank, struct loop *own) {
-    bank->is_pooled = options.ranks_per_thread > 1 && own->backend->begin_group;
-    bank->count = 1;
-    bank->loops[0] = own;
-    if (bank->is_pooled)
-        bank->count = team_gather_bank(&own, bank->loops, sizeof(struct loop *))
-                          ? options.ranks_per_thread
-                          : 0;
+void loop_set_open(struct loop_set *set, struct loop *own) {
+    set->is_multi_rank = options.ranks_per_thread > 1 && own->backend->begin_group;
+    set->count = 1;
+    set->loops[0] = own;
+    if (set->is_multi_rank)
+        set->count = job_thread_allgather(&own, set->loops, sizeof(struct loop *))
+                         ? options.ranks_per_thread
+                         : 0;
 }
 
-int64_t bank_close(const struct bank *bank, int64_t value) {
+int64_t loop_set_close(const struct loop_set *set, int64_t value) {
     int64_t values[TUTTI_MAX_NODE_RANKS] = {value};
-    if (bank->is_pooled)
-        team_gather_bank(&value, values, sizeof value);
+    if (set->is_multi_rank)
+        job_thread_allgather(&value, values, sizeof value);
     return values[0];
 }
 
-static void become(const struct loop *loop) {
-    team.rank = loop->rank;
+static void switch_to_rank(const struct loop *loop) {
+    job.rank = loop->rank;
     device = loop->device;
     device.make_current();
 }
 
-static inline void for_each_rank(const struct bank *bank, void (*step)(struct loop *loop)) {
-    for (int i = 0; i < bank->count; i++) {
-        step(bank->loops[i]);
-        if (bank->count > 1)
-            become(bank->loops[(i + 1) % bank->count]);
+static inline void for_each_rank(const struct loop_set *set, void (*step)(struct loop *loop)) {
+    for (int i = 0; i < set->count; i++) {
+        step(set->loops[i]);
+        if (set->count > 1)
+            switch_to_rank(set->loops[(i + 1) % set->count]);
     }
 }
 
@@ -94,17 +94,17 @@ static void issue_calls(struct loop *loop) {
         loop->backend->issue(loop->backend->comm, loop_advance(loop));
 }
 
-void bank_issue(const struct bank *bank, int iterations) {
-    const struct backend *backend = bank->loops[0]->backend;
-    bool grouped = (options.calls_per_iteration > 1 || bank->is_pooled) && backend->begin_group;
-    for (int iteration = 0; bank->count > 0 && iteration < iterations; iteration++) {
+void loop_set_issue(const struct loop_set *set, int iterations) {
+    const struct backend *backend = set->loops[0]->backend;
+    bool grouped = (options.calls_per_iteration > 1 || set->is_multi_rank) && backend->begin_group;
+    for (int iteration = 0; set->count > 0 && iteration < iterations; iteration++) {
         if (options.kernel_between)
-            for_each_rank(bank, run_kernel);
+            for_each_rank(set, run_kernel);
         if (options.matmul_side)
-            products_issue();
+            matmul_issue();
         if (grouped)
             backend->begin_group();
-        for_each_rank(bank, issue_calls);
+        for_each_rank(set, issue_calls);
         if (grouped)
             backend->end_group();
     }
@@ -114,18 +114,18 @@ static void wait_for_stream(struct loop *loop) {
     device.wait();
 }
 
-void bank_wait(const struct bank *bank) {
-    for_each_rank(bank, wait_for_stream);
+void loop_set_wait(const struct loop_set *set) {
+    for_each_rank(set, wait_for_stream);
 }
 
-static void confirm(struct loop *loop) {
+static void check_status(struct loop *loop) {
     backend_wait(loop->backend);
 }
 
-void bank_confirm(const struct bank *bank) {
-    for_each_rank(bank, confirm);
+void loop_set_check(const struct loop_set *set) {
+    for_each_rank(set, check_status);
     if (options.matmul_side)
-        products_wait();
+        matmul_wait();
 }
 
 static void begin_graph(struct loop *loop) {
@@ -141,25 +141,25 @@ static void instantiate_graph(struct loop *loop) {
 }
 
 /* Nothing may be instantiated while this thread still captures another rank's stream. */
-void bank_capture(const struct bank *bank, int iterations) {
-    for_each_rank(bank, begin_graph);
-    bank_issue(bank, iterations);
-    for_each_rank(bank, end_graph);
-    for_each_rank(bank, instantiate_graph);
+void loop_set_capture(const struct loop_set *set, int iterations) {
+    for_each_rank(set, begin_graph);
+    loop_set_issue(set, iterations);
+    for_each_rank(set, end_graph);
+    for_each_rank(set, instantiate_graph);
 }
 
 static void launch_graph(struct loop *loop) {
     device.launch_graph(loop->graph);
 }
 
-void bank_launch_graph(const struct bank *bank) {
-    for_each_rank(bank, launch_graph);
+void loop_set_launch_graph(const struct loop_set *set) {
+    for_each_rank(set, launch_graph);
 }
 
 static void destroy_graph(struct loop *loop) {
     device.destroy_graph(loop->graph);
 }
 
-void bank_destroy_graph(const struct bank *bank) {
-    for_each_rank(bank, destroy_graph);
+void loop_set_destroy_graph(const struct loop_set *set) {
+    for_each_rank(set, destroy_graph);
 }

@@ -4,8 +4,7 @@
 
 #include "backend.h"
 
-/* One rank's calls. Each uses the memory that follows the last one's, as far as --maxbytes reaches.
- */
+/* One rank's calls. Each uses the memory after the last one's, up to --maxbytes. */
 struct loop {
     const struct backend *backend;
     struct call first; /* at the start of the buffers */
@@ -25,22 +24,22 @@ void loop_close(const struct loop *loop);
 const struct call *loop_advance(struct loop *loop);
 
 /* The loops that this thread drives: its own, several with its own first, or none. */
-struct bank {
-    bool is_pooled; /* its ranks gave their loops to one thread */
+struct loop_set {
+    bool is_multi_rank; /* its ranks gave their loops to one thread */
     int count;
     struct loop *loops[TUTTI_MAX_NODE_RANKS];
 };
 
 /* All ranks call these two. The second waits for the driving thread, and returns its value. */
-void bank_open(struct bank *bank, struct loop *own);
-int64_t bank_close(const struct bank *bank, int64_t value);
+void loop_set_open(struct loop_set *set, struct loop *own);
+int64_t loop_set_close(const struct loop_set *set, int64_t value);
 
-void bank_issue(const struct bank *bank, int iterations);
-void bank_wait(const struct bank *bank);
-void bank_confirm(const struct bank *bank); /* waits, and fails if a call did */
+void loop_set_issue(const struct loop_set *set, int iterations);
+void loop_set_wait(const struct loop_set *set);
+void loop_set_check(const struct loop_set *set); /* waits, and fails if a call did */
 
-void bank_capture(const struct bank *bank, int iterations);
-void bank_launch_graph(const struct bank *bank);
-void bank_destroy_graph(const struct bank *bank);
+void loop_set_capture(const struct loop_set *set, int iterations);
+void loop_set_launch_graph(const struct loop_set *set);
+void loop_set_destroy_graph(const struct loop_set *set);
 
 #endif

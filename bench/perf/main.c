@@ -5,51 +5,54 @@
 #include "allocation.h"
 #include "bandwidth.h"
 #include "cases.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
 #include "communicators.h"
-#include "quit.h"
-#include "record.h"
+#include "json_report.h"
 #include "sweep.h"
-#include "team.h"
+
+const char tool_name[] = "tutti-perf";
 
 static void refuse_if(const char *obstacle) {
     if (!obstacle)
         return;
-    lineup_close();
+    setup_close();
     refuse("%s", obstacle);
 }
 
-static bool run_collective(const struct lineup *lineup) {
-    refuse_if(sweep_peer_obstacle(lineup));
-    refuse_if(record_open(lineup));
-    report_header(lineup);
-    sweep_run(lineup);
-    bool recorded = record_close(), tutti_passed = report_footer(), peer_passed = ratios_footer();
+static bool run_collective(const struct setup *setup) {
+    refuse_if(sweep_peer_obstacle(setup));
+    refuse_if(json_report_open(setup));
+    report_header(setup);
+    sweep_run(setup);
+    bool recorded = json_report_close(), tutti_passed = report_footer(),
+         peer_passed = ratios_footer();
     return recorded && tutti_passed && peer_passed;
 }
 
-static bool run_bandwidth(const struct lineup *lineup) {
-    if (team.size == 1 && !device.is_gpu)
+static bool run_bandwidth(const struct setup *setup) {
+    if (job.size == 1 && !device.is_gpu)
         refuse_if("one rank on host memory has no link to measure: use mpirun or --ranks");
-    return bandwidth_run(lineup);
+    return bandwidth_run(setup);
 }
 
 static bool run_case(void) {
-    if (options.subject == COMMUNICATORS_COST) {
-        lineup_open_device();
+    if (options.mode == COMMUNICATORS) {
+        setup_open_device();
         communicators_run();
         return true;
     }
-    if (collectives[options.collective].has_root && options.root >= team.size) {
-        lineup_close();
-        refuse("--root is %d, but the last rank is %d", options.root, team.size - 1);
+    if (collectives[options.collective].has_root && options.root >= job.size) {
+        setup_close();
+        refuse("--root is %d, but the last rank is %d", options.root, job.size - 1);
     }
-    const struct lineup *lineup = lineup_begin_case();
+    const struct setup *setup = setup_begin_case();
     bool passed = true;
-    if (options.subject == ALLOCATION)
-        allocation_run(lineup);
+    if (options.mode == ALLOCATION)
+        allocation_run(setup);
     else
-        passed = options.subject == BANDWIDTH ? run_bandwidth(lineup) : run_collective(lineup);
-    lineup_end_case();
+        passed = options.mode == BANDWIDTH ? run_bandwidth(setup) : run_collective(setup);
+    setup_end_case();
     return passed;
 }
 
@@ -57,28 +60,34 @@ static bool run(void) {
     bool passed = run_case();
     while (cases_advance())
         passed &= run_case();
-    lineup_close();
+    setup_close();
     return passed;
+}
+
+static void join_mpi(void) {
+    if (!job_join_mpi())
+        refuse("this build has no MPI: start it without mpirun and --against mpi, as tutti-perf "
+               "--ranks N, or install MPI and build again");
 }
 
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     /* MPI starts first, so that only rank 0 answers a bad command line. */
-    bool launched = team_has_launcher();
+    bool launched = job_has_launcher();
     if (launched)
-        team_join_mpi();
+        join_mpi();
 
     bool passed = true;
     if (cases_parse(argc, argv)) {
         if (!launched && cases_need_mpi())
-            team_join_mpi();
+            join_mpi();
         else if (!launched)
-            team_fork(options.ranks ? options.ranks : 1);
-        team_add_threads(run);
+            job_fork(options.ranks ? options.ranks : 1, options.threads * options.ranks_per_thread);
+        job_add_threads(options.threads, options.ranks_per_thread, run);
         passed = run();
     }
     if (fflush(stdout) || ferror(stdout))
         fail("cannot write the results");
-    team_leave();
+    job_finish();
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -4,71 +4,72 @@
 #include <unistd.h>
 
 #include "buffers.h"
-#include "clock.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
+#include "clients/common/timing.h"
 #include "loop.h"
+#include "matmul.h"
 #include "options.h"
-#include "products.h"
-#include "quit.h"
-#include "team.h"
+#include "timeout.h"
 
 /* One rank comes twice this late to a checked barrier, which leaves room for clocks that drift. */
 enum { LATE_US = 10000 };
 
-static int64_t time_batch(const struct bank *bank, int iterations) {
-    int64_t start = team_start_together();
-    bank_issue(bank, iterations);
-    bank_wait(bank);
+static int64_t time_batch(const struct loop_set *set, int iterations) {
+    int64_t start = job_start_together();
+    loop_set_issue(set, iterations);
+    loop_set_wait(set);
     return clock_ns() - start;
 }
 
 /* Polls, since either stream may finish first. */
-static int64_t time_beside_products(const struct bank *bank, int iterations, int64_t *products) {
-    int64_t start = team_start_together(), calls = 0;
-    bank_issue(bank, iterations);
-    while (!calls || !*products) {
-        if (!calls && products_calls_are_done())
+static int64_t time_beside_matmul(const struct loop_set *set, int iterations, int64_t *matmul) {
+    int64_t start = job_start_together(), calls = 0;
+    loop_set_issue(set, iterations);
+    while (!calls || !*matmul) {
+        if (!calls && matmul_calls_are_done())
             calls = clock_ns() - start;
-        if (!*products && products_are_done())
-            *products = clock_ns() - start;
+        if (!*matmul && matmul_is_done())
+            *matmul = clock_ns() - start;
     }
     return calls;
 }
 
-static int64_t time_singly(const struct bank *bank, int iterations) {
-    int64_t start = team_start_together();
+static int64_t time_singly(const struct loop_set *set, int iterations) {
+    int64_t start = job_start_together();
     for (int i = 0; i < iterations; i++) {
-        bank_issue(bank, 1);
-        bank_wait(bank);
+        loop_set_issue(set, 1);
+        loop_set_wait(set);
         if (options.blocking == TIMED_BARRIER)
-            team.barrier();
+            job.barrier();
     }
     return clock_ns() - start;
 }
 
-static int64_t time_graph(const struct bank *bank, int iterations) {
-    bank_capture(bank, iterations);
-    team.barrier();
-    bank_launch_graph(bank); /* the first launch also uploads the graph */
-    bank_wait(bank);
-    int64_t start = team_start_together();
+static int64_t time_graph(const struct loop_set *set, int iterations) {
+    loop_set_capture(set, iterations);
+    job.barrier();
+    loop_set_launch_graph(set); /* the first launch also uploads the graph */
+    loop_set_wait(set);
+    int64_t start = job_start_together();
     for (int launch = 0; launch < options.graph_launches; launch++)
-        bank_launch_graph(bank);
-    bank_wait(bank);
+        loop_set_launch_graph(set);
+    loop_set_wait(set);
     int64_t elapsed = clock_ns() - start;
-    bank_destroy_graph(bank);
+    loop_set_destroy_graph(set);
     return elapsed / options.graph_launches;
 }
 
-static int64_t time_iterations(const struct bank *bank, int iterations) {
+static int64_t time_iterations(const struct loop_set *set, int iterations) {
     if (options.graph_launches)
-        return time_graph(bank, iterations);
+        return time_graph(set, iterations);
     if (options.blocking == NOT_BLOCKING)
-        return time_batch(bank, iterations);
+        return time_batch(set, iterations);
     if (options.blocking != UNTIMED_BARRIER)
-        return time_singly(bank, iterations);
+        return time_singly(set, iterations);
     int64_t elapsed = 0;
     for (int i = 0; i < iterations; i++)
-        elapsed += time_batch(bank, 1);
+        elapsed += time_batch(set, 1);
     return elapsed;
 }
 
@@ -76,46 +77,46 @@ struct timing measure_time(const struct backend *backend, struct call call, int 
     /* On a GPU each timing starts where the last one stopped, so that even short ones pass through
        more memory than its cache holds. */
     static _Thread_local size_t resume_offset;
-    struct bank bank;
+    struct loop_set set;
     struct loop loop = loop_open(backend, call);
     if (device.is_gpu && loop.stride)
         loop.offset = (resume_offset + loop.stride - 1) / loop.stride * loop.stride;
 
-    set_deadline(options.timeout_seconds, backend->name, backend->setting);
-    team.barrier();
-    bank_open(&bank, &loop);
-    bank_issue(&bank, options.warmup_iterations);
-    bank_confirm(&bank);
-    int64_t products = 0;
-    int64_t elapsed = options.matmul_side ? time_beside_products(&bank, iterations, &products)
-                                          : time_iterations(&bank, iterations);
-    bank_confirm(&bank);
-    elapsed = bank_close(&bank, elapsed);
+    timeout_start(backend->name, backend->setting);
+    job.barrier();
+    loop_set_open(&set, &loop);
+    loop_set_issue(&set, options.warmup_iterations);
+    loop_set_check(&set);
+    int64_t matmul = 0;
+    int64_t elapsed = options.matmul_side ? time_beside_matmul(&set, iterations, &matmul)
+                                          : time_iterations(&set, iterations);
+    loop_set_check(&set);
+    elapsed = loop_set_close(&set, elapsed);
     resume_offset = loop.offset;
     loop_close(&loop);
 
     double calls = (double)iterations * options.calls_per_iteration;
     /* One rank copies for all that share its GPU. */
-    enum combination how = backend->is_limit && device.is_gpu ? GREATEST : options.average;
-    struct timing timing = {team_combine((double)elapsed / NS_PER_SECOND / calls, how), 0};
+    enum job_op how = backend->only_copies && device.is_gpu ? JOB_MAX : options.average;
+    struct timing timing = {job_reduce((double)elapsed / NS_PER_SECOND / calls, how), 0};
     if (options.matmul_side)
-        timing.products = team_combine((double)products / NS_PER_SECOND / calls, how);
+        timing.matmul = job_reduce((double)matmul / NS_PER_SECOND / calls, how);
     return timing;
 }
 
 static void run_once(struct loop loop) {
-    struct bank bank;
-    bank_open(&bank, &loop);
+    struct loop_set set;
+    loop_set_open(&set, &loop);
     if (options.graph_launches) {
-        bank_capture(&bank, 1);
-        bank_launch_graph(&bank);
+        loop_set_capture(&set, 1);
+        loop_set_launch_graph(&set);
     } else {
-        bank_issue(&bank, 1);
+        loop_set_issue(&set, 1);
     }
-    bank_confirm(&bank);
+    loop_set_check(&set);
     if (options.graph_launches)
-        bank_destroy_graph(&bank);
-    bank_close(&bank, 0);
+        loop_set_destroy_graph(&set);
+    loop_set_close(&set, 0);
 }
 
 /* Checks as many of an iteration's calls as have memory of their own. */
@@ -127,7 +128,7 @@ static size_t check_data(struct loop loop) {
     struct loop cursor = loop;
     for (int i = 1; i <= loop.calls; i++)
         buffers_prepare(loop_advance(&cursor), round + i);
-    team.barrier();
+    job.barrier();
     run_once(loop);
     size_t wrong = 0;
     for (int i = 0; i < loop.calls; i++)
@@ -139,8 +140,8 @@ static size_t check_data(struct loop loop) {
    before that rank starts to sleep, so the hosts' clocks need not agree. */
 static bool leaves_early(struct loop loop, int late_rank) {
     int64_t start = clock_ns();
-    team.barrier();
-    if (team.rank == late_rank)
+    job.barrier();
+    if (job.rank == late_rank)
         usleep(2 * LATE_US);
     run_once(loop);
     return clock_ns() - start < LATE_US * 1000;
@@ -150,16 +151,16 @@ struct check measure_wrong(const struct backend *backend, struct call call) {
     struct loop loop = loop_open(backend, call);
     /* Where one thread issues every rank's barrier, none can come late. */
     bool has_no_late_rank =
-        call.collective == BARRIER && team.size > 1 && options.ranks_per_thread == team.size;
+        call.collective == BARRIER && job.size > 1 && options.ranks_per_thread == job.size;
     int checks = loop.first.unchecked || has_no_late_rank ? 0 : options.checks;
     size_t wrong = 0;
     for (int check = 0; check < checks; check++) {
-        set_deadline(options.timeout_seconds, backend->name, backend->setting);
+        timeout_start(backend->name, backend->setting);
         if (call.collective == BARRIER)
-            wrong += leaves_early(loop, team.size - 1 - check % team.size);
+            wrong += leaves_early(loop, job.size - 1 - check % job.size);
         else
             wrong += check_data(loop);
     }
     loop_close(&loop);
-    return (struct check){checks > 0, (size_t)team_combine((double)wrong, TOTAL)};
+    return (struct check){checks > 0, (size_t)job_reduce((double)wrong, JOB_SUM)};
 }

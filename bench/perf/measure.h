@@ -5,11 +5,7 @@
 #define PERF_MEASURE_H
 
 #include "backend.h"
-
-/* Seconds per call, until the calls had finished and until the products of --matmul had. */
-struct timing {
-    double calls, products;
-};
+#include "clients/common/timing.h"
 
 struct timing measure_time(const struct backend *backend, struct call call, int iterations);
 

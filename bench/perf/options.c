@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "bandwidth.h"
+#include "clients/common/argument.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
 #include "flags.h"
-#include "parse.h"
-#include "quit.h"
-#include "team.h"
 
 struct options options;
 
@@ -27,7 +27,7 @@ static const struct options defaults = {
     .warmup_iterations = 1,
     .cycles = 1,
     .checks = 1,
-    .average = MEAN,
+    .average = JOB_MEAN,
     .threads = 1,
     .ranks_per_thread = 1,
 };
@@ -61,7 +61,7 @@ static void print_help(void) {
     for (int type = 0; type < TYPE_COUNT; type++)
         printf(" %s", tutti_type_name(type));
     printf("\nOperations: ");
-    for (int op = 0; op < OP_COUNT; op++)
+    for (int op = 0; op < OP_CHOICES; op++)
         printf(" %s", op_name(op));
     puts("\n\nExit status: 0 success, 1 a wrong value or another failure, 2 a refused request.");
 }
@@ -113,20 +113,20 @@ static const char *collective_in(const char *program) {
 }
 
 /* `words` are the arguments that are no flags, and then NULL. */
-static const char *find_subject(const char *program, char **words) {
-    const char *subject = collective_in(program);
-    if (!subject)
-        subject = *words++;
-    if (!subject)
+static const char *find_mode(const char *program, char **words) {
+    const char *mode = collective_in(program);
+    if (!mode)
+        mode = *words++;
+    if (!mode)
         refuse("name a collective, as in: tutti-perf all_reduce -b 8 -e 64M -f 2; try --help");
     if (*words)
         refuse("unexpected argument '%s'; try --help", *words);
-    return subject;
+    return mode;
 }
 
 static void choose_collective(const char *word) {
     int id = 0;
-    while (!parse_is(word, collectives[id].name) && !parse_is(word, collectives[id].alias))
+    while (!argument_is(word, collectives[id].name) && !argument_is(word, collectives[id].alias))
         if (++id == COLLECTIVE_COUNT)
             refuse("'%s' is not a collective; --help lists them", word);
     options.collective = id;
@@ -134,25 +134,25 @@ static void choose_collective(const char *word) {
         options.min_bytes = options.max_bytes = options.size_count = 0;
 }
 
-static void choose_other_subject(enum subject subject, const char *name,
-                                 const struct flag *misfit) {
-    if (misfit)
-        refuse("%s does not take --%s", name, misfit->name);
-    options.subject = subject;
+static void choose_other_mode(enum mode mode, const char *name,
+                              const struct flag *collective_flag) {
+    if (collective_flag)
+        refuse("%s does not take --%s", name, collective_flag->name);
+    options.mode = mode;
     options.min_bytes = options.max_bytes;
 }
 
-static void choose_bandwidth(const struct flag *misfit) {
-    choose_other_subject(BANDWIDTH, "bandwidth", misfit);
+static void choose_bandwidth(const struct flag *collective_flag) {
+    choose_other_mode(BANDWIDTH, "bandwidth", collective_flag);
     if (options.threads > 1 || options.ranks_per_thread > 1)
         refuse("bandwidth needs a process for each rank, so it takes no -t or -g above 1");
     if (options.max_bytes < LATENCY_BYTES)
         refuse("bandwidth needs a --maxbytes of at least %d", LATENCY_BYTES);
-    options.average = GREATEST; /* a transfer is over when both of its ends are */
+    options.average = JOB_MAX; /* a transfer is over when both of its ends are */
 }
 
-static void choose_communicators(const struct flag *misfit) {
-    choose_other_subject(COMMUNICATORS_COST, "communicators", misfit);
+static void choose_communicators(const struct flag *collective_flag) {
+    choose_other_mode(COMMUNICATORS, "communicators", collective_flag);
     if (options.threads > 1 || options.ranks_per_thread > 1)
         refuse("communicators needs a process for each rank, so it takes no -t or -g above 1");
 }
@@ -162,7 +162,7 @@ static void read_bandwidth_variable(void) {
     const char *text = getenv("NCCL_TESTS_MIN_BW");
     if (!text)
         return;
-    if (!parse_real(text, &options.min_busbw))
+    if (!argument_real(text, &options.min_busbw))
         refuse("NCCL_TESTS_MIN_BW: '%s' is not a number of 0 or more", text);
     options.min_busbw *= 0.9;
 }
@@ -196,7 +196,7 @@ static void refuse_conflicts(void) {
     if (options.matmul_side && (options.graph_launches || options.blocking != NOT_BLOCKING ||
                                 options.threads * options.ranks_per_thread > 1))
         refuse("--matmul takes no -G or -z, and no -t or -g above 1");
-    if (options.ranks && team_has_launcher())
+    if (options.ranks && job_has_launcher())
         refuse("--ranks starts the ranks itself: use it without mpirun");
     if (options.ranks && options.peer == PEER_MPI)
         refuse("--against mpi needs mpirun, not --ranks");
@@ -230,21 +230,21 @@ static bool read_arguments(int argc, char **argv) {
             flag->set(flag, optarg);
             continue;
         }
-        if (team.rank == 0 && flag->letter == 'h')
+        if (job.rank == 0 && flag->letter == 'h')
             print_help();
-        else if (team.rank == 0)
+        else if (job.rank == 0)
             printf("tutti-perf %s\n", tutti_version());
         return false;
     }
-    const char *subject = find_subject(argv[0], argv + optind);
-    if (parse_is(subject, "bandwidth"))
+    const char *mode = find_mode(argv[0], argv + optind);
+    if (argument_is(mode, "bandwidth"))
         choose_bandwidth(needs_collective);
-    else if (parse_is(subject, "allocation"))
-        choose_other_subject(ALLOCATION, "allocation", needs_collective);
-    else if (parse_is(subject, "communicators"))
+    else if (argument_is(mode, "allocation"))
+        choose_other_mode(ALLOCATION, "allocation", needs_collective);
+    else if (argument_is(mode, "communicators"))
         choose_communicators(needs_collective);
     else
-        choose_collective(subject);
+        choose_collective(mode);
     return true;
 }
 
@@ -265,9 +265,9 @@ bool options_parse(char *program, char **words, int count) {
     options = defaults;
     options.arguments = make_arguments(program, words, count);
     read_bandwidth_variable();
-    char **shuffled = make_arguments(program, words, count); /* by getopt_long */
-    bool has_work = read_arguments(count + 1, shuffled);
-    free(shuffled);
+    char **permuted = make_arguments(program, words, count); /* by getopt_long */
+    bool has_work = read_arguments(count + 1, permuted);
+    free(permuted);
     if (!has_work)
         return false;
     apply_implications();

@@ -11,7 +11,7 @@ enum blocking { NOT_BLOCKING, TIMED_BARRIER, NO_BARRIER, UNTIMED_BARRIER };
 enum memory { ANY_MEMORY, HOST_MEMORY, CUDA_MEMORY };
 enum peer { NO_PEER, PEER_MPI, PEER_NCCL, PEER_COPY };
 enum sharing { PLAIN, REGISTERED, OWNED }; /* the values of -R */
-enum subject { COLLECTIVE, BANDWIDTH, ALLOCATION, COMMUNICATORS_COST };
+enum mode { COLLECTIVE, BANDWIDTH, ALLOCATION, COMMUNICATORS };
 enum { MAX_PEERS = 8, MAX_SIZES = 32 };
 
 struct number_list {
@@ -21,7 +21,7 @@ struct number_list {
 
 struct options {
     char **arguments; /* as they were given, and then NULL */
-    enum subject subject;
+    enum mode mode;
     enum collective_id collective;
     size_t min_bytes, max_bytes, step_bytes;
     int step_factor;
@@ -31,7 +31,7 @@ struct options {
     int type, op, root;
     int iterations, calls_per_iteration, warmup_iterations, cycles, repeats, checks;
     double min_milliseconds;
-    int average;  /* enum combination */
+    int average;  /* enum job_op */
     int blocking; /* enum blocking */
     int graph_launches;
     int timeout_seconds;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "team.h"
+#include "clients/common/job.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are cut from 64-bit words");
 
@@ -18,26 +18,26 @@ static uint64_t mix(uint64_t seed, uint64_t value) {
 /* A number of magnitude 1 to `limit`. */
 static int64_t draw(tutti_type type, uint64_t random, int64_t limit) {
     int64_t magnitude = 1 + (int64_t)(random >> 1) % limit;
-    return types[type].is_signed && (random & 1) ? -magnitude : magnitude;
+    return type_is_signed(type) && (random & 1) ? -magnitude : magnitude;
 }
 
-enum { GREATEST_FACTOR = 2 };
+enum { MAX_FACTOR = 2 };
 
 static int factor(tutti_op op, int rank) {
-    return op == MULSUM && rank % 2 == 0 ? GREATEST_FACTOR : 1;
+    return op == MULSUM && rank % 2 == 0 ? MAX_FACTOR : 1;
 }
 
 /* Where not all ranks can hold an interesting value at once, they take turns, element by element.
  */
 static int64_t input(const struct call *call, uint64_t element_seed, int rank) {
     uint64_t random = mix(element_seed, rank);
-    int turn = (int)((element_seed % team.size + rank) % team.size);
-    int64_t limit = type_exact_limit(call->type) / (call->op == MULSUM ? GREATEST_FACTOR : 1);
+    int turn = (int)((element_seed % job.size + rank) % job.size);
+    int64_t limit = type_exact_limit(call->type) / (call->op == MULSUM ? MAX_FACTOR : 1);
     switch (call->op) {
     case MULSUM:
     case TUTTI_SUM:
     case TUTTI_AVG: {
-        int64_t terms = team.size < limit ? team.size : limit;
+        int64_t terms = job.size < limit ? job.size : limit;
         return turn < terms ? draw(call->type, random, limit / terms) : 0;
     }
     case TUTTI_PROD: return draw(call->type, random, turn == 0 ? limit / 2 : turn == 1 ? 2 : 1);
@@ -79,13 +79,13 @@ static uint64_t element(const struct call *call, uint64_t element_seed, int rank
     if (rank != EVERY_RANK)
         return encode_quotient(call->type, input(call, element_seed, rank), 1);
     int64_t result = factor(call->op, 0) * input(call, element_seed, 0);
-    for (int peer = 1; peer < team.size; peer++)
+    for (int peer = 1; peer < job.size; peer++)
         result = apply(call->op, result, factor(call->op, peer) * input(call, element_seed, peer));
-    return encode_quotient(call->type, result, call->op == TUTTI_AVG ? team.size : 1);
+    return encode_quotient(call->type, result, call->op == TUTTI_AVG ? job.size : 1);
 }
 
 uint64_t pattern_scalar(tutti_type type) {
-    return encode_quotient(type, factor(MULSUM, team.rank), 1);
+    return encode_quotient(type, factor(MULSUM, job.rank), 1);
 }
 
 void pattern_make(struct pattern *pattern, const struct call *call, struct origin origin,

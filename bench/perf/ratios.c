@@ -2,8 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
 #include "options.h"
-#include "quit.h"
 #include "report.h"
 
 static const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
@@ -23,24 +24,24 @@ static double ratio(const struct row *row, int placement) {
 }
 
 static void print_table(const char *peer) {
-    report_print("# Against %s: times in us, ratio = %s / tutti\n", peer, peer);
-    report_print("# %62s  %25s\n", placement_names[OUT_OF_PLACE],
-                 options.in_place ? placement_names[IN_PLACE] : "");
-    report_print("# %10s  %8s  %6s  %6s", "bytes", "type", "redop", "root");
+    job_print("# Against %s: times in us, ratio = %s / tutti\n", peer, peer);
+    job_print("# %62s  %25s\n", placement_names[OUT_OF_PLACE],
+              options.in_place ? placement_names[IN_PLACE] : "");
+    job_print("# %10s  %8s  %6s  %6s", "bytes", "type", "redop", "root");
     for (int placement = 0; placement < report_placements(); placement++)
-        report_print("  %9s  %9s  %6s", "tutti", peer, "ratio");
-    report_print(options.nccl_ctas.count ? "  best settings\n" : "\n");
+        job_print("  %9s  %9s  %6s", "tutti", peer, "ratio");
+    job_print(options.nccl_ctas.count ? "  best settings\n" : "\n");
 
     for (const struct row *row = rows; row < rows + row_count; row++) {
-        report_print("# %10zu  %8s  %6s  %6d", call_bytes(&row->call), types[row->call.type].name,
-                     op_name(row->call.op), row->call.root);
+        job_print("# %10zu  %8s  %6s  %6d", call_bytes(&row->call), types[row->call.type].name,
+                  op_name(row->call.op), row->call.root);
         for (int placement = 0; placement < report_placements(); placement++)
-            report_print("  %9.2f  %9.2f  %6.2f", row->tutti[placement].seconds * 1e6,
-                         row->peer[placement].seconds * 1e6, ratio(row, placement));
+            job_print("  %9.2f  %9.2f  %6.2f", row->tutti[placement].seconds * 1e6,
+                      row->peer[placement].seconds * 1e6, ratio(row, placement));
         for (int placement = 0; options.nccl_ctas.count && placement < report_placements();
              placement++)
-            report_print("%s %s", placement ? "" : " ", row->peer[placement].backend->setting);
-        report_print("\n");
+            job_print("%s %s", placement ? "" : " ", row->peer[placement].backend->setting);
+        job_print("\n");
     }
 }
 
@@ -52,9 +53,9 @@ static void print_summary(int placement) {
         if (ratio(row, placement) < ratio(lowest, placement))
             lowest = row;
     }
-    report_print("# Ratio %-14s : geometric mean %.3f, lowest %.3f at %zu bytes\n",
-                 placement_names[placement], exp(log_total / (double)row_count),
-                 ratio(lowest, placement), call_bytes(&lowest->call));
+    job_print("# Ratio %-14s : geometric mean %.3f, lowest %.3f at %zu bytes\n",
+              placement_names[placement], exp(log_total / (double)row_count),
+              ratio(lowest, placement), call_bytes(&lowest->call));
 }
 
 bool ratios_footer(void) {
@@ -68,12 +69,12 @@ bool ratios_footer(void) {
         for (size_t i = 0; i < row_count; i++)
             wrong += rows[i].peer[placement].check.wrong;
     }
-    bool has_values = !rows->peer[OUT_OF_PLACE].backend->is_limit;
+    bool has_values = !rows->peer[OUT_OF_PLACE].backend->only_copies;
     if (has_values && rows->tutti[IN_PLACE].check.done && !rows->peer[IN_PLACE].check.done)
-        report_print("# %s has no in-place form: it ran on one buffer, unchecked\n", peer);
+        job_print("# %s has no in-place form: it ran on one buffer, unchecked\n", peer);
     if (has_values && options.checks)
-        report_print("# Wrong values of %-4s : %zu %s\n", peer, wrong, wrong ? "FAILED" : "OK");
-    report_print("#\n");
+        job_print("# Wrong values of %-4s : %zu %s\n", peer, wrong, wrong ? "FAILED" : "OK");
+    job_print("#\n");
     free(rows);
     rows = NULL;
     row_count = 0;

@@ -2,14 +2,14 @@
 #ifndef PERF_REPORT_H
 #define PERF_REPORT_H
 
-#include "lineup.h"
 #include "measure.h"
+#include "setup.h"
 
 enum { OUT_OF_PLACE, IN_PLACE, PLACEMENTS };
 
 struct result {
     double seconds;
-    double product_seconds; /* with --matmul */
+    double matmul_seconds; /* with --matmul */
     struct check check;
     int iterations;
     const struct backend *backend; /* NULL: not measured */
@@ -38,15 +38,13 @@ struct summary {
 double result_algbw(const struct call *call, const struct result *result);
 double result_busbw(const struct call *call, const struct result *result);
 
-void report_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-void report_title(const char *subject);
+void report_title(const char *mode);
 
 /* Its costs, its ranks, and the routes of the call that Tutti names `call_name`. */
-void report_communicator(const struct lineup *lineup, const char *call_name);
+void report_communicator(const struct setup *setup, const char *call_name);
 
 /* nccl-tests' table. The footer returns whether Tutti passed. */
-void report_header(const struct lineup *lineup);
+void report_header(const struct setup *setup);
 void report_row(const struct row *row);
 struct summary report_summary(void);
 bool report_footer(void);

@@ -1,71 +1,46 @@
 /* Walks through the rows, and interleaves the backends within each. */
 #include "sweep.h"
 
-#include <limits.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "buffers.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
+#include "json_report.h"
 #include "measure.h"
-#include "quit.h"
-#include "record.h"
-#include "team.h"
+#include "timeout.h"
 
-static int compare_times(const void *a, const void *b) {
-    double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
+struct timed_call {
+    const struct backend *backends;
+    struct call call;
+};
+
+static struct timing time_backend(void *context, int backend, int iterations) {
+    const struct timed_call *timed = context;
+    return measure_time(&timed->backends[backend], timed->call, iterations);
 }
 
-static double median(double *times, int count) {
-    qsort(times, count, sizeof *times, compare_times);
-    return (times[(count - 1) / 2] + times[count / 2]) / 2;
-}
-
-/* Every backend runs the same number, so that each passes through the same amount of memory. */
-static int choose_iterations(const struct backend *tutti, const struct call *call) {
-    if (options.min_milliseconds == 0)
-        return options.iterations;
-    double calls = (double)options.calls_per_iteration * fmax(options.graph_launches, 1);
-    int iterations = options.iterations;
-    /* A short trial overstates the time of a call, so it takes a few to get there. */
-    for (;;) {
-        double iteration_ms = measure_time(tutti, *call, iterations).calls * calls * 1e3;
-        double wanted = fmin(options.min_milliseconds / iteration_ms, INT_MAX);
-        if (wanted < 2.0 * iterations)
-            return (int)fmax(wanted, iterations);
-        iterations = (int)wanted;
-    }
-}
-
-/* Taking turns spreads any drift in the machine's speed over all the backends. Each repeat starts
-   with the next one, since a backend inherits the caches and clocks that the last one left. */
 int sweep_time(const struct backend *backends, int count, const struct call *call,
                struct timing *medians) {
-    int iterations = choose_iterations(&backends[0], call), repeats = options.repeats;
-    double *calls = allocate((size_t)count * repeats, sizeof *calls);
-    double *products = allocate((size_t)count * repeats, sizeof *products);
-    for (int repeat = 0; repeat < repeats; repeat++)
-        for (int turn = 0; turn < count; turn++) {
-            int i = (repeat + turn) % count;
-            struct timing timing = measure_time(&backends[i], *call, iterations);
-            calls[i * repeats + repeat] = timing.calls;
-            products[i * repeats + repeat] = timing.products;
-        }
-    for (int i = 0; i < count; i++)
-        medians[i] = (struct timing){median(&calls[i * repeats], repeats),
-                                     median(&products[i * repeats], repeats)};
-    free(calls);
-    free(products);
-    return iterations;
+    const struct timing_plan plan = {
+        .time = time_backend,
+        .context = &(struct timed_call){backends, *call},
+        .candidates = count,
+        .repeats = options.repeats,
+        .iterations = options.iterations,
+        .min_seconds = options.min_milliseconds / 1e3,
+        .calls_per_iteration = options.calls_per_iteration * fmax(options.graph_launches, 1),
+    };
+    return timing_compare(&plan, medians);
 }
 
-static void measure_in_turn(const struct backend *backends, int count, const struct call *call,
-                            struct result *results) {
+static void measure_backends(const struct backend *backends, int count, const struct call *call,
+                             struct result *results) {
     struct timing medians[1 + MAX_PEERS];
     int iterations = sweep_time(backends, count, call, medians);
     for (int i = 0; i < count; i++)
-        results[i] = (struct result){medians[i].calls, medians[i].products,
+        results[i] = (struct result){medians[i].calls, medians[i].matmul,
                                      measure_wrong(&backends[i], *call), iterations, &backends[i]};
 }
 
@@ -74,21 +49,21 @@ static void run_row(const struct backend *backends, int count, struct call call)
     for (int placement = 0; placement < report_placements(); placement++) {
         struct result results[1 + MAX_PEERS] = {0}, *peer = &row.peer[placement];
         call.in_place = placement == IN_PLACE;
-        measure_in_turn(backends, count, &call, results);
+        measure_backends(backends, count, &call, results);
         row.tutti[placement] = results[0];
         for (int i = 1; i < count; i++) {
             peer->check.done = results[i].check.done;
             peer->check.wrong += results[i].check.wrong;
             if (!peer->backend || results[i].seconds < peer->seconds) {
                 peer->seconds = results[i].seconds;
-                peer->product_seconds = results[i].product_seconds;
+                peer->matmul_seconds = results[i].matmul_seconds;
                 peer->backend = results[i].backend;
             }
         }
     }
     if (options.output_file)
-        row.bytes_in_use = (size_t)team_combine((double)device.bytes_in_use(), GREATEST);
-    record_row(&row);
+        row.bytes_in_use = (size_t)job_reduce((double)device.bytes_in_use(), JOB_MAX);
+    json_report_row(&row);
     report_row(&row);
     if (count > 1)
         ratios_add(&row);
@@ -112,24 +87,24 @@ static bool next_size(size_t *bytes) {
     return *bytes <= options.max_bytes;
 }
 
-static const char *peer_lacks(const struct lineup *lineup, struct call call) {
+static const char *peer_lacks(const struct setup *setup, struct call call) {
     call_fit(&call, options.max_bytes);
-    return lineup->count > 1 ? lineup->backends[1].lacks(&call) : NULL;
+    return setup->count > 1 ? setup->backends[1].lacks(&call) : NULL;
 }
 
-static void run_sizes(const struct lineup *lineup, struct call call) {
-    const char *lacking = peer_lacks(lineup, call);
+static void run_sizes(const struct setup *setup, struct call call) {
+    const char *lacking = peer_lacks(setup, call);
     if (lacking)
-        report_print("# No ratios for %s, op %s: %s lacks %s\n", types[call.type].name,
-                     op_name(call.op), lineup->backends[1].name, lacking);
-    for (int i = 0; i < lineup->count; i++)
-        if (i == 0 || lineup->backends[i].areas.send != lineup->backends[i - 1].areas.send)
-            buffers_prime(lineup->backends[i].areas, &call);
+        job_print("# No ratios for %s, op %s: %s lacks %s\n", types[call.type].name,
+                  op_name(call.op), setup->backends[1].name, lacking);
+    for (int i = 0; i < setup->count; i++)
+        if (i == 0 || setup->backends[i].areas.send != setup->backends[i - 1].areas.send)
+            buffers_prime(setup->backends[i].areas, &call);
     for (int64_t cycle = 0; options.cycles == 0 || cycle < options.cycles; cycle++) {
         size_t bytes = options.min_bytes;
         do {
             call_fit(&call, bytes);
-            run_row(lineup->backends, lacking ? 1 : lineup->count, call);
+            run_row(setup->backends, lacking ? 1 : setup->count, call);
         } while (next_size(&bytes));
     }
 }
@@ -149,8 +124,8 @@ static struct range range_of(bool applies, int choice, int choices) {
 static bool next_case(int *cursor, struct call *call) {
     const struct collective *collective = &collectives[options.collective];
     struct range type = range_of(true, options.type, TYPE_COUNT);
-    struct range op = range_of(collective->has_op, options.op, OP_COUNT);
-    struct range root = range_of(collective->has_root, options.root, team.size);
+    struct range op = range_of(collective->has_op, options.op, OP_CHOICES);
+    struct range root = range_of(collective->has_root, options.root, job.size);
     while (*cursor < type.count * op.count * root.count) {
         int index = (*cursor)++;
         *call = (struct call){
@@ -165,21 +140,21 @@ static bool next_case(int *cursor, struct call *call) {
     return false;
 }
 
-const char *sweep_peer_obstacle(const struct lineup *lineup) {
+const char *sweep_peer_obstacle(const struct setup *setup) {
     static _Thread_local char reason[256];
     struct call call, refused = {0};
     for (int cursor = 0; next_case(&cursor, &call); refused = call)
-        if (!peer_lacks(lineup, call))
+        if (!peer_lacks(setup, call))
             return NULL;
     snprintf(reason, sizeof reason, "cannot compare %s, op %s: %s lacks %s",
-             types[refused.type].name, op_name(refused.op), lineup->backends[1].name,
-             peer_lacks(lineup, refused));
+             types[refused.type].name, op_name(refused.op), setup->backends[1].name,
+             peer_lacks(setup, refused));
     return reason;
 }
 
-void sweep_run(const struct lineup *lineup) {
+void sweep_run(const struct setup *setup) {
     struct call call;
     for (int cursor = 0; next_case(&cursor, &call);)
-        run_sizes(lineup, call);
-    lift_deadline();
+        run_sizes(setup, call);
+    timeout_stop();
 }

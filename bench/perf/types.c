@@ -1,21 +1,15 @@
-/* The table of element types, and their encoding. */
+/* Encodes values without the library, whose conversions are under test. */
 #include "types.h"
 
 #include <math.h>
 
-const struct type types[TYPE_COUNT] = {
-    [TUTTI_I8] = {"int8", 1, true, 0},       [TUTTI_U8] = {"uint8", 1, false, 0},
-    [TUTTI_I16] = {"int16", 2, true, 0},     [TUTTI_U16] = {"uint16", 2, false, 0},
-    [TUTTI_I32] = {"int32", 4, true, 0},     [TUTTI_U32] = {"uint32", 4, false, 0},
-    [TUTTI_I64] = {"int64", 8, true, 0},     [TUTTI_U64] = {"uint64", 8, false, 0},
-    [TUTTI_F16] = {"half", 2, true, 5},      [TUTTI_BF16] = {"bfloat16", 2, true, 8},
-    [TUTTI_F32] = {"float", 4, true, 8},     [TUTTI_F64] = {"double", 8, true, 11},
-    [TUTTI_F8E4M3] = {"f8e4m3", 1, true, 4}, [TUTTI_F8E5M2] = {"f8e5m2", 1, true, 5},
-};
+#define TYPE_ROW(type, name, bytes, exponent_bits, long_name)                                      \
+    [type] = {long_name, bytes, exponent_bits},
+const struct type types[TYPE_COUNT] = {ALL_TYPES(TYPE_ROW)};
 
 /* The bits that are neither sign nor exponent. */
 static int digit_bits(tutti_type type) {
-    return (int)types[type].bytes * 8 - types[type].is_signed - types[type].exponent_bits;
+    return (int)types[type].bytes * 8 - type_is_signed(type) - types[type].exponent_bits;
 }
 
 int64_t type_exact_limit(tutti_type type) {

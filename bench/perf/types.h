@@ -1,32 +1,27 @@
-/* What the benchmark knows of element types and operations, apart from the library. */
+/* Element types and operations as nccl-tests names them, and the bits of their values. */
 #ifndef PERF_TYPES_H
 #define PERF_TYPES_H
 
 #include <tutti/tutti.h>
 
-enum { TYPE_COUNT = TUTTI_F8E5M2 + 1 };
+#include "base/types.h"
 
 enum {
-    NO_OP = -1,                 /* of a collective that only moves data */
-    MULSUM = TUTTI_MAXIMUM + 1, /* the pre-scaled sum */
-    OP_COUNT
+    NO_OP = -1,        /* of a collective that only moves data */
+    MULSUM = OP_COUNT, /* the pre-scaled sum */
+    OP_CHOICES
 };
 
 struct type {
     const char *name; /* as nccl-tests prints it */
     size_t bytes;
-    bool is_signed;
     int exponent_bits; /* 0 for an integer */
 };
 
 extern const struct type types[TYPE_COUNT];
 
-static inline bool type_is_float(tutti_type type) {
-    return types[type].exponent_bits > 0;
-}
-
-static inline bool op_is_bitwise(tutti_op op) {
-    return op == TUTTI_BAND || op == TUTTI_BOR || op == TUTTI_BXOR;
+static inline bool type_is_signed(tutti_type type) {
+    return types[type].name[0] != 'u';
 }
 
 static inline bool type_has_op(tutti_type type, tutti_op op) {

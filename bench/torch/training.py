@@ -123,19 +123,19 @@ def main() -> None:
 
         def work() -> list[bool]:
             """It reports at once, so that a later method's failure loses nothing."""
-            verdicts = []
+            outcomes = []
             for method in options.methods:
                 results = [None] * dist.get_world_size()
                 dist.all_gather_object(results, train(method, options))
                 if dist.get_rank() == 0:
                     label = f"{options.backend}, {method}, {len(results)} ranks"
-                    verdicts.append(report(label, results, alone))
-            return verdicts
+                    outcomes.append(report(label, results, alone))
+            return outcomes
 
-        verdicts = run_ranks(options.backend, ranks, options.timeout, work)
-        if not verdicts:
+        outcomes = run_ranks(options.backend, ranks, options.timeout, work)
+        if not outcomes:
             print(f"{options.backend}, {ranks} ranks: a rank has failed", flush=True)
-        is_good &= bool(verdicts) and all(verdicts[0])
+        is_good &= bool(outcomes) and all(outcomes[0])
     sys.exit(0 if is_good else f"not every loss is within {TOLERANCE:.1%}")
 
 

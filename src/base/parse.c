@@ -1,6 +1,9 @@
 /* Values as people type them. Nothing here depends on the caller's locale. */
 #include "base/parse.h"
 
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -51,25 +54,38 @@ bool word_next(const char **list, struct word *item) {
     return item->length > 0;
 }
 
-/* Appends the leading digits of `word` to *value. Gives how many there were, or 0 on overflow. */
-static size_t take_digits(struct word *word, int64_t *value) {
-    size_t digits = 0;
-    for (; digits < word->length && is_digit(word->start[digits]); digits++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, word->start[digits] - '0', value))
-            return 0;
-    *word = skip(*word, digits);
-    return digits;
-}
-
 bool parse_integer(struct word word, int64_t *value) {
     *value = 0;
-    return take_digits(&word, value) > 0 && word.length == 0;
+    for (size_t i = 0; i < word.length; i++)
+        if (!is_digit(word.start[i]) || __builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, word.start[i] - '0', value))
+            return false;
+    return word.length > 0;
+}
+
+/* Removes a finite number without a minus sign from the start of `word`. */
+static bool take_real(struct word *word, double *value) {
+    char copy[64] = {0}, *end;
+    memcpy(copy, word->start, min_size(word->length, sizeof copy - 1));
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        return false;
+    *value = strtod_l(copy, &end, plain);
+    freelocale(plain);
+    *word = skip(*word, (size_t)(end - copy));
+    return end > copy && isfinite(*value) && !signbit(*value);
+}
+
+bool parse_real(struct word word, double *value) {
+    return take_real(&word, value) && word.length == 0;
 }
 
 static bool parse_unit(struct word word, int64_t *bytes) {
-    static const char *const spellings[][3] = {
-        {"", "B", "bytes"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+    static const char *const spellings[][3] = {{"", "B", "bytes"},
+                                               {"K", "KB", "KiB"},
+                                               {"M", "MB", "MiB"},
+                                               {"G", "GB", "GiB"},
+                                               {"T", "TB", "TiB"}};
     for (size_t unit = 0; unit < COUNT_OF(spellings); unit++)
         for (size_t i = 0; i < COUNT_OF(spellings[0]); i++)
             if (word_is(word, spellings[unit][i])) {
@@ -79,23 +95,21 @@ static bool parse_unit(struct word word, int64_t *bytes) {
     return false;
 }
 
+/* "4.096" may mean four thousand, so a point needs an exponent or a unit above bytes. */
+static bool is_ambiguous(struct word number, int64_t unit) {
+    return unit == 1 && memchr(number.start, '.', number.length) &&
+           !memchr(number.start, 'e', number.length) && !memchr(number.start, 'E', number.length);
+}
+
 bool parse_size(struct word word, int64_t *bytes) {
+    struct word rest = word;
+    double value;
     int64_t unit;
-    size_t decimals = 0;
-    *bytes = 0;
-    if (take_digits(&word, bytes) == 0)
+    if (!take_real(&rest, &value) || !parse_unit(without_spaces(rest), &unit) ||
+        is_ambiguous((struct word){word.start, word.length - rest.length}, unit) ||
+        value * (double)unit >= 0x1p62)
         return false;
-    if (word.length > 0 && word.start[0] == '.') {
-        word = skip(word, 1);
-        if ((decimals = take_digits(&word, bytes)) == 0)
-            return false;
-    }
-    /* "4.096" may mean four thousand, so a fraction needs a unit above bytes. */
-    if (!parse_unit(without_spaces(word), &unit) || (decimals > 0 && unit == 1) ||
-        __builtin_mul_overflow(*bytes, unit, bytes))
-        return false;
-    while (decimals-- > 0)
-        *bytes /= 10;
+    *bytes = (int64_t)(value * (double)unit);
     return true;
 }
 

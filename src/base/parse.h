@@ -22,7 +22,11 @@ bool word_next(const char **list, struct word *item);
 
 bool parse_integer(struct word word, int64_t *value);
 
-/* "4096", "64M", "64 MiB", "1.5gb". Every unit is a power of 1024. */
+/* Finite and not negative. */
+bool parse_real(struct word word, double *value);
+
+/* "4096", "64M", "64 MiB", "1.5gb", "1e6". Every unit is a power of 1024. The result is below 2^62,
+   which leaves room to add two. */
 bool parse_size(struct word word, int64_t *bytes);
 
 bool parse_switch(struct word word, int64_t *on);

@@ -17,4 +17,7 @@ __attribute__((format(printf, 2, 3))) void text_add(struct text *text, const cha
 /* "512 B", "64 KiB": the largest unit that divides `bytes`. */
 void text_add_bytes(struct text *text, size_t bytes);
 
+/* As a JSON string, with its quotes. Each byte that is not part of valid UTF-8 becomes U+FFFD. */
+void text_add_json(struct text *text, const char *string);
+
 #endif

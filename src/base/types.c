@@ -5,7 +5,7 @@ static const struct {
     const char *name;
     size_t size;
 } types[TYPE_COUNT] = {
-#define TYPE_ROW(type, name, bytes) [type] = {#name, bytes},
+#define TYPE_ROW(type, name, bytes, ...) [type] = {#name, bytes},
     ALL_TYPES(TYPE_ROW)};
 
 size_t tutti_type_size(tutti_type type) {

@@ -182,16 +182,16 @@ INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *co
         reduce_##shape(type, op, out, inputs, scalars, input_count, begin, end);                   \
     }
 #define DEFINE_SHAPES(...) DEFINE_KERNEL(vectors, __VA_ARGS__) DEFINE_KERNEL(piece, __VA_ARGS__)
-#define DEFINE_ARITHMETIC(type, name, bytes) ARITHMETIC_OPS(DEFINE_SHAPES, type, name)
-#define DEFINE_NAN_KEEPING(type, name, bytes) NAN_KEEPING_OPS(DEFINE_SHAPES, type, name)
+#define DEFINE_ARITHMETIC(type, name, bytes, ...) ARITHMETIC_OPS(DEFINE_SHAPES, type, name)
+#define DEFINE_NAN_KEEPING(type, name, bytes, ...) NAN_KEEPING_OPS(DEFINE_SHAPES, type, name)
 ALL_TYPES(DEFINE_ARITHMETIC)
 FLOAT_TYPES(DEFINE_NAN_KEEPING)
 BITWISE_OPS(DEFINE_SHAPES, TUTTI_U8, any)
 
 #define SET_VECTORS(type, name, op) table->vectors[type][op] = vectors_##name##_##op;
-#define SET_ARITHMETIC_VECTORS(type, name, bytes) ARITHMETIC_OPS(SET_VECTORS, type, name)
-#define SET_NAN_KEEPING_VECTORS(type, name, bytes) NAN_KEEPING_OPS(SET_VECTORS, type, name)
-#define SET_BITWISE_VECTORS(type, name, bytes) BITWISE_OPS(SET_VECTORS, type, any)
+#define SET_ARITHMETIC_VECTORS(type, name, bytes, ...) ARITHMETIC_OPS(SET_VECTORS, type, name)
+#define SET_NAN_KEEPING_VECTORS(type, name, bytes, ...) NAN_KEEPING_OPS(SET_VECTORS, type, name)
+#define SET_BITWISE_VECTORS(type, name, bytes, ...) BITWISE_OPS(SET_VECTORS, type, any)
 static inline void install_vectors(reduce_table *table) {
     table->vector_bytes = VECTOR_BYTES;
     ALL_TYPES(SET_ARITHMETIC_VECTORS)
@@ -200,9 +200,9 @@ static inline void install_vectors(reduce_table *table) {
 }
 
 #define SET_PIECE(type, name, op) table->piece[type][op] = piece_##name##_##op;
-#define SET_ARITHMETIC_PIECES(type, name, bytes) ARITHMETIC_OPS(SET_PIECE, type, name)
-#define SET_NAN_KEEPING_PIECES(type, name, bytes) NAN_KEEPING_OPS(SET_PIECE, type, name)
-#define SET_BITWISE_PIECES(type, name, bytes) BITWISE_OPS(SET_PIECE, type, any)
+#define SET_ARITHMETIC_PIECES(type, name, bytes, ...) ARITHMETIC_OPS(SET_PIECE, type, name)
+#define SET_NAN_KEEPING_PIECES(type, name, bytes, ...) NAN_KEEPING_OPS(SET_PIECE, type, name)
+#define SET_BITWISE_PIECES(type, name, bytes, ...) BITWISE_OPS(SET_PIECE, type, any)
 static inline void install_pieces(reduce_table *table) {
     ALL_TYPES(SET_ARITHMETIC_PIECES)
     FLOAT_TYPES(SET_NAN_KEEPING_PIECES)

@@ -196,7 +196,7 @@ template <tutti_type type, class Pack> class Accumulator {
 /* Calls `work` with the type as a constant, in a std::integral_constant. */
 template <class Work> DEVICE void with_type(tutti_type type, Work work) {
     switch (type) {
-#define TYPE_CASE(type, name, bytes)                                                               \
+#define TYPE_CASE(type, name, bytes, ...)                                                          \
     case type: return work(std::integral_constant<tutti_type, type>());
         ALL_TYPES(TYPE_CASE)
     }

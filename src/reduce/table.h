@@ -28,7 +28,7 @@ void reduce_install_avx512(reduce_table *table);
 
 /* Unlike tutti_type_size, this folds to a constant. */
 static inline int element_bytes(tutti_type type) {
-#define BYTES_ROW(type, name, bytes) [type] = bytes,
+#define BYTES_ROW(type, name, bytes, ...) [type] = bytes,
     static const unsigned char sizes[TYPE_COUNT] = {ALL_TYPES(BYTES_ROW)};
     return sizes[type];
 }

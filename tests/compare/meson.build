@@ -1,6 +1,7 @@
 python = find_program('python3')
 compare_env = {'PYTHONDONTWRITEBYTECODE': '1', 'PYTHONPATH': meson.project_source_root() / 'bench'}
 test('compare-tables', python, args: files('tables.py'), env: compare_env, suite: 'host')
+test('compare-sizes', python, args: files('sizes.py'), env: compare_env, suite: 'host')
 if mpi.found()
   test('compare-host', find_program('host.sh'), args: [meson.project_build_root(), tampered_perf],
        env: compare_env, depends: tutti_perf, suite: 'host', timeout: 300)

@@ -10,7 +10,7 @@ from pathlib import Path
 from comparison import figures, pages, table
 from comparison.environment import PROJECT
 from comparison.figures import Machine, Point, Record, Series
-from comparison.plan import Arena, Case
+from comparison.plan import Case, LaunchKind
 from comparison.readers import read_nccl_tests
 
 MIB = 1 << 20
@@ -91,7 +91,7 @@ class Tables(unittest.TestCase):
             "  4096  1024  float  sum  -1  14.5  0.1  0.1  7  13.9  0.1  0.1  0\n"
             "# Out of bounds values : 7 FAILED\n"
         )
-        case = Case(record(), "", Arena.NCCL_TESTS, 2, "", ())
+        case = Case(record(), "", LaunchKind.NCCL_TESTS, 2, "", ())
         reading = read_nccl_tests(output, case)
         self.assertEqual(reading.points, [Point(1024, 13.5)])
         self.assertEqual(reading.faults, ["wrong values from Tutti at 4 KiB"])

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# -R, -g, -t, --against copy and the subject allocation, on host memory.
+# -R, -g, -t, --against copy, allocation and communicators, on host memory.
 # Usage: buffers.sh TAMPERED-TUTTI-PERF
 # shellcheck disable=SC2016 source=tests/perf/check.sh
 source "$(dirname "$0")/check.sh"

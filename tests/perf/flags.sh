@@ -32,15 +32,17 @@ test_short_and_long_forms_agree() {
 }
 
 test_spellings_of_a_size() {
-    local size
-    for size in 1536 1536B 1.5K 1.5k '1.5 KiB' ' 1.5kib ' 1.5KB 0.00146484375M 1.536e3; do
-        exits 0 "${perf[@]}" -b "$size" -e "$size"
-        same "$(table_column 1)" 1536
-    done
-    refuses '\(1073741824\) is above --maxbytes \(67108864\)' "${perf[@]}" -b 1G -e 64MiB
-    for size in '' K -1 1X 1Mi 1iB '1 2' 1KK nan inf 1e30; do
-        refuses "maxbytes: '$size' is not a size" "${perf[@]}" -e "$size"
-    done
+    local size bytes
+    exits 0 "${perf[@]}" -b '1.5 KiB' -e 1536
+    same "$(table_column 1)" 1536
+    # A first size above the last is refused with its value, so nothing that large is allocated.
+    while IFS='|' read -r size bytes; do
+        if [[ $bytes == refused ]]; then
+            refuses "minbytes: .* is not a size" "${perf[@]}" -b "$size"
+        else
+            refuses "minbytes \\($bytes\\) is above" "${perf[@]}" -b "$size" -e 0
+        fi
+    done < <(grep -v '^#' "$(dirname "$0")/sizes.txt")
 }
 
 test_names_of_types_and_operations() {

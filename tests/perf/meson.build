@@ -1,4 +1,4 @@
-# The same objects as tutti-perf, with a layer that can spoil the calls of the libraries.
+# The same objects as tutti-perf, with a layer that can corrupt the calls of the libraries.
 tampered_calls = ['tutti_allreduce', 'tutti_gather', 'tutti_alltoallv', 'tutti_barrier',
                   'tutti_recv', 'tutti_group_begin', 'tutti_group_end', 'MPI_Allreduce',
                   'clock_gettime']
@@ -9,7 +9,8 @@ tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,
 
 perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf],
               'scripts': [], 'json': [tampered_perf], 'bandwidth': [tampered_perf],
-              'names': [perf_names_dir], 'configure': [], 'buffers': [tampered_perf]}
+              'names': [perf_names_dir], 'configure': [], 'buffers': [tampered_perf],
+              'fault_times': [tutti_faults]}
 if mpi.found()
   perf_tests += {'mpirun': [tampered_perf, find_program('mpirun').full_path()]}
 else

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/profile.h"
 #include "base/settings_table.h"
-#include "clients/cli/verdicts.h"
+#include "clients/cli/comparison.h"
 #include "unit/suite.h"
 
 #define START "tutti-profile 1\n"
@@ -107,14 +107,18 @@ static void tunable_settings_are_shared_and_start_unset(void **state) {
 }
 
 static void the_fastest_candidate_wins_if_it_is_clear(void **state) {
-    assert_int_equal(race_winner(&(struct race){3, 2, {0}, {{10, 9.9, 20}, {10, 9.9, 6}}}), 0);
-    assert_int_equal(race_winner(&(struct race){4, 2, {0}, {{10, 9, 4, 8}, {10, 9, 11, 8}}}), 2);
+    assert_int_equal(
+        comparison_winner(&(struct comparison){3, 2, {0}, {{10, 9.9, 20}, {10, 9.9, 6}}}), 0);
+    assert_int_equal(
+        comparison_winner(&(struct comparison){4, 2, {0}, {{10, 9, 4, 8}, {10, 9, 11, 8}}}), 2);
 }
 
 static void a_switch_point_outvotes_a_stray_timing(void **state) {
-    const struct race stray = {2, 5, {1, 2, 4, 8, 16}, {{4, 2}, {4, 5}, {4, 2}, {4, 8}, {4, 3}}};
-    assert_int_equal(race_switch_point(&stray), 4);
-    assert_int_equal(race_switch_point(&(struct race){2, 2, {1, 2}, {{4, 4}, {4, 5}}}), 0);
+    const struct comparison stray = {
+        2, 5, {1, 2, 4, 8, 16}, {{4, 2}, {4, 5}, {4, 2}, {4, 8}, {4, 3}}};
+    assert_int_equal(comparison_switch_point(&stray), 4);
+    assert_int_equal(comparison_switch_point(&(struct comparison){2, 2, {1, 2}, {{4, 4}, {4, 5}}}),
+                     0);
 }
 
 int test_profile(void) {

@@ -48,7 +48,7 @@ static void sizes(void **state) {
     const char *name = "TUTTI_ONE_SHOT_LIMIT";
     const int64_t *limit = &loaded.one_shot_limit;
     assert_all_mean(name, limit, 64 << 20,
-                    "64M|64m|64MB|64MiB|64 mib|65536K|67108864|067108864 bytes|0.0625G");
+                    "64M|64m|64MB|64MiB|64 mib|65536K|67108864|067108864 bytes|0.0625G|6.4e1M");
     assert_all_mean(name, limit, 64 << 20, " 64M |\t64M\r|64M\r\n|\"64M\"|'64 M'| ' 64M '\r");
     assert_all_mean(name, limit, 3 << 19, "1.5M|'1.5 mb'|1.500MiB");
     assert_all_mean(name, limit, 1 << 30, "1G|'1.0 gb'");
@@ -58,8 +58,7 @@ static void sizes(void **state) {
 
 static void bad_sizes(void **state) {
     const char *name = "TUTTI_ONE_SHOT_LIMIT", *advice = "a size such as";
-    assert_all_refused(name, "-1|-64M|M|64Q|64MM|64M B|6 4M|1,5M|1.M|1..5M|0x40|1e6|'64M|\"64M'",
-                       advice);
+    assert_all_refused(name, "-1|-64M|M|64Q|64MM|64M B|6 4M|1,5M|1..5M|'64M|\"64M'", advice);
     assert_all_refused(name, "4.096|4.096B", advice);
     /* In 64 bits the last three wrap around to 0, 1 and 0. */
     assert_all_refused(

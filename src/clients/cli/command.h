@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include <tutti/tutti.h>
 
-enum { EXIT_USAGE = 2 };
+#include "clients/common/argument.h"
+#include "clients/common/fail.h"
 
 int exec_main(int argc, char **argv);
 int info_main(int argc, char **argv);
@@ -18,17 +18,23 @@ int tune_main(int argc, char **argv);
 
 /* Reads the value of --device. */
 static inline bool read_device(const char *value, bool *on_host, bool *on_gpus) {
-    *on_host = strcasecmp(value, "host") == 0 || strcasecmp(value, "cpu") == 0;
-    *on_gpus = strcasecmp(value, "cuda") == 0 || strcasecmp(value, "gpu") == 0;
+    *on_host = argument_is(value, "host") || argument_is(value, "cpu");
+    *on_gpus = argument_is(value, "cuda") || argument_is(value, "gpu");
     return *on_host || *on_gpus;
 }
 
-/* Ends the process unless the status is TUTTI_OK. Whoever started the ranks ends the others. */
+/* As require_tutti, but it first ends the line of progress on stderr. */
 static inline void require(tutti_status status) {
-    if (status == TUTTI_OK)
-        return;
-    fprintf(stderr, "\ntutti: %s\n", tutti_last_error());
-    exit(EXIT_FAILURE);
+    if (status != TUTTI_OK)
+        fputc('\n', stderr);
+    require_tutti(status);
+}
+
+/* Prints a subcommand's usage after the problem, and returns the exit status. */
+static inline int reject(const char *command, const char *usage, const char *problem,
+                         const char *word) {
+    fprintf(stderr, "tutti %s: %s \"%s\"\n%s", command, problem, word, usage);
+    return EXIT_USAGE;
 }
 
 /* Frees `value`, and gives the old one for the caller to free. NULL stands for unset. */
@@ -41,15 +47,6 @@ static inline char *swap_variable(const char *name, char *value) {
         unsetenv(name);
     free(value);
     return copy;
-}
-
-static inline void *allocate(size_t count, size_t bytes) {
-    void *memory = calloc(count, bytes);
-    if (!memory) {
-        perror("tutti");
-        exit(EXIT_FAILURE);
-    }
-    return memory;
 }
 
 #endif

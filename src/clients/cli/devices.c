@@ -73,13 +73,13 @@ static void print_ranks_like(int model, const struct listing *all, int size, boo
     }
 }
 
-void devices_print(const struct job *job) {
-    const int size = job->rank == 0 ? job->size : 0;
-    struct listing own = {0}, *all = allocate((size_t)size + 1, sizeof *all);
-    bool *printed = allocate((size_t)size + 1, sizeof *printed);
+void devices_print(void) {
+    const int size = job.size;
+    struct listing own = {0}, *all = allocate((size_t)size, sizeof *all);
+    bool *printed = allocate((size_t)size, sizeof *printed);
     list_devices(&own);
-    job->gather(&own, all, sizeof own);
-    for (int rank = 0; rank < size; rank++) {
+    job.allgather(&own, all, sizeof own);
+    for (int rank = 0; job.rank == 0 && rank < size; rank++) {
         if (printed[rank])
             continue;
         printf("\nDevices on %s", all[rank].host);

@@ -4,10 +4,10 @@
 
 #include <stdio.h>
 
-#include "job.h"
+#include "clients/common/job.h"
 
 /* Collective. Rank 0 prints them, once for all ranks that see the same. */
-void devices_print(const struct job *job);
+void devices_print(void);
 
 void devices_print_uuid(FILE *file, const tutti_device_info *gpu);
 

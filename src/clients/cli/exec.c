@@ -101,8 +101,7 @@ int exec_main(int argc, char **argv) {
     if (*command && strcmp(*command, "--") == 0) {
         command++;
     } else if (*command && **command == '-') {
-        fprintf(stderr, "tutti exec: there is no option \"%s\"\n%s", *command, usage);
-        return EXIT_USAGE;
+        return reject("exec", usage, "there is no option", *command);
     }
     if (!*command) {
         fprintf(stderr, "tutti exec: name a command to run\n%s", usage);

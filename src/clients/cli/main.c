@@ -5,6 +5,8 @@
 
 #include "command.h"
 
+const char tool_name[] = "tutti";
+
 static const struct command {
     const char *name, *summary;
     int (*run)(int argc, char **argv);

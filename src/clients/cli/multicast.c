@@ -3,10 +3,9 @@
 
 #include <sys/mman.h>
 
+#include "base/numbers.h"
 #include "command.h"
 #include "devices.h"
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 enum { SMALL_BYTES = 40000, MIDDLE_BYTES = 1 << 20, REASON_SIZE = 512 };
 
@@ -27,12 +26,11 @@ static const struct reduction {
                   {TUTTI_U64, TUTTI_BAND}, {TUTTI_U64, TUTTI_BOR}, {TUTTI_U64, TUTTI_BXOR}};
 
 struct check {
-    const struct job *job;
     tutti_device *device;
-    tutti_comm *tested, *trusted;
+    tutti_comm *tested, *reference;
     tutti_memory *send, *recv, *expected;
     const char *memory_name;
-    unsigned char *images[2];
+    unsigned char *host_copies[2];
     uint64_t random;
     int calls;
     char reason[REASON_SIZE]; /* the same on all ranks; empty until one has failed */
@@ -46,12 +44,12 @@ struct call {
 };
 
 /* Collective. Gives all ranks the first reason that is not empty, and is true if there is none. */
-static bool agree(const struct job *job, char reason[REASON_SIZE]) {
-    char(*all)[REASON_SIZE] = allocate((size_t)job->size, sizeof *all);
-    job->gather(reason, all, REASON_SIZE);
-    for (int rank = 0; rank < job->size && !reason[0]; rank++)
+static bool all_succeeded(char reason[REASON_SIZE]) {
+    char(*all)[REASON_SIZE] = allocate((size_t)job.size, sizeof *all);
+    job.allgather(reason, all, REASON_SIZE);
+    reason[0] = 0;
+    for (int rank = 0; rank < job.size && !reason[0]; rank++)
         memcpy(reason, all[rank], REASON_SIZE);
-    job->broadcast(reason, REASON_SIZE);
     free(all);
     return !reason[0];
 }
@@ -62,11 +60,11 @@ static bool succeeds(struct check *check, tutti_status status) {
     return status == TUTTI_OK;
 }
 
-bool multicast_is_offered(const struct job *job, int gpu) {
+bool multicast_is_offered(int gpu) {
     char reason[REASON_SIZE] = "";
     if (tutti_multicast_query(gpu) != TUTTI_OK)
         snprintf(reason, sizeof reason, "%s", tutti_last_error());
-    return agree(job, reason);
+    return all_succeeded(reason);
 }
 
 /* Floats are 1, 2 or 4, whose sums are exact in any order. No two calls have the same inputs, so a
@@ -86,7 +84,7 @@ static uint64_t next_element(struct check *check, tutti_type type) {
 static tutti_status queue_call(const struct check *check, tutti_comm *comm, struct call call,
                                void *recv) {
     const void *send = tutti_memory_pointer(check->send);
-    const size_t whole = call.share * (size_t)check->job->size;
+    const size_t whole = call.share * (size_t)job.size;
     const tutti_type type = call.reduction.type;
     const tutti_op op = call.reduction.op;
     tutti_stream stream = tutti_device_stream(check->device);
@@ -101,33 +99,32 @@ static tutti_status queue_call(const struct check *check, tutti_comm *comm, stru
 }
 
 static bool run_call(struct check *check, tutti_comm *comm, struct call call, tutti_memory *recv,
-                     void *image, size_t bytes) {
+                     void *host_copy, size_t bytes) {
     return succeeds(check, queue_call(check, comm, call, tutti_memory_pointer(recv))) &&
            succeeds(check, tutti_comm_wait(comm)) &&
-           succeeds(check, tutti_memory_download(image, recv, 0, bytes));
+           succeeds(check, tutti_memory_download(host_copy, recv, 0, bytes));
 }
 
 /* Collective. An odd share leaves unaligned ends. */
 static bool compare(struct check *check, enum kind kind, struct reduction reduction, size_t bytes) {
-    const struct job *job = check->job;
-    const size_t width = tutti_type_size(reduction.type), ranks = (size_t)job->size;
+    const size_t width = tutti_type_size(reduction.type), ranks = (size_t)job.size;
     const struct call call = {kind, reduction, (bytes / width / ranks - 1) | 1,
-                              check->calls++ % job->size};
+                              check->calls++ % job.size};
     const size_t whole = call.share * ranks * width;
-    const size_t result = kind == REDUCE_SCATTER                     ? call.share * width
-                          : kind == REDUCE && job->rank != call.root ? 0
-                                                                     : whole;
+    const size_t result = kind == REDUCE_SCATTER                    ? call.share * width
+                          : kind == REDUCE && job.rank != call.root ? 0
+                                                                    : whole;
     for (size_t at = 0; at < whole; at += width)
-        memcpy(check->images[0] + at, &(uint64_t){next_element(check, reduction.type)}, width);
-    require(tutti_memory_upload(check->send, 0, check->images[0], whole));
-    if (run_call(check, check->trusted, call, check->expected, check->images[0], result) &&
-        run_call(check, check->tested, call, check->recv, check->images[1], result) &&
-        memcmp(check->images[0], check->images[1], result) != 0)
+        memcpy(check->host_copies[0] + at, &(uint64_t){next_element(check, reduction.type)}, width);
+    require(tutti_memory_upload(check->send, 0, check->host_copies[0], whole));
+    if (run_call(check, check->reference, call, check->expected, check->host_copies[0], result) &&
+        run_call(check, check->tested, call, check->recv, check->host_copies[1], result) &&
+        memcmp(check->host_copies[0], check->host_copies[1], result) != 0)
         snprintf(check->reason, sizeof check->reason,
-                 "rank %d got a wrong result from %s(%zu bytes of %s, %s) on %s memory", job->rank,
+                 "rank %d got a wrong result from %s(%zu bytes of %s, %s) on %s memory", job.rank,
                  kind_names[kind], whole, tutti_type_name(reduction.type),
                  tutti_op_name(reduction.op), check->memory_name);
-    return agree(job, check->reason);
+    return all_succeeded(check->reason);
 }
 
 static bool compare_all(struct check *check, size_t largest_bytes) {
@@ -138,7 +135,7 @@ static bool compare_all(struct check *check, size_t largest_bytes) {
     for (size_t i = 0; i < COUNT_OF(sizes) - (largest_bytes == MIDDLE_BYTES) && is_right; i++) {
         for (enum kind kind = 0; kind < KINDS && is_right; kind++)
             is_right = compare(check, kind, reductions[0], sizes[i]);
-        if (check->job->rank == 0)
+        if (job.rank == 0)
             fputc('.', stderr);
     }
     return is_right;
@@ -149,7 +146,7 @@ static bool compare_on_plain_memory(struct check *check, size_t bytes) {
     require(tutti_memory_allocate(check->device, bytes, &check->send));
     require(tutti_memory_allocate(check->device, bytes, &check->recv));
     const bool is_right = compare_all(check, bytes);
-    /* These fail if the switch has faulted the GPU, and the verdict must still be written. */
+    /* These fail if the switch has faulted the GPU, and the outcome must still be written. */
     tutti_memory_free(check->send);
     tutti_memory_free(check->recv);
     return is_right;
@@ -160,10 +157,10 @@ static bool compare_on_owned_memory(struct check *check, size_t bytes) {
     check->memory_name = "owned";
     if (succeeds(check, tutti_buffer_create(check->tested, bytes, TUTTI_U8, &send)))
         succeeds(check, tutti_buffer_create(check->tested, bytes, TUTTI_U8, &recv));
-    bool is_right = agree(check->job, check->reason);
+    bool is_right = all_succeeded(check->reason);
     if (is_right) {
-        check->send = tutti_buffer_memory(send, check->job->rank);
-        check->recv = tutti_buffer_memory(recv, check->job->rank);
+        check->send = tutti_buffer_memory(send, job.rank);
+        check->recv = tutti_buffer_memory(recv, job.rank);
         is_right = compare_all(check, bytes);
     }
     tutti_buffer_destroy(send);
@@ -179,13 +176,13 @@ static bool create(struct check *check, int gpu, const char *transport, tutti_co
     char *values[] = {strdup(transport), NULL, strdup("off"), strdup(timeout ? timeout : "60000")};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         values[i] = swap_variable(names[i], values[i]);
-    succeeds(check, check->job->create(gpu, comm));
+    succeeds(check, job.create_comm(gpu, NULL, comm));
     for (size_t i = 0; i < COUNT_OF(names); i++)
         free(swap_variable(names[i], values[i]));
-    return agree(check->job, check->reason);
+    return all_succeeded(check->reason);
 }
 
-static void write_verdict(FILE *profile, const tutti_device_info *gpu, bool passed) {
+static void write_gpu_line(FILE *profile, const tutti_device_info *gpu, bool passed) {
     devices_print_uuid(profile, gpu);
     fprintf(profile, " = %s\n", passed ? "on" : "off");
 }
@@ -198,45 +195,44 @@ static tutti_device_info identify(int gpu) {
 
 /* A failure is written too, since it must overrule an earlier pass. */
 static void report(struct check *check, const tutti_device_info *own, FILE *profile) {
-    const struct job *job = check->job;
     const bool passed = !check->reason[0];
-    tutti_device_info *gpus = allocate((size_t)job->size, sizeof *gpus);
-    job->gather(own, gpus, sizeof *own);
-    if (job->rank == 0) {
+    tutti_device_info *gpus = allocate((size_t)job.size, sizeof *gpus);
+    job.allgather(own, gpus, sizeof *own);
+    if (job.rank == 0) {
         const char *outcome = passed ? "passed" : "failed, so it is off: ";
         check->reason[strcspn(check->reason, "\r\n")] = 0;
         fprintf(stderr, " %s%s\n", outcome, check->reason);
         fprintf(profile, "\n[multicast]\n# Tutti %s on %s: the check %s%s\n", tutti_version(),
                 own->name, outcome, check->reason);
-        for (int rank = 0; rank < job->size; rank++)
-            write_verdict(profile, &gpus[rank], passed);
+        for (int rank = 0; rank < job.size; rank++)
+            write_gpu_line(profile, &gpus[rank], passed);
         fflush(profile);
     }
     free(gpus);
 }
 
-bool multicast_check(const struct job *job, int gpu, size_t largest_bytes, FILE *profile) {
+bool multicast_check(int gpu, size_t largest_bytes, FILE *profile) {
     const size_t bytes = largest_bytes > MIDDLE_BYTES ? largest_bytes : MIDDLE_BYTES;
     const tutti_device_info own = identify(gpu);
-    struct check check = {job, .images = {allocate(bytes, 1), allocate(bytes, 1)},
-                          .random = (uint64_t)job->rank};
+    struct check check = {.host_copies = {allocate(bytes, 1), allocate(bytes, 1)},
+                          .random = (uint64_t)job.rank};
     require(tutti_device_open(gpu, &check.device));
     require(tutti_memory_allocate(check.device, bytes, &check.expected));
-    const bool passed = create(&check, gpu, "cuda_ipc", &check.trusted) &&
+    const bool passed = create(&check, gpu, "cuda_ipc", &check.reference) &&
                         create(&check, gpu, "multicast", &check.tested) &&
                         compare_on_plain_memory(&check, bytes) &&
                         compare_on_owned_memory(&check, bytes);
     report(&check, &own, profile);
     tutti_comm_destroy(check.tested);
-    tutti_comm_destroy(check.trusted);
+    tutti_comm_destroy(check.reference);
     require(tutti_memory_free(check.expected));
     tutti_device_close(check.device);
-    free(check.images[0]);
-    free(check.images[1]);
+    free(check.host_copies[0]);
+    free(check.host_copies[1]);
     return passed;
 }
 
-int multicast_allow_for_now(int gpu) {
+int multicast_enable_temporarily(int gpu) {
     const tutti_device_info own = identify(gpu);
     const int descriptor = memfd_create("profile", MFD_CLOEXEC);
     char path[32];
@@ -247,7 +243,7 @@ int multicast_allow_for_now(int gpu) {
         exit(EXIT_FAILURE);
     }
     fputs("tutti-profile 1\n[multicast]\n", profile);
-    write_verdict(profile, &own, true);
+    write_gpu_line(profile, &own, true);
     fclose(profile);
     setenv("TUTTI_PROFILE", path, true);
     return descriptor;

@@ -4,17 +4,17 @@
 
 #include <stdio.h>
 
-#include "job.h"
+#include "clients/common/job.h"
 
 /* Collective. Whether every rank's GPU claims to support it. */
-bool multicast_is_offered(const struct job *job, int gpu);
+bool multicast_is_offered(int gpu);
 
 /* Collective. Whether its results are those of cuda_ipc. Rank 0 shows the outcome, and writes it to
    `profile`. */
-bool multicast_check(const struct job *job, int gpu, size_t largest_bytes, FILE *profile);
+bool multicast_check(int gpu, size_t largest_bytes, FILE *profile);
 
 /* Sets TUTTI_PROFILE to a profile that only turns it on. That lasts until the caller closes the
    descriptor that this gives. */
-int multicast_allow_for_now(int gpu);
+int multicast_enable_temporarily(int gpu);
 
 #endif

@@ -7,26 +7,26 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/numbers.h"
+#include "base/text.h"
 #include "command.h"
+#include "comparison.h"
 #include "multicast.h"
-#include "verdicts.h"
 
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
 #define PREFIX "TUTTI_"
 
 enum { HOST = 1, SHARED_GPU = 2, OWN_GPUS = 4, GPUS = SHARED_GPU | OWN_GPUS, VALUE_SIZE = 32 };
 
 /* In the order of tuning. Each is a setting that the library marks as tunable. */
-static const struct knob {
+static const struct tunable {
     const char *variable;
-    int memories;
+    int memory_kinds;
     size_t first, last; /* the sizes that judge it */
-    /* What is tried beside the default. A knob without any is a switch point. */
-    const char *candidates[MOST_RIVALS];
-    /* The switch point of a path that would take the smaller sizes from both rivals. */
-    const char *hidden_by;
-} knobs[] = {
+    /* What is tried beside the default. A tunable without any is a switch point. */
+    const char *candidates[MAX_CANDIDATES];
+    /* The switch point of a path that would take the smaller sizes from both candidates. */
+    const char *preceded_by;
+} tunables[] = {
     /* On a shared GPU, NCCL's own choice of blocks can hang. */
     {"TUTTI_TRANSPORTS", OWN_GPUS, KIB, SIZE_MAX, .candidates = {"cuda_ipc", "nccl"}},
     {"TUTTI_BLOCKS", GPUS, MIB, SIZE_MAX, .candidates = {"8", "16", "24", "32", "48", "64", "128"}},
@@ -34,124 +34,118 @@ static const struct knob {
      .candidates = {"1 MiB", "2 MiB", "4 MiB", "8 MiB", "16 MiB", "32 MiB"}},
     {"TUTTI_CHUNK_SIZE", HOST, 256 * KIB, SIZE_MAX,
      .candidates = {"32 KiB", "64 KiB", "128 KiB", "256 KiB", "512 KiB", "1 MiB"}},
-    {"TUTTI_STAGED_ONE_SHOT_LIMIT", GPUS, 16 * KIB, 8 * MIB, .hidden_by = "TUTTI_ONE_SHOT_LIMIT"},
+    {"TUTTI_STAGED_ONE_SHOT_LIMIT", GPUS, 16 * KIB, 8 * MIB, .preceded_by = "TUTTI_ONE_SHOT_LIMIT"},
     {"TUTTI_ONE_SHOT_LIMIT", GPUS, KIB, .last = 2 * MIB},
     {"TUTTI_ONE_SHOT_LIMIT", HOST, 64, .last = 256 * KIB},
 };
 
-enum { KNOBS = sizeof knobs / sizeof *knobs };
+enum { TUNABLES = sizeof tunables / sizeof *tunables };
 
 struct search {
-    const struct job *job;
     int device, memory;
     char heading[64], device_name[128];
-    struct stopwatch watch;
-    char values[KNOBS][VALUE_SIZE]; /* those chosen so far; empty for a default */
+    struct allreduce_timer timer;
+    char values[TUNABLES][VALUE_SIZE]; /* those chosen so far; empty for a default */
 };
 
-__attribute__((format(printf, 2, 3))) static void show(const struct search *search,
-                                                       const char *format, ...) {
+__attribute__((format(printf, 1, 2))) static void show(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    if (search->job->rank == 0)
+    if (job.rank == 0)
         vfprintf(stderr, format, arguments);
     va_end(arguments);
 }
 
-static void spell_key(const struct knob *knob, char key[VALUE_SIZE]) {
-    snprintf(key, VALUE_SIZE, "%s", knob->variable + strlen(PREFIX));
+static void format_key(const struct tunable *tunable, char key[VALUE_SIZE]) {
+    snprintf(key, VALUE_SIZE, "%s", tunable->variable + strlen(PREFIX));
     for (char *letter = key; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
 }
 
-static void spell_size(size_t bytes, char value[VALUE_SIZE]) {
-    const size_t unit = bytes >= MIB && bytes % MIB == 0   ? MIB
-                        : bytes >= KIB && bytes % KIB == 0 ? KIB
-                                                           : 1;
-    snprintf(value, VALUE_SIZE, "%zu %s", bytes / unit,
-             unit == MIB   ? "MiB"
-             : unit == KIB ? "KiB"
-                           : "B");
+static void format_size(size_t bytes, char value[VALUE_SIZE]) {
+    struct text text = text_over(value, VALUE_SIZE);
+    text_add_bytes(&text, bytes);
 }
 
 /* With the values chosen so far. NULL if the ranks cannot have such a communicator. */
 static tutti_comm *create(const struct search *search) {
     tutti_comm *comm = NULL;
-    for (int i = 0; i < KNOBS; i++)
+    for (int i = 0; i < TUNABLES; i++)
         if (search->values[i][0])
-            setenv(knobs[i].variable, search->values[i], true);
-    search->job->create(search->device, &comm);
-    for (int i = 0; i < KNOBS; i++)
+            setenv(tunables[i].variable, search->values[i], true);
+    job.create_comm(search->device, NULL, &comm);
+    for (int i = 0; i < TUNABLES; i++)
         if (search->values[i][0])
-            unsetenv(knobs[i].variable);
+            unsetenv(tunables[i].variable);
     return comm;
 }
 
 /* Destroys the communicators. Sizes rise by `factor`, and each gets a dot. */
-static void run_race(struct search *search, tutti_comm **comms, size_t first, size_t last,
-                     size_t factor, struct race *race) {
-    last = last < search->watch.bytes ? last : search->watch.bytes;
-    for (int i = 0; i < race->rivals; i++)
+static void run_comparison(struct search *search, tutti_comm **comms, size_t first, size_t last,
+                           size_t factor, struct comparison *comparison) {
+    last = last < search->timer.bytes ? last : search->timer.bytes;
+    for (int i = 0; i < comparison->candidates; i++)
         if (!comms[i])
             require(TUTTI_ERR_UNSUPPORTED);
-    for (size_t bytes = first; bytes <= last && race->sizes < MOST_SIZES; bytes *= factor) {
-        race->bytes[race->sizes] = bytes;
-        stopwatch_race(&search->watch, comms, race->rivals, bytes, race->seconds[race->sizes++]);
-        show(search, ".");
+    for (size_t bytes = first; bytes <= last && comparison->sizes < MAX_SIZES; bytes *= factor) {
+        comparison->bytes[comparison->sizes] = bytes;
+        allreduce_timer_compare(&search->timer, comms, comparison->candidates, bytes,
+                                comparison->seconds[comparison->sizes++]);
+        show(".");
     }
-    for (int i = 0; i < race->rivals; i++)
+    for (int i = 0; i < comparison->candidates; i++)
         tutti_comm_destroy(comms[i]);
 }
 
-static void choose_candidate(struct search *search, const struct knob *knob, char *value) {
-    tutti_comm *comms[MOST_RIVALS] = {create(search)};
-    const char *names[MOST_RIVALS] = {""};
-    struct race race = {.rivals = 1};
-    for (const char *const *name = knob->candidates; *name; name++) {
+static void choose_candidate(struct search *search, const struct tunable *tunable, char *value) {
+    tutti_comm *comms[MAX_CANDIDATES] = {create(search)};
+    const char *names[MAX_CANDIDATES] = {""};
+    struct comparison comparison = {.candidates = 1};
+    for (const char *const *name = tunable->candidates; *name; name++) {
         snprintf(value, VALUE_SIZE, "%s", *name);
-        names[race.rivals] = *name;
-        comms[race.rivals] = create(search);
-        race.rivals += comms[race.rivals] != NULL;
+        names[comparison.candidates] = *name;
+        comms[comparison.candidates] = create(search);
+        comparison.candidates += comms[comparison.candidates] != NULL;
     }
-    run_race(search, comms, knob->first, knob->last, 4, &race);
-    snprintf(value, VALUE_SIZE, "%s", names[race_winner(&race)]);
+    run_comparison(search, comms, tunable->first, tunable->last, 4, &comparison);
+    snprintf(value, VALUE_SIZE, "%s", names[comparison_winner(&comparison)]);
 }
 
 /* A variable that the user has set would override the profile, so it stays as it is. */
-static bool is_free(const struct search *search, const char *variable) {
+static bool is_unset_on_rank_0(const char *variable) {
     const char *value = getenv(variable);
     bool is_unset = !value || !*value;
-    search->job->broadcast(&is_unset, sizeof is_unset);
+    job_broadcast(&is_unset, sizeof is_unset);
     return is_unset;
 }
 
-static void choose_switch_point(struct search *search, const struct knob *knob, char *value) {
+static void choose_switch_point(struct search *search, const struct tunable *tunable, char *value) {
     tutti_comm *comms[2];
-    struct race race = {.rivals = 2};
-    const bool uncovers = knob->hidden_by && is_free(search, knob->hidden_by);
-    if (uncovers)
-        setenv(knob->hidden_by, "0", true);
-    for (int i = 0; i < race.rivals; i++) {
-        spell_size(i == 0 ? 0 : knob->last, value);
+    struct comparison comparison = {.candidates = 2};
+    const bool overrides_other = tunable->preceded_by && is_unset_on_rank_0(tunable->preceded_by);
+    if (overrides_other)
+        setenv(tunable->preceded_by, "0", true);
+    for (int i = 0; i < comparison.candidates; i++) {
+        format_size(i == 0 ? 0 : tunable->last, value);
         comms[i] = create(search);
     }
-    if (uncovers)
-        unsetenv(knob->hidden_by);
-    run_race(search, comms, knob->first, knob->last, 2, &race);
-    const size_t limit = race_switch_point(&race);
-    spell_size(limit, value);
-    if (limit == search->watch.bytes && limit < knob->last)
+    if (overrides_other)
+        unsetenv(tunable->preceded_by);
+    run_comparison(search, comms, tunable->first, tunable->last, 2, &comparison);
+    const size_t limit = comparison_switch_point(&comparison);
+    format_size(limit, value);
+    if (limit == search->timer.bytes && limit < tunable->last)
         value[0] = 0; /* the point lies beyond the sizes that were timed */
 }
 
 /* How many times as fast all the chosen values are as none of them. */
-static double confirm(struct search *search) {
-    const struct search untuned = {.job = search->job, .device = search->device};
+static double measure_gain(struct search *search) {
+    const struct search untuned = {.device = search->device};
     tutti_comm *comms[] = {create(&untuned), NULL};
-    struct race race = {.rivals = 2};
+    struct comparison comparison = {.candidates = 2};
     comms[1] = create(search);
-    run_race(search, comms, search->memory == HOST ? 64 : KIB, SIZE_MAX, 2, &race);
-    return race_gain(&race, 1);
+    run_comparison(search, comms, search->memory == HOST ? 64 : KIB, SIZE_MAX, 2, &comparison);
+    return comparison_gain(&comparison, 1);
 }
 
 /* The library says which section it would look for. */
@@ -168,31 +162,31 @@ static void read_description(struct search *search, const tutti_comm *comm) {
                                                          : OWN_GPUS;
 }
 
-static double tune_knobs(struct search *search) {
+static double tune_tunables(struct search *search) {
     int steps = 1, step = 0;
-    for (int i = 0; i < KNOBS; i++)
-        steps += (knobs[i].memories & search->memory) != 0;
-    for (int i = 0; i < KNOBS; i++) {
+    for (int i = 0; i < TUNABLES; i++)
+        steps += (tunables[i].memory_kinds & search->memory) != 0;
+    for (int i = 0; i < TUNABLES; i++) {
         char key[VALUE_SIZE], *value = search->values[i];
-        if (!(knobs[i].memories & search->memory))
+        if (!(tunables[i].memory_kinds & search->memory))
             continue;
-        spell_key(&knobs[i], key);
-        show(search, "  %d/%d %s ", ++step, steps, key);
-        if (!is_free(search, knobs[i].variable)) {
-            show(search, "is left to %s\n", knobs[i].variable);
-            continue;
-        }
-        if (knobs[i].first > search->watch.bytes) {
-            show(search, "needs a larger --largest\n");
+        format_key(&tunables[i], key);
+        show("  %d/%d %s ", ++step, steps, key);
+        if (!is_unset_on_rank_0(tunables[i].variable)) {
+            show("is left to %s\n", tunables[i].variable);
             continue;
         }
-        (knobs[i].candidates[0] ? choose_candidate : choose_switch_point)(search, &knobs[i], value);
-        show(search, " %s\n", value[0] ? value : "the default");
+        if (tunables[i].first > search->timer.bytes) {
+            show("needs a larger --largest\n");
+            continue;
+        }
+        (tunables[i].candidates[0] ? choose_candidate : choose_switch_point)(search, &tunables[i],
+                                                                             value);
+        show(" %s\n", value[0] ? value : "the default");
     }
-    show(search, "  %d/%d all of these ", steps, steps);
-    const double gain = confirm(search);
-    show(search, " %.2f times as fast as the defaults%s\n", gain,
-         gain > 1 ? "" : ", so those stay");
+    show("  %d/%d all of these ", steps, steps);
+    const double gain = measure_gain(search);
+    show(" %.2f times as fast as the defaults%s\n", gain, gain > 1 ? "" : ", so those stay");
     return gain;
 }
 
@@ -201,52 +195,51 @@ static void write_section(const struct search *search, double gain, FILE *profil
     struct tm local;
     if (localtime_r(&(time_t){time(NULL)}, &local))
         strftime(date, sizeof date, "%F", &local);
-    spell_size(search->watch.bytes, largest);
+    format_size(search->timer.bytes, largest);
     fprintf(profile, "\n%s\n# Tutti %s on %s, %s, up to %s: %.2f times as fast as the defaults%s\n",
             search->heading, tutti_version(), search->device_name, date, largest, gain,
             gain > 1 ? "" : ", so these are off");
-    for (int i = 0; i < KNOBS; i++) {
-        spell_key(&knobs[i], key);
+    for (int i = 0; i < TUNABLES; i++) {
+        format_key(&tunables[i], key);
         if (search->values[i][0])
             fprintf(profile, "%s%s = %s\n", gain > 1 ? "" : "# ", key, search->values[i]);
     }
 }
 
-/* Multicast serves only on one node. Gives what multicast_allow_for_now does, or -1. */
+/* Multicast serves only on one node. Gives what multicast_enable_temporarily does, or -1. */
 static int check_multicast(const struct search *search, int gpu, FILE *profile) {
     static const char *const variables[] = {"TUTTI_TRANSPORTS", "TUTTI_MULTICAST_OBJECTS"};
-    const struct job *job = search->job;
     if (search->memory != OWN_GPUS || strstr(search->heading, "nodes") ||
-        !multicast_is_offered(job, gpu))
+        !multicast_is_offered(gpu))
         return -1;
-    show(search, "  checking multicast ");
+    show("  checking multicast ");
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++)
-        if (!is_free(search, variables[i])) {
-            show(search, "is left out, since %s is set\n", variables[i]);
+        if (!is_unset_on_rank_0(variables[i])) {
+            show("is left out, since %s is set\n", variables[i]);
             return -1;
         }
-    return multicast_check(job, gpu, search->watch.bytes, profile) ? multicast_allow_for_now(gpu)
-                                                                   : -1;
+    return multicast_check(gpu, search->timer.bytes, profile) ? multicast_enable_temporarily(gpu)
+                                                              : -1;
 }
 
-bool search_run(const struct job *job, int device, struct effort effort, FILE *profile) {
-    struct search search = {.job = job, .device = device};
+bool search_run(int device, struct search_limits limits, FILE *profile) {
+    struct search search = {.device = device};
     tutti_comm *comm = create(&search);
     if (!comm)
         return false;
     read_description(&search, comm);
     const int ordinal = tutti_comm_device(comm);
-    stopwatch_open(&search.watch, job, ordinal, effort.largest_bytes, effort.repeats);
+    allreduce_timer_open(&search.timer, ordinal, limits.largest_bytes, limits.repeats);
     tutti_comm_destroy(comm);
-    show(&search, "Tuning %s\n", search.heading);
-    const int allowance = check_multicast(&search, ordinal, profile);
-    const double gain = tune_knobs(&search);
-    if (allowance >= 0) {
+    show("Tuning %s\n", search.heading);
+    const int profile_descriptor = check_multicast(&search, ordinal, profile);
+    const double gain = tune_tunables(&search);
+    if (profile_descriptor >= 0) {
         unsetenv("TUTTI_PROFILE");
-        close(allowance);
+        close(profile_descriptor);
     }
-    if (job->rank == 0)
+    if (job.rank == 0)
         write_section(&search, gain, profile);
-    stopwatch_close(&search.watch);
+    allreduce_timer_close(&search.timer);
     return true;
 }

@@ -4,15 +4,15 @@
 
 #include <stdio.h>
 
-#include "job.h"
+#include "clients/common/job.h"
 
-struct effort {
+struct search_limits {
     size_t largest_bytes;
     int repeats;
 };
 
 /* Collective. Rank 0 shows the progress, and writes a section to `profile`. False, with the reason
    in tutti_last_error, if there can be no such communicator. */
-bool search_run(const struct job *job, int device, struct effort effort, FILE *profile);
+bool search_run(int device, struct search_limits limits, FILE *profile);
 
 #endif

@@ -1,5 +1,4 @@
 /* `tutti status`: what a running process's ranks are doing. */
-#include <errno.h>
 #include <limits.h>
 #include <string.h>
 
@@ -17,10 +16,8 @@ static const char usage[] =
 
 /* 0 if it is none. */
 static int parse_pid(const char *word) {
-    char *end;
-    errno = 0;
-    long pid = strtol(word, &end, 10);
-    return errno || end[strspn(end, " \t\n")] || pid < 1 || pid > INT_MAX ? 0 : (int)pid;
+    int pid;
+    return argument_integer(word, 1, INT_MAX, &pid) ? pid : 0;
 }
 
 /* The text may grow from one look to the next. */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/numbers.h"
 #include "command.h"
 #include "search.h"
 
@@ -25,7 +26,7 @@ struct request {
     int ranks;
     bool on_host, on_gpus;
     const char *path;
-    struct effort effort;
+    struct search_limits limits;
 };
 
 /* The library reads the file, so that nothing is ever added to one that is no profile. */
@@ -56,16 +57,16 @@ static FILE *open_profile(const char *path) {
     return NULL;
 }
 
-static bool has_gpu(const struct job *job) {
+static bool has_gpu(void) {
     int count;
-    bool found = job->rank == 0 && tutti_device_count(&count) == TUTTI_OK;
-    job->broadcast(&found, sizeof found);
+    bool found = job.rank == 0 && tutti_device_count(&count) == TUTTI_OK;
+    job_broadcast(&found, sizeof found);
     return found;
 }
 
-static bool tune_memory(const struct job *job, int device, struct effort effort, FILE *profile) {
-    const bool is_tuned = search_run(job, device, effort, profile);
-    if (!is_tuned && job->rank == 0)
+static bool tune_memory(int device, struct search_limits limits, FILE *profile) {
+    const bool is_tuned = search_run(device, limits, profile);
+    if (!is_tuned && job.rank == 0)
         fprintf(stderr, "tutti tune: cannot tune %s: %s\n",
                 device == TUTTI_HOST ? "host memory" : "GPUs", tutti_last_error());
     if (profile)
@@ -73,76 +74,53 @@ static bool tune_memory(const struct job *job, int device, struct effort effort,
     return is_tuned;
 }
 
-static bool close_profile(FILE *profile, const char *path, bool has_news) {
+static bool close_profile(FILE *profile, const char *path, bool has_results) {
     const bool had_error = ferror(profile);
     if (fclose(profile) != 0 || had_error) {
         fprintf(stderr, "tutti tune: cannot write %s\n", path);
         return false;
     }
     char *full_path = realpath(path, NULL);
-    if (has_news)
+    if (has_results)
         printf("export TUTTI_PROFILE='%s'\n", full_path ? full_path : path);
     free(full_path);
     return true;
 }
 
-static int tune(const struct job *job, const struct request *request) {
-    FILE *profile = job->rank == 0 ? open_profile(request->path) : NULL;
+static int tune(const struct request *request) {
+    FILE *profile = job.rank == 0 ? open_profile(request->path) : NULL;
     bool is_open = profile != NULL;
-    job->broadcast(&is_open, sizeof is_open);
+    job_broadcast(&is_open, sizeof is_open);
     if (!is_open)
         return EXIT_FAILURE;
-    const bool on_gpus = request->on_gpus && (!request->on_host || has_gpu(job));
-    int tuned = request->on_host && tune_memory(job, TUTTI_HOST, request->effort, profile);
-    tuned += on_gpus && tune_memory(job, TUTTI_ANY_GPU, request->effort, profile);
+    const bool on_gpus = request->on_gpus && (!request->on_host || has_gpu());
+    int tuned = request->on_host && tune_memory(TUTTI_HOST, request->limits, profile);
+    tuned += on_gpus && tune_memory(TUTTI_ANY_GPU, request->limits, profile);
     const bool is_saved = !profile || close_profile(profile, request->path, tuned > 0);
     return is_saved && tuned == request->on_host + on_gpus ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int refuse(const char *problem, const char *word) {
-    fprintf(stderr, "tutti tune: %s \"%s\"\n%s", problem, word, usage);
-    return EXIT_USAGE;
-}
-
 static int run(const struct request *request) {
     unsetenv("TUTTI_PROFILE"); /* the search starts from the defaults */
-    struct job job = job_join();
-    const bool is_launched = !job.why_no_mpi;
-    if (request->ranks && !is_launched)
-        job = job_fork(request->ranks);
+    const bool is_launched = job_has_launcher() && job_join_mpi();
+    if (!is_launched)
+        job_fork(request->ranks ? request->ranks : 1, 1);
     int status = EXIT_USAGE;
     if (job.size > 1 && !(request->ranks && is_launched))
-        status = tune(&job, request);
+        status = tune(request);
     else if (job.rank == 0)
         fprintf(stderr, "tutti tune: start 2 or more ranks, with either mpirun or --ranks\n%s",
                 usage);
     fflush(stdout);
-    job.leave();
+    job_finish();
     return status;
 }
 
-static bool read_count(const char *text, int least, int most, int *count) {
-    char *end;
-    const long value = strtol(text, &end, 10);
-    *count = (int)value;
-    return end != text && !end[strspn(end, " ")] && value >= least && value <= most;
-}
-
-static bool read_size(const char *text, size_t *bytes) {
-    static const char *const units[][3] = {
-        {"", "B", "B"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
-    char *end;
-    double value = strtod(text, &end);
-    end += strspn(end, " ");
-    for (size_t unit = 0; unit < sizeof units / sizeof *units; unit++) {
-        for (int i = 0; i < 3; i++)
-            if (strcasecmp(end, units[unit][i]) == 0 && value >= 1024 && value <= 1 << 30) {
-                *bytes = (size_t)value / 1024 * 1024;
-                return true;
-            }
-        value *= 1024;
-    }
-    return false;
+static bool read_largest(const char *text, size_t *bytes) {
+    if (!argument_size(text, bytes) || *bytes < KIB || *bytes > 1024 * MIB)
+        return false;
+    *bytes = round_down(*bytes, KIB);
+    return true;
 }
 
 /* What the option takes, if it is not this value. */
@@ -150,16 +128,17 @@ static const char *read_option(struct request *request, int letter, const char *
     switch (letter) {
     case 'o': request->path = value; return NULL;
     case 'n':
-        return read_count(value, 2, TUTTI_MAX_NODE_RANKS, &request->ranks)
+        return argument_integer(value, 2, TUTTI_MAX_NODE_RANKS, &request->ranks)
                    ? NULL
                    : "--ranks takes 2 to 64, not";
     case 'r':
-        return read_count(value, 1, 1000, &request->effort.repeats)
+        return argument_integer(value, 1, 1000, &request->limits.repeats)
                    ? NULL
                    : "--repeat takes 1 to 1000, not";
     case 'l':
-        return read_size(value, &request->effort.largest_bytes) ? NULL
-                                                                : "--largest takes 1K to 1G, not";
+        return read_largest(value, &request->limits.largest_bytes)
+                   ? NULL
+                   : "--largest takes 1K to 1G, not";
     default:
         return read_device(value, &request->on_host, &request->on_gpus)
                    ? NULL
@@ -182,11 +161,13 @@ int tune_main(int argc, char **argv) {
             return EXIT_SUCCESS;
         }
         if (letter == ':' || letter == '?')
-            return refuse(letter == ':' ? "a value must follow" : "there is no option",
+            return reject("tune", usage,
+                          letter == ':' ? "a value must follow" : "there is no option",
                           argv[optind - 1]);
         const char *problem = read_option(&request, letter, optarg);
         if (problem)
-            return refuse(problem, optarg);
+            return reject("tune", usage, problem, optarg);
     }
-    return optind < argc ? refuse("it takes no argument", argv[optind]) : run(&request);
+    return optind < argc ? reject("tune", usage, "it takes no argument", argv[optind])
+                         : run(&request);
 }

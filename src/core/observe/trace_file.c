@@ -127,31 +127,3 @@ void trace_file_add(struct trace_file *file, const struct text *record) {
         trace_file_flush(file);
     file->held += (size_t)sprintf(file->lines + file->held, ",%s\n", record->data);
 }
-
-/* Of the character that starts here, or 0 if it is malformed, overlong or a surrogate. */
-static int utf8_length(const unsigned char *at) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    int length = __builtin_clz(~((uint32_t)at[0] << 24));
-    if (length < 2 || length > 4)
-        return length == 0;
-    uint32_t code = at[0] & 0x7fU >> length;
-    for (int i = 1; i < length; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3f);
-    }
-    return code < least[length] || code > 0x10ffff || code >> 11 == 0xd800 >> 11 ? 0 : length;
-}
-
-void text_add_json(struct text *text, const char *string) {
-    text_add(text, "\"");
-    for (int length; *string; string += length ? length : 1) {
-        unsigned char first = (unsigned char)*string;
-        length = utf8_length((const unsigned char *)string);
-        if (length == 0 || first < ' ' || first == '"' || first == '\\')
-            text_add(text, "\\u%04x", length ? first : 0xfffd);
-        else
-            text_add(text, "%.*s", length, string);
-    }
-    text_add(text, "\"");
-}

@@ -29,7 +29,4 @@ void trace_file_close(struct trace_file *file);
 void trace_file_add(struct trace_file *file, const struct text *record);
 void trace_file_flush(struct trace_file *file);
 
-/* With its quotes. Bytes that are not UTF-8 become U+FFFD. */
-void text_add_json(struct text *text, const char *string);
-
 #endif

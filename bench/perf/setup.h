@@ -1,12 +1,12 @@
 /* The device, the buffers and the backends of a run. */
-#ifndef PERF_LINEUP_H
-#define PERF_LINEUP_H
+#ifndef PERF_SETUP_H
+#define PERF_SETUP_H
 
 #include "backend.h"
 #include "options.h"
 
 /* Tutti comes first. The others are one peer, at different settings. */
-struct lineup {
+struct setup {
     int count;
     bool is_shared; /* -R has been applied */
     struct backend backends[1 + MAX_PEERS];
@@ -14,14 +14,14 @@ struct lineup {
 };
 
 /* Unless it is open. */
-void lineup_open_device(void);
+void setup_open_device(void);
 
 /* Opens what the options ask for and no earlier case has left open. Until the case ends, a failure
    aborts its backends. */
-const struct lineup *lineup_begin_case(void);
-void lineup_end_case(void);
+const struct setup *setup_begin_case(void);
+void setup_end_case(void);
 
 /* Ends the case, if there is one, and closes all that is open. */
-void lineup_close(void);
+void setup_close(void);
 
 #endif

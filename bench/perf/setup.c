@@ -1,63 +1,64 @@
 /* Opens and closes the backends, and times their start. */
-#include "lineup.h"
+#include "setup.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "buffers.h"
-#include "clock.h"
-#include "products.h"
-#include "quit.h"
-#include "roster.h"
-#include "team.h"
+#include "clients/common/fail.h"
+#include "clients/common/job.h"
+#include "clients/common/timing.h"
+#include "matmul.h"
+#include "rank_info.h"
+#include "timeout.h"
 
-static _Thread_local struct lineup lineup;
+static _Thread_local struct setup setup;
 static _Thread_local struct areas plain;
 static _Thread_local size_t plain_bytes;
-static _Thread_local bool has_device, has_products;
+static _Thread_local bool has_device, has_matmul;
 
 typedef struct backend opener(int blocks);
 
 /* Communicators are slow to make, so they serve every case that has their number of blocks. */
-static _Thread_local struct kept {
+static _Thread_local struct cached {
     opener *open;
     int blocks;
     struct backend backend;
-    struct kept *earlier;
-} * kept;
+    struct cached *next;
+} * cache;
 
 /* Those of all this process's ranks, for a failure to abort. */
-static struct lineup *_Atomic lineups[TUTTI_MAX_NODE_RANKS];
-static atomic_int lineup_count;
+static struct setup *_Atomic setups[TUTTI_MAX_NODE_RANKS];
+static atomic_int setup_count;
 
 /* All ranks must choose alike, so the default is the GPU only if each has one. */
 static bool choose_gpu(void) {
     if (options.memory == HOST_MEMORY)
         return false;
     const char *obstacle = device_probe_cuda();
-    bool all_have_one = team_combine(obstacle != NULL, TOTAL) == 0;
+    bool all_have_one = job_reduce(obstacle != NULL, JOB_SUM) == 0;
     if (!all_have_one && options.memory == CUDA_MEMORY)
         refuse("cannot use a GPU: %s", obstacle ? obstacle : "another rank has none");
     return all_have_one;
 }
 
-void lineup_open_device(void) {
+void setup_open_device(void) {
     if (has_device)
         return;
-    roster_gather(); /* the hosts decide the devices */
+    rank_info_gather(); /* the hosts decide the devices */
     if (choose_gpu())
-        device_open_cuda(roster_place_on_host());
+        device_open_cuda(rank_info_local_rank());
     else
         device_open_host();
-    roster_gather();
-    lineups[lineup_count++] = &lineup;
+    rank_info_gather();
+    setups[setup_count++] = &setup;
     has_device = true;
 }
 
 static struct backend *add(struct backend backend) {
     backend.areas = backend.areas.send ? backend.areas : plain;
-    lineup.backends[lineup.count] = backend;
-    return &lineup.backends[lineup.count++];
+    setup.backends[setup.count] = backend;
+    return &setup.backends[setup.count++];
 }
 
 /* Adds a backend, and times it from its creation to the end of its first allreduce. */
@@ -66,27 +67,27 @@ static double add_timed(opener *open, int blocks, struct backend *opened) {
     buffers_place(plain, &call);
     buffers_prepare(&call, 0);
 
-    int64_t start = team_start_together();
+    int64_t start = job_start_together();
     *opened = open(blocks);
     struct backend *backend = add(*opened);
-    set_deadline(options.timeout_seconds, backend->name, backend->setting);
+    timeout_start(backend->name, backend->setting);
     backend->issue(backend->comm, &call);
     backend_wait(backend);
     double seconds = (double)(clock_ns() - start) / NS_PER_SECOND;
 
     if (buffers_count_wrong(backend, &call, 0))
         fail("the first allreduce of %s is wrong", backend->name);
-    lift_deadline();
-    return backend->startup_seconds = team_combine(seconds, GREATEST);
+    timeout_stop();
+    return backend->startup_seconds = job_reduce(seconds, JOB_MAX);
 }
 
 static void add_communicator(opener *open, int blocks, bool timed) {
-    for (const struct kept *one = kept; one; one = one->earlier)
+    for (const struct cached *one = cache; one; one = one->next)
         if (one->open == open && one->blocks == blocks) {
             add(one->backend);
             return;
         }
-    struct kept fresh = {open, blocks, .earlier = kept};
+    struct cached fresh = {open, blocks, .next = cache};
     if (timed) {
         double seconds = add_timed(open, blocks, &fresh.backend);
         fresh.backend.startup_seconds = seconds;
@@ -94,16 +95,16 @@ static void add_communicator(opener *open, int blocks, bool timed) {
         fresh.backend = open(blocks);
         add(fresh.backend);
     }
-    kept = allocate(1, sizeof *kept);
-    *kept = fresh;
+    cache = allocate(1, sizeof *cache);
+    *cache = fresh;
 }
 
 static void add_tutti(void) {
     size_t gpu_bytes, host_bytes;
     add_communicator(backend_open_tutti, options.blocks, true);
-    require_tutti(tutti_comm_memory(lineup.backends[0].comm, &gpu_bytes, &host_bytes));
-    lineup.gpu_bytes = (size_t)team_combine((double)gpu_bytes, GREATEST);
-    lineup.host_bytes = (size_t)team_combine((double)host_bytes, GREATEST);
+    require_tutti(tutti_comm_memory(setup.backends[0].comm, &gpu_bytes, &host_bytes));
+    setup.gpu_bytes = (size_t)job_reduce((double)gpu_bytes, JOB_MAX);
+    setup.host_bytes = (size_t)job_reduce((double)host_bytes, JOB_MAX);
 }
 
 static void add_nccl(void) {
@@ -116,8 +117,8 @@ static void add_nccl(void) {
 
 /* A process that exits while its kernels spin can wedge the MPS server that the others use. */
 static void abort_backends(void) {
-    for (int place = 0; place < TUTTI_MAX_NODE_RANKS; place++) {
-        const struct lineup *rank = lineups[place];
+    for (int index = 0; index < TUTTI_MAX_NODE_RANKS; index++) {
+        const struct setup *rank = setups[index];
         for (int i = 0; rank && i < rank->count; i++)
             if (rank->backends[i].abort)
                 rank->backends[i].abort(rank->backends[i].comm);
@@ -142,14 +143,14 @@ static void provide_plain(void) {
 static void share_memory(void) {
     if (options.sharing == OWNED && options.peer != PEER_MPI)
         release_plain();
-    for (int i = 0; i < lineup.count; i++)
-        if (lineup.backends[i].share)
-            lineup.backends[i].share(&lineup.backends[i]);
-    lineup.is_shared = true;
+    for (int i = 0; i < setup.count; i++)
+        if (setup.backends[i].share)
+            setup.backends[i].share(&setup.backends[i]);
+    setup.is_shared = true;
 }
 
-const struct lineup *lineup_begin_case(void) {
-    lineup_open_device();
+const struct setup *setup_begin_case(void) {
+    setup_open_device();
     if (options.kernel_between)
         device.load_kernel();
     provide_plain();
@@ -163,38 +164,38 @@ const struct lineup *lineup_begin_case(void) {
         add(backend_open_copy());
     if (options.sharing != PLAIN)
         share_memory();
-    has_products = options.matmul_side > 0;
-    if (has_products)
-        products_open();
-    return &lineup;
+    has_matmul = options.matmul_side > 0;
+    if (has_matmul)
+        matmul_open();
+    return &setup;
 }
 
-void lineup_end_case(void) {
-    lift_deadline();
+void setup_end_case(void) {
+    timeout_stop();
     on_failure(NULL);
-    team.barrier();
-    for (int i = lineup.count - 1; i >= 0; i--) {
-        team.barrier();
-        if (lineup.is_shared && lineup.backends[i].unshare)
-            lineup.backends[i].unshare(&lineup.backends[i]);
-        if (lineup.backends[i].is_limit)
-            lineup.backends[i].close(lineup.backends[i].comm);
+    job.barrier();
+    for (int i = setup.count - 1; i >= 0; i--) {
+        job.barrier();
+        if (setup.is_shared && setup.backends[i].unshare)
+            setup.backends[i].unshare(&setup.backends[i]);
+        if (setup.backends[i].only_copies)
+            setup.backends[i].close(setup.backends[i].comm);
     }
-    if (has_products)
-        products_close();
-    has_products = false;
-    lineup = (struct lineup){0};
+    if (has_matmul)
+        matmul_close();
+    has_matmul = false;
+    setup = (struct setup){0};
 }
 
-void lineup_close(void) {
+void setup_close(void) {
     if (!has_device)
         return;
-    lineup_end_case();
-    while (kept) {
-        struct kept *last = kept;
-        team.barrier();
+    setup_end_case();
+    while (cache) {
+        struct cached *last = cache;
+        job.barrier();
         last->backend.close(last->backend.comm);
-        kept = last->earlier;
+        cache = last->next;
         free(last);
     }
     release_plain();

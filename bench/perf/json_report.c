@@ -1,5 +1,5 @@
 /* nccl-tests' JSON layout. docs/benchmark.md describes it. */
-#include "record.h"
+#include "json_report.h"
 
 #include <errno.h>
 #include <math.h>
@@ -8,9 +8,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clients/common/job.h"
 #include "json.h"
-#include "roster.h"
-#include "team.h"
+#include "rank_info.h"
 
 /* Ours rises when a key goes or changes its meaning. */
 enum { NCCL_TESTS_FORMAT = 3, TUTTI_FORMAT = 1 };
@@ -55,15 +55,15 @@ static void put_invocation(void) {
 
 static void put_devices(void) {
     json_open_list("devices");
-    for (int rank = 0; rank < team.size; rank++) {
+    for (int rank = 0; rank < job.size; rank++) {
         json_open_object(NULL);
         json_integer("rank", rank);
         json_integer("group", 0);
-        json_integer("pid", roster[rank].pid);
-        json_string("hostname", roster[rank].host);
-        json_integer("device", roster[rank].device.ordinal);
-        json_string("device_hex", roster[rank].device.bus_id);
-        json_string("device_info", roster[rank].device.name);
+        json_integer("pid", rank_infos[rank].pid);
+        json_string("hostname", rank_infos[rank].host);
+        json_integer("device", rank_infos[rank].device.ordinal);
+        json_string("device_hex", rank_infos[rank].device.bus_id);
+        json_string("device_info", rank_infos[rank].device.name);
         json_close();
     }
     json_close();
@@ -97,18 +97,18 @@ static void put_config(void) {
     json_close();
 }
 
-static void put_libraries(const struct lineup *lineup) {
-    const struct backend *peer = &lineup->backends[1];
+static void put_libraries(const struct setup *setup) {
+    const struct backend *peer = &setup->backends[1];
     json_integer("nccl_version", peer->nccl_version);
     json_open_object("tutti");
     json_string("version", tutti_version());
     json_string("collective", collectives[options.collective].name);
-    json_integer("gpu_bytes", (int64_t)lineup->gpu_bytes);
-    json_integer("host_bytes", (int64_t)lineup->host_bytes);
-    put_truth("staged", options.sharing == PLAIN || lineup->backends[0].is_staged);
-    json_real("startup_time", lineup->backends[0].startup_seconds * 1e6);
+    json_integer("gpu_bytes", (int64_t)setup->gpu_bytes);
+    json_integer("host_bytes", (int64_t)setup->host_bytes);
+    put_truth("staged", options.sharing == PLAIN || setup->backends[0].is_staged);
+    json_real("startup_time", setup->backends[0].startup_seconds * 1e6);
     json_close();
-    if (lineup->count == 1)
+    if (setup->count == 1)
         return;
     json_open_object("peer");
     json_string("name", peer->name);
@@ -135,7 +135,7 @@ static FILE *create_numbered(bool is_special) {
     return file;
 }
 
-static const char *start_file(const struct lineup *lineup) {
+static const char *start_file(const struct setup *setup) {
     struct stat existing;
     bool exists = stat(options.output_file, &existing) == 0;
     if (exists && is_standard_output(&existing))
@@ -150,26 +150,26 @@ static const char *start_file(const struct lineup *lineup) {
     json_integer("tutti_format", TUTTI_FORMAT);
     put_time("start_time");
     put_invocation();
-    put_libraries(lineup);
+    put_libraries(setup);
     put_config();
     json_open_list("results");
     int error = json_checkpoint();
     return error ? strerror(error) : NULL;
 }
 
-const char *record_open(const struct lineup *lineup) {
+const char *json_report_open(const struct setup *setup) {
     static _Thread_local char reason[sizeof path + 256];
     if (!options.output_file)
         return NULL;
     *path = 0;
-    const char *obstacle = team.rank == 0 ? start_file(lineup) : "";
-    if (team_combine(obstacle != NULL, OF_RANK_0) != 0) {
+    const char *obstacle = job.rank == 0 ? start_file(setup) : "";
+    if (job_reduce(obstacle != NULL, JOB_RANK_0) != 0) {
         snprintf(reason, sizeof reason, "cannot write '%s': %s", *path ? path : options.output_file,
                  obstacle ? obstacle : "");
         return reason;
     }
     /* A name may hold a newline, and every line outside the table must start with '#'. */
-    report_print("# JSON goes to %.*s\n", (int)strcspn(path, "\n"), path);
+    job_print("# JSON goes to %.*s\n", (int)strcspn(path, "\n"), path);
     return NULL;
 }
 
@@ -182,14 +182,14 @@ static void put_results(const struct call *call, const struct result *results) {
         json_real("bus_bw", result->backend ? result_busbw(call, result) : NAN);
         json_real("nwrong", result->check.done ? (double)result->check.wrong : NAN);
         if (result->backend && options.matmul_side)
-            json_real("matmul_time", result->product_seconds * 1e6);
+            json_real("matmul_time", result->matmul_seconds * 1e6);
         if (result->backend && *result->backend->setting)
             json_string("setting", result->backend->setting);
         json_close();
     }
 }
 
-void record_row(const struct row *row) {
+void json_report_row(const struct row *row) {
     if (!recording)
         return;
     char root[16];
@@ -227,7 +227,7 @@ static void put_summary(struct summary summary) {
     json_close();
 }
 
-bool record_close(void) {
+bool json_report_close(void) {
     if (!recording)
         return true;
     recording = false;

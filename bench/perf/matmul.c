@@ -1,12 +1,12 @@
 /* Square BF16 products through cuBLAS, which is opened at run time. */
-#include "products.h"
+#include "matmul.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 
 #include "backend.h"
+#include "clients/common/fail.h"
 #include "options.h"
-#include "quit.h"
 
 /* From cublas_api.h and library_types.h, which the build then does not need. */
 enum { AS_IT_IS = 0, TRANSPOSED = 1, BF16_ELEMENTS = 14, F32_SUMS = 68, ANY_ALGORITHM = -1 };
@@ -23,7 +23,7 @@ static _Thread_local struct {
     gemm_function *gemm;
     tutti_memory *memory[MATRICES];
     void *matrix[MATRICES];
-} products;
+} matmul;
 
 /* A handle works only with the copy of cuBLAS that made it, which is loaded by now. */
 static gemm_function *find_gemm(void) {
@@ -49,54 +49,54 @@ static void create_matrices(void) {
     }
     size_t bytes = count * sizeof *values;
     for (int i = 0; i < MATRICES; i++) {
-        require_tutti(tutti_memory_allocate(products.gpu, bytes, &products.memory[i]));
-        require_tutti(tutti_memory_upload(products.memory[i], 0, values, bytes));
-        products.matrix[i] = tutti_memory_pointer(products.memory[i]);
+        require_tutti(tutti_memory_allocate(matmul.gpu, bytes, &matmul.memory[i]));
+        require_tutti(tutti_memory_upload(matmul.memory[i], 0, values, bytes));
+        matmul.matrix[i] = tutti_memory_pointer(matmul.memory[i]);
     }
     free(values);
 }
 
-void products_open(void) {
-    require_tutti(tutti_device_open(device.identity.ordinal, &products.gpu));
-    require_tutti(tutti_device_cublas(products.gpu, &products.cublas));
-    products.gemm = find_gemm();
+void matmul_open(void) {
+    require_tutti(tutti_device_open(device.identity.ordinal, &matmul.gpu));
+    require_tutti(tutti_device_cublas(matmul.gpu, &matmul.cublas));
+    matmul.gemm = find_gemm();
     create_matrices();
-    products_issue(); /* loading its kernel may wait for running ones */
-    products_wait();
+    matmul_issue(); /* loading its kernel may wait for running ones */
+    matmul_wait();
 }
 
-void products_close(void) {
+void matmul_close(void) {
     for (int i = 0; i < MATRICES; i++)
-        require_tutti(tutti_memory_free(products.memory[i]));
-    tutti_device_close(products.gpu);
+        require_tutti(tutti_memory_free(matmul.memory[i]));
+    tutti_device_close(matmul.gpu);
 }
 
-void products_issue(void) {
+void matmul_issue(void) {
     static const float one = 1, zero = 0;
     int side = options.matmul_side;
-    int status = products.gemm(products.cublas, TRANSPOSED, AS_IT_IS, side, side, side, &one,
-                               products.matrix[LEFT], BF16_ELEMENTS, side, products.matrix[RIGHT],
-                               BF16_ELEMENTS, side, &zero, products.matrix[PRODUCT], BF16_ELEMENTS,
-                               side, F32_SUMS, ANY_ALGORITHM);
+    int status = matmul.gemm(matmul.cublas, TRANSPOSED, AS_IT_IS, side, side, side, &one,
+                             matmul.matrix[LEFT], BF16_ELEMENTS, side, matmul.matrix[RIGHT],
+                             BF16_ELEMENTS, side, &zero, matmul.matrix[PRODUCT], BF16_ELEMENTS,
+                             side, F32_SUMS, ANY_ALGORITHM);
     if (status != 0)
         fail("cublasGemmEx failed with cuBLAS status %d", status);
 }
 
 static bool is_idle(tutti_stream stream) {
-    tutti_status status = tutti_stream_query(products.gpu, stream);
+    tutti_status status = tutti_stream_query(matmul.gpu, stream);
     if (status != TUTTI_IN_PROGRESS)
         require_tutti(status);
     return status == TUTTI_OK;
 }
 
-bool products_are_done(void) {
-    return is_idle(tutti_device_stream(products.gpu));
+bool matmul_is_done(void) {
+    return is_idle(tutti_device_stream(matmul.gpu));
 }
 
-bool products_calls_are_done(void) {
+bool matmul_calls_are_done(void) {
     return is_idle(device.stream);
 }
 
-void products_wait(void) {
-    require_tutti(tutti_stream_synchronize(products.gpu, tutti_device_stream(products.gpu)));
+void matmul_wait(void) {
+    require_tutti(tutti_stream_synchronize(matmul.gpu, tutti_device_stream(matmul.gpu)));
 }

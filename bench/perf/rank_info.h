@@ -1,24 +1,24 @@
 /* Where each rank runs. */
-#ifndef PERF_ROSTER_H
-#define PERF_ROSTER_H
+#ifndef PERF_RANK_INFO_H
+#define PERF_RANK_INFO_H
 
 #include <limits.h>
 
 #include "device.h"
 
-struct member {
+struct rank_info {
     int pid;
     char host[HOST_NAME_MAX + 1];
     struct device_identity device;
 };
 
-/* One for each rank, as of the last roster_gather. */
-extern _Thread_local struct member *roster;
+/* One for each rank, as of the last rank_info_gather. */
+extern _Thread_local struct rank_info *rank_infos;
 
 /* All ranks call it together. */
-void roster_gather(void);
+void rank_info_gather(void);
 
 /* The number of lower ranks on this rank's host. */
-int roster_place_on_host(void);
+int rank_info_local_rank(void);
 
 #endif

@@ -1,7 +1,7 @@
-/* A team started by mpirun. MPI's default error handler ends the job, so no result is checked. */
+/* A job started by mpirun. MPI's default error handler ends the job, so no result is checked. */
 #include <tutti/mpi.h>
 
-#include "team.h"
+#include "clients/common/job.h"
 
 static void barrier(void) {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -15,15 +15,16 @@ static tutti_status create_comm(int device, const tutti_config *config, tutti_co
     return tutti_comm_create_mpi(MPI_COMM_WORLD, device, config, comm);
 }
 
-static void leave(void) {
+static void finish(void) {
     MPI_Finalize();
 }
 
-void team_join_mpi(void) {
+bool job_join_mpi(void) {
     int rank, size;
     /* At any higher thread level Open MPI takes locks, and would not be timed at its best. */
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    team = (struct team){rank, size, barrier, allgather, create_comm, .leave = leave};
+    job = (struct job){rank, size, barrier, allgather, create_comm, .finish = finish};
+    return true;
 }
