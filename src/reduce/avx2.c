@@ -16,5 +16,5 @@ INLINE vector f16_narrow(const vector wide[2]) {
 
 void reduce_install_avx2(reduce_table *table) {
     install_vectors(table);
-    install_pieces(table);
+    install_tails(table);
 }

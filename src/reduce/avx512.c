@@ -15,7 +15,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
     return (vector)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
 }
 
-/* Pieces stay with AVX2: they are too small to wake the 512-bit units for. */
+/* Tails stay with AVX2: they are too small to wake the 512-bit units for. */
 void reduce_install_avx512(reduce_table *table) {
     install_vectors(table);
 }

@@ -1,6 +1,6 @@
-/* Enters IEEE 754's default mode, and gives the caller's mode and flags back afterwards.
-   <fenv.h> would need libm and cannot see flush-to-zero. Writes are slow, so they are skipped when
-   they would change nothing. */
+/* Enters IEEE 754's default mode, and restores the caller's mode and flags afterwards. <fenv.h>
+   would need libm and cannot see flush-to-zero. Writes are slow, so they are skipped when they
+   would change nothing. */
 #ifndef REDUCE_FLOAT_MODE_H
 #define REDUCE_FLOAT_MODE_H
 

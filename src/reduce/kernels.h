@@ -6,7 +6,7 @@
 #include "reduce/table.h"
 #include "reduce/vector.h"
 
-enum { MAX_PARTS = 4, MAX_VECTORS_PER_TURN = 4 };
+enum { MAX_PARTS = 4, MAX_VECTORS_PER_ITERATION = 4 };
 
 INLINE bool is_signed_integer(tutti_type type) {
     return type == TUTTI_I8 || type == TUTTI_I16 || type == TUTTI_I32 || type == TUTTI_I64;
@@ -116,10 +116,10 @@ INLINE vector finish(tutti_type type, tutti_op op, vector *totals, int divisor) 
 }
 
 /* Every input is read before anything is stored, so `out` may be one of them. */
-INLINE void reduce_turn(tutti_type type, tutti_op op, char *out, const void *const *inputs,
-                        const uint64_t *scalars, int input_count, int divisor, size_t at,
-                        int vectors) {
-    vector totals[MAX_VECTORS_PER_TURN][MAX_PARTS];
+INLINE void reduce_iteration(tutti_type type, tutti_op op, char *out, const void *const *inputs,
+                             const uint64_t *scalars, int input_count, int divisor, size_t at,
+                             int vectors) {
+    vector totals[MAX_VECTORS_PER_ITERATION][MAX_PARTS];
     vector scale = load_scale(type, op, scalars, 0);
     UNROLLED for (int v = 0; v < vectors; v++) {
         load_terms(type, op, (const char *)inputs[0] + at + v * sizeof(vector), scale, totals[v]);
@@ -136,34 +136,34 @@ INLINE void reduce_turn(tutti_type type, tutti_op op, char *out, const void *con
     }
 }
 
-/* Light kernels need long turns to hide the loop over inputs. Heavy ones would only grow. */
-INLINE int vectors_per_turn(tutti_type type, tutti_op op) {
+/* Light kernels need long iterations to hide the loop over inputs. Heavy ones would only grow. */
+INLINE int vectors_per_iteration(tutti_type type, tutti_op op) {
     if (part_count(type, op) == MAX_PARTS)
         return 1;
     bool is_float_sum = type_is_float(type) && (op == TUTTI_AVG || op == SCALED_SUM);
-    return op == TUTTI_SUM || is_float_sum ? MAX_VECTORS_PER_TURN : 2;
+    return op == TUTTI_SUM || is_float_sum ? MAX_VECTORS_PER_ITERATION : 2;
 }
 
 INLINE void reduce_vectors(tutti_type type, tutti_op op, char *out, const void *const *inputs,
                            const uint64_t *scalars, int input_count, size_t at, size_t end) {
-    int vectors = vectors_per_turn(type, op), divisor = divisor_of(op, scalars);
-    size_t turn = vectors * sizeof(vector);
-    for (; vectors > 1 && end - at >= turn; at += turn, out += turn)
-        reduce_turn(type, op, out, inputs, scalars, input_count, divisor, at, vectors);
+    int vectors = vectors_per_iteration(type, op), divisor = divisor_of(op, scalars);
+    size_t iteration = vectors * sizeof(vector);
+    for (; vectors > 1 && end - at >= iteration; at += iteration, out += iteration)
+        reduce_iteration(type, op, out, inputs, scalars, input_count, divisor, at, vectors);
     for (; at < end; at += sizeof(vector), out += sizeof(vector))
-        reduce_turn(type, op, out, inputs, scalars, input_count, divisor, at, 1);
+        reduce_iteration(type, op, out, inputs, scalars, input_count, divisor, at, 1);
 }
 
-INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *const *inputs,
-                         const uint64_t *scalars, int input_count, size_t at, size_t end) {
+INLINE void reduce_tail(tutti_type type, tutti_op op, char *out, const void *const *inputs,
+                        const uint64_t *scalars, int input_count, size_t at, size_t end) {
     vector totals[MAX_PARTS];
-    vector elements = vector_load_piece((const char *)inputs[0] + at, end - at);
+    vector elements = vector_load_tail((const char *)inputs[0] + at, end - at);
     load_terms(type, op, &elements, load_scale(type, op, scalars, 0), totals);
     for (int i = 1; i < input_count; i++) {
-        elements = vector_load_piece((const char *)inputs[i] + at, end - at);
+        elements = vector_load_tail((const char *)inputs[i] + at, end - at);
         accumulate(type, op, &elements, load_scale(type, op, scalars, i), totals);
     }
-    vector_store_piece(out, end - at, finish(type, op, totals, divisor_of(op, scalars)));
+    vector_store_tail(out, end - at, finish(type, op, totals, divisor_of(op, scalars)));
 }
 
 #define SUM_OPS(X, type, name)                                                                     \
@@ -181,7 +181,7 @@ INLINE void reduce_piece(tutti_type type, tutti_op op, char *out, const void *co
                                              size_t begin, size_t end) {                           \
         reduce_##shape(type, op, out, inputs, scalars, input_count, begin, end);                   \
     }
-#define DEFINE_SHAPES(...) DEFINE_KERNEL(vectors, __VA_ARGS__) DEFINE_KERNEL(piece, __VA_ARGS__)
+#define DEFINE_SHAPES(...) DEFINE_KERNEL(vectors, __VA_ARGS__) DEFINE_KERNEL(tail, __VA_ARGS__)
 #define DEFINE_ARITHMETIC(type, name, bytes, ...) ARITHMETIC_OPS(DEFINE_SHAPES, type, name)
 #define DEFINE_NAN_KEEPING(type, name, bytes, ...) NAN_KEEPING_OPS(DEFINE_SHAPES, type, name)
 ALL_TYPES(DEFINE_ARITHMETIC)
@@ -199,14 +199,14 @@ static inline void install_vectors(reduce_table *table) {
     INTEGER_TYPES(SET_BITWISE_VECTORS)
 }
 
-#define SET_PIECE(type, name, op) table->piece[type][op] = piece_##name##_##op;
-#define SET_ARITHMETIC_PIECES(type, name, bytes, ...) ARITHMETIC_OPS(SET_PIECE, type, name)
-#define SET_NAN_KEEPING_PIECES(type, name, bytes, ...) NAN_KEEPING_OPS(SET_PIECE, type, name)
-#define SET_BITWISE_PIECES(type, name, bytes, ...) BITWISE_OPS(SET_PIECE, type, any)
-static inline void install_pieces(reduce_table *table) {
-    ALL_TYPES(SET_ARITHMETIC_PIECES)
-    FLOAT_TYPES(SET_NAN_KEEPING_PIECES)
-    INTEGER_TYPES(SET_BITWISE_PIECES)
+#define SET_TAIL(type, name, op) table->tail[type][op] = tail_##name##_##op;
+#define SET_ARITHMETIC_TAILS(type, name, bytes, ...) ARITHMETIC_OPS(SET_TAIL, type, name)
+#define SET_NAN_KEEPING_TAILS(type, name, bytes, ...) NAN_KEEPING_OPS(SET_TAIL, type, name)
+#define SET_BITWISE_TAILS(type, name, bytes, ...) BITWISE_OPS(SET_TAIL, type, any)
+static inline void install_tails(reduce_table *table) {
+    ALL_TYPES(SET_ARITHMETIC_TAILS)
+    FLOAT_TYPES(SET_NAN_KEEPING_TAILS)
+    INTEGER_TYPES(SET_BITWISE_TAILS)
 }
 
 #endif

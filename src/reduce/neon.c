@@ -15,7 +15,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
     return (vector)vcvt_high_f16_f32(vcvt_f16_f32((float32x4_t)wide[0]), (float32x4_t)wide[1]);
 }
 
-#define SET_KERNELS(...) SET_VECTORS(__VA_ARGS__) SET_PIECE(__VA_ARGS__)
+#define SET_KERNELS(...) SET_VECTORS(__VA_ARGS__) SET_TAIL(__VA_ARGS__)
 
 void reduce_install_neon(reduce_table *table) {
     ARITHMETIC_OPS(SET_KERNELS, TUTTI_F16, f16)

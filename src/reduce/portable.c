@@ -35,5 +35,5 @@ INLINE vector f16_narrow(const vector wide[2]) {
 
 void reduce_install_portable(reduce_table *table) {
     install_vectors(table);
-    install_pieces(table);
+    install_tails(table);
 }

@@ -8,7 +8,7 @@
 #include "reduce/table.h"
 
 struct reducer {
-    reduce_kernel *vectors, *piece;
+    reduce_kernel *vectors, *tail;
     size_t vector_bytes;
     const uint64_t *scalars; /* as reduce_kernel takes them */
     int input_count;
@@ -24,7 +24,7 @@ static inline struct reducer reducer_of(const reduce_table *table, tutti_type ty
     /* Narrow integers are divided as floats, and floats are compared as integers. */
     bool in_floats = op == TUTTI_AVG || (type_is_float(type) && !op_is_min_or_max(op));
     return (struct reducer){table->vectors[type][op],
-                            table->piece[type][op],
+                            table->tail[type][op],
                             table->vector_bytes,
                             scalars,
                             input_count,
@@ -47,9 +47,9 @@ static inline void reducer_run(const struct reducer *reducer, char *out, const v
     size_t done = bytes & ~(reducer->vector_bytes - 1);
     if (done)
         reducer->vectors(out, inputs, reducer->scalars, reducer->input_count, at, at + done);
-    for (; done < bytes; done += PIECE_BYTES)
-        reducer->piece(out + done, inputs, reducer->scalars, reducer->input_count, at + done,
-                       at + (bytes - done < PIECE_BYTES ? bytes : done + PIECE_BYTES));
+    for (; done < bytes; done += TAIL_BYTES)
+        reducer->tail(out + done, inputs, reducer->scalars, reducer->input_count, at + done,
+                      at + (bytes - done < TAIL_BYTES ? bytes : done + TAIL_BYTES));
 }
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/types.h"
 
-enum { PIECE_BYTES = 16 };
+enum { TAIL_BYTES = 16 };
 
 /* The tables have a column for each built-in operation, and one for all scaled sums. */
 enum { SCALED_SUM = OP_SCALED_SUM, KERNEL_OP_COUNT };
@@ -17,7 +17,7 @@ typedef void reduce_kernel(void *out, const void *const *inputs, const uint64_t 
 typedef struct {
     size_t vector_bytes;
     reduce_kernel *vectors[TYPE_COUNT][KERNEL_OP_COUNT]; /* for any number of whole vectors */
-    reduce_kernel *piece[TYPE_COUNT][KERNEL_OP_COUNT];   /* for one element up to PIECE_BYTES */
+    reduce_kernel *tail[TYPE_COUNT][KERNEL_OP_COUNT];    /* for one element up to TAIL_BYTES */
 } reduce_table;
 
 /* Each is compiled for its own level, so it may only be called on a CPU that has it. */

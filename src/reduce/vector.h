@@ -118,16 +118,16 @@ INLINE void store_ends(char *to, size_t bytes, size_t end_bytes, vector value) {
     memcpy(to + bytes - end_bytes, &last, end_bytes);
 }
 
-/* A piece of 1 to 16 bytes moves as its two ends, which may overlap. Unlike a masked
-   access, that stays out of the next cache line, which another core may be writing. */
-INLINE vector vector_load_piece(const char *from, size_t bytes) {
+/* A tail of 1 to 16 bytes moves as its two ends, which may overlap. Unlike a masked access, that
+   stays out of the next cache line, which another core may be writing. */
+INLINE vector vector_load_tail(const char *from, size_t bytes) {
     return bytes >= 8   ? load_ends(from, bytes, 8)
            : bytes >= 4 ? load_ends(from, bytes, 4)
            : bytes >= 2 ? load_ends(from, bytes, 2)
                         : load_ends(from, bytes, 1);
 }
 
-INLINE void vector_store_piece(char *to, size_t bytes, vector value) {
+INLINE void vector_store_tail(char *to, size_t bytes, vector value) {
     if (bytes >= 8)
         store_ends(to, bytes, 8, value);
     else if (bytes >= 4)

@@ -224,7 +224,7 @@ static void a_stream_wait_is_unsafe(void) {
     check_modes(wait_for_other_stream);
 }
 
-const struct rig_case capture_cases[] = {
+const struct test_case capture_cases[] = {
     CASE(replay_with_fork_and_join), CASE(beginnings_and_ends),
     CASE(an_id_names_one_capture),   CASE(a_capturing_stream_cannot_be_observed),
     CASE(events_stay_on_their_side), CASE(the_legacy_stream_during_a_capture),

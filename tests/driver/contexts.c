@@ -116,25 +116,27 @@ static void bad_launches(void) {
 
 static void a_full_grid_is_resident(void) {
     fixture_open();
-    unsigned blocks = resident_blocks("meet"), met = 0;
+    unsigned blocks = resident_blocks("grid_barrier"), arrived = 0;
     EQUAL(true,
           (int)blocks >= TEST_BLOCKS_PER_SM * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
     uint64_t *words = (uint64_t *)gpu.words;
-    launch("meet", blocks, gpu.stream, (struct test_args){words, words, blocks, LONG_WAIT_NS});
+    launch("grid_barrier", blocks, gpu.stream,
+           (struct test_args){words, words, blocks, LONG_WAIT_NS});
     OK(cuMemcpyAsync((CUdeviceptr)gpu.pinned, (CUdeviceptr)(words + blocks), blocks * sizeof *words,
                      gpu.stream));
     OK(cuStreamSynchronize(gpu.stream));
     for (unsigned block = 0; block < blocks; block++)
-        met += gpu.pinned[block] == 1;
-    EQUAL(blocks, met);
+        arrived += gpu.pinned[block] == 1;
+    EQUAL(blocks, arrived);
     fixture_close();
 }
 
-/* As for the abort flag and the journal. */
+/* As for the abort page. */
 static void a_running_kernel_talks_to_the_host(void) {
     fixture_open();
     volatile uint64_t *flags = gpu.pinned;
-    launch("meet", 1, gpu.stream, (struct test_args){gpu.pinned, gpu.pinned, 2, LONG_WAIT_NS});
+    launch("grid_barrier", 1, gpu.stream,
+           (struct test_args){gpu.pinned, gpu.pinned, 2, LONG_WAIT_NS});
     while (flags[0] == 0)
         cu.cuStreamQuery(gpu.stream);
     REFUSED(NOT_READY, cuStreamQuery(gpu.stream));
@@ -144,7 +146,7 @@ static void a_running_kernel_talks_to_the_host(void) {
     fixture_close();
 }
 
-const struct rig_case context_cases[] = {
+const struct test_case context_cases[] = {
     CASE(before_init),
     CASE(after_fork),
     CASE(no_visible_device, .settings = "CUDA_VISIBLE_DEVICES=-1"),

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 
 #include "cusim.h"
-#include "rig.h"
+#include "harness.h"
 
 #define CUSIM(function) ((__typeof__(function) *)dlsym(cu.library, #function))
 
 static inline void skip_without_access_checks(void) {
     if (!CUSIM(cusim_checks_access)())
-        _Exit(RIG_SKIPPED);
+        _Exit(HARNESS_SKIPPED);
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef DRIVER_FIXTURE_H
 #define DRIVER_FIXTURE_H
 
-#include "rig.h"
+#include "harness.h"
 
 enum { FIXTURE_WORDS = 8192 };
 #define LONG_WAIT_NS UINT64_C(10000000000)

@@ -21,7 +21,7 @@ TEST_KERNEL(append) {
 
 /* Each block raises its flag, at other[block], and waits for all of words[0 .. value). Then its
    word after those flags is 1 if they all came in time. */
-TEST_KERNEL(meet) {
+TEST_KERNEL(grid_barrier) {
     const uint64_t deadline = clock_ns() + args.timeout_ns;
     if (threadIdx.x == 0)
         store_flag(&args.other[blockIdx.x], 1);
@@ -42,7 +42,7 @@ TEST_KERNEL(rotate) {
 }
 
 /* Block 0 fills words[1 ..] and then raises words[0]. Block 1 sees that, and copies the words to
-   `other`. The writers meet at a barrier before the flag only if `value` is set. */
+   `other`. The writers pass a barrier before the flag only if `value` is set. */
 TEST_KERNEL(hand_over) {
     if (blockIdx.x == 0) {
         args.words[1 + threadIdx.x] = threadIdx.x;

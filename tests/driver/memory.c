@@ -6,39 +6,39 @@
 
 enum { BYTES = 4000, INSIDE = 64 };
 
-struct facts {
+struct attributes {
     unsigned type, managed;
     int device;
     CUdeviceptr address, start;
     size_t size;
 };
 
-static struct facts facts_of(CUdeviceptr pointer) {
-    struct facts facts = {0};
+static struct attributes attributes_of(CUdeviceptr pointer) {
+    struct attributes attributes = {0};
     CUpointer_attribute names[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&facts.type,    &facts.managed, &facts.device,
-                      &facts.address, &facts.start,   &facts.size};
+    void *values[] = {&attributes.type,    &attributes.managed, &attributes.device,
+                      &attributes.address, &attributes.start,   &attributes.size};
     OK(cuPointerGetAttributes(sizeof names / sizeof *names, names, values, pointer));
-    return facts;
+    return attributes;
 }
 
 static void expect_unknown(CUdeviceptr pointer) {
-    struct facts facts = facts_of(pointer);
-    EQUAL(0, facts.type);
-    EQUAL(0, facts.address);
+    struct attributes attributes = attributes_of(pointer);
+    EQUAL(0, attributes.type);
+    EQUAL(0, attributes.address);
 }
 
 static void expect_usable(CUdeviceptr start, size_t size, CUmemorytype type, bool managed) {
-    struct facts facts = facts_of(start + INSIDE);
-    EQUAL(type, facts.type);
-    EQUAL(managed, facts.managed);
-    EQUAL(gpu.device, facts.device);
-    EQUAL(start + INSIDE, facts.address);
-    EQUAL(start, facts.start);
-    EQUAL(size, facts.size);
+    struct attributes attributes = attributes_of(start + INSIDE);
+    EQUAL(type, attributes.type);
+    EQUAL(managed, attributes.managed);
+    EQUAL(gpu.device, attributes.device);
+    EQUAL(start + INSIDE, attributes.address);
+    EQUAL(start, attributes.start);
+    EQUAL(size, attributes.size);
     OK(cuMemsetD8Async(start, 0, BYTES, gpu.stream));
     append(gpu.stream, start, 7);
     OK(cuStreamSynchronize(gpu.stream));
@@ -113,7 +113,7 @@ static void graph_memory(void) {
     OK(cuMemAllocAsync(&address, BYTES, gpu.stream));
     char byte;
     struct iovec into = {&byte, 1}, from = {(void *)address, 1};
-    bool known = facts_of(address).address != 0;
+    bool known = attributes_of(address).address != 0;
     EQUAL(true, known || process_vm_readv(getpid(), &into, 1, &from, 1, 0) < 0);
     OK(cuMemsetD8Async(address, 0, BYTES, gpu.stream));
     append(gpu.stream, address, 7);
@@ -138,7 +138,7 @@ static void mapped_memory(void) {
     expect_unknown(address);
     OK(cuMemMap(address, unit, 0, handle, 0));
     OK(cuMemRelease(handle));
-    EQUAL(0, facts_of(address).address);
+    EQUAL(0, attributes_of(address).address);
     EQUAL(CUDA_SUCCESS, vmm_grant(address, gpu.device));
     /* The range is that of the reservation, mapped or not. */
     expect_usable(address, 2 * unit, CU_MEMORYTYPE_DEVICE, false);
@@ -181,7 +181,7 @@ static void granularity(void) {
     fixture_close();
 }
 
-const struct rig_case memory_cases[] = {
+const struct test_case memory_cases[] = {
     CASE(pageable_memory), CASE(pinned_memory), CASE(device_memory),
     CASE(managed_memory),  CASE(pool_memory),   CASE(graph_memory),
     CASE(mapped_memory),   CASE(granularity),   {0},

@@ -3,27 +3,27 @@
 #include <unistd.h>
 
 #include "fixture.h"
-#include "link.h"
+#include "peer_socket.h"
 
 static void export_and_leave(void) {
     fixture_open();
     CUmemGenericAllocationHandle handle = vmm_create();
-    link_send_allocation(handle);
+    peer_send_allocation(handle);
     CUdeviceptr words = vmm_map(handle);
     OK(cuMemsetD8Async(words, 0, vmm_granularity(), gpu.stream));
     append(gpu.stream, words, 4);
     OK(cuStreamSynchronize(gpu.stream));
-    link_meet();
-    link_meet();
+    peer_barrier();
+    peer_barrier();
     EQUAL(42, peek(words));
     vmm_unmap(words);
     fixture_close();
 }
 
 static void memory_outlives_its_exporter(void) {
-    pid_t peer = link_start_peer(export_and_leave);
+    pid_t peer = peer_start_connected(export_and_leave);
     fixture_open();
-    CUdeviceptr words = link_import_and_append(2);
+    CUdeviceptr words = peer_import_and_append(2);
     peer_join(peer);
     append(gpu.stream, words, 1);
     OK(cuStreamSynchronize(gpu.stream));
@@ -58,7 +58,7 @@ static void append_through_ipc(void) {
     fixture_open();
     CUipcMemHandle handle;
     CUdeviceptr words = 0, again = 0;
-    link_receive(&handle, sizeof handle);
+    peer_receive(&handle, sizeof handle);
     OK(cuIpcOpenMemHandle(&words, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
     OK(cuIpcOpenMemHandle(&again, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
     EQUAL(words, again);
@@ -70,17 +70,17 @@ static void append_through_ipc(void) {
 }
 
 static void ipc_handles(void) {
-    pid_t peer = link_start_peer(append_through_ipc);
+    pid_t peer = peer_start_connected(append_through_ipc);
     fixture_open();
     CUipcMemHandle handle = {0};
     OK(cuIpcGetMemHandle(&handle, gpu.words));
-    link_send(&handle, sizeof handle);
+    peer_send(&handle, sizeof handle);
     peer_join(peer);
     EQUAL(5, peek(gpu.words));
     fixture_close();
 }
 
-const struct rig_case sharing_cases[] = {
+const struct test_case sharing_cases[] = {
     CASE(memory_outlives_its_exporter),
     CASE(bad_exports_and_imports),
     CASE(ipc_handles),

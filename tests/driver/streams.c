@@ -4,7 +4,7 @@
 #include "fixture.h"
 
 /* Long enough for work that is wrongly free to run to be seen running. */
-static void dawdle(void) {
+static void sleep_briefly(void) {
     usleep(20000);
 }
 
@@ -13,7 +13,7 @@ static void work_is_queued_in_order(void) {
     gate_close(gpu.stream);
     for (unsigned digit = 1; digit <= 5; digit++)
         append(gpu.stream, gpu.words, digit);
-    dawdle();
+    sleep_briefly();
     REFUSED(NOT_READY, cuStreamQuery(gpu.stream));
     EQUAL(0, peek(gpu.words));
     gate_open();
@@ -37,7 +37,7 @@ static void a_wait_keeps_the_record_that_it_saw(void) {
     append(gpu.other_stream, gpu.words, 2);
     OK(cuEventRecord(gpu.event, idle));
     OK(cuEventSynchronize(gpu.event));
-    dawdle();
+    sleep_briefly();
     gate_open();
     OK(cuStreamSynchronize(gpu.other_stream));
     EQUAL(12, peek(gpu.words));
@@ -86,7 +86,7 @@ static void default_streams(void) {
     append(CU_STREAM_PER_THREAD, gpu.words, 4);
     append(gpu.stream, gpu.words, 1);
     OK(cuStreamSynchronize(gpu.stream));
-    dawdle();
+    sleep_briefly();
     gate_open();
     OK(cuStreamSynchronize(CU_STREAM_PER_THREAD));
     EQUAL(1234, peek(gpu.words));
@@ -128,7 +128,7 @@ static void waits_for_values(void) {
         *word = waits[i].holds;
         OK(cuStreamWaitValue32(gpu.stream, (CUdeviceptr)word, waits[i].value, waits[i].condition));
         OK(cuStreamWriteValue64(gpu.stream, gpu.words, i + 1, 0));
-        dawdle();
+        sleep_briefly();
         EQUAL(i, peek(gpu.words));
         *word = waits[i].releases;
         OK(cuStreamSynchronize(gpu.stream));
@@ -137,7 +137,7 @@ static void waits_for_values(void) {
     fixture_close();
 }
 
-const struct rig_case stream_cases[] = {
+const struct test_case stream_cases[] = {
     CASE(work_is_queued_in_order),
     CASE(a_wait_keeps_the_record_that_it_saw),
     CASE(work_outlives_its_stream),

@@ -93,7 +93,7 @@ static void a_missing_event_shows(void) {
     fixture_close();
 }
 
-const struct rig_case kernel_cases[] = {
+const struct test_case kernel_cases[] = {
     CASE(overrun_an_allocation, .dies_with = "append on device 0, block 0, thread 127 touched"),
     CASE(use_unmapped_memory, .dies_with = "touched unmapped"),
     CASE(use_memory_of_another_gpu, .dies_with = "not granted to its GPU"),

@@ -132,7 +132,7 @@ static void multicast_to_an_ordinary_address(void) {
     fixture_close();
 }
 
-const struct rig_case multicast_cases[] = {
+const struct test_case multicast_cases[] = {
     CASE(there_is_no_switch_by_default),
     CASE(a_gpu_joins_once, SWITCH),
     CASE(binds_take_whole_granules_of_shareable_memory, SWITCH),

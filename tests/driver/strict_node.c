@@ -7,7 +7,7 @@
 
 #include "control.h"
 #include "fixture.h"
-#include "link.h"
+#include "peer_socket.h"
 
 #define SHORT_WAIT_NS UINT64_C(200000000)
 
@@ -46,12 +46,12 @@ static uint64_t owner_must_see;
 static void own_memory_on_gpu_0(void) {
     fixture_open();
     CUmemGenericAllocationHandle handle = vmm_create();
-    link_send_allocation(handle);
+    peer_send_allocation(handle);
     CUdeviceptr words = vmm_map(handle);
     OK(cuStreamWriteValue64(gpu.stream, words, 4, 0));
     OK(cuStreamSynchronize(gpu.stream));
-    link_meet();
-    link_meet();
+    peer_barrier();
+    peer_barrier();
     EQUAL(owner_must_see, peek(words));
     vmm_unmap(words);
     fixture_close();
@@ -59,10 +59,10 @@ static void own_memory_on_gpu_0(void) {
 
 static void write_from_gpu_1(uint64_t expected) {
     owner_must_see = expected;
-    pid_t owner = link_start_peer(own_memory_on_gpu_0);
+    pid_t owner = peer_start_connected(own_memory_on_gpu_0);
     setenv("CUDA_VISIBLE_DEVICES", "1,0", 1);
     fixture_open();
-    CUdeviceptr words = link_import_and_append(2);
+    CUdeviceptr words = peer_import_and_append(2);
     peer_join(owner);
     vmm_unmap(words);
     fixture_close();
@@ -78,13 +78,13 @@ static void peer_writes_are_lost(void) {
 
 static void a_hidden_gpu_cannot_be_imported(void) {
     owner_must_see = 4;
-    pid_t owner = link_start_peer(own_memory_on_gpu_0);
+    pid_t owner = peer_start_connected(own_memory_on_gpu_0);
     setenv("CUDA_VISIBLE_DEVICES", "1", 1);
     OK(cuInit(0));
     CUmemGenericAllocationHandle handle;
-    EQUAL(CUDA_ERROR_INVALID_DEVICE, link_import_allocation(&handle));
-    link_meet();
-    link_meet();
+    EQUAL(CUDA_ERROR_INVALID_DEVICE, peer_import_allocation(&handle));
+    peer_barrier();
+    peer_barrier();
     peer_join(owner);
 }
 
@@ -92,29 +92,30 @@ static void a_hidden_gpu_cannot_be_imported(void) {
 static bool grid_fits(unsigned blocks, uint64_t timeout_ns) {
     for (unsigned i = 0; i < 2 * blocks; i++)
         gpu.pinned[i] = 0;
-    launch("meet", blocks, gpu.stream,
+    launch("grid_barrier", blocks, gpu.stream,
            (struct test_args){gpu.pinned, gpu.pinned, blocks, timeout_ns});
     OK(cuStreamSynchronize(gpu.stream));
-    bool met = true;
+    bool arrived = true;
     for (unsigned block = 0; block < blocks; block++)
-        met &= gpu.pinned[blocks + block] == 1;
-    return met;
+        arrived &= gpu.pinned[blocks + block] == 1;
+    return arrived;
 }
 
 static void an_overfull_grid_deadlocks(void) {
     fixture_open();
-    EQUAL(3 * TEST_BLOCKS_PER_SM, resident_blocks("meet"));
-    EQUAL(true, grid_fits(resident_blocks("meet"), LONG_WAIT_NS));
-    EQUAL(false, grid_fits(resident_blocks("meet") + 1, SHORT_WAIT_NS));
+    EQUAL(3 * TEST_BLOCKS_PER_SM, resident_blocks("grid_barrier"));
+    EQUAL(true, grid_fits(resident_blocks("grid_barrier"), LONG_WAIT_NS));
+    EQUAL(false, grid_fits(resident_blocks("grid_barrier") + 1, SHORT_WAIT_NS));
     fixture_close();
 }
 
 static void spin_in_one_block_until_killed(void) {
     fixture_open();
-    launch("meet", 1, gpu.stream, (struct test_args){gpu.pinned, gpu.pinned, 2, 3 * LONG_WAIT_NS});
+    launch("grid_barrier", 1, gpu.stream,
+           (struct test_args){gpu.pinned, gpu.pinned, 2, 3 * LONG_WAIT_NS});
     while (*(volatile uint64_t *)gpu.pinned == 0)
         usleep(100);
-    link_meet();
+    peer_barrier();
     pause();
 }
 
@@ -122,10 +123,10 @@ static void beside_a_spinning_process(bool shares_room) {
     char node[32];
     snprintf(node, sizeof node, "/proc/self/fd/%d", memfd_create("node", 0));
     setenv("CUSIM_NODE", node, 1);
-    pid_t spinner = link_start_peer(spin_in_one_block_until_killed);
+    pid_t spinner = peer_start_connected(spin_in_one_block_until_killed);
     fixture_open();
-    unsigned full = resident_blocks("meet");
-    link_meet();
+    unsigned full = resident_blocks("grid_barrier");
+    peer_barrier();
     EQUAL(true, grid_fits(full - 1, LONG_WAIT_NS));
     EQUAL(!shares_room, grid_fits(full, shares_room ? SHORT_WAIT_NS : LONG_WAIT_NS));
     EQUAL(0, spinner > 0 ? kill(spinner, SIGKILL) : -1);
@@ -142,7 +143,7 @@ static void processes_have_their_own_room_without_mps(void) {
     beside_a_spinning_process(false);
 }
 
-const struct rig_case node_cases[] = {
+const struct test_case node_cases[] = {
     CASE(visible_devices,
          .settings = "CUDA_VISIBLE_DEVICES=5,GPU-c0de51a0-0000-4000-8000-000000000002,9,1"),
     CASE(peer_matrix,

@@ -120,7 +120,7 @@ static void versions_select_functions(void) {
     EQUAL(0, old);
 }
 
-const struct rig_case rule_cases[] = {
+const struct test_case rule_cases[] = {
     CASE(leak_everything, .dies_with = "leaked stream from cuStreamCreate"),
     {"leak_on_purpose", leak_everything, "CUSIM_CHECK_LEAKS=0", NULL},
     CASE(leak_a_mapping, .dies_with = "leaked memory from cuMemMap"),

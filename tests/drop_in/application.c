@@ -1,7 +1,7 @@
 /* Stands for Python: it has NCCL only through a framework.
 
-   application meet RANK     joins a communicator, and rank 1 prints the files that it has mapped
-   application [WORD...]     prints NCCL's version, and the words */
+   application init RANK joins a communicator, and rank 1 prints the files that it has mapped
+   application [WORD...] prints NCCL's version, and the words */
 #include <stdio.h>
 #include <string.h>
 
@@ -17,8 +17,8 @@ static void print_maps(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 3 && strcmp(argv[1], "meet") == 0) {
-        const int rank = *argv[2] - '0', status = framework_meet(rank);
+    if (argc == 3 && strcmp(argv[1], "init") == 0) {
+        const int rank = *argv[2] - '0', status = framework_init_rank(rank);
         if (rank == 1)
             print_maps();
         return status;

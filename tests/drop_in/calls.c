@@ -133,10 +133,10 @@ static void premultiplied_sums(struct rank *rank) {
 static void refused_calls(struct rank *rank) {
     ncclComm_t comm = join(rank);
     cudaStream_t stream = rank->stream;
-    int *data = ramp_create(1, COUNT), stranger[64] = {0};
+    int *data = ramp_create(1, COUNT), not_a_comm[64] = {0};
     GIVES(ncclAllReduce(data, data, 1, ncclInt, ncclSum, NULL, stream), ncclInvalidArgument);
     SAYS("ncclAllReduce: the communicator is NULL");
-    GIVES(ncclBcast(data, 1, ncclInt, 0, (ncclComm_t)stranger, stream), ncclInvalidArgument);
+    GIVES(ncclBcast(data, 1, ncclInt, 0, (ncclComm_t)not_a_comm, stream), ncclInvalidArgument);
     GIVES(ncclBcast(data, 1, ncclNumTypes, 0, comm, stream), ncclInvalidArgument);
     SAYS("is not an ncclDataType_t");
     GIVES(ncclAllReduce(data, data, 1, ncclInt, ncclNumOps, comm, stream), ncclInvalidArgument);

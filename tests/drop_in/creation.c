@@ -67,7 +67,7 @@ static void a_refused_group_makes_nothing(struct rank *rank) {
     GIVES(ncclCommCount(comm, &count), ncclInvalidUsage);
     GIVES(ncclCommInitRank(&other, 0, share_id(rank), 0), ncclInvalidArgument);
     GIVES(ncclGroupEnd(), ncclInvalidArgument);
-    CHECK(!other && settle(comm) != ncclSuccess);
+    CHECK(!other && await_completion(comm) != ncclSuccess);
     NCCL(ncclCommAbort(comm));
 }
 
@@ -126,7 +126,7 @@ static ncclResult_t state_of(ncclComm_t comm) {
 }
 
 /* Rank 1 makes each call only once rank 0's has returned. */
-#define IN_TURN(call)                                                                              \
+#define RANK_0_FIRST(call)                                                                         \
     if (rank->index == 1)                                                                          \
         rank_barrier(rank);                                                                        \
     GIVES(call, ncclInProgress);                                                                   \
@@ -140,14 +140,14 @@ static void nonblocking(struct rank *rank) {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     int *data = ramp_create(0, 4);
     config.blocking = 0;
-    IN_TURN(ncclCommInitRankConfig(&comm, 2, id, rank->index, &config));
-    NCCL(settle(comm));
-    IN_TURN(ncclCommSplit(comm, 0, 0, &child, NULL));
+    RANK_0_FIRST(ncclCommInitRankConfig(&comm, 2, id, rank->index, &config));
+    NCCL(await_completion(comm));
+    RANK_0_FIRST(ncclCommSplit(comm, 0, 0, &child, NULL));
     /* As PyTorch does, it polls only the parent. */
-    NCCL(settle(comm));
+    NCCL(await_completion(comm));
     check_works(rank, child, rank->index, 2);
-    IN_TURN(ncclCommWindowRegister(child, data, 4 * sizeof *data, &window, 0));
-    NCCL(settle(child));
+    RANK_0_FIRST(ncclCommWindowRegister(child, data, 4 * sizeof *data, &window, 0));
+    NCCL(await_completion(child));
     if (rank->index == 1)
         rank_barrier(rank);
     NCCL(ncclAllReduce(data, data, 4, ncclInt, ncclSum, child, rank->stream));
@@ -156,7 +156,7 @@ static void nonblocking(struct rank *rank) {
         GIVES(state_of(child), ncclInProgress);
         rank_barrier(rank);
     }
-    NCCL(settle(child));
+    NCCL(await_completion(child));
     check_ramp(rank, data, 0, 2, 4);
     NCCL(ncclCommDestroy(child));
     NCCL(ncclCommDestroy(comm));
@@ -172,9 +172,9 @@ static void nonblocking(struct rank *rank) {
         GIVES(state_of(comm), ncclInProgress);                                                     \
         rank_barrier(rank);                                                                        \
     }                                                                                              \
-    NCCL(settle(comm))
+    NCCL(await_completion(comm))
 
-static void the_parent_tells_of_its_child(struct rank *rank) {
+static void the_parent_reports_its_child(struct rank *rank) {
     ncclComm_t comm = join_nonblocking(rank), child;
     PARENT_AWAITS(ncclCommSplit(comm, rank->index ? 0 : NCCL_SPLIT_NOCOLOR, 0, &child, NULL));
     NCCL(ncclCommDestroy(child));
@@ -187,9 +187,9 @@ static void the_parent_tells_of_its_child(struct rank *rank) {
     NCCL(ncclCommDestroy(child));
 }
 
-static void *abort_once_there(void *place) {
+static void *abort_once_there(void *handle) {
     ncclComm_t comm;
-    while (!(comm = __atomic_load_n((ncclComm_t *)place, __ATOMIC_ACQUIRE)))
+    while (!(comm = __atomic_load_n((ncclComm_t *)handle, __ATOMIC_ACQUIRE)))
         clock_sleep_ms(1);
     NCCL(ncclCommAbort(comm));
     return NULL;
@@ -230,7 +230,7 @@ const struct test creation_tests[] = {
     {"creation: configs of each size", configs, 2, .flags = BASE_FLAGS},
     {"creation: splits and shrinks", splits_and_shrinks, 3, .flags = BASE_FLAGS},
     {"creation: non-blocking calls wait for no peer", nonblocking, 2, .flags = BASE_FLAGS},
-    {"creation: a non-blocking parent tells of its child", the_parent_tells_of_its_child, 2,
+    {"creation: a non-blocking parent reports its child", the_parent_reports_its_child, 2,
      .flags = BASE_FLAGS},
     {"creation: an abort ends it", a_peer_never_comes, 1, .flags = BASE_FLAGS,
      .settings = "NCCL_SOCKET_IFNAME=lo"},

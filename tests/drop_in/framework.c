@@ -11,7 +11,7 @@ int framework_nccl_version(void) {
     return version;
 }
 
-int framework_meet(int rank) {
+int framework_init_rank(int rank) {
     ncclUniqueId id;
     ncclComm_t comm;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;

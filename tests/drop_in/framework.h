@@ -6,6 +6,6 @@ int framework_nccl_version(void);
 
 /* One of two ranks. Rank 0 writes the id to standard output, and rank 1 reads it from standard
    input. Gives an exit status. */
-int framework_meet(int rank);
+int framework_init_rank(int rank);
 
 #endif

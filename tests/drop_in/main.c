@@ -31,7 +31,7 @@ ncclComm_t join_nonblocking(const struct rank *rank) {
     config.blocking = 0;
     GIVES(ncclCommInitRankConfig(&comm, rank->size, share_id(rank), rank->index, &config),
           ncclInProgress);
-    NCCL(settle(comm));
+    NCCL(await_completion(comm));
     return comm;
 }
 
@@ -43,7 +43,7 @@ static ncclResult_t poll_while(ncclComm_t comm, ncclResult_t unwanted) {
     }
 }
 
-ncclResult_t settle(ncclComm_t comm) {
+ncclResult_t await_completion(ncclComm_t comm) {
     return poll_while(comm, ncclInProgress);
 }
 
@@ -94,8 +94,8 @@ void check_works(const struct rank *rank, ncclComm_t comm, int index, int size) 
 
 int main(int argc, char **argv) {
     static const struct test *const tables[] = {
-        call_tests,    creation_tests, window_tests,  ending_tests,
-        beneath_tests, stream_tests,   process_tests, NULL};
+        call_tests,   creation_tests, window_tests, destroy_tests, underlying_nccl_tests,
+        stream_tests, process_tests,  NULL};
     /* The drop-in's own is a day. */
     setenv("TUTTI_TIMEOUT_MS", "60000", false);
     return tests_main("drop-in", tables, argc, argv);

@@ -1,7 +1,7 @@
 if have_drop_in
   # Unlike a RUNPATH, an RPATH beats LD_LIBRARY_PATH, where the double is.
   old_rpath = '-Wl,--disable-new-dtags'
-  drop_in_tests = executable('drop-in', 'beneath.c', 'calls.c', 'creation.c', 'endings.c', 'main.c',
+  drop_in_tests = executable('drop-in', 'underlying_nccl.c', 'calls.c', 'creation.c', 'destroy.c', 'main.c',
                              'process.c', 'streams.c', 'windows.c',
                              dependencies: support_dep, link_with: drop_in,
                              link_args: old_rpath)
@@ -22,7 +22,7 @@ test('drop-in-exports', find_program('exports'), suite: 'host',
 drop_in_needs = []
 on_two_nodes = [files('../nodes/cluster'), '1+1']
 commands = {'drop-in': [drop_in_tests, '--device', 'sim'],
-            'drop-in-nodes': on_two_nodes + [drop_in_tests, '--device', 'sim', '--only', 'beneath:*']}
+            'drop-in-nodes': on_two_nodes + [drop_in_tests, '--device', 'sim', '--only', 'underlying NCCL:*']}
 # A sanitizer's library must come before all that is preloaded.
 if get_option('b_sanitize') in ['none', '']
   framework = shared_library('framework', 'framework.c', dependencies: cuda_headers,
@@ -32,7 +32,7 @@ if get_option('b_sanitize') in ['none', '']
                'drop-in-exec-nodes': on_two_nodes + [files('nodes'), tutti_command, application,
                                                      allocator],
                'drop-in-allocator': ['LD_PRELOAD=' + allocator.full_path(), drop_in_tests,
-                                     '--device', 'sim', '--only', 'beneath: the NCCL that*']}
+                                     '--device', 'sim', '--only', 'underlying NCCL: the NCCL that*']}
   drop_in_needs = [allocator]
 else
   foreach name : ['drop-in-exec', 'drop-in-exec-nodes', 'drop-in-allocator']

@@ -6,8 +6,8 @@
 #include "support/gpu_driver.h"
 #include "support/test.h"
 
-extern const struct test call_tests[], creation_tests[], ending_tests[], window_tests[],
-    beneath_tests[], stream_tests[], process_tests[];
+extern const struct test call_tests[], creation_tests[], destroy_tests[], window_tests[],
+    underlying_nccl_tests[], stream_tests[], process_tests[];
 
 #define BASE_FLAGS (GPU_ONLY | NO_COMM)
 
@@ -26,7 +26,7 @@ ncclComm_t join(const struct rank *rank);
 ncclComm_t join_nonblocking(const struct rank *rank);
 
 /* Polls until the communicator is no longer in progress, or until it has failed. */
-ncclResult_t settle(ncclComm_t comm);
+ncclResult_t await_completion(ncclComm_t comm);
 ncclResult_t await_failure(ncclComm_t comm);
 
 /* `count` elements on the GPU, of which element i is first + i. */

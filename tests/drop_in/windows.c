@@ -17,7 +17,7 @@ static bool is_staged(struct rank *rank, ncclComm_t comm, int *data) {
     return rank_any(rank, CUSIM(cusim_scratch_stores)() > before);
 }
 
-static void only_windows_are_copy_free(struct rank *rank) {
+static void only_windows_are_zcopy(struct rank *rank) {
     ncclComm_t comm = join(rank);
     ncclWindow_t window;
     void *data, *local;
@@ -43,7 +43,7 @@ static void only_windows_are_copy_free(struct rank *rank) {
 }
 
 static void between_threads(struct rank *process) {
-    threads_run(process, 2, only_windows_are_copy_free);
+    threads_run(process, 2, only_windows_are_zcopy);
 }
 
 static void one_thread_registers_two_ranks(struct rank *rank) {
@@ -96,7 +96,7 @@ static void bad_memory(struct rank *rank) {
 #define NO_ONE_SHOT "TUTTI_ONE_SHOT_LIMIT=0"
 
 const struct test window_tests[] = {
-    {"windows: they alone are copy-free", only_windows_are_copy_free, 2, BASE_FLAGS | SIM_ONLY,
+    {"windows: they alone are zero-copy", only_windows_are_zcopy, 2, BASE_FLAGS | SIM_ONLY,
      .settings = NO_ONE_SHOT},
     {"windows: the same between threads on two GPUs", between_threads, 1,
      BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .settings = NO_ONE_SHOT},

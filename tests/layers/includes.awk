@@ -27,10 +27,10 @@ function may_include(from, to) {
     return from in height && to in height && height[to] <= height[from]
 }
 
-# The command and the benchmarks compile these files themselves, as they hold no state.
+# The command, the drop-in and the benchmarks compile these files themselves, as they hold no state.
 function is_shared_with_tools(path) {
-    return FILENAME ~ /^(bench|src\/clients\/(cli|common))\// &&
-        path ~ /^src\/base\/(numbers|parse|text|types)\.h$/
+    return FILENAME ~ /^(bench|src\/clients\/(cli|common|nccl))\// &&
+        path ~ /^src\/base\/(numbers|parse|spawn|text|types)\.h$/
 }
 
 function without_dots(path) {

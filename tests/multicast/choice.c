@@ -10,20 +10,20 @@ static size_t gpu_bytes_with(struct rank *rank, const char *transports) {
     return bytes;
 }
 
-struct closing {
+struct setup {
     const char *profile; /* after its first line */
     const char *transports, *words;
 };
 
 /* No object is made, or the driver would hang. */
 static void stays_closed(struct rank *rank) {
-    const struct closing *closing = rank->data;
+    const struct setup *setup = rank->data;
     const size_t without = gpu_bytes_with(rank, "cuda_ipc");
     CUSIM(cusim_hang_multicast)("cuMulticast");
-    if (closing->profile)
-        use_profile(closing->profile);
-    CHECK(gpu_bytes_with(rank, closing->transports) == without);
-    CHECK(describes(rank, closing->words));
+    if (setup->profile)
+        use_profile(setup->profile);
+    CHECK(gpu_bytes_with(rank, setup->transports) == without);
+    CHECK(describes(rank, setup->words));
     CHECK_OK(owned_open(rank));
     owned_run(rank, &(struct call){ALLREDUCE, 3001, .type = TUTTI_I32}, 0, false);
     owned_close();
@@ -41,7 +41,7 @@ static void serves_where_checked(struct rank *rank) {
 
 #define CLOSED(name, ranks, ...)                                                                   \
     {                                                                                              \
-        "choice: " name, stays_closed, ranks, ON_A_NEW_NODE, .data = &(const struct closing) {     \
+        "choice: " name, stays_closed, ranks, ON_A_NEW_NODE, .data = &(const struct setup) {       \
             __VA_ARGS__                                                                            \
         }                                                                                          \
     }

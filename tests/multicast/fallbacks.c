@@ -38,13 +38,13 @@ static void check_warnings(struct rank *rank, struct capture capture, int expect
     CHECK_THAT(warnings == (rank->index == 0 ? expected : 0), "it warned %d times", warnings);
 }
 
-struct obstacle {
+struct cause {
     const char *reason;
     int warnings;
 };
 
 static void falls_back(struct rank *rank) {
-    const struct obstacle *obstacle = rank->data;
+    const struct cause *cause = rank->data;
     tutti_config config = rank_config();
     if (options.platform == PLATFORM_CUDA && tutti_multicast_query(rank->device) == TUTTI_OK) {
         worker_skip("this GPU supports multicast");
@@ -54,15 +54,15 @@ static void falls_back(struct rank *rank) {
     const struct capture capture = capture_stderr();
     for (int repeat = 0; repeat < 2; repeat++) {
         rank_join(rank);
-        CHECK(!describes(rank, IS_OPEN) && describes(rank, obstacle->reason));
+        CHECK(!describes(rank, IS_OPEN) && describes(rank, cause->reason));
         batch_run(rank, &sample, 1);
         rank_leave(rank);
     }
-    check_warnings(rank, capture, obstacle->warnings, obstacle->reason);
+    check_warnings(rank, capture, cause->warnings, cause->reason);
     config.transports = "multicast";
     CHECK_STATUS(rank_try_join(rank, &config), TUTTI_ERR_UNSUPPORTED);
     CHECK_ERROR_SAYS("asks for multicast");
-    CHECK_ERROR_SAYS("%s", obstacle->reason);
+    CHECK_ERROR_SAYS("%s", cause->reason);
 }
 
 static void leaves_no_error(struct rank *rank) {
@@ -72,18 +72,18 @@ static void leaves_no_error(struct rank *rank) {
 
 /* There is room for the scratch and for two buffers. */
 static void runs_out_of_objects(struct rank *rank) {
-    tutti_buffer *hoarded[2] = {0};
+    tutti_buffer *others[2] = {0};
     const struct capture capture = capture_stderr();
     CHECK(join_switch(rank, "multicast"));
-    for (size_t i = 0; i < LENGTH(hoarded); i++)
-        CHECK_OK(tutti_buffer_create(rank->comm, OWNED_BYTES, TUTTI_U8, &hoarded[i]));
+    for (size_t i = 0; i < LENGTH(others); i++)
+        CHECK_OK(tutti_buffer_create(rank->comm, OWNED_BYTES, TUTTI_U8, &others[i]));
     CHECK_OK(owned_open(rank));
     owned_run(rank, &sample, 0, false);
     owned_close();
     check_warnings(rank, capture, 1, rank->data);
 
-    for (size_t i = 0; i < LENGTH(hoarded); i++)
-        tutti_buffer_destroy(hoarded[i]);
+    for (size_t i = 0; i < LENGTH(others); i++)
+        tutti_buffer_destroy(others[i]);
     CHECK_OK(owned_open(rank));
     owned_run(rank, &sample, 0, true);
     owned_close();
@@ -182,9 +182,9 @@ static void each_call_of_a_bind_fails(struct rank *rank) {
     CHECK(of_multicast >= 4);
 }
 
-#define OBSTACLE(name, flags, settings, ...)                                                       \
+#define FALLS_BACK(name, flags, settings, ...)                                                     \
     {                                                                                              \
-        "fall-back: " name, falls_back, 3, flags, settings, .data = &(const struct obstacle) {     \
+        "fall-back: " name, falls_back, 3, flags, settings, .data = &(const struct cause) {        \
             __VA_ARGS__                                                                            \
         }                                                                                          \
     }
@@ -195,16 +195,19 @@ enum { ON_ANY_NEW_NODE = GPU_ONLY | NO_COMM | OWN_PROCESSES };
 static const int first = 0, last = 1;
 
 const struct test fallback_tests[] = {
-    OBSTACLE("no switch", ON_ANY_NEW_NODE, "CUSIM_MULTICAST=off", "does not support multicast", 0),
-    OBSTACLE("an old driver", ON_A_NEW_NODE, "CUSIM_MULTICAST=absent", "no multicast functions", 0),
-    OBSTACLE("ranks that share a GPU", ON_A_NEW_NODE, "CUSIM_DEVICES=2",
-             "ranks 0 and 2 share a GPU", 0),
-    OBSTACLE("turned off", ON_A_NEW_NODE, "TUTTI_MULTICAST_OBJECTS=0",
-             "TUTTI_MULTICAST_OBJECTS is 0", 0),
-    OBSTACLE("no fabric manager", ON_A_NEW_NODE, "CUSIM_MULTICAST=no-manager", "fabric manager", 1),
-    OBSTACLE("no slot", ON_A_NEW_NODE, "CUSIM_MULTICAST_SLOTS=0", "slots may be used up", 1),
-    OBSTACLE("a switch that loses data", ON_A_NEW_NODE, "CUSIM_MULTICAST=lossy", "self-test failed",
-             1),
+    FALLS_BACK("no switch", ON_ANY_NEW_NODE, "CUSIM_MULTICAST=off", "does not support multicast",
+               0),
+    FALLS_BACK("an old driver", ON_A_NEW_NODE, "CUSIM_MULTICAST=absent", "no multicast functions",
+               0),
+    FALLS_BACK("ranks that share a GPU", ON_A_NEW_NODE, "CUSIM_DEVICES=2",
+               "ranks 0 and 2 share a GPU", 0),
+    FALLS_BACK("turned off", ON_A_NEW_NODE, "TUTTI_MULTICAST_OBJECTS=0",
+               "TUTTI_MULTICAST_OBJECTS is 0", 0),
+    FALLS_BACK("no fabric manager", ON_A_NEW_NODE, "CUSIM_MULTICAST=no-manager", "fabric manager",
+               1),
+    FALLS_BACK("no slot", ON_A_NEW_NODE, "CUSIM_MULTICAST_SLOTS=0", "slots may be used up", 1),
+    FALLS_BACK("a switch that loses data", ON_A_NEW_NODE, "CUSIM_MULTICAST=lossy",
+               "self-test failed", 1),
     {"fall-back: it leaves no last error", leaves_no_error, 2, ON_ANY_NEW_NODE,
      .settings = "CUSIM_MULTICAST=off"},
     {"fall-back: buffers past the cap", runs_out_of_objects, 3, ON_A_NEW_NODE,

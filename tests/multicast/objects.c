@@ -66,7 +66,7 @@ static void sum_first_word(struct rank *rank, char *address) {
 }
 
 /* The simulated driver reports whatever the last releases leave behind. */
-static void a_whole_life(struct rank *rank) {
+static void create_use_and_release(struct rank *rank) {
     tutti_multicast *created = create_object(), *imported = NULL;
     int descriptor = -1;
     void *address = NULL, *again = NULL;
@@ -191,7 +191,7 @@ static void a_gpu_never_joins(struct rank *rank) {
 }
 
 const struct test object_tests[] = {
-    {"objects: a whole life", a_whole_life, 1, .flags = GPU_ONLY | NO_COMM},
+    {"objects: create, use and release", create_use_and_release, 1, .flags = GPU_ONLY | NO_COMM},
     {"objects: bad creations", bad_creations, 1, .flags = GPU_ONLY | NO_COMM},
     {"objects: bad binds", bad_binds, 1, .flags = GPU_ONLY | NO_COMM},
     {"objects: a GPU never joins", a_gpu_never_joins, 1, ON_A_NEW_NODE,

@@ -1,18 +1,18 @@
-/* Lends a batch's two arenas from two owned buffers. */
+/* Takes a batch's two arenas from two owned buffers. */
 #include "multicast/owned.h"
 
 static tutti_buffer *buffers[2];
 static char *starts[2];
-static size_t next_shift, arenas_lent;
+static size_t next_shift, arenas_taken;
 
-static void *lend(size_t bytes) {
+static void *allocate(size_t bytes) {
     CHECK(next_shift + bytes <= OWNED_BYTES);
-    return starts[arenas_lent++ % 2] + next_shift;
+    return starts[arenas_taken++ % 2] + next_shift;
 }
 
-static void take_back(void *address, size_t bytes) {}
+static void deallocate(void *address, size_t bytes) {}
 
-static const struct memory_kind owned_memory = {"owned", lend, take_back, true, false};
+static const struct memory_kind owned_memory = {"owned", allocate, deallocate, true, false};
 
 tutti_status owned_open(struct rank *rank) {
     tutti_status status = TUTTI_OK;
@@ -30,10 +30,10 @@ void owned_close(void) {
     }
 }
 
-void owned_run(struct rank *rank, const struct call *call, size_t shift, bool in_place) {
+void owned_run(struct rank *rank, const struct call *call, size_t shift, bool is_zcopy) {
     /* The switch reads a reduction's send, and writes any other call's recv. */
     const bool uses_first = collectives[call->collective].reduces && !call->in_place;
     next_shift = shift;
     run_and_expect_switch(rank, batch_create(rank, &owned_memory, call, 1), starts[!uses_first],
-                          in_place, call);
+                          is_zcopy, call);
 }

@@ -14,6 +14,6 @@ void owned_close(void);
 
 /* Runs a call whose buffers start `shift` bytes further in on this rank, and checks whether the
    switch worked in them. */
-void owned_run(struct rank *rank, const struct call *call, size_t shift, bool in_place);
+void owned_run(struct rank *rank, const struct call *call, size_t shift, bool is_zcopy);
 
 #endif

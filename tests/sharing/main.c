@@ -2,9 +2,9 @@
 #include "sharing/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct test *const tables[] = {copy_free_tests,
+    static const struct test *const tables[] = {zcopy_tests,
 #ifdef HAVE_CUDA
-                                                household_tests, turn_tests,
+                                                colocated_tests, time_slice_tests,
 #endif
                                                 NULL};
     return tests_main("sharing", tables, argc, argv);

@@ -1,5 +1,5 @@
-sharing = executable('sharing', 'main.c', 'copy_free.c',
-                     have_cuda ? ['household.c', 'turns.c'] : [],
+sharing = executable('sharing', 'main.c', 'zcopy.c',
+                     have_cuda ? ['colocated.c', 'time_slice.c'] : [],
                      c_args: have_cuda ? '-DHAVE_CUDA' : [],
                      dependencies: [support_dep, dl])
 

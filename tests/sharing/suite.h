@@ -5,6 +5,6 @@
 #include "support/batch.h"
 #include "support/test.h"
 
-extern const struct test copy_free_tests[], household_tests[], turn_tests[];
+extern const struct test zcopy_tests[], colocated_tests[], time_slice_tests[];
 
 #endif

@@ -7,7 +7,17 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from support import BUSY_CYCLES, SHORT, TIMEOUT, World, meet, own_group, raises, same, strided
+from support import (
+    BUSY_CYCLES,
+    SHORT,
+    TIMEOUT,
+    World,
+    own_group,
+    raises,
+    same,
+    store_barrier,
+    strided,
+)
 
 
 def test_a_call_returns_before_its_peers_come(world: World) -> None:
@@ -18,7 +28,7 @@ def test_a_call_returns_before_its_peers_come(world: World) -> None:
         assert tensor.is_cuda or not work.get_future().done()
         with raises(dist.DistBackendError, "TUTTI_ERR_TIMEOUT.*within 20 ms"):
             work.wait(timedelta(milliseconds=20))
-    meet("started", world)
+    store_barrier("started", world)
     if world.rank != 0:
         work = dist.all_reduce(tensor, async_op=True)
     assert work.wait(timedelta(days=365_000)) and work.is_completed()
@@ -69,7 +79,7 @@ def test_a_barrier_follows_staged_outputs(world: World) -> None:
 
 
 def test_a_callback_may_wait_for_any_future(world: World) -> None:
-    """The later calls end only once the callback runs, and their own callbacks keep their turn."""
+    """The later calls end only once the callback runs, and their own callbacks keep their order."""
     world.need(world.device.type == "cpu", "CPU tensors")
     order, entered = [], threading.Event()
     tensors = [world.values(world.rank, 5) for _ in range(3)]
@@ -85,11 +95,11 @@ def test_a_callback_may_wait_for_any_future(world: World) -> None:
         later = dist.all_reduce(tensors[1], async_op=True).get_future()
         ends.append(later.then(lambda _: order.append("second")))
         received = dist.irecv(tensors[2], 1).get_future()
-    meet("callbacks chained", world)
+    store_barrier("callbacks chained", world)
     if world.rank != 0:
         dist.all_reduce(tensors[0])
     assert world.rank != 0 or entered.wait(TIMEOUT.total_seconds())
-    meet("callback entered", world)
+    store_barrier("callback entered", world)
     if world.rank != 0:
         dist.all_reduce(tensors[1])
     if world.rank == 1:
@@ -111,7 +121,7 @@ def test_callbacks_that_wait_for_each_other_fail(world: World) -> None:
         if world.rank == 0:
             first = start().then(lambda _: second.wait())
             second = start().then(lambda _: start())
-        meet("callbacks crossed", world)
+        store_barrier("callbacks crossed", world)
         if world.rank == 0:
             with raises(RuntimeError, "a callback cannot start a collective while an earlier"):
                 first.wait()
@@ -128,7 +138,7 @@ def test_a_callback_may_wait_for_a_collective(world: World) -> None:
 
     tensor = strided(world.values(world.rank, 50))
     future = start() if world.rank == 0 else None
-    meet("chained", world)
+    store_barrier("chained", world)
     same((future or start()).wait(), (world.total(50) + 1) * world.size)
 
 
@@ -140,7 +150,7 @@ def test_dropped_tensors_and_work_stay_valid(world: World) -> None:
         dist.all_reduce(mine.clone(), async_op=True)
         dist.all_gather_into_tensor(output, mine.clone(), async_op=True)
         reused = [torch.empty_like(mine).fill_(9) for _ in range(4)]
-    meet("dropped", world)
+    store_barrier("dropped", world)
     if world.rank != 0:
         dist.all_reduce(mine.clone())
         dist.all_gather_into_tensor(output, mine)
@@ -246,10 +256,10 @@ def test_replays_on_two_streams_and_beside_eager_calls(world: World) -> None:
             dist.all_reduce(tensor.copy_(mine))
     streams = [torch.cuda.Stream() for _ in graphs]
     totals = [world.total(count, offset=100 * index) for index in range(3)]
-    for turn in range(20):
+    for iteration in range(20):
         for index, graph in enumerate(graphs):
             with torch.cuda.stream(streams[index]):
-                torch.cuda._sleep(200_000 * ((turn + index + world.rank) % 2))
+                torch.cuda._sleep(200_000 * ((iteration + index + world.rank) % 2))
                 graph.replay()
         dist.all_reduce(tensors[2].copy_(inputs[2]))
         torch.cuda.synchronize()

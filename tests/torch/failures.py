@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from support import BUSY_CYCLES, SHORT, TIMEOUT, World, meet, own_group, raises, same
+from support import BUSY_CYCLES, SHORT, TIMEOUT, World, own_group, raises, same, store_barrier
 
 
 def different_shape(world: World) -> tuple[torch.Tensor, str]:
@@ -44,7 +44,7 @@ def test_a_failed_call_holds_its_stream(world: World) -> None:
         group = dist.new_group()
         dist.all_reduce(world.poison(1), group=group)
         dist.barrier(group)
-        meet(f"held/{end.__name__}", world)
+        store_barrier(f"held/{end.__name__}", world)
         torch.cuda._sleep(BUSY_CYCLES)  # so that every rank has queued its call
         with raises(dist.DistBackendError, message):
             dist.all_reduce(tensor, group=group)
@@ -58,26 +58,6 @@ def test_a_failed_call_holds_its_stream(world: World) -> None:
             dist.destroy_process_group(group)
 
 
-def test_destroying_a_group_behind_another_failure(world: World) -> None:
-    world.need(world.device.type == "cuda", "CUDA")
-    tensor, message = different_shape(world)
-    first, second = dist.new_group(), dist.new_group()
-    for group in (first, second):
-        dist.all_reduce(world.poison(1), group=group)
-    dist.barrier()
-    meet("two groups", world)
-    torch.cuda._sleep(BUSY_CYCLES)
-    dist.all_reduce(tensor, group=first)
-    dist.all_reduce(tensor, group=second)
-    meet("two groups called", world)
-    time.sleep(1)
-    second._get_backend(world.device).abort()
-    with raises(dist.DistBackendError, message):
-        dist.destroy_process_group(second)
-    dist.destroy_process_group(second)
-    dist.destroy_process_group(first)
-
-
 def groups_on_the_gpu(world: World, name: str) -> list[dist.ProcessGroup]:
     """Two of them, idle, whose communicators exist."""
     world.need(world.device.type == "cuda", "CUDA")
@@ -85,8 +65,23 @@ def groups_on_the_gpu(world: World, name: str) -> list[dist.ProcessGroup]:
     for group in groups:
         dist.all_reduce(world.poison(1), group=group)
     dist.barrier()
-    meet(name, world)
+    store_barrier(name, world)
     return groups
+
+
+def test_destroying_a_group_behind_another_failure(world: World) -> None:
+    tensor, message = different_shape(world)
+    first, second = groups_on_the_gpu(world, "two groups")
+    torch.cuda._sleep(BUSY_CYCLES)
+    dist.all_reduce(tensor, group=first)
+    dist.all_reduce(tensor, group=second)
+    store_barrier("two groups called", world)
+    time.sleep(1)
+    second._get_backend(world.device).abort()
+    with raises(dist.DistBackendError, message):
+        dist.destroy_process_group(second)
+    dist.destroy_process_group(second)
+    dist.destroy_process_group(first)
 
 
 def test_destroying_a_healthy_group_behind_a_failure(world: World) -> None:
@@ -98,7 +93,7 @@ def test_destroying_a_healthy_group_behind_a_failure(world: World) -> None:
     dist.all_reduce(other, group=healthy)
     with raises(dist.DistBackendError, message):
         dist.barrier(failed)
-    meet("healthy behind called", world)
+    store_barrier("healthy behind called", world)
     with raises(dist.DistBackendError, "TUTTI_ERR_ABORTED"):
         dist.destroy_process_group(healthy)
     dist.destroy_process_group(healthy)
@@ -127,7 +122,7 @@ def test_a_replay_is_held_after_another_group_has_gone(world: World) -> None:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         dist.all_reduce(tensor, group=replayed)
-    meet("replayed captured", world)
+    store_barrier("replayed captured", world)
     if world.rank == 0:
         destroyed.abort()
         replayed.abort()
@@ -158,7 +153,7 @@ def test_a_late_rank(world: World) -> None:
         if world.rank != 1:
             with raises(dist.DistBackendError, "TUTTI_ERR_TIMEOUT.*rank 1 .*3000 ms"):
                 dist.barrier(group)
-        meet("late", world)
+        store_barrier("late", world)
         group.abort()
 
 
@@ -201,7 +196,7 @@ def test_tags_that_differ_on_a_gpu(world: World) -> None:
     with own_group() as group:
         dist.all_reduce(world.poison(1), group=group)
         dist.barrier(group)
-        meet("tags", world)
+        store_barrier("tags", world)
         with raises(dist.DistBackendError, "TUTTI_ERR_MISMATCH.*tag 1.*tag 2"):
             if world.rank == 0:
                 dist.send(world.poison(1), 1, group, tag=1)
@@ -237,7 +232,7 @@ def test_abort_ends_every_wait(world: World) -> None:
     tensor = world.poison(1)
     with own_group() as group:
         dist.all_reduce(tensor, group=group, async_op=True).wait(TIMEOUT)
-        meet("abort", world)
+        store_barrier("abort", world)
         if world.rank == 0:
             threading.Timer(0.05, group.abort).start()
         with raises(dist.DistBackendError, "TUTTI_ERR_ABORTED.*rank 0"):

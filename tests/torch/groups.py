@@ -1,11 +1,12 @@
 """Other process groups, and what PyTorch builds on them."""
 
 import os
+import time
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from support import World, meet, own_group, raises, same
+from support import TIMEOUT, World, own_group, raises, same, store_barrier, strided
 
 
 def check_sum(world: World, group: dist.ProcessGroup, members: list[int]) -> None:
@@ -66,9 +67,39 @@ def test_functional_collectives(world: World) -> None:
     same(functional.wait_tensor(whole), world.total(world.size))
 
 
+def test_groups_share_their_threads(world: World) -> None:
+    """Rank 0 calls first, so that it has a call queued on every group at once."""
+    world.need(world.device.type == "cpu", "CPU tensors")
+    world.need(not world.spans_nodes, "one node")
+
+    def threads() -> int:
+        return len(list(Path("/proc/self/task").iterdir()))
+
+    groups = [dist.new_group() for _ in range(20)]
+    tensors = [strided(world.values(world.rank, 3)) for _ in groups]
+    before = threads()
+    if world.rank != 0:
+        store_barrier("all queued", world)
+    works = [
+        dist.all_reduce(tensor, group=group, async_op=True)
+        for tensor, group in zip(tensors, groups, strict=True)
+    ]
+    if world.rank == 0:
+        store_barrier("all queued", world)
+    for work in works:
+        work.wait()
+    same(tensors, [world.total(3)] * len(groups))
+    deadline = time.monotonic() + TIMEOUT.total_seconds()
+    while threads() > before + 6:  # the pools keep four streams and two callback threads
+        assert time.monotonic() < deadline, f"{threads() - before} threads have stayed"
+        time.sleep(0.01)
+    for group in groups:
+        dist.destroy_process_group(group)
+
+
 def test_a_destroyed_group_leaves_nothing(world: World) -> None:
-    def holdings(moment: str) -> tuple[int, ...]:
-        meet(f"{moment}/quiet", world)
+    def resources(moment: str) -> tuple[int, ...]:
+        store_barrier(f"{moment}/quiet", world)
         return tuple(len(list(Path("/proc/self", kind).iterdir())) for kind in ("fd", "task"))
 
     def cycle() -> dist.ProcessGroup:
@@ -77,8 +108,8 @@ def test_a_destroyed_group_leaves_nothing(world: World) -> None:
         return group
 
     cycle()
-    before = holdings("before")
+    before = resources("before")
     groups = [cycle() for _ in range(4)]
-    assert all(now < then + 4 for now, then in zip(holdings("after"), before, strict=True))
+    assert all(now < then + 4 for now, then in zip(resources("after"), before, strict=True))
     with raises(dist.DistBackendError, "has been destroyed"):
         groups[0].allreduce([world.poison(3)])

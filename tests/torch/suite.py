@@ -26,8 +26,8 @@ def main() -> None:
 
     device = torch.device(options.device)
     if device.type == "cuda":
-        place = os.environ.get("LOCAL_RANK") or os.environ["OMPI_COMM_WORLD_LOCAL_RANK"]
-        device = torch.device("cuda", int(place) % torch.cuda.device_count())
+        local_rank = os.environ.get("LOCAL_RANK") or os.environ["OMPI_COMM_WORLD_LOCAL_RANK"]
+        device = torch.device("cuda", int(local_rank) % torch.cuda.device_count())
         torch.cuda.set_device(device)
     torch.set_num_threads(1)
     dist.init_process_group("tutti", timeout=TIMEOUT, device_id=device if options.bind else None)

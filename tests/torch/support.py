@@ -80,14 +80,14 @@ def raises(kind: type[Exception], pattern: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def own_group(timeout: timedelta = TIMEOUT) -> Iterator[dist.ProcessGroup]:
-    """The ranks meet on the host at its end, since a failed call may hold the GPU's stream."""
+    """It ends with a barrier on the host, since a failed call may hold the GPU's stream."""
     group = dist.new_group(timeout=timeout)
     yield group
     dist.all_reduce(torch.zeros(1))
     dist.destroy_process_group(group)
 
 
-def meet(name: str, world: World) -> None:
+def store_barrier(name: str, world: World) -> None:
     """A barrier that takes no communicator."""
     store = dist.distributed_c10d._get_default_store()
     store.set(f"{name}/{world.device.type}/{world.rank}", "")

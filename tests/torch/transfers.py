@@ -5,7 +5,7 @@ import threading
 import time
 
 import torch.distributed as dist
-from support import TIMEOUT, World, meet, own_group, raises, same, strided
+from support import TIMEOUT, World, own_group, raises, same, store_barrier, strided
 
 LARGE = 1_500_001  # more than any transport buffers
 
@@ -40,7 +40,7 @@ def test_a_receive_holds_up_no_collective(world: World) -> None:
     work = dist.irecv(received, world.before)
     dist.barrier(async_op=True).wait()
     assert not work.is_completed()
-    meet("unsent", world)
+    store_barrier("unsent", world)
     dist.send(sent, world.after)
     work.wait()
     same(received, world.values(world.before, 7))
@@ -58,7 +58,7 @@ def test_batch_to_every_rank(world: World) -> None:
     same(received, [world.values(p * 9 + world.rank, size) for p in world.ranks for size in sizes])
 
 
-def test_a_batch_meets_single_calls(world: World) -> None:
+def test_a_batch_matches_single_calls(world: World) -> None:
     tensor = world.values(world.rank, 4)
     if world.rank == 0:
         dist.batch_isend_irecv([dist.P2POp(dist.isend, tensor, 1)])[0].wait()

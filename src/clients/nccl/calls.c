@@ -2,16 +2,16 @@
 #include "entry.h"
 #include "group.h"
 
-struct terms {
+struct type_and_op {
     tutti_type type;
     tutti_op op;
 };
 
 /* Tutti numbers the operations that it makes from here, and the program gets those numbers. */
-enum { FIRST_MADE_OP = 256 };
+enum { FIRST_CREATED_OP = 256 };
 
 static ncclResult_t translate(ncclDataType_t type, ncclRedOp_t op, const char *name,
-                              struct terms *terms) {
+                              struct type_and_op *native) {
     static const tutti_type types[] = {
         [ncclInt8] = TUTTI_I8,           [ncclUint8] = TUTTI_U8,
         [ncclInt32] = TUTTI_I32,         [ncclUint32] = TUTTI_U32,
@@ -27,15 +27,15 @@ static ncclResult_t translate(ncclDataType_t type, ncclRedOp_t op, const char *n
     bool is_built_in = (unsigned)op < sizeof ops / sizeof *ops;
     if ((unsigned)type >= sizeof types / sizeof *types)
         return FAIL(ncclInvalidArgument, "%s: %d is not an ncclDataType_t", name, (int)type);
-    if (!is_built_in && (int)op < FIRST_MADE_OP)
+    if (!is_built_in && (int)op < FIRST_CREATED_OP)
         return FAIL(ncclInvalidArgument, "%s: %d is not an ncclRedOp_t", name, (int)op);
-    *terms = (struct terms){types[type], is_built_in ? ops[op] : (tutti_op)op};
+    *native = (struct type_and_op){types[type], is_built_in ? ops[op] : (tutti_op)op};
     return ncclSuccess;
 }
 
 static ncclResult_t enter(ncclComm_t comm, ncclDataType_t type, ncclRedOp_t op, const char *name,
-                          struct terms *terms) {
-    ncclResult_t result = translate(type, op, name, terms);
+                          struct type_and_op *native) {
+    ncclResult_t result = translate(type, op, name, native);
     if (result == ncclSuccess)
         result = handle_enter(comm, READY, name);
     return result == ncclSuccess ? ncclSuccess : group_refuse(result);
@@ -51,76 +51,77 @@ static ncclResult_t leave(ncclComm_t comm, tutti_status status) {
 
 /* The arguments are those of Tutti's function between the communicator and the stream. */
 #define FORWARD(function, operation, ...)                                                          \
-    struct terms terms = {0};                                                                      \
-    ncclResult_t result = enter(comm, datatype, operation, __func__, &terms);                      \
+    struct type_and_op native = {0};                                                               \
+    ncclResult_t result = enter(comm, datatype, operation, __func__, &native);                     \
     if (result != ncclSuccess)                                                                     \
         return result;                                                                             \
     return leave(comm, function(comm->rank, __VA_ARGS__, stream))
 
 #define BUFFERS const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype
-#define PLACE ncclComm_t comm, cudaStream_t stream
+#define COMM_AND_STREAM ncclComm_t comm, cudaStream_t stream
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
-ENTRY(ncclAllReduce, BUFFERS, ncclRedOp_t op, PLACE) {
-    FORWARD(tutti_allreduce, op, sendbuff, recvbuff, count, terms.type, terms.op);
+ENTRY(ncclAllReduce, BUFFERS, ncclRedOp_t op, COMM_AND_STREAM) {
+    FORWARD(tutti_allreduce, op, sendbuff, recvbuff, count, native.type, native.op);
 }
 
-ENTRY(ncclReduce, BUFFERS, ncclRedOp_t op, int root, PLACE) {
-    FORWARD(tutti_reduce, op, sendbuff, recvbuff, count, terms.type, terms.op, root);
+ENTRY(ncclReduce, BUFFERS, ncclRedOp_t op, int root, COMM_AND_STREAM) {
+    FORWARD(tutti_reduce, op, sendbuff, recvbuff, count, native.type, native.op, root);
 }
 
-ENTRY(ncclReduceScatter, BUFFERS, ncclRedOp_t op, PLACE) {
-    FORWARD(tutti_reduce_scatter, op, sendbuff, recvbuff, count, terms.type, terms.op);
+ENTRY(ncclReduceScatter, BUFFERS, ncclRedOp_t op, COMM_AND_STREAM) {
+    FORWARD(tutti_reduce_scatter, op, sendbuff, recvbuff, count, native.type, native.op);
 }
 
-ENTRY(ncclBroadcast, BUFFERS, int root, PLACE) {
-    FORWARD(tutti_broadcast, ncclSum, sendbuff, recvbuff, count, terms.type, root);
+ENTRY(ncclBroadcast, BUFFERS, int root, COMM_AND_STREAM) {
+    FORWARD(tutti_broadcast, ncclSum, sendbuff, recvbuff, count, native.type, root);
 }
 
-ENTRY(ncclBcast, void *buff, size_t count, ncclDataType_t datatype, int root, PLACE) {
-    FORWARD(tutti_broadcast, ncclSum, buff, buff, count, terms.type, root);
+ENTRY(ncclBcast, void *buff, size_t count, ncclDataType_t datatype, int root, COMM_AND_STREAM) {
+    FORWARD(tutti_broadcast, ncclSum, buff, buff, count, native.type, root);
 }
 
-ENTRY(ncclAllGather, BUFFERS, PLACE) {
-    FORWARD(tutti_allgather, ncclSum, sendbuff, recvbuff, count, terms.type);
+ENTRY(ncclAllGather, BUFFERS, COMM_AND_STREAM) {
+    FORWARD(tutti_allgather, ncclSum, sendbuff, recvbuff, count, native.type);
 }
 
-ENTRY(ncclAlltoAll, BUFFERS, PLACE) {
-    FORWARD(tutti_alltoall, ncclSum, sendbuff, recvbuff, count, terms.type);
+ENTRY(ncclAlltoAll, BUFFERS, COMM_AND_STREAM) {
+    FORWARD(tutti_alltoall, ncclSum, sendbuff, recvbuff, count, native.type);
 }
 
-ENTRY(ncclGather, BUFFERS, int root, PLACE) {
-    FORWARD(tutti_gather, ncclSum, sendbuff, recvbuff, count, terms.type, root);
+ENTRY(ncclGather, BUFFERS, int root, COMM_AND_STREAM) {
+    FORWARD(tutti_gather, ncclSum, sendbuff, recvbuff, count, native.type, root);
 }
 
-ENTRY(ncclScatter, BUFFERS, int root, PLACE) {
-    FORWARD(tutti_scatter, ncclSum, sendbuff, recvbuff, count, terms.type, root);
+ENTRY(ncclScatter, BUFFERS, int root, COMM_AND_STREAM) {
+    FORWARD(tutti_scatter, ncclSum, sendbuff, recvbuff, count, native.type, root);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-ENTRY(ncclSend, const void *sendbuff, size_t count, ncclDataType_t datatype, int peer, PLACE) {
-    FORWARD(tutti_send, ncclSum, sendbuff, count, terms.type, peer);
+ENTRY(ncclSend, const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
+      COMM_AND_STREAM) {
+    FORWARD(tutti_send, ncclSum, sendbuff, count, native.type, peer);
 }
 
-ENTRY(ncclRecv, void *recvbuff, size_t count, ncclDataType_t datatype, int peer, PLACE) {
-    FORWARD(tutti_recv, ncclSum, recvbuff, count, terms.type, peer);
+ENTRY(ncclRecv, void *recvbuff, size_t count, ncclDataType_t datatype, int peer, COMM_AND_STREAM) {
+    FORWARD(tutti_recv, ncclSum, recvbuff, count, native.type, peer);
 }
 
 ENTRY(ncclRedOpCreatePreMulSum, ncclRedOp_t *op, void *scalar, ncclDataType_t datatype,
       ncclScalarResidence_t residence, ncclComm_t comm) {
     ncclResult_t result;
-    struct terms terms;
+    struct type_and_op native;
     TRY(REQUIRE(op));
     if (residence != ncclScalarDevice && residence != ncclScalarHostImmediate)
         return FAIL(ncclInvalidArgument, "%s: %d is not an ncclScalarResidence_t", __func__,
                     (int)residence);
-    TRY(translate(datatype, ncclSum, __func__, &terms));
+    TRY(translate(datatype, ncclSum, __func__, &native));
     TRY(handle_enter(comm, READY, __func__));
-    TRY(leave(comm, tutti_op_create_scaled_sum(comm->rank, scalar, terms.type,
+    TRY(leave(comm, tutti_op_create_scaled_sum(comm->rank, scalar, native.type,
                                                residence == ncclScalarDevice ? TUTTI_SCALAR_DEVICE
                                                                              : TUTTI_SCALAR_HOST,
-                                               &terms.op)));
-    *op = (ncclRedOp_t)terms.op;
+                                               &native.op)));
+    *op = (ncclRedOp_t)native.op;
 done:
     return result;
 }

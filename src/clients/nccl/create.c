@@ -28,7 +28,7 @@ ncclResult_t create_end(ncclResult_t result, ncclComm_t *made, int count) {
     if (result == ncclSuccess || result == ncclInProgress)
         return result;
     for (int i = 0; made && i < count; i++) {
-        if (made[i] && made[i]->stage < CLOSING)
+        if (made[i] && made[i]->state < CLOSING)
             pncclCommAbort(made[i]);
         made[i] = NULL;
     }
@@ -56,7 +56,7 @@ static ncclResult_t start_rank(const ncclUniqueId *unique, int index, int size, 
     TRY(create_result(tutti_comm_create(&id, index, size, device, &config, &rank)));
     TRY(create_handle(rank, options, device, made));
     if (options->nonblocking)
-        group_note_background();
+        group_mark_in_progress();
 done:
     return result;
 }
@@ -69,7 +69,7 @@ static ncclResult_t init_rank(ncclComm_t *comm, int size, int index, const ncclU
     int device;
     if (!comm)
         return group_refuse(
-            FAIL(ncclInvalidArgument, "%s: the place for the result is NULL", name));
+            FAIL(ncclInvalidArgument, "%s: the pointer for the result is NULL", name));
     *comm = NULL;
     group_begin();
     if (!ids || id_count < 1)

@@ -4,15 +4,15 @@
 
 #include "group.h"
 
-/* In a group. Gives *made a handle, which then owns `rank`, or else destroys that. A NULL rank is
-   one that a chore makes. */
+/* Call it in a group. The new handle owns `rank`; on failure `rank` is destroyed. `rank` is NULL if
+   a job will create it. */
 ncclResult_t create_handle(tutti_comm *rank, const struct options *options, int device,
                            ncclComm_t *made);
 
 /* Ends the group of a creation. If it has failed, the program gets no handles. */
 ncclResult_t create_end(ncclResult_t result, ncclComm_t *made, int count);
 
-/* Of a creation in a group, which is always in progress. */
+/* For a creation in a group, where TUTTI_IN_PROGRESS means success. */
 static inline ncclResult_t create_result(tutti_status status) {
     return status == TUTTI_IN_PROGRESS ? ncclSuccess : result_of(status);
 }

@@ -1,4 +1,5 @@
-/* Groups. Whatever may wait for a peer runs in one, if only in one of its own. */
+/* Groups. Every call that may wait for a peer runs in one, which is implicit if the program has
+   opened none. */
 #include "group.h"
 
 #include "entry.h"
@@ -8,7 +9,7 @@ struct group {
     ncclResult_t refusal;
     bool has_background;
     ncclComm_t comms;
-    struct shift *shifts;
+    struct job_list *lists;
 };
 
 static _Thread_local struct group group;
@@ -30,7 +31,7 @@ void group_adopt(ncclComm_t comm) {
     if (group.depth == 0 || comm->group ||
         !atomic_compare_exchange_strong(&comm->group, &none, &group))
         return;
-    atomic_fetch_add(&comm->holds, USE);
+    atomic_fetch_add(&comm->references, REF_USE);
     comm->next_in_group = group.comms;
     group.comms = comm;
 }
@@ -40,25 +41,25 @@ bool group_holds(ncclComm_t comm) {
 }
 
 void group_disown(void) {
-    if (group.comms || group.shifts)
+    if (group.comms || group.lists)
         group = (struct group){group.depth, .refusal = ncclInvalidUsage};
 }
 
-void group_note_background(void) {
+void group_mark_in_progress(void) {
     group.has_background = true;
 }
 
-ncclResult_t group_add_chore(ncclComm_t comm, struct chore chore) {
-    return chores_add(&group.shifts, comm, chore);
+ncclResult_t group_add_job(ncclComm_t comm, struct async_job job) {
+    return jobs_add(&group.lists, comm, job);
 }
 
-/* Gives the first failure of a creation that has ended. */
-static ncclResult_t let_go_of(ncclComm_t comm) {
+/* Returns the first failure of a creation that has ended. */
+static ncclResult_t release_comms(ncclComm_t comm) {
     ncclResult_t first = ncclSuccess;
     for (ncclComm_t next; comm; comm = next) {
-        if (comm->starts_with_group && first == ncclSuccess && comm->promised_size &&
-            tutti_comm_size(comm->rank) > 0 && tutti_comm_size(comm->rank) != comm->promised_size)
-            first = handle_state(comm);
+        if (comm->starts_with_group && first == ncclSuccess && comm->expected_size &&
+            tutti_comm_size(comm->rank) > 0 && tutti_comm_size(comm->rank) != comm->expected_size)
+            first = handle_async_error(comm);
         next = comm->next_in_group;
         comm->starts_with_group = false;
         comm->group = NULL;
@@ -74,15 +75,15 @@ static ncclResult_t worse(ncclResult_t first, ncclResult_t second) {
 }
 
 static ncclResult_t finish(bool runs) {
-    const struct group ending = group;
+    const struct group ended = group;
     group = (struct group){0};
     tutti_status status = runs ? tutti_group_end() : tutti_group_cancel();
-    ncclResult_t result = worse(ending.refusal, result_of(status));
-    result = worse(result, let_go_of(ending.comms));
+    ncclResult_t result = worse(ended.refusal, result_of(status));
+    result = worse(result, release_comms(ended.comms));
     bool has_run = runs && (status == TUTTI_OK || tutti_status_is_fatal(status));
-    if (ending.shifts)
-        result = worse(result, chores_run(ending.shifts, !has_run));
-    return ending.has_background && has_run ? worse(result, ncclInProgress) : result;
+    if (ended.lists)
+        result = worse(result, jobs_run(ended.lists, !has_run));
+    return ended.has_background && has_run ? worse(result, ncclInProgress) : result;
 }
 
 ncclResult_t group_end(ncclResult_t result) {

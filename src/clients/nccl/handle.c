@@ -1,4 +1,4 @@
-/* The life of handles, and the way into one. */
+/* Creates, checks and frees handles. */
 #include "handle.h"
 
 #include <pthread.h>
@@ -13,30 +13,30 @@
 #define INHERITED_MAGIC (~MAGIC)
 
 /* The latest retired handles stay, so that a late use of one is refused. */
-enum { HUSKS = 1024 };
+enum { RETIRED_KEPT = 1024 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static ncclComm_t living, husks[HUSKS];
-static size_t husk_count;
+static ncclComm_t handles, retired[RETIRED_KEPT];
+static size_t retired_count;
 
-static void hold_lock(void) {
+static void lock_handles(void) {
     pthread_mutex_lock(&lock);
 }
 
-static void drop_lock(void) {
+static void unlock_handles(void) {
     pthread_mutex_unlock(&lock);
 }
 
-/* A forked child would wait for the holds and chores of threads that it does not have. */
+/* A forked child would wait for the references and jobs of threads that it does not have. */
 static void disown_handles(void) {
-    for (ncclComm_t comm = living; comm; comm = comm->next)
+    for (ncclComm_t comm = handles; comm; comm = comm->next)
         comm->magic = INHERITED_MAGIC;
     group_disown();
-    drop_lock();
+    unlock_handles();
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(hold_lock, drop_lock, disown_handles);
+    pthread_atfork(lock_handles, unlock_handles, disown_handles);
 }
 
 bool handle_is_inherited(ncclComm_t comm) {
@@ -48,28 +48,30 @@ ncclResult_t handle_new(const struct options *options, int device, ncclComm_t *m
     if (!comm)
         return FAIL(ncclSystemError, "could not allocate a communicator");
     pthread_mutex_lock(&lock);
-    *comm = (struct ncclComm){MAGIC, LOOK, .device = device, .options = *options, .next = living};
-    *made = living = comm;
+    *comm =
+        (struct ncclComm){MAGIC, REF_QUERY, .device = device, .options = *options, .next = handles};
+    *made = handles = comm;
     pthread_mutex_unlock(&lock);
     return ncclSuccess;
 }
 
 static void free_rank(ncclComm_t comm) {
-    ncclComm_t *link = &living;
-    tutti_comm_destroy(comm->successor);
+    ncclComm_t *link = &handles;
+    tutti_comm_destroy(comm->recovered);
     tutti_comm_destroy(comm->rank);
     windows_free_all(comm);
     pthread_mutex_lock(&lock);
     while (*link != comm)
         link = &(*link)->next;
     *link = comm->next;
-    free(husks[husk_count % HUSKS]);
-    husks[husk_count++ % HUSKS] = comm;
+    free(retired[retired_count % RETIRED_KEPT]);
+    retired[retired_count++ % RETIRED_KEPT] = comm;
     pthread_mutex_unlock(&lock);
 }
 
-void handle_let_go(ncclComm_t comm, uint64_t weight) {
-    if (atomic_fetch_sub(&comm->holds, weight) == weight && !atomic_exchange(&comm->is_freed, true))
+void handle_release(ncclComm_t comm, uint64_t kind) {
+    if (atomic_fetch_sub(&comm->references, kind) == kind &&
+        !atomic_exchange(&comm->is_freed, true))
         free_rank(comm);
 }
 
@@ -81,68 +83,68 @@ static ncclResult_t refuse(ncclComm_t comm, const char *name) {
                 comm ? "not one of this library's" : "NULL");
 }
 
-ncclResult_t handle_hold(ncclComm_t comm, uint64_t weight, const char *name) {
+ncclResult_t handle_retain(ncclComm_t comm, uint64_t kind, const char *name) {
     if (!comm || comm->magic != MAGIC)
         return refuse(comm, name);
-    atomic_fetch_add(&comm->holds, weight);
-    if (comm->stage != RETIRED)
+    atomic_fetch_add(&comm->references, kind);
+    if (comm->state != RETIRED)
         return ncclSuccess;
-    handle_let_go(comm, weight);
+    handle_release(comm, kind);
     return FAIL(ncclInvalidArgument, "%s: the communicator was destroyed or aborted", name);
 }
 
-void handle_visit_all(void (*visit)(ncclComm_t comm, void *context), void *context) {
+void handle_for_each(void (*function)(ncclComm_t comm, void *context), void *context) {
     pthread_mutex_lock(&lock);
-    for (ncclComm_t comm = living; comm; comm = comm->next)
-        if (comm->stage != RETIRED && !handle_is_inherited(comm))
-            visit(comm, context);
+    for (ncclComm_t comm = handles; comm; comm = comm->next)
+        if (comm->state != RETIRED && !handle_is_inherited(comm))
+            function(comm, context);
     pthread_mutex_unlock(&lock);
 }
 
-enum stage handle_advance(ncclComm_t comm, enum stage stage) {
-    enum stage earlier = comm->stage;
-    while (earlier < stage && !atomic_compare_exchange_weak(&comm->stage, &earlier, stage))
+enum state handle_advance(ncclComm_t comm, enum state state) {
+    enum state earlier = comm->state;
+    while (earlier < state && !atomic_compare_exchange_weak(&comm->state, &earlier, state))
         continue;
     return earlier;
 }
 
-void handle_nap(void) {
+void handle_sleep(void) {
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
 /* Tutti's shrink also drops ranks that were lost, which NCCL's callers do not expect. */
-ncclResult_t handle_creation_state(ncclComm_t comm) {
+ncclResult_t handle_creation_result(ncclComm_t comm) {
     tutti_comm *rank = comm->rank;
     if (!rank)
-        return comm->late_result != ncclSuccess ? comm->late_result : ncclInProgress;
+        return comm->async_result != ncclSuccess ? comm->async_result : ncclInProgress;
     int size = tutti_comm_size(rank);
     if (size == 0) {
         tutti_status status = tutti_comm_status(rank);
         if ((size = tutti_comm_size(rank)) == 0)
             return result_of(status);
     }
-    if (comm->promised_size && size != comm->promised_size)
+    if (comm->expected_size && size != comm->expected_size)
         return FAIL(
             ncclRemoteError,
             "the shrink left %d ranks and not %d, since some that it did not list were lost", size,
-            comm->promised_size);
+            comm->expected_size);
     handle_advance(comm, READY);
     return ncclSuccess;
 }
 
 /* Once finalized, only a graph that is launched again can need a peer. */
-static bool minds_failure(ncclComm_t comm) {
-    enum stage stage = comm->stage;
-    return stage == FINALIZED ? tutti_comm_has_failed_call(comm->rank) : stage != REVOKED;
+static bool reports_failure(ncclComm_t comm) {
+    enum state state = comm->state;
+    return state == FINALIZED ? tutti_comm_has_failed_call(comm->rank) : state != REVOKED;
 }
 
-ncclResult_t handle_state(ncclComm_t comm) {
+ncclResult_t handle_async_error(ncclComm_t comm) {
     ncclResult_t result = ncclSuccess;
-    if (comm->stage == STARTING || !comm->rank)
-        TRY(handle_creation_state(comm));
+    if (comm->state == STARTING || !comm->rank)
+        TRY(handle_creation_result(comm));
     TRY(comm->busy ? ncclInProgress : ncclSuccess);
-    result = comm->late_result;
-    if (result == ncclSuccess && minds_failure(comm))
+    result = comm->async_result;
+    if (result == ncclSuccess && reports_failure(comm))
         result = result_of(tutti_comm_status(comm->rank));
     if (result != ncclSuccess)
         comm->has_reported = true;
@@ -154,34 +156,34 @@ ncclResult_t handle_await_creation(ncclComm_t comm, const char *name) {
     ncclResult_t result;
     if (group_holds(comm) && comm->starts_with_group)
         return FAIL(ncclInvalidUsage, "%s: the communicator is made only at ncclGroupEnd", name);
-    while ((result = handle_creation_state(comm)) == ncclInProgress && comm->stage < CLOSING)
-        handle_nap();
+    while ((result = handle_creation_result(comm)) == ncclInProgress && comm->state < CLOSING)
+        handle_sleep();
     if (result == ncclInProgress)
         return FAIL(ncclInvalidUsage, "%s: the communicator was aborted during its creation", name);
     return result;
 }
 
-static ncclResult_t make_ready(ncclComm_t comm, enum stage last, const char *name) {
-    static const char *const fates[] = {[FINALIZED] = "finalized",
+static ncclResult_t make_ready(ncclComm_t comm, enum state last, const char *name) {
+    static const char *const names[] = {[FINALIZED] = "finalized",
                                         [REVOKED] = "revoked",
                                         [CLOSING] = "destroyed or aborted",
                                         [RETIRED] = "destroyed or aborted"};
-    ncclResult_t result = comm->stage == STARTING ? handle_await_creation(comm, name) : ncclSuccess;
-    enum stage stage;
-    while ((stage = comm->stage) <= last && stage != REVOKED && comm->busy)
-        handle_nap();
-    if (stage > last)
-        return FAIL(ncclInvalidUsage, "%s: the communicator was %s", name, fates[stage]);
+    ncclResult_t result = comm->state == STARTING ? handle_await_creation(comm, name) : ncclSuccess;
+    enum state state;
+    while ((state = comm->state) <= last && state != REVOKED && comm->busy)
+        handle_sleep();
+    if (state > last)
+        return FAIL(ncclInvalidUsage, "%s: the communicator was %s", name, names[state]);
     /* A group's recorded calls may still refer to them. */
     if (result == ncclSuccess && !comm->group)
         windows_free_closed(comm);
     return result;
 }
 
-ncclResult_t handle_enter(ncclComm_t comm, enum stage last, const char *name) {
+ncclResult_t handle_enter(ncclComm_t comm, enum state last, const char *name) {
     ncclResult_t result;
-    TRY(handle_hold(comm, USE, name));
-    if (comm->stage != READY || comm->busy || comm->has_closed_windows)
+    TRY(handle_retain(comm, REF_USE, name));
+    if (comm->state != READY || comm->busy || comm->has_closed_windows)
         result = make_ready(comm, last, name);
     if (result == ncclSuccess)
         group_adopt(comm);

@@ -1,4 +1,4 @@
-/* ncclMemAlloc gives what cudaMalloc does, since peers can map that for a window. */
+/* ncclMemAlloc returns what cudaMalloc does, since peers can map that for a window. */
 #include <pthread.h>
 #include <stdlib.h>
 

@@ -5,11 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clients/common/failure.h"
+
 /* NCCL has no timeout, and programs set long ones of their own. TUTTI_TIMEOUT_MS overrides this. */
 #define A_DAY_MS (INT64_C(24) * 60 * 60 * 1000)
-
-/* Programs for NCCL do not ask whether a call has failed before they use its result. */
-#define HOLD_MS 25000
 
 /* The size alone does not tell: an old struct may have padding where a newer one has a field. */
 #define HAS(config, field, minor)                                                                  \
@@ -23,15 +22,16 @@ static ncclResult_t read_fields(const ncclConfig_t *config, struct options *opti
         return FAIL(ncclInvalidArgument,
                     "the ncclConfig_t must start from NCCL_CONFIG_INITIALIZER");
     int blocking = HAS(config, blocking, 14) ? config->blocking : unset;
-    int least = HAS(config, minCTAs, 17) ? config->minCTAs : unset;
-    int most = HAS(config, maxCTAs, 17) ? config->maxCTAs : unset;
+    int min_ctas = HAS(config, minCTAs, 17) ? config->minCTAs : unset;
+    int max_ctas = HAS(config, maxCTAs, 17) ? config->maxCTAs : unset;
     if (blocking != unset && blocking != 0 && blocking != 1)
         return FAIL(ncclInvalidArgument, "config.blocking is %d; it takes 0 or 1", blocking);
-    if ((least != unset && least < 1) || (most != unset && (most < 1 || most < least)))
+    if ((min_ctas != unset && min_ctas < 1) ||
+        (max_ctas != unset && (max_ctas < 1 || max_ctas < min_ctas)))
         return FAIL(ncclInvalidArgument,
                     "config.minCTAs and config.maxCTAs must be positive, and in that order");
     options->nonblocking = blocking == 0;
-    options->max_blocks = most == unset ? 0 : most;
+    options->max_blocks = max_ctas == unset ? 0 : max_ctas;
     if (HAS(config, commName, 27) && config->commName)
         snprintf(options->name, sizeof options->name, "%s", config->commName);
     return ncclSuccess;
@@ -50,7 +50,7 @@ tutti_config options_for_tutti(const struct options *options, bool nonblocking) 
     tutti_config config = TUTTI_CONFIG_INIT;
     config.name = *options->name ? options->name : NULL;
     config.timeout_ms = A_DAY_MS;
-    config.hold_ms = HOLD_MS;
+    config.hold_ms = CLIENT_HOLD_MS;
     config.max_blocks = options->max_blocks;
     config.nonblocking = nonblocking;
     return config;

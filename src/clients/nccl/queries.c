@@ -5,9 +5,9 @@
 ENTRY(ncclCommGetAsyncError, ncclComm_t comm, ncclResult_t *asyncError) {
     ncclResult_t result;
     TRY(REQUIRE(asyncError));
-    TRY(handle_hold(comm, LOOK, __func__));
-    *asyncError = handle_state(comm);
-    handle_let_go(comm, LOOK);
+    TRY(handle_retain(comm, REF_QUERY, __func__));
+    *asyncError = handle_async_error(comm);
+    handle_release(comm, REF_QUERY);
 done:
     return result;
 }
@@ -15,15 +15,15 @@ done:
 static ncclResult_t ask(ncclComm_t comm, int (*question)(const tutti_comm *), int *answer,
                         const char *name) {
     if (!answer)
-        return FAIL(ncclInvalidArgument, "%s: the place for the answer is NULL", name);
-    ncclResult_t result = handle_hold(comm, LOOK, name);
+        return FAIL(ncclInvalidArgument, "%s: the pointer for the result is NULL", name);
+    ncclResult_t result = handle_retain(comm, REF_QUERY, name);
     if (result != ncclSuccess)
         return result;
-    if (comm->stage != READY)
+    if (comm->state != READY)
         TRY(handle_await_creation(comm, name));
     *answer = question(comm->rank);
 done:
-    handle_let_go(comm, LOOK);
+    handle_release(comm, REF_QUERY);
     return result;
 }
 

@@ -53,9 +53,9 @@ static enum debug debug_level(void) {
 
 /* A full pipe would block the rank, and one without a reader would kill it. */
 static bool may_print(void) {
-    enum { PATIENCE_MS = 100 };
+    enum { MAX_WAIT_MS = 100 };
     struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};
-    return poll(&stream, 1, PATIENCE_MS) > 0 && stream.revents == POLLOUT;
+    return poll(&stream, 1, MAX_WAIT_MS) > 0 && stream.revents == POLLOUT;
 }
 
 void report_error(const char *format, ...) {
@@ -90,12 +90,12 @@ ncclResult_t report_failure(tutti_status status) {
 }
 
 ncclResult_t report_read_variables(void) {
-    static atomic_flag has_greeted = ATOMIC_FLAG_INIT;
+    static atomic_flag has_printed = ATOMIC_FLAG_INIT;
     enum debug level = debug_level();
-    if (level >= DEBUG_VERSION && !atomic_flag_test_and_set(&has_greeted) && may_print())
+    if (level >= DEBUG_VERSION && !atomic_flag_test_and_set(&has_printed) && may_print())
         dprintf(STDERR_FILENO, "tutti[%d] NCCL version %d.%d.%d, played by Tutti %s\n",
-                (int)getpid(), PLAYED_VERSION / 10000, PLAYED_VERSION / 100 % 100,
-                PLAYED_VERSION % 100, tutti_version());
+                (int)getpid(), EMULATED_VERSION / 10000, EMULATED_VERSION / 100 % 100,
+                EMULATED_VERSION % 100, tutti_version());
     tutti_status status =
         tutti_setting_set_default("TUTTI_LOG", level >= DEBUG_INFO ? "info" : NULL);
     if (status == TUTTI_OK)
@@ -106,7 +106,7 @@ ncclResult_t report_read_variables(void) {
 ENTRY(ncclGetVersion, int *version) {
     ncclResult_t result = REQUIRE(version);
     if (result == ncclSuccess)
-        *version = PLAYED_VERSION;
+        *version = EMULATED_VERSION;
     return result;
 }
 

@@ -7,7 +7,7 @@
 #include "header.h"
 
 /* The newest NCCL whose host functions all work here. */
-enum { PLAYED_VERSION = 22809 };
+enum { EMULATED_VERSION = 22809 };
 
 /* Keeps a sentence for ncclGetLastError, and logs it if NCCL_DEBUG asks for that. */
 __attribute__((cold, format(printf, 1, 2))) void report_error(const char *format, ...);

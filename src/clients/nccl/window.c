@@ -1,4 +1,5 @@
-/* Registration. A window is one of Tutti's, which is collective; a local one can do nothing. */
+/* Registration. A window is a Tutti registration, which is collective. ncclCommRegister is local,
+   so it can do nothing. */
 #include "window.h"
 
 #include <pthread.h>
@@ -48,16 +49,16 @@ void windows_free_closed(ncclComm_t comm) {
     free_list(closed);
 }
 
-static void note_device(ncclComm_t comm, void *devices) {
+static void add_device(ncclComm_t comm, void *devices) {
     if (comm->device < 64)
         *(uint64_t *)devices |= UINT64_C(1) << comm->device;
 }
 
 /* Ranks of one process share memory only through peer access. Without it, calls are staged. */
-static void reach_other_gpus(int ordinal) {
+static void enable_peer_access(int ordinal) {
     uint64_t devices = 0;
     tutti_device *own, *other;
-    handle_visit_all(note_device, &devices);
+    handle_for_each(add_device, &devices);
     if (!(devices & (devices - 1)) || tutti_device_open(ordinal, &own) != TUTTI_OK)
         return;
     for (; devices; devices &= devices - 1)
@@ -72,7 +73,7 @@ static ncclResult_t open_window(ncclComm_t comm, void *argument, bool is_cancell
     ncclWindow_t window = argument;
     tutti_status status = TUTTI_OK;
     if (!is_cancelled) {
-        reach_other_gpus(comm->device);
+        enable_peer_access(comm->device);
         status = tutti_registration_create(comm->rank, &window->address, &window->bytes, 1,
                                            &window->registration);
     }
@@ -89,7 +90,7 @@ static ncclResult_t add_window(ncclComm_t comm, void *address, size_t bytes, ncc
     if (!window)
         return FAIL(ncclSystemError, "could not allocate a window");
     ncclResult_t result =
-        group_add_chore(comm, (struct chore){.run = open_window, .argument = window});
+        group_add_job(comm, (struct async_job){.run = open_window, .argument = window});
     if (result != ncclSuccess) {
         free(window);
         return result;
@@ -133,9 +134,9 @@ static bool close_window(ncclComm_t comm, ncclWindow_t wanted) {
 }
 
 /* It never waits: PyTorch deregisters before it aborts a call that hangs. A window that may be in
-   use goes before the rank's next call. */
+   use is freed before the rank's next call. */
 ENTRY(ncclCommWindowDeregister, ncclComm_t comm, ncclWindow_t win) {
-    ncclResult_t result = handle_hold(comm, USE, __func__);
+    ncclResult_t result = handle_retain(comm, REF_USE, __func__);
     if (result != ncclSuccess)
         return result;
     if (win && !close_window(comm, win))
@@ -150,17 +151,17 @@ ENTRY(ncclCommWindowDeregister, ncclComm_t comm, ncclWindow_t win) {
 ENTRY(ncclCommRegister, ncclComm_t comm, void *buff, size_t size, void **handle) {
     ncclResult_t result;
     TRY(REQUIRE(handle));
-    TRY(handle_hold(comm, LOOK, __func__));
+    TRY(handle_retain(comm, REF_QUERY, __func__));
     *handle = comm;
-    handle_let_go(comm, LOOK);
+    handle_release(comm, REF_QUERY);
 done:
     return result;
 }
 
 ENTRY(ncclCommDeregister, ncclComm_t comm, void *handle) {
     ncclResult_t result;
-    TRY(handle_hold(comm, LOOK, __func__));
-    handle_let_go(comm, LOOK);
+    TRY(handle_retain(comm, REF_QUERY, __func__));
+    handle_release(comm, REF_QUERY);
     if (handle && handle != comm)
         return FAIL(ncclInvalidUsage, "%s: %p was not registered with this communicator", __func__,
                     handle);

@@ -17,29 +17,30 @@ std::chrono::milliseconds limit_of(std::chrono::milliseconds timeout) {
 
 Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
                  std::chrono::milliseconds timeout, const std::string &name, MpiJob mpi)
-    : c10d::Backend(rank, size), meeting_{store, "host", "group " + name,
-                                          rank,  size,   limit_of(timeout)},
+    : c10d::Backend(rank, size), args_{store, "host", "group " + name,
+                                       rank,  size,   limit_of(timeout)},
       mpi_(mpi),
-      host_(Channel::open(meet_on_host(meeting_, mpi_), at::kCPU, told_, meeting_.timeout)) {}
+      host_(Communicator::open(create_host_comm(args_, mpi_), at::kCPU, reported_, args_.timeout)) {
+}
 
 /* Closing waits for the callbacks, which may need Python's lock. If one of those has dropped the
-   group, its channels stay until the process exits. */
+   group, its communicators stay until the process exits. */
 Backend::~Backend() {
     if (Callbacks::is_in_job() || host_->is_inherited())
         return;
     PyThreadState *python =
         Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
-    for (const auto &channel : channels())
-        channel->close(/*can_tell=*/false);
+    for (const auto &communicator : communicators())
+        communicator->close(/*can_tell=*/false);
     if (python)
         PyEval_RestoreThread(python);
 }
 
 c10::intrusive_ptr<c10d::Backend::Options> Backend::getBackendOptions() {
-    return c10::make_intrusive<Options>(getBackendName(), meeting_.timeout);
+    return c10::make_intrusive<Options>(getBackendName(), args_.timeout);
 }
 
-/* As for new_group, only the members meet. */
+/* As for new_group, only the members take part. */
 c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store> &store,
                                                  const std::vector<int> &ranks,
                                                  const c10::intrusive_ptr<Options> &options) {
@@ -52,80 +53,82 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
 }
 
 void Backend::eagerConnectSingleDevice(at::Device device) {
-    channel_for(device, whole_group);
+    communicator_for(device, whole_group);
 }
 
-/* A pair that has met alone keeps its communicator, so that its sends stay in order. Both sides
-   choose alike, since each creation holds both until it ends. */
-std::shared_ptr<Channel> Backend::find_gpu_channel(int peer) {
-    std::lock_guard lock(listing_);
-    auto found = gpu_channels_.find(gpu_channels_.contains(peer) ? peer : whole_group);
-    return found == gpu_channels_.end() ? nullptr : found->second;
+/* A pair that has made its own communicator keeps it, so that its sends stay in order. Both sides
+   choose alike, since a creation blocks both until it ends. */
+std::shared_ptr<Communicator> Backend::find_gpu_communicator(int peer) {
+    std::lock_guard lock(list_mutex_);
+    auto found = gpu_communicators_.find(gpu_communicators_.contains(peer) ? peer : whole_group);
+    return found == gpu_communicators_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<Channel> Backend::make_gpu_channel(c10::Device device, int peer) {
+std::shared_ptr<Communicator> Backend::make_gpu_communicator(c10::Device device, int peer) {
     host_->raise_failure();
-    std::lock_guard lock(making_);
-    if (auto made = find_gpu_channel(peer))
+    std::lock_guard lock(create_mutex_);
+    if (auto made = find_gpu_communicator(peer))
         return made;
-    Meeting meeting = meeting_;
-    meeting.topic = "gpu";
-    meeting.name += " (CUDA)";
-    meeting.watch = [&] { host_->raise_failure(); };
+    BootstrapArgs args = args_;
+    args.key_prefix = "gpu";
+    args.name += " (CUDA)";
+    args.check_failure = [&] { host_->raise_failure(); };
     if (peer != whole_group) {
         int low = std::min(rank_, peer), high = std::max(rank_, peer);
-        meeting.topic = c10::str("gpu-", low, "-", high);
-        meeting.name = c10::str("pair of ranks ", low, ",", high, " of ", meeting.name);
-        meeting.rank = rank_ == low ? 0 : 1;
-        meeting.size = low == high ? 1 : 2;
+        args.key_prefix = c10::str("gpu-", low, "-", high);
+        args.name = c10::str("pair of ranks ", low, ",", high, " of ", args.name);
+        args.rank = rank_ == low ? 0 : 1;
+        args.size = low == high ? 1 : 2;
     }
     /* A group that has been shut down refuses this, and so gets no new communicator. */
     host_->submit(Call(at::kCPU), nullptr);
-    auto channel =
-        Channel::open(meet_on_gpu(meeting, device.index()), device, told_, meeting_.timeout);
-    std::lock_guard listing(listing_);
-    return gpu_channels_[peer] = channel;
+    auto communicator =
+        Communicator::open(create_gpu_comm(args, device.index()), device, reported_, args_.timeout);
+    std::lock_guard list_lock(list_mutex_);
+    return gpu_communicators_[peer] = communicator;
 }
 
-/* A send or a receive cannot wait for the whole group to meet, since only its peer may come. */
-std::shared_ptr<Channel> Backend::channel_for(c10::Device device, int peer) {
+/* A send or a receive cannot wait for the whole group to create a communicator, since only its peer
+   may call. */
+std::shared_ptr<Communicator> Backend::communicator_for(c10::Device device, int peer) {
     if (device.is_cpu())
         return host_;
     TORCH_CHECK_VALUE(device.is_cuda(), "Tutti takes CPU and CUDA tensors, and not ", device);
-    std::shared_ptr<Channel> channel = find_gpu_channel(peer);
-    if (!channel)
-        channel = make_gpu_channel(device, size_ > 2 ? peer : whole_group);
-    TORCH_CHECK_VALUE(channel->device == device, "this rank of the group uses ", channel->device,
-                      ", but the tensor is on ", device, "; make a group for each GPU");
-    return channel;
+    std::shared_ptr<Communicator> communicator = find_gpu_communicator(peer);
+    if (!communicator)
+        communicator = make_gpu_communicator(device, size_ > 2 ? peer : whole_group);
+    TORCH_CHECK_VALUE(communicator->device == device, "this rank of the group uses ",
+                      communicator->device, ", but the tensor is on ", device,
+                      "; make a group for each GPU");
+    return communicator;
 }
 
-std::vector<std::shared_ptr<Channel>> Backend::channels() {
-    std::lock_guard lock(listing_);
-    std::vector<std::shared_ptr<Channel>> all = {host_};
-    for (const auto &[peer, channel] : gpu_channels_)
-        all.push_back(channel);
+std::vector<std::shared_ptr<Communicator>> Backend::communicators() {
+    std::lock_guard lock(list_mutex_);
+    std::vector<std::shared_ptr<Communicator>> all = {host_};
+    for (const auto &[peer, communicator] : gpu_communicators_)
+        all.push_back(communicator);
     return all;
 }
 
 Backend::Batch *Backend::open_batch() {
-    std::lock_guard lock(listing_);
+    std::lock_guard lock(list_mutex_);
     auto found = batches_.find(std::this_thread::get_id());
     return found == batches_.end() ? nullptr : &found->second;
 }
 
 Backend::Batch Backend::take_batch() {
-    std::lock_guard lock(listing_);
+    std::lock_guard lock(list_mutex_);
     auto node = batches_.extract(std::this_thread::get_id());
     return node ? std::move(node.mapped()) : Batch();
 }
 
 void Backend::Batch::add(Call call) {
     if (!transfers)
-        transfers.emplace(call.device).lane.kind = Lane::batches;
+        transfers.emplace(call.device).queue.kind = Queue::batches;
     TORCH_CHECK_VALUE(call.device == transfers->device, "a batch's tensors must be on one device, ",
                       "but these are on ", transfers->device, " and ", call.device);
-    if (call.lane.kind != Lane::collectives) {
+    if (call.queue.kind != Queue::collectives) {
         transfers->append(std::move(call));
         return;
     }
@@ -136,17 +139,17 @@ void Backend::Batch::add(Call call) {
 
 /* A barrier on the GPU must also follow the host's queued collectives. */
 void Backend::launch(Work &work, Call &&call) {
-    std::shared_ptr<Channel> channel = channel_for(call.device, call.lane.peer);
-    if (call.blocks_host && channel != host_ && !host_->is_inherited() && !host_->is_idle()) {
+    std::shared_ptr<Communicator> communicator = communicator_for(call.device, call.queue.peer);
+    if (call.blocks_host && communicator != host_ && !host_->is_inherited() && !host_->is_idle()) {
         auto on_host = c10::make_intrusive<Work>(rank_, c10d::OpType::BARRIER, nullptr);
         on_host->start(host_, Call(at::kCPU));
         work.follow(std::move(on_host));
     }
-    work.start(std::move(channel), std::move(call));
+    work.start(std::move(communicator), std::move(call));
 }
 
 Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call &&call) {
-    started_ += call.lane.kind == Lane::collectives;
+    started_ += call.queue.kind == Queue::collectives;
     if (Batch *batch = open_batch()) {
         batch->add(std::move(call));
         return batch->work;
@@ -181,7 +184,7 @@ void Backend::startCoalescing() {
         raise_error(TUTTI_ERR_USAGE,
                     "this thread's last batch never ended, so its calls have not run");
     auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, "tutti:coalesced");
-    std::lock_guard lock(listing_);
+    std::lock_guard lock(list_mutex_);
     batches_[std::this_thread::get_id()].work = std::move(work);
 }
 
@@ -210,24 +213,24 @@ Backend::WorkPtr Backend::endCoalescing() {
 }
 
 c10d::ErrorType Backend::getError() {
-    for (const auto &channel : channels())
-        if (channel->failure())
+    for (const auto &communicator : communicators())
+        if (communicator->failure())
             return c10d::ErrorType::COMM_ERROR;
     return c10d::ErrorType::SUCCESS;
 }
 
 void Backend::abort() {
-    *told_ = true;
-    for (const auto &channel : channels())
-        channel->abort();
+    *reported_ = true;
+    for (const auto &communicator : communicators())
+        communicator->abort();
 }
 
 void Backend::shutdown() {
-    std::string untold;
-    for (const auto &channel : channels())
-        untold += channel->close();
-    if (!untold.empty())
-        C10_THROW_ERROR(DistBackendError, untold);
+    std::string unreported;
+    for (const auto &communicator : communicators())
+        unreported += communicator->close();
+    if (!unreported.empty())
+        C10_THROW_ERROR(DistBackendError, unreported);
 }
 
 } // namespace tutti

@@ -5,7 +5,7 @@
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
-#include "meeting.hpp"
+#include "bootstrap.hpp"
 #include "work.hpp"
 
 namespace tutti {
@@ -101,24 +101,24 @@ class Backend final : public c10d::Backend {
     /* Starts the call, or adds it to the open batch. */
     WorkPtr start(c10d::OpType type, const char *title, Call &&call);
     void launch(Work &work, Call &&call);
-    WorkPtr transfer(const Tensors &tensors, Lane lane, int tag);
+    WorkPtr transfer(const Tensors &tensors, Queue queue, int tag);
 
     /* In the handler of a call that PyTorch batches: rethrows, or tells the open batch. */
     WorkPtr refuse();
 
-    std::shared_ptr<Channel> channel_for(c10::Device device, int peer);
-    std::shared_ptr<Channel> find_gpu_channel(int peer);
-    std::shared_ptr<Channel> make_gpu_channel(c10::Device device, int peer);
-    std::vector<std::shared_ptr<Channel>> channels();
+    std::shared_ptr<Communicator> communicator_for(c10::Device device, int peer);
+    std::shared_ptr<Communicator> find_gpu_communicator(int peer);
+    std::shared_ptr<Communicator> make_gpu_communicator(c10::Device device, int peer);
+    std::vector<std::shared_ptr<Communicator>> communicators();
 
-    const Meeting meeting_;
+    const BootstrapArgs args_;
     const MpiJob mpi_;
-    const Told told_ = std::make_shared<std::atomic<bool>>(false);
-    const std::shared_ptr<Channel> host_;
+    const ReportedFlag reported_ = std::make_shared<std::atomic<bool>>(false);
+    const std::shared_ptr<Communicator> host_;
     std::atomic<uint64_t> started_ = 0;
 
-    std::mutex making_, listing_;
-    std::map<int, std::shared_ptr<Channel>> gpu_channels_; /* by peer, or whole_group */
+    std::mutex create_mutex_, list_mutex_;
+    std::map<int, std::shared_ptr<Communicator>> gpu_communicators_; /* by peer, or whole_group */
     std::map<std::thread::id, Batch> batches_;
 };
 

@@ -76,8 +76,8 @@ at::Tensor factor_of(const c10d::ReduceOp &op, const at::Tensor &tensor) {
 }
 
 /* It may run on another thread, and on a parameter. Versions are bumped when the call is made. */
-void copy_unseen(const at::Tensor &to, const at::Tensor &from) {
-    at::AutoDispatchBelowADInplaceOrView unseen;
+void copy_without_autograd(const at::Tensor &to, const at::Tensor &from) {
+    at::AutoDispatchBelowADInplaceOrView guard;
     to.copy_(from);
 }
 
@@ -98,12 +98,12 @@ bool stages_any(const Staging &staging, const Tensors &tensors) {
 
 void Staging::copy_in() const {
     for (const Pair &pair : in)
-        copy_unseen(pair.stand_in, pair.tensor);
+        copy_without_autograd(pair.staged, pair.tensor);
 }
 
 void Staging::copy_out() const {
     for (const Pair &pair : out)
-        copy_unseen(pair.tensor, pair.stand_in);
+        copy_without_autograd(pair.tensor, pair.staged);
 }
 
 void Staging::append(Staging other) {
@@ -115,7 +115,7 @@ bool Shares::are_even() const {
     return std::adjacent_find(counts.begin(), counts.end(), std::not_equal_to()) == counts.end();
 }
 
-void Call::admit(const at::Tensor &tensor, const at::Tensor &like) const {
+void Call::validate(const at::Tensor &tensor, const at::Tensor &like) const {
     TORCH_CHECK_VALUE(tensor.layout() == at::kStrided && !tensor.is_nested(),
                       "Tutti takes dense tensors only");
     TORCH_CHECK_VALUE(tensor.device() == device, "a call's tensors must be on one device, but ",
@@ -125,15 +125,15 @@ void Call::admit(const at::Tensor &tensor, const at::Tensor &like) const {
                      " and ", tensor.scalar_type());
 }
 
-void Call::stage(const at::Tensor &tensor, const at::Tensor &stand_in, Access access) {
+void Call::stage(const at::Tensor &tensor, const at::Tensor &staged, Access access) {
     TORCH_CHECK_VALUE(!(access & writes) || at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
                       "Tutti cannot write to an expanded tensor, whose elements share memory");
-    Staging &staging = lane.kind == Lane::collectives ? of_collectives : of_transfers;
+    Staging &staging = queue.kind == Queue::collectives ? of_collectives : of_transfers;
     held.push_back(tensor);
     if (access & reads)
-        staging.in.push_back({tensor, stand_in});
+        staging.in.push_back({tensor, staged});
     if (access & writes) {
-        staging.out.push_back({tensor, stand_in});
+        staging.out.push_back({tensor, staged});
         results.push_back(tensor);
         versioned_.push_back(tensor);
     }
@@ -144,17 +144,17 @@ Span Call::use(const at::Tensor &tensor, Access access) {
 }
 
 Span Call::use(const at::Tensor &tensor, Access access, const at::Tensor &like) {
-    admit(tensor, like);
+    validate(tensor, like);
     if (tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) {
         held.push_back(tensor);
         if (access & writes)
             results.push_back(tensor);
         return span_of(tensor, tensor.data_ptr());
     }
-    at::Tensor stand_in = at::empty(tensor.sizes(), tensor.options());
-    stage(tensor, stand_in, access);
-    held.push_back(stand_in);
-    return span_of(tensor, stand_in.data_ptr());
+    at::Tensor staged = at::empty(tensor.sizes(), tensor.options());
+    stage(tensor, staged, access);
+    held.push_back(staged);
+    return span_of(tensor, staged.data_ptr());
 }
 
 Shares Call::pack(const Tensors &tensors, Access access, const at::Tensor &like, int ranks) {
@@ -162,7 +162,7 @@ Shares Call::pack(const Tensors &tensors, Access access, const at::Tensor &like,
                       " tensors, but the group has ", ranks, " ranks");
     int64_t total = 0, offset = 0;
     for (const at::Tensor &tensor : tensors) {
-        admit(tensor, like);
+        validate(tensor, like);
         total += tensor.numel();
     }
     at::Tensor packed = at::empty({total}, like.options());
@@ -201,8 +201,8 @@ void Call::add_reduction(const c10d::ReduceOp &op, const at::Tensor &like,
 }
 
 void Call::append(Call other) {
-    if (other.lane.kind == Lane::collectives)
-        lane = other.lane;
+    if (other.queue.kind == Queue::collectives)
+        queue = other.queue;
     blocks_host |= other.blocks_host;
     move_to_end(other.steps, steps);
     move_to_end(other.transfers, transfers);

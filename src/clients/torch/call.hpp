@@ -34,18 +34,18 @@ struct Shares {
     bool are_even() const;
 };
 
-/* On a GPU, calls of one lane run in order, and lanes run side by side. */
-struct Lane {
+/* On a GPU, the calls of one queue run in order, and different queues run in parallel. */
+struct Queue {
     enum Kind { collectives, batches, sends, receives } kind = collectives;
     int peer = -1;
 
-    auto operator<=>(const Lane &) const = default;
+    auto operator<=>(const Queue &) const = default;
 };
 
-/* Copies between tensors and their contiguous stand-ins, before a call and after it. */
+/* Copies between tensors and their contiguous staging tensors, before a call and after it. */
 struct Staging {
     struct Pair {
-        at::Tensor tensor, stand_in;
+        at::Tensor tensor, staged;
     };
     std::vector<Pair> in, out;
 
@@ -67,8 +67,8 @@ class Call {
         return timeout.count() > 0;
     }
 
-    /* These stage what cannot be used where it lies, so the lane must be set. A written tensor is a
-       result. `like` gives the type that all must have. */
+    /* These stage what cannot be used where it lies, so the queue must be set. A written tensor is
+       a result. `like` gives the type that all must have. */
     Span use(const at::Tensor &tensor, Access access);
     Span use(const at::Tensor &tensor, Access access, const at::Tensor &like);
     Shares pack(const Tensors &tensors, Access access, const at::Tensor &like, int ranks);
@@ -80,22 +80,22 @@ class Call {
        order, since its copies all come before it or after it. */
     bool stages_memory_of(const Call &other) const;
 
-    /* Autograd learns of every staged output. This adds one that is written where it lies, for the
-       calls in which Gloo does. NCCL does not, so it leaves out CUDA tensors. */
+    /* Every staged output gets a new version, for autograd. This adds an output that is written in
+       place, for the calls in which Gloo does so. NCCL does not, so CUDA tensors are left out. */
     void version_as_gloo(const at::Tensor &output);
     void bump_versions() const;
 
     /* Runs the steps as one group, or queues them. */
     tutti_status submit(tutti_comm *comm, tutti_stream stream) const;
 
-    /* Lets go of all but the results. */
+    /* Releases all tensors but the results. */
     void release();
 
     c10::Device device;
     std::chrono::milliseconds timeout = c10d::kUnsetTimeout; /* for a wait that gives none */
     bool is_async = true;
     bool blocks_host = false; /* a wait for it does, on a GPU too */
-    Lane lane;
+    Queue queue;
     std::vector<Step> steps;
     std::vector<tutti_transfer> transfers; /* on the host, where they are no steps */
     Staging of_collectives, of_transfers;
@@ -103,8 +103,8 @@ class Call {
     Tensors held; /* all that the call and its copies touch */
 
   private:
-    void admit(const at::Tensor &tensor, const at::Tensor &like) const;
-    void stage(const at::Tensor &tensor, const at::Tensor &stand_in, Access access);
+    void validate(const at::Tensor &tensor, const at::Tensor &like) const;
+    void stage(const at::Tensor &tensor, const at::Tensor &staged, Access access);
 
     Tensors versioned_;
 };

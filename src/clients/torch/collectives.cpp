@@ -297,26 +297,26 @@ Backend::WorkPtr Backend::alltoall(Tensors &outputs, Tensors &inputs,
 
 /* Once the group has used GPUs, a barrier also waits for the current stream, as NCCL's does. */
 Backend::WorkPtr Backend::barrier(const c10d::BarrierOptions &options) {
-    std::shared_ptr<Channel> gpu = find_gpu_channel(whole_group);
+    std::shared_ptr<Communicator> gpu = find_gpu_communicator(whole_group);
     Call call(gpu ? gpu->device : host_->device, options);
     call.blocks_host = true;
     call.steps.emplace_back(tutti_barrier);
     return start(OpType::BARRIER, "tutti:barrier", std::move(call));
 }
 
-Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) try {
-    TORCH_CHECK_VALUE(lane.peer >= 0 && lane.peer < size_, "there is no rank ", lane.peer,
+Backend::WorkPtr Backend::transfer(const Tensors &tensors, Queue queue, int tag) try {
+    TORCH_CHECK_VALUE(queue.peer >= 0 && queue.peer < size_, "there is no rank ", queue.peer,
                       " in a group of ", size_);
-    bool sends = lane.kind == Lane::sends;
+    bool sends = queue.kind == Queue::sends;
     Call call(only(tensors).device());
-    call.lane = lane;
+    call.queue = queue;
     Span span = call.use(tensors[0], sends ? reads : writes);
     if (call.device.is_cpu())
-        call.transfers.push_back({span.data, span.count, span.type, lane.peer, tag, sends});
+        call.transfers.push_back({span.data, span.count, span.type, queue.peer, tag, sends});
     else
         call.steps.emplace_back([=, rank = rank_, size = size_](tutti_comm *comm, tutti_stream on) {
             bool is_pair = tutti_comm_size(comm) < size;
-            int peer = is_pair ? lane.peer > rank : lane.peer;
+            int peer = is_pair ? queue.peer > rank : queue.peer;
             return sends ? tutti_send_tagged(comm, span.data, span.count, span.type, peer, tag, on)
                          : tutti_recv_tagged(comm, span.data, span.count, span.type, peer, tag, on);
         });
@@ -327,11 +327,11 @@ Backend::WorkPtr Backend::transfer(const Tensors &tensors, Lane lane, int tag) t
 }
 
 Backend::WorkPtr Backend::send(Tensors &tensors, int peer, int tag) {
-    return transfer(tensors, {Lane::sends, peer}, tag);
+    return transfer(tensors, {Queue::sends, peer}, tag);
 }
 
 Backend::WorkPtr Backend::recv(Tensors &tensors, int peer, int tag) {
-    return transfer(tensors, {Lane::receives, peer}, tag);
+    return transfer(tensors, {Queue::receives, peer}, tag);
 }
 
 Backend::WorkPtr Backend::recvAnysource(Tensors &tensors, int tag) {

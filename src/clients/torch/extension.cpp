@@ -1,11 +1,12 @@
 /* The extension as one unit, since PyTorch's headers take most of the time to compile. */
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "backend.cpp"
+#include "bootstrap.cpp"
 #include "call.cpp"
 #include "callbacks.cpp"
-#include "channel.cpp"
 #include "collectives.cpp"
-#include "meeting.cpp"
+#include "communicator.cpp"
+#include "host_streams.cpp"
 #include "module.cpp"
 #include "store_transport.cpp"
 #include "work.cpp"

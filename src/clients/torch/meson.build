@@ -19,7 +19,7 @@ torch_targets = [python.extension_module(
     '_backend', 'extension.cpp',
     cpp_args: ['-isystem' + torch[1], '-Wno-unused-parameter'],
     link_args: [torch[2] / 'libc10.so', torch[2] / 'libtorch_cpu.so'],
-    dependencies: [tutti_dep, threads],
+    include_directories: source_include, dependencies: [tutti_dep, threads],
     override_options: ['cpp_std=c++20', 'optimization=1', 'debug=false'],
     build_rpath: '$ORIGIN/lib', install_rpath: '$ORIGIN/lib',
     subdir: 'tutti_torch', kwargs: packed)]

@@ -21,7 +21,7 @@ c10::intrusive_ptr<tutti::Backend> create(const c10::intrusive_ptr<c10d::Store> 
 
 std::string close_all(bool aborts) {
     py::gil_scoped_release unlocked;
-    return tutti::Channel::close_all(aborts);
+    return tutti::Communicator::close_all(aborts);
 }
 
 } // namespace

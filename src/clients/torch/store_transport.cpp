@@ -13,11 +13,12 @@ namespace {
 constexpr size_t piece_bytes = 1 << 20; /* a TCPStore refuses 8 MiB */
 constexpr size_t slow_bytes = 256 << 20;
 
-struct Mailbox {
+struct StoreTransport {
     const tutti_services *services = nullptr;
     c10::intrusive_ptr<c10d::Store> store;
     std::vector<uint64_t> names; /* random, so that a failed job's keys are never read */
-    std::vector<std::array<uint64_t, 2 * TUTTI_CHANNELS>> pieces_moved; /* by peer and line */
+    std::vector<std::array<uint64_t, 2 * TUTTI_CHANNELS>>
+        pieces_moved; /* by peer, channel and direction */
     size_t bytes_moved = 0;
 
     bool move_piece(tutti_move &move) {
@@ -51,33 +52,33 @@ tutti_status store_failed(const tutti_services *services, const std::exception &
 }
 
 /* With a connection of its own, since other threads may wait on the original one. */
-tutti_status open_mailbox(void *store, const tutti_services *services, void **state) {
+tutti_status open_transport(void *store, const tutti_services *services, void **state) {
     try {
-        auto *mailbox = new Mailbox{services, {}, std::vector<uint64_t>(services->ranks), {}};
-        *state = mailbox;
-        mailbox->pieces_moved.resize(services->ranks);
-        mailbox->store = static_cast<c10d::Store *>(store)->clone();
+        auto *self = new StoreTransport{services, {}, std::vector<uint64_t>(services->ranks), {}};
+        *state = self;
+        self->pieces_moved.resize(services->ranks);
+        self->store = static_cast<c10d::Store *>(store)->clone();
         std::random_device entropy;
         uint64_t name = std::uniform_int_distribution<uint64_t>()(entropy);
-        return services->allgather(services, &name, mailbox->names.data(), sizeof name);
+        return services->allgather(services, &name, self->names.data(), sizeof name);
     } catch (const std::exception &error) {
         return store_failed(services, error);
     }
 }
 
 tutti_status advance_move(void *state, tutti_move *move) {
-    auto *mailbox = static_cast<Mailbox *>(state);
+    auto *self = static_cast<StoreTransport *>(state);
     try {
         while (move->own.count < move->bytes)
-            if (!mailbox->move_piece(*move))
+            if (!self->move_piece(*move))
                 return TUTTI_IN_PROGRESS;
-        if (mailbox->bytes_moved > slow_bytes) {
+        if (self->bytes_moved > slow_bytes) {
             TORCH_WARN_ONCE("CPU tensors cross nodes through PyTorch's store, which is slow; "
                             "start the job with mpirun to use MPI");
         }
         return TUTTI_OK;
     } catch (const std::exception &error) {
-        return store_failed(mailbox->services, error);
+        return store_failed(self->services, error);
     }
 }
 
@@ -89,8 +90,8 @@ tutti_transport transport_through(const c10::intrusive_ptr<c10d::Store> &store) 
     transport.version = TUTTI_TRANSPORT_VERSION;
     transport.name = "store";
     transport.context = store.get();
-    transport.open = open_mailbox;
-    transport.close = [](void *state) { delete static_cast<Mailbox *>(state); };
+    transport.open = open_transport;
+    transport.close = [](void *state) { delete static_cast<StoreTransport *>(state); };
     transport.advance = advance_move;
     return transport;
 }

@@ -23,8 +23,9 @@ c10::Stream current_stream(c10::Device device) {
 
 Work::Work(int rank, c10d::OpType type, const char *title) : c10d::Work(rank, type, title) {}
 
-/* The allocator would hand the tensors' memory to the origin's next user at once. Telling it of our
-   stream delays reuse, so that is left for work that the origin never waited for. */
+/* The allocator would give the tensors' memory to the next user of the caller's stream at once.
+   Recording our stream on them delays reuse, so it is done only for work that the caller's stream
+   never waited for. */
 Work::~Work() {
     tutti_request_destroy(request_);
     if (!gpu_ || is_joined_ || gpu_->stream == gpu_->origin)
@@ -35,11 +36,11 @@ Work::~Work() {
             cuda.recordDataPtrOnStream(tensor.storage().data_ptr(), gpu_->stream);
 }
 
-void Work::start(std::shared_ptr<Channel> channel, Call &&call) {
-    channel_ = std::move(channel);
+void Work::start(std::shared_ptr<Communicator> communicator, Call &&call) {
+    communicator_ = std::move(communicator);
     try {
-        channel_->raise_failure();
-        if (call.lane.kind == Lane::collectives && Callbacks::is_out_of_turn())
+        communicator_->raise_failure();
+        if (call.queue.kind == Queue::collectives && Callbacks::is_out_of_order())
             raise_error(TUTTI_ERR_TIMEOUT, "a callback cannot start a collective while an earlier "
                                            "one has not returned, and the timeout has passed");
         call_ = std::move(call);
@@ -61,7 +62,7 @@ void Work::follow(c10::intrusive_ptr<Work> on_host) {
 
 void Work::start_on_gpu() {
     c10::Stream origin = current_stream(call_.device);
-    c10::Stream stream = call_.is_async ? channel_->gpu_stream(call_.lane) : origin;
+    c10::Stream stream = call_.is_async ? communicator_->gpu_stream(call_.queue) : origin;
     c10::StreamGuard guard(stream);
     c10::Event event(call_.device.type());
     if (stream != origin) {
@@ -69,15 +70,15 @@ void Work::start_on_gpu() {
         event.block(stream);
     }
     call_.of_transfers.copy_in();
-    channel_->submit(call_, stream.native_handle());
+    communicator_->submit(call_, stream.native_handle());
     gpu_.emplace(OnGpu{origin, stream, std::move(event)});
     call_.of_transfers.copy_out();
     gpu_->end.record(stream);
     finish();
 }
 
-/* In a callback, collectives finish at once: a callback on their future could not have its turn
-   until this one has returned. */
+/* In a callback, collectives finish at once: a callback on their future could not run until this
+   one has returned. */
 void Work::start_on_host() {
     bool has_transfers = !call_.transfers.empty();
     bool queues = call_.is_async && (call_.steps.empty() || !Callbacks::is_in_job());
@@ -90,7 +91,7 @@ void Work::start_on_host() {
         parts_ = 1;
         queue_steps();
     } else {
-        channel_->submit(call_, nullptr);
+        communicator_->submit(call_, nullptr);
         call_.release();
         finish();
     }
@@ -99,20 +100,20 @@ void Work::start_on_host() {
 /* Without its input the call must not run, and the peers may already be in it. */
 void Work::queue_steps() {
     auto self = c10::intrusive_ptr<Work>::reclaim_copy(this);
-    Channel::Task before;
+    Communicator::Task before;
     if (!call_.of_collectives.in.empty())
         before = [self] {
             try {
                 self->call_.of_collectives.copy_in();
             } catch (const std::exception &error) {
                 TORCH_WARN("could not copy a call's input: ", error.what());
-                self->channel_->abort();
+                self->communicator_->abort();
             }
         };
-    channel_->queue(call_, std::move(before), [this, self]() mutable {
-        std::exception_ptr error = channel_->failure();
+    communicator_->enqueue(call_, std::move(before), [this, self]() mutable {
+        std::exception_ptr error = communicator_->failure();
         if (error)
-            channel_->note_failed_call();
+            communicator_->mark_failed_call();
         end_part(std::move(self), call_.of_collectives, error);
     });
 }
@@ -126,7 +127,7 @@ void Work::start_transfers() {
     };
     call_.of_transfers.copy_in();
     auto self = c10::intrusive_ptr<Work>::reclaim_copy(this);
-    channel_->start_transfers(call_, done, this, &request_);
+    communicator_->start_transfers(call_, done, this, &request_);
     self.release();
 }
 
@@ -145,12 +146,12 @@ void Work::end_part(c10::intrusive_ptr<Work> self, const Staging &staging,
     lock.unlock();
     if (is_last)
         finish(error);
-    channel_->callbacks.add(call_.lane.kind == Lane::collectives ? Callbacks::of_collectives
-                                                                 : Callbacks::of_transfers,
-                            [is_last, self = std::move(self)] {
-                                if (is_last)
-                                    self->deliver();
-                            });
+    communicator_->callbacks.add(call_.queue.kind == Queue::collectives ? Callbacks::of_collectives
+                                                                        : Callbacks::of_transfers,
+                                 [is_last, self = std::move(self)] {
+                                     if (is_last)
+                                         self->deliver();
+                                 });
 }
 
 void Work::deliver() {
@@ -160,17 +161,17 @@ void Work::deliver() {
     call_.release();
     try {
         if (future)
-            settle(*future);
+            complete_future(*future);
     } catch (const std::exception &error) {
         TORCH_WARN("a future's callback failed: ", error.what());
     }
 }
 
 /* As with NCCL, a GPU's future is complete at once, and orders its users' streams behind ours. */
-void Work::settle(c10::ivalue::Future &future) {
+void Work::complete_future(c10::ivalue::Future &future) {
     if (std::exception_ptr error = exception()) {
-        if (!gpu_ && channel_->failure())
-            channel_->note_told();
+        if (!gpu_ && communicator_->failure())
+            communicator_->mark_reported();
         future.setError(error);
         return;
     }
@@ -189,9 +190,9 @@ void Work::settle(c10::ivalue::Future &future) {
 
 /* A wait on a future cannot be seen, so taking one starts a transfer's timeout. */
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
-    TORCH_CHECK(channel_, "a call in a batch has no future until the batch has ended");
-    if (channel_->is_inherited())
-        channel_->raise_failure();
+    TORCH_CHECK(communicator_, "a call in a batch has no future until the batch has ended");
+    if (communicator_->is_inherited())
+        communicator_->raise_failure();
     if (request_)
         tutti_request_set_timeout(request_, 0);
     std::unique_lock lock(mutex_);
@@ -202,10 +203,10 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
     bool has_ended = completed_;
     is_future_due_ = !has_ended;
     if (is_future_due_)
-        future->addCallback([](c10::ivalue::Future &) { Callbacks::await_turn(); }, false);
+        future->addCallback([](c10::ivalue::Future &) { Callbacks::await_earlier(); }, false);
     lock.unlock();
     if (has_ended)
-        settle(*future);
+        complete_future(*future);
     return future;
 }
 
@@ -219,8 +220,8 @@ bool Work::isCompleted() {
 
 void Work::rethrow_failure() {
     if (std::exception_ptr error = exception()) {
-        if (channel_)
-            channel_->raise_failure();
+        if (communicator_)
+            communicator_->raise_failure();
         std::rethrow_exception(error);
     }
 }
@@ -230,11 +231,11 @@ bool Work::isSuccess() const {
 }
 
 std::exception_ptr Work::exception() const {
-    return gpu_ ? channel_->failure() : c10d::Work::exception();
+    return gpu_ ? communicator_->failure() : c10d::Work::exception();
 }
 
 int Work::sourceRank() const {
-    return call_.lane.kind == Lane::receives ? call_.lane.peer : c10d::Work::sourceRank();
+    return call_.queue.kind == Queue::receives ? call_.queue.peer : c10d::Work::sourceRank();
 }
 
 Tensors Work::result() {
@@ -248,7 +249,7 @@ bool Work::await_gpu(std::chrono::milliseconds timeout) {
         return false;
     bool blocks = timeout != kNoTimeout || call_.blocks_host;
     Deadline deadline(timeout == kNoTimeout ? milliseconds::max() : timeout);
-    while (blocks && !channel_->failure() && !gpu_->end.query()) {
+    while (blocks && !communicator_->failure() && !gpu_->end.query()) {
         if (deadline.has_passed())
             return false;
         if (deadline.pause() < shortest_sleep)
@@ -256,7 +257,7 @@ bool Work::await_gpu(std::chrono::milliseconds timeout) {
         else
             std::this_thread::sleep_for(std::min<nanoseconds>(deadline.pause(), 1ms));
     }
-    channel_->raise_failure();
+    communicator_->raise_failure();
     return true;
 }
 
@@ -279,12 +280,12 @@ bool Work::await_host(std::chrono::milliseconds timeout) {
 }
 
 bool Work::wait(std::chrono::milliseconds timeout) {
-    if (!channel_) {
+    if (!communicator_) {
         rethrow_failure();
         return true;
     }
-    if (channel_->is_inherited())
-        channel_->raise_failure();
+    if (communicator_->is_inherited())
+        communicator_->raise_failure();
     if (timeout.count() <= 0)
         timeout = call_.has_timeout() ? call_.timeout : kNoTimeout;
     if (!(gpu_ ? await_gpu(timeout) : await_host(timeout)))
@@ -311,8 +312,8 @@ void Work::blockCurrentStream() {
 }
 
 void Work::abort() {
-    if (channel_)
-        channel_->abort();
+    if (communicator_)
+        communicator_->abort();
 }
 
 } // namespace tutti

@@ -4,7 +4,7 @@
 #include <c10/core/Event.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
-#include "channel.hpp"
+#include "communicator.hpp"
 
 namespace tutti {
 
@@ -14,8 +14,8 @@ class Work final : public c10d::Work {
     Work(int rank, c10d::OpType type, const char *title);
     ~Work() override;
 
-    /* Until then, as inside a batch, a wait returns at once. */
-    void start(std::shared_ptr<Channel> channel, Call &&call);
+    /* Before this, as inside a batch, a wait returns at once. */
+    void start(std::shared_ptr<Communicator> communicator, Call &&call);
 
     /* In place of `start`: it ends with `error`. */
     void drop(std::exception_ptr error);
@@ -47,12 +47,12 @@ class Work final : public c10d::Work {
     void start_transfers();
     void end_part(c10::intrusive_ptr<Work> self, const Staging &staging, std::exception_ptr error);
     void deliver();
-    void settle(c10::ivalue::Future &future);
+    void complete_future(c10::ivalue::Future &future);
     void rethrow_failure();
     bool await_gpu(std::chrono::milliseconds timeout);
     bool await_host(std::chrono::milliseconds timeout);
 
-    std::shared_ptr<Channel> channel_;
+    std::shared_ptr<Communicator> communicator_;
     Call call_{at::kCPU};
     std::optional<OnGpu> gpu_;
     c10::intrusive_ptr<Work> on_host_;
@@ -60,7 +60,7 @@ class Work final : public c10d::Work {
     int parts_ = 0; /* on the host, of steps and transfers: how many have not ended */
     std::exception_ptr first_error_;
     std::atomic<bool> is_joined_ = false; /* the origin waits for the call */
-    bool is_future_due_ = false;          /* it was made before the end, so `deliver` settles it */
+    bool is_future_due_ = false;          /* it predates the end, so `deliver` completes it */
     c10::intrusive_ptr<c10::ivalue::Future> future_;
 };
 

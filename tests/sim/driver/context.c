@@ -57,22 +57,23 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice device) {
 CUresult cuCtxEnablePeerAccess(CUcontext handle, unsigned flags) {
     DRIVER_CALL(NEEDS_CONTEXT);
     struct context *host = find_context(handle);
-    const CUdevice guest = context_current()->device;
+    const CUdevice peer_device = context_current()->device;
     TRY(check_usable(host));
     REQUIRE(flags == 0, INVALID_VALUE);
-    REQUIRE(guest != host->device && device_reaches(guest, host->device), PEER_ACCESS_UNSUPPORTED);
-    REQUIRE(!(host->guests >> guest & 1), PEER_ACCESS_ALREADY_ENABLED);
-    host->guests |= 1U << guest;
-    region_admit_guests(host);
+    REQUIRE(peer_device != host->device && device_reaches(peer_device, host->device),
+            PEER_ACCESS_UNSUPPORTED);
+    REQUIRE(!(host->peers >> peer_device & 1), PEER_ACCESS_ALREADY_ENABLED);
+    host->peers |= 1U << peer_device;
+    region_admit_peers(host);
     return CUDA_SUCCESS;
 }
 
 static void end_peer_access(struct context *ended) {
-    ended->guests = 0;
+    ended->peers = 0;
     for (struct context *host = contexts; host < contexts + settings.device_count; host++)
-        if (host->guests >> ended->device & 1) {
-            host->guests &= ~(1U << ended->device);
-            region_admit_guests(host);
+        if (host->peers >> ended->device & 1) {
+            host->peers &= ~(1U << ended->device);
+            region_admit_peers(host);
         }
 }
 

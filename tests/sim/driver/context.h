@@ -13,7 +13,7 @@ enum { MAX_THREADS_PER_BLOCK = 1024, MAX_THREADS_PER_SM = 2048, MAX_BLOCKS_PER_S
 struct context {
     CUdevice device;
     int references;
-    unsigned guests; /* a bit for each device with peer access to it */
+    unsigned peers; /* a bit for each device with peer access to it */
     atomic_bool has_faulted;
 };
 

@@ -1,4 +1,4 @@
-/* Orders operations, and runs those that are ready in turns, on one thread. */
+/* Orders operations, and runs those that are ready a time slice each, on one thread. */
 #include "engine.h"
 
 #include <sched.h>
@@ -10,7 +10,7 @@
 #include <xmmintrin.h>
 
 #include "call.h"
-#include "chance.h"
+#include "engine_random.h"
 #include "grid.h"
 #include "memory.h"
 #include "report.h"
@@ -23,7 +23,7 @@ static struct op_list ready = TAILQ_HEAD_INITIALIZER(ready);
 static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t work_finished = PTHREAD_COND_INITIALIZER;
 static uint64_t last_serial;
-uint64_t chance_state;
+uint64_t engine_random_state;
 
 struct work work_clone(const struct work *work) {
     struct work clone = *work;
@@ -171,7 +171,7 @@ static enum progress step(struct op *op) {
     if (!op->started) {
         /* A late start exposes a missing event or a missing synchronisation. */
         if (op->start_ns == 0)
-            op->start_ns = one_in(8) ? chance_stall_end() : 1;
+            op->start_ns = one_in(8) ? engine_random_stall_end() : 1;
         if (now_ns() < op->start_ns)
             return PROGRESS_NONE;
         start(op);
@@ -184,7 +184,7 @@ static enum progress step(struct op *op) {
     return progress;
 }
 
-/* Gives every ready operation a turn. Only this thread removes them, so the walk is safe. */
+/* Gives every ready operation a time slice. Only this thread removes them, so the walk is safe. */
 static enum progress run_round(void) {
     enum progress best = PROGRESS_NONE;
     pthread_mutex_lock(&driver_lock);
@@ -226,7 +226,7 @@ static void *run_engine(void *running) {
 void engine_start(void) {
     static sem_t running;
     sem_init(&running, 0, 0);
-    chance_state = (uint64_t)settings.seed;
+    engine_random_state = (uint64_t)settings.seed;
     sigset_t blocked, previous;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);

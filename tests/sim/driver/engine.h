@@ -1,4 +1,4 @@
-/* The thread that plays the GPUs, and the operations that it runs. Call with the lock held. */
+/* The thread that simulates the GPUs, and the operations that it runs. Call with the lock held. */
 #ifndef SIM_ENGINE_H
 #define SIM_ENGINE_H
 
@@ -39,7 +39,7 @@ void op_release(struct op *op);
 /* Whether the legacy stream, or one that it follows, has unfinished work. */
 bool engine_has_blocking_work(const struct context *context);
 
-/* These let go of the lock while they wait. */
+/* These release the lock while they wait. */
 void engine_wait(struct op *op);
 void engine_wait_for_context(const struct context *context);
 void engine_wait_for_running_kernels(const struct context *context);

@@ -1,15 +1,15 @@
 /* Runs a kernel's threads as fibers, in an order that is meant to expose races.
 
    A thread runs until it waits, so it gets far ahead of the others, and the order is shuffled at
-   every barrier. In a rough launch, blocks also stall at random accesses, which lets other blocks
-   and other ranks get far ahead. */
+   every barrier. In a launch with stalls, blocks also stall at random accesses, which lets other
+   blocks and other ranks get far ahead. */
 #include "grid.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "call.h"
-#include "chance.h"
+#include "engine_random.h"
 #include "fiber.h"
 #include "memory.h"
 #include "multicast.h"
@@ -18,8 +18,8 @@
 #include "sim/cusim.h"
 #include "traffic.h"
 
-enum { ROUGH_LAUNCH_ODDS = 3, MAX_TURNS_IN_A_ROW = 64 };
-enum { POLL_SAMPLE = 4, FULL_POLL_INTERVAL = 32, LONG_SPIN_TURNS = 128 };
+enum { STALLING_LAUNCH_ODDS = 3, MAX_SLICES_IN_A_ROW = 64 };
+enum { POLL_SAMPLE = 4, FULL_POLL_INTERVAL = 32, LONG_SPIN_SLICES = 128 };
 
 enum stop { STOP_PAUSE, STOP_BARRIER, STOP_STALL, STOP_FAULT, STOP_EXIT };
 
@@ -31,10 +31,10 @@ struct thread {
 /* threads[] holds first those that can run, then those at the barrier; the rest have exited. */
 struct block {
     unsigned index, runnable, alive;
-    unsigned next; /* where a turn that was cut short by a stall goes on */
+    unsigned next; /* where a time slice that was cut short by a stall goes on */
     int votes, verdict;
     unsigned phase, released_phase; /* of its furthest thread, now and at the last barrier */
-    unsigned flag_chances, data_chances, idle_turns;
+    unsigned flag_stall_points, data_stall_points, idle_slices;
     bool giving_up;
     uint64_t stalled_until;
     _Alignas(16) char shared[KERNEL_SHARED_BYTES];
@@ -43,7 +43,7 @@ struct block {
 
 struct grid {
     const struct work *work;
-    bool rough, backwards;
+    bool has_stalls, backwards;
     unsigned admitted, resident, phase;
     struct block **blocks;
 };
@@ -73,9 +73,9 @@ static void fault(const char *deed, const void *address) {
 }
 
 /* The odds lengthen with each chance, so a block stalls a few times however long it runs. */
-static void maybe_stall(unsigned *chances) {
-    if (running.grid->rough && one_in(4 * ++*chances)) {
-        running.block->stalled_until = chance_stall_end();
+static void maybe_stall(unsigned *stall_points) {
+    if (running.grid->has_stalls && one_in(4 * ++*stall_points)) {
+        running.block->stalled_until = engine_random_stall_end();
         suspend(STOP_STALL);
     }
 }
@@ -123,12 +123,12 @@ static void before_access(const void *address, size_t size, enum kernel_access a
     if (access == KERNEL_STORE_SCRATCH)
         scratch_stores++;
     running.moved_data = true;
-    maybe_stall(access == KERNEL_STORE_FLAG ? &running.block->flag_chances
-                                            : &running.block->data_chances);
+    maybe_stall(access == KERNEL_STORE_FLAG ? &running.block->flag_stall_points
+                                            : &running.block->data_stall_points);
 }
 
 static void after_flag_store(void) {
-    maybe_stall(&running.block->flag_chances);
+    maybe_stall(&running.block->flag_stall_points);
 }
 
 static int find_copies(const void *address, size_t size, enum kernel_access access, void **copies) {
@@ -181,7 +181,7 @@ static void release_barrier(struct block *block) {
     block->giving_up = false;
     block->runnable = block->alive;
     for (unsigned left = block->alive; left > 1; left--)
-        swap_threads(block, left - 1, chance_below(left));
+        swap_threads(block, left - 1, engine_random_below(left));
 }
 
 /* Runs the block's next thread until it stops, and files it accordingly. */
@@ -195,25 +195,26 @@ static enum stop run_next(struct block *block) {
         block->next++;
     if (stop == STOP_BARRIER || stop == STOP_EXIT) {
         swap_threads(block, block->next, --block->runnable);
-        block->giving_up |= block->idle_turns > LONG_SPIN_TURNS;
+        block->giving_up |= block->idle_slices > LONG_SPIN_SLICES;
     }
     if (stop == STOP_EXIT) /* as on a GPU, a barrier does not wait for it */
         swap_threads(block, block->runnable, --block->alive);
     return stop;
 }
 
-/* Runs each runnable thread once. While a block only spins, most turns poll with just a few of its
-   threads. That stops when one ends a long spin, since the rest must count turns to give up too. */
-static enum progress run_turn(struct block *block) {
+/* Runs each runnable thread once. While a block only spins, most time slices poll with just a few
+   of its threads. That stops when one ends a long spin, since the rest must count their spins to
+   give up too. */
+static enum progress run_slice(struct block *block) {
     if (block->runnable == 0)
         release_barrier(block);
-    bool samples = block->idle_turns % FULL_POLL_INTERVAL != 0 && !block->giving_up;
+    bool samples = block->idle_slices % FULL_POLL_INTERVAL != 0 && !block->giving_up;
     unsigned pauses = 0;
     running.moved_data = false;
     while (block->next < block->runnable && !(samples && pauses == POLL_SAMPLE)) {
         enum stop stop = run_next(block);
         if (stop == STOP_STALL) {
-            block->idle_turns = 0;
+            block->idle_slices = 0;
             return PROGRESS_MADE;
         }
         pauses += stop == STOP_PAUSE;
@@ -221,7 +222,7 @@ static enum progress run_turn(struct block *block) {
     }
     block->next = 0;
     bool idle = pauses > 0 && !running.moved_data;
-    block->idle_turns = idle ? block->idle_turns + 1 : 0;
+    block->idle_slices = idle ? block->idle_slices + 1 : 0;
     if (block->alive == 0)
         return PROGRESS_DONE;
     return idle ? PROGRESS_NONE : running.moved_data ? PROGRESS_MADE : PROGRESS_UNKNOWN;
@@ -235,8 +236,8 @@ static enum progress run_block(struct block *block) {
     runtime.block.x = block->index;
     runtime.shared = block->shared;
     enum progress best = PROGRESS_NONE;
-    for (unsigned turns = 1 + chance_below(MAX_TURNS_IN_A_ROW); turns > 0; turns--) {
-        enum progress progress = run_turn(block);
+    for (unsigned slices = 1 + engine_random_below(MAX_SLICES_IN_A_ROW); slices > 0; slices--) {
+        enum progress progress = run_slice(block);
         if (progress > best)
             best = progress;
         if (progress == PROGRESS_NONE || progress == PROGRESS_DONE || block->stalled_until)
@@ -252,7 +253,8 @@ static void admit_blocks(struct grid *grid) {
         struct block *block = allocate(sizeof *block + launch->threads * sizeof(struct thread));
         block->index = grid->backwards ? launch->blocks - 1 - grid->admitted : grid->admitted;
         memset(block->shared, 0xa5, sizeof block->shared);
-        block->alive = launch->threads; /* all as if at a barrier, so the first turn shuffles */
+        block->alive =
+            launch->threads; /* all as if at a barrier, so the first time slice shuffles */
         for (unsigned i = 0; i < launch->threads; i++)
             block->threads[i].index = i;
         grid->blocks[grid->resident++] = block;
@@ -263,7 +265,7 @@ static void admit_blocks(struct grid *grid) {
 struct grid *grid_create(const struct work *work) {
     struct grid *grid = allocate(sizeof *grid);
     grid->work = work;
-    grid->rough = settings.delay_us > 0 && one_in(ROUGH_LAUNCH_ODDS);
+    grid->has_stalls = settings.delay_us > 0 && one_in(STALLING_LAUNCH_ODDS);
     grid->backwards = one_in(2);
     grid->blocks = allocate(settings.sms * work->launch.blocks_per_sm * sizeof(struct block *));
     return grid;
@@ -276,9 +278,9 @@ enum progress grid_step(struct grid *grid) {
     runtime.block_size.x = launch->threads;
     runtime.grid_size.x = launch->blocks;
     enum progress best = PROGRESS_NONE;
-    /* Picks from the blocks that have had no turn yet, and moves each pick behind them. */
+    /* Picks from the blocks that have had no time slice yet, and moves each pick behind them. */
     for (unsigned left = grid->resident; left > 0; left--) {
-        unsigned pick = chance_below(left);
+        unsigned pick = engine_random_below(left);
         struct block *block = grid->blocks[pick];
         grid->blocks[pick] = grid->blocks[left - 1];
         grid->blocks[left - 1] = block;

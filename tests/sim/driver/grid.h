@@ -6,7 +6,7 @@
 
 struct grid *grid_create(const struct work *work);
 
-/* Gives each resident block a turn. Frees the grid when it returns PROGRESS_DONE. */
+/* Gives each resident block a time slice. Frees the grid when it returns PROGRESS_DONE. */
 enum progress grid_step(struct grid *grid);
 
 /* Whether the calling thread is in a kernel. */

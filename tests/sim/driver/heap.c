@@ -66,8 +66,8 @@ CUresult heap_allocate(enum region_kind kind, size_t size, struct context *conte
         region->access = (struct access){ALL_DEVICES, ALL_DEVICES};
     else
         region_grant(region, (struct access){1 << device, 1 << device});
-    if (kind == REGION_DEVICE && context->guests)
-        region_admit_guests(context);
+    if (kind == REGION_DEVICE && context->peers)
+        region_admit_peers(context);
     *result = region;
     return CUDA_SUCCESS;
 }

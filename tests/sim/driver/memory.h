@@ -74,8 +74,8 @@ void region_destroy(struct region *region);
 void region_map(const struct region *region, int file, off_t offset, int sharing);
 void region_grant(struct region *region, struct access access);
 
-/* Opens all of a context's plain memory to its own device and its guests. */
-void region_admit_guests(const struct context *context);
+/* Opens all of a context's plain memory to its own device and the devices with peer access. */
+void region_admit_peers(const struct context *context);
 
 /* The usable memory, or else the reservation, that overlaps a range. */
 struct region *region_overlapping(uintptr_t start, size_t size);

@@ -25,9 +25,9 @@ struct multicast *multicast_open(int file) {
 
 void multicast_close(struct multicast *multicast) {
     for (int gpu = 0; gpu < MAX_GPUS; gpu++)
-        for (int place = 0; place < MAX_BONDS; place++)
-            if (multicast->views[gpu][place].memory)
-                munmap(multicast->views[gpu][place].memory, multicast->views[gpu][place].size);
+        for (int index = 0; index < MAX_BOUND_RANGES; index++)
+            if (multicast->views[gpu][index].memory)
+                munmap(multicast->views[gpu][index].memory, multicast->views[gpu][index].size);
     munmap(multicast->team, sizeof(struct team));
     free(multicast);
 }
@@ -121,14 +121,17 @@ CUresult cuMulticastAddDevice(CUmemGenericAllocationHandle handle, CUdevice devi
     return CUDA_SUCCESS;
 }
 
-static struct bond *bonds_of(const struct physical *object, CUdevice device) {
-    return object->multicast->team->bonds[settings.gpu_of_device[device]];
+static struct bound_range *bound_ranges_of(const struct physical *object, CUdevice device) {
+    return object->multicast->team->bound_ranges[settings.gpu_of_device[device]];
 }
 
-static struct bond *bond_overlapping(struct bond *bonds, size_t offset, size_t size) {
-    for (struct bond *bond = bonds; bond < bonds + MAX_BONDS; bond++)
-        if (bond->serial && bond->offset < offset + size && offset < bond->offset + bond->size)
-            return bond;
+static struct bound_range *bound_range_overlapping(struct bound_range *bound_ranges, size_t offset,
+                                                   size_t size) {
+    for (struct bound_range *bound_range = bound_ranges;
+         bound_range < bound_ranges + MAX_BOUND_RANGES; bound_range++)
+        if (bound_range->serial && bound_range->offset < offset + size &&
+            offset < bound_range->offset + bound_range->size)
+            return bound_range;
     return NULL;
 }
 
@@ -137,28 +140,30 @@ static bool is_range_of(const struct physical *physical, size_t offset, size_t s
            size <= physical->label.size - offset;
 }
 
-static CUresult add_bond(struct physical *object, size_t offset, struct physical *memory,
-                         size_t memory_offset, size_t size) {
+static CUresult add_bound_range(struct physical *object, size_t offset, struct physical *memory,
+                                size_t memory_offset, size_t size) {
     REQUIRE(multicast_has_member(object, memory->device), INVALID_DEVICE);
     REQUIRE(settings.multicast != MULTICAST_NO_MANAGER, SYSTEM_NOT_READY);
     REQUIRE(bindings_on[memory->device] < settings.multicast_slots, OUT_OF_MEMORY);
-    struct bond *bonds = bonds_of(object, memory->device), *bond = bonds;
-    REQUIRE(!bond_overlapping(bonds, offset, size), INVALID_VALUE);
-    while (bond->serial)
-        REQUIRE(++bond < bonds + MAX_BONDS, OUT_OF_MEMORY);
+    struct bound_range *bound_ranges = bound_ranges_of(object, memory->device),
+                       *bound_range = bound_ranges;
+    REQUIRE(!bound_range_overlapping(bound_ranges, offset, size), INVALID_VALUE);
+    while (bound_range->serial)
+        REQUIRE(++bound_range < bound_ranges + MAX_BOUND_RANGES, OUT_OF_MEMORY);
 
-    bond->binding = object_create(sizeof *bond->binding, OBJECT_BINDING, NULL);
-    bond->binding->multicast = object;
-    bond->binding->memory = memory;
+    bound_range->binding = object_create(sizeof *bound_range->binding, OBJECT_BINDING, NULL);
+    bound_range->binding->multicast = object;
+    bound_range->binding->memory = memory;
     object->references++;
     memory->references++;
     bindings_on[memory->device]++;
-    bond->offset = offset;
-    bond->size = size;
-    bond->memory_offset = memory_offset;
-    bond->binder = getpid();
-    snprintf(bond->path, sizeof bond->path, "/proc/%d/fd/%d", (int)bond->binder, memory->file);
-    bond->serial = ++object->multicast->team->serials;
+    bound_range->offset = offset;
+    bound_range->size = size;
+    bound_range->memory_offset = memory_offset;
+    bound_range->binder = getpid();
+    snprintf(bound_range->path, sizeof bound_range->path, "/proc/%d/fd/%d",
+             (int)bound_range->binder, memory->file);
+    bound_range->serial = ++object->multicast->team->serials;
     return CUDA_SUCCESS;
 }
 
@@ -171,7 +176,7 @@ static CUresult bind_memory(struct physical *object, size_t offset, struct physi
     REQUIRE(memory->label.handle_types || !object->label.handle_types, INVALID_VALUE);
     memory->references++;
     multicast_await_team(object);
-    CUresult result = add_bond(object, offset, memory, memory_offset, size);
+    CUresult result = add_bound_range(object, offset, memory, memory_offset, size);
     vmm_release(memory);
     return result;
 }
@@ -203,11 +208,13 @@ CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device,
     TRY(find_object(handle, &object));
     REQUIRE(device_exists(device) && is_range_of(object, offset, size), INVALID_VALUE);
     hang_if_asked();
-    struct bond *bond = bond_overlapping(bonds_of(object, device), offset, size);
-    if (!bond || bond->offset != offset || bond->size != size || bond->binder != getpid())
+    struct bound_range *bound_range =
+        bound_range_overlapping(bound_ranges_of(object, device), offset, size);
+    if (!bound_range || bound_range->offset != offset || bound_range->size != size ||
+        bound_range->binder != getpid())
         fatal("cuMulticastUnbind was not given the offset and size of one of this process's binds");
-    struct binding *binding = bond->binding;
-    bond->serial = 0;
+    struct binding *binding = bound_range->binding;
+    bound_range->serial = 0;
     bindings_on[device]--;
     vmm_release(binding->memory);
     vmm_release(binding->multicast);

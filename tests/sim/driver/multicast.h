@@ -1,5 +1,5 @@
-/* Multicast objects. Each is a memfd that lists its team, and where the bound memory can be opened.
- */
+/* Multicast objects. Each is a memfd that lists its team, and where the bound memory can be
+   opened. */
 #ifndef SIM_MULTICAST_H
 #define SIM_MULTICAST_H
 
@@ -7,22 +7,22 @@
 
 #include "vmm.h"
 
-enum { MAX_BONDS = 8 };
+enum { MAX_BOUND_RANGES = 8 };
 
 /* Memory that one GPU has bound. The other fields are written before `serial`. */
-struct bond {
-    _Atomic uint64_t serial; /* 0 while the place is free */
+struct bound_range {
+    _Atomic uint64_t serial; /* 0 while the entry is free */
     size_t offset, size, memory_offset;
     pid_t binder;
     struct binding *binding; /* in the binder's process */
     char path[48];
 };
 
-/* Follows the label's page, and is shared by all who hold the object. */
+/* Follows the header page, and is shared by all who hold the object. */
 struct team {
     atomic_uint members; /* a bit for each GPU */
     _Atomic uint64_t serials;
-    struct bond bonds[MAX_GPUS][MAX_BONDS];
+    struct bound_range bound_ranges[MAX_GPUS][MAX_BOUND_RANGES];
 };
 
 struct binding {
@@ -30,7 +30,7 @@ struct binding {
     struct physical *multicast, *memory;
 };
 
-/* This process's mapping of a bond's memory. */
+/* This process's mapping of a bound range's memory. */
 struct view {
     uint64_t serial;
     char *memory;
@@ -39,7 +39,7 @@ struct view {
 
 struct multicast {
     struct team *team;
-    struct view views[MAX_GPUS][MAX_BONDS];
+    struct view views[MAX_GPUS][MAX_BOUND_RANGES];
 };
 
 /* multicast.c */
@@ -47,7 +47,7 @@ struct multicast {
 struct multicast *multicast_open(int file);
 void multicast_close(struct multicast *multicast);
 
-/* Returns once every device has been added. It lets go of the lock while it waits. */
+/* Returns once every device has been added. It releases the lock while it waits. */
 void multicast_await_team(const struct physical *object);
 
 bool multicast_has_member(const struct physical *object, CUdevice device);

@@ -1,4 +1,4 @@
-/* The register of live objects. */
+/* The registry of live objects. */
 #include "object.h"
 
 #include <search.h>

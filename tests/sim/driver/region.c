@@ -83,8 +83,8 @@ void region_grant(struct region *region, struct access access) {
     protection_apply(first_page(region), page_span(region), access);
 }
 
-void region_admit_guests(const struct context *context) {
-    const uint8_t users = (uint8_t)(1U << context->device | context->guests);
+void region_admit_peers(const struct context *context) {
+    const uint8_t users = (uint8_t)(1U << context->device | context->peers);
     struct region *region;
     TAILQ_FOREACH(region, &regions, by_address) {
         if (region->kind == REGION_DEVICE && region->object.context == context)

@@ -1,5 +1,5 @@
-/* Each process has a seat in the node's file, which holds the room that its blocks take. A record
-   lock marks the seat as taken, so a process that is killed gives its room back. */
+/* Each process has a slot in the node's file, which holds the room that its blocks take. A record
+   lock marks the slot as taken, so a process that is killed gives its room back. */
 #include "residency.h"
 
 #include <errno.h>
@@ -12,23 +12,23 @@
 #include "report.h"
 #include "settings.h"
 
-enum { SEATS = 128, ROOM_PER_SM = 1 << 16 };
+enum { SLOTS = 128, ROOM_PER_SM = 1 << 16 };
 
-static struct node { atomic_uint taken[MAX_GPUS][SEATS]; } alone, *node = &alone;
-static int node_file = -1, own_seat;
+static struct node { atomic_uint taken[MAX_GPUS][SLOTS]; } alone, *node = &alone;
+static int node_file = -1, own_slot;
 
-static struct flock seat_lock(int seat) {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = seat, .l_len = 1};
+static struct flock slot_lock(int slot) {
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1};
 }
 
-static bool claim_seat(int seat) {
-    struct flock lock = seat_lock(seat);
+static bool claim_slot(int slot) {
+    struct flock lock = slot_lock(slot);
     return fcntl(node_file, F_SETLK, &lock) == 0;
 }
 
-static bool is_abandoned(int seat) {
-    struct flock lock = seat_lock(seat);
-    return seat != own_seat && fcntl(node_file, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+static bool is_abandoned(int slot) {
+    struct flock lock = slot_lock(slot);
+    return slot != own_slot && fcntl(node_file, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
 void residency_start(void) {
@@ -40,18 +40,18 @@ void residency_start(void) {
     node = mmap(NULL, sizeof *node, PROT_READ | PROT_WRITE, MAP_SHARED, node_file, 0);
     if (node == MAP_FAILED)
         fatal("CUSIM_NODE=%s: %s", settings.node, strerror(errno));
-    while (!claim_seat(own_seat))
-        if (++own_seat == SEATS)
-            fatal("more than %d processes share CUSIM_NODE", SEATS);
+    while (!claim_slot(own_slot))
+        if (++own_slot == SLOTS)
+            fatal("more than %d processes share CUSIM_NODE", SLOTS);
     for (int gpu = 0; gpu < MAX_GPUS; gpu++)
-        node->taken[gpu][own_seat] = 0;
+        node->taken[gpu][own_slot] = 0;
 }
 
-static bool fits(atomic_uint *seats, bool living_only) {
+static bool fits(atomic_uint *slots, bool living_only) {
     long total = 0;
-    for (int seat = 0; seat < SEATS; seat++) {
-        unsigned taken = seats[seat];
-        if (taken > 0 && !(living_only && is_abandoned(seat)))
+    for (int slot = 0; slot < SLOTS; slot++) {
+        unsigned taken = slots[slot];
+        if (taken > 0 && !(living_only && is_abandoned(slot)))
             total += taken;
     }
     return total <= settings.sms * ROOM_PER_SM;
@@ -60,14 +60,14 @@ static bool fits(atomic_uint *seats, bool living_only) {
 /* Takes first and looks afterwards: two that race for the last room may both retry, but never
    both succeed. */
 bool residency_take(CUdevice device, unsigned blocks_per_sm) {
-    atomic_uint *seats = node->taken[settings.gpu_of_device[device]];
-    seats[own_seat] += ROOM_PER_SM / blocks_per_sm;
-    if (fits(seats, false) || fits(seats, true))
+    atomic_uint *slots = node->taken[settings.gpu_of_device[device]];
+    slots[own_slot] += ROOM_PER_SM / blocks_per_sm;
+    if (fits(slots, false) || fits(slots, true))
         return true;
     residency_return(device, blocks_per_sm);
     return false;
 }
 
 void residency_return(CUdevice device, unsigned blocks_per_sm) {
-    node->taken[settings.gpu_of_device[device]][own_seat] -= ROOM_PER_SM / blocks_per_sm;
+    node->taken[settings.gpu_of_device[device]][own_slot] -= ROOM_PER_SM / blocks_per_sm;
 }

@@ -20,35 +20,36 @@ bool switch_serves(const void *address) {
     return serves;
 }
 
-static void refresh_view(struct view *view, const struct bond *bond, uint64_t serial) {
+static void refresh_view(struct view *view, const struct bound_range *bound_range,
+                         uint64_t serial) {
     if (view->memory)
         munmap(view->memory, view->size);
-    *view = (struct view){serial, NULL, bond->size};
-    int file = open(bond->path, O_RDWR | O_CLOEXEC);
+    *view = (struct view){serial, NULL, bound_range->size};
+    int file = open(bound_range->path, O_RDWR | O_CLOEXEC);
     if (file < 0)
         return;
     /* After an unbind the path may name another file. */
-    void *memory = bond->serial != serial
+    void *memory = bound_range->serial != serial
                        ? MAP_FAILED
                        : mmap(NULL, view->size, PROT_READ | PROT_WRITE, MAP_SHARED, file,
-                              (off_t)(PAGE_BYTES + bond->memory_offset));
+                              (off_t)(PAGE_BYTES + bound_range->memory_offset));
     view->memory = memory == MAP_FAILED ? NULL : memory;
     close(file);
 }
 
 /* NULL if the GPU has bound nothing there. */
 static void *copy_on(struct multicast *multicast, int gpu, size_t offset, pid_t process) {
-    for (int place = 0; place < MAX_BONDS; place++) {
-        const struct bond *bond = &multicast->team->bonds[gpu][place];
-        struct view *view = &multicast->views[gpu][place];
-        uint64_t serial = bond->serial;
-        size_t within = offset - bond->offset;
-        if (!serial || within >= bond->size)
+    for (int index = 0; index < MAX_BOUND_RANGES; index++) {
+        const struct bound_range *bound_range = &multicast->team->bound_ranges[gpu][index];
+        struct view *view = &multicast->views[gpu][index];
+        uint64_t serial = bound_range->serial;
+        size_t within = offset - bound_range->offset;
+        if (!serial || within >= bound_range->size)
             continue;
         if (view->serial != serial)
-            refresh_view(view, bond, serial);
-        if (bond->binder == process)
-            bond->binding->memory->switch_accesses++;
+            refresh_view(view, bound_range, serial);
+        if (bound_range->binder == process)
+            bound_range->binding->memory->switch_accesses++;
         return view->memory ? view->memory + within : NULL;
     }
     return NULL;
@@ -72,7 +73,7 @@ int switch_find_copies(const void *address, size_t size, bool is_load, CUdevice 
     if (mapping && mapping->switch_users >> device & 1) {
         struct multicast *multicast = mapping->physical->multicast;
         size_t offset = (uintptr_t)address - mapping->start;
-        /* Against rank order, from a GPU that depends on the place and on who asks. */
+        /* Against rank order, from a GPU that depends on the address and on who asks. */
         size_t first = offset / sizeof garbage + (size_t)settings.gpu_of_device[device];
         for (size_t i = 0; i < MAX_GPUS; i++) {
             int gpu = (int)((first - i) % MAX_GPUS);

@@ -5,7 +5,8 @@
 #include "memory.h"
 #include "stream.h"
 
-/* A turn moves this much. Pageable sources up to this size are staged, and the call returns. */
+/* A time slice moves this much. Pageable sources up to this size are staged, and the call
+   returns. */
 enum { CHUNK_BYTES = 256 << 10 };
 
 static enum progress copy_step(struct work *work) {

@@ -54,10 +54,10 @@ struct work {
 /* With a payload of its own, for the caller to free. */
 struct work work_clone(const struct work *work);
 
-/* What a turn of some work achieved, from least to most. */
+/* What a time slice of some work achieved, from least to most. */
 enum progress { PROGRESS_NONE, PROGRESS_UNKNOWN, PROGRESS_MADE, PROGRESS_DONE };
 
-/* A turn of a copy, a fill or a wait. It leaves in `work` what remains to be done. */
+/* A time slice of a copy, a fill or a wait. It leaves in `work` what remains to be done. */
 enum progress transfer_step(struct work *work);
 
 #endif

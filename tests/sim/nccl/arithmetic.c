@@ -20,7 +20,7 @@ static const struct {
 static const tutti_op ops[] = {TUTTI_SUM, TUTTI_PROD, TUTTI_MAX, TUTTI_MIN, TUTTI_SUM};
 
 size_t width_of(ncclDataType_t type) {
-    const unsigned known = version_played() >= 22400 ? 12 : 10;
+    const unsigned known = version_emulated() >= 22400 ? 12 : 10;
     return (unsigned)type < known ? types[type].width : 0;
 }
 

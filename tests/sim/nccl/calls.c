@@ -1,9 +1,9 @@
-/* NCCL's calls, and its checks of them. VERSION is the one that this build plays. */
+/* NCCL's calls, and its checks of them. VERSION is the one that this build emulates. */
 #include <string.h>
 
 #include "double.h"
 
-int version_played(void) {
+int version_emulated(void) {
     return nccl_control.version ? nccl_control.version : VERSION;
 }
 
@@ -52,7 +52,7 @@ static ncclResult_t check(ncclComm_t comm, const struct task *task) {
 }
 
 static ncclResult_t add(ncclComm_t comm, struct task task, cudaStream_t stream) {
-    const ncclResult_t result = group_spoil(check(comm, &task));
+    const ncclResult_t result = group_fail(check(comm, &task));
     if (result != ncclSuccess || (task.count == 0 && task.kind < SEND))
         return result;
     if (scaling_of(comm, task.op)) {

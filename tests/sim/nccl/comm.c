@@ -1,4 +1,4 @@
-/* A communicator's life. Its ranks meet in a file that the id names. */
+/* A communicator's life. Its ranks rendezvous in a file that the id names. */
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -48,7 +48,7 @@ const char *ncclGetErrorString(ncclResult_t result) {
 }
 
 ncclResult_t ncclGetVersion(int *version) {
-    *version = version_played();
+    *version = version_emulated();
     return ncclSuccess;
 }
 
@@ -65,12 +65,12 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
     return ncclSuccess;
 }
 
-static size_t venue_bytes(int ranks) {
-    return sizeof(struct venue) + LINKS * (size_t)(ranks * ranks) * sizeof(struct pipe);
+static size_t shared_file_bytes(int ranks) {
+    return sizeof(struct shared_file) + LINKS * (size_t)(ranks * ranks) * sizeof(struct pipe);
 }
 
 struct pipe *pipe_of(const struct ncclComm *comm, enum link link, int sender, int receiver) {
-    return &comm->venue->pipes[((int)link * comm->ranks + sender) * comm->ranks + receiver];
+    return &comm->shared_file->pipes[((int)link * comm->ranks + sender) * comm->ranks + receiver];
 }
 
 static uint64_t host_identity(void) {
@@ -84,27 +84,27 @@ static uint64_t host_identity(void) {
 }
 
 static ncclResult_t take_seat(struct ncclComm *comm) {
-    const size_t bytes = venue_bytes(comm->ranks);
+    const size_t bytes = shared_file_bytes(comm->ranks);
     const int file = open(comm->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    void *venue = MAP_FAILED;
+    void *shared_file = MAP_FAILED;
     if (file >= 0 && ftruncate(file, (off_t)bytes) == 0)
-        venue = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        shared_file = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (file >= 0)
         close(file);
-    if (venue == MAP_FAILED)
+    if (shared_file == MAP_FAILED)
         return complain(ncclSystemError, "cannot map %s", comm->path);
-    comm->venue = venue;
-    comm->venue->seats[comm->rank].host = host_identity();
-    if (cuDeviceGetUuid_v2(&comm->venue->seats[comm->rank].gpu, comm->device) != CUDA_SUCCESS)
+    comm->shared_file = shared_file;
+    comm->shared_file->seats[comm->rank].host = host_identity();
+    if (cuDeviceGetUuid_v2(&comm->shared_file->seats[comm->rank].gpu, comm->device) != CUDA_SUCCESS)
         return complain(ncclUnhandledCudaError, "the GPU has no UUID");
-    if (++comm->venue->joined == comm->ranks)
+    if (++comm->shared_file->joined == comm->ranks)
         unlink(comm->path);
     return ncclSuccess;
 }
 
 static ncclResult_t check_gpus(const struct ncclComm *comm) {
-    const struct seat *seats = comm->venue->seats;
-    if (version_played() >= 23200 && getenv("NCCL_MULTI_RANK_GPU_ENABLE"))
+    const struct seat *seats = comm->shared_file->seats;
+    if (version_emulated() >= 23200 && getenv("NCCL_MULTI_RANK_GPU_ENABLE"))
         return ncclSuccess;
     for (int a = 0; a < comm->ranks; a++)
         for (int b = a + 1; b < comm->ranks; b++)
@@ -119,10 +119,10 @@ static ncclResult_t join(struct ncclComm *comm) {
         return complain(ncclSystemError, "the simulated network has no interface");
     if (nccl_control.fault == NCCL_INIT_HANGS)
         return ncclInProgress;
-    const ncclResult_t result = comm->venue ? ncclSuccess : take_seat(comm);
+    const ncclResult_t result = comm->shared_file ? ncclSuccess : take_seat(comm);
     if (result != ncclSuccess)
         return result;
-    return comm->venue->joined < comm->ranks ? ncclInProgress : check_gpus(comm);
+    return comm->shared_file->joined < comm->ranks ? ncclInProgress : check_gpus(comm);
 }
 
 ncclResult_t comm_advance(struct ncclComm *comm) {
@@ -165,12 +165,12 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     struct ncclComm made = {.rank = rank, .ranks = nranks, .is_joining = true};
     *comm = NULL;
     if (rank < 0 || rank >= nranks || nranks > MOST_RANKS)
-        return group_spoil(complain(ncclInvalidArgument, "rank %d of %d", rank, nranks));
+        return group_fail(complain(ncclInvalidArgument, "rank %d of %d", rank, nranks));
     if (check_config(config) != ncclSuccess)
-        return group_spoil(ncclInvalidArgument);
+        return group_fail(ncclInvalidArgument);
     if (cuCtxGetCurrent(&made.context) != CUDA_SUCCESS ||
         cuCtxGetDevice(&made.device) != CUDA_SUCCESS)
-        return group_spoil(complain(ncclUnhandledCudaError, "no context is current"));
+        return group_fail(complain(ncclUnhandledCudaError, "no context is current"));
     if (is_verbose())
         fprintf(stderr, "rank %d: CTAs %d to %d%s\n", rank, config->minCTAs, config->maxCTAs,
                 getenv("NCCL_MIN_CTAS") || getenv("NCCL_MAX_CTAS") ? ", overridden" : "");
@@ -208,15 +208,15 @@ void comm_reclaim(struct ncclComm *comm) {
         kept->next = atomic_exchange(&kept_for_graphs, kept);
         return;
     }
-    if (comm->venue)
-        munmap(comm->venue, venue_bytes(comm->ranks));
+    if (comm->shared_file)
+        munmap(comm->shared_file, shared_file_bytes(comm->ranks));
     free(comm);
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
     if (!comm)
         return ncclSuccess;
-    if (version_played() >= 22200)
+    if (version_emulated() >= 22200)
         return group_add_reclaiming(comm);
     comm_reclaim(comm);
     return ncclSuccess;

@@ -17,7 +17,7 @@ enum nccl_fault {
 struct nccl_control {
     /* For the test to set. */
     _Atomic enum nccl_fault fault;
-    atomic_int version; /* if it is not 0, the one to play */
+    atomic_int version; /* if it is not 0, the one to report */
     /* For the test to read. */
     atomic_int made, destroyed, aborted; /* communicators */
     atomic_int max_ctas;                 /* of the last one; 0 if its config had none */

@@ -21,10 +21,10 @@ struct pipe {
 };
 
 /* The file that a communicator's ranks map. */
-struct venue {
+struct shared_file {
     atomic_int joined, connected; /* ranks that have made it, and their first collective */
     struct seat {
-        _Atomic uint32_t bell;
+        _Atomic uint32_t futex;
         uint64_t host;
         CUuuid gpu;
     } seats[MOST_RANKS];
@@ -69,7 +69,7 @@ struct ncclComm {
     CUcontext context;
     CUdevice device;
     char path[NCCL_UNIQUE_ID_BYTES];
-    struct venue *venue;
+    struct shared_file *shared_file;
     struct scaling ops[MOST_OPS];
     _Atomic ncclResult_t error;
     atomic_bool aborted;
@@ -85,7 +85,7 @@ struct ncclComm {
 };
 
 /* comm.c */
-int version_played(void);
+int version_emulated(void);
 bool is_verbose(void);
 /* Keeps the text for ncclGetLastError, and gives `result`. */
 __attribute__((format(printf, 2, 3))) ncclResult_t complain(ncclResult_t result, const char *format,
@@ -99,7 +99,7 @@ void comm_reclaim(struct ncclComm *comm);
 ncclResult_t group_add_task(struct ncclComm *comm, const struct task *task, CUstream stream);
 ncclResult_t group_add_joining(struct ncclComm *comm);
 ncclResult_t group_add_reclaiming(struct ncclComm *comm);
-ncclResult_t group_spoil(ncclResult_t result);
+ncclResult_t group_fail(ncclResult_t result);
 /* nccl.h declares these without a prototype. NOLINTNEXTLINE(readability-redundant-declaration) */
 ncclResult_t ncclGroupStart(void), ncclGroupEnd(void);
 

@@ -43,7 +43,7 @@ static ncclResult_t check_own_transfers(const struct launch *launch) {
 static void hand_over_launches(void) {
     for (int i = 0; i < group.count; i++)
         if (group.members[i].launch)
-            group_spoil(check_own_transfers(group.members[i].launch));
+            group_fail(check_own_transfers(group.members[i].launch));
     for (struct member *member = group.members; member < group.members + group.count; member++) {
         if (group.error != ncclSuccess) {
             free(member->launch);
@@ -96,7 +96,7 @@ ncclResult_t ncclGroupEnd(void) {
     return group.depth > 0 ? end_group() : complain(ncclInvalidUsage, "there is no group to end");
 }
 
-ncclResult_t group_spoil(ncclResult_t result) {
+ncclResult_t group_fail(ncclResult_t result) {
     if (result != ncclSuccess && (group.depth > 0 || group.count > 0))
         group.error = result;
     return result;
@@ -106,7 +106,7 @@ ncclResult_t group_add_task(struct ncclComm *comm, const struct task *task, CUst
     struct member *member = member_of(comm);
     const size_t count = member->launch ? member->launch->count : 0;
     if (count > 0 && member->launch->stream != stream)
-        return group_spoil(complain(ncclInvalidUsage, "a group on two streams is not simulated"));
+        return group_fail(complain(ncclInvalidUsage, "a group on two streams is not simulated"));
     struct launch *launch = realloc(member->launch, sizeof *launch + (count + 1) * sizeof *task);
     if (!launch)
         abort();

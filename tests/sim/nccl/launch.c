@@ -27,8 +27,8 @@ static bool is_pairwise(const struct task *task) {
 }
 
 static void ring(struct ncclComm *comm, int rank) {
-    comm->venue->seats[rank].bell++;
-    futex_wake_all(&comm->venue->seats[rank].bell);
+    comm->shared_file->seats[rank].futex++;
+    futex_wake_all(&comm->shared_file->seats[rank].futex);
 }
 
 static size_t copy_some(struct pipe *pipe, bool sends, char *data, size_t bytes) {
@@ -66,9 +66,9 @@ static bool is_done(const struct transfer *transfer) {
 }
 
 static void run_transfers(struct ncclComm *comm, struct transfer *transfers, size_t count) {
-    _Atomic uint32_t *bell = &comm->venue->seats[comm->rank].bell;
+    _Atomic uint32_t *futex = &comm->shared_file->seats[comm->rank].futex;
     for (bool finished = false; !finished && !comm->aborted;) {
-        const uint32_t rung = *bell;
+        const uint32_t seen = *futex;
         bool moved = false, held_up[2][MOST_RANKS] = {0};
         finished = true;
         for (struct transfer *transfer = transfers; transfer < transfers + count; transfer++) {
@@ -79,7 +79,7 @@ static void run_transfers(struct ncclComm *comm, struct transfer *transfers, siz
             finished &= is_done(transfer);
         }
         if (!moved && !finished)
-            futex_wait(bell, rung, 10 * MILLISECOND);
+            futex_wait(futex, seen, 10 * MILLISECOND);
     }
 }
 
@@ -185,9 +185,9 @@ static void run_launch(void *argument) {
 
 static bool connect_task(struct ncclComm *comm, const struct task *task) {
     if (!is_pairwise(task)) {
-        comm->venue->connected += !comm->has_connected;
+        comm->shared_file->connected += !comm->has_connected;
         comm->has_connected = true;
-        return comm->venue->connected == comm->ranks;
+        return comm->shared_file->connected == comm->ranks;
     }
     const bool sends = task->kind == SEND;
     struct pipe *pipe =
@@ -211,7 +211,7 @@ static bool registers(const struct ncclComm *comm, const struct task *task) {
     int is_plain = 1;
     if (is_pairwise(task) && task->count * width_of(task->type) > 16 * KIB &&
         (!wanted || strcmp(wanted, "0") != 0) &&
-        comm->venue->seats[task->root].host == comm->venue->seats[comm->rank].host)
+        comm->shared_file->seats[task->root].host == comm->shared_file->seats[comm->rank].host)
         cuPointerGetAttribute(&is_plain, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, data);
     return !is_plain;
 }

@@ -21,7 +21,7 @@ from . import _mpi
 
 _LOOPBACK = "127.0.0.1"
 _SIOCGIFADDR = 0x8915
-_MOST_ADDRESSES = 32
+_MAX_ADDRESSES = 32
 _PROBE_SECONDS = 5
 
 
@@ -38,7 +38,7 @@ def _addresses() -> list[str]:
             with contextlib.suppress(OSError):  # it has no IPv4 address
                 answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("40s", name.encode()))
                 found.append(socket.inet_ntoa(answer[20:24]))
-    return found[:_MOST_ADDRESSES]
+    return found[:_MAX_ADDRESSES]
 
 
 def _reach(addresses: list[str], port: int) -> str:
@@ -87,7 +87,7 @@ def serve_mpirun() -> None:
     handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
     usual = handlers["env"]
 
-    def meet(url: str, **options: Any) -> Iterator[tuple[dist.Store, int, int]]:
+    def rendezvous(url: str, **options: Any) -> Iterator[tuple[dist.Store, int, int]]:
         given = dict(parse_qsl(urlparse(url).query))
         size = given.get("world_size", os.environ.get("WORLD_SIZE", launched["WORLD_SIZE"]))
         started_ranks = size == launched["WORLD_SIZE"]  # and not just their parents
@@ -103,4 +103,4 @@ def serve_mpirun() -> None:
         store = _make_store(job, options.get("timeout", dist.constants.default_pg_timeout))
         yield store, int(given.get("rank", os.environ["RANK"])), job.size
 
-    handlers["env"] = meet
+    handlers["env"] = rendezvous

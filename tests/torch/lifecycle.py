@@ -1,6 +1,6 @@
 """How whole jobs start and end. The ranks are forks, so that PyTorch is imported once.
 
-endings.py [cpu|cuda]
+lifecycle.py [cpu|cuda]
 """
 
 import atexit
@@ -26,11 +26,11 @@ Start = Callable[[str], None]
 
 
 def exits_without_destroying(rank: int, start: Start) -> None:
-    def last_words() -> None:
+    def handler() -> None:
         dist.broadcast(torch.ones(1 << 20, device=DEVICE), 0, async_op=True)
         print("the handler had its group", file=sys.stderr)
 
-    atexit.register(last_words)
+    atexit.register(handler)
     start("tutti")
 
 
@@ -72,7 +72,7 @@ def refuses_a_forked_child(rank: int, start: Start) -> None:
     dist.barrier()
 
 
-def meets_after_crashes(rank: int, start: Start) -> None:
+def starts_after_crashes(rank: int, start: Start) -> None:
     """In each attempt that crashes one rank is absent, and the others leave their keys."""
     store = dist.FileStore("attempts")
     for late in range(RANKS):
@@ -198,7 +198,7 @@ JOBS = [
     (starts_again, [0, 0, 0], ""),
     (survives_a_fork, [0, 0, 0], ""),
     (refuses_a_forked_child, [0, 0, 0], ""),
-    (meets_after_crashes, [0, 0, 0], ""),
+    (starts_after_crashes, [0, 0, 0], ""),
     (ends_with_transfers_unmatched, [0, 0, 0], ""),
     (exits_with_a_listening_thread, [0, 0, 0], ""),
     (destroys_in_a_callback, [0, 0, 0], ""),

@@ -32,7 +32,7 @@ static void need_nccl(struct rank *rank) {
         CHECK(setenv("TUTTI_TRANSPORTS", "nccl", true) == 0);
 }
 
-static void check_carrier(struct rank *rank, const char *used, const char *unused) {
+static void check_nccl_used(struct rank *rank, const char *used, const char *unused) {
     ncclComm_t comm = join(rank);
     check_works(rank, comm, rank->index, rank->size);
     const struct nccl_control *control = symbol_of(used, "nccl_control");
@@ -41,7 +41,7 @@ static void check_carrier(struct rank *rank, const char *used, const char *unuse
 }
 
 static void on_the_library_path(struct rank *rank) {
-    check_carrier(rank, "../sim/libnccl.so.2", "wheel/libnccl.so.2");
+    check_nccl_used(rank, "../sim/libnccl.so.2", "wheel/libnccl.so.2");
 }
 
 static int version_within(const char *how) {
@@ -53,7 +53,7 @@ static int version_within(const char *how) {
 static void already_loaded(struct rank *rank) {
     CHECK(dlopen(near_program("wheel/libnccl.so.2"), RTLD_LAZY | RTLD_GLOBAL));
     CHECK(version_within("version_by_pointer") != DOUBLES_VERSION);
-    check_carrier(rank, "wheel/libnccl.so.2", "../sim/libnccl.so.2");
+    check_nccl_used(rank, "wheel/libnccl.so.2", "../sim/libnccl.so.2");
     CHECK(version_within("version_by_call") == DOUBLES_VERSION);
     CHECK(version_within("version_by_pointer") == DOUBLES_VERSION);
 }
@@ -65,11 +65,11 @@ static void never_itself(struct rank *rank) {
     SAYS("is Tutti's drop-in");
 }
 
-#define BENEATH .flags = BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .prepare = need_nccl
+#define UNDERLYING .flags = BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .prepare = need_nccl
 
-const struct test beneath_tests[] = {
-    {"beneath: the NCCL on the library path", on_the_library_path, 2, BENEATH},
-    {"beneath: the NCCL that the program has opened", already_loaded, 2, BENEATH},
-    {"beneath: never the drop-in", never_itself, 2, BENEATH},
+const struct test underlying_nccl_tests[] = {
+    {"underlying NCCL: the NCCL on the library path", on_the_library_path, 2, UNDERLYING},
+    {"underlying NCCL: the NCCL that the program has opened", already_loaded, 2, UNDERLYING},
+    {"underlying NCCL: never the drop-in", never_itself, 2, UNDERLYING},
     {0},
 };

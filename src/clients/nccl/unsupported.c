@@ -1,5 +1,5 @@
 /* Functions that a program may link to, but that cannot work here. They read no argument, so they
-   are defined under labels, whatever types the installed nccl.h gives them. */
+   are defined under labels, whatever types the installed nccl.h returns them. */
 #include "report.h"
 
 #define DEVICE_API                                                                                 \
@@ -7,7 +7,7 @@
     "Tutti's"
 #define NEWER_API "is newer than NCCL 2.28, which is what Tutti's libnccl provides"
 
-#define REFUSAL(type, value, name, reason)                                                         \
+#define UNSUPPORTED(type, value, name, reason)                                                     \
     type refuse_##name(void) __asm__(#name);                                                       \
     type refuse_p##name(void) __asm__("p" #name) __attribute__((alias(#name)));                    \
     type refuse_##name(void) {                                                                     \
@@ -20,10 +20,10 @@ struct team {
 };
 static const struct team no_team = {0, -1, 0};
 
-#define DEVICE(name) REFUSAL(ncclResult_t, ncclInvalidUsage, name, DEVICE_API)
-#define DEVICE_NUMBER(name) REFUSAL(int, -1, name, DEVICE_API)
-#define DEVICE_TEAM(name) REFUSAL(struct team, no_team, name, DEVICE_API)
-#define NEWER(name) REFUSAL(ncclResult_t, ncclInvalidUsage, name, NEWER_API)
+#define DEVICE(name) UNSUPPORTED(ncclResult_t, ncclInvalidUsage, name, DEVICE_API)
+#define DEVICE_NUMBER(name) UNSUPPORTED(int, -1, name, DEVICE_API)
+#define DEVICE_TEAM(name) UNSUPPORTED(struct team, no_team, name, DEVICE_API)
+#define NEWER(name) UNSUPPORTED(ncclResult_t, ncclInvalidUsage, name, NEWER_API)
 
 DEVICE(ncclDevCommCreate)
 DEVICE(ncclDevCommDestroy)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "create.h"
-#include "ending.h"
+#include "destroy.h"
 #include "entry.h"
 
 /* A success is followed by handle_leave. */
@@ -10,13 +10,13 @@ static ncclResult_t enter_parent(ncclComm_t parent, const ncclConfig_t *config, 
                                  const char *name, struct options *options) {
     ncclResult_t result;
     if (!child)
-        return FAIL(ncclInvalidArgument, "%s: the place for the result is NULL", name);
+        return FAIL(ncclInvalidArgument, "%s: the pointer for the result is NULL", name);
     TRY(options_read(config, options));
     TRY(handle_enter(parent, REVOKED, name));
     while (parent->busy)
-        handle_nap();
+        handle_sleep();
     /* The program polls the parent for this child's outcome. */
-    parent->late_result = ncclSuccess;
+    parent->async_result = ncclSuccess;
     if (!config)
         *options = parent->options;
 done:
@@ -27,20 +27,20 @@ done:
 static ncclResult_t await_child(ncclComm_t parent, void *argument, bool is_cancelled) {
     ncclComm_t child = argument;
     ncclResult_t result = ncclSuccess;
-    while (!is_cancelled && child->stage < CLOSING &&
-           (result = handle_creation_state(child)) == ncclInProgress)
-        handle_nap();
-    /* The program has given it up, which is no failure of the parent. */
-    if (child->stage >= CLOSING)
+    while (!is_cancelled && child->state < CLOSING &&
+           (result = handle_creation_result(child)) == ncclInProgress)
+        handle_sleep();
+    /* The program has destroyed or aborted the child, which is no failure of the parent. */
+    if (child->state >= CLOSING)
         result = ncclSuccess;
-    handle_let_go(child, LOOK);
+    handle_release(child, REF_QUERY);
     return result;
 }
 
-/* Without a colour there is no child to ask. */
-static ncclResult_t await_meeting(ncclComm_t parent, void *unused, bool is_cancelled) {
+/* With NCCL_SPLIT_NOCOLOR there is no child to poll. */
+static ncclResult_t await_parent_idle(ncclComm_t parent, void *unused, bool is_cancelled) {
     while (!is_cancelled && !tutti_comm_is_idle(parent->rank))
-        handle_nap();
+        handle_sleep();
     return ncclSuccess;
 }
 
@@ -50,65 +50,65 @@ static ncclResult_t adopt_child(ncclComm_t parent, tutti_comm *rank, const struc
     ncclResult_t result = rank ? create_handle(rank, options, parent->device, child) : ncclSuccess;
     if (result != ncclSuccess || !parent->options.nonblocking)
         return result;
-    result = group_add_chore(
-        parent, (struct chore){.run = rank ? await_child : await_meeting, .argument = *child});
+    result = group_add_job(parent, (struct async_job){.run = rank ? await_child : await_parent_idle,
+                                                      .argument = *child});
     if (result == ncclSuccess && rank)
-        atomic_fetch_add(&(*child)->holds, LOOK);
+        atomic_fetch_add(&(*child)->references, REF_QUERY);
     return result;
 }
 
-struct wish {
+struct split_args {
     int color, key;
     ncclComm_t child; /* NULL for no colour */
 };
 
-/* Revoking may have failed the rank, and then Tutti can shrink it but not split it. So a shrink
-   that drops nobody comes first. */
-static ncclResult_t split_successor(ncclComm_t parent, const struct wish *wish) {
+/* Revoking may have failed the communicator, and Tutti can shrink a failed one but not split it. So
+   a shrink that excludes nobody comes first. */
+static ncclResult_t split_recovered(ncclComm_t parent, const struct split_args *args) {
     ncclResult_t result;
     tutti_comm *made;
     tutti_config config = options_for_tutti(&parent->options, false);
-    if (!parent->successor) {
+    if (!parent->recovered) {
         TRY(result_of(tutti_comm_shrink(parent->rank, NULL, 0, &config, &made)));
-        parent->successor = made;
+        parent->recovered = made;
     }
-    if (tutti_comm_size(parent->successor) != tutti_comm_size(parent->rank))
+    if (tutti_comm_size(parent->recovered) != tutti_comm_size(parent->rank))
         return FAIL(ncclRemoteError, "ncclCommSplit: some ranks were lost; use ncclCommShrink");
-    if (wish->child)
-        config = options_for_tutti(&wish->child->options, false);
-    TRY(result_of(tutti_comm_split(parent->successor, wish->color, wish->key, &config, &made)));
-    if (wish->child)
-        wish->child->rank = made;
+    if (args->child)
+        config = options_for_tutti(&args->child->options, false);
+    TRY(result_of(tutti_comm_split(parent->recovered, args->color, args->key, &config, &made)));
+    if (args->child)
+        args->child->rank = made;
 done:
     return result;
 }
 
-static ncclResult_t grant_wish(ncclComm_t parent, void *argument, bool is_cancelled) {
-    struct wish *wish = argument;
-    ncclResult_t result = is_cancelled ? ncclInvalidUsage : split_successor(parent, wish);
-    if (wish->child) {
-        wish->child->late_result = result;
-        handle_leave(wish->child);
+static ncclResult_t run_split(ncclComm_t parent, void *argument, bool is_cancelled) {
+    struct split_args *args = argument;
+    ncclResult_t result = is_cancelled ? ncclInvalidUsage : split_recovered(parent, args);
+    if (args->child) {
+        args->child->async_result = result;
+        handle_leave(args->child);
     }
-    free(wish);
+    free(args);
     return is_cancelled ? ncclSuccess : result;
 }
 
 static ncclResult_t split_revoked(ncclComm_t parent, int color, int key,
                                   const struct options *options, ncclComm_t *child) {
     ncclResult_t result = ncclSuccess;
-    struct wish *wish = malloc(sizeof *wish);
-    if (!wish)
+    struct split_args *args = malloc(sizeof *args);
+    if (!args)
         return FAIL(ncclSystemError, "could not allocate a split");
     if (color >= 0)
         TRY(create_handle(NULL, options, parent->device, child));
-    *wish = (struct wish){color, key, *child};
-    TRY(group_add_chore(parent, (struct chore){.run = grant_wish, .argument = wish}));
+    *args = (struct split_args){color, key, *child};
+    TRY(group_add_job(parent, (struct async_job){.run = run_split, .argument = args}));
     if (*child)
-        atomic_fetch_add(&(*child)->holds, USE);
+        atomic_fetch_add(&(*child)->references, REF_USE);
     return ncclSuccess;
 done:
-    free(wish);
+    free(args);
     return result;
 }
 
@@ -120,7 +120,7 @@ static ncclResult_t split(ncclComm_t parent, int color, int key, const struct op
     if (color < NCCL_SPLIT_NOCOLOR)
         return FAIL(ncclInvalidArgument,
                     "ncclCommSplit: color %d is negative, and not NCCL_SPLIT_NOCOLOR", color);
-    if (parent->stage == REVOKED)
+    if (parent->state == REVOKED)
         return split_revoked(parent, color, key, options, child);
     TRY(create_result(tutti_comm_split(parent->rank, color, key, &config, &rank)));
     TRY(adopt_child(parent, rank, options, child));
@@ -154,20 +154,20 @@ static int count_distinct(const int *ranks, int count) {
 static ncclResult_t shrink(ncclComm_t parent, const int *exclude, int count, int flags,
                            const struct options *options, ncclComm_t *child) {
     ncclResult_t result;
-    tutti_comm *rank, *source = parent->successor ? parent->successor : parent->rank;
+    tutti_comm *rank, *source = parent->recovered ? parent->recovered : parent->rank;
     tutti_config config = options_for_tutti(options, parent->options.nonblocking);
     if (flags & ~NCCL_SHRINK_ABORT)
         return FAIL(ncclInvalidArgument, "ncclCommShrink: the flags %d are unknown", flags);
-    /* A successor that lacks some ranks numbers the rest differently. */
+    /* If the recovered communicator lacks some ranks, it numbers the rest differently. */
     if (tutti_comm_size(source) != tutti_comm_size(parent->rank))
         source = parent->rank;
     /* One use is this call's, and one its group's. */
-    if (flags & NCCL_SHRINK_ABORT && parent->stage != REVOKED)
-        ending_stop_work(parent, 2);
+    if (flags & NCCL_SHRINK_ABORT && parent->state != REVOKED)
+        abort_unfinished_work(parent, 2);
     TRY(create_result(tutti_comm_shrink(source, exclude, count, &config, &rank)));
     TRY(adopt_child(parent, rank, options, child));
     if (*child)
-        (*child)->promised_size = tutti_comm_size(source) - count_distinct(exclude, count);
+        (*child)->expected_size = tutti_comm_size(source) - count_distinct(exclude, count);
     /* Programs poll the parent for the end of the shrink, and must not find our own abort there. */
     if (flags & NCCL_SHRINK_ABORT)
         handle_advance(parent, REVOKED);
@@ -175,13 +175,14 @@ done:
     return result;
 }
 
-/* enter_parent waits for them, and they may wait for the very rank that the shrink drops. */
-static void stop_chores(ncclComm_t parent, const char *name) {
-    if (handle_hold(parent, LOOK, name) != ncclSuccess)
+/* enter_parent waits for the parent's jobs, and they may be waiting for the very rank that the
+   shrink excludes. */
+static void stop_jobs(ncclComm_t parent, const char *name) {
+    if (handle_retain(parent, REF_QUERY, name) != ncclSuccess)
         return;
     if (parent->busy)
-        ending_stop_work(parent, 0);
-    handle_let_go(parent, LOOK);
+        abort_unfinished_work(parent, 0);
+    handle_release(parent, REF_QUERY);
 }
 
 ENTRY(ncclCommShrink, ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
@@ -190,7 +191,7 @@ ENTRY(ncclCommShrink, ncclComm_t comm, int *excludeRanksList, int excludeRanksCo
     struct options options;
     group_begin();
     if (shrinkFlags == NCCL_SHRINK_ABORT)
-        stop_chores(comm, __func__);
+        stop_jobs(comm, __func__);
     TRY(enter_parent(comm, config, newcomm, __func__, &options));
     result = shrink(comm, excludeRanksList, excludeRanksCount, shrinkFlags, &options, newcomm);
     handle_leave(comm);

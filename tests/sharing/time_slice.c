@@ -11,7 +11,7 @@ static void await_idle_gpu(void) {
     CHECK(DRIVER(cuModuleUnload)(module) == CUDA_SUCCESS);
 }
 
-/* Each rank in turn is late, and calls only after the others have seen their GPU idle. */
+/* One rank after another is late, and calls only after the others have seen their GPU idle. */
 static void no_kernel_waits(struct rank *rank) {
     const int next = (rank->index + 1) % rank->size;
     const int previous = (rank->index + rank->size - 1) % rank->size;
@@ -49,12 +49,12 @@ static void random_calls(struct rank *rank) {
     }
 }
 
-#define TURNS MIXED " CUSIM_MPS=0"
+#define TIME_SLICED MIXED " CUSIM_MPS=0"
 
-const struct test turn_tests[] = {
+const struct test time_slice_tests[] = {
     {"no kernel waits for a late process", no_kernel_waits, 2, SIM_ONLY | OWN_PROCESSES,
-     .settings = TURNS " CUSIM_DEVICES=1"},
+     .settings = TIME_SLICED " CUSIM_DEVICES=1"},
     {"two processes on each of two GPUs", random_calls, 4, SIM_ONLY | OWN_PROCESSES,
-     .settings = TURNS " CUSIM_DEVICES=2"},
+     .settings = TIME_SLICED " CUSIM_DEVICES=2"},
     {0},
 };

@@ -1,5 +1,5 @@
 /* The socket between a case and its peer. */
-#include "link.h"
+#include "peer_socket.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -20,7 +20,7 @@ static void run_peer(void) {
     peer_body();
 }
 
-pid_t link_start_peer(void (*body)(void)) {
+pid_t peer_start_connected(void (*body)(void)) {
     EQUAL(0, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends));
     peer_body = body;
     pid_t peer = peer_start(run_peer);
@@ -28,18 +28,18 @@ pid_t link_start_peer(void (*body)(void)) {
     return peer;
 }
 
-void link_send(const void *bytes, size_t size) {
+void peer_send(const void *bytes, size_t size) {
     EQUAL(size, send(own_end, bytes, size, MSG_NOSIGNAL));
 }
 
-void link_receive(void *bytes, size_t size) {
+void peer_receive(void *bytes, size_t size) {
     EQUAL(size, recv(own_end, bytes, size, 0));
 }
 
-void link_meet(void) {
+void peer_barrier(void) {
     char byte = 0;
-    link_send(&byte, 1);
-    link_receive(&byte, 1);
+    peer_send(&byte, 1);
+    peer_receive(&byte, 1);
 }
 
 /* Sends `descriptor`, or if that is -1 receives one. */
@@ -60,7 +60,7 @@ static int pass_descriptor(int descriptor) {
     return descriptor;
 }
 
-void link_send_allocation(CUmemGenericAllocationHandle handle) {
+void peer_send_allocation(CUmemGenericAllocationHandle handle) {
     int descriptor = -1;
     OK(cuMemExportToShareableHandle(&descriptor, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
                                     0));
@@ -68,7 +68,7 @@ void link_send_allocation(CUmemGenericAllocationHandle handle) {
         close(pass_descriptor(descriptor));
 }
 
-CUresult link_import_allocation(CUmemGenericAllocationHandle *handle) {
+CUresult peer_import_allocation(CUmemGenericAllocationHandle *handle) {
     int descriptor = pass_descriptor(-1);
     CUresult result = cu.cuMemImportFromShareableHandle(handle, (void *)(intptr_t)descriptor,
                                                         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
@@ -76,13 +76,13 @@ CUresult link_import_allocation(CUmemGenericAllocationHandle *handle) {
     return result;
 }
 
-CUdeviceptr link_import_and_append(unsigned digit) {
+CUdeviceptr peer_import_and_append(unsigned digit) {
     CUmemGenericAllocationHandle handle = 0;
-    EQUAL(CUDA_SUCCESS, link_import_allocation(&handle));
+    EQUAL(CUDA_SUCCESS, peer_import_allocation(&handle));
     CUdeviceptr words = vmm_map(handle);
-    link_meet();
+    peer_barrier();
     append(gpu.stream, words, digit);
     OK(cuStreamSynchronize(gpu.stream));
-    link_meet();
+    peer_barrier();
     return words;
 }

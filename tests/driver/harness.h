@@ -1,7 +1,7 @@
 /* Runs each case in a process of its own, on whichever libcuda.so.1 the loader finds. A check
    prints what it expected and what it got, and the case goes on. */
-#ifndef DRIVER_RIG_H
-#define DRIVER_RIG_H
+#ifndef DRIVER_HARNESS_H
+#define DRIVER_HARNESS_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,7 +12,7 @@
 #include "kernels.h"
 
 /* clang-format off */
-#define RIG_FUNCTIONS(X)                                                                           \
+#define HARNESS_FUNCTIONS(X)                                                                           \
     X(cuInit) X(cuGetErrorName) X(cuGetProcAddress) X(cuDriverGetVersion) X(cuDeviceGet)           \
     X(cuDeviceGetCount) X(cuDeviceGetAttribute) X(cuDeviceGetUuid_v2) X(cuDeviceCanAccessPeer)     \
     X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
@@ -38,12 +38,12 @@
 
 /* cuda.h renames some of these to a versioned symbol, both here and where they are called. */
 extern struct driver {
-#define RIG_MEMBER(name) __typeof__(name) *name;
-    RIG_FUNCTIONS(RIG_MEMBER)
+#define HARNESS_MEMBER(name) __typeof__(name) *name;
+    HARNESS_FUNCTIONS(HARNESS_MEMBER)
     void *library;
 } cu;
 
-struct rig_case {
+struct test_case {
     const char *name;
     void (*run)(void);
     const char *settings;  /* NAME=VALUE, separated by spaces */
@@ -53,10 +53,10 @@ struct rig_case {
 #define CASE(function, ...)                                                                        \
     { .name = #function, .run = function, __VA_ARGS__ }
 
-enum { RIG_SKIPPED = 77 };
+enum { HARNESS_SKIPPED = 77 };
 
 /* Each list ends with an empty case, and NULL ends the lists. Returns the program's exit status. */
-int rig_main(const struct rig_case *const *lists);
+int harness_main(const struct test_case *const *lists);
 
 #define OK(call) check_result(__LINE__, #call, CUDA_SUCCESS, cu.call)
 #define REFUSED(error, call) check_result(__LINE__, #call, CUDA_ERROR_##error, cu.call)

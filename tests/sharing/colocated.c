@@ -26,7 +26,7 @@ static void synchronising_collectives(struct rank *rank) {
             round % rank->size);
 }
 
-/* The last rank takes no part, so a meeting must not wait for it. */
+/* The last rank takes no part, so a joint launch must not wait for it. */
 static void synchronising_pairs(struct rank *rank) {
     rank_join(rank);
     for (int round = 0; round < 4; round++) {
@@ -104,7 +104,7 @@ static void a_rank_leaves(struct rank *rank) {
 
 /* Ranks 0 and 2 share a GPU. Rank 2's stream gets to its second receive only once rank 0's group
    has reached rank 1, so one kernel for both would never start. */
-static void a_detour(struct rank *rank) {
+static void an_indirect_dependency(struct rank *rank) {
     const struct call calls[][2] = {{{SEND, 99, .root = 1}, {SEND, 99, .root = 2}},
                                     {{RECV, 99, .root = 0}, {SEND, 99, .root = 2}},
                                     {{RECV, 99, .root = 1}, {RECV, 99, .root = 0}}};
@@ -125,8 +125,8 @@ static void count_warning(void *unused, tutti_log_level level, const char *text)
 static void one_at_a_time(struct rank *rank) {
     CHECK_OK(tutti_log_set_callback(count_warning, NULL));
     rank_join(rank);
-    for (int turn = 0; turn < 6 * rank->size; turn++) {
-        if (turn % rank->size == rank->index)
+    for (int call = 0; call < 6 * rank->size; call++) {
+        if (call % rank->size == rank->index)
             CHECK_OK(tutti_barrier(rank->comm, rank->stream));
         rank_barrier(rank);
     }
@@ -175,7 +175,8 @@ static void a_ring_on_default_streams(struct rank *process) {
     finish(comm);
 }
 
-/* Rank 0 meets rank 1, whose stream must still get the pair's call first, as rank 2's does. */
+/* Rank 0 launches with rank 1, whose stream must still get the pair's call first, as rank 2's
+   does. */
 static void two_communicators_in_a_group(struct rank *process) {
     tutti_comm *all = local_comm((int[]){0, 0, 1}, 3), *pair = local_comm((int[]){0, 1}, 2);
     const tutti_stream streams[] = {process->stream, gpu_stream_create(), NULL};
@@ -214,7 +215,7 @@ static void on_threads(struct rank *process) {
     threads_run(process, plan->threads, plan->body);
 }
 
-#define HOUSEHOLD(name, body, threads, gpus)                                                       \
+#define COLOCATED(name, body, threads, gpus)                                                       \
     {                                                                                              \
         name, on_threads, 1, GPU_ONLY | NO_COMM | OWN_PROCESSES | LIGHT,                           \
             MIXED " TUTTI_LOG=off CUSIM_DEVICES=" #gpus " " INDEPENDENT_STREAMS,                   \
@@ -229,16 +230,16 @@ static void on_threads(struct rank *process) {
             .settings = MIXED " TUTTI_LOG=off CUSIM_DEVICES=2"                                     \
     }
 
-const struct test household_tests[] = {
-    HOUSEHOLD("threads synchronise the GPU around collectives", synchronising_collectives, 3, 1),
-    HOUSEHOLD("threads synchronise the GPU around a send", synchronising_pairs, 3, 1),
-    HOUSEHOLD("threads make a large group", a_large_group, 3, 1),
-    HOUSEHOLD("threads group their calls differently", different_groups, 3, 1),
-    HOUSEHOLD("threads on two simulated GPUs, two on each", different_groups, 4, 2),
-    HOUSEHOLD("a thread has a graph of its own", a_graph_of_its_own, 2, 1),
-    HOUSEHOLD("threads make different calls", different_calls, 3, 1),
-    HOUSEHOLD("a thread leaves while it is needed", a_rank_leaves, 2, 1),
-    HOUSEHOLD("a thread's group takes a detour over another GPU", a_detour, 3, 2),
+const struct test colocated_tests[] = {
+    COLOCATED("threads synchronise the GPU around collectives", synchronising_collectives, 3, 1),
+    COLOCATED("threads synchronise the GPU around a send", synchronising_pairs, 3, 1),
+    COLOCATED("threads make a large group", a_large_group, 3, 1),
+    COLOCATED("threads group their calls differently", different_groups, 3, 1),
+    COLOCATED("threads on two simulated GPUs, two on each", different_groups, 4, 2),
+    COLOCATED("a thread has a graph of its own", a_graph_of_its_own, 2, 1),
+    COLOCATED("threads make different calls", different_calls, 3, 1),
+    COLOCATED("a thread leaves while it is needed", a_rank_leaves, 2, 1),
+    COLOCATED("a thread's group is needed by way of another GPU", an_indirect_dependency, 3, 2),
     {"threads call one at a time", on_threads, 1, SIM_ONLY | NO_COMM | OWN_PROCESSES | LONG,
      MIXED " TUTTI_LOG=warn CUSIM_DEVICES=1", .data = &(const struct plan){one_at_a_time, 3}},
     ONE_THREAD("one thread makes a ring on default streams", a_ring_on_default_streams, 0),

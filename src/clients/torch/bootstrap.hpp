@@ -17,18 +17,18 @@ struct MpiJob {
     int world_rank = -1;
 };
 
-struct Meeting {
+struct BootstrapArgs {
     c10::intrusive_ptr<c10d::Store> store;
-    std::string topic; /* keeps the store's keys apart from those of other communicators */
+    std::string key_prefix; /* keeps the store's keys apart from those of other communicators */
     std::string name;
     int rank, size;
     std::chrono::milliseconds timeout;
-    std::function<void()> watch = [] {}; /* runs while ranks are missing, and may throw */
+    std::function<void()> check_failure = [] {}; /* runs while ranks are missing, and may throw */
 };
 
 /* Across nodes its data goes through MPI if every rank has that, and else through the store. */
-tutti_comm *meet_on_host(const Meeting &meeting, const MpiJob &mpi);
+tutti_comm *create_host_comm(const BootstrapArgs &args, const MpiJob &mpi);
 
-tutti_comm *meet_on_gpu(const Meeting &meeting, int device);
+tutti_comm *create_gpu_comm(const BootstrapArgs &args, int device);
 
 } // namespace tutti

@@ -154,8 +154,8 @@ static void *wake_later(void *pid) {
     return NULL;
 }
 
-/* A simulated GPU stops with its process. Rank 1's does so with its share, the second half, begun.
- */
+/* A simulated GPU stops with its process. Rank 1's does so with its share, the second half,
+   begun. */
 static void a_kernel_at_work_is_waited_for(struct rank *rank) {
     const size_t bytes = 8 << 20;
     struct side side = side_create(rank, REGISTERED, bytes);
@@ -187,7 +187,7 @@ static const enum kind owned = OWNED, registered = REGISTERED;
 
 #define LARGE_CALLS "TUTTI_ONE_SHOT_LIMIT=0"
 
-const struct test copy_free_tests[] = {
+const struct test zcopy_tests[] = {
     {"owned host memory is not staged", stage_nothing, 3, HOST_ONLY, LARGE_CALLS, .data = &owned},
     {"owned GPU memory is not staged", stage_nothing, 3, SIM_ONLY, LARGE_CALLS, .data = &owned},
     {"registered GPU memory is not staged", stage_nothing, 3, SIM_ONLY, LARGE_CALLS,

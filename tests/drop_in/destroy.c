@@ -57,7 +57,7 @@ static void an_abort_ends_a_graph(struct rank *rank) {
     ramp_destroy(data);
 }
 
-/* Programs abort in place of a destroy, while their peers still work. */
+/* Programs abort in handle of a destroy, while their peers still work. */
 static void an_idle_abort_is_local(struct rank *rank) {
     ncclComm_t comm = join(rank);
     int *data = ramp_create(rank->index, 4);
@@ -69,7 +69,7 @@ static void an_idle_abort_is_local(struct rank *rank) {
         NCCL(rank->index ? ncclSend(data, 4, ncclInt, 0, comm, rank->stream)
                          : ncclRecv(data, 4, ncclInt, 1, comm, rank->stream));
         check_ramp(rank, data, 1, 1, 4);
-        NCCL(settle(comm));
+        NCCL(await_completion(comm));
         NCCL(ncclCommFinalize(comm));
         GIVES(ncclCommFinalize(comm), ncclInvalidArgument);
         GIVES(ncclBcast(data, 1, ncclInt, 0, comm, rank->stream), ncclInvalidUsage);
@@ -78,7 +78,7 @@ static void an_idle_abort_is_local(struct rank *rank) {
     ramp_destroy(data);
 }
 
-/* Rank 1 aborts with a call unfinished. That is news to rank 0 only if it was receiving. */
+/* Rank 1 aborts with a call unfinished. That is an error for rank 0 only if it was receiving. */
 static void a_peer_goes_first(struct rank *rank) {
     const bool *receives = rank->data;
     const ncclResult_t outcome = *receives ? ncclRemoteError : ncclSuccess;
@@ -93,7 +93,7 @@ static void a_peer_goes_first(struct rank *rank) {
     if (rank->index == 0) {
         /* As PyTorch shuts down. */
         GIVES(ncclCommFinalize(comm), outcome);
-        GIVES(settle(comm), outcome);
+        GIVES(await_completion(comm), outcome);
         NCCL(ncclCommDestroy(comm));
     }
     ramp_destroy(data);
@@ -126,12 +126,12 @@ static void revoke_and_split(struct rank *rank) {
         NCCL(ncclAllReduce(data, data, 4, ncclInt, ncclSum, comm, rank->stream));
     GIVES(ncclCommRevoke(comm, 1), ncclInvalidArgument);
     GIVES(ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT), started);
-    NCCL(settle(comm));
+    NCCL(await_completion(comm));
     GIVES(ncclBcast(data, 1, ncclInt, 0, comm, rank->stream), ncclInvalidUsage);
     SAYS("was revoked");
     GIVES(ncclCommFinalize(comm), ncclInvalidArgument);
     GIVES(ncclCommSplit(comm, 0, -rank->index, &child, NULL), started);
-    NCCL(settle(child));
+    NCCL(await_completion(child));
     check_works(rank, child, 1 - rank->index, 2);
     NCCL(ncclCommDestroy(child));
     if (rank->index == 1) {
@@ -152,7 +152,7 @@ static void shrink_past_a_stuck_rank(struct rank *rank) {
         NCCL(ncclAllReduce(data, data, 4, ncclInt, ncclSum, comm, rank->stream));
     if (rank->index < 2) {
         NCCL(ncclCommShrink(comm, (int[]){2}, 1, &child, NULL, NCCL_SHRINK_ABORT));
-        NCCL(settle(comm));
+        NCCL(await_completion(comm));
         check_works(rank, child, rank->index, 2);
         NCCL(ncclCommDestroy(child));
     }
@@ -167,8 +167,8 @@ static void shrink_past_a_stuck_split(struct rank *rank) {
     if (rank->index == 0) {
         GIVES(ncclCommSplit(comm, 0, 0, &stuck, NULL), ncclInProgress);
         GIVES(ncclCommShrink(comm, (int[]){1}, 1, &child, NULL, NCCL_SHRINK_ABORT), ncclInProgress);
-        NCCL(settle(comm));
-        GIVES(settle(stuck), ncclRemoteError);
+        NCCL(await_completion(comm));
+        GIVES(await_completion(stuck), ncclRemoteError);
         check_works(rank, child, 0, 1);
         NCCL(ncclCommAbort(stuck));
         NCCL(ncclCommDestroy(child));
@@ -187,24 +187,24 @@ static void a_shrink_that_loses_more(struct rank *rank) {
     NCCL(ncclCommDestroy(comm));
 }
 
-const struct test ending_tests[] = {
-    {"endings: a mismatch is named", a_mismatch, 2, .flags = BASE_FLAGS},
-    {"endings: an abort ends a call", an_abort_ends_a_call, 2, .flags = BASE_FLAGS},
-    {"endings: an abort ends a graph", an_abort_ends_a_graph, 2, .flags = BASE_FLAGS},
-    {"endings: an idle rank's abort fails nobody", an_idle_abort_is_local, 3, .flags = BASE_FLAGS},
-    {"endings: finalize reports a receive whose peer went", a_peer_goes_first, 2, BASE_FLAGS,
+const struct test destroy_tests[] = {
+    {"destroy: a mismatch is named", a_mismatch, 2, .flags = BASE_FLAGS},
+    {"destroy: an abort ends a call", an_abort_ends_a_call, 2, .flags = BASE_FLAGS},
+    {"destroy: an abort ends a graph", an_abort_ends_a_graph, 2, .flags = BASE_FLAGS},
+    {"destroy: an idle rank's abort fails nobody", an_idle_abort_is_local, 3, .flags = BASE_FLAGS},
+    {"destroy: finalize reports a receive whose peer went", a_peer_goes_first, 2, BASE_FLAGS,
      .data = &(const bool){true}},
-    {"endings: finalize excuses a peer that went unneeded", a_peer_goes_first, 2, BASE_FLAGS,
-     .data = &(const bool){false}},
-    {"endings: an abort during another thread's group", an_abort_during_anothers_group, 1,
+    {"destroy: finalize ignores a peer that left while no call needed it", a_peer_goes_first, 2,
+     BASE_FLAGS, .data = &(const bool){false}},
+    {"destroy: an abort during another thread's group", an_abort_during_anothers_group, 1,
      .flags = BASE_FLAGS},
-    {"endings: revoke, split and shrink", revoke_and_split, 2, BASE_FLAGS,
+    {"destroy: revoke, split and shrink", revoke_and_split, 2, BASE_FLAGS,
      .data = &(const bool){true}},
-    {"endings: the same without blocking", revoke_and_split, 2, BASE_FLAGS,
+    {"destroy: the same without blocking", revoke_and_split, 2, BASE_FLAGS,
      .data = &(const bool){false}},
-    {"endings: a shrink past a stuck rank", shrink_past_a_stuck_rank, 3, .flags = BASE_FLAGS},
-    {"endings: a shrink past a stuck split", shrink_past_a_stuck_split, 2, .flags = BASE_FLAGS},
-    {"endings: a shrink that loses more than it lists", a_shrink_that_loses_more, 3,
+    {"destroy: a shrink past a stuck rank", shrink_past_a_stuck_rank, 3, .flags = BASE_FLAGS},
+    {"destroy: a shrink past a stuck split", shrink_past_a_stuck_split, 2, .flags = BASE_FLAGS},
+    {"destroy: a shrink that loses more than it lists", a_shrink_that_loses_more, 3,
      .flags = BASE_FLAGS},
     {0},
 };

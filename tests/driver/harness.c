@@ -1,5 +1,5 @@
 /* Opens the driver, forks the cases, and judges how they end. */
-#include "rig.h"
+#include "harness.h"
 
 #include <dlfcn.h>
 #include <setjmp.h>
@@ -62,11 +62,11 @@ static void open_driver(void) {
     cu.library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!cu.library) {
         printf("skipped: %s\n", dlerror());
-        exit(RIG_SKIPPED);
+        exit(HARNESS_SKIPPED);
     }
 #define QUOTE(symbol) #symbol
 #define FETCH(name) cu.name = (__typeof__(cu.name))fetch(QUOTE(name));
-    RIG_FUNCTIONS(FETCH)
+    HARNESS_FUNCTIONS(FETCH)
 }
 
 pid_t peer_start(void (*body)(void)) {
@@ -95,7 +95,7 @@ void peer_join(pid_t peer) {
     EQUAL(0, wait_for(peer));
 }
 
-static const struct rig_case *current_case;
+static const struct test_case *current_case;
 static int error_log;
 
 static void run_current_case(void) {
@@ -108,7 +108,7 @@ static void run_current_case(void) {
     current_case->run();
 }
 
-static void judge_case(void **state) {
+static void run_and_check_case(void **state) {
     current_case = *state;
     error_log = memfd_create("errors", 0);
     int status = wait_for(peer_start(run_current_case));
@@ -117,7 +117,7 @@ static void judge_case(void **state) {
     errors[length > 0 ? length : 0] = '\0';
     close(error_log);
     fputs(errors, stdout);
-    if (status == RIG_SKIPPED)
+    if (status == HARNESS_SKIPPED)
         skip();
     assert_int_equal(status, current_case->dies_with ? CUSIM_EXIT_STATUS : 0);
     if (current_case->dies_with)
@@ -129,22 +129,23 @@ static void probe(void) {
     CUresult result = cu.cuInit(0);
     if (result != CUDA_SUCCESS) {
         printf("skipped: there is no usable GPU (cuInit returns %d)\n", (int)result);
-        exit(RIG_SKIPPED);
+        exit(HARNESS_SKIPPED);
     }
 }
 
-int rig_main(const struct rig_case *const *lists) {
+int harness_main(const struct test_case *const *lists) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     int status = wait_for(peer_start(probe));
     if (status != 0)
-        return status == RIG_SKIPPED ? RIG_SKIPPED : EXIT_FAILURE;
+        return status == HARNESS_SKIPPED ? HARNESS_SKIPPED : EXIT_FAILURE;
     struct CMUnitTest tests[MAX_CASES];
     size_t count = 0;
     for (size_t i = 0; lists[i]; i++) {
-        for (const struct rig_case *next = lists[i]; next->run; next++) {
+        for (const struct test_case *next = lists[i]; next->run; next++) {
             if (count == MAX_CASES)
                 abort();
-            tests[count++] = (struct CMUnitTest){next->name, judge_case, NULL, NULL, (void *)next};
+            tests[count++] =
+                (struct CMUnitTest){next->name, run_and_check_case, NULL, NULL, (void *)next};
         }
     }
     return _cmocka_run_group_tests("driver", tests, count, NULL, NULL) != 0;

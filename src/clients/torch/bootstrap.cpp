@@ -1,5 +1,5 @@
 /* The bootstrap's allgather, over a PyTorch store. */
-#include "meeting.hpp"
+#include "bootstrap.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,6 +10,7 @@
 
 #include <tutti/device.h>
 
+#include "clients/common/failure.h"
 #include "deadline.hpp"
 #include "error.hpp"
 #include "store_transport.hpp"
@@ -19,40 +20,37 @@ namespace {
 
 /* A kernel that waits for a peer keeps that peer's computing off its blocks' processors. */
 constexpr int blocks_on_a_shared_gpu = 16;
-/* Scripts do not poll, so a failed call must keep them from its garbage. */
-constexpr int64_t hold_ms = 25'000;
-
 class StoreAllgather {
   public:
-    explicit StoreAllgather(const Meeting &meeting) : meeting_(meeting) {}
+    explicit StoreAllgather(const BootstrapArgs &args) : args_(args) {}
 
     /* The last reader removes the keys, which hold the job's secret. */
     void run(const void *mine, void *all, size_t bytes, std::chrono::milliseconds timeout) {
-        c10d::Store &store = *meeting_.store;
+        c10d::Store &store = *args_.store;
         if (round_ == 0)
             agree_on_session(timeout);
-        std::string prefix = c10::str(meeting_.topic, "/", session_, "/", round_, "/");
+        std::string prefix = c10::str(args_.key_prefix, "/", session_, "/", round_, "/");
         std::vector<std::string> keys = keys_under(prefix);
-        store.set(keys[meeting_.rank], bytes_of(mine, bytes));
+        store.set(keys[args_.rank], bytes_of(mine, bytes));
         await(
             timeout, [&] { return store.check(keys); },
             [&](int rank) { return store.check({keys[rank]}); });
         if (round_++ == 0)
-            store.deleteKey(c10::str(meeting_.topic, "/hello/", meeting_.rank));
+            store.deleteKey(c10::str(args_.key_prefix, "/hello/", args_.rank));
         auto *next = static_cast<uint8_t *>(all);
         for (const std::vector<uint8_t> &value : store.multiGet(keys)) {
             if (value.size() != bytes)
-                raise_error(TUTTI_ERR_MISMATCH, meeting_.name + ": the ranks' versions differ");
+                raise_error(TUTTI_ERR_MISMATCH, args_.name + ": the ranks' versions differ");
             next = std::copy(value.begin(), value.end(), next);
         }
         keys.push_back(prefix + "readers");
-        if (store.add(keys.back(), 1) == meeting_.size)
+        if (store.add(keys.back(), 1) == args_.size)
             for (const std::string &key : keys)
                 store.deleteKey(key);
     }
 
     tutti_comm *create(const tutti_transport *transport, int device, const tutti_config &config) {
-        tutti_bootstrap bootstrap = {sizeof bootstrap, meeting_.rank, meeting_.size, this, serve};
+        tutti_bootstrap bootstrap = {sizeof bootstrap, args_.rank, args_.size, this, serve};
         tutti_comm *comm = nullptr;
         tutti_status status =
             tutti_comm_create_with_transport(&bootstrap, transport, device, &config, &comm);
@@ -73,8 +71,8 @@ class StoreAllgather {
     }
 
     std::vector<std::string> keys_under(const std::string &prefix) const {
-        std::vector<std::string> keys(meeting_.size);
-        for (int rank = 0; rank < meeting_.size; rank++)
+        std::vector<std::string> keys(args_.size);
+        for (int rank = 0; rank < args_.size; rank++)
             keys[rank] = prefix + std::to_string(rank);
         return keys;
     }
@@ -83,8 +81,8 @@ class StoreAllgather {
        number, and the sum of all that it sees. A sum that includes this rank's number is new too.
        Once all ranks post the same one, it names the rounds' keys. */
     void agree_on_session(std::chrono::milliseconds timeout) {
-        c10d::Store &store = *meeting_.store;
-        std::vector<std::string> keys = keys_under(meeting_.topic + "/hello/");
+        c10d::Store &store = *args_.store;
+        std::vector<std::string> keys = keys_under(args_.key_prefix + "/hello/");
         std::vector<Hello> all;
         std::random_device entropy;
         Hello mine = {std::uniform_int_distribution<uint64_t>()(entropy), 0};
@@ -100,11 +98,11 @@ class StoreAllgather {
                 sum += all.back().nonce;
             }
             if (std::exchange(mine.session, sum) != sum)
-                store.set(keys[meeting_.rank], bytes_of(&mine, sizeof mine));
-            all[meeting_.rank] = mine;
+                store.set(keys[args_.rank], bytes_of(&mine, sizeof mine));
+            all[args_.rank] = mine;
             return std::all_of(all.begin(), all.end(), agrees);
         };
-        store.set(keys[meeting_.rank], bytes_of(&mine, sizeof mine));
+        store.set(keys[args_.rank], bytes_of(&mine, sizeof mine));
         await(timeout, all_agree, [&](int rank) {
             return all.empty() ? store.check({keys[rank]}) : agrees(all[rank]);
         });
@@ -115,7 +113,7 @@ class StoreAllgather {
     void await(std::chrono::milliseconds timeout, const std::function<bool()> &all_have_come,
                const std::function<bool(int)> &has_come) const {
         for (Deadline deadline(timeout); !all_have_come();) {
-            meeting_.watch();
+            args_.check_failure();
             if (deadline.has_passed())
                 give_up(has_come, timeout);
             std::this_thread::sleep_for(deadline.pause());
@@ -125,12 +123,12 @@ class StoreAllgather {
     void give_up(const std::function<bool(int)> &has_come,
                  std::chrono::milliseconds timeout) const {
         std::vector<int> missing;
-        for (int rank = 0; rank < meeting_.size; rank++)
+        for (int rank = 0; rank < args_.size; rank++)
             if (!has_come(rank))
                 missing.push_back(rank);
         if (!missing.empty())
             raise_error(TUTTI_ERR_TIMEOUT,
-                        c10::str(meeting_.name, ": rank", missing.size() > 1 ? "s " : " ",
+                        c10::str(args_.name, ": rank", missing.size() > 1 ? "s " : " ",
                                  c10::Join(",", missing), " did not come within ", timeout.count(),
                                  " ms to make the communicator"));
     }
@@ -147,44 +145,45 @@ class StoreAllgather {
         }
     }
 
-    const Meeting &meeting_;
+    const BootstrapArgs &args_;
     uint64_t session_ = 0;
     int round_ = 0;
     std::exception_ptr error_;
 };
 
-tutti_config config_of(const Meeting &meeting) {
+tutti_config config_of(const BootstrapArgs &args) {
     tutti_config config = TUTTI_CONFIG_INIT;
-    config.name = meeting.name.c_str();
-    config.timeout_ms = meeting.timeout.count();
+    config.name = args.name.c_str();
+    config.timeout_ms = args.timeout.count();
     return config;
 }
 
 } // namespace
 
-/* The roll call also spares MPI a wait for a missing rank, which would have no timeout. */
-tutti_comm *meet_on_host(const Meeting &meeting, const MpiJob &mpi) {
-    StoreAllgather allgather(meeting);
-    tutti_config config = config_of(meeting);
-    std::vector<int> world_ranks(meeting.size);
-    allgather.run(&mpi.world_rank, world_ranks.data(), sizeof(int), meeting.timeout);
+/* The first allgather also shows that every rank has come. MPI would wait for a missing one without
+   a timeout. */
+tutti_comm *create_host_comm(const BootstrapArgs &args, const MpiJob &mpi) {
+    StoreAllgather allgather(args);
+    tutti_config config = config_of(args);
+    std::vector<int> world_ranks(args.size);
+    allgather.run(&mpi.world_rank, world_ranks.data(), sizeof(int), args.timeout);
     if (std::count(world_ranks.begin(), world_ranks.end(), -1) > 0) {
-        tutti_transport transport = transport_through(meeting.store);
+        tutti_transport transport = transport_through(args.store);
         return allgather.create(&transport, TUTTI_HOST, config);
     }
     tutti_comm *comm = nullptr;
-    check(mpi.connect(world_ranks.data(), meeting.size, &config, &comm));
+    check(mpi.connect(world_ranks.data(), args.size, &config, &comm));
     return comm;
 }
 
-tutti_comm *meet_on_gpu(const Meeting &meeting, int device) {
-    StoreAllgather allgather(meeting);
-    tutti_config config = config_of(meeting);
-    config.hold_ms = hold_ms;
+tutti_comm *create_gpu_comm(const BootstrapArgs &args, int device) {
+    StoreAllgather allgather(args);
+    tutti_config config = config_of(args);
+    config.hold_ms = CLIENT_HOLD_MS;
     tutti_device_info info = TUTTI_DEVICE_INFO_INIT;
     tutti_device_query(device, &info); /* after a failure, creation tells all ranks why */
-    std::vector<std::array<unsigned char, sizeof info.uuid>> gpus(meeting.size);
-    allgather.run(info.uuid, gpus.data(), sizeof info.uuid, meeting.timeout);
+    std::vector<std::array<unsigned char, sizeof info.uuid>> gpus(args.size);
+    allgather.run(info.uuid, gpus.data(), sizeof info.uuid, args.timeout);
     if (std::set(gpus.begin(), gpus.end()).size() < gpus.size())
         config.max_blocks = blocks_on_a_shared_gpu;
     return allgather.create(nullptr, device, config);
