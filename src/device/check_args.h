@@ -35,7 +35,8 @@ struct check_report {
     uint64_t closes, expected_sum, sums[MAX_CHECK_WORDS];
 };
 
-struct check_link {
+/* The communicator as these kernels see it. */
+struct check_dev_comm {
     struct check_state *state;
     struct check_report *report;
     struct abort_page *abort_page;
@@ -43,7 +44,7 @@ struct check_link {
 };
 
 struct collective_check {
-    struct check_link link;
+    struct check_dev_comm comm;
     uint64_t hash;
     /* For END_COLLECTIVE. It compares this many sums, and all but the first must be 0. */
     uint32_t words;
@@ -66,7 +67,7 @@ struct checked_transfer {
 
 /* The kernel for few takes only the start of this. */
 struct transfer_check {
-    struct check_link link;
+    struct check_dev_comm comm;
     uint32_t count;
     bool is_end;
     struct checked_transfer transfers[MANY_TRANSFERS];

@@ -50,7 +50,7 @@ class Channel {
         return (uint64_t *)zcopy_descs(comm.rank) - comm.size;
     }
 
-    /* The rank whose flags and preambles this thread handles, if it is below link.size. These are
+    /* The rank whose flags and preambles this thread handles, if it is below comm.size. These are
        the block's last threads, which a small call returns no data. */
     static DEVICE int partner() {
         return (int)(blockDim.x - 1 - threadIdx.x);

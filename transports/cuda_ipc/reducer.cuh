@@ -56,7 +56,7 @@ struct Reducer {
         });
     }
 
-    /* Sums whole runs of more than half of `most_ranks` inputs, over as many rows as keep
+    /* Sums whole runs of more than half of `max_ranks` inputs, over as many rows as keep
        COPY_PACKS loads in flight. */
     template <tutti_type type, int max_ranks>
     DEVICE void sum_runs_of(int bytes, WarpScheduler &warps) const {

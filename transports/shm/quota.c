@@ -34,7 +34,7 @@ static double quota_of(const char *group) {
 
 /* Every ancestor binds too. In a container the path may name folders that only the host has, and
    then the mount's root is the group. */
-static double least_along(const char *mount, const char *version, const char *path) {
+static double min_quota_along(const char *mount, const char *version, const char *path) {
     char group[LINE_SIZE + PATH_MAX / 2];
     double least = INFINITY;
     size_t root = strlen(mount) + strlen(version);
@@ -70,7 +70,7 @@ double quota_cores(const char *membership, const char *mount) {
             continue;
         bool is_unified = *controllers == '\0';
         if (is_unified || names_cpu(controllers)) {
-            double quota = least_along(mount, is_unified ? "" : "/cpu", path);
+            double quota = min_quota_along(mount, is_unified ? "" : "/cpu", path);
             least = quota < least ? quota : least;
         }
     }

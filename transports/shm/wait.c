@@ -8,7 +8,7 @@
 /* A failure wakes nobody, so sleepers look at the abort page this often. */
 #define POLL_PERIOD (50 * MILLISECOND)
 /* Nor does progress of the core's hook. */
-#define PROGRESS_NAP_TIME (100 * MICROSECOND)
+#define HOOK_POLL_PERIOD (100 * MICROSECOND)
 
 enum { SPINS_PER_CLOCK_READ = 128 };
 
@@ -214,7 +214,7 @@ static bool await(struct shm *shm, struct p2p_batch *p2p, enum goal goal, int pe
             relax();
         } else {
             int64_t longest =
-                progress_hook_run(shm->progress_hook) ? PROGRESS_NAP_TIME : POLL_PERIOD;
+                progress_hook_run(shm->progress_hook) ? HOOK_POLL_PERIOD : POLL_PERIOD;
             int64_t now = clock_now();
             idle_since = idle_since ? idle_since : now;
             bool spins =

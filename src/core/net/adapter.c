@@ -83,24 +83,24 @@ static size_t area_bytes_of(const struct net *net) {
 
 static tutti_status open_check(struct net *net) {
     struct device *device = net->device;
-    struct check_link *link = &net->check.link;
+    struct check_dev_comm *dev_comm = &net->check.dev_comm;
     void *state = NULL, *report = NULL;
     tutti_status status = device->ops->block_alloc(device, BLOCK_PRIVATE, &state);
     if (status == TUTTI_OK)
         status = device->ops->block_alloc(device, BLOCK_HOST_PAGE, &report);
-    *link = (struct check_link){state, report, net->monitor->abort_page,
+    *dev_comm = (struct check_dev_comm){state, report, net->monitor->abort_page,
 
-                                (uint64_t)net->layout->size};
+                                        (uint64_t)net->layout->size};
     return status;
 }
 
 static void close_check(struct net *net) {
     struct device *device = net->device;
     check_free_labels(net);
-    if (net->check.link.report)
-        device->ops->block_free(device, BLOCK_HOST_PAGE, net->check.link.report);
-    if (net->check.link.state)
-        device->ops->block_free(device, BLOCK_PRIVATE, net->check.link.state);
+    if (net->check.dev_comm.report)
+        device->ops->block_free(device, BLOCK_HOST_PAGE, net->check.dev_comm.report);
+    if (net->check.dev_comm.state)
+        device->ops->block_free(device, BLOCK_PRIVATE, net->check.dev_comm.state);
 }
 
 static tutti_status open_local(struct net *net) {

@@ -33,7 +33,7 @@ struct running_call {
 };
 
 struct check {
-    struct check_link link;
+    struct check_dev_comm dev_comm;
     struct observation collective;
     /* The labels of a batch's first transfer on each queue, and so on. A queue runs one batch at a
        time, so all its batches use the same ones, in graphs too. */

@@ -10,7 +10,7 @@ _Static_assert(1 + MOST_SKETCH_WORDS <= MAX_CHECK_WORDS && sizeof(struct check_r
                "the words fit");
 
 static struct call sum_of(const struct net *net, size_t words) {
-    uint64_t *own = net->check.link.state->words;
+    uint64_t *own = net->check.dev_comm.state->words;
     size_t bytes = words * sizeof *own;
     return (struct call){{ALLREDUCE, TUTTI_U64, TUTTI_SUM, .count = words},
                          bytes,
@@ -26,7 +26,7 @@ bool check_goes_whole(const struct net *net) {
 }
 
 static void swap_sums(struct net *net, const struct call *sum, int peer, bool sends, bool adds) {
-    char *own = sum->recv, *received = (char *)net->check.link.state->received;
+    char *own = sum->recv, *received = (char *)net->check.dev_comm.state->received;
     if (sends)
         compose_post(net, (struct message){sum, peer, true, .data = own, sum->bytes});
     if (adds || !sends)
@@ -52,7 +52,7 @@ static void compose_sum(struct net *net, const struct call *sum) {
 }
 
 static void launch(struct net *net, enum check_kernel kernel, struct collective_check args) {
-    args.link = net->check.link;
+    args.comm = net->check.dev_comm;
     compose_check(net, kernel, &args);
 }
 
@@ -61,7 +61,7 @@ static size_t write_sketch(struct net *net, const struct call *call) {
     size_t words = sketch_words(net->layout->size);
     sketch_make(call->table, tutti_type_size(call->signature.type), net->layout->rank,
                 net->layout->size, sketch);
-    compose_write(net, net->check.link.state->words + 1, sketch, words * sizeof *sketch);
+    compose_write(net, net->check.dev_comm.state->words + 1, sketch, words * sizeof *sketch);
     return words;
 }
 
@@ -104,7 +104,7 @@ static tutti_status fail_by_counts(struct net *net, struct started_call call, bo
     struct signature signature = {.type = TUTTI_U8};
     struct unequal_pair pair;
     journal_find(&monitor_seat(net->monitor)->journal, call.hash, &signature);
-    if (!sketch_find(net->check.link.report->sums + 1, net->layout->size, &pair)) {
+    if (!sketch_find(net->check.dev_comm.report->sums + 1, net->layout->size, &pair)) {
         tutti_status status =
             FAIL(TUTTI_ERR_MISMATCH,
                  "call %" PRIu64 ": in alltoallv, many ranks send other counts than their "
@@ -123,7 +123,7 @@ static tutti_status fail_by_counts(struct net *net, struct started_call call, bo
 }
 
 tutti_status check_collective_status(struct net *net, bool may_wait) {
-    const struct check_report *report = net->check.link.report;
+    const struct check_report *report = net->check.dev_comm.report;
     struct started_call call;
     char description[ERROR_TEXT_SIZE];
     if (!__atomic_load_n(&report->collective_differs, __ATOMIC_ACQUIRE) ||

@@ -94,7 +94,7 @@ static size_t post_labelled(struct net *net, const struct call *calls, size_t co
 static void launch(struct net *net, const struct checked_transfer *transfers, size_t count,
                    bool is_end) {
     struct transfer_check args;
-    args.link = net->check.link;
+    args.comm = net->check.dev_comm;
     args.is_end = is_end;
     for (size_t first = 0; first < count; first += args.count) {
         args.count = (uint32_t)min_size(count - first, MANY_TRANSFERS);
@@ -157,7 +157,8 @@ static bool find_mismatch(const struct check *check, bool has_ended, struct read
 }
 
 tutti_status check_transfers_status(struct net *net, bool may_wait, bool looks_early) {
-    bool has_ended = __atomic_load_n(&net->check.link.report->transfer_differs, __ATOMIC_ACQUIRE);
+    bool has_ended =
+        __atomic_load_n(&net->check.dev_comm.report->transfer_differs, __ATOMIC_ACQUIRE);
     struct reading found;
     if (!has_ended && !looks_early)
         return TUTTI_OK;

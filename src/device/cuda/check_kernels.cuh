@@ -25,39 +25,39 @@ DEVICE void await_watchdog(const abort_page *abort_page) {
 /* An aborted transport leaves garbage, here and possibly on the peers. A stopped process's streams
    keep running, but it learns of no failure until its watchdog runs again, so a long call waits for
    that. */
-DEVICE bool has_failed(const check_link &link, bool pairwise, uint64_t started_at) {
+DEVICE bool has_failed(const check_dev_comm &comm, bool pairwise, uint64_t started_at) {
     constexpr int64_t LAG_NS = 1'000'000'000;
-    const volatile uint32_t &failed = link.abort_page->failed;
+    const volatile uint32_t &failed = comm.abort_page->failed;
     if (failed)
         return true;
     int64_t elapsed = (int64_t)(clock_ns() - started_at);
     if (elapsed < LAG_NS)
         return false;
-    int64_t unseen = elapsed - (int64_t)load_flag(&link.abort_page->running_ns[pairwise]);
+    int64_t unseen = elapsed - (int64_t)load_flag(&comm.abort_page->running_ns[pairwise]);
     if (unseen > LAG_NS || unseen < -LAG_NS)
-        await_watchdog(link.abort_page);
+        await_watchdog(comm.abort_page);
     return failed;
 }
 
 /* One thread calls it, with the report's word if this call is the one that differs. */
-DEVICE void fail_call(const check_link &link, uint64_t *differs) {
-    store_flag(&link.state->has_failed, 1);
-    *(volatile uint32_t *)&link.abort_page->failed = 1;
+DEVICE void fail_call(const check_dev_comm &comm, uint64_t *differs) {
+    store_flag(&comm.state->has_failed, 1);
+    *(volatile uint32_t *)&comm.abort_page->failed = 1;
     fence_system();
     if (differs)
         store_flag(differs, 1);
-    hold_stream(link.abort_page);
+    hold_stream(comm.abort_page);
 }
 
 KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
     await_earlier_kernels();
     if (threadIdx.x != 0)
         return;
-    check_state &state = *args.link.state;
+    check_state &state = *args.comm.state;
     if (args.closes) {
         uint64_t word = check_word(0, state.number);
-        state.words[0] = word + *(const volatile uint32_t *)&args.link.abort_page->failed;
-        state.expected_sum = word * args.link.ranks;
+        state.words[0] = word + *(const volatile uint32_t *)&args.comm.abort_page->failed;
+        state.expected_sum = word * args.comm.ranks;
         return;
     }
     uint64_t number = state.number + 1, word = check_word(args.hash, number);
@@ -65,41 +65,41 @@ KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
     state.words[0] = word + has_failed;
     state.number = number;
     state.started_at = clock_ns();
-    state.expected_sum = word * args.link.ranks;
+    state.expected_sum = word * args.comm.ranks;
     /* The abort page goes on showing the call that failed. */
     if (!has_failed)
-        store_flag_pair((ulonglong2 *)args.link.abort_page->started,
+        store_flag_pair((ulonglong2 *)args.comm.abort_page->started,
                         {SLOW_WORD(number, args.hash), FLAG_OF(args.hash, number)});
 }
 
 KERNEL(check_end_collective, collective_check, CHECK_THREADS, 2) {
     await_earlier_kernels();
-    const check_link &link = args.link;
-    check_state &state = *link.state;
-    bool failed = threadIdx.x == CHECK_THREADS - 1 && has_failed(link, false, state.started_at);
+    const check_dev_comm &comm = args.comm;
+    check_state &state = *comm.state;
+    bool failed = threadIdx.x == CHECK_THREADS - 1 && has_failed(comm, false, state.started_at);
     bool differs = false;
     for (unsigned i = threadIdx.x; i < args.words; i += CHECK_THREADS)
         differs |= state.words[i] != (i == 0 ? state.expected_sum : 0);
     if (!__syncthreads_or(failed || differs)) {
         if (threadIdx.x == 0 && !args.data_follows)
-            store_flag(&link.abort_page->ended, state.number);
+            store_flag(&comm.abort_page->ended, state.number);
         return;
     }
     failed = __syncthreads_or(failed);
     if (threadIdx.x != 0)
         return;
     if (!failed) {
-        store_flag(&link.report->closes, args.closes);
-        store_flag(&link.report->expected_sum, state.expected_sum);
+        store_flag(&comm.report->closes, args.closes);
+        store_flag(&comm.report->expected_sum, state.expected_sum);
     }
     for (unsigned i = 0; !failed && i < args.words; i++)
-        store_flag(&link.report->sums[i], state.words[i]);
-    fail_call(link, failed ? nullptr : &link.report->collective_differs);
+        store_flag(&comm.report->sums[i], state.words[i]);
+    fail_call(comm, failed ? nullptr : &comm.report->collective_differs);
 }
 
-DEVICE void begin_transfer(const check_link &link, const checked_transfer &transfer) {
+DEVICE void begin_transfer(const check_dev_comm &comm, const checked_transfer &transfer) {
     transfer_labels &labels = *transfer.labels;
-    uint64_t poison = transfer.sends ? load_flag(&link.state->has_failed) : 0;
+    uint64_t poison = transfer.sends ? load_flag(&comm.state->has_failed) : 0;
     for (int i = 0; i < LABEL_WORDS; i++) {
         store_flag(&labels.own[i], transfer.own[i] + poison);
         if (!transfer.sends)
@@ -121,11 +121,11 @@ DEVICE void check_transfers(const transfer_check &args) {
     const checked_transfer *own = threadIdx.x < args.count ? &args.transfers[threadIdx.x] : nullptr;
     if (!args.is_end) {
         if (own)
-            begin_transfer(args.link, *own);
+            begin_transfer(args.comm, *own);
         return;
     }
     bool failed = threadIdx.x == CHECK_THREADS - 1 &&
-                  has_failed(args.link, true, load_flag(&args.transfers[0].labels->started_at));
+                  has_failed(args.comm, true, load_flag(&args.transfers[0].labels->started_at));
     if (!__syncthreads_or((own && label_differs(*own)) || failed)) {
         if (own)
             store_flag(&own->labels->started_at, 0);
@@ -133,7 +133,7 @@ DEVICE void check_transfers(const transfer_check &args) {
     }
     failed = __syncthreads_or(failed);
     if (threadIdx.x == 0)
-        fail_call(args.link, failed ? nullptr : &args.link.report->transfer_differs);
+        fail_call(args.comm, failed ? nullptr : &args.comm.report->transfer_differs);
 }
 
 struct alignas(transfer_check) few_transfers {
