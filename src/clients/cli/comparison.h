@@ -36,8 +36,8 @@ static inline int comparison_winner(const struct comparison *comparison) {
     return best;
 }
 
-/* The size up to which the second candidate should serve, and after which the first. All sizes have
-   a say, so that one stray timing does not decide. */
+/* The size up to which the second candidate should serve, and after which the first. All sizes
+   count, so that one stray timing does not decide. */
 static inline size_t comparison_switch_point(const struct comparison *comparison) {
     size_t limit = 0;
     double sum = 0, best = 0;

@@ -34,9 +34,9 @@ bool job_has_launcher(void);
 /* False if this build has no MPI. */
 bool job_join_mpi(void);
 
-/* Makes each process `threads` times `ranks_per_thread` ranks, as -t and -g of nccl-tests do. This
+/* Makes each process `thread_count` times `ranks_per_thread` ranks, like -t and -g. This
    thread stays the first, and new ones run `run` as the others. */
-void job_add_threads(int threads, int ranks_per_thread, bool (*run)(void));
+void job_add_threads(int thread_count, int ranks_per_thread, bool (*run)(void));
 
 /* An allgather over `ranks_per_thread` consecutive ranks, if that is above 1. True on the first of
    them, whose thread makes the timed calls of them all. */
