@@ -113,7 +113,7 @@ DEVICE void multimem_reduced(const coll_work &coll, const Chunk &chunk) {
     });
 }
 
-DEVICE_COLD void multimem_run(const coll_work &coll, Chunk chunk) {
+DEVICE_COLD void move_chunk_through_switch(const coll_work &coll, Chunk chunk) {
     if (coll.reduces)
         return with_reduction(coll.reduction, [&](auto type, auto op) {
             multimem_reduced<decltype(type)::value, decltype(op)::value>(coll, chunk);

@@ -62,9 +62,10 @@ DEVICE void multimem_extent(const coll_work &coll, extent taken, const bound_add
                             size_t source_at, const bound_address &target, size_t target_at) {
     size_t within = taken.offset - share_of(coll, coll.own_share).offset;
     if (taken.bytes > 0)
-        multimem_run(coll, {coll.broadcasts ? target.multicast + target_at : coll.recv + within,
-                            coll.reduces ? source.multicast + source_at : coll.send + within,
-                            taken.bytes, source.first + source_at, source.stride});
+        move_chunk_through_switch(
+            coll, {coll.broadcasts ? target.multicast + target_at : coll.recv + within,
+                   coll.reduces ? source.multicast + source_at : coll.send + within, taken.bytes,
+                   source.first + source_at, source.stride});
 }
 
 /* From the inputs of the step before, to the results of this one. */
