@@ -51,7 +51,7 @@ class Channel {
     }
 
     /* The rank whose flags and preambles this thread handles, if it is below comm.size. These are
-       the block's last threads, which a small call returns no data. */
+       the block's last threads, which have no data in a small call. */
     static DEVICE int partner() {
         return (int)(blockDim.x - 1 - threadIdx.x);
     }

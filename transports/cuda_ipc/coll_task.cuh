@@ -75,7 +75,7 @@ DEVICE int bytes_at(extent whole, size_t from, uint32_t most) {
 /* A thread holds the inputs of this many ranks in flight. */
 constexpr int INPUT_BATCH = 4;
 
-/* Returns `take` the first `count` of a batch. Rotating the registers lets the loop stay rolled,
+/* Passes `take` the first `count` of a batch. Rotating the registers lets the loop stay rolled,
    which keeps a reduction's code to a quarter. */
 template <class Pack, int size, class Take>
 DEVICE void for_each_input(Pack (&batch)[size], int count, Take take) {

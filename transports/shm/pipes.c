@@ -20,7 +20,7 @@ static struct staging_buffer *next_slot(const struct shm *shm, bool sending, int
                                      index * (sizeof(struct staging_buffer) + shm->slot_bytes));
 }
 
-/* Returns the end its first call from `call` on, if there is one. */
+/* Assigns the pipe end its first call from `call` on, if there is one. */
 static void take_next_call(struct shm *shm, struct p2p_batch *p2p, bool sending, int peer,
                            const struct call *call) {
     while (call < p2p->calls_end &&

@@ -7,7 +7,7 @@
 #define SPIN_TIME (300 * MICROSECOND)
 /* A failure wakes nobody, so sleepers look at the abort page this often. */
 #define POLL_PERIOD (50 * MILLISECOND)
-/* Nor does progress of the core's hook. */
+/* The progress hook's work wakes nobody either, so with any pending they look this often. */
 #define HOOK_POLL_PERIOD (100 * MICROSECOND)
 
 enum { SPINS_PER_CLOCK_READ = 128 };

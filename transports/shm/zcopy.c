@@ -14,8 +14,9 @@
 #include "control/health/board.h"
 #include "device/flag.h"
 
-/* A result that a peer wrote is a miss for its owner wherever it lies. So it goes past the caches,
-   which saves taking each line from the owner first, from a much smaller size than a staged one. */
+/* A result that a peer wrote is a cache miss for its owner in any case. So from this size on, far
+   below that of staged calls, it is written past the caches, which saves taking each cache line
+   from the owner first. */
 #define ZCOPY_STREAMING_LIMIT (8 * KIB)
 
 /* With more ranks than this, prefetches only crowd out the loads. */

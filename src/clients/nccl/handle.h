@@ -68,7 +68,7 @@ static inline bool handle_has_other_users(ncclComm_t comm) {
     return atomic_load(&comm->references) >= 2 * REF_USE;
 }
 
-/* Calls `visit` on each handle that is not retired, under a lock. */
+/* Calls `function` on each handle that is not retired, under a lock. */
 void handle_for_each(void (*function)(ncclComm_t comm, void *context), void *context);
 
 void handle_sleep(void);

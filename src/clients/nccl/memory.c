@@ -1,4 +1,4 @@
-/* ncclMemAlloc returns what cudaMalloc does, since peers can map that for a window. */
+/* ncclMemAlloc allocates as cudaMalloc does, since peers can map that for a window. */
 #include <pthread.h>
 #include <stdlib.h>
 

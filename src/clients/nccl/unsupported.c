@@ -1,5 +1,5 @@
 /* Functions that a program may link to, but that cannot work here. They read no argument, so they
-   are defined under labels, whatever types the installed nccl.h returns them. */
+   are defined under labels, whatever types the installed nccl.h gives them. */
 #include "report.h"
 
 #define DEVICE_API                                                                                 \

@@ -31,7 +31,7 @@ Backend::~Backend() {
     PyThreadState *python =
         Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
     for (const auto &communicator : communicators())
-        communicator->close(/*can_tell=*/false);
+        communicator->close(/*can_report=*/false);
     if (python)
         PyEval_RestoreThread(python);
 }

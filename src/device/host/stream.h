@@ -19,7 +19,7 @@ tutti_status host_stream_destroy(tutti_stream handle);
 tutti_status host_stream_check(tutti_stream handle);
 tutti_status host_stream_end(tutti_stream handle, struct host_point *end);
 tutti_status host_stream_call(tutti_stream handle, void (*function)(void *), void *argument);
-/* The calling thread returns up with TUTTI_ERR_ABORTED once *aborted is set. That may be NULL. */
+/* The calling thread gives up with TUTTI_ERR_ABORTED once *aborted is set. That may be NULL. */
 tutti_status host_stream_await(tutti_stream handle, struct host_point point,
                                const uint64_t *aborted);
 
