@@ -28,7 +28,7 @@ subdir('chaos')
 subdir('cli')
 subdir('observe')
 subdir('routes')
-subdir('faults')
+subdir('failures')
 subdir('process')
 if have_cuda
   subdir('multicast')
@@ -46,8 +46,8 @@ subdir('hardware')
 
 # What this build leaves out is reported as skipped. Each entry is: suite, reason, tests.
 left_out = []
-need_nccl_double = ['shrink-nccl', 'mismatches-nccl',
-                    'perf-against_nccl', 'nccl', 'nccl-nodes', 'conformance-nccl', 'cli-sim']
+need_nccl_double = ['shrink-nccl', 'failures-nccl', 'failures-nccl-nodes',
+                    'perf-against_nccl', 'nccl', 'conformance-nccl', 'cli-sim']
 if not have_sim
   if not have_cuda
     sim_obstacle = 'the build has no CUDA, which needs nvcc 12.1 or later'
@@ -57,7 +57,7 @@ if not have_sim
     sim_obstacle = 'the simulated GPUs need a C++ compiler'
   endif
   left_out += [['sim', sim_obstacle,
-                ['sim-driver', 'plugins-sim', 'shrink-sim', 'chaos-sim', 'drawn-sim',
+                ['sim-driver', 'plugins-sim', 'shrink-sim', 'chaos-sim', 'failures-cuda-ipc',
                  'multicast', 'conformance-sim', 'api-sim', 'device-sim', 'perf-gpu', 'link-traffic',
                  'process-sim', 'sharing-sim', 'observe-sim', 'buffers-sim', 'conformance-mixed-sim', 'example-buffers-sim'] +
                 need_nccl_double]]
@@ -69,7 +69,7 @@ if not mpi.found()
                 ['traffic-blocks', 'traffic-round-robin', 'deterministic-mpi',
                  'mpi', 'mpi-funneled', 'mpi-multiple', 'cli-nodes', 'perf-mpirun', 'compare-host', 'example',
                  'example-buffers', 'example-data-parallel', 'example-training',
-                 'shrink-mpi']]]
+                 'shrink-mpi', 'failures-mpi-nodes']]]
 endif
 foreach entry : left_out
   foreach name : entry[2]

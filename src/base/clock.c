@@ -8,9 +8,15 @@
 
 static _Atomic int64_t skipped, latest;
 
-int64_t clock_now(void) {
+/* Only a test program defines this. */
+extern int64_t tutti_private_clock_offset(int64_t monotonic)
+    __attribute__((weak, visibility("default")));
+
+static int64_t running_time(int64_t *monotonic) {
     for (;;) {
-        int64_t before = atomic_load(&skipped), now = clock_monotonic() - before;
+        int64_t before = atomic_load(&skipped);
+        *monotonic = clock_monotonic();
+        int64_t now = *monotonic - before;
         int64_t last = atomic_load(&latest), gap = now - last;
         /* Threads that poll must not fight over the cache line. */
         if (gap < MILLISECOND)
@@ -22,4 +28,9 @@ int64_t clock_now(void) {
         /* Of the threads that wake together, one takes the gap out, and all read again. */
         atomic_compare_exchange_strong(&skipped, &before, before + gap - COUNTED_GAP);
     }
+}
+
+int64_t clock_now(void) {
+    int64_t monotonic, now = running_time(&monotonic);
+    return tutti_private_clock_offset ? now + tutti_private_clock_offset(monotonic) : now;
 }

@@ -20,7 +20,10 @@ static inline int64_t clock_monotonic(void) {
    so a job that is suspended and resumed misses no deadline.
 
    A stop shows only as a gap between two readings, by any threads. So whoever waits for a deadline
-   reads the clock more often than CLOCK_LONGEST_GAP. */
+   reads the clock more often than CLOCK_LONGEST_GAP.
+
+   A test may slow this clock down or move it forward: see tests/support/test_clock.h. So it times
+   every timeout and grace period, and never a heartbeat. */
 #define CLOCK_LONGEST_GAP (400 * MILLISECOND)
 int64_t clock_now(void);
 

@@ -53,7 +53,7 @@ static void refuse_buffer(const struct stage *stage, void *bad, tutti_status sta
             CHECK_STATUS(call_issue(&call, rank, side == SENDING ? bad : stage->send,
                                     side == RECEIVING ? bad : stage->recv, rank->stream),
                          status);
-            CHECK_ERROR_SAYS("tutti_%s on rank 0: %s", collectives[id].name,
+            CHECK_ERROR_SAYS("tutti_%s on rank 0: %s", collective_specs[id].name,
                              side == SENDING ? "send" : "recv");
             CHECK_ERROR_SAYS("%s", words);
         }
@@ -190,7 +190,7 @@ static void bad_operations(const struct stage *stage) {
     static const tutti_op unknown[] = {-1, OP_COUNT, 256, INT32_MAX};
     for (enum collective_id id = 0; id < COLLECTIVE_COUNT; id++) {
         struct call call = good_call(id);
-        if (!collectives[id].reduces)
+        if (!collective_specs[id].reduces)
             continue;
         for (size_t i = 0; i < LENGTH(unknown); i++) {
             call.op = unknown[i];

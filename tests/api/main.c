@@ -4,9 +4,9 @@
 
 int main(int argc, char **argv) {
     static const struct test *const tables[] = {
-        query_tests, argument_tests,    creation_tests,  setting_tests, profile_tests,
-        group_tests, nonblocking_tests, mismatch_tests,  failure_tests, lifetime_tests,
-        cost_tests,  wrapper_tests,     multicast_tests, request_tests,
+        query_tests,   argument_tests, creation_tests,    setting_tests,
+        profile_tests, group_tests,    nonblocking_tests, lifetime_tests,
+        cost_tests,    wrapper_tests,  multicast_tests,   request_tests,
 #ifdef HAVE_SIM
         node_tests,
 #endif

@@ -1,6 +1,6 @@
 api = executable(
-    'api', 'main.c', 'arguments.c', 'costs.c', 'creation.c', 'failures.c',
-    'groups.c', 'lifetime.c', 'mismatches.c', 'multicast.c',
+    'api', 'main.c', 'arguments.c', 'costs.c', 'creation.c',
+    'groups.c', 'lifetime.c', 'multicast.c',
     'nonblocking.c', 'profiles.c', 'queries.c', 'requests.c', 'settings.c', 'wrappers.c',
     have_sim ? 'nodes.c' : [],
     c_args: have_sim ? '-DHAVE_SIM' : [],

@@ -66,7 +66,7 @@ static void description(struct rank *rank) {
     CHECK(length == strlen(whole) && length == tutti_comm_describe(rank->comm, NULL, 0));
     CHECK(strstr(whole, rank->device == TUTTI_HOST ? "shm" : "cuda_ipc"));
     for (int i = 0; i <= ALLTOALLV; i++)
-        CHECK(strstr(whole, collectives[i].name));
+        CHECK(strstr(whole, collective_specs[i].name));
 
     memset(cut, '#', sizeof cut);
     CHECK(tutti_comm_describe(rank->comm, cut, 8) == length);

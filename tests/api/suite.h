@@ -6,8 +6,8 @@
 #include "support/test.h"
 
 extern const struct test query_tests[], argument_tests[], creation_tests[], setting_tests[],
-    mismatch_tests[], failure_tests[], lifetime_tests[], group_tests[], nonblocking_tests[],
-    cost_tests[], multicast_tests[], profile_tests[], wrapper_tests[], request_tests[];
+    lifetime_tests[], group_tests[], nonblocking_tests[], cost_tests[], multicast_tests[],
+    profile_tests[], wrapper_tests[], request_tests[];
 
 /* Only in a build with the simulated driver. */
 extern const struct test node_tests[];

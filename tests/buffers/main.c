@@ -9,7 +9,6 @@ int main(int argc, char **argv) {
                                                 refusal_tests,
                                                 lifetime_tests,
                                                 local_tests,
-                                                late_peer_tests,
 #ifdef HAVE_CUDA
                                                 gpu_tests,
 #endif

@@ -1,5 +1,5 @@
 buffers = executable(
-    'buffers', 'main.c', 'collectives.c', 'late_peers.c', 'lifetime.c', 'local.c',
+    'buffers', 'main.c', 'collectives.c', 'lifetime.c', 'local.c',
     'memory.c', 'order.c', 'refusals.c', 'values.c', 'world.c',
     have_cuda ? 'gpu.c' : [], have_sim ? 'shortage.c' : [],
     c_args: [have_cuda ? '-DHAVE_CUDA' : [], have_sim ? '-DHAVE_SIM' : []],

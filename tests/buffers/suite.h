@@ -5,6 +5,6 @@
 #include "buffers/values.h"
 
 extern const struct test collective_tests[], memory_tests[], order_tests[], refusal_tests[],
-    lifetime_tests[], local_tests[], late_peer_tests[], gpu_tests[], shortage_tests[];
+    lifetime_tests[], local_tests[], gpu_tests[], shortage_tests[];
 
 #endif

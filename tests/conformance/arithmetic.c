@@ -47,7 +47,7 @@ static void scaled_sums(struct rank *rank) {
     size_t count = 0;
     for (size_t i = 0; i < LENGTH(calls); i++) {
         const tutti_type type = (tutti_type)(i / COLLECTIVE_COUNT);
-        if (!collectives[i % COLLECTIVE_COUNT].reduces)
+        if (!collective_specs[i % COLLECTIVE_COUNT].reduces)
             continue;
         calls[count] = call_of(rank, i, random_bytes(rank, range) / tutti_type_size(type), type);
         calls[count].scaling = (enum scaling)(HOST_SCALARS + count % (SCALING_COUNT - 1));

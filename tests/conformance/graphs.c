@@ -67,7 +67,7 @@ static void every_kind_of_call(struct rank *rank) {
         {RECV, large, TUTTI_F32, .root = (rank->index + rank->size - 1) % rank->size}};
     for (size_t i = 2; i < LENGTH(calls); i++) {
         calls[i] = call_of(rank, i / 2, i & 1 ? 50 : large, TUTTI_F32);
-        calls[i].scaling = collectives[calls[i].collective].reduces ? MIXED_SCALARS : UNSCALED;
+        calls[i].scaling = collective_specs[calls[i].collective].reduces ? MIXED_SCALARS : UNSCALED;
         call_scatter(&calls[i], rank);
     }
     struct batch *batch = batch_create(rank, &gpu_plain_memory, calls, LENGTH(calls));

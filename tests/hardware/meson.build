@@ -1,4 +1,4 @@
-hardware_programs = [conformance, api, device_suite, faults]
+hardware_programs = [conformance, api, device_suite, failures]
 
 if have_cuda
   hardware_programs += [driver_behaviour, multicast_suite, multicast_loops]

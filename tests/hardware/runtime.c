@@ -80,7 +80,7 @@ static void queue_sum(const struct rank *rank, uint64_t *values, size_t count) {
     RUNTIME(cudaFreeAsync(recv, rank->stream));
 }
 
-static void check_sum(struct rank *rank, uint64_t *values, size_t count, cudaGraphExec_t graph) {
+static void check_graph_sum(struct rank *rank, uint64_t *values, size_t count, cudaGraphExec_t graph) {
     const uint64_t seed = random_next(&rank->shared_random);
     for (size_t i = 0; i < count; i++)
         values[i] = random_derive(seed + (uint64_t)rank->index, i);
@@ -109,7 +109,7 @@ static void stream_ordered_allocation(struct rank *rank) {
         graph = end_capture(rank->stream);
     }
     for (int i = 0; i < 3; i++)
-        check_sum(rank, values, COUNT, graph);
+        check_graph_sum(rank, values, COUNT, graph);
     if (graph)
         RUNTIME(cudaGraphExecDestroy(graph));
     RUNTIME(cudaFreeHost(values));

@@ -72,7 +72,7 @@ static void heads_and_tails(struct rank *rank) {
     for (size_t i = 0; i < LENGTH(served) * LENGTH(by_width) * 2; i++) {
         const struct reduction reduction = by_width[i % LENGTH(by_width)];
         struct call call = call_of(rank, served[i % LENGTH(served)], 1, reduction.type);
-        const bool reduces = collectives[call.collective].reduces;
+        const bool reduces = collective_specs[call.collective].reduces;
         const bool is_long = i < LENGTH(served) * LENGTH(by_width);
         call.type = reduces || i % 2 ? reduction.type : TUTTI_U8;
         call.op = reduces ? reduction.op : TUTTI_SUM;

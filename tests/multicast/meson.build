@@ -42,8 +42,6 @@ if have_sim
     'programs': [conformance, forced_env,
                  ['--ranks', '2,4,8', '--calls', '40', '--only', 'random program, [mp]*'], 'sim'],
     'graphs': [conformance, forced_env, ['--only', 'every kind of call in a graph, mixed*'], 'sim'],
-    'mismatches': [api, forced_env, ['--only', 'mismatch: large*'], 'sim'],
-    'failures': [api, forced_env, ['--only', '* large call*'], 'sim'],
     'conformance': [conformance, forced_env, ['--ranks', '2,4,8', '--calls', '40'], 'long'],
     'owned': [conformance, forced_env, ['--calls', '40', '--memory', 'owned'], 'long'],
   }
@@ -54,6 +52,6 @@ if have_sim
   test('multicast-report', find_program('report'),
        args: ['--simulated', '--built', meson.project_build_root(), '--output',
               meson.current_build_dir() / 'report.txt'],
-       depends: [sim_depends, multicast_suite, conformance, api, tutti_perf, tutti_command],
+       depends: [sim_depends, multicast_suite, conformance, failures, tutti_perf, tutti_command],
        suite: 'long', timeout: 1800)
 endif

@@ -32,7 +32,7 @@ void owned_close(void) {
 
 void owned_run(struct rank *rank, const struct call *call, size_t shift, bool is_zcopy) {
     /* The switch reads a reduction's send, and writes any other call's recv. */
-    const bool uses_first = collectives[call->collective].reduces && !call->in_place;
+    const bool uses_first = collective_specs[call->collective].reduces && !call->in_place;
     next_shift = shift;
     run_and_expect_switch(rank, batch_create(rank, &owned_memory, call, 1), starts[!uses_first],
                           is_zcopy, call);

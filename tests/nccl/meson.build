@@ -1,10 +1,8 @@
-nccl_tests = executable('nccl', 'failures.c', 'groups.c', 'main.c', 'start.c',
+nccl_tests = executable('nccl', 'exit.c', 'groups.c', 'main.c', 'start.c',
                         dependencies: support_dep)
 if have_sim and have_nccl
   test('nccl', nccl_tests, args: ['--device', 'sim', '--nccl'], env: sim_env, depends: sim_depends,
        suite: 'sim', timeout: 600)
-  test('nccl-nodes', find_program('../nodes/cluster'), env: sim_env, depends: sim_depends, suite: 'sim',
-       args: ['1+2', nccl_tests, '--device', 'sim', '--nccl', '--only', 'an a*'], timeout: 600)
   # A sanitizer has an allocator of its own, which must come first.
   if get_option('b_sanitize') in ['none', '']
     allocator = shared_module('allocator', 'allocator.c')

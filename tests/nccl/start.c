@@ -1,4 +1,5 @@
 /* When NCCL is started, with what, and how a start fails. */
+#include <pthread.h>
 #include <dlfcn.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 
 #include "nccl/suite.h"
 #include "support/clock.h"
+#include "support/test_clock.h"
 
 static void not_started_unless_used(struct rank *rank) {
     rank_join(rank);
@@ -37,27 +39,27 @@ static void yields_to_the_callers_own(struct rank *rank) {
                                  .open = open_idle,       .close = free,
                                  .submit = submit_nothing};
     CHECK_OK(tutti_comm_create_with_transport(&bootstrap, &own, rank->device, NULL, &rank->comm));
-    CHECK(opened && control()->made == 0);
+    CHECK(opened && nccl_double()->made == 0);
 }
 
 static void serves(struct rank *rank) {
     rank_join(rank);
-    CHECK(control()->made > 0 && !getenv("NCCL_GRAPH_REGISTER"));
+    CHECK(nccl_double()->made > 0 && !getenv("NCCL_GRAPH_REGISTER"));
     batch_run_sample(rank);
     rank_leave(rank);
-    await_all(&control()->destroyed);
-    CHECK(control()->aborted == 0);
+    nccl_double_await(&nccl_double()->destroyed);
+    CHECK(nccl_double()->aborted == 0);
 }
 
 static void the_oldest_version(struct rank *rank) {
-    control()->version = 21903;
+    nccl_double()->version = 21903;
     serves(rank);
 }
 
 static void a_folder_as_typed(struct rank *rank) {
     char path[4096], typed[sizeof path + 8];
     Dl_info library;
-    CHECK(dladdr(control(), &library) && realpath(library.dli_fname, path));
+    CHECK(dladdr(nccl_double(), &library) && realpath(library.dli_fname, path));
     snprintf(typed, sizeof typed, " '%s/' ", dirname(path));
     CHECK(setenv("TUTTI_NCCL_LIBRARY", typed, 1) == 0);
     serves(rank);
@@ -67,13 +69,13 @@ static void max_blocks_reaches_it(struct rank *rank) {
     tutti_config config = rank_config();
     config.max_blocks = 3;
     CHECK_OK(rank_try_join(rank, &config));
-    CHECK(control()->max_ctas == 3);
+    CHECK(nccl_double()->max_ctas == 3);
 }
 
 static bool nccl_reduces(struct rank *rank, tutti_type type, tutti_op op) {
-    const int with_its_check = control()->reductions + 1;
+    const int with_its_check = nccl_double()->reductions + 1;
     batch_run(rank, &(struct call){ALLREDUCE, 1000, type, .op = op}, 1);
-    return control()->reductions > with_its_check;
+    return nccl_double()->reductions > with_its_check;
 }
 
 static void what_it_lacks_is_composed(struct rank *rank) {
@@ -101,23 +103,37 @@ static void refused(struct rank *rank) {
     const struct obstacle *obstacle = rank->data;
     const tutti_config config = rank_config();
     if (rank->index == 1) {
-        control()->version = obstacle->version;
-        control()->fault = obstacle->fault;
+        nccl_double()->version = obstacle->version;
+        nccl_double()->fault = obstacle->fault;
         CHECK(!obstacle->library || setenv("TUTTI_NCCL_LIBRARY", obstacle->library, 1) == 0);
     }
     CHECK_STATUS(rank_try_join(rank, &config), TUTTI_ERR_UNSUPPORTED);
     CHECK_ERROR_SAYS("%s", obstacle->words);
-    if (control()->made > 0)
-        await_all(&control()->aborted);
+    if (nccl_double()->made > 0)
+        nccl_double_await(&nccl_double()->aborted);
+}
+
+static atomic_bool has_ended;
+
+/* The earlier steps have ended by then, so it is NCCL's start that times out. */
+static void *expire_the_start(void *rank) {
+    while (nccl_double()->made == 0)
+        clock_sleep_ms(1);
+    for (rank_helper_barrier(rank); !has_ended; clock_sleep_ms(500))
+        test_clock_skip(PAST_THE_TIMEOUT_MS);
+    return NULL;
 }
 
 static void a_start_has_a_deadline(struct rank *rank) {
-    tutti_config config = rank_config();
-    control()->fault = rank->index == 1 ? NCCL_INIT_HANGS : NCCL_WORKS;
-    /* On a busy machine, an earlier step may be the one that times out. */
-    for (config.timeout_ms = 500; rank_any(rank, control()->made == 0); config.timeout_ms *= 2)
-        CHECK(rank_any(rank, rank_try_join(rank, &config) == TUTTI_ERR_TIMEOUT) && !rank->comm);
-    await_all(&control()->aborted);
+    const tutti_config config = rank_config();
+    nccl_double()->fault = rank->index == 1 ? NCCL_INIT_HANGS : NCCL_WORKS;
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, expire_the_start, rank) == 0);
+    const tutti_status status = rank_try_join(rank, &config);
+    has_ended = true;
+    CHECK(pthread_join(thread, NULL) == 0);
+    CHECK(rank_any(rank, status == TUTTI_ERR_TIMEOUT) && !rank->comm);
+    nccl_double_await(&nccl_double()->aborted);
 }
 
 static void a_start_is_aborted(struct rank *rank) {
@@ -125,17 +141,17 @@ static void a_start_is_aborted(struct rank *rank) {
     tutti_config config = rank_config();
     tutti_comm *comm = NULL;
     config.nonblocking = true;
-    control()->fault = NCCL_INIT_HANGS;
+    nccl_double()->fault = NCCL_INIT_HANGS;
     CHECK(tutti_comm_create(&id, rank->index, rank->size, rank->device, &config, &comm) ==
           TUTTI_IN_PROGRESS);
-    while (control()->made == 0)
+    while (nccl_double()->made == 0)
         clock_sleep_ms(1);
     rank_barrier(rank);
     if (rank->index == 1)
         tutti_comm_abort(comm);
     CHECK_STATUS(tutti_comm_wait(comm), TUTTI_ERR_ABORTED);
     tutti_comm_destroy(comm);
-    await_all(&control()->aborted);
+    nccl_double_await(&nccl_double()->aborted);
 }
 
 static const struct obstacle missing = {"/nowhere/libnccl.so.2", .words = "TUTTI_NCCL_LIBRARY"},

@@ -7,19 +7,16 @@ twelve_nodes = '1+1+1+1+1+1+1+1+1+1+1+1'
 socket_transport = files('../../docs/examples/socket_transport.c')
 nodes_plugin = shared_module('socket', socket_transport, include_directories: public_include)
 nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
-nodes = executable('nodes', 'main.c', 'departures.c', 'detours.c', 'full_links.c', 'meeting.c',
-                   'parting.c', socket_transport, dependencies: support_dep)
+nodes = executable('nodes', 'bootstrap.c', dependencies: support_dep)
 test('nodes', cluster, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 900)
 test('nodes-long', cluster, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],
      env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
-test('nodes-detours-long', cluster, args: [twelve_nodes, nodes, '--long', '--only', 'detours*'],
-     env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
 
 scale = executable('scale', 'scale.c', dependencies: support_dep)
-crowd = executable('crowd', 'crowd.c', socket_transport, dependencies: support_dep)
+many_ranks = executable('many-ranks', 'many_ranks.c', socket_transport, dependencies: support_dep)
 if not sanitized
-  test('nodes-crowd', cluster, args: ['1+1+1', crowd], suite: 'host', timeout: 600)
+  test('nodes-many-ranks', cluster, args: ['1+1+1', many_ranks], suite: 'host', timeout: 600)
   test('nodes-scale', cluster, args: [twelve_nodes + '+1+1+1+1', scale], suite: 'host', timeout: 600)
   if have_sim
     test('nodes-sim', cluster, args: [twelve_nodes, nodes, '--device', 'sim', '--light'],

@@ -132,7 +132,7 @@ static bool run_short(struct rank *rank, int victim, int step) {
                "step %d of rank %d did not fail all", step, victim);
     if (rank_any(rank,
                  (has_failed && status == TUTTI_OK) || tutti_comm_status(rank->comm) != TUTTI_OK))
-        expect_failure(rank->comm, TUTTI_ERR_SYSTEM, 1U << victim);
+        expect_failure(rank, TUTTI_ERR_SYSTEM, RANK(victim));
     const bool goes_on = rank_any(rank, has_failed || has_steps_left);
     tutti_buffer_destroy(buffer);
     tutti_comm_destroy(made);
@@ -165,7 +165,7 @@ static void a_transport_fails_a_shrink(struct rank *rank) {
 #define SHORTAGE(name, operation, resource)                                                        \
     {                                                                                              \
         "shortages: " name, each_step_fails, RANKS, BASE_FLAGS | LIGHT, QUIET,                     \
-            &(const struct shortage){operation, resource}, prepare                                 \
+            &(const struct shortage){operation, resource}, .prepare = prepare                                 \
     }
 
 const struct test shortage_tests[] = {

@@ -1,6 +1,4 @@
-/* What the library promises a transport that is open: its threads, and the end of its failures. */
-#include <string.h>
-
+/* The threads on which the library calls a transport. */
 #include <tutti/device.h>
 
 #include "routes/spy.h"
@@ -13,73 +11,6 @@ static void join(struct rank *rank, uint32_t flags) {
     tutti_transport transport = spy_transport();
     transport.flags = flags;
     CHECK_OK(spy_join(rank, &transport, "spy"));
-}
-
-static void check_sum_fails(struct rank *rank, tutti_status status, const char *words) {
-    struct batch *batch = batch_create(rank, memory_plain(rank->device), &sum, 1);
-    CHECK_STATUS(batch_issue(batch, 0, rank->stream), status);
-    CHECK_ERROR_SAYS("%s", words);
-    CHECK(spy.starts == spy.finishes + spy.cancels);
-    tutti_failure failure = TUTTI_FAILURE_INIT;
-    CHECK_OK(tutti_comm_failure(rank->comm, &failure));
-    CHECK(status != TUTTI_ERR_SYSTEM || failure.rank_count == 0);
-    batch_destroy(batch);
-    rank_leave(rank);
-    CHECK(spy.aborts == 1 && spy.closes == 1 && spy.releases == 1);
-}
-
-/* Even a status that is a refusal elsewhere is fatal here, since the call has started. */
-static void a_move_fails(struct rank *rank) {
-    join(rank, 0);
-    spy.advance_status = rank->index == 1 ? TUTTI_ERR_NO_MEMORY : TUTTI_OK;
-    check_sum_fails(rank, TUTTI_ERR_BACKEND, "the spy's cable was cut");
-}
-
-static void a_poll_fails(struct rank *rank) {
-    join(rank, 0);
-    spy.stalls = true;
-    spy.poll_status = rank->index == 1 ? TUTTI_ERR_SYSTEM : TUTTI_OK;
-    check_sum_fails(rank, TUTTI_ERR_SYSTEM, "the spy's switch is on fire");
-}
-
-struct functions {
-    bool start, cancel;
-};
-
-/* The spy does what a network card might: it finishes its moves after the communicator has gone. */
-static void moves_outlive_a_failure(struct rank *rank) {
-    enum { BYTES = 1 << 20, SENT = 1, REUSED = 2, LATE = 3 };
-    static unsigned char buffers[2 * BYTES];
-    const struct functions *has = rank->data;
-    tutti_transport transport = spy_transport();
-    transport.start = has->start ? transport.start : NULL;
-    transport.cancel = has->cancel ? transport.cancel : NULL;
-    CHECK_OK(spy_join(rank, &transport, "spy"));
-    spy.stalls_long_moves = spy.keeps_moves = true;
-    memset(buffers, SENT, BYTES);
-    CHECK_OK(tutti_group_begin());
-    CHECK_OK(tutti_send(rank->comm, buffers, BYTES, TUTTI_U8, !rank->index, NULL));
-    CHECK_OK(tutti_recv(rank->comm, buffers + BYTES, BYTES, TUTTI_U8, !rank->index, NULL));
-    CHECK_STATUS(tutti_group_end(), TUTTI_ERR_BACKEND);
-    rank_leave(rank);
-    memset(buffers, REUSED, sizeof buffers);
-    CHECK(spy.long_move_count > 0);
-    for (int i = 0; i < spy.long_move_count; i++) {
-        const tutti_move *move = spy.long_moves[i];
-        if (move->sends)
-            CHECK(memory_first_other(move->data, move->bytes, SENT) == move->bytes);
-        else
-            memset(move->data, LATE, move->bytes);
-    }
-    CHECK(memory_first_other(buffers, sizeof buffers, REUSED) == sizeof buffers);
-}
-
-static void status_polls(struct rank *rank) {
-    join(rank, 0);
-    CHECK_OK(tutti_comm_status(rank->comm));
-    spy.poll_status = TUTTI_ERR_BACKEND;
-    CHECK_STATUS(tutti_comm_status(rank->comm), TUTTI_ERR_BACKEND);
-    CHECK_ERROR_SAYS("on fire");
 }
 
 static void two_communicators_on_the_calling_thread(struct rank *rank) {
@@ -153,15 +84,6 @@ static void ranks_of_one_process(struct rank *rank) {
 static const uint32_t any_thread = 0, calling_thread = TUTTI_TRANSPORT_CALLING_THREAD;
 
 const struct test adapter_tests[] = {
-    {"a move fails on one rank", a_move_fails, 3, SPY_FLAGS, .settings = QUIET},
-    {"a poll fails on one rank", a_poll_fails, 3, SPY_FLAGS | HOST_ONLY, .settings = QUIET},
-    {"a cancel fails", moves_outlive_a_failure, 2, SPY_FLAGS | HOST_ONLY, QUIET,
-     .data = &(const struct functions){true, true}},
-    {"a cancel fails, without start", moves_outlive_a_failure, 2, SPY_FLAGS | HOST_ONLY, QUIET,
-     .data = &(const struct functions){false, true}},
-    {"a start has no cancel", moves_outlive_a_failure, 2, SPY_FLAGS | HOST_ONLY, QUIET,
-     .data = &(const struct functions){true, false}},
-    {"the status asks the transport", status_polls, 1, SPY_FLAGS, .settings = QUIET},
     {"two communicators on the calling thread", two_communicators_on_the_calling_thread, 2,
      SPY_FLAGS, .settings = QUIET},
     {"ranks of one process", ranks_of_one_process, 1, SPY_FLAGS, .settings = QUIET},

@@ -18,9 +18,9 @@ static struct estimate steady_but_picky(const void *state, const struct call *ca
 static const struct transport small = {.cost = quick_when_small},
                               picky = {.cost = steady_but_picky, .declines = true};
 
-static const struct transport *chosen(bool small_stands_by, collective kind, size_t bytes) {
+static const struct transport *chosen(bool small_is_fallback, collective kind, size_t bytes) {
     const struct routes routes = {
-        .count = 2, .open = {{&small, .stands_by = small_stands_by}, {.transport = &picky}}};
+        .count = 2, .open = {{&small, .is_fallback = small_is_fallback}, {.transport = &picky}}};
     const struct call call = {.signature = {kind, TUTTI_U8, .count = kind == ALLTOALLV ? 0 : bytes},
                               .bytes = bytes};
     struct estimate estimate;
@@ -33,7 +33,7 @@ static void the_cheapest_that_takes_it(void **state) {
     assert_ptr_equal(chosen(false, GATHER, 10000), &small);
 }
 
-static void one_that_stands_by_takes_the_rest(void **state) {
+static void a_fallback_takes_the_rest(void **state) {
     assert_ptr_equal(chosen(true, ALLTOALL, 10), &picky);
     assert_ptr_equal(chosen(true, GATHER, 10), &small);
 }
@@ -46,7 +46,7 @@ static void own_lengths_do_not_count(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_cheapest_that_takes_it),
-                                       cmocka_unit_test(one_that_stands_by_takes_the_rest),
+                                       cmocka_unit_test(a_fallback_takes_the_rest),
                                        cmocka_unit_test(own_lengths_do_not_count)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

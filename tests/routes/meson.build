@@ -2,7 +2,7 @@ example_transport = files('../../docs/examples/socket_transport.c')
 plugins = [shared_module('socket', example_transport, name_prefix: '',
                          include_directories: public_include),
            shared_module('future', 'future.c', name_prefix: '', include_directories: public_include)]
-plugin_tests = executable('plugins', 'adapter.c', 'registry.c', 'spy.c', example_transport,
+plugin_tests = executable('plugins', 'adapter.c', 'main.c', 'registry.c', 'spy.c', example_transport,
                           have_cuda ? 'staging.c' : [],
                           c_args: ['-DPLUGIN_FOLDER="@0@"'.format(meson.current_build_dir()),
                                    have_cuda ? '-DHAVE_CUDA' : []],
@@ -17,11 +17,6 @@ test('route-choice', executable('choice', 'choice.c', dependencies: [internals_d
 test('plugins', plugin_tests, depends: plugins, suite: 'host', timeout: 300)
 test('conformance-plugin', outside, args: [compiler, conformance, '--ranks', '1,3', '--calls', '50'],
      suite: 'host', timeout: 900)
-test('mismatches-plugin', outside, args: [compiler, api, '--only', 'mismatch*'], suite: 'host',
-     timeout: 300)
-test('mismatches-plugin-nodes', cluster,
-     args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'mismatch*'],
-     env: with_socket, depends: plugins, suite: 'host', timeout: 300)
 test('requests-plugin-nodes', cluster,
      args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'request*'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 300)
@@ -48,9 +43,6 @@ if have_sim
        env: sim_env, depends: sim_depends, suite: 'long', timeout: 1800)
 endif
 if have_sim and have_nccl
-  test('mismatches-nccl', api, args: ['--device', 'sim', '--nccl', '--only', 'mismatch*, 3 ranks'],
-       env: sim_env + {'TUTTI_TRANSPORTS': 'nccl'}, depends: sim_depends,
-       suite: 'sim', timeout: 600)
   test('deterministic-nccl', deterministic, args: [conformance, '--device', 'sim'], env: sim_env,
        depends: sim_depends, suite: 'long', timeout: 1800)
 endif

@@ -1,4 +1,4 @@
-/* The spy's transport, and the program that runs the tests of public transports. */
+/* The spy's transport. */
 #include "routes/spy.h"
 
 struct spy spy;
@@ -88,13 +88,4 @@ tutti_status spy_join(struct rank *rank, const tutti_transport *attached, const 
     config.transports = transports;
     return tutti_comm_create_with_transport(&bootstrap, attached, rank->device, &config,
                                             &rank->comm);
-}
-
-int main(int argc, char **argv) {
-    static const struct test *const tables[] = {registry_tests, adapter_tests,
-#ifdef HAVE_CUDA
-                                                staging_tests,
-#endif
-                                                NULL};
-    return tests_main("plugins", tables, argc, argv);
 }

@@ -9,9 +9,4 @@ if have_sim
        suite: 'sim', timeout: 900)
   test('sharing-sim-long', sharing, args: ['--device', 'sim', '--long'], env: sim_env,
        depends: sim_depends, suite: 'long', timeout: 900)
-  no_mps = sim_env + {'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}
-  foreach name, pattern : {'faults': 'a rank *', 'aborts': 'abort in *'}
-    test('api-no-mps-' + name, api, args: ['--device', 'sim', '--only', pattern], env: no_mps,
-         depends: sim_depends, suite: 'sim', timeout: 900)
-  endforeach
 endif

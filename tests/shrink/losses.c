@@ -21,7 +21,7 @@ static int list_victims(const struct rank *rank, int *list) {
 void victims_are_killed(struct rank *rank) {
     int32_t values[OWNED_COUNT], kept[OWNED_COUNT];
     tutti_buffer *owned;
-    if (!may_kill())
+    if (!process_may_signal())
         return;
     struct rank survivors = plot_begin(rank);
     struct batch *doomed = fatal_prepare(rank, &(struct call){ALLREDUCE, 1000, .type = TUTTI_I32});
@@ -53,7 +53,7 @@ void killed_during_the_shrink(struct rank *rank) {
     const struct plot *plot = rank->data;
     tutti_config config = rank_config();
     config.nonblocking = true;
-    if (!may_kill())
+    if (!process_may_signal())
         return;
     struct rank survivors = plot_begin(rank);
     struct rank second = rank_subset(rank, !(plot->victims & RANK(rank->index)), 0);

@@ -23,7 +23,7 @@ int bind_or_strike(int socket, const struct sockaddr *address, socklen_t length)
 /* The timeout outlasts the test, so only news of the death ends the others' wait. */
 void killed_during_a_split(struct rank *rank) {
     tutti_comm *child;
-    if (!may_kill())
+    if (!process_may_signal())
         return;
     struct rank survivors = plot_begin(rank);
     rank_barrier(rank);

@@ -3,10 +3,10 @@
 #define SHRINK_SUITE_H
 
 #include "support/fatal.h"
+#include "support/process.h"
 #include "support/test.h"
+#include "support/test_clock.h"
 #include "support/worker.h"
-
-#define RANK(index) (1U << (index))
 
 /* Who is where, and whom it strikes. */
 struct plot {
@@ -19,12 +19,6 @@ struct plot {
 struct rank plot_begin(struct rank *rank);
 
 bool plot_strikes(const struct rank *rank);
-
-/* Skips the test where it is not safe. */
-bool may_kill(void);
-
-/* Waits for the parent to fail, without making a call. */
-tutti_status await_failure(const struct rank *rank);
 
 /* Checks the communicator of survivors->comm and its calls, and destroys it. */
 void check_successor(struct rank *survivors);

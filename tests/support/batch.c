@@ -205,3 +205,10 @@ void batch_run_sample(struct rank *rank) {
     };
     batch_run(rank, calls, sizeof calls / sizeof *calls);
 }
+
+void check_sum(tutti_comm *comm, int step) {
+    const int size = tutti_comm_size(comm);
+    int value = step + tutti_comm_rank(comm);
+    CHECK_OK(tutti_allreduce(comm, &value, &value, 1, TUTTI_I32, TUTTI_SUM, NULL));
+    CHECK_THAT(value == size * step + size * (size - 1) / 2, "step %d gave %d", step, value);
+}

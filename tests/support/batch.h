@@ -45,4 +45,7 @@ void batch_run_group(struct rank *rank, const struct call *calls, size_t count);
 /* A few random calls: the communicator works. */
 void batch_run_sample(struct rank *rank);
 
+/* Collective: checks an allreduce of one int on the host, whose values depend on `step`. */
+void check_sum(tutti_comm *comm, int step);
+
 #endif

@@ -12,7 +12,7 @@
 #define SENDS_SHARES .shared_out[SENDING] = true
 #define RECEIVES_SHARES .shared_out[RECEIVING] = true
 
-const struct collective collectives[CALL_KIND_COUNT] = {
+const struct collective collective_specs[CALL_KIND_COUNT] = {
     [ALLREDUCE] = {"allreduce", .reduces = true},
     [REDUCE] = {"reduce", TO_ROOT, .reduces = true},
     [BROADCAST] = {"broadcast", FROM_ROOT},
@@ -112,7 +112,7 @@ struct call call_random(struct rank *rank, size_t max_bytes) {
     do
         call.op = (tutti_op)random_below(random, OP_COUNT);
     while (!reference_takes(call.type, call.op));
-    if (collectives[collective].reduces && random_one_in(random, 4))
+    if (collective_specs[collective].reduces && random_one_in(random, 4))
         call.scaling = (enum scaling)random_below(random, SCALING_COUNT);
     call_scatter(&call, rank);
     return call;
@@ -120,7 +120,7 @@ struct call call_random(struct rank *rank, size_t max_bytes) {
 
 const char *call_text(const struct call *call) {
     static _Thread_local char text[160];
-    const struct collective *collective = &collectives[call->collective];
+    const struct collective *collective = &collective_specs[call->collective];
     char amount[48] = "", operation[24] = "", root[24] = "";
     if (call->collective != BARRIER)
         snprintf(amount, sizeof amount, "%zu x %s", call->count, tutti_type_name(call->type));

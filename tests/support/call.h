@@ -66,19 +66,19 @@ struct collective {
     bool variable;
 };
 
-extern const struct collective collectives[CALL_KIND_COUNT];
+extern const struct collective collective_specs[CALL_KIND_COUNT];
 
 static inline bool collective_is_rooted(enum collective_id id) {
-    return collectives[id].users[SENDING] == THE_ROOT ||
-           collectives[id].users[RECEIVING] == THE_ROOT;
+    return collective_specs[id].users[SENDING] == THE_ROOT ||
+           collective_specs[id].users[RECEIVING] == THE_ROOT;
 }
 
 static inline bool collective_uses(enum collective_id id, enum direction direction) {
-    return collectives[id].users[direction] != NOBODY;
+    return collective_specs[id].users[direction] != NOBODY;
 }
 
 static inline bool call_shares_out(const struct call *call, enum direction direction) {
-    return collectives[call->collective].shared_out[direction];
+    return collective_specs[call->collective].shared_out[direction];
 }
 
 tutti_status call_issue(const struct call *call, const struct rank *rank, const void *send,

@@ -49,6 +49,10 @@ void cluster_enter(int node) {
     close(file);
 }
 
+void cluster_enter_listed(const char *nodes, int rank) {
+    cluster_enter((int)strtol((char[]){nodes[rank], '\0'}, NULL, 16));
+}
+
 void cluster_set_link(bool up) {
     struct ifreq request = {.ifr_name = "eth0"};
     const int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -15,6 +15,9 @@ int cluster_node_of(int rank);
 /* Moves the calling thread, and those that it starts, to a node's network. */
 void cluster_enter(int node);
 
+/* The same, to the node that a string of hexadecimal digits gives for this rank. */
+void cluster_enter_listed(const char *nodes, int rank);
+
 /* Cuts the calling thread's node off from the others, or joins it to them again. */
 void cluster_set_link(bool up);
 

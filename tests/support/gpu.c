@@ -74,6 +74,10 @@ tutti_stream gpu_stream_create(void) {
     return stream;
 }
 
+void gpu_stream_synchronize(tutti_stream stream) {
+    GPU(cuStreamSynchronize(stream));
+}
+
 void gpu_stream_destroy(tutti_stream stream) {
     GPU(cuStreamDestroy(stream));
 }

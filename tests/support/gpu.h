@@ -21,6 +21,7 @@ size_t gpu_free_bytes(void);
 
 /* A stream that does not synchronise with the default one. */
 tutti_stream gpu_stream_create(void);
+void gpu_stream_synchronize(tutti_stream stream);
 void gpu_stream_destroy(tutti_stream stream);
 
 /* Copies on a stream of its own, and waits for that alone. */

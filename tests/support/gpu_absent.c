@@ -27,6 +27,10 @@ tutti_stream gpu_stream_create(void) {
     FAIL(problem);
 }
 
+void gpu_stream_synchronize(tutti_stream stream) {
+    FAIL(problem);
+}
+
 void gpu_stream_destroy(tutti_stream stream) {
     FAIL(problem);
 }

@@ -4,7 +4,7 @@
 #include "support/random.h"
 
 static size_t length_between(const struct call *call, int sender, int receiver, int ranks) {
-    if (!collectives[call->collective].variable)
+    if (!collective_specs[call->collective].variable)
         return call->count;
     const int index = !call_shares_out(call, RECEIVING) ? receiver
                       : call_shares_out(call, SENDING)  ? sender * ranks + receiver
@@ -33,7 +33,7 @@ static void shuffle(int *order, int count, uint64_t *random) {
 
 struct layout layout_of(const struct call *call, const struct rank *rank,
                         enum direction direction) {
-    const struct collective *collective = &collectives[call->collective];
+    const struct collective *collective = &collective_specs[call->collective];
     const enum users users = collective->users[direction];
     const int shares = call_shares_out(call, direction) ? rank->size : 1;
     const bool scattered =
@@ -71,7 +71,7 @@ size_t layout_first_for(const struct call *call, int sender, int receiver, int r
 }
 
 int layout_sender_of(const struct call *call, int share) {
-    if (collectives[call->collective].reduces)
+    if (collective_specs[call->collective].reduces)
         return EVERY_RANK;
     return call_shares_out(call, RECEIVING) ? share : call->root;
 }

@@ -27,7 +27,7 @@ static const char usage[] =
     "  --ranks N,N,...         rank counts for tests that take any (default 3)\n"
     "  --seed N                of all sizes, offsets and inputs (default 1)\n"
     "  --calls N               in each random program (default 200)\n"
-    "  --only PATTERN          run the tests whose names match this shell pattern\n"
+    "  --only PATTERN          run the tests whose names match this shell pattern, or @(A|B)\n"
     "  --light                 run the few tests that suit ranks which take turns on a GPU\n"
     "  --long                  also run those that take minutes or gigabytes\n"
     "  --any-order             check float sums and products to the error bound of any order\n"

@@ -13,7 +13,7 @@
 #include "support/test.h"
 
 struct sync_area {
-    pthread_barrier_t barrier;
+    pthread_barrier_t barrier, helper_barrier;
     int index; /* in the mapping, whose first sync_area counts those in use */
     atomic_int used;
     unsigned char slots[TUTTI_MAX_NODE_RANKS][4096];
@@ -45,6 +45,7 @@ void sync_area_open(struct sync_area *sync_area, int size) {
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
     CHECK(pthread_barrier_init(&sync_area->barrier, &shared, (unsigned)size) == 0);
+    CHECK(pthread_barrier_init(&sync_area->helper_barrier, &shared, (unsigned)size) == 0);
     pthread_barrierattr_destroy(&shared);
     sync_area->used = 1;
 }
@@ -56,6 +57,10 @@ void sync_area_destroy(struct sync_area *sync_area) {
 
 void rank_barrier(const struct rank *rank) {
     pthread_barrier_wait(&rank->sync_area->barrier);
+}
+
+void rank_helper_barrier(const struct rank *rank) {
+    pthread_barrier_wait(&rank->sync_area->helper_barrier);
 }
 
 void rank_allgather(const struct rank *rank, const void *mine, void *all, size_t bytes) {

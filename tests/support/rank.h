@@ -14,6 +14,7 @@ struct rank {
     tutti_stream stream; /* NULL on the host */
     tutti_comm *comm;
     const void *data;
+    const char *nodes;      /* the test's */
     uint64_t shared_random; /* the same on all ranks, so long as all draw from it alike */
     uint64_t own_random;
     struct sync_area *sync_area;
@@ -28,6 +29,7 @@ void sync_area_destroy(struct sync_area *sync_area);
 
 /* Collective over the ranks of the sync area. */
 void rank_barrier(const struct rank *rank);
+void rank_helper_barrier(const struct rank *rank); /* for a second thread of each rank */
 void rank_allgather(const struct rank *rank, const void *mine, void *all, size_t bytes);
 bool rank_all_agree(const struct rank *rank, uint64_t value);
 bool rank_any(const struct rank *rank, bool condition);

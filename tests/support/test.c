@@ -37,6 +37,7 @@ static bool same_settings(const char *a, const char *b) {
 static bool can_keep_comm(const struct command *last, const struct command *next) {
     return last && last->size == next->size &&
            !((last->test->flags | next->test->flags) & (NO_COMM | OWN_COMM)) &&
+           !last->test->nodes && !next->test->nodes &&
            same_settings(last->test->settings, next->test->settings);
 }
 
@@ -111,6 +112,9 @@ static bool applies(const struct test *test) {
     static const unsigned excluded[] = {[PLATFORM_HOST] = GPU_ONLY | SIM_ONLY,
                                         [PLATFORM_CUDA] = HOST_ONLY | SIM_ONLY,
                                         [PLATFORM_SIM] = HOST_ONLY};
+    if ((test->applies && !test->applies()) ||
+        (test->nodes && cluster_ranks() < (int)strlen(TWELVE_NODES)))
+        return false;
     return !(test->flags & excluded[options.platform]) && (!options.light || test->flags & LIGHT);
 }
 
@@ -127,7 +131,7 @@ static void add_case(const struct test *test, int size) {
     struct test_case *current = &cases[case_count];
     snprintf(current->name, sizeof current->name, "%s, %d rank%s", test->name, size,
              size == 1 ? "" : "s");
-    if (!applies(test) || fnmatch(options.only, current->name, 0) != 0)
+    if (!applies(test) || fnmatch(options.only, current->name, FNM_EXTMATCH) != 0)
         return;
     current->command = (struct command){.test = test,
                                         .options_address = (uintptr_t)&options,

@@ -35,7 +35,18 @@ struct test {
     const void *data;     /* for the body, as rank->data; it must be static */
     /* With OWN_PROCESSES: runs before the process opens the CUDA driver. */
     void (*prepare)(struct rank *rank);
+    /* If it is set, the test exists only where this holds. */
+    bool (*applies)(void);
+    /* Each rank's node, as a hexadecimal digit. Such a test exists only in a cluster of 12 nodes.
+     */
+    const char *nodes;
 };
+
+#define ON_NODES(name, body, layout, ...)                                                          \
+    { name, body, sizeof layout - 1, .nodes = layout, __VA_ARGS__ }
+
+/* Deep enough that nodes 9 to 11 reach node 0 only through node 1. */
+#define TWELVE_NODES "0123456789ab"
 
 /* Settings that force the pipelined path, in many steps even for small calls. */
 #define PIPELINED "TUTTI_ONE_SHOT_LIMIT=0 TUTTI_CHUNK_SIZE=4K TUTTI_MAX_BLOCKS=2"

@@ -79,6 +79,9 @@ static void run_test(struct rank *rank, const struct command *command) {
     rank->shared_random = command->seed;
     rank->own_random = random_derive(command->seed, (uint64_t)rank->index);
 
+    rank->nodes = test->nodes;
+    if (test->nodes)
+        cluster_enter_listed(test->nodes, rank->index);
     if (test->prepare)
         test->prepare(rank);
     if (report.outcome != OUTCOME_PASSED || !open_device(rank))

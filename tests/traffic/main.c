@@ -33,7 +33,7 @@ static struct bill add_up(struct rank *rank, struct cusim_traffic mine, size_t b
 /* The result is checked too, so that a call cannot save bytes by being wrong. */
 static struct bill bill_for(struct rank *rank, enum collective_id id, size_t bytes) {
     const bool in_shares =
-        collectives[id].shared_out[SENDING] || collectives[id].shared_out[RECEIVING];
+        collective_specs[id].shared_out[SENDING] || collective_specs[id].shared_out[RECEIVING];
     const struct call call = {id, bytes / sizeof(int32_t) / (in_shares ? (size_t)rank->size : 1),
                               .type = TUTTI_I32};
     struct batch *batch = batch_create(rank, memory_plain(rank->device), &call, 1);
@@ -45,7 +45,7 @@ static struct bill bill_for(struct rank *rank, enum collective_id id, size_t byt
     batch_destroy(batch);
     if (rank->index == 0)
         printf("%s of %zu KiB, %s, %d ranks: a GPU sends at most %.3f buffers, in %u round(s)\n",
-               collectives[id].name, bytes / KIB,
+               collective_specs[id].name, bytes / KIB,
                options.buffer_mode == BUFFERS_OWNED ? "owned" : "plain", rank->size, bill.most,
                bill.rounds);
     return bill;
@@ -54,9 +54,9 @@ static struct bill bill_for(struct rank *rank, enum collective_id id, size_t byt
 /* No algorithm can send less in all, so a count that missed some accesses fails too. */
 static void check_bytes(struct bill bill, enum collective_id id, double least_in_all, double each) {
     CHECK_THAT(bill.total >= least_in_all * 0.999, "%s: only %.3f buffers were seen",
-               collectives[id].name, bill.total);
+               collective_specs[id].name, bill.total);
     CHECK_THAT(bill.most <= 1.05 * each, "%s: a GPU sent %.3f buffers, where %.3f would do",
-               collectives[id].name, bill.most, each);
+               collective_specs[id].name, bill.most, each);
 }
 
 static void check_allreduces(struct rank *rank, enum buffer_mode mode) {

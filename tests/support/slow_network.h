@@ -1,6 +1,6 @@
 /* The example transport, on a network that a test can slow down. */
-#ifndef NODES_SLOW_H
-#define NODES_SLOW_H
+#ifndef SUPPORT_SLOW_NETWORK_H
+#define SUPPORT_SLOW_NETWORK_H
 
 #include <stdlib.h>
 

@@ -3,16 +3,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "buffers/suite.h"
-#include "support/clock.h"
-#include "support/memory.h"
-#include "support/process.h"
-#include "support/worker.h"
+#include "failures/suite.h"
 
 enum { RANKS = 3, LATE = RANKS - 1, SHARE = 256 << 10, BYTES = RANKS * SHARE, REUSED = 0x77 };
 
@@ -62,18 +59,18 @@ static void *count_on(void *argument) {
     return NULL;
 }
 
-enum place { IN_AN_ALLREDUCE, IN_AN_ALLGATHER, IN_A_REDUCE_SCATTER, BEFORE_ITS_OFFER };
+enum moment { IN_AN_ALLREDUCE, IN_AN_ALLGATHER, IN_A_REDUCE_SCATTER, BEFORE_IT_SHARES };
 
 /* In a group, nothing looks for a failure between two calls. */
 static tutti_status make_calls(const struct rank *rank, unsigned char *send, unsigned char *recv,
                                unsigned char *small, tutti_stream stream) {
-    const enum place place = *(const enum place *)rank->data;
+    const enum moment moment = *(const enum moment *)rank->data;
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(tutti_allreduce(rank->comm, send, small, place == BEFORE_ITS_OFFER, TUTTI_U8,
+    CHECK_OK(tutti_allreduce(rank->comm, send, small, moment == BEFORE_IT_SHARES, TUTTI_U8,
                              TUTTI_SUM, stream));
-    if (place == IN_AN_ALLGATHER)
+    if (moment == IN_AN_ALLGATHER)
         CHECK_OK(tutti_allgather(rank->comm, send + LATE * SHARE, recv, SHARE, TUTTI_U8, stream));
-    else if (place == IN_A_REDUCE_SCATTER)
+    else if (moment == IN_A_REDUCE_SCATTER)
         CHECK_OK(tutti_reduce_scatter(rank->comm, send, recv, SHARE, TUTTI_U8, TUTTI_SUM, stream));
     else
         CHECK_OK(allreduce(rank->comm, send, recv, stream));
@@ -104,12 +101,11 @@ static void fail_without(const struct rank *rank, pid_t late, unsigned char *sen
 
 static void a_stopped_process(struct rank *rank) {
     enum { SKEW = 256 };
-    const bool is_before = *(const enum place *)rank->data == BEFORE_ITS_OFFER;
+    const bool is_before = *(const enum moment *)rank->data == BEFORE_IT_SHARES;
     struct rank others = rank_subset(rank, rank->index == LATE, 0);
     struct memory small = memory_create(memory_fenced(TUTTI_HOST), 1);
-    pid_t own = getpid(), pids[RANKS];
     tutti_buffer *buffer = NULL;
-    rank_allgather(rank, &own, pids, sizeof own);
+    const pid_t late = process_of(rank, LATE);
     CHECK_OK(tutti_buffer_create(rank->comm, SKEW + 2 * BYTES, TUTTI_U8, &buffer));
     unsigned char *recv = (unsigned char *)tutti_buffer_pointer(buffer, rank->index) + SKEW;
     unsigned char *send = recv + BYTES;
@@ -119,10 +115,10 @@ static void a_stopped_process(struct rank *rank) {
         set_trap(is_before ? small.address : send + BYTES - SHARE / 2, SIGSTOP);
         status = make_calls(rank, send, recv, small.address, NULL);
     } else {
-        fail_without(rank, pids[LATE], send, recv, small.address);
+        fail_without(rank, late, send, recv, small.address);
         memset(recv, REUSED, 2 * BYTES);
         rank_barrier(&others);
-        CHECK(kill(pids[LATE], SIGCONT) == 0);
+        CHECK(kill(late, SIGCONT) == 0);
     }
     rank_barrier(rank);
     if (rank->index != LATE)
@@ -201,19 +197,19 @@ static void a_slow_thread(struct rank *rank) {
     memory_destroy(&plain);
 }
 
-enum { FLAGS = HOST_ONLY | OWN_PROCESSES | NOT_UNDER_MPI };
+enum { FLAGS = HOST_ONLY | OWN_PROCESSES };
 
 #define STOPPED(name, where)                                                                       \
     {                                                                                              \
-        "a peer is stopped " name, a_stopped_process, RANKS, FLAGS | OWN_COMM, QUIET,              \
-            .data = &(const enum place) {                                                          \
+        "late peer: stopped " name, a_stopped_process, RANKS, FLAGS | OWN_COMM, QUIET,             \
+            .applies = on_default_route, .data = &(const enum moment) {                            \
             where                                                                                  \
         }                                                                                          \
     }
 #define SLOW(name, is_registered)                                                                  \
     {                                                                                              \
-        "a thread is slow in " name, a_slow_thread, 1, FLAGS | NO_COMM, QUIET,                     \
-            .data = &(const bool) {                                                                \
+        "late peer: a slow thread in " name, a_slow_thread, 1, FLAGS | NO_COMM, QUIET,             \
+            .applies = on_default_route, .data = &(const bool) {                                   \
             is_registered                                                                          \
         }                                                                                          \
     }
@@ -222,9 +218,9 @@ const struct test late_peer_tests[] = {
     STOPPED("in an allreduce", IN_AN_ALLREDUCE),
     STOPPED("in an allgather", IN_AN_ALLGATHER),
     STOPPED("in a reduce-scatter", IN_A_REDUCE_SCATTER),
-    STOPPED("before its offer", BEFORE_ITS_OFFER),
-    {"a peer dies in an allreduce", a_dead_process_costs_no_copy, RANKS, FLAGS | OWN_COMM,
-     .settings = QUIET},
+    STOPPED("before it shares its buffers", BEFORE_IT_SHARES),
+    {"late peer: SIGKILL in an allreduce", a_dead_process_costs_no_copy, RANKS, FLAGS | OWN_COMM,
+     QUIET, .applies = on_default_route},
     SLOW("owned memory", false),
     SLOW("registered memory", true),
     {0},

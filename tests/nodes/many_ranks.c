@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "nodes/forks.h"
-#include "nodes/slow.h"
 #include "support/cluster.h"
+#include "support/slow_network.h"
 #include "support/test.h"
 
 /* Ranks 0 to 2 and 64 to 66 would share their bits in a word. */

@@ -2,13 +2,14 @@
    node's links. */
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "process/suite.h"
-#include "support/clock.h"
-#include "support/process.h"
+#include "failures/suite.h"
 
 enum { RANKS = 4, TIMEOUT_MS = 2000 };
+/* Heartbeats go by real time. A rank counts as stopped once it has been silent for this long. */
+enum { SILENCE_MS = 500 };
 enum { IN_CALL, IN_ALLOCATION, IN_SPLIT, IN_SHRINK, IN_CREATION, KINDS };
 
 static tutti_comm *join(const tutti_id *id, const struct rank *rank) {
@@ -86,52 +87,73 @@ static void a_suspended_job(struct rank *rank) {
         tutti_comm_destroy(waits[kind].comm);
 }
 
-/* Stops rank 0 while the others run `body`. Rank 1 is on its node, and rank 2 is not. */
-static void while_the_first_is_stopped(struct rank *rank, void (*body)(struct rank *rank)) {
-    pid_t own = getpid(), pids[RANKS];
-    const tutti_id id = rank_new_id(rank);
-    rank->comm = join(&id, rank);
-    check_sum(rank->comm, 1);
-    struct rank others = rank_subset(rank, rank->index > 0, rank->index);
-    rank_allgather(rank, &own, pids, sizeof own);
-    if (rank->index == 0) {
+/* Stops rank 0, and returns there once the others have called continue_first. Between nodes, rank 3
+   is on the other one. */
+static pid_t stop_first(struct rank *rank) {
+    const pid_t first = process_of(rank, 0);
+    if (rank->index == 0)
         raise(SIGSTOP);
-    } else {
-        process_await_stop(pids[0]);
-        body(rank);
-        rank_barrier(&others);
-        kill(pids[0], SIGCONT);
-    }
-    rank_barrier(rank);
+    else
+        process_await_stop(first);
+    return first;
 }
 
-static void abort_from_afar(struct rank *rank) {
-    if (rank->index == 2)
-        tutti_comm_abort(rank->comm);
-    expect_failure(rank->comm, TUTTI_ERR_ABORTED, 1 << 2);
+static void continue_first(const struct rank *others, pid_t first) {
+    rank_barrier(others);
+    if (others->index == 0)
+        CHECK(kill(first, SIGCONT) == 0);
 }
 
-static void time_out_from_afar(struct rank *rank) {
-    if (rank->index == 2)
-        CHECK_STATUS(tutti_recv(rank->comm, &(char){0}, 1, TUTTI_U8, 0, NULL), TUTTI_ERR_TIMEOUT);
-    expect_failure(rank->comm, TUTTI_ERR_TIMEOUT, 1 << 0);
-    CHECK_ERROR_SAYS(") stopped, and last made call 1");
+static void an_abort_gets_past(struct rank *rank) {
+    if (!process_may_signal())
+        return;
+    struct rank others = rank_subset(rank, rank->index > 0, 0);
+    const pid_t first = stop_first(rank);
+    abort_from(rank, 3);
+    if (rank->index > 0)
+        continue_first(&others, first);
 }
 
-static void a_failure_gets_past(struct rank *rank) {
-    while_the_first_is_stopped(rank, abort_from_afar);
-}
-
+/* All the others wait in a collective, or rank 3 alone in a receive. */
 static void only_it_is_blamed(struct rank *rank) {
-    while_the_first_is_stopped(rank, time_out_from_afar);
+    const struct call *call = rank->data;
+    if (!process_may_signal())
+        return;
+    if (call->collective == RECV)
+        connect_pairs(rank);
+    make_two_barriers(rank);
+    struct batch *batch = fatal_prepare(rank, call);
+    struct rank others = rank_subset(rank, rank->index > 0, 0);
+    const pid_t first = stop_first(rank);
+    if (rank->index > 0) {
+        clock_sleep_ms(SILENCE_MS);
+        expire_waits(&others);
+        if (rank->index == 3 || call->collective != RECV)
+            CHECK_STATUS(fatal_attempt(rank, batch), TUTTI_ERR_TIMEOUT);
+        await_failure(rank);
+        continue_first(&others, first);
+    }
+    expect_failure(rank, TUTTI_ERR_TIMEOUT, RANK(0));
+    CHECK_ERROR_SAYS("rank 0 (process %d on ", (int)first);
+    CHECK_ERROR_SAYS(") stopped, and last made call 2, barrier()");
+    finish_failed(rank, batch);
+}
+
+static const struct call recv_from_0 = {RECV, FEW, TUTTI_F32, .root = 0};
+
+static bool on_unforced_route(void) {
+    return !getenv("TUTTI_TRANSPORTS");
 }
 
 const struct test stop_tests[] = {
-    {"stops: a suspended job goes on", a_suspended_job, RANKS, BASE_FLAGS | LIGHT,
-     .settings = "TUTTI_LOG=warn"},
-    {"stops: a failure gets past a stopped rank", a_failure_gets_past, RANKS, BASE_FLAGS | LIGHT,
+    {"stop: an abort gets past a stopped rank", an_abort_gets_past, RANKS, OWN_COMM,
      .settings = QUIET},
-    {"stops: a stopped rank alone is blamed", only_it_is_blamed, RANKS, BASE_FLAGS | LIGHT,
-     .settings = QUIET},
+    {"stop: the rank alone is blamed in a collective", only_it_is_blamed, RANKS, OWN_COMM, QUIET,
+     .data = &small_sum},
+    {"stop: the rank alone is blamed in a receive", only_it_is_blamed, RANKS, OWN_COMM, QUIET,
+     .data = &recv_from_0},
+    {"stop: a suspended job goes on", a_suspended_job, RANKS,
+     HOST_ONLY | NO_COMM | OWN_PROCESSES | NOT_UNDER_MPI, "TUTTI_LOG=warn",
+     .applies = on_unforced_route},
     {0},
 };

@@ -1,21 +1,21 @@
-/* A call that differs between ranks is an error on every rank, which names both calls. */
-#include <stdlib.h>
+/* Calls that differ between ranks are an error on every rank, which names the calls and the ranks
+   that made them. Calls of different kinds do not wait for the timeout. */
+#include <string.h>
 
-#include "api/suite.h"
-#include "support/fatal.h"
+#include "failures/suite.h"
 #include "support/layout.h"
 
-/* The last rank makes the odd call. */
+/* The last rank makes the odd call, unless the test says otherwise. */
 struct disagreement {
     struct call usual, odd;
     const char *words; /* in the error; NULL: both calls in full */
+    bool one_is_absent;
 };
 
 static void mismatch(struct rank *rank) {
     const struct disagreement *calls = rank->data;
     const struct call *own = rank->index == rank->size - 1 ? &calls->odd : &calls->usual;
-    const struct call good[] = {{ALLREDUCE, FEW, .type = TUTTI_F32},
-                                {ALLREDUCE, MANY, .type = TUTTI_F32}};
+    const struct call good[] = {small_sum, large_sum};
     batch_run(rank, good, LENGTH(good));
     struct batch *batch = fatal_prepare(rank, own), *next = fatal_prepare(rank, good);
 
@@ -32,9 +32,8 @@ static void mismatch(struct rank *rank) {
         CHECK_ERROR_SAYS(" called %s", call_text(&calls->usual));
     }
 
-    fatal_check_sticky(rank, next, TUTTI_ERR_MISMATCH);
+    finish_failed(rank, next);
     batch_destroy(batch);
-    batch_destroy(next);
 }
 
 /* Rank 0 makes the usual call, a send, and rank 1 the odd one, a receive. */
@@ -46,11 +45,11 @@ static void transfer_mismatch(struct rank *rank) {
     if (status == TUTTI_OK && rank->index == 0)
         status = fatal_attempt(rank, next);
     CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
+    CHECK(expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(0) | RANK(1)).call == 0);
     CHECK_ERROR_SAYS("rank 0 called %s", call_text(&calls->usual));
     CHECK_ERROR_SAYS("rank 1 called %s", call_text(&calls->odd));
-    fatal_check_sticky(rank, next, TUTTI_ERR_MISMATCH);
+    finish_failed(rank, next);
     batch_destroy(batch);
-    batch_destroy(next);
 }
 
 /* Tags that agree pass. */
@@ -73,6 +72,95 @@ static void tag_mismatch(struct rank *rank) {
     memory_destroy(&memory);
 }
 
+/* Rank 2 makes the odd call. Those who have not called yet get only half a second, so the clock is
+   slow until they have. */
+static void by_groups(struct rank *rank) {
+    const struct disagreement *calls = rank->data;
+    batch_run(rank, &small_sum, 1);
+    struct batch *batch = fatal_prepare(rank, rank->index == 2 ? &calls->odd : &calls->usual);
+    test_clock_slow_down();
+    rank_barrier(rank);
+    if (calls->one_is_absent)
+        test_clock_skip_when_blocked(rank, 0);
+    if (!calls->one_is_absent || rank->index != 3)
+        fatal_attempt(rank, batch);
+    CHECK(expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(2)).call == 2);
+    CHECK_ERROR_SAYS("%s", calls->words);
+    finish_failed(rank, batch);
+}
+
+/* NCCL itself would finish these calls, and many good ones would bury the odd one. */
+static void long_ago(struct rank *rank) {
+    const struct call odd = {ALLREDUCE, FEW, .type = TUTTI_F32, .op = TUTTI_MAX};
+    struct batch *batch = fatal_prepare(rank, rank->index == 1 ? &odd : &small_sum);
+    for (int call = 1; call <= 90; call++)
+        if (call == 7)
+            batch_issue(batch, 0, rank->stream);
+        else
+            tutti_allreduce(rank->comm, NULL, NULL, 0, TUTTI_F32, TUTTI_SUM, rank->stream);
+    CHECK(expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(1)).call == 7);
+    CHECK_ERROR_SAYS("call 7: rank 1 called allreduce(16 x f32, max), rank 0 called allreduce(");
+    finish_failed(rank, batch);
+}
+
+/* On NCCL the first transfer never ends, so the two never have made equally many. */
+static void a_long_send_among_several(struct rank *rank) {
+    const struct call calls[2][2] = {
+        {{SEND, FEW + 1, TUTTI_F32, .root = 1}, {SEND, FEW, TUTTI_F32, .root = 1}},
+        {{RECV, FEW, TUTTI_F32, .root = 0}}};
+    struct batch *batch =
+        batch_create(rank, memory_plain(rank->device), calls[rank->index], rank->index ? 1 : 2);
+    batch_issue(batch, 0, rank->stream);
+    if (rank->index == 0)
+        batch_issue(batch, 1, rank->stream);
+    tutti_comm_wait(rank->comm);
+    expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(0) | RANK(1));
+    CHECK_ERROR_SAYS("rank 0 called send(17 x f32, peer 1)");
+    CHECK_ERROR_SAYS("rank 1 called recv(16 x f32, peer 0)");
+    finish_failed(rank, batch);
+}
+
+/* Rank 0 makes an allreduce, and rank 1 what the sentence says. */
+static void different_kinds(struct rank *rank) {
+    const char *odd = rank->data;
+    const struct call send = {SEND, 4 << 20, .type = TUTTI_F32},
+                      recv = {RECV, FEW, .type = TUTTI_F32};
+    tutti_buffer *buffer = NULL;
+    tutti_comm *child = NULL;
+    connect_pairs(rank);
+    struct batch *batch = fatal_prepare(rank, rank->index == 0      ? &small_sum
+                                              : strstr(odd, "send") ? &send
+                                                                    : &recv);
+    if (rank->index == 0 || strstr(odd, "called"))
+        CHECK_STATUS(fatal_attempt(rank, batch), TUTTI_ERR_MISMATCH);
+    else if (strstr(odd, "split"))
+        CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, NULL, &child), TUTTI_ERR_MISMATCH);
+    else
+        CHECK_STATUS(tutti_buffer_create(rank->comm, 8, TUTTI_U8, &buffer), TUTTI_ERR_MISMATCH);
+    CHECK(expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(1)).call == 1);
+    CHECK_ERROR_SAYS("call 1: rank 1 %s, rank 0 called allreduce(16 x f32, sum)", odd);
+    finish_failed(rank, batch);
+}
+
+/* Rank 1 waits for rank 0, and rank 0 for rank 2, which is merely late. */
+static void a_chain_is_no_deadlock(struct rank *rank) {
+    const struct call calls[3][2] = {
+        {{RECV, FEW, TUTTI_F32, .root = 2}, {SEND, FEW, TUTTI_F32, .root = 1}},
+        {{RECV, FEW, TUTTI_F32, .root = 0}},
+        {{SEND, FEW, TUTTI_F32, .root = 0}}};
+    const size_t count = rank->index == 0 ? 2 : 1;
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), calls[rank->index], count);
+    if (rank->index == 2)
+        clock_sleep_ms(700);
+    for (size_t i = 0; i < count; i++) {
+        CHECK_OK(batch_issue(batch, i, rank->stream));
+        CHECK_OK(tutti_comm_wait(rank->comm));
+    }
+    CHECK_OK(tutti_barrier(rank->comm, rank->stream));
+    batch_verify(batch);
+    batch_destroy(batch);
+}
+
 #define FLOATS(collective, count, ...)                                                             \
     { collective, count, .type = TUTTI_F32, __VA_ARGS__ }
 #define SUM(count) FLOATS(ALLREDUCE, count, .op = TUTTI_SUM)
@@ -87,6 +175,12 @@ static void tag_mismatch(struct rank *rank) {
 #define MISMATCH(name, flags, ...) DISAGREEMENT(name, mismatch, 3, flags, __VA_ARGS__)
 #define TRANSFERS(name, sent, ...)                                                                 \
     DISAGREEMENT(name, transfer_mismatch, 2, 0, FLOATS(SEND, sent, .root = 1), {RECV, __VA_ARGS__})
+#define GROUPS(name, flags, ...) DISAGREEMENT(name, by_groups, 4, flags, __VA_ARGS__)
+#define KINDS(name, flags, sentence)                                                               \
+    {                                                                                              \
+        "mismatch: an allreduce against " name, different_kinds, 2, OWN_COMM | (flags), QUIET,     \
+            .data = sentence                                                                       \
+    }
 
 const struct test mismatch_tests[] = {
     MISMATCH("large counts", LIGHT, SUM(MANY), SUM(MANY - 2)),
@@ -141,5 +235,23 @@ const struct test mismatch_tests[] = {
     TRANSFERS("a send of 0 against a receive", 0, MANY, .type = TUTTI_F32),
     TRANSFERS("send and receive types", FEW, FEW, .type = TUTTI_I32),
     {"mismatch: tags", tag_mismatch, 2, OWN_COMM, .settings = QUIET},
+    GROUPS("groups by count", LIGHT, SUM(4096), SUM(4094),
+           "call 2: rank 2 called allreduce(4094 x f32, sum), ranks 0-1,3 called "
+           "allreduce(4096 x f32, sum)"),
+    GROUPS("groups, and a rank that has not called", 0, SUM(FEW), SUM(FEW + 1),
+           "rank 2 called allreduce(17 x f32, sum), ranks 0-1 called allreduce(16 x f32, sum), "
+           "rank 3 had not reached it",
+           true),
+    GROUPS("groups by variable counts", 0, LENGTHS(ALLGATHERV, 4, 5, 6, 0), LENGTHS(ALLGATHERV, 5, 4, 6, 0),
+           "rank 2 called allgatherv(15 x f32 in all, counts 5 4 6 0), ranks 0-1,3 called "
+           "allgatherv(15 x f32 in all, counts 4 5 6 0)"),
+    {"mismatch: long ago", long_ago, 2, OWN_COMM | LIGHT, .settings = QUIET},
+    {"mismatch: a long send among several", a_long_send_among_several, 2, OWN_COMM | LIGHT,
+     .settings = QUIET},
+    KINDS("a receive", LIGHT, "called recv(16 x f32, peer 0)"),
+    KINDS("a send", 0, "called send(4194304 x f32, peer 0)"),
+    KINDS("an allocation", 0, "began an allocation or registration"),
+    KINDS("a split", 0, "began a split"),
+    {"mismatch: a chain of waits is no deadlock", a_chain_is_no_deadlock, 3, .flags = OWN_COMM},
     {0},
 };

@@ -1,14 +1,58 @@
-/* Ranks on several nodes find each other, or all fail with the reason. All have one host name. */
+/* Ranks on several nodes find each other, or all fail with the reason. All have one host name.
+   Run it inside a cluster of 12 nodes. */
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-#include "nodes/suite.h"
 #include "support/clock.h"
 #include "support/cluster.h"
+#include "support/fatal.h"
 #include "support/footprint.h"
+#include "support/test.h"
+#include "support/test_clock.h"
+
+/* Collective: an id that was made by that rank, on its node. */
+static tutti_id id_from(const struct rank *rank, int maker) {
+    tutti_id mine, all[TUTTI_MAX_NODE_RANKS];
+    CHECK_OK(tutti_id_create(&mine));
+    rank_allgather(rank, &mine, all, sizeof mine);
+    return all[maker];
+}
+
+/* Gives how many ranks the line lists, and marks them with its node. */
+static int read_node_line(const char *line, int node, int *node_of) {
+    int count = 0;
+    char *next = strstr(line, ", rank");
+    CHECK(next);
+    for (next = strchr(next + 2, ' '); *next != '\n'; next += *next == ',') {
+        const long first = strtol(next, &next, 10);
+        const long last = *next == '-' ? strtol(next + 1, &next, 10) : first;
+        for (long rank = first; rank <= last; rank++, count++)
+            node_of[rank] = node;
+    }
+    return count;
+}
+
+/* Checks the communicator's account of its nodes, and that its calls work. */
+static void check_nodes(struct rank *rank, const char *nodes) {
+    char text[16384], start[32];
+    int node_of[TUTTI_MAX_NODE_RANKS] = {0}, listed = 0;
+    rank_adopt(rank);
+    CHECK(tutti_comm_describe(rank->comm, text, sizeof text) < sizeof text);
+    for (int node = 0; snprintf(start, sizeof start, "\nnode %d: ", node), strstr(text, start);
+         node++)
+        listed += read_node_line(strstr(text, start), node, node_of);
+    CHECK(listed == 0 || listed == rank->size);
+    for (int a = 0; a < rank->size; a++)
+        for (int b = 0; b < a; b++)
+            CHECK_THAT((node_of[a] == node_of[b]) == (nodes[a] == nodes[b]),
+                       "ranks %d and %d are wrongly placed in:\n%.900s", a, b, text);
+    batch_run(rank, &(struct call){ALLREDUCE, 1000, .type = TUTTI_I32}, 1);
+}
 
 static tutti_status create(struct rank *rank, const tutti_id *id, const tutti_config *config) {
     return tutti_comm_create(id, rank->index, rank->size, rank->device, config, &rank->comm);
@@ -41,46 +85,42 @@ static int listening_ports(void) {
     return count;
 }
 
-/* The order of arrival turns too, and with it which rank of each node is its porter. */
+/* The order of arrival turns too, and with it which rank of each node listens. */
 static void each_rank_makes_the_id(struct rank *rank) {
     const tutti_config config = rank_config();
-    take_place(rank);
     for (int maker = 0; maker < rank->size; maker++) {
         const tutti_id id = id_from(rank, maker);
         clock_sleep_ms((rank->index + maker) % rank->size);
         CHECK_STATUS(tutti_id_create(NULL), TUTTI_ERR_ARGUMENT);
         CHECK_OK(create(rank, &id, &config));
         CHECK_ERROR_SAYS("id is NULL"); /* and nothing of the addresses that failed */
-        check_nodes(rank, rank->data);
+        check_nodes(rank, rank->nodes);
         CHECK(maker > 0 || listening_ports() == 0);
         rank_leave(rank);
     }
 }
 
 static void by_callback(struct rank *rank) {
-    take_place(rank);
     CHECK_OK(create_by_callback(rank));
-    check_nodes(rank, rank->data);
+    check_nodes(rank, rank->nodes);
 }
 
 /* The children span nodes, and then fall on one each. */
 static void splits(struct rank *rank) {
-    const char *places = rank->data;
-    take_place(rank);
+    const char *nodes = rank->nodes;
     rank_join(rank);
     for (int by_node = 0; by_node < 2; by_node++) {
         struct rank child =
-            rank_split(rank, by_node ? places[rank->index] : rank->index > 0, -rank->index);
-        char childs_places[TUTTI_MAX_NODE_RANKS];
-        rank_allgather(&child, &places[rank->index], childs_places, 1);
-        check_nodes(&child, childs_places);
+            rank_split(rank, by_node ? nodes[rank->index] : rank->index > 0, -rank->index);
+        char childs_nodes[TUTTI_MAX_NODE_RANKS];
+        rank_allgather(&child, &nodes[rank->index], childs_nodes, 1);
+        check_nodes(&child, childs_nodes);
         rank_leave(&child);
     }
 }
 
 static void any_gpu(struct rank *rank) {
     const tutti_config config = rank_config();
-    take_place(rank);
     const tutti_id id = id_from(rank, 0);
     CHECK_OK(tutti_comm_create(&id, rank->index, rank->size, TUTTI_ANY_GPU, &config, &rank->comm));
     CHECK(tutti_comm_device(rank->comm) == rank->index / 2);
@@ -88,7 +128,6 @@ static void any_gpu(struct rank *rank) {
 
 static void host_memory_without_mpi(struct rank *rank) {
     const tutti_config config = rank_config();
-    take_place(rank);
     CHECK_STATUS(rank_try_join(rank, &config), TUTTI_ERR_UNSUPPORTED);
     CHECK_ERROR_SAYS("tutti_comm_create_mpi");
 }
@@ -96,7 +135,7 @@ static void host_memory_without_mpi(struct rank *rank) {
 static tutti_id id_of_a_launcher(struct rank *rank) {
     cluster_enter(11);
     const tutti_id id = id_from(rank, 0);
-    take_place(rank);
+    cluster_enter_listed(rank->nodes, rank->index);
     return id;
 }
 
@@ -104,7 +143,7 @@ static void launcher_elsewhere(struct rank *rank) {
     const tutti_id id = id_of_a_launcher(rank);
     const tutti_config config = rank_config();
     CHECK_OK(create(rank, &id, &config));
-    check_nodes(rank, rank->data);
+    check_nodes(rank, rank->nodes);
 }
 
 static void home_runs_no_rank(struct rank *rank) {
@@ -132,12 +171,11 @@ static void a_name_is_published_late(struct rank *rank) {
     CHECK(dprintf(hosts, "%s head\n", rank->index == 0 ? "127.0.1.1" : "10.77.0.1") > 0);
     close(hosts);
     CHECK_OK(tutti_comm_wait(rank->comm));
-    check_nodes(rank, rank->data);
+    check_nodes(rank, rank->nodes);
 }
 
 static void no_interface(struct rank *rank) {
     const tutti_config config = impatient();
-    take_place(rank);
     CHECK_STATUS(rank_try_join(rank, &config), TUTTI_ERR_TIMEOUT);
     CHECK_ERROR_SAYS("rank %d did not arrive", !rank->index);
     CHECK_ERROR_SAYS("TUTTI_SOCKET_IFNAME=^eth,docker");
@@ -147,7 +185,6 @@ static void no_interface(struct rank *rank) {
 static void late_on_one_node(struct rank *rank) {
     const bool may_listen = !getenv("TUTTI_SOCKET_IFNAME");
     const tutti_config config = rank_config();
-    take_place(rank);
     const tutti_id id = id_from(rank, 0);
     if (rank->index == 1) {
         do
@@ -156,7 +193,7 @@ static void late_on_one_node(struct rank *rank) {
         CHECK(may_listen || listening_ports() == 0);
     }
     CHECK_OK(create(rank, &id, &config));
-    check_nodes(rank, rank->data);
+    check_nodes(rank, rank->nodes);
     CHECK(listening_ports() == 0);
 }
 
@@ -174,7 +211,6 @@ static void allocations_are_compared(struct rank *rank) {
 }
 
 static void votes(struct rank *rank) {
-    take_place(rank);
     rank_join(rank);
     allocations_are_compared(rank);
 }
@@ -185,13 +221,12 @@ static void without_links(struct rank *rank) {
     allocations_are_compared(rank);
     CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, NULL, &child), TUTTI_ERR_UNSUPPORTED);
     CHECK_ERROR_SAYS("TUTTI_SOCKET_IFNAME");
-    check_nodes(rank, rank->data);
+    check_nodes(rank, rank->nodes);
 }
 
 /* On a slow machine the nodes may miss each other too, so only the home node can be sure. */
 static void a_rank_is_missing(struct rank *rank) {
     const tutti_config config = impatient();
-    take_place(rank);
     const tutti_id id = id_from(rank, 0);
     if (rank->index == 3)
         return;
@@ -203,7 +238,6 @@ static void a_rank_is_missing(struct rank *rank) {
 static void false_claims(struct rank *rank) {
     const tutti_config config = rank_config();
     const bool lies = rank->index == 2;
-    take_place(rank);
     rank_join(rank);
     rank_leave(rank);
     tutti_id id = id_from(rank, 0);
@@ -221,7 +255,6 @@ static void false_claims(struct rank *rank) {
 static void one_rank_fails_all(struct rank *rank) {
     const bool is_odd = rank->index == rank->size - 1;
     tutti_config config = rank_config();
-    take_place(rank);
     config.deterministic = is_odd;
     CHECK_STATUS(rank_try_join(rank, &config), TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("is 0 on rank 0 but 1 on rank %d", rank->size - 1);
@@ -237,7 +270,6 @@ static void one_rank_fails_all(struct rank *rank) {
 static void abort_during_creation(struct rank *rank) {
     tutti_config config = rank_config();
     config.nonblocking = true;
-    take_place(rank);
     for (int quitter = 0, time_ms = 50; quitter < 2;) {
         const tutti_id id = id_from(rank, 0);
         CHECK(tutti_comm_create(&id, rank->index, 3, rank->device, &config, &rank->comm) ==
@@ -256,10 +288,36 @@ static void abort_during_creation(struct rank *rank) {
     }
 }
 
+/* Rank 2 has no descriptor with which to reach the others, so to them it is only late. They wait
+   until it tries again, or leaves. */
+static void a_shrink_without_descriptors(struct rank *rank) {
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    for (int leaves = 0; leaves < 2; leaves++) {
+        tutti_comm *child = NULL;
+        rank_join(rank);
+        rank_barrier(rank);
+        if (rank->index == 2) {
+            CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){STDERR_FILENO + 1, usual.rlim_max}) ==
+                  0);
+            const tutti_status status = tutti_comm_shrink(rank->comm, NULL, 0, NULL, &child);
+            CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+            CHECK_STATUS(status, TUTTI_ERR_SYSTEM);
+        }
+        if (rank->index < 2 || !leaves) {
+            const int64_t start = clock_ms();
+            CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &child));
+            CHECK(tutti_comm_size(child) == rank->size - leaves);
+            CHECK(clock_ms() - start < rank_config().timeout_ms);
+        }
+        tutti_comm_destroy(child);
+        rank_leave(rank);
+    }
+}
+
 static void cycles(struct rank *rank) {
     enum { WARM_UP = 5, CYCLES = 30 };
     struct footprint before = {0};
-    take_place(rank);
     for (int i = 0; i < WARM_UP + CYCLES; i++) {
         tutti_comm *child = NULL;
         if (i == WARM_UP)
@@ -276,7 +334,7 @@ static void cycles(struct rank *rank) {
 
 enum { HOST = NO_COMM | HOST_ONLY };
 
-const struct test meeting_tests[] = {
+static const struct test tests[] = {
     ON_NODES("an id, in blocks", each_rank_makes_the_id, "00011", .flags = NO_COMM | LIGHT),
     ON_NODES("an id, dealt in turn", each_rank_makes_the_id, "210210", .flags = HOST),
     ON_NODES("an id, on one interface", each_rank_makes_the_id, "01", .flags = HOST,
@@ -309,8 +367,14 @@ const struct test meeting_tests[] = {
     ON_NODES("one rank fails all", one_rank_fails_all, TWELVE_NODES "b", .flags = HOST,
              .settings = QUIET),
     ON_NODES("abort during creation", abort_during_creation, "01", .flags = HOST),
+    ON_NODES("a node's only rank has no descriptor in a shrink", a_shrink_without_descriptors,
+             "001", .flags = HOST, .settings = QUIET),
     ON_NODES("cycles", cycles, "001", .flags = HOST),
     ON_NODES("host memory without MPI", host_memory_without_mpi, "001",
              .flags = HOST | OWN_PROCESSES, .settings = "TUTTI_PLUGINS= " QUIET),
     {0},
 };
+
+int main(int argc, char **argv) {
+    return tests_main("nodes", (const struct test *const[]){tests, NULL}, argc, argv);
+}
