@@ -3,7 +3,7 @@ sources_by_folder = {
     'event.c', 'failure.c', 'layout.c', 'local.c', 'memory.c', 'observe.c', 'op.c',
     'registration.c', 'request.c', 'workspace.c'],
   'buffer': ['allocation.c', 'buffer.c', 'launch_hooks.c', 'tracker.c', 'use.c'],
-  'core': ['host_queue.c', 'call.c', 'comm.c', 'connect.c', 'caller_queue.c', 'group.c', 'group_start.c',
+  'core': ['host_queue.c', 'call.c', 'comm.c', 'connect.c', 'group.c', 'group_start.c',
     'local.c', 'plugins.c', 'route.c', 'route_open.c', 'route_table.c', 'shrink.c', 'split.c',
     'stations.c', 'submit.c', 'tuning.c'],
   'core/memory': ['shared_va.c', 'council.c', 'heap.c', 'holes.c', 'mapping.c', 'ratify.c',
@@ -25,9 +25,9 @@ sources_by_folder = {
   'control/shrink': ['caucus.c', 'chair.c', 'lifeline.c', 'quorum.c', 'sounding.c', 'summit.c'],
   'device': ['sync_point.c', 'shared.c'],
   'device/host': ['device.c', 'local.c', 'memfd.c', 'queue.c', 'stream.c', 'work.c'],
-  'base': ['collective.c', 'daemon.c', 'defaults.c', 'error.c', 'handle.c', 'log.c', 'parse.c',
+  'base': ['collective.c', 'daemon.c', 'defaults.c', 'error.c', 'fiber.c', 'handle.c', 'log.c', 'parse.c',
     'profile.c', 'settings.c', 'settings_table.c', 'siphash.c', 'stderr.c', 'text.c', 'types.c',
-    'version.c', 'worker.c'],
+    'version.c', 'work_queue.c', 'worker.c'],
 }
 # The other libraries that have deadlines build it too.
 clock_source = files('base/clock.c')

@@ -37,6 +37,18 @@ tutti_status api_check_callers_memory(const tutti_comm *comm, void *const *point
 /* op.c. Turns the call's operation into the library's own, with its scalar. */
 tutti_status api_check_op(const tutti_comm *comm, struct call *call);
 
+/* Checks the type, the operation, and the root or peer. Inlined, since every call does it. */
+static inline tutti_status api_check_signature(const tutti_comm *comm, struct call *call) {
+    const struct signature *signature = &call->signature;
+    if ((unsigned)signature->type >= TYPE_COUNT)
+        return FAIL(TUTTI_ERR_ARGUMENT, "type %d is not a tutti_type", (int)signature->type);
+    tutti_status status = api_check_op(comm, call);
+    if (status == TUTTI_OK && (signature->root < 0 || signature->root >= comm->size))
+        return FAIL(TUTTI_ERR_RANK, "%s %d is outside 0 to %d",
+                    call_is_pairwise(call) ? "peer" : "root", signature->root, comm->size - 1);
+    return status;
+}
+
 /* The caller's arrays for the shares of one buffer. */
 struct share_arrays {
     const size_t *counts, *offsets;

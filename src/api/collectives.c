@@ -1,5 +1,5 @@
-/* The public collectives. Arguments are checked in this layer, once; those below assume good ones.
- */
+/* The public collectives. Arguments are checked in this layer, once; those below assume good
+   ones. */
 #include <stdlib.h>
 
 #include "api/api.h"
@@ -32,13 +32,7 @@ static tutti_status check_and_run(tutti_comm *comm, const struct arguments *argu
                         .stream = arguments->stream,
                         .hash = 0,
                         .number = 0};
-    const struct signature *signature = &call.signature;
-    if ((unsigned)signature->type >= TYPE_COUNT)
-        return FAIL(TUTTI_ERR_ARGUMENT, "type %d is not a tutti_type", (int)signature->type);
-    TRY(api_check_op(comm, &call));
-    if (signature->root < 0 || signature->root >= comm->size)
-        return FAIL(TUTTI_ERR_RANK, "%s %d is outside 0 to %d",
-                    call_is_pairwise(&call) ? "peer" : "root", signature->root, comm->size - 1);
+    TRY(api_check_signature(comm, &call));
     TRY(api_check_layout(comm, &call, arguments->send_shares, arguments->recv_shares, table));
     if (call_is_pairwise(&call))
         TRY(check_no_requests(comm));

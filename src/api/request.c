@@ -9,15 +9,13 @@ static tutti_status check_transfer(const tutti_comm *comm, const tutti_transfer 
                                       .count = given->count, .tag = (uint32_t)given->tag},
                         .send = given->sends ? given->data : NULL,
                         .recv = given->sends ? NULL : given->data};
-    if ((unsigned)given->type >= TYPE_COUNT)
-        return FAIL(TUTTI_ERR_ARGUMENT, "type %d is not a tutti_type", (int)given->type);
-    if (given->peer < 0 || given->peer >= comm->size)
-        return FAIL(TUTTI_ERR_RANK, "peer %d is outside 0 to %d", given->peer, comm->size - 1);
-    tutti_status status =
-        api_check_layout(comm, &call, (struct share_arrays){0}, (struct share_arrays){0}, NULL);
+    tutti_status status;
+    TRY(api_check_signature(comm, &call));
+    TRY(api_check_layout(comm, &call, (struct share_arrays){0}, (struct share_arrays){0}, NULL));
     transfer->signature = call.signature;
     transfer->data = given->data;
     transfer->bytes = call.bytes;
+done:
     return status;
 }
 
@@ -46,14 +44,18 @@ tutti_status tutti_request_start(tutti_comm *comm, const tutti_transfer *transfe
     TRY(API_CLEAR_RESULT(request, "request"));
     TRY(api_check_comm(comm, "request_start"));
     TRY(monitor_status(&comm->monitor));
-    if ((status = prepare(comm, transfers, count, &made)) != TUTTI_OK) {
+    if ((status = prepare(comm, transfers, count, &made)) == TUTTI_OK) {
+        made->done = done;
+        made->argument = argument;
+        /* Before it starts, since `done` may read it. */
+        *request = made;
+        status = requests_start(atomic_load(&comm->requests), made);
+    }
+    if (status != TUTTI_OK) {
+        *request = NULL;
         tutti_request_destroy(made);
         return FAIL(status, "tutti_request_start on rank %d: %s", comm->rank, tutti_last_error());
     }
-    made->done = done;
-    made->argument = argument;
-    *request = made;
-    requests_start(atomic_load(&comm->requests), made);
 done:
     return status;
 }

@@ -11,19 +11,19 @@ static struct memory_use use_of(const tutti_buffer *buffer, int rank, tutti_acce
                                TUTTI_READ};
 }
 
-static tutti_status run_hook(const struct launch_hooks *hooks, enum hook_point step,
+static tutti_status run_hook(const struct launch_hooks *hooks, enum hook_point point,
                              tutti_comm *comm, tutti_stream stream) {
-    if (step == HOOK_RETAIN || step == HOOK_RELEASE) {
-        (step == HOOK_RETAIN ? buffer_retain : buffer_release)(hooks->send);
-        (step == HOOK_RETAIN ? buffer_retain : buffer_release)(hooks->recv);
+    if (point == HOOK_RETAIN || point == HOOK_RELEASE) {
+        (point == HOOK_RETAIN ? buffer_retain : buffer_release)(hooks->send);
+        (point == HOOK_RETAIN ? buffer_retain : buffer_release)(hooks->recv);
         return TUTTI_OK;
     }
     struct memory_use uses[] = {use_of(hooks->send, comm->rank, TUTTI_READ),
                                 use_of(hooks->recv, comm->rank, TUTTI_WRITE)};
     if (!uses[0].memory && !uses[1].memory)
         return TUTTI_OK;
-    return (step == HOOK_BEFORE_LAUNCH ? memory_acquire
-                                       : memory_release)(uses, 2, comm->shared_device, stream);
+    return (point == HOOK_BEFORE_LAUNCH ? memory_acquire
+                                        : memory_release)(uses, 2, comm->shared_device, stream);
 }
 
 struct launch_hooks buffer_launch_hooks(tutti_buffer *send, tutti_buffer *recv) {

@@ -48,15 +48,13 @@ struct pending {
     struct known_memory known[2]; /* for send and for recv */
     bool listed;
     tutti_comm *next; /* in the group */
-    /* The outcome of running them. */
-    bool alone;            /* in its group */
-    struct worker *runner; /* if it is not the group's thread */
-    struct worker spare;
-    tutti_comm *leader, *follower; /* of blocking calls that one thread makes in turn */
-    struct caller_queue *caller_queue;
-    tutti_stream stand_in; /* for the per-thread stream of the group's thread */
-    tutti_status status;
-    char reason[ERROR_TEXT_SIZE];
+    /* Running them. */
+    bool alone;                             /* in its group */
+    tutti_comm *chain_head, *next_in_chain; /* if they block: see group_start.c */
+    bool is_on_caller;            /* of a head: its chain is a fiber of the group's thread */
+    struct worker *worker, spare; /* or else who runs it */
+    tutti_stream proxy_stream;    /* for the per-thread stream of the group's thread */
+    struct error result;
 };
 
 struct made_op {
@@ -140,8 +138,8 @@ void comm_disconnect(tutti_comm *comm);
    does its comm_muster. */
 tutti_status split_meet(tutti_comm *child, struct approach *approach, struct hub *hub);
 /* For a rank whose shortage keeps it from the others: fails the parent, with this thread's last
-   error. Nothing else reaches them all without a descriptor, and they would wait for the timeout.
- */
+   error. Nothing else reaches them all without a descriptor, and they would wait for the
+   timeout. */
 tutti_status split_refuse(tutti_comm *parent);
 
 /* shrink.c. Collective over the parent's survivors: does all of the child's creation. */
@@ -155,8 +153,8 @@ uint64_t shrink_listed_places(const tutti_comm *child);
 /* stations.c. A step of set-up. */
 tutti_status stations_gather(tutti_comm *comm, struct world *world);
 
-/* comm.c. comm_new gives an unconnected communicator, whose settings and creation the caller fills.
- */
+/* comm.c. comm_new gives an unconnected communicator, whose settings and creation the caller
+   fills. */
 tutti_status comm_new(tutti_comm **comm);
 /* One that is not connected. */
 void comm_free(tutti_comm *comm);
@@ -177,7 +175,7 @@ void comm_abort(tutti_comm *comm);
 void comm_destroy(tutti_comm *comm);
 
 /* submit.c. comm_run does all for a lone call. A group checks each call as it comes, in the next
- * place of `pending`, and submits them together. */
+   place of `pending`, and submits them together. */
 tutti_status comm_run(tutti_comm *comm, struct call *call);
 tutti_status comm_check(tutti_comm *comm, struct call *call);
 tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count);

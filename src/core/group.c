@@ -1,7 +1,6 @@
 /* Groups: records a thread's calls by communicator, and runs them at the outermost end. */
 #include "core/group.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,8 +13,7 @@ struct group {
     int depth;
     tutti_comm *calling, *creating; /* lists, in the order of first use */
     bool refused;
-    tutti_status failure; /* the first refusal, or else the first other failure */
-    char reason[ERROR_TEXT_SIZE];
+    struct error failure; /* the first refusal, or else the first other failure */
 };
 
 static _Thread_local struct group group;
@@ -24,11 +22,10 @@ bool group_is_open(void) {
     return group.depth > 0;
 }
 
-static void keep_outcome(tutti_status status, const char *reason) {
-    if (status != TUTTI_OK && group.failure == TUTTI_OK) {
-        group.failure = status;
-        snprintf(group.reason, sizeof group.reason, "%s", reason);
-    }
+/* With this thread's last error. */
+static void keep_outcome(tutti_status status) {
+    if (status != TUTTI_OK && group.failure.status == TUTTI_OK)
+        group.failure = error_of(status);
 }
 
 /* A failed communicator does not hold back the others, whose peers would wait for them. */
@@ -37,18 +34,18 @@ tutti_status group_note(tutti_status status) {
         return status;
     if (!tutti_status_is_fatal(status)) {
         group.refused = true;
-        group.failure = TUTTI_OK;
+        group.failure.status = TUTTI_OK;
     }
-    keep_outcome(status, tutti_last_error());
+    keep_outcome(status);
     return status;
 }
 
-static void disown_calls(void) {
+static void drop_inherited_calls(void) {
     if (group.calling || group.creating)
         group_note(FAIL(TUTTI_ERR_USAGE, "the group " INHERITED));
     group.calling = group.creating = NULL;
 }
-ON_FORK(disown_calls)
+ON_FORK(drop_inherited_calls)
 
 static tutti_comm **link_to(tutti_comm **list, const tutti_comm *comm) {
     while (*list && *list != comm)
@@ -64,9 +61,10 @@ static void append(tutti_comm **list, tutti_comm *comm) {
     *link_to(list, NULL) = comm;
 }
 
-static tutti_status run_hook(tutti_comm *comm, size_t index, enum hook_point step) {
+static tutti_status run_hook(tutti_comm *comm, size_t index, enum hook_point point) {
     const struct launch_hooks *hooks = &comm->pending.hooks[index];
-    return hooks->run ? hooks->run(hooks, step, comm, comm->pending.calls[index].stream) : TUTTI_OK;
+    return hooks->run ? hooks->run(hooks, point, comm, comm->pending.calls[index].stream)
+                      : TUTTI_OK;
 }
 
 /* Takes the head off the list, and forgets its calls. */
@@ -172,7 +170,8 @@ static void drop_creation(tutti_comm **link) {
     tutti_comm *comm = pop(link);
     if (comm->creation.split_number)
         comm->creation.parent->splits--;
-    comm_settle_creation(comm, FAIL(group.failure, "its group failed: %s", group.reason));
+    comm_settle_creation(comm,
+                         FAIL(group.failure.status, "its group failed: %s", group.failure.text));
     if (comm->creation.color < 0)
         comm_destroy(comm);
 }
@@ -185,6 +184,7 @@ bool group_holds(const tutti_comm *comm) {
 }
 
 void group_forget(tutti_comm *comm) {
+    workers_trim();
     if (!group_holds(comm))
         return;
     tutti_comm **calling = link_to(&group.calling, comm);
@@ -218,19 +218,20 @@ static void run_hooks_before_launch(void) {
 }
 
 static void run_hooks_after_launch(tutti_comm *comm) {
-    for (size_t i = 0; i < comm->pending.count && may_have_started(comm->pending.status); i++) {
+    for (size_t i = 0; i < comm->pending.count && may_have_started(comm->pending.result.status);
+         i++) {
         tutti_status status =
             status_after_hook(comm, TUTTI_OK, run_hook(comm, i, HOOK_AFTER_LAUNCH));
-        keep_outcome(status, tutti_last_error());
+        keep_outcome(status);
     }
 }
 
-/* One rank's calls may be queued only with another's, so no hooks leaves before all are. */
+/* One rank's calls may be queued only with another's, so no hook runs before all are. */
 static void run_all_calls(bool beside_creations) {
     group_start_calls(group.calling, beside_creations);
     for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next) {
         group_await_calls(comm);
-        keep_outcome(comm->pending.status, comm->pending.reason);
+        keep_outcome(error_raise(&comm->pending.result));
     }
     for (tutti_comm *comm = group.calling; comm; comm = comm->pending.next)
         run_hooks_after_launch(comm);
@@ -246,7 +247,7 @@ static void await_creations(bool calls_ran) {
         if (status != TUTTI_OK && calls_ran && !tutti_status_is_fatal(status))
             status = FAIL(TUTTI_ERR_ABORTED, "the group's calls ran, but a creation failed: %s",
                           tutti_last_error());
-        keep_outcome(status, tutti_last_error());
+        keep_outcome(status);
         if (comm->creation.color < 0)
             comm_destroy(comm);
     }
@@ -271,17 +272,17 @@ tutti_status tutti_group_end(void) {
     if (group.depth == 1)
         run_hooks_before_launch();
     if (--group.depth > 0)
-        return group.failure == TUTTI_OK ? TUTTI_OK : FAIL(group.failure, "%s", group.reason);
+        return error_raise(&group.failure);
     if (!group.refused)
         run_group();
     while (group.calling)
         pop(&group.calling);
     while (group.creating)
         drop_creation(&group.creating);
-    tutti_status status = group.failure;
-    group.failure = TUTTI_OK;
+    tutti_status status = error_raise(&group.failure);
+    group.failure.status = TUTTI_OK;
     group.refused = false;
-    return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", group.reason);
+    return status;
 }
 
 tutti_status tutti_group_cancel(void) {

@@ -1,9 +1,14 @@
-/* Decides which thread makes each communicator's calls when a group ends, and in what order. */
+/* Decides where each communicator's calls are made when a group ends, and in what order.
+
+   Calls that are only queued on streams are made first, on the caller's thread. Calls that block
+   must not hold each other up, since a peer may have the communicators in another order. They form
+   chains: usually of one communicator, but those that share a GPU stream are one chain, in their
+   order. A chain is a fiber of the caller's thread. It gets a worker instead if it may block inside
+   NCCL or CUDA, or if it is a further rank of one communicator, whose work is better done in
+   parallel. */
 #include "core/group_start.h"
 
-#include <stdio.h>
-
-#include "core/caller_queue.h"
+#include "base/fiber.h"
 #include "core/group.h"
 #include "core/host_queue.h"
 
@@ -12,108 +17,116 @@ static _Thread_local struct {
     tutti_comm *queuing; /* the one whose calls this thread is queuing now */
 } ending;
 
-static tutti_status run_calls(void *context, int index) {
-    tutti_comm *comm = context;
+#define FOR_EACH_IN_CHAIN(comm, head)                                                              \
+    for (tutti_comm *comm = (head); comm; (comm) = (comm)->pending.next_in_chain)
+
+static void run_calls(tutti_comm *comm) {
     struct pending *pending = &comm->pending;
-    pending->status = comm_submit(comm, pending->calls, pending->count);
+    tutti_status status = comm_submit(comm, pending->calls, pending->count);
     /* The rest of the group may have started, so the caller cannot simply try again. */
-    if (pending->status != TUTTI_OK && !pending->alone)
-        pending->status = monitor_fail(&comm->monitor, tutti_status_is_fatal(pending->status)
-                                                           ? pending->status
-                                                           : TUTTI_ERR_BACKEND);
-    if (pending->status != TUTTI_OK)
-        snprintf(pending->reason, sizeof pending->reason, "%s", tutti_last_error());
+    if (status != TUTTI_OK && !pending->alone)
+        status = monitor_fail(&comm->monitor,
+                              tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND);
+    if (status == TUTTI_OK)
+        pending->result.status = TUTTI_OK;
+    else
+        pending->result = error_of(status);
+}
+
+static tutti_status run_chain(void *head, int unused) {
+    FOR_EACH_IN_CHAIN(comm, head) {
+        run_calls(comm);
+    }
     return TUTTI_OK;
 }
 
-static tutti_status run_in_turn(void *context, int index) {
-    tutti_comm *first = context;
-    caller_queue_enter(first->pending.caller_queue);
-    for (tutti_comm *comm = first; comm; comm = comm->pending.follower)
-        run_calls(comm, 0);
-    caller_queue_leave();
-    return TUTTI_OK;
+static void fail_chain(tutti_comm *head, tutti_status status) {
+    FOR_EACH_IN_CHAIN(comm, head) {
+        monitor_fail(&comm->monitor, status);
+    }
 }
 
 /* CUDA's handle, which names another stream on each thread. */
 #define PER_THREAD_STREAM ((tutti_stream)2)
 
-static bool uses_per_thread_stream(const tutti_comm *leader) {
-    for (const tutti_comm *comm = leader; comm; comm = comm->pending.follower)
+static bool uses_per_thread_stream(tutti_comm *head) {
+    FOR_EACH_IN_CHAIN(comm, head) {
         if (uses_stream(comm, PER_THREAD_STREAM))
-            return leader->device->ordinal != TUTTI_HOST;
+            return head->device->ordinal != TUTTI_HOST;
+    }
     return false;
 }
 
-static void replace_stream(tutti_comm *leader, tutti_stream from, tutti_stream to) {
-    for (tutti_comm *comm = leader; comm; comm = comm->pending.follower)
+static void replace_stream(tutti_comm *head, tutti_stream from, tutti_stream to) {
+    FOR_EACH_IN_CHAIN(comm, head) {
         for (size_t i = 0; i < comm->pending.count; i++)
             if (comm->pending.calls[i].stream == from)
                 comm->pending.calls[i].stream = to;
+    }
 }
 
-static void fail_in_turn(tutti_comm *leader, tutti_status status) {
-    for (tutti_comm *comm = leader; comm; comm = comm->pending.follower)
-        monitor_fail(&comm->monitor, status);
-}
-
-/* While another thread makes the calls, a stream of ours stands in for this thread's own. The first
-   use of this puts it in, and the second takes it out. */
-static tutti_status swap_stand_in(tutti_comm *leader) {
-    struct device *device = leader->device;
+/* While a worker makes the calls, a stream of ours replaces this thread's per-thread stream. The
+   first use of this puts it in, and the second takes it out. */
+static tutti_status swap_proxy_stream(tutti_comm *head) {
+    struct device *device = head->device;
     struct device_scope scope;
-    tutti_stream from = leader->pending.stand_in, to = PER_THREAD_STREAM;
-    leader->pending.stand_in = NULL;
+    tutti_stream from = head->pending.proxy_stream, to = PER_THREAD_STREAM;
+    head->pending.proxy_stream = NULL;
     tutti_status status = device->ops->enter(device, true, &scope);
     if (status != TUTTI_OK)
         return status;
     if (!from) {
         from = PER_THREAD_STREAM;
-        TRY(routes_stand_in(&leader->routes, from, &to));
-        leader->pending.stand_in = to;
+        TRY(routes_proxy_stream(&head->routes, from, &to));
+        head->pending.proxy_stream = to;
     }
-    replace_stream(leader, from, to);
+    replace_stream(head, from, to);
     TRY(device->ops->stream_join(device, to, from));
 done:
     device->ops->leave(device, &scope);
     return status;
 }
 
-/* False if there is no thread to be had. */
-static bool run_calls_beside(tutti_comm *comm, struct caller_queue *caller_queue) {
-    struct pending *pending = &comm->pending;
-    if (uses_per_thread_stream(comm) && swap_stand_in(comm) != TUTTI_OK)
-        fail_in_turn(comm, TUTTI_ERR_BACKEND);
-    if (comm->worker || worker_open(&pending->spare) == TUTTI_OK) {
-        pending->runner = comm->worker ? comm->worker : &pending->spare;
-        pending->caller_queue = caller_queue;
-        worker_begin(pending->runner, run_in_turn, comm, 0);
-        return true;
+static void start_on_worker(tutti_comm *head) {
+    struct pending *pending = &head->pending;
+    if (uses_per_thread_stream(head) && swap_proxy_stream(head) != TUTTI_OK)
+        fail_chain(head, TUTTI_ERR_BACKEND);
+    if (head->worker || worker_open(&pending->spare) == TUTTI_OK) {
+        pending->worker = head->worker ? head->worker : &pending->spare;
+        worker_begin(pending->worker, run_chain, head, 0);
+    } else {
+        fail_chain(head, TUTTI_ERR_SYSTEM);
+        run_chain(head, 0);
     }
-    fail_in_turn(comm, TUTTI_ERR_SYSTEM);
-    run_in_turn(comm, 0);
+}
+
+/* Among the group's communicators that come before `end`, which may be NULL. */
+static bool has_other_rank(const tutti_comm *comm, const tutti_comm *end) {
+    for (const tutti_comm *other = ending.calling; other != end; other = other->pending.next)
+        if (are_ranks_of_one(comm, other))
+            return true;
     return false;
 }
 
 void group_await_calls(tutti_comm *comm) {
     struct pending *pending = &comm->pending;
-    if (pending->runner)
-        worker_finish(pending->runner);
-    if (pending->runner == &pending->spare)
-        worker_close(pending->runner);
-    pending->runner = NULL;
-    if (!pending->stand_in || swap_stand_in(comm) == TUTTI_OK)
+    if (pending->worker)
+        worker_finish(pending->worker);
+    /* A thread that drives several ranks needs workers in every group. A first connection is made
+       only once. */
+    if (pending->worker == &pending->spare)
+        (has_other_rank(comm, NULL) ? worker_park : worker_close)(pending->worker);
+    pending->worker = NULL;
+    if (!pending->proxy_stream || swap_proxy_stream(comm) == TUTTI_OK)
         return;
-    fail_in_turn(comm, TUTTI_ERR_BACKEND);
-    if (pending->status == TUTTI_OK) {
-        pending->status = TUTTI_ERR_BACKEND;
-        snprintf(pending->reason, sizeof pending->reason, "%s", tutti_last_error());
-    }
+    fail_chain(comm, TUTTI_ERR_BACKEND);
+    if (pending->result.status == TUTTI_OK)
+        pending->result = error_of(TUTTI_ERR_BACKEND);
 }
 
-/* With several direct transports, each call may take a launch. A stream's queue holds about 1000.
- */
-enum { MOST_UNSTARTED_LAUNCHES = 256 };
+/* With several direct transports, each call may take a launch. A stream's queue holds about
+   1000. */
+enum { MAX_UNSTARTED_LAUNCHES = 256 };
 
 static bool may_connect(const tutti_comm *comm) {
     return routes_may_connect(&comm->routes, comm->pending.calls, comm->pending.count);
@@ -133,12 +146,9 @@ static bool may_block(const tutti_comm *comm) {
     if (comm->device->ordinal == TUTTI_HOST)
         return !host_queue_takes(comm, comm->pending.calls, comm->pending.count);
     bool needs_peers = comm->routes.net ||
-                       (comm->routes.count > 1 && comm->pending.count > MOST_UNSTARTED_LAUNCHES);
-    for (const tutti_comm *other = ending.calling; needs_peers && other;
-         other = other->pending.next)
-        if (other != comm &&
-            memcmp(&other->creation.id, &comm->creation.id, sizeof comm->creation.id) == 0)
-            return true;
+                       (comm->routes.count > 1 && comm->pending.count > MAX_UNSTARTED_LAUNCHES);
+    if (needs_peers && has_other_rank(comm, NULL))
+        return true;
     return comm->routes.net && (routes_block(&comm->routes) || connects_beside_another(comm));
 }
 
@@ -151,29 +161,28 @@ static bool share_a_gpu_stream(const tutti_comm *a, const tutti_comm *b) {
     return false;
 }
 
-/* A GPU stream must get its communicators' calls in their order, so one thread makes them. */
-static void find_leader(tutti_comm *comm) {
+/* Gives the head of the chain that the communicator joins or starts, or NULL if it needs none. */
+static tutti_comm *join_chain(tutti_comm *comm) {
     for (tutti_comm *other = ending.calling; other && other != comm; other = other->pending.next)
-        if (other->pending.leader && share_a_gpu_stream(comm, other)) {
-            while (other->pending.follower)
-                other = other->pending.follower;
-            comm->pending.leader = other->pending.leader;
-            other->pending.follower = comm;
-            return;
+        if (other->pending.chain_head && share_a_gpu_stream(comm, other)) {
+            while (other->pending.next_in_chain)
+                other = other->pending.next_in_chain;
+            other->pending.next_in_chain = comm;
+            return other->pending.chain_head;
         }
-    comm->pending.leader = may_block(comm) ? comm : NULL;
+    return may_block(comm) ? comm : NULL;
 }
 
 static void queue_calls(tutti_comm *comm) {
     tutti_comm *outer = ending.queuing;
     ending.queuing = comm;
-    comm->pending.status = TUTTI_OK;
-    run_calls(comm, 0);
+    comm->pending.result.status = TUTTI_OK;
+    run_calls(comm);
     ending.queuing = outer;
 }
 
 static bool is_to_be_queued(const tutti_comm *comm) {
-    return !comm->pending.leader && comm->pending.status == TUTTI_IN_PROGRESS;
+    return !comm->pending.chain_head && comm->pending.result.status == TUTTI_IN_PROGRESS;
 }
 
 /* A sibling must not overtake other communicators on a stream of its own. On the waiting rank's
@@ -196,35 +205,79 @@ bool group_run_sibling(void) {
     return false;
 }
 
-/* Calls that are only queued go first. Of the rest, each leader but the first gets a thread. If a
-   transport must stay on this thread, they all do, and this one serves them. */
+/* Whether all its waits are the library's own, and so call fiber_yield. */
+static bool yields(const tutti_comm *comm) {
+    return comm->device->ordinal == TUTTI_HOST || routes_block(&comm->routes);
+}
+
+static bool suits_fiber(tutti_comm *head) {
+    bool all_suit = true;
+    FOR_EACH_IN_CHAIN(comm, head) {
+        if (routes_need_caller(&comm->routes))
+            return true;
+        all_suit = all_suit && yields(comm) && !has_other_rank(comm, comm);
+    }
+    return all_suit;
+}
+
+/* The chains that stay on the caller's thread. */
+struct own_chains {
+    tutti_comm *rest; /* of the group's list, with those that have not started */
+    int count;
+};
+
+/* Beside other fibers, a communicator that does not yield waits on a worker. It is in this chain
+   because another member's transport needs the caller's thread. */
+static void run_next_chain(void *argument) {
+    struct own_chains *own = argument;
+    while (!own->rest->pending.is_on_caller)
+        own->rest = own->rest->pending.next;
+    tutti_comm *comm = own->rest;
+    own->rest = comm->pending.next;
+    for (tutti_comm *next; comm; comm = next) {
+        next = comm->pending.next_in_chain;
+        if (own->count == 1 || yields(comm)) {
+            run_calls(comm);
+            continue;
+        }
+        comm->pending.next_in_chain = NULL;
+        start_on_worker(comm);
+        group_await_calls(comm);
+    }
+}
+
+/* Gives how many. If no chain suits a fiber, the caller takes the first rather than stand idle. */
+static int choose_own_chains(void) {
+    tutti_comm *first = NULL;
+    int count = 0;
+    for (tutti_comm *comm = ending.calling; comm; comm = comm->pending.next) {
+        bool is_head = comm->pending.chain_head == comm;
+        first = !first && is_head ? comm : first;
+        comm->pending.is_on_caller = is_head && suits_fiber(comm);
+        count += comm->pending.is_on_caller;
+    }
+    if (count > 0 || !first)
+        return count;
+    first->pending.is_on_caller = true;
+    return 1;
+}
+
 void group_start_calls(tutti_comm *calling, bool beside_creations) {
     ending.calling = calling;
-    struct caller_queue caller_queue = CALLER_QUEUE_INIT;
-    tutti_comm *own = NULL;
-    int leaders = 0, clients = 0;
-    bool is_needed = false;
-    for (tutti_comm *comm = ending.calling; comm; comm = comm->pending.next) {
+    for (tutti_comm *comm = calling; comm; comm = comm->pending.next) {
         struct pending *pending = &comm->pending;
-        pending->alone = !ending.calling->pending.next && !beside_creations;
-        pending->follower = NULL;
-        pending->caller_queue = NULL;
-        pending->status = TUTTI_IN_PROGRESS;
-        find_leader(comm);
-        leaders += pending->leader == comm;
-        is_needed |= routes_need_caller(&comm->routes);
+        pending->alone = !calling->pending.next && !beside_creations;
+        pending->result.status = TUTTI_IN_PROGRESS;
+        pending->next_in_chain = NULL;
+        pending->chain_head = join_chain(comm);
     }
-    bool serves = is_needed && leaders > 1;
-    for (tutti_comm *comm = ending.calling; comm; comm = comm->pending.next) {
+    struct own_chains own = {calling, choose_own_chains()};
+    for (tutti_comm *comm = calling; comm; comm = comm->pending.next) {
         if (is_to_be_queued(comm))
             queue_calls(comm);
-        else if (comm->pending.leader == comm && (own || serves))
-            clients += run_calls_beside(comm, serves ? &caller_queue : NULL);
-        else if (comm->pending.leader == comm)
-            own = comm;
+        else if (comm->pending.chain_head == comm && !comm->pending.is_on_caller)
+            start_on_worker(comm);
     }
-    if (own)
-        run_in_turn(own, 0);
-    if (serves)
-        caller_queue_serve(&caller_queue, clients);
+    if (own.count > 0)
+        fibers_run(run_next_chain, &own, own.count);
 }

@@ -6,10 +6,13 @@
 
 #include "core/comm.h"
 
+static inline bool are_ranks_of_one(const tutti_comm *a, const tutti_comm *b) {
+    return a != b && memcmp(&a->creation.id, &b->creation.id, sizeof a->creation.id) == 0;
+}
+
 /* Two ranks of one communicator, on one device. */
 static inline bool are_siblings(const tutti_comm *a, const tutti_comm *b) {
-    return a != b && a->device->ordinal == b->device->ordinal &&
-           memcmp(&a->creation.id, &b->creation.id, sizeof a->creation.id) == 0;
+    return a->device->ordinal == b->device->ordinal && are_ranks_of_one(a, b);
 }
 
 static inline bool uses_stream(const tutti_comm *comm, tutti_stream stream) {
@@ -20,7 +23,7 @@ static inline bool uses_stream(const tutti_comm *comm, tutti_stream stream) {
 }
 
 /* `calling` is the group's list. group_await_calls follows for each, and leaves the outcome in its
-   `pending`. */
+   `pending.result`. */
 void group_start_calls(tutti_comm *calling, bool beside_creations);
 void group_await_calls(tutti_comm *comm);
 

@@ -10,9 +10,9 @@ static void begin_from(tutti_comm *comm, int first, worker_task *task, void *con
 
 static tutti_status finish_from(tutti_comm *comm, int first, tutti_status status) {
     for (int rank = first; rank < comm_member_count(comm); rank++) {
-        struct worker *worker = &comm->local[rank].worker;
-        if (worker_finish(worker) != TUTTI_OK && status == TUTTI_OK)
-            status = FAIL(worker->status, "%s", worker->reason);
+        const struct error *result = worker_finish(&comm->local[rank].worker);
+        if (status == TUTTI_OK)
+            status = error_raise(result);
     }
     return status;
 }

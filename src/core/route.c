@@ -118,10 +118,10 @@ bool routes_may_connect(const struct routes *routes, const struct call *calls, s
     return false;
 }
 
-tutti_status routes_stand_in(const struct routes *routes, tutti_stream stream,
-                             tutti_stream *stand_in) {
+tutti_status routes_proxy_stream(const struct routes *routes, tutti_stream stream,
+                                 tutti_stream *proxy_stream) {
     struct local *local = routes->net ? routes->net->local : routes->local;
-    return local->ops->side_stream(local, SIDE_STAND_IN, stream, stand_in);
+    return local->ops->side_stream(local, SIDE_PROXY, stream, proxy_stream);
 }
 
 bool routes_block(const struct routes *routes) {

@@ -53,12 +53,12 @@ bool routes_block(const struct routes *routes);
 /* Whether these calls have the first send to a peer, or the first receive from one. A GPU transport
    may then wait on the host until the peer calls. */
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count);
-/* Whether a submission must run on the caller's thread, or on a client of its caller queue. */
+/* Whether a submission must run on the caller's thread. */
 bool routes_need_caller(const struct routes *routes);
 
 /* A stream that can be joined to `stream`. Only for GPUs with a net route, or several routes. */
-tutti_status routes_stand_in(const struct routes *routes, tutti_stream stream,
-                             tutti_stream *stand_in);
+tutti_status routes_proxy_stream(const struct routes *routes, tutti_stream stream,
+                                 tutti_stream *proxy_stream);
 
 /* Passes any failure of queued work to the monitor. Any thread may call it. */
 void routes_poll(const struct routes *routes);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/fiber.h"
 #include "core/host_queue.h"
 #include "core/memory/heap.h"
 #include "core/observe/observer.h"
@@ -185,10 +186,29 @@ tutti_status comm_check(tutti_comm *comm, struct call *call) {
                  status == TUTTI_OK ? resolve_pointers(comm, call, pending->known) : status);
 }
 
-tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count) {
+struct entered_device {
+    struct device *device;
     struct device_scope scope;
-    tutti_status status = enter(comm, false, &scope);
-    return status != TUTTI_OK ? status : leave(comm, &scope, enqueue(comm, calls, count));
+};
+
+/* The current CUDA context is the thread's, and another fiber may need another. */
+static void switch_device(void *argument, bool resumes) {
+    struct entered_device *entered = argument;
+    if (resumes)
+        entered->device->ops->enter(entered->device, false, &entered->scope);
+    else
+        entered->device->ops->leave(entered->device, &entered->scope);
+}
+
+tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count) {
+    struct entered_device entered = {.device = comm->device};
+    tutti_status status = enter(comm, false, &entered.scope);
+    if (status != TUTTI_OK)
+        return status;
+    fiber_set_hook(switch_device, &entered);
+    status = enqueue(comm, calls, count);
+    fiber_set_hook(NULL, NULL);
+    return leave(comm, &entered.scope, status);
 }
 
 tutti_status comm_fence(tutti_comm *comm, tutti_stream stream) {

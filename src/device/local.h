@@ -11,7 +11,7 @@
 enum { STAGING_SLOTS = 16, STAGING_SLOT_BYTES = 512 << 10 };
 
 /* Streams of different roles are used at the same time. */
-enum side_role { SIDE_COLLECTIVES, SIDE_MOVES, SIDE_STAGING, SIDE_STAND_IN };
+enum side_role { SIDE_COLLECTIVES, SIDE_MOVES, SIDE_STAGING, SIDE_PROXY };
 
 struct local_needs {
     size_t scratch_bytes; /* with 0, it serves only for its side streams */

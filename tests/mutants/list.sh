@@ -76,4 +76,4 @@ library_mutant 'a read makes a write forgotten' host 'hazards of ranges*' buffer
 library_mutant 'readers wait for each other' host 'hazards of ranges*' buffer/tracker.c \
     '(a.writes || b.writes)' 'true'
 library_mutant 'queued calls lose their order' host 'queued collectives*' device/host/queue.c \
-    'ends[kind][peer] = end;' 'ends[kind][peer] = (struct host_point){0};'
+    'ends[kind][peer] = end;' 'ends[kind][peer] = (struct work_point){0};'

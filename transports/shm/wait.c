@@ -1,4 +1,5 @@
 /* Waiting for peers: by spinning while each rank has a core, and then asleep. */
+#include "base/fiber.h"
 #include "base/futex.h"
 #include "device/flag.h"
 #include "shm.h"
@@ -217,6 +218,7 @@ static bool await(struct shm *shm, struct p2p_batch *p2p, enum goal goal, int pe
                 progress_hook_run(shm->progress_hook) ? HOOK_POLL_PERIOD : POLL_PERIOD;
             int64_t now = clock_now();
             idle_since = idle_since ? idle_since : now;
+            longest = fiber_yield(idle_since, longest);
             bool spins =
                 shm->may_spin && now - idle_since <= SPIN_TIME && !shm_shares_cpu_with_peer(shm);
             if (!spins && !sleep_once(shm, p2p, goal, idle_since, longest))

@@ -119,7 +119,7 @@ static tutti_status fail_by_counts(struct net *net, struct started_call call, bo
                          .number = call.number},
                  expected = sent;
     expected.bytes = pair.expected * element;
-    return may_wait ? label_fail(net->monitor, &sent, &expected) : label_explain(&sent, &expected);
+    return label_mismatch(net->monitor, &sent, &expected, may_wait);
 }
 
 tutti_status check_collective_status(struct net *net, bool may_wait) {

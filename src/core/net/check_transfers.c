@@ -169,8 +169,7 @@ tutti_status check_transfers_status(struct net *net, bool may_wait, bool looks_e
     struct label expected = {found.own.signature, .sender = (int32_t)found.peer, net->layout->rank},
                  received = expected;
     received.signature = found.received.signature;
-    return may_wait ? label_fail(net->monitor, &received, &expected)
-                    : label_explain(&received, &expected);
+    return label_mismatch(net->monitor, &received, &expected, may_wait);
 }
 
 /* A batch ends as a whole. Of its transfers, a receive without a label is surely one that waits. */

@@ -31,7 +31,7 @@ static void copy_to_self(struct net *net, struct message sent, struct message re
     if (memcmp(&theirs, &ours, sizeof ours) == 0)
         compose_copy(net, received.data, sent.data, sent.bytes);
     else if (compose_is_ok(net))
-        net->status = label_fail(net->monitor, &theirs, &ours);
+        net->status = label_mismatch(net->monitor, &theirs, &ours, true);
 }
 
 /* Only an alltoallv's ends do not both know that a message is empty. */

@@ -39,7 +39,7 @@ static const char *describe(const struct label *label, char *words) {
     return words;
 }
 
-tutti_status label_explain(const struct label *received, const struct label *expected) {
+static tutti_status explain(const struct label *received, const struct label *expected) {
     char theirs[CALL_TEXT_SIZE], ours[CALL_TEXT_SIZE];
     const struct signature *signature = &expected->signature;
     int peer = expected->sender, rank = expected->receiver;
@@ -65,9 +65,11 @@ tutti_status label_explain(const struct label *received, const struct label *exp
                 expected->number, peer, describe(received, theirs), rank, describe(expected, ours));
 }
 
-tutti_status label_fail(struct monitor *monitor, const struct label *received,
-                        const struct label *expected) {
-    tutti_status status = label_explain(received, expected);
+tutti_status label_mismatch(struct monitor *monitor, const struct label *received,
+                            const struct label *expected, bool may_wait) {
+    tutti_status status = explain(received, expected);
+    if (!may_wait)
+        return status;
     uint64_t call = received->number < expected->number ? received->number : expected->number;
     bool same_call =
         memcmp(&received->signature, &expected->signature, sizeof expected->signature) == 0;

@@ -39,10 +39,9 @@ struct label label_of(const struct message *message, int rank, uint64_t number);
 /* Such as "allreduce(8 x f32, sum)". */
 void label_describe(const struct label *label, struct text *text);
 
-/* Both say how the receiver's label differs from the sender's. The second fails the
-   communicator. */
-tutti_status label_explain(const struct label *received, const struct label *expected);
-tutti_status label_fail(struct monitor *monitor, const struct label *received,
-                        const struct label *expected);
+/* Says how the receiver's label differs from the sender's. With `may_wait` it also fails the
+   communicator, which first asks the other ranks for their calls. */
+tutti_status label_mismatch(struct monitor *monitor, const struct label *received,
+                            const struct label *expected, bool may_wait);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include "base/numbers.h"
 #include "control/health/inquest.h"
-#include "core/caller_queue.h"
 #include "core/net/fragment.h"
 
 /* Short enough that a slow link shows progress well within a timeout. */
@@ -162,7 +161,7 @@ done:
 static tutti_status deliver(struct progress *progress, struct fragment *fragment) {
     const struct label *received = &fragment->envelope.label;
     if (fragment->is_envelope && memcmp(received, &fragment->label, sizeof *received) != 0)
-        return label_fail(progress->monitor, received, &fragment->label);
+        return label_mismatch(progress->monitor, received, &fragment->label, true);
     return copy(progress, fragment->data, payload_of(fragment), fragment->bytes);
 }
 
@@ -223,42 +222,25 @@ static tutti_status step_bucket(struct progress *progress, int bucket, bool *mov
     return status;
 }
 
-struct step {
-    struct progress *progress;
-    bool moved;
-};
-
-/* The caller_queue's thread may not have the device current. */
-static void step_all(void *argument) {
-    struct step *step = argument;
-    struct progress *progress = step->progress;
+/* Staging copies block, which a capture on another thread must not forbid. */
+bool progress_step(struct progress *progress) {
     struct device *device = progress->device;
     struct device_scope scope;
+    bool moved = false;
+    if (!progress->busy_buckets || progress->failure != TUTTI_OK)
+        return false;
     tutti_status status = device->ops->enter(device, true, &scope);
     if (status == TUTTI_OK) {
         pthread_mutex_lock(progress->lock);
         for (uint64_t rest = progress->busy_buckets; rest && status == TUTTI_OK; rest &= rest - 1)
-            status = step_bucket(progress, __builtin_ctzll(rest), &step->moved);
+            status = step_bucket(progress, __builtin_ctzll(rest), &moved);
         pthread_mutex_unlock(progress->lock);
         device->ops->leave(device, &scope);
     }
     if (status != TUTTI_OK)
         progress->failure = inquest_on_error(
             progress->monitor, tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND);
-}
-
-static void run_where_allowed(struct progress *progress, void (*work)(void *), void *argument) {
-    if (progress->transport->flags & TUTTI_TRANSPORT_CALLING_THREAD)
-        caller_queue_run(work, argument);
-    else
-        work(argument);
-}
-
-bool progress_step(struct progress *progress) {
-    struct step step = {progress, false};
-    if (progress->busy_buckets && progress->failure == TUTTI_OK)
-        run_where_allowed(progress, step_all, &step);
-    return step.moved;
+    return moved;
 }
 
 static bool cancel(const struct progress *progress, struct fragment *fragment) {
@@ -280,8 +262,7 @@ static void cancel_queue(struct progress *progress, struct move_queue *queue) {
     }
 }
 
-static void cancel_all(void *argument) {
-    struct progress *progress = argument;
+void progress_cancel(struct progress *progress) {
     pthread_mutex_lock(progress->lock);
     for (int bucket = 0; bucket < QUEUE_BUCKETS; bucket++)
         while (progress->queues[bucket]) {
@@ -291,10 +272,6 @@ static void cancel_all(void *argument) {
     pthread_mutex_unlock(progress->lock);
     progress->busy_buckets = 0;
     memset(progress->pending, 0, sizeof progress->pending);
-}
-
-void progress_cancel(struct progress *progress) {
-    run_where_allowed(progress, cancel_all, progress);
 }
 
 void progress_cancel_peer(struct progress *progress, int peer) {

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "base/fiber.h"
 #include "control/health/inquest.h"
 #include "core/net/fragment.h"
 
@@ -27,7 +28,8 @@ int64_t progress_pause(struct progress *progress, int64_t idle_since, int64_t no
 }
 
 static void rest(struct progress *progress, int64_t idle_since, int64_t now) {
-    struct timespec span = clock_span(progress_pause(progress, idle_since, now));
+    struct timespec span =
+        clock_span(fiber_yield(idle_since, progress_pause(progress, idle_since, now)));
     if (span.tv_nsec > 0)
         nanosleep(&span, NULL);
 }

@@ -145,23 +145,14 @@ static void run_queued(struct net *net, const struct call *calls, size_t count) 
         compose_join(net, stream, side);
 }
 
-/* What a step would find out only when it is too late to refuse. */
-static tutti_status check_stream(const struct net *net, tutti_stream stream) {
-    struct stream_identity identity;
-    tutti_status status = net->device->ops->work->stream_identify(net->device, stream, &identity);
-    if (status != TUTTI_OK || !identity.capture)
-        return status;
-    return FAIL(TUTTI_ERR_UNSUPPORTED,
-                "transport %s stages GPU memory through the host, which a graph cannot capture; "
-                "make this call outside the capture, or install NCCL",
-                net->transport->name);
-}
-
 tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
                         tutti_stream stream) {
-    tutti_status status = net->local->staging ? check_stream(net, stream) : TUTTI_OK;
-    if (status != TUTTI_OK)
-        return status;
+    if (net->local->staging && net->device->is_capturing)
+        return FAIL(
+            TUTTI_ERR_UNSUPPORTED,
+            "transport %s stages GPU memory through the host, which a graph cannot capture; "
+            "make this call outside the capture, or install NCCL",
+            net->transport->name);
     net->stream = stream;
     net->stream_is_busy = true;
     (net->is_queued ? run_queued : run_polled)(net, calls, count);
@@ -169,7 +160,8 @@ tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
         return TUTTI_OK;
     /* Part of the work has started, so no failure is a mere refusal. A local phase's fault comes
        first. */
-    if ((status = monitor_status(net->monitor)) == TUTTI_OK)
+    tutti_status status = monitor_status(net->monitor);
+    if (status == TUTTI_OK)
         status = monitor_fail(net->monitor,
                               tutti_status_is_fatal(net->status) ? net->status : TUTTI_ERR_BACKEND);
     if (!net->is_queued)

@@ -97,7 +97,7 @@ static bool check_match(struct requests *requests, const struct signature *send,
     struct label ours = theirs;
     ours.signature.type = receive->signature.type;
     ours.signature.count = receive->signature.count;
-    transfer_end(requests, receive, label_fail(&requests->comm->monitor, &theirs, &ours));
+    transfer_end(requests, receive, label_mismatch(&requests->comm->monitor, &theirs, &ours, true));
     return false;
 }
 

@@ -13,6 +13,7 @@
 #ifndef CORE_REQUEST_PROTOCOL_H
 #define CORE_REQUEST_PROTOCOL_H
 
+#include "base/work_queue.h"
 #include "core/net/fragment.h"
 #include "core/request/request.h"
 
@@ -77,6 +78,7 @@ struct peer {
 };
 
 struct requests {
+    struct work work; /* first, so that the work finds the rest */
     tutti_comm *comm;
     pid_t process;
     bool runs_on_caller;
@@ -86,8 +88,9 @@ struct requests {
     tutti_request *_Atomic newest; /* those that the thread has not seen yet */
     _Atomic uint32_t is_asleep;
     _Atomic bool must_close;
-    struct daemon daemon;
-    pthread_mutex_t running; /* without a thread */
+    /* Over `thread`; or, if the requests run on their callers, over all of this. */
+    pthread_mutex_t lock;
+    struct work_queue *thread; /* NULL while no request is under way */
 
     TAILQ_HEAD(, tutti_request) under_way;
     int traced;

@@ -48,7 +48,8 @@ void request_release(tutti_request *request);
 
 /* thread.c. requests_open makes comm->requests, unless that exists. */
 tutti_status requests_open(tutti_comm *comm);
-void requests_start(struct requests *requests, tutti_request *request);
+/* If it fails, the request has not started. */
+tutti_status requests_start(struct requests *requests, tutti_request *request);
 /* Ends all requests. NULL is fine. */
 void requests_close(struct requests *requests);
 

@@ -1,4 +1,6 @@
-/* The thread that keeps a communicator's requests moving. It starts with the first of them. */
+/* The thread that keeps a communicator's requests moving. A communicator has one only while it has
+   requests under way, and then hands it on to the next. Two that are busy at once cannot share it,
+   since it can sleep on only one's shared memory. */
 #include <stdlib.h>
 
 #include "base/daemon.h"
@@ -10,6 +12,8 @@
 /* Ranks that close with sends which nobody receives would wait for each other. After this time, a
    closing rank listens to all, and so declines such sends. */
 #define DECLINING_DELAY SECOND
+
+static const struct work_pool threads = {.thread_name = "tutti-requests"};
 
 static tutti_status status_of(const struct requests *requests) {
     return monitor_status(&requests->comm->monitor);
@@ -77,8 +81,7 @@ static void sleep_until_woken(struct requests *requests, int64_t longest) {
     atomic_store(&requests->is_asleep, false);
 }
 
-static void wake(void *argument) {
-    struct requests *requests = argument;
+static void wake(struct requests *requests) {
     if (atomic_exchange(&requests->is_asleep, false))
         futex_wake_all(&requests->is_asleep);
     else if (requests->direct)
@@ -128,20 +131,29 @@ static void finish_requests(struct requests *requests) {
         continue;
 }
 
-static bool progress_main(void *argument) {
-    struct requests *requests = argument;
+/* False if there is more to do after all. Otherwise `requests` may be freed at once. */
+static bool release_thread(struct requests *requests) {
+    pthread_mutex_lock(&requests->lock);
+    bool is_idle = !atomic_load(&requests->newest) && !atomic_load(&requests->must_close);
+    if (is_idle) {
+        work_queue_park(requests->thread);
+        requests->thread = NULL;
+    }
+    pthread_mutex_unlock(&requests->lock);
+    return is_idle;
+}
+
+static bool run_on_thread(struct work *work) {
+    struct requests *requests = (struct requests *)work;
     for (int64_t idle_since = clock_now(); !atomic_load(&requests->must_close);) {
         if (daemon_must_pause(DAEMON_WORKER))
             return false;
-        if (!step_or_pause(requests, &idle_since) && !requests->active)
-            sleep_until_woken(requests, 3600 * SECOND);
+        if (!step_or_pause(requests, &idle_since) && !requests->active && release_thread(requests))
+            return true;
     }
     finish_requests(requests);
     return true;
 }
-
-static const struct daemon_ops progress_ops = {"tutti-requests", DAEMON_WORKER, progress_main,
-                                               .wake = wake};
 
 /* The rank's departure takes its counts from there, and no tutti_send has used them. */
 static void record_messages(const struct requests *requests, const struct peer *peer) {
@@ -170,6 +182,7 @@ tutti_status requests_open(tutti_comm *comm) {
         calloc(1, sizeof *requests + (size_t)comm->size * sizeof(struct peer *));
     if (!requests)
         return error_from_errno("allocate for requests");
+    requests->work.run = run_on_thread;
     requests->comm = comm;
     requests->process = getpid();
     requests->runs_on_caller = routes_need_caller(&comm->routes);
@@ -177,16 +190,11 @@ tutti_status requests_open(tutti_comm *comm) {
         requests->progress = progress_beside(&comm->routes.net->progress);
     else
         requests->direct = comm->routes.open;
-    pthread_mutex_init(&requests->running, NULL);
+    pthread_mutex_init(&requests->lock, NULL);
     TAILQ_INIT(&requests->under_way);
-    tutti_status status = requests->runs_on_caller
-                              ? TUTTI_OK
-                              : daemon_start(&requests->daemon, &progress_ops, requests);
-    if (status != TUTTI_OK)
+    if (!atomic_compare_exchange_strong(&comm->requests, &(struct requests *){NULL}, requests))
         free_requests(requests);
-    else if (!atomic_compare_exchange_strong(&comm->requests, &(struct requests *){NULL}, requests))
-        requests_close(requests);
-    return status;
+    return TUTTI_OK;
 }
 
 /* `done` runs outside the lock, since it may start another request. */
@@ -195,37 +203,59 @@ static void run_on_caller(struct requests *requests, tutti_request *request) {
     void *argument = request->argument;
     request->done = NULL;
     request_set_timeout(request, 0);
-    pthread_mutex_lock(&requests->running);
+    pthread_mutex_lock(&requests->lock);
     post(requests, request);
     for (int64_t idle_since = clock_now(); !TAILQ_EMPTY(&requests->under_way);)
         step_or_pause(requests, &idle_since);
     while (step(requests))
         continue;
-    pthread_mutex_unlock(&requests->running);
+    pthread_mutex_unlock(&requests->lock);
     if (done)
         done(argument);
 }
 
-void requests_start(struct requests *requests, tutti_request *request) {
-    request->process = requests->process;
-    atomic_fetch_add(&request->holders, 1);
-    if (requests->runs_on_caller) {
-        run_on_caller(requests, request);
-        return;
-    }
+static tutti_status pass_to_thread(struct requests *requests, tutti_request *request) {
+    tutti_status status = TUTTI_OK;
+    pthread_mutex_lock(&requests->lock);
+    bool has_thread = requests->thread;
+    if (!has_thread)
+        TRY(work_queue_open(&threads, &requests->thread));
     request->next_new = atomic_load(&requests->newest);
     while (!atomic_compare_exchange_weak(&requests->newest, &request->next_new, request))
         continue;
-    wake(requests);
+    if (!has_thread)
+        work_queue_add(requests->thread, &requests->work);
+done:
+    pthread_mutex_unlock(&requests->lock);
+    if (has_thread)
+        wake(requests);
+    return status;
+}
+
+tutti_status requests_start(struct requests *requests, tutti_request *request) {
+    tutti_status status = TUTTI_OK;
+    request->process = requests->process;
+    atomic_fetch_add(&request->holders, 1);
+    if (requests->runs_on_caller)
+        run_on_caller(requests, request);
+    else if ((status = pass_to_thread(requests, request)) != TUTTI_OK)
+        request_release(request);
+    return status;
 }
 
 void requests_close(struct requests *requests) {
     if (!requests)
         return;
-    if (!requests->runs_on_caller) {
-        atomic_store(&requests->must_close, true);
+    pthread_mutex_lock(&requests->lock);
+    atomic_store(&requests->must_close, true);
+    struct work_queue *thread = requests->thread;
+    pthread_mutex_unlock(&requests->lock);
+    if (thread) {
         wake(requests);
-        daemon_join(&requests->daemon);
+        work_queue_close(thread);
+    } else if (!requests->runs_on_caller) {
+        finish_requests(requests);
     }
     free_requests(requests);
+    work_pool_trim(&threads);
 }

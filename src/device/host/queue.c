@@ -8,7 +8,7 @@ static struct host_device *host_of(struct device *device) {
 }
 
 tutti_status host_stream_join(struct device *device, tutti_stream waiter, tutti_stream awaited) {
-    struct host_point end;
+    struct work_point end;
     tutti_status status = host_stream_end(awaited, &end);
     return status == TUTTI_OK ? host_stream_await(waiter, end, device->aborted) : status;
 }
@@ -31,7 +31,7 @@ done:
 
 tutti_status host_queue_end(struct device *device, tutti_stream stream,
                             const struct queue_set *queues) {
-    struct host_point end;
+    struct work_point end;
     if (!stream)
         return TUTTI_OK;
     /* The work is already queued, so an error is fatal. */
@@ -52,7 +52,7 @@ tutti_status host_queue_poll(struct device *device) {
     pthread_mutex_lock(&host->lock);
     for (int kind = 0; kind < QUEUE_KINDS && host->has_queued; kind++)
         for (int peer = 0; peer < TUTTI_MAX_NODE_RANKS; peer++)
-            finished = finished && host_point_is_reached(host->ends[kind][peer]);
+            finished = finished && work_point_is_reached(host->ends[kind][peer]);
     pthread_mutex_unlock(&host->lock);
     return finished ? TUTTI_OK : TUTTI_IN_PROGRESS;
 }

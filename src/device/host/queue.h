@@ -12,7 +12,7 @@ struct host_device {
     /* The rank's thread alone writes these, under the lock, since any thread may poll. */
     pthread_mutex_t lock;
     bool has_queued;
-    struct host_point ends[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
+    struct work_point ends[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
 };
 
 /* Parts of its device_ops. The NULL stream is the calling thread, which then waits. */

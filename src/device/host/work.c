@@ -1,4 +1,4 @@
-/* The caller's streams, events and memory on the host. An event is a host_point. */
+/* The caller's streams, events and memory on the host. An event is a work_point. */
 #include "device/work.h"
 
 #include <stdio.h>
@@ -66,11 +66,11 @@ static tutti_status stream_call(struct device *device, tutti_stream stream,
 }
 
 static tutti_status stream_await(struct device *device, tutti_stream stream, void *event) {
-    return host_stream_await(stream, *(struct host_point *)event, NULL);
+    return host_stream_await(stream, *(struct work_point *)event, NULL);
 }
 
 static tutti_status event_create(struct device *device, bool timed, void **event) {
-    *event = calloc(1, sizeof(struct host_point));
+    *event = calloc(1, sizeof(struct work_point));
     return *event ? TUTTI_OK : error_from_errno("allocate an event");
 }
 
@@ -86,11 +86,11 @@ static tutti_status event_record(struct device *device, void *event, tutti_strea
 static tutti_status event_finish(struct device *device, void *event, bool wait) {
     if (wait)
         return stream_await(device, NULL, event);
-    return host_point_is_reached(*(struct host_point *)event) ? TUTTI_OK : TUTTI_IN_PROGRESS;
+    return work_point_is_reached(*(struct work_point *)event) ? TUTTI_OK : TUTTI_IN_PROGRESS;
 }
 
 static tutti_status stream_finish(struct device *device, tutti_stream stream, bool wait) {
-    struct host_point end;
+    struct work_point end;
     tutti_status status = host_stream_end(stream, &end);
     return status == TUTTI_OK ? event_finish(device, &end, wait) : status;
 }
