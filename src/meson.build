@@ -6,8 +6,8 @@ sources_by_folder = {
   'core': ['host_queue.c', 'call.c', 'comm.c', 'connect.c', 'group.c', 'group_start.c',
     'local.c', 'plugins.c', 'route.c', 'route_open.c', 'route_table.c', 'shrink.c', 'split.c',
     'stations.c', 'submit.c', 'tuning.c'],
-  'core/memory': ['shared_va.c', 'council.c', 'heap.c', 'holes.c', 'mapping.c', 'ratify.c',
-    'region_index.c', 'slab.c'],
+  'core/memory': ['shared_va.c', 'council.c', 'free_list.c', 'heap.c', 'mapping.c', 'ratify.c',
+    'slab.c'],
   'core/observe': ['observer.c', 'report.c', 'stamps.c', 'timeline.c', 'trace.c', 'trace_file.c'],
   'core/request': ['io.c', 'protocol.c', 'request.c', 'thread.c', 'timeouts.c', 'transfer.c'],
   'core/net': ['adapter.c', 'batch.c', 'check_collective.c', 'check_transfers.c', 'count_sketch.c',
@@ -26,7 +26,7 @@ sources_by_folder = {
   'device': ['sync_point.c', 'shared.c'],
   'device/host': ['device.c', 'local.c', 'memfd.c', 'queue.c', 'stream.c', 'work.c'],
   'base': ['collective.c', 'daemon.c', 'defaults.c', 'error.c', 'fiber.c', 'handle.c', 'log.c', 'parse.c',
-    'profile.c', 'settings.c', 'settings_table.c', 'siphash.c', 'stderr.c', 'text.c', 'types.c',
+    'profile.c', 'range_tree.c', 'settings.c', 'settings_table.c', 'siphash.c', 'stderr.c', 'text.c', 'types.c',
     'version.c', 'work_queue.c', 'worker.c'],
 }
 # The other libraries that have deadlines build it too.

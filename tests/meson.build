@@ -10,6 +10,7 @@ if have_cuda
 endif
 subdir('support')
 subdir('unit')
+subdir('costs')
 subdir('docs')
 subdir('layers')
 subdir('fuzz')

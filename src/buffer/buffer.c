@@ -116,18 +116,13 @@ static tutti_status make_part(void *context, int index) {
 
 /* Most small buffers of a local communicator fit without waking the ranks' threads. */
 static bool allocate_alone(tutti_comm *comm, tutti_buffer *buffer) {
-    const struct shape *shape = &buffer->shape;
-    size_t element = tutti_type_size(shape->type), most = 0;
-    struct part *parts = buffer->parts;
-    bool fits = true;
-    for (int rank = 0; rank < comm->size; rank++)
-        most = max_size(most, shape_count(shape, rank) * element);
-    for (int rank = 0; rank < comm->size && fits; rank++)
-        fits = heap_allocate_alone(comm_member(comm, rank), shape_count(shape, rank) * element,
-                                   most, rank > 0 ? &parts[0].block : NULL, &parts[rank].block);
-    for (int rank = 0; rank < comm->size && !fits; rank++)
-        heap_release(&parts[rank].block);
-    return fits;
+    size_t bytes[TUTTI_MAX_NODE_RANKS];
+    struct heap_block *blocks[TUTTI_MAX_NODE_RANKS];
+    for (int rank = 0; rank < comm->size; rank++) {
+        bytes[rank] = shape_count(&buffer->shape, rank) * tutti_type_size(buffer->shape.type);
+        blocks[rank] = &buffer->parts[rank].block;
+    }
+    return heap_allocate_for_all(comm, bytes, blocks);
 }
 
 static tutti_status make_parts(struct create_args *args) {

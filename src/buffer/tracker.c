@@ -1,52 +1,83 @@
-/* Finds the hazards between uses of memory, and forgets the uses that no longer matter. */
+/* Finds the hazards between uses of memory, and forgets the uses that no longer matter.
+
+   A stream runs its uses in order. So its own need no wait, and of another stream's only the newest
+   that conflicts does. Each stream's uses lie in interval trees, which find that one directly. */
 #include "buffer/tracker.h"
 
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
+#include "base/range_tree.h"
 
 /* Nothing tells us that a capture has ended, so only the newest ones' uses are kept. */
-enum { KEPT_CAPTURES = 16, LEAST_CAPACITY = 4 };
+enum { KEPT_CAPTURES = 16 };
+enum { MIN_COUNT_TO_POLL_AT = 4, MAX_SKIPPED_USES = 4, WAITS_AT_ONCE = 16 };
 
 struct use {
-    struct access access;
-    struct sync_point *point;     /* NULL marks it for sweep */
-    struct stream_ref awaited_by; /* the last stream that was made to wait for it */
-    uint64_t number;
+    struct range_node node; /* first, so that the node finds the rest; it weighs the use's number */
+    bool writes;
+    struct sync_point *point;
+    TAILQ_ENTRY(use) link;
 };
 
-static bool conflicts(struct access a, struct access b) {
-    return (a.writes || b.writes) && a.start < b.end && b.start < a.end;
+struct stream_uses {
+    struct stream_ref ref;
+    struct range_tree trees[2]; /* the reads, and the writes */
+    TAILQ_HEAD(, use) by_age;   /* never empty */
+    /* The last stream that was made to wait for this one, and for which use. */
+    struct stream_ref awaited_by;
+    uint64_t awaited_number;
+    LIST_ENTRY(stream_uses) link;
+};
+
+/* The stream may be freed meanwhile. */
+#define FOR_EACH_STREAM(stream, tracker)                                                           \
+    for (struct stream_uses *stream = LIST_FIRST(&(tracker)->streams), *next;                      \
+         (stream) && (next = LIST_NEXT(stream, link), true); (stream) = next)
+
+uint64_t tracker_next_number(void) {
+    static _Atomic uint64_t last;
+    return ++last;
 }
 
-static uint64_t capture_of(const struct use *use) {
-    return use->point->ref.identity.capture;
+/* The number up to which the stream's uses come before the later work of `ref`. */
+static uint64_t ordered_up_to(const struct stream_uses *stream, const struct stream_ref *ref) {
+    if (stream_ref_is_same(&stream->ref, ref))
+        return UINT64_MAX;
+    return ref->device && stream_ref_is_same(&stream->awaited_by, ref) ? stream->awaited_number : 0;
 }
 
-static bool comes_before(const struct use *use, const struct stream_ref *ref) {
-    return stream_ref_is_same(&use->point->ref, ref) ||
-           (ref->device && stream_ref_is_same(&use->awaited_by, ref));
-}
-
-static void forget(struct use *use) {
+/* False if that was the stream's last use, and the stream has gone too. */
+static bool forget(struct tracker *tracker, struct stream_uses *stream, struct use *use) {
+    range_tree_remove(&stream->trees[use->writes], &use->node);
+    TAILQ_REMOVE(&stream->by_age, use, link);
     sync_point_release(use->point);
-    use->point = NULL;
+    free(use);
+    tracker->count--;
+    if (!TAILQ_EMPTY(&stream->by_age))
+        return true;
+    LIST_REMOVE(stream, link);
+    free(stream);
+    return false;
 }
 
-static void sweep(struct tracker *tracker) {
-    size_t kept = 0;
-    for (size_t i = 0; i < tracker->count; i++)
-        if (tracker->uses[i].point)
-            tracker->uses[kept++] = tracker->uses[i];
-    tracker->count = kept;
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE changes the head. */
+static void forget_oldest(struct tracker *tracker, struct stream_uses *stream, bool only_finished) {
+    struct use *oldest;
+    do {
+        oldest = TAILQ_FIRST(&stream->by_age);
+    } while ((!only_finished || sync_point_finish(oldest->point, false) == TUTTI_OK) &&
+             forget(tracker, stream, oldest));
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 struct captures {
     uint64_t ids[KEPT_CAPTURES];
     int count;
 };
 
-static bool admit(struct captures *newest, uint64_t capture) {
+static bool is_among_newest(struct captures *newest, uint64_t capture) {
     for (int i = 0; i < newest->count; i++)
         if (newest->ids[i] == capture)
             return true;
@@ -56,96 +87,141 @@ static bool admit(struct captures *newest, uint64_t capture) {
     return true;
 }
 
+/* Waiting until the uses have doubled spreads the cost of asking the device over many. */
 static void forget_finished(struct tracker *tracker) {
     struct captures newest = {.count = 0};
-    for (size_t i = tracker->count; i-- > 0;) {
-        struct use *use = &tracker->uses[i];
-        if (capture_of(use) ? !admit(&newest, capture_of(use))
-                            : sync_point_finish(use->point, false) == TUTTI_OK)
-            forget(use);
+    FOR_EACH_STREAM(stream, tracker) {
+        uint64_t capture = stream->ref.identity.capture;
+        if (!capture || !is_among_newest(&newest, capture))
+            forget_oldest(tracker, stream, !capture);
     }
-    sweep(tracker);
+    tracker->count_to_poll_at = 2 * tracker->count;
 }
 
-/* Other threads go on meanwhile, so the uses may be others afterwards. */
-static tutti_status wait_unlocked(struct tracker *tracker, struct sync_point *point) {
-    sync_point_retain(point);
+/* NULL if `ref` need not wait for this stream. */
+static struct use *newest_conflict(const struct stream_uses *stream, struct access access,
+                                   const struct stream_ref *ref) {
+    struct range_query overlapping = ranges_overlapping(access.start, access.end);
+    if (stream->ref.identity.capture != ref->identity.capture)
+        return NULL;
+    uint64_t ordered = ordered_up_to(stream, ref);
+    struct range_node *write = range_tree_heaviest(&stream->trees[true], overlapping, ordered);
+    if (!access.writes)
+        return (struct use *)write;
+    struct range_node *read =
+        range_tree_heaviest(&stream->trees[false], overlapping, write ? write->weight : ordered);
+    return (struct use *)(read ? read : write);
+}
+
+/* Without the lock, so that other threads go on meanwhile. It releases the points. */
+static tutti_status wait_on_caller(struct tracker *tracker, struct sync_point **points, int count,
+                                   tutti_status status) {
     pthread_mutex_unlock(&tracker->lock);
-    tutti_status status = sync_point_finish(point, true);
-    sync_point_release(point);
+    for (int i = 0; i < count; i++) {
+        if (status == TUTTI_OK)
+            status = sync_point_finish(points[i], true);
+        sync_point_release(points[i]);
+    }
     pthread_mutex_lock(&tracker->lock);
     if (status == TUTTI_OK)
         forget_finished(tracker);
     return status;
 }
 
-/* From new to old, since the end of a stream's newest use is the end of its others too. */
 tutti_status tracker_await(struct tracker *tracker, struct access access,
                            const struct stream_ref *ref) {
     tutti_status status = TUTTI_OK;
+    struct sync_point *points[WAITS_AT_ONCE];
     pthread_mutex_lock(&tracker->lock);
-    uint64_t earlier = tracker->added;
-    for (size_t i = tracker->count; i > 0;) {
-        struct use *use = &tracker->uses[--i];
-        if (!conflicts(use->access, access) || capture_of(use) != ref->identity.capture ||
-            use->number > earlier || comes_before(use, ref))
-            continue;
-        if (sync_point_blocks_caller(use->point, ref)) {
-            earlier = use->number - 1;
-            TRY(wait_unlocked(tracker, use->point));
-            i = tracker->count;
-        } else {
-            TRY(sync_point_await(use->point, ref));
-            use->awaited_by = *ref;
+    for (int count = WAITS_AT_ONCE; count == WAITS_AT_ONCE && status == TUTTI_OK;) {
+        count = 0;
+        for (struct stream_uses *stream = LIST_FIRST(&tracker->streams);
+             stream && count < WAITS_AT_ONCE && status == TUTTI_OK;
+             stream = LIST_NEXT(stream, link)) {
+            struct use *use = newest_conflict(stream, access, ref);
+            if (use && sync_point_blocks_caller(use->point, ref)) {
+                points[count++] = sync_point_retain(use->point);
+            } else if (use && (status = sync_point_await(use->point, ref)) == TUTTI_OK) {
+                stream->awaited_by = *ref;
+                stream->awaited_number = use->node.weight;
+            }
         }
+        if (count > 0)
+            status = wait_on_caller(tracker, points, count, status);
     }
-done:
     pthread_mutex_unlock(&tracker->lock);
     return status;
 }
 
 /* Whatever would have waited for the old use now waits for the new one, which ends later. */
-static bool supersedes(struct access access, const struct stream_ref *ref, const struct use *old) {
-    return access.start <= old->access.start && old->access.end <= access.end &&
-           (access.writes || !old->access.writes) && comes_before(old, ref);
+static bool supersedes(const struct use *use, const struct use *old, uint64_t ordered) {
+    return use->node.start <= old->node.start && old->node.end <= use->node.end &&
+           old->node.weight < use->node.weight && old->node.weight <= ordered;
 }
 
-/* Growing unless half is free spreads the cost of asking the device over many uses. */
-static tutti_status make_room(struct tracker *tracker) {
-    if (tracker->count < tracker->capacity)
-        return TUTTI_OK;
-    forget_finished(tracker);
-    if (tracker->count < tracker->capacity / 2)
-        return TUTTI_OK;
-    size_t capacity = tracker->capacity ? 2 * tracker->capacity : LEAST_CAPACITY;
-    struct use *uses = reallocarray(tracker->uses, capacity, sizeof *uses);
-    if (!uses)
-        return error_from_errno("track a use of memory");
-    tracker->uses = uses;
-    tracker->capacity = capacity;
-    return TUTTI_OK;
+/* It gives up among uses that only overlap the new one, of which there may be very many. Those
+   that it misses go once they have finished. */
+static void forget_superseded(struct tracker *tracker, struct stream_uses *stream,
+                              const struct use *use) {
+    struct range_query overlapping = ranges_overlapping(use->node.start, use->node.end);
+    uint64_t ordered = ordered_up_to(stream, &use->point->ref);
+    for (int writes = 0; writes <= use->writes; writes++) {
+        struct range_node *node = range_tree_last(&stream->trees[writes], overlapping);
+        for (int skipped = 0; node && skipped < MAX_SKIPPED_USES;) {
+            struct use *old = (struct use *)node;
+            node = range_tree_previous(node, overlapping);
+            if (!supersedes(use, old, ordered))
+                skipped++;
+            else if (!forget(tracker, stream, old))
+                return;
+        }
+    }
 }
 
-tutti_status tracker_add(struct tracker *tracker, struct access access, struct sync_point *point) {
+/* Takes the stream's uses off the list, or makes them. NULL if there is no memory. */
+static struct stream_uses *take_stream(struct tracker *tracker, const struct stream_ref *ref) {
+    FOR_EACH_STREAM(stream, tracker) {
+        if (stream_ref_is_same(&stream->ref, ref)) {
+            LIST_REMOVE(stream, link);
+            return stream;
+        }
+    }
+    struct stream_uses *stream = malloc(sizeof *stream);
+    if (stream)
+        *stream = (struct stream_uses){*ref, .by_age = TAILQ_HEAD_INITIALIZER(stream->by_age)};
+    return stream;
+}
+
+tutti_status tracker_add(struct tracker *tracker, struct access access, uint64_t number,
+                         struct sync_point *point) {
+    struct use *use = malloc(sizeof *use);
     pthread_mutex_lock(&tracker->lock);
-    for (size_t i = 0; i < tracker->count; i++)
-        if (supersedes(access, &point->ref, &tracker->uses[i]))
-            forget(&tracker->uses[i]);
-    sweep(tracker);
-    tutti_status status = make_room(tracker);
-    if (status == TUTTI_OK)
-        tracker->uses[tracker->count++] = (struct use){
-            .access = access, .point = sync_point_retain(point), .number = ++tracker->added};
+    if (tracker->count >= max_size(tracker->count_to_poll_at, MIN_COUNT_TO_POLL_AT))
+        forget_finished(tracker);
+    struct stream_uses *own = use ? take_stream(tracker, &point->ref) : NULL;
+    if (!own) {
+        pthread_mutex_unlock(&tracker->lock);
+        free(use);
+        return error_from_errno("track a use of memory");
+    }
+    *use = (struct use){{access.start, access.end, .weight = number},
+                        access.writes,
+                        .point = sync_point_retain(point)};
+    LIST_INSERT_HEAD(&tracker->streams, own, link);
+    TAILQ_INSERT_TAIL(&own->by_age, use, link);
+    tracker->count++;
+    FOR_EACH_STREAM(stream, tracker) {
+        forget_superseded(tracker, stream, use);
+    }
+    range_tree_insert(&own->trees[use->writes], &use->node);
     pthread_mutex_unlock(&tracker->lock);
-    return status;
+    return TUTTI_OK;
 }
 
 void tracker_clear(struct tracker *tracker) {
     pthread_mutex_lock(&tracker->lock);
-    for (size_t i = 0; i < tracker->count; i++)
-        forget(&tracker->uses[i]);
-    free(tracker->uses);
-    tracker->uses = NULL;
-    tracker->count = tracker->capacity = 0;
+    FOR_EACH_STREAM(stream, tracker) {
+        forget_oldest(tracker, stream, false);
+    }
     pthread_mutex_unlock(&tracker->lock);
 }

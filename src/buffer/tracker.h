@@ -2,6 +2,8 @@
 #ifndef BUFFER_TRACKER_H
 #define BUFFER_TRACKER_H
 
+#include <sys/queue.h>
+
 #include "device/sync_point.h"
 
 struct access {
@@ -11,9 +13,8 @@ struct access {
 
 struct tracker {
     pthread_mutex_t lock;
-    struct use *uses; /* from old to new */
-    size_t count, capacity;
-    uint64_t added;
+    LIST_HEAD(, stream_uses) streams; /* the most recently used comes first */
+    size_t count, count_to_poll_at;   /* of uses */
 };
 
 #define TRACKER_INIT                                                                               \
@@ -23,8 +24,13 @@ struct tracker {
 tutti_status tracker_await(struct tracker *tracker, struct access access,
                            const struct stream_ref *ref);
 
-/* Notes a use that ends at `point`, and takes a hold of its own on that. */
-tutti_status tracker_add(struct tracker *tracker, struct access access, struct sync_point *point);
+/* A use takes its number after its work is queued, and before its sync point is recorded. So the
+   point comes after all of the stream's uses with lower numbers, whichever threads made them. */
+uint64_t tracker_next_number(void);
+
+/* Notes a use that ends at `point`, and retains that. */
+tutti_status tracker_add(struct tracker *tracker, struct access access, uint64_t number,
+                         struct sync_point *point);
 
 /* Forgets every use, without waiting. */
 void tracker_clear(struct tracker *tracker);

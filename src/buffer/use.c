@@ -26,12 +26,13 @@ tutti_status ranges_release(const struct range_use *uses, size_t count,
     struct sync_point *point = NULL;
     if (stream_ref_is_caller(ref))
         return TUTTI_OK;
+    uint64_t number = tracker_next_number();
     for (const struct range_use *use = uses; use < uses + count; use++) {
         if (!is_tracked(use))
             continue;
         if (!point)
             TRY(sync_point_record(ref, &point));
-        TRY(tracker_add(&use->range.allocation->tracker, access_of(use), point));
+        TRY(tracker_add(&use->range.allocation->tracker, access_of(use), number, point));
     }
 done:
     sync_point_release(point);

@@ -116,11 +116,20 @@ static tutti_status decide_activation(const struct opening *opening, const char 
     return TUTTI_OK;
 }
 
+/* Across nodes they run only local phases, which need a node with two ranks. */
+static bool may_use_direct_routes(const struct layout *layout) {
+    return layout->nodes == 1 || layout->max_local_size > 1;
+}
+
 static tutti_status open_direct(struct opening *opening, const struct transport *transport) {
     struct routes *routes = &opening->comm->routes;
     struct route route = {transport, NULL, !is_allowed(opening, transport->name)};
     if (route.is_fallback && (transport->declines || !lists_one_that_declines(opening))) {
         report_unavailable(opening, transport->name, LEFT_OUT);
+        return TUTTI_OK;
+    }
+    if (!may_use_direct_routes(&opening->comm->layout)) {
+        report_state(opening, transport->name, "not needed");
         return TUTTI_OK;
     }
     tutti_status status = transport->open(&opening->services, &route.state);
@@ -232,10 +241,10 @@ static tutti_status refuse(const struct opening *opening) {
                 opening->on_gpu ? "install NCCL, " : "", reasons);
 }
 
-/* Local phases help only if some node has two ranks, and every node can run them. */
+/* A call has local phases only if every node can run them. */
 static tutti_status agree_on_hierarchy(struct opening *opening, bool *is_hierarchical) {
     const struct layout *layout = &opening->comm->layout;
-    *is_hierarchical = layout->nodes > 1 && layout->max_local_size > 1;
+    *is_hierarchical = layout->nodes > 1 && may_use_direct_routes(layout);
     if (!*is_hierarchical)
         return TUTTI_OK;
     tutti_status status =
@@ -288,6 +297,7 @@ tutti_status routes_open(tutti_comm *comm, struct world *world) {
                               .world = world,
                               .services = {.rank = comm->layout.local_rank,
                                            .size = comm->layout.local_size,
+                                           .has_transfers = comm->layout.nodes == 1,
                                            .settings = &comm->tuned.settings,
                                            .device = comm->device,
                                            .abort_page = comm->abort_page,

@@ -1,4 +1,4 @@
-/* What a direct transport offers the core, and what it gets from it. It reaches the ranks of one
+/* What a direct transport does for the core, and what it gets from it. It reaches the ranks of one
    node. Those that reach further use <tutti/transport.h>. */
 #ifndef CORE_TRANSPORT_H
 #define CORE_TRANSPORT_H
@@ -10,7 +10,9 @@
 #include "device/abort_page.h"
 
 struct services {
-    int rank, size; /* within the node */
+    int rank, size;     /* within the node */
+    bool has_transfers; /* false if sends and receives take another route, so that it needs no pipes
+                         */
     const struct settings *settings;
     struct device *device;         /* current during every function of the transport */
     struct abort_page *abort_page; /* how its waits end, and report faults */

@@ -65,15 +65,15 @@ kernel_mutant_when paused 'a pipe resumes at its first piece' "$ring" pipes.cuh 
 tracked='random program of tracked memory, *'
 for device in host sim; do
     library_mutant 'hazards are not tracked' "$device" "$tracked" buffer/tracker.c \
-        '(a.writes || b.writes)' 'false'
+        'if (stream->ref.identity.capture != ref->identity.capture)' 'if (stream)'
     library_mutant 'a write does not wait for reads' "$device" "$tracked" buffer/tracker.c \
-        '(a.writes || b.writes)' 'a.writes'
+        '(read ? read : write)' '(false && read ? read : write)'
 done
 library_mutant 'an asynchronous free does not wait' host "$tracked" buffer/allocation.c \
     'TRY(ranges_acquire(&(struct range_use){*range, true}, 1, &ref));' ''
 library_mutant 'a read makes a write forgotten' host 'hazards of ranges*' buffer/tracker.c \
-    '(touch.writes || !old->touch.writes)' 'true'
+    'writes <= use->writes' 'writes <= 1'
 library_mutant 'readers wait for each other' host 'hazards of ranges*' buffer/tracker.c \
-    '(a.writes || b.writes)' 'true'
+    'if (!access.writes)' 'if (false)'
 library_mutant 'queued calls lose their order' host 'queued collectives*' device/host/queue.c \
     'ends[kind][peer] = end;' 'ends[kind][peer] = (struct work_point){0};'

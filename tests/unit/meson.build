@@ -1,5 +1,5 @@
 unit = executable('unit', 'main.c', 'count_sketch.c', 'door.c', 'nodes.c',
-                  'flow.c', 'holes.c', 'journal.c', 'profile.c', 'quota.c',
+                  'flow.c', 'journal.c', 'profile.c', 'quota.c',
                   'rendezvous.c', 'settings.c', 'system.c', link_args: '-Wl,--wrap=recvmsg',
                   include_directories: tests_include, implicit_include_directories: false,
                   dependencies: [internals_dep, cmocka, cc.find_library('m', required: false)])

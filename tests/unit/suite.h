@@ -16,7 +16,6 @@ int test_count_sketch(void);
 int test_door(void);
 int test_nodes(void);
 int test_flow(void);
-int test_holes(void);
 int test_journal(void);
 int test_profile(void);
 int test_quota(void);

@@ -19,8 +19,7 @@ static tutti_status ipc_open(const struct services *services, void **state) {
                                       .size = services->size};
     TRY(hub_vote(services->hub, kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu)));
     TRY(topology_learn(&topology, services, ipc->kernels.blocks_per_sm));
-    TRY(slab_open(&ipc->slab, services->hub, ipc->device,
-                  plan_scratch(ipc, &topology, services->settings)));
+    TRY(slab_open(&ipc->slab, services->hub, ipc->device, plan_scratch(ipc, &topology, services)));
     ipc->comm.scratch = ipc->slab.base;
     ipc->comm.stride = ipc->slab.stride;
     TRY(topology_prove_writes(ipc, services->hub));

@@ -68,7 +68,7 @@ tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct hub *hub);
 /* plan.c. plan_scratch fills in the tuning and the layout in `comm`, and returns the size of the
    scratch. */
 size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
-                    const struct settings *settings);
+                    const struct services *services);
 struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call);
 /* How often the call waits for its peers, if they keep pace with it. */
 size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call);

@@ -87,7 +87,8 @@ static void plan_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
 }
 
 size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
-                    const struct settings *settings) {
+                    const struct services *services) {
+    const struct settings *settings = services->settings;
     struct ipc_dev_comm *comm = &ipc->comm;
     size_t ranks = (size_t)comm->size;
     const struct interconnect *kind = ranks == 1                 ? &SINGLE_RANK
@@ -120,8 +121,8 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     size_t slot =
         min_size(setting_or(settings->chunk_size, SIZE_MAX) / comm->pipes, kind->slot_bytes);
     comm->slot_bytes = (uint32_t)max_size(round_down(slot, RUN_BYTES), RUN_BYTES);
-    return comm->pipes_offset +
-           ranks * comm->pipes * (sizeof(struct pipe_header) + 2 * (size_t)comm->slot_bytes);
+    size_t pipe_bytes = sizeof(struct pipe_header) + 2 * (size_t)comm->slot_bytes;
+    return comm->pipes_offset + (services->has_transfers ? ranks * comm->pipes * pipe_bytes : 0);
 }
 
 /* A thread for each packet that the channel pushes or takes, while there are channels to spare. */

@@ -2,29 +2,56 @@
 #include <sched.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "quota.h"
 #include "shm.h"
 
-tutti_status shm_has_own_core(struct hub *hub, bool *has) {
-    cpu_set_t mine, all[TUTTI_MAX_NODE_RANKS], contested, common;
-    /* It fails only on a machine with more cores than the set holds. */
-    if (sched_getaffinity(0, sizeof mine, &mine) != 0)
-        memset(&mine, 0xff, sizeof mine);
-    tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
-    if (status != TUTTI_OK)
-        return status;
+/* Reading the quota takes longer than all the rest of a split, and it seldom changes. */
+#define QUOTA_LIFETIME SECOND
+
+static double cached_quota(void) {
+    static _Atomic double cores;
+    static _Atomic int64_t expires_at;
+    int64_t now = clock_monotonic();
+    if (now >= expires_at) {
+        cores = quota_cores("/proc/self/cgroup", "/sys/fs/cgroup");
+        expires_at = now + QUOTA_LIFETIME;
+    }
+    return cores;
+}
+
+struct cpu_share {
+    cpu_set_t affinity;
+    double quota; /* in cores */
+};
+
+static bool has_own_core(const struct cpu_share *all, int ranks, int own) {
+    cpu_set_t contested, common;
     int sharers = 0;
     CPU_ZERO(&contested);
-    for (int rank = 0; rank < hub->size; rank++) {
-        CPU_AND(&common, &mine, &all[rank]);
+    for (int rank = 0; rank < ranks; rank++) {
+        CPU_AND(&common, &all[own].affinity, &all[rank].affinity);
         if (CPU_COUNT(&common) > 0) {
-            CPU_OR(&contested, &contested, &all[rank]);
+            CPU_OR(&contested, &contested, &all[rank].affinity);
             sharers++;
         }
     }
     /* Spinning past a quota stalls every rank for the rest of its period. */
-    *has = sharers <= CPU_COUNT(&contested) &&
-           hub->size <= quota_cores("/proc/self/cgroup", "/sys/fs/cgroup");
+    return sharers <= CPU_COUNT(&contested) && ranks <= all[own].quota;
+}
+
+tutti_status shm_learn_cores(struct hub *hub, bool *may_spin, bool *all_spin) {
+    struct cpu_share mine = {.quota = cached_quota()}, all[TUTTI_MAX_NODE_RANKS];
+    /* It fails only on a machine with more cores than the set holds. */
+    if (sched_getaffinity(0, sizeof mine.affinity, &mine.affinity) != 0)
+        memset(&mine.affinity, 0xff, sizeof mine.affinity);
+    tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
+    if (status != TUTTI_OK)
+        return status;
+    *may_spin = has_own_core(all, hub->size, hub->rank);
+    *all_spin = true;
+    for (int rank = 0; rank < hub->size && *all_spin; rank++)
+        *all_spin = has_own_core(all, hub->size, rank);
     return TUTTI_OK;
 }
 

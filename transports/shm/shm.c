@@ -20,26 +20,15 @@ static size_t one_shot_limit(int ranks, bool all_spin) {
     return all_spin ? min_size(12 * KIB / peers, 4 * KIB) : 128 * KIB / peers;
 }
 
-static tutti_status learn_cores(struct shm *shm, struct hub *hub, bool *all_spin) {
-    tutti_status status;
-    bool spins[TUTTI_MAX_NODE_RANKS];
-    TRY(shm_has_own_core(hub, &shm->may_spin));
-    TRY(hub_allgather(hub, &shm->may_spin, spins, sizeof spins[0]));
-    *all_spin = true;
-    for (int rank = 0; rank < hub->size; rank++)
-        *all_spin = *all_spin && spins[rank];
-done:
-    return status;
-}
-
 /* Returns the length of a rank's part of the slab. */
-static size_t lay_out(struct shm *shm) {
+static size_t lay_out(struct shm *shm, bool has_pipes) {
     size_t ranks = (size_t)shm->size;
     shm->slot_bytes = min_size(shm->chunk_bytes, ranks > 1 ? SLOT_BYTES : SINGLE_RANK_SLOT_BYTES);
     shm->staging_bytes = sizeof(struct staging_buffer) + shm->chunk_bytes;
     shm->pair_buffer_bytes = max_size(
         round_down(shm->chunk_bytes / max_size(ranks - 1, 1), SHM_CACHE_LINE), SHM_CACHE_LINE);
-    shm->pair_buffers_offset = 2 * shm->staging_bytes + ranks * shm_pipe_bytes(shm);
+    shm->pair_buffers_offset =
+        2 * shm->staging_bytes + (has_pipes ? ranks * shm_pipe_bytes(shm) : 0);
     return sizeof(struct wait_state) + shm->pair_buffers_offset +
            (ranks - 1) * (shm->pair_buffer_bytes + SHM_ALIGN);
 }
@@ -67,9 +56,9 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .progress_hook = services->progress_hook,
         .device = services->device,
     };
-    TRY(learn_cores(shm, services->hub, &all_spin));
+    TRY(shm_learn_cores(services->hub, &shm->may_spin, &all_spin));
     shm->one_shot_limit = setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin));
-    TRY(slab_open(&shm->slab, services->hub, shm->device, lay_out(shm)));
+    TRY(slab_open(&shm->slab, services->hub, shm->device, lay_out(shm, services->has_transfers)));
 done:
     return status;
 }

@@ -172,7 +172,7 @@ bool shm_advance(void *state, const struct call *call, bool *moved);
 bool shm_pipe_is_blocked(struct shm *shm, bool sending, int peer);
 
 /* cores.c. The first is collective. The second also tells the peers where this rank runs. */
-tutti_status shm_has_own_core(struct hub *hub, bool *has);
+tutti_status shm_learn_cores(struct hub *hub, bool *may_spin, bool *all_spin);
 bool shm_shares_cpu_with_peer(const struct shm *shm);
 
 /* collective.c */

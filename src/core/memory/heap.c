@@ -1,30 +1,32 @@
-/* The heap. Ranks free on their own and in any order, so each keeps its own list of holes, and an
-   allocation looks for a place that is free on all of them. */
+/* The heap: makes regions, hands out their blocks, and finds them by address. */
 #include "core/memory/heap.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/fork.h"
 #include "base/numbers.h"
+#include "core/local.h"
 #include "core/memory/council.h"
+#include "core/memory/free_list.h"
 #include "core/memory/mapping.h"
-#include "core/memory/region_index.h"
 
 /* A larger allocation gets a region of its own, which goes back to the device when it is freed. */
-#define MOST_SMALL_BYTES (1 * MIB)
+#define MAX_SMALL_BYTES (1 * MIB)
 /* Arenas double from this, so that few descriptors are passed and little memory lies idle. */
 #define FIRST_ARENA_BYTES (2 * MIB)
-enum { MOST_ARENA_DOUBLINGS = 4, ALIGNMENT = 256 };
+enum { MAX_ARENA_DOUBLINGS = 4, ALIGNMENT = 256 };
 
 struct heap {
     pthread_mutex_t lock;
     tutti_comm *comm;      /* NULL once it is destroyed */
     struct device *device; /* the heap's own, which outlives the communicator's */
-    int own;               /* this rank's place in a region */
+    int own;               /* this rank's local rank */
     uint64_t serials;
     size_t blocks;
-    struct region_index index;
+    struct range_tree mappings;
+    struct free_list free_list;
+    struct mapping *empty_arena;
+    struct mapping *spare; /* zeroed, for the next region */
     unsigned forks;
 };
 
@@ -50,8 +52,14 @@ static tutti_status open_heap(tutti_comm *comm) {
     return status;
 }
 
+static struct mapping *mapping_of(struct range_node *node) {
+    return node ? (struct mapping *)((char *)node - offsetof(struct mapping, own_part)) : NULL;
+}
+
+/* Registrations may overlap. */
 static const struct region *find(struct heap *heap, const void *address, size_t bytes) {
-    struct mapping *mapping = address ? index_find(&heap->index, address, bytes) : NULL;
+    struct range_query query = ranges_containing((uintptr_t)address, (uintptr_t)address + bytes);
+    struct mapping *mapping = address ? mapping_of(range_tree_last(&heap->mappings, query)) : NULL;
     if (!mapping)
         return NULL;
     mapping->looked_up = true;
@@ -72,9 +80,12 @@ void heap_find_regions(struct heap *heap, struct call *call) {
 
 /* From here to heap_allocate, the heap is locked and its device current. */
 
+/* An empty part gets the byte at NULL, which no pointer call looks for. */
 static void add_mapping(struct heap *heap, struct mapping *mapping) {
-    const struct region *region = &mapping->region;
-    index_add(&heap->index, mapping, region->parts[heap->own], region->bytes[heap->own]);
+    uintptr_t start = (uintptr_t)mapping->region.parts[heap->own];
+    mapping->own_part =
+        (struct range_node){start, .end = start + max_size(mapping->region.bytes[heap->own], 1)};
+    range_tree_insert(&heap->mappings, &mapping->own_part);
 }
 
 static void free_mapping(struct heap *heap, struct mapping *mapping) {
@@ -83,111 +94,84 @@ static void free_mapping(struct heap *heap, struct mapping *mapping) {
     if (heap->comm && mapping->region.owned)
         routes_unmap(&heap->comm->routes, &mapping->region);
     mapping_close(mapping, heap->device);
-    free(mapping->holes.list);
     free(mapping);
 }
 
 /* Takes all the host memory that a request may need, so that nothing fails after its last vote. */
-static tutti_status prepare(struct heap *heap, struct mapping **spare) {
-    if (!index_reserve(&heap->index))
-        return error_from_errno("list a region");
-    *spare = calloc(1, sizeof **spare);
-    return *spare && holes_reserve(&(*spare)->holes, 1) ? TUTTI_OK
-                                                        : error_from_errno("describe a region");
+static tutti_status prepare(struct heap *heap) {
+    if (!heap->spare)
+        heap->spare = calloc(1, sizeof *heap->spare);
+    return heap->spare && free_list_reserve(&heap->free_list)
+               ? TUTTI_OK
+               : error_from_errno("describe a region");
 }
 
-/* Places are ordered by serial, then offset. In a new arena, `offset` is the arena's size. */
-struct place {
-    uint64_t serial;
-    size_t offset, span;
-};
-
-#define NEW_ARENA UINT64_MAX
-
-/* This rank's first free place from `least` on. */
-static struct place propose(struct heap *heap, struct place least, struct mapping **arena) {
-    struct place best = {NEW_ARENA, .span = least.span};
-    size_t arenas = 0;
-    for (size_t i = 0; i < heap->index.count; i++) {
-        struct mapping *mapping = heap->index.entries[i].mapping;
-        uint64_t serial = mapping->region.serial;
-        arenas += mapping->is_arena;
-        if (!mapping->is_arena || serial < least.serial || serial > best.serial)
-            continue;
-        size_t offset =
-            holes_find(&mapping->holes, serial == least.serial ? least.offset : 0, least.span);
-        if (offset != SIZE_MAX && holes_reserve(&mapping->holes, mapping->blocks + 1)) {
-            best = (struct place){serial, offset, least.span};
-            *arena = mapping;
-        }
-    }
-    if (best.serial == NEW_ARENA)
-        best.offset = FIRST_ARENA_BYTES << min_size(arenas, MOST_ARENA_DOUBLINGS);
-    return best;
+static struct mapping *new_mapping(struct heap *heap) {
+    struct mapping *mapping = heap->spare;
+    heap->spare = NULL;
+    mapping->region.serial = ++heap->serials;
+    return mapping;
 }
 
-/* Ranks that have freed alike agree in one round. Otherwise each goes on from the latest proposal.
-   It gives no arena if the place needs a new region. */
-static tutti_status agree_on_place(struct heap *heap, const char *what, struct place *place,
-                                   struct mapping **arena) {
-    for (bool agreed = false; !agreed;) {
-        struct place mine = propose(heap, *place, arena), all[TUTTI_MAX_NODE_RANKS];
-        tutti_status status =
-            council_node_allgather(heap->comm, TUTTI_OK, what, &mine, all, sizeof mine);
-        if (status != TUTTI_OK)
-            return status;
-        *place = mine;
-        agreed = true;
-        for (const struct place *other = all; other < all + heap->comm->monitor.size; other++) {
-            size_t span = max_size(place->span, other->span);
-            agreed = agreed && memcmp(other, &mine, sizeof mine) == 0;
-            if (other->serial > place->serial ||
-                (other->serial == place->serial && other->offset > place->offset))
-                *place = *other;
-            place->span = span;
-        }
-        if (place->serial == NEW_ARENA || place->span > MOST_SMALL_BYTES) {
-            *arena = NULL;
-            break;
-        }
-    }
-    return TUTTI_OK;
+static size_t aligned(size_t bytes) {
+    return round_up(min_size(bytes, PTRDIFF_MAX), ALIGNMENT);
 }
 
-static struct heap_block take_place(struct heap *heap, struct mapping *home, struct place place,
-                                    size_t bytes) {
-    if (home->is_arena)
-        holes_take(&home->holes, (struct extent){place.offset, place.span});
-    char *address = bytes > 0 ? home->region.parts[heap->own] + place.offset : NULL;
-    return (struct heap_block){heap, &home->region, address, place.offset, place.span};
+/* Tells the ranks of each other's frees, and gives the length of the longest rank's block. */
+static tutti_status exchange_reports(struct heap *heap, struct heap_request request, size_t *span) {
+    tutti_status status;
+    struct free_report all[TUTTI_MAX_NODE_RANKS];
+    do {
+        struct free_report mine = free_list_report(&heap->free_list, aligned(request.bytes));
+        TRY(council_node_allgather(heap->comm, TUTTI_OK, request.what, &mine, all, sizeof mine));
+    } while (!free_list_apply(&heap->free_list, all, heap->comm->layout.local_size, heap->own,
+                              MAX_SMALL_BYTES, span));
+done:
+    return status;
+}
+
+static struct heap_block make_block(struct heap *heap, struct mapping *mapping, size_t offset,
+                                    char *address) {
+    mapping->blocks++;
+    heap->blocks++;
+    if (heap->empty_arena == mapping)
+        heap->empty_arena = NULL;
+    return (struct heap_block){heap, &mapping->region, address, offset};
+}
+
+static struct heap_block take_small_block(struct heap *heap, size_t span, size_t bytes) {
+    struct arena_place place = free_list_take(&heap->free_list, span);
+    return make_block(heap, place.arena, place.offset,
+                      bytes > 0 ? place.arena->region.parts[heap->own] + place.offset : NULL);
 }
 
 static tutti_status allocate(struct heap *heap, struct heap_request request, void *unused,
-                             struct mapping *spare, struct heap_block *block) {
-    tutti_status status;
-    struct mapping *home = NULL;
-    struct place place = {.span = round_up(min_size(request.bytes, PTRDIFF_MAX), ALIGNMENT)};
-    TRY(agree_on_place(heap, request.what, &place, &home));
-    if (place.span == 0 || home)
-        goto done;
-    spare->is_arena = place.span <= MOST_SMALL_BYTES;
-    spare->region.serial = ++heap->serials;
-    TRY(mapping_allocate(heap->comm, spare->is_arena ? place.offset : request.bytes, spare));
-    if (spare->is_arena)
-        holes_give(&spare->holes, (struct extent){0, place.offset});
-    place.offset = 0;
-    home = spare;
-done:
-    status = council_ratify(heap->comm, status, request.what);
-    if (status == TUTTI_OK && home && place.span > 0) {
-        if (home == spare) {
-            add_mapping(heap, home);
-            spare = NULL;
-        }
-        *block = take_place(heap, home, place, request.bytes);
+                             struct heap_block *block) {
+    size_t span = 0;
+    struct mapping *mapping = NULL;
+    tutti_status status = exchange_reports(heap, request, &span);
+    size_t arena_bytes = FIRST_ARENA_BYTES << min_size(heap->free_list.arenas, MAX_ARENA_DOUBLINGS);
+    bool is_small = span <= MAX_SMALL_BYTES;
+    if (status == TUTTI_OK && span > 0 &&
+        !(is_small && free_list_has_room(&heap->free_list, span))) {
+        mapping = new_mapping(heap);
+        mapping->is_arena = is_small;
+        status = mapping_allocate(heap->comm, is_small ? arena_bytes : request.bytes, mapping);
     }
-    free_mapping(heap, spare);
-    return status;
+    status = council_ratify(heap->comm, status, request.what);
+    if (status != TUTTI_OK) {
+        free_mapping(heap, mapping);
+        return status;
+    }
+    if (mapping)
+        add_mapping(heap, mapping);
+    if (mapping && is_small)
+        free_list_add_arena(&heap->free_list, mapping, mapping->region.serial, arena_bytes);
+    if (mapping && !is_small)
+        *block = make_block(heap, mapping, 0, mapping->region.parts[heap->own]);
+    else if (span > 0)
+        *block = take_small_block(heap, span, request.bytes);
+    return TUTTI_OK;
 }
 
 static bool has_a_part(const struct region *region) {
@@ -198,20 +182,20 @@ static bool has_a_part(const struct region *region) {
 }
 
 static tutti_status register_memory(struct heap *heap, struct heap_request request, void *address,
-                                    struct mapping *mapping, struct heap_block *block) {
+                                    struct heap_block *block) {
     tutti_status status;
+    struct mapping *mapping = NULL;
     char nothing = 0;
     TRY(council_node_allgather(heap->comm, TUTTI_OK, request.what, &nothing, &nothing, 0));
-    mapping->region.serial = ++heap->serials;
+    mapping = new_mapping(heap);
     TRY(mapping_register(heap->comm, request.what, address, request.bytes, mapping));
 done:
     status = council_ratify(heap->comm, status, request.what);
     if (status == TUTTI_OK)
         block->address = request.bytes > 0 ? address : NULL;
-    if (status == TUTTI_OK && has_a_part(&mapping->region)) {
+    if (status == TUTTI_OK && mapping && has_a_part(&mapping->region)) {
         add_mapping(heap, mapping);
-        block->heap = heap;
-        block->region = &mapping->region;
+        *block = make_block(heap, mapping, 0, block->address);
     } else {
         free_mapping(heap, mapping);
     }
@@ -225,13 +209,11 @@ static tutti_status refuse(tutti_comm *comm, tutti_status verdict, const char *w
                           what);
 }
 
-/* It takes over the zeroed mapping. */
-typedef tutti_status service(struct heap *, struct heap_request, void *address, struct mapping *,
+typedef tutti_status service(struct heap *, struct heap_request, void *address,
                              struct heap_block *);
 
 static tutti_status serve(tutti_comm *comm, struct heap_request request, void *address,
                           struct heap_block *block, service *work) {
-    struct mapping *spare = NULL;
     struct device_scope scope;
     *block = (struct heap_block){0};
     tutti_status status = request.verdict;
@@ -243,16 +225,9 @@ static tutti_status serve(tutti_comm *comm, struct heap_request request, void *a
         return refuse(comm, status, request.what);
     struct heap *heap = comm->heap;
     pthread_mutex_lock(&heap->lock);
-    if ((status = prepare(heap, &spare)) == TUTTI_OK) {
-        status = work(heap, request, address, spare, block);
-    } else {
-        free(spare);
-        status = refuse(comm, status, request.what);
-    }
-    if (block->region) {
-        ((struct mapping *)block->region)->blocks++;
-        heap->blocks++;
-    }
+    status = prepare(heap);
+    status = status == TUTTI_OK ? work(heap, request, address, block)
+                                : refuse(comm, status, request.what);
     pthread_mutex_unlock(&heap->lock);
     comm->device->ops->leave(comm->device, &scope);
     return status;
@@ -263,23 +238,38 @@ tutti_status heap_allocate(tutti_comm *comm, struct heap_request request,
     return serve(comm, request, NULL, block, allocate);
 }
 
-bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most,
-                         const struct heap_block *first, struct heap_block *block) {
-    struct heap *heap = comm->heap;
-    struct mapping *arena = NULL;
-    if (!heap || most == 0 || most > MOST_SMALL_BYTES)
-        return false;
-    struct place least = {first ? first->region->serial : 0, first ? first->offset : 0,
-                          round_up(most, ALIGNMENT)};
-    pthread_mutex_lock(&heap->lock);
-    struct place place = propose(heap, least, &arena);
-    bool fits = arena && (!first || (place.serial == least.serial && place.offset == least.offset));
-    if (fits) {
-        *block = take_place(heap, arena, place, bytes);
-        arena->blocks++;
-        heap->blocks++;
+/* As exchange_reports, with all heaps locked. */
+static size_t exchange_reports_directly(struct heap **heaps, int ranks, const size_t *bytes) {
+    struct free_report all[TUTTI_MAX_NODE_RANKS];
+    size_t span = 0;
+    for (bool is_done = false; !is_done;) {
+        for (int rank = 0; rank < ranks; rank++)
+            all[rank] = free_list_report(&heaps[rank]->free_list, aligned(bytes[rank]));
+        for (int rank = 0; rank < ranks; rank++)
+            is_done =
+                free_list_apply(&heaps[rank]->free_list, all, ranks, rank, MAX_SMALL_BYTES, &span);
     }
-    pthread_mutex_unlock(&heap->lock);
+    return span;
+}
+
+bool heap_allocate_for_all(tutti_comm *all, const size_t *bytes, struct heap_block **blocks) {
+    struct heap *heaps[TUTTI_MAX_NODE_RANKS];
+    int ranks = all->size;
+    for (int rank = 0; rank < ranks; rank++)
+        if (!(heaps[rank] = comm_member(all, rank)->heap))
+            return false;
+    for (int rank = 0; rank < ranks; rank++)
+        pthread_mutex_lock(&heaps[rank]->lock);
+    size_t span = exchange_reports_directly(heaps, ranks, bytes);
+    bool fits = span > 0 && span <= MAX_SMALL_BYTES;
+    for (int rank = 0; rank < ranks; rank++)
+        fits = fits && free_list_has_room(&heaps[rank]->free_list, span) &&
+               free_list_reserve(&heaps[rank]->free_list);
+    for (int rank = 0; rank < ranks; rank++) {
+        if (fits)
+            *blocks[rank] = take_small_block(heaps[rank], span, bytes[rank]);
+        pthread_mutex_unlock(&heaps[rank]->lock);
+    }
     return fits;
 }
 
@@ -288,27 +278,33 @@ tutti_status heap_register(tutti_comm *comm, struct heap_request request, void *
     return serve(comm, request, address, block, register_memory);
 }
 
-/* One empty arena stays, so that a buffer made and freed in a loop costs no mapping. */
-static bool is_worth_keeping(const struct heap *heap, const struct mapping *empty) {
-    if (!heap->comm || !empty->is_arena)
-        return false;
-    for (size_t i = 0; i < heap->index.count; i++)
-        if (heap->index.entries[i].mapping != empty && heap->index.entries[i].mapping->blocks == 0)
-            return false;
-    return true;
-}
-
-static void drop_if_unused(struct heap *heap, struct mapping *mapping) {
+static void drop_mapping(struct heap *heap, struct mapping *mapping) {
     struct device_scope scope;
-    if (mapping->blocks > 0 || is_worth_keeping(heap, mapping))
+    if (!mapping)
         return;
     bool entered = heap->device->ops->enter(heap->device, true, &scope) == TUTTI_OK;
     if (heap->comm && mapping->looked_up)
         comm_drain(heap->comm);
-    index_remove(&heap->index, mapping);
+    if (mapping->is_arena)
+        free_list_drop_arena(&heap->free_list, mapping->region.serial);
+    range_tree_remove(&heap->mappings, &mapping->own_part);
     free_mapping(heap, mapping);
     if (entered)
         heap->device->ops->leave(heap->device, &scope);
+}
+
+static bool takes_blocks(const struct heap *heap, const struct mapping *mapping) {
+    return mapping && free_list_has_arena(&heap->free_list, mapping->region.serial);
+}
+
+/* One empty arena stays, so that a buffer made and freed in a loop costs no mapping. */
+static void drop_or_keep(struct heap *heap, struct mapping *empty) {
+    if (heap->comm && takes_blocks(heap, empty) && !takes_blocks(heap, heap->empty_arena)) {
+        drop_mapping(heap, heap->empty_arena);
+        heap->empty_arena = empty;
+    } else {
+        drop_mapping(heap, empty);
+    }
 }
 
 static void unlock_or_free(struct heap *heap) {
@@ -317,7 +313,8 @@ static void unlock_or_free(struct heap *heap) {
     if (!unused)
         return;
     heap->device->ops->close(heap->device);
-    free(heap->index.entries);
+    free(heap->spare);
+    free_list_destroy(&heap->free_list);
     free(heap);
 }
 
@@ -327,10 +324,10 @@ void heap_release(struct heap_block *block) {
     if (heap && heap->forks == forks) {
         pthread_mutex_lock(&heap->lock);
         if (mapping->is_arena)
-            holes_give(&mapping->holes, (struct extent){block->offset, block->span});
-        mapping->blocks--;
+            free_list_release(&heap->free_list, mapping->region.serial, block->offset);
         heap->blocks--;
-        drop_if_unused(heap, mapping);
+        if (--mapping->blocks == 0)
+            drop_or_keep(heap, mapping);
         unlock_or_free(heap);
     }
     *block = (struct heap_block){0};
@@ -340,11 +337,12 @@ void heap_abandon(struct heap *heap) {
     if (!heap)
         return;
     pthread_mutex_lock(&heap->lock);
-    for (size_t i = 0; i < heap->index.count; i++)
-        if (heap->index.entries[i].mapping->region.owned)
-            routes_unmap(&heap->comm->routes, &heap->index.entries[i].mapping->region);
+    struct range_query all = ranges_overlapping(0, UINT64_MAX);
+    for (struct range_node *node = range_tree_last(&heap->mappings, all); node;
+         node = range_tree_previous(node, all))
+        if (mapping_of(node)->region.owned)
+            routes_unmap(&heap->comm->routes, &mapping_of(node)->region);
     heap->comm = NULL;
-    for (size_t i = heap->index.count; i-- > 0;)
-        drop_if_unused(heap, heap->index.entries[i].mapping);
+    drop_mapping(heap, heap->empty_arena);
     unlock_or_free(heap);
 }

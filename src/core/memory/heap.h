@@ -7,12 +7,12 @@
 struct call;
 struct heap;
 
-/* One rank's hold on an allocation or a registration. It may outlive the communicator. */
+/* One rank's part of an allocation or a registration. It may outlive the communicator. */
 struct heap_block {
     struct heap *heap;
     struct region *region; /* NULL if the memory could not be shared */
     char *address;         /* NULL for no bytes */
-    size_t offset, span;   /* of an allocation in its region: the same on all ranks of the node */
+    size_t offset;         /* of an allocation in its region: the same on all ranks of the node */
 };
 
 /* What a rank brings to a collective allocation or registration. */
@@ -30,10 +30,9 @@ tutti_status heap_allocate(tutti_comm *comm, struct heap_request request, struct
 tutti_status heap_register(tutti_comm *comm, struct heap_request request, void *address,
                            struct heap_block *block);
 
-/* For a thread that drives all ranks, and so needs no council: room for `most` bytes in a region
-   that exists, at the same place as `first` unless that is NULL. False if there is none. */
-bool heap_allocate_alone(tutti_comm *comm, size_t bytes, size_t most,
-                         const struct heap_block *first, struct heap_block *block);
+/* For the handle that drives all ranks, whose thread needs no allgather: a block of bytes[rank] for
+   each rank, in an arena that exists. False if there is no room, and then it has made none. */
+bool heap_allocate_for_all(tutti_comm *all, const size_t *bytes, struct heap_block **blocks);
 
 /* Local, once this rank's buffer calls on the memory have finished. Before it unmaps memory that a
    pointer call has used, it waits for the communicator's queued calls. A zeroed block is fine. */

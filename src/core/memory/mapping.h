@@ -1,9 +1,9 @@
-/* Makes and drops regions: the heap's dealings with the device and the peers. */
+/* Makes and drops regions: what the heap needs of the device and the peers. */
 #ifndef CORE_MEMORY_MAPPING_H
 #define CORE_MEMORY_MAPPING_H
 
+#include "base/range_tree.h"
 #include "core/comm.h"
-#include "core/memory/holes.h"
 
 /* A region, with what this rank must undo. */
 struct mapping {
@@ -14,7 +14,7 @@ struct mapping {
     bool is_arena;  /* small allocations share it */
     bool looked_up; /* by a pointer call, which nothing tracks */
     size_t blocks;
-    struct holes holes;
+    struct range_node own_part; /* for finding it by address */
 };
 
 /* Both are collective over the node, and fill a zeroed mapping. `bytes` is this rank's own. */

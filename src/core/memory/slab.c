@@ -15,7 +15,7 @@ static char *part_of(const struct slab *slab, int rank) {
 }
 
 /* No machine has this much, and the parts' addresses would not fit side by side. */
-#define MOST_PART_BYTES ((size_t)1 << 44)
+#define MAX_PART_BYTES ((size_t)1 << 44)
 
 /* Different GPUs may differ in granularity; each is a power of two. */
 static tutti_status agree_on_sizes(struct slab *slab, struct hub *hub, const struct device *device,
@@ -32,12 +32,14 @@ static tutti_status agree_on_sizes(struct slab *slab, struct hub *hub, const str
         slab->has_shared_va = slab->has_shared_va && all[rank].process == mine.process;
     }
     for (int rank = 0; rank < hub->size; rank++) {
-        if (all[rank].bytes > MOST_PART_BYTES)
+        if (all[rank].bytes > MAX_PART_BYTES)
             return FAIL(TUTTI_ERR_NO_MEMORY, "no device has the %zu bytes that were asked for",
                         all[rank].bytes);
         sizes[rank] = round_up(all[rank].bytes, granularity);
         slab->stride = max_size(slab->stride, sizes[rank]);
+        slab->parts = sizes[rank] > 0 ? rank + 1 : slab->parts;
     }
+    slab->reserved_bytes = slab->stride * (size_t)slab->parts;
 done:
     return status;
 }
@@ -47,7 +49,7 @@ static tutti_status create_own_part(struct slab *slab, struct device *device, in
     tutti_status status = TUTTI_OK;
     void *base = slab->base;
     if (!slab->has_shared_va)
-        TRY(device->ops->reserve(device, slab->stride * (size_t)slab->parts, &base));
+        TRY(device->ops->reserve(device, slab->reserved_bytes, &base));
     slab->base = base;
     if (bytes > 0)
         TRY(device->ops->create(device, part_of(slab, rank), bytes, descriptor));
@@ -96,11 +98,10 @@ static tutti_status open_parts(struct slab *slab, struct hub *hub, struct device
     tutti_status status;
     int descriptor = -1;
     size_t sizes[TUTTI_MAX_NODE_RANKS] = {0};
-    *slab = (struct slab){.parts = hub->size,
-                          .has_shared_va = map_peers && device->ordinal == TUTTI_HOST};
+    *slab = (struct slab){.has_shared_va = map_peers && device->ordinal == TUTTI_HOST};
     TRY(agree_on_sizes(slab, hub, device, bytes, sizes));
     if (slab->has_shared_va)
-        TRY(shared_va_reserve(hub, device, slab->stride * (size_t)slab->parts, &slab->base));
+        TRY(shared_va_reserve(hub, device, slab->reserved_bytes, &slab->base));
     TRY(hub_vote(
         hub, create_own_part(slab, device, hub->rank, sizes[hub->rank], with_view, &descriptor)));
     if (slab->has_shared_va)
@@ -115,11 +116,23 @@ done:
     return status;
 }
 
+/* A page of host memory lies near whoever first touches it. So local rank 0 can create all parts as
+   one, and then only one descriptor is passed and mapped. */
+static tutti_status open_as_one_part(struct slab *slab, struct hub *hub, struct device *device,
+                                     size_t bytes) {
+    size_t stride = round_up(bytes, device->granularity);
+    tutti_status status =
+        open_parts(slab, hub, device, hub->rank == 0 ? stride * (size_t)hub->size : 0, true, false);
+    slab->stride = stride;
+    return status;
+}
+
 tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes) {
     *slab = (struct slab){0};
-    return hub->size == 1 && bytes <= PRIVATE_BYTES
-               ? open_private(slab, device)
-               : open_parts(slab, hub, device, bytes, true, false);
+    if (hub->size == 1 && bytes <= PRIVATE_BYTES)
+        return open_private(slab, device);
+    return device->ordinal == TUTTI_HOST ? open_as_one_part(slab, hub, device, bytes)
+                                         : open_parts(slab, hub, device, bytes, true, false);
 }
 
 tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
@@ -147,6 +160,6 @@ void slab_close(struct slab *slab, struct device *device) {
     else if (slab->has_shared_va)
         shared_va_release(device, slab->base);
     else
-        device->ops->unreserve(device, slab->base, slab->stride * (size_t)slab->parts);
+        device->ops->unreserve(device, slab->base, slab->reserved_bytes);
     *slab = (struct slab){0};
 }

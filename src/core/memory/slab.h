@@ -8,8 +8,8 @@
 /* Rank r's part starts at base + r * stride. */
 struct slab {
     char *base;
-    size_t stride;
-    int parts;
+    size_t stride, reserved_bytes;
+    int parts;                           /* up to the last that is not empty */
     size_t mapped[TUTTI_MAX_NODE_RANKS]; /* the bytes of each part that this rank has mapped */
     bool is_private;                     /* of a lone rank, which need not share it */
     bool has_shared_va;                  /* at the same address on all ranks: see shared_va.h */
@@ -25,8 +25,9 @@ tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device
 tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
                              size_t bytes, bool map_peers);
 
-/* Local, and only once for a slab of slab_open_parts in host memory that is not common. The peers
-   can then no longer write to these bytes of the own part, which are otherwise as before. */
+/* Local, and only once for a slab of slab_open_parts in host memory, without a shared address
+   range. The peers can then no longer write to these bytes of the own part, which are otherwise as
+   before. */
 tutti_status slab_unshare(struct slab *slab, int rank, const char *start, size_t bytes);
 
 /* Local. A zeroed or closed slab is fine. */
