@@ -5,62 +5,62 @@
 
 enum { BYTES = 64, FILLER = 0x11 };
 
-struct stage {
+struct fixture {
     struct rank *rank, duplicate;
     struct memory memory;
 };
 
 /* Were it to run, it would change the memory, or make the next call mismatch. */
-static tutti_status sum_on(const struct stage *stage, const struct rank *rank) {
-    void *values = stage->memory.address;
+static tutti_status sum_on(const struct fixture *fixture, const struct rank *rank) {
+    void *values = fixture->memory.address;
     return tutti_allreduce(rank->comm, values, values, BYTES, TUTTI_U8, TUTTI_SUM, rank->stream);
 }
 
 struct script {
-    void (*make_bad_groups)(struct stage *stage);
+    void (*make_bad_groups)(struct fixture *fixture);
 };
 
 /* Only rank 0 makes the bad groups. */
 static void bad_groups(struct rank *rank) {
     const struct script *script = rank->data;
-    struct stage stage = {rank, rank_duplicate(rank),
-                          memory_create(memory_plain(rank->device), BYTES)};
+    struct fixture fixture = {rank, rank_duplicate(rank),
+                              memory_create(memory_plain(rank->device), BYTES)};
     const struct call good[] = {{ALLREDUCE, 5, .type = TUTTI_F32}, {.collective = BARRIER}};
-    memory_fill(&stage.memory, FILLER);
+    memory_fill(&fixture.memory, FILLER);
     if (rank->index == 0)
-        script->make_bad_groups(&stage);
+        script->make_bad_groups(&fixture);
     batch_run_group(rank, good, LENGTH(good));
-    if (!rank_any(rank, !stage.duplicate.comm))
-        batch_run(&stage.duplicate, good, LENGTH(good));
+    if (!rank_any(rank, !fixture.duplicate.comm))
+        batch_run(&fixture.duplicate, good, LENGTH(good));
     struct rank child = rank_split(rank, 0, 0);
     rank_leave(&child);
-    memory_download(&stage.memory);
-    CHECK(memory_first_other(stage.memory.image, BYTES, FILLER) == BYTES);
-    memory_destroy(&stage.memory);
-    rank_destroy_duplicate(&stage.duplicate);
+    memory_download(&fixture.memory);
+    CHECK(memory_first_other(fixture.memory.image, BYTES, FILLER) == BYTES);
+    memory_destroy(&fixture.memory);
+    rank_destroy_duplicate(&fixture.duplicate);
 }
 
-static void a_refused_call(struct stage *stage) {
-    const struct rank *rank = stage->rank;
+static void a_refused_call(struct fixture *fixture) {
+    const struct rank *rank = fixture->rank;
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(sum_on(stage, &stage->duplicate));
-    CHECK_OK(tutti_send(rank->comm, stage->memory.address, 1, TUTTI_U8, 1, rank->stream));
+    CHECK_OK(sum_on(fixture, &fixture->duplicate));
+    CHECK_OK(tutti_send(rank->comm, fixture->memory.address, 1, TUTTI_U8, 1, rank->stream));
     CHECK_OK(tutti_group_begin());
     CHECK_STATUS(tutti_recv(rank->comm, NULL, 0, TUTTI_U8, 99, rank->stream), TUTTI_ERR_RANK);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_RANK);
-    CHECK_OK(sum_on(stage, rank));
+    CHECK_OK(sum_on(fixture, rank));
     CHECK_STATUS(tutti_barrier(NULL, NULL), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_RANK);
     CHECK_ERROR_SAYS("peer 99");
 }
 
-static void a_refusal_beside_creations(struct stage *stage) {
+static void a_refusal_beside_creations(struct fixture *fixture) {
     tutti_comm *made[2] = {0};
     tutti_id id;
     CHECK_OK(tutti_id_create(&id));
     CHECK_OK(tutti_group_begin());
-    CHECK(tutti_comm_create(&id, 0, 2, stage->rank->device, NULL, &made[0]) == TUTTI_IN_PROGRESS);
-    CHECK(tutti_comm_split(stage->rank->comm, 0, 0, NULL, &made[1]) == TUTTI_IN_PROGRESS);
+    CHECK(tutti_comm_create(&id, 0, 2, fixture->rank->device, NULL, &made[0]) == TUTTI_IN_PROGRESS);
+    CHECK(tutti_comm_split(fixture->rank->comm, 0, 0, NULL, &made[1]) == TUTTI_IN_PROGRESS);
     CHECK_STATUS(tutti_barrier(made[0], NULL), TUTTI_ERR_USAGE);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
     for (size_t i = 0; i < LENGTH(made); i++) {
@@ -69,16 +69,16 @@ static void a_refusal_beside_creations(struct stage *stage) {
     }
 }
 
-static void a_foreign_operation(struct stage *stage) {
-    tutti_comm *comms[] = {stage->rank->comm, stage->duplicate.comm};
-    void *values = stage->memory.address;
+static void a_foreign_operation(struct fixture *fixture) {
+    tutti_comm *comms[] = {fixture->rank->comm, fixture->duplicate.comm};
+    void *values = fixture->memory.address;
     tutti_op ops[LENGTH(comms)] = {0};
     for (size_t i = 0; i < LENGTH(comms); i++)
         CHECK_OK(tutti_op_create_scaled_sum(comms[i], &(uint8_t){3}, TUTTI_U8, TUTTI_SCALAR_HOST,
                                             &ops[i]));
     CHECK_OK(tutti_group_begin());
     CHECK_STATUS(
-        tutti_allreduce(comms[0], values, values, 1, TUTTI_U8, ops[1], stage->rank->stream),
+        tutti_allreduce(comms[0], values, values, 1, TUTTI_U8, ops[1], fixture->rank->stream),
         TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_ARGUMENT);
 }
@@ -89,7 +89,7 @@ static void *end_without_begin(void *unused) {
     return unused;
 }
 
-static void ends_without_begin(struct stage *stage) {
+static void ends_without_begin(struct fixture *fixture) {
     pthread_t thread = 0;
     end_without_begin(NULL);
     CHECK_OK(tutti_group_begin());
@@ -99,13 +99,13 @@ static void ends_without_begin(struct stage *stage) {
     end_without_begin(NULL);
 }
 
-static void destroyed_inside(struct stage *stage) {
+static void destroyed_inside(struct fixture *fixture) {
     tutti_comm *child = NULL;
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(sum_on(stage, stage->rank));
-    CHECK_OK(sum_on(stage, &stage->duplicate));
-    CHECK(tutti_comm_split(stage->duplicate.comm, 0, 0, NULL, &child) == TUTTI_IN_PROGRESS);
-    rank_leave(&stage->duplicate);
+    CHECK_OK(sum_on(fixture, fixture->rank));
+    CHECK_OK(sum_on(fixture, &fixture->duplicate));
+    CHECK(tutti_comm_split(fixture->duplicate.comm, 0, 0, NULL, &child) == TUTTI_IN_PROGRESS);
+    rank_leave(&fixture->duplicate);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
     CHECK_ERROR_SAYS("destroyed");
     CHECK_STATUS(tutti_comm_status(child), TUTTI_ERR_USAGE);

@@ -7,11 +7,11 @@
 /* Makes a rank's context current in place of the process's, or with NULL brings that back. */
 static void enter(tutti_device *device) {
     CUcontext context = gpu.context;
-    CUdevice handle = 0;
+    CUdevice cu_device = 0;
     if (device) {
-        GPU(cuDeviceGet(&handle, tutti_device_ordinal(device)));
-        GPU(cuDevicePrimaryCtxRetain(&context, handle));
-        GPU(cuDevicePrimaryCtxRelease(handle));
+        GPU(cuDeviceGet(&cu_device, tutti_device_ordinal(device)));
+        GPU(cuDevicePrimaryCtxRetain(&context, cu_device));
+        GPU(cuDevicePrimaryCtxRelease(cu_device));
     }
     GPU(cuCtxSetCurrent(context));
 }
@@ -23,18 +23,18 @@ struct program {
     CUgraphExec graphs[3];
 };
 
-static void capture(const struct world *world, struct program *program) {
+static void capture(const struct handle *handle, struct program *program) {
     CUgraph graphs[3];
     const tutti_stream *streams = program->streams;
     for (int i = 0; i < program->graph_count; i++)
         GPU(cuStreamBeginCapture(streams[i], CU_STREAM_CAPTURE_MODE_GLOBAL));
-    CHECK_OK(tutti_buffer_allreduce(world->comm, program->send, program->sum, TUTTI_SUM, streams));
-    CHECK_OK(tutti_buffer_transfer(world->comm, program->sum, 0, program->rooted, 2, streams));
-    CHECK_OK(tutti_buffer_broadcast(world->comm, program->rooted, program->recv, streams));
+    CHECK_OK(tutti_buffer_allreduce(handle->comm, program->send, program->sum, TUTTI_SUM, streams));
+    CHECK_OK(tutti_buffer_transfer(handle->comm, program->sum, 0, program->rooted, 2, streams));
+    CHECK_OK(tutti_buffer_broadcast(handle->comm, program->rooted, program->recv, streams));
     for (int i = 0; i < program->graph_count; i++)
         GPU(cuStreamEndCapture(streams[i], &graphs[i]));
     for (int i = 0; i < program->graph_count; i++) {
-        enter(tutti_buffer_device(program->send, world->first + i));
+        enter(tutti_buffer_device(program->send, handle->first + i));
         GPU(cuGraphInstantiateWithFlags(&program->graphs[i], graphs[i], 0));
         GPU(cuGraphDestroy(graphs[i]));
     }
@@ -42,9 +42,9 @@ static void capture(const struct world *world, struct program *program) {
 }
 
 /* A launch is the caller's own work, so it joins the tracking as that does. */
-static void launch(const struct world *world, const struct program *program) {
-    for (int i = 0; i < world->count; i++) {
-        tutti_memory *recv = tutti_buffer_memory(program->recv, world->first + i);
+static void launch(const struct handle *handle, const struct program *program) {
+    for (int i = 0; i < handle->count; i++) {
+        tutti_memory *recv = tutti_buffer_memory(program->recv, handle->first + i);
         CHECK_OK(tutti_memory_acquire(recv, TUTTI_WRITE, program->streams[i]));
         if (i < program->graph_count)
             GPU(cuGraphLaunch(program->graphs[i], program->streams[i]));
@@ -52,52 +52,52 @@ static void launch(const struct world *world, const struct program *program) {
     }
 }
 
-static void replay(struct world *world, size_t count, int graph_count) {
-    struct program program = {.send = values_distributed(world, count)};
-    program.sum = values_distributed(world, count);
-    program.rooted = values_rooted(world, 2, count);
-    program.recv = values_distributed(world, count);
+static void replay(struct handle *handle, size_t count, int graph_count) {
+    struct program program = {.send = values_distributed(handle, count)};
+    program.sum = values_distributed(handle, count);
+    program.rooted = values_rooted(handle, 2, count);
+    program.recv = values_distributed(handle, count);
     tutti_stream streams[3];
-    world_create_streams(world, streams);
+    handle_create_streams(handle, streams);
     program.graph_count = graph_count;
-    for (int i = 0; i < world->count; i++)
+    for (int i = 0; i < handle->count; i++)
         program.streams[i] = streams[i % graph_count];
-    capture(world, &program);
+    capture(handle, &program);
     for (int i = 0; i < 5; i++) {
-        const uint32_t round = values_fill(world, program.send);
-        launch(world, &program);
-        values_check(world, program.recv, (struct source){round, SUM_OF_RANKS, 0});
+        const uint32_t round = values_fill(handle, program.send);
+        launch(handle, &program);
+        values_check(handle, program.recv, (struct source){round, SUM_OF_RANKS, 0});
         if (i % 2 == 0) {
-            const uint32_t eager = values_fill(world, program.sum);
+            const uint32_t eager = values_fill(handle, program.sum);
             CHECK_OK(
-                tutti_buffer_allreduce(world->comm, program.sum, program.sum, TUTTI_SUM, NULL));
-            values_check(world, program.sum, (struct source){eager, SUM_OF_RANKS, 0});
+                tutti_buffer_allreduce(handle->comm, program.sum, program.sum, TUTTI_SUM, NULL));
+            values_check(handle, program.sum, (struct source){eager, SUM_OF_RANKS, 0});
         }
     }
     for (int i = 0; i < graph_count; i++)
         GPU(cuGraphExecDestroy(program.graphs[i]));
-    world_destroy_streams(world, streams);
+    handle_destroy_streams(handle, streams);
     tutti_buffer *all[] = {program.send, program.sum, program.rooted, program.recv};
     for (size_t i = 0; i < LENGTH(all); i++)
         tutti_buffer_destroy(all[i]);
 }
 
-static void graphs(struct world *world) {
-    replay(world, FEW, world->count);
-    replay(world, MANY, world->count);
+static void graphs(struct handle *handle) {
+    replay(handle, FEW, handle->count);
+    replay(handle, MANY, handle->count);
 }
 
-static void one_graph(struct world *world) {
-    replay(world, FEW, 1);
-    replay(world, MANY, 1);
+static void one_graph(struct handle *handle) {
+    replay(handle, FEW, 1);
+    replay(handle, MANY, 1);
 }
 
 /* In each round another rank synchronises the context before its call, while the rest have made
    theirs. A kernel that waited for it on the GPU would never let it through. */
 static void synchronising_thread(struct rank *rank) {
-    const struct world *all = rank->data;
-    struct world own = {rank, tutti_comm_member(all->comm, rank->index), rank->size, rank->index,
-                        .count = 1};
+    const struct handle *all = rank->data;
+    struct handle own = {rank, tutti_comm_member(all->comm, rank->index), rank->size, rank->index,
+                         .count = 1};
     for (int round = 0; round < 2 * rank->size; round++) {
         const size_t count = round < rank->size ? FEW : MANY;
         tutti_buffer *buffer = values_distributed(&own, count);
@@ -114,41 +114,41 @@ static void synchronising_thread(struct rank *rank) {
     }
 }
 
-static void threads_that_synchronise(struct world *world) {
-    struct rank process = *world->process;
-    process.data = world;
-    threads_run(&process, world->size, synchronising_thread);
+static void threads_that_synchronise(struct handle *handle) {
+    struct rank process = *handle->process;
+    process.data = handle;
+    threads_run(&process, handle->size, synchronising_thread);
 }
 
-static void the_callers_context_stays(struct world *world) {
+static void the_callers_context_stays(struct handle *handle) {
     CUcontext current = NULL;
     GPU(cuCtxSetCurrent(NULL));
-    struct world duplicate = world_duplicate(world);
+    struct handle duplicate = handle_duplicate(handle);
     values_run_sample(&duplicate);
-    world_leave(&duplicate);
+    handle_leave(&duplicate);
     GPU(cuCtxGetCurrent(&current));
     CHECK(current == NULL);
     enter(NULL);
 }
 
-static bool is_shared(struct world *world, void *const *pointers) {
+static bool is_shared(struct handle *handle, void *const *pointers) {
     tutti_registration *registration = NULL;
     tutti_buffer *buffer = NULL;
     const size_t counts[] = {MANY, MANY};
-    CHECK_OK(tutti_registration_create(world->comm, pointers, counts, 2, &registration));
+    CHECK_OK(tutti_registration_create(handle->comm, pointers, counts, 2, &registration));
     const bool shared = tutti_registration_is_shared(registration);
     tutti_registration_destroy(registration);
-    CHECK_OK(tutti_buffer_import(world->comm, pointers, counts, 2, TUTTI_U32, &buffer));
-    const uint32_t round = values_fill(world, buffer);
-    CHECK_OK(tutti_buffer_allreduce(world->comm, buffer, buffer, TUTTI_SUM, NULL));
-    values_check(world, buffer, (struct source){round, SUM_OF_RANKS, 0});
+    CHECK_OK(tutti_buffer_import(handle->comm, pointers, counts, 2, TUTTI_U32, &buffer));
+    const uint32_t round = values_fill(handle, buffer);
+    CHECK_OK(tutti_buffer_allreduce(handle->comm, buffer, buffer, TUTTI_SUM, NULL));
+    values_check(handle, buffer, (struct source){round, SUM_OF_RANKS, 0});
     tutti_buffer_destroy(buffer);
     return shared;
 }
 
 /* The driver refuses to enable it twice, so the caller's own attempt shows that it was off. */
-static void peer_access_is_the_callers(struct world *world) {
-    tutti_device *devices[] = {world_open_device(world, 0), world_open_device(world, 1)};
+static void peer_access_is_the_callers(struct handle *handle) {
+    tutti_device *devices[] = {handle_open_device(handle, 0), handle_open_device(handle, 1)};
     CUcontext contexts[2];
     CUdeviceptr memory[2];
     void *pointers[2];
@@ -159,11 +159,11 @@ static void peer_access_is_the_callers(struct world *world) {
         pointers[i] = (void *)memory[i];
     }
     for (int i = 0; i < 2; i++) {
-        CHECK(!is_shared(world, pointers));
+        CHECK(!is_shared(handle, pointers));
         enter(devices[i]);
         GPU(cuCtxEnablePeerAccess(contexts[1 - i], 0));
     }
-    CHECK(is_shared(world, pointers));
+    CHECK(is_shared(handle, pointers));
     for (int i = 0; i < 2; i++) {
         GPU(cuMemFree(memory[i]));
         tutti_device_close(devices[i]);

@@ -7,31 +7,31 @@
 #include "support/worker.h"
 
 /* Each process replaces buffers in an order of its own, and some only later. */
-static void any_order(struct world *world) {
+static void any_order(struct handle *handle) {
     enum { SLOTS = 12, ROUNDS = 60 };
     tutti_buffer *live[SLOTS] = {0}, *doomed[SLOTS] = {0};
     uint32_t rounds[SLOTS] = {0};
-    uint64_t *shared = &world->process->shared_random, *own = &world->process->own_random;
+    uint64_t *shared = &handle->process->shared_random, *own = &handle->process->own_random;
     for (int i = 0; i < ROUNDS; i++) {
         const size_t slot = random_below(shared, SLOTS), grave = random_below(own, SLOTS);
         if (live[slot])
-            values_check(world, live[slot], (struct source){rounds[slot], SUM_OF_RANKS, 0});
+            values_check(handle, live[slot], (struct source){rounds[slot], SUM_OF_RANKS, 0});
         tutti_buffer_destroy(doomed[grave]);
         doomed[grave] = live[slot];
-        live[slot] = values_distributed(world, random_below(shared, i % 20 == 7 ? 400000 : 3000));
-        rounds[slot] = world->round;
-        CHECK_OK(tutti_buffer_allreduce(world->comm, live[slot], live[slot], TUTTI_SUM, NULL));
+        live[slot] = values_distributed(handle, random_below(shared, i % 20 == 7 ? 400000 : 3000));
+        rounds[slot] = handle->round;
+        CHECK_OK(tutti_buffer_allreduce(handle->comm, live[slot], live[slot], TUTTI_SUM, NULL));
     }
     for (size_t slot = 0; slot < SLOTS; slot++) {
         if (live[slot])
-            values_check(world, live[slot], (struct source){rounds[slot], SUM_OF_RANKS, 0});
+            values_check(handle, live[slot], (struct source){rounds[slot], SUM_OF_RANKS, 0});
         tutti_buffer_destroy(live[slot]);
         tutti_buffer_destroy(doomed[slot]);
     }
 }
 
-static void outlive_the_communicator(struct world *world) {
-    struct world duplicate = world_duplicate(world);
+static void outlive_the_communicator(struct handle *handle) {
+    struct handle duplicate = handle_duplicate(handle);
     tutti_buffer *small = values_distributed(&duplicate, FEW), *view = NULL;
     tutti_buffer *large = NULL, *end = NULL;
     CHECK_OK(tutti_buffer_create(duplicate.comm, 300000 + FEW, TUTTI_U32, &large));
@@ -42,7 +42,7 @@ static void outlive_the_communicator(struct world *world) {
     CHECK_OK(tutti_registration_create(duplicate.comm, tutti_buffer_pointers(small),
                                        (size_t[]){4, 4, 4}, duplicate.count, &registration));
     CHECK_OK(tutti_buffer_allreduce(duplicate.comm, small, end, TUTTI_SUM, NULL));
-    world_leave(&duplicate);
+    handle_leave(&duplicate);
 
     values_check(&duplicate, end, (struct source){duplicate.round, SUM_OF_RANKS, 0});
     const uint32_t round = values_fill(&duplicate, small);
@@ -57,68 +57,68 @@ static void outlive_the_communicator(struct world *world) {
 }
 
 /* The first repetitions fill the allocator's caches. */
-static void check_no_leak(struct world *world, void (*cycle)(struct world *), int on_host) {
+static void check_no_leak(struct handle *handle, void (*cycle)(struct handle *), int on_host) {
     const int cycles = options.platform == PLATFORM_HOST ? on_host : 2;
     for (int i = 0; i < cycles / 2; i++)
-        cycle(world);
+        cycle(handle);
     const struct footprint before = footprint_now();
     for (int i = 0; i < cycles; i++)
-        cycle(world);
+        cycle(handle);
     /* Drivers map memory of their own, so there only descriptors and threads are telling. */
     footprint_check_flat(before, on_host);
 }
 
-static void communicator_first(struct world *world) {
-    check_no_leak(world, outlive_the_communicator, 120);
+static void communicator_first(struct handle *handle) {
+    check_no_leak(handle, outlive_the_communicator, 120);
 }
 
-static void after_a_failure(struct world *world) {
-    struct world duplicate = world_duplicate(world);
+static void after_a_failure(struct handle *handle) {
+    struct handle duplicate = handle_duplicate(handle);
     tutti_buffer *buffer = values_distributed(&duplicate, FEW), *made = NULL;
-    rank_barrier(world->process);
+    rank_barrier(handle->process);
     tutti_comm_abort(duplicate.comm);
     CHECK_STATUS(tutti_buffer_allreduce(duplicate.comm, buffer, buffer, TUTTI_SUM, NULL),
                  TUTTI_ERR_ABORTED);
     CHECK_STATUS(tutti_buffer_create(duplicate.comm, FEW, TUTTI_U8, &made), TUTTI_ERR_ABORTED);
     values_check_own(&duplicate, buffer, duplicate.round);
     tutti_buffer_destroy(buffer);
-    world_leave(&duplicate);
+    handle_leave(&duplicate);
 }
 
-static void a_peer_leaves(struct world *world) {
-    struct world duplicate = world_duplicate(world);
+static void a_peer_leaves(struct handle *handle) {
+    struct handle duplicate = handle_duplicate(handle);
     tutti_buffer *made = NULL;
-    if (world->first != 1) {
+    if (handle->first != 1) {
         CHECK_STATUS(tutti_buffer_create(duplicate.comm, FEW, TUTTI_U8, &made),
                      TUTTI_ERR_PEER_LOST);
         CHECK_ERROR_SAYS("rank 1");
     }
-    world_leave(&duplicate);
+    handle_leave(&duplicate);
 }
 
-static void destroyed_inside_a_group(struct world *world) {
-    struct world duplicate = world_duplicate(world);
+static void destroyed_inside_a_group(struct handle *handle) {
+    struct handle duplicate = handle_duplicate(handle);
     tutti_buffer *buffer = values_distributed(&duplicate, FEW);
     CHECK_OK(tutti_group_begin());
     CHECK_OK(tutti_buffer_allreduce(duplicate.comm, buffer, buffer, TUTTI_SUM, NULL));
     CHECK_STATUS(tutti_comm_wait(duplicate.comm), TUTTI_ERR_USAGE);
-    world_leave(&duplicate);
+    handle_leave(&duplicate);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_USAGE);
     values_check_own(&duplicate, buffer, duplicate.round);
     tutti_buffer_destroy(buffer);
 }
 
 /* The pages that the parts lie on tell what they cost, whatever else uses the device. */
-static void many_small_buffers(struct world *world) {
+static void many_small_buffers(struct handle *handle) {
     enum { COUNT = 10000, PAGE_BITS = 21 };
     static tutti_buffer *buffers[COUNT];
-    values_run_sample(world);
+    values_run_sample(handle);
     const struct footprint before = footprint_now();
     uintptr_t page = 0;
     int pages = 0;
     for (int i = 0; i < COUNT; i++) {
-        CHECK_OK(tutti_buffer_create(world->comm, 16, TUTTI_U32, &buffers[i]));
-        const uintptr_t address = (uintptr_t)tutti_buffer_pointer(buffers[i], world->first);
+        CHECK_OK(tutti_buffer_create(handle->comm, 16, TUTTI_U32, &buffers[i]));
+        const uintptr_t address = (uintptr_t)tutti_buffer_pointer(buffers[i], handle->first);
         pages += address >> PAGE_BITS != page;
         page = address >> PAGE_BITS;
     }
@@ -128,10 +128,10 @@ static void many_small_buffers(struct world *world) {
     CHECK(during.descriptors - before.descriptors <= (options.platform == PLATFORM_HOST ? 0 : 32));
     CHECK(during.mappings - before.mappings <= 64);
 
-    const uint32_t round = values_fill(world, buffers[COUNT - 1]);
-    values_fill(world, buffers[COUNT - 2]);
-    CHECK_OK(tutti_buffer_allreduce(world->comm, buffers[COUNT - 1], buffers[0], TUTTI_SUM, NULL));
-    values_check(world, buffers[0], (struct source){round, SUM_OF_RANKS, 0});
+    const uint32_t round = values_fill(handle, buffers[COUNT - 1]);
+    values_fill(handle, buffers[COUNT - 2]);
+    CHECK_OK(tutti_buffer_allreduce(handle->comm, buffers[COUNT - 1], buffers[0], TUTTI_SUM, NULL));
+    values_check(handle, buffers[0], (struct source){round, SUM_OF_RANKS, 0});
     for (int i = 0; i < COUNT; i++)
         tutti_buffer_destroy(buffers[i]);
     CHECK(footprint_now().threads == before.threads);
@@ -144,23 +144,23 @@ static bool host_promises(size_t bytes) {
 
 static const size_t too_much[] = {4 << 20, (size_t)1 << 40, 100};
 
-static void ask_too_much(struct world *world) {
+static void ask_too_much(struct handle *handle) {
     tutti_buffer *made = NULL;
     tutti_workspace *workspace = NULL;
-    CHECK_STATUS(tutti_buffer_create_variable(world->comm, too_much, 3, TUTTI_U8, &made),
+    CHECK_STATUS(tutti_buffer_create_variable(handle->comm, too_much, 3, TUTTI_U8, &made),
                  TUTTI_ERR_NO_MEMORY);
-    CHECK_STATUS(tutti_workspace_create(world->comm, too_much, 3, 4096, &workspace),
+    CHECK_STATUS(tutti_workspace_create(handle->comm, too_much, 3, 4096, &workspace),
                  TUTTI_ERR_NO_MEMORY);
     CHECK(!made && !workspace);
 }
 
-static void too_much_for_one_rank(struct world *world) {
+static void too_much_for_one_rank(struct handle *handle) {
     if (options.platform == PLATFORM_HOST && host_promises(too_much[1])) {
         worker_skip("this machine grants a TiB of memory");
         return;
     }
-    check_no_leak(world, ask_too_much, 100);
-    values_run_sample(world);
+    check_no_leak(handle, ask_too_much, 100);
+    values_run_sample(handle);
 }
 
 const struct test lifetime_tests[] = {

@@ -7,10 +7,10 @@
 #include "support/clock.h"
 #include "support/threads.h"
 
-static void bad_creations(struct world *world) {
-    const int own = world->devices[0], many[TUTTI_MAX_NODE_RANKS + 1] = {0};
+static void bad_creations(struct handle *handle) {
+    const int own = handle->devices[0], many[TUTTI_MAX_NODE_RANKS + 1] = {0};
     tutti_config config = rank_config();
-    tutti_comm *made = world->comm;
+    tutti_comm *made = handle->comm;
     CHECK_STATUS(tutti_comm_create_local(NULL, 0, NULL, &made), TUTTI_ERR_EMPTY_WORLD);
     CHECK(!made);
     CHECK_STATUS(tutti_comm_create_local(&own, -1, NULL, &made), TUTTI_ERR_EMPTY_WORLD);
@@ -27,79 +27,79 @@ static void bad_creations(struct world *world) {
         CHECK(!made);
     }
     config.transports = "pigeon";
-    CHECK_STATUS(tutti_comm_create_local(world->devices, 3, &config, &made), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_comm_create_local(handle->devices, 3, &config, &made), TUTTI_ERR_ARGUMENT);
     CHECK_ERROR_SAYS("pigeon");
 }
 
-static void members(struct world *world) {
-    const bool is_local = world_is_local(world);
-    CHECK(tutti_comm_size(world->comm) == 3 &&
-          tutti_comm_member_count(world->comm) == world->count);
+static void members(struct handle *handle) {
+    const bool is_local = handle_is_local(handle);
+    CHECK(tutti_comm_size(handle->comm) == 3 &&
+          tutti_comm_member_count(handle->comm) == handle->count);
     for (int rank = -1; rank <= 3; rank++) {
-        tutti_comm *member = tutti_comm_member(world->comm, rank);
-        CHECK((member != NULL) == (rank >= world->first && rank < world->first + world->count));
+        tutti_comm *member = tutti_comm_member(handle->comm, rank);
+        CHECK((member != NULL) == (rank >= handle->first && rank < handle->first + handle->count));
         if (!member)
             continue;
-        CHECK((member == world->comm) == !is_local && tutti_comm_member(member, rank) == member);
+        CHECK((member == handle->comm) == !is_local && tutti_comm_member(member, rank) == member);
         CHECK(tutti_comm_rank(member) == rank && tutti_comm_size(member) == 3);
         CHECK(tutti_comm_member_count(member) == 1);
         if (is_local) {
-            CHECK(tutti_comm_device(member) == world->devices[rank]);
+            CHECK(tutti_comm_device(member) == handle->devices[rank]);
             tutti_comm_destroy(member);
         }
     }
     CHECK(!tutti_comm_member(NULL, 0) && tutti_comm_member_count(NULL) == 0);
-    values_run_sample(world);
+    values_run_sample(handle);
 }
 
-static void queries(struct world *world) {
+static void queries(struct handle *handle) {
     size_t gpu_bytes = 0, host_bytes = 0, gpu_part = 0, host_part = 0;
     char text[4096];
-    CHECK(tutti_comm_rank(world->comm) == -1);
-    CHECK(tutti_comm_device(world->comm) ==
-          (world->devices[1] == world->devices[0] ? world->devices[0] : TUTTI_ANY_GPU));
-    CHECK(tutti_comm_describe(world->comm, text, sizeof text) > 0);
+    CHECK(tutti_comm_rank(handle->comm) == -1);
+    CHECK(tutti_comm_device(handle->comm) ==
+          (handle->devices[1] == handle->devices[0] ? handle->devices[0] : TUTTI_ANY_GPU));
+    CHECK(tutti_comm_describe(handle->comm, text, sizeof text) > 0);
     CHECK(strstr(text, "rank 2: ") && strstr(text, "allreduce "));
-    CHECK_OK(tutti_comm_memory(world->comm, &gpu_bytes, &host_bytes));
+    CHECK_OK(tutti_comm_memory(handle->comm, &gpu_bytes, &host_bytes));
     CHECK(host_bytes > 0);
-    FOR_OWN_RANKS (rank, world) {
-        CHECK_OK(tutti_comm_memory(tutti_comm_member(world->comm, rank), &gpu_part, &host_part));
+    FOR_OWN_RANKS (rank, handle) {
+        CHECK_OK(tutti_comm_memory(tutti_comm_member(handle->comm, rank), &gpu_part, &host_part));
         gpu_bytes -= gpu_part;
         host_bytes -= host_part;
     }
     CHECK(gpu_bytes == 0 && host_bytes == 0);
-    CHECK_OK(tutti_comm_status(world->comm));
-    CHECK_OK(tutti_comm_wait(world->comm));
+    CHECK_OK(tutti_comm_status(handle->comm));
+    CHECK_OK(tutti_comm_wait(handle->comm));
 }
 
-static void pointer_calls_are_refused(struct world *world) {
-    const struct rank all = {.size = world->size, .comm = world->comm};
+static void pointer_calls_are_refused(struct handle *handle) {
+    const struct rank all = {.size = handle->size, .comm = handle->comm};
     for (enum collective_id id = 0; id < CALL_KIND_COUNT; id++) {
         CHECK_STATUS(call_issue(&(struct call){.collective = id}, &all, NULL, NULL, NULL),
                      TUTTI_ERR_USAGE);
         CHECK_ERROR_SAYS("tutti_comm_member");
     }
-    values_run_sample(world);
+    values_run_sample(handle);
 }
 
-static void always_blocks(struct world *world) {
-    struct world made = *world, child = *world;
+static void always_blocks(struct handle *handle) {
+    struct handle made = *handle, child = *handle;
     tutti_config config = rank_config();
     config.nonblocking = true;
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(tutti_comm_create_local(world->devices, world->size, &config, &made.comm));
+    CHECK_OK(tutti_comm_create_local(handle->devices, handle->size, &config, &made.comm));
     CHECK_OK(tutti_comm_split(made.comm, 5, 1, NULL, &child.comm));
     CHECK_OK(tutti_group_end());
     values_run_sample(&made);
-    world_leave(&made);
-    CHECK(world_is_local(&child) && tutti_comm_size(child.comm) == world->size);
-    FOR_OWN_RANKS (rank, world)
-        CHECK(tutti_comm_device(tutti_comm_member(child.comm, rank)) == world->devices[rank]);
+    handle_leave(&made);
+    CHECK(handle_is_local(&child) && tutti_comm_size(child.comm) == handle->size);
+    FOR_OWN_RANKS (rank, handle)
+        CHECK(tutti_comm_device(tutti_comm_member(child.comm, rank)) == handle->devices[rank]);
     values_run_sample(&child);
-    world_leave(&child);
+    handle_leave(&child);
 
-    child.comm = world->comm;
-    CHECK_OK(tutti_comm_split(world->comm, -1, 0, NULL, &child.comm));
+    child.comm = handle->comm;
+    CHECK_OK(tutti_comm_split(handle->comm, -1, 0, NULL, &child.comm));
     CHECK(!child.comm);
 }
 
@@ -110,36 +110,36 @@ static void *abort_soon(void *comm) {
 }
 
 /* The last rank waits for a send that never comes. */
-static void abort_ends_a_wait(struct world *world) {
-    tutti_buffer *buffer = values_distributed(world, FEW);
+static void abort_ends_a_wait(struct handle *handle) {
+    tutti_buffer *buffer = values_distributed(handle, FEW);
     tutti_stream streams[3];
     tutti_comm *child = NULL;
     pthread_t thread;
-    world_create_streams(world, streams);
-    CHECK(pthread_create(&thread, NULL, abort_soon, world->comm) == 0);
-    const tutti_status status =
-        tutti_buffer_transfer(tutti_comm_member(world->comm, 2), buffer, 0, buffer, 2, &streams[2]);
+    handle_create_streams(handle, streams);
+    CHECK(pthread_create(&thread, NULL, abort_soon, handle->comm) == 0);
+    const tutti_status status = tutti_buffer_transfer(tutti_comm_member(handle->comm, 2), buffer, 0,
+                                                      buffer, 2, &streams[2]);
     CHECK(status == TUTTI_OK || status == TUTTI_ERR_ABORTED);
-    CHECK_STATUS(tutti_comm_wait(world->comm), TUTTI_ERR_ABORTED);
+    CHECK_STATUS(tutti_comm_wait(handle->comm), TUTTI_ERR_ABORTED);
     CHECK(pthread_join(thread, NULL) == 0);
-    CHECK_STATUS(tutti_comm_status(world->comm), TUTTI_ERR_ABORTED);
-    CHECK_STATUS(tutti_comm_split(world->comm, 0, 0, NULL, &child), TUTTI_ERR_ABORTED);
-    FOR_OWN_RANKS (rank, world)
-        CHECK_STATUS(tutti_comm_status(tutti_comm_member(world->comm, rank)), TUTTI_ERR_ABORTED);
-    world_destroy_streams(world, streams);
+    CHECK_STATUS(tutti_comm_status(handle->comm), TUTTI_ERR_ABORTED);
+    CHECK_STATUS(tutti_comm_split(handle->comm, 0, 0, NULL, &child), TUTTI_ERR_ABORTED);
+    FOR_OWN_RANKS (rank, handle)
+        CHECK_STATUS(tutti_comm_status(tutti_comm_member(handle->comm, rank)), TUTTI_ERR_ABORTED);
+    handle_destroy_streams(handle, streams);
     tutti_buffer_destroy(buffer);
 }
 
 struct common {
-    const struct world *world;
+    const struct handle *handle;
     tutti_buffer *buffer, *members[TUTTI_MAX_NODE_RANKS];
     uint32_t rounds[TUTTI_MAX_NODE_RANKS];
 };
 
 static void member_thread(struct rank *rank) {
     struct common *common = (struct common *)rank->data;
-    struct world own = {rank, tutti_comm_member(common->world->comm, rank->index), rank->size,
-                        rank->index, .count = 1};
+    struct handle own = {rank, tutti_comm_member(common->handle->comm, rank->index), rank->size,
+                         rank->index, .count = 1};
     rank->comm = own.comm;
     batch_finish(batch_create_random(rank, memory_plain(rank->device), 20, 1 << 18));
     values_run_sample(&own);
@@ -152,25 +152,25 @@ static void member_thread(struct rank *rank) {
     rank_leave(&child);
 }
 
-static void a_thread_for_each_member(struct world *world) {
-    struct common common = {world, .buffer = values_distributed(world, MANY)};
-    struct rank process = *world->process;
+static void a_thread_for_each_member(struct handle *handle) {
+    struct common common = {handle, .buffer = values_distributed(handle, MANY)};
+    struct rank process = *handle->process;
     process.data = &common;
-    threads_run(&process, world->size, member_thread);
-    values_check(world, common.buffer, (struct source){world->round, SUM_OF_RANKS, 0});
+    threads_run(&process, handle->size, member_thread);
+    values_check(handle, common.buffer, (struct source){handle->round, SUM_OF_RANKS, 0});
 
     tutti_buffer *first = common.members[0];
-    CHECK_STATUS(tutti_buffer_allreduce(world->comm, first, first, TUTTI_SUM, NULL),
+    CHECK_STATUS(tutti_buffer_allreduce(handle->comm, first, first, TUTTI_SUM, NULL),
                  TUTTI_ERR_FOREIGN_BUFFER);
     CHECK_STATUS(
-        tutti_buffer_allreduce(tutti_comm_member(world->comm, 1), first, first, TUTTI_SUM, NULL),
+        tutti_buffer_allreduce(tutti_comm_member(handle->comm, 1), first, first, TUTTI_SUM, NULL),
         TUTTI_ERR_FOREIGN_BUFFER);
     /* Rank 0 now has room where the others do not. */
     tutti_buffer_destroy(first);
-    world->round += common.rounds[0];
-    values_run_sample(world);
-    for (int rank = 1; rank < world->size; rank++) {
-        values_check_range(world, common.members[rank], rank, 0, FEW,
+    handle->round += common.rounds[0];
+    values_run_sample(handle);
+    for (int rank = 1; rank < handle->size; rank++) {
+        values_check_range(handle, common.members[rank], rank, 0, FEW,
                            (struct source){common.rounds[rank], rank, 0});
         tutti_buffer_destroy(common.members[rank]);
     }

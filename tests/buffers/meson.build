@@ -1,6 +1,6 @@
 buffers = executable(
     'buffers', 'main.c', 'collectives.c', 'lifetime.c', 'local.c',
-    'memory.c', 'order.c', 'refusals.c', 'values.c', 'world.c',
+    'memory.c', 'order.c', 'refusals.c', 'values.c', 'handle.c',
     have_cuda ? 'gpu.c' : [], have_sim ? 'shortage.c' : [],
     c_args: [have_cuda ? '-DHAVE_CUDA' : [], have_sim ? '-DHAVE_SIM' : []],
     dependencies: support_dep)

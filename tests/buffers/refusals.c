@@ -9,8 +9,8 @@
         CHECK((handle) == NULL);                                                                   \
     } while (0)
 
-static void bad_creations(struct world *world) {
-    tutti_comm *comm = world->comm;
+static void bad_creations(struct handle *handle) {
+    tutti_comm *comm = handle->comm;
     tutti_buffer *made;
     tutti_workspace *workspace;
     const size_t lengths[] = {1, 2, 3}, huge[] = {SIZE_MAX / 2, SIZE_MAX / 2, 2};
@@ -32,14 +32,14 @@ static void bad_creations(struct world *world) {
     CHECK_NOT_MADE(workspace, tutti_workspace_create(comm, lengths, 2, 8, &workspace),
                    TUTTI_ERR_LENGTH);
     CHECK_STATUS(tutti_workspace_create(comm, lengths, 3, 8, NULL), TUTTI_ERR_ARGUMENT);
-    values_run_sample(world);
+    values_run_sample(handle);
 }
 
-static void one_rank_differs(struct world *world) {
-    tutti_comm *comm = world->comm;
+static void one_rank_differs(struct handle *handle) {
+    tutti_comm *comm = handle->comm;
     tutti_buffer *made;
     tutti_registration *registration;
-    const bool odd = world->first == 1;
+    const bool odd = handle->first == 1;
     CHECK_NOT_MADE(made, tutti_buffer_create(comm, odd ? 409598 : 409600, TUTTI_F32, &made),
                    TUTTI_ERR_LENGTH);
     CHECK_ERROR_SAYS("409598 x f32");
@@ -58,78 +58,78 @@ static void one_rank_differs(struct world *world) {
         registration,
         tutti_registration_create(comm, (void *[]){NULL}, (size_t[]){odd}, 1, &registration),
         TUTTI_ERR_ARGUMENT);
-    values_run_sample(world);
+    values_run_sample(handle);
 }
 
 /* Rank 1 alone has the pointer and count that are given. */
-static tutti_status import_with(const struct world *world, const tutti_buffer *good, void *pointer,
-                                size_t count) {
+static tutti_status import_with(const struct handle *handle, const tutti_buffer *good,
+                                void *pointer, size_t count) {
     void *pointers[3];
     size_t counts[3];
     tutti_buffer *made = NULL;
-    FOR_OWN_RANKS (rank, world) {
-        pointers[rank - world->first] = rank == 1 ? pointer : tutti_buffer_pointer(good, rank);
-        counts[rank - world->first] = rank == 1 ? count : FEW;
+    FOR_OWN_RANKS (rank, handle) {
+        pointers[rank - handle->first] = rank == 1 ? pointer : tutti_buffer_pointer(good, rank);
+        counts[rank - handle->first] = rank == 1 ? count : FEW;
     }
     const tutti_status status =
-        tutti_buffer_import(world->comm, pointers, counts, world->count, TUTTI_U32, &made);
+        tutti_buffer_import(handle->comm, pointers, counts, handle->count, TUTTI_U32, &made);
     CHECK((status == TUTTI_OK) == (made != NULL));
     tutti_buffer_destroy(made);
     return status;
 }
 
-static void bad_imports(struct world *world) {
-    tutti_buffer *good = values_distributed(world, FEW + 1), *made;
+static void bad_imports(struct handle *handle) {
+    tutti_buffer *good = values_distributed(handle, FEW + 1), *made;
     char *own = tutti_buffer_pointer(good, 1);
     const size_t counts[] = {FEW, FEW, FEW, FEW};
     uint32_t on_host[FEW];
-    CHECK_OK(import_with(world, good, own, FEW));
-    CHECK_STATUS(import_with(world, good, own, FEW - 1), TUTTI_ERR_LENGTH);
-    CHECK_STATUS(import_with(world, good, NULL, FEW), TUTTI_ERR_ARGUMENT);
-    CHECK_STATUS(import_with(world, good, own ? own + 1 : NULL, FEW), TUTTI_ERR_ARGUMENT);
-    if (world_is_local(world))
-        CHECK_STATUS(import_with(world, good, tutti_buffer_pointer(good, 0), FEW),
+    CHECK_OK(import_with(handle, good, own, FEW));
+    CHECK_STATUS(import_with(handle, good, own, FEW - 1), TUTTI_ERR_LENGTH);
+    CHECK_STATUS(import_with(handle, good, NULL, FEW), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(import_with(handle, good, own ? own + 1 : NULL, FEW), TUTTI_ERR_ARGUMENT);
+    if (handle_is_local(handle))
+        CHECK_STATUS(import_with(handle, good, tutti_buffer_pointer(good, 0), FEW),
                      TUTTI_ERR_ARGUMENT);
-    if (world->process->device != TUTTI_HOST)
-        CHECK_STATUS(import_with(world, good, on_host, FEW), TUTTI_ERR_DEVICE_MISMATCH);
+    if (handle->process->device != TUTTI_HOST)
+        CHECK_STATUS(import_with(handle, good, on_host, FEW), TUTTI_ERR_DEVICE_MISMATCH);
     CHECK_NOT_MADE(made,
-                   tutti_buffer_import(world->comm, tutti_buffer_pointers(good), counts,
-                                       world->count - 1, TUTTI_U32, &made),
+                   tutti_buffer_import(handle->comm, tutti_buffer_pointers(good), counts,
+                                       handle->count - 1, TUTTI_U32, &made),
                    TUTTI_ERR_LENGTH);
     CHECK_NOT_MADE(made,
-                   tutti_buffer_import(world->comm, NULL, counts, world->count, TUTTI_U32, &made),
+                   tutti_buffer_import(handle->comm, NULL, counts, handle->count, TUTTI_U32, &made),
                    TUTTI_ERR_ARGUMENT);
     tutti_buffer_destroy(good);
-    values_run_sample(world);
+    values_run_sample(handle);
 }
 
 /* Every simulated GPU can address the others' memory, but it is not theirs. */
-static void imports_from_another_device(struct world *world) {
-    tutti_buffer *good = values_distributed(world, FEW), *other = values_distributed(world, FEW);
-    CHECK_STATUS(import_with(world, good, tutti_buffer_pointer(other, 2), FEW),
+static void imports_from_another_device(struct handle *handle) {
+    tutti_buffer *good = values_distributed(handle, FEW), *other = values_distributed(handle, FEW);
+    CHECK_STATUS(import_with(handle, good, tutti_buffer_pointer(other, 2), FEW),
                  TUTTI_ERR_DEVICE_MISMATCH);
     CHECK_ERROR_SAYS("memory of GPU 2");
 
-    struct world on_host = *world;
-    for (int rank = 0; rank < world->size; rank++)
+    struct handle on_host = *handle;
+    for (int rank = 0; rank < handle->size; rank++)
         on_host.devices[rank] = TUTTI_HOST;
-    on_host = world_duplicate(&on_host);
+    on_host = handle_duplicate(&on_host);
     tutti_buffer *host = values_distributed(&on_host, FEW);
     CHECK_STATUS(import_with(&on_host, host, tutti_buffer_pointer(other, 1), FEW),
                  TUTTI_ERR_DEVICE_MISMATCH);
     tutti_buffer_destroy(host);
-    world_leave(&on_host);
+    handle_leave(&on_host);
     tutti_buffer_destroy(other);
     tutti_buffer_destroy(good);
 }
 
-static void bad_local_calls(struct world *world) {
-    tutti_buffer *buffer = values_distributed(world, FEW), *made;
-    const uint32_t round = world->round;
-    tutti_buffer *rooted = values_rooted(world, 1, FEW);
-    tutti_buffer *variable = values_variable(world, (size_t[]){9, 3, 9});
+static void bad_local_calls(struct handle *handle) {
+    tutti_buffer *buffer = values_distributed(handle, FEW), *made;
+    const uint32_t round = handle->round;
+    tutti_buffer *rooted = values_rooted(handle, 1, FEW);
+    tutti_buffer *variable = values_variable(handle, (size_t[]){9, 3, 9});
     uint32_t values[FEW + 1] = {0};
-    const int own = world->first;
+    const int own = handle->first;
     CHECK_STATUS(tutti_buffer_upload(NULL, own, values, FEW), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_buffer_upload(buffer, own, NULL, FEW), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_buffer_upload(buffer, own, values, FEW - 1), TUTTI_ERR_LENGTH);
@@ -137,7 +137,7 @@ static void bad_local_calls(struct world *world) {
     CHECK_STATUS(tutti_buffer_upload(buffer, -1, values, FEW), TUTTI_ERR_RANK);
     CHECK_STATUS(tutti_buffer_download(buffer, 3, values, FEW), TUTTI_ERR_RANK);
     CHECK_STATUS(tutti_buffer_download(rooted, 0, values, FEW), TUTTI_ERR_RANK);
-    if (!world_is_local(world))
+    if (!handle_is_local(handle))
         CHECK_STATUS(tutti_buffer_upload(buffer, (own + 1) % 3, values, FEW), TUTTI_ERR_RANK);
     CHECK_NOT_MADE(made, tutti_buffer_view(buffer, 1, FEW, &made), TUTTI_ERR_LENGTH);
     CHECK_NOT_MADE(made, tutti_buffer_view(buffer, FEW + 1, 0, &made), TUTTI_ERR_LENGTH);
@@ -145,7 +145,7 @@ static void bad_local_calls(struct world *world) {
     CHECK_NOT_MADE(made, tutti_buffer_view(variable, 0, 4, &made), TUTTI_ERR_LENGTH);
     CHECK_NOT_MADE(made, tutti_buffer_view(NULL, 0, 0, &made), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_buffer_view(buffer, 0, 0, NULL), TUTTI_ERR_ARGUMENT);
-    values_check_own(world, buffer, round);
+    values_check_own(handle, buffer, round);
     tutti_buffer_destroy(variable);
     tutti_buffer_destroy(rooted);
     tutti_buffer_destroy(buffer);
@@ -192,47 +192,47 @@ static void bad_arguments(tutti_comm *comm, const struct assortment *of) {
     CHECK_STATUS(tutti_buffer_transfer(comm, of->six, -1, of->six, 0, NULL), TUTTI_ERR_RANK);
 }
 
-static void bad_collectives(struct world *world) {
-    struct assortment of = {.six = values_distributed(world, 6)};
-    const uint32_t round = world->round;
-    of.four = values_distributed(world, 4);
-    of.rooted = values_rooted(world, 2, 6);
-    of.variable = values_variable(world, (size_t[]){1, 0, 4});
-    CHECK_OK(tutti_buffer_create(world->comm, 4, TUTTI_F32, &of.floats));
+static void bad_collectives(struct handle *handle) {
+    struct assortment of = {.six = values_distributed(handle, 6)};
+    const uint32_t round = handle->round;
+    of.four = values_distributed(handle, 4);
+    of.rooted = values_rooted(handle, 2, 6);
+    of.variable = values_variable(handle, (size_t[]){1, 0, 4});
+    CHECK_OK(tutti_buffer_create(handle->comm, 4, TUTTI_F32, &of.floats));
     CHECK_OK(tutti_buffer_view(of.six, 0, 2, &of.head));
     CHECK_OK(tutti_buffer_view(of.six, 1, 2, &of.middle));
-    bad_lengths(world->comm, &of);
-    bad_arguments(world->comm, &of);
+    bad_lengths(handle->comm, &of);
+    bad_arguments(handle->comm, &of);
 
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(tutti_buffer_allreduce(world->comm, of.six, of.six, TUTTI_SUM, NULL));
-    CHECK_STATUS(tutti_buffer_broadcast(world->comm, of.rooted, of.four, NULL), TUTTI_ERR_LENGTH);
+    CHECK_OK(tutti_buffer_allreduce(handle->comm, of.six, of.six, TUTTI_SUM, NULL));
+    CHECK_STATUS(tutti_buffer_broadcast(handle->comm, of.rooted, of.four, NULL), TUTTI_ERR_LENGTH);
     CHECK_STATUS(tutti_group_end(), TUTTI_ERR_LENGTH);
-    values_check_own(world, of.six, round);
+    values_check_own(handle, of.six, round);
     tutti_buffer *all[] = {of.four, of.six, of.rooted, of.variable, of.floats, of.head, of.middle};
     for (size_t i = 0; i < LENGTH(all); i++)
         tutti_buffer_destroy(all[i]);
-    values_run_sample(world);
+    values_run_sample(handle);
 }
 
 /* The later communicators may well get the address of the one that made the buffer. */
-static void foreign_buffers(struct world *world) {
-    struct world duplicate = world_duplicate(world);
+static void foreign_buffers(struct handle *handle) {
+    struct handle duplicate = handle_duplicate(handle);
     tutti_buffer *foreign = values_distributed(&duplicate, FEW),
-                 *own = values_distributed(world, FEW);
-    CHECK_STATUS(tutti_buffer_allreduce(world->comm, foreign, own, TUTTI_SUM, NULL),
+                 *own = values_distributed(handle, FEW);
+    CHECK_STATUS(tutti_buffer_allreduce(handle->comm, foreign, own, TUTTI_SUM, NULL),
                  TUTTI_ERR_FOREIGN_BUFFER);
-    CHECK_STATUS(tutti_buffer_allreduce(world->comm, own, foreign, TUTTI_SUM, NULL),
+    CHECK_STATUS(tutti_buffer_allreduce(handle->comm, own, foreign, TUTTI_SUM, NULL),
                  TUTTI_ERR_FOREIGN_BUFFER);
     for (int has_buffers = 0; has_buffers < 2; has_buffers++) {
-        world_leave(&duplicate);
-        duplicate = world_duplicate(world);
+        handle_leave(&duplicate);
+        duplicate = handle_duplicate(handle);
         if (has_buffers)
             values_run_sample(&duplicate);
         CHECK_STATUS(tutti_buffer_allreduce(duplicate.comm, foreign, foreign, TUTTI_SUM, NULL),
                      TUTTI_ERR_FOREIGN_BUFFER);
     }
-    world_leave(&duplicate);
+    handle_leave(&duplicate);
     tutti_buffer_destroy(foreign);
     tutti_buffer_destroy(own);
 }

@@ -3,10 +3,10 @@
 #include "support/cusim.h"
 #include "support/footprint.h"
 
-static size_t free_bytes_of(const struct world *world) {
+static size_t free_bytes_of(const struct handle *handle) {
     size_t total = 0, part = 0;
-    FOR_OWN_RANKS (rank, world) {
-        tutti_device *device = world_open_device(world, rank);
+    FOR_OWN_RANKS (rank, handle) {
+        tutti_device *device = handle_open_device(handle, rank);
         CHECK_OK(tutti_device_memory(device, &part, NULL));
         tutti_device_close(device);
         total += part;
@@ -15,34 +15,34 @@ static size_t free_bytes_of(const struct world *world) {
 }
 
 /* Leaves rank 1's GPU with about a MiB. */
-static tutti_memory *fill_one_gpu(const struct world *world) {
+static tutti_memory *fill_one_gpu(const struct handle *handle) {
     tutti_memory *filler = NULL;
     size_t free_bytes = 0;
-    if (!tutti_comm_member(world->comm, 1))
+    if (!tutti_comm_member(handle->comm, 1))
         return NULL;
-    tutti_device *device = world_open_device(world, 1);
+    tutti_device *device = handle_open_device(handle, 1);
     CHECK_OK(tutti_device_memory(device, &free_bytes, NULL));
     CHECK_OK(tutti_memory_allocate(device, (free_bytes - 1) >> 21 << 21, &filler));
     tutti_device_close(device);
     return filler;
 }
 
-static void one_gpu_is_full(struct world *world) {
-    tutti_buffer *made = NULL, *kept = values_distributed(world, FEW);
-    const uint32_t round = world->round;
-    tutti_memory *filler = fill_one_gpu(world);
-    const size_t before = free_bytes_of(world);
-    CHECK_STATUS(tutti_buffer_create(world->comm, 3 << 20, TUTTI_U8, &made), TUTTI_ERR_NO_MEMORY);
+static void one_gpu_is_full(struct handle *handle) {
+    tutti_buffer *made = NULL, *kept = values_distributed(handle, FEW);
+    const uint32_t round = handle->round;
+    tutti_memory *filler = fill_one_gpu(handle);
+    const size_t before = free_bytes_of(handle);
+    CHECK_STATUS(tutti_buffer_create(handle->comm, 3 << 20, TUTTI_U8, &made), TUTTI_ERR_NO_MEMORY);
     CHECK_ERROR_SAYS("rank 1");
-    CHECK(!made && free_bytes_of(world) == before);
+    CHECK(!made && free_bytes_of(handle) == before);
 
     /* A rank without a part needs no memory. */
-    tutti_buffer_destroy(values_rooted(world, 2, 1 << 20));
+    tutti_buffer_destroy(values_rooted(handle, 2, 1 << 20));
     CHECK_OK(tutti_memory_free(filler));
-    tutti_buffer_destroy(values_distributed(world, 1 << 20));
-    values_check_own(world, kept, round);
+    tutti_buffer_destroy(values_distributed(handle, 1 << 20));
+    values_check_own(handle, kept, round);
     tutti_buffer_destroy(kept);
-    values_run_sample(world);
+    values_run_sample(handle);
 }
 
 static tutti_status make_buffer(tutti_comm *comm, void *const *pointers, int count, void **made) {
@@ -57,9 +57,9 @@ static tutti_status make_import(tutti_comm *comm, void *const *pointers, int cou
 typedef tutti_status maker(tutti_comm *comm, void *const *pointers, int count, void **made);
 
 /* Returns whether the victim got as far as the nth call. */
-static bool make_with_failed_call(struct world *world, maker *make, void *const *pointers,
+static bool make_with_failed_call(struct handle *handle, maker *make, void *const *pointers,
                                   int nth) {
-    struct world duplicate = world_duplicate(world);
+    struct handle duplicate = handle_duplicate(handle);
     const bool is_victim = tutti_comm_member(duplicate.comm, 1) != NULL;
     void *made = NULL;
     if (is_victim)
@@ -67,8 +67,8 @@ static bool make_with_failed_call(struct world *world, maker *make, void *const 
     const tutti_status status = make(duplicate.comm, pointers, duplicate.count, &made);
     const char *failed = is_victim && nth > 0 ? CUSIM(cusim_failed_call)() : NULL;
     CUSIM(cusim_fail_call)(0);
-    const bool reached = rank_any(world->process, failed != NULL);
-    CHECK_THAT(rank_all_agree(world->process, status) && (reached || status == TUTTI_OK),
+    const bool reached = rank_any(handle->process, failed != NULL);
+    CHECK_THAT(rank_all_agree(handle->process, status) && (reached || status == TUTTI_OK),
                "after call %d (%s) failed, this rank got %s", nth, failed ? failed : "see rank 1",
                tutti_status_name(status));
     CHECK((status == TUTTI_OK) == (made != NULL));
@@ -77,38 +77,38 @@ static bool make_with_failed_call(struct world *world, maker *make, void *const 
     else
         CHECK_OK(tutti_buffer_barrier(duplicate.comm, NULL));
     tutti_buffer_destroy(made);
-    world_leave(&duplicate);
+    handle_leave(&duplicate);
     return reached;
 }
 
-static void each_call_fails_in_turn(struct world *world, maker *make) {
+static void each_call_fails_in_turn(struct handle *handle, maker *make) {
     tutti_memory *memory[3] = {0};
     void *pointers[3];
-    for (int i = 0; i < world->count; i++) {
-        tutti_device *device = world_open_device(world, world->first + i);
+    for (int i = 0; i < handle->count; i++) {
+        tutti_device *device = handle_open_device(handle, handle->first + i);
         CHECK_OK(tutti_memory_allocate(device, FEW * sizeof(uint32_t), &memory[i]));
         pointers[i] = tutti_memory_pointer(memory[i]);
         tutti_device_close(device);
     }
-    make_with_failed_call(world, make, pointers, 0);
+    make_with_failed_call(handle, make, pointers, 0);
     const struct footprint before = footprint_now();
-    const size_t free_before = free_bytes_of(world);
+    const size_t free_before = free_bytes_of(handle);
     int nth = 1;
-    while (make_with_failed_call(world, make, pointers, nth))
+    while (make_with_failed_call(handle, make, pointers, nth))
         nth++;
     CHECK_THAT(nth > 10, "it made only %d calls", nth - 1);
     footprint_check_flat(before, nth);
-    CHECK(free_bytes_of(world) == free_before);
-    for (int i = 0; i < world->count; i++)
+    CHECK(free_bytes_of(handle) == free_before);
+    for (int i = 0; i < handle->count; i++)
         CHECK_OK(tutti_memory_free(memory[i]));
 }
 
-static void allocation_fails(struct world *world) {
-    each_call_fails_in_turn(world, make_buffer);
+static void allocation_fails(struct handle *handle) {
+    each_call_fails_in_turn(handle, make_buffer);
 }
 
-static void import_fails(struct world *world) {
-    each_call_fails_in_turn(world, make_import);
+static void import_fails(struct handle *handle) {
+    each_call_fails_in_turn(handle, make_import);
 }
 
 enum { ON_A_NEW_NODE = SIM_ONLY | OWN_PROCESSES };

@@ -2,7 +2,7 @@
 #ifndef BUFFERS_VALUES_H
 #define BUFFERS_VALUES_H
 
-#include "buffers/world.h"
+#include "buffers/handle.h"
 
 /* Counts that take the small-call and the large-call algorithms. */
 enum { FEW = 5, MANY = 70001 };
@@ -16,30 +16,30 @@ struct source {
     size_t first;
 };
 
-uint32_t values_at(const struct world *world, struct source source, size_t index);
+uint32_t values_at(const struct handle *handle, struct source source, size_t index);
 
 /* The caller frees them. */
-uint32_t *values_make(const struct world *world, struct source source, size_t count);
+uint32_t *values_make(const struct handle *handle, struct source source, size_t count);
 
 /* Uploads a new round to the handle's ranks, and returns it. */
-uint32_t values_fill(struct world *world, tutti_buffer *buffer);
+uint32_t values_fill(struct handle *handle, tutti_buffer *buffer);
 
 /* New buffers, filled. The last has lengths[r] elements on rank r. */
-tutti_buffer *values_distributed(struct world *world, size_t count);
-tutti_buffer *values_rooted(struct world *world, int root, size_t count);
-tutti_buffer *values_variable(struct world *world, const size_t *lengths);
+tutti_buffer *values_distributed(struct handle *handle, size_t count);
+tutti_buffer *values_rooted(struct handle *handle, int root, size_t count);
+tutti_buffer *values_variable(struct handle *handle, const size_t *lengths);
 
 /* Downloads a rank's part without waiting for anything else, and compares a range of it. */
-void values_check_range(const struct world *world, tutti_buffer *buffer, int rank, size_t offset,
+void values_check_range(const struct handle *handle, tutti_buffer *buffer, int rank, size_t offset,
                         size_t count, struct source source);
 
 /* The same for the whole of each part that the handle reaches. */
-void values_check(const struct world *world, tutti_buffer *buffer, struct source source);
+void values_check(const struct handle *handle, tutti_buffer *buffer, struct source source);
 
 /* Each part holds its own rank's values of that round. */
-void values_check_own(const struct world *world, tutti_buffer *buffer, uint32_t round);
+void values_check_own(const struct handle *handle, tutti_buffer *buffer, uint32_t round);
 
 /* A small and a large allreduce on new buffers: the communicator works. */
-void values_run_sample(struct world *world);
+void values_run_sample(struct handle *handle);
 
 #endif

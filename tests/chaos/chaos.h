@@ -22,10 +22,10 @@ enum action {
     RECOVER /* never a step: the shrink that follows a failure */
 };
 
-enum blow { KILL, STOP, MISMATCH, NO_BLOW };
+enum fault_kind { KILL, STOP, MISMATCH, NO_FAULT };
 
-struct strike {
-    enum blow blow;
+struct fault {
+    enum fault_kind kind;
     int victim;
     int step; /* -1 for the victim's first recovery */
     long delay_us;
@@ -39,21 +39,21 @@ struct script {
         size_t count;
         int detail;
     } step[MOST_STEPS];
-    struct strike strikes[2];
+    struct fault faults[2];
     int pause_ms; /* of a stopped rank; -1 until all others have ended */
     /* A short timeout, where the ranks cannot but wait it out. A busy machine may then make them
-       drop anybody, so only the others promise that every rank which is not struck finishes. */
-    bool is_impatient;
+       drop anybody, so only the others promise that every rank which is no victim finishes. */
+    bool has_short_timeout;
 };
 
 /* In memory that the run's processes share. Ranks keep their first numbers here. */
-struct ledger {
+struct results {
     pthread_barrier_t start;
     tutti_id id;
     atomic_int comm_count;
     unsigned comms[MOST_COMMS]; /* the ranks of each communicator that was seen to work */
-    struct entry {
-        enum ending { UNFINISHED, FINISHED, NEVER_JOINED, LISTED, LEFT_OUT, NO_GPU } ending;
+    struct rank_result {
+        enum rank_outcome { UNFINISHED, FINISHED, NEVER_JOINED, LISTED, LEFT_OUT, NO_GPU } outcome;
         int step, recoveries;
         enum action action;
         char error[256]; /* the last that it met */
@@ -62,13 +62,13 @@ struct ledger {
 
 /* script.c */
 struct script script_from(uint64_t seed);
-void script_print(const struct script *script, const struct ledger *ledger);
+void script_print(const struct script *script, const struct results *results);
 
-/* player.c. The life of one rank's process. */
-_Noreturn void play(const struct script *script, struct ledger *shared, int index);
+/* worker.c. The life of one rank's process. */
+_Noreturn void run_worker(const struct script *script, struct results *shared, int index);
 
 /* steps.c */
-struct player {
+struct worker {
     const struct script *script;
     int index, device;
     tutti_stream stream;
@@ -78,14 +78,14 @@ struct player {
 };
 
 /* Any step between creation and the shrink. A success is checked, and a failure returned. */
-tutti_status step_run(const struct player *player, int step);
+tutti_status step_run(const struct worker *worker, int step);
 
 /* Gathers one number from each rank. */
-tutti_status step_gather(const struct player *player, int32_t mine, int32_t *all);
+tutti_status step_gather(const struct worker *worker, int32_t mine, int32_t *all);
 
-/* traces.c. What of the library's this process holds, and what lies in the folders that it could
+/* leaks.c. What of the library's this process holds, and what lies in the folders that it could
    leave files in. */
-int traces_in_process(void);
-int traces_in_folders(void);
+int leftovers_in_process(void);
+int leftovers_in_folders(void);
 
 #endif

@@ -15,6 +15,8 @@
 
 #include "chaos/chaos.h"
 #include "support/clock.h"
+#include "support/launcher.h"
+#include "support/process.h"
 
 enum { EXIT_SKIPPED = 77 };
 
@@ -27,15 +29,15 @@ static const char usage[] =
     "  --timeout SECONDS       after which a run counts as hung (default 120)\n"
     "Inside tests/nodes/cluster, the ranks are on its nodes.\n";
 
-static struct tally { atomic_int killed, stopped, recovered; } * tally;
+static struct totals { atomic_int killed, stopped, recovered; } * totals;
 
 struct run {
     struct script script;
-    struct ledger *ledger;
+    struct results *results;
     pid_t processes[MOST_RANKS]; /* 0 once it has ended */
     int64_t stopped_at[MOST_RANKS];
     bool was_killed[MOST_RANKS];
-    const char *fault;
+    const char *problem;
 };
 
 static void *map_shared(size_t bytes) {
@@ -44,39 +46,32 @@ static void *map_shared(size_t bytes) {
     return memory;
 }
 
-static pid_t fork_child(void) {
-    fflush(NULL);
-    const pid_t child = fork();
-    CHECK(child > 0 || (child == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0));
-    return child;
+static bool is_to_be_killed(const struct script *script, int index) {
+    return (script->faults[0].kind == KILL && script->faults[0].victim == index) ||
+           (script->faults[1].kind == KILL && script->faults[1].victim == index);
 }
 
-static bool is_doomed(const struct script *script, int index) {
-    return (script->strikes[0].blow == KILL && script->strikes[0].victim == index) ||
-           (script->strikes[1].blow == KILL && script->strikes[1].victim == index);
-}
-
-static void look_at(struct run *run, int index) {
+static void poll_rank(struct run *run, int index) {
     int status;
     if (!run->processes[index] || waitpid(run->processes[index], &status, WNOHANG | WUNTRACED) <= 0)
         return;
     if (WIFSTOPPED(status)) {
         run->stopped_at[index] = clock_ms();
-        tally->stopped++;
+        totals->stopped++;
         return;
     }
     run->processes[index] = 0;
     run->was_killed[index] = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-    tally->killed += run->was_killed[index];
-    if (status != 0 && !(run->was_killed[index] && is_doomed(&run->script, index)))
-        run->fault = "a rank crashed, or failed a check";
+    totals->killed += run->was_killed[index];
+    if (status != 0 && !(run->was_killed[index] && is_to_be_killed(&run->script, index)))
+        run->problem = "a rank crashed, or failed a check";
 }
 
 /* False once all have ended. */
-static bool tend_ranks(struct run *run) {
+static bool poll_ranks(struct run *run) {
     int living = 0, running = 0;
     for (int index = 0; index < run->script.size; index++) {
-        look_at(run, index);
+        poll_rank(run, index);
         living += run->processes[index] != 0;
         running += run->processes[index] && !run->stopped_at[index];
     }
@@ -94,17 +89,17 @@ static bool tend_ranks(struct run *run) {
 /* Why a rank cannot take part, or NULL. The others would wait for it at the start. */
 static const char *obstacle_to(const struct run *run) {
     for (int index = 0; index < run->script.size; index++)
-        if (!run->processes[index] && run->ledger->ranks[index].ending == NO_GPU)
-            return run->ledger->ranks[index].error;
+        if (!run->processes[index] && run->results->ranks[index].outcome == NO_GPU)
+            return run->results->ranks[index].error;
     return NULL;
 }
 
 static void watch_ranks(struct run *run) {
-    /* Well before a patient rank's own timeout, which must not be what ends its wait. */
+    /* Well before a long timeout, which must not be what ends its wait. */
     const int64_t deadline_ms = clock_ms() + options.timeout_s * INT64_C(500);
-    while (tend_ranks(run) && !run->fault && !obstacle_to(run)) {
+    while (poll_ranks(run) && !run->problem && !obstacle_to(run)) {
         if (clock_ms() > deadline_ms)
-            run->fault = "it hangs";
+            run->problem = "it hangs";
         clock_sleep_ms(2);
     }
     for (int index = 0; index < run->script.size; index++)
@@ -115,46 +110,39 @@ static void watch_ranks(struct run *run) {
 }
 
 /* A rank that was on its way to a shrink with a list may be dropped by that list instead. */
-static const char *judge(const struct run *run) {
-    const struct ledger *ledger = run->ledger;
-    const int comms = ledger->comm_count < MOST_COMMS ? ledger->comm_count : MOST_COMMS;
+static const char *check_results(const struct run *run) {
+    const struct results *results = run->results;
+    const int comms = results->comm_count < MOST_COMMS ? results->comm_count : MOST_COMMS;
     int lists = 0, left_out = 0;
     for (int a = 0; a < comms; a++)
         for (int b = 0; b < a; b++)
-            if (ledger->comms[a] & ~ledger->comms[b] && ledger->comms[b] & ~ledger->comms[a])
+            if (results->comms[a] & ~results->comms[b] && results->comms[b] & ~results->comms[a])
                 return "two successors both worked";
     for (int step = 0; step < run->script.steps; step++)
         lists += run->script.step[step].action == SHRINK && run->script.step[step].detail % 2;
     for (int index = 0; index < run->script.size; index++)
-        left_out += ledger->ranks[index].ending == LEFT_OUT;
-    if (!run->script.is_impatient && left_out > lists)
+        left_out += results->ranks[index].outcome == LEFT_OUT;
+    if (!run->script.has_short_timeout && left_out > lists)
         return "a survivor was left out";
     if (waitpid(-1, NULL, WNOHANG) >= 0 || errno != ECHILD)
         return "a process was left behind";
     return NULL;
 }
 
-/* Through this file the ranks share each simulated GPU's resident blocks. */
-static void start_simulated_node(void) {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", memfd_create("node", MFD_CLOEXEC));
-    CHECK(setenv("CUSIM_NODE", path, 1) == 0);
-}
-
-static int conduct(uint64_t seed) {
-    struct run run = {script_from(seed), .ledger = map_shared(sizeof *run.ledger)};
+static int run_one(uint64_t seed) {
+    struct run run = {script_from(seed), .results = map_shared(sizeof *run.results)};
     pthread_barrierattr_t shared;
     bool has_recovered = false;
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-    CHECK(pthread_barrier_init(&run.ledger->start, &shared, (unsigned)run.script.size) == 0);
+    CHECK(pthread_barrier_init(&run.results->start, &shared, (unsigned)run.script.size) == 0);
     CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
     if (options.platform == PLATFORM_SIM)
-        start_simulated_node();
+        launcher_start_simulated_node();
     options.seed = seed;
     for (int index = 0; index < run.script.size; index++)
         if ((run.processes[index] = fork_child()) == 0)
-            play(&run.script, run.ledger, index);
+            run_worker(&run.script, run.results, index);
     watch_ranks(&run);
     const char *obstacle = obstacle_to(&run);
     if (obstacle && options.platform == PLATFORM_CUDA) {
@@ -162,15 +150,15 @@ static int conduct(uint64_t seed) {
         return EXIT_SKIPPED;
     }
     if (obstacle)
-        run.fault = "there is no simulated GPU";
-    for (const struct entry *entry = run.ledger->ranks; entry < run.ledger->ranks + MOST_RANKS;
-         entry++)
-        has_recovered |= entry->ending == FINISHED && entry->recoveries > 0;
-    tally->recovered += has_recovered;
-    if (!run.fault && !(run.fault = judge(&run)))
+        run.problem = "there is no simulated GPU";
+    for (const struct rank_result *result = run.results->ranks;
+         result < run.results->ranks + MOST_RANKS; result++)
+        has_recovered |= result->outcome == FINISHED && result->recoveries > 0;
+    totals->recovered += has_recovered;
+    if (!run.problem && !(run.problem = check_results(&run)))
         return EXIT_SUCCESS;
-    printf("FAILED, since %s\n", run.fault);
-    script_print(&run.script, run.ledger);
+    printf("FAILED, since %s\n", run.problem);
+    script_print(&run.script, run.results);
     return EXIT_FAILURE;
 }
 
@@ -195,12 +183,12 @@ static bool parse(int argc, char **argv, int *runs, int *jobs) {
 }
 
 /* Gives how many runs failed, or -1 if they were skipped. */
-static int conduct_all(int runs, int jobs) {
+static int run_all(int runs, int jobs) {
     int failures = 0;
     for (int started = 0, ended = 0, status; ended < runs;) {
         if (started < runs && started - ended < jobs) {
             if (fork_child() == 0)
-                exit(conduct(options.seed + (uint64_t)started));
+                exit(run_one(options.seed + (uint64_t)started));
             started++;
             continue;
         }
@@ -226,17 +214,17 @@ int main(int argc, char **argv) {
         return 2;
     }
     options.timeout_s *= 2;
-    tally = map_shared(sizeof *tally);
+    totals = map_shared(sizeof *totals);
     setenv("TUTTI_LOG", "off", 0);
     CHECK(mkdtemp(folder) && chdir(folder) == 0 && setenv("TMPDIR", folder, 1) == 0);
-    const int traces = traces_in_folders();
-    const int failures = conduct_all(runs, jobs);
-    const int files = traces_in_folders() - traces;
+    const int leftovers = leftovers_in_folders();
+    const int failures = run_all(runs, jobs);
+    const int files = leftovers_in_folders() - leftovers;
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     if (failures < 0)
         return EXIT_SKIPPED;
     printf("%d of %d runs failed, and %d files were left. %d ranks were killed and %d stopped; %d "
            "runs finished after a recovery\n",
-           failures, runs, files, tally->killed, tally->stopped, tally->recovered);
+           failures, runs, files, totals->killed, totals->stopped, totals->recovered);
     return failures == 0 && files <= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-chaos = executable('chaos', 'main.c', 'player.c', 'script.c', 'steps.c', 'traces.c',
+chaos = executable('chaos', 'main.c', 'worker.c', 'script.c', 'steps.c', 'leaks.c',
                    dependencies: [support_dep, cc.find_library('rt', required: false)])
 # Runs spend most of their time waiting for a timeout, so several go at once.
 foreach suite, runs : {'host': ['24', '4', '4'], 'long': ['1000', '200', '100']}

@@ -33,50 +33,51 @@ static long random_delay_us(uint64_t *random, enum action action) {
 struct script script_from(uint64_t seed) {
     uint64_t random = seed;
     struct script script = {.seed = seed, .size = 2 + (int)random_below(&random, MOST_RANKS - 1)};
-    struct strike *first = &script.strikes[0], *second = &script.strikes[1];
+    struct fault *first = &script.faults[0], *second = &script.faults[1];
     if (cluster_ranks() > 0)
         script.size = cluster_ranks() < MOST_RANKS ? cluster_ranks() : MOST_RANKS;
     add_steps(&script, &random);
-    first->blow = (enum blow[]){KILL, KILL, KILL, STOP, STOP, MISMATCH}[random_below(&random, 6)];
+    first->kind =
+        (enum fault_kind[]){KILL, KILL, KILL, STOP, STOP, MISMATCH}[random_below(&random, 6)];
     first->victim = (int)random_below(&random, (size_t)script.size);
     first->step = (int)random_below(&random, (size_t)script.steps);
-    if (first->blow == MISMATCH && first->step > 0) {
+    if (first->kind == MISMATCH && first->step > 0) {
         first->step -= first->step == script.steps - 1;
         script.step[first->step].action = random_one_in(&random, 2) ? PLAIN_CALL : OWNED_CALL;
     }
     first->delay_us = random_delay_us(&random, script.step[first->step].action);
-    *second = (struct strike){
-        (enum blow[]){KILL, KILL, STOP, NO_BLOW, NO_BLOW}[random_below(&random, 5)],
+    *second = (struct fault){
+        (enum fault_kind[]){KILL, KILL, STOP, NO_FAULT, NO_FAULT}[random_below(&random, 5)],
         (int)random_below(&random, (size_t)script.size), -1, random_delay_us(&random, RECOVER)};
     script.pause_ms = random_one_in(&random, 2) ? -1 : (int)random_magnitude(&random, 10);
     /* A rank that dies before it has come is only late. Across nodes, a second loss may cost the
        quorum. */
-    script.is_impatient = first->blow == STOP || second->blow == STOP ||
-                          (first->blow == KILL && first->step == 0) ||
-                          (cluster_ranks() > 0 && first->blow != MISMATCH) ||
-                          (cluster_ranks() > 0 && second->blow != NO_BLOW);
+    script.has_short_timeout = first->kind == STOP || second->kind == STOP ||
+                               (first->kind == KILL && first->step == 0) ||
+                               (cluster_ranks() > 0 && first->kind != MISMATCH) ||
+                               (cluster_ranks() > 0 && second->kind != NO_FAULT);
     return script;
 }
 
-void script_print(const struct script *script, const struct ledger *ledger) {
+void script_print(const struct script *script, const struct results *results) {
     static const char *const actions[] = {"create",   "plain", "owned",  "ring",    "group",
                                           "allocate", "split", "shrink", "destroy", "recover"};
-    static const char *const blows[] = {"kill", "stop", "mismatch"};
-    static const char *const endings[] = {"did not finish", "finished",     "never joined",
-                                          "was listed",     "was left out", "has no GPU"};
+    static const char *const kinds[] = {"kill", "stop", "mismatch"};
+    static const char *const outcomes[] = {"did not finish", "finished",     "never joined",
+                                           "was listed",     "was left out", "has no GPU"};
     printf("seed %ju, %s:", (uintmax_t)script->seed,
-           script->is_impatient ? "impatient" : "patient");
+           script->has_short_timeout ? "short timeout" : "long timeout");
     for (int i = 0; i < script->steps; i++)
         printf(" %s(%zu)", actions[script->step[i].action], script->step[i].count);
-    for (const struct strike *strike = script->strikes; strike < script->strikes + 2; strike++)
-        if (strike->blow != NO_BLOW)
-            printf("; %s rank %d in step %d after %ld us", blows[strike->blow], strike->victim,
-                   strike->step, strike->delay_us);
+    for (const struct fault *fault = script->faults; fault < script->faults + 2; fault++)
+        if (fault->kind != NO_FAULT)
+            printf("; %s rank %d in step %d after %ld us", kinds[fault->kind], fault->victim,
+                   fault->step, fault->delay_us);
     printf("\n");
     for (int index = 0; index < script->size; index++) {
-        const struct entry *entry = &ledger->ranks[index];
+        const struct rank_result *result = &results->ranks[index];
         printf("  rank %d %s, at step %d (%s), after %d recoveries: %s\n", index,
-               endings[entry->ending], entry->step, actions[entry->action], entry->recoveries,
-               entry->error);
+               outcomes[result->outcome], result->step, actions[result->action], result->recoveries,
+               result->error);
     }
 }

@@ -4,7 +4,7 @@
 #include "support/memory.h"
 
 struct call {
-    const struct player *player;
+    const struct worker *worker;
     int step;
     size_t count;
     struct memory memory; /* the input, and then room for two results */
@@ -12,7 +12,7 @@ struct call {
 };
 
 static int32_t input(const struct call *call, int member, size_t i) {
-    return (int32_t)((member + 1) * (call->step * 8 + call->player->size) + (int)(i % 1000));
+    return (int32_t)((member + 1) * (call->step * 8 + call->worker->size) + (int)(i % 1000));
 }
 
 static void load(struct call *call, struct memory memory) {
@@ -20,7 +20,7 @@ static void load(struct call *call, struct memory memory) {
     call->image = (int32_t *)memory.image;
     call->address = (int32_t *)memory.address;
     for (size_t i = 0; i < memory.bytes / sizeof(int32_t); i++)
-        call->image[i] = i < call->count ? input(call, call->player->index, i) : -1;
+        call->image[i] = i < call->count ? input(call, call->worker->index, i) : -1;
     memory_upload(&memory);
 }
 
@@ -40,7 +40,7 @@ static void check_sum(const struct call *call, int which, int first, int end, in
     for (size_t i = 0; i < call->count; i++) {
         int32_t sum = 0;
         for (int rank = first; rank < end; rank += stride)
-            sum += input(call, call->player->members[rank], i);
+            sum += input(call, call->worker->members[rank], i);
         CHECK_THAT(result[i] == sum, "wrong success in step %d: element %zu is %d, not %d",
                    call->step, i, result[i], sum);
     }
@@ -48,86 +48,86 @@ static void check_sum(const struct call *call, int which, int first, int end, in
 
 static tutti_status allreduce(const struct call *call, tutti_comm *comm) {
     return tutti_allreduce(comm, call->address, call->address + call->count, call->count, TUTTI_I32,
-                           TUTTI_SUM, call->player->stream);
+                           TUTTI_SUM, call->worker->stream);
 }
 
 static tutti_status differ(const struct call *call) {
-    const struct player *player = call->player;
-    const int how = player->script->step[call->step].detail % 4;
+    const struct worker *worker = call->worker;
+    const int how = worker->script->step[call->step].detail % 4;
     int32_t *result = call->address + call->count;
     if (how == 3)
-        return tutti_allgather(player->comm, call->address, result, 0, TUTTI_I32, player->stream);
-    return tutti_allreduce(player->comm, call->address, result, call->count / (how == 0 ? 2 : 1),
+        return tutti_allgather(worker->comm, call->address, result, 0, TUTTI_I32, worker->stream);
+    return tutti_allreduce(worker->comm, call->address, result, call->count / (how == 0 ? 2 : 1),
                            how == 1 ? TUTTI_U32 : TUTTI_I32, how == 2 ? TUTTI_MAX : TUTTI_SUM,
-                           player->stream);
+                           worker->stream);
 }
 
 /* A rank whose call receives nothing may learn of the mismatch only at its next. */
 static tutti_status sum_all(const struct call *call, bool mismatches) {
-    const struct player *player = call->player;
-    const bool differs = mismatches && player->script->strikes[0].victim == player->index;
+    const struct worker *worker = call->worker;
+    const bool differs = mismatches && worker->script->faults[0].victim == worker->index;
     tutti_status status =
-        finish(player->comm, &call->memory, differs ? differ(call) : allreduce(call, player->comm));
+        finish(worker->comm, &call->memory, differs ? differ(call) : allreduce(call, worker->comm));
     if (differs && status == TUTTI_OK &&
-        (player->script->step[call->step].detail % 4 == 3 || call->count == 1))
-        status = finish(player->comm, &call->memory, allreduce(call, player->comm));
+        (worker->script->step[call->step].detail % 4 == 3 || call->count == 1))
+        status = finish(worker->comm, &call->memory, allreduce(call, worker->comm));
     CHECK_THAT(status != TUTTI_OK || !mismatches, "wrong success of calls that differ");
     if (status == TUTTI_OK)
-        check_sum(call, 0, 0, player->size, 1);
+        check_sum(call, 0, 0, worker->size, 1);
     return status;
 }
 
 static tutti_status ring(const struct call *call) {
-    const struct player *player = call->player;
-    const int rank = tutti_comm_rank(player->comm),
-              before = (rank + player->size - 1) % player->size;
+    const struct worker *worker = call->worker;
+    const int rank = tutti_comm_rank(worker->comm),
+              before = (rank + worker->size - 1) % worker->size;
     tutti_group_begin();
-    tutti_send(player->comm, call->address, call->count, TUTTI_I32, (rank + 1) % player->size,
-               player->stream);
-    tutti_recv(player->comm, call->address + call->count, call->count, TUTTI_I32, before,
-               player->stream);
-    const tutti_status status = finish(player->comm, &call->memory, tutti_group_end());
+    tutti_send(worker->comm, call->address, call->count, TUTTI_I32, (rank + 1) % worker->size,
+               worker->stream);
+    tutti_recv(worker->comm, call->address + call->count, call->count, TUTTI_I32, before,
+               worker->stream);
+    const tutti_status status = finish(worker->comm, &call->memory, tutti_group_end());
     if (status == TUTTI_OK)
         check_sum(call, 0, before, before + 1, 1);
     return status;
 }
 
 static tutti_status grouped_calls(const struct call *call) {
-    const struct player *player = call->player;
-    const int root = player->script->step[call->step].detail % player->size;
+    const struct worker *worker = call->worker;
+    const int root = worker->script->step[call->step].detail % worker->size;
     tutti_group_begin();
-    allreduce(call, player->comm);
-    tutti_broadcast(player->comm, call->address, call->address + 2 * call->count, call->count,
-                    TUTTI_I32, root, player->stream);
-    const tutti_status status = finish(player->comm, &call->memory, tutti_group_end());
+    allreduce(call, worker->comm);
+    tutti_broadcast(worker->comm, call->address, call->address + 2 * call->count, call->count,
+                    TUTTI_I32, root, worker->stream);
+    const tutti_status status = finish(worker->comm, &call->memory, tutti_group_end());
     if (status == TUTTI_OK) {
-        check_sum(call, 0, 0, player->size, 1);
+        check_sum(call, 0, 0, worker->size, 1);
         check_sum(call, 1, root, root + 1, 1);
     }
     return status;
 }
 
 static tutti_status split(const struct call *call) {
-    const struct player *player = call->player;
-    const int color = tutti_comm_rank(player->comm) % 2;
+    const struct worker *worker = call->worker;
+    const int color = tutti_comm_rank(worker->comm) % 2;
     tutti_comm *child;
-    tutti_status status = tutti_comm_split(player->comm, color, 0, NULL, &child);
+    tutti_status status = tutti_comm_split(worker->comm, color, 0, NULL, &child);
     if (status == TUTTI_OK)
         status = finish(child, &call->memory, allreduce(call, child));
     if (status == TUTTI_OK)
-        check_sum(call, 0, color, player->size, 2);
+        check_sum(call, 0, color, worker->size, 2);
     tutti_comm_destroy(child);
     return status;
 }
 
 /* The mismatch does not come again after a recovery. */
-static bool is_mismatched(const struct player *player, int step) {
-    const struct strike *strike = &player->script->strikes[0];
+static bool is_mismatched(const struct worker *worker, int step) {
+    const struct fault *fault = &worker->script->faults[0];
     bool has_victim = false;
-    for (int rank = 0; rank < player->size; rank++)
-        has_victim |= player->members[rank] == strike->victim;
-    return strike->blow == MISMATCH && strike->step == step && player->size > 1 && has_victim &&
-           !player->has_recovered;
+    for (int rank = 0; rank < worker->size; rank++)
+        has_victim |= worker->members[rank] == fault->victim;
+    return fault->kind == MISMATCH && fault->step == step && worker->size > 1 && has_victim &&
+           !worker->has_recovered;
 }
 
 static tutti_status act(const struct call *call, enum action action) {
@@ -135,24 +135,24 @@ static tutti_status act(const struct call *call, enum action action) {
     case RING: return ring(call);
     case GROUPED_CALLS: return grouped_calls(call);
     case SPLIT: return split(call);
-    case ALLOCATE: return tutti_comm_wait(call->player->comm);
-    default: return sum_all(call, is_mismatched(call->player, call->step));
+    case ALLOCATE: return tutti_comm_wait(call->worker->comm);
+    default: return sum_all(call, is_mismatched(call->worker, call->step));
     }
 }
 
-tutti_status step_run(const struct player *player, int step) {
-    const struct memory_kind *kind = memory_plain(player->device);
-    const enum action action = player->script->step[step].action;
-    struct call call = {player, step, .count = player->script->step[step].count};
+tutti_status step_run(const struct worker *worker, int step) {
+    const struct memory_kind *kind = memory_plain(worker->device);
+    const enum action action = worker->script->step[step].action;
+    struct call call = {worker, step, .count = worker->script->step[step].count};
     const size_t bytes = 3 * call.count * sizeof(int32_t);
     tutti_buffer *owned = NULL;
     tutti_status status = TUTTI_OK;
     if (action == OWNED_CALL || action == ALLOCATE)
-        status = tutti_buffer_create(player->comm, bytes, TUTTI_U8, &owned);
+        status = tutti_buffer_create(worker->comm, bytes, TUTTI_U8, &owned);
     if (status != TUTTI_OK)
         return status;
     load(&call, owned ? memory_over(
-                            kind, tutti_buffer_pointer(owned, tutti_comm_rank(player->comm)), bytes)
+                            kind, tutti_buffer_pointer(owned, tutti_comm_rank(worker->comm)), bytes)
                       : memory_create(kind, bytes));
     status = act(&call, action);
     memory_destroy(&call.memory);
@@ -160,17 +160,17 @@ tutti_status step_run(const struct player *player, int step) {
     return status;
 }
 
-tutti_status step_gather(const struct player *player, int32_t mine, int32_t *all) {
-    const int size = tutti_comm_size(player->comm);
+tutti_status step_gather(const struct worker *worker, int32_t mine, int32_t *all) {
+    const int size = tutti_comm_size(worker->comm);
     struct memory memory =
-        memory_create(memory_plain(player->device), (MOST_RANKS + 1) * sizeof mine);
+        memory_create(memory_plain(worker->device), (MOST_RANKS + 1) * sizeof mine);
     int32_t *image = (int32_t *)memory.image, *address = (int32_t *)memory.address;
     for (int i = 0; i <= MOST_RANKS; i++)
         image[i] = i == 0 ? mine : -1;
     memory_upload(&memory);
     const tutti_status status =
-        finish(player->comm, &memory,
-               tutti_allgather(player->comm, address, address + 1, 1, TUTTI_I32, player->stream));
+        finish(worker->comm, &memory,
+               tutti_allgather(worker->comm, address, address + 1, 1, TUTTI_I32, worker->stream));
     for (int rank = 0; rank < size; rank++)
         all[rank] = image[1 + rank];
     memory_destroy(&memory);

@@ -6,12 +6,12 @@
 #include "support/check.h"
 #include "support/random.h"
 
-static size_t stage_bytes(const struct chain *chain) {
+static size_t buffer_bytes(const struct chain *chain) {
     return chain->count * sizeof(uint64_t);
 }
 
-static unsigned char *stage(const struct chain *chain, int index) {
-    return chain->stages.address + index * stage_bytes(chain);
+static unsigned char *buffer_of(const struct chain *chain, int index) {
+    return chain->buffers.address + index * buffer_bytes(chain);
 }
 
 static uint64_t input(const struct chain *chain, int rank, size_t index) {
@@ -20,39 +20,39 @@ static uint64_t input(const struct chain *chain, int rank, size_t index) {
 
 struct chain chain_create(struct rank *rank, size_t count, int links) {
     struct chain chain = {.rank = rank, .count = count, .links = links};
-    chain.stages = memory_create(&gpu_plain_memory, (links + 1) * stage_bytes(&chain));
-    chain.ends = memory_create(&gpu_pinned_memory, 2 * stage_bytes(&chain));
+    chain.buffers = memory_create(&gpu_plain_memory, (links + 1) * buffer_bytes(&chain));
+    chain.ends = memory_create(&gpu_pinned_memory, 2 * buffer_bytes(&chain));
     chain_load(&chain);
     return chain;
 }
 
 void chain_destroy(struct chain *chain) {
-    memory_destroy(&chain->stages);
+    memory_destroy(&chain->buffers);
     memory_destroy(&chain->ends);
 }
 
 void chain_load(struct chain *chain) {
     uint64_t *values = (uint64_t *)chain->ends.address;
     chain->seed = random_next(&chain->rank->shared_random);
-    memory_fill(&chain->stages, 0x5a);
-    memset(values + chain->count, 0x5a, stage_bytes(chain));
+    memory_fill(&chain->buffers, 0x5a);
+    memset(values + chain->count, 0x5a, buffer_bytes(chain));
     for (size_t i = 0; i < chain->count; i++)
         values[i] = input(chain, chain->rank->index, i);
     rank_barrier(chain->rank);
 }
 
 static void upload(const struct chain *chain, CUstream stream) {
-    GPU(cuMemcpyAsync((CUdeviceptr)stage(chain, 0), (CUdeviceptr)chain->ends.address,
-                      stage_bytes(chain), stream));
+    GPU(cuMemcpyAsync((CUdeviceptr)buffer_of(chain, 0), (CUdeviceptr)chain->ends.address,
+                      buffer_bytes(chain), stream));
 }
 
 static void download(const struct chain *chain, CUstream stream) {
-    GPU(cuMemcpyAsync((CUdeviceptr)chain->ends.address + stage_bytes(chain),
-                      (CUdeviceptr)stage(chain, chain->links), stage_bytes(chain), stream));
+    GPU(cuMemcpyAsync((CUdeviceptr)chain->ends.address + buffer_bytes(chain),
+                      (CUdeviceptr)buffer_of(chain, chain->links), buffer_bytes(chain), stream));
 }
 
 static void reduce(const struct chain *chain, int link, CUstream stream) {
-    CHECK_OK(tutti_allreduce(chain->rank->comm, stage(chain, link), stage(chain, link + 1),
+    CHECK_OK(tutti_allreduce(chain->rank->comm, buffer_of(chain, link), buffer_of(chain, link + 1),
                              chain->count, TUTTI_U64, TUTTI_SUM, stream));
 }
 

@@ -11,14 +11,14 @@ struct chain {
     size_t count; /* of 64-bit elements */
     int links;
     uint64_t seed;
-    struct memory stages; /* the input, then each link's output */
-    struct memory ends;   /* pinned: the input and the last output */
+    struct memory buffers; /* the input, then each link's output */
+    struct memory ends;    /* pinned: the input and the last output */
 };
 
 struct chain chain_create(struct rank *rank, size_t count, int links);
 void chain_destroy(struct chain *chain);
 
-/* Collective: poisons the stages, and prepares a new input on the host. */
+/* Collective: poisons the buffers, and prepares a new input on the host. */
 void chain_load(struct chain *chain);
 
 /* Queues a link. The first is preceded by the input's upload, and the last is followed by the

@@ -80,29 +80,29 @@ static void check_refused(tutti_device *device) {
 }
 
 static void outlives_its_close(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
-    tutti_memory *memory = filled_memory(&bench, 100, 7);
-    bench_close(&bench);
-    tutti_device_close(bench.device);
-    CHECK(tutti_memory_device(memory) == bench.device);
-    CHECK_OK(tutti_device_synchronize(bench.device));
+    const struct fixture fixture = fixture_open(rank->device);
+    tutti_memory *memory = filled_memory(&fixture, 100, 7);
+    fixture_close(&fixture);
+    tutti_device_close(fixture.device);
+    CHECK(tutti_memory_device(memory) == fixture.device);
+    CHECK_OK(tutti_device_synchronize(fixture.device));
     CHECK_BYTES(memory, 0, 100, 7);
     CHECK_OK(tutti_memory_free(memory));
-    check_refused(bench.device);
+    check_refused(fixture.device);
     check_refused(NULL);
     check_refused((tutti_device *)rank);
 }
 
 static tutti_device *use_once(int ordinal, int value) {
-    const struct bench bench = bench_open(ordinal);
-    tutti_memory *from = filled_pinned(&bench, 64, value), *to;
-    CHECK_OK(tutti_memory_allocate_async(bench.device, 64, bench.streams[0], &to));
-    CHECK_OK(tutti_memory_copy(to, 0, from, 0, 64, bench.streams[1]));
+    const struct fixture fixture = fixture_open(ordinal);
+    tutti_memory *from = filled_pinned(&fixture, 64, value), *to;
+    CHECK_OK(tutti_memory_allocate_async(fixture.device, 64, fixture.streams[0], &to));
+    CHECK_OK(tutti_memory_copy(to, 0, from, 0, 64, fixture.streams[1]));
     CHECK_BYTES(to, 0, 64, value);
-    CHECK_OK(tutti_memory_free_async(to, tutti_device_stream(bench.device)));
+    CHECK_OK(tutti_memory_free_async(to, tutti_device_stream(fixture.device)));
     CHECK_OK(tutti_memory_free(from));
-    bench_close(&bench);
-    return bench.device;
+    fixture_close(&fixture);
+    return fixture.device;
 }
 
 static void *use_repeatedly(void *rank) {

@@ -23,62 +23,62 @@ static void agrees_with_the_driver(struct rank *rank) {
 static void keeps_the_context(struct rank *rank) {
     CUcontext current;
     GPU(cuCtxSetCurrent(NULL));
-    const struct bench bench = bench_open(rank->device);
-    tutti_memory *memory = filled_memory(&bench, 2, 4);
+    const struct fixture fixture = fixture_open(rank->device);
+    tutti_memory *memory = filled_memory(&fixture, 2, 4);
     CHECK_OK(tutti_memory_copy(memory, 0, memory, 1, 1, rank->stream));
     CHECK_OK(tutti_memory_free(memory));
     GPU(cuCtxGetCurrent(&current));
     CHECK(!current);
     GPU(cuCtxSetCurrent(gpu.context));
-    GPU(cuStreamSynchronize(bench.streams[0]));
-    bench_close(&bench);
+    GPU(cuStreamSynchronize(fixture.streams[0]));
+    fixture_close(&fixture);
 }
 
 static void out_of_memory(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     tutti_memory *memory;
     size_t total;
-    CHECK_OK(tutti_device_memory(bench.device, NULL, &total));
-    CHECK_STATUS(tutti_memory_allocate(bench.device, 2 * total, &memory), TUTTI_ERR_NO_MEMORY);
-    CHECK_STATUS(tutti_memory_allocate_async(bench.device, 2 * total, NULL, &memory),
+    CHECK_OK(tutti_device_memory(fixture.device, NULL, &total));
+    CHECK_STATUS(tutti_memory_allocate(fixture.device, 2 * total, &memory), TUTTI_ERR_NO_MEMORY);
+    CHECK_STATUS(tutti_memory_allocate_async(fixture.device, 2 * total, NULL, &memory),
                  TUTTI_ERR_NO_MEMORY);
     CHECK(!memory);
-    CHECK_OK(tutti_memory_free(filled_memory(&bench, 1, 0)));
-    bench_close(&bench);
+    CHECK_OK(tutti_memory_free(filled_memory(&fixture, 1, 0)));
+    fixture_close(&fixture);
 }
 
 static void streams_of_the_wrong_kind(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device), host = bench_open(TUTTI_HOST);
-    tutti_memory *on_gpu = filled_memory(&bench, 8, 0), *on_host = filled_memory(&host, 8, 0);
+    const struct fixture fixture = fixture_open(rank->device), host = fixture_open(TUTTI_HOST);
+    tutti_memory *on_gpu = filled_memory(&fixture, 8, 0), *on_host = filled_memory(&host, 8, 0);
     void *pointer = tutti_memory_pointer(on_gpu);
     CHECK_STATUS(
         tutti_allreduce(rank->comm, pointer, pointer, 1, TUTTI_U8, TUTTI_SUM, host.streams[0]),
         TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_send(rank->comm, rank, 1, TUTTI_U8, 0, host.streams[0]),
                  TUTTI_ERR_DEVICE_MISMATCH);
-    CHECK_STATUS(tutti_stream_synchronize(bench.device, host.streams[0]), TUTTI_ERR_ARGUMENT);
-    CHECK_STATUS(tutti_stream_synchronize(host.device, bench.streams[0]), TUTTI_ERR_ARGUMENT);
-    CHECK_STATUS(tutti_stream_destroy(bench.device, tutti_device_stream(bench.device)),
+    CHECK_STATUS(tutti_stream_synchronize(fixture.device, host.streams[0]), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_stream_synchronize(host.device, fixture.streams[0]), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_stream_destroy(fixture.device, tutti_device_stream(fixture.device)),
                  TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_memory_copy(on_host, 0, on_gpu, 0, 8, host.streams[0]),
                  TUTTI_ERR_DEVICE_MISMATCH);
-    CHECK_STATUS(tutti_memory_acquire(on_host, TUTTI_READ, bench.streams[0]), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_memory_acquire(on_host, TUTTI_READ, fixture.streams[0]), TUTTI_ERR_ARGUMENT);
     CHECK_OK(tutti_memory_free(on_gpu));
     CHECK_OK(tutti_memory_free(on_host));
-    bench_close(&host);
-    bench_close(&bench);
+    fixture_close(&host);
+    fixture_close(&fixture);
 }
 
 enum { BYTES = 4096 };
 
 static void with_host_streams(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device), host = bench_open(TUTTI_HOST);
-    tutti_memory *on_gpu = filled_memory(&bench, BYTES, 1),
-                 *pinned = filled_pinned(&bench, BYTES, 0);
+    const struct fixture fixture = fixture_open(rank->device), host = fixture_open(TUTTI_HOST);
+    tutti_memory *on_gpu = filled_memory(&fixture, BYTES, 1),
+                 *pinned = filled_pinned(&fixture, BYTES, 0);
     tutti_memory *on_host = filled_memory(&host, BYTES, 0), *twos = filled_memory(&host, BYTES, 2);
     struct gate gate;
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(tutti_memory_copy(pinned, 0, on_gpu, 0, BYTES, bench.streams[0]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(tutti_memory_copy(pinned, 0, on_gpu, 0, BYTES, fixture.streams[0]));
     CHECK_OK(tutti_memory_copy(on_host, 0, pinned, 0, BYTES, host.streams[0]));
     CHECK(is_held_up(host.device, host.streams[0]));
     GATE_OPEN(&gate);
@@ -87,14 +87,14 @@ static void with_host_streams(struct rank *rank) {
     gate_close(&gate, host.device, host.streams[0]);
     CHECK_OK(tutti_memory_copy(on_host, 0, twos, 0, BYTES, host.streams[0]));
     gate_open_soon(&gate);
-    CHECK_OK(tutti_memory_copy(on_gpu, 0, on_host, 0, BYTES, bench.streams[1]));
+    CHECK_OK(tutti_memory_copy(on_gpu, 0, on_host, 0, BYTES, fixture.streams[1]));
     CHECK_BYTES(on_gpu, 0, BYTES, 2);
     GATE_OPEN(&gate);
     tutti_memory *const all[] = {on_gpu, pinned, on_host, twos};
     for (size_t i = 0; i < LENGTH(all); i++)
         CHECK_OK(tutti_memory_free(all[i]));
-    bench_close(&host);
-    bench_close(&bench);
+    fixture_close(&host);
+    fixture_close(&fixture);
 }
 
 static void between_gpus(struct rank *rank) {
@@ -102,7 +102,7 @@ static void between_gpus(struct rank *rank) {
         worker_skip("it needs two GPUs");
         return;
     }
-    const struct bench near = bench_open(0), far = bench_open(1);
+    const struct fixture near = fixture_open(0), far = fixture_open(1);
     tutti_memory *pinned = filled_pinned(&near, BYTES, 6), *here = filled_memory(&near, BYTES, 0);
     tutti_memory *there;
     struct gate gate;
@@ -116,10 +116,10 @@ static void between_gpus(struct rank *rank) {
     CHECK(is_held_up(near.device, near.streams[0]));
     GATE_OPEN(&gate);
     CHECK_BYTES(here, 0, BYTES, 6);
-    bench_close(&far);
+    fixture_close(&far);
     CHECK_OK(tutti_memory_free(here));
     CHECK_OK(tutti_memory_free(pinned));
-    bench_close(&near);
+    fixture_close(&near);
 }
 
 const struct test gpu_tests[] = {

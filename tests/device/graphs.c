@@ -4,46 +4,48 @@
 
 enum { BYTES = 1 << 20 };
 
-static void join(const struct bench *bench, tutti_stream waiter, tutti_stream awaited) {
+static void join(const struct fixture *fixture, tutti_stream waiter, tutti_stream awaited) {
     tutti_event *event;
-    CHECK_OK(tutti_event_create(bench->device, &event));
+    CHECK_OK(tutti_event_create(fixture->device, &event));
     CHECK_OK(tutti_event_record(event, awaited));
-    CHECK_OK(tutti_stream_wait_event(bench->device, waiter, event));
+    CHECK_OK(tutti_stream_wait_event(fixture->device, waiter, event));
     CHECK_OK(tutti_event_destroy(event));
 }
 
 /* A capture on the first stream, which the second has joined. */
-static void begin_on_both(const struct bench *bench) {
-    begin_capture(bench->streams[0]);
-    join(bench, bench->streams[1], bench->streams[0]);
+static void begin_on_both(const struct fixture *fixture) {
+    begin_capture(fixture->streams[0]);
+    join(fixture, fixture->streams[1], fixture->streams[0]);
 }
 
-static CUgraphExec end_on_both(const struct bench *bench) {
-    join(bench, bench->streams[0], bench->streams[1]);
-    return end_capture(bench->streams[0]);
+static CUgraphExec end_on_both(const struct fixture *fixture) {
+    join(fixture, fixture->streams[0], fixture->streams[1]);
+    return end_capture(fixture->streams[0]);
 }
 
 /* Each copy needs the one before it, which is on the other stream. */
-static CUgraphExec capture_relay(const struct bench *bench, tutti_memory *from, tutti_memory *to) {
+static CUgraphExec capture_relay(const struct fixture *fixture, tutti_memory *from,
+                                 tutti_memory *to) {
     tutti_memory *middle[3];
-    begin_on_both(bench);
+    begin_on_both(fixture);
     for (size_t i = 0; i < LENGTH(middle); i++)
-        CHECK_OK(tutti_memory_allocate_async(bench->device, BYTES, bench->streams[0], &middle[i]));
+        CHECK_OK(
+            tutti_memory_allocate_async(fixture->device, BYTES, fixture->streams[0], &middle[i]));
     for (size_t i = 0; i <= LENGTH(middle); i++)
         CHECK_OK(tutti_memory_copy(i < LENGTH(middle) ? middle[i] : to, 0, i ? middle[i - 1] : from,
-                                   0, BYTES, bench->streams[i % 2]));
+                                   0, BYTES, fixture->streams[i % 2]));
     for (size_t i = 0; i < LENGTH(middle); i++)
-        CHECK_OK(tutti_memory_free_async(middle[i], bench->streams[0]));
-    return end_on_both(bench);
+        CHECK_OK(tutti_memory_free_async(middle[i], fixture->streams[0]));
+    return end_on_both(fixture);
 }
 
 static void inside_a_capture(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
-    tutti_memory *from = filled_memory(&bench, BYTES, 0), *to = filled_memory(&bench, BYTES, 0);
-    CUgraphExec graph = capture_relay(&bench, from, to);
+    const struct fixture fixture = fixture_open(rank->device);
+    tutti_memory *from = filled_memory(&fixture, BYTES, 0), *to = filled_memory(&fixture, BYTES, 0);
+    CUgraphExec graph = capture_relay(&fixture, from, to);
     for (int value = 1; value <= 3; value++) {
-        tutti_memory *fresh = filled_pinned(&bench, BYTES, value);
-        CHECK_OK(tutti_memory_copy(from, 0, fresh, 0, BYTES, bench.streams[2]));
+        tutti_memory *fresh = filled_pinned(&fixture, BYTES, value);
+        CHECK_OK(tutti_memory_copy(from, 0, fresh, 0, BYTES, fixture.streams[2]));
         CHECK_OK(tutti_memory_acquire(from, TUTTI_READ, rank->stream));
         CHECK_OK(tutti_memory_acquire(to, TUTTI_WRITE, rank->stream));
         GPU(cuGraphLaunch(graph, rank->stream));
@@ -55,44 +57,45 @@ static void inside_a_capture(struct rank *rank) {
     GPU(cuGraphExecDestroy(graph));
     CHECK_OK(tutti_memory_free(from));
     CHECK_OK(tutti_memory_free(to));
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 /* A wait across a capture's border would spoil the capture, or draw another stream into it. */
 static void borders_of_captures(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
-    tutti_memory *memory = filled_memory(&bench, 200, 3);
+    const struct fixture fixture = fixture_open(rank->device);
+    tutti_memory *memory = filled_memory(&fixture, 200, 3);
     for (size_t i = 0; i < 40; i++) {
-        CHECK_OK(tutti_memory_copy(memory, i, memory, 100 + i, 50, bench.streams[2]));
-        begin_on_both(&bench);
-        CHECK_OK(tutti_memory_copy(memory, 100 + i, memory, i, 50, bench.streams[0]));
-        CHECK_OK(tutti_memory_copy(memory, i, memory, 100 + i, 50, bench.streams[1]));
-        CHECK_OK(tutti_memory_copy(memory, 100 + i, memory, i, 50, bench.streams[2]));
+        CHECK_OK(tutti_memory_copy(memory, i, memory, 100 + i, 50, fixture.streams[2]));
+        begin_on_both(&fixture);
+        CHECK_OK(tutti_memory_copy(memory, 100 + i, memory, i, 50, fixture.streams[0]));
+        CHECK_OK(tutti_memory_copy(memory, i, memory, 100 + i, 50, fixture.streams[1]));
+        CHECK_OK(tutti_memory_copy(memory, 100 + i, memory, i, 50, fixture.streams[2]));
         CHECK_BYTES(memory, 0, 200, 3);
-        GPU(cuGraphExecDestroy(end_on_both(&bench)));
+        GPU(cuGraphExecDestroy(end_on_both(&fixture)));
     }
     CHECK_OK(tutti_memory_free(memory));
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void refusals_spare_the_capture(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     tutti_memory *pooled;
     tutti_event *event;
-    CHECK_OK(tutti_memory_allocate_async(bench.device, 8, bench.streams[0], &pooled));
-    CHECK_OK(tutti_event_create(bench.device, &event));
-    CHECK_OK(tutti_event_record(event, bench.streams[0]));
-    begin_on_both(&bench);
-    CHECK_STATUS(tutti_memory_free_async(pooled, bench.streams[0]), TUTTI_ERR_USAGE);
-    CHECK_STATUS(tutti_stream_synchronize(bench.device, bench.streams[0]), TUTTI_ERR_USAGE);
-    CHECK_STATUS(tutti_stream_destroy(bench.device, bench.streams[1]), TUTTI_ERR_USAGE);
-    CHECK_STATUS(tutti_stream_wait_event(bench.device, bench.streams[0], event), TUTTI_ERR_USAGE);
-    CHECK_OK(tutti_event_record(event, bench.streams[0]));
+    CHECK_OK(tutti_memory_allocate_async(fixture.device, 8, fixture.streams[0], &pooled));
+    CHECK_OK(tutti_event_create(fixture.device, &event));
+    CHECK_OK(tutti_event_record(event, fixture.streams[0]));
+    begin_on_both(&fixture);
+    CHECK_STATUS(tutti_memory_free_async(pooled, fixture.streams[0]), TUTTI_ERR_USAGE);
+    CHECK_STATUS(tutti_stream_synchronize(fixture.device, fixture.streams[0]), TUTTI_ERR_USAGE);
+    CHECK_STATUS(tutti_stream_destroy(fixture.device, fixture.streams[1]), TUTTI_ERR_USAGE);
+    CHECK_STATUS(tutti_stream_wait_event(fixture.device, fixture.streams[0], event),
+                 TUTTI_ERR_USAGE);
+    CHECK_OK(tutti_event_record(event, fixture.streams[0]));
     CHECK_STATUS(tutti_event_query(event), TUTTI_ERR_USAGE);
-    GPU(cuGraphExecDestroy(end_on_both(&bench)));
+    GPU(cuGraphExecDestroy(end_on_both(&fixture)));
     CHECK_OK(tutti_event_destroy(event));
     CHECK_OK(tutti_memory_free(pooled));
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 const struct test graph_tests[] = {

@@ -41,33 +41,34 @@ static const struct {
     {{WRITES(10, 20)}, READS(0, 30), READS(20, 30), false},
 };
 
-static void check_case(const struct bench *bench, size_t index) {
-    tutti_memory *memory = filled_memory(bench, 30, 0);
+static void check_case(const struct fixture *fixture, size_t index) {
+    tutti_memory *memory = filled_memory(fixture, 30, 0);
     struct gate gate;
-    gate_close(&gate, bench->device, bench->streams[0]);
+    gate_close(&gate, fixture->device, fixture->streams[0]);
     for (size_t i = 0; i < 2 && cases[index].held[i].access; i++)
-        touch(memory, cases[index].held[i], bench->streams[0]);
+        touch(memory, cases[index].held[i], fixture->streams[0]);
     if (cases[index].between.access)
-        touch(memory, cases[index].between, bench->streams[1]);
-    touch(memory, cases[index].last, bench->streams[2]);
+        touch(memory, cases[index].between, fixture->streams[1]);
+    touch(memory, cases[index].last, fixture->streams[2]);
     if (cases[index].waits)
-        CHECK_THAT(is_held_up(bench->device, bench->streams[2]), "case %zu does not wait", index);
+        CHECK_THAT(is_held_up(fixture->device, fixture->streams[2]), "case %zu does not wait",
+                   index);
     else
-        CHECK_OK(tutti_stream_synchronize(bench->device, bench->streams[2]));
+        CHECK_OK(tutti_stream_synchronize(fixture->device, fixture->streams[2]));
     GATE_OPEN(&gate);
     CHECK_OK(tutti_memory_free(memory));
 }
 
 static void ranges_and_accesses(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     for (size_t i = 0; i < LENGTH(cases); i++)
-        check_case(&bench, i);
-    bench_close(&bench);
+        check_case(&fixture, i);
+    fixture_close(&fixture);
 }
 
 /* A copy of ones over the first half of zeros, which waits at a gate. */
 struct held_copy {
-    struct bench bench;
+    struct fixture fixture;
     struct gate gate;
     tutti_memory *ones, *target;
 };
@@ -75,11 +76,11 @@ struct held_copy {
 enum { HALF = 4096 };
 
 static void hold_copy(struct held_copy *held, const struct rank *rank) {
-    held->bench = bench_open(rank->device);
-    held->ones = filled_pinned(&held->bench, HALF, 1);
-    held->target = filled_memory(&held->bench, 2 * HALF, 0);
-    gate_close(&held->gate, held->bench.device, held->bench.streams[0]);
-    CHECK_OK(tutti_memory_copy(held->target, 0, held->ones, 0, HALF, held->bench.streams[0]));
+    held->fixture = fixture_open(rank->device);
+    held->ones = filled_pinned(&held->fixture, HALF, 1);
+    held->target = filled_memory(&held->fixture, 2 * HALF, 0);
+    gate_close(&held->gate, held->fixture.device, held->fixture.streams[0]);
+    CHECK_OK(tutti_memory_copy(held->target, 0, held->ones, 0, HALF, held->fixture.streams[0]));
 }
 
 static void finish_copy(struct held_copy *held) {
@@ -87,7 +88,7 @@ static void finish_copy(struct held_copy *held) {
     CHECK_BYTES(held->target, 0, HALF, 1);
     CHECK_OK(tutti_memory_free(held->ones));
     CHECK_OK(tutti_memory_free(held->target));
-    bench_close(&held->bench);
+    fixture_close(&held->fixture);
 }
 
 static void others_go_past(struct rank *rank) {
@@ -95,7 +96,7 @@ static void others_go_past(struct rank *rank) {
     hold_copy(&held, rank);
     CHECK_BYTES(held.target, HALF, HALF, 0);
     CHECK_OK(tutti_memory_wait(held.ones, TUTTI_READ));
-    CHECK_OK(tutti_memory_copy(held.target, HALF, held.ones, 0, HALF, held.bench.streams[1]));
+    CHECK_OK(tutti_memory_copy(held.target, HALF, held.ones, 0, HALF, held.fixture.streams[1]));
     CHECK_BYTES(held.target, HALF, HALF, 1);
     finish_copy(&held);
 }
@@ -118,53 +119,53 @@ static void cpu_waits_for_readers(struct rank *rank) {
 }
 
 static void free_waits(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     struct gate gate;
     tutti_memory *pooled;
-    CHECK_OK(tutti_memory_allocate_async(bench.device, 30, bench.streams[1], &pooled));
-    gate_close(&gate, bench.device, bench.streams[0]);
-    touch(pooled, (struct use)READS(29, 30), bench.streams[0]);
+    CHECK_OK(tutti_memory_allocate_async(fixture.device, 30, fixture.streams[1], &pooled));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    touch(pooled, (struct use)READS(29, 30), fixture.streams[0]);
     gate_open_soon(&gate);
     CHECK_OK(tutti_memory_free(pooled));
-    CHECK_OK(tutti_stream_query(bench.device, bench.streams[0]));
+    CHECK_OK(tutti_stream_query(fixture.device, fixture.streams[0]));
     GATE_OPEN(&gate);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void pool_is_in_stream_order(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     struct gate gate;
     tutti_memory *pooled;
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(tutti_memory_allocate_async(bench.device, 30, bench.streams[0], &pooled));
-    touch(pooled, (struct use)READS(0, 1), bench.streams[1]);
-    CHECK(is_held_up(bench.device, bench.streams[1]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(tutti_memory_allocate_async(fixture.device, 30, fixture.streams[0], &pooled));
+    touch(pooled, (struct use)READS(0, 1), fixture.streams[1]);
+    CHECK(is_held_up(fixture.device, fixture.streams[1]));
     GATE_OPEN(&gate);
 
-    gate_close(&gate, bench.device, bench.streams[1]);
-    touch(pooled, (struct use)READS(5, 6), bench.streams[1]);
-    CHECK_OK(tutti_memory_free_async(pooled, bench.streams[2]));
-    CHECK(is_held_up(bench.device, bench.streams[2]));
+    gate_close(&gate, fixture.device, fixture.streams[1]);
+    touch(pooled, (struct use)READS(5, 6), fixture.streams[1]);
+    CHECK_OK(tutti_memory_free_async(pooled, fixture.streams[2]));
+    CHECK(is_held_up(fixture.device, fixture.streams[2]));
     GATE_OPEN(&gate);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void many_pending_uses(struct rank *rank) {
     enum { USES = 100 };
-    const struct bench bench = bench_open(rank->device);
-    tutti_memory *memory = filled_memory(&bench, 2 * USES, 0);
+    const struct fixture fixture = fixture_open(rank->device);
+    tutti_memory *memory = filled_memory(&fixture, 2 * USES, 0);
     struct gate gate;
-    gate_close(&gate, bench.device, bench.streams[0]);
+    gate_close(&gate, fixture.device, fixture.streams[0]);
     for (size_t i = 0; i < USES; i++)
-        touch(memory, (struct use)WRITES(2 * i, 2 * i + 1), bench.streams[0]);
+        touch(memory, (struct use)WRITES(2 * i, 2 * i + 1), fixture.streams[0]);
     for (size_t i = 0; i < USES; i++)
-        touch(memory, (struct use)WRITES(2 * i + 1, 2 * i + 2), bench.streams[1]);
-    CHECK_OK(tutti_stream_synchronize(bench.device, bench.streams[1]));
-    touch(memory, (struct use)READS(0, 1), bench.streams[2]);
-    CHECK(is_held_up(bench.device, bench.streams[2]));
+        touch(memory, (struct use)WRITES(2 * i + 1, 2 * i + 2), fixture.streams[1]);
+    CHECK_OK(tutti_stream_synchronize(fixture.device, fixture.streams[1]));
+    touch(memory, (struct use)READS(0, 1), fixture.streams[2]);
+    CHECK(is_held_up(fixture.device, fixture.streams[2]));
     GATE_OPEN(&gate);
     CHECK_OK(tutti_memory_free(memory));
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 #define ALONE .flags = NO_COMM | OWN_PROCESSES, .settings = INDEPENDENT_STREAMS

@@ -12,55 +12,56 @@ static tutti_status sum(const struct rank *rank, int *value, tutti_stream stream
 }
 
 static void overlap_with_computing(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     int value = 1;
     if (rank->index == 0) {
-        CHECK_OK(sum(rank, &value, bench.streams[0]));
-        CHECK(is_held_up(bench.device, bench.streams[0]));
+        CHECK_OK(sum(rank, &value, fixture.streams[0]));
+        CHECK(is_held_up(fixture.device, fixture.streams[0]));
     }
     rank_barrier(rank);
     if (rank->index != 0)
         CHECK_OK(sum(rank, &value, NULL));
     CHECK_OK(tutti_comm_wait(rank->comm));
     CHECK(value == rank->size);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void collectives_keep_their_order(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     struct gate gate;
     int value = 1;
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(sum(rank, &value, bench.streams[0]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(sum(rank, &value, fixture.streams[0]));
     CHECK_OK(
-        tutti_allreduce(rank->comm, &value, &value, 1, TUTTI_I32, TUTTI_PROD, bench.streams[1]));
-    CHECK(is_held_up(bench.device, bench.streams[1]));
+        tutti_allreduce(rank->comm, &value, &value, 1, TUTTI_I32, TUTTI_PROD, fixture.streams[1]));
+    CHECK(is_held_up(fixture.device, fixture.streams[1]));
     gate_open_soon(&gate);
     CHECK_OK(sum(rank, &value, NULL));
     CHECK(value == 3 * 3 * 3 * 3);
     GATE_OPEN(&gate);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void tables_are_copied(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     struct gate gate;
     size_t counts[] = {1, 1, 1}, offsets[] = {2, 1, 0};
     int first[3], second[3];
-    gate_close(&gate, bench.device, bench.streams[0]);
+    gate_close(&gate, fixture.device, fixture.streams[0]);
     CHECK_OK(tutti_group_begin());
     CHECK_OK(tutti_allgatherv(rank->comm, &rank->index, first, counts, offsets, TUTTI_I32,
-                              bench.streams[0]));
+                              fixture.streams[0]));
     CHECK_OK(tutti_allgatherv(rank->comm, &rank->index, second, counts, NULL, TUTTI_I32,
-                              bench.streams[0]));
+                              fixture.streams[0]));
     CHECK_OK(tutti_group_end());
     memset(offsets, 0, sizeof offsets);
-    CHECK_OK(tutti_gatherv(rank->comm, NULL, NULL, offsets, NULL, TUTTI_I32, 0, bench.streams[1]));
+    CHECK_OK(
+        tutti_gatherv(rank->comm, NULL, NULL, offsets, NULL, TUTTI_I32, 0, fixture.streams[1]));
     GATE_OPEN(&gate);
     CHECK_OK(tutti_comm_wait(rank->comm));
     for (int i = 0; i < 3; i++)
         CHECK(first[i] == 2 - i && second[i] == i);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 /* Far more than a pipe holds, so that no send ends before its receive has begun. */
@@ -82,29 +83,29 @@ static void pass_on(const struct rank *rank, int distance, const tutti_stream st
 }
 
 static void send_and_receive_apart(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     for (int distance = 0; distance < 2; distance++) {
-        pass_on(rank, distance, bench.streams);
-        pass_on(rank, distance, (tutti_stream[]){bench.streams[0], NULL, NULL});
+        pass_on(rank, distance, fixture.streams);
+        pass_on(rank, distance, (tutti_stream[]){fixture.streams[0], NULL, NULL});
     }
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void sends_keep_their_order(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     const int peer = 1 - rank->index, sent[] = {1, 2};
     int received[2], value = 1;
     struct gate gate;
-    gate_close(&gate, bench.device, bench.streams[0]);
+    gate_close(&gate, fixture.device, fixture.streams[0]);
     for (int i = 0; i < 2; i++)
-        CHECK_OK(tutti_send(rank->comm, &sent[i], 1, TUTTI_I32, peer, bench.streams[i]));
-    CHECK(is_held_up(bench.device, bench.streams[1]));
+        CHECK_OK(tutti_send(rank->comm, &sent[i], 1, TUTTI_I32, peer, fixture.streams[i]));
+    CHECK(is_held_up(fixture.device, fixture.streams[1]));
     CHECK_OK(sum(rank, &value, NULL));
     GATE_OPEN(&gate);
     for (int i = 0; i < 2; i++)
         CHECK_OK(tutti_recv(rank->comm, &received[i], 1, TUTTI_I32, peer, NULL));
     CHECK(received[0] == 1 && received[1] == 2);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void sum_twice_in_a_group(const struct rank *rank, int *values, tutti_stream first,
@@ -116,52 +117,52 @@ static void sum_twice_in_a_group(const struct rank *rank, int *values, tutti_str
 }
 
 static void groups_join_streams(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     struct gate gate;
     int values[] = {1, 10};
     for (int held = 0; held < 2; held++) {
-        gate_close(&gate, bench.device, bench.streams[held]);
-        sum_twice_in_a_group(rank, values, bench.streams[0], bench.streams[1]);
-        CHECK(is_held_up(bench.device, bench.streams[!held]));
+        gate_close(&gate, fixture.device, fixture.streams[held]);
+        sum_twice_in_a_group(rank, values, fixture.streams[0], fixture.streams[1]);
+        CHECK(is_held_up(fixture.device, fixture.streams[!held]));
         GATE_OPEN(&gate);
         CHECK_OK(tutti_comm_wait(rank->comm));
     }
-    gate_close(&gate, bench.device, bench.streams[0]);
+    gate_close(&gate, fixture.device, fixture.streams[0]);
     gate_open_soon(&gate);
-    sum_twice_in_a_group(rank, values, bench.streams[0], NULL);
+    sum_twice_in_a_group(rank, values, fixture.streams[0], NULL);
     CHECK(sem_trywait(&gate.passed) == 0 && values[0] == 8 && values[1] == 80);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 /* Every rank's stream must get the two communicators' calls in the same order. */
 static void two_communicators_on_one_stream(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     struct rank duplicate = rank_duplicate(rank);
     for (int i = 0; i < 200; i++) {
         int values[] = {1, 10};
         CHECK_OK(tutti_group_begin());
-        CHECK_OK(sum(rank, &values[0], bench.streams[0]));
-        CHECK_OK(sum(&duplicate, &values[1], bench.streams[0]));
+        CHECK_OK(sum(rank, &values[0], fixture.streams[0]));
+        CHECK_OK(sum(&duplicate, &values[1], fixture.streams[0]));
         CHECK_OK(tutti_group_end());
-        CHECK_OK(tutti_stream_synchronize(bench.device, bench.streams[0]));
+        CHECK_OK(tutti_stream_synchronize(fixture.device, fixture.streams[0]));
         CHECK(values[0] == 2 && values[1] == 20);
     }
     rank_destroy_duplicate(&duplicate);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void random_calls(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     const size_t count = (size_t)options.random_calls;
     struct batch *batch = batch_create_random(rank, memory_plain(TUTTI_HOST), count, 1 << 18);
     batch_load(batch);
     for (size_t i = 0; i < count; i++) {
-        const size_t choice = random_below(&rank->own_random, BENCH_STREAMS + 1);
-        batch_issue(batch, i, choice < BENCH_STREAMS ? bench.streams[choice] : NULL);
+        const size_t choice = random_below(&rank->own_random, FIXTURE_STREAMS + 1);
+        batch_issue(batch, i, choice < FIXTURE_STREAMS ? fixture.streams[choice] : NULL);
     }
     batch_verify(batch);
     batch_destroy(batch);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void join_and_call(struct rank *rank) {
@@ -175,74 +176,74 @@ static void ranks_as_threads(struct rank *rank) {
 }
 
 static void bad_streams(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     tutti_stream destroyed, successor;
     int value = 1;
-    CHECK_OK(tutti_stream_create(bench.device, &destroyed));
-    CHECK_OK(tutti_stream_destroy(bench.device, destroyed));
-    CHECK_OK(tutti_stream_create(bench.device, &successor));
+    CHECK_OK(tutti_stream_create(fixture.device, &destroyed));
+    CHECK_OK(tutti_stream_destroy(fixture.device, destroyed));
+    CHECK_OK(tutti_stream_create(fixture.device, &successor));
     const tutti_stream bad[] = {destroyed, &value, (tutti_stream)1, (tutti_stream)UINTPTR_MAX};
     for (size_t i = 0; i < LENGTH(bad); i++) {
         CHECK_STATUS(sum(rank, &value, bad[i]), TUTTI_ERR_ARGUMENT);
-        CHECK_STATUS(tutti_stream_synchronize(bench.device, bad[i]), TUTTI_ERR_ARGUMENT);
+        CHECK_STATUS(tutti_stream_synchronize(fixture.device, bad[i]), TUTTI_ERR_ARGUMENT);
         CHECK_OK(tutti_group_begin());
         CHECK_OK(sum(rank, &value, successor));
         CHECK_STATUS(sum(rank, &value, bad[i]), TUTTI_ERR_ARGUMENT);
         CHECK_STATUS(tutti_group_end(), TUTTI_ERR_ARGUMENT);
     }
     CHECK_OK(sum(rank, &value, successor));
-    CHECK_OK(tutti_stream_destroy(bench.device, successor));
+    CHECK_OK(tutti_stream_destroy(fixture.device, successor));
     CHECK(value == rank->size);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void queued_mismatch(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     struct gate gate;
     int values[] = {1, 1}, later = 1;
-    gate_close(&gate, bench.device, bench.streams[0]);
+    gate_close(&gate, fixture.device, fixture.streams[0]);
     CHECK_OK(tutti_allreduce(rank->comm, values, values, 1 + (size_t)rank->index, TUTTI_I32,
-                             TUTTI_SUM, bench.streams[0]));
-    CHECK_OK(sum(rank, &later, bench.streams[1]));
+                             TUTTI_SUM, fixture.streams[0]));
+    CHECK_OK(sum(rank, &later, fixture.streams[1]));
     gate_open_soon(&gate);
     CHECK_STATUS(sum(rank, &later, NULL), TUTTI_ERR_MISMATCH);
     CHECK_STATUS(tutti_comm_wait(rank->comm), TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("allreduce(2 x i32, sum)");
     GATE_OPEN(&gate);
-    bench_close(&bench);
+    fixture_close(&fixture);
     CHECK(later == 1);
 }
 
 /* The waits end although the gate stays closed, and the call behind it never touches its memory. */
 static void abort_ends_waits(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     struct gate gate;
     int value = 1;
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(tutti_recv(rank->comm, &value, 1, TUTTI_I32, 1 - rank->index, bench.streams[1]));
-    CHECK_OK(sum(rank, (int *)sizeof(int), bench.streams[0]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(tutti_recv(rank->comm, &value, 1, TUTTI_I32, 1 - rank->index, fixture.streams[1]));
+    CHECK_OK(sum(rank, (int *)sizeof(int), fixture.streams[0]));
     rank_barrier(rank);
-    CHECK(is_held_up(bench.device, bench.streams[0]));
+    CHECK(is_held_up(fixture.device, fixture.streams[0]));
     if (rank->index == 0)
         tutti_comm_abort(rank->comm);
     CHECK_STATUS(sum(rank, &value, NULL), TUTTI_ERR_ABORTED);
     CHECK_STATUS(tutti_comm_wait(rank->comm), TUTTI_ERR_ABORTED);
     GATE_OPEN(&gate);
     rank_leave(rank);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void destroy_drains(struct rank *rank) {
-    const struct bench bench = bench_open(TUTTI_HOST);
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
     struct gate gate;
     int value = 1;
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(sum(rank, &value, bench.streams[0]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(sum(rank, &value, fixture.streams[0]));
     gate_open_soon(&gate);
     rank_leave(rank);
     CHECK(value == rank->size);
     GATE_OPEN(&gate);
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 const struct test host_call_tests[] = {

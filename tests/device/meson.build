@@ -1,5 +1,5 @@
 device_suite = executable(
-    'device', 'main.c', 'bench.c', 'devices.c', 'hazards.c', 'host_calls.c', 'memory.c',
+    'device', 'main.c', 'fixture.c', 'devices.c', 'hazards.c', 'host_calls.c', 'memory.c',
     'program.c', 'streams.c',
     have_cuda ? ['cublas.c', 'faults.c', 'gpus.c', 'graphs.c'] : [],
     c_args: have_cuda ? '-DHAVE_CUDA' : [],

@@ -22,9 +22,9 @@ struct slot {
 };
 
 /* A rank that this process drives. Samples of its data are copied to `log` as the program runs. */
-struct player {
+struct local_rank {
     int rank;
-    struct bench bench;
+    struct fixture fixture;
     tutti_memory *noise, *log;
     uint32_t *expected;
 };
@@ -32,16 +32,16 @@ struct player {
 struct program {
     struct rank *rank;
     tutti_comm *comm;
-    int size, player_count;
-    struct player players[MOST_RANKS];
+    int size, local_rank_count;
+    struct local_rank local_ranks[MOST_RANKS];
     struct slot slots[SLOTS];
     uint32_t noise[WORDS + MOST_RANKS];
     size_t logged;
 };
 
-#define FOR_EACH_PLAYER(player, program)                                                           \
-    for (struct player *player = (program)->players;                                               \
-         player < (program)->players + (program)->player_count; player++)
+#define FOR_EACH_LOCAL_RANK(local, program)                                                        \
+    for (struct local_rank *local = (program)->local_ranks;                                        \
+         local < (program)->local_ranks + (program)->local_rank_count; local++)
 
 struct part {
     struct slot *slot;
@@ -52,10 +52,10 @@ static size_t draw(struct program *program, size_t limit) {
     return random_below(&program->rank->shared_random, limit);
 }
 
-static tutti_stream any_stream(struct program *program, const struct player *player) {
-    const size_t choice = random_below(&program->rank->own_random, 4 * BENCH_STREAMS + 1);
-    return choice == 0 ? tutti_device_stream(player->bench.device)
-                       : player->bench.streams[choice % BENCH_STREAMS];
+static tutti_stream any_stream(struct program *program, const struct local_rank *local) {
+    const size_t choice = random_below(&program->rank->own_random, 4 * FIXTURE_STREAMS + 1);
+    return choice == 0 ? tutti_device_stream(local->fixture.device)
+                       : local->fixture.streams[choice % FIXTURE_STREAMS];
 }
 
 static struct slot *slot_of(struct program *program, enum kind kind) {
@@ -75,10 +75,10 @@ static uint32_t *model_of(struct part part, int rank) {
     return part.slot->model[rank] + part.start;
 }
 
-static tutti_memory *view_of(struct part part, const struct player *player) {
+static tutti_memory *view_of(struct part part, const struct local_rank *local) {
     tutti_memory *view;
-    CHECK_OK(tutti_memory_view(part.slot->memory[player->rank], part.start * WORD,
-                               part.words * WORD, &view));
+    CHECK_OK(tutti_memory_view(part.slot->memory[local->rank], part.start * WORD, part.words * WORD,
+                               &view));
     return view;
 }
 
@@ -90,10 +90,10 @@ static void copy(struct program *program) {
         return;
     for (int rank = 0; rank < program->size; rank++)
         memcpy(model_of(to, rank), model_of(from, rank), to.words * WORD);
-    FOR_EACH_PLAYER(player, program) {
-        tutti_memory *view = view_of(to, player);
-        CHECK_OK(tutti_memory_copy(view, 0, from.slot->memory[player->rank], from.start * WORD,
-                                   to.words * WORD, any_stream(program, player)));
+    FOR_EACH_LOCAL_RANK(local, program) {
+        tutti_memory *view = view_of(to, local);
+        CHECK_OK(tutti_memory_copy(view, 0, from.slot->memory[local->rank], from.start * WORD,
+                                   to.words * WORD, any_stream(program, local)));
         CHECK_OK(tutti_memory_free(view));
     }
 }
@@ -104,13 +104,12 @@ static void fill_part(struct program *program, struct part to) {
     const bool uploads = draw(program, 8) == 0;
     for (int rank = 0; rank < program->size; rank++)
         memcpy(model_of(to, rank), program->noise + first + rank, bytes);
-    FOR_EACH_PLAYER(player, program) {
-        tutti_memory *memory = to.slot->memory[player->rank];
-        const uint32_t *from =
-            (uint32_t *)tutti_memory_pointer(player->noise) + first + player->rank;
+    FOR_EACH_LOCAL_RANK(local, program) {
+        tutti_memory *memory = to.slot->memory[local->rank];
+        const uint32_t *from = (uint32_t *)tutti_memory_pointer(local->noise) + first + local->rank;
         CHECK_OK(uploads ? tutti_memory_upload(memory, to.start * WORD, from, bytes)
                          : tutti_memory_copy_from_pointer(memory, to.start * WORD, from, bytes,
-                                                          any_stream(program, player)));
+                                                          any_stream(program, local)));
     }
 }
 
@@ -128,12 +127,12 @@ static void compute(struct program *program) {
     const struct part part = part_of(program, slot_of(program, PINNED), WORDS / 2);
     for (int rank = 0; rank < program->size; rank++)
         scramble(model_of(part, rank));
-    FOR_EACH_PLAYER(player, program) {
-        tutti_memory *view = view_of(part, player);
-        tutti_stream stream = any_stream(program, player);
+    FOR_EACH_LOCAL_RANK(local, program) {
+        tutti_memory *view = view_of(part, local);
+        tutti_stream stream = any_stream(program, local);
         CHECK_OK(tutti_memory_acquire(view, TUTTI_WRITE, stream));
         CHECK_OK(
-            tutti_stream_call(player->bench.device, stream, scramble, tutti_memory_pointer(view)));
+            tutti_stream_call(local->fixture.device, stream, scramble, tutti_memory_pointer(view)));
         CHECK_OK(tutti_memory_release(view, TUTTI_WRITE, stream));
         CHECK_OK(tutti_memory_free(view));
     }
@@ -144,26 +143,26 @@ static void sleep_a_while(void *unused) {
 }
 
 static void stall(struct program *program) {
-    FOR_EACH_PLAYER(player, program) {
-        CHECK_OK(tutti_stream_call(player->bench.device, any_stream(program, player), sleep_a_while,
+    FOR_EACH_LOCAL_RANK(local, program) {
+        CHECK_OK(tutti_stream_call(local->fixture.device, any_stream(program, local), sleep_a_while,
                                    NULL));
     }
 }
 
-static void compare(const struct player *player, tutti_memory *memory, size_t start,
+static void compare(const struct local_rank *local, tutti_memory *memory, size_t start,
                     const uint32_t *expected, size_t words) {
     uint32_t *seen = malloc(words * WORD + 1);
     CHECK(seen);
     CHECK_OK(tutti_memory_download(seen, memory, start * WORD, words * WORD));
     for (size_t i = 0; i < words; i++)
         CHECK_THAT(seen[i] == expected[i], "rank %d differs from the model: word %zu is %x, not %x",
-                   player->rank, start + i, seen[i], expected[i]);
+                   local->rank, start + i, seen[i], expected[i]);
     free(seen);
 }
 
 static void check_part(struct program *program, struct part part) {
-    FOR_EACH_PLAYER(player, program) {
-        compare(player, part.slot->memory[player->rank], part.start, model_of(part, player->rank),
+    FOR_EACH_LOCAL_RANK(local, program) {
+        compare(local, part.slot->memory[local->rank], part.start, model_of(part, local->rank),
                 part.words);
     }
 }
@@ -175,11 +174,11 @@ static void check_now(struct program *program) {
 /* Unlike a download, this lets the program run on ahead of its streams. */
 static void sample_slot(struct program *program, struct slot *slot) {
     const struct part part = part_of(program, slot, SAMPLE_WORDS);
-    FOR_EACH_PLAYER(player, program) {
-        memcpy(player->expected + program->logged, model_of(part, player->rank), part.words * WORD);
-        CHECK_OK(tutti_memory_copy(player->log, program->logged * WORD, slot->memory[player->rank],
+    FOR_EACH_LOCAL_RANK(local, program) {
+        memcpy(local->expected + program->logged, model_of(part, local->rank), part.words * WORD);
+        CHECK_OK(tutti_memory_copy(local->log, program->logged * WORD, slot->memory[local->rank],
                                    part.start * WORD, part.words * WORD,
-                                   any_stream(program, player)));
+                                   any_stream(program, local)));
     }
     program->logged += part.words;
 }
@@ -192,18 +191,18 @@ static void allocate(struct program *program, struct slot *slot) {
     const size_t bytes = (size_t)WORDS * WORD;
     if (slot->kind == OWNED)
         CHECK_OK(tutti_buffer_create(program->comm, WORDS, TUTTI_U32, &slot->buffer));
-    FOR_EACH_PLAYER(player, program) {
-        tutti_device *device = player->bench.device;
-        tutti_memory **memory = &slot->memory[player->rank];
+    FOR_EACH_LOCAL_RANK(local, program) {
+        tutti_device *device = local->fixture.device;
+        tutti_memory **memory = &slot->memory[local->rank];
         if (slot->kind == OWNED)
-            *memory = tutti_buffer_memory(slot->buffer, player->rank);
+            *memory = tutti_buffer_memory(slot->buffer, local->rank);
         else if (slot->kind == PLAIN)
             CHECK_OK(tutti_memory_allocate(device, bytes, memory));
         else if (slot->kind == PINNED)
             CHECK_OK(tutti_memory_allocate_pinned(device, bytes, memory));
         else
             CHECK_OK(
-                tutti_memory_allocate_async(device, bytes, any_stream(program, player), memory));
+                tutti_memory_allocate_async(device, bytes, any_stream(program, local), memory));
     }
     fill_part(program, (struct part){slot, 0, WORDS});
 }
@@ -214,9 +213,9 @@ static void free_slot(struct program *program, struct slot *slot) {
         tutti_buffer_destroy(slot->buffer);
         return;
     }
-    FOR_EACH_PLAYER(player, program) {
-        tutti_memory *memory = slot->memory[player->rank];
-        CHECK_OK(in_stream_order ? tutti_memory_free_async(memory, any_stream(program, player))
+    FOR_EACH_LOCAL_RANK(local, program) {
+        tutti_memory *memory = slot->memory[local->rank];
+        CHECK_OK(in_stream_order ? tutti_memory_free_async(memory, any_stream(program, local))
                                  : tutti_memory_free(memory));
     }
 }
@@ -265,8 +264,8 @@ static void collective(struct program *program) {
 
     tutti_buffer *send, *recv;
     tutti_stream streams[MOST_RANKS];
-    for (int i = 0; i < program->player_count; i++)
-        streams[i] = any_stream(program, &program->players[i]);
+    for (int i = 0; i < program->local_rank_count; i++)
+        streams[i] = any_stream(program, &program->local_ranks[i]);
     CHECK_OK(tutti_buffer_view(from.slot->buffer, from.start, from.words, &send));
     CHECK_OK(tutti_buffer_view(to.slot->buffer, to.start, to.words, &recv));
     CHECK_OK(issue(kind, program->comm, send, recv, streams));
@@ -274,14 +273,15 @@ static void collective(struct program *program) {
     tutti_buffer_destroy(recv);
 }
 
-static void seat(struct program *program, struct player *player, tutti_comm *member, size_t steps) {
-    player->rank = tutti_comm_rank(member);
-    player->bench = bench_open(tutti_comm_device(member));
-    player->noise = filled_pinned(&player->bench, sizeof program->noise, 0);
-    memcpy(tutti_memory_pointer(player->noise), program->noise, sizeof program->noise);
-    player->log = filled_pinned(&player->bench, steps * SAMPLE_WORDS * WORD, 0);
-    player->expected = calloc(steps * SAMPLE_WORDS, WORD);
-    CHECK(player->expected);
+static void start_local_rank(struct program *program, struct local_rank *local, tutti_comm *member,
+                             size_t steps) {
+    local->rank = tutti_comm_rank(member);
+    local->fixture = fixture_open(tutti_comm_device(member));
+    local->noise = filled_pinned(&local->fixture, sizeof program->noise, 0);
+    memcpy(tutti_memory_pointer(local->noise), program->noise, sizeof program->noise);
+    local->log = filled_pinned(&local->fixture, steps * SAMPLE_WORDS * WORD, 0);
+    local->expected = calloc(steps * SAMPLE_WORDS, WORD);
+    CHECK(local->expected);
 }
 
 static void finish(struct program *program) {
@@ -290,12 +290,12 @@ static void finish(struct program *program) {
         free_slot(program, slot);
     }
     CHECK_OK(tutti_comm_wait(program->comm));
-    FOR_EACH_PLAYER(player, program) {
-        compare(player, player->log, 0, player->expected, program->logged);
-        CHECK_OK(tutti_memory_free(player->log));
-        CHECK_OK(tutti_memory_free(player->noise));
-        free(player->expected);
-        bench_close(&player->bench);
+    FOR_EACH_LOCAL_RANK(local, program) {
+        compare(local, local->log, 0, local->expected, program->logged);
+        CHECK_OK(tutti_memory_free(local->log));
+        CHECK_OK(tutti_memory_free(local->noise));
+        free(local->expected);
+        fixture_close(&local->fixture);
     }
 }
 
@@ -309,12 +309,12 @@ static void play(struct rank *rank, tutti_comm *comm) {
     program->rank = rank;
     program->comm = comm;
     program->size = tutti_comm_size(comm);
-    program->player_count = tutti_comm_member_count(comm);
+    program->local_rank_count = tutti_comm_member_count(comm);
     for (size_t i = 0; i < LENGTH(program->noise); i++)
         program->noise[i] = (uint32_t)random_next(&rank->shared_random);
-    for (int i = 0; i < program->player_count; i++)
-        seat(program, &program->players[i], comm == rank->comm ? comm : tutti_comm_member(comm, i),
-             steps);
+    for (int i = 0; i < program->local_rank_count; i++)
+        start_local_rank(program, &program->local_ranks[i],
+                         comm == rank->comm ? comm : tutti_comm_member(comm, i), steps);
     for (size_t i = 0; i < SLOTS; i++) {
         program->slots[i].kind = i % KINDS;
         allocate(program, &program->slots[i]);

@@ -12,120 +12,120 @@ static void append_2_slowly(void *number) {
 }
 
 static void calls_run_in_order(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     struct gate gate;
     int number = 0;
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[0], append_2_slowly, &number));
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[0], append_1, &number));
-    CHECK(is_held_up(bench.device, bench.streams[0]) && number == 0);
-    CHECK_OK(tutti_stream_query(bench.device, bench.streams[1]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[0], append_2_slowly, &number));
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[0], append_1, &number));
+    CHECK(is_held_up(fixture.device, fixture.streams[0]) && number == 0);
+    CHECK_OK(tutti_stream_query(fixture.device, fixture.streams[1]));
     GATE_OPEN(&gate);
-    CHECK_OK(tutti_stream_synchronize(bench.device, bench.streams[0]));
+    CHECK_OK(tutti_stream_synchronize(fixture.device, fixture.streams[0]));
     CHECK(number == 21);
 
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[1], append_2_slowly, &number));
-    CHECK_OK(tutti_device_synchronize(bench.device));
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[1], append_2_slowly, &number));
+    CHECK_OK(tutti_device_synchronize(fixture.device));
     CHECK(number == 212);
-    CHECK_OK(tutti_stream_call(bench.device, NULL, append_1, &number));
-    CHECK_OK(tutti_stream_synchronize(bench.device, NULL));
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[2], append_2_slowly, &number));
-    bench_close(&bench);
+    CHECK_OK(tutti_stream_call(fixture.device, NULL, append_1, &number));
+    CHECK_OK(tutti_stream_synchronize(fixture.device, NULL));
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[2], append_2_slowly, &number));
+    fixture_close(&fixture);
     CHECK(number == 21212);
 }
 
 static void events_join_streams(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     struct gate gate;
     tutti_event *event;
     int number = 0;
-    CHECK_OK(tutti_event_create(bench.device, &event));
+    CHECK_OK(tutti_event_create(fixture.device, &event));
     CHECK_OK(tutti_event_query(event));
     CHECK_OK(tutti_event_synchronize(event));
-    CHECK_OK(tutti_stream_wait_event(bench.device, bench.streams[1], event));
+    CHECK_OK(tutti_stream_wait_event(fixture.device, fixture.streams[1], event));
 
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[0], append_2_slowly, &number));
-    CHECK_OK(tutti_event_record(event, bench.streams[0]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[0], append_2_slowly, &number));
+    CHECK_OK(tutti_event_record(event, fixture.streams[0]));
     CHECK(tutti_event_query(event) == TUTTI_IN_PROGRESS);
-    CHECK_OK(tutti_stream_wait_event(bench.device, bench.streams[1], event));
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[1], append_1, &number));
+    CHECK_OK(tutti_stream_wait_event(fixture.device, fixture.streams[1], event));
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[1], append_1, &number));
 
     /* The wait keeps the point that it was given. */
-    CHECK_OK(tutti_event_record(event, bench.streams[2]));
+    CHECK_OK(tutti_event_record(event, fixture.streams[2]));
     CHECK_OK(tutti_event_synchronize(event));
-    CHECK(is_held_up(bench.device, bench.streams[1]));
-    CHECK_OK(tutti_event_record(event, bench.streams[1]));
+    CHECK(is_held_up(fixture.device, fixture.streams[1]));
+    CHECK_OK(tutti_event_record(event, fixture.streams[1]));
     GATE_OPEN(&gate);
     CHECK_OK(tutti_event_synchronize(event));
     CHECK(number == 21);
-    bench_close(&bench);
+    fixture_close(&fixture);
     CHECK_OK(tutti_event_query(event));
     CHECK_OK(tutti_event_destroy(event));
 }
 
 static void stale_handles(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     tutti_stream stream;
     tutti_event *event, *successor;
-    CHECK_OK(tutti_stream_create(bench.device, &stream));
-    CHECK_OK(tutti_stream_destroy(bench.device, stream));
-    CHECK_STATUS(tutti_stream_destroy(bench.device, stream), TUTTI_ERR_ARGUMENT);
-    CHECK_STATUS(tutti_stream_destroy(bench.device, rank), TUTTI_ERR_ARGUMENT);
-    CHECK_OK(tutti_stream_destroy(bench.device, NULL));
-    CHECK_STATUS(tutti_stream_create(bench.device, NULL), TUTTI_ERR_ARGUMENT);
-    CHECK_STATUS(tutti_stream_call(bench.device, NULL, NULL, NULL), TUTTI_ERR_ARGUMENT);
+    CHECK_OK(tutti_stream_create(fixture.device, &stream));
+    CHECK_OK(tutti_stream_destroy(fixture.device, stream));
+    CHECK_STATUS(tutti_stream_destroy(fixture.device, stream), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_stream_destroy(fixture.device, rank), TUTTI_ERR_ARGUMENT);
+    CHECK_OK(tutti_stream_destroy(fixture.device, NULL));
+    CHECK_STATUS(tutti_stream_create(fixture.device, NULL), TUTTI_ERR_ARGUMENT);
+    CHECK_STATUS(tutti_stream_call(fixture.device, NULL, NULL, NULL), TUTTI_ERR_ARGUMENT);
 
-    CHECK_OK(tutti_event_create(bench.device, &event));
+    CHECK_OK(tutti_event_create(fixture.device, &event));
     CHECK_OK(tutti_event_destroy(event));
-    CHECK_OK(tutti_event_create(bench.device, &successor));
+    CHECK_OK(tutti_event_create(fixture.device, &successor));
     CHECK_STATUS(tutti_event_destroy(event), TUTTI_ERR_ARGUMENT);
     tutti_event *const bad[] = {event, NULL, (tutti_event *)rank};
     for (size_t i = 0; i < LENGTH(bad); i++) {
         CHECK_STATUS(tutti_event_record(bad[i], NULL), TUTTI_ERR_ARGUMENT);
         CHECK_STATUS(tutti_event_query(bad[i]), TUTTI_ERR_ARGUMENT);
-        CHECK_STATUS(tutti_stream_wait_event(bench.device, NULL, bad[i]), TUTTI_ERR_ARGUMENT);
+        CHECK_STATUS(tutti_stream_wait_event(fixture.device, NULL, bad[i]), TUTTI_ERR_ARGUMENT);
     }
     CHECK_OK(tutti_event_destroy(successor));
     CHECK_OK(tutti_event_destroy(NULL));
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 static void wait_for_own_stream(void *argument) {
-    const struct bench *bench = argument;
-    CHECK_STATUS(tutti_stream_synchronize(bench->device, bench->streams[0]), TUTTI_ERR_USAGE);
-    CHECK_STATUS(tutti_stream_destroy(bench->device, bench->streams[0]), TUTTI_ERR_USAGE);
-    CHECK_OK(tutti_stream_synchronize(bench->device, bench->streams[1]));
+    const struct fixture *fixture = argument;
+    CHECK_STATUS(tutti_stream_synchronize(fixture->device, fixture->streams[0]), TUTTI_ERR_USAGE);
+    CHECK_STATUS(tutti_stream_destroy(fixture->device, fixture->streams[0]), TUTTI_ERR_USAGE);
+    CHECK_OK(tutti_stream_synchronize(fixture->device, fixture->streams[1]));
 }
 
 static void function_waits_for_itself(struct rank *rank) {
-    struct bench bench = bench_open(rank->device);
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[0], wait_for_own_stream, &bench));
-    CHECK_OK(tutti_stream_synchronize(bench.device, bench.streams[0]));
-    bench_close(&bench);
+    struct fixture fixture = fixture_open(rank->device);
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[0], wait_for_own_stream, &fixture));
+    CHECK_OK(tutti_stream_synchronize(fixture.device, fixture.streams[0]));
+    fixture_close(&fixture);
 }
 
 static void fences_order_streams(struct rank *rank) {
-    const struct bench bench = bench_open(rank->device);
+    const struct fixture fixture = fixture_open(rank->device);
     struct gate gate;
     int number = 0;
-    gate_close(&gate, bench.device, bench.streams[0]);
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[0], append_2_slowly, &number));
-    CHECK_OK(tutti_comm_fence(rank->comm, bench.streams[0]));
-    CHECK_OK(tutti_barrier(rank->comm, bench.streams[1]));
-    CHECK_OK(tutti_comm_fence(rank->comm, bench.streams[2]));
-    CHECK_OK(tutti_stream_call(bench.device, bench.streams[2], append_1, &number));
-    CHECK(is_held_up(bench.device, bench.streams[1]));
+    gate_close(&gate, fixture.device, fixture.streams[0]);
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[0], append_2_slowly, &number));
+    CHECK_OK(tutti_comm_fence(rank->comm, fixture.streams[0]));
+    CHECK_OK(tutti_barrier(rank->comm, fixture.streams[1]));
+    CHECK_OK(tutti_comm_fence(rank->comm, fixture.streams[2]));
+    CHECK_OK(tutti_stream_call(fixture.device, fixture.streams[2], append_1, &number));
+    CHECK(is_held_up(fixture.device, fixture.streams[1]));
     GATE_OPEN(&gate);
-    CHECK_OK(tutti_stream_synchronize(bench.device, bench.streams[2]));
+    CHECK_OK(tutti_stream_synchronize(fixture.device, fixture.streams[2]));
     CHECK(number == 21);
 
     CHECK_OK(tutti_group_begin());
-    CHECK_OK(tutti_barrier(rank->comm, bench.streams[1]));
-    CHECK_STATUS(tutti_comm_fence(rank->comm, bench.streams[1]), TUTTI_ERR_USAGE);
+    CHECK_OK(tutti_barrier(rank->comm, fixture.streams[1]));
+    CHECK_STATUS(tutti_comm_fence(rank->comm, fixture.streams[1]), TUTTI_ERR_USAGE);
     CHECK_OK(tutti_group_end());
     CHECK_OK(tutti_comm_wait(rank->comm));
-    bench_close(&bench);
+    fixture_close(&fixture);
 }
 
 const struct test stream_tests[] = {

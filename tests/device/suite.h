@@ -1,4 +1,4 @@
-/* The tables of the device suite, and the bench that its tests work on. */
+/* The tables of the device suite, and the fixture that its tests work on. */
 #ifndef DEVICE_SUITE_H
 #define DEVICE_SUITE_H
 
@@ -13,19 +13,19 @@ extern const struct test device_tests[], stream_tests[], memory_tests[], hazard_
 /* Only in a build with CUDA. */
 extern const struct test gpu_tests[], graph_tests[], cublas_tests[], fault_tests[];
 
-enum { BENCH_STREAMS = 3 };
+enum { FIXTURE_STREAMS = 3 };
 
-struct bench {
+struct fixture {
     tutti_device *device;
-    tutti_stream streams[BENCH_STREAMS];
+    tutti_stream streams[FIXTURE_STREAMS];
 };
 
-struct bench bench_open(int ordinal);
-void bench_close(const struct bench *bench);
+struct fixture fixture_open(int ordinal);
+void fixture_close(const struct fixture *fixture);
 
 /* Memory in which every byte is `value`. */
-tutti_memory *filled_memory(const struct bench *bench, size_t bytes, int value);
-tutti_memory *filled_pinned(const struct bench *bench, size_t bytes, int value);
+tutti_memory *filled_memory(const struct fixture *fixture, size_t bytes, int value);
+tutti_memory *filled_pinned(const struct fixture *fixture, size_t bytes, int value);
 
 /* After the range's pending writes, its every byte is `value`. */
 #define CHECK_BYTES(...) check_bytes(__FILE__, __LINE__, __VA_ARGS__)

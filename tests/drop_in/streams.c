@@ -104,7 +104,7 @@ static void two_communicators_on_a_stream(struct rank *rank) {
 
 /* The fault would reach the other clients of MPS. */
 static void a_synchronisation_fails(struct rank *rank) {
-    if (gpu_may_be_hurt()) {
+    if (gpu_is_under_mps()) {
         worker_skip("it is not safe under MPS");
         return;
     }

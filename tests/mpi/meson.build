@@ -4,7 +4,7 @@ test('mpi', find_program('run'),
      suite: 'host', timeout: 300)
 
 mpi_transport = executable('transport', 'spy.c', 'transport.c', export_dynamic: true,
-                           dependencies: [tutti_mpi_dep, cmocka, threads])
+                           dependencies: [tutti_mpi_dep, support_dep])
 foreach level : ['funneled', 'multiple']
   test('mpi-' + level, find_program('run'), args: [mpirun, '3', mpi_transport, level],
        suite: 'host', timeout: 300)

@@ -6,6 +6,7 @@
 
 #include "expect.h"
 #include "spy.h"
+#include "support/test_clock.h"
 
 static int thread_level;
 static bool long_run;
@@ -146,21 +147,6 @@ static void an_mpi_error_is_returned(void **state) {
     tutti_comm_destroy(comm);
 }
 
-/* The timeout bounds creation too, which may take longer on a busy machine. */
-static tutti_comm *create_impatient(void) {
-    tutti_comm *parent = create(MPI_COMM_WORLD, "mpi"), *comm = NULL;
-    tutti_config config = config_of("mpi");
-    for (config.timeout_ms = 300;; config.timeout_ms *= 2) {
-        int made = tutti_comm_split(parent, 0, 0, &config, &comm) == TUTTI_OK, all_made = 0;
-        MPI_Allreduce(&made, &all_made, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
-        tutti_comm_destroy(parent);
-        if (all_made)
-            return comm;
-        tutti_comm_destroy(comm);
-        parent = create(MPI_COMM_WORLD, "mpi");
-    }
-}
-
 static void *abort_soon(void *comm) {
     usleep(30000);
     tutti_comm_abort(comm);
@@ -177,6 +163,7 @@ static void expect_waits_to_end(tutti_comm *comm, tutti_status expected) {
         tutti_recv(comm, got, sizeof got, TUTTI_U8, 1, NULL);
         status = tutti_group_end();
     }
+    test_clock_resume();
     EXPECT(status == expected);
     tutti_comm *fresh = create(MPI_COMM_WORLD, "mpi");
     EXPECT(sums_ranks(fresh));
@@ -184,7 +171,10 @@ static void expect_waits_to_end(tutti_comm *comm, tutti_status expected) {
 }
 
 static void a_timeout_ends_a_wait(void **state) {
-    tutti_comm *comm = create_impatient();
+    tutti_comm *comm = create(MPI_COMM_WORLD, "mpi");
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank == 0)
+        test_clock_skip_when_blocked(NULL, PAST_THE_TIMEOUT_MS);
     expect_waits_to_end(comm, TUTTI_ERR_TIMEOUT);
     tutti_comm_destroy(comm);
 }

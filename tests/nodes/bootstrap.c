@@ -64,7 +64,7 @@ static tutti_status create_by_callback(struct rank *rank) {
     return tutti_comm_create_bootstrap(&bootstrap, rank->device, &config, &rank->comm);
 }
 
-static tutti_config impatient(void) {
+static tutti_config short_timeout(void) {
     tutti_config config = rank_config();
     config.timeout_ms = 1000;
     return config;
@@ -146,9 +146,9 @@ static void launcher_elsewhere(struct rank *rank) {
     check_nodes(rank, rank->nodes);
 }
 
-static void home_runs_no_rank(struct rank *rank) {
+static void ids_node_runs_no_rank(struct rank *rank) {
     const tutti_id id = id_of_a_launcher(rank);
-    const tutti_config config = impatient();
+    const tutti_config config = short_timeout();
     CHECK_STATUS(create(rank, &id, &config), TUTTI_ERR_TIMEOUT);
     CHECK_ERROR_SAYS("rank %d did not arrive", !rank->index);
     CHECK_ERROR_SAYS("TUTTI_RENDEZVOUS_HOST");
@@ -156,8 +156,8 @@ static void home_runs_no_rank(struct rank *rank) {
     CHECK_ERROR_SAYS("172.17.0.1 (");
 }
 
-/* Each rank has a hosts file of its own, which gains the name after the first look-up. At home it
-   is a loopback address. The nodes have no route to a name server. */
+/* Each rank has a hosts file of its own, which gains the name after the first look-up. On that node
+   it is a loopback address. The nodes have no route to a name server. */
 static void a_name_is_published_late(struct rank *rank) {
     char path[] = "/run/tmp/hosts-XXXXXX";
     const int hosts = mkstemp(path);
@@ -175,7 +175,7 @@ static void a_name_is_published_late(struct rank *rank) {
 }
 
 static void no_interface(struct rank *rank) {
-    const tutti_config config = impatient();
+    const tutti_config config = short_timeout();
     CHECK_STATUS(rank_try_join(rank, &config), TUTTI_ERR_TIMEOUT);
     CHECK_ERROR_SAYS("rank %d did not arrive", !rank->index);
     CHECK_ERROR_SAYS("TUTTI_SOCKET_IFNAME=^eth,docker");
@@ -217,16 +217,18 @@ static void votes(struct rank *rank) {
 
 static void without_links(struct rank *rank) {
     tutti_comm *child = NULL;
+    test_clock_skip_when_blocked(rank, 6000); /* the nodes try to connect for 10 s */
     by_callback(rank);
+    test_clock_resume();
     allocations_are_compared(rank);
     CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, NULL, &child), TUTTI_ERR_UNSUPPORTED);
     CHECK_ERROR_SAYS("TUTTI_SOCKET_IFNAME");
     check_nodes(rank, rank->nodes);
 }
 
-/* On a slow machine the nodes may miss each other too, so only the home node can be sure. */
+/* On a slow machine the nodes may miss each other too, so only the id's node can be sure. */
 static void a_rank_is_missing(struct rank *rank) {
-    const tutti_config config = impatient();
+    const tutti_config config = short_timeout();
     const tutti_id id = id_from(rank, 0);
     if (rank->index == 3)
         return;
@@ -265,27 +267,39 @@ static void one_rank_fails_all(struct rank *rank) {
     CHECK_ERROR_SAYS("pigeon");
 }
 
-/* A third rank never comes. One that aborts before the nodes have met leaves the other to wait, so
-   the test tries again with more time to meet. */
+/* How many TCP connections this node has accepted. */
+static long accepted_connections(void) {
+    char line[512];
+    long count = -1;
+    FILE *file = fopen("/proc/thread-self/net/snmp", "re");
+    CHECK(file);
+    while (fgets(line, sizeof line, file)) {
+        char *next = line + strlen("Tcp:");
+        /* PassiveOpens is the sixth number. The line of headings before gives zeros. */
+        for (int field = 0; field < 6 && strncmp(line, "Tcp:", 4) == 0; field++)
+            count = strtol(next, &next, 10);
+    }
+    fclose(file);
+    CHECK(count >= 0);
+    return count;
+}
+
+/* A third rank never comes. An abort can reach the other node only once the two have connected. */
 static void abort_during_creation(struct rank *rank) {
+    const int aborter = *(const int *)rank->data;
+    const long before = accepted_connections();
+    const tutti_id id = id_from(rank, 0);
     tutti_config config = rank_config();
     config.nonblocking = true;
-    for (int quitter = 0, time_ms = 50; quitter < 2;) {
-        const tutti_id id = id_from(rank, 0);
-        CHECK(tutti_comm_create(&id, rank->index, 3, rank->device, &config, &rank->comm) ==
-              TUTTI_IN_PROGRESS);
-        clock_sleep_ms(time_ms);
-        if (rank->index == quitter) {
-            tutti_comm_abort(rank->comm);
-            CHECK_STATUS(tutti_comm_wait(rank->comm), TUTTI_ERR_ABORTED);
-        }
-        rank_barrier(rank);
-        clock_sleep_ms(time_ms);
-        const bool all_heard = !rank_any(rank, tutti_comm_status(rank->comm) != TUTTI_ERR_ABORTED);
-        quitter += all_heard;
-        time_ms *= all_heard ? 1 : 2;
-        rank_leave(rank);
-    }
+    CHECK(tutti_comm_create(&id, rank->index, 3, rank->device, &config, &rank->comm) ==
+          TUTTI_IN_PROGRESS);
+    while (rank->index == 0 && accepted_connections() == before)
+        clock_sleep_ms(1);
+    clock_sleep_ms(rank->index == 0 ? 300 : 0);
+    rank_barrier(rank);
+    if (rank->index == aborter)
+        tutti_comm_abort(rank->comm);
+    CHECK_STATUS(tutti_comm_wait(rank->comm), TUTTI_ERR_ABORTED);
 }
 
 /* Rank 2 has no descriptor with which to reach the others, so to them it is only late. They wait
@@ -347,7 +361,7 @@ static const struct test tests[] = {
     ON_NODES("a launcher elsewhere, one node", launcher_elsewhere, "33", .flags = HOST),
     ON_NODES("a launcher elsewhere, and a rendezvous host", launcher_elsewhere, "0011",
              .flags = HOST, .settings = "TUTTI_RENDEZVOUS_HOST=10.77.0.2"),
-    ON_NODES("a launcher elsewhere, and no rendezvous host", home_runs_no_rank, "01",
+    ON_NODES("a launcher elsewhere, and no rendezvous host", ids_node_runs_no_rank, "01",
              .flags = HOST),
     ON_NODES("a name is published late", a_name_is_published_late, "01",
              .flags = HOST | OWN_PROCESSES, .settings = "TUTTI_RENDEZVOUS_HOST=head"),
@@ -360,13 +374,16 @@ static const struct test tests[] = {
     ON_NODES("votes, on 12 nodes", votes, TWELVE_NODES, .flags = HOST),
     ON_NODES("no address to link by", without_links, "0012", .flags = NO_COMM | LIGHT,
              .settings = "TUTTI_SOCKET_IFNAME=lo " QUIET),
-    ON_NODES("no address that works", without_links, "0012", .flags = HOST | LONG,
+    ON_NODES("no address that works", without_links, "0012", .flags = HOST,
              .settings = "TUTTI_SOCKET_IFNAME=docker0 " QUIET),
     ON_NODES("a rank is missing", a_rank_is_missing, "0011", .flags = HOST),
     ON_NODES("false claims", false_claims, "012", .flags = HOST),
     ON_NODES("one rank fails all", one_rank_fails_all, TWELVE_NODES "b", .flags = HOST,
              .settings = QUIET),
-    ON_NODES("abort during creation", abort_during_creation, "01", .flags = HOST),
+    ON_NODES("an abort during creation, on the id's node", abort_during_creation, "01",
+             .flags = HOST | OWN_PROCESSES, .data = &(const int){0}),
+    ON_NODES("an abort during creation, on another node", abort_during_creation, "01",
+             .flags = HOST | OWN_PROCESSES, .data = &(const int){1}),
     ON_NODES("a node's only rank has no descriptor in a shrink", a_shrink_without_descriptors,
              "001", .flags = HOST, .settings = QUIET),
     ON_NODES("cycles", cycles, "001", .flags = HOST),

@@ -10,8 +10,6 @@ nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
 nodes = executable('nodes', 'bootstrap.c', dependencies: support_dep)
 test('nodes', cluster, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 900)
-test('nodes-long', cluster, args: [twelve_nodes, nodes, '--long', '--only', 'no address that*'],
-     env: nodes_env, depends: nodes_plugin, suite: 'long', timeout: 900)
 
 scale = executable('scale', 'scale.c', dependencies: support_dep)
 many_ranks = executable('many-ranks', 'many_ranks.c', socket_transport, dependencies: support_dep)

@@ -18,7 +18,7 @@
 #include "support/footprint.h"
 #include "support/test.h"
 
-enum { PLACES = 8, MOST_NODES = 16, MOST_LINKS = 9, MOST_BYTES_PER_RANK = 256 };
+enum { NODE_RANKS = 8, MOST_NODES = 16, MOST_LINKS = 9, MOST_BYTES_PER_RANK = 256 };
 
 enum figure {
     RESERVED,
@@ -36,7 +36,7 @@ static const char *const headings[] = {"comm_memory", "heap",        "descriptor
 
 static struct shared {
     pthread_barrier_t barrier;
-    long figures[PLACES * MOST_NODES][FIGURES];
+    long figures[NODE_RANKS * MOST_NODES][FIGURES];
 } * shared;
 
 static atomic_long local_sends, link_sends, handshake_sends, peak;
@@ -69,7 +69,7 @@ static void measure(int rank, int size, const tutti_id *id) {
     long *figures = shared->figures[rank];
     tutti_comm *comm = NULL;
     size_t reserved = 0;
-    cluster_enter(rank / PLACES);
+    cluster_enter(rank / NODE_RANKS);
     pthread_barrier_wait(&shared->barrier);
     const struct footprint before = footprint_now();
     CHECK_OK(tutti_comm_create(id, rank, size, TUTTI_HOST, NULL, &comm));
@@ -89,7 +89,7 @@ static void measure(int rank, int size, const tutti_id *id) {
 }
 
 static void run_job(int nodes, long largest[FIGURES]) {
-    const int size = nodes * PLACES;
+    const int size = nodes * NODE_RANKS;
     pthread_barrierattr_t between_processes;
     pthread_barrierattr_init(&between_processes);
     pthread_barrierattr_setpshared(&between_processes, PTHREAD_PROCESS_SHARED);
@@ -135,7 +135,7 @@ int main(void) {
 
     /* From 10 nodes on, the root has all the children that it will ever have. */
     const long *one = largest[0], *two = largest[1], *ten = largest[2], *most = largest[3];
-    const long added_ranks = (long)(MOST_NODES - 2) * PLACES;
+    const long added_ranks = (long)(MOST_NODES - 2) * NODE_RANKS;
     CHECK(one[HELD] == 0 && one[LOCAL_SENDS] > 0 && two[LINK_SENDS] > 0);
     CHECK(most[HELD] == ten[HELD] && most[HELD] <= 2 * MOST_LINKS + 1 &&
           most[THREADS] == two[THREADS]);

@@ -156,7 +156,8 @@ static void a_child_and_another_user(struct rank *rank) {
     await_status(parent, "has made no call");
 }
 
-/* A copy of a real ledger stands in for it, with its first page damaged in ever more places. */
+/* A copy of a real status page stands in for it, with its first page damaged in ever more places.
+ */
 static void a_damaged_ledger(struct rank *rank) {
     enum { HEADER = 24, COPIED = 4096, ROUNDS = 300 };
     unsigned char real[COPIED], damaged[COPIED];

@@ -7,7 +7,7 @@
 #include "support/process.h"
 #include "support/test.h"
 
-extern const struct test fork_tests[], guest_tests[], shortage_tests[];
+extern const struct test fork_tests[], stdio_and_exit_tests[], shortage_tests[];
 
 /* They change their processes, and make their own communicators. */
 #define BASE_FLAGS (HOST_ONLY | NO_COMM | OWN_PROCESSES)

@@ -32,7 +32,7 @@ static void two_communicators_on_the_calling_thread(struct rank *rank) {
         batch_destroy(batches[i]);
     }
     rank_leave(&duplicate);
-    CHECK(spy.starts > 0 && spy.strays == 0);
+    CHECK(spy.starts > 0 && spy.on_other_threads == 0);
 }
 
 static void on_a_host_stream(struct rank *rank) {
@@ -46,7 +46,7 @@ static void on_a_host_stream(struct rank *rank) {
     batch_issue_all(batch, stream);
     batch_verify(batch);
     batch_destroy(batch);
-    CHECK((spy.strays == 0) == (*flags == TUTTI_TRANSPORT_CALLING_THREAD));
+    CHECK((spy.on_other_threads == 0) == (*flags == TUTTI_TRANSPORT_CALLING_THREAD));
     tutti_stream_destroy(host, stream);
     tutti_device_close(host);
 }

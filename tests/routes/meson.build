@@ -20,7 +20,7 @@ test('conformance-plugin', outside, args: [compiler, conformance, '--ranks', '1,
 test('requests-plugin-nodes', cluster,
      args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'request*'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 300)
-# A rank of the smaller node carries three lanes.
+# A rank of the smaller node carries three rails.
 test('conformance-plugin-nodes', cluster,
      args: ['--round-robin', '3+1+2', conformance, '--ranks', '6', '--any-rounding', '--calls', '100',
             '--only', '*, 6 ranks'],

@@ -1,4 +1,4 @@
-/* How a transport comes to be on offer, and is chosen or refused. */
+/* How a transport becomes available, and is chosen or refused. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

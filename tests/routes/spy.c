@@ -25,7 +25,7 @@ static void spy_release(void *context) {
 }
 
 static void note_thread(void) {
-    spy.strays += !pthread_equal(spy.thread, pthread_self());
+    spy.on_other_threads += !pthread_equal(spy.thread, pthread_self());
 }
 
 static bool is_stalled(tutti_move *move) {

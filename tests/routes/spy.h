@@ -18,7 +18,7 @@ struct spy {
 
     /* What the library did. */
     pthread_t thread;
-    _Atomic int opens, closes, releases, aborts, starts, finishes, cancels, strays;
+    _Atomic int opens, closes, releases, aborts, starts, finishes, cancels, on_other_threads;
     tutti_move *long_moves[64]; /* those that it has stalled */
     int long_move_count;
     tutti_move *envelopes[2]; /* the latest of each direction, which may be kept too */
@@ -27,7 +27,8 @@ struct spy {
 /* A test has it to itself, since each runs in new processes. */
 extern struct spy spy;
 
-/* Named "spy". Its `strays` are the moves that were touched off the thread that called this. */
+/* Named "spy". Its `on_other_threads` are the moves that were touched off the thread that called
+ * this. */
 tutti_transport spy_transport(void);
 
 /* Collective: sets rank->comm to a communicator that is offered `attached`, which may be NULL. */

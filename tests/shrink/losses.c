@@ -12,7 +12,7 @@ enum { OWNED_COUNT = 1000 };
 static int list_victims(const struct rank *rank, int *list) {
     int count = 0;
     for (int index = rank->size - 1; index >= 0; index--)
-        if (((const struct plot *)rank->data)->victims & RANK(index))
+        if (((const struct scenario *)rank->data)->victims & RANK(index))
             list[count++] = index;
     return count;
 }
@@ -23,14 +23,14 @@ void victims_are_killed(struct rank *rank) {
     tutti_buffer *owned;
     if (!process_may_signal())
         return;
-    struct rank survivors = plot_begin(rank);
+    struct rank survivors = join_scenario(rank);
     struct batch *doomed = fatal_prepare(rank, &(struct call){ALLREDUCE, 1000, .type = TUTTI_I32});
     for (int i = 0; i < OWNED_COUNT; i++)
         values[i] = i * (rank->index + 1);
     CHECK_OK(tutti_buffer_create(rank->comm, OWNED_COUNT, TUTTI_I32, &owned));
     CHECK_OK(tutti_buffer_upload(owned, rank->index, values, OWNED_COUNT));
     rank_barrier(rank);
-    if (plot_strikes(rank))
+    if (is_victim(rank))
         worker_die();
     CHECK(tutti_status_is_fatal(fatal_attempt(rank, doomed)));
     CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &survivors.comm));
@@ -50,25 +50,25 @@ void victims_are_killed(struct rank *rank) {
 /* The second victim has come to the shrink, and dies while it still waits for the last rank. The
    chaos test covers the later moments. */
 void killed_during_the_shrink(struct rank *rank) {
-    const struct plot *plot = rank->data;
+    const struct scenario *scenario = rank->data;
     tutti_config config = rank_config();
     config.nonblocking = true;
     if (!process_may_signal())
         return;
-    struct rank survivors = plot_begin(rank);
-    struct rank second = rank_subset(rank, !(plot->victims & RANK(rank->index)), 0);
-    if (plot->victims & RANK(rank->index))
+    struct rank survivors = join_scenario(rank);
+    struct rank second = rank_subset(rank, !(scenario->victims & RANK(rank->index)), 0);
+    if (scenario->victims & RANK(rank->index))
         worker_die();
     const bool is_last = second.index == second.size - 1;
     if (!is_last)
         CHECK(tutti_comm_shrink(rank->comm, NULL, 0, &config, &survivors.comm) ==
               TUTTI_IN_PROGRESS);
-    if (plot_strikes(rank)) {
+    if (is_victim(rank)) {
         clock_sleep_ms(50);
         worker_announce_death();
     }
     rank_barrier(&second);
-    if (plot_strikes(rank))
+    if (is_victim(rank))
         kill(getpid(), SIGKILL);
     if (is_last)
         CHECK(tutti_comm_shrink(rank->comm, NULL, 0, &config, &survivors.comm) ==
@@ -89,18 +89,18 @@ void killed_during_the_shrink(struct rank *rank) {
 void victims_are_listed(struct rank *rank) {
     int list[TUTTI_MAX_NODE_RANKS];
     const int count = list_victims(rank, list);
-    struct rank survivors = plot_begin(rank);
+    struct rank survivors = join_scenario(rank);
     for (int repeat = 0; repeat < 2; repeat++) {
-        if (!plot_strikes(rank)) {
+        if (!is_victim(rank)) {
             CHECK_OK(tutti_comm_shrink(rank->comm, list, count, NULL, &survivors.comm));
             check_successor(&survivors);
         }
         batch_run(rank, &(struct call){ALLREDUCE, 100, .type = TUTTI_I32}, 1);
     }
-    if (!plot_strikes(rank))
+    if (!is_victim(rank))
         rank_leave(rank);
     rank_barrier(rank);
-    if (plot_strikes(rank)) {
+    if (is_victim(rank)) {
         survivors.comm = rank->comm;
         CHECK_OK(tutti_comm_shrink(rank->comm, list, count, NULL, &survivors.comm));
         CHECK(!survivors.comm);
@@ -110,36 +110,15 @@ void victims_are_listed(struct rank *rank) {
     }
 }
 
-/* A slow machine may make a short timeout drop more than the victims, so the survivors' size is not
-   known. They compare what they got. */
-static void shrink_impatiently(struct rank *rank, struct rank *survivors) {
-    tutti_config config = rank_config();
-    config.timeout_ms = options.platform == PLATFORM_HOST ? 1000 : 3000;
-    const tutti_status status = tutti_comm_shrink(rank->comm, NULL, 0, &config, &survivors->comm);
-    const int size = tutti_comm_size(survivors->comm);
-    CHECK(status == TUTTI_OK ? size <= survivors->size : tutti_status_is_fatal(status));
-    int sizes[TUTTI_MAX_NODE_RANKS], members = 0, largest = 0;
-    rank_allgather(survivors, &size, sizes, sizeof size);
-    for (int i = 0; i < survivors->size; i++) {
-        members += sizes[i] > 0;
-        largest = sizes[i] > largest ? sizes[i] : largest;
-    }
-    CHECK(members == largest);
-    if (members == survivors->size)
-        rank_adopt(survivors);
-    else
-        worker_skip("this machine was too slow to keep all survivors within the timeout");
-}
-
 /* They wake once the others have their successor and have left the parent, which looks as if those
    had all been lost. */
 void victims_are_stopped(struct rank *rank) {
     pid_t own = getpid(), processes[TUTTI_MAX_NODE_RANKS];
     int list[TUTTI_MAX_NODE_RANKS];
     const int count = list_victims(rank, list);
-    struct rank survivors = plot_begin(rank);
+    struct rank survivors = join_scenario(rank);
     rank_allgather(rank, &own, processes, sizeof own);
-    if (plot_strikes(rank)) {
+    if (is_victim(rank)) {
         rank_barrier(rank);
         CHECK_STATUS(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &survivors.comm),
                      TUTTI_ERR_PEER_LOST);
@@ -148,8 +127,13 @@ void victims_are_stopped(struct rank *rank) {
     }
     for (int i = 0; i < count && survivors.index == 0; i++)
         CHECK(kill(processes[list[i]], SIGSTOP) == 0);
+    for (int i = 0; i < count; i++)
+        process_await_stop(processes[list[i]]);
     rank_barrier(&survivors);
-    shrink_impatiently(rank, &survivors);
+    test_clock_skip_when_blocked(&survivors, rank_config().timeout_ms);
+    CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &survivors.comm));
+    test_clock_resume();
+    rank_adopt(&survivors);
     rank_leave(rank);
     rank_barrier(&survivors);
     for (int i = 0; i < count && survivors.index == 0; i++)
@@ -167,7 +151,7 @@ static void *abort_soon(void *comm) {
 /* Rank 0 sends a message that is never received, and then one of the same shape on the successor.
  */
 void stale_messages(struct rank *rank) {
-    struct rank all = plot_begin(rank);
+    struct rank all = join_scenario(rank);
     const int peer = rank->size - 1 - rank->index;
     const struct call call = {rank->index == 0 ? SEND : RECV, FEW, TUTTI_I32, .root = peer};
     struct batch *stale = fatal_prepare(rank, &call);
@@ -188,8 +172,8 @@ void stale_messages(struct rank *rank) {
 void lists_differ(struct rank *rank) {
     int list[TUTTI_MAX_NODE_RANKS];
     const int count = list_victims(rank, list);
-    struct rank survivors = plot_begin(rank);
-    if (plot_strikes(rank)) {
+    struct rank survivors = join_scenario(rank);
+    if (is_victim(rank)) {
         rank_leave(rank);
         return;
     }

@@ -3,17 +3,17 @@
 #include "shrink/suite.h"
 #include "support/cluster.h"
 
-bool plot_strikes(const struct rank *rank) {
-    const struct plot *plot = rank->data;
-    return (plot->victims | plot->second_victims) & RANK(rank->index);
+bool is_victim(const struct rank *rank) {
+    const struct scenario *scenario = rank->data;
+    return (scenario->victims | scenario->second_victims) & RANK(rank->index);
 }
 
-struct rank plot_begin(struct rank *rank) {
-    const struct plot *plot = rank->data;
-    if (plot->places && !mpi_launcher)
-        cluster_enter_listed(plot->places, rank->index);
+struct rank join_scenario(struct rank *rank) {
+    const struct scenario *scenario = rank->data;
+    if (scenario->nodes && !mpi_launcher)
+        cluster_enter_listed(scenario->nodes, rank->index);
     rank_join(rank);
-    return rank_subset(rank, plot_strikes(rank), 0);
+    return rank_subset(rank, is_victim(rank), 0);
 }
 
 void check_successor(struct rank *survivors) {

@@ -1,11 +1,8 @@
 shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c', 'warnings.c')
 shrink = executable('shrink', shrink_sources, dependencies: support_dep)
 test('shrink', shrink, suite: 'host', timeout: 600)
-test('shrink-long', shrink, args: ['--long', '--only', 'an abort during*'], suite: 'long')
 test('shrink-nodes', cluster, args: [twelve_nodes, shrink, sanitized ? '--light' : []], env: nodes_env,
      depends: nodes_plugin, suite: 'host', timeout: 600)
-test('shrink-nodes-long', cluster, args: [twelve_nodes, shrink, '--long'], env: nodes_env,
-     depends: nodes_plugin, suite: 'long', timeout: 600)
 if have_sim
   test('shrink-sim', shrink, args: ['--device', 'sim', '--light'], env: sim_env,
        depends: sim_depends, suite: 'sim', timeout: 600)

@@ -8,27 +8,32 @@
 
 /* The victims are cut off. Each side shrinks, and only the other may get a successor. */
 static void shrink_on_both_sides(struct rank *rank, bool aborts) {
-    const struct plot *plot = rank->data;
-    struct rank side = plot_begin(rank);
-    const bool cuts = plot_strikes(rank) && side.index == 0;
+    const struct scenario *scenario = rank->data;
+    struct rank side = join_scenario(rank);
+    const bool cuts = is_victim(rank) && side.index == 0;
     tutti_config config = rank_config();
-    config.timeout_ms = plot_strikes(rank) ? 100 : config.timeout_ms;
+    config.timeout_ms = is_victim(rank) ? 100 : config.timeout_ms;
     /* The parent's own timeout is long, so the ranks say what they have seen by a list. */
     int list[TUTTI_MAX_NODE_RANKS], count = 0;
     for (int index = 0; index < rank->size; index++)
-        if (!(plot->victims & RANK(index)) == plot_strikes(rank))
+        if (!(scenario->victims & RANK(index)) == is_victim(rank))
             list[count++] = index;
     if (cuts)
         cluster_set_link(false);
     rank_barrier(rank);
     if (aborts)
         tutti_comm_abort(rank->comm);
+    if (is_victim(rank))
+        test_clock_speed_up();
+    else if (!aborts)
+        test_clock_skip_when_blocked(&side, 6000); /* it looks for the listed nodes for 5 s */
     const tutti_status status = tutti_comm_shrink(rank->comm, list, count, &config, &side.comm);
-    if (plot_strikes(rank)) {
+    if (is_victim(rank)) {
         CHECK_STATUS(status, TUTTI_ERR_PEER_LOST);
         CHECK_ERROR_SAYS("no quorum");
     } else {
         CHECK_OK(status);
+        test_clock_resume();
         check_successor(&side);
         rank_leave(rank);
     }
@@ -36,9 +41,10 @@ static void shrink_on_both_sides(struct rank *rank, bool aborts) {
     if (cuts)
         cluster_set_link(true);
     /* The others have left the parent, which must not pass for their end. */
-    if (plot_strikes(rank))
+    if (is_victim(rank))
         CHECK_STATUS(tutti_comm_shrink(rank->comm, list, count, &config, &side.comm),
                      TUTTI_ERR_PEER_LOST);
+    test_clock_resume();
 }
 
 static void partition(struct rank *rank) {
@@ -53,10 +59,10 @@ static void unnoticed_partition(struct rank *rank) {
 /* One node of many drops the others, most of which it has no link to. */
 static void a_minority_lists_the_rest(struct rank *rank) {
     int list[TUTTI_MAX_NODE_RANKS];
-    struct rank kept = plot_begin(rank);
+    struct rank kept = join_scenario(rank);
     for (int index = 0; index < rank->size - 1; index++)
         list[index] = index;
-    if (!plot_strikes(rank)) {
+    if (!is_victim(rank)) {
         CHECK_OK(tutti_comm_shrink(rank->comm, list, rank->size - 1, NULL, &kept.comm));
         check_successor(&kept);
     }
@@ -67,7 +73,7 @@ static void a_minority_lists_the_rest(struct rank *rank) {
 /* The cut lies beyond the listed neighbour of the last rank, which still answers. */
 static void a_distant_partition(struct rank *rank) {
     int list[TUTTI_MAX_NODE_RANKS];
-    struct rank kept = plot_begin(rank);
+    struct rank kept = join_scenario(rank);
     tutti_config config = rank_config();
     config.timeout_ms = 100;
     for (int index = 0; index < rank->size - 1; index++)
@@ -75,9 +81,12 @@ static void a_distant_partition(struct rank *rank) {
     if (rank->index == 0)
         cluster_set_link(false);
     rank_barrier(rank);
-    if (!plot_strikes(rank))
+    if (!is_victim(rank)) {
+        test_clock_speed_up();
         CHECK_STATUS(tutti_comm_shrink(rank->comm, list, rank->size - 1, &config, &kept.comm),
                      TUTTI_ERR_PEER_LOST);
+        test_clock_resume();
+    }
     rank_barrier(rank);
     if (rank->index == 0)
         cluster_set_link(true);
@@ -86,9 +95,9 @@ static void a_distant_partition(struct rank *rank) {
 /* Its machine still answers, so the other node may go on although it is not the first. */
 static void a_stopped_node_is_listed(struct rank *rank) {
     pid_t own = getpid(), processes[2];
-    struct rank kept = plot_begin(rank);
+    struct rank kept = join_scenario(rank);
     rank_allgather(rank, &own, processes, sizeof own);
-    if (!plot_strikes(rank)) {
+    if (!is_victim(rank)) {
         CHECK(kill(processes[0], SIGSTOP) == 0);
         const tutti_status status = tutti_comm_shrink(rank->comm, (int[]){0}, 1, NULL, &kept.comm);
         CHECK(kill(processes[0], SIGCONT) == 0);
@@ -98,10 +107,10 @@ static void a_stopped_node_is_listed(struct rank *rank) {
     batch_run(rank, &(struct call){ALLREDUCE, 100, .type = TUTTI_I32}, 1);
 }
 
-#define SHRINK(name, body, places, flags, ...)                                                     \
+#define SHRINK(name, body, nodes, flags, ...)                                                      \
     {                                                                                              \
-        name, body, sizeof places - 1, NO_COMM | (flags), QUIET, .data = &(const struct plot) {    \
-            places, __VA_ARGS__                                                                    \
+        name, body, sizeof nodes - 1, NO_COMM | (flags), QUIET, .data = &(const struct scenario) { \
+            nodes, __VA_ARGS__                                                                     \
         }                                                                                          \
     }
 
@@ -114,19 +123,19 @@ const struct test cluster_tests[] = {
            .victims = RANK(0) | RANK(1)),
     SHRINK("SIGKILL of both inner nodes of 12", victims_are_killed, "0123456789ab", HOST_ONLY,
            .victims = RANK(0) | RANK(1)),
-    SHRINK("SIGKILL of the chair during the shrink", killed_during_the_shrink, "01223", 0,
+    SHRINK("SIGKILL of the coordinator during the shrink", killed_during_the_shrink, "01223", 0,
            .victims = RANK(3), .second_victims = RANK(0)),
     SHRINK("a stopped rank that has the links", victims_are_stopped, "0011", HOST_ONLY,
            .victims = RANK(0)),
-    SHRINK("a stopped node", victims_are_stopped, "012", HOST_ONLY | LONG, .victims = RANK(0)),
+    SHRINK("a stopped node", victims_are_stopped, "012", HOST_ONLY, .victims = RANK(0)),
     SHRINK("a partition in halves", partition, "00aa", HOST_ONLY, .victims = RANK(2) | RANK(3)),
-    SHRINK("a partition that cuts the first node off", partition, "b12", HOST_ONLY | LONG,
+    SHRINK("a partition that cuts the first node off", partition, "b12", HOST_ONLY,
            .victims = RANK(0)),
-    SHRINK("an unnoticed partition", unnoticed_partition, "0099", HOST_ONLY | LONG,
+    SHRINK("an unnoticed partition", unnoticed_partition, "0099", HOST_ONLY,
            .victims = RANK(2) | RANK(3)),
     SHRINK("an unnoticed partition that cuts the first node off", unnoticed_partition, "812",
-           HOST_ONLY | LONG, .victims = RANK(0)),
-    SHRINK("a partition beyond a listed node", a_distant_partition, "7012345689", HOST_ONLY | LONG,
+           HOST_ONLY, .victims = RANK(0)),
+    SHRINK("a partition beyond a listed node", a_distant_partition, "7012345689", HOST_ONLY,
            .victims = RANK(9) - 1),
     SHRINK("a minority lists the rest", a_minority_lists_the_rest, "01234", HOST_ONLY,
            .victims = RANK(4) - 1),
@@ -137,8 +146,7 @@ const struct test cluster_tests[] = {
     SHRINK("SIGKILL of a node during a split", killed_during_a_split, "012", HOST_ONLY,
            .victims = RANK(1)),
     SHRINK("an abort after a split", aborted_after_a_split, "012", HOST_ONLY, .victims = RANK(0)),
-    {"a shrink warns of a missing node", shrink_warns, 2,
-     NO_COMM | HOST_ONLY | OWN_PROCESSES | LONG,
-     .data = &(const struct plot){"01", .victims = RANK(1)}},
+    {"a shrink warns of a missing node", shrink_warns, 2, NO_COMM | HOST_ONLY | OWN_PROCESSES,
+     .data = &(const struct scenario){"01", .victims = RANK(1)}},
     {0},
 };

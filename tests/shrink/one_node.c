@@ -119,8 +119,8 @@ static void leaves_nothing_behind(struct rank *rank) {
     footprint_check_flat(before, CYCLES);
 }
 
-#define PLOT(...)                                                                                  \
-    .data = &(const struct plot) {                                                                 \
+#define SCENARIO(...)                                                                              \
+    .data = &(const struct scenario) {                                                             \
         __VA_ARGS__                                                                                \
     }
 
@@ -133,25 +133,26 @@ const struct test one_node_tests[] = {
     {"a local communicator", of_a_local_communicator, 1, NO_COMM | LIGHT, .settings = QUIET},
     {"nothing is left behind", leaves_nothing_behind, 2, .flags = OWN_COMM | HOST_ONLY},
     {"listed ranks", victims_are_listed, 4, NO_COMM | LIGHT, QUIET,
-     PLOT(.victims = RANK(0) | RANK(2))},
-    {"stale messages", stale_messages, 2, NO_COMM, QUIET, PLOT(.victims = 0)},
-    {"lists that differ", lists_differ, 3, NO_COMM, QUIET, PLOT(.victims = RANK(2))},
+     SCENARIO(.victims = RANK(0) | RANK(2))},
+    {"stale messages", stale_messages, 2, NO_COMM, QUIET, SCENARIO(.victims = 0)},
+    {"lists that differ", lists_differ, 3, NO_COMM, QUIET, SCENARIO(.victims = RANK(2))},
     {"a stopped rank", victims_are_stopped, 3, NO_COMM | HOST_ONLY, QUIET,
-     PLOT(.victims = RANK(0))},
-    {"SIGKILL of rank 0", victims_are_killed, 3, NO_COMM | LIGHT, QUIET, PLOT(.victims = RANK(0))},
+     SCENARIO(.victims = RANK(0))},
+    {"SIGKILL of rank 0", victims_are_killed, 3, NO_COMM | LIGHT, QUIET,
+     SCENARIO(.victims = RANK(0))},
     {"SIGKILL of all but one", victims_are_killed, 3, NO_COMM, QUIET,
-     PLOT(.victims = RANK(0) | RANK(1))},
+     SCENARIO(.victims = RANK(0) | RANK(1))},
     {"SIGKILL during the shrink", killed_during_the_shrink, 4, NO_COMM, QUIET,
-     PLOT(.victims = RANK(2), .second_victims = RANK(0))},
+     SCENARIO(.victims = RANK(2), .second_victims = RANK(0))},
     {"SIGKILL during a split", killed_during_a_split, 3, NO_COMM | HOST_ONLY, QUIET,
-     PLOT(.victims = RANK(1))},
-    {"an abort during a split", aborted_during_a_split, 2, NO_COMM | HOST_ONLY | LONG, QUIET,
-     PLOT(.victims = RANK(1))},
+     SCENARIO(.victims = RANK(1))},
+    {"an abort during a split", aborted_during_a_split, 2, NO_COMM | HOST_ONLY | OWN_PROCESSES,
+     QUIET, SCENARIO(.victims = RANK(1))},
     {"an abort after a split", aborted_after_a_split, 3, NO_COMM | HOST_ONLY, QUIET,
-     PLOT(.victims = RANK(0))},
+     SCENARIO(.victims = RANK(0))},
     {"creation warns of a missing rank", creation_warns, 1,
      .flags = NO_COMM | HOST_ONLY | OWN_PROCESSES},
     {"a shrink warns of a missing rank", shrink_warns, 2, NO_COMM | HOST_ONLY | OWN_PROCESSES,
-     PLOT(.victims = RANK(1))},
+     SCENARIO(.victims = RANK(1))},
     {0},
 };

@@ -1,68 +1,81 @@
-/* Faults between a split's two stages: the ranks have been sorted, but their child has not met. */
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+/* Faults in the middle of a split: the ranks have been sorted, but their child is not ready. */
+#include <semaphore.h>
+
+#include <tutti/transport.h>
 
 #include "shrink/suite.h"
-#include "support/clock.h"
 
-static int binds_to_go;
-static void (*blow)(void);
-static tutti_comm *unmet_child;
+static void (*fault)(void);
+static tutti_comm *child;
+static bool is_armed;
 
-/* A rank names one Unix socket for each stage. */
-__attribute__((visibility("default"))) int bind_or_strike(int, const struct sockaddr *,
-                                                          socklen_t) __asm__("bind");
-
-int bind_or_strike(int socket, const struct sockaddr *address, socklen_t length) {
-    if (address->sa_family == AF_UNIX && binds_to_go > 0 && --binds_to_go == 0)
-        blow();
-    return (int)syscall(SYS_bind, socket, address, length);
+static tutti_status open_and_fail(void *context, const tutti_services *services, void **state) {
+    if (!is_armed)
+        return services->error(TUTTI_ERR_UNSUPPORTED, "it serves only the child");
+    if (fault)
+        fault();
+    return TUTTI_OK;
 }
 
-/* The timeout outlasts the test, so only news of the death ends the others' wait. */
+static tutti_status never_advance(void *state, tutti_move *move) {
+    return TUTTI_IN_PROGRESS;
+}
+
+static void close_nothing(void *state) {}
+
+/* The child's transport makes the victim's fault as it opens. */
+static tutti_config arm(const struct rank *rank, void (*victims_fault)(void)) {
+    static const tutti_transport trap = {TUTTI_TRANSPORT_INIT, .name = "trap",
+                                         .open = open_and_fail, .close = close_nothing,
+                                         .advance = never_advance};
+    tutti_config config = rank_config();
+    config.transports = trap.name;
+    CHECK_OK(tutti_transport_register(&trap));
+    fault = is_victim(rank) ? victims_fault : NULL;
+    is_armed = true;
+    rank_barrier(rank);
+    return config;
+}
+
 void killed_during_a_split(struct rank *rank) {
-    tutti_comm *child;
+    const struct scenario *scenario = rank->data;
     if (!process_may_signal())
         return;
-    struct rank survivors = plot_begin(rank);
-    rank_barrier(rank);
-    blow = worker_die;
-    binds_to_go = plot_strikes(rank) ? 2 : 0;
-    CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, NULL, &child), TUTTI_ERR_PEER_LOST);
-    CHECK_STATUS(await_failure(rank), TUTTI_ERR_PEER_LOST);
-    CHECK_ERROR_SAYS("rank %d ", __builtin_ctz(((const struct plot *)rank->data)->victims));
+    struct rank survivors = join_scenario(rank);
+    const tutti_config config = arm(rank, worker_die);
+    CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, &config, &child), TUTTI_ERR_PEER_LOST);
+    is_armed = false;
+    expect_failure(rank, TUTTI_ERR_PEER_LOST, scenario->victims);
     CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &survivors.comm));
     check_successor(&survivors);
 }
 
+static sem_t has_child;
+
 static void abort_child(void) {
-    tutti_comm_abort(unmet_child);
+    while (sem_wait(&has_child) < 0)
+        continue;
+    tutti_comm_abort(child);
 }
 
-static void dawdle(void) {
-    clock_sleep_ms(30);
-}
-
-/* The victim aborts while it still looks for rank 0. */
 void aborted_during_a_split(struct rank *rank) {
-    tutti_config config = rank_config();
+    CHECK(sem_init(&has_child, 0, 0) == 0);
+    join_scenario(rank);
+    tutti_config config = arm(rank, abort_child);
     config.nonblocking = true;
-    plot_begin(rank);
-    blow = plot_strikes(rank) ? abort_child : dawdle;
-    binds_to_go = 2;
-    CHECK(tutti_comm_split(rank->comm, 0, 0, &config, &unmet_child) == TUTTI_IN_PROGRESS);
-    tutti_comm_wait(unmet_child);
-    CHECK_STATUS(await_failure(&(struct rank){.comm = unmet_child}), TUTTI_ERR_ABORTED);
-    tutti_comm_destroy(unmet_child);
+    CHECK(tutti_comm_split(rank->comm, 0, 0, &config, &child) == TUTTI_IN_PROGRESS);
+    sem_post(&has_child);
+    tutti_comm_wait(child);
+    CHECK_STATUS(await_failure(&(struct rank){.comm = child}), TUTTI_ERR_ABORTED);
+    tutti_comm_destroy(child);
     CHECK_OK(tutti_comm_status(rank->comm));
 }
 
 /* Rank 0 has no child to wait for, and aborts the parent as soon as it can. */
 void aborted_after_a_split(struct rank *rank) {
-    struct rank others = plot_begin(rank);
-    CHECK_OK(tutti_comm_split(rank->comm, plot_strikes(rank) ? -1 : 0, 0, NULL, &others.comm));
-    if (plot_strikes(rank))
+    struct rank others = join_scenario(rank);
+    CHECK_OK(tutti_comm_split(rank->comm, is_victim(rank) ? -1 : 0, 0, NULL, &others.comm));
+    if (is_victim(rank))
         tutti_comm_abort(rank->comm);
     else
         check_successor(&others);

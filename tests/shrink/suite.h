@@ -9,16 +9,16 @@
 #include "support/worker.h"
 
 /* Who is where, and whom it strikes. */
-struct plot {
-    const char *places; /* each rank's node as a hexadecimal digit; NULL outside the cluster */
+struct scenario {
+    const char *nodes; /* each rank's node as a hexadecimal digit; NULL outside the cluster */
     unsigned victims, second_victims;
 };
 
-/* Collective: goes to the plot's node and joins. It gives the place that this rank will have among
-   those who are not the plot's victims, or among those who are. */
-struct rank plot_begin(struct rank *rank);
+/* Collective: goes to the scenario's node and joins. It gives the place that this rank will have
+   among those who are not the scenario's victims, or among those who are. */
+struct rank join_scenario(struct rank *rank);
 
-bool plot_strikes(const struct rank *rank);
+bool is_victim(const struct rank *rank);
 
 /* Checks the communicator of survivors->comm and its calls, and destroys it. */
 void check_successor(struct rank *survivors);

@@ -10,7 +10,7 @@ static void count_warning(void *words, tutti_log_level level, const char *text) 
     warnings += level == TUTTI_LOG_WARNING && strstr(text, words);
 }
 
-static tutti_config impatient(void) {
+static tutti_config short_timeout(void) {
     tutti_config config = rank_config();
     config.timeout_ms = 100;
     return config;
@@ -18,7 +18,7 @@ static tutti_config impatient(void) {
 
 void creation_warns(struct rank *rank) {
     const tutti_id id = rank_new_id(rank);
-    const tutti_config config = impatient();
+    const tutti_config config = short_timeout();
     tutti_comm *comm;
     CHECK_OK(tutti_log_set_callback(count_warning, "in tutti_comm_create for ranks 1-2"));
     CHECK_STATUS(tutti_comm_create(&id, 0, 3, TUTTI_HOST, &config, &comm), TUTTI_ERR_TIMEOUT);
@@ -28,9 +28,9 @@ void creation_warns(struct rank *rank) {
 
 /* The victim, rank 1, never comes. */
 void shrink_warns(struct rank *rank) {
-    struct rank kept = plot_begin(rank);
-    const tutti_config config = impatient();
-    if (!plot_strikes(rank)) {
+    struct rank kept = join_scenario(rank);
+    const tutti_config config = short_timeout();
+    if (!is_victim(rank)) {
         CHECK_OK(tutti_log_set_callback(count_warning, "in tutti_comm_shrink for rank 1"));
         CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, &config, &kept.comm));
         CHECK_OK(tutti_log_set_callback(NULL, NULL));

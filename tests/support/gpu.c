@@ -24,7 +24,7 @@ static void *find(void *library, const char *symbol) {
     return function;
 }
 
-const char *gpu_open(int place, int *ordinal) {
+const char *gpu_open(int index, int *ordinal) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)
         return "there is no CUDA driver";
@@ -39,7 +39,7 @@ const char *gpu_open(int place, int *ordinal) {
     int count = 0;
     GPU(cuDeviceGetCount(&count));
     CHECK(count > 0);
-    *ordinal = place % count;
+    *ordinal = index % count;
     GPU(cuDeviceGet(&gpu.device, *ordinal));
     GPU(cuDevicePrimaryCtxRetain(&gpu.context, gpu.device));
     GPU(cuCtxSetCurrent(gpu.context));
@@ -53,7 +53,7 @@ void gpu_close(void) {
     GPU(cuDevicePrimaryCtxRelease(gpu.device));
 }
 
-bool gpu_may_be_hurt(void) {
+bool gpu_is_under_mps(void) {
     /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which toolkits before 12.3 lack. If the driver does too,
        assume the answer that makes a test careful. */
     const CUdevice_attribute mps_enabled = (CUdevice_attribute)133;

@@ -9,13 +9,13 @@
 extern const struct memory_kind gpu_plain_memory, gpu_mapped_memory, gpu_pool_memory,
     gpu_managed_memory, gpu_pinned_memory;
 
-/* Makes current the primary context of GPU `place`, modulo the visible ones, and returns NULL.
+/* Makes current the primary context of GPU `index`, modulo the visible ones, and returns NULL.
    If there is no GPU it returns the reason. */
-const char *gpu_open(int place, int *ordinal);
+const char *gpu_open(int index, int *ordinal);
 void gpu_close(void);
 
 /* True on a real GPU under MPS, where a client that faults or is killed can break the others. */
-bool gpu_may_be_hurt(void);
+bool gpu_is_under_mps(void);
 
 size_t gpu_free_bytes(void);
 

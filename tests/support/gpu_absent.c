@@ -7,7 +7,7 @@ const struct memory_kind gpu_plain_memory = {0}, gpu_mapped_memory = {0};
 
 static const char problem[] = "this build has no CUDA";
 
-const char *gpu_open(int place, int *ordinal) {
+const char *gpu_open(int index, int *ordinal) {
     return problem;
 }
 
@@ -15,7 +15,7 @@ void gpu_close(void) {
     FAIL(problem);
 }
 
-bool gpu_may_be_hurt(void) {
+bool gpu_is_under_mps(void) {
     FAIL(problem);
 }
 

@@ -158,9 +158,7 @@ static enum outcome collect_reports(int size, int64_t deadline_ms) {
     return outcome;
 }
 
-/* Through this file the ranks share each GPU's resident blocks. Killed ranks leave it untidy, so
-   every set of processes has a new one. */
-static void start_simulated_node(void) {
+void launcher_start_simulated_node(void) {
     static int file = -1;
     char path[48];
     if (file >= 0)
@@ -179,7 +177,7 @@ enum outcome launcher_run(const struct command *command, int deadline_s) {
         return OUTCOME_FAILED;
     if (!sync_area) {
         if (options.platform == PLATFORM_SIM)
-            start_simulated_node();
+            launcher_start_simulated_node();
         if (mpi_launcher)
             launch_workers(command->size > cluster_ranks() ? command->size : cluster_ranks());
         else

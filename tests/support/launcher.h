@@ -14,4 +14,8 @@ enum outcome launcher_run(const struct command *command, int deadline_s);
 /* Lets the processes exit. False if one of them did so with an error, or not at all. */
 bool launcher_stop(void);
 
+/* Makes the file through which new processes share each simulated GPU's resident blocks. Killed
+   ranks leave it untidy, so every set of processes has a new one. */
+void launcher_start_simulated_node(void);
+
 #endif

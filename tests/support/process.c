@@ -32,12 +32,12 @@ pid_t process_of(const struct rank *rank, int index) {
 }
 
 bool process_may_signal(void) {
-    const bool hurts_gpu = options.platform != PLATFORM_HOST && gpu_may_be_hurt();
+    const bool is_under_mps = options.platform != PLATFORM_HOST && gpu_is_under_mps();
     if (mpi_launcher)
         worker_skip("mpirun would end the other ranks too");
-    else if (hurts_gpu)
+    else if (is_under_mps)
         worker_skip("a client must not be stopped or killed under MPS");
-    return !mpi_launcher && !hurts_gpu;
+    return !mpi_launcher && !is_under_mps;
 }
 
 pid_t fork_child(void) {

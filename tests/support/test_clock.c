@@ -9,14 +9,15 @@
 #include "support/options.h"
 #include "support/process.h"
 
-enum { SLOWDOWN = 16, LOOK_MS = 2, BLOCKED_LOOKS = 12, SKIP_PERIOD_MS = 2000 };
+enum { FACTOR = 16, LOOK_MS = 2, BLOCKED_LOOKS = 12, SKIP_PERIOD_MS = 2000 };
 
 /* The library times work on a GPU only from when its control thread has seen it run. */
 enum { QUEUED_WORK_MS = 150 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_changed; /* until then no lock is taken, so a test may fork at any time */
-static int64_t offset_ns, slow_since_ns;
+static int64_t offset_ns, changed_at_ns;
+static double speed = 1;
 
 static struct skipper {
     struct rank rank;
@@ -29,9 +30,8 @@ static struct skipper {
 } skipper;
 
 static int64_t offset_at(int64_t monotonic_ns) {
-    const int64_t slow_ns =
-        slow_since_ns && monotonic_ns > slow_since_ns ? monotonic_ns - slow_since_ns : 0;
-    return offset_ns - slow_ns + slow_ns / SLOWDOWN;
+    const int64_t since_ns = monotonic_ns > changed_at_ns ? monotonic_ns - changed_at_ns : 0;
+    return offset_ns + (int64_t)((double)since_ns * (speed - 1));
 }
 
 __attribute__((visibility("default"))) int64_t tutti_private_clock_offset(int64_t monotonic_ns);
@@ -45,21 +45,26 @@ int64_t tutti_private_clock_offset(int64_t monotonic_ns) {
     return offset;
 }
 
-static void change_clock(int64_t skip_ms, bool is_slow) {
+static void change_clock(int64_t skip_ms, double new_speed) {
     is_changed = true;
     pthread_mutex_lock(&lock);
     const int64_t now_ns = clock_ns_of(CLOCK_MONOTONIC);
     offset_ns = offset_at(now_ns) + skip_ms * 1000000;
-    slow_since_ns = is_slow ? now_ns : 0;
+    changed_at_ns = now_ns;
+    speed = new_speed;
     pthread_mutex_unlock(&lock);
 }
 
 void test_clock_skip(int64_t ms) {
-    change_clock(ms, false);
+    change_clock(ms, 1);
 }
 
 void test_clock_slow_down(void) {
-    change_clock(0, true);
+    change_clock(0, 1.0 / FACTOR);
+}
+
+void test_clock_speed_up(void) {
+    change_clock(0, FACTOR);
 }
 
 /* A thread that only waits for a core has not got any further, so that time does not count. */

@@ -11,15 +11,16 @@
 
 void test_clock_skip(int64_t ms);
 
-/* To a sixteenth of its speed. */
+/* Both by a factor of 16. A fast clock suits only a rank whose every wait is meant to expire. */
 void test_clock_slow_down(void);
+void test_clock_speed_up(void);
 
 /* Collective, unless `rank` is NULL, and returns at once. When the calling thread of every rank has
    been blocked or spinning for a moment, the clock resumes its speed and skips `ms`. A wait may
    begin later than that, in a kernel or a later phase, so the skip recurs every two seconds. */
 void test_clock_skip_when_blocked(const struct rank *rank, int64_t ms);
 
-/* Ends the slowness and the skips. */
+/* Ends the skips, and any change of speed. */
 void test_clock_resume(void);
 
 #endif

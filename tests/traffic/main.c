@@ -8,30 +8,31 @@
 
 enum { KIB = 1 << 10, SMALL = KIB, LARGE = 1536 * KIB };
 
-struct bill {
+struct traffic {
     double most, total; /* bytes that a GPU sent, over those of the call's longer buffer */
     unsigned rounds;
 };
 
 /* Each process has counted for its own kernels, whose loads make other GPUs send. */
-static struct bill add_up(struct rank *rank, struct cusim_traffic mine, size_t bytes) {
+static struct traffic add_up(struct rank *rank, struct cusim_traffic mine, size_t bytes) {
     struct cusim_traffic all[CUSIM_MOST_GPUS];
-    struct bill bill = {0};
+    struct traffic traffic = {0};
     rank_allgather(rank, &mine, all, sizeof mine);
     for (int gpu = 0; gpu < CUSIM_MOST_GPUS; gpu++) {
         double sent = 0;
         for (int process = 0; process < rank->size; process++)
             sent += (double)all[process].sent[gpu] / (double)bytes;
-        bill.most = sent > bill.most ? sent : bill.most;
-        bill.total += sent;
+        traffic.most = sent > traffic.most ? sent : traffic.most;
+        traffic.total += sent;
     }
     for (int process = 0; process < rank->size; process++)
-        bill.rounds = all[process].rounds > bill.rounds ? all[process].rounds : bill.rounds;
-    return bill;
+        traffic.rounds =
+            all[process].rounds > traffic.rounds ? all[process].rounds : traffic.rounds;
+    return traffic;
 }
 
 /* The result is checked too, so that a call cannot save bytes by being wrong. */
-static struct bill bill_for(struct rank *rank, enum collective_id id, size_t bytes) {
+static struct traffic traffic_of(struct rank *rank, enum collective_id id, size_t bytes) {
     const bool in_shares =
         collective_specs[id].shared_out[SENDING] || collective_specs[id].shared_out[RECEIVING];
     const struct call call = {id, bytes / sizeof(int32_t) / (in_shares ? (size_t)rank->size : 1),
@@ -40,30 +41,31 @@ static struct bill bill_for(struct rank *rank, enum collective_id id, size_t byt
     CUSIM(cusim_traffic_start)();
     batch_issue_all(batch, rank->stream);
     CHECK_OK(tutti_comm_wait(rank->comm));
-    const struct bill bill = add_up(rank, CUSIM(cusim_traffic_stop)(), bytes);
+    const struct traffic traffic = add_up(rank, CUSIM(cusim_traffic_stop)(), bytes);
     batch_verify(batch);
     batch_destroy(batch);
     if (rank->index == 0)
         printf("%s of %zu KiB, %s, %d ranks: a GPU sends at most %.3f buffers, in %u round(s)\n",
                collective_specs[id].name, bytes / KIB,
-               options.buffer_mode == BUFFERS_OWNED ? "owned" : "plain", rank->size, bill.most,
-               bill.rounds);
-    return bill;
+               options.buffer_mode == BUFFERS_OWNED ? "owned" : "plain", rank->size, traffic.most,
+               traffic.rounds);
+    return traffic;
 }
 
 /* No algorithm can send less in all, so a count that missed some accesses fails too. */
-static void check_bytes(struct bill bill, enum collective_id id, double least_in_all, double each) {
-    CHECK_THAT(bill.total >= least_in_all * 0.999, "%s: only %.3f buffers were seen",
-               collective_specs[id].name, bill.total);
-    CHECK_THAT(bill.most <= 1.05 * each, "%s: a GPU sent %.3f buffers, where %.3f would do",
-               collective_specs[id].name, bill.most, each);
+static void check_bytes(struct traffic traffic, enum collective_id id, double least_in_all,
+                        double each) {
+    CHECK_THAT(traffic.total >= least_in_all * 0.999, "%s: only %.3f buffers were seen",
+               collective_specs[id].name, traffic.total);
+    CHECK_THAT(traffic.most <= 1.05 * each, "%s: a GPU sent %.3f buffers, where %.3f would do",
+               collective_specs[id].name, traffic.most, each);
 }
 
 static void check_allreduces(struct rank *rank, enum buffer_mode mode) {
     options.buffer_mode = mode;
     const double peers = rank->size - 1;
-    const struct bill small = bill_for(rank, ALLREDUCE, SMALL),
-                      large = bill_for(rank, ALLREDUCE, LARGE);
+    const struct traffic small = traffic_of(rank, ALLREDUCE, SMALL),
+                         large = traffic_of(rank, ALLREDUCE, LARGE);
     CHECK_THAT(small.rounds == 1, "a small allreduce took %u rounds", small.rounds);
     check_bytes(large, ALLREDUCE, 2 * peers, 2 * peers / rank->size);
     /* So few bytes need a reduce-scatter and then an allgather, and the count must see both. */
@@ -79,13 +81,14 @@ static void other_collectives(struct rank *rank) {
     const double peers = rank->size - 1;
     static const enum collective_id spread[] = {ALLGATHER, REDUCE_SCATTER, ALLTOALL};
     for (size_t i = 0; i < LENGTH(spread); i++)
-        check_bytes(bill_for(rank, spread[i], LARGE), spread[i], peers, peers / rank->size);
-    check_bytes(bill_for(rank, BROADCAST, LARGE), BROADCAST, peers, 1);
+        check_bytes(traffic_of(rank, spread[i], LARGE), spread[i], peers, peers / rank->size);
+    check_bytes(traffic_of(rank, BROADCAST, LARGE), BROADCAST, peers, 1);
 }
 
 /* Every GPU gives the switch its buffer, and then its share of the result. */
 static void through_the_switch(struct rank *rank) {
-    check_bytes(bill_for(rank, ALLREDUCE, LARGE), ALLREDUCE, rank->size + 1, 1 + 1.0 / rank->size);
+    check_bytes(traffic_of(rank, ALLREDUCE, LARGE), ALLREDUCE, rank->size + 1,
+                1 + 1.0 / rank->size);
 }
 
 #define CALM "CUSIM_DELAY_US=0"

@@ -7,18 +7,18 @@
 #include "device/suite.h"
 #include "support/clock.h"
 
-struct bench bench_open(int ordinal) {
-    struct bench bench;
-    CHECK_OK(tutti_device_open(ordinal, &bench.device));
-    for (int i = 0; i < BENCH_STREAMS; i++)
-        CHECK_OK(tutti_stream_create(bench.device, &bench.streams[i]));
-    return bench;
+struct fixture fixture_open(int ordinal) {
+    struct fixture fixture;
+    CHECK_OK(tutti_device_open(ordinal, &fixture.device));
+    for (int i = 0; i < FIXTURE_STREAMS; i++)
+        CHECK_OK(tutti_stream_create(fixture.device, &fixture.streams[i]));
+    return fixture;
 }
 
-void bench_close(const struct bench *bench) {
-    for (int i = 0; i < BENCH_STREAMS; i++)
-        CHECK_OK(tutti_stream_destroy(bench->device, bench->streams[i]));
-    tutti_device_close(bench->device);
+void fixture_close(const struct fixture *fixture) {
+    for (int i = 0; i < FIXTURE_STREAMS; i++)
+        CHECK_OK(tutti_stream_destroy(fixture->device, fixture->streams[i]));
+    tutti_device_close(fixture->device);
 }
 
 static tutti_memory *fill(tutti_memory *memory, int value) {
@@ -30,15 +30,15 @@ static tutti_memory *fill(tutti_memory *memory, int value) {
     return memory;
 }
 
-tutti_memory *filled_memory(const struct bench *bench, size_t bytes, int value) {
+tutti_memory *filled_memory(const struct fixture *fixture, size_t bytes, int value) {
     tutti_memory *memory;
-    CHECK_OK(tutti_memory_allocate(bench->device, bytes, &memory));
+    CHECK_OK(tutti_memory_allocate(fixture->device, bytes, &memory));
     return fill(memory, value);
 }
 
-tutti_memory *filled_pinned(const struct bench *bench, size_t bytes, int value) {
+tutti_memory *filled_pinned(const struct fixture *fixture, size_t bytes, int value) {
     tutti_memory *memory;
-    CHECK_OK(tutti_memory_allocate_pinned(bench->device, bytes, &memory));
+    CHECK_OK(tutti_memory_allocate_pinned(fixture->device, bytes, &memory));
     return fill(memory, value);
 }
 

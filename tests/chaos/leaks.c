@@ -40,7 +40,7 @@ static bool is_our_thread(const char *path) {
     return count_lines_with(path, "tutti-") > 0;
 }
 
-int traces_in_process(void) {
+int leftovers_in_process(void) {
     return count_matches("/proc/self/fd/*", is_our_descriptor) +
            count_matches("/proc/self/task/*/comm", is_our_thread) +
            count_lines_with("/proc/self/maps", "memfd:tutti ");
@@ -51,10 +51,10 @@ static bool is_any(const char *path) {
 }
 
 /* The example plug-in and the double of NCCL meet through files, which a kill can leave. */
-static bool is_not_a_stand_ins(const char *path) {
+static bool is_from_the_library(const char *path) {
     return !strstr(path, "/tutti-socket-") && !strstr(path, "nccl");
 }
 
-int traces_in_folders(void) {
-    return count_matches("/dev/shm/*tutti*", is_any) + count_matches("*", is_not_a_stand_ins);
+int leftovers_in_folders(void) {
+    return count_matches("/dev/shm/*tutti*", is_any) + count_matches("*", is_from_the_library);
 }

@@ -1,11 +1,11 @@
 /* A communicator as a program that uses buffers sees it: a handle, and the ranks that it drives. So
    one scenario runs with a process for each rank, and with all ranks in one process. */
-#ifndef BUFFERS_WORLD_H
-#define BUFFERS_WORLD_H
+#ifndef BUFFERS_HANDLE_H
+#define BUFFERS_HANDLE_H
 
 #include "support/test.h"
 
-struct world {
+struct handle {
     struct rank *process;
     tutti_comm *comm;
     int size;
@@ -14,26 +14,26 @@ struct world {
     uint32_t round;                    /* the last that had values */
 };
 
-#define FOR_OWN_RANKS(rank, world)                                                                 \
-    for (int rank = (world)->first; rank < (world)->first + (world)->count; rank++)
+#define FOR_OWN_RANKS(rank, handle)                                                                \
+    for (int rank = (handle)->first; rank < (handle)->first + (handle)->count; rank++)
 
 struct scenario {
-    void (*body)(struct world *world);
+    void (*body)(struct handle *handle);
     int local_ranks; /* 0: a process for each rank */
     int most_gpus;   /* that a local communicator spreads over; 0: all */
 };
 
 /* The body of a test whose data is a scenario. */
-void world_run(struct rank *process);
+void handle_run(struct rank *process);
 
 #define PROCESSES(name, body, ranks, flags, ...)                                                   \
     {                                                                                              \
-        name ", in processes", world_run, ranks, flags,                                            \
+        name ", in processes", handle_run, ranks, flags,                                           \
             .data = &(const struct scenario){body, 0, 0}, __VA_ARGS__                              \
     }
 #define LOCAL(name, body, ranks, gpus, flags, ...)                                                 \
     {                                                                                              \
-        name, world_run, 1, (flags) | NO_COMM,                                                     \
+        name, handle_run, 1, (flags) | NO_COMM,                                                    \
             .data = &(const struct scenario){body, ranks, gpus}, __VA_ARGS__                       \
     }
 #define BOTH_WAYS(name, body, flags, ...)                                                          \
@@ -43,19 +43,19 @@ void world_run(struct rank *process);
 /* These tests cause fatal errors on purpose. */
 #define QUIET "TUTTI_LOG=off"
 
-/* Collective: the same ranks, with another communicator. world_leave destroys one. */
-struct world world_duplicate(struct world *world);
-void world_leave(struct world *world);
+/* Collective: the same ranks, with another communicator. handle_leave destroys one. */
+struct handle handle_duplicate(struct handle *handle);
+void handle_leave(struct handle *handle);
 
-static inline bool world_is_local(const struct world *world) {
-    return tutti_comm_rank(world->comm) < 0;
+static inline bool handle_is_local(const struct handle *handle) {
+    return tutti_comm_rank(handle->comm) < 0;
 }
 
 /* The device of one of the handle's ranks, which the caller closes. */
-tutti_device *world_open_device(const struct world *world, int rank);
+tutti_device *handle_open_device(const struct handle *handle, int rank);
 
 /* A new stream for each of the handle's ranks. */
-void world_create_streams(const struct world *world, tutti_stream *streams);
-void world_destroy_streams(const struct world *world, const tutti_stream *streams);
+void handle_create_streams(const struct handle *handle, tutti_stream *streams);
+void handle_destroy_streams(const struct handle *handle, const tutti_stream *streams);
 
 #endif

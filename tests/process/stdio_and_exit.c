@@ -191,16 +191,16 @@ static const enum ending endings[] = {EXITS, HAS_A_HANDLER, HAS_QUEUED_WORK, IS_
 
 #define LAST_THREAD(name, ending)                                                                  \
     {                                                                                              \
-        "guest: the last thread ends" name, the_last_thread_ends, 1, BASE_FLAGS | LIGHT, QUIET,    \
+        "exit: the last thread ends" name, the_last_thread_ends, 1, BASE_FLAGS | LIGHT, QUIET,     \
             .data = &endings[ending]                                                               \
     }
 
-const struct test guest_tests[] = {
-    {"guest: closed standard streams", closed_streams, 4, .flags = BASE_FLAGS | LIGHT},
-    {"guest: closed standard streams and the driver", closed_before_the_driver, 1,
+const struct test stdio_and_exit_tests[] = {
+    {"stdio: closed standard streams", closed_streams, 4, .flags = BASE_FLAGS | LIGHT},
+    {"stdio: closed standard streams and the driver", closed_before_the_driver, 1,
      .flags = SIM_ONLY | NO_COMM | OWN_PROCESSES},
-    {"guest: a full pipe", a_full_pipe, 2, BASE_FLAGS, .settings = "TUTTI_LOG=warn"},
-    {"guest: a pipe without a reader", a_pipe_without_a_reader, 2, BASE_FLAGS,
+    {"stdio: a full pipe", a_full_pipe, 2, BASE_FLAGS, .settings = "TUTTI_LOG=warn"},
+    {"stdio: a pipe without a reader", a_pipe_without_a_reader, 2, BASE_FLAGS,
      .settings = "TUTTI_LOG=warn"},
     LAST_THREAD("", EXITS),
     LAST_THREAD(", and a handler makes calls", HAS_A_HANDLER),
