@@ -7,9 +7,10 @@
 # match the pattern TESTS must then fail. `kernel_mutant_when WAY ...` runs them `copy-free`, on
 # owned memory, or `paused`, on one GPU without MPS.
 #
-#     library_mutant NAME DEVICE TESTS FILE OLD NEW [OLD NEW...]
+#     library_mutant NAME WHERE SUITE TESTS FILE OLD NEW [OLD NEW...]
 #
-# does the same to a file of src, for the tests of tests/device on host or sim.
+# does the same to any C file of the library, for the tests of tests/SUITE. WHERE is `host`, `sim`,
+# `nodes` (2+2, on the example plug-in) or `twelve-nodes`.
 
 model_mutant channel.pml zeroing
 model_mutant doorbell.pml ring
@@ -64,16 +65,46 @@ kernel_mutant_when paused 'a pipe resumes at its first piece' "$ring" pipes.cuh 
 
 tracked='random program of tracked memory, *'
 for device in host sim; do
-    library_mutant 'hazards are not tracked' "$device" "$tracked" buffer/tracker.c \
+    library_mutant 'hazards are not tracked' "$device" device "$tracked" src/buffer/tracker.c \
         'if (stream->ref.identity.capture != ref->identity.capture)' 'if (stream)'
-    library_mutant 'a write does not wait for reads' "$device" "$tracked" buffer/tracker.c \
+    library_mutant 'a write does not wait for reads' "$device" device "$tracked" src/buffer/tracker.c \
         '(read ? read : write)' '(false && read ? read : write)'
 done
-library_mutant 'an asynchronous free does not wait' host "$tracked" buffer/allocation.c \
+library_mutant 'an asynchronous free does not wait' host device "$tracked" src/buffer/allocation.c \
     'TRY(ranges_acquire(&(struct range_use){*range, true}, 1, &ref));' ''
-library_mutant 'a read makes a write forgotten' host 'hazards of ranges*' buffer/tracker.c \
+library_mutant 'a read makes a write forgotten' host device 'hazards of ranges*' src/buffer/tracker.c \
     'writes <= use->writes' 'writes <= 1'
-library_mutant 'readers wait for each other' host 'hazards of ranges*' buffer/tracker.c \
+library_mutant 'readers wait for each other' host device 'hazards of ranges*' src/buffer/tracker.c \
     'if (!access.writes)' 'if (false)'
-library_mutant 'queued calls lose their order' host 'queued collectives*' device/host/queue.c \
+library_mutant 'queued calls lose their order' host device 'queued collectives*' src/device/host/queue.c \
     'ends[kind][peer] = end;' 'ends[kind][peer] = (struct work_point){0};'
+
+# src/core
+library_mutant 'the shares of a call leave out its end' host conformance 'fewer elements than ranks, pipelined*' \
+    src/core/call.c 'divide_up(flow->bytes, (size_t)flow->receivers.count)' \
+    'flow->bytes / (size_t)flow->receivers.count'
+library_mutant 'a failed communicator takes calls' host failures 'mismatch: small counts*' \
+    src/core/submit.c $'if (status != TUTTI_OK)\n        return status;\n    if (comm->heap &&' \
+    'if (comm->heap &&' 'status == TUTTI_OK ? status : settle(comm, status)' 'status'
+library_mutant 'a group does not wait for its other streams' sim conformance '*group*stream*' \
+    src/core/submit.c 'TRY(join_streams(device, calls, count, false));' ''
+library_mutant 'tutti_comm_wait does not wait' sim conformance 'random program, mixed*' \
+    src/core/submit.c '== TUTTI_IN_PROGRESS &&' '== TUTTI_IN_PROGRESS && false &&'
+library_mutant 'the net route drops the last byte of a message' nodes conformance 'a ring, and oneself*' \
+    src/core/net/label.c 'call->bytes, true' 'call->bytes - (call->bytes > 0), true'
+library_mutant 'the net route blames only the sender' nodes failures 'mismatch: send and receive types*' \
+    src/core/net/label.c 'expected->receiver}, 2' 'expected->receiver}, 1'
+
+# transports/shm
+library_mutant 'a step ignores the hash of the call' host failures 'mismatch: operations*' \
+    transports/shm/wait.c 'else if (flag != expected)' 'else if (!FLAG_SAME_STEP(flag, shm->step))'
+library_mutant 'a receive ignores the hash of its send' host failures 'mismatch: send and receive types*' \
+    transports/shm/pipes.c 'if (hash != call->hash)' 'if (false)'
+library_mutant 'a send overruns its pipe' host conformance 'a ring of 21 MB*' \
+    transports/shm/pipes.c 'return end->count - end->peer_count == PIPE_SLOTS;' 'return false;'
+library_mutant 'a wait misses a rank that has left' host failures 'departure: before a small call*' \
+    transports/shm/wait.c 'missing->left >> fault.peer & 1' 'false'
+library_mutant 'pair buffers are not swapped' host conformance 'counts next to*' \
+    transports/shm/pair_buffers.c 'shm->pair_buffers_swapped = !shm->pair_buffers_swapped;' ''
+library_mutant 'a stopped peer may write after a failure' host failures 'late peer: stopped in an allreduce*' \
+    transports/shm/zcopy.c 'else if (desc.recv_serial && call->recv_bytes > 0)' 'else if (false)'
