@@ -72,6 +72,14 @@ static void max_blocks_reaches_it(struct rank *rank) {
     CHECK(nccl_double()->max_ctas == 3);
 }
 
+/* Only the one for labels is held to a few CTAs. */
+static void it_makes_what_it_needs(struct rank *rank) {
+    rank_join(rank);
+    batch_run_sample(rank);
+    CHECK(nccl_double()->made == (rank->size == 1 ? 1 : 3));
+    CHECK(nccl_double()->limited == (rank->size > 1));
+}
+
 static bool nccl_reduces(struct rank *rank, tutti_type type, tutti_op op) {
     const int with_its_check = nccl_double()->reductions + 1;
     batch_run(rank, &(struct call){ALLREDUCE, 1000, type, .op = op}, 1);
@@ -173,6 +181,8 @@ const struct test start_tests[] = {
     {"version 2.19 serves", the_oldest_version, 2, ALONE, .settings = FORCED},
     {"the library may be named by its folder", a_folder_as_typed, 1, ALONE, .settings = FORCED},
     {"max_blocks reaches it", max_blocks_reaches_it, 2, ALONE, .settings = FORCED},
+    {"it makes what it needs", it_makes_what_it_needs, 1, ALONE, .settings = FORCED},
+    {"it makes what it needs", it_makes_what_it_needs, 2, ALONE, .settings = FORCED},
     {"what it lacks is composed", what_it_lacks_is_composed, 3, ALONE, .settings = FORCED},
     {"deterministic float reductions are composed", what_it_lacks_is_composed, 3, ALONE,
      .settings = FORCED " TUTTI_DETERMINISTIC=on"},

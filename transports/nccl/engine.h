@@ -1,8 +1,9 @@
 /* One rank's side of the transport `nccl`.
 
    Its NCCL communicators are blocking ones, since from 2.23 on a non-blocking one starts a thread
-   for every call. So a thread may be stuck inside NCCL, and the keeper thread frees it. Before 2.22
-   that would free the communicator under the thread, so there they are non-blocking. */
+   for every call. So a thread may be stuck inside NCCL, and another must abort the communicator to
+   free it. Before 2.22 that would free the communicator under the first, so there they are
+   non-blocking. */
 #ifndef NCCL_ENGINE_H
 #define NCCL_ENGINE_H
 
@@ -16,14 +17,18 @@
 #include "device/local.h"
 #include "library.h"
 
-/* NCCL runs a communicator's work in one order, and matches transfers by peer alone. So each
-   channel has a communicator of its own. So have the labels: NCCL starts a group's second send to a
-   peer only when its first receive from that peer has ended, which may need that very send. */
-enum { COLLECTIVES_LANE, PAIRS_LANE, LABELS_LANE, LANES };
+/* NCCL runs a communicator's work in one order, and matches transfers by peer alone. So collectives
+   and transfers each have a communicator. So have the labels: NCCL starts a group's second send to
+   a peer only when its first receive from that peer has ended, which may need that very send.
 
-struct lane {
+   They cannot be splits that share resources, since those share that order and their connections
+   too. Nor can they be made on first use, which takes all ranks, where a transfer has only two. A
+   lone rank needs only the first. */
+enum { COMM_COLLECTIVES, COMM_TRANSFERS, COMM_LABELS, MAX_COMMS };
+
+struct engine_comm {
     struct engine *engine;
-    nccl_comm *_Atomic comm;
+    nccl_comm *_Atomic handle;
 };
 
 struct engine {
@@ -35,38 +40,36 @@ struct engine {
     struct local *local; /* for its side streams */
     void *scratch;       /* both serve the first calls */
     CUstream stream;
-    struct lane lanes[LANES];
+    struct engine_comm comms[MAX_COMMS];
+    int comm_count;
 
-    nccl_id ids[LANES];
-    atomic_bool has_joined, is_ready;
+    nccl_id ids[MAX_COMMS];
+    atomic_bool has_comms, is_ready;
+    _Atomic uint32_t init_has_ended; /* creation sleeps on it */
 
-    _Atomic uint64_t visits; /* odd while a thread is between engine_enter and engine_leave */
-    atomic_bool is_aborted, is_closed;
+    atomic_bool is_in_call; /* between engine_enter and engine_leave */
+    atomic_bool is_aborted;
     /* To another node, since the last collective. NCCL may hold it until the receiver calls. */
-    bool has_sent_last;
-    _Atomic uint32_t news; /* the keeper sleeps on it, and so does creation */
+    bool has_unconfirmed_send;
 
-    atomic_flag has_reason;
-    _Atomic tutti_status failure;
-    char reason[ERROR_TEXT_SIZE];
+    atomic_flag is_failure_claimed;
+    atomic_bool has_failed; /* `failure` has been written */
+    struct error failure;
 
-    bool has_starter, has_keeper;
-    pthread_t starter, keeper;
-    atomic_int holders; /* the core and the keeper; the last one frees it */
+    bool needs_teardown, has_init_thread, has_teardown_thread;
+    pthread_t init_thread, teardown_thread;
+    atomic_int references; /* of the core and the teardown thread; the last one frees it */
 };
 
-/* keeper.c. Wakes those who sleep on `news`. */
-void engine_announce(struct engine *engine);
-
-/* Calls on the NCCL communicators come between these, on one thread at a time. The keeper frees
+/* Calls on the NCCL communicators come between these, on one thread at a time. The teardown frees
    nothing meanwhile. engine_leave follows even if engine_enter fails. */
 static inline tutti_status engine_enter(struct engine *engine) {
-    engine->visits++;
+    engine->is_in_call = true;
     return engine->is_aborted ? FAIL(TUTTI_ERR_ABORTED, "NCCL has been aborted") : TUTTI_OK;
 }
 
 static inline void engine_leave(struct engine *engine) {
-    engine->visits++;
+    engine->is_in_call = false;
 }
 
 /* Inside a group, ncclInProgress is no failure. */
@@ -86,21 +89,20 @@ tutti_status engine_start(struct engine *engine, const tutti_services *services)
 bool engine_takes(void *engine, const tutti_call *call);
 tutti_status engine_submit(void *engine, const tutti_batch *batch);
 /* Waits for a call that gave ncclInProgress. */
-tutti_status lane_settle(struct lane *lane, int result, const char *function);
+tutti_status engine_await_result(struct engine_comm *comm, int result, const char *function);
 
-/* keeper.c */
-tutti_status keeper_start(struct engine *engine);
-/* Keeps this thread's last error, if it is the first. Gives the failure that counts. */
-tutti_status engine_fail(struct engine *engine, tutti_status status);
-tutti_status engine_poll(void *state);
-void engine_abort(void *engine);
+/* teardown.c */
+void engine_abort(void *state);
 void engine_close(void *state);
 
 static inline bool engine_blocks(const struct engine *engine) {
     return engine->nccl.version >= 22200;
 }
 
-/* nccl.c. Frees all but the NCCL communicators. */
+/* nccl.c. Keeps this thread's last error, if it is the first. Gives the failure that counts. */
+tutti_status engine_fail(struct engine *engine, tutti_status status);
+tutti_status engine_poll(void *state);
+/* Frees all but the NCCL communicators. */
 void engine_free(struct engine *engine);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct {
 } nccl_id;
 
 enum { NCCL_SUCCESS = 0, NCCL_IN_PROGRESS = 7 };
+enum { NCCL_MAX_CTAS = 32 }; /* later versions allow more */
 enum { NCCL_SUM, NCCL_PROD, NCCL_MAX, NCCL_MIN, NCCL_AVG };
 enum { NCCL_I8, NCCL_U8, NCCL_I32, NCCL_U32, NCCL_I64, NCCL_U64 };
 enum { NCCL_F16 = 6, NCCL_F32, NCCL_F64, NCCL_BF16 };

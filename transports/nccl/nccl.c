@@ -4,14 +4,35 @@
 #include "base/log.h"
 #include "engine.h"
 
+tutti_status engine_fail(struct engine *engine, tutti_status status) {
+    if (!atomic_flag_test_and_set(&engine->is_failure_claimed)) {
+        engine->failure = error_of(status);
+        engine->has_failed = true;
+    }
+    return engine->has_failed ? error_raise(&engine->failure) : status;
+}
+
+/* It only reports. The core aborts once it has noted the failure, so no stream goes on before. */
+tutti_status engine_poll(void *state) {
+    struct engine *engine = state;
+    tutti_status status = engine->has_failed ? error_raise(&engine->failure) : TUTTI_OK;
+    if (status != TUTTI_OK || !engine->has_comms || engine->is_aborted)
+        return status;
+    for (int i = 0; i < engine->comm_count; i++) {
+        int result = NCCL_SUCCESS;
+        TRY(NCCL(engine, CommGetAsyncError, engine->comms[i].handle, &result));
+        TRY(engine_check(engine, result, "a queued NCCL call"));
+    }
+done:
+    return status == TUTTI_OK ? TUTTI_OK : engine_fail(engine, status);
+}
+
 static tutti_status take_resources(struct engine *engine, int ordinal) {
     tutti_status status;
     TRY(cuda_device_open(ordinal, 0, &engine->device));
     TRY(engine->device->ops->block_alloc(engine->device, BLOCK_PRIVATE, &engine->scratch));
     TRY(cuda_local_open(engine->device, &(struct local_needs){0}, &engine->local));
     TRY(CU(StreamCreate, &engine->stream, CU_STREAM_NON_BLOCKING));
-    for (int lane = 0; lane < LANES; lane++)
-        engine->lanes[lane].engine = engine;
 done:
     return status;
 }
@@ -49,6 +70,9 @@ static tutti_status open_engine(void *context, const tutti_services *services, v
     engine->max_blocks = services->max_blocks;
     engine->timeout_ms = services->timeout_ms;
     engine->node_of = services->node_of;
+    engine->comm_count = services->ranks > 1 ? MAX_COMMS : 1;
+    for (int i = 0; i < MAX_COMMS; i++)
+        engine->comms[i].engine = engine;
     TRY(nccl_load(&engine->nccl));
     /* An id starts a thread in NCCL that ends only once every rank has come. So vote first. */
     TRY(services->vote(services, take_resources(engine, services->device)));

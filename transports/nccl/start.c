@@ -10,19 +10,26 @@
 
 #define ROUND (250 * MILLISECOND)
 
-static tutti_status join_lanes(struct engine *engine) {
+/* NCCL gives each CTA a channel, with buffers and connections of its own. Labels are tiny, so they
+   need only as many as keep two peers from waiting for each other on one. 0 is no limit. */
+static int max_ctas_of(const struct engine *engine, int index) {
+    int limit = engine->max_blocks > 0 ? engine->max_blocks : NCCL_MAX_CTAS;
+    return index == COMM_LABELS && engine->ranks < limit ? engine->ranks : engine->max_blocks;
+}
+
+static tutti_status create_comms(struct engine *engine) {
     tutti_status status = NCCL(engine, GroupStart);
-    for (int lane = 0; lane < LANES && status == TUTTI_OK; lane++) {
-        struct nccl_config config = nccl_config_of(engine_blocks(engine), engine->max_blocks);
-        nccl_comm *comm = NULL;
-        /* In a group this gives the handle at once, so that the keeper can abort it. */
-        status = NCCL(engine, CommInitRankConfig, &comm, engine->ranks, engine->ids[lane],
+    for (int i = engine->comm_count; i-- > 0 && status == TUTTI_OK;) {
+        struct nccl_config config = nccl_config_of(engine_blocks(engine), max_ctas_of(engine, i));
+        nccl_comm *handle = NULL;
+        /* In a group this gives the handle at once, so that it can be aborted. */
+        status = NCCL(engine, CommInitRankConfig, &handle, engine->ranks, engine->ids[i],
                       engine->rank, &config);
-        engine->lanes[lane].comm = comm;
+        engine->comms[i].handle = handle;
     }
     int result = engine->nccl.GroupEnd();
-    for (int lane = 0; lane < LANES && status == TUTTI_OK; lane++)
-        status = lane_settle(&engine->lanes[lane], result, "ncclCommInitRankConfig");
+    for (int i = 0; i < engine->comm_count && status == TUTTI_OK; i++)
+        status = engine_await_result(&engine->comms[i], result, "ncclCommInitRankConfig");
     return status;
 }
 
@@ -41,16 +48,16 @@ static tutti_status warm_up(struct engine *engine) {
     return status == TUTTI_OK ? CU(StreamSynchronize, engine->stream) : status;
 }
 
-static void *starter_main(void *argument) {
+static void *init_main(void *argument) {
     struct engine *engine = argument;
     struct device_scope scope;
     tutti_status status;
     TRY(engine->device->ops->enter(engine->device, true, &scope));
     status = engine_enter(engine);
     if (status == TUTTI_OK)
-        status = join_lanes(engine);
+        status = create_comms(engine);
     engine_leave(engine);
-    engine->has_joined = status == TUTTI_OK;
+    engine->has_comms = status == TUTTI_OK;
     if (status == TUTTI_OK)
         status = warm_up(engine);
     engine->device->ops->leave(engine->device, &scope);
@@ -58,23 +65,24 @@ done:
     if (status != TUTTI_OK)
         engine_fail(engine, status);
     engine->is_ready = status == TUTTI_OK;
-    engine_announce(engine);
+    engine->init_has_ended = true;
+    futex_wake_all(&engine->init_has_ended);
     return NULL;
 }
 
-struct greeting {
+struct rank_info {
     int version;
-    nccl_id ids[LANES]; /* rank 0's */
+    nccl_id ids[MAX_COMMS]; /* rank 0's */
 };
 
 static tutti_status share_ids(struct engine *engine, const tutti_services *services) {
     tutti_status status = TUTTI_OK;
-    struct greeting own = {.version = engine->nccl.version};
-    struct greeting *all = calloc((size_t)engine->ranks, sizeof *all);
+    struct rank_info own = {.version = engine->nccl.version};
+    struct rank_info *all = calloc((size_t)engine->ranks, sizeof *all);
     if (!all)
         return error_from_errno("allocate for NCCL's ids");
-    for (int lane = 0; lane < LANES && engine->rank == 0; lane++)
-        TRY(NCCL(engine, GetUniqueId, &own.ids[lane]));
+    for (int i = 0; i < engine->comm_count && engine->rank == 0; i++)
+        TRY(NCCL(engine, GetUniqueId, &own.ids[i]));
     TRY(services->allgather(services, &own, all, sizeof own));
     memcpy(engine->ids, all[0].ids, sizeof engine->ids);
     for (int rank = 1; rank < engine->ranks; rank++)
@@ -89,20 +97,10 @@ done:
     return status;
 }
 
-static tutti_status launch_threads(struct engine *engine) {
-    tutti_status status = keeper_start(engine);
-    if (status == TUTTI_OK)
-        status = thread_start(&engine->starter, starter_main, engine);
-    engine->has_starter = status == TUTTI_OK;
-    return status;
-}
-
 /* After one round at most: TUTTI_OK unless this rank has failed. */
-static tutti_status await_starter(struct engine *engine, const tutti_services *services,
-                                  int64_t start) {
-    uint32_t news = engine->news;
-    if (!engine->is_ready && engine->failure == TUTTI_OK)
-        futex_wait(&engine->news, news, ROUND);
+static tutti_status await_init(struct engine *engine, const tutti_services *services,
+                               int64_t start) {
+    futex_wait(&engine->init_has_ended, false, ROUND);
     tutti_status status = engine_poll(engine);
     if (status != TUTTI_OK)
         return status;
@@ -120,13 +118,14 @@ tutti_status engine_start(struct engine *engine, const tutti_services *services)
     if (!ready)
         return error_from_errno("allocate for NCCL's start");
     TRY(share_ids(engine, services));
-    TRY(launch_threads(engine));
+    TRY(thread_start(&engine->init_thread, init_main, engine));
+    engine->needs_teardown = engine->has_init_thread = true;
     for (int64_t start = clock_now(); memchr(ready, false, (size_t)engine->ranks);) {
-        TRY(await_starter(engine, services, start));
+        TRY(await_init(engine, services, start));
         TRY(services->allgather(services, &(bool){engine->is_ready}, ready, sizeof *ready));
     }
-    pthread_join(engine->starter, NULL);
-    engine->has_starter = false;
+    pthread_join(engine->init_thread, NULL);
+    engine->has_init_thread = false;
 done:
     free(ready);
     return status;

@@ -4,8 +4,8 @@
 
 enum { LACKED = -1 };
 
-/* NCCL has no 16-bit integers. Its F8 needs sm_90, and keeps only two or three bits of each step.
- */
+/* NCCL has no 16-bit integers. Its F8 needs sm_90, and keeps only two or three bits of each
+   step. */
 static int type_of(tutti_type type) {
     switch (type) {
     case TUTTI_I8: return NCCL_I8;
@@ -48,23 +48,25 @@ bool engine_takes(void *engine, const tutti_call *call) {
     }
 }
 
-tutti_status lane_settle(struct lane *lane, int result, const char *function) {
-    struct engine *engine = lane->engine;
+tutti_status engine_await_result(struct engine_comm *comm, int result, const char *function) {
+    struct engine *engine = comm->engine;
     if (result == NCCL_SUCCESS)
         return TUTTI_OK;
     for (int64_t start = clock_now(); result == NCCL_IN_PROGRESS; clock_back_off(start)) {
         if (engine->is_aborted)
             return FAIL(TUTTI_ERR_ABORTED, "NCCL has been aborted");
-        int asked = engine->nccl.CommGetAsyncError(lane->comm, &result);
+        int asked = engine->nccl.CommGetAsyncError(comm->handle, &result);
         result = asked == NCCL_SUCCESS ? result : asked;
     }
     return engine_check(engine, result, function);
 }
 
 #define RUN(name, ...)                                                                             \
-    lane_settle(lane, lane->engine->nccl.name(__VA_ARGS__, lane->comm, stream), "nccl" #name)
+    engine_await_result(comm, comm->engine->nccl.name(__VA_ARGS__, comm->handle, stream),          \
+                        "nccl" #name)
 
-static tutti_status reduce(struct lane *lane, const tutti_call *call, int op, CUstream stream) {
+static tutti_status reduce(struct engine_comm *comm, const tutti_call *call, int op,
+                           CUstream stream) {
     int type = type_of(call->type);
     if (call->kind == TUTTI_CALL_ALLREDUCE)
         return RUN(AllReduce, call->send, call->recv, call->count, type, op);
@@ -74,14 +76,15 @@ static tutti_status reduce(struct lane *lane, const tutti_call *call, int op, CU
 }
 
 /* A queued call keeps its own copy of the operation. */
-static tutti_status reduce_scaled(struct lane *lane, const tutti_call *call, CUstream stream) {
+static tutti_status reduce_scaled(struct engine_comm *comm, const tutti_call *call,
+                                  CUstream stream) {
     int place = call->scalar_place == TUTTI_SCALAR_HOST ? NCCL_SCALAR_HOST : NCCL_SCALAR_DEVICE;
     int op = 0;
     tutti_status status;
-    TRY(NCCL(lane->engine, RedOpCreatePreMulSum, &op, call->scalar, type_of(call->type), place,
-             lane->comm));
-    TRY(reduce(lane, call, op, stream));
-    TRY(NCCL(lane->engine, RedOpDestroy, op, lane->comm));
+    TRY(NCCL(comm->engine, RedOpCreatePreMulSum, &op, call->scalar, type_of(call->type), place,
+             comm->handle));
+    TRY(reduce(comm, call, op, stream));
+    TRY(NCCL(comm->engine, RedOpDestroy, op, comm->handle));
 done:
     return status;
 }
@@ -90,15 +93,15 @@ static size_t bytes_of(const tutti_call *call) {
     return call->count * tutti_type_size(call->type);
 }
 
-static tutti_status end_group(struct lane *lane, tutti_status status) {
-    int result = lane->engine->nccl.GroupEnd();
-    return status == TUTTI_OK ? lane_settle(lane, result, "ncclGroupEnd") : status;
+static tutti_status end_group(struct engine_comm *comm, tutti_status status) {
+    int result = comm->engine->nccl.GroupEnd();
+    return status == TUTTI_OK ? engine_await_result(comm, result, "ncclGroupEnd") : status;
 }
 
 /* Gather, scatter and alltoall, which NCCL has itself only from 2.28. */
-static tutti_status swap_shares(struct lane *lane, const tutti_call *call, const char *send,
+static tutti_status swap_shares(struct engine_comm *comm, const tutti_call *call, const char *send,
                                 CUstream stream) {
-    struct engine *engine = lane->engine;
+    struct engine *engine = comm->engine;
     size_t bytes = bytes_of(call);
     bool gathers = call->kind == TUTTI_CALL_GATHER, scatters = call->kind == TUTTI_CALL_SCATTER;
     tutti_status status = NCCL(engine, GroupStart);
@@ -112,14 +115,14 @@ static tutti_status swap_shares(struct lane *lane, const tutti_call *call, const
         if (peer == engine->rank && from == to)
             continue;
         if (from)
-            status = NCCL(engine, Send, from, bytes, NCCL_U8, peer, lane->comm, stream);
+            status = NCCL(engine, Send, from, bytes, NCCL_U8, peer, comm->handle, stream);
         if (to && status == TUTTI_OK)
-            status = NCCL(engine, Recv, to, bytes, NCCL_U8, peer, lane->comm, stream);
+            status = NCCL(engine, Recv, to, bytes, NCCL_U8, peer, comm->handle, stream);
     }
-    return end_group(lane, status);
+    return end_group(comm, status);
 }
 
-static tutti_status run_call(struct lane *lane, const tutti_call *call, const void *send,
+static tutti_status run_call(struct engine_comm *comm, const tutti_call *call, const void *send,
                              CUstream stream) {
     switch (call->kind) {
     case TUTTI_CALL_ALLGATHER: return RUN(AllGather, send, call->recv, bytes_of(call), NCCL_U8);
@@ -127,35 +130,35 @@ static tutti_status run_call(struct lane *lane, const tutti_call *call, const vo
         return RUN(Broadcast, send, call->recv, bytes_of(call), NCCL_U8, call->root);
     case TUTTI_CALL_GATHER:
     case TUTTI_CALL_SCATTER:
-    case TUTTI_CALL_ALLTOALL: return swap_shares(lane, call, send, stream);
+    case TUTTI_CALL_ALLTOALL: return swap_shares(comm, call, send, stream);
     default:
-        return call->scaled ? reduce_scaled(lane, call, stream)
-                            : reduce(lane, call, op_of(call), stream);
+        return call->scaled ? reduce_scaled(comm, call, stream)
+                            : reduce(comm, call, op_of(call), stream);
     }
 }
 
 /* NCCL chooses its algorithms for a whole group, so only calls that every rank fuses share one. */
-static tutti_status run_fused(struct lane *lane, const tutti_call *check, const tutti_call *call,
-                              const void *send, CUstream stream) {
+static tutti_status run_with_check(struct engine_comm *comm, const tutti_call *check,
+                                   const tutti_call *call, const void *send, CUstream stream) {
     if (!check)
-        return run_call(lane, call, send, stream);
-    tutti_status status = NCCL(lane->engine, GroupStart);
+        return run_call(comm, call, send, stream);
+    tutti_status status = NCCL(comm->engine, GroupStart);
     if (status == TUTTI_OK)
-        status = run_call(lane, check, check->send, stream);
-    return end_group(lane, status == TUTTI_OK ? run_call(lane, call, send, stream) : status);
+        status = run_call(comm, check, check->send, stream);
+    return end_group(comm, status == TUTTI_OK ? run_call(comm, call, send, stream) : status);
 }
 
 /* An alltoall in place goes through a whole copy, since chunks would slow the other ranks. */
-static tutti_status run_collective(struct lane *lane, const tutti_call *check,
+static tutti_status run_collective(struct engine_comm *comm, const tutti_call *check,
                                    const tutti_call *call, CUstream stream) {
     if (call->kind != TUTTI_CALL_ALLTOALL || call->send != call->recv)
-        return run_fused(lane, check, call, call->send, stream);
+        return run_with_check(comm, check, call, call->send, stream);
     tutti_status status;
-    size_t bytes = bytes_of(call) * (size_t)lane->engine->ranks;
+    size_t bytes = bytes_of(call) * (size_t)comm->engine->ranks;
     CUdeviceptr copy = 0;
     TRY(CU(MemAllocAsync, &copy, bytes, stream));
     TRY(CU(MemcpyAsync, copy, (CUdeviceptr)call->send, bytes, stream));
-    TRY(run_fused(lane, check, call, (const void *)copy, stream));
+    TRY(run_with_check(comm, check, call, (const void *)copy, stream));
 done:
     if (copy)
         cu.MemFreeAsync(copy, stream);
@@ -163,30 +166,31 @@ done:
 }
 
 /* The core never puts both channels in one batch. */
-static struct lane *lane_of(struct engine *engine, const tutti_move *move) {
-    return &engine->lanes[move->is_label ? LABELS_LANE : move->channel];
+static struct engine_comm *comm_of(struct engine *engine, const tutti_move *move) {
+    return &engine->comms[move->is_label ? COMM_LABELS : move->channel];
 }
 
-static tutti_status add_moves(struct lane *lane, const tutti_batch *batch, CUstream stream) {
-    struct engine *engine = lane->engine;
+static tutti_status add_moves(struct engine_comm *comm, const tutti_batch *batch, CUstream stream) {
+    struct engine *engine = comm->engine;
     tutti_status status = TUTTI_OK;
     for (size_t i = 0; i < batch->move_count && status == TUTTI_OK; i++) {
         const tutti_move *move = batch->moves[i];
-        if (lane_of(engine, move) != lane)
+        if (comm_of(engine, move) != comm)
             continue;
-        engine->has_sent_last |= move->sends && move->channel == PAIRS_LANE &&
-                                 engine->node_of[move->peer] != engine->node_of[engine->rank];
+        engine->has_unconfirmed_send |=
+            move->sends && move->channel == COMM_TRANSFERS &&
+            engine->node_of[move->peer] != engine->node_of[engine->rank];
         status = move->sends ? NCCL(engine, Send, move->data, move->bytes, NCCL_U8, move->peer,
-                                    lane->comm, stream)
+                                    comm->handle, stream)
                              : NCCL(engine, Recv, move->data, move->bytes, NCCL_U8, move->peer,
-                                    lane->comm, stream);
+                                    comm->handle, stream);
     }
     return status;
 }
 
-static tutti_status run_moves(struct lane *lane, const tutti_batch *batch, CUstream stream) {
-    tutti_status status = NCCL(lane->engine, GroupStart);
-    return end_group(lane, status == TUTTI_OK ? add_moves(lane, batch, stream) : status);
+static tutti_status run_moves(struct engine_comm *comm, const tutti_batch *batch, CUstream stream) {
+    tutti_status status = NCCL(comm->engine, GroupStart);
+    return end_group(comm, status == TUTTI_OK ? add_moves(comm, batch, stream) : status);
 }
 
 /* A lone transfer's label goes first. Those of several run beside the data, since a peer may answer
@@ -203,9 +207,9 @@ static tutti_status run_transfers(struct engine *engine, const tutti_batch *batc
         TRY(engine->local->ops->side_stream(engine->local, SIDE_MOVES, stream, &side));
         TRY(device->ops->stream_join(device, side, stream));
     }
-    status = run_moves(&engine->lanes[LABELS_LANE], batch, side);
+    status = run_moves(&engine->comms[COMM_LABELS], batch, side);
     if (status == TUTTI_OK && labels < batch->move_count)
-        status = run_moves(&engine->lanes[PAIRS_LANE], batch, stream);
+        status = run_moves(&engine->comms[COMM_TRANSFERS], batch, stream);
     if (forks && device->ops->stream_join(device, stream, side) != TUTTI_OK && status == TUTTI_OK)
         status = TUTTI_ERR_BACKEND;
 done:
@@ -216,15 +220,15 @@ static tutti_status run_batch(struct engine *engine, const tutti_batch *batch) {
     tutti_status status = TUTTI_OK;
     for (size_t i = 0; i < batch->call_count && status == TUTTI_OK; i++) {
         const tutti_call *check = batch->calls[i]->fuses_with_next ? batch->calls[i++] : NULL;
-        engine->has_sent_last = false;
+        engine->has_unconfirmed_send = false;
         status =
-            run_collective(&engine->lanes[COLLECTIVES_LANE], check, batch->calls[i], batch->stream);
+            run_collective(&engine->comms[COMM_COLLECTIVES], check, batch->calls[i], batch->stream);
     }
     if (status != TUTTI_OK || batch->move_count == 0)
         return status;
-    return batch->moves[0]->channel == PAIRS_LANE
+    return batch->moves[0]->channel == COMM_TRANSFERS
                ? run_transfers(engine, batch)
-               : run_moves(&engine->lanes[COLLECTIVES_LANE], batch, batch->stream);
+               : run_moves(&engine->comms[COMM_COLLECTIVES], batch, batch->stream);
 }
 
 tutti_status engine_submit(void *engine, const tutti_batch *batch) {

@@ -180,6 +180,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     pthread_mutex_init(&(*comm)->lock, NULL);
     nccl_control.made++;
     nccl_control.max_ctas = config->maxCTAs > 0 ? config->maxCTAs : 0;
+    nccl_control.limited += config->maxCTAs > 0;
     return group_add_joining(*comm);
 }
 

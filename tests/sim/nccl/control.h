@@ -21,6 +21,7 @@ struct nccl_control {
     /* For the test to read. */
     atomic_int made, destroyed, aborted; /* communicators */
     atomic_int max_ctas;                 /* of the last one; 0 if its config had none */
+    atomic_int limited;                  /* communicators whose config had a maxCTAs */
     atomic_int reductions, transfers;
 };
 
