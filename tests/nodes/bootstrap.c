@@ -348,6 +348,26 @@ static void cycles(struct rank *rank) {
 
 enum { HOST = NO_COMM | HOST_ONLY };
 
+static size_t scratch_bytes(const tutti_comm *comm) {
+    size_t on_gpu = 0, on_host = 0;
+    CHECK_OK(tutti_comm_memory(comm, &on_gpu, &on_host));
+    return tutti_comm_device(comm) == TUTTI_HOST ? on_host : on_gpu;
+}
+
+/* The parent has the routes of both children, less the pipes of the first. */
+static void only_what_the_routes_use(struct rank *rank) {
+    char text[8192];
+    struct rank node = rank_split(rank, rank->index / 2, 0);
+    struct rank rail = rank_split(rank, rank->index % 2, 0);
+    tutti_comm_describe(rail.comm, text, sizeof text);
+    CHECK(strstr(text, rank->device == TUTTI_HOST ? "shm: not needed" : "cuda_ipc: not needed"));
+    CHECK(scratch_bytes(rank->comm) > scratch_bytes(rail.comm));
+    CHECK(scratch_bytes(rank->comm) < scratch_bytes(rail.comm) + scratch_bytes(node.comm));
+    batch_run_sample(&rail);
+    rank_leave(&rail);
+    rank_leave(&node);
+}
+
 static const struct test tests[] = {
     ON_NODES("an id, in blocks", each_rank_makes_the_id, "00011", .flags = NO_COMM | LIGHT),
     ON_NODES("an id, dealt in turn", each_rank_makes_the_id, "210210", .flags = HOST),
@@ -386,6 +406,7 @@ static const struct test tests[] = {
              .flags = HOST | OWN_PROCESSES, .data = &(const int){1}),
     ON_NODES("a node's only rank has no descriptor in a shrink", a_shrink_without_descriptors,
              "001", .flags = HOST, .settings = QUIET),
+    ON_NODES("only what the routes use", only_what_the_routes_use, "0011", .flags = LIGHT),
     ON_NODES("cycles", cycles, "001", .flags = HOST),
     ON_NODES("host memory without MPI", host_memory_without_mpi, "001",
              .flags = HOST | OWN_PROCESSES, .settings = "TUTTI_PLUGINS= " QUIET),

@@ -54,6 +54,40 @@ static void more_than_the_slots_hold(struct rank *rank) {
     batch_run_group(rank, calls, count);
 }
 
+/* Rank 1 does not group, and has them in the other order. So rank 0's thread goes back and forth
+   between the two communicators, and each must find its own GPU current. */
+static void a_group_on_two_gpus(struct rank *rank) {
+    enum { COUNT = 100000 };
+    static int32_t values[COUNT];
+    tutti_transport transport = spy_transport();
+    struct rank on_gpu[] = {*rank, *rank};
+    tutti_buffer *buffers[LENGTH(on_gpu)];
+    transport.flags = TUTTI_TRANSPORT_CALLING_THREAD;
+    on_gpu[1].device = !rank->device;
+    values[COUNT - 1] = 1 + rank->index;
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(spy_join(&on_gpu[i], &transport, "spy"));
+        CHECK_OK(tutti_buffer_create(on_gpu[i].comm, COUNT, TUTTI_I32, &buffers[i]));
+        CHECK_OK(tutti_buffer_upload(buffers[i], rank->index, values, COUNT));
+    }
+    if (rank->index == 0)
+        CHECK_OK(tutti_group_begin());
+    for (int i = 0; i < 2; i++) {
+        const int which = i ^ rank->index;
+        CHECK_OK(tutti_buffer_allreduce(on_gpu[which].comm, buffers[which], buffers[which],
+                                        TUTTI_SUM, NULL));
+    }
+    if (rank->index == 0)
+        CHECK_OK(tutti_group_end());
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(tutti_buffer_download(buffers[i], rank->index, values, COUNT));
+        CHECK(values[COUNT - 1] == 3);
+        tutti_buffer_destroy(buffers[i]);
+        rank_leave(&on_gpu[i]);
+    }
+    CHECK(spy.on_other_threads == 0);
+}
+
 enum { FLAGS = SPY_FLAGS | GPU_ONLY };
 
 const struct test staging_tests[] = {
@@ -61,5 +95,7 @@ const struct test staging_tests[] = {
     {"staging refuses a capture", capture_is_refused, 2, FLAGS, .settings = "TUTTI_LOG=off"},
     {"more staging than the slots hold", more_than_the_slots_hold, 5, SPY_FLAGS,
      .settings = "TUTTI_LOG=off"},
+    {"a staged group on two GPUs", a_group_on_two_gpus, 2, SPY_FLAGS | SIM_ONLY,
+     .settings = "TUTTI_LOG=off CUSIM_DEVICES=2"},
     {0},
 };

@@ -19,7 +19,7 @@ static uint64_t count_of(uint64_t seed, int ranks, int sender, int receiver, boo
 
 static void sum_sketches(uint64_t seed, int ranks, int odds, uint64_t *sums) {
     struct extent *table = calloc(2 * (size_t)ranks, sizeof *table);
-    uint64_t words[MOST_SKETCH_WORDS];
+    uint64_t words[MAX_SKETCH_WORDS];
     for (int rank = 0; rank < ranks; rank++) {
         for (int peer = 0; peer < ranks; peer++) {
             table[peer].bytes = 4 * count_of(seed, ranks, rank, peer, true, odds);
@@ -36,7 +36,7 @@ static void sum_sketches(uint64_t seed, int ranks, int odds, uint64_t *sums) {
 static int count_named(int ranks, int odds) {
     int named = 0;
     for (uint64_t seed = 1000; seed < 1050; seed++) {
-        uint64_t sums[MOST_SKETCH_WORDS] = {0}, any = 0;
+        uint64_t sums[MAX_SKETCH_WORDS] = {0}, any = 0;
         struct unequal_pair pair;
         sum_sketches(seed, ranks, odds, sums);
         for (size_t i = 0; i < COUNT_OF(sums); i++)

@@ -14,7 +14,7 @@
 /* For a rank that neither hears of a failure nor is known to be lost. */
 #define LONGEST_PROPAGATION (5 * SECOND)
 
-enum { FOLD_BLOCKS = 64, SLOWEST_BYTES_PER_MS = 1000 };
+enum { MAX_REDUCE_BLOCKS = 64, SLOWEST_BYTES_PER_MS = 1000 };
 
 static struct net *net_of(const tutti_services *services) {
     return (struct net *)services;
@@ -44,9 +44,9 @@ static tutti_status serve_vote(const tutti_services *services, tutti_status mine
     if (!net->world)
         return FAIL(TUTTI_ERR_USAGE, "transport %s used allgather or vote after its open",
                     net->transport->name);
-    if (net->verdict == TUTTI_OK && (net->verdict = world_vote(net->world, mine)) != TUTTI_OK)
-        snprintf(net->reason, sizeof net->reason, "%s", tutti_last_error());
-    return net->verdict == TUTTI_OK ? TUTTI_OK : FAIL(net->verdict, "%s", net->reason);
+    if (net->failed_vote.status == TUTTI_OK)
+        net->failed_vote = error_of(world_vote(net->world, mine));
+    return error_raise(&net->failed_vote);
 }
 
 static tutti_status serve_allgather(const tutti_services *services, const void *mine, void *all,
@@ -110,7 +110,8 @@ static tutti_status open_local(struct net *net) {
         .scratch_bytes = AREAS * net->area_bytes,
         .max_inputs = net->layout->size,
         .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
-        .max_blocks = (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), FOLD_BLOCKS),
+        .max_blocks =
+            (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), MAX_REDUCE_BLOCKS),
         .staging = !net->is_queued};
     tutti_status status = device_local_open(device, &needs, &net->local);
     return status == TUTTI_OK && net->is_queued ? open_check(net) : status;
@@ -157,10 +158,9 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     return TUTTI_OK;
 done:
     net->world = NULL;
-    char reason[ERROR_TEXT_SIZE];
-    snprintf(reason, sizeof reason, "%s", net->reason);
+    struct error error = net->failed_vote;
     net_close(net);
-    return FAIL(status, "%s", reason);
+    return error_raise(&error);
 }
 
 static void abort_if_failed(struct net *net) {
@@ -189,7 +189,7 @@ void net_close(struct net *net) {
 }
 
 /* A transport may report an error only once, so it is kept for the inquest. */
-static tutti_status look(struct net *net, bool may_wait, bool looks_early) {
+static tutti_status find_failure(struct net *net, bool may_wait, bool looks_early) {
     if (atomic_load(&net->monitor->failure) != TUTTI_OK)
         return TUTTI_OK;
     tutti_status status = net->is_queued ? check_collective_status(net, may_wait) : TUTTI_OK;
@@ -197,25 +197,24 @@ static tutti_status look(struct net *net, bool may_wait, bool looks_early) {
         status = check_transfers_status(net, may_wait, looks_early);
     if (status == TUTTI_OK && net->transport->poll) {
         pthread_mutex_lock(&net->poll_lock);
-        if (net->polled <= TUTTI_IN_PROGRESS &&
-            (net->polled = net->transport->poll(net->state)) > TUTTI_IN_PROGRESS)
-            snprintf(net->polled_reason, sizeof net->polled_reason, "%s", tutti_last_error());
-        if (net->polled > TUTTI_IN_PROGRESS)
-            status = FAIL(net->polled, "%s", net->polled_reason);
+        if (net->polled.status == TUTTI_OK &&
+            (status = net->transport->poll(net->state)) > TUTTI_IN_PROGRESS)
+            net->polled = error_of(status);
+        status = error_raise(&net->polled);
         pthread_mutex_unlock(&net->poll_lock);
     }
     return status == TUTTI_OK || tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND;
 }
 
 tutti_status net_peek(struct net *net) {
-    return look(net, false, false);
+    return find_failure(net, false, false);
 }
 
 static void poll_and_report(struct net *net, bool looks_early) {
-    tutti_status status = look(net, true, looks_early);
+    tutti_status status = find_failure(net, true, looks_early);
     /* A transport's error may only follow from a send that is longer than its receive. */
     if (status != TUTTI_OK && !looks_early && net->is_queued)
-        status = look(net, true, true);
+        status = find_failure(net, true, true);
     if (status != TUTTI_OK)
         inquest_on_error(net->monitor, status);
 }
@@ -255,7 +254,7 @@ static void check_time(struct net *net, int channel) {
                         "missing; if it is only slow, raise TUTTI_TIMEOUT_MS",
                         layout->rank, (long long)ms, channel ? "send or receive" : "collective",
                         net->transport->name);
-    if (ms - timeout_ms > (int64_t)(atomic_load(&net->most_bytes) / SLOWEST_BYTES_PER_MS))
+    if (ms - timeout_ms > (int64_t)(atomic_load(&net->max_bytes) / SLOWEST_BYTES_PER_MS))
         inquest_on_timeout(net->monitor, complaint);
     else if (inquest_on_slowness(net->monitor, complaint) == TUTTI_OK)
         net->next_timeout_check[channel] = clock_now() + SECOND;

@@ -45,8 +45,8 @@ static size_t next_capacity(size_t capacity) {
 }
 
 void batch_note_bytes(struct net *net, size_t bytes) {
-    if (bytes > atomic_load_explicit(&net->most_bytes, memory_order_relaxed))
-        atomic_store(&net->most_bytes, bytes);
+    if (bytes > atomic_load_explicit(&net->max_bytes, memory_order_relaxed))
+        atomic_store(&net->max_bytes, bytes);
 }
 
 void batch_add_call(struct net *net, const struct call *call, bool fuses_with_next) {

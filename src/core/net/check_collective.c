@@ -5,7 +5,7 @@
 #include "core/net/compose.h"
 #include "core/net/count_sketch.h"
 
-_Static_assert(1 + MOST_SKETCH_WORDS <= MAX_CHECK_WORDS && sizeof(struct check_report) <= 4096 &&
+_Static_assert(1 + MAX_SKETCH_WORDS <= MAX_CHECK_WORDS && sizeof(struct check_report) <= 4096 &&
                    sizeof(struct check_state) <= PRIVATE_BYTES,
                "the words fit");
 
@@ -57,7 +57,7 @@ static void launch(struct net *net, enum check_kernel kernel, struct collective_
 }
 
 static size_t write_sketch(struct net *net, const struct call *call) {
-    uint64_t sketch[MOST_SKETCH_WORDS];
+    uint64_t sketch[MAX_SKETCH_WORDS];
     size_t words = sketch_words(net->layout->size);
     sketch_make(call->table, tutti_type_size(call->signature.type), net->layout->rank,
                 net->layout->size, sketch);

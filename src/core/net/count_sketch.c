@@ -15,7 +15,7 @@ struct bucket {
 };
 
 _Static_assert((EVEN_BUCKETS + SPARSE_BUCKETS) * sizeof(struct bucket) ==
-                   MOST_SKETCH_WORDS * sizeof(uint64_t),
+                   MAX_SKETCH_WORDS * sizeof(uint64_t),
                "the buckets fill the words");
 
 static size_t bucket_count(int ranks) {

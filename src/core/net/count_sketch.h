@@ -8,7 +8,7 @@
 
 #include "core/flow.h"
 
-enum { MOST_SKETCH_WORDS = 384 };
+enum { MAX_SKETCH_WORDS = 384 };
 
 struct unequal_pair {
     int sender, receiver;

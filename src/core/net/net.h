@@ -33,7 +33,7 @@ struct net {
     bool is_queued;       /* the transport works on streams; or else through the progress engine */
     bool is_hierarchical; /* every node has a direct route */
     bool aborted;         /* the transport has been told of the failure */
-    _Atomic size_t most_bytes; /* of any batch or collective so far */
+    _Atomic size_t max_bytes; /* of any batch or collective so far */
     int64_t next_timeout_check[TUTTI_CHANNELS];
     struct local *local;
     size_t area_bytes;
@@ -42,13 +42,11 @@ struct net {
 
     /* During `open`. */
     struct world *world;
-    tutti_status verdict;
-    char reason[ERROR_TEXT_SIZE];
+    struct error failed_vote;
 
     pthread_mutex_t transport_lock; /* the progress engines' lock */
     pthread_mutex_t poll_lock;      /* over `poll` and `abort` */
-    tutti_status polled;
-    char polled_reason[ERROR_TEXT_SIZE];
+    struct error polled;
 
     /* Only a GPU transport has these. */
     struct check check;
@@ -83,10 +81,12 @@ struct net_setup {
 tutti_status net_open(const struct net_setup *setup, struct net **opened);
 void net_close(struct net *net);
 
-/* Both pass the transport's failure to the monitor. The second is the watchdog's, and also passes
-   the monitor's failure to the transport. */
+/* Passes the transport's failure to the monitor. */
 void net_poll(struct net *net);
+/* Only gives that failure, and so never waits. */
 tutti_status net_peek(struct net *net);
+/* The watchdog's poll. It also times the calls, and passes the monitor's failure to the
+   transport. */
 void net_tick(void *argument);
 
 tutti_status net_submit(struct net *net, const struct call *calls, size_t count,

@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 
 /* Below this, a message costs about the same whatever its length. */
-#define LEAST_PIECE (8 * KIB)
+#define MIN_PIECE (8 * KIB)
 /* What a rank may send in all, to save a trip across the network. */
 #define ONE_SHOT_BYTES (16 * KIB)
 
@@ -39,7 +39,7 @@ static void cut_shares(struct plan *plan, size_t area_bytes) {
 static void cut_whole(struct plan *plan, const struct net *net) {
     size_t bytes = plan->call->bytes, peers = max_size((size_t)plan->nodes - 1, 1);
     size_t room = round_down(net->area_bytes / (size_t)plan->nodes, PIECE_UNIT);
-    size_t least = min_size(room, LEAST_PIECE);
+    size_t least = min_size(room, MIN_PIECE);
     plan->replicated = plan->call->signature.kind != REDUCE && bytes <= room &&
                        bytes <= setting_or(net->settings->one_shot_limit, ONE_SHOT_BYTES / peers);
     size_t owners = owners_of(plan);

@@ -5,12 +5,12 @@
 
 #include "base/clock.h"
 
-enum { MOST_PENDING = 4096 };
+enum { MAX_PENDING = 4096 };
 
 /* The two clocks may drift apart by one part in this many. */
 enum { DRIFT = 20000 };
-#define ANCHOR_PATIENCE MILLISECOND
-#define LAST_ANCHOR_PATIENCE SECOND
+#define ANCHOR_TIMEOUT MILLISECOND
+#define LAST_ANCHOR_TIMEOUT SECOND
 
 struct pair {
     void *start, *end; /* made on first use */
@@ -18,10 +18,11 @@ struct pair {
     struct slice slice;
 };
 
-/* A stamp on an idle stream, which the GPU reached at most `doubt` before `at`. */
+/* What ties the two clocks together: a stamp on an idle stream, which the GPU reached at most
+   `uncertainty` before `at`. */
 struct anchor {
     void *stamp;
-    int64_t at, doubt;
+    int64_t at, uncertainty;
 };
 
 struct stamps {
@@ -35,7 +36,7 @@ struct stamps {
         int64_t last;
     } rows[GPU_ROWS];
     _Atomic size_t queued, started;
-    struct pair pending[MOST_PENDING];
+    struct pair pending[MAX_PENDING];
 };
 
 tutti_status stamps_open(struct device *device, struct stamps **opened) {
@@ -62,7 +63,7 @@ static void destroy_both(struct stamps *stamps, void *first, void *second) {
 void stamps_close(struct stamps *stamps) {
     if (!stamps)
         return;
-    for (size_t i = 0; i < MOST_PENDING; i++)
+    for (size_t i = 0; i < MAX_PENDING; i++)
         destroy_both(stamps, stamps->pending[i].start, stamps->pending[i].end);
     for (size_t i = 0; i < GPU_ROWS; i++)
         destroy_both(stamps, stamps->rows[i].pair.start, stamps->rows[i].pair.end);
@@ -77,7 +78,7 @@ static size_t count_pending(const struct stamps *stamps) {
 }
 
 bool stamps_are_piling_up(const struct stamps *stamps) {
-    return count_pending(stamps) >= MOST_PENDING / 4;
+    return count_pending(stamps) >= MAX_PENDING / 4;
 }
 
 static bool is_made(struct stamps *stamps, void **stamp) {
@@ -85,8 +86,8 @@ static bool is_made(struct stamps *stamps, void **stamp) {
 }
 
 bool stamps_begin(struct stamps *stamps, const struct slice *slice, tutti_stream stream) {
-    struct pair *pair = &stamps->pending[atomic_load(&stamps->queued) % MOST_PENDING];
-    if (count_pending(stamps) == MOST_PENDING || !is_made(stamps, &pair->start) ||
+    struct pair *pair = &stamps->pending[atomic_load(&stamps->queued) % MAX_PENDING];
+    if (count_pending(stamps) == MAX_PENDING || !is_made(stamps, &pair->start) ||
         !is_made(stamps, &pair->end))
         return false;
     pair->stream = stream;
@@ -95,14 +96,14 @@ bool stamps_begin(struct stamps *stamps, const struct slice *slice, tutti_stream
 }
 
 void stamps_end(struct stamps *stamps, tutti_stream stream) {
-    const struct pair *pair = &stamps->pending[atomic_load(&stamps->queued) % MOST_PENDING];
+    const struct pair *pair = &stamps->pending[atomic_load(&stamps->queued) % MAX_PENDING];
     if (stamps->work->event_record(stamps->device, pair->end, stream) == TUTTI_OK)
         atomic_fetch_add(&stamps->queued, 1);
 }
 
 /* The driver's intervals are floats, so the anchor must stay recent. One that was slow to come, as
-   behind another process's turn on the GPU, replaces only one that is worse. */
-static void renew_anchor(struct stamps *stamps, int64_t patience) {
+   behind another process's time slice on the GPU, replaces only one that is worse. */
+static void renew_anchor(struct stamps *stamps, int64_t timeout) {
     struct anchor *next = &stamps->next, old = stamps->anchor;
     int64_t start = clock_monotonic();
     tutti_status status;
@@ -114,11 +115,11 @@ static void renew_anchor(struct stamps *stamps, int64_t patience) {
     }
     do
         status = stamps->work->event_finish(stamps->device, next->stamp, false);
-    while (status == TUTTI_IN_PROGRESS && clock_monotonic() - start < patience);
+    while (status == TUTTI_IN_PROGRESS && clock_monotonic() - start < timeout);
     if (status != TUTTI_OK)
         return;
     int64_t now = clock_monotonic();
-    if (old.at == 0 || now - next->at <= old.doubt + (now - old.at) / DRIFT) {
+    if (old.at == 0 || now - next->at <= old.uncertainty + (now - old.at) / DRIFT) {
         stamps->anchor = (struct anchor){next->stamp, now, now - next->at};
         next->stamp = old.stamp;
     }
@@ -185,19 +186,18 @@ static bool has_work(const struct stamps *stamps) {
     return is_any_open || count_pending(stamps) > 0;
 }
 
-void stamps_harvest(struct stamps *stamps, struct timeline *timeline, bool is_last) {
+void stamps_collect(struct stamps *stamps, struct timeline *timeline, bool is_last) {
     if (stamps->anchor.at != 0 && !has_work(stamps))
         return;
     /* One that is left from the last round comes too late to be of much use. */
     if (stamps->next.at != 0)
         renew_anchor(stamps, 0);
-    renew_anchor(stamps,
-                 is_last && stamps->anchor.at == 0 ? LAST_ANCHOR_PATIENCE : ANCHOR_PATIENCE);
+    renew_anchor(stamps, is_last && stamps->anchor.at == 0 ? LAST_ANCHOR_TIMEOUT : ANCHOR_TIMEOUT);
     if (stamps->anchor.at == 0)
         return;
     for (size_t left = count_pending(stamps); left > 0; left--) {
         if (!open_row(stamps, timeline,
-                      &stamps->pending[atomic_load(&stamps->started) % MOST_PENDING]))
+                      &stamps->pending[atomic_load(&stamps->started) % MAX_PENDING]))
             return;
         atomic_fetch_add(&stamps->started, 1);
     }

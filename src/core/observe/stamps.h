@@ -1,5 +1,5 @@
 /* When a rank's submissions really start and end on its GPU. A pair of timed events encloses each,
-   and the trace's thread reads them later. Nothing here waits for the GPU. */
+   and the writer's thread reads them later. Nothing here waits for the GPU. */
 #ifndef CORE_OBSERVE_STAMPS_H
 #define CORE_OBSERVE_STAMPS_H
 
@@ -17,7 +17,7 @@ bool stamps_begin(struct stamps *stamps, const struct slice *slice, tutti_stream
 void stamps_end(struct stamps *stamps, tutti_stream stream);
 bool stamps_are_piling_up(const struct stamps *stamps);
 
-/* From the trace's thread: adds what has started or ended since the last time. */
-void stamps_harvest(struct stamps *stamps, struct timeline *timeline, bool is_last);
+/* From the writer's thread: adds what has started or ended since the last time. */
+void stamps_collect(struct stamps *stamps, struct timeline *timeline, bool is_last);
 
 #endif

@@ -1,4 +1,4 @@
-/* Notes a rank's submissions, and has them written. */
+/* Records a rank's submissions, and has them written. */
 #include "core/observe/trace.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@
 
 /* So much is lost at most if the process is killed. */
 #define WRITING_PERIOD (50 * MILLISECOND)
-#define EXIT_PATIENCE (3 * SECOND)
+#define EXIT_TIMEOUT (3 * SECOND)
 
 enum { BATCH_EVENTS = 4096 };
 
@@ -27,9 +27,7 @@ struct trace {
     const tutti_comm *comm;
     struct stamps *stamps; /* on a GPU */
     LIST_ENTRY(trace) others;
-    pid_t process; /* 0 until it has its thread */
-    struct daemon daemon;
-    _Atomic uint32_t bell, rounds;
+    bool has_writer, is_listed;
     atomic_bool is_closing;
 
     pthread_mutex_t lock; /* of the next four */
@@ -41,13 +39,30 @@ struct trace {
     struct timeline timeline;
 };
 
-static LIST_HEAD(, trace) traces;
-static pthread_mutex_t traces_lock = PTHREAD_MUTEX_INITIALIZER;
-LOCK_ACROSS_FORK(traces_lock)
+/* One thread writes all of the process's traces, and lasts as long as there are any. */
+static struct writer {
+    pthread_mutex_t start_lock; /* over starting and ending the thread, and `users` */
+    atomic_int users;
+    struct daemon daemon;
+    _Atomic uint32_t wakeups, rounds;
+    atomic_bool must_end;
 
-static void ring(struct trace *trace) {
-    atomic_fetch_add(&trace->bell, 1);
-    futex_wake_all(&trace->bell);
+    pthread_mutex_t lock; /* over the list, and the traces' `is_listed` */
+    pthread_cond_t unlisted;
+    LIST_HEAD(, trace) traces;
+} writer;
+
+/* A forked child has no writer, and leaves its parent's traces alone. */
+__attribute__((constructor)) static void reset_writer(void) {
+    writer = (struct writer){.start_lock = PTHREAD_MUTEX_INITIALIZER,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .unlisted = PTHREAD_COND_INITIALIZER};
+}
+ON_FORK(reset_writer)
+
+static void wake_writer(void) {
+    atomic_fetch_add(&writer.wakeups, 1);
+    futex_wake_all(&writer.wakeups);
 }
 
 static void write_round(struct trace *trace, bool is_last) {
@@ -60,20 +75,35 @@ static void write_round(struct trace *trace, bool is_last) {
         timeline_add(&trace->timeline, &full->events[i]);
     full->count = 0;
     if (trace->stamps)
-        stamps_harvest(trace->stamps, &trace->timeline, is_last);
+        stamps_collect(trace->stamps, &trace->timeline, is_last);
     trace_file_flush(&trace->timeline.file);
-    atomic_fetch_add(&trace->rounds, 1);
 }
 
-static bool writer_main(void *argument) {
-    struct trace *trace = argument;
-    for (;;) {
-        uint32_t bell = atomic_load(&trace->bell);
+static void write_all(void) {
+    pthread_mutex_lock(&writer.lock);
+    for (struct trace *trace = LIST_FIRST(&writer.traces); trace;
+         trace = LIST_NEXT(trace, others)) {
         bool is_last = atomic_load(&trace->is_closing);
         write_round(trace, is_last);
-        if (is_last || daemon_must_pause(DAEMON_SERVICE))
-            return is_last;
-        futex_wait(&trace->bell, bell, WRITING_PERIOD);
+        if (is_last) {
+            LIST_REMOVE(trace, others);
+            trace->is_listed = false;
+            pthread_cond_broadcast(&writer.unlisted);
+        }
+    }
+    pthread_mutex_unlock(&writer.lock);
+    atomic_fetch_add(&writer.rounds, 1);
+}
+
+static bool writer_main(void *unused) {
+    for (;;) {
+        uint32_t wakeups = atomic_load(&writer.wakeups);
+        write_all();
+        if (atomic_load(&writer.must_end))
+            return true;
+        if (daemon_must_pause(DAEMON_SERVICE))
+            return false;
+        futex_wait(&writer.wakeups, wakeups, WRITING_PERIOD);
     }
 }
 
@@ -82,16 +112,46 @@ static const struct daemon_ops writer_ops = {"tutti-trace", DAEMON_SERVICE, .run
 /* For a program that exits without destroying its communicators. The round that is under way may
    have missed the last events, so this waits for two. */
 __attribute__((destructor)) static void write_before_exit(void) {
-    int64_t start = clock_now();
-    if (pthread_mutex_trylock(&traces_lock) != 0)
-        return;
-    for (struct trace *trace = LIST_FIRST(&traces); trace; trace = LIST_NEXT(trace, others))
-        for (uint32_t rounds = atomic_load(&trace->rounds);
-             trace->process == getpid() && atomic_load(&trace->rounds) - rounds < 2 &&
-             clock_now() - start < EXIT_PATIENCE;
-             clock_back_off(start))
-            ring(trace);
-    pthread_mutex_unlock(&traces_lock);
+    uint32_t rounds = atomic_load(&writer.rounds);
+    for (int64_t start = clock_now();
+         atomic_load(&writer.users) > 0 && atomic_load(&writer.rounds) - rounds < 2 &&
+         clock_now() - start < EXIT_TIMEOUT;
+         clock_back_off(start))
+        wake_writer();
+}
+
+static tutti_status add_to_writer(struct trace *trace) {
+    tutti_status status = TUTTI_OK;
+    pthread_mutex_lock(&writer.start_lock);
+    if (writer.users == 0) {
+        atomic_store(&writer.must_end, false);
+        TRY(daemon_start(&writer.daemon, &writer_ops, NULL));
+    }
+    writer.users++;
+    pthread_mutex_lock(&writer.lock);
+    LIST_INSERT_HEAD(&writer.traces, trace, others);
+    trace->is_listed = trace->has_writer = true;
+    pthread_mutex_unlock(&writer.lock);
+done:
+    pthread_mutex_unlock(&writer.start_lock);
+    return status;
+}
+
+/* The last round is the writer's too, since only its thread is safe from a signal of the file. */
+static void remove_from_writer(struct trace *trace) {
+    atomic_store(&trace->is_closing, true);
+    wake_writer();
+    pthread_mutex_lock(&writer.lock);
+    while (trace->is_listed)
+        pthread_cond_wait(&writer.unlisted, &writer.lock);
+    pthread_mutex_unlock(&writer.lock);
+    pthread_mutex_lock(&writer.start_lock);
+    if (--writer.users == 0) {
+        atomic_store(&writer.must_end, true);
+        wake_writer();
+        daemon_join(&writer.daemon);
+    }
+    pthread_mutex_unlock(&writer.start_lock);
 }
 
 static tutti_status start(struct trace *trace, const char *path) {
@@ -100,11 +160,7 @@ static tutti_status start(struct trace *trace, const char *path) {
     if (trace->comm->device->ordinal != TUTTI_HOST)
         TRY(stamps_open(trace->comm->device, &trace->stamps));
     timeline_start(&trace->timeline, trace->comm);
-    TRY(daemon_start(&trace->daemon, &writer_ops, trace));
-    trace->process = getpid();
-    pthread_mutex_lock(&traces_lock);
-    LIST_INSERT_HEAD(&traces, trace, others);
-    pthread_mutex_unlock(&traces_lock);
+    TRY(add_to_writer(trace));
 done:
     return status;
 }
@@ -135,28 +191,22 @@ tutti_status trace_open(const tutti_comm *comm, struct trace **opened) {
 void trace_close(struct trace *trace) {
     if (!trace)
         return;
-    if (trace->process) {
-        pthread_mutex_lock(&traces_lock);
-        LIST_REMOVE(trace, others);
-        pthread_mutex_unlock(&traces_lock);
-        atomic_store(&trace->is_closing, true);
-        ring(trace);
-        daemon_join(&trace->daemon);
-    }
+    if (trace->has_writer)
+        remove_from_writer(trace);
     stamps_close(trace->stamps);
     trace_file_close(&trace->timeline.file);
     free(trace);
 }
 
 /* With the lock. A caller that outruns the file waits for it, so that nothing is lost. */
-static void note(struct trace *trace, struct event event) {
+static void record_event(struct trace *trace, struct event event) {
     if (event.row == ROWS)
         return;
     while (trace->filling->count == BATCH_EVENTS)
         pthread_cond_wait(&trace->emptied, &trace->lock);
     trace->filling->events[trace->filling->count++] = event;
     if (trace->filling->count == BATCH_EVENTS / 2)
-        ring(trace);
+        wake_writer();
 }
 
 /* Counts their collectives in *number. A captured one gets no number until it is replayed. */
@@ -185,10 +235,10 @@ static struct event begin(struct trace *trace, const struct call *calls, size_t 
     event.slice = slice_of(calls, count, captured, &trace->collectives);
     event.slice.untimed =
         trace->stamps && !captured && !stamps_begin(trace->stamps, &event.slice, stream);
-    note(trace, event);
+    record_event(trace, event);
     for (size_t i = 0; count > 1 && i < count; i++)
-        note(trace, (struct event){EVENT_MEMBER, event.row, event.at,
-                                   .slice = slice_of(&calls[i], 1, captured, &number)});
+        record_event(trace, (struct event){EVENT_MEMBER, event.row, event.at,
+                                           .slice = slice_of(&calls[i], 1, captured, &number)});
     pthread_mutex_unlock(&trace->lock);
     return event;
 }
@@ -200,7 +250,7 @@ int trace_begin(struct trace *trace, const struct call *call) {
 void trace_end(struct trace *trace, int row, tutti_status status) {
     int64_t end = clock_monotonic();
     pthread_mutex_lock(&trace->lock);
-    note(trace, (struct event){EVENT_END, row, end, .status = status});
+    record_event(trace, (struct event){EVENT_END, row, end, .status = status});
     trace->busy_rows &= ~((uint64_t)(row < ROWS) << row % ROWS);
     pthread_mutex_unlock(&trace->lock);
 }
@@ -213,7 +263,7 @@ tutti_status trace_submit(struct trace *trace, const struct call *calls, size_t 
     if (trace->stamps && !event.slice.captured && !event.slice.untimed && status == TUTTI_OK) {
         stamps_end(trace->stamps, stream);
         if (stamps_are_piling_up(trace->stamps))
-            ring(trace);
+            wake_writer();
     }
     if (is_refused && event.slice.number > 0) {
         pthread_mutex_lock(&trace->lock);

@@ -1,4 +1,4 @@
-/* TUTTI_TRACE. Callers only note events, and a thread of the trace's own writes them. */
+/* TUTTI_TRACE. Callers only record events, and one thread for the process writes them. */
 #ifndef CORE_OBSERVE_TRACE_H
 #define CORE_OBSERVE_TRACE_H
 

@@ -337,28 +337,27 @@ bool peer_is_idle(const struct peer *peer) {
            !peer->is_drained && !has(peer, SENDS_READY) && !has(peer, REPLIES);
 }
 
-static void end_or_free(struct requests *requests, struct transfer *transfer, tutti_status status) {
+static void end_or_free(struct requests *requests, struct transfer *transfer,
+                        const struct error *error) {
     if (transfer && transfer->request)
-        transfer_end(requests, transfer, status);
+        transfer_end(requests, transfer, error_raise(error));
     else
         free(transfer);
 }
 
-/* A request's `done` may replace the last error. */
 static void end_all(struct requests *requests, struct peer *peer, enum queue queue,
-                    tutti_status status) {
-    struct saved_error reason = error_save();
-    for (struct transfer *transfer; (transfer = take_first(peer, queue)); error_restore(&reason))
-        end_or_free(requests, transfer, status);
+                    const struct error *error) {
+    for (struct transfer *transfer; (transfer = take_first(peer, queue));)
+        end_or_free(requests, transfer, error);
 }
 
 void peer_stop_receiving(struct requests *requests, struct peer *peer) {
-    tutti_status status = FAIL(
+    struct error error = error_of(FAIL(
         TUTTI_ERR_ABORTED, "rank %d destroyed its communicator before this transfer was matched",
-        requests->comm->rank);
-    end_all(requests, peer, RECEIVES_POSTED, status);
+        requests->comm->rank));
+    end_all(requests, peer, RECEIVES_POSTED, &error);
     if (peer->rank == requests->comm->rank)
-        end_all(requests, peer, SENDS_ANNOUNCED, status);
+        end_all(requests, peer, SENDS_ANNOUNCED, &error);
     for (struct transfer *arrival; (arrival = take_first(peer, ARRIVALS));)
         if (arrival->message == MESSAGE_ANNOUNCE && !peer->is_dropped)
             add(peer, REPLIES, arrival, MESSAGE_DECLINE);
@@ -367,21 +366,19 @@ void peer_stop_receiving(struct requests *requests, struct peer *peer) {
 }
 
 void peer_drop(struct requests *requests, struct peer *peer, tutti_status status) {
-    struct saved_error reason = error_save();
+    struct error error = error_of(status);
     if (!requests->direct)
         progress_cancel_peer(&requests->progress, peer->rank);
     peer->is_dropped = true;
     peer->is_drained = peer->awaits_credit = false;
     struct io *ends[] = {&peer->in, &peer->out};
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
-        error_restore(&reason);
-        end_or_free(requests, ends[i]->transfer, status);
+        end_or_free(requests, ends[i]->transfer, &error);
         *ends[i] = (struct io){0};
     }
-    error_restore(&reason);
     for (enum queue queue = 0; queue < PEER_QUEUES; queue++)
         if (queue != ARRIVALS)
-            end_all(requests, peer, queue, status);
+            end_all(requests, peer, queue, &error);
 }
 
 void peer_free(struct peer *peer) {

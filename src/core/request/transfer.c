@@ -4,7 +4,7 @@
 #include "core/request/protocol.h"
 
 /* Each takes a row of the trace while it lasts. Others show only their end. */
-enum { MOST_TRACED = 16, UNTRACED = -1 };
+enum { MAX_TRACED = 16, UNTRACED = -1 };
 
 static int begin_slice(struct trace *trace, const struct transfer *transfer) {
     return trace_begin(trace, &(struct call){transfer->signature, .send_bytes = transfer->bytes});
@@ -18,7 +18,7 @@ void transfer_begin(struct requests *requests, struct transfer *transfer) {
     HISTORY_SET(seat->history.last_kind, (int32_t)transfer->signature.kind);
     HISTORY_SET(seat->history.last_peer, transfer->signature.root);
     observer_count(requests->comm, transfer->signature.kind, transfer->bytes);
-    bool is_traced = trace && requests->traced < MOST_TRACED;
+    bool is_traced = trace && requests->traced < MAX_TRACED;
     transfer->trace_row = is_traced ? begin_slice(trace, transfer) : UNTRACED;
     requests->traced += is_traced;
 }
