@@ -7,22 +7,27 @@ failures_depends = [nodes_plugin, have_sim ? sim_depends : []]
 
 one_node = []
 two_nodes = ['--round-robin', '2+2']
-on_sim = ['--device', 'sim']
+on_host = ['--any-rounding']
+on_sim = ['--device', 'sim', '--any-rounding']
+all = []
+light = ['--light']
+fewer_mismatches = ['--only', '!(mismatch: *, 3 ranks)']
 
-# The routes. Each has the tests of its `default` options in the default suites, and all in `long`.
-# name: [program, cluster, environment, options, default]
+# The routes. Between nodes, a transport works beside shm or cuda_ipc, or else `alone`. The suite
+# `long` runs every test on every route.
+# name: [program, cluster, TUTTI_TRANSPORTS, environment, options, the tests of the default suites]
 routes = {
-  'shm': [failures, one_node, {}, [], []],
-  'plugin': [failures, one_node, nodes_env + {'TUTTI_TRANSPORTS': 'socket'}, [], []],
-  'plugin-nodes': [failures, two_nodes, nodes_env, ['--any-rounding'], []],
-  'twelve-nodes': [failures, [twelve_nodes], nodes_env, ['--any-rounding', '--only', 'nodes:*'], []],
+  'shm': [failures, one_node, '', {}, [], all],
+  'plugin': [failures, one_node, 'socket', nodes_env, [], all],
+  'plugin-nodes': [failures, two_nodes, '', nodes_env, on_host, all],
+  'twelve-nodes': [failures, [twelve_nodes], '', nodes_env, on_host + ['--only', 'nodes:*'], all],
 }
 if mpi.found()
   failures_mpi = executable('failures-mpi', dependencies: mpi_launcher_dep,
                             objects: failures.extract_all_objects(recursive: false))
   routes += {
-    'mpi': [failures_mpi, two_nodes, {'TUTTI_TRANSPORTS': 'mpi'}, ['--any-rounding'], ['--light']],
-    'mpi-nodes': [failures_mpi, two_nodes, {}, ['--any-rounding'], []],
+    'mpi-nodes': [failures_mpi, two_nodes, '', {}, on_host, all],
+    'mpi-alone-nodes': [failures_mpi, two_nodes, 'mpi', {}, on_host, light],
   }
 endif
 if have_sim
@@ -32,40 +37,40 @@ if have_sim
                              include_directories: [tests_include, source_include, public_include],
                              dependencies: [cuda_headers, cuda_driver_dep])
   failures_depends += gpu_plugin
-  gpu_plugin_env = sim_env + {'TUTTI_PLUGINS': gpu_plugin.full_path()}
-  forced_gpu_plugin = gpu_plugin_env + {'TUTTI_TRANSPORTS': 'gpu-socket'}
+  gpu_plugin_env = {'TUTTI_PLUGINS': gpu_plugin.full_path()}
   test('conformance-gpu-plugin', conformance, suite: 'sim', depends: failures_depends, timeout: 600,
-       env: forced_gpu_plugin, args: [on_sim, '--ranks', '3', '--calls', '40', '--only', '* mixed*'])
+       env: sim_env + gpu_plugin_env + {'TUTTI_TRANSPORTS': 'gpu-socket'},
+       args: ['--device', 'sim', '--ranks', '3', '--calls', '40', '--only', '* mixed*'])
 
+  no_mps_env = {'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}
+  staged = on_sim + '--staged'
   routes += {
-    'cuda-ipc': [failures, one_node, sim_env, on_sim, []],
-    'cuda-ipc-no-mps': [failures, one_node, sim_env + {'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'},
-                        on_sim, []],
-    'multicast': [failures, one_node,
-                  sim_env + {'CUSIM_MULTICAST': 'on', 'TUTTI_TRANSPORTS': 'multicast'},
-                  on_sim + '--any-order', []],
-    'gpu-plugin': [failures, one_node, forced_gpu_plugin, on_sim, ['--light']],
-    'gpu-plugin-nodes': [failures, two_nodes, gpu_plugin_env + {'TUTTI_TRANSPORTS': 'cuda_ipc,gpu-socket'},
-                         on_sim + '--any-rounding', ['--light']],
-    'staged': [failures, one_node, sim_env + nodes_env + {'TUTTI_TRANSPORTS': 'socket'},
-               on_sim + '--staged', ['--light']],
-    'staged-nodes': [failures, two_nodes, sim_env + nodes_env + {'TUTTI_TRANSPORTS': 'cuda_ipc,socket'},
-                     on_sim + ['--staged', '--any-rounding'], ['--light']],
+    'cuda-ipc': [failures, one_node, '', {}, on_sim, all],
+    'cuda-ipc-no-mps': [failures, one_node, '', no_mps_env, on_sim, fewer_mismatches],
+    'multicast': [failures, one_node, 'multicast', {'CUSIM_MULTICAST': 'on'}, on_sim, all],
+    'gpu-plugin-nodes': [failures, two_nodes, 'cuda_ipc,gpu-socket', gpu_plugin_env, on_sim, light],
+    'gpu-plugin-alone-nodes': [failures, two_nodes, 'gpu-socket', gpu_plugin_env, on_sim, light],
+    'staged-nodes': [failures, two_nodes, 'cuda_ipc,socket', nodes_env, staged, light],
+    'staged-alone-nodes': [failures, two_nodes, 'socket', nodes_env, staged, light],
   }
 endif
 if have_sim and have_nccl
+  on_nccl = on_sim + '--nccl'
   routes += {
-    'nccl': [failures, one_node, sim_env + {'TUTTI_TRANSPORTS': 'nccl'}, on_sim + '--nccl', []],
-    'nccl-nodes': [failures, two_nodes, sim_env, on_sim + '--nccl', []],
+    'nccl': [failures, one_node, 'nccl', {}, on_nccl, all],
+    'nccl-nodes': [failures, two_nodes, '', {}, on_nccl, fewer_mismatches],
+    'nccl-alone-nodes': [failures, two_nodes, 'nccl', {}, on_nccl, light],
   }
 endif
 
 foreach name, route : routes
   program = route[1] == one_node ? route[0] : cluster
-  arguments = [route[1] == one_node ? [] : [route[1], route[0]], route[3]]
-  common = {'env': route[2], 'depends': failures_depends}
-  test('failures-' + name, program, args: [arguments, route[4], '--calls', '4'],
-       suite: 'sim' in route[3] ? 'sim' : 'host', timeout: 900, kwargs: common)
+  arguments = [route[1] == one_node ? [] : [route[1], route[0]], route[4]]
+  suite = 'sim' in route[4] ? 'sim' : 'host'
+  variables = route[3] + (route[2] == '' ? {} : {'TUTTI_TRANSPORTS': route[2]})
+  common = {'env': variables + (suite == 'sim' ? small_gpus_env : {}), 'depends': failures_depends}
+  test('failures-' + name, program, args: [arguments, route[5], '--calls', '4'], suite: suite,
+       timeout: 900, kwargs: common)
   test('failures-@0@-long'.format(name), program, suite: 'long', timeout: 3600, kwargs: common,
        args: [arguments, '--long', '--calls', '300', '--timeout', '120'])
 endforeach

@@ -76,7 +76,10 @@ static void count_warning(void *context, tutti_log_level level, const char *text
 /* The warning proves that the wait has begun, so from then on the test knows how old it is. */
 static void *pass_time(void *comm) {
     int64_t skipped_ms = 0;
-    for (int64_t next_ms = clock_ms() + 200; warnings == 0; clock_sleep_ms(1))
+    /* A skip between a kernel's last look and its pause would make the pause seem another wait's.
+     */
+    const int first_ms = options.platform == PLATFORM_HOST ? PAUSE_MS : 1000;
+    for (int64_t next_ms = clock_ms() + first_ms; warnings == 0; clock_sleep_ms(1))
         if (clock_ms() >= next_ms) {
             test_clock_skip(PAST_THE_TIMEOUT_MS);
             skipped_ms += PAST_THE_TIMEOUT_MS;
@@ -101,6 +104,7 @@ static void a_warning_comes_first(struct rank *rank) {
     CHECK_OK(tutti_log_set_callback(count_warning, NULL));
     rank_barrier(rank);
     if (rank->index == 0) {
+        test_clock_slow_down();
         CHECK(pthread_create(&thread, NULL, pass_time, rank->comm) == 0);
         tutti_barrier(rank->comm, rank->stream);
         CHECK(pthread_join(thread, NULL) == 0);

@@ -6,6 +6,8 @@ twelve_nodes = '1+1+1+1+1+1+1+1+1+1+1+1'
 # These tests move their bytes through the example plug-in, whose sockets lie in /tmp.
 socket_transport = files('../../docs/examples/socket_transport.c')
 nodes_plugin = shared_module('socket', socket_transport, include_directories: public_include)
+# Each block of a simulated GPU costs 512 fibers.
+small_gpus_env = have_sim ? sim_env + {'CUSIM_SMS': '2'} : {}
 nodes_env = {'TUTTI_PLUGINS': nodes_plugin.full_path()}
 nodes = executable('nodes', 'bootstrap.c', dependencies: support_dep)
 test('nodes', cluster, args: [twelve_nodes, nodes, sanitized ? '--light' : []], env: nodes_env,
@@ -44,7 +46,8 @@ foreach memory, memory_options : {'host': ['--any-rounding'], 'sim': ['--device'
     foreach name, layout : layouts
       run = [layout[0], conformance_mpi, memory_options, '--ranks', layout[1]]
       common = {'env': on_sim ? sim_env : {}, 'depends': on_sim ? sim_depends : [], 'timeout': 1800}
-      test('nodes-@0@-@1@'.format(memory, name), cluster, suite: memory, kwargs: common,
+      test('nodes-@0@-@1@'.format(memory, name), cluster, suite: memory,
+           kwargs: common + {'env': on_sim ? small_gpus_env : {}},
            args: [run, '--calls', on_sim ? '16' : '40', '--only', layout[2]])
       test('nodes-@0@-@1@-long'.format(memory, name), cluster, suite: 'long', kwargs: common,
            args: run, is_parallel: false)

@@ -79,7 +79,8 @@ int layout_sender_of(const struct call *call, int share) {
 bool layout_only_sends(const struct call *call, const struct rank *rank) {
     const struct layout layout = layout_of(call, rank, RECEIVING);
     for (int share = 0; share < layout.shares; share++)
-        if (layout_sender_of(call, share) != rank->index)
+        if (layout_sender_of(call, share) != rank->index &&
+            (call->collective != ALLTOALLV || layout.counts[share] > 0))
             return false;
     return call->collective != BARRIER;
 }
