@@ -61,7 +61,11 @@ static tutti_status spy_advance(void *state, tutti_move *move) {
 
 static bool spy_cancel(void *state, tutti_move *move) {
     note_thread();
-    spy.cancels++;
+    const int count = spy.cancels++;
+    if (spy.keeps_moves) {
+        CHECK(count < (int)LENGTH(spy.kept));
+        spy.kept[count] = move;
+    }
     return !spy.keeps_moves;
 }
 
