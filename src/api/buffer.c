@@ -81,7 +81,7 @@ tutti_status api_create_variable(tutti_comm *comm, const char *name, const size_
         for (int rank = 0; rank < ranks; rank++) {
             if (__builtin_add_overflow(shape.count, counts[rank], &shape.count))
                 shape.count = SIZE_MAX;
-            digest = journal_digest(digest, counts[rank]);
+            digest = digest_add(digest, counts[rank]);
         }
         snprintf(what, sizeof what, "tutti_%s(%zu x %s in all, lengths #%" PRIx64 ")", name,
                  shape.count, type_text(type), digest);

@@ -16,7 +16,7 @@ tutti_status api_check_handle(const tutti_comm *comm, const char *name) {
         return FAIL(TUTTI_ERR_USAGE,
                     "tutti_%s: the communicator is still being created; call tutti_comm_wait first",
                     name);
-    return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", comm->creation.reason);
+    return status == TUTTI_OK ? TUTTI_OK : error_raise(&comm->creation.error);
 }
 
 tutti_status api_check_comm(const tutti_comm *comm, const char *name) {
@@ -104,7 +104,7 @@ static void add_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_b
     bool on_host = comm->device->ordinal == TUTTI_HOST;
     *gpu_bytes += on_host ? 0 : scratch;
     *host_bytes += (on_host ? scratch : 0) + sizeof *comm +
-                   board_bytes(&comm->layout) / (size_t)comm->layout.local_size +
+                   comm->monitor.peers.bytes / (size_t)comm->layout.local_size +
                    layout_bytes(&comm->layout) + (size_t)comm->size * sizeof *comm->members +
                    small_parts;
     *host_bytes += routes_staging_bytes(&comm->routes) * (comm->requests ? 2 : 1);
@@ -132,7 +132,7 @@ static tutti_status until_failure(tutti_comm *comm, tutti_status (*ask)(tutti_co
 }
 
 tutti_status tutti_comm_status(tutti_comm *comm) {
-    return comm ? until_failure(comm, comm_glance) : refuse_null("comm_status");
+    return comm ? until_failure(comm, comm_peek) : refuse_null("comm_status");
 }
 
 tutti_status tutti_comm_wait(tutti_comm *comm) {
@@ -151,7 +151,7 @@ static bool rank_is_idle(tutti_comm *comm) {
     if (status != TUTTI_OK)
         return status != TUTTI_IN_PROGRESS;
     struct device *device = comm->device;
-    if (atomic_load(&comm->unmet_splits) > 0)
+    if (atomic_load(&comm->unfinished_children) > 0)
         return false;
     if (device->ops->enter(device, true, &scope) != TUTTI_OK)
         return true;
@@ -169,7 +169,7 @@ bool tutti_comm_is_idle(tutti_comm *comm) {
 
 bool tutti_comm_was_captured(const tutti_comm *comm) {
     for (int i = 0; comm && comm_is_ready(comm) && i < comm_member_count(comm); i++)
-        if (HISTORY_GET(monitor_seat(&comm_member(comm, i)->monitor)->history.captured_from))
+        if (LOG_GET(comm_member(comm, i)->monitor.log->captured_from))
             return true;
     return false;
 }

@@ -1,5 +1,4 @@
 /* The public functions that make communicators. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include <tutti/transport.h>
@@ -8,7 +7,7 @@
 #include "base/numbers.h"
 #include "core/group.h"
 
-static tutti_status check_world(int rank, int size) {
+static tutti_status check_rank_and_size(int rank, int size) {
     enum { MOST_RANKS = 1 << 20 };
     if (size > MOST_RANKS)
         return FAIL(TUTTI_ERR_UNSUPPORTED,
@@ -36,14 +35,9 @@ done:
 
 /* A rank's own choices may be bad on that rank alone. It still joins, so that the peers fail with
    its reason and do not wait for it. */
-static void note_verdict(tutti_comm *made, tutti_status verdict) {
-    made->creation.verdict = verdict;
-    snprintf(made->creation.reason, sizeof made->creation.reason, "%s", tutti_last_error());
-}
-
 static void note_choices(tutti_comm *made, int device, const tutti_config *config) {
     made->creation.device = device;
-    note_verdict(made, check_choices(made, config));
+    made->creation.error = error_of(check_choices(made, config));
 }
 
 static tutti_status create_now(tutti_comm *made, tutti_comm **comm) {
@@ -72,7 +66,7 @@ tutti_status tutti_comm_create(const tutti_id *id, int rank, int size, int devic
     tutti_comm *made;
     struct job_id job;
     TRY(API_CLEAR_RESULT(comm, "communicator"));
-    TRY(check_world(rank, size));
+    TRY(check_rank_and_size(rank, size));
     TRY(id_read(id, &job));
     TRY(comm_new(&made));
     made->rank = rank;
@@ -102,7 +96,7 @@ tutti_status tutti_comm_create_with_transport(const tutti_bootstrap *bootstrap,
     TRY(comm_new(&made));
     if (transport)
         TRY(plugin_attach(transport, &made->routes.attached));
-    TRY(check_world(bootstrap->rank, bootstrap->ranks));
+    TRY(check_rank_and_size(bootstrap->rank, bootstrap->ranks));
     made->rank = bootstrap->rank;
     made->size = bootstrap->ranks;
     note_choices(made, device, config);
@@ -131,10 +125,10 @@ static tutti_status new_child(tutti_comm *parent, const char *name, const tutti_
     if (config)
         note_choices(child, parent->device->ordinal, config);
     else
-        note_verdict(child, tuning_inherit(child, parent));
+        child->creation.error = error_of(tuning_inherit(child, parent));
     child->creation.sharers = parent->device->sharers;
     child->creation.parent = parent;
-    atomic_fetch_add(&parent->unmet_splits, 1);
+    atomic_fetch_add(&parent->unfinished_children, 1);
     return TUTTI_OK;
 }
 
@@ -151,11 +145,10 @@ tutti_status tutti_comm_split(tutti_comm *parent, int color, int key, const tutt
     TRY(status_is_shortage(status) ? split_refuse(parent) : status);
     child->creation.color = color;
     child->creation.key = key;
-    child->creation.split_number = ++parent->splits;
-    history_begin(&monitor_seat(&parent->monitor)->history, ENGAGED_IN_SPLIT);
-    comm_engage(parent, ENGAGED_IN_SPLIT);
+    comm_begin_split(child);
+    call_log_begin(parent->monitor.log, BLOCKED_IN_SPLIT);
     status = create_now_or_later(child, comm);
-    comm_engage(parent, ENGAGED_NOT);
+    call_log_block(parent->monitor.log, NOT_BLOCKED);
 done:
     return group_note(status);
 }
@@ -172,63 +165,63 @@ static tutti_status check_list(const tutti_comm *parent, const int *exclude, int
     return TUTTI_OK;
 }
 
-/* The places of this node that the list names. */
-static uint64_t places_in(const tutti_comm *parent, const int *exclude, int count) {
+/* A mask of this node's ranks in the list. */
+static uint64_t mask_of(const tutti_comm *parent, const int *exclude, int count) {
     const struct layout *layout = &parent->layout;
-    uint64_t places = 0;
+    uint64_t mask = 0;
     for (const int *rank = exclude; count-- > 0; rank++)
         if (layout->node_of[*rank] == layout->node)
-            places |= UINT64_C(1) << layout->local_rank_of[*rank];
-    return places;
+            mask |= UINT64_C(1) << layout->local_rank_of[*rank];
+    return mask;
 }
 
-static tutti_status list_standings(const tutti_comm *parent, const int *exclude, int count,
-                                   unsigned char **standings) {
-    *standings = calloc((size_t)parent->size, sizeof **standings);
-    if (!*standings)
+static tutti_status list_member_states(const tutti_comm *parent, const int *exclude, int count,
+                                       unsigned char **member_states) {
+    *member_states = calloc((size_t)parent->size, sizeof **member_states);
+    if (!*member_states)
         return error_from_errno("allocate the list of ranks");
     for (const int *rank = exclude; count-- > 0; rank++)
-        (*standings)[*rank] = STANDING_LISTED;
+        (*member_states)[*rank] = MEMBER_EXCLUDED;
     return TUTTI_OK;
 }
 
 static tutti_status shrink_rank(tutti_comm *parent, const int *exclude, int count,
                                 const tutti_config *config, tutti_comm **comm) {
     tutti_comm *child;
-    unsigned char *standings;
-    uint64_t listed = places_in(parent, exclude, count);
-    if (listed >> parent->layout.local_rank & 1)
+    unsigned char *member_states;
+    uint64_t excluded = mask_of(parent, exclude, count);
+    if (excluded >> parent->layout.local_rank & 1)
         return TUTTI_OK;
     if (atomic_load(&parent->is_shrinking))
         return FAIL(TUTTI_ERR_USAGE, "tutti_comm_shrink: this rank's last shrink of the "
                                      "communicator has not finished; wait for it first");
-    tutti_status status = list_standings(parent, exclude, count, &standings);
+    tutti_status status = list_member_states(parent, exclude, count, &member_states);
     if (status == TUTTI_OK)
         status = new_child(parent, "shrink", config, &child);
     if (status != TUTTI_OK) {
-        free(standings);
-        return status_is_shortage(status) ? shrink_refuse(parent, listed, status) : status;
+        free(member_states);
+        return status_is_shortage(status) ? shrink_refuse(parent, excluded, status) : status;
     }
     atomic_store(&parent->is_shrinking, true);
     child->creation.parents_aborts = atomic_load(&parent->aborts);
-    child->creation.standings = standings;
+    child->creation.member_states = member_states;
     return create_now_or_later(child, comm);
 }
 
 tutti_status tutti_comm_shrink(tutti_comm *parent, const int *exclude, int count,
                                const tutti_config *config, tutti_comm **comm) {
     tutti_status status;
-    unsigned char *standings = NULL;
+    unsigned char *member_states = NULL;
     TRY(API_CLEAR_RESULT(comm, "communicator"));
     TRY(api_check_handle(parent, "comm_shrink"));
     TRY(check_list(parent, exclude, count));
     if (parent->local) {
-        TRY(list_standings(parent, exclude, count, &standings));
-        status = api_shrink_local(parent, standings, config, comm);
+        TRY(list_member_states(parent, exclude, count, &member_states));
+        status = api_shrink_local(parent, member_states, config, comm);
     } else {
         status = shrink_rank(parent, exclude, count, config, comm);
     }
 done:
-    free(standings);
+    free(member_states);
     return group_note(status);
 }

@@ -11,14 +11,14 @@ static tutti_failure failure_of(tutti_comm *comm) {
     if (failure.status == TUTTI_OK || failure.status == TUTTI_IN_PROGRESS)
         return failure;
     if (!comm_is_ready(comm)) {
-        failure.reason = comm->creation.reason;
+        failure.reason = comm->creation.error.text;
         return failure;
     }
     return (tutti_failure){.status = failure.status,
                            .rank_count = monitor->blame.count,
                            .ranks = monitor->blame.ranks,
                            .call = monitor->blame.call,
-                           .reason = monitor->reason};
+                           .reason = monitor->error.text};
 }
 
 ASSERT_NOT_GROWN(tutti_failure, reason);

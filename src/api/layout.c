@@ -170,7 +170,7 @@ static tutti_status check_variable(const tutti_comm *comm, struct call *call,
             continue;
         size_t count = shares[peer].bytes / tutti_type_size(signature->type);
         signature->count += count;
-        signature->counts_digest = journal_digest(signature->counts_digest, count);
+        signature->counts_digest = digest_add(signature->counts_digest, count);
         (facts->send_shares ? incoming : outgoing)[peer] = (struct extent){0, shares[rank].bytes};
     }
     call->table = table;

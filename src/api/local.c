@@ -5,7 +5,7 @@
 
 #include "api/api.h"
 
-struct wish {
+struct create_args {
     tutti_id id;
     const int *devices;
     int size;
@@ -32,63 +32,63 @@ static tutti_status check_devices(const int *devices, int size) {
 }
 
 static tutti_status create_member(void *context, int rank, tutti_comm **member) {
-    const struct wish *wish = context;
-    return tutti_comm_create(&wish->id, rank, wish->size, wish->devices[rank], wish->config,
+    const struct create_args *args = context;
+    return tutti_comm_create(&args->id, rank, args->size, args->devices[rank], args->config,
                              member);
 }
 
 tutti_status tutti_comm_create_local(const int *devices, int size, const tutti_config *config,
                                      tutti_comm **comm) {
     tutti_status status;
-    struct wish wish = {.devices = devices, .size = size, .config = config};
+    struct create_args args = {.devices = devices, .size = size, .config = config};
     TRY(API_CLEAR_RESULT(comm, "communicator"));
     TRY(check_devices(devices, size));
     /* An id without a home never turns to the network. */
     struct job_id job;
     TRY(id_make(&job));
-    memcpy(&wish.id, &job, sizeof job);
-    TRY(local_create(size, create_member, &wish, comm));
+    memcpy(&args.id, &job, sizeof job);
+    TRY(local_create(size, create_member, &args, comm));
 done:
     return status;
 }
 
 static tutti_status split_member(void *context, int rank, tutti_comm **member) {
-    const struct wish *wish = context;
-    return tutti_comm_split(comm_member(wish->parent, rank), 0, rank, wish->config, member);
+    const struct create_args *args = context;
+    return tutti_comm_split(comm_member(args->parent, rank), 0, rank, args->config, member);
 }
 
 tutti_status api_split_local(tutti_comm *parent, int color, const tutti_config *config,
                              tutti_comm **comm) {
-    struct wish wish = {.parent = parent, .config = config};
+    struct create_args args = {.parent = parent, .config = config};
     tutti_status status = tutti_comm_status(parent);
     return status != TUTTI_OK || color < 0 ? status
-                                           : local_create(parent->size, split_member, &wish, comm);
+                                           : local_create(parent->size, split_member, &args, comm);
 }
 
-struct cull {
+struct shrink_args {
     tutti_comm *parent;
     const tutti_config *config;
-    int kept[TUTTI_MAX_NODE_RANKS], listed[TUTTI_MAX_NODE_RANKS];
-    int kept_count, listed_count;
+    int kept[TUTTI_MAX_NODE_RANKS], excluded[TUTTI_MAX_NODE_RANKS];
+    int kept_count, excluded_count;
 };
 
 static tutti_status shrink_member(void *context, int rank, tutti_comm **member) {
-    const struct cull *cull = context;
-    return tutti_comm_shrink(comm_member(cull->parent, cull->kept[rank]), cull->listed,
-                             cull->listed_count, cull->config, member);
+    const struct shrink_args *args = context;
+    return tutti_comm_shrink(comm_member(args->parent, args->kept[rank]), args->excluded,
+                             args->excluded_count, args->config, member);
 }
 
-tutti_status api_shrink_local(tutti_comm *parent, const unsigned char *standings,
+tutti_status api_shrink_local(tutti_comm *parent, const unsigned char *member_states,
                               const tutti_config *config, tutti_comm **comm) {
-    struct cull cull = {.parent = parent, .config = config};
+    struct shrink_args args = {.parent = parent, .config = config};
     for (int rank = 0; rank < parent->size; rank++)
-        if (standings[rank] == STANDING_LISTED)
-            cull.listed[cull.listed_count++] = rank;
+        if (member_states[rank] == MEMBER_EXCLUDED)
+            args.excluded[args.excluded_count++] = rank;
         else
-            cull.kept[cull.kept_count++] = rank;
-    if (cull.kept_count == 0)
+            args.kept[args.kept_count++] = rank;
+    if (args.kept_count == 0)
         return FAIL(TUTTI_ERR_EMPTY_WORLD, "tutti_comm_shrink: the list leaves no rank");
-    return local_create(cull.kept_count, shrink_member, &cull, comm);
+    return local_create(args.kept_count, shrink_member, &args, comm);
 }
 
 int tutti_comm_member_count(const tutti_comm *comm) {

@@ -2,6 +2,7 @@
 #ifndef BASE_DESCRIPTORS_H
 #define BASE_DESCRIPTORS_H
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -14,6 +15,15 @@ static inline void descriptors_reserve_standard(void) {
         if (filler > STDERR_FILENO)
             close(filler);
     }
+}
+
+/* Sets *descriptor to -1, which is fine to close again. It leaves errno alone. */
+static inline void descriptor_close(int *descriptor) {
+    int earlier = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    *descriptor = -1;
+    errno = earlier;
 }
 
 #endif

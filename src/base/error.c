@@ -46,14 +46,12 @@ tutti_status error_raise(const struct error *error) {
     return error->status;
 }
 
-struct saved_error error_save(void) {
-    struct saved_error saved;
-    memcpy(saved.text, last_error, sizeof last_error);
-    return saved;
+struct error error_save(void) {
+    return error_of(TUTTI_IN_PROGRESS);
 }
 
-void error_restore(const struct saved_error *saved) {
-    memcpy(last_error, saved->text, sizeof last_error);
+void error_restore(const struct error *saved) {
+    error_raise(saved);
 }
 
 bool tutti_status_is_fatal(tutti_status status) {

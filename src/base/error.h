@@ -49,15 +49,16 @@ enum { NO_RANK = -1 };
 struct error error_of(tutti_status status);
 /* The same, as a failure of `rank`, which its text then names. One that has a rank keeps it. */
 struct error error_of_rank(int rank, tutti_status status);
+/* For an error that goes to other ranks: a shortage becomes that of `rank`. */
+static inline struct error error_to_send(int rank, tutti_status status) {
+    return status_is_shortage(status) ? error_of_rank(rank, status) : error_of(status);
+}
+
 /* Makes it this thread's last error, unless it is none. Gives its status. */
 tutti_status error_raise(const struct error *error);
 
-/* For work whose own failures must not replace the last error. */
-struct saved_error {
-    char text[ERROR_TEXT_SIZE];
-};
-
-struct saved_error error_save(void);
-void error_restore(const struct saved_error *saved);
+/* Round work whose own failures must not replace the last error. */
+struct error error_save(void);
+void error_restore(const struct error *saved);
 
 #endif

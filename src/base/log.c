@@ -43,7 +43,7 @@ tutti_status tutti_log_set_callback(tutti_log_callback callback, void *context) 
 static bool call_back(log_level level, const char *text) {
     if (is_in_callback || !atomic_load(&current))
         return false;
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     pthread_mutex_lock(&lock);
     tutti_log_callback callback = atomic_load(&current);
     is_in_callback = true;

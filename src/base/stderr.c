@@ -79,7 +79,7 @@ static void *writer_main(void *unused) {
 
 /* With the lock. */
 static void start_writer(void) {
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     pthread_t thread;
     progress_at = clock_now();
     has_writer = thread_start(&thread, writer_main, NULL) == TUTTI_OK;

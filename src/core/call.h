@@ -4,7 +4,7 @@
 
 #include <tutti/collectives.h>
 
-#include "control/health/journal.h"
+#include "control/health/call_log.h"
 #include "core/memory/region.h"
 #include "core/zcopy.h"
 

@@ -1,9 +1,7 @@
 /* A communicator's life: creation, here or in the background; its status; abort; destruction. */
 #include "core/comm.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/daemon.h"
@@ -21,7 +19,7 @@ static void disown_comms(void) {
         creation->was_ready |= comm_is_ready(comm);
         creation->is_inherited = true;
         creation->has_thread = false;
-        strcpy(creation->reason, "the communicator " INHERITED);
+        creation->error = (struct error){TUTTI_ERR_USAGE, NO_RANK, "the communicator " INHERITED};
         atomic_store(&creation->status, TUTTI_ERR_USAGE);
     }
 }
@@ -43,10 +41,8 @@ void comm_forget_ranks(tutti_comm *comm) {
     monitor_free(&comm->monitor);
     layout_free(&comm->layout);
     free(comm->members);
-    free(comm->stations);
     comm->monitor = (struct monitor){0};
     comm->members = NULL;
-    comm->stations = NULL;
     comm->abort_page = NULL;
 }
 
@@ -56,7 +52,7 @@ void comm_free(tutti_comm *comm) {
     pthread_mutex_unlock(&comms_lock);
     plugin_drop(comm->routes.attached);
     comm_forget_ranks(comm);
-    free(comm->creation.standings);
+    free(comm->creation.member_states);
     free(comm->tuned.profile);
     free(comm);
 }
@@ -78,52 +74,71 @@ static void abort_connected(tutti_comm *comm) {
     comm_release_streams(comm);
 }
 
-static void let_go_of_parent(tutti_comm *comm) {
-    if (comm->creation.parent && comm->creation.standings)
+bool comm_follows_a_split(const tutti_comm *child) {
+    const struct creation *own = &child->creation;
+    bool follows = false;
+    if (atomic_load(&own->parent->unfinished_children) == 1)
+        return false;
+    pthread_mutex_lock(&comms_lock);
+    for (const tutti_comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, others))
+        follows |=
+            comm->splitting == own->parent && comm->creation.split_number < own->split_number;
+    pthread_mutex_unlock(&comms_lock);
+    return follows;
+}
+
+void comm_begin_split(tutti_comm *child) {
+    pthread_mutex_lock(&comms_lock);
+    child->splitting = child->creation.parent;
+    child->creation.split_number = ++child->creation.parent->splits;
+    pthread_mutex_unlock(&comms_lock);
+}
+
+static void release_parent(tutti_comm *comm) {
+    pthread_mutex_lock(&comms_lock);
+    comm->splitting = NULL;
+    pthread_mutex_unlock(&comms_lock);
+    if (comm->creation.parent && comm->creation.member_states)
         atomic_store(&comm->creation.parent->is_shrinking, false);
     if (comm->creation.parent)
-        atomic_fetch_sub(&comm->creation.parent->unmet_splits, 1);
+        atomic_fetch_sub(&comm->creation.parent->unfinished_children, 1);
     comm->creation.parent = NULL;
 }
 
 void comm_settle_creation(tutti_comm *comm, tutti_status status) {
-    struct creation *creation = &comm->creation;
-    let_go_of_parent(comm);
-    if (status != TUTTI_OK) {
-        snprintf(creation->reason, sizeof creation->reason, "%s", tutti_last_error());
+    comm->creation.error = error_of(status);
+    release_parent(comm);
+    if (status != TUTTI_OK)
         comm_disconnect(comm);
-    }
-    atomic_store(&creation->status, status);
+    atomic_store(&comm->creation.status, status);
 }
 
-static tutti_status meet_and_connect(tutti_comm *comm, struct interrupt interrupt) {
-    struct approach approach = {0};
-    struct hub hub = {.timeout_ms = comm->settings.timeout_ms, .interrupt = interrupt};
-    tutti_status status;
-    if (comm->creation.parent) {
-        status = split_meet(comm, &approach, &hub);
-        let_go_of_parent(comm);
-        if (comm->creation.color >= 0)
-            status = comm_connect_mustered(comm, &hub, status);
-    } else {
-        status = comm_connect(comm, &approach, interrupt);
-    }
-    door_close(&approach.door);
-    return status;
+static tutti_status attach_and_connect(tutti_comm *comm, struct interrupt interrupt) {
+    const tutti_comm *parent = comm->creation.parent;
+    comm->oob = (struct oob){.timeout_ms = comm->settings.timeout_ms,
+                             .interrupt = interrupt,
+                             .what = "set-up",
+                             .error_rank = parent ? parent->rank : comm->rank,
+                             .bootstrap = comm->creation.bootstrap};
+    tutti_status status = parent ? split_attach(comm, interrupt) : comm_attach(comm);
+    release_parent(comm);
+    return comm->creation.color >= 0 ? comm_connect(comm, status) : status;
 }
 
 tutti_status comm_create(tutti_comm *comm) {
     struct creation *creation = &comm->creation;
     struct interrupt interrupt = {check_cancelled, comm};
     /* Addresses and transports may fail on the way to a success, which must leave this alone. */
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     tutti_status status =
-        creation->standings ? shrink_run(comm, interrupt) : meet_and_connect(comm, interrupt);
+        creation->member_states ? shrink_run(comm, interrupt) : attach_and_connect(comm, interrupt);
+    comm->oob.interrupt = (struct interrupt){0};
     comm_settle_creation(comm, status);
     /* An abort that came too late to interrupt, but too early to find it ready. */
     if (status == TUTTI_OK && comm->device && atomic_load(&creation->cancelled))
         abort_connected(comm);
-    return FAIL(status, "%s", status == TUTTI_OK ? earlier.text : creation->reason);
+    error_restore(&earlier);
+    return error_raise(&creation->error);
 }
 
 /* No caller has this handle, and no group waits for it. */
@@ -147,8 +162,9 @@ static tutti_status tell_parents_ranks(tutti_comm *comm, tutti_status status) {
     tutti_comm *parent = comm->creation.parent;
     if (!parent)
         return status;
-    return comm->creation.standings ? shrink_refuse(parent, shrink_listed_places(comm), status)
-                                    : split_refuse(parent);
+    return comm->creation.member_states
+               ? shrink_refuse(parent, shrink_ranks_in(comm, MEMBER_EXCLUDED), status)
+               : split_refuse(parent);
 }
 
 void comm_create_in_background(tutti_comm *comm) {
@@ -173,13 +189,13 @@ tutti_status comm_status(tutti_comm *comm) {
         routes_poll(&comm->routes);
         return monitor_status(&comm->monitor);
     }
-    return status == TUTTI_IN_PROGRESS ? status : FAIL(status, "%s", comm->creation.reason);
+    return status == TUTTI_IN_PROGRESS ? status : error_raise(&comm->creation.error);
 }
 
-tutti_status comm_glance(tutti_comm *comm) {
+tutti_status comm_peek(tutti_comm *comm) {
     tutti_status status = atomic_load(&comm->creation.status);
     if (status == TUTTI_OK)
-        return monitor_glance(&comm->monitor, routes_peek(&comm->routes));
+        return monitor_peek(&comm->monitor, routes_peek(&comm->routes));
     return status == TUTTI_IN_PROGRESS ? status : comm_status(comm);
 }
 
@@ -190,11 +206,11 @@ tutti_status comm_await_creation(tutti_comm *comm) {
     tutti_status status = atomic_load(&comm->creation.status);
     if (status == TUTTI_IN_PROGRESS)
         return FAIL(TUTTI_ERR_USAGE, "the communicator's creation starts at tutti_group_end");
-    return status == TUTTI_OK ? TUTTI_OK : FAIL(status, "%s", comm->creation.reason);
+    return error_raise(&comm->creation.error);
 }
 
 void comm_await_splits(tutti_comm *comm) {
-    for (int64_t start = clock_now(); atomic_load(&comm->unmet_splits) > 0;)
+    for (int64_t start = clock_now(); atomic_load(&comm->unfinished_children) > 0;)
         clock_back_off(start);
 }
 
@@ -207,7 +223,7 @@ void comm_abort(tutti_comm *comm) {
 
 void comm_destroy(tutti_comm *comm) {
     /* Callers tidy up before they print the error that made them. */
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     if (!comm_is_ready(comm))
         atomic_store(&comm->creation.cancelled, true);
     comm_await_creation(comm);

@@ -8,8 +8,6 @@
 
 #include "base/worker.h"
 #include "control/health/monitor.h"
-#include "control/meet/muster.h"
-#include "control/meet/world.h"
 #include "control/shrink/quorum.h"
 #include "core/route.h"
 #include "core/tuning.h"
@@ -20,19 +18,19 @@ struct creation {
     const tutti_bootstrap *bootstrap; /* if the ranks meet through that, and have no id yet */
     int device;
     int sharers;
-    /* Of a split. The parent is kept alive until its ranks have met. */
+    /* Of a split. The parent is kept alive until the child can do without it. */
     tutti_comm *parent;
     uint64_t split_number;
     int color, key;
     /* Of a shrink, which keeps its parent to the end. */
-    unsigned char *standings; /* an enum standing for each of the parent's ranks; else NULL */
+    unsigned char
+        *member_states; /* an enum member_state for each of the parent's ranks; else NULL */
     unsigned parents_aborts;
-    int32_t seniority; /* of this node, or 0 */
-    struct absentees absentees;
+    struct node_set absentees;
 
-    tutti_status verdict;        /* a refusal of this rank's own, for the peers to hear of */
     _Atomic tutti_status status; /* TUTTI_IN_PROGRESS at first; stored after all else */
-    char reason[ERROR_TEXT_SIZE];
+    /* At first a refusal of this rank's own, for the peers to hear of; in the end why it failed. */
+    struct error error;
     _Atomic bool cancelled;
     bool has_thread;
     pthread_t thread;
@@ -64,7 +62,7 @@ struct made_op {
 };
 
 struct observer {
-    struct ledger_page *page;
+    struct status_entry *entry;
     uint64_t key;
     struct trace *trace;
     bool has_ranges, is_watched; /* the second with a trace or ranges */
@@ -77,6 +75,8 @@ struct tutti_comm {
     struct abort_page *abort_page;
     struct routes routes;
     struct monitor monitor;
+    struct oob oob;            /* for set-up and allocations */
+    tutti_bootstrap data_path; /* which carries that where nodes have no links */
     struct observer observer;
     struct settings settings;
     struct tuning_choice tuned;
@@ -84,21 +84,19 @@ struct tutti_comm {
     struct pending pending;
     struct made_op *ops;
     size_t op_count;
-    struct local_rank *local;    /* only on the handle that drives all ranks: see local.h */
-    struct worker *worker;       /* only on its members */
-    tutti_device *shared_device; /* opened by the first buffer */
-    uint64_t serial;             /* given by the first buffer */
-    struct heap *heap;           /* made on first use */
-    uint32_t council_round;
-    bool is_in_council;                 /* from its first round until it is ratified */
+    struct local_rank *local;           /* only on the handle that drives all ranks: see local.h */
+    struct worker *worker;              /* only on its members */
+    tutti_device *shared_device;        /* opened by the first buffer */
+    uint64_t serial;                    /* given by the first buffer */
+    struct heap *heap;                  /* made on first use */
     bool has_host_queue;                /* it has queued a call on a host stream */
     _Atomic bool has_ordered_transfers; /* tutti_send or tutti_recv, which exclude requests */
     struct requests *_Atomic requests;  /* made on first use */
     uint64_t splits;
-    _Atomic int unmet_splits; /* and a shrink */
+    const tutti_comm *splitting;     /* its parent, from comm_begin_split until it can do without */
+    _Atomic int unfinished_children; /* splits, and a shrink */
     _Atomic bool is_shrinking;
     _Atomic unsigned aborts;
-    struct station *stations;       /* by node, if they are linked */
     _Atomic int running_on_streams; /* submissions that host streams are running now */
     struct member *members;         /* by rank */
     LIST_ENTRY(tutti_comm) others;  /* of the process */
@@ -108,10 +106,6 @@ static inline bool comm_is_ready(const tutti_comm *comm) {
     return atomic_load_explicit(&comm->creation.status, memory_order_acquire) == TUTTI_OK;
 }
 
-static inline void comm_engage(tutti_comm *comm, enum engagement engagement) {
-    history_engage(&monitor_seat(&comm->monitor)->history, engagement);
-}
-
 /* The program knows of the failure, or has no more use for the results. Any thread may call it. */
 static inline void comm_release_streams(tutti_comm *comm) {
     abort_page_end_hold(comm->abort_page, HOLD_FOR_CALLER);
@@ -119,39 +113,38 @@ static inline void comm_release_streams(tutti_comm *comm) {
 
 /* On several nodes that could not be linked. */
 static inline bool comm_is_unlinked(const tutti_comm *comm) {
-    return comm->layout.nodes > 1 && comm->monitor.relay.tree.links == 0;
+    return comm->layout.nodes > 1 && !comm->monitor.peers.contacts;
 }
 
-/* connect.c. Collective, on a communicator that has its rank, size, settings and creation.
-   The approach is a shrink's, and otherwise zeroed. */
-tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct interrupt interrupt);
-/* Its two halves. The hub has its timeout and interrupt. The second takes it over, and passes a
-   failure of the first on. */
-tutti_status comm_muster(tutti_comm *comm, struct approach *approach, struct hub *hub);
-tutti_status comm_connect_mustered(tutti_comm *comm, const struct hub *hub, tutti_status status);
+/* connect.c. A rank is first attached to its peers, and then connected.
+   The first is collective, on a communicator that has its rank, size, settings and creation. */
+tutti_status comm_attach(tutti_comm *comm);
+/* For a child of these ranks of its parent, which has its id. */
+tutti_status comm_lay_out_child(tutti_comm *child, const int *ranks, int size);
+/* Its local rank 0 creates the shared memory, and sends it to the others under `subject`. They take
+   it once they know that it has. */
+tutti_status comm_attach_child(tutti_comm *child, uint64_t subject, struct deadline deadline);
+/* Collective. It passes on `status` if attaching has failed. */
+tutti_status comm_connect(tutti_comm *comm, tutti_status status);
 /* Waits for its queued calls, which end even after a failure. The device is current. */
 void comm_drain(tutti_comm *comm);
 /* Undoes as much of that as was done. */
 void comm_disconnect(tutti_comm *comm);
 
-/* split.c. Collective over the parent: gives the child its rank, size, id and layout, and
-   does its comm_muster. */
-tutti_status split_meet(tutti_comm *child, struct approach *approach, struct hub *hub);
+/* split.c. Collective over the parent: attaches the child. */
+tutti_status split_attach(tutti_comm *child, struct interrupt interrupt);
 /* For a rank whose shortage keeps it from the others: fails the parent, with this thread's last
-   error. Nothing else reaches them all without a descriptor, and they would wait for the
-   timeout. */
+   error. They would wait for the timeout otherwise. */
 tutti_status split_refuse(tutti_comm *parent);
 
 /* shrink.c. Collective over the parent's survivors: does all of the child's creation. */
 tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt);
 /* In its place, for a rank whose shortage keeps it from starting: waits for the node's others, and
-   fails all with `status` and this thread's last error. `listed` has a bit for each place. */
-tutti_status shrink_refuse(tutti_comm *parent, uint64_t listed, tutti_status status);
-/* Of a shrink's child. */
-uint64_t shrink_listed_places(const tutti_comm *child);
-
-/* stations.c. A step of set-up. */
-tutti_status stations_gather(tutti_comm *comm, struct world *world);
+   fails all with `status` and this thread's last error. `excluded` is a mask of this node's ranks.
+ */
+tutti_status shrink_refuse(tutti_comm *parent, uint64_t excluded, tutti_status status);
+/* A mask of the parent's ranks on this node that a shrink's child takes to be in that state. */
+uint64_t shrink_ranks_in(const tutti_comm *child, enum member_state state);
 
 /* comm.c. comm_new gives an unconnected communicator, whose settings and creation the caller
    fills. */
@@ -167,10 +160,13 @@ void comm_create_in_background(tutti_comm *comm);
 /* Ends a creation, with this thread's last error if it failed. */
 void comm_settle_creation(tutti_comm *comm, tutti_status status);
 tutti_status comm_await_creation(tutti_comm *comm);
+/* Numbers the split. It must then wait while it follows another that still uses the parent. */
+void comm_begin_split(tutti_comm *child);
+bool comm_follows_a_split(const tutti_comm *child);
 void comm_await_splits(tutti_comm *comm);
 tutti_status comm_status(tutti_comm *comm);
-/* The same, without waiting for an inquest. */
-tutti_status comm_glance(tutti_comm *comm);
+/* The same, without waiting for a diagnosis. */
+tutti_status comm_peek(tutti_comm *comm);
 void comm_abort(tutti_comm *comm);
 void comm_destroy(tutti_comm *comm);
 

@@ -6,16 +6,22 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/log.h"
+#include "control/oob/links.h"
+#include "control/shrink/node_agree.h"
 #include "core/memory/heap.h"
+#include "core/memory/vote.h"
 #include "core/observe/observer.h"
 #include "core/request/request.h"
 
-static tutti_status open_device(tutti_comm *comm, int ordinal, struct device_scope *scope,
-                                bool *entered) {
+static tutti_status open_device(tutti_comm *comm, struct device_scope *scope, bool *entered) {
     tutti_status status;
     void *page;
-    TRY(device_open_own(ordinal, comm->layout.local_rank, &comm->device));
+    TRY(error_raise(&comm->creation.error));
+    if (!(comm->members = calloc((size_t)comm->size, sizeof *comm->members)))
+        return error_from_errno("allocate the list of ranks");
+    TRY(device_open_own(comm->creation.device, comm->layout.local_rank, &comm->device));
     comm->device->sharers = comm->creation.sharers;
     TRY(comm->device->ops->enter(comm->device, true, scope));
     *entered = true;
@@ -28,17 +34,17 @@ done:
     return status;
 }
 
-static tutti_status meet_members(tutti_comm *comm, struct world *world) {
+static tutti_status gather_members(tutti_comm *comm) {
     tutti_status status;
     struct member mine;
     memset(&mine, 0, sizeof mine);
-    mine.ledger_key = comm->observer.key;
+    mine.status_key = comm->observer.key;
     mine.pid = getpid();
     mine.gpu = comm->device->identity;
     mine.on_gpu = comm->device->ordinal != TUTTI_HOST;
     memcpy(mine.device, comm->device->name, sizeof mine.device);
     gethostname(mine.host, sizeof mine.host - 1);
-    TRY(world_allgather(world, &mine, comm->members, sizeof mine));
+    TRY(oob_allgather(&comm->oob, OOB_ALL, &mine, comm->members, sizeof mine));
     for (int rank = 1; rank < comm->size; rank++)
         if (comm->members[rank].on_gpu != comm->members[0].on_gpu)
             return FAIL(TUTTI_ERR_MISMATCH,
@@ -49,11 +55,11 @@ done:
     return status;
 }
 
-/* The verdict is this rank's own, for a vote. */
-static tutti_status agree_on_settings(tutti_comm *comm, struct world *world) {
+/* The result is this rank's own, for a vote. */
+static tutti_status agree_on_settings(tutti_comm *comm) {
     tutti_status status, chosen = tuning_choose(comm);
     struct settings first[] = {comm->settings, comm->tuned.settings};
-    TRY(world_broadcast(world, 0, first, sizeof first));
+    TRY(oob_broadcast(&comm->oob, OOB_ALL, 0, first, sizeof first));
     TRY(chosen);
     TRY(settings_compare(&first[0], 0, &comm->settings, comm->rank));
     TRY(tuning_compare(comm, &first[1]));
@@ -61,80 +67,83 @@ done:
     return status;
 }
 
-static tutti_status connect_ranks(tutti_comm *comm, struct world *world) {
-    tutti_status status;
+static void open_monitor(void *context) {
+    tutti_comm *comm = context;
+    monitor_open(&comm->monitor, &comm->settings);
+}
+
+tutti_status comm_attach(tutti_comm *comm) {
+    observer_open(comm);
+    tutti_status status = bootstrap_job(
+        &(struct bootstrap){comm->rank, comm->size, &comm->creation.id, &comm->settings,
+                            &comm->layout, &comm->monitor.peers, control_bytes, open_monitor, comm},
+        &comm->oob);
+    /* If the peers never came, this rank's own refusal says more. */
+    return status != TUTTI_OK && comm->creation.error.status != TUTTI_OK
+               ? error_raise(&comm->creation.error)
+               : status;
+}
+
+tutti_status comm_lay_out_child(tutti_comm *child, const int *ranks, int size) {
+    const tutti_comm *parent = child->creation.parent;
+    tutti_status status = layout_of_child(&child->layout, &parent->layout, ranks, size);
+    if (status != TUTTI_OK)
+        return status;
+    child->rank = child->layout.rank;
+    child->size = size;
+    observer_open(child);
+    return peers_inherit(&child->monitor.peers, &parent->monitor.peers, &child->layout, ranks);
+}
+
+tutti_status comm_attach_child(tutti_comm *child, uint64_t subject, struct deadline deadline) {
+    struct peers *parent = &child->creation.parent->monitor.peers, *peers = &child->monitor.peers;
+    const struct layout *layout = &child->layout;
+    int descriptor = -1;
+    tutti_status status = layout->local_rank > 0
+                              ? process_take_descriptor(&parent->handler, subject, &descriptor)
+                              : TUTTI_OK;
+    if (status == TUTTI_OK)
+        status =
+            peers_attach(peers, layout, &child->creation.id, control_bytes(layout), &descriptor);
+    if (peers->state) {
+        oob_init(&child->oob, peers, 0);
+        open_monitor(child);
+    }
+    for (int local = 1; layout->local_rank == 0 && local < layout->local_size && status == TUTTI_OK;
+         local++)
+        status = peers_send_descriptor(parent, peers->local_rank_in_parent[local], subject,
+                                       descriptor, deadline);
+    descriptor_close(&descriptor);
+    return status;
+}
+
+tutti_status comm_connect(tutti_comm *comm, tutti_status status) {
+    struct oob *oob = &comm->oob;
     struct device_scope scope;
     bool entered = false;
-    TRY(world_vote(world, open_device(comm, comm->creation.device, &scope, &entered)));
-    TRY(meet_members(comm, world));
-    TRY(stations_gather(comm, world));
-    status = agree_on_settings(comm, world);
-    if (status == TUTTI_OK)
-        status = observer_start(comm);
-    TRY(world_vote(world, status == TUTTI_OK
-                              ? monitor_start(&comm->monitor, comm->abort_page, comm->members)
-                              : status));
-    TRY(tuning_explain(comm, routes_open(comm, world)));
+    TRY(status);
+    TRY(oob_vote(oob, open_device(comm, &scope, &entered)));
+    links_start_repairs(&comm->monitor.peers);
+    TRY(gather_members(comm));
+    if ((status = agree_on_settings(comm)) == TUTTI_OK &&
+        (status = observer_start(comm)) == TUTTI_OK)
+        status =
+            monitor_start(&comm->monitor, comm->abort_page, comm->members, comm->observer.entry);
+    TRY(oob_vote(oob, status));
+    TRY(tuning_explain(comm, routes_open(comm)));
+    oob->error_rank = comm->rank;
+    if (oob->bootstrap)
+        allocation_use_data_path(comm);
+    log_line(LOG_INFO, "rank %d of %d is ready on %s", comm->rank, comm->size, comm->device->name);
 done:
     if (entered)
         comm->device->ops->leave(comm->device, &scope);
+    /* Not every failure has reached the others by a vote. */
+    if (status != TUTTI_OK && oob->peers) {
+        struct error error = error_to_send(oob->error_rank, status);
+        peers_fail(oob->peers, error, (struct blame){0});
+    }
     return status;
-}
-
-tutti_status comm_muster(tutti_comm *comm, struct approach *approach, struct hub *hub) {
-    struct creation *creation = &comm->creation;
-    struct muster muster = {comm->rank, comm->size,    &creation->id, &comm->settings,
-                            approach,   &comm->layout, hub,           &comm->monitor.relay.tree};
-    hub->error_rank = creation->parent ? creation->parent->rank : comm->rank;
-    observer_open(comm);
-    if (creation->bootstrap)
-        return muster_by_bootstrap(&muster, creation->bootstrap);
-    return comm->layout.size > 0 ? muster_as_laid_out(&muster) : muster_by_id(&muster);
-}
-
-static tutti_status own_verdict(tutti_comm *comm) {
-    if (comm->creation.verdict != TUTTI_OK)
-        return FAIL(comm->creation.verdict, "%s", comm->creation.reason);
-    comm->members = calloc((size_t)comm->size, sizeof *comm->members);
-    return comm->members ? TUTTI_OK : error_from_errno("allocate the list of ranks");
-}
-
-/* For a failure that the other nodes may not have had from a vote. */
-static void tell_other_nodes(struct monitor *monitor, tutti_status status) {
-    if (monitor->relay.on_duty)
-        board_post_failure(monitor->board, status, tutti_last_error());
-    else if (!monitor->relay.board || atomic_load(&monitor->board->on_duty) == 0)
-        tree_refuse(&monitor->relay.tree, status);
-}
-
-tutti_status comm_connect_mustered(tutti_comm *comm, const struct hub *hub, tutti_status status) {
-    struct monitor *monitor = &comm->monitor;
-    struct world world = {&comm->layout, *hub, &monitor->relay, SUBJECT_SET_UP,
-                          comm->creation.bootstrap};
-    if (status != TUTTI_OK)
-        goto done;
-    status = monitor_open(monitor, &comm->layout, &world.hub, &comm->settings);
-    if (status != TUTTI_OK && !comm_is_unlinked(comm))
-        goto done;
-    TRY(world_vote(&world, status == TUTTI_OK ? own_verdict(comm) : status));
-    TRY(connect_ranks(comm, &world));
-    log_line(LOG_INFO, "rank %d of %d is ready on %s", comm->rank, comm->size, comm->device->name);
-done:
-    if (status_is_shortage(status) && world.hub.failure == TUTTI_OK && world.hub.size > 0)
-        hub_break(&world.hub, status);
-    if (status != TUTTI_OK)
-        tell_other_nodes(monitor, status);
-    hub_close(&world.hub);
-    return status;
-}
-
-tutti_status comm_connect(tutti_comm *comm, struct approach *approach, struct interrupt interrupt) {
-    struct hub hub = {.timeout_ms = comm->settings.timeout_ms, .interrupt = interrupt};
-    tutti_status status = comm_muster(comm, approach, &hub);
-    /* If the peers never came, this rank's own refusal says more. */
-    if (status != TUTTI_OK && comm->creation.verdict != TUTTI_OK)
-        status = own_verdict(comm);
-    return comm_connect_mustered(comm, &hub, status);
 }
 
 void comm_drain(tutti_comm *comm) {
@@ -147,7 +156,7 @@ void comm_disconnect(tutti_comm *comm) {
     struct device *device = comm->device;
     struct device_scope scope;
     if (!device) {
-        monitor_stop(&comm->monitor);
+        monitor_close(&comm->monitor);
         observer_close(comm);
         return;
     }
@@ -156,7 +165,7 @@ void comm_disconnect(tutti_comm *comm) {
     if (comm->abort_page)
         comm_release_streams(comm);
     comm_drain(comm);
-    monitor_stop(&comm->monitor);
+    monitor_close(&comm->monitor);
     observer_close(comm);
     heap_abandon(comm->heap);
     routes_close(&comm->routes);

@@ -288,7 +288,7 @@ tutti_status tutti_group_end(void) {
 tutti_status tutti_group_cancel(void) {
     if (group.depth == 0)
         return FAIL(TUTTI_ERR_USAGE, "tutti_group_cancel has no tutti_group_begin on this thread");
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     group_note(FAIL(TUTTI_ERR_USAGE, "the group was cancelled"));
     tutti_group_end();
     error_restore(&earlier);

@@ -148,11 +148,11 @@ bool routes_reach_memory(const struct routes *routes) {
     return false;
 }
 
-tutti_status routes_map(const struct routes *routes, struct hub *hub, const struct region *region) {
+tutti_status routes_map(const struct routes *routes, struct oob *oob, const struct region *region) {
     tutti_status status = TUTTI_OK;
     for (int i = 0; i < routes->count && status == TUTTI_OK; i++)
         if (routes->open[i].transport->map)
-            status = routes->open[i].transport->map(routes->open[i].state, hub, region);
+            status = routes->open[i].transport->map(routes->open[i].state, oob, region);
     return status;
 }
 

@@ -5,7 +5,7 @@
 #ifndef CORE_ROUTE_H
 #define CORE_ROUTE_H
 
-#include "control/meet/world.h"
+#include "control/oob/oob.h"
 #include "core/plugins.h"
 #include "core/transport.h"
 
@@ -32,8 +32,8 @@ struct routes {
 /* Loads the plug-ins, and refuses a list of transports that names an unknown one. */
 tutti_status routes_check_names(const struct routes *routes, const char *list);
 
-/* Collective over the world. routes_close follows, but leaves `attached`. */
-tutti_status routes_open(tutti_comm *comm, struct world *world);
+/* Collective over all ranks. routes_close follows, but leaves `attached`. */
+tutti_status routes_open(tutti_comm *comm);
 void routes_close(struct routes *routes);
 
 /* route.c */
@@ -67,7 +67,7 @@ tutti_status routes_peek(const struct routes *routes);
 
 /* Whether mapping the peers' memory is of any use. */
 bool routes_reach_memory(const struct routes *routes);
-tutti_status routes_map(const struct routes *routes, struct hub *hub, const struct region *region);
+tutti_status routes_map(const struct routes *routes, struct oob *oob, const struct region *region);
 void routes_unmap(const struct routes *routes, const struct region *region);
 
 size_t routes_scratch_bytes(const struct routes *routes);

@@ -19,7 +19,7 @@ enum { REPORT_SIZE = 4096, NAMES_SIZE = 1024 };
 
 struct opening {
     tutti_comm *comm;
-    struct world *world;
+    struct oob *oob;
     struct services services;
     const char *list;
     bool on_gpu;
@@ -104,7 +104,7 @@ static tutti_status decide_activation(const struct opening *opening, const char 
     const tutti_comm *comm = opening->comm;
     bool allowed = is_listed(comm->settings.transports, name) || tuning_allows_multicast(comm);
     bool all[TUTTI_MAX_NODE_RANKS];
-    tutti_status status = hub_allgather(opening->services.hub, &allowed, all, sizeof allowed);
+    tutti_status status = oob_node_allgather(opening->services.oob, &allowed, all, sizeof allowed);
     if (status != TUTTI_OK)
         return status;
     if (comm->layout.nodes > 1)
@@ -138,7 +138,7 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
     if (status == TUTTI_OK && transport->activate)
         status = decide_activation(opening, transport->name, &why_not);
     if (status == TUTTI_OK && transport->activate && !why_not)
-        status = transport->activate(route.state, opening->services.hub);
+        status = transport->activate(route.state, opening->services.oob);
     if (status != TUTTI_OK || why_not) {
         routes->count--;
         if (route.state)
@@ -188,13 +188,13 @@ static tutti_status compare_candidates(struct opening *opening,
         if (is_allowed(opening, candidates->at[i]->name))
             add_name(&names, candidates->at[i]->name);
     memcpy(first, own, sizeof first);
-    tutti_status status = world_broadcast(opening->world, 0, first, sizeof first);
+    tutti_status status = oob_broadcast(opening->oob, OOB_ALL, 0, first, sizeof first);
     if (status == TUTTI_OK && strcasecmp(first, own) != 0)
         status = FAIL(TUTTI_ERR_MISMATCH,
                       "rank 0 has the transports \"%.150s\" but rank %d has \"%.150s\"; give every "
                       "rank the same plug-ins, in the same order",
                       first, opening->comm->rank, own);
-    return world_vote(opening->world, status);
+    return oob_vote(opening->oob, status);
 }
 
 /* Once for a job: its splits, and its later communicators, would only repeat it. */
@@ -213,17 +213,16 @@ static tutti_status open_net(struct opening *opening, const tutti_transport *tra
                              bool is_hierarchical) {
     tutti_comm *comm = opening->comm;
     struct routes *routes = &comm->routes;
-    tutti_status status =
-        net_open(&(struct net_setup){transport, &opening->services, opening->world, &comm->monitor,
-                                     routes, is_hierarchical},
-                 &routes->net);
+    tutti_status status = net_open(&(struct net_setup){transport, &opening->services, opening->oob,
+                                                       &comm->monitor, routes, is_hierarchical},
+                                   &routes->net);
     if (status == TUTTI_OK) {
-        monitor_tend(&comm->monitor, net_tick, routes->net);
+        monitor_set_tick(&comm->monitor, net_tick, routes->net);
         if (opening->on_gpu && !routes->net->is_queued)
             warn_of_staging(opening, transport->name);
     }
     /* A transport may report a peer's death so, after which a shrink must start over. */
-    if (status == TUTTI_ERR_SYSTEM && comm->creation.standings)
+    if (status == TUTTI_ERR_SYSTEM && comm->creation.member_states)
         status = TUTTI_ERR_BACKEND;
     return report_outcome(opening, transport->name, status);
 }
@@ -247,9 +246,8 @@ static tutti_status agree_on_hierarchy(struct opening *opening, bool *is_hierarc
     *is_hierarchical = layout->nodes > 1 && may_use_direct_routes(layout);
     if (!*is_hierarchical)
         return TUTTI_OK;
-    tutti_status status =
-        world_vote(opening->world,
-                   takes_every_call(&opening->comm->routes) ? TUTTI_OK : TUTTI_ERR_UNSUPPORTED);
+    tutti_status status = oob_vote(
+        opening->oob, takes_every_call(&opening->comm->routes) ? TUTTI_OK : TUTTI_ERR_UNSUPPORTED);
     *is_hierarchical = status == TUTTI_OK;
     return status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
 }
@@ -289,32 +287,33 @@ static tutti_status allocate_peers_used(struct routes *routes, int ranks) {
     return routes->peers_used ? TUTTI_OK : error_from_errno("allocate a route");
 }
 
-tutti_status routes_open(tutti_comm *comm, struct world *world) {
+tutti_status routes_open(tutti_comm *comm) {
+    struct oob *oob = &comm->oob;
     tutti_status status;
     char report[REPORT_SIZE], reasons[ERROR_TEXT_SIZE];
     struct routes *routes = &comm->routes;
     struct opening opening = {.comm = comm,
-                              .world = world,
+                              .oob = oob,
                               .services = {.rank = comm->layout.local_rank,
                                            .size = comm->layout.local_size,
                                            .has_transfers = comm->layout.nodes == 1,
                                            .settings = &comm->tuned.settings,
                                            .device = comm->device,
                                            .abort_page = comm->abort_page,
-                                           .hub = &world->hub,
+                                           .oob = oob,
                                            .progress_hook = &routes->progress_hook,
-                                           .board = comm->monitor.board},
+                                           .peers = &comm->monitor.peers},
                               .list = comm->tuned.settings.transports,
                               .on_gpu = comm->device->ordinal != TUTTI_HOST,
                               .report = text_over(report, sizeof report),
                               .reasons = text_over(reasons, sizeof reasons)};
     /* A transport that declines is no failure of the caller's. */
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     routes->device = comm->device;
-    TRY(world_vote(world, open_directs(&opening)));
+    TRY(oob_vote(oob, open_directs(&opening)));
     TRY(open_first_net(&opening));
     if (routes->net && routes->net->is_queued)
-        TRY(world_vote(world, allocate_peers_used(routes, comm->size)));
+        TRY(oob_vote(oob, allocate_peers_used(routes, comm->size)));
     routes->report = strdup(report);
     error_restore(&earlier);
 done:

@@ -1,186 +1,97 @@
-/* A split begins with a meeting of the parent's ranks, which sorts them into the children. It uses
-   a hub of its own and the parent's links, so it does not wait for the parent's queued calls. */
+/* A split sorts the parent's ranks into the children, and attaches each to its peers there. It uses
+   an out-of-band channel of its own, so it does not wait for the parent's queued calls or
+   allocations. */
 #include <stdlib.h>
 
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
+#include "control/oob/links.h"
 #include "core/comm.h"
 
-#define NEWS_TIME (400 * MILLISECOND)
-
-struct wish {
+struct split_args {
     int color, key;
     int rank; /* in the parent */
 };
 
-struct meeting {
-    tutti_comm *parent, *child;
-    struct interrupt childs_interrupt;
-    bool joined;            /* from then on a rank may finish first, and leave the parent */
-    int64_t heeds_child_at; /* an abort of the child waits a little, for a way to its peers */
-    struct world world;
-    /* Each has room for all of the parent's ranks. */
-    struct wish *wishes; /* in the end those of the child, by its ranks */
-    int *labels;
-    struct endpoint *endpoints;
-};
-
-static tutti_status check_parent_and_child(void *context) {
-    struct meeting *meeting = context;
-    tutti_status status = monitor_status(&meeting->parent->monitor);
-    uint64_t left = atomic_load(&meeting->parent->monitor.board->left);
-    if (status == TUTTI_OK && left && !meeting->joined)
-        return FAIL(TUTTI_ERR_PEER_LOST,
-                    "rank %d destroyed its communicator, but the split needs it",
-                    layout_global_rank(&meeting->parent->layout, __builtin_ctzll(left)));
-    return status != TUTTI_OK || clock_now() < meeting->heeds_child_at
-               ? status
-               : meeting->childs_interrupt.check(meeting->childs_interrupt.context);
-}
-
-static tutti_status prepare(struct meeting *meeting) {
-    const struct creation *creation = &meeting->child->creation;
-    size_t ranks = (size_t)meeting->parent->size;
-    if (creation->verdict != TUTTI_OK)
-        return FAIL(creation->verdict, "%s", creation->reason);
-    meeting->wishes = calloc(ranks, sizeof *meeting->wishes);
-    meeting->labels = calloc(ranks, sizeof *meeting->labels);
-    meeting->endpoints = calloc(ranks, sizeof *meeting->endpoints);
-    if (!meeting->wishes || !meeting->labels || !meeting->endpoints)
-        return error_from_errno("allocate the list of ranks");
-    return TUTTI_OK;
-}
-
-static int compare_wishes(const void *first, const void *second) {
-    const struct wish *a = first, *b = second;
+static int compare_args(const void *first, const void *second) {
+    const struct split_args *a = first, *b = second;
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
-static tutti_status lay_out_child(struct meeting *meeting) {
-    const tutti_comm *parent = meeting->parent;
-    tutti_comm *child = meeting->child;
+/* The ranks of the child take the place of everyone's arguments. */
+static tutti_status lay_out_child(tutti_comm *child, struct split_args *all) {
     struct creation *creation = &child->creation;
-    child->size = 0;
-    for (int rank = 0; rank < parent->size; rank++)
-        if (meeting->wishes[rank].color == creation->color)
-            meeting->wishes[child->size++] = meeting->wishes[rank];
-    qsort(meeting->wishes, (size_t)child->size, sizeof *meeting->wishes, compare_wishes);
-    /* A node's label is its last rank in the child. */
-    int *last_on = calloc((size_t)parent->layout.nodes, sizeof *last_on);
-    if (!last_on)
-        return error_from_errno("allocate the list of nodes");
-    for (int rank = 0; rank < child->size; rank++) {
-        last_on[parent->layout.node_of[meeting->wishes[rank].rank]] = rank;
-        if (meeting->wishes[rank].rank == parent->rank)
-            child->rank = rank;
-    }
-    for (int rank = 0; rank < child->size; rank++)
-        meeting->labels[rank] = last_on[parent->layout.node_of[meeting->wishes[rank].rank]];
-    free(last_on);
-    creation->id =
-        id_derive(&parent->creation.id, ID_FOR_CHILD, creation->split_number, creation->color);
-    return layout_make(&child->layout, child->rank, child->size, meeting->labels);
-}
-
-/* All of the parent's ranks take part, whether or not their own child spans nodes. */
-static tutti_status exchange_doors(struct meeting *meeting, struct approach *approach,
-                                   tutti_status status) {
-    const tutti_comm *child = meeting->child;
-    const struct layout *layout = &child->layout;
-    bool links = child->creation.color >= 0 && layout->nodes > 1 && layout->local_rank == 0;
-    if (status == TUTTI_OK && links)
-        status = approach_open(approach, child->settings.interfaces);
-    TRY(world_vote(&meeting->world, status));
-    if (meeting->parent->layout.nodes > 1)
-        TRY(world_allgather(&meeting->world, &approach->own, meeting->endpoints,
-                            sizeof approach->own));
-    if (links && layout->node > 0) {
-        int leader = layout_ranks(layout, tree_parent(layout->node))[0];
-        approach->parent = meeting->endpoints[meeting->wishes[leader].rank];
-    }
-done:
-    return status;
+    int size = 0, *ranks = (int *)all;
+    for (int rank = 0; rank < creation->parent->size; rank++)
+        if (all[rank].color == creation->color)
+            all[size++] = all[rank];
+    qsort(all, (size_t)size, sizeof *all, compare_args);
+    for (int rank = 0; rank < size; rank++)
+        ranks[rank] = all[rank].rank;
+    creation->id = id_derive(&creation->parent->creation.id, ID_FOR_SPLIT, creation->split_number,
+                             creation->color);
+    return comm_lay_out_child(child, ranks, size);
 }
 
 tutti_status split_refuse(tutti_comm *parent) {
     return monitor_fail(&parent->monitor, TUTTI_ERR_SYSTEM);
 }
 
-static tutti_status meet(struct meeting *meeting, struct approach *approach) {
-    const tutti_comm *parent = meeting->parent;
-    const struct creation *creation = &meeting->child->creation;
-    struct world *world = &meeting->world;
-    struct job_id id = id_derive(&parent->creation.id, ID_FOR_SPLIT, creation->split_number, 0);
-    struct wish mine = {creation->color, creation->key, parent->rank};
-    tutti_status status =
-        hub_join(&world->hub, &id, &parent->layout, meeting->child->settings.timeout_ms,
-                 (struct interrupt){check_parent_and_child, meeting});
-    if (status != TUTTI_OK)
-        return world_break(world,
-                           status_is_shortage(status) ? split_refuse(meeting->parent) : status);
-    meeting->joined = true;
-    TRY(world_vote(world, prepare(meeting)));
-    TRY(world_allgather(world, &mine, meeting->wishes, sizeof mine));
-    TRY(exchange_doors(meeting, approach, lay_out_child(meeting)));
+/* Until a child's ranks are attached and linked, only the parent can tell them of a death. So all
+   of its ranks vote on each step, whether or not they have a child. */
+static tutti_status attach_children(tutti_comm *child, struct oob *oob, struct split_args *all) {
+    const struct creation *creation = &child->creation;
+    const struct layout *layout = &child->layout;
+    struct split_args own = {creation->color, creation->key, creation->parent->rank};
+    bool has_child = creation->color >= 0;
+    tutti_status status;
+    TRY(oob_vote(oob, all ? error_raise(&creation->error)
+                          : error_from_errno("allocate the list of ranks")));
+    TRY(oob_allgather(oob, OOB_ALL, &own, all, sizeof own));
+    uint64_t subject = inbox_subject(creation->split_number, INBOX_SPLIT);
+    struct deadline deadline = oob_deadline(oob, CONNECT_TIMEOUT);
+    if (has_child && all && (status = lay_out_child(child, all)) == TUTTI_OK &&
+        layout->local_rank == 0)
+        status = comm_attach_child(child, subject, deadline);
+    TRY(oob_vote(oob, status));
+    TRY(oob_vote(oob, has_child && layout->local_rank > 0
+                          ? comm_attach_child(child, subject, deadline)
+                          : TUTTI_OK));
+    if (has_child && layout->nodes > 1)
+        status = links_connect(&child->monitor.peers, oob_deadline(oob, CONNECT_TIMEOUT));
+    /* The other ends of its links are still waiting for it, and not in the vote. */
+    if (status_is_shortage(status))
+        return oob_abort(oob, status);
+    if (creation->parent->layout.nodes > 1)
+        TRY(oob_vote(oob, status));
 done:
     return status;
 }
 
-/* A peer that seems to be gone may only have heard of the parent's failure sooner. */
-static tutti_status find_cause(tutti_comm *parent, tutti_status symptom) {
-    for (int64_t start = clock_now(); clock_now() - start < NEWS_TIME; clock_back_off(start)) {
-        tutti_status failure = monitor_status(&parent->monitor);
-        if (failure != TUTTI_OK)
-            return failure;
-    }
-    return symptom;
-}
-
-/* Until a child's ranks are connected, only the parent can tell them of a death. So the meeting
-   lasts until all children are: a rank that went on sooner might abort the parent under the others.
-   Gives the meeting's status, and in *own the child's. */
-static tutti_status muster_child(struct meeting *meeting, struct approach *approach,
-                                 struct hub *hub, tutti_status *own) {
-    struct world *world = &meeting->world;
-    meeting->heeds_child_at = clock_now() + NEWS_TIME;
-    hub->interrupt = world->hub.interrupt;
-    *own =
-        meeting->child->creation.color < 0 ? TUTTI_OK : comm_muster(meeting->child, approach, hub);
-    hub->interrupt = meeting->childs_interrupt;
-    if (status_is_shortage(*own)) {
-        *own = split_refuse(meeting->parent);
-        world_break(world, *own);
-        return TUTTI_OK;
-    }
-    if (*own != TUTTI_OK) {
-        world_break(world, TUTTI_ERR_ABORTED);
-        if (*own == TUTTI_ERR_PEER_LOST)
-            *own = find_cause(meeting->parent, *own);
-        return TUTTI_OK;
-    }
-    /* From here on a child sees its own losses, and those of another colour are no concern. */
-    tutti_status status = world_vote(world, TUTTI_OK);
-    return status == TUTTI_ERR_TIMEOUT || status_is_shortage(status) ? status : TUTTI_OK;
-}
-
-tutti_status split_meet(tutti_comm *child, struct approach *approach, struct hub *hub) {
+tutti_status split_attach(tutti_comm *child, struct interrupt interrupt) {
     tutti_comm *parent = child->creation.parent;
-    struct meeting meeting = {parent, child, hub->interrupt,
-                              .world = {.layout = &parent->layout,
-                                        .relay = &parent->monitor.relay,
-                                        .subject = child->creation.split_number}};
-    tutti_status own = TUTTI_OK, status = meet(&meeting, approach);
-    if (status == TUTTI_OK)
-        status = muster_child(&meeting, approach, hub, &own);
-    hub_close(&meeting.world.hub);
-    free(meeting.wishes);
-    free(meeting.labels);
-    free(meeting.endpoints);
+    struct oob oob = {.timeout_ms = child->settings.timeout_ms,
+                      .interrupt = interrupt,
+                      .what = "a split",
+                      .error_rank = parent->rank};
+    tutti_status status = TUTTI_OK;
+    oob_init(&oob, &parent->monitor.peers, child->creation.split_number);
+    for (int64_t start = clock_now(); status == TUTTI_OK && comm_follows_a_split(child);
+         clock_back_off(start - MILLISECOND))
+        status = interrupt_check(oob_deadline(&oob, 0).interrupt);
+    if (status == TUTTI_OK) {
+        struct split_args *all = calloc((size_t)parent->size, sizeof *all);
+        struct error error = error_of(attach_children(child, &oob, all));
+        free(all);
+        oob_end_split(&oob);
+        status = error_raise(&error);
+    }
     /* The ranks may no longer agree on how many splits there have been. */
-    if (status == TUTTI_ERR_TIMEOUT)
-        return inquest_on_timeout(&parent->monitor,
-                                  (struct complaint){ENGAGED_IN_SPLIT, .peer = -1,
-                                                     .waited_ms = child->settings.timeout_ms});
-    if (status == TUTTI_ERR_PEER_LOST)
-        return monitor_fail(&parent->monitor, status);
-    return status == TUTTI_OK ? own : status;
+    if (status == TUTTI_ERR_TIMEOUT && oob.error.status == status &&
+        peers_status(oob.peers) == TUTTI_OK)
+        return diagnose_timeout(&parent->monitor,
+                                (struct timed_out_wait){BLOCKED_IN_SPLIT, .peer = oob.late_rank,
+                                                        .waited_ms = oob.timeout_ms});
+    return status != TUTTI_OK && peers_status(oob.peers) != TUTTI_OK
+               ? monitor_status(&parent->monitor)
+               : status;
 }

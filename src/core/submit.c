@@ -1,4 +1,4 @@
-/* The path of a call: journal, route, submit. It allocates nothing. It takes one lock to look its
+/* The path of a call: log, route, submit. It allocates nothing. It takes one lock to look its
    pointers up, and only once the communicator has owned or registered memory. */
 #include <string.h>
 
@@ -60,47 +60,45 @@ static tutti_status join_streams(struct device *device, const struct call *calls
     return status;
 }
 
-static void record_counts(struct history *history, const struct call *call, int ranks) {
+static void record_counts(struct call_log *log, const struct call *call, int ranks) {
     const struct signature *signature = &call->signature;
     const struct extent *shares =
         call->table + (collectives[signature->kind].send_shares ? 0 : ranks);
     size_t list = signature->counts_digest % COUNT_LISTS,
            element = tutti_type_size(signature->type);
-    if (ranks > TABLED_RANKS ||
-        HISTORY_GET(history->count_lists[list].digest) == signature->counts_digest)
+    if (ranks > TRACKED_PEERS || LOG_GET(log->count_lists[list].digest) == signature->counts_digest)
         return;
     for (int rank = 0; rank < ranks; rank++)
-        HISTORY_SET(history->count_lists[list].counts[rank], shares[rank].bytes / element);
-    HISTORY_SET(history->count_lists[list].digest, signature->counts_digest);
+        LOG_SET(log->count_lists[list].counts[rank], shares[rank].bytes / element);
+    LOG_SET(log->count_lists[list].digest, signature->counts_digest);
 }
 
-/* A call on the caller's thread engages it. But once host streams have calls, their waits cannot be
+/* A call on the caller's thread blocks it. But once host streams have calls, their waits cannot be
    told from its own. Inlined, so that a lone host call has no loops to set up. */
 __attribute__((always_inline)) static inline tutti_status
 record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stream stream) {
-    struct seat *seat = monitor_seat(&comm->monitor);
+    struct call_log *log = comm->monitor.log;
     bool on_host = comm->device->ordinal == TUTTI_HOST;
     if (comm->device->is_capturing)
-        history_note_capture(&seat->history);
+        call_log_note_capture(log);
     for (struct call *call = calls; call < calls + count; call++) {
-        call->hash = journal_record(&seat->journal, &call->signature);
         if (call->signature.counts_digest && call->table)
-            record_counts(&seat->history, call, comm->size);
-        history_add(&seat->history, &call->signature, call->hash);
+            record_counts(log, call, comm->size);
+        call->hash = call_log_add(log, &call->signature);
     }
     comm->has_host_queue |= on_host && stream;
     if (on_host ? !comm->has_host_queue : routes_block(&comm->routes))
-        history_engage(&seat->history, ENGAGED_IN_CALLS);
-    observer_enter(comm, &seat->history, calls, count);
+        call_log_block(log, BLOCKED_IN_CALL);
+    observer_enter(comm, log, calls, count);
     tutti_status status = on_host && stream ? host_queue_add(comm, calls, count, stream)
                                             : observer_submit(comm, calls, count, stream);
     observer_leave(comm, calls, count, status);
-    /* A failure leaves it engaged, and so still shows which call it was in. */
+    /* A failure leaves it blocked, and so still shows which call it was in. */
     if (status != TUTTI_OK && tutti_status_is_fatal(status))
         return status;
-    history_engage(&seat->history, ENGAGED_NOT);
+    call_log_block(log, NOT_BLOCKED);
     while (status != TUTTI_OK && count-- > 0)
-        history_take_back(&seat->history, &calls[count].signature);
+        atomic_fetch_sub(call_log_counter(log, &calls[count].signature), 1);
     return status;
 }
 
@@ -246,8 +244,8 @@ tutti_status comm_wait(tutti_comm *comm) {
     if (status != TUTTI_OK)
         return status;
     comm_await_splits(comm);
-    comm_engage(comm, ENGAGED_IN_CALLS);
+    call_log_block(comm->monitor.log, BLOCKED_IN_CALL);
     status = await_calls(comm);
-    comm_engage(comm, ENGAGED_NOT);
+    call_log_block(comm->monitor.log, NOT_BLOCKED);
     return status;
 }

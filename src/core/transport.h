@@ -16,9 +16,9 @@ struct services {
     const struct settings *settings;
     struct device *device;         /* current during every function of the transport */
     struct abort_page *abort_page; /* how its waits end, and report faults */
-    struct hub *hub;               /* allgather, vote and descriptors; only during `open` */
+    struct oob *oob;               /* allgather, vote and descriptors; only during `open` */
     const struct progress_hook *progress_hook;
-    struct board *board; /* who lives; only during `submit` */
+    const struct peers *peers; /* who lives; only during `submit` */
 };
 
 struct estimate {
@@ -44,12 +44,12 @@ struct transport {
 
     /* Only for multicast, which must be named or checked first. Its `open` takes nothing from the
        device, and is enough for `cost`. This follows if it is to serve, and is collective too. */
-    tutti_status (*activate)(void *state, struct hub *hub);
+    tutti_status (*activate)(void *state, struct oob *oob);
 
     /* Optional. `map` is collective, and sees each new owned region. `unmap` is local, and comes
        before the region or the transport goes; it may see a region twice, or one that `map` did
        not. */
-    tutti_status (*map)(void *state, struct hub *hub, const struct region *region);
+    tutti_status (*map)(void *state, struct oob *oob, const struct region *region);
     void (*unmap)(void *state, const struct region *region);
 
     size_t (*scratch_bytes)(const void *state); /* that this rank holds on the device */

@@ -35,7 +35,7 @@ struct fault {
 /* After this a wait is slow. */
 #define SLOW_WAIT_NS 10000000
 
-/* What slow waits tell the watchdog, again and again. It clears the marks at each round. */
+/* What slow waits tell the control thread, again and again. It clears the marks at each round. */
 struct slow_wait {
     uint64_t call[2];   /* SLOW_WORD(number, hash), then FLAG_OF(hash, number) */
     uint64_t marks[64]; /* by the place that is awaited */
@@ -53,9 +53,10 @@ struct abort_page {
     /* On a GPU transport, the latest collective that the GPU has started, as in slow_wait, and the
        number of the latest that has ended well. The pair is aligned for one store. */
     uint64_t started[2], ended;
-    /* For how long the watchdog has seen a collective run there, and a send or receive. */
+    /* For how long the control thread has seen a collective run there, and a send or receive. */
     uint64_t running_ns[2];
-    /* The watchdog's clock_now at its last round. Unlike a GPU's, it stops with the process. */
+    /* The control thread's clock_now at its last round. Unlike a GPU's, it stops with the process.
+     */
     uint64_t clock;
     uint64_t holds, hold_ns;  /* after that long, a hold for the caller fails the context */
     uint64_t stream_failed;   /* a kernel has given up its call */

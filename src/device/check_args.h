@@ -52,7 +52,7 @@ struct collective_check {
     bool closes; /* this sum comes after the data, and asks only whether a rank has failed */
 };
 
-/* In host memory, so that the watchdog can compare the labels of a transfer that hangs. */
+/* In host memory, so that the control thread can compare the labels of a transfer that hangs. */
 struct transfer_labels {
     uint64_t own[LABEL_WORDS], received[LABEL_WORDS];
     uint64_t started_at; /* 0 once it has ended well */

@@ -2,9 +2,9 @@
 
    A kernel that would have to wait pauses instead: it saves its progress and exits. Its stream then
    waits for a doorbell, clears it, and launches the kernel again. The doorbell is rung by the peer
-   that ends the wait, by the kernel itself once it has finished, and by the watchdog. A needless
-   ring only costs a launch. Doorbells lie in host memory that the node's ranks and their GPUs all
-   map. */
+   that ends the wait, by the kernel itself once it has finished, and by the control thread. A
+   needless ring only costs a launch. Doorbells lie in host memory that the node's ranks and their
+   GPUs all map. */
 #ifndef DEVICE_DOORBELL_H
 #define DEVICE_DOORBELL_H
 
@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The watchdog replaces DOORBELL_PAUSED with the time at which it first saw it, and that with
+/* The control thread replaces DOORBELL_PAUSED with the time at which it first saw it, and that with
    DOORBELL_LATE after the timeout. */
 enum { DOORBELL_IDLE, DOORBELL_PAUSED, DOORBELL_LATE };
 
@@ -22,8 +22,8 @@ struct doorbell {
 };
 
 #ifndef __cplusplus
-/* The watchdog's periodic check of one rank's doorbells. `changed` rings them all, so that paused
-   kernels read the abort page again. */
+/* The control thread's periodic check of one rank's doorbells. `changed` rings them all, so that
+   paused kernels read the abort page again. */
 static inline void doorbells_check(struct doorbell *doorbells, size_t count, bool changed,
                                    int64_t now, int64_t timeout) {
     for (struct doorbell *doorbell = doorbells; doorbell < doorbells + count; doorbell++) {

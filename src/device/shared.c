@@ -66,7 +66,7 @@ static void end_own_stream(tutti_device *device, tutti_stream *stream) {
 
 static void tear_down(tutti_device *device) {
     /* Callers tidy up before they print the error that made them. */
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     if (device->cublas)
         DEVICE_DO(device, cublas_destroy, device->cublas);
     device->cublas = NULL;

@@ -78,7 +78,7 @@ static void leaves_before_a_split(struct rank *rank) {
     if (!rank->comm)
         return;
     CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, NULL, &child), TUTTI_ERR_PEER_LOST);
-    CHECK_ERROR_SAYS("rank %d ", rank->size - 1);
+    expect_failure(rank, TUTTI_ERR_PEER_LOST, RANK(rank->size - 1));
 }
 
 static void leaves_before_an_allocation(struct rank *rank) {
@@ -87,7 +87,7 @@ static void leaves_before_an_allocation(struct rank *rank) {
     if (!rank->comm)
         return;
     CHECK_STATUS(tutti_buffer_create(rank->comm, 8, TUTTI_U8, &buffer), TUTTI_ERR_PEER_LOST);
-    CHECK_ERROR_SAYS("rank %d ", rank->size - 1);
+    expect_failure(rank, TUTTI_ERR_PEER_LOST, RANK(rank->size - 1));
 }
 
 enum { BEYOND_A_BUFFER = 4 << 20 };

@@ -37,7 +37,7 @@ const struct parser parsers[] = {
     {"reports", parse_reports, seed_reports},
     {"answer", parse_answer, seed_answer},
     {"frames", parse_frames, seed_frames},
-    {"testimonies", parse_testimonies, seed_testimonies},
+    {"snapshots", parse_snapshots, seed_snapshots},
     {"dispatches", parse_dispatches, seed_dispatches},
     {"ruling", parse_ruling, seed_ruling},
     {0},

@@ -2,7 +2,7 @@
 #ifndef FUZZ_MESSAGES_H
 #define FUZZ_MESSAGES_H
 
-#include "control/health/board.h"
+#include "control/health/node_health.h"
 #include "control/meet/reception.h"
 #include "fuzz/parser.h"
 
@@ -33,7 +33,7 @@ PARSER(answer);
 PARSER(frames);
 
 /* failure.c */
-PARSER(testimonies);
+PARSER(snapshots);
 
 /* shrink.c */
 PARSER(dispatches);

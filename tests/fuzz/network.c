@@ -153,7 +153,7 @@ static void seed_frame(FILE *seed, struct frame frame, const void *body) {
 }
 
 void seed_frames(FILE *seed) {
-    static const struct testimony testimony;
+    static const struct snapshot snapshot;
     static const uint64_t departure[1 + sizeof(struct departure) / sizeof(uint64_t)] = {1};
     const struct verdict verdict = verdict_of(0, TUTTI_OK);
     seed_frame(seed, (struct frame){FRAME_LETTER, 0, sizeof verdict, 0}, &verdict);
@@ -161,7 +161,7 @@ void seed_frames(FILE *seed) {
     seed_frame(seed, frame_of_reason(FRAME_REFUSAL, 1, TUTTI_ERR_USAGE, "no"), "no");
     seed_frame(seed, (struct frame){.kind = FRAME_RELEASE}, "");
     seed_frame(seed, (struct frame){FRAME_INQUEST, .subject = 7}, "");
-    seed_frame(seed, (struct frame){FRAME_TESTIMONY, 1, sizeof testimony, 1}, &testimony);
+    seed_frame(seed, (struct frame){FRAME_SNAPSHOT, 1, sizeof snapshot, 1}, &snapshot);
     seed_frame(seed, (struct frame){FRAME_BLAME, 0, sizeof(uint64_t), 7}, &(uint64_t){1});
     seed_frame(seed, frame_of_reason(FRAME_FAILURE, 0, TUTTI_ERR_TIMEOUT, "late"), "late");
 }

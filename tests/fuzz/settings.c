@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "base/profile.h"
 #include "base/settings.h"
-#include "control/meet/id.h"
+#include "control/boot/id.h"
 #include "fuzz/parser.h"
 
 enum { MOST_LINES = 64, DESCRIPTION_BYTES = 1 << 14 };

@@ -9,7 +9,7 @@ __typeof__(multicast_check_team) loop_check_team __asm__("__wrap_multicast_check
 __typeof__(multicast_mapping_open) loop_open __asm__("__wrap_multicast_mapping_open");
 __typeof__(multicast_mapping_close) loop_close __asm__("__wrap_multicast_mapping_close");
 
-tutti_status loop_check_team(struct hub *hub, struct device *device) {
+tutti_status loop_check_team(struct oob *oob, struct device *device) {
     return TUTTI_OK;
 }
 
@@ -28,10 +28,10 @@ done:
     return status;
 }
 
-tutti_status loop_open(struct multicast_mapping *mapping, struct hub *hub, struct device *device,
+tutti_status loop_open(struct multicast_mapping *mapping, struct oob *oob, struct device *device,
                        int64_t max_objects) {
     void *table = NULL;
-    tutti_status status = hub_vote(hub, write_table(mapping, hub->size, device, &table));
+    tutti_status status = oob_node_vote(oob, write_table(mapping, oob->local_size, device, &table));
     mapping->object = table;
     mapping->start.multicast = (char *)((uintptr_t)table >> LOOP_GRANULE_BITS << LOOP_OFFSET_BITS);
     return status;

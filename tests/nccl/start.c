@@ -1,7 +1,7 @@
 /* When NCCL is started, with what, and how a start fails. */
-#include <pthread.h>
 #include <dlfcn.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -95,9 +95,16 @@ static void each_rank_makes_the_id(struct rank *rank) {
         CHECK_OK(create(rank, &id, &config));
         CHECK_ERROR_SAYS("id is NULL"); /* and nothing of the addresses that failed */
         check_nodes(rank, rank->nodes);
-        CHECK(maker > 0 || listening_ports() == 0);
+        int on_this_node = 0;
+        for (int other = 0; other < rank->size; other++)
+            on_this_node += rank->nodes[other] == rank->nodes[rank->index];
+        /* Each process keeps one port for links, and that of the rendezvous has closed. */
+        CHECK(listening_ports() == on_this_node);
+        rank_barrier(rank);
         rank_leave(rank);
     }
+    rank_barrier(rank);
+    CHECK(listening_ports() == 0);
 }
 
 static void by_callback(struct rank *rank) {

@@ -18,52 +18,33 @@
 #include "support/footprint.h"
 #include "support/test.h"
 
-enum { NODE_RANKS = 8, MOST_NODES = 16, MOST_LINKS = 9, MOST_BYTES_PER_RANK = 256 };
+enum { NODE_RANKS = 8, MOST_NODES = 16, MAX_LINKS = 9, MOST_BYTES_PER_RANK = 256 };
 
-enum figure {
-    RESERVED,
-    HEAP,
-    HELD,
-    PEAK,
-    THREADS,
-    LOCAL_SENDS,
-    LINK_SENDS,
-    HANDSHAKE_SENDS,
-    FIGURES
-};
-static const char *const headings[] = {"comm_memory", "heap",        "descriptors", "at the peak",
-                                       "threads",     "local sends", "link sends",  "other TCP"};
+enum figure { RESERVED, HEAP, HELD, PEAK, THREADS, LINK_SENDS, FIGURES };
+static const char *const headings[] = {"comm_memory", "heap",    "descriptors",
+                                       "at the peak", "threads", "TCP frames"};
 
 static struct shared {
     pthread_barrier_t barrier;
     long figures[NODE_RANKS * MOST_NODES][FIGURES];
 } * shared;
 
-static atomic_long local_sends, link_sends, handshake_sends, peak;
+static atomic_long link_sends, peak;
 
-static void note_send(atomic_long *sends) {
+/* This takes the place of the C library's. Tutti sends all of its frames with it. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+ssize_t sendmsg(int socket, const struct msghdr *message, int flags) {
+    int family = 0;
     const long open = count_entries("/proc/self/fd");
-    ++*sends;
+    getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+    link_sends += family != AF_UNIX;
     if (open > peak)
         peak = open;
-}
-
-/* These take the place of the C library's. Tutti uses the first on Unix sockets, and the second on
-   TCP ones, where only the links have MSG_DONTWAIT. */
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
-ssize_t sendmsg(int socket, const struct msghdr *message, int flags) {
-    note_send(&local_sends);
     return syscall(SYS_sendmsg, socket, message, flags);
 }
 
-ssize_t send(int socket, const void *data, size_t bytes, int flags) {
-    note_send(flags & MSG_DONTWAIT ? &link_sends : &handshake_sends);
-    return sendto(socket, data, bytes, flags, NULL, 0);
-}
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
-
-/* The descriptor that belongs to the process, and to none of its communicators. */
-enum { FOR_STATUS = 1 };
+/* The status page, and the sockets that reach the node's other processes. */
+enum { FOR_ONE_NODE = 4 };
 
 static void measure(int rank, int size, const tutti_id *id) {
     long *figures = shared->figures[rank];
@@ -78,12 +59,10 @@ static void measure(int rank, int size, const tutti_id *id) {
     const struct footprint after = footprint_now();
     figures[RESERVED] = (long)reserved;
     figures[HEAP] = after.heap_bytes - before.heap_bytes;
-    figures[HELD] = after.descriptors - before.descriptors - FOR_STATUS;
-    figures[PEAK] = peak - before.descriptors - FOR_STATUS;
+    figures[HELD] = after.descriptors - before.descriptors;
+    figures[PEAK] = peak - before.descriptors;
     figures[THREADS] = after.threads - before.threads;
-    figures[LOCAL_SENDS] = local_sends;
     figures[LINK_SENDS] = link_sends;
-    figures[HANDSHAKE_SENDS] = handshake_sends;
     pthread_barrier_wait(&shared->barrier);
     tutti_comm_destroy(comm);
 }
@@ -136,9 +115,10 @@ int main(void) {
     /* From 10 nodes on, the root has all the children that it will ever have. */
     const long *one = largest[0], *two = largest[1], *ten = largest[2], *most = largest[3];
     const long added_ranks = (long)(MOST_NODES - 2) * NODE_RANKS;
-    CHECK(one[HELD] == 0 && one[LOCAL_SENDS] > 0 && two[LINK_SENDS] > 0);
-    CHECK(most[HELD] == ten[HELD] && most[HELD] <= 2 * MOST_LINKS + 1 &&
-          most[THREADS] == two[THREADS]);
+    CHECK(one[HELD] == FOR_ONE_NODE && two[LINK_SENDS] > 0);
+    /* A port, and two sockets for each of two links to a node. A leader may have a third. */
+    const long max_held = FOR_ONE_NODE + 1 + 6 * MAX_LINKS;
+    CHECK(ten[HELD] <= max_held && most[HELD] <= max_held && most[THREADS] == 1);
     CHECK(most[RESERVED] - two[RESERVED] <= added_ranks * MOST_BYTES_PER_RANK);
     CHECK(most[HEAP] - two[HEAP] <= added_ranks * MOST_BYTES_PER_RANK + (64 << 10));
     return EXIT_SUCCESS;

@@ -1,6 +1,6 @@
-unit = executable('unit', 'main.c', 'count_sketch.c', 'door.c', 'nodes.c',
-                  'flow.c', 'journal.c', 'profile.c', 'quota.c',
-                  'rendezvous.c', 'settings.c', 'system.c', link_args: '-Wl,--wrap=recvmsg',
+unit = executable('unit', 'main.c', 'count_sketch.c', 'call_log.c',
+                  'flow.c', 'profile.c', 'quota.c',
+                  'settings.c', 'system.c',
                   include_directories: tests_include, implicit_include_directories: false,
                   dependencies: [internals_dep, cmocka, cc.find_library('m', required: false)])
 test('unit', unit, suite: 'host', timeout: 300)

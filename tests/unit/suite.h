@@ -13,13 +13,10 @@
 
 /* Each gives its number of failures. */
 int test_count_sketch(void);
-int test_door(void);
-int test_nodes(void);
 int test_flow(void);
-int test_journal(void);
+int test_call_log(void);
 int test_profile(void);
 int test_quota(void);
-int test_rendezvous(void);
 int test_settings(void);
 int test_system(void);
 

@@ -77,8 +77,8 @@ class Channel {
             return FLAG_SAME_STEP(flag, step);
         };
         /* Reads of the abort page queue up on PCIe, so only the first channel makes them before it
-           pauses. That is enough: the watchdog keeps ringing after a failure, and a peer leaves
-           only between collectives. */
+           pauses. That is enough: the control thread keeps ringing after a failure, and a peer
+           leaves only between collectives. */
         bool ok = wait_until(comm, call, partner(), arrived, !is_first && !resumed);
         partner_is_zcopy = flag & FLAG_ZCOPY;
         return ok && check_flag(comm, call, partner(), flag);

@@ -113,14 +113,15 @@ static tutti_status join_set(struct cuda_ipc *ipc, uint64_t id) {
                : FAIL(TUTTI_ERR_PEER_LOST, "a rank of this process gave up the creation");
 }
 
-tutti_status colocated_open(struct cuda_ipc *ipc, struct hub *hub, uint64_t ranks) {
+tutti_status colocated_open(struct cuda_ipc *ipc, struct oob *oob, uint64_t ranks) {
     tutti_status status;
     uint64_t id = 0, ids[TUTTI_MAX_NODE_RANKS];
     int first = __builtin_ctzll(ranks);
     bool has_peers = ranks & (ranks - 1);
-    TRY(hub_vote(hub, has_peers && first == hub->rank ? create_set(ipc, ranks, &id) : TUTTI_OK));
-    TRY(hub_allgather(hub, &id, ids, sizeof id));
-    TRY(hub_vote(hub, has_peers ? join_set(ipc, ids[first]) : TUTTI_OK));
+    TRY(oob_node_vote(oob, has_peers && first == oob->local_rank ? create_set(ipc, ranks, &id)
+                                                                 : TUTTI_OK));
+    TRY(oob_node_allgather(oob, &id, ids, sizeof id));
+    TRY(oob_node_vote(oob, has_peers ? join_set(ipc, ids[first]) : TUTTI_OK));
 done:
     return status;
 }

@@ -10,22 +10,23 @@ static tutti_status ipc_open(const struct services *services, void **state) {
     struct topology topology;
     struct cuda_ipc *ipc = *state = calloc(1, sizeof *ipc);
     if (!ipc)
-        return hub_break(services->hub, error_from_errno("allocate the cuda_ipc transport"));
+        return oob_abort(services->oob, error_from_errno("allocate the cuda_ipc transport"));
     ipc->device = services->device;
     ipc->comm = (struct ipc_dev_comm){.abort_page = services->abort_page,
                                       .timeout_ns =
                                           (uint64_t)(services->settings->timeout_ms * MILLISECOND),
                                       .rank = services->rank,
                                       .size = services->size};
-    TRY(hub_vote(services->hub, kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu)));
+    TRY(oob_node_vote(services->oob,
+                      kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu)));
     TRY(topology_learn(&topology, services, ipc->kernels.blocks_per_sm));
-    TRY(slab_open(&ipc->slab, services->hub, ipc->device, plan_scratch(ipc, &topology, services)));
+    TRY(slab_open(&ipc->slab, services->oob, ipc->device, plan_scratch(ipc, &topology, services)));
     ipc->comm.scratch = ipc->slab.base;
     ipc->comm.stride = ipc->slab.stride;
-    TRY(topology_prove_writes(ipc, services->hub));
-    TRY(colocated_open(ipc, services->hub, topology.colocated));
+    TRY(topology_prove_writes(ipc, services->oob));
+    TRY(colocated_open(ipc, services->oob, topology.colocated));
     if (topology.is_time_sliced)
-        TRY(time_slice_open(ipc, services->hub));
+        TRY(time_slice_open(ipc, services->oob));
     if (ipc->comm.doorbells)
         time_slice_begin(ipc);
     else

@@ -63,7 +63,7 @@ tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsign
 /* topology.c. Both are collective, and decline if a rank cannot write to a peer's GPU. */
 tutti_status topology_learn(struct topology *topology, const struct services *services,
                             int blocks_per_sm);
-tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct hub *hub);
+tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct oob *oob);
 
 /* plan.c. plan_scratch fills in the tuning and the layout in `comm`, and returns the size of the
    scratch. */
@@ -88,14 +88,14 @@ tutti_status ipc_launch(const struct submission *submissions, int count, CUstrea
 
 /* time_slice.c. time_slice_open is collective. Call time_slice_begin once nothing else can fail.
    time_slice_launch runs the launch in the rank's `args`. */
-tutti_status time_slice_open(struct cuda_ipc *ipc, struct hub *hub);
+tutti_status time_slice_open(struct cuda_ipc *ipc, struct oob *oob);
 void time_slice_begin(struct cuda_ipc *ipc);
 void time_slice_close(struct cuda_ipc *ipc);
 tutti_status time_slice_launch(const struct submission *submission, CUfunction kernel,
                                CUstream stream);
 
 /* colocated.c. colocated_open is collective. */
-tutti_status colocated_open(struct cuda_ipc *ipc, struct hub *hub, uint64_t ranks);
+tutti_status colocated_open(struct cuda_ipc *ipc, struct oob *oob, uint64_t ranks);
 void colocated_close(struct cuda_ipc *ipc);
 tutti_status colocated_submit(const struct submission *submission, CUstream stream);
 

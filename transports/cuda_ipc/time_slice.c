@@ -32,14 +32,15 @@ done:
     return status;
 }
 
-tutti_status time_slice_open(struct cuda_ipc *ipc, struct hub *hub) {
+tutti_status time_slice_open(struct cuda_ipc *ipc, struct oob *oob) {
     tutti_status status;
     int descriptor = -1;
     CUdeviceptr on_gpu = 0;
-    TRY(hub_vote(hub,
-                 hub->rank == 0 ? memfd_open(doorbells_bytes(hub->size), &descriptor) : TUTTI_OK));
-    TRY(hub_share(hub, 0, &descriptor));
-    status = hub_vote(hub, map_doorbells(ipc, descriptor, &on_gpu));
+    TRY(oob_node_vote(oob, oob->local_rank == 0
+                               ? memfd_open(doorbells_bytes(oob->local_size), &descriptor)
+                               : TUTTI_OK));
+    TRY(oob_node_share_fd(oob, 0, &descriptor));
+    status = oob_node_vote(oob, map_doorbells(ipc, descriptor, &on_gpu));
     if (status == TUTTI_ERR_UNSUPPORTED) {
         log_line(LOG_WARN, "ranks share a GPU without MPS and will be slow: %s",
                  tutti_last_error());

@@ -132,9 +132,9 @@ tutti_status topology_learn(struct topology *topology, const struct services *se
     tutti_status status;
     struct gpu_info mine = {.known_sharers = services->device->sharers}, gpus[TUTTI_MAX_NODE_RANKS];
     CUdevice handle = cuda_device_of(services->device)->gpu->handle;
-    TRY(hub_vote(services->hub, query_gpu(&mine, handle, blocks_per_sm)));
-    TRY(hub_allgather(services->hub, &mine, gpus, sizeof mine));
-    TRY(hub_vote(services->hub, check_peers(services, gpus)));
+    TRY(oob_node_vote(services->oob, query_gpu(&mine, handle, blocks_per_sm)));
+    TRY(oob_node_allgather(services->oob, &mine, gpus, sizeof mine));
+    TRY(oob_node_vote(services->oob, check_peers(services, gpus)));
     TRY(count_blocks(topology, gpus, services->size));
     find_sharing(topology, gpus, services->size, services->rank);
     services->device->sharers = all_sharers(gpus, services->size, services->rank);
@@ -170,11 +170,11 @@ done:
     return status;
 }
 
-tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct hub *hub) {
+tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct oob *oob) {
     tutti_status status;
     CUstream stream = cuda_device_of(ipc->device)->stream;
-    TRY(hub_vote(hub, write_probes(ipc, stream)));
-    TRY(hub_vote(hub, read_probes(&ipc->comm, stream)));
+    TRY(oob_node_vote(oob, write_probes(ipc, stream)));
+    TRY(oob_node_vote(oob, read_probes(&ipc->comm, stream)));
 done:
     return status;
 }

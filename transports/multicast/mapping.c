@@ -21,12 +21,12 @@ static tutti_status identify_gpu(struct device *device, CUuuid *uuid) {
                               : status;
 }
 
-tutti_status multicast_check_team(struct hub *hub, struct device *device) {
+tutti_status multicast_check_team(struct oob *oob, struct device *device) {
     tutti_status status;
     CUuuid mine, all[TUTTI_MAX_NODE_RANKS];
-    TRY(hub_vote(hub, identify_gpu(device, &mine)));
-    TRY(hub_allgather(hub, &mine, all, sizeof mine));
-    for (int rank = 1; rank < hub->size; rank++)
+    TRY(oob_node_vote(oob, identify_gpu(device, &mine)));
+    TRY(oob_node_allgather(oob, &mine, all, sizeof mine));
+    for (int rank = 1; rank < oob->local_size; rank++)
         for (int other = 0; other < rank; other++)
             if (memcmp(&all[rank], &all[other], sizeof mine) == 0)
                 return FAIL(TUTTI_ERR_UNSUPPORTED,
@@ -38,33 +38,34 @@ done:
 }
 
 /* The peers wait in a vote meanwhile, and must hear the reason before they time out. */
-static struct multicast_limit limit_of(const struct hub *hub) {
-    int64_t half = (hub->timeout_ms + 1) / 2;
+static struct multicast_limit limit_of(struct oob *oob) {
+    struct interrupt interrupt = oob_deadline(oob, 0).interrupt;
+    int64_t half = (oob->timeout_ms + 1) / 2;
     return (struct multicast_limit){half < LONGEST_DRIVER_CALL_MS ? half : LONGEST_DRIVER_CALL_MS,
-                                    hub->interrupt.check, hub->interrupt.context};
+                                    interrupt.check, interrupt.context};
 }
 
-static tutti_status create(struct multicast_mapping *mapping, const struct hub *hub,
-                           int *descriptor) {
-    struct multicast_limit limit = limit_of(hub);
-    tutti_status status = multicast_create(hub->size, mapping->bytes, &limit, &mapping->object);
+static tutti_status create(struct multicast_mapping *mapping, struct oob *oob, int *descriptor) {
+    struct multicast_limit limit = limit_of(oob);
+    tutti_status status =
+        multicast_create(oob->local_size, mapping->bytes, &limit, &mapping->object);
     return status == TUTTI_OK ? tutti_multicast_export(mapping->object, descriptor) : status;
 }
 
-static tutti_status join(struct multicast_mapping *mapping, const struct hub *hub, int ordinal,
+static tutti_status join(struct multicast_mapping *mapping, struct oob *oob, int ordinal,
                          int descriptor) {
-    struct multicast_limit limit = limit_of(hub);
-    tutti_status status = mapping->object ? TUTTI_OK
-                                          : multicast_import(descriptor, hub->size, mapping->bytes,
-                                                             &limit, &mapping->object);
+    struct multicast_limit limit = limit_of(oob);
+    tutti_status status = mapping->object
+                              ? TUTTI_OK
+                              : multicast_import(descriptor, oob->local_size, mapping->bytes,
+                                                 &limit, &mapping->object);
     return status == TUTTI_OK ? tutti_multicast_add_device(mapping->object, ordinal) : status;
 }
 
-static tutti_status bind_and_map(struct multicast_mapping *mapping, const struct hub *hub,
-                                 int ordinal) {
+static tutti_status bind_and_map(struct multicast_mapping *mapping, struct oob *oob, int ordinal) {
     tutti_status status;
     void *address;
-    char *own = mapping->start.first + (size_t)hub->rank * mapping->start.stride;
+    char *own = mapping->start.first + (size_t)oob->local_rank * mapping->start.stride;
     TRY(tutti_multicast_bind_address(mapping->object, 0, own, mapping->bytes));
     TRY(tutti_multicast_map(mapping->object, ordinal, &address));
     mapping->start.multicast = address;
@@ -72,7 +73,7 @@ done:
     return status;
 }
 
-tutti_status multicast_mapping_open(struct multicast_mapping *mapping, struct hub *hub,
+tutti_status multicast_mapping_open(struct multicast_mapping *mapping, struct oob *oob,
                                     struct device *device, int64_t max_objects) {
     tutti_status status = TUTTI_OK;
     int descriptor = -1;
@@ -84,13 +85,13 @@ tutti_status multicast_mapping_open(struct multicast_mapping *mapping, struct hu
         status =
             FAIL(TUTTI_ERR_UNSUPPORTED,
                  "the driver has not returned from an earlier multicast call, which timed out");
-    else if (hub->rank == 0)
-        status = create(mapping, hub, &descriptor);
-    TRY(hub_vote(hub, status));
-    TRY(hub_share(hub, 0, &descriptor));
+    else if (oob->local_rank == 0)
+        status = create(mapping, oob, &descriptor);
+    TRY(oob_node_vote(oob, status));
+    TRY(oob_node_share_fd(oob, 0, &descriptor));
     /* Binding and mapping would only time out if a rank had not joined. */
-    TRY(hub_vote(hub, join(mapping, hub, device->ordinal, descriptor)));
-    TRY(hub_vote(hub, bind_and_map(mapping, hub, device->ordinal)));
+    TRY(oob_node_vote(oob, join(mapping, oob, device->ordinal, descriptor)));
+    TRY(oob_node_vote(oob, bind_and_map(mapping, oob, device->ordinal)));
 done:
     if (descriptor >= 0)
         close(descriptor);

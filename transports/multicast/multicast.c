@@ -11,13 +11,13 @@ extern const unsigned char multicast_fatbin[];
 
 /* Logs why multicast is not used. It follows a vote, so all ranks know the reason. With `warned`
    the first message is a warning. Only lost contact with the peers, or an interrupt, is fatal. */
-static tutti_status report_unused(const struct hub *hub, const char *what, atomic_flag *warned) {
-    if (hub->failure != TUTTI_OK)
-        return hub->failure;
-    tutti_status status = deadline_interrupted((struct deadline){.interrupt = hub->interrupt});
+static tutti_status report_unused(struct oob *oob, const char *what, atomic_flag *warned) {
+    if (oob->error.status != TUTTI_OK)
+        return oob->error.status;
+    tutti_status status = interrupt_check(oob_deadline(oob, 0).interrupt);
     if (status != TUTTI_OK)
         return status;
-    if (hub->rank == 0)
+    if (oob->local_rank == 0)
         log_line(warned && !atomic_flag_test_and_set(warned) ? LOG_WARN : LOG_INFO, "%s: %s", what,
                  tutti_last_error());
     return TUTTI_ERR_UNSUPPORTED;
@@ -51,41 +51,41 @@ done:
     return status;
 }
 
-static tutti_status set_up(struct multicast *multicast, struct hub *hub) {
+static tutti_status set_up(struct multicast *multicast, struct oob *oob) {
     tutti_status status;
     size_t room = 0, rooms[TUTTI_MAX_NODE_RANKS];
-    TRY(hub_vote(hub, load_kernels(multicast, &room)));
-    TRY(hub_allgather(hub, &room, rooms, sizeof room));
-    for (int rank = 0; rank < hub->size; rank++)
+    TRY(oob_node_vote(oob, load_kernels(multicast, &room)));
+    TRY(oob_node_allgather(oob, &room, rooms, sizeof room));
+    for (int rank = 0; rank < oob->local_size; rank++)
         room = min_size(room, rooms[rank]);
     struct slab *slab = &multicast->slab;
-    TRY(slab_open(slab, hub, multicast->device, coll_plan_scratch(multicast, max_size(room, 1))));
+    TRY(slab_open(slab, oob, multicast->device, coll_plan_scratch(multicast, max_size(room, 1))));
     multicast->scratch = (struct multicast_mapping){
         .start = {.first = slab->base, .stride = slab->stride}, .bytes = slab->stride};
-    TRY(multicast_mapping_open(&multicast->scratch, hub, multicast->device,
+    TRY(multicast_mapping_open(&multicast->scratch, oob, multicast->device,
                                multicast->settings->multicast_objects));
     multicast->comm.scratch = multicast->scratch.start;
-    TRY(self_test_run(multicast, hub));
+    TRY(self_test_run(multicast, oob));
 done:
     return status;
 }
 
-static tutti_status decline(const struct hub *hub, bool warns) {
+static tutti_status decline(struct oob *oob, bool warns) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
-    return report_unused(hub, "transport multicast is not used", warns ? &warned : NULL);
+    return report_unused(oob, "transport multicast is not used", warns ? &warned : NULL);
 }
 
 static tutti_status multicast_open(const struct services *services, void **state) {
-    struct hub *hub = services->hub;
-    tutti_status status = multicast_check_team(hub, services->device);
+    struct oob *oob = services->oob;
+    tutti_status status = multicast_check_team(oob, services->device);
     if (status == TUTTI_OK)
-        status = hub_vote(hub, check_wanted(services));
+        status = oob_node_vote(oob, check_wanted(services));
     /* Most machines have no switch, which is nothing to warn of. */
     if (status != TUTTI_OK)
-        return decline(hub, status != TUTTI_ERR_UNSUPPORTED);
+        return decline(oob, status != TUTTI_ERR_UNSUPPORTED);
     struct multicast *multicast = *state = calloc(1, sizeof *multicast);
     if (!multicast)
-        return hub_break(hub, error_from_errno("allocate the multicast transport"));
+        return oob_abort(oob, error_from_errno("allocate the multicast transport"));
     multicast->settings = services->settings;
     multicast->device = services->device;
     multicast->comm = (struct multicast_dev_comm){
@@ -97,8 +97,8 @@ static tutti_status multicast_open(const struct services *services, void **state
     return TUTTI_OK;
 }
 
-static tutti_status multicast_activate(void *state, struct hub *hub) {
-    return set_up(state, hub) == TUTTI_OK ? TUTTI_OK : decline(hub, true);
+static tutti_status multicast_activate(void *state, struct oob *oob) {
+    return set_up(state, oob) == TUTTI_OK ? TUTTI_OK : decline(oob, true);
 }
 
 static void multicast_close(void *state) {
@@ -116,20 +116,20 @@ static bool has_equal_parts(const struct region *region, int ranks) {
     return region->bytes[0] > 0;
 }
 
-static tutti_status multicast_map(void *state, struct hub *hub, const struct region *region) {
+static tutti_status multicast_map(void *state, struct oob *oob, const struct region *region) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     struct multicast *multicast = state;
-    if (!has_equal_parts(region, hub->size))
+    if (!has_equal_parts(region, oob->local_size))
         return TUTTI_OK;
     struct multicast_mapping mapping = {
         .start = {.first = region->parts[0],
                   .stride = (size_t)(region->parts[1] - region->parts[0])},
         .bytes = region->bytes[0]};
-    if (multicast_mapping_open(&mapping, hub, multicast->device,
+    if (multicast_mapping_open(&mapping, oob, multicast->device,
                                multicast->settings->multicast_objects) != TUTTI_OK) {
         tutti_status status =
-            report_unused(hub, "transport multicast will stage the calls on a buffer", &warned);
-        return status == TUTTI_ERR_UNSUPPORTED ? hub->failure : status;
+            report_unused(oob, "transport multicast will stage the calls on a buffer", &warned);
+        return status == TUTTI_ERR_UNSUPPORTED ? oob->error.status : status;
     }
     /* The scratch counts towards the cap, so an entry is free. */
     struct region_mapping *entry = multicast->regions;

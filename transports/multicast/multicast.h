@@ -36,15 +36,15 @@ struct multicast {
 /* mapping.c. The first two are collective, and succeed on all ranks or on none. */
 
 /* Whether the ranks' GPUs can form a team. */
-tutti_status multicast_check_team(struct hub *hub, struct device *device);
+tutti_status multicast_check_team(struct oob *oob, struct device *device);
 /* The caller has filled in all but the multicast address and the object. */
-tutti_status multicast_mapping_open(struct multicast_mapping *mapping, struct hub *hub,
+tutti_status multicast_mapping_open(struct multicast_mapping *mapping, struct oob *oob,
                                     struct device *device, int64_t max_objects);
 /* One that is not open is fine. */
 void multicast_mapping_close(struct multicast_mapping *mapping, struct device *device);
 
 /* self_test.c. Collective: checks each instruction against known values. */
-tutti_status self_test_run(const struct multicast *multicast, struct hub *hub);
+tutti_status self_test_run(const struct multicast *multicast, struct oob *oob);
 
 /* coll.c */
 

@@ -84,17 +84,18 @@ static tutti_status check_results(const struct multicast *multicast, struct self
     return status;
 }
 
-tutti_status self_test_run(const struct multicast *multicast, struct hub *hub) {
+tutti_status self_test_run(const struct multicast *multicast, struct oob *oob) {
     tutti_status status;
     const struct bound_address *scratch = &multicast->comm.scratch;
-    char *own = scratch->first + (size_t)hub->rank * scratch->stride;
+    char *own = scratch->first + (size_t)oob->local_rank * scratch->stride;
     struct self_test_args args = {
         (struct self_test_data *)(own + sizeof(struct channel_header)),
-        (struct self_test_data *)(scratch->multicast + sizeof(struct channel_header)), hub->rank};
+        (struct self_test_data *)(scratch->multicast + sizeof(struct channel_header)),
+        oob->local_rank};
     struct self_test_data *data = calloc(1, sizeof *data);
-    TRY(hub_vote(hub, write_inputs(multicast, data, args.own)));
-    TRY(hub_vote(hub, use_switch(multicast, &args)));
-    TRY(hub_vote(hub, check_results(multicast, data, args.own)));
+    TRY(oob_node_vote(oob, write_inputs(multicast, data, args.own)));
+    TRY(oob_node_vote(oob, use_switch(multicast, &args)));
+    TRY(oob_node_vote(oob, check_results(multicast, data, args.own)));
 done:
     /* A failure may have left a copy or the kernel running. */
     if (status != TUTTI_OK)

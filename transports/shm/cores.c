@@ -40,18 +40,18 @@ static bool has_own_core(const struct cpu_share *all, int ranks, int own) {
     return sharers <= CPU_COUNT(&contested) && ranks <= all[own].quota;
 }
 
-tutti_status shm_learn_cores(struct hub *hub, bool *may_spin, bool *all_spin) {
+tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin) {
     struct cpu_share mine = {.quota = cached_quota()}, all[TUTTI_MAX_NODE_RANKS];
     /* It fails only on a machine with more cores than the set holds. */
     if (sched_getaffinity(0, sizeof mine.affinity, &mine.affinity) != 0)
         memset(&mine.affinity, 0xff, sizeof mine.affinity);
-    tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
+    tutti_status status = oob_node_allgather(oob, &mine, all, sizeof mine);
     if (status != TUTTI_OK)
         return status;
-    *may_spin = has_own_core(all, hub->size, hub->rank);
+    *may_spin = has_own_core(all, oob->local_size, oob->local_rank);
     *all_spin = true;
-    for (int rank = 0; rank < hub->size && *all_spin; rank++)
-        *all_spin = has_own_core(all, hub->size, rank);
+    for (int rank = 0; rank < oob->local_size && *all_spin; rank++)
+        *all_spin = has_own_core(all, oob->local_size, rank);
     return TUTTI_OK;
 }
 

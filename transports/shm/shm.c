@@ -41,7 +41,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
     bool all_spin;
     struct shm *shm = *state = malloc(sizeof *shm);
     if (!shm)
-        return hub_break(services->hub, error_from_errno("allocate the shm transport"));
+        return oob_abort(services->oob, error_from_errno("allocate the shm transport"));
     *shm = (struct shm){
         .rank = services->rank,
         .size = services->size,
@@ -52,13 +52,13 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .copy_streaming = shm_streaming_copier(level),
         .timeout = settings->timeout_ms * MILLISECOND,
         .abort_page = services->abort_page,
-        .board = services->board,
+        .peers = services->peers,
         .progress_hook = services->progress_hook,
         .device = services->device,
     };
-    TRY(shm_learn_cores(services->hub, &shm->may_spin, &all_spin));
+    TRY(shm_learn_cores(services->oob, &shm->may_spin, &all_spin));
     shm->one_shot_limit = setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin));
-    TRY(slab_open(&shm->slab, services->hub, shm->device, lay_out(shm, services->has_transfers)));
+    TRY(slab_open(&shm->slab, services->oob, shm->device, lay_out(shm, services->has_transfers)));
 done:
     return status;
 }

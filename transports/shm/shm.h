@@ -73,7 +73,7 @@ struct shm {
     bool may_spin;
     int64_t timeout;
     struct abort_page *abort_page;
-    struct board *board;
+    const struct peers *peers;
     const struct progress_hook *progress_hook;
     struct device *device;
 
@@ -172,7 +172,7 @@ bool shm_advance(void *state, const struct call *call, bool *moved);
 bool shm_pipe_is_blocked(struct shm *shm, bool sending, int peer);
 
 /* cores.c. The first is collective. The second also tells the peers where this rank runs. */
-tutti_status shm_learn_cores(struct hub *hub, bool *may_spin, bool *all_spin);
+tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin);
 bool shm_shares_cpu_with_peer(const struct shm *shm);
 
 /* collective.c */

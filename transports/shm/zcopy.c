@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "coll_task.h"
-#include "control/health/board.h"
+#include "control/oob/peers.h"
 #include "device/flag.h"
 
 /* A result that a peer wrote is a cache miss for its owner in any case. So from this size on, far
@@ -156,7 +156,7 @@ static uint64_t peers_at_work(const struct shm *shm, uint32_t opening) {
 
 static bool any_is_alive(const struct shm *shm, uint64_t peers) {
     for (; peers; peers &= peers - 1)
-        if (!board_is_dead(shm->board, __builtin_ctzll(peers)))
+        if (!peers_is_dead(shm->peers, __builtin_ctzll(peers)))
             return true;
     return false;
 }

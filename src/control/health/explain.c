@@ -5,18 +5,18 @@
 
 enum { CALL_TEXT_SIZE = 160 };
 
-static const char *describe(const struct seat *seat, uint64_t hash, const char *before,
+static const char *describe(const struct rank_state *state, uint64_t hash, const char *before,
                             char *call) {
     struct text text = text_over(call, CALL_TEXT_SIZE);
     text_add(&text, "%s", before);
-    journal_describe(&seat->journal, hash, &text);
+    call_log_describe(&state->log, hash, &text);
     return call;
 }
 
-static tutti_status explain_length(const struct fault *fault, const struct seat *own, int rank,
-                                   int peer) {
+static tutti_status explain_length(const struct fault *fault, const struct rank_state *own,
+                                   int rank, int peer) {
     struct signature call;
-    tutti_type type = journal_find(&own->journal, fault->hash, &call) ? call.type : TUTTI_U8;
+    tutti_type type = call_log_find(&own->log, fault->hash, &call) ? call.type : TUTTI_U8;
     return FAIL(TUTTI_ERR_MISMATCH,
                 "call %" PRIu64 ": in alltoallv, rank %d sends %" PRIu64
                 " x %s to rank %d, which expects %" PRIu64,
@@ -24,8 +24,8 @@ static tutti_status explain_length(const struct fault *fault, const struct seat 
                 rank, fault->ours / tutti_type_size(type));
 }
 
-static tutti_status explain_mismatch(const struct fault *fault, const struct seat *own,
-                                     const struct seat *other, int rank, int peer) {
+static tutti_status explain_mismatch(const struct fault *fault, const struct rank_state *own,
+                                     const struct rank_state *other, int rank, int peer) {
     char ours[CALL_TEXT_SIZE], theirs[CALL_TEXT_SIZE];
     describe(own, fault->hash, "", ours);
     describe(other, fault->theirs, "", theirs);
@@ -37,11 +37,14 @@ static tutti_status explain_mismatch(const struct fault *fault, const struct sea
                 fault->call, peer, theirs, rank, ours);
 }
 
-tutti_status explain_fault(const struct fault *fault, const struct board *board,
-                           const struct layout *layout, int64_t timeout_ms) {
+tutti_status explain_fault(const struct fault *fault, const struct peers *peers,
+                           const struct member *members, int64_t timeout_ms) {
     char call[CALL_TEXT_SIZE], number[32];
-    const struct seat *own = &board->seats[layout->local_rank], *other = &board->seats[fault->peer];
-    int rank = layout->rank, peer = layout_global_rank(layout, (int)fault->peer), pid = other->pid;
+    const struct layout *layout = peers->layout;
+    const struct rank_state *own = &health_of(peers)->ranks[layout->local_rank],
+                            *other = &health_of(peers)->ranks[fault->peer];
+    int rank = layout->rank, peer = layout_global_rank(layout, (int)fault->peer),
+        pid = members[peer].pid;
     struct text text = text_over(number, sizeof number);
     if (fault->call > 0)
         text_add(&text, "call %" PRIu64 ": ", fault->call);
@@ -67,39 +70,16 @@ tutti_status explain_fault(const struct fault *fault, const struct board *board,
     }
 }
 
-void explain_ranks(struct text *text, const int *ranks, int count) {
-    enum { MOST_RUNS = 8 };
-    text_add(text, count == 1 ? "rank " : "ranks ");
-    for (int first = 0, last = 0, runs = 0; first < count; first = ++last, runs++) {
-        if (runs == MOST_RUNS) {
-            text_add(text, " and %d more", count - first);
-            return;
-        }
-        while (last + 1 < count && ranks[last + 1] == ranks[last] + 1)
-            last++;
-        text_add(text, "%s%d", first ? "," : "", ranks[first]);
-        if (last > first)
-            text_add(text, "-%d", ranks[last]);
-    }
-}
-
 void explain_who(struct text *text, const struct member *members, const int *ranks, int count) {
-    enum { MOST_PROCESSES = 8 };
-    const char *host = members[ranks[0]].host;
-    explain_ranks(text, ranks, count);
-    for (int i = 1; i < count; i++)
-        if (strncmp(members[ranks[i]].host, host, sizeof members->host) != 0)
+    enum { MAX_PROCESSES = 8 };
+    text_add(text, "%s", name_ranks(ranks, count).text);
+    for (int i = 0; i < count; i++)
+        if (!members ||
+            strncmp(members[ranks[i]].host, members[ranks[0]].host, sizeof members->host) != 0)
             return;
     text_add(text, count == 1 ? " (process" : " (processes");
-    for (int i = 0; i < count && i < MOST_PROCESSES; i++)
+    for (int i = 0; i < count && i < MAX_PROCESSES; i++)
         text_add(text, "%s %d", i ? "," : "", members[ranks[i]].pid);
-    text_add(text, "%s on %.*s)", count > MOST_PROCESSES ? ", ..." : "", (int)sizeof members->host,
-             host);
-}
-
-tutti_status explain_deaths(const struct member *members, const int *ranks, int count) {
-    char who[ERROR_TEXT_SIZE];
-    struct text text = text_over(who, sizeof who);
-    explain_who(&text, members, ranks, count);
-    return FAIL(TUTTI_ERR_PEER_LOST, "%s died, or exited without tutti_comm_destroy", who);
+    text_add(text, "%s on %.*s)", count > MAX_PROCESSES ? ", ..." : "", (int)sizeof members->host,
+             members[ranks[0]].host);
 }

@@ -3,325 +3,306 @@
 
 #include <stdlib.h>
 
-#include "base/futex.h"
 #include "base/log.h"
-#include "control/health/explain.h"
-#include "control/health/inquest.h"
-#include "control/health/ledger.h"
+#include "control/health/diagnose.h"
+#include "control/health/status_page.h"
+#include "control/oob/links.h"
 
-#define WATCHDOG_PERIOD (100 * MILLISECOND)
-#define GLANCE_TIME (20 * MILLISECOND)
-#define INQUEST_PERIOD (10 * MILLISECOND)
-/* Neither a replay nor a death can wake a watchdog. This leaves an inquest the rest of a second. */
-#define DOZING_PERIOD (300 * MILLISECOND)
-#define QUIET_TIME SECOND
+#define ROUND_PERIOD (100 * MILLISECOND)
+#define DIAGNOSIS_PERIOD (10 * MILLISECOND)
+/* Neither a replay nor a death can wake the control thread. This leaves a diagnosis the rest of a
+ * second. */
+#define IDLE_PERIOD (300 * MILLISECOND)
+#define IDLE_AFTER SECOND
+#define PEEK_TIME (20 * MILLISECOND)
+
+static struct rank_state *own_state(const struct monitor *monitor) {
+    return &health_of(&monitor->peers)->ranks[monitor->layout->local_rank];
+}
 
 /* The collective that this rank is in, or 0. */
 static uint64_t current_call(const struct monitor *monitor) {
-    const struct seat *seat = monitor_seat(monitor);
-    struct stall stall;
-    seqlock_read(seat->stall, &stall, sizeof stall);
-    if (stall.waits[0].since)
-        return stall.waits[0].number;
-    bool is_in_call = HISTORY_GET(seat->history.engagement) % ENGAGEMENTS == ENGAGED_IN_CALLS &&
-                      !collectives[HISTORY_GET(seat->history.last_kind)].pairwise;
-    return is_in_call && !monitor->members[0].on_gpu ? history_numbered(&seat->history) : 0;
+    struct heartbeat heartbeat;
+    seqlock_read(own_state(monitor)->heartbeat, &heartbeat, sizeof heartbeat);
+    if (heartbeat.waits[0].since)
+        return heartbeat.waits[0].number;
+    bool is_in_call = LOG_GET(monitor->log->blocked) % BLOCKED_KINDS == BLOCKED_IN_CALL &&
+                      !collectives[LOG_GET(monitor->log->last_kind)].pairwise;
+    return is_in_call && !monitor->members[0].on_gpu ? call_log_numbered(monitor->log) : 0;
 }
 
-static void copy_blame(struct monitor *monitor) {
-    const struct layout *layout = monitor->layout;
-    int *ranks = malloc((size_t)layout->size * sizeof *ranks), count = 0;
-    for (int rank = 0; ranks && rank < layout->size; rank++)
-        if (board_blames(monitor->board, layout, rank))
-            ranks[count++] = rank;
-    monitor->blame = (struct blame){monitor->board->failed_call, ranks, count};
-}
-
-/* Whoever has claimed the board's failure is about to post it, unless it has died or stopped. */
-static tutti_status await_post(struct board *board) {
-    for (int64_t start = clock_now();
-         atomic_load(&board->failure) == TUTTI_OK && clock_now() - start < WATCHDOG_PERIOD;)
-        clock_back_off(start);
-    return (tutti_status)atomic_load(&board->failure);
-}
-
-static void note_heard(struct monitor *monitor, uint64_t places) {
-    _Atomic uint64_t *heard =
-        board_heard_on(monitor->board, monitor->layout, monitor->layout->node);
-    if (atomic_load(&monitor->relay.has_gpu_transport) && places & ~atomic_fetch_or(heard, places))
-        board_announce(monitor->board);
+static void note_saw_failure(struct monitor *monitor, uint64_t mask) {
+    _Atomic uint64_t *saw_failure = &monitor->peers.masks[monitor->layout->node].saw_failure;
+    if (monitor->has_gpu_transport && mask & ~atomic_fetch_or(saw_failure, mask))
+        peers_announce(&monitor->peers);
 }
 
 /* A rank that the failure names as lost or late may never answer. */
-bool monitor_all_have_heard(const struct monitor *monitor) {
+bool monitor_all_saw_failure(const struct monitor *monitor) {
     const struct layout *layout = monitor->layout;
-    tutti_status failure = (tutti_status)atomic_load(&monitor->board->failure);
-    bool names_absent = failure == TUTTI_ERR_PEER_LOST || failure == TUTTI_ERR_TIMEOUT;
+    const struct peers *peers = &monitor->peers;
+    bool names_absent =
+        peers_status(peers) == TUTTI_ERR_PEER_LOST || peers_status(peers) == TUTTI_ERR_TIMEOUT;
     for (int rank = 0; rank < layout->size; rank++) {
         int node = layout->node_of[rank];
-        bool is_linked = node == layout->node || monitor->relay.tree.links > 0;
-        uint64_t heard = atomic_load(board_heard_on(monitor->board, layout, node));
-        if (is_linked && !(heard >> layout->local_rank_of[rank] & 1) &&
-            !monitor_has_left(monitor, rank) &&
-            !(names_absent && board_blames(monitor->board, layout, rank)))
+        if ((node == layout->node || peers->contacts) &&
+            !(atomic_load(&peers->masks[node].saw_failure) & BIT(layout->local_rank_of[rank])) &&
+            !peers_has_left(peers, rank) && !(names_absent && peers_blame(peers, rank)))
             return false;
     }
     return true;
 }
 
-/* What this rank saw may only follow from a peer's earlier failure, so the board's counts. */
-static void adopt_failure(struct monitor *monitor, tutti_status status) {
-    tutti_status first = await_post(monitor->board);
-    const char *name = monitor->settings->name;
-    struct text reason = text_over(monitor->reason, sizeof monitor->reason);
-    if (name[0])
-        text_add(&reason, "communicator \"%s\": ", name);
-    text_add(&reason, "%s", first != TUTTI_OK ? monitor->board->reason : tutti_last_error());
-    if (first != TUTTI_OK)
-        copy_blame(monitor);
-    status = first != TUTTI_OK ? first : status;
-    if (monitor->blame.call == 0 && status != TUTTI_ERR_MISMATCH && status != TUTTI_ERR_TIMEOUT)
+static void name_error(const struct monitor *monitor, struct error *error) {
+    struct error plain = *error;
+    struct text text = text_over(error->text, sizeof error->text);
+    if (monitor->settings->name[0])
+        text_add(&text, "communicator \"%s\": ", monitor->settings->name);
+    text_add(&text, "%s", plain.text);
+}
+
+/* What this rank saw may only follow from a peer's earlier failure, so the node's counts. Whoever
+   has claimed that is about to post it, unless it has died or stopped. */
+static void adopt_failure(struct monitor *monitor, struct error error) {
+    const struct peers *peers = &monitor->peers;
+    for (int64_t start = clock_now();
+         peers_status(peers) == TUTTI_OK && clock_now() - start < ROUND_PERIOD;)
+        clock_back_off(start);
+    if (peers_status(peers) != TUTTI_OK) {
+        int *ranks = malloc((size_t)monitor->layout->size * sizeof *ranks), count = 0;
+        for (int rank = 0; ranks && rank < monitor->layout->size; rank++)
+            if (peers_blame(peers, rank))
+                ranks[count++] = rank;
+        monitor->blame = (struct blame){peers->state->failure.call, ranks, count};
+        error = peers->state->failure.error;
+    }
+    monitor->error = error;
+    name_error(monitor, &monitor->error);
+    if (monitor->blame.call == 0 && error.status != TUTTI_ERR_MISMATCH &&
+        error.status != TUTTI_ERR_TIMEOUT)
         monitor->blame.call = current_call(monitor);
     __atomic_store_n(&monitor->abort_page->failed, 1, __ATOMIC_SEQ_CST);
-    atomic_store(&monitor->failure, status);
+    atomic_store(&monitor->failure, error.status);
     __atomic_store_n(&monitor->abort_page->aborted, 1, __ATOMIC_RELEASE);
-    note_heard(monitor, UINT64_C(1) << monitor->rank);
-    log_line(status == TUTTI_ERR_ABORTED ? LOG_INFO : LOG_WARN, "on rank %d: %s",
-             monitor->layout->rank, monitor->reason);
+    note_saw_failure(monitor, BIT(monitor->layout->local_rank));
+    log_line(error.status == TUTTI_ERR_ABORTED ? LOG_INFO : LOG_WARN, "on rank %d: %s",
+             monitor->layout->rank, monitor->error.text);
 }
 
 tutti_status monitor_blame(struct monitor *monitor, tutti_status status, struct blame blame) {
-    pthread_mutex_lock(&monitor->failing);
-    if (atomic_load(&monitor->failure) == TUTTI_OK) {
-        board_post_blame(monitor->board, monitor->layout, status, tutti_last_error(), blame);
-        adopt_failure(monitor, status);
+    struct error error = error_of(status);
+    pthread_mutex_lock(&monitor->failure_lock);
+    if (monitor->failure == TUTTI_OK) {
+        peers_fail(&monitor->peers, error, blame);
+        adopt_failure(monitor, error);
     }
-    pthread_mutex_unlock(&monitor->failing);
-    return FAIL(atomic_load(&monitor->failure), "%s", monitor->reason);
+    pthread_mutex_unlock(&monitor->failure_lock);
+    return error_raise(&monitor->error);
 }
 
 tutti_status monitor_fail(struct monitor *monitor, tutti_status status) {
-    int rank = status == TUTTI_ERR_ABORTED ? monitor->layout->rank : -1;
-    if (status == TUTTI_ERR_SYSTEM) {
-        verdict_attribute(monitor->layout->rank, status);
-        rank = verdict_rank_in(tutti_last_error());
-    }
+    int rank = status == TUTTI_ERR_ABORTED  ? monitor->layout->rank
+               : status == TUTTI_ERR_SYSTEM ? error_of_rank(monitor->layout->rank, status).rank
+                                            : NO_RANK;
     return monitor_blame(monitor, status,
                          (struct blame){0, &rank, rank >= 0 && rank < monitor->layout->size});
 }
 
-static struct fault numbered_fault(struct monitor *monitor) {
-    struct fault fault = monitor->abort_page->fault;
-    fault.call =
-        stall_number(&monitor->finder, &monitor_seat(monitor)->history, fault.call, fault.hash);
-    return fault;
+/* Of the fault that a wait has left on the abort page, if any. */
+static tutti_status explain_own_fault(struct monitor *monitor, struct fault *fault) {
+    if (__atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) == FAULT_NONE)
+        return TUTTI_OK;
+    *fault = monitor->abort_page->fault;
+    fault->call = wait_tracker_number(&monitor->tracker, monitor->log, fault->call, fault->hash);
+    return explain_fault(fault, &monitor->peers, monitor->members, monitor->settings->timeout_ms);
 }
 
-static tutti_status fail_by_fault(struct monitor *monitor) {
-    struct fault fault = numbered_fault(monitor);
-    int64_t timeout_ms = monitor->settings->timeout_ms;
-    int rank = monitor->layout->rank, peer = layout_global_rank(monitor->layout, (int)fault.peer);
-    tutti_status status = explain_fault(&fault, monitor->board, monitor->layout, timeout_ms);
+static __attribute__((cold, noinline)) tutti_status find_failure(struct monitor *monitor) {
+    struct fault fault;
+    if (monitor->failure != TUTTI_OK)
+        return error_raise(&monitor->error);
+    tutti_status status = peers_status(&monitor->peers);
+    if (status != TUTTI_OK)
+        return monitor_blame(monitor, status, (struct blame){0});
+    if ((status = explain_own_fault(monitor, &fault)) == TUTTI_OK)
+        return TUTTI_OK;
+    int peer = layout_global_rank(monitor->layout, (int)fault.peer);
     if (fault.kind == FAULT_MISMATCH && fault.call > 0)
-        return inquest_on_mismatch(monitor, fault.call, peer);
+        return diagnose_mismatch(monitor, fault.call, peer);
     if (fault.kind == FAULT_TIMEOUT)
-        return inquest_on_timeout(monitor, (struct complaint){ENGAGED_IN_CALLS, fault.call, peer,
-                                                              .waited_ms = timeout_ms});
+        return diagnose_timeout(
+            monitor, (struct timed_out_wait){BLOCKED_IN_CALL, fault.call, peer,
+                                             .waited_ms = monitor->settings->timeout_ms});
     /* Nothing shows which end of a pair is wrong. */
-    return monitor_blame(
-        monitor, status,
-        (struct blame){fault.call, (int[]){peer, rank}, 1 + (status == TUTTI_ERR_MISMATCH)});
+    return monitor_blame(monitor, status,
+                         (struct blame){fault.call, (int[]){peer, monitor->layout->rank},
+                                        1 + (status == TUTTI_ERR_MISMATCH)});
 }
 
 tutti_status monitor_status(struct monitor *monitor) {
-    tutti_status failure = atomic_load(&monitor->failure);
-    if (failure != TUTTI_OK)
-        return FAIL(failure, "%s", monitor->reason);
-    if (__atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
-        return fail_by_fault(monitor);
-    failure = (tutti_status)atomic_load(&monitor->board->failure);
-    return failure == TUTTI_OK ? TUTTI_OK : monitor_fail(monitor, failure);
+    bool is_healthy =
+        monitor->failure == TUTTI_OK && peers_status(&monitor->peers) == TUTTI_OK &&
+        __atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) == FAULT_NONE;
+    return is_healthy ? TUTTI_OK : find_failure(monitor);
 }
 
-tutti_status monitor_glance(struct monitor *monitor, tutti_status found) {
-    tutti_status failure = atomic_load(&monitor->failure);
-    if (failure != TUTTI_OK)
-        return FAIL(failure, "%s", monitor->reason);
-    if (found == TUTTI_OK &&
-        __atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE) {
-        struct fault fault = numbered_fault(monitor);
-        found =
-            explain_fault(&fault, monitor->board, monitor->layout, monitor->settings->timeout_ms);
+tutti_status monitor_peek(struct monitor *monitor, tutti_status found) {
+    if (monitor->failure == TUTTI_OK && found == TUTTI_OK)
+        found = explain_own_fault(monitor, &(struct fault){0});
+    if (monitor->failure == TUTTI_OK && found != TUTTI_OK) {
+        peers_announce(&monitor->peers);
+        for (int64_t start = clock_now();
+             peers_status(&monitor->peers) == TUTTI_OK && clock_now() - start < PEEK_TIME;)
+            clock_back_off(start - MILLISECOND);
     }
-    if (found != TUTTI_OK)
-        board_announce(monitor->board);
-    for (int64_t start = clock_now();
-         (failure = (tutti_status)atomic_load(&monitor->board->failure)) == TUTTI_OK &&
-         found != TUTTI_OK && clock_now() - start < GLANCE_TIME;)
-        clock_back_off(start - MILLISECOND);
-    if (failure != TUTTI_OK)
-        return monitor_fail(monitor, failure);
-    if (found != TUTTI_OK && monitor->settings->name[0])
-        return FAIL(found, "communicator \"%s\": %s", monitor->settings->name, tutti_last_error());
-    return found;
+    if (monitor->failure != TUTTI_OK || peers_status(&monitor->peers) != TUTTI_OK)
+        return find_failure(monitor);
+    if (found == TUTTI_OK)
+        return TUTTI_OK;
+    struct error error = error_of(found);
+    name_error(monitor, &error);
+    return error_raise(&error);
 }
 
-static void look_for_deaths(struct monitor *monitor) {
-    int dead[TUTTI_MAX_NODE_RANKS], count = 0;
-    for (int peer = 0; peer < monitor->size; peer++)
-        if (peer != monitor->rank && board_is_dead(monitor->board, peer))
-            dead[count++] = layout_global_rank(monitor->layout, peer);
-    if (count > 0 && atomic_load(&monitor->board->failure) == TUTTI_OK)
-        monitor_blame(monitor, explain_deaths(monitor->members, dead, count),
-                      (struct blame){0, dead, count});
-    uint64_t places = atomic_load(&monitor->board->dead);
-    __atomic_store_n(&monitor->abort_page->gone, places | atomic_load(&monitor->board->left),
-                     __ATOMIC_RELAXED);
-    note_heard(monitor, places);
-}
-
-/* The whole node must be, since one watchdog tells other nodes of all its ranks. */
-static bool is_quiet(struct monitor *monitor, const struct stall *stall) {
-    uint64_t activity = atomic_load(&monitor->board->news) + stall->started.number;
-    bool is_busy = stall->waits[0].since || stall->waits[1].since;
-    for (int place = 0; place < monitor->size; place++) {
-        uint64_t engagement = HISTORY_GET(monitor->board->seats[place].history.engagement);
-        is_busy |= engagement % ENGAGEMENTS != ENGAGED_NOT;
-        activity += engagement;
+/* The whole node must be, since one rank sends the snapshots of all. */
+static bool is_idle(struct monitor *monitor, const struct heartbeat *heartbeat) {
+    uint64_t activity = atomic_load(&monitor->peers.state->news) + heartbeat->started.number;
+    bool is_busy = heartbeat->waits[0].since || heartbeat->waits[1].since;
+    for (int local = 0; local < monitor->layout->local_size; local++) {
+        uint64_t blocked = LOG_GET(health_of(&monitor->peers)->ranks[local].log.blocked);
+        is_busy |= blocked % BLOCKED_KINDS != NOT_BLOCKED;
+        activity += blocked;
     }
     if (is_busy || activity != monitor->activity || monitor->quiet_since == 0)
-        monitor->quiet_since = stall->pulse;
+        monitor->quiet_since = heartbeat->beat_at;
     monitor->activity = activity;
-    return stall->pulse - monitor->quiet_since > QUIET_TIME;
+    return heartbeat->beat_at - monitor->quiet_since > IDLE_AFTER;
+}
+
+static void beat(struct monitor *monitor, bool may_idle) {
+    struct heartbeat *heartbeat = &monitor->tracker.heartbeat;
+    heartbeat->now = clock_now();
+    heartbeat->beat_at = clock_monotonic();
+    if (monitor->is_watching)
+        wait_tracker_update(&monitor->tracker, monitor->abort_page, monitor->log, monitor->layout);
+    heartbeat->slack = may_idle || is_idle(monitor, heartbeat) ? IDLE_PERIOD - ROUND_PERIOD : 0;
+    seqlock_write(own_state(monitor)->heartbeat, heartbeat, sizeof *heartbeat);
+}
+
+static void send_news(struct monitor *monitor) {
+    context_lock();
+    news_send(monitor);
+    context_unlock();
 }
 
 int64_t monitor_round(struct monitor *monitor) {
-    struct seat *seat = monitor_seat(monitor);
-    struct stall *stall = &monitor->finder.stall;
-    pthread_mutex_lock(&monitor->rounding);
-    stall_find(&monitor->finder, monitor->abort_page, &seat->history, monitor->layout);
-    int64_t period = is_quiet(monitor, stall) ? DOZING_PERIOD : WATCHDOG_PERIOD;
-    stall->doze = period - WATCHDOG_PERIOD;
-    seqlock_write(seat->stall, stall, sizeof *stall);
-    look_for_deaths(monitor);
-    relay_tend(&monitor->relay);
-    pthread_mutex_unlock(&monitor->rounding);
+    const struct heartbeat *heartbeat = &monitor->tracker.heartbeat;
+    pthread_mutex_lock(&monitor->round_lock);
+    beat(monitor, false);
+    uint64_t dead = liveness_check(monitor, heartbeat->beat_at);
+    if (monitor->is_watching)
+        __atomic_store_n(&monitor->abort_page->gone,
+                         dead | atomic_load(&monitor->peers.masks[monitor->layout->node].left),
+                         __ATOMIC_RELAXED);
+    note_saw_failure(monitor, dead);
+    send_news(monitor);
+    diagnosis_advance(monitor);
+    int64_t period = ROUND_PERIOD + heartbeat->slack;
+    pthread_mutex_unlock(&monitor->round_lock);
     return period;
 }
 
 static void update_abort_page(struct monitor *monitor, uint64_t left) {
-    struct abort_page *abort_page = monitor->abort_page;
-    bool news = __atomic_exchange_n(&abort_page->left, left, __ATOMIC_ACQ_REL) != left ||
-                __atomic_load_n(&abort_page->aborted, __ATOMIC_ACQUIRE);
-    __atomic_store_n(&abort_page->clock, (uint64_t)clock_now(), __ATOMIC_RELEASE);
-    struct doorbell *doorbells = __atomic_load_n(&abort_page->doorbells, __ATOMIC_ACQUIRE);
+    struct abort_page *page = monitor->abort_page;
+    bool has_news = __atomic_exchange_n(&page->left, left, __ATOMIC_ACQ_REL) != left ||
+                    __atomic_load_n(&page->aborted, __ATOMIC_ACQUIRE);
+    __atomic_store_n(&page->clock, (uint64_t)clock_now(), __ATOMIC_RELEASE);
+    struct doorbell *doorbells = __atomic_load_n(&page->doorbells, __ATOMIC_ACQUIRE);
     if (doorbells)
-        doorbells_check(doorbells, abort_page->doorbell_count, news, clock_now(),
+        doorbells_check(doorbells, page->doorbell_count, has_news, clock_now(),
                         monitor->settings->timeout_ms * MILLISECOND);
-}
-
-static void warn_of_hold(struct monitor *monitor) {
-    const struct abort_page *abort_page = monitor->abort_page;
-    if (monitor->has_warned_of_hold ||
-        !__atomic_load_n(&abort_page->stream_failed, __ATOMIC_ACQUIRE) ||
-        !(__atomic_load_n(&abort_page->holds, __ATOMIC_ACQUIRE) & HOLD_FOR_CALLER))
+    if (monitor->has_warned_of_hold || monitor->failure == TUTTI_OK ||
+        !__atomic_load_n(&page->stream_failed, __ATOMIC_ACQUIRE) ||
+        !(__atomic_load_n(&page->holds, __ATOMIC_ACQUIRE) & HOLD_FOR_CALLER))
         return;
     monitor->has_warned_of_hold = true;
     log_line(LOG_WARN,
              "rank %d holds the stream of a failed call, and will fail the GPU's context in %lld "
              "ms unless the program aborts, shrinks or destroys the communicator: %s",
-             monitor->layout->rank, (long long)monitor->settings->hold_ms, monitor->reason);
+             monitor->layout->rank, (long long)monitor->settings->hold_ms, monitor->error.text);
 }
 
-static bool watchdog_main(void *argument) {
-    struct monitor *monitor = argument;
-    struct board *board = monitor->board;
-    pthread_mutex_lock(&board->seats[monitor->rank].life);
-    sem_post(&monitor->seated);
-    for (;;) {
-        uint32_t news = atomic_load(&board->news);
-        uint64_t left = atomic_load(&board->left);
-        if (left >> monitor->rank & 1 || daemon_must_pause(DAEMON_SERVICE))
-            break;
-        int64_t period = monitor_round(monitor);
-        if (monitor_status(monitor) == TUTTI_OK)
-            patrol_run(monitor);
-        else
-            warn_of_hold(monitor);
-        update_abort_page(monitor, left);
-        ledger_publish(monitor);
-        void (*tend)(void *) = atomic_load(&monitor->tend);
-        if (tend)
-            tend(monitor->tended);
-        futex_wait(&board->news, news, board_has_inquest(board) ? INQUEST_PERIOD : period);
-    }
-    pthread_mutex_unlock(&board->seats[monitor->rank].life);
-    return monitor_has_left(monitor, monitor->layout->rank);
+/* Departures are read first, since a rank posts its failure before it leaves. */
+static int64_t poll_monitor(struct handler *handler) {
+    struct monitor *monitor = (struct monitor *)handler;
+    uint64_t left = atomic_load(&monitor->peers.masks[monitor->layout->node].left);
+    int64_t period = monitor_round(monitor);
+    if (!monitor->is_watching)
+        return period;
+    if (monitor_status(monitor) == TUTTI_OK && monitor->diagnosis.kind == NOT_DIAGNOSING)
+        cross_check(monitor);
+    update_abort_page(monitor, left);
+    status_entry_publish(monitor);
+    void (*tick)(void *) = atomic_load(&monitor->tick);
+    if (tick)
+        tick(monitor->tick_argument);
+    return monitor->diagnosis.kind != NOT_DIAGNOSING || health_is_asked(&monitor->peers)
+               ? DIAGNOSIS_PERIOD
+               : period;
 }
 
-static void wake_watchdog(void *monitor) {
-    futex_wake_all(&((struct monitor *)monitor)->board->news);
+void monitor_open(struct monitor *monitor, const struct settings *settings) {
+    monitor->layout = monitor->peers.layout;
+    monitor->settings = settings;
+    monitor->log = &own_state(monitor)->log;
+    pthread_mutex_init(&monitor->failure_lock, NULL);
+    pthread_mutex_init(&monitor->round_lock, NULL);
+    monitor->peers.handler.poll = poll_monitor;
+    monitor->peers.handler.receive = news_receive;
+    beat(monitor, true);
+    context_add(&monitor->peers.handler);
 }
-
-/* Peers see a death only while the watchdog holds its lock. */
-static void await_watchdog(void *monitor) {
-    while (sem_wait(&((struct monitor *)monitor)->seated) < 0)
-        continue;
-}
-
-static const struct daemon_ops watchdog_ops = {"tutti-watchdog", DAEMON_SERVICE, watchdog_main,
-                                               wake_watchdog, await_watchdog};
 
 tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_page,
-                           const struct member *members) {
+                           const struct member *members, struct status_entry *status_entry) {
     monitor->abort_page = abort_page;
+    monitor->status_entry = status_entry;
     monitor->members = members;
     __atomic_store_n(&abort_page->clock, (uint64_t)clock_now(), __ATOMIC_RELAXED);
-    atomic_store(&monitor->relay.members, members);
-    sem_init(&monitor->seated, 0, 0);
-    tutti_status status = daemon_start(&monitor->watchdog, &watchdog_ops, monitor);
-    monitor->watching = status == TUTTI_OK;
+    monitor->is_watching = true;
+    context_lock();
+    tutti_status status = news_open(&monitor->news, monitor->layout);
+    context_unlock();
     return status;
 }
 
-tutti_status monitor_open(struct monitor *monitor, const struct layout *layout, struct hub *hub,
-                          const struct settings *settings) {
-    tutti_status status;
-    struct tree tree = monitor->relay.tree;
-    *monitor = (struct monitor){.rank = layout->local_rank,
-                                .size = layout->local_size,
-                                .layout = layout,
-                                .settings = settings,
-                                .relay = {layout, .tree = tree, .lock = PTHREAD_MUTEX_INITIALIZER},
-                                .failing = PTHREAD_MUTEX_INITIALIZER,
-                                .rounding = PTHREAD_MUTEX_INITIALIZER};
-    TRY(board_open(hub, layout, &monitor->board));
-    monitor->seat = &monitor->board->seats[layout->local_rank];
-    monitor->relay.board = monitor->board;
-    if (tree.links > 0)
-        TRY(hub_vote(hub, layout->local_rank == 0 ? relay_offer(&monitor->relay) : TUTTI_OK));
-done:
-    return status;
+/* The node's others see the departure at their next round. After a failure they may be waiting for
+ * it. */
+static void leave(struct monitor *monitor) {
+    struct peers *peers = &monitor->peers;
+    if (monitor->is_watching)
+        monitor_status(monitor); /* peers must hear of a fault before they find this rank gone */
+    pthread_mutex_lock(&monitor->round_lock);
+    beat(monitor, true); /* with its last call */
+    monitor->is_watching = false;
+    monitor->diagnosis.kind = NOT_DIAGNOSING;
+    pthread_mutex_unlock(&monitor->round_lock);
+    atomic_fetch_or(&peers->masks[monitor->layout->node].left, BIT(monitor->layout->local_rank));
+    if (peers_status(peers) != TUTTI_OK)
+        peers_announce(peers);
+    peers_wake_sleepers(peers);
+    send_news(monitor);
+    links_close(peers, monitor->settings->timeout_ms * MILLISECOND);
+    context_remove(&peers->handler);
 }
 
-void monitor_stop(struct monitor *monitor) {
-    if (monitor->watching) {
-        /* Peers must hear of a fault before they find us gone. */
-        monitor_status(monitor);
-        monitor_round(monitor); /* publishes its last call */
-        board_leave(monitor->board, monitor->rank);
-        daemon_join(&monitor->watchdog);
-    }
-    int64_t patience = monitor->watching ? monitor->settings->timeout_ms * MILLISECOND : 0;
-    while (monitor->relay.board && !relay_retire(&monitor->relay, patience))
-        if (monitor->watching)
-            monitor_round(monitor);
-    tree_close(&monitor->relay.tree);
-    board_close(monitor->board, monitor->layout);
-    monitor->watching = false;
-    monitor->board = monitor->relay.board = NULL;
+void monitor_close(struct monitor *monitor) {
+    if (monitor->peers.handler.poll)
+        leave(monitor);
+    peers_close(&monitor->peers);
 }
 
 void monitor_free(struct monitor *monitor) {
     free((void *)monitor->blame.ranks);
+    free(monitor->news.snapshots);
 }

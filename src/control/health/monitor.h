@@ -1,100 +1,119 @@
-/* One rank's view of its communicator's health. A watchdog thread keeps it current, so that waits
-   end even while the caller's own threads are busy or blocked. */
+/* One rank's view of its communicator's health. The control thread keeps it current in rounds, so
+   that waits end even while the caller's own threads are busy or blocked. */
 #ifndef CONTROL_HEALTH_MONITOR_H
 #define CONTROL_HEALTH_MONITOR_H
 
-#include <semaphore.h>
-
 #include "base/settings.h"
-#include "control/health/hearing.h"
-#include "control/health/patrol.h"
-#include "control/health/relay.h"
-#include "device/abort_page.h"
+#include "control/health/analysis.h"
+#include "control/oob/oob.h"
 
-struct monitor {
-    int rank, size; /* this rank's place, and the node's count of places */
-    const struct layout *layout;
-    const struct settings *settings;
-    struct board *board;
-    struct seat *seat; /* this rank's, on the board */
-    struct abort_page *abort_page;
-    struct ledger_page *page; /* set before monitor_start */
-    struct relay relay;       /* whose tree is set before monitor_open */
-
-    const struct member *members; /* by rank */
-
-    _Atomic tutti_status failure; /* stored after `reason` and `blame` */
-    char reason[ERROR_TEXT_SIZE];
-    struct blame blame; /* the board's, which outlasts it; monitor_free frees the ranks */
-    pthread_mutex_t failing;
-
-    pthread_mutex_t rounding; /* over `finder`, `activity` and the relay's duty */
-    struct stall_finder finder;
-    uint64_t activity; /* changes with all that the node's ranks do */
-    int64_t quiet_since;
-    struct patrol patrol;
-    bool has_warned_of_hold;
-
-    void (*_Atomic tend)(void *); /* stored after `tended` */
-    void *tended;
-
-    struct daemon watchdog;
-    sem_t seated;
-    bool watching;
+enum diagnosis_kind {
+    NOT_DIAGNOSING,
+    DIAGNOSE_DELAY,    /* only logs who is missing */
+    DIAGNOSE_SLOWNESS, /* a timeout, unless all ranks are in the call, which may then be moving */
+    DIAGNOSE_ERROR,    /* of a transport, which often follows from a death. It blames nobody */
+    DIAGNOSE_TIMEOUT,
+    DIAGNOSE_MISMATCH,
 };
 
-/* Collective over the node: opens the board, and starts the relay. monitor_stop follows, whatever
-   this returns; a zeroed or stopped monitor may be stopped too. */
-tutti_status monitor_open(struct monitor *monitor, const struct layout *layout, struct hub *hub,
-                          const struct settings *settings);
+struct diagnosis {
+    _Atomic enum diagnosis_kind kind;
+    struct error error;
+    struct timed_out_wait wait;
+    char what[OOB_WHAT_SIZE];
+    int64_t start, since; /* snapshots count from `since`, on clock_monotonic */
+    int next_rank;        /* whose snapshot is awaited */
+};
 
-/* Starts the watchdog. The functions below need that. */
+/* What this rank has sent to other nodes. */
+struct news {
+    void *snapshots;
+    unsigned char *sent_bits; /* how many of each node's masks */
+    uint64_t sent_diagnoses;
+    bool was_blocked;
+};
+
+struct monitor {
+    struct peers peers;
+    const struct layout *layout;
+    const struct settings *settings;
+    struct call_log *log; /* this rank's */
+    struct abort_page *abort_page;
+    struct status_entry *status_entry;
+    const struct member *_Atomic members; /* by rank; NULL during the first steps of set-up */
+    _Atomic bool is_watching;             /* from monitor_start to monitor_close */
+    _Atomic bool has_gpu_transport;       /* whose waits only the control plane can explain */
+    void (*_Atomic tick)(void *);         /* stored after `tick_argument` */
+    void *tick_argument;
+
+    pthread_mutex_t failure_lock;
+    _Atomic tutti_status failure; /* stored after `error` and `blame` */
+    struct error error;
+    struct blame blame; /* it outlasts the shared memory; monitor_free frees the ranks */
+
+    pthread_mutex_t round_lock;
+    struct wait_tracker tracker;
+    struct diagnosis diagnosis;
+    struct news news;
+    uint64_t activity; /* changes with all that the node's ranks do */
+    int64_t quiet_since, links_checked_at, death_seen_at;
+
+    /* The control thread's own. */
+    uint64_t deadlock; /* that is suspected */
+    int64_t deadlock_since, warned_at;
+    bool has_warned_of_hold;
+};
+
+/* Once its peers are attached: joins the event loop, which then looks for deaths and passes news
+ * on. */
+void monitor_open(struct monitor *monitor, const struct settings *settings);
+/* From now on it also watches the rank's calls. The functions below need that. */
 tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_page,
-                           const struct member *members);
+                           const struct member *members, struct status_entry *status_entry);
+/* Tells the peers that this rank has left, and closes them. Its calls must have finished. A zeroed
+   or closed monitor is fine. */
+void monitor_close(struct monitor *monitor);
+void monitor_free(struct monitor *monitor);
 
-/* From now on, the watchdog calls `tend` at each of its rounds, and soon after a failure. */
-static inline void monitor_tend(struct monitor *monitor, void (*tend)(void *), void *tended) {
-    monitor->tended = tended;
-    atomic_store(&monitor->tend, tend);
-}
-
-/* What a rank of another node sent before it left may still be on its way. */
-static inline bool monitor_has_left(const struct monitor *monitor, int rank) {
-    const struct layout *layout = monitor->layout;
-    _Atomic uint64_t *left = board_left_on(monitor->board, layout, layout->node_of[rank]);
-    return atomic_load(left) >> layout->local_rank_of[rank] & 1;
+/* From now on, the control thread calls `tick` at each round, and soon after a failure. */
+static inline void monitor_set_tick(struct monitor *monitor, void (*tick)(void *), void *argument) {
+    monitor->tick_argument = argument;
+    atomic_store(&monitor->tick, tick);
 }
 
 /* After a failure, on a GPU transport: whether every rank that can has set its failure word. */
-bool monitor_all_have_heard(const struct monitor *monitor);
-
-/* Tells the peers that this rank has left. Its calls must have finished. */
-void monitor_stop(struct monitor *monitor);
-void monitor_free(struct monitor *monitor);
-
-static inline struct seat *monitor_seat(const struct monitor *monitor) {
-    return monitor->seat;
-}
-
-/* What the watchdog does between its checks: publishes this rank's waits, looks for deaths, and
-   tends the relay. A thread that holds an inquest does it too, since it may be the watchdog.
-   Gives the time until the next round is due. */
-int64_t monitor_round(struct monitor *monitor);
+bool monitor_all_saw_failure(const struct monitor *monitor);
 
 /* TUTTI_OK, or the failure, which also becomes this thread's last error. Any thread may ask. After
-   a fault it waits for the inquest. */
+   a fault it waits for the diagnosis. */
 tutti_status monitor_status(struct monitor *monitor);
-
-/* The same, but it leaves the inquest to the watchdog. Unless that ends at once, it gives what this
-   rank knows: its own fault, or what a transport has `found`, with this thread's last error. */
-tutti_status monitor_glance(struct monitor *monitor, tutti_status found);
-
+/* The same, but it leaves the diagnosis to the control thread. Unless that ends at once, it gives
+   what this rank knows: its own fault, or what a transport has `found`, with this thread's last
+   error. */
+tutti_status monitor_peek(struct monitor *monitor, tutti_status found);
 /* Fails every rank, on every node, with `status` and this thread's last error, unless a failure
    came first. Returns as monitor_status. */
 tutti_status monitor_blame(struct monitor *monitor, tutti_status status, struct blame blame);
-
 /* The same. An abort is this rank's fault, and so is a failure of the system unless it came from a
    peer. Any other is nobody's. */
 tutti_status monitor_fail(struct monitor *monitor, tutti_status status);
+
+/* The parts of a round. */
+
+/* Publishes the heartbeat, looks for deaths, advances a diagnosis and sends news. A thread that
+   waits for a diagnosis does this too. Gives the time until the next round is due. */
+int64_t monitor_round(struct monitor *monitor);
+/* cross_check.c: what no single wait can see. */
+void cross_check(struct monitor *monitor);
+/* liveness.c. The first gives the node's dead. The second also asks whether links are silent,
+   unless `silence_ms` is 0, but not those to nodes whose snapshots have come since `quiet_since`.
+ */
+uint64_t liveness_check(struct monitor *monitor, int64_t now);
+void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t quiet_since);
+/* news.c. The last two need the context's lock. */
+tutti_status news_open(struct news *news, const struct layout *layout);
+void news_send(struct monitor *monitor);
+bool news_receive(struct handler *handler, struct connection *from, const struct frame *frame,
+                  const void *body);
 
 #endif

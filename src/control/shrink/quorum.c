@@ -1,40 +1,46 @@
 /* Counts the votes of a shrink. */
 #include "control/shrink/quorum.h"
 
-#include <stdlib.h>
-
-bool delegation_is_sound(const struct delegation *delegation, const struct layout *layout) {
-    return delegation->node >= 0 && delegation->node < layout->nodes && delegation->members != 0 &&
-           delegation->members >> (layout_local_size(layout, delegation->node) - 1) <= 1;
+enum node_end node_end_of(const struct peers *peers, int node) {
+    const struct node_masks *masks = &peers->masks[node];
+    uint64_t all = layout_local_mask(peers->layout, node);
+    if (atomic_load(&masks->ended_unvoted) == all)
+        return NODE_GONE_UNVOTED;
+    return (atomic_load(&masks->left) | atomic_load(&masks->dead)) == all ? NODE_GONE
+                                                                          : NODE_MAY_LIVE;
 }
 
-enum standing quorum_standing(const struct quorum *quorum, int node) {
+bool node_vote_is_sound(const struct node_vote *vote, const struct layout *layout) {
+    return vote->node >= 0 && vote->node < layout->nodes && vote->members != 0 &&
+           vote->members >> (layout_local_size(layout, vote->node) - 1) <= 1;
+}
+
+enum member_state quorum_node_state(const struct quorum *quorum, int node) {
     const int *ranks = layout_ranks(quorum->layout, node);
-    unsigned char best = STANDING_LISTED;
-    for (int place = 0; place < layout_local_size(quorum->layout, node); place++)
-        best = quorum->standings[ranks[place]] < best ? quorum->standings[ranks[place]] : best;
-    return (enum standing)best;
+    unsigned char best = MEMBER_EXCLUDED;
+    for (int local = 0; local < layout_local_size(quorum->layout, node); local++)
+        best =
+            quorum->member_states[ranks[local]] < best ? quorum->member_states[ranks[local]] : best;
+    return (enum member_state)best;
 }
 
-enum fate quorum_fate(const struct quorum *quorum, int node) {
-    struct layout from_there = {.node = node, .nodes = quorum->layout->nodes};
-    uint8_t fate = FATE_UNKNOWN;
-    for (int link = 0; link < TREE_LINKS; link++) {
-        int neighbour = tree_neighbour(&from_there, link);
-        if (neighbour < 0 || !quorum->delegations[neighbour].members)
+enum node_end quorum_node_end(const struct quorum *quorum, int node) {
+    uint8_t end = NODE_MAY_LIVE;
+    for (int edge = 0; edge < TREE_EDGES; edge++) {
+        int neighbour = tree_neighbour(quorum->layout, node, edge);
+        if (neighbour < 0 || !quorum->votes[neighbour].members)
             continue;
-        uint8_t said =
-            quorum->delegations[neighbour].fates[link ? 0 : node - neighbour * TREE_FAN_OUT];
-        fate = said > fate ? said : fate;
+        uint8_t said = quorum->votes[neighbour].ends[edge ? 0 : node - neighbour * TREE_FAN_OUT];
+        end = said > end ? said : end;
     }
-    return (enum fate)fate;
+    return (enum node_end)end;
 }
 
 static tutti_status compare_lists(const struct quorum *quorum) {
     const struct layout *layout = quorum->layout;
     for (int node = 0; node < layout->nodes; node++) {
-        const struct delegation *other = &quorum->delegations[node];
-        if (other->members && other->list != quorum->delegations[layout->node].list)
+        const struct node_vote *other = &quorum->votes[node];
+        if (other->members && other->list != quorum->votes[layout->node].list)
             return FAIL(TUTTI_ERR_MISMATCH,
                         "ranks %d and %d gave tutti_comm_shrink different lists", layout->rank,
                         layout_ranks(layout, node)[__builtin_ctzll(other->members)]);
@@ -45,8 +51,8 @@ static tutti_status compare_lists(const struct quorum *quorum) {
 static bool is_recovery(const struct quorum *quorum) {
     const struct layout *layout = quorum->layout;
     for (int rank = 0; rank < layout->size; rank++) {
-        const struct delegation *own = &quorum->delegations[layout->node_of[rank]];
-        if (quorum->standings[rank] != STANDING_LISTED &&
+        const struct node_vote *own = &quorum->votes[layout->node_of[rank]];
+        if (quorum->member_states[rank] != MEMBER_EXCLUDED &&
             !(own->members >> layout->local_rank_of[rank] & 1 && own->is_healthy))
             return true;
     }
@@ -54,83 +60,60 @@ static bool is_recovery(const struct quorum *quorum) {
 }
 
 /* Ranks that a list has dropped must not recover by themselves, beside those that were kept. */
-static bool is_disinherited(const struct quorum *quorum) {
-    bool knows_successor = false, has_heir = false;
+static bool was_evicted(const struct quorum *quorum) {
+    bool knows_successor = false, is_in_successor = false;
     for (int node = 0; node < quorum->layout->nodes; node++) {
-        const struct delegation *each = &quorum->delegations[node];
+        const struct node_vote *each = &quorum->votes[node];
         knows_successor |= each->members && each->knows_successor;
-        has_heir |= each->members && each->has_heir;
+        is_in_successor |= each->members && each->is_in_successor;
     }
-    return knows_successor && !has_heir;
+    return knows_successor && !is_in_successor;
 }
 
-void quorum_add(struct absentees *side, struct absentees more) {
-    if (more.count > 0 && (side->count == 0 || more.eldest < side->eldest))
-        side->eldest = more.eldest;
+void node_set_add(struct node_set *side, struct node_set more) {
+    if (more.count > 0 && (side->count == 0 || more.first_node < side->first_node))
+        side->first_node = more.first_node;
     side->count += more.count;
 }
 
-bool quorum_prevails(struct absentees side, struct absentees other) {
-    return side.count > other.count || (side.count == other.count && side.eldest < other.eldest);
+bool node_set_prevails(struct node_set side, struct node_set other) {
+    return side.count > other.count ||
+           (side.count == other.count && side.first_node < other.first_node);
 }
 
-static tutti_status count_votes(const struct quorum *quorum, struct absentees *absent) {
-    struct absentees present = {0};
-    char name[NODE_TEXT_SIZE];
+static tutti_status count_votes(const struct quorum *quorum, struct node_set *absent) {
+    struct node_set present = {0};
     int first_absent = -1;
-    for (int node = 0; quorum->stations && node < quorum->layout->nodes; node++) {
-        struct absentees one = {1, quorum->stations[node].seniority};
-        if (quorum->delegations[node].members) {
-            quorum_add(&present, one);
-        } else if (quorum_fate(quorum, node) != FATE_GONE_FOR_GOOD) {
-            quorum_add(absent, one);
+    for (int node = 0; quorum->nodes && node < quorum->layout->nodes; node++) {
+        struct node_set one = {1, quorum->nodes[node].original_node};
+        if (quorum->votes[node].members) {
+            node_set_add(&present, one);
+        } else if (quorum_node_end(quorum, node) != NODE_GONE_UNVOTED) {
+            node_set_add(absent, one);
             first_absent = first_absent < 0 ? node : first_absent;
         }
     }
     /* With every node accounted for, none is left that could join the earlier absentees. */
     if (absent->count == 0)
         return TUTTI_OK;
-    quorum_add(absent, quorum->inherited);
-    if (quorum_prevails(present, *absent))
+    node_set_add(absent, quorum->inherited);
+    if (node_set_prevails(present, *absent))
         return TUTTI_OK;
     return FAIL(
         TUTTI_IN_PROGRESS,
         "the shrink has no quorum: %d of %d nodes came, and the others, such as that of %s, "
         "may have gone on by themselves",
-        present.count, present.count + absent->count,
-        layout_name(quorum->layout, first_absent, name));
+        present.count, present.count + absent->count, name_node(quorum->layout, first_absent).text);
 }
 
-tutti_status quorum_rule(const struct quorum *quorum, struct ruling *ruling) {
+tutti_status quorum_decide(const struct quorum *quorum, struct decision *decision) {
     tutti_status status = compare_lists(quorum);
-    ruling->is_last = is_recovery(quorum);
-    ruling->absentees = (struct absentees){0};
-    if (status != TUTTI_OK || !ruling->is_last)
+    decision->is_last = is_recovery(quorum);
+    decision->absentees = (struct node_set){0};
+    if (status != TUTTI_OK || !decision->is_last)
         return status;
-    if (is_disinherited(quorum))
+    if (was_evicted(quorum))
         return FAIL(TUTTI_ERR_PEER_LOST,
                     "the other ranks have shrunk the communicator, and gone on without these");
-    return count_votes(quorum, &ruling->absentees);
-}
-
-tutti_status quorum_lay_out(const struct layout *parent, const uint64_t *members,
-                            struct layout *successor) {
-    int size = 0, own = -1;
-    /* A node's label is its first rank in the successor. */
-    int *labels = calloc((size_t)parent->size + (size_t)parent->nodes, sizeof *labels);
-    if (!labels)
-        return error_from_errno("allocate the list of ranks");
-    int *after_label = labels + parent->size;
-    for (int rank = 0; rank < parent->size; rank++) {
-        int node = parent->node_of[rank];
-        if (!(members[node] >> parent->local_rank_of[rank] & 1))
-            continue;
-        own = rank == parent->rank ? size : own;
-        after_label[node] = after_label[node] ? after_label[node] : size + 1;
-        labels[size++] = after_label[node] - 1;
-    }
-    tutti_status status = own < 0 ? FAIL(TUTTI_ERR_MISMATCH, "a malformed list of survivors came")
-                                  : layout_make(successor, own, size, labels);
-    free(labels);
-    return status;
+    return count_votes(quorum, &decision->absentees);
 }

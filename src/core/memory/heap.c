@@ -6,9 +6,9 @@
 #include "base/fork.h"
 #include "base/numbers.h"
 #include "core/local.h"
-#include "core/memory/council.h"
 #include "core/memory/free_list.h"
 #include "core/memory/mapping.h"
+#include "core/memory/vote.h"
 
 /* A larger allocation gets a region of its own, which goes back to the device when it is freed. */
 #define MAX_SMALL_BYTES (1 * MIB)
@@ -42,8 +42,8 @@ static tutti_status open_heap(tutti_comm *comm) {
     struct heap *heap = malloc(sizeof *heap);
     if (!heap)
         return error_from_errno("allocate a heap");
-    *heap =
-        (struct heap){PTHREAD_MUTEX_INITIALIZER, comm, .own = comm->monitor.rank, .forks = forks};
+    *heap = (struct heap){PTHREAD_MUTEX_INITIALIZER, comm, .own = comm->layout.local_rank,
+                          .forks = forks};
     tutti_status status = device_open_own(comm->device->ordinal, 0, &heap->device);
     if (status == TUTTI_OK)
         comm->heap = heap;
@@ -123,7 +123,7 @@ static tutti_status exchange_reports(struct heap *heap, struct heap_request requ
     struct free_report all[TUTTI_MAX_NODE_RANKS];
     do {
         struct free_report mine = free_list_report(&heap->free_list, aligned(request.bytes));
-        TRY(council_node_allgather(heap->comm, TUTTI_OK, request.what, &mine, all, sizeof mine));
+        TRY(oob_agree(&heap->comm->oob, OOB_NODE, TUTTI_OK, request.what, &mine, all, sizeof mine));
     } while (!free_list_apply(&heap->free_list, all, heap->comm->layout.local_size, heap->own,
                               MAX_SMALL_BYTES, span));
 done:
@@ -158,7 +158,7 @@ static tutti_status allocate(struct heap *heap, struct heap_request request, voi
         mapping->is_arena = is_small;
         status = mapping_allocate(heap->comm, is_small ? arena_bytes : request.bytes, mapping);
     }
-    status = council_ratify(heap->comm, status, request.what);
+    status = allocation_end(heap->comm, status, request.what);
     if (status != TUTTI_OK) {
         free_mapping(heap, mapping);
         return status;
@@ -186,11 +186,11 @@ static tutti_status register_memory(struct heap *heap, struct heap_request reque
     tutti_status status;
     struct mapping *mapping = NULL;
     char nothing = 0;
-    TRY(council_node_allgather(heap->comm, TUTTI_OK, request.what, &nothing, &nothing, 0));
+    TRY(oob_agree(&heap->comm->oob, OOB_NODE, TUTTI_OK, request.what, &nothing, &nothing, 0));
     mapping = new_mapping(heap);
     TRY(mapping_register(heap->comm, request.what, address, request.bytes, mapping));
 done:
-    status = council_ratify(heap->comm, status, request.what);
+    status = allocation_end(heap->comm, status, request.what);
     if (status == TUTTI_OK)
         block->address = request.bytes > 0 ? address : NULL;
     if (status == TUTTI_OK && mapping && has_a_part(&mapping->region)) {
@@ -205,8 +205,8 @@ done:
 /* A rank that cannot start takes part in the first round all the same, to say so. */
 static tutti_status refuse(tutti_comm *comm, tutti_status verdict, const char *what) {
     char nothing = 0;
-    return council_ratify(comm, council_node_allgather(comm, verdict, what, &nothing, &nothing, 0),
-                          what);
+    return allocation_end(
+        comm, oob_agree(&comm->oob, OOB_NODE, verdict, what, &nothing, &nothing, 0), what);
 }
 
 typedef tutti_status service(struct heap *, struct heap_request, void *address,
@@ -216,8 +216,10 @@ static tutti_status serve(tutti_comm *comm, struct heap_request request, void *a
                           struct heap_block *block, service *work) {
     struct device_scope scope;
     *block = (struct heap_block){0};
-    tutti_status status = request.verdict;
-    if (status == TUTTI_OK && !comm->heap)
+    tutti_status status = allocation_begin(comm, request.what);
+    if (status != TUTTI_OK)
+        return status;
+    if ((status = request.verdict) == TUTTI_OK && !comm->heap)
         status = open_heap(comm);
     if (status == TUTTI_OK)
         status = comm->device->ops->enter(comm->device, true, &scope);

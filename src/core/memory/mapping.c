@@ -3,9 +3,10 @@
 
 #include <string.h>
 
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "core/memory/council.h"
+#include "core/comm.h"
 
 struct rank_device {
     uint64_t process;
@@ -13,11 +14,11 @@ struct rank_device {
 };
 
 /* Libraries that take a table of per-rank pointers use each from all of the process's devices. */
-static tutti_status grant_to_local_devices(struct hub *hub, struct device *device, char *part,
+static tutti_status grant_to_local_devices(struct oob *oob, struct device *device, char *part,
                                            size_t bytes) {
     struct rank_device mine = {process_token(), device->ordinal}, all[TUTTI_MAX_NODE_RANKS];
-    tutti_status status = hub_allgather(hub, &mine, all, sizeof mine);
-    for (int rank = 0; rank < hub->size && status == TUTTI_OK; rank++)
+    tutti_status status = oob_node_allgather(oob, &mine, all, sizeof mine);
+    for (int rank = 0; rank < oob->local_size && status == TUTTI_OK; rank++)
         if (part && all[rank].process == mine.process && all[rank].ordinal != mine.ordinal)
             device->ops->grant(device, part, bytes, (int)all[rank].ordinal);
     return status;
@@ -25,23 +26,22 @@ static tutti_status grant_to_local_devices(struct hub *hub, struct device *devic
 
 tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *mapping) {
     tutti_status status;
-    struct hub hub;
+    struct oob *oob = &comm->oob;
     struct region *region = &mapping->region;
     struct slab *slab = &mapping->slab;
-    int own = comm->monitor.rank;
+    int own = comm->layout.local_rank;
     region->owned = true;
     region->slab = slab;
-    TRY(council_open_hub(comm, &hub));
-    TRY(slab_open_parts(slab, &hub, comm->device, bytes, routes_reach_memory(&comm->routes)));
-    for (int rank = 0; rank < hub.size; rank++)
+    descriptors_reserve_standard();
+    TRY(slab_open_parts(slab, oob, comm->device, bytes, routes_reach_memory(&comm->routes)));
+    for (int rank = 0; rank < oob->local_size; rank++)
         if (slab->mapped[rank] > 0) {
             region->parts[rank] = slab->base + (size_t)rank * slab->stride;
             region->bytes[rank] = slab->mapped[rank];
         }
-    TRY(grant_to_local_devices(&hub, comm->device, region->parts[own], region->bytes[own]));
-    TRY(routes_map(&comm->routes, &hub, region));
+    TRY(grant_to_local_devices(oob, comm->device, region->parts[own], region->bytes[own]));
+    TRY(routes_map(&comm->routes, oob, region));
 done:
-    hub_close(&hub);
     return status;
 }
 
@@ -54,7 +54,7 @@ struct mem_export {
     struct ipc_handle handle;
 };
 
-_Static_assert(sizeof(struct mem_export) <= BALLOT_NOTE_BYTES, "it must fit in a ballot");
+_Static_assert(sizeof(struct mem_export) <= OOB_MAX_NOTE_BYTES, "it must fit in a vote");
 
 static tutti_status map_peer(struct device *device, const struct mem_export *export, int rank,
                              struct mapping *mapping) {
@@ -78,7 +78,7 @@ done:
 
 static bool map_all(tutti_comm *comm, const char *what, const struct mem_export *exports,
                     struct mapping *mapping) {
-    for (int rank = 0; rank < comm->monitor.size; rank++)
+    for (int rank = 0; rank < comm->layout.local_size; rank++)
         if (exports[rank].bytes > 0 &&
             map_peer(comm->device, &exports[rank], rank, mapping) != TUTTI_OK) {
             log_line(LOG_INFO, "%s on rank %d: calls on this memory will be staged, since %s", what,
@@ -101,10 +101,10 @@ tutti_status mapping_register(tutti_comm *comm, const char *what, void *address,
     mine.bytes = bytes;
     mine.is_exported =
         bytes > 0 && comm->device->ops->ipc_export(comm->device, address, &mine.handle);
-    TRY(council_node_allgather(comm, TUTTI_OK, what, &mine, exports, sizeof mine));
+    TRY(oob_agree(&comm->oob, OOB_NODE, TUTTI_OK, what, &mine, exports, sizeof mine));
     bool shared = map_all(comm, what, exports, mapping);
-    TRY(council_node_allgather(comm, TUTTI_OK, what, &shared, mapped, sizeof shared));
-    if (memchr(mapped, false, (size_t)comm->monitor.size))
+    TRY(oob_agree(&comm->oob, OOB_NODE, TUTTI_OK, what, &shared, mapped, sizeof shared));
+    if (memchr(mapped, false, (size_t)comm->layout.local_size))
         mapping_close(mapping, comm->device);
 done:
     return status;

@@ -52,12 +52,12 @@ static tutti_status join(uint64_t serial, char **base) {
     return range ? TUTTI_OK : FAIL(TUTTI_ERR_PEER_LOST, "rank 0 gave up its shared memory");
 }
 
-tutti_status shared_va_reserve(struct hub *hub, struct device *device, size_t bytes, char **base) {
+tutti_status shared_va_reserve(struct oob *oob, struct device *device, size_t bytes, char **base) {
     tutti_status status;
     uint64_t mine = 0, serials[TUTTI_MAX_NODE_RANKS];
-    TRY(hub_vote(hub, hub->rank == 0 ? create(device, bytes, &mine, base) : TUTTI_OK));
-    TRY(hub_allgather(hub, &mine, serials, sizeof mine));
-    TRY(hub_vote(hub, hub->rank == 0 ? TUTTI_OK : join(serials[0], base)));
+    TRY(oob_node_vote(oob, oob->local_rank == 0 ? create(device, bytes, &mine, base) : TUTTI_OK));
+    TRY(oob_node_allgather(oob, &mine, serials, sizeof mine));
+    TRY(oob_node_vote(oob, oob->local_rank == 0 ? TUTTI_OK : join(serials[0], base)));
 done:
     return status;
 }

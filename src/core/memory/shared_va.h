@@ -5,12 +5,12 @@
 #ifndef CORE_MEMORY_SHARED_VA_H
 #define CORE_MEMORY_SHARED_VA_H
 
-#include "control/meet/hub.h"
+#include "control/oob/oob.h"
 #include "device/device.h"
 
 /* Collective over ranks of one process. Sets *base if this rank holds them, even after a failure.
  */
-tutti_status shared_va_reserve(struct hub *hub, struct device *device, size_t bytes, char **base);
+tutti_status shared_va_reserve(struct oob *oob, struct device *device, size_t bytes, char **base);
 
 /* Local. The last holder gives the addresses back, with what is mapped there. */
 void shared_va_release(struct device *device, char *base);

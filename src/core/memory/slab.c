@@ -18,7 +18,7 @@ static char *part_of(const struct slab *slab, int rank) {
 #define MAX_PART_BYTES ((size_t)1 << 44)
 
 /* Different GPUs may differ in granularity; each is a power of two. */
-static tutti_status agree_on_sizes(struct slab *slab, struct hub *hub, const struct device *device,
+static tutti_status agree_on_sizes(struct slab *slab, struct oob *oob, const struct device *device,
                                    size_t bytes, size_t *sizes) {
     tutti_status status;
     struct {
@@ -26,12 +26,12 @@ static tutti_status agree_on_sizes(struct slab *slab, struct hub *hub, const str
         uint64_t process;
     } mine = {bytes, device->granularity, process_token()}, all[TUTTI_MAX_NODE_RANKS];
     size_t granularity = 1;
-    TRY(hub_allgather(hub, &mine, all, sizeof mine));
-    for (int rank = 0; rank < hub->size; rank++) {
+    TRY(oob_node_allgather(oob, &mine, all, sizeof mine));
+    for (int rank = 0; rank < oob->local_size; rank++) {
         granularity = max_size(granularity, all[rank].granularity);
         slab->has_shared_va = slab->has_shared_va && all[rank].process == mine.process;
     }
-    for (int rank = 0; rank < hub->size; rank++) {
+    for (int rank = 0; rank < oob->local_size; rank++) {
         if (all[rank].bytes > MAX_PART_BYTES)
             return FAIL(TUTTI_ERR_NO_MEMORY, "no device has the %zu bytes that were asked for",
                         all[rank].bytes);
@@ -64,15 +64,15 @@ done:
 
 /* One owner at a time, so a rank never holds more than one peer's descriptor. A rank that fails to
    map goes on taking part, and says so in the vote. */
-static tutti_status map_peer_parts(struct slab *slab, struct hub *hub, struct device *device,
+static tutti_status map_peer_parts(struct slab *slab, struct oob *oob, struct device *device,
                                    const size_t *sizes, int own_descriptor) {
     tutti_status status, mapping = TUTTI_OK;
-    for (int owner = 0; owner < hub->size; owner++) {
+    for (int owner = 0; owner < oob->local_size; owner++) {
         int descriptor = own_descriptor;
         if (sizes[owner] == 0)
             continue;
-        TRY(hub_share(hub, owner, &descriptor));
-        if (owner == hub->rank)
+        TRY(oob_node_share_fd(oob, owner, &descriptor));
+        if (owner == oob->local_rank)
             continue;
         if (mapping == TUTTI_OK)
             mapping = device->ops->attach(device, part_of(slab, owner), sizes[owner], descriptor);
@@ -80,7 +80,7 @@ static tutti_status map_peer_parts(struct slab *slab, struct hub *hub, struct de
             slab->mapped[owner] = sizes[owner];
         close(descriptor);
     }
-    TRY(hub_vote(hub, mapping));
+    TRY(oob_node_vote(oob, mapping));
 done:
     return status;
 }
@@ -93,21 +93,21 @@ static tutti_status open_private(struct slab *slab, struct device *device) {
     return status;
 }
 
-static tutti_status open_parts(struct slab *slab, struct hub *hub, struct device *device,
+static tutti_status open_parts(struct slab *slab, struct oob *oob, struct device *device,
                                size_t bytes, bool map_peers, bool with_view) {
     tutti_status status;
     int descriptor = -1;
     size_t sizes[TUTTI_MAX_NODE_RANKS] = {0};
     *slab = (struct slab){.has_shared_va = map_peers && device->ordinal == TUTTI_HOST};
-    TRY(agree_on_sizes(slab, hub, device, bytes, sizes));
+    TRY(agree_on_sizes(slab, oob, device, bytes, sizes));
     if (slab->has_shared_va)
-        TRY(shared_va_reserve(hub, device, slab->reserved_bytes, &slab->base));
-    TRY(hub_vote(
-        hub, create_own_part(slab, device, hub->rank, sizes[hub->rank], with_view, &descriptor)));
+        TRY(shared_va_reserve(oob, device, slab->reserved_bytes, &slab->base));
+    TRY(oob_node_vote(oob, create_own_part(slab, device, oob->local_rank, sizes[oob->local_rank],
+                                           with_view, &descriptor)));
     if (slab->has_shared_va)
         memcpy(slab->mapped, sizes, sizeof sizes);
     else if (map_peers)
-        TRY(map_peer_parts(slab, hub, device, sizes, descriptor));
+        TRY(map_peer_parts(slab, oob, device, sizes, descriptor));
 done:
     if (descriptor >= 0)
         close(descriptor);
@@ -118,26 +118,27 @@ done:
 
 /* A page of host memory lies near whoever first touches it. So local rank 0 can create all parts as
    one, and then only one descriptor is passed and mapped. */
-static tutti_status open_as_one_part(struct slab *slab, struct hub *hub, struct device *device,
+static tutti_status open_as_one_part(struct slab *slab, struct oob *oob, struct device *device,
                                      size_t bytes) {
     size_t stride = round_up(bytes, device->granularity);
     tutti_status status =
-        open_parts(slab, hub, device, hub->rank == 0 ? stride * (size_t)hub->size : 0, true, false);
+        open_parts(slab, oob, device, oob->local_rank == 0 ? stride * (size_t)oob->local_size : 0,
+                   true, false);
     slab->stride = stride;
     return status;
 }
 
-tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes) {
+tutti_status slab_open(struct slab *slab, struct oob *oob, struct device *device, size_t bytes) {
     *slab = (struct slab){0};
-    if (hub->size == 1 && bytes <= PRIVATE_BYTES)
+    if (oob->local_size == 1 && bytes <= PRIVATE_BYTES)
         return open_private(slab, device);
-    return device->ordinal == TUTTI_HOST ? open_as_one_part(slab, hub, device, bytes)
-                                         : open_parts(slab, hub, device, bytes, true, false);
+    return device->ordinal == TUTTI_HOST ? open_as_one_part(slab, oob, device, bytes)
+                                         : open_parts(slab, oob, device, bytes, true, false);
 }
 
-tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
+tutti_status slab_open_parts(struct slab *slab, struct oob *oob, struct device *device,
                              size_t bytes, bool map_peers) {
-    return open_parts(slab, hub, device, bytes, map_peers,
+    return open_parts(slab, oob, device, bytes, map_peers,
                       map_peers && device->ordinal == TUTTI_HOST);
 }
 

@@ -2,7 +2,7 @@
 #ifndef CORE_MEMORY_SLAB_H
 #define CORE_MEMORY_SLAB_H
 
-#include "control/meet/hub.h"
+#include "control/oob/oob.h"
 #include "device/device.h"
 
 /* Rank r's part starts at base + r * stride. */
@@ -18,11 +18,11 @@ struct slab {
 };
 
 /* Collective, all or none. `bytes` is the same on every rank. */
-tutti_status slab_open(struct slab *slab, struct hub *hub, struct device *device, size_t bytes);
+tutti_status slab_open(struct slab *slab, struct oob *oob, struct device *device, size_t bytes);
 
 /* The same with each rank's own `bytes`, which may be 0. Without `map_peers`, a rank maps only its
    own part. */
-tutti_status slab_open_parts(struct slab *slab, struct hub *hub, struct device *device,
+tutti_status slab_open_parts(struct slab *slab, struct oob *oob, struct device *device,
                              size_t bytes, bool map_peers);
 
 /* Local, and only once for a slab of slab_open_parts in host memory, without a shared address

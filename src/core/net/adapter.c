@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
 #include "core/net/compose.h"
 
 /* A GPU pays for launches with each chunk, and the host gains from a chunk that stays in cache. */
@@ -29,30 +29,33 @@ static tutti_status serve_error(tutti_status status, const char *format, ...) {
     return FAIL(status, "%s", text);
 }
 
-/* It does not read the board, which has gone by the time that the transport closes. */
+/* It does not read the node's shared memory, which has gone by the time that the transport closes.
+ */
 static tutti_status serve_status(const tutti_services *services) {
     struct net *net = net_of(services);
     tutti_status failure = atomic_load(&net->monitor->failure);
     if (failure != TUTTI_OK)
-        return FAIL(failure, "%s", net->monitor->reason);
-    return net->interrupt.check ? net->interrupt.check(net->interrupt.context) : TUTTI_OK;
+        return error_raise(&net->monitor->error);
+    const struct oob *opening = net->oob;
+    return opening ? interrupt_check(opening->interrupt) : TUTTI_OK;
 }
 
 /* A vote that has failed is the last: the rank that failed it may have left `open` already. */
 static tutti_status serve_vote(const tutti_services *services, tutti_status mine) {
     struct net *net = net_of(services);
-    if (!net->world)
+    if (!net->oob)
         return FAIL(TUTTI_ERR_USAGE, "transport %s used allgather or vote after its open",
                     net->transport->name);
     if (net->failed_vote.status == TUTTI_OK)
-        net->failed_vote = error_of(world_vote(net->world, mine));
+        net->failed_vote = error_of(oob_vote(net->oob, mine));
     return error_raise(&net->failed_vote);
 }
 
 static tutti_status serve_allgather(const tutti_services *services, const void *mine, void *all,
                                     size_t bytes) {
     tutti_status status = serve_vote(services, TUTTI_OK);
-    return status == TUTTI_OK ? world_allgather(net_of(services)->world, mine, all, bytes) : status;
+    return status == TUTTI_OK ? oob_allgather(net_of(services)->oob, OOB_ALL, mine, all, bytes)
+                              : status;
 }
 
 static tutti_services services_of(const struct net *net) {
@@ -128,17 +131,16 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     tutti_status status;
     struct net *net = malloc(sizeof *net);
     if (!net)
-        return world_vote(setup->world, error_from_errno("allocate a route"));
+        return oob_vote(setup->oob, error_from_errno("allocate a route"));
     *net = (struct net){.transport = setup->transport,
                         .is_queued = setup->transport->flags & TUTTI_TRANSPORT_GPU,
-                        .layout = setup->world->layout,
+                        .layout = setup->monitor->layout,
                         .settings = setup->services->settings,
                         .device = setup->services->device,
                         .monitor = setup->monitor,
                         .routes = setup->routes,
                         .is_hierarchical = setup->is_hierarchical,
-                        .interrupt = setup->world->hub.interrupt,
-                        .world = setup->world,
+                        .oob = setup->oob,
                         .transport_lock = PTHREAD_MUTEX_INITIALIZER,
                         .poll_lock = PTHREAD_MUTEX_INITIALIZER};
     net->services = services_of(net);
@@ -149,15 +151,15 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     net->progress =
         (struct progress){net->transport, net->state,          net->monitor,
                           net->device,    .local = net->local, .lock = &net->transport_lock};
-    net->monitor->relay.has_gpu_transport = net->is_queued;
+    net->monitor->has_gpu_transport = net->is_queued;
     if (net->is_queued)
         __atomic_fetch_or(&net->monitor->abort_page->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
-    net->monitor->finder.kernels_count_legs = net->device->ordinal != TUTTI_HOST;
-    net->world = NULL;
+    net->monitor->tracker.kernels_count_phases = net->device->ordinal != TUTTI_HOST;
+    net->oob = NULL;
     *opened = net;
     return TUTTI_OK;
 done:
-    net->world = NULL;
+    net->oob = NULL;
     struct error error = net->failed_vote;
     net_close(net);
     return error_raise(&error);
@@ -188,7 +190,7 @@ void net_close(struct net *net) {
     free(net);
 }
 
-/* A transport may report an error only once, so it is kept for the inquest. */
+/* A transport may report an error only once, so it is kept for the diagnosis. */
 static tutti_status find_failure(struct net *net, bool may_wait, bool looks_early) {
     if (atomic_load(&net->monitor->failure) != TUTTI_OK)
         return TUTTI_OK;
@@ -216,7 +218,7 @@ static void poll_and_report(struct net *net, bool looks_early) {
     if (status != TUTTI_OK && !looks_early && net->is_queued)
         status = find_failure(net, true, true);
     if (status != TUTTI_OK)
-        inquest_on_error(net->monitor, status);
+        diagnose_error(net->monitor, status);
 }
 
 void net_poll(struct net *net) {
@@ -246,7 +248,7 @@ static void check_time(struct net *net, int channel) {
                      __ATOMIC_RELAXED);
     if (ms <= 0)
         return;
-    struct complaint complaint = {ENGAGED_IN_CALLS, call.number, call.peer, .waited_ms = ms};
+    struct timed_out_wait timed_out = {BLOCKED_IN_CALL, call.number, call.peer, .waited_ms = ms};
     abort_page_far_wait(net->monitor->abort_page, call.number, call.hash, call.peer, call.time);
     if (ms <= timeout_ms || clock_now() < net->next_timeout_check[channel])
         return;
@@ -254,10 +256,9 @@ static void check_time(struct net *net, int channel) {
                         "missing; if it is only slow, raise TUTTI_TIMEOUT_MS",
                         layout->rank, (long long)ms, channel ? "send or receive" : "collective",
                         net->transport->name);
-    if (ms - timeout_ms > (int64_t)(atomic_load(&net->max_bytes) / SLOWEST_BYTES_PER_MS))
-        inquest_on_timeout(net->monitor, complaint);
-    else if (inquest_on_slowness(net->monitor, complaint) == TUTTI_OK)
-        net->next_timeout_check[channel] = clock_now() + SECOND;
+    bool is_overdue = ms - timeout_ms > (int64_t)(atomic_load(&net->max_bytes) / SLOWEST_BYTES_PER_MS);
+    diagnose(net->monitor, is_overdue ? DIAGNOSE_TIMEOUT : DIAGNOSE_SLOWNESS, TUTTI_ERR_TIMEOUT, timed_out);
+    net->next_timeout_check[channel] = clock_now() + SECOND;
 }
 
 /* Queued work that is aborted passes garbage on, as NCCL's kernels do, and so lets a peer's call
@@ -268,7 +269,7 @@ static bool may_abort(struct net *net) {
         return false;
     int64_t now = clock_now();
     net->failed_at = net->failed_at ? net->failed_at : now;
-    return !net->is_queued || monitor_all_have_heard(net->monitor) ||
+    return !net->is_queued || monitor_all_saw_failure(net->monitor) ||
            now - net->failed_at >= LONGEST_PROPAGATION;
 }
 

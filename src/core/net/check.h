@@ -3,7 +3,7 @@
    A small kernel runs before and after each collective, and each batch of sends and receives. The
    first writes what the ranks compare, and shows in host memory that the call has started. The
    second compares, and holds the stream if the call has failed. So replays need no host code, and
-   the watchdog needs no CUDA call, which a thread that waits for the GPU could block. */
+   the control thread needs no CUDA call, which a thread that waits for the GPU could block. */
 #ifndef CORE_NET_CHECK_H
 #define CORE_NET_CHECK_H
 
@@ -12,7 +12,7 @@
 
 struct net;
 
-/* Something that goes on for as long as the watchdog sees one value. */
+/* Something that goes on for as long as the control thread sees one value. */
 struct observation {
     uint64_t value;
     int64_t since;

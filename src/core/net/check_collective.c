@@ -1,7 +1,7 @@
 /* Compares the ranks' collectives on a GPU transport. */
 #include <inttypes.h>
 
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
 #include "core/net/compose.h"
 #include "core/net/count_sketch.h"
 
@@ -88,7 +88,7 @@ void check_before_collective(struct net *net, const struct call *call, bool is_c
 /* The moves behind a local phase that has failed send its garbage, to ranks that may be unable to
    hear of the failure. Nodes without links never hear. So there a second sum tells them. */
 void check_after_collective(struct net *net, bool is_composed, bool may_be_hierarchical) {
-    bool is_unlinked = net->layout->nodes > 1 && net->monitor->relay.tree.links == 0;
+    bool is_unlinked = net->layout->nodes > 1 && net->monitor->peers.contacts == NULL;
     bool closes = is_unlinked || (may_be_hierarchical && net->is_hierarchical);
     if (closes && !is_composed)
         launch(net, END_COLLECTIVE, (struct collective_check){.words = 1, .data_follows = true});
@@ -103,7 +103,7 @@ void check_after_collective(struct net *net, bool is_composed, bool may_be_hiera
 static tutti_status fail_by_counts(struct net *net, struct started_call call, bool may_wait) {
     struct signature signature = {.type = TUTTI_U8};
     struct unequal_pair pair;
-    journal_find(&monitor_seat(net->monitor)->journal, call.hash, &signature);
+    call_log_find(net->monitor->log, call.hash, &signature);
     if (!sketch_find(net->check.dev_comm.report->sums + 1, net->layout->size, &pair)) {
         tutti_status status =
             FAIL(TUTTI_ERR_MISMATCH,
@@ -135,12 +135,12 @@ tutti_status check_collective_status(struct net *net, bool may_wait) {
     if (report->sums[0] == report->expected_sum)
         return fail_by_counts(net, call, may_wait);
     struct text text = text_over(description, sizeof description);
-    journal_describe(&monitor_seat(net->monitor)->journal, call.hash, &text);
+    call_log_describe(net->monitor->log, call.hash, &text);
     tutti_status status = FAIL(TUTTI_ERR_MISMATCH,
                                "call %" PRIu64 ": rank %d called %s, but another rank made a "
                                "different call, or had failed",
                                call.number, net->layout->rank, description);
-    return may_wait ? inquest_on_mismatch(net->monitor, call.number, -1) : status;
+    return may_wait ? diagnose_mismatch(net->monitor, call.number, -1) : status;
 }
 
 struct running_call check_running_collective(struct net *net, int64_t now) {

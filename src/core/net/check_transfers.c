@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
 #include "core/net/compose.h"
 
 /* The hash shows that all of it has arrived, and that it is a label at all. */
@@ -133,7 +133,7 @@ static struct reading read_slot(const struct label_slot *slot) {
 }
 
 static bool is_whole(const struct transfer_label *label) {
-    return label->signature.kind == SEND && label->hash == journal_hash(&label->signature);
+    return label->signature.kind == SEND && label->hash == signature_hash(&label->signature);
 }
 
 static bool differs(const struct reading *reading) {

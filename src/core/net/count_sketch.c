@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "control/health/journal.h"
+#include "control/health/call_log.h"
 
 /* Each pair has an even bucket, and in a large job a sparse one too. Those get ever fewer pairs, so
    that however many differ, some bucket is likely to have just one. */
@@ -28,7 +28,7 @@ size_t sketch_words(int ranks) {
 }
 
 static uint64_t weight_of(uint64_t pair) {
-    return journal_digest(0, pair) | 1;
+    return digest_add(0, pair) | 1;
 }
 
 static size_t bucket_of(uint64_t pair, int ranks, bool sparse) {

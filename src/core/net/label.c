@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
 
 enum { CALL_TEXT_SIZE = 160 };
 
@@ -74,7 +74,7 @@ tutti_status label_mismatch(struct monitor *monitor, const struct label *receive
     bool same_call =
         memcmp(&received->signature, &expected->signature, sizeof expected->signature) == 0;
     if (call > 0 && !(same_call && received->number == expected->number))
-        return inquest_on_mismatch(monitor, call, expected->sender);
+        return diagnose_mismatch(monitor, call, expected->sender);
     return monitor_blame(monitor, status,
                          (struct blame){call, (int[]){expected->sender, expected->receiver}, 2});
 }

@@ -3,7 +3,7 @@
 #ifndef CORE_NET_NET_H
 #define CORE_NET_NET_H
 
-#include "control/meet/world.h"
+#include "control/oob/oob.h"
 #include "core/net/check.h"
 #include "core/net/progress.h"
 #include "core/route.h"
@@ -38,10 +38,8 @@ struct net {
     struct local *local;
     size_t area_bytes;
 
-    struct interrupt interrupt; /* by tutti_comm_abort, before the monitor can tell of it */
-
-    /* During `open`. */
-    struct world *world;
+    /* During `open`. Its interrupt tells of an abort before the monitor can. */
+    struct oob *_Atomic oob;
     struct error failed_vote;
 
     pthread_mutex_t transport_lock; /* the progress engines' lock */
@@ -50,7 +48,7 @@ struct net {
 
     /* Only a GPU transport has these. */
     struct check check;
-    int64_t failed_at; /* when the watchdog first saw the failure */
+    int64_t failed_at; /* when the control thread first saw the failure */
     /* In a capture no kernel runs, but a first connection still waits for the peer. */
     _Atomic uint64_t captured_submits; /* odd during one */
     _Atomic uint64_t submitted_hash;
@@ -71,7 +69,7 @@ struct net {
 struct net_setup {
     const tutti_transport *transport;
     const struct services *services;
-    struct world *world;
+    struct oob *oob;
     struct monitor *monitor;
     struct routes *routes;
     bool is_hierarchical;
@@ -85,7 +83,7 @@ void net_close(struct net *net);
 void net_poll(struct net *net);
 /* Only gives that failure, and so never waits. */
 tutti_status net_peek(struct net *net);
-/* The watchdog's poll. It also times the calls, and passes the monitor's failure to the
+/* The control thread's poll. It also times the calls, and passes the monitor's failure to the
    transport. */
 void net_tick(void *argument);
 

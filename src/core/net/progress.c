@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
 #include "core/net/fragment.h"
 
 /* Short enough that a slow link shows progress well within a timeout. */
@@ -238,7 +238,7 @@ bool progress_step(struct progress *progress) {
         device->ops->leave(device, &scope);
     }
     if (status != TUTTI_OK)
-        progress->failure = inquest_on_error(
+        progress->failure = diagnose_error(
             progress->monitor, tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND);
     return moved;
 }

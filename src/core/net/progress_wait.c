@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/fiber.h"
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
 #include "core/net/fragment.h"
 
 #define SPIN_TIME (20 * MICROSECOND)
@@ -56,8 +56,9 @@ static tutti_status give_up(const struct progress *progress, const struct fragme
     tutti_private_error("%srank %d kept rank %d waiting in %s for %" PRId64
                         " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
                         number, peer, rank, call, timeout_ms);
-    return inquest_on_timeout(progress->monitor, (struct complaint){ENGAGED_IN_CALLS, label->number,
-                                                                    peer, .waited_ms = timeout_ms});
+    return diagnose_timeout(
+        progress->monitor,
+        (struct timed_out_wait){BLOCKED_IN_CALL, label->number, peer, .waited_ms = timeout_ms});
 }
 
 /* If the peer left after doing its part, that is still on its way, however long it takes. */
@@ -65,9 +66,9 @@ static bool peer_left_without(const struct monitor *monitor, const struct fragme
     int peer = fragment->move.peer;
     bool sends = fragment->move.sends;
     if (fragment->label.number > 0)
-        return departure_lacks_call(monitor->board, monitor->layout, peer, fragment->label.number);
-    uint64_t made = HISTORY_GET(monitor->seat->history.transfers[sends][peer % TABLED_RANKS]);
-    return departure_lacks_transfer(monitor->board, monitor->layout, peer, !sends, made);
+        return departure_lacks_call(&monitor->peers, peer, fragment->label.number);
+    uint64_t made = LOG_GET(monitor->log->transfers[sends][peer % TRACKED_PEERS]);
+    return departure_lacks_transfer(&monitor->peers, peer, !sends, made);
 }
 
 /* A rank that owes an envelope has probably not made the call, so it is blamed first. */
@@ -85,7 +86,7 @@ static tutti_status check_peers(const struct progress *progress, int64_t idle) {
     for (int channel = 0; channel < TUTTI_CHANNELS && idle > SLOW_WAIT_NS; channel++)
         if (blamed[channel])
             abort_page_far_wait(monitor->abort_page, blamed[channel]->label.number,
-                                journal_hash(&blamed[channel]->label.signature),
+                                signature_hash(&blamed[channel]->label.signature),
                                 blamed[channel]->move.peer, idle);
     if ((blamed[0] || blamed[1]) && idle > monitor->settings->timeout_ms * MILLISECOND)
         return give_up(progress, blamed[!blamed[0]], false);

@@ -1,39 +1,38 @@
-/* Gives a rank its page in the ledger, its trace and its NVTX ranges. */
+/* Gives a rank its page in the page, its trace and its NVTX ranges. */
 #include "core/observe/observer.h"
 
 #include "core/observe/trace.h"
 #include "device/nvtx.h"
 
-static void identify(const tutti_comm *comm, struct ledger_identity *identity) {
+static void identify(const tutti_comm *comm, struct status_identity *identity) {
     *identity =
-        (struct ledger_identity){comm->observer.key, .rank = comm->rank, .size = comm->size};
+        (struct status_identity){comm->observer.key, .rank = comm->rank, .size = comm->size};
     memcpy(identity->name, comm->settings.name, sizeof identity->name);
 }
 
 void observer_open(tutti_comm *comm) {
-    struct ledger_identity identity;
+    struct status_identity identity;
     identify(comm, &identity);
-    comm->observer.page = ledger_take(&identity);
+    comm->observer.entry = status_entry_take(&identity);
     comm->observer.key = identity.key;
 }
 
 tutti_status observer_start(tutti_comm *comm) {
     struct observer *observer = &comm->observer;
-    struct ledger_identity identity;
-    if (!observer->page)
+    struct status_identity identity;
+    if (!observer->entry)
         return FAIL(TUTTI_ERR_NO_MEMORY, "could not allocate a rank's totals");
     identify(comm, &identity);
     identity.tag = observer_tag(comm);
     identity.nodes = comm->layout.nodes;
-    identity.places = comm->layout.local_size;
+    identity.local_size = comm->layout.local_size;
     memcpy(identity.device, comm->device->name, sizeof identity.device);
-    for (int place = 0; place < identity.places; place++) {
-        int rank = layout_global_rank(&comm->layout, place);
-        identity.neighbours[place] = (struct ledger_neighbour){comm->members[rank].ledger_key, rank,
-                                                               comm->members[rank].pid};
+    for (int local = 0; local < identity.local_size; local++) {
+        int rank = layout_global_rank(&comm->layout, local);
+        identity.peers[local] =
+            (struct status_peer){comm->members[rank].status_key, rank, comm->members[rank].pid};
     }
-    seqlock_write(observer->page->identity, &identity, sizeof identity);
-    comm->monitor.page = observer->page;
+    seqlock_write(observer->entry->identity, &identity, sizeof identity);
 
     tutti_status status = trace_open(comm, &observer->trace);
     observer->has_ranges = comm->device->ordinal != TUTTI_HOST && nvtx_is_enabled();
@@ -43,17 +42,8 @@ tutti_status observer_start(tutti_comm *comm) {
 
 void observer_close(tutti_comm *comm) {
     trace_close(comm->observer.trace);
-    ledger_return(comm->observer.page);
+    status_entry_return(comm->observer.entry);
     comm->observer = (struct observer){0};
-}
-
-void text_add_call(struct text *text, const struct signature *call) {
-    bool is_transfer = call->kind == SEND || call->kind == RECV;
-    if (is_transfer)
-        text_add(text, "%s(", collectives[call->kind].name);
-    signature_describe(call, NULL, text);
-    if (is_transfer)
-        text_add(text, ", peer %d)", call->root);
 }
 
 static void begin_range(const struct call *calls, size_t count) {

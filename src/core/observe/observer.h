@@ -2,18 +2,18 @@
 #ifndef CORE_OBSERVE_OBSERVER_H
 #define CORE_OBSERVE_OBSERVER_H
 
-#include "control/health/ledger.h"
+#include "control/health/status_page.h"
 #include "core/comm.h"
 
 /* As creation starts, and once the ranks know each other. observer_close follows either, when the
-   rank's calls and its watchdog have ended. */
+   rank's calls and its control thread have ended. */
 void observer_open(tutti_comm *comm);
 tutti_status observer_start(tutti_comm *comm);
 void observer_close(tutti_comm *comm);
 
 /* The same on all ranks, and never 0. */
 static inline uint32_t observer_tag(const tutti_comm *comm) {
-    return (uint32_t)(comm->members[0].ledger_key >> 32) | 1;
+    return (uint32_t)(comm->members[0].status_key >> 32) | 1;
 }
 
 static inline size_t observer_bytes(const struct call *call) {
@@ -21,30 +21,30 @@ static inline size_t observer_bytes(const struct call *call) {
 }
 
 /* The caller's thread encloses each submission in these two, which only store to its own page. */
-static inline void observer_enter(const tutti_comm *comm, const struct history *history,
+static inline void observer_enter(const tutti_comm *comm, const struct call_log *log,
                                   const struct call *calls, size_t count) {
     const struct call *last = &calls[count - 1];
-    bool is_numbered = !call_is_pairwise(last) && !HISTORY_GET(history->captured_from);
-    struct ledger_call latest = {last->signature,
-                                 is_numbered ? HISTORY_GET(history->begun[ENGAGED_IN_CALLS]) : 0,
-                                 count, comm->device->is_capturing};
-    seqlock_write(comm->observer.page->latest, &latest, sizeof latest);
-    HISTORY_SET(comm->observer.page->is_inside, true);
+    bool is_numbered = !call_is_pairwise(last) && !LOG_GET(log->captured_from);
+    struct status_call latest = {last->signature,
+                                 is_numbered ? LOG_GET(log->begun[BLOCKED_IN_CALL]) : 0, count,
+                                 comm->device->is_capturing};
+    seqlock_write(comm->observer.entry->latest, &latest, sizeof latest);
+    LOG_SET(comm->observer.entry->is_inside, true);
 }
 
 /* One thread at a time counts a kind. */
 static inline void observer_count(const tutti_comm *comm, collective kind, size_t bytes) {
-    struct ledger_total *total = &comm->observer.page->totals[kind];
-    HISTORY_SET(total->calls, HISTORY_GET(total->calls) + 1);
-    HISTORY_SET(total->bytes, HISTORY_GET(total->bytes) + bytes);
+    struct status_total *total = &comm->observer.entry->totals[kind];
+    LOG_SET(total->calls, LOG_GET(total->calls) + 1);
+    LOG_SET(total->bytes, LOG_GET(total->bytes) + bytes);
 }
 
 static inline void observer_leave(const tutti_comm *comm, const struct call *calls, size_t count,
                                   tutti_status status) {
-    struct ledger_page *page = comm->observer.page;
+    struct status_entry *entry = comm->observer.entry;
     for (const struct call *call = calls; call < calls + count && status == TUTTI_OK; call++)
         observer_count(comm, call->signature.kind, observer_bytes(call));
-    HISTORY_SET(page->is_inside, false);
+    LOG_SET(entry->is_inside, false);
 }
 
 tutti_status observer_submit_watched(const tutti_comm *comm, const struct call *calls, size_t count,
@@ -56,9 +56,6 @@ static inline tutti_status observer_submit(const tutti_comm *comm, const struct 
     return comm->observer.is_watched ? observer_submit_watched(comm, calls, count, stream)
                                      : routes_submit(&comm->routes, calls, count, stream);
 }
-
-/* Such as "allreduce(8 x f32, sum)" or "send(8 x f32, peer 1)". The signature may be garbage. */
-void text_add_call(struct text *text, const struct signature *call);
 
 /* report.c. As tutti_process_describe. */
 tutti_status report_process(int pid, struct text *text);

@@ -1,4 +1,4 @@
-/* Puts a process's ledger, and those of its neighbours, into words. */
+/* Puts a process's status_page, and those of its peers, into words. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "core/observe/observer.h"
 
-/* A watchdog that has been quiet for this long is not running. */
+/* A control thread that has been quiet for this long is not running. */
 #define SILENCE (2 * SECOND)
 
 static void add_time(struct text *text, int64_t span) {
@@ -35,12 +35,12 @@ static bool is_stopped(int pid) {
     return after_name && after_name[1] && (after_name[2] == 'T' || after_name[2] == 't');
 }
 
-static void add_latest(struct text *text, const struct ledger_page *page) {
-    struct ledger_call latest;
-    bool is_inside = atomic_load(&page->is_inside);
-    seqlock_read(page->latest, &latest, sizeof latest);
+static void add_latest(struct text *text, const struct status_entry *entry) {
+    struct status_call latest;
+    bool is_inside = atomic_load(&entry->is_inside);
+    seqlock_read(entry->latest, &latest, sizeof latest);
     if (latest.calls == 0) {
-        text_add(text, atomic_load(page->latest) ? "is starting a call\n" : "has made no call\n");
+        text_add(text, atomic_load(entry->latest) ? "is starting a call\n" : "has made no call\n");
         return;
     }
     text_add(text, "%s ", is_inside ? "is in" : latest.captured ? "last captured" : "last made");
@@ -52,14 +52,14 @@ static void add_latest(struct text *text, const struct ledger_page *page) {
     text_add(text, "\n");
 }
 
-static void add_awaited(struct text *text, const struct ledger_identity *identity,
-                        const struct stalled_wait *wait) {
+static void add_awaited(struct text *text, const struct status_identity *identity,
+                        const struct wait_info *wait) {
     int ranks[TUTTI_MAX_NODE_RANKS], count = 0;
     bool is_peer_listed = wait->peer < 0;
-    for (int place = 0; place < identity->places; place++)
-        if (wait->places >> place & 1) {
-            ranks[count++] = identity->neighbours[place].rank;
-            is_peer_listed |= identity->neighbours[place].rank == wait->peer;
+    for (int local = 0; local < identity->local_size; local++)
+        if (wait->local_peers >> local & 1) {
+            ranks[count++] = identity->peers[local].rank;
+            is_peer_listed |= identity->peers[local].rank == wait->peer;
         }
     if (count > 0) {
         text_add(text, " for ");
@@ -69,59 +69,60 @@ static void add_awaited(struct text *text, const struct ledger_identity *identit
         text_add(text, " %s rank %" PRId64, count > 0 ? "and" : "for", wait->peer);
 }
 
-static void add_outlook(struct text *text, const struct ledger_identity *identity,
-                        const struct ledger_outlook *outlook, int pid) {
-    int64_t silence = clock_monotonic() - outlook->pulse;
+static void add_waits(struct text *text, const struct status_identity *identity,
+                      const struct status_waits *report, int pid) {
+    int64_t silence = clock_monotonic() - report->beat_at;
     bool has_stopped = is_stopped(pid), is_stale = has_stopped || silence > SILENCE;
-    if (is_stale && outlook->pulse > 0) {
+    if (is_stale && report->beat_at > 0) {
         text_add(text, "    %s; last heard from ", has_stopped ? "stopped" : "not running");
         add_time(text, silence > 0 ? silence : 0);
         text_add(text, " ago\n");
     }
-    for (const struct ledger_wait *wait = outlook->waits; wait < outlook->waits + 2; wait++) {
+    for (const struct status_wait *wait = report->waits; wait < report->waits + 2; wait++) {
         if (wait->facts.since == 0)
             continue;
         text_add(text, "    %s waited ", is_stale ? "had then" : "has");
-        add_time(text, outlook->pulse - wait->facts.since);
+        add_time(text, report->beat_at - wait->facts.since);
         add_awaited(text, identity, &wait->facts);
         text_add(text, " in ");
         if (wait->facts.number > 0)
             text_add(text, "call %" PRIu64 ", ", wait->facts.number);
         text_add(text, "%s\n", wait->call);
     }
-    if (outlook->failure != TUTTI_OK)
-        text_add(text, "    failed with %s: %s\n",
-                 tutti_status_name((tutti_status)outlook->failure), outlook->reason);
+    if (report->failure != TUTTI_OK)
+        text_add(text, "    failed with %s: %s\n", tutti_status_name((tutti_status)report->failure),
+                 report->reason);
 }
 
-static void add_totals(struct text *text, const struct ledger_page *page) {
+static void add_totals(struct text *text, const struct status_entry *entry) {
     for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
-        uint64_t calls = atomic_load(&page->totals[kind].calls);
+        uint64_t calls = atomic_load(&entry->totals[kind].calls);
         if (calls == 0)
             continue;
         text_add(text, "    total %s: %" PRIu64 " call%s, ", collectives[kind].name, calls,
                  calls == 1 ? "" : "s");
-        add_amount(text, atomic_load(&page->totals[kind].bytes));
+        add_amount(text, atomic_load(&entry->totals[kind].bytes));
         text_add(text, "\n");
     }
 }
 
-/* False if the ledger has no page with that key. */
-static bool add_rank(struct text *text, const struct ledger *ledger, uint64_t key, int pid) {
-    struct ledger_identity identity;
-    struct ledger_outlook outlook;
-    for (uint32_t index = 0; ledger && key && index < ledger_top(ledger); index++) {
-        const struct ledger_page *page = &ledger->pages[index];
+/* False if the status_page has no page with that key. */
+static bool add_rank(struct text *text, const struct status_page *status_page, uint64_t key,
+                     int pid) {
+    struct status_identity identity;
+    struct status_waits report;
+    for (uint32_t index = 0; status_page && key && index < status_page_top(status_page); index++) {
+        const struct status_entry *entry = &status_page->entries[index];
         /* The key is the record's first word. */
-        if (atomic_load(&page->identity[1]) != key)
+        if (atomic_load(&entry->identity[1]) != key)
             continue;
-        ledger_read_identity(page, &identity);
-        ledger_read_outlook(page, &outlook);
+        status_read_identity(entry, &identity);
+        status_read_waits(entry, &report);
         text_add(text, " (process %d, %s) ", pid,
                  identity.device[0] ? identity.device : "starting");
-        add_latest(text, page);
-        add_outlook(text, &identity, &outlook, pid);
-        add_totals(text, page);
+        add_latest(text, entry);
+        add_waits(text, &identity, &report, pid);
+        add_totals(text, entry);
         return true;
     }
     return false;
@@ -129,28 +130,28 @@ static bool add_rank(struct text *text, const struct ledger *ledger, uint64_t ke
 
 struct subject {
     int pid;
-    const struct ledger *ledger;
+    const struct status_page *status_page;
 };
 
 /* The subject may know itself by another number, in a PID namespace. */
-static void add_neighbour(struct text *text, const struct subject *subject,
-                          struct ledger_neighbour neighbour, bool has_left) {
-    const struct ledger *ledger = NULL;
-    text_add(text, "  rank %d", neighbour.rank);
-    if (add_rank(text, subject->ledger, neighbour.key, subject->pid))
+static void add_peer(struct text *text, const struct subject *subject, struct status_peer peer,
+                     bool has_left) {
+    const struct status_page *status_page = NULL;
+    text_add(text, "  rank %d", peer.rank);
+    if (add_rank(text, subject->status_page, peer.key, subject->pid))
         return;
-    ledger_map(neighbour.pid, &ledger);
-    if (!add_rank(text, ledger, neighbour.key, neighbour.pid))
-        text_add(text, " (process %d) %s\n", neighbour.pid,
+    status_page_map(peer.pid, &status_page);
+    if (!add_rank(text, status_page, peer.key, peer.pid))
+        text_add(text, " (process %d) %s\n", peer.pid,
                  has_left ? "has destroyed the communicator"
                           : "cannot be seen: it has gone, or is in another PID namespace");
-    ledger_unmap(ledger);
+    status_page_unmap(status_page);
 }
 
 static void add_communicator(struct text *text, const struct subject *subject,
-                             const struct ledger_page *page,
-                             const struct ledger_identity *identity) {
-    struct ledger_outlook outlook;
+                             const struct status_entry *entry,
+                             const struct status_identity *identity) {
+    struct status_waits report;
     text_add(text, "\ncommunicator");
     if (identity->tag)
         text_add(text, " %08" PRIx32, identity->tag);
@@ -160,49 +161,49 @@ static void add_communicator(struct text *text, const struct subject *subject,
     if (!identity->tag)
         text_add(text, "  rank %d (process %d) is creating it, and has not met all ranks\n",
                  identity->rank, subject->pid);
-    ledger_read_outlook(page, &outlook);
-    for (int place = 0; place < identity->places; place++)
-        add_neighbour(text, subject, identity->neighbours[place], outlook.left >> place & 1);
+    status_read_waits(entry, &report);
+    for (int local = 0; local < identity->local_size; local++)
+        add_peer(text, subject, identity->peers[local], report.left >> local & 1);
     if (identity->nodes > 1)
         text_add(text, "  not shown: %d of its ranks, on %d other node%s; run this there\n",
-                 identity->size - identity->places, identity->nodes - 1,
+                 identity->size - identity->local_size, identity->nodes - 1,
                  identity->nodes == 2 ? "" : "s");
 }
 
-/* A process may drive several ranks of one communicator, which all list the same neighbours. */
+/* A process may drive several ranks of one communicator, which all list the same peers. */
 static int add_communicators(struct text *text, const struct subject *subject, uint64_t *shown) {
-    struct ledger_identity identity;
+    struct status_identity identity;
     int count = 0;
-    for (uint32_t index = 0; index < ledger_top(subject->ledger); index++) {
-        const struct ledger_page *page = &subject->ledger->pages[index];
+    for (uint32_t index = 0; index < status_page_top(subject->status_page); index++) {
+        const struct status_entry *entry = &subject->status_page->entries[index];
         int earlier = 0;
-        ledger_read_identity(page, &identity);
-        shown[count] = identity.tag ? identity.neighbours[0].key : identity.key;
+        status_read_identity(entry, &identity);
+        shown[count] = identity.tag ? identity.peers[0].key : identity.key;
         while (shown[earlier] != shown[count])
             earlier++;
         if (identity.key && earlier == count) {
-            add_communicator(text, subject, page, &identity);
+            add_communicator(text, subject, entry, &identity);
             count++;
         }
     }
-    if (atomic_load(&subject->ledger->has_overflowed))
-        text_add(text, "\nnot shown: ranks that came while the process had %d\n", LEDGER_PAGES);
+    if (atomic_load(&subject->status_page->has_overflowed))
+        text_add(text, "\nnot shown: ranks that came while the process had %d\n", STATUS_ENTRIES);
     return count;
 }
 
 tutti_status report_process(int pid, struct text *text) {
     tutti_status status;
     struct subject subject = {.pid = pid};
-    uint64_t *shown = calloc(LEDGER_PAGES, sizeof *shown);
+    uint64_t *shown = calloc(STATUS_ENTRIES, sizeof *shown);
     if (!shown)
         return error_from_errno("allocate a list of communicators");
-    TRY(ledger_map(pid, &subject.ledger));
+    TRY(status_page_map(pid, &subject.status_page));
     text_add(text, "process %d\n", pid);
-    if (!subject.ledger || add_communicators(text, &subject, shown) == 0)
+    if (!subject.status_page || add_communicators(text, &subject, shown) == 0)
         text_add(text,
                  "\nno communicator; if this is a launcher, give the number of a rank's process\n");
 done:
-    ledger_unmap(subject.ledger);
+    status_page_unmap(subject.status_page);
     free(shown);
     return status;
 }

@@ -6,7 +6,7 @@ void io_start(struct requests *requests, struct io *end, bool sends, int peer, v
     /* No send or receive of the caller's has this tag. */
     struct signature signature = {sends ? SEND : RECV, TUTTI_U8, .root = peer, .count = bytes,
                                   .tag = UINT64_C(1) << 32};
-    end->call = (struct call){signature, bytes, data, data, .hash = journal_hash(&signature)};
+    end->call = (struct call){signature, bytes, data, data, .hash = signature_hash(&signature)};
     if (requests->direct)
         return;
     struct message message = {&end->call, peer, sends, data, bytes, .labelled = false};

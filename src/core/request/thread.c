@@ -157,9 +157,9 @@ static bool run_on_thread(struct work *work) {
 
 /* The rank's departure takes its counts from there, and no tutti_send has used them. */
 static void record_messages(const struct requests *requests, const struct peer *peer) {
-    struct history *history = &monitor_seat(&requests->comm->monitor)->history;
+    struct call_log *log = requests->comm->monitor.log;
     for (int sends = 0; sends < 2; sends++)
-        HISTORY_SET(history->transfers[sends][peer->rank % TABLED_RANKS], peer->messages[sends]);
+        LOG_SET(log->transfers[sends][peer->rank % TRACKED_PEERS], peer->messages[sends]);
 }
 
 static void free_requests(struct requests *requests) {

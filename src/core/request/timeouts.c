@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "control/health/inquest.h"
+#include "control/health/diagnose.h"
 #include "core/observe/observer.h"
 #include "core/request/protocol.h"
 
@@ -34,10 +34,10 @@ static void time_out(struct requests *requests, const struct transfer *transfer,
     tutti_private_error("rank %d kept rank %d waiting in %s for %" PRId64
                         " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
                         peer, requests->comm->rank, call, timeout_ms);
-    struct complaint complaint = {ENGAGED_IN_CALLS, .peer = peer, .waited_ms = timeout_ms,
-                                  .what = call};
+    struct timed_out_wait timed_out = {BLOCKED_IN_CALL, .peer = peer, .waited_ms = timeout_ms,
+                                       .what = call};
     if (is_fatal)
-        inquest_on_timeout(&requests->comm->monitor, complaint);
+        diagnose_timeout(&requests->comm->monitor, timed_out);
     else
         peer_drop(requests, requests->peers[peer], TUTTI_ERR_TIMEOUT);
 }
@@ -70,7 +70,7 @@ static void check_timeouts(struct requests *requests, int64_t now) {
         request->idle_since = request->idle_since ? request->idle_since : now;
         const struct transfer *slowest = slowest_of(requests, request, now, &idle);
         if (slowest && idle > SLOW_WAIT_NS)
-            abort_page_far_wait(monitor->abort_page, 0, journal_hash(&slowest->signature),
+            abort_page_far_wait(monitor->abort_page, 0, signature_hash(&slowest->signature),
                                 slowest->signature.root, idle);
         if (slowest && idle / MILLISECOND > timeout_ms) {
             time_out(requests, slowest, given, timeout_ms);
@@ -96,14 +96,14 @@ static const struct transfer *find_transfer(const struct requests *requests, int
 
 /* Whether the peer, which has left, may have done its part of the next message that way. */
 static bool may_move_more(const struct monitor *monitor, const struct peer *peer, bool sends) {
-    return !departure_lacks_transfer(monitor->board, monitor->layout, peer->rank, !sends,
+    return !departure_lacks_transfer(&monitor->peers, peer->rank, !sends,
                                      peer->messages[sends] + 1);
 }
 
 /* What the peer sent before it left is read first, for receives that are yet to come. */
 static void check_departure(struct requests *requests, struct peer *peer) {
     struct monitor *monitor = &requests->comm->monitor;
-    if (peer->is_dropped || !monitor_has_left(monitor, peer->rank))
+    if (peer->is_dropped || !peers_has_left(&monitor->peers, peer->rank))
         return;
     peer->is_drained = true;
     if (may_move_more(monitor, peer, false) ||

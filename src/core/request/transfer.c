@@ -1,4 +1,5 @@
-/* A transfer's start and end, as its request, the board, the ledger and the trace see them. */
+/* A transfer's start and end, as its request, the call log, the status page and the trace see them.
+ */
 #include "core/observe/observer.h"
 #include "core/observe/trace.h"
 #include "core/request/protocol.h"
@@ -10,13 +11,10 @@ static int begin_slice(struct trace *trace, const struct transfer *transfer) {
     return trace_begin(trace, &(struct call){transfer->signature, .send_bytes = transfer->bytes});
 }
 
-/* It stays out of the history's counts, which assume that transfers match in order. */
+/* It stays out of the call log's counts, which assume that transfers match in order. */
 void transfer_begin(struct requests *requests, struct transfer *transfer) {
-    struct seat *seat = monitor_seat(&requests->comm->monitor);
     struct trace *trace = requests->comm->observer.trace;
-    HISTORY_SET(seat->history.last_hash, journal_record(&seat->journal, &transfer->signature));
-    HISTORY_SET(seat->history.last_kind, (int32_t)transfer->signature.kind);
-    HISTORY_SET(seat->history.last_peer, transfer->signature.root);
+    call_log_note(requests->comm->monitor.log, &transfer->signature);
     observer_count(requests->comm, transfer->signature.kind, transfer->bytes);
     bool is_traced = trace && requests->traced < MAX_TRACED;
     transfer->trace_row = is_traced ? begin_slice(trace, transfer) : UNTRACED;

@@ -14,7 +14,7 @@ DEVICE uint64_t check_word(uint64_t hash, uint64_t number) {
     return bits ^ bits >> 29;
 }
 
-DEVICE void await_watchdog(const abort_page *abort_page) {
+DEVICE void await_control_thread(const abort_page *abort_page) {
     uint64_t since = clock_ns();
     for (int round = 0; round < 2; round++)
         for (uint64_t clock = load_flag(&abort_page->clock);
@@ -23,8 +23,8 @@ DEVICE void await_watchdog(const abort_page *abort_page) {
 }
 
 /* An aborted transport leaves garbage, here and possibly on the peers. A stopped process's streams
-   keep running, but it learns of no failure until its watchdog runs again, so a long call waits for
-   that. */
+   keep running, but it learns of no failure until its control thread runs again, so a long call
+   waits for that. */
 DEVICE bool has_failed(const check_dev_comm &comm, bool pairwise, uint64_t started_at) {
     constexpr int64_t LAG_NS = 1'000'000'000;
     const volatile uint32_t &failed = comm.abort_page->failed;
@@ -35,7 +35,7 @@ DEVICE bool has_failed(const check_dev_comm &comm, bool pairwise, uint64_t start
         return false;
     int64_t unseen = elapsed - (int64_t)load_flag(&comm.abort_page->running_ns[pairwise]);
     if (unseen > LAG_NS || unseen < -LAG_NS)
-        await_watchdog(comm.abort_page);
+        await_control_thread(comm.abort_page);
     return failed;
 }
 

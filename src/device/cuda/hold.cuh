@@ -4,7 +4,7 @@
 #include "device/abort_page.h"
 #include "device/cuda/ptx.cuh"
 
-/* For a wait that the watchdog ends within seconds, unless its job is suspended. */
+/* For a wait that the control thread ends within seconds, unless its job is suspended. */
 constexpr uint64_t STOPPED_PROCESS_NS = 30 * 86'400'000'000'000;
 
 /* Blocks the stream, so that its later work does not run on the failed call's garbage, for as long

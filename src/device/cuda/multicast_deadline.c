@@ -18,7 +18,7 @@ struct attempt {
     CUcontext context;      /* the caller's */
     _Atomic uint32_t state; /* the second to change it frees the attempt */
     tutti_status status;
-    struct saved_error error;
+    struct error error;
 };
 
 static atomic_int overdue_calls;
@@ -107,7 +107,7 @@ tutti_status multicast_run(tutti_multicast *object, struct multicast_request req
 }
 
 void multicast_run_last(tutti_multicast *object, struct multicast_request request) {
-    struct saved_error earlier = error_save();
+    struct error earlier = error_save();
     bool started;
     run((struct attempt){request, .object = object},
         (struct multicast_limit){.timeout_ms = object->limit.timeout_ms}, &started);

@@ -19,15 +19,15 @@ constexpr int OWN_BLOCKS = -1;
 constexpr int64_t OWN_BLOCKS_GRACE_NS = 600'000'000'000;
 
 /* How long a wait has lasted. A GPU keeps running while its process is suspended, and that time
-   must not count. The abort page's clock leaves it out, but advances only when the watchdog runs.
-   Both start times are kept in 32 bits, since they take registers from the kernel's loops. */
+   must not count. The abort page's clock leaves it out, but advances only when the control thread
+   runs. Both start times are kept in 32 bits, since they take registers from the kernel's loops. */
 class WaitTime {
     static constexpr int GPU_SHIFT = 16, HOST_SHIFT = 25;
     static constexpr int64_t HOST_LAG_NS = 400'000'000, BEFORE_GPU_WRAPS_NS = 3600'000'000'000;
     uint32_t gpu_start = 0, host_start = 0;
 
   public:
-    /* `certain` receives the part of that time which the watchdog has seen pass. */
+    /* `certain` receives the part of that time which the control thread has seen pass. */
     DEVICE int64_t read(const abort_page *abort_page, int64_t *certain) {
         uint32_t gpu_now = (uint32_t)(clock_ns() >> GPU_SHIFT) | 1,
                  host_now = (uint32_t)(load_flag(&abort_page->clock) >> HOST_SHIFT);
@@ -51,7 +51,8 @@ struct TimedWait {
     bool is_late;
 };
 
-/* Also tells the watchdog of a slow wait. Inlined, it would make the kernels spill registers. */
+/* Also tells the control thread of a slow wait. Inlined, it would make the kernels spill registers.
+ */
 DEVICE_COLD TimedWait time_wait(abort_page *abort_page, WaitTime time, CallId call, int peer,
                                 uint64_t timeout_ns, bool may_pause) {
     int64_t certain, waited = time.read(abort_page, &certain);
@@ -113,7 +114,7 @@ DEVICE bool spin_until(const Comm &comm, CallId call, int peer, Arrived arrived,
         const TimedWait timed =
             time_wait(comm.abort_page, time, call, peer, comm.timeout_ns, may_pause);
         time = timed.time;
-        /* Acquire, against the watchdog's release of `left`. */
+        /* Acquire, against the control thread's release of `left`. */
         left = peer != OWN_BLOCKS && load_flag_acquire(&comm.abort_page->left) >> peer & 1;
         late = timed.is_late ||
                (doorbell && peer != OWN_BLOCKS && load_flag(&doorbell->state) == DOORBELL_LATE);

@@ -1,0 +1,83 @@
+/* Makes, reads and derives ids. */
+#include "control/boot/id.h"
+
+#include <string.h>
+
+#include "base/descriptors.h"
+#include "base/entropy.h"
+#include "base/settings.h"
+
+/* Below the ports that Linux gives to outgoing connections, and to Kubernetes' services. */
+enum { FIRST_PORT = 20000, PORTS = 10000 };
+
+static const char magic[8] = "tuttid1";
+
+_Static_assert(sizeof(struct job_id) == sizeof(tutti_id), "the id must hold the job's fields");
+
+tutti_status id_make(struct job_id *job) {
+    memset(job, 0, sizeof *job);
+    tutti_status status = entropy_fill(job, offsetof(struct job_id, home));
+    memcpy(job->magic, magic, sizeof magic);
+    return status;
+}
+
+/* An id without addresses is still good for one node, and bad settings are refused at creation. */
+static void note_home(struct endpoint *home) {
+    struct settings settings;
+    struct error earlier = error_save();
+    descriptors_reserve_standard();
+    settings_load_interfaces(&settings);
+    addresses_find(settings.interfaces, &home->addresses);
+    error_restore(&earlier);
+}
+
+static void fit_ports(uint16_t *ports) {
+    for (int i = 0; i < MAX_PORTS; i++)
+        ports[i] = (uint16_t)(FIRST_PORT + ports[i] % PORTS);
+}
+
+tutti_status tutti_id_create(tutti_id *id) {
+    tutti_status status;
+    struct job_id job;
+    if (!id)
+        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_id_create: id is NULL");
+    TRY(id_make(&job));
+    TRY(entropy_fill(job.home.ports, sizeof job.home.ports));
+    fit_ports(job.home.ports);
+    note_home(&job.home);
+    memcpy(id, &job, sizeof job);
+done:
+    return status;
+}
+
+tutti_status id_read(const tutti_id *id, struct job_id *job) {
+    if (!id)
+        return FAIL(TUTTI_ERR_ARGUMENT, "id is NULL");
+    memcpy(job, id, sizeof *job);
+    if (memcmp(job->magic, magic, sizeof magic) != 0)
+        return FAIL(TUTTI_ERR_ARGUMENT, "the id did not come from tutti_id_create; hand all of its "
+                                        "128 bytes to every rank");
+    return TUTTI_OK;
+}
+
+struct job_id id_derive(const struct job_id *parent, enum id_purpose purpose, uint64_t number,
+                        int64_t part) {
+    struct job_id job = {0};
+    uint64_t words[4];
+    for (uint64_t i = 0; i < 4; i++) {
+        const uint64_t label[] = {purpose, number, (uint64_t)part, i};
+        words[i] = siphash(parent->secret, label, sizeof label);
+    }
+    memcpy(job.magic, magic, sizeof magic);
+    memcpy(job.address, words, sizeof job.address);
+    memcpy(job.secret, words + 2, sizeof job.secret);
+    memcpy(job.home.ports, job.address, sizeof job.home.ports);
+    fit_ports(job.home.ports);
+    return job;
+}
+
+struct key id_key(const struct job_id *parent, enum id_purpose purpose, int64_t part) {
+    struct key key = {0};
+    memcpy(key.bytes, id_derive(parent, purpose, 0, part).secret, sizeof key.bytes);
+    return key;
+}

@@ -1,0 +1,38 @@
+/* What a tutti_id holds. */
+#ifndef CONTROL_BOOT_ID_H
+#define CONTROL_BOOT_ID_H
+
+#include <tutti/comm.h>
+
+#include "control/sock/address.h"
+#include "control/sock/handshake.h"
+
+struct job_id {
+    char magic[8];
+    unsigned char
+        address[16]; /* names the local rendezvous socket, which any local user can list */
+    unsigned char secret[SIPHASH_KEY_BYTES];
+    struct endpoint home; /* where it was made, and the ports that a rank there may open */
+};
+
+/* Without a home. */
+tutti_status id_make(struct job_id *job);
+tutti_status id_read(const tutti_id *id, struct job_id *job);
+
+enum id_purpose {
+    ID_FOR_NODE,
+    ID_FOR_RENDEZVOUS,
+    ID_FOR_LINKS,
+    ID_FOR_SPLIT,
+    ID_FOR_AGREEMENT,
+    ID_FOR_SHRINK
+};
+
+/* Another id, which all holders of `parent` can work out, so that no secret has to travel. It gives
+   away nothing about the parent. Its home has ports, but no addresses. */
+struct job_id id_derive(const struct job_id *parent, enum id_purpose purpose, uint64_t number,
+                        int64_t part);
+/* The secret of such an id, for a handshake. */
+struct key id_key(const struct job_id *parent, enum id_purpose purpose, int64_t part);
+
+#endif

@@ -1,0 +1,45 @@
+/* What a rank is waiting for. Slow waits leave marks on its abort page. The control thread reads
+   them at each round, and publishes a heartbeat. Waits that are shorter than a round may never
+   show. */
+#ifndef CONTROL_HEALTH_HEARTBEAT_H
+#define CONTROL_HEALTH_HEARTBEAT_H
+
+#include "control/boot/layout.h"
+#include "control/health/call_log.h"
+#include "device/abort_page.h"
+
+struct wait_info {
+    int64_t since;        /* its last progress; 0 if there is no such wait */
+    uint64_t number;      /* of a collective, which is right in a graph's replay too */
+    uint64_t hash;        /* of the call */
+    uint64_t local_peers; /* a mask of the ranks of this node that it waits for */
+    int64_t peer;         /* one rank that it waits for, on any node; -1 if that is not known */
+};
+
+/* But for `beat_at`, times are on the rank's own clock_now. */
+struct heartbeat {
+    int64_t now, beat_at; /* the time of the round; the second on clock_monotonic */
+    int64_t slack;        /* by how much the next may come later than usual */
+    uint64_t blocked;     /* as in the call log, once it has lasted for a round; or else 0 */
+    int64_t blocked_since;
+    struct wait_info waits[2];   /* in a collective, and in sends or receives */
+    struct started_call started; /* on a GPU transport; or else zeroes */
+};
+
+/* Zeroed at first. */
+struct wait_tracker {
+    struct heartbeat heartbeat;
+    int64_t seen_at[2];
+    uint64_t blocked;
+    bool is_diagnosing;                /* a wait that has given up leaves no more marks */
+    _Atomic bool kernels_count_phases; /* of composed calls, so their numbers are not the calls' */
+};
+
+/* One round. The heartbeat's times are set. */
+void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page,
+                         const struct call_log *log, const struct layout *layout);
+/* The number of the rank's call, for one that a kernel gave. */
+uint64_t wait_tracker_number(const struct wait_tracker *tracker, const struct call_log *log,
+                             uint64_t number, uint64_t hash);
+
+#endif

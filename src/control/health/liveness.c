@@ -1,0 +1,103 @@
+/* Finds ranks that have died, and links that are cut. */
+#include <stdlib.h>
+
+#include "control/health/monitor.h"
+#include "control/oob/links.h"
+
+/* A machine that answers nothing for half the timeout counts as lost, within these bounds. */
+enum { SHORTEST_SILENCE_MS = 5000, LONGEST_SILENCE_MS = 60000 };
+/* The rest of a dead rank's node knows best who else has died, and gets this long to say so. */
+#define REPORTING_TIME SECOND
+
+static void report_deaths(struct monitor *monitor, int node, uint64_t mask, const char *address) {
+    char sentence[ERROR_TEXT_SIZE];
+    struct text text = text_over(sentence, sizeof sentence);
+    int ranks[TUTTI_MAX_NODE_RANKS], count = layout_list(monitor->layout, node, mask, ranks);
+    if (address)
+        text_add(&text, "node %d, at %s, has gone: ", node, address);
+    explain_who(&text, monitor->members, ranks, count);
+    text_add(&text, monitor->members ? " died, or exited without tutti_comm_destroy"
+                                     : " went away during set-up");
+    peers_fail(&monitor->peers, error_of(FAIL(TUTTI_ERR_PEER_LOST, "%s", sentence)),
+               (struct blame){0, ranks, count});
+}
+
+/* It is not kept who else is behind a link that is no edge of the tree. */
+static bool is_beyond(const struct layout *layout, int neighbour, int node) {
+    bool is_child = tree_parent(neighbour) == layout->node;
+    if (!is_child && neighbour != tree_parent(layout->node))
+        return node == neighbour;
+    while (node > (is_child ? neighbour : layout->node))
+        node = tree_parent(node);
+    return is_child ? node == neighbour : node != layout->node;
+}
+
+/* All who can no longer be reached are lost. */
+static void report_cut(struct monitor *monitor, int node, int error, const char *address) {
+    const struct layout *layout = monitor->layout;
+    int *lost = malloc((size_t)layout->size * sizeof *lost), count = 0;
+    for (int rank = 0; lost && rank < layout->size; rank++)
+        if (is_beyond(layout, node, layout->node_of[rank]))
+            lost[count++] = rank;
+    errno = error;
+    tutti_private_error("%s lost its link to %s, at %s: %m", name_node(layout, layout->node).text,
+                        name_node(layout, node).text, address);
+    peers_fail(&monitor->peers, error_of(TUTTI_ERR_PEER_LOST), (struct blame){0, lost, count});
+    free(lost);
+}
+
+/* With the lock. The errno with which it counts as cut, or 0. */
+static int cut_of(const struct peers *peers, const struct link *link, int64_t silence_ms,
+                  int64_t quiet_since) {
+    if (!link->is_up || peers_has_left(peers, link->rank))
+        return 0;
+    bool is_quiet = silence_ms > 0 && !link->is_gone &&
+                    atomic_load(&health_remote_node(peers, link->node)->came_at) < quiet_since;
+    return is_quiet && conn_is_silent(&link->out->conn, silence_ms) ? ETIMEDOUT : link->error;
+}
+
+void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t quiet_since) {
+    struct peers *peers = &monitor->peers;
+    char address[INET6_ADDRSTRLEN] = "";
+    uint64_t dead = 0, left = 0;
+    int node = -1, error = 0;
+    context_lock();
+    for (const struct link *link = peers->links; link && !dead && !error; link = link->next) {
+        node = link->node;
+        left = atomic_load(&peers->masks[node].left);
+        dead = atomic_load(&peers->masks[node].dead) & ~left;
+        error = cut_of(peers, link, silence_ms, quiet_since);
+        memcpy(address, link->out ? link->out->address : address, sizeof address);
+    }
+    context_unlock();
+    monitor->death_seen_at = !dead                    ? 0
+                             : monitor->death_seen_at ? monitor->death_seen_at
+                                                      : clock_monotonic();
+    bool has_gone = dead && (dead | left) == layout_local_mask(monitor->layout, node);
+    if (peers_status(peers) != TUTTI_OK)
+        return;
+    if (has_gone || (dead && clock_monotonic() - monitor->death_seen_at > REPORTING_TIME))
+        report_deaths(monitor, node, dead, has_gone && address[0] ? address : NULL);
+    else if (error)
+        report_cut(monitor, node, error, address);
+}
+
+uint64_t liveness_check(struct monitor *monitor, int64_t now) {
+    const struct layout *layout = monitor->layout;
+    uint64_t dead = 0;
+    for (int local = 0; local < layout->local_size; local++)
+        dead |=
+            local != layout->local_rank && peers_is_dead(&monitor->peers, local) ? BIT(local) : 0;
+    if (dead && peers_status(&monitor->peers) == TUTTI_OK)
+        report_deaths(monitor, layout->node, dead, NULL);
+    /* Asking the kernel about every link at every round would cost too much. */
+    bool asks = now / SECOND != monitor->links_checked_at / SECOND;
+    monitor->links_checked_at = now;
+    if (layout->nodes > 1)
+        liveness_check_links(monitor,
+                             asks ? time_clamp(monitor->settings->timeout_ms / 2,
+                                               SHORTEST_SILENCE_MS, LONGEST_SILENCE_MS)
+                                  : 0,
+                             INT64_MAX);
+    return dead;
+}

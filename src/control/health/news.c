@@ -1,0 +1,190 @@
+/* Carries departures, requests for snapshots, and snapshots between the nodes. Nothing is sent
+   while nothing changes. */
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "control/health/monitor.h"
+#include "control/oob/links.h"
+
+/* Snapshots never cease, and would pile up for a node that stays stopped. A diagnosis asks anew.
+   This is several times what one of 8,192 ranks sends. */
+#define MAX_BACKLOG (16 * MIB)
+
+/* The bodies of FRAME_DEPARTURES and FRAME_SNAPSHOTS, whose subject is a node. A record for each of
+   its ranks follows. FRAME_DIAGNOSE has the diagnosis's serial number as its subject, and the call.
+ */
+struct departures_head {
+    uint64_t left, saw_failure;
+};
+
+struct snapshots_head {
+    uint64_t serial, goes_everywhere;
+};
+
+static size_t body_bytes(const struct layout *layout, int node, size_t each) {
+    return sizeof(struct departures_head) + (size_t)layout_local_size(layout, node) * each;
+}
+
+/* A failure goes first, so that nobody takes the departure that follows it for the cause. */
+static void send_departures(struct monitor *monitor, int node, bool has_new_links) {
+    struct peers *peers = &monitor->peers;
+    struct {
+        struct departures_head head;
+        unsigned char records[TUTTI_MAX_NODE_RANKS * sizeof(struct departure)];
+    } body;
+    body.head = (struct departures_head){atomic_load(&peers->masks[node].left),
+                                         atomic_load(&peers->masks[node].saw_failure)};
+    /* Bits are only ever set. */
+    int bits = __builtin_popcountll(body.head.left) + __builtin_popcountll(body.head.saw_failure);
+    bool is_news = bits != monitor->news.sent_bits[node];
+    size_t each = departure_bytes(peers->layout);
+    if (bits == 0 || !(is_news || has_new_links))
+        return;
+    monitor->news.sent_bits[node] = (unsigned char)bits;
+    for (int local = 0; local < layout_local_size(peers->layout, node); local++) {
+        struct departure departure = {0};
+        health_departure(peers, layout_ranks(peers->layout, node)[local], &departure);
+        memcpy(body.records + (size_t)local * each, &departure, each);
+    }
+    links_send_failure(peers);
+    for (struct link *link = peers->links; link; link = link->next)
+        if (link_is_open(link) && link->node != node && (is_news || !link->has_news))
+            link_send(peers, link,
+                      (struct frame){FRAME_DEPARTURES,
+                                     (uint32_t)body_bytes(peers->layout, node, each),
+                                     .subject = (uint64_t)node},
+                      &body);
+}
+
+static void receive_departures(struct peers *peers, int node, const unsigned char *body) {
+    const struct departures_head *head = (const void *)body;
+    uint64_t all = layout_local_mask(peers->layout, node);
+    size_t each = departure_bytes(peers->layout);
+    for (uint64_t fresh = head->left & all & ~atomic_load(&peers->masks[node].left); fresh;
+         fresh &= fresh - 1) {
+        int local = __builtin_ctzll(fresh);
+        memcpy(health_remote_departure(peers, layout_ranks(peers->layout, node)[local]),
+               body + sizeof *head + (size_t)local * each, each);
+    }
+    atomic_fetch_or(&peers->masks[node].left, head->left & all);
+    if (head->saw_failure & all &
+        ~atomic_fetch_or(&peers->masks[node].saw_failure, head->saw_failure & all))
+        peers_announce(peers);
+}
+
+static void pass_snapshots(struct peers *peers, int except, struct frame frame, const void *body) {
+    for (struct link *link = peers->links; link; link = link->next)
+        if (link_is_open(link) && link->node != except && link->out->conn.unsent_end < MAX_BACKLOG)
+            link_send(peers, link, frame, body);
+}
+
+/* They come on several links. The rank that has them first stores them, and passes them on. If
+   another rank is storing older ones, it gets these next. */
+static void receive_snapshots(struct peers *peers, const struct frame *frame,
+                              const unsigned char *body) {
+    const struct layout *layout = peers->layout;
+    const struct snapshots_head *head = (const void *)body;
+    int node = (int)frame->subject;
+    struct remote_node *remote = health_remote_node(peers, node);
+    uint64_t version = atomic_load(&remote->version);
+    if (version % 2 == 1 || version >= 2 * head->serial ||
+        !atomic_compare_exchange_strong(&remote->version, &version, version + 1))
+        return;
+    for (int local = 0; local < layout_local_size(layout, node); local++)
+        seqlock_write(health_remote_snapshot(peers, layout_ranks(layout, node)[local]),
+                      body + sizeof *head + (size_t)local * snapshot_bytes(layout),
+                      snapshot_bytes(layout));
+    atomic_store(&remote->came_at, clock_monotonic());
+    atomic_store(&remote->version, 2 * head->serial);
+    if (head->goes_everywhere)
+        pass_snapshots(peers, layout->node_of[frame->from], *frame, body);
+}
+
+/* The node's first running rank sends them when they change. So does the first rank to see a new
+   request, and one that leaves. Outside a diagnosis, a large job's go only to the next node. */
+static void send_snapshots(struct monitor *monitor) {
+    struct peers *peers = &monitor->peers;
+    const struct layout *layout = peers->layout;
+    struct node_health *health = health_of(peers);
+    struct snapshots_head *head = monitor->news.snapshots;
+    uint64_t diagnoses = atomic_load(&health->diagnoses);
+    bool is_asked = atomic_exchange(&health->answered, diagnoses) != diagnoses,
+         is_small = layout->size <= TRACKED_PEERS;
+    bool differs = is_asked, is_first = true, is_blocked = false;
+    size_t each = snapshot_bytes(layout);
+    for (int local = 0; local < layout->local_size; local++) {
+        struct snapshot snapshot;
+        unsigned char *sent = (unsigned char *)(head + 1) + (size_t)local * each;
+        health_latest_snapshot(peers, layout_global_rank(layout, local), &snapshot);
+        is_first &= local >= layout->local_rank || snapshot.has_stopped || snapshot.has_left;
+        if (!is_first && !is_asked && !peers_has_left(peers, layout->rank))
+            return;
+        is_blocked |= is_small && snapshot.blocked;
+        differs |= memcmp(sent, (unsigned char *)&snapshot, each) != 0;
+        memcpy(sent, &snapshot, each);
+    }
+    *head = (struct snapshots_head){0, is_small || health_is_asked(peers)};
+    if (differs && (is_asked || is_blocked || monitor->news.was_blocked || health_is_asked(peers) ||
+                    monitor->has_gpu_transport)) {
+        head->serial = atomic_fetch_add(&health->snapshots_sent, 1) + 1;
+        pass_snapshots(peers, -1,
+                       (struct frame){FRAME_SNAPSHOTS,
+                                      (uint32_t)body_bytes(layout, layout->node, each),
+                                      .subject = (uint64_t)layout->node},
+                       head);
+    }
+    monitor->news.was_blocked = is_blocked;
+}
+
+tutti_status news_open(struct news *news, const struct layout *layout) {
+    size_t bytes = body_bytes(layout, layout->node, snapshot_bytes(layout));
+    if (layout->nodes > 1 && !(news->snapshots = calloc(1, bytes + (size_t)layout->nodes)))
+        return error_from_errno("allocate a node's snapshots");
+    news->sent_bits = layout->nodes > 1 ? (unsigned char *)news->snapshots + bytes : NULL;
+    return TUTTI_OK;
+}
+
+void news_send(struct monitor *monitor) {
+    struct peers *peers = &monitor->peers;
+    uint64_t diagnoses = atomic_load(&health_of(peers)->diagnoses),
+             asked = atomic_load(&health_of(peers)->asked);
+    bool has_new_links = false;
+    links_update(peers);
+    for (const struct link *link = peers->links; link; link = link->next)
+        has_new_links |= link_is_open(link) && !link->has_news;
+    if (peers->links && monitor->news.snapshots) {
+        if (diagnoses != monitor->news.sent_diagnoses)
+            links_send(peers, -1,
+                       (struct frame){FRAME_DIAGNOSE, sizeof asked, .subject = diagnoses}, &asked);
+        monitor->news.sent_diagnoses = diagnoses;
+        send_snapshots(monitor);
+        for (int node = 0; node < peers->layout->nodes; node++)
+            send_departures(monitor, node, has_new_links);
+    }
+    for (struct link *link = peers->links; link; link = link->next)
+        link->has_news = link->is_up;
+}
+
+bool news_receive(struct handler *handler, struct connection *from, const struct frame *frame,
+                  const void *body) {
+    struct peers *peers = (struct peers *)handler;
+    const struct layout *layout = peers->layout;
+    if (frame->kind < FRAME_DEPARTURES)
+        return links_receive(peers, from, frame, body);
+    if (frame->kind == FRAME_DIAGNOSE && frame->bytes == sizeof(uint64_t) && frame->subject > 0) {
+        health_ask_for_snapshots(peers, *(const uint64_t *)body, frame->subject);
+        return true;
+    }
+    bool is_departure = frame->kind == FRAME_DEPARTURES;
+    if ((!is_departure && frame->kind != FRAME_SNAPSHOTS) ||
+        frame->subject >= (uint64_t)layout->nodes || frame->from < 0 ||
+        frame->from >= layout->size ||
+        frame->bytes != body_bytes(layout, (int)frame->subject,
+                                   is_departure ? departure_bytes(layout) : snapshot_bytes(layout)))
+        return false;
+    if ((int)frame->subject != layout->node && is_departure)
+        receive_departures(peers, (int)frame->subject, body);
+    else if ((int)frame->subject != layout->node)
+        receive_snapshots(peers, frame, body);
+    return true;
+}

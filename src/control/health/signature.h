@@ -1,0 +1,56 @@
+/* What must match between the ranks' calls, its hash, and its description. */
+#ifndef CONTROL_HEALTH_SIGNATURE_H
+#define CONTROL_HEALTH_SIGNATURE_H
+
+#include "base/collective.h"
+#include "base/text.h"
+#include "base/types.h"
+#include "device/flag.h"
+
+/* Fields that a collective does not take are 0. */
+struct signature {
+    collective kind;
+    tutti_type type;
+    tutti_op op;
+    int root;     /* the peer of a send or receive */
+    size_t count; /* the sum of variable counts; 0 where ranks know only their own */
+    union {
+        uint64_t counts_digest;
+        uint64_t tag; /* of a send or receive: the caller's int, as unsigned */
+    };
+};
+
+/* Folds one more count into a digest, which starts as 0. */
+static inline uint64_t digest_add(uint64_t digest, uint64_t count) {
+    uint64_t bits = digest + count + 1;
+    bits = (bits ^ bits >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 29) * UINT64_C(0xd1b54a32d192ed03);
+    return bits ^ bits >> 32;
+}
+
+static inline uint64_t signature_shape(const struct signature *signature) {
+    uint64_t shape = (uint64_t)signature->type << 8;
+    if (collectives[signature->kind].pairwise)
+        return shape | SEND | signature->tag << 32;
+    return shape | (uint64_t)signature->kind | (uint64_t)signature->op << 16 |
+           (uint64_t)signature->root << 32;
+}
+
+/* The factor puts two shapes further apart than two counts are. */
+static inline uint64_t signature_hash_of(uint64_t shape, uint64_t count, uint64_t counts_digest) {
+    return FLAG_HASH(digest_add(counts_digest + shape * UINT64_C(0x9e3779b97f4a7c15), count));
+}
+
+/* Gives the hash, which fits in a flag. A send and its receive have the same one. */
+static inline uint64_t signature_hash(const struct signature *signature) {
+    return signature_hash_of(signature_shape(signature), signature->count,
+                             signature->counts_digest);
+}
+
+/* Such as "allreduce(409600 x f32, sum)". `counts` is NULL, or words for the variable counts. A
+   send or receive gets only "8 x f32" from the first, and "send(8 x f32, peer 1)" from the second.
+ */
+void signature_describe(const struct signature *call, const char *counts, struct text *text);
+void text_add_call(struct text *text, const struct signature *call);
+
+#endif

@@ -1,0 +1,267 @@
+/* The control thread and its event loop. */
+#include "control/oob/context.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/daemon.h"
+#include "base/entropy.h"
+#include "base/fork.h"
+#include "base/futex.h"
+#include "base/numbers.h"
+
+#define LONGEST_SLEEP (300 * MILLISECOND)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Held while the thread starts or stops. */
+static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool is_own_thread;
+
+static struct context {
+    struct daemon thread;
+    uint64_t process; /* tells it apart from all other contexts */
+    _Atomic bool is_running, has_paused;
+    struct job *jobs;
+    LIST_HEAD(, handler) handlers;
+    struct handler *polling; /* without the lock */
+    _Atomic uint32_t events; /* context_wait sleeps on it */
+    int waiters;
+    struct process_state own;
+    struct pollfd wake;
+} context;
+
+LOCK_ACROSS_FORK(lock)
+
+/* A child that outlived a killed rank would otherwise hide the death from other nodes. */
+static void close_in_child(void) {
+    if (context.jobs) {
+        connections_close();
+        node_sockets_close();
+    }
+    context = (struct context){0};
+    pthread_mutex_init(&starting, NULL);
+}
+ON_FORK(close_in_child)
+
+void context_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void context_unlock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+void context_wait(int64_t span) {
+    uint32_t events = atomic_load(&context.events);
+    context.waiters++;
+    context_unlock();
+    futex_wait(&context.events, events, span);
+    context_lock();
+    context.waiters--;
+}
+
+static void wake_waiters(void) {
+    atomic_fetch_add(&context.events, 1);
+    if (context.waiters > 0)
+        futex_wake_all(&context.events);
+}
+
+/* Only the thread that holds a robust lock may release it, so this thread does both. */
+static void update_jobs(bool runs) {
+    for (struct job *job = context.jobs; job; job = (struct job *)job->key.next) {
+        bool must_hold = runs && job->references > 0;
+        if (job->own)
+            atomic_store(&job->own->is_woken, false);
+        if (!job->own || must_hold == (atomic_load(&job->own->pid) != 0))
+            continue;
+        if (must_hold)
+            pthread_mutex_lock(&job->own->life);
+        atomic_store(&job->own->pid, must_hold ? getpid() : 0);
+        if (!must_hold)
+            pthread_mutex_unlock(&job->own->life);
+    }
+    context.is_running = runs;
+}
+
+/* Periods end at multiples of their length, so that all handlers share a wake-up. Gives the next.
+ */
+static int64_t poll_handlers(void) {
+    int64_t now = clock_monotonic(), next = now + LONGEST_SLEEP;
+    for (struct handler *each = LIST_FIRST(&context.handlers); each;
+         each = LIST_NEXT(each, others)) {
+        uint32_t news = atomic_load(each->news);
+        if (now >= each->due || news != each->seen_news) {
+            each->seen_news = news;
+            each->due = INT64_MAX;
+            context.polling = each;
+            context_unlock();
+            int64_t period = each->poll(each);
+            context_lock();
+            context.polling = NULL;
+            each->due = time_clamp(each->due, 0, (now / period + 1) * period);
+        }
+        next = time_clamp(each->due, 0, next);
+    }
+    return next;
+}
+
+/* Without memory for all sockets it polls those that fit, and then tries all. */
+static void await_events(int64_t until) {
+    enum { ON_STACK = 256 };
+    struct pollfd on_stack[ON_STACK];
+    int needed = 1 + connections_pollfds(NULL, 0);
+    struct pollfd *on_heap = needed > ON_STACK ? calloc((size_t)needed, sizeof *on_heap) : NULL;
+    struct pollfd *sockets = on_heap ? on_heap : on_stack;
+    int count = connections_pollfds(sockets, (on_heap ? needed : ON_STACK) - 1);
+    struct timespec span = clock_span(time_clamp(until - clock_monotonic(), 0, LONGEST_SLEEP));
+    sockets[count] = context.wake;
+    context_unlock();
+    ppoll(sockets, (nfds_t)count + 1, &span, NULL);
+    context_lock();
+    node_sockets_drain();
+    connections_progress(sockets, (struct key *)context.jobs);
+    free(on_heap);
+}
+
+static bool run(void *unused) {
+    is_own_thread = true;
+    context_lock();
+    while (context.jobs && !daemon_must_pause(DAEMON_SERVICE)) {
+        update_jobs(true);
+        int64_t next = poll_handlers();
+        wake_waiters();
+        await_events(next);
+    }
+    update_jobs(false);
+    bool has_ended = !context.jobs;
+    context.has_paused = !has_ended;
+    context_unlock();
+    return has_ended;
+}
+
+static void wake(void *unused) {
+    process_wake(NULL);
+}
+
+/* After a pause, the process must not exit before its peers can see that again. */
+static void await_start(void *unused) {
+    for (int64_t start = clock_now(); context.has_paused && !context.is_running;)
+        clock_back_off(start);
+}
+
+static const struct daemon_ops thread_ops = {"tutti-control", DAEMON_SERVICE, run, wake,
+                                             await_start};
+
+bool context_is_own_thread(void) {
+    return is_own_thread;
+}
+
+void context_receive_now(void) {
+    connections_progress(NULL, (struct key *)context.jobs);
+    process_wake(NULL);
+}
+
+tutti_status job_open(const struct job_id *id, struct job **opened) {
+    struct job *job = malloc(sizeof *job);
+    if (!job)
+        return error_from_errno("allocate a job");
+    *job = (struct job){id_key(id, ID_FOR_LINKS, 0), .references = 1};
+    pthread_mutex_lock(&starting);
+    context_lock();
+    bool is_first = !context.jobs;
+    tutti_status status = is_first ? node_sockets_open(&context.own, &context.wake) : TUTTI_OK;
+    if (is_first && status == TUTTI_OK)
+        status = entropy_fill(&context.process, sizeof context.process);
+    job->key.listener = context.process;
+    job->key.next = (struct key *)context.jobs;
+    context.jobs = job;
+    context_unlock();
+    if (is_first && status == TUTTI_OK)
+        status = daemon_start(&context.thread, &thread_ops, NULL);
+    if (status != TUTTI_OK) {
+        context.jobs = NULL;
+        node_sockets_close();
+        free(job);
+    }
+    pthread_mutex_unlock(&starting);
+    *opened = status == TUTTI_OK ? job : NULL;
+    return status;
+}
+
+struct job *job_retain(struct job *job) {
+    context_lock();
+    job->references++;
+    context_unlock();
+    return job;
+}
+
+/* With the lock. */
+static void await_life_lock(const struct job *job, bool is_held) {
+    while (job->own && (atomic_load(&job->own->pid) != 0) != is_held) {
+        process_wake(NULL);
+        context_wait(INTERRUPT_PERIOD);
+    }
+}
+
+void job_attach(struct job *job, void *mapping, size_t bytes, struct process_state *processes,
+                int own) {
+    processes[own].wake = context.own.wake;
+    processes[own].inbox = context.own.inbox;
+    context_lock();
+    *job = (struct job){job->key, job->references, processes, &processes[own], mapping, bytes};
+    await_life_lock(job, true);
+    context_unlock();
+}
+
+void job_release(struct job *job) {
+    context_lock();
+    bool is_last = job && --job->references == 0;
+    if (is_last)
+        await_life_lock(job, false);
+    context_unlock();
+    if (!is_last)
+        return;
+    pthread_mutex_lock(&starting);
+    context_lock();
+    struct key head = {.next = (struct key *)context.jobs}, *before = &head;
+    while (before->next != &job->key)
+        before = before->next;
+    before->next = job->key.next;
+    context.jobs = (struct job *)head.next;
+    context_unlock();
+    if (!head.next) {
+        process_wake(NULL);
+        daemon_join(&context.thread);
+        connections_close();
+        node_sockets_close();
+    }
+    pthread_mutex_unlock(&starting);
+    if (job->mapping)
+        munmap(job->mapping, job->mapped_bytes);
+    free(job);
+}
+
+/* The loop is not woken: it comes round soon enough, and a wake-up would slow a split down. */
+void context_add(struct handler *handler) {
+    context_lock();
+    LIST_INSERT_HEAD(&context.handlers, handler, others);
+    context_unlock();
+}
+
+void context_remove(struct handler *handler) {
+    context_lock();
+    while (context.polling == handler)
+        context_wait(MILLISECOND);
+    LIST_REMOVE(handler, others);
+    for (size_t i = 0; i < COUNT_OF(handler->inbox); i++)
+        if (handler->inbox[i].subject)
+            close(handler->inbox[i].descriptor);
+    context_unlock();
+}
+
+struct handler *context_find(uint64_t tag, int rank, struct handler *previous) {
+    struct handler *each = previous ? LIST_NEXT(previous, others) : LIST_FIRST(&context.handlers);
+    while (each && tag && (each->tag != tag || each->rank != rank))
+        each = LIST_NEXT(each, others);
+    return each;
+}

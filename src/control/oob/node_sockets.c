@@ -1,0 +1,137 @@
+/* How a process reaches the others on its node, with three sockets however many they are: one
+   that wakes its control thread, an inbox for descriptors, and one to send those from.
+
+   Any local process can send to the first two. A wake-up does no harm, and a descriptor is kept
+   only if it comes with a communicator's tag, which follows from the secret. */
+#include "base/descriptors.h"
+#include "base/numbers.h"
+#include "control/oob/context.h"
+
+enum { WAKE, INBOX, OUTBOX, SOCKETS, MAX_DRAINED = 1024 };
+
+static int sockets[SOCKETS];
+static struct process_state *own;
+
+/* The kernel chooses the names. */
+tutti_status node_sockets_open(struct process_state *process, struct pollfd *wake) {
+    struct socket_name *names[] = {&process->wake, &process->inbox};
+    bool has_failed = false;
+    own = process;
+    *own = (struct process_state){.wake.family = AF_UNIX, .inbox.family = AF_UNIX};
+    for (int i = 0; i < SOCKETS; i++) {
+        sockets[i] = has_failed ? -1 : socket_open(AF_UNIX, SOCK_DGRAM);
+        has_failed = sockets[i] < 0 ||
+                     (i != OUTBOX &&
+                      (bind(sockets[i], (struct sockaddr *)names[i], sizeof(sa_family_t)) < 0 ||
+                       getsockname(sockets[i], (struct sockaddr *)names[i],
+                                   &(socklen_t){sizeof *names[i]}) < 0));
+    }
+    *wake = (struct pollfd){sockets[WAKE], POLLIN, 0};
+    return has_failed ? error_from_errno("open a socket") : TUTTI_OK;
+}
+
+void node_sockets_close(void) {
+    for (int i = 0; i < SOCKETS; i++)
+        descriptor_close(&sockets[i]);
+}
+
+static void drain_inbox(void) {
+    struct frame address;
+    for (int i = 0, descriptor = -1; i < MAX_DRAINED; i++, descriptor_close(&descriptor)) {
+        ssize_t length = socket_receive(sockets[INBOX], &address, sizeof address, &descriptor);
+        if (length < 0)
+            return;
+        struct handler *handler = length == sizeof address && address.tag
+                                      ? context_find(address.tag, address.to, NULL)
+                                      : NULL;
+        if (!handler || descriptor < 0)
+            continue;
+        struct inbox_entry *entry = &handler->inbox[address.subject % COUNT_OF(handler->inbox)],
+                           stale = *entry;
+        *entry = (struct inbox_entry){address.subject, descriptor};
+        descriptor = stale.subject ? stale.descriptor : -1;
+    }
+}
+
+void node_sockets_drain(void) {
+    for (int i = 0; i < MAX_DRAINED && recv(sockets[WAKE], NULL, 0, 0) >= 0; i++)
+        continue;
+    atomic_store(&own->is_woken, false);
+    drain_inbox();
+}
+
+void process_init(struct process_state *process) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&process->life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+/* The lock cannot be relied on to tell of a death more than once. */
+bool process_is_dead(struct process_state *process) {
+    if (!atomic_load(&process->is_dead) && atomic_load(&process->pid)) {
+        int result = pthread_mutex_trylock(&process->life);
+        if (result == EOWNERDEAD || result == ENOTRECOVERABLE)
+            atomic_store(&process->is_dead, true);
+        if (result == 0 || result == EOWNERDEAD)
+            pthread_mutex_unlock(&process->life);
+    }
+    return atomic_load(&process->is_dead);
+}
+
+/* Only one is under way at a time, since those to a stopped process would fill the sender's buffer.
+ */
+void process_wake(struct process_state *process) {
+    if (process && !atomic_load(&process->pid))
+        return;
+    process = process ? process : own;
+    if (!atomic_exchange(&process->is_woken, true))
+        sendto(sockets[WAKE], "", 0, 0, (struct sockaddr *)&process->wake, sizeof process->wake);
+}
+
+/* A stranger could take over the name of a process that has gone. So the process must be seen to
+   live after the socket has been connected. If it does not, the next vote finds that. */
+static int try_to_send(struct process_state *process, struct frame *address, int descriptor) {
+    bool has_connected =
+        connect(sockets[OUTBOX], (struct sockaddr *)&process->inbox, sizeof process->inbox) == 0;
+    int error = errno;
+    if (process_is_dead(process) || !atomic_load(&process->pid))
+        return 0;
+    if (!has_connected)
+        return error;
+    bool is_sent =
+        socket_send(sockets[OUTBOX], &(struct iovec){address, sizeof *address}, 1, descriptor) >= 0;
+    return is_sent || errno == ECONNREFUSED ? 0 : errno;
+}
+
+/* The inbox may be full, and the kernel limits the descriptors that a user has in flight. */
+tutti_status process_send_descriptor(struct process_state *process, struct frame address,
+                                     int descriptor, struct deadline deadline) {
+    for (int64_t start = clock_now();; clock_back_off(start - MILLISECOND)) {
+        context_lock();
+        int error = try_to_send(process, &address, descriptor);
+        context_unlock();
+        if (error == 0)
+            return TUTTI_OK;
+        if ((error != EAGAIN && error != ETOOMANYREFS) || clock_now() > deadline.at)
+            return errno = error == ETOOMANYREFS ? EMFILE : error,
+                   error_from_errno("pass a descriptor");
+        process_wake(process);
+        tutti_status status = interrupt_check(deadline.interrupt);
+        if (status != TUTTI_OK)
+            return status;
+    }
+}
+
+tutti_status process_take_descriptor(struct handler *handler, uint64_t subject, int *descriptor) {
+    struct inbox_entry *entry = &handler->inbox[subject % COUNT_OF(handler->inbox)];
+    context_lock();
+    drain_inbox();
+    *descriptor = entry->subject == subject ? entry->descriptor : -1;
+    entry->subject = *descriptor < 0 ? entry->subject : 0;
+    context_unlock();
+    errno = EMFILE; /* which is when the kernel drops one */
+    return *descriptor >= 0 ? TUTTI_OK : error_from_errno("receive a descriptor");
+}

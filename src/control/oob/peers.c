@@ -1,0 +1,184 @@
+/* The memory that a communicator's ranks share on a node, and its failure. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/futex.h"
+#include "base/numbers.h"
+#include "control/oob/links.h"
+#include "device/host/memfd.h"
+
+tutti_status peers_listen(struct peers *peers, const struct layout *layout, struct contact *own) {
+    tutti_status status;
+    context_lock();
+    own->process = peers->job->key.listener;
+    TRY(connections_listen(&own->port));
+    if (peers->listens)
+        connections_unlisten();
+    peers->listens = true;
+    if (!layout || peers->contacts)
+        goto done;
+    peers->nodes = calloc((size_t)layout->nodes, sizeof *peers->nodes);
+    peers->contacts = peers->nodes ? calloc((size_t)layout->size, sizeof *peers->contacts) : NULL;
+    TRY(peers->contacts ? TUTTI_OK : error_from_errno("allocate the ranks' addresses"));
+done:
+    context_unlock();
+    return status;
+}
+
+void peers_unlisten(struct peers *peers) {
+    context_lock();
+    if (peers->listens)
+        connections_unlisten();
+    free(peers->contacts);
+    free(peers->nodes);
+    peers->contacts = NULL;
+    peers->nodes = NULL;
+    peers->listens = false;
+    context_unlock();
+}
+
+tutti_status peers_inherit(struct peers *child, const struct peers *parent,
+                           const struct layout *layout, const int *ranks) {
+    child->job = job_retain(parent->job);
+    for (int local = 0; local < layout->local_size; local++) {
+        int in_parent = parent->layout->local_rank_of[ranks[layout_global_rank(layout, local)]];
+        child->local_rank_in_parent[local] = (unsigned char)in_parent;
+        child->process_of[local] = parent->process_of[in_parent];
+    }
+    tutti_status status =
+        layout->nodes > 1 ? peers_listen(child, layout, &(struct contact){0}) : TUTTI_OK;
+    for (int rank = 0; child->contacts && rank < layout->size; rank++) {
+        child->contacts[rank] = parent->contacts[ranks[rank]];
+        child->nodes[layout->node_of[rank]] = parent->nodes[parent->layout->node_of[ranks[rank]]];
+        child->nodes[layout->node_of[rank]].leader = 0;
+    }
+    return status;
+}
+
+/* A job's first communicator has the state of its processes at the end. The job maps that again,
+   since it may outlive the communicator. */
+static tutti_status attach_job(struct peers *peers, int descriptor, bool is_creator) {
+    const struct layout *layout = peers->layout;
+    void *mapping = NULL;
+    tutti_status status = memfd_map(descriptor, peers->bytes, &mapping);
+    if (status != TUTTI_OK)
+        return status;
+    struct process_state *processes =
+        (struct process_state *)((char *)mapping + peers->bytes) - layout->local_size;
+    for (int local = 0; local < layout->local_size; local++) {
+        peers->process_of[local] = (unsigned char)local;
+        if (is_creator)
+            process_init(&processes[local]);
+    }
+    job_attach(peers->job, mapping, peers->bytes, processes, layout->local_rank);
+    return TUTTI_OK;
+}
+
+tutti_status peers_attach(struct peers *peers, const struct layout *layout, const struct job_id *id,
+                          size_t extra_bytes, int *descriptor) {
+    tutti_status status = TUTTI_OK;
+    size_t ranks = (size_t)layout->local_size,
+           masks = offsetof(struct node_state, failure) + failure_bytes(layout);
+    size_t slots =
+        round_up(masks + (size_t)layout->nodes * sizeof *peers->masks, _Alignof(struct oob_slot));
+    size_t extra = slots + OOB_CHANNELS * ranks * sizeof *peers->slots;
+    bool is_creator = *descriptor < 0;
+    void *mapped = NULL;
+    peers->layout = layout;
+    peers->bytes =
+        extra + round_up(extra_bytes, sizeof(uint64_t)) + ranks * sizeof(struct process_state);
+    if (ranks > 1 && is_creator)
+        status = memfd_open(peers->bytes, descriptor);
+    if (ranks > 1 && status == TUTTI_OK)
+        status = memfd_map(*descriptor, peers->bytes, &mapped);
+    if (mapped && !peers->job->processes)
+        status = attach_job(peers, *descriptor, is_creator);
+    if (!mapped && (mapped = mmap(NULL, peers->bytes, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) == MAP_FAILED)
+        return error_from_errno("map host memory");
+    peers->state = mapped;
+    peers->masks = (struct node_masks *)((char *)mapped + masks);
+    peers->slots = (struct oob_slot *)((char *)mapped + slots);
+    peers->extra = (char *)mapped + extra;
+    peers->handler = (struct handler){siphash(id->secret, "tag", 3) | 1, layout->rank,
+                                      .news = &peers->state->news};
+    return status;
+}
+
+void peers_close(struct peers *peers) {
+    for (struct oob_message *message; (message = peers->messages); free(message))
+        peers->messages = message->next;
+    peers_unlisten(peers);
+    if (peers->state)
+        munmap(peers->state, peers->bytes);
+    job_release(peers->job);
+    *peers = (struct peers){0};
+}
+
+/* NULL where the memory could not be shared. */
+static struct process_state *process_of(const struct peers *peers, int local_rank) {
+    return peers->job->processes ? &peers->job->processes[peers->process_of[local_rank]] : NULL;
+}
+
+bool peers_is_dead(const struct peers *peers, int local_rank) {
+    struct process_state *process = process_of(peers, local_rank);
+    return process && process_is_dead(process) &&
+           !peers_has_left(peers, layout_global_rank(peers->layout, local_rank));
+}
+
+tutti_status peers_send_descriptor(const struct peers *peers, int local_rank, uint64_t subject,
+                                   int descriptor, struct deadline deadline) {
+    struct frame address = {.subject = subject,
+                            .tag = peers->handler.tag,
+                            .to = layout_global_rank(peers->layout, local_rank)};
+    return process_send_descriptor(process_of(peers, local_rank), address, descriptor, deadline);
+}
+
+static void publish_failure(struct peers *peers) {
+    peers->state->failure.error.text[ERROR_TEXT_SIZE - 1] = '\0';
+    atomic_store(&peers->state->status, (int32_t)peers->state->failure.error.status);
+    peers_announce(peers);
+}
+
+/* The links are told before this returns, since the program may exit at once. */
+void peers_fail(struct peers *peers, struct error error, struct blame blame) {
+    struct node_state *state = peers->state;
+    if (!atomic_exchange(&state->is_failure_claimed, true)) {
+        state->failure = (struct failure){
+            error, blame.call, {peers->exchanges[OOB_MAIN], peers->exchanges[OOB_SPLIT]}};
+        for (const int *rank = blame.ranks; blame.count-- > 0; rank++)
+            ((uint64_t *)(state + 1))[*rank / 64] |= BIT(*rank % 64);
+        publish_failure(peers);
+    }
+    context_lock();
+    links_send_failure(peers);
+    context_unlock();
+}
+
+void peers_adopt_failure(struct peers *peers, const struct failure *failure) {
+    if (atomic_exchange(&peers->state->is_failure_claimed, true))
+        return;
+    memcpy((char *)peers->state + offsetof(struct node_state, failure), failure,
+           failure_bytes(peers->layout));
+    publish_failure(peers);
+}
+
+void peers_announce(const struct peers *peers) {
+    atomic_fetch_add(&peers->state->news, 1);
+    for (int local = 0; local < peers->layout->local_size; local++)
+        process_wake(local == peers->layout->local_rank ? NULL : process_of(peers, local));
+    peers_wake_sleepers(peers);
+}
+
+void peers_sleep(const struct peers *peers, uint32_t wakeups, int64_t span) {
+    atomic_fetch_add(&peers->state->sleepers, 1);
+    futex_wait(&peers->state->wakeups, wakeups, span);
+    atomic_fetch_sub(&peers->state->sleepers, 1);
+}
+
+void peers_wake_sleepers(const struct peers *peers) {
+    atomic_fetch_add(&peers->state->wakeups, 1);
+    if (atomic_load(&peers->state->sleepers) > 0)
+        futex_wake_all(&peers->state->wakeups);
+}

@@ -1,0 +1,126 @@
+/* How one rank reaches the others of its communicator, apart from the data: through memory that its
+   node's ranks share, and through links to ranks of other nodes (links.h). */
+#ifndef CONTROL_OOB_PEERS_H
+#define CONTROL_OOB_PEERS_H
+
+#include "control/oob/context.h"
+
+/* A split may run beside an allocation, so each has a channel. Set-up uses the first. */
+enum oob_channel { OOB_MAIN, OOB_SPLIT, OOB_CHANNELS };
+
+/* Who is at fault for a failure, and in which collective; 0 for none. */
+struct blame {
+    uint64_t call;
+    const int *ranks;
+    int count;
+};
+
+/* A bit for each rank follows, set for those at fault. */
+struct failure {
+    struct error error;
+    uint64_t call;
+    uint64_t exchanges[OOB_CHANNELS]; /* the last that the rank which posted it had finished */
+};
+
+/* The head of the shared memory. */
+struct node_state {
+    _Atomic uint32_t news;              /* counts what the control threads must see at once */
+    _Atomic uint32_t wakeups, sleepers; /* of peers_sleep */
+    _Atomic bool is_failure_claimed;
+    _Atomic int32_t status;    /* of the communicator's first failure; stored after that */
+    _Atomic uint32_t eviction; /* the gravest enum eviction that another node has sent */
+    _Atomic uint64_t aborted_splits[16]; /* their numbers, modulo 16 */
+    struct failure failure;
+};
+
+/* What this node knows of the ranks of a node, which may be itself. */
+struct node_masks {
+    _Atomic uint64_t left; /* have destroyed their handle */
+    _Atomic uint64_t dead; /* have ended without that */
+    _Atomic uint64_t
+        saw_failure; /* have set their failure word, or are dead; only GPU transports need it */
+    _Atomic uint64_t ended_unvoted; /* are proven to have left or died without a vote in a shrink */
+};
+
+/* A rank's part in a step of an exchange. Steps alternate between the two buffers: a rank refills
+   one only after all have begun the step in between, and so have finished reading it. */
+struct oob_slot {
+    _Alignas(64) _Atomic uint64_t step; /* stored last */
+    unsigned char data[2][700];
+};
+
+struct peers {
+    struct handler handler;
+    const struct layout *layout;
+    struct job *job;
+    unsigned char process_of[TUTTI_MAX_NODE_RANKS]; /* each local rank's index in the job */
+    unsigned char local_rank_in_parent[TUTTI_MAX_NODE_RANKS];
+    _Atomic uint64_t exchanges[OOB_CHANNELS]; /* the last that this rank has finished */
+    /* The shared memory. */
+    struct node_state *state;
+    size_t bytes;
+    struct node_masks *masks; /* by node */
+    struct oob_slot *slots;   /* by channel, and then by local rank */
+    void *extra;              /* for higher layers */
+    /* Only with links, and under the context's lock. */
+    struct contact *contacts; /* by rank */
+    struct node_info *nodes;
+    struct link *links;
+    struct oob_message *messages;
+    bool listens, repairs_links, has_voted;
+};
+
+/* Makes zeroed peers those of a child, whose ranks are these of the parent. peers_close follows. */
+tutti_status peers_inherit(struct peers *child, const struct peers *parent,
+                           const struct layout *layout, const int *ranks);
+/* Opens the process's port, for `own`, and with a layout makes room for all contacts. */
+tutti_status peers_listen(struct peers *peers, const struct layout *layout, struct contact *own);
+/* Undoes that. There must be no links. */
+void peers_unlisten(struct peers *peers);
+/* Maps the shared memory, and first creates it if *descriptor is -1. Even after a failure there is
+   usually a `state`, though not shared, so that other nodes can be told. */
+tutti_status peers_attach(struct peers *peers, const struct layout *layout, const struct job_id *id,
+                          size_t extra_bytes, int *descriptor);
+/* Zeroed peers are fine. */
+void peers_close(struct peers *peers);
+
+static inline size_t failure_bytes(const struct layout *layout) {
+    return sizeof(struct failure) + ((size_t)layout->size + 63) / 64 * sizeof(uint64_t);
+}
+
+static inline tutti_status peers_status(const struct peers *peers) {
+    return (tutti_status)atomic_load(&peers->state->status);
+}
+
+/* Once there is a failure. */
+static inline bool peers_blame(const struct peers *peers, int rank) {
+    return ((const uint64_t *)(peers->state + 1))[rank / 64] >> rank % 64 & 1;
+}
+
+/* What a rank of another node sent before it left may still be on its way. */
+static inline bool peers_has_left(const struct peers *peers, int rank) {
+    return atomic_load(&peers->masks[peers->layout->node_of[rank]].left) &
+           BIT(peers->layout->local_rank_of[rank]);
+}
+
+static inline bool peers_node_has_left(const struct peers *peers, int node) {
+    return atomic_load(&peers->masks[node].left) == layout_local_mask(peers->layout, node);
+}
+
+/* A rank that has left is not. */
+bool peers_is_dead(const struct peers *peers, int local_rank);
+/* As process_send_descriptor, to a local rank. */
+tutti_status peers_send_descriptor(const struct peers *peers, int local_rank, uint64_t subject,
+                                   int descriptor, struct deadline deadline);
+
+/* Fails the communicator on all nodes, unless it has failed. */
+void peers_fail(struct peers *peers, struct error error, struct blame blame);
+/* The same on this node, for a failure as it came from another. */
+void peers_adopt_failure(struct peers *peers, const struct failure *failure);
+/* Wakes the node's control threads, and those who sleep below. */
+void peers_announce(const struct peers *peers);
+/* Sleeps for `span` at most, unless the count of wake-ups is no longer `wakeups`. */
+void peers_sleep(const struct peers *peers, uint32_t wakeups, int64_t span);
+void peers_wake_sleepers(const struct peers *peers);
+
+#endif

@@ -1,0 +1,182 @@
+/* The coordinator of a shrink, which every node is until it finds an earlier one. */
+#include <stdlib.h>
+
+#include "base/entropy.h"
+#include "control/shrink/agree.h"
+#include "control/shrink/node_agree.h"
+
+/* A call keeps the caller from its own port, so it is short, and longer only in later sweeps. */
+#define FIRST_CALL_TIME (300 * MILLISECOND)
+#define LONGEST_SLICE (20 * MILLISECOND)
+
+struct coordinator {
+    struct agree *agree;
+    struct listener listener;
+    int64_t start;
+    int next; /* the node to call */
+    bool has_warned;
+};
+
+static struct endpoint endpoint_of(const struct agree *agree, int node) {
+    struct endpoint endpoint = id_derive(agree->id, ID_FOR_AGREEMENT, 0, node).home;
+    endpoint.addresses = agree->quorum.nodes[node].addresses;
+    return endpoint;
+}
+
+static void drop_follower(struct agree *agree, int node) {
+    conn_close(&agree->conns[node]);
+    agree->quorum.votes[node].members = 0;
+}
+
+static tutti_status call_next(struct coordinator *coordinator) {
+    struct agree *agree = coordinator->agree;
+    const struct quorum *quorum = &agree->quorum;
+    int node = coordinator->next;
+    if (quorum->layout->node == 0)
+        return TUTTI_OK;
+    coordinator->next = (node + 1) % quorum->layout->node;
+    if (quorum_node_state(quorum, node) == MEMBER_EXCLUDED ||
+        quorum_node_end(quorum, node) != NODE_MAY_LIVE)
+        return TUTTI_OK;
+    int64_t span = time_clamp(FIRST_CALL_TIME + (clock_now() - coordinator->start) / 16, 0,
+                              AGREE_MESSAGE_TIMEOUT);
+    struct endpoint endpoint = endpoint_of(agree, node);
+    struct key key = id_key(agree->id, ID_FOR_AGREEMENT, node);
+    struct conn conn;
+    tutti_status status =
+        dial(&endpoint, &key, (struct deadline){clock_now() + span, agree->interrupt}, &conn);
+    for (int follower = 0; status == TUTTI_OK && follower < quorum->layout->nodes; follower++)
+        drop_follower(agree, follower);
+    if (status == TUTTI_OK)
+        *(agree->coordinator = &agree->conns[node]) = conn;
+    return status_is_shortage(status) ? status : TUTTI_OK;
+}
+
+/* Takes the vote on a connection, which replaces any earlier one of that node: it may have a new
+   leader. An excluded node may have come early for the next shrink, and is not let in. */
+static void receive_vote(struct agree *agree, struct conn conn) {
+    const struct quorum *quorum = &agree->quorum;
+    struct agree_message message;
+    if (conn_receive(&conn, &message, sizeof message, NULL, agree_soon()) != TUTTI_OK ||
+        (message.error.status != TUTTI_OK && !message.refuses) ||
+        !node_vote_is_sound(&message.vote, quorum->layout) ||
+        message.vote.node <= quorum->layout->node ||
+        quorum_node_state(quorum, message.vote.node) == MEMBER_EXCLUDED) {
+        conn_close(&conn);
+        return;
+    }
+    if (status_is_shortage(message.error.status))
+        agree->refusal = message.error;
+    drop_follower(agree, message.vote.node);
+    agree->conns[message.vote.node] = conn;
+    quorum->votes[message.vote.node] = message.vote;
+}
+
+static bool may_come(const struct quorum *quorum, int node) {
+    return !quorum->votes[node].members && quorum_node_end(quorum, node) == NODE_MAY_LIVE;
+}
+
+/* Without a quorum it is worth waiting for suspects too, and for the proof that a node has gone. */
+static bool awaits_any(const struct coordinator *coordinator, bool lacks_quorum) {
+    const struct quorum *quorum = &coordinator->agree->quorum;
+    int64_t waited = clock_now() - coordinator->start;
+    for (int node = 0;
+         node < quorum->layout->nodes && waited < agree_timeout(coordinator->agree->timeout_ms);
+         node++) {
+        enum member_state state = lacks_quorum ? MEMBER_EXPECTED : quorum_node_state(quorum, node);
+        bool is_early = waited < 2 * SUSPECT_TIMEOUT;
+        if (may_come(quorum, node)
+                ? state == MEMBER_EXPECTED || (state == MEMBER_SUSPECT && is_early)
+                : lacks_quorum && is_early && quorum_node_end(quorum, node) == NODE_GONE)
+            return true;
+    }
+    return false;
+}
+
+static void warn_if_long(struct coordinator *coordinator) {
+    const struct quorum *quorum = &coordinator->agree->quorum;
+    const struct layout *layout = quorum->layout;
+    int64_t waited = clock_now() - coordinator->start;
+    if (coordinator->has_warned ||
+        !(coordinator->has_warned = waited > warning_time(coordinator->agree->timeout_ms)))
+        return;
+    int *ranks = malloc((size_t)layout->size * sizeof *ranks), count = 0;
+    for (int rank = 0; ranks && rank < layout->size; rank++)
+        if (may_come(quorum, layout->node_of[rank]))
+            ranks[count++] = rank;
+    warn_of_absence(layout->rank, waited, "tutti_comm_shrink", ranks, count);
+    free(ranks);
+}
+
+/* TUTTI_IN_PROGRESS while it is too early. */
+static tutti_status try_to_decide(const struct coordinator *coordinator,
+                                  struct decision *decision) {
+    struct agree *agree = coordinator->agree;
+    agree_update_vote(agree);
+    agree->quorum.votes[agree->quorum.layout->node] = agree->own.vote;
+    if (awaits_any(coordinator, false))
+        return TUTTI_IN_PROGRESS;
+    if (agree->refusal.status != TUTTI_OK)
+        return error_raise(&agree->refusal);
+    tutti_status status = quorum_decide(&agree->quorum, decision);
+    if (status == TUTTI_IN_PROGRESS && !awaits_any(coordinator, true))
+        return TUTTI_ERR_PEER_LOST;
+    return status == TUTTI_OK ? entropy_fill(&decision->nonce, sizeof decision->nonce) : status;
+}
+
+/* It gives its own port as much time as it spent on calling. */
+static tutti_status call_and_listen(struct coordinator *coordinator) {
+    struct agree *agree = coordinator->agree;
+    const struct layout *layout = agree->quorum.layout;
+    struct key key = id_key(agree->id, ID_FOR_AGREEMENT, layout->node);
+    int64_t before = clock_now(),
+            slice = time_clamp((before - coordinator->start) / 16, MILLISECOND, LONGEST_SLICE);
+    tutti_status status = call_next(coordinator);
+    if (status != TUTTI_OK || agree->coordinator)
+        return status;
+    if (!coordinator->listener.is_open)
+        TRY(listener_open_tcp(&coordinator->listener, endpoint_of(agree, layout->node).ports));
+    struct deadline deadline = {2 * clock_now() - before + slice, agree->interrupt};
+    for (struct conn conn;
+         (status = listener_accept(&coordinator->listener, &key, deadline, &conn)) == TUTTI_OK;) {
+        receive_vote(agree, conn);
+        if (clock_now() > deadline.at || !awaits_any(coordinator, false))
+            break;
+    }
+    TRY(status > TUTTI_IN_PROGRESS ? status : interrupt_check(agree->interrupt));
+    for (int node = 0; node < layout->nodes; node++)
+        if (agree_has_input(&agree->conns[node])) {
+            struct conn conn = agree->conns[node];
+            agree->conns[node] = (struct conn){0};
+            drop_follower(agree, node);
+            receive_vote(agree, conn);
+        }
+done:
+    return status;
+}
+
+/* A follower that cannot be told shows when the nodes are next checked. */
+tutti_status agree_coordinate(struct agree *agree, struct decision *decision, uint64_t *survivors) {
+    struct coordinator coordinator = {agree, .start = clock_now()};
+    size_t nodes = (size_t)agree->quorum.layout->nodes;
+    tutti_status status;
+    while ((status = try_to_decide(&coordinator, decision)) == TUTTI_IN_PROGRESS) {
+        if ((status = call_and_listen(&coordinator)) != TUTTI_OK || agree->coordinator)
+            goto done;
+        warn_if_long(&coordinator);
+    }
+    agree->is_refused = status != TUTTI_OK;
+    decision->error = error_of(status);
+    for (size_t node = 0; node < nodes; node++)
+        survivors[node] = agree->quorum.votes[node].members;
+    for (struct conn *conn = agree->conns; conn < agree->conns + nodes; conn++) {
+        agree->unready += conn->is_open;
+        if (conn->is_open &&
+            conn_send(conn, decision, sizeof *decision, -1, agree_soon()) == TUTTI_OK)
+            conn_send(conn, survivors, nodes * sizeof *survivors, -1, agree_soon());
+    }
+    error_raise(&decision->error);
+done:
+    listener_close(&coordinator.listener);
+    return status;
+}

@@ -1,0 +1,258 @@
+/* Closes and ends the rounds of a shrink on one node. */
+#include "control/shrink/node_agree.h"
+
+enum { OUTCOME_BITS = 2, REMEMBERED_ROUNDS = 12, ROUND_BITS = 25 };
+
+/* In place of a hash: the rank has come only to give its error. */
+enum { NO_LIST = 0 };
+
+union round_state {
+    uint64_t word;
+    struct {
+        uint64_t round : ROUND_BITS;
+        uint64_t closer : 7; /* 1 + its local rank, or 0 while the round is open */
+        uint64_t ender : 7;  /* the local rank that ended the last round that failed */
+        uint64_t is_over : 1;
+        uint64_t outcomes : OUTCOME_BITS *REMEMBERED_ROUNDS; /* the latest in the lowest bits */
+    };
+};
+
+static union round_state read_state(const struct node_agree *agree) {
+    return (union round_state){atomic_load(&node_agree_state(agree)->round_state)};
+}
+
+static bool replace_state(const struct node_agree *agree, union round_state old,
+                          union round_state new) {
+    return atomic_compare_exchange_strong(&node_agree_state(agree)->round_state, &old.word,
+                                          new.word);
+}
+
+static size_t slot_bytes(const struct layout *layout) {
+    return sizeof(struct agree_slot) + (size_t)layout->nodes * sizeof(uint64_t);
+}
+
+size_t control_bytes(const struct layout *layout) {
+    return health_bytes(layout) + sizeof(struct agree_state) +
+           (size_t)layout->local_size * slot_bytes(layout);
+}
+
+struct agree_slot *node_agree_slot(const struct node_agree *agree, int local_rank) {
+    return (struct agree_slot *)((char *)(node_agree_state(agree) + 1) +
+                                 (size_t)local_rank * slot_bytes(agree->peers->layout));
+}
+
+static struct agree_slot *own_slot(const struct node_agree *agree) {
+    return node_agree_slot(agree, agree->peers->layout->local_rank);
+}
+
+static bool has_gone(const struct node_agree *agree, int local) {
+    return local != agree->peers->layout->local_rank &&
+           (peers_has_left(agree->peers, layout_global_rank(agree->peers->layout, local)) ||
+            peers_is_dead(agree->peers, local));
+}
+
+static enum outcome outcome_in(union round_state state, uint32_t round) {
+    uint32_t age = ((uint32_t)state.round - round) % (1U << ROUND_BITS);
+    if (age == 0 || age > REMEMBERED_ROUNDS)
+        return age == 0 ? OUTCOME_NONE : OUTCOME_RETRY;
+    return (enum outcome)(state.outcomes >> OUTCOME_BITS * (age - 1) & ((1U << OUTCOME_BITS) - 1));
+}
+
+enum outcome node_agree_outcome(const struct node_agree *agree) {
+    return outcome_in(read_state(agree), agree->round);
+}
+
+static tutti_status failure_of_round(const struct node_agree *agree) {
+    return error_raise(&node_agree_slot(agree, (int)read_state(agree).ender)->error);
+}
+
+enum outcome node_agree_end(const struct node_agree *agree, enum outcome wanted,
+                            tutti_status *status) {
+    union round_state state;
+    while ((state = read_state(agree)).round == agree->round) {
+        union round_state next = state;
+        next.round++;
+        next.closer = 0;
+        next.is_over = wanted == OUTCOME_CREATED_LAST;
+        next.outcomes = (uint64_t)state.outcomes << OUTCOME_BITS | wanted;
+        if (wanted == OUTCOME_FAILED) {
+            int rank = agree->peers->layout->rank;
+            own_slot(agree)->error = error_to_send(rank, *status);
+            atomic_store(&own_slot(agree)->proposal, agree->members);
+            next.ender = (uint64_t)agree->peers->layout->local_rank;
+        }
+        if (wanted >= OUTCOME_CREATED)
+            atomic_fetch_or(&node_agree_state(agree)->in_successor, agree->members);
+        replace_state(agree, state, next);
+    }
+    enum outcome outcome = outcome_in(state, agree->round);
+    if (outcome == OUTCOME_FAILED)
+        *status = failure_of_round(agree);
+    return outcome;
+}
+
+tutti_status refuse_evicted_rank(const struct layout *layout) {
+    return FAIL(TUTTI_ERR_PEER_LOST,
+                "the other ranks have shrunk the communicator, and gone on without rank %d",
+                layout->rank);
+}
+
+static tutti_status refuse_second_successor(const struct node_agree *agree) {
+    if (atomic_load(&node_agree_state(agree)->in_successor) >> agree->peers->layout->local_rank & 1)
+        return FAIL(TUTTI_ERR_USAGE,
+                    "the communicator's survivors already have a successor; shrink that one");
+    return refuse_evicted_rank(agree->peers->layout);
+}
+
+/* A rank that means to drop this one is in another shrink, which does not wait for it. */
+static bool has_arrived(const struct node_agree *agree, int local) {
+    const struct agree_slot *other = node_agree_slot(agree, local);
+    return atomic_load(&other->arrived) == agree->round + 1 &&
+           !(atomic_load(&other->excluded) >> agree->peers->layout->local_rank & 1);
+}
+
+static void warn_if_long(struct node_agree *agree, int64_t waited) {
+    int awaited[TUTTI_MAX_NODE_RANKS], count = 0;
+    if (agree->has_warned || waited <= warning_time(agree->timeout / MILLISECOND))
+        return;
+    for (int local = 0; local < agree->peers->layout->local_size; local++)
+        if (!((agree->excluded | agree->suspects) >> local & 1) && !has_gone(agree, local) &&
+            !has_arrived(agree, local))
+            awaited[count++] = layout_global_rank(agree->peers->layout, local);
+    warn_of_absence(agree->peers->layout->rank, waited, "tutti_comm_shrink", awaited, count);
+    agree->has_warned = true;
+}
+
+static void try_to_close(const struct node_agree *agree, union round_state open, int64_t waited) {
+    uint64_t members = 0;
+    for (int local = 0; local < agree->peers->layout->local_size; local++) {
+        bool is_suspect = agree->suspects >> local & 1;
+        if (agree->excluded >> local & 1 || has_gone(agree, local))
+            continue;
+        if (has_arrived(agree, local))
+            members |= UINT64_C(1) << local;
+        else if (waited < agree->timeout && (!is_suspect || waited < SUSPECT_TIMEOUT))
+            return;
+    }
+    union round_state closed = open;
+    closed.closer = (uint64_t)agree->peers->layout->local_rank + 1;
+    atomic_store(&own_slot(agree)->proposal, members);
+    replace_state(agree, open, closed);
+}
+
+/* The closer proposes anew only in a later round, so an unchanged state vouches for what was read.
+ */
+static bool is_member(struct node_agree *agree) {
+    union round_state state = read_state(agree);
+    if (state.round != agree->round || state.closer == 0)
+        return false;
+    agree->members = atomic_load(&node_agree_slot(agree, (int)state.closer - 1)->proposal);
+    return agree->members >> agree->peers->layout->local_rank & 1 &&
+           read_state(agree).word == state.word;
+}
+
+/* Only a member may end a closed round: others cannot tell how far it has come. */
+static tutti_status await_others(const struct node_agree *agree, int64_t waited) {
+    bool any_is_left = false;
+    for (int local = 0; local < agree->peers->layout->local_size; local++)
+        any_is_left |= agree->members >> local & 1 && !has_gone(agree, local);
+    if ((any_is_left && waited < agree->longest_round) || node_agree_outcome(agree) != OUTCOME_NONE)
+        return TUTTI_OK;
+    return FAIL(any_is_left ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST,
+                "the node's other ranks began to shrink without rank %d, and never finished",
+                agree->peers->layout->rank);
+}
+
+/* TUTTI_IN_PROGRESS if the round ends without this rank having worked in it. */
+static tutti_status join_round(struct node_agree *agree, struct interrupt interrupt) {
+    tutti_status status = TUTTI_OK;
+    union round_state state;
+    atomic_store(&own_slot(agree)->arrived, agree->round + 1);
+    for (int64_t start = clock_now(); (state = read_state(agree)).round == agree->round;
+         clock_back_off(start)) {
+        int64_t waited = clock_now() - start;
+        if (state.closer == 0) {
+            warn_if_long(agree, waited);
+            try_to_close(agree, state, waited);
+        }
+        if (is_member(agree))
+            return TUTTI_OK;
+        status = interrupt_check(interrupt);
+        if (status != TUTTI_OK && state.closer == 0)
+            node_agree_end(agree, OUTCOME_FAILED, &status);
+        if (status == TUTTI_OK && state.closer != 0)
+            status = await_others(agree, waited);
+        if (status != TUTTI_OK)
+            return status;
+    }
+    if (node_agree_outcome(agree) != OUTCOME_FAILED)
+        return TUTTI_IN_PROGRESS;
+    agree->members = atomic_load(&node_agree_slot(agree, (int)state.ender)->proposal);
+    return failure_of_round(agree);
+}
+
+tutti_status node_agree_join(struct node_agree *agree, struct interrupt interrupt) {
+    struct agree_slot *own = own_slot(agree);
+    tutti_status status = TUTTI_IN_PROGRESS;
+    atomic_store(&own->list, agree->list);
+    atomic_store(&own->excluded, agree->excluded);
+    while (status == TUTTI_IN_PROGRESS) {
+        union round_state state = read_state(agree);
+        agree->round = state.round;
+        status = state.is_over ? refuse_second_successor(agree) : join_round(agree, interrupt);
+    }
+    if (status == TUTTI_OK)
+        agree->suspects = ~agree->members;
+    else
+        atomic_store(&own->arrived, 0);
+    return status;
+}
+
+tutti_status node_agree_refuse(struct node_agree *agree, struct interrupt interrupt,
+                               tutti_status status) {
+    struct error error = own_slot(agree)->error = error_of_rank(agree->peers->layout->rank, status);
+    agree->list = NO_LIST;
+    bool is_member = node_agree_join(agree, interrupt) == TUTTI_OK;
+    status = error_raise(&error);
+    if (is_member)
+        node_agree_end(agree, OUTCOME_FAILED, &status);
+    return status;
+}
+
+tutti_status node_agree_compare_lists(const struct node_agree *agree) {
+    for (int local = 0; local < agree->peers->layout->local_size; local++)
+        if (agree->members >> local & 1 &&
+            atomic_load(&node_agree_slot(agree, local)->list) == NO_LIST)
+            return error_raise(&node_agree_slot(agree, local)->error);
+    for (int local = 0; local < agree->peers->layout->local_size; local++)
+        if (agree->members >> local & 1 &&
+            atomic_load(&node_agree_slot(agree, local)->list) != agree->list)
+            return FAIL(
+                TUTTI_ERR_MISMATCH, "ranks %d and %d gave tutti_comm_shrink different lists",
+                agree->peers->layout->rank, layout_global_rank(agree->peers->layout, local));
+    return TUTTI_OK;
+}
+
+tutti_status node_agree_check(const struct node_agree *agree) {
+    int gone = agree->peers->layout->local_size - 1;
+    while (gone >= 0 && !(agree->members >> gone & 1 && has_gone(agree, gone)))
+        gone--;
+    /* Read last: a member that has its successor may well have left the parent. */
+    enum outcome outcome = node_agree_outcome(agree);
+    if (outcome == OUTCOME_FAILED)
+        return failure_of_round(agree);
+    if (outcome == OUTCOME_RETRY)
+        return FAIL(TUTTI_ERR_PEER_LOST, "a rank was lost during the shrink");
+    if (outcome == OUTCOME_NONE && gone >= 0)
+        return FAIL(TUTTI_ERR_PEER_LOST, "rank %d went away during the shrink",
+                    layout_global_rank(agree->peers->layout, gone));
+    return TUTTI_OK;
+}
+
+bool node_agree_is_ready(const struct node_agree *agree) {
+    for (int local = 0; local < agree->peers->layout->local_size; local++)
+        if (agree->members >> local & 1 &&
+            atomic_load(&node_agree_slot(agree, local)->ready) != agree->round + 1)
+            return false;
+    return true;
+}

@@ -1,0 +1,84 @@
+/* A stream connection, Unix or TCP, and the frames on it. Its socket never blocks. */
+#ifndef CONTROL_SOCK_CONN_H
+#define CONTROL_SOCK_CONN_H
+
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "control/sock/deadline.h"
+#include "control/sock/handshake.h"
+
+/* Higher layers number their kinds from FRAME_FIRST_FREE. FRAME_ERROR carries a struct error. */
+enum { FRAME_DATA, FRAME_ERROR, FRAME_FIRST_FREE, FRAME_MAX_BYTES = 1 << 30 };
+
+struct frame {
+    uint32_t kind, bytes; /* so many bytes of body follow */
+    uint64_t subject;     /* depends on the kind */
+    uint64_t tag;         /* of a communicator, where several share the connection */
+    int32_t from, to;     /* its ranks */
+};
+
+/* Zeroed, it is closed. */
+struct conn {
+    bool is_open;
+    int socket;
+    int error; /* 0 while it works; then an errno, which is EPIPE after an orderly end (FIN) */
+    int peer;  /* the rank that errors name, or NO_RANK */
+    struct handshake handshake;
+    int received_descriptor; /* or -1 */
+    size_t got;              /* of what conn_read is filling */
+    unsigned char *unsent;
+    size_t unsent_start, unsent_end;
+};
+
+/* As socket(2), sendmsg(2) and recvmsg(2). A descriptor of -1 is none. *descriptor changes only if
+   one comes, and is closed first. */
+int socket_open(int family, int type);
+ssize_t socket_send(int socket, struct iovec *parts, size_t count, int descriptor);
+ssize_t socket_receive(int socket, void *data, size_t bytes, int *descriptor);
+/* As poll(2). TUTTI_IN_PROGRESS if the deadline passes with nothing ready. */
+tutti_status socket_poll(struct pollfd *sockets, int count, struct deadline deadline);
+
+/* Whether an errno says nothing of the other end. */
+static inline bool errno_is_shortage(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
+/* Takes the socket over. With -1, the connection has errno as its error. */
+struct conn conn_over(int socket);
+/* The other end sees a reset, and not an orderly end, if anything is unsent. */
+void conn_close(struct conn *conn);
+void conn_reset_on_close(const struct conn *conn);
+struct pollfd conn_pollfd(const struct conn *conn);
+
+static inline bool conn_works(const struct conn *conn) {
+    return conn->is_open && !conn->error;
+}
+
+/* These three never wait. The first queues what the socket does not take, the second sends what is
+   queued, and the third gives true once its calls have filled `data`. */
+void conn_post(struct conn *conn, struct frame frame, const void *body);
+void conn_flush(struct conn *conn);
+bool conn_read(struct conn *conn, void *data, size_t bytes);
+
+/* One frame of exactly `bytes`, with a descriptor unless that is -1 or NULL. A receive gives the
+   peer's error if that comes instead, TUTTI_ERR_PEER_LOST if the connection ends, and
+   TUTTI_ERR_TIMEOUT at the deadline. */
+tutti_status conn_send(struct conn *conn, const void *data, size_t bytes, int descriptor,
+                       struct deadline deadline);
+tutti_status conn_receive(struct conn *conn, void *data, size_t bytes, int *descriptor,
+                          struct deadline deadline);
+void conn_send_error(struct conn *conn, const struct error *error);
+/* Waits until the connection is ready, and fails as those do. */
+tutti_status conn_await(struct conn *conn, struct deadline deadline);
+
+/* Of TCP. Whether the other machine has answered nothing for that long, though it was asked. Its
+   kernel answers, so a process that is only stopped or busy is never silent. */
+bool conn_is_silent(const struct conn *conn, int64_t silence_ms);
+/* Whether bytes wait on this machine. `request` is SIOCOUTQ to count the unacknowledged ones, or
+   SIOCOUTQNSD to count only those that were never sent. */
+bool conn_has_backlog(const struct conn *conn, unsigned long request);
+
+#endif
