@@ -28,7 +28,7 @@ struct work_point {
 };
 
 /* Starts a thread, unless the pool has a parked one. */
-tutti_status work_queue_open(const struct work_pool *pool, struct work_queue **queue);
+tutti_status work_queue_open(const struct work_pool *pool, struct work_queue **opened);
 /* One of these two follows. The first waits for the work, and ends the thread. The second keeps the
    thread for the pool's next queue, and the queue's last work may call it. */
 void work_queue_close(struct work_queue *queue);
