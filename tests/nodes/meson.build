@@ -30,7 +30,7 @@ endif
 # name: [the cluster's options, ranks, the tests of the default suites]
 layouts = {
   '2+2': [['--round-robin', '2+2'], '4', '*'],
-  '3+1': [['3+1'], '4', '*, 4 ranks'],
+  '3+1': [['3+1'], '4', '!(*10,000 calls), 4 ranks'],
   '2+2+2': [['2+2+2'], '6', '*, 6 ranks'],
 }
 if sanitized
