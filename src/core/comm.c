@@ -118,8 +118,7 @@ static tutti_status attach_and_connect(tutti_comm *comm, struct interrupt interr
     comm->oob = (struct oob){.timeout_ms = comm->settings.timeout_ms,
                              .interrupt = interrupt,
                              .what = "set-up",
-                             .error_rank = parent ? parent->rank : comm->rank,
-                             .bootstrap = comm->creation.bootstrap};
+                             .error_rank = parent ? parent->rank : comm->rank};
     tutti_status status = parent ? split_attach(comm, interrupt) : comm_attach(comm);
     release_parent(comm);
     return comm->creation.color >= 0 ? comm_connect(comm, status) : status;

@@ -75,8 +75,7 @@ struct tutti_comm {
     struct abort_page *abort_page;
     struct routes routes;
     struct monitor monitor;
-    struct oob oob;            /* for set-up and allocations */
-    tutti_bootstrap data_path; /* which carries that where nodes have no links */
+    struct oob oob; /* for set-up and allocations */
     struct observer observer;
     struct settings settings;
     struct tuning_choice tuned;

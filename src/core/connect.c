@@ -69,15 +69,17 @@ done:
 
 static void open_monitor(void *context) {
     tutti_comm *comm = context;
+    oob_init(&comm->oob, &comm->monitor.peers, 0);
     monitor_open(&comm->monitor, &comm->settings);
 }
 
 tutti_status comm_attach(tutti_comm *comm) {
     observer_open(comm);
-    tutti_status status = bootstrap_job(
-        &(struct bootstrap){comm->rank, comm->size, &comm->creation.id, &comm->settings,
-                            &comm->layout, &comm->monitor.peers, control_bytes, open_monitor, comm},
-        &comm->oob);
+    comm->monitor.peers.extra_bytes = control_bytes;
+    struct bootstrap bootstrap = {comm->rank,           comm->size,      comm->creation.bootstrap,
+                                  &comm->creation.id,   &comm->settings, &comm->layout,
+                                  &comm->monitor.peers, open_monitor,    comm};
+    tutti_status status = bootstrap_job(&bootstrap, &comm->oob);
     /* If the peers never came, this rank's own refusal says more. */
     return status != TUTTI_OK && comm->creation.error.status != TUTTI_OK
                ? error_raise(&comm->creation.error)
@@ -103,12 +105,9 @@ tutti_status comm_attach_child(tutti_comm *child, uint64_t subject, struct deadl
                               ? process_take_descriptor(&parent->handler, subject, &descriptor)
                               : TUTTI_OK;
     if (status == TUTTI_OK)
-        status =
-            peers_attach(peers, layout, &child->creation.id, control_bytes(layout), &descriptor);
-    if (peers->state) {
-        oob_init(&child->oob, peers, 0);
+        status = peers_attach(peers, layout, &child->creation.id, &descriptor);
+    if (status == TUTTI_OK)
         open_monitor(child);
-    }
     for (int local = 1; layout->local_rank == 0 && local < layout->local_size && status == TUTTI_OK;
          local++)
         status = peers_send_descriptor(parent, peers->local_rank_in_parent[local], subject,
@@ -132,7 +131,7 @@ tutti_status comm_connect(tutti_comm *comm, tutti_status status) {
     TRY(oob_vote(oob, status));
     TRY(tuning_explain(comm, routes_open(comm)));
     oob->error_rank = comm->rank;
-    if (oob->bootstrap)
+    if (oob->bootstrap.allgather)
         allocation_use_data_path(comm);
     log_line(LOG_INFO, "rank %d of %d is ready on %s", comm->rank, comm->size, comm->device->name);
 done:

@@ -44,7 +44,7 @@ ssize_t sendmsg(int socket, const struct msghdr *message, int flags) {
 }
 
 /* The status page, and the sockets that reach the node's other processes. */
-enum { FOR_ONE_NODE = 4 };
+enum { FOR_ONE_NODE = 5 };
 
 static void measure(int rank, int size, const tutti_id *id) {
     long *figures = shared->figures[rank];
@@ -116,8 +116,8 @@ int main(void) {
     const long *one = largest[0], *two = largest[1], *ten = largest[2], *most = largest[3];
     const long added_ranks = (long)(MOST_NODES - 2) * NODE_RANKS;
     CHECK(one[HELD] == FOR_ONE_NODE && two[LINK_SENDS] > 0);
-    /* A port, and two sockets for each of two links to a node. A leader may have a third. */
-    const long max_held = FOR_ONE_NODE + 1 + 6 * MAX_LINKS;
+    /* A port, and two sockets for each of two links to a node. */
+    const long max_held = FOR_ONE_NODE + 1 + 4 * MAX_LINKS;
     CHECK(ten[HELD] <= max_held && most[HELD] <= max_held && most[THREADS] == 1);
     CHECK(most[RESERVED] - two[RESERVED] <= added_ranks * MOST_BYTES_PER_RANK);
     CHECK(most[HEAP] - two[HEAP] <= added_ranks * MOST_BYTES_PER_RANK + (64 << 10));

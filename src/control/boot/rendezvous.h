@@ -1,82 +1,68 @@
-/* How the leaders of several nodes find each other by an id. The leader on the node where the id
-   was made, its home, is the server. The others call now and then, send a report, get an answer and
-   hang up, so the server needs no descriptor for each node. */
+/* How the holders of an id find each other.
+
+   The first to come on a node is its leader. It listens on an abstract Unix socket, which leaves no
+   file behind. Those who can reach that socket, and prove the secret, are the node. If ranks are
+   still missing, the leaders connect to the one on the node where the id was made, its home. The
+   connections then carry allgathers, until the ranks have links of their own. */
 #ifndef CONTROL_BOOT_RENDEZVOUS_H
 #define CONTROL_BOOT_RENDEZVOUS_H
 
 #include "base/settings.h"
-#include "control/boot/local_rendezvous.h"
+#include "control/boot/id.h"
+#include "control/boot/layout.h"
+#include "control/sock/dialer.h"
+#include "control/sock/listener.h"
 
-/* All nodes connect at about the same time, so this bounds a delay, and not a rank's lateness. */
-#define CONNECT_TIMEOUT (30 * SECOND)
-
-/* Where a process listens for links. */
-struct contact {
-    uint64_t process; /* drawn at random; 0 while the contact is not known */
-    uint16_t port;
-};
-
-struct node_info {
-    struct addresses addresses;
-    int32_t leader;        /* the local rank that exchanges data with other nodes */
-    int32_t original_node; /* its number before any shrink */
-};
-
-struct leader_info {
-    struct contact contact;
-    struct addresses addresses;
-    int32_t rank;
+/* Each rank sends one, and a leader passes it on. Never change this struct: it is how different
+   versions recognise each other. */
+struct hello {
+    char version[16];
+    int32_t rank, size;
 };
 
 struct rendezvous {
-    struct local_rendezvous *local;
+    /* These are set first, and all else is zeroed. */
+    struct hello own; /* but for its version */
     const struct job_id *id;
     const struct settings *settings;
-    struct leader_info own;
-    struct error obstacle; /* why no other node can take part, if that is so */
-    /* The results. The layout stays zeroed if all ranks are on this node. */
-    struct layout *layout;
-    struct leader_info neighbours[TREE_EDGES];
+    struct interrupt interrupt;
 
-    int64_t start, deadline;
-    struct endpoint home;
-    struct key key;
+    int leader;         /* its rank, or NO_RANK */
+    struct conn up;     /* to the leader, or from there to the home */
+    struct error error; /* the first, which all are told */
+    /* A leader's. */
+    struct listener local, remote;
+    struct conn *down; /* to the node's other ranks, and at home to the other leaders */
+    int count, local_size;
+    int *via;              /* by rank: 1 + its index in `down`, or 0 */
+    int arrived, expected; /* ranks; those that do not fit the job count too */
+    /* Until it listens at home, or has connected to it. */
+    struct dialer dialer;
+    struct error obstacle;
+    bool is_away;
+    int64_t retry_at;
 };
 
-/* The leader first waits a little for all ranks to come to its own node, so that a job on one node
-   seldom opens a port. False if it must go on with rendezvous_run. */
-bool rendezvous_wait_locally(struct rendezvous *rendezvous);
-/* It needs `own`, or an obstacle. The result is also the local rendezvous's. */
-tutti_status rendezvous_run(struct rendezvous *rendezvous);
+/* Becomes the node's leader, or connects to it. rendezvous_close follows, whatever this returns. */
+tutti_status rendezvous_open(struct rendezvous *self);
+void rendezvous_close(struct rendezvous *self);
 
-/* The rest is shared by the server and the client. */
+/* Waits for all ranks. If `only_local`, all of the node's have opened it, and others do not matter.
+ */
+tutti_status rendezvous_run(struct rendezvous *self, bool only_local);
+/* Keeps the first failure, and tells the others. Gives that one. */
+tutti_status rendezvous_fail(struct rendezvous *self, tutti_status status);
 
-/* For one report and its answer. */
-#define REPORT_TIMEOUT (2 * SECOND)
-/* After a rank that does not fit the job, how long a leader stays to tell those still to come. */
-#define MISFIT_LINGER (2 * SECOND)
-/* A leader that cannot find the home says so after this long. */
-#define HOME_WARNING_TIME (30 * SECOND)
+/* After it has run. The first is a tutti_bootstrap's allgather. The second gives the node's other
+   ranks a copy of the leader's descriptor. */
+tutti_status rendezvous_allgather(void *context, const void *mine, void *all, size_t bytes,
+                                  int64_t timeout_ms);
+tutti_status rendezvous_share_fd(struct rendezvous *self, int *descriptor);
 
-struct node_report {
-    struct hello hello; /* it comes first, in every version */
-    struct leader_info leader;
-    int32_t count, ranks[TUTTI_MAX_NODE_RANKS];
-    struct error error;
-};
-
-/* After TUTTI_OK, each rank's label for layout_make follows. */
-struct node_answer {
-    struct error error; /* TUTTI_IN_PROGRESS while ranks are missing, with the text of a timeout */
-    struct leader_info neighbours[TREE_EDGES];
-};
-
-struct node_report rendezvous_report(const struct rendezvous *rendezvous);
-tutti_status rendezvous_serve(struct rendezvous *rendezvous);
-tutti_status rendezvous_call_home(struct rendezvous *rendezvous);
-
-static inline bool status_is_misfit(tutti_status status) {
-    return status == TUTTI_ERR_MISMATCH || status == TUTTI_ERR_UNSUPPORTED;
-}
+/* home.c. A leader's next step towards the home, which never waits but for a name's look-up. */
+void rendezvous_reach_home(struct rendezvous *self, int64_t waited);
+/* These name the ranks that have not come here. */
+tutti_status rendezvous_time_out(struct rendezvous *self);
+void rendezvous_warn(struct rendezvous *self, int64_t waited);
 
 #endif

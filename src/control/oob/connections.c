@@ -3,70 +3,66 @@
 #include <string.h>
 
 #include "control/oob/context.h"
-
-/* Of one connection in a row, so that it cannot keep the loop from all else. */
-enum { MAX_FRAMES = 256 };
+#include "control/sock/listener.h"
 
 static struct connections {
     struct listener listener;
-    int listeners;
+    int listeners, epoll;
     struct error shortage; /* of the last accept */
     LIST_HEAD(, connection) all;
 } state;
 
+void connections_open(int epoll) {
+    state = (struct connections){.epoll = epoll};
+}
+
 tutti_status connections_listen(uint16_t *port) {
-    tutti_status status = state.listeners > 0 ? TUTTI_OK : listener_open_tcp(&state.listener, NULL);
-    if (status == TUTTI_OK && state.listeners++ == 0)
-        process_wake(NULL);
+    tutti_status status =
+        state.listeners ? TUTTI_OK : listener_open_tcp(&state.listener, NULL, state.epoll);
+    state.listeners += status == TUTTI_OK;
     *port = state.listener.port;
     return status;
 }
 
-/* The loop's poll keeps a closed socket open, which a shutdown does not wait for. */
 void connections_unlisten(void) {
-    if (--state.listeners > 0)
-        return;
-    shutdown(state.listener.socket, SHUT_RDWR);
-    listener_close(&state.listener);
-    state.shortage.status = TUTTI_OK;
+    if (--state.listeners == 0)
+        listener_close(&state.listener);
 }
 
 tutti_status connections_shortage(void) {
     return error_raise(&state.shortage);
 }
 
-static struct connection *add(struct conn conn, uint64_t process, struct dialer *dialer) {
+static struct connection *add(struct connection value) {
     struct connection *connection = malloc(sizeof *connection);
     if (connection) {
-        *connection = (struct connection){conn, dialer, .process = process, .references = 1,
-                                          .poll_index = -1};
+        *connection = value;
         LIST_INSERT_HEAD(&state.all, connection, others);
     }
     return connection;
 }
 
-/* One that is still being dialled under another job's key may yet be refused. */
-struct connection *connection_to(struct contact contact, const struct addresses *addresses,
-                                 const struct key *key) {
-    for (struct connection *each = LIST_FIRST(&state.all); each; each = LIST_NEXT(each, others))
-        if (each->process == contact.process &&
-            (each->dialer ? memcmp(each->dialer->key.bytes, key->bytes, sizeof key->bytes) == 0
-                          : conn_works(&each->conn))) {
-            each->references++;
-            return each;
-        }
-    /* An address that nodes have in common, such as Docker's, may lead to another process of the
-     * job. */
-    struct key addressed = *key;
-    addressed.listener = contact.process;
+/* One that is still being dialled under another job's key may yet be refused. The key names the
+   process, since an address that nodes have in common, such as Docker's, may lead to another. */
+struct connection *connection_to(struct contact contact, struct addresses addresses,
+                                 struct key key) {
+    struct connection *found;
+    LIST_FOREACH(found, &state.all, others)
+    if (found->process == contact.process &&
+        (found->dialer ? memcmp(found->dialer->key.bytes, key.bytes, sizeof key.bytes) == 0
+                       : conn_works(&found->conn))) {
+        found->references++;
+        return found;
+    }
     struct dialer *dialer = malloc(sizeof *dialer);
-    struct connection *connection = dialer ? add((struct conn){0}, contact.process, dialer) : NULL;
-    if (connection)
-        dialer_start(dialer, &(struct endpoint){*addresses, {contact.port}}, &addressed);
+    key.listener = contact.process;
+    if (dialer && (found = add((struct connection){
+                       .dialer = dialer, .process = contact.process, .references = 1})))
+        dialer_start(dialer, (struct endpoint){addresses, {contact.port}}, key, state.epoll);
     else
         free(dialer);
     process_wake(NULL);
-    return connection;
+    return found;
 }
 
 static void stop_dialling(struct connection *connection) {
@@ -85,10 +81,8 @@ static void destroy(struct connection *connection) {
 }
 
 void connection_release(struct connection *connection) {
-    if (--connection->references > 0)
-        return;
-    destroy(connection);
-    process_wake(NULL);
+    if (--connection->references == 0)
+        destroy(connection);
 }
 
 void connection_reset(struct connection *connection) {
@@ -105,25 +99,6 @@ void connections_close(void) {
         each->conn.unsent = NULL;
     }
     listener_close(&state.listener);
-    state = (struct connections){0};
-}
-
-/* A port that cannot accept would end every poll at once. */
-int connections_pollfds(struct pollfd *sockets, int room) {
-    int count = sockets ? listener_pollfds(&state.listener, sockets) : LISTENER_POLLFDS;
-    if (sockets && state.shortage.status != TUTTI_OK)
-        sockets[0].fd = -1;
-    for (struct connection *each = LIST_FIRST(&state.all); each; each = LIST_NEXT(each, others)) {
-        int needed = each->dialer ? each->dialer->count : 1;
-        each->poll_index = each->dialer || count + needed > room ? -1 : count;
-        if (!sockets)
-            count += needed;
-        else if (each->dialer && count + needed <= room)
-            count += dialer_pollfds(each->dialer, sockets + count);
-        else if (each->poll_index >= 0)
-            sockets[count++] = conn_pollfd(&each->conn);
-    }
-    return count;
 }
 
 static void deliver(struct connection *connection, const struct frame *frame) {
@@ -141,7 +116,7 @@ static void deliver(struct connection *connection, const struct frame *frame) {
 static void read_frames(struct connection *connection) {
     struct conn *conn = &connection->conn;
     struct frame *frame = &connection->frame;
-    for (int i = 0; i < MAX_FRAMES && conn_works(conn); i++) {
+    while (conn_works(conn)) {
         if (!connection->body && conn_read(conn, frame, sizeof *frame) &&
             (frame->bytes > FRAME_MAX_BYTES || !(connection->body = malloc(frame->bytes + 1))))
             conn->error = frame->bytes > FRAME_MAX_BYTES ? EBADMSG : ENOMEM;
@@ -179,17 +154,14 @@ static void progress(struct connection *connection) {
         destroy(connection);
 }
 
-void connections_progress(const struct pollfd *polled, const struct key *keys) {
-    tutti_status status = TUTTI_IN_PROGRESS;
-    for (struct conn conn; state.listener.is_open &&
-                           (status = listener_accept(&state.listener, keys, (struct deadline){0},
-                                                     &conn)) == TUTTI_OK;)
-        if (!add(conn, 0, NULL))
+void connections_progress(const struct key *keys) {
+    tutti_status status;
+    for (struct conn conn; (status = listener_accept(&state.listener, keys, &conn)) == TUTTI_OK;)
+        if (!add((struct connection){.conn = conn}))
             conn_close(&conn);
     state.shortage = error_of(status == TUTTI_IN_PROGRESS ? TUTTI_OK : status);
     for (struct connection *each = LIST_FIRST(&state.all), *next; each; each = next) {
         next = LIST_NEXT(each, others);
-        if (!polled || each->poll_index < 0 || polled[each->poll_index].revents || each->conn.error)
-            progress(each);
+        progress(each);
     }
 }

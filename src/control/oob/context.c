@@ -2,9 +2,11 @@
 #include "control/oob/context.h"
 
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 
 #include "base/daemon.h"
+#include "base/descriptors.h"
 #include "base/entropy.h"
 #include "base/fork.h"
 #include "base/futex.h"
@@ -27,17 +29,21 @@ static struct context {
     _Atomic uint32_t events; /* context_wait sleeps on it */
     int waiters;
     struct process_state own;
-    struct pollfd wake;
+    int epoll;
 } context;
 
 LOCK_ACROSS_FORK(lock)
 
+static void close_sockets(void) {
+    connections_close();
+    node_sockets_close();
+    descriptor_close(&context.epoll);
+}
+
 /* A child that outlived a killed rank would otherwise hide the death from other nodes. */
 static void close_in_child(void) {
-    if (context.jobs) {
-        connections_close();
-        node_sockets_close();
-    }
+    if (context.jobs)
+        close_sockets();
     context = (struct context){0};
     pthread_mutex_init(&starting, NULL);
 }
@@ -105,32 +111,20 @@ static int64_t poll_handlers(void) {
     return next;
 }
 
-/* Without memory for all sockets it polls those that fit, and then tries all. */
-static void await_events(int64_t until) {
-    enum { ON_STACK = 256 };
-    struct pollfd on_stack[ON_STACK];
-    int needed = 1 + connections_pollfds(NULL, 0);
-    struct pollfd *on_heap = needed > ON_STACK ? calloc((size_t)needed, sizeof *on_heap) : NULL;
-    struct pollfd *sockets = on_heap ? on_heap : on_stack;
-    int count = connections_pollfds(sockets, (on_heap ? needed : ON_STACK) - 1);
-    struct timespec span = clock_span(time_clamp(until - clock_monotonic(), 0, LONGEST_SLEEP));
-    sockets[count] = context.wake;
-    context_unlock();
-    ppoll(sockets, (nfds_t)count + 1, &span, NULL);
-    context_lock();
-    node_sockets_drain();
-    connections_progress(sockets, (struct key *)context.jobs);
-    free(on_heap);
-}
-
 static bool run(void *unused) {
     is_own_thread = true;
     context_lock();
     while (context.jobs && !daemon_must_pause(DAEMON_SERVICE)) {
         update_jobs(true);
-        int64_t next = poll_handlers();
+        int64_t sleep = time_clamp(poll_handlers() - clock_monotonic(), 0, LONGEST_SLEEP);
+        struct epoll_event events[64];
         wake_waiters();
-        await_events(next);
+        context_unlock();
+        epoll_wait(context.epoll, events, COUNT_OF(events),
+                   (int)divide_up((size_t)sleep, MILLISECOND));
+        context_lock();
+        node_sockets_drain();
+        connections_progress((struct key *)context.jobs);
     }
     update_jobs(false);
     bool has_ended = !context.jobs;
@@ -157,34 +151,38 @@ bool context_is_own_thread(void) {
 }
 
 void context_receive_now(void) {
-    connections_progress(NULL, (struct key *)context.jobs);
+    connections_progress((struct key *)context.jobs);
     process_wake(NULL);
+}
+
+static tutti_status open_sockets(void) {
+    descriptors_reserve_standard();
+    context.epoll = epoll_create1(EPOLL_CLOEXEC);
+    connections_open(context.epoll);
+    tutti_status status = node_sockets_open(&context.own, context.epoll);
+    return status == TUTTI_OK ? entropy_fill(&context.process, sizeof context.process) : status;
 }
 
 tutti_status job_open(const struct job_id *id, struct job **opened) {
     struct job *job = malloc(sizeof *job);
     if (!job)
         return error_from_errno("allocate a job");
-    *job = (struct job){id_key(id, ID_FOR_LINKS, 0), .references = 1};
     pthread_mutex_lock(&starting);
     context_lock();
     bool is_first = !context.jobs;
-    tutti_status status = is_first ? node_sockets_open(&context.own, &context.wake) : TUTTI_OK;
-    if (is_first && status == TUTTI_OK)
-        status = entropy_fill(&context.process, sizeof context.process);
+    tutti_status status = is_first ? open_sockets() : TUTTI_OK;
+    *job = (struct job){id_key(id, ID_FOR_LINKS, 0), .references = 1};
     job->key.listener = context.process;
     job->key.next = (struct key *)context.jobs;
-    context.jobs = job;
+    *opened = context.jobs = job;
     context_unlock();
-    if (is_first && status == TUTTI_OK)
-        status = daemon_start(&context.thread, &thread_ops, NULL);
-    if (status != TUTTI_OK) {
-        context.jobs = NULL;
-        node_sockets_close();
+    if (status != TUTTI_OK ||
+        (is_first && (status = daemon_start(&context.thread, &thread_ops, NULL)) != TUTTI_OK)) {
+        *opened = context.jobs = NULL;
+        close_sockets();
         free(job);
     }
     pthread_mutex_unlock(&starting);
-    *opened = status == TUTTI_OK ? job : NULL;
     return status;
 }
 
@@ -232,8 +230,7 @@ void job_release(struct job *job) {
     if (!head.next) {
         process_wake(NULL);
         daemon_join(&context.thread);
-        connections_close();
-        node_sockets_close();
+        close_sockets();
     }
     pthread_mutex_unlock(&starting);
     if (job->mapping)

@@ -7,8 +7,14 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "control/boot/rendezvous.h"
+#include "control/boot/id.h"
 #include "control/sock/dialer.h"
+
+/* Where a process listens for links. */
+struct contact {
+    uint64_t process; /* drawn at random; 0 while the contact is not known */
+    uint16_t port;
+};
 
 /* A rank's process, as the others on its node see it in shared memory. */
 struct process_state {
@@ -57,7 +63,7 @@ struct connection {
     struct error dial_error;
     char address[INET6_ADDRSTRLEN]; /* that answered */
     uint64_t process;               /* that was dialled; 0 if the connection was accepted */
-    int references, poll_index;
+    int references;
     struct frame frame; /* that is coming, if there is a body */
     void *body;
     LIST_ENTRY(connection) others;
@@ -119,7 +125,7 @@ struct handler *context_find(uint64_t tag, int rank, struct handler *previous);
 /* node_sockets.c: the process's datagram sockets, for the others on its node. */
 
 /* The first three are for context.c. */
-tutti_status node_sockets_open(struct process_state *own, struct pollfd *wake);
+tutti_status node_sockets_open(struct process_state *own, int epoll);
 void node_sockets_close(void);
 void node_sockets_drain(void);
 /* Sets up a process's state in zeroed shared memory. */
@@ -141,15 +147,14 @@ void connections_unlisten(void);
 /* Fails while the port cannot accept for want of descriptors or memory. */
 tutti_status connections_shortage(void);
 /* The one to that process, which may be new. NULL without memory. connection_release follows. */
-struct connection *connection_to(struct contact contact, const struct addresses *addresses,
-                                 const struct key *key);
+struct connection *connection_to(struct contact contact, struct addresses addresses,
+                                 struct key key);
 void connection_release(struct connection *connection);
 /* Ends an accepted one with a reset. */
 void connection_reset(struct connection *connection);
-/* For context.c. The first gives how many it needs, or has filled. Without `polled`, all are tried.
- */
-int connections_pollfds(struct pollfd *sockets, int room);
-void connections_progress(const struct pollfd *polled, const struct key *keys);
+/* For context.c. The second tries all sockets. */
+void connections_open(int epoll);
+void connections_progress(const struct key *keys);
 void connections_close(void);
 
 #endif

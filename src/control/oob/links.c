@@ -81,7 +81,7 @@ static void greet_new_links(struct peers *peers) {
     for (struct link *link = peers->links; link; link = link->next) {
         if (!link->out && !link->is_gone && peers->contacts && peers->contacts[link->rank].process)
             link->out = connection_to(peers->contacts[link->rank],
-                                      &peers->nodes[link->node].addresses, &peers->job->key);
+                                      peers->nodes[link->node].addresses, peers->job->key);
         if (link->out && conn_works(&link->out->conn) && !link->was_greeted && !link->is_gone)
             greet(peers, link);
     }
@@ -238,12 +238,9 @@ static bool add_first_links(struct peers *peers, int node) {
     const struct layout *layout = peers->layout;
     int size = layout_local_size(layout, node), own = layout->local_rank;
     for (int local = 0; local < size; local++) {
-        int rank = layout_ranks(layout, node)[local];
-        bool are_leaders =
-            own == peers->nodes[layout->node].leader && local == peers->nodes[node].leader;
-        if ((are_leaders || is_first_choice(own, size, local) ||
-             is_first_choice(local, layout->local_size, own)) &&
-            peers->contacts[rank].process && !link_to(peers, rank))
+        bool are_partners =
+            is_first_choice(own, size, local) || is_first_choice(local, layout->local_size, own);
+        if (are_partners && !link_to(peers, layout_ranks(layout, node)[local]))
             return false;
     }
     return true;
@@ -251,7 +248,7 @@ static bool add_first_links(struct peers *peers, int node) {
 
 static tutti_status check_link(const struct peers *peers, const struct link *link, bool is_late) {
     const struct layout *layout = peers->layout;
-    if (link->is_up || !peers->contacts[link->rank].process)
+    if (link->is_up)
         return TUTTI_OK;
     if (!link->out)
         return errno = ENOMEM, error_from_errno("allocate a connection");

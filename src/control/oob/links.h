@@ -9,6 +9,9 @@
 
 #include "control/oob/peers.h"
 
+/* All nodes connect at about the same time, so this bounds a delay, and not a rank's lateness. */
+#define CONNECT_TIMEOUT (30 * SECOND)
+
 /* What a successor tells a node that it goes on without. Each says more than the one before. */
 enum eviction { NOT_EVICTED, EVICTED, EVICTED_FOR_GOOD };
 
@@ -31,7 +34,7 @@ struct oob_message {
     unsigned char body[];
 };
 
-/* Links to the neighbouring nodes' ranks whose contacts are known, and waits until those are up. */
+/* Links to the neighbouring nodes, and waits until those are up. */
 tutti_status links_connect(struct peers *peers, struct deadline deadline);
 /* At the end of set-up, when every rank is known to be there. */
 void links_start_repairs(struct peers *peers);

@@ -3,6 +3,8 @@
 
    Any local process can send to the first two. A wake-up does no harm, and a descriptor is kept
    only if it comes with a communicator's tag, which follows from the secret. */
+#include <sys/epoll.h>
+
 #include "base/descriptors.h"
 #include "base/numbers.h"
 #include "control/oob/context.h"
@@ -12,22 +14,22 @@ enum { WAKE, INBOX, OUTBOX, SOCKETS, MAX_DRAINED = 1024 };
 static int sockets[SOCKETS];
 static struct process_state *own;
 
-/* The kernel chooses the names. */
-tutti_status node_sockets_open(struct process_state *process, struct pollfd *wake) {
-    struct socket_name *names[] = {&process->wake, &process->inbox};
-    bool has_failed = false;
-    own = process;
-    *own = (struct process_state){.wake.family = AF_UNIX, .inbox.family = AF_UNIX};
-    for (int i = 0; i < SOCKETS; i++) {
-        sockets[i] = has_failed ? -1 : socket_open(AF_UNIX, SOCK_DGRAM);
-        has_failed = sockets[i] < 0 ||
-                     (i != OUTBOX &&
-                      (bind(sockets[i], (struct sockaddr *)names[i], sizeof(sa_family_t)) < 0 ||
-                       getsockname(sockets[i], (struct sockaddr *)names[i],
-                                   &(socklen_t){sizeof *names[i]}) < 0));
-    }
-    *wake = (struct pollfd){sockets[WAKE], POLLIN, 0};
-    return has_failed ? error_from_errno("open a socket") : TUTTI_OK;
+/* The kernel chooses the name. */
+static bool open_named(int index, struct socket_name *name) {
+    name->family = AF_UNIX;
+    return (sockets[index] = socket_open(AF_UNIX, SOCK_DGRAM)) >= 0 &&
+           bind(sockets[index], (struct sockaddr *)name, sizeof name->family) == 0 &&
+           getsockname(sockets[index], (struct sockaddr *)name, &(socklen_t){sizeof *name}) == 0;
+}
+
+tutti_status node_sockets_open(struct process_state *process, int epoll) {
+    struct epoll_event event = {.events = EPOLLIN};
+    *(own = process) = (struct process_state){0};
+    sockets[WAKE] = sockets[INBOX] = sockets[OUTBOX] = -1;
+    bool are_open = epoll >= 0 && open_named(WAKE, &own->wake) && open_named(INBOX, &own->inbox) &&
+                    (sockets[OUTBOX] = socket_open(AF_UNIX, SOCK_DGRAM)) >= 0 &&
+                    epoll_ctl(epoll, EPOLL_CTL_ADD, sockets[WAKE], &event) == 0;
+    return are_open ? TUTTI_OK : error_from_errno("open a socket");
 }
 
 void node_sockets_close(void) {

@@ -112,8 +112,8 @@ static uint64_t missing_ranks(const struct oob *oob) {
     return missing;
 }
 
-/* A barrier of the node. A leader that waits for another node knows better who is late, so those
-   who wait for it get `slack`. */
+/* A barrier of the node. Local rank 0 may be waiting for another node, and knows better who is
+   late, so those who wait for it get `slack`. */
 static tutti_status step(struct oob *oob, int64_t slack) {
     struct peers *peers = oob->peers;
     tutti_status status = TUTTI_OK;
@@ -175,10 +175,6 @@ done:
     return keep_error(oob, status);
 }
 
-static int leader_of(const struct peers *peers, int node) {
-    return layout_ranks(peers->layout, node)[peers->nodes[node].leader];
-}
-
 /* With the lock. It drops what is left of splits that were given up. */
 static struct oob_message *take_message(struct peers *peers, int from, uint64_t subject) {
     for (struct oob_message **at = &peers->messages, *message; (message = *at);) {
@@ -201,7 +197,7 @@ static struct oob_message *take_message(struct peers *peers, int from, uint64_t 
 static tutti_status receive_and_merge(struct oob *oob, int node, struct frame frame,
                                       unsigned char *data) {
     struct peers *peers = oob->peers;
-    int rank = leader_of(peers, node);
+    int rank = layout_ranks(peers->layout, node)[0];
     struct oob_message *message = NULL;
     tutti_status status = TUTTI_OK;
     context_lock();
@@ -230,7 +226,7 @@ static tutti_status receive_and_merge(struct oob *oob, int node, struct frame fr
 
 static void send_to(struct peers *peers, int node, struct frame frame, const void *data) {
     context_lock();
-    link_send(peers, links_find(peers, leader_of(peers, node)), frame, data);
+    link_send(peers, links_find(peers, layout_ranks(peers->layout, node)[0]), frame, data);
     context_unlock();
 }
 
@@ -259,12 +255,11 @@ static tutti_status merge_nodes(struct oob *oob, void *data, size_t bytes) {
     struct peers *peers = oob->peers;
     if (peers->layout->nodes == 1 || oob->error.status != TUTTI_OK)
         return error_raise(&oob->error);
-    int leader = peers->nodes[peers->layout->node].leader;
     oob->exchanges++;
     oob->is_exchanging = true;
-    if (oob->local_rank == leader)
+    if (oob->local_rank == 0)
         keep_error(oob, tree_merge(oob, data, bytes));
-    tutti_status status = node_exchange(oob, leader, data, data, bytes, NULL);
+    tutti_status status = node_exchange(oob, 0, data, data, bytes, NULL);
     oob->is_exchanging = false;
     if (status == TUTTI_OK)
         atomic_store(&peers->exchanges[channel_of(oob)], oob->exchanges);
@@ -277,18 +272,14 @@ static tutti_status bootstrap_allgather(struct oob *oob, const void *mine, void 
     if (oob->is_bootstrap_broken)
         return error_raise(&oob->error);
     tutti_status status =
-        oob->bootstrap->allgather(oob->bootstrap->context, mine, all, bytes, oob->timeout_ms);
-    if (!(oob->is_bootstrap_broken = status != TUTTI_OK))
-        return TUTTI_OK;
-    return keep_error(oob, FAIL(status,
-                                "the ranks did not meet: the bootstrap's allgather gave %s; every "
-                                "rank must take part in creation",
-                                tutti_status_name(status)));
+        oob->bootstrap.allgather(oob->bootstrap.context, mine, all, bytes, oob->timeout_ms);
+    oob->is_bootstrap_broken = status != TUTTI_OK;
+    return status == TUTTI_OK ? TUTTI_OK : keep_error(oob, status);
 }
 
 tutti_status oob_allgather(struct oob *oob, enum oob_scope scope, const void *mine, void *all,
                            size_t bytes) {
-    if (scope == OOB_ALL && oob->bootstrap)
+    if (scope == OOB_ALL && oob->bootstrap.allgather)
         return bootstrap_allgather(oob, mine, all, bytes);
     const struct layout *layout = oob->peers->layout;
     tutti_status status =
@@ -303,7 +294,7 @@ tutti_status oob_allgather(struct oob *oob, enum oob_scope scope, const void *mi
 }
 
 static tutti_status broadcast_by_allgather(struct oob *oob, int root, void *data, size_t bytes) {
-    char *all = calloc((size_t)oob->bootstrap->ranks, bytes);
+    char *all = calloc((size_t)oob->bootstrap.ranks, bytes);
     if (!all)
         return oob_abort(oob, error_from_errno("allocate a set-up message"));
     tutti_status status = bootstrap_allgather(oob, data, all, bytes);
@@ -316,7 +307,7 @@ tutti_status oob_broadcast(struct oob *oob, enum oob_scope scope, int root, void
                            size_t bytes) {
     if (scope == OOB_NODE)
         return node_exchange(oob, root, data, data, bytes, NULL);
-    if (oob->bootstrap)
+    if (oob->bootstrap.allgather)
         return broadcast_by_allgather(oob, root, data, bytes);
     const struct layout *layout = oob->peers->layout;
     if (layout->node_of[root] == layout->node)
@@ -355,9 +346,9 @@ tutti_status oob_agree(struct oob *oob, enum oob_scope scope, tutti_status mine,
     struct ballot own = {mine, what ? siphash(key, what, strlen(what)) : 0, {0}},
                   on_stack[TUTTI_MAX_NODE_RANKS];
     struct error error = error_of_rank(oob->error_rank, mine);
-    int size = scope == OOB_NODE ? oob->local_size
-               : oob->bootstrap  ? oob->bootstrap->ranks
-                                 : oob->peers->layout->size;
+    int size = scope == OOB_NODE          ? oob->local_size
+               : oob->bootstrap.allgather ? oob->bootstrap.ranks
+                                          : oob->peers->layout->size;
     size_t each = offsetof(struct ballot, note) + round_up(bytes, sizeof own.what);
     char *on_heap = (size_t)size * each > sizeof on_stack ? malloc((size_t)size * each) : NULL;
     char *all = on_heap ? on_heap : (char *)on_stack;

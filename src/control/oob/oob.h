@@ -1,6 +1,6 @@
 /* Out-of-band exchanges among a communicator's ranks: allgather, broadcast, and the vote on top of
    them. They do not wait for queued calls. A step within a node goes through shared memory. Between
-   nodes, one rank of each sends the data up the tree and down again.
+   nodes, local rank 0 sends the data up the tree and down again.
 
    All are collective and have a timeout. Once one has failed, every later one fails with the same
    error. Those named oob_node_ are over this node alone, and count local ranks. */
@@ -21,8 +21,9 @@ struct oob {
     struct interrupt interrupt;
     const char *what; /* for errors, as in "a split" */
     int error_rank; /* this rank in its own errors; in a split or shrink, its rank in the parent */
-    const tutti_bootstrap *bootstrap; /* which does OOB_ALL instead, while nodes have no links */
-    uint64_t split;                   /* the number of the split that it serves, or 0 */
+    tutti_bootstrap
+        bootstrap;  /* does OOB_ALL while nodes have no links; else its allgather is NULL */
+    uint64_t split; /* the number of the split that it serves, or 0 */
 
     uint64_t steps, exchanges; /* so far, within the node and between nodes */
     bool is_exchanging, is_bootstrap_broken;
@@ -69,17 +70,17 @@ tutti_status oob_abort(struct oob *oob, tutti_status status);
 /* For a wait beside the exchanges, which ends when they would. */
 struct deadline oob_deadline(struct oob *oob, int64_t longest);
 
-/* bootstrap.c: how the ranks of a new job find each other, through the caller's allgather if `oob`
-   has a bootstrap, and else by the id. It gives the id or takes it, and gives the layout. Once
-   `peers` are attached it calls `start`, which must add their handler to the context. The caller
-   closes `peers`, whatever this returns. */
+/* bootstrap.c: how the ranks of a new job find each other, through the caller's allgather or else
+   by the id. It gives the id or takes it, and gives the layout. Once `peers` are attached it calls
+   `start`, which must call oob_init, and add their handler to the context. The caller closes them,
+   whatever this returns. */
 struct bootstrap {
     int rank, size;
+    const tutti_bootstrap *callers;
     struct job_id *id;
     const struct settings *settings;
     struct layout *layout;
     struct peers *peers;
-    size_t (*extra_bytes)(const struct layout *);
     void (*start)(void *context);
     void *context;
 };

@@ -12,16 +12,11 @@ tutti_status peers_listen(struct peers *peers, const struct layout *layout, stru
     tutti_status status;
     context_lock();
     own->process = peers->job->key.listener;
-    TRY(connections_listen(&own->port));
-    if (peers->listens)
-        connections_unlisten();
-    peers->listens = true;
-    if (!layout || peers->contacts)
-        goto done;
+    peers->listens = (status = connections_listen(&own->port)) == TUTTI_OK;
     peers->nodes = calloc((size_t)layout->nodes, sizeof *peers->nodes);
     peers->contacts = peers->nodes ? calloc((size_t)layout->size, sizeof *peers->contacts) : NULL;
-    TRY(peers->contacts ? TUTTI_OK : error_from_errno("allocate the ranks' addresses"));
-done:
+    if (status == TUTTI_OK && !peers->contacts)
+        status = error_from_errno("allocate the ranks' addresses");
     context_unlock();
     return status;
 }
@@ -41,6 +36,7 @@ void peers_unlisten(struct peers *peers) {
 tutti_status peers_inherit(struct peers *child, const struct peers *parent,
                            const struct layout *layout, const int *ranks) {
     child->job = job_retain(parent->job);
+    child->extra_bytes = parent->extra_bytes;
     for (int local = 0; local < layout->local_size; local++) {
         int in_parent = parent->layout->local_rank_of[ranks[layout_global_rank(layout, local)]];
         child->local_rank_in_parent[local] = (unsigned char)in_parent;
@@ -48,10 +44,9 @@ tutti_status peers_inherit(struct peers *child, const struct peers *parent,
     }
     tutti_status status =
         layout->nodes > 1 ? peers_listen(child, layout, &(struct contact){0}) : TUTTI_OK;
-    for (int rank = 0; child->contacts && rank < layout->size; rank++) {
+    for (int rank = 0; status == TUTTI_OK && child->contacts && rank < layout->size; rank++) {
         child->contacts[rank] = parent->contacts[ranks[rank]];
         child->nodes[layout->node_of[rank]] = parent->nodes[parent->layout->node_of[ranks[rank]]];
-        child->nodes[layout->node_of[rank]].leader = 0;
     }
     return status;
 }
@@ -76,7 +71,7 @@ static tutti_status attach_job(struct peers *peers, int descriptor, bool is_crea
 }
 
 tutti_status peers_attach(struct peers *peers, const struct layout *layout, const struct job_id *id,
-                          size_t extra_bytes, int *descriptor) {
+                          int *descriptor) {
     tutti_status status = TUTTI_OK;
     size_t ranks = (size_t)layout->local_size,
            masks = offsetof(struct node_state, failure) + failure_bytes(layout);
@@ -86,23 +81,20 @@ tutti_status peers_attach(struct peers *peers, const struct layout *layout, cons
     bool is_creator = *descriptor < 0;
     void *mapped = NULL;
     peers->layout = layout;
-    peers->bytes =
-        extra + round_up(extra_bytes, sizeof(uint64_t)) + ranks * sizeof(struct process_state);
-    if (ranks > 1 && is_creator)
-        status = memfd_open(peers->bytes, descriptor);
-    if (ranks > 1 && status == TUTTI_OK)
-        status = memfd_map(*descriptor, peers->bytes, &mapped);
-    if (mapped && !peers->job->processes)
-        status = attach_job(peers, *descriptor, is_creator);
-    if (!mapped && (mapped = mmap(NULL, peers->bytes, PROT_READ | PROT_WRITE,
-                                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) == MAP_FAILED)
-        return error_from_errno("map host memory");
+    peers->bytes = extra + round_up(peers->extra_bytes(layout), sizeof(uint64_t)) +
+                   ranks * sizeof(struct process_state);
+    if (is_creator)
+        TRY(memfd_open(peers->bytes, descriptor));
+    TRY(memfd_map(*descriptor, peers->bytes, &mapped));
     peers->state = mapped;
     peers->masks = (struct node_masks *)((char *)mapped + masks);
     peers->slots = (struct oob_slot *)((char *)mapped + slots);
     peers->extra = (char *)mapped + extra;
     peers->handler = (struct handler){siphash(id->secret, "tag", 3) | 1, layout->rank,
                                       .news = &peers->state->news};
+    if (!peers->job->processes)
+        TRY(attach_job(peers, *descriptor, is_creator));
+done:
     return status;
 }
 
@@ -116,14 +108,12 @@ void peers_close(struct peers *peers) {
     *peers = (struct peers){0};
 }
 
-/* NULL where the memory could not be shared. */
 static struct process_state *process_of(const struct peers *peers, int local_rank) {
-    return peers->job->processes ? &peers->job->processes[peers->process_of[local_rank]] : NULL;
+    return &peers->job->processes[peers->process_of[local_rank]];
 }
 
 bool peers_is_dead(const struct peers *peers, int local_rank) {
-    struct process_state *process = process_of(peers, local_rank);
-    return process && process_is_dead(process) &&
+    return process_is_dead(process_of(peers, local_rank)) &&
            !peers_has_left(peers, layout_global_rank(peers->layout, local_rank));
 }
 
@@ -167,7 +157,7 @@ void peers_adopt_failure(struct peers *peers, const struct failure *failure) {
 void peers_announce(const struct peers *peers) {
     atomic_fetch_add(&peers->state->news, 1);
     for (int local = 0; local < peers->layout->local_size; local++)
-        process_wake(local == peers->layout->local_rank ? NULL : process_of(peers, local));
+        process_wake(process_of(peers, local));
     peers_wake_sleepers(peers);
 }
 

@@ -3,7 +3,13 @@
 #ifndef CONTROL_OOB_PEERS_H
 #define CONTROL_OOB_PEERS_H
 
+#include "control/boot/layout.h"
 #include "control/oob/context.h"
+
+struct node_info {
+    struct addresses addresses;
+    int original_node; /* its number before any shrink */
+};
 
 /* A split may run beside an allocation, so each has a channel. Set-up uses the first. */
 enum oob_channel { OOB_MAIN, OOB_SPLIT, OOB_CHANNELS };
@@ -53,6 +59,7 @@ struct peers {
     struct handler handler;
     const struct layout *layout;
     struct job *job;
+    size_t (*extra_bytes)(const struct layout *);   /* set before peers_attach */
     unsigned char process_of[TUTTI_MAX_NODE_RANKS]; /* each local rank's index in the job */
     unsigned char local_rank_in_parent[TUTTI_MAX_NODE_RANKS];
     _Atomic uint64_t exchanges[OOB_CHANNELS]; /* the last that this rank has finished */
@@ -73,14 +80,13 @@ struct peers {
 /* Makes zeroed peers those of a child, whose ranks are these of the parent. peers_close follows. */
 tutti_status peers_inherit(struct peers *child, const struct peers *parent,
                            const struct layout *layout, const int *ranks);
-/* Opens the process's port, for `own`, and with a layout makes room for all contacts. */
+/* Opens the process's port, for `own`, and makes room for all contacts. */
 tutti_status peers_listen(struct peers *peers, const struct layout *layout, struct contact *own);
 /* Undoes that. There must be no links. */
 void peers_unlisten(struct peers *peers);
-/* Maps the shared memory, and first creates it if *descriptor is -1. Even after a failure there is
-   usually a `state`, though not shared, so that other nodes can be told. */
+/* Maps the shared memory, and first creates it if *descriptor is -1. */
 tutti_status peers_attach(struct peers *peers, const struct layout *layout, const struct job_id *id,
-                          size_t extra_bytes, int *descriptor);
+                          int *descriptor);
 /* Zeroed peers are fine. */
 void peers_close(struct peers *peers);
 

@@ -29,7 +29,7 @@ static tutti_status await_decision(struct agree *agree, struct decision *decisio
     size_t bytes = (size_t)agree->quorum.layout->nodes * sizeof *survivors;
     int64_t start = clock_now(),
             end = start + agree_timeout(agree->timeout_ms) + AGREE_MESSAGE_TIMEOUT;
-    for (bool is_news = true; is_news || !agree_has_input(conn);
+    for (bool is_news = true; is_news || !conn_has_input(conn);
          is_news = agree_update_vote(agree)) {
         if (is_news)
             conn_send(conn, &agree->own, sizeof agree->own, -1, agree_soon());
@@ -73,7 +73,7 @@ tutti_status agree_check(struct agree *agree) {
          node < agree->quorum.layout->nodes && !(agree->own.is_ready && agree->unready == 0);
          node++) {
         struct agree_message message;
-        if (!agree_has_input(&agree->conns[node]))
+        if (!conn_has_input(&agree->conns[node]))
             continue;
         if (conn_receive(&agree->conns[node], &message, sizeof message, NULL, agree_soon()) !=
             TUTTI_OK)

@@ -73,10 +73,6 @@ static inline struct deadline agree_soon(void) {
     return (struct deadline){.at = clock_now() + AGREE_MESSAGE_TIMEOUT};
 }
 
-static inline bool agree_has_input(const struct conn *conn) {
-    return conn->is_open && poll(&(struct pollfd){conn->socket, POLLIN, 0}, 1, 0) > 0;
-}
-
 /* True if this node has learnt more of its neighbours. */
 bool agree_update_vote(struct agree *agree);
 /* Acts as the coordinator until it has decided, or has found an earlier node to follow. */

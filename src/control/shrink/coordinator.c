@@ -4,16 +4,17 @@
 #include "base/entropy.h"
 #include "control/shrink/agree.h"
 #include "control/shrink/node_agree.h"
+#include "control/sock/listener.h"
 
-/* A call keeps the caller from its own port, so it is short, and longer only in later sweeps. */
+/* How long it dials one node before it goes on to the next. That grows in later sweeps. */
 #define FIRST_CALL_TIME (300 * MILLISECOND)
-#define LONGEST_SLICE (20 * MILLISECOND)
 
 struct coordinator {
     struct agree *agree;
     struct listener listener;
-    int64_t start;
-    int next; /* the node to call */
+    struct dialer dialer;
+    int64_t start, call_ends_at;
+    int called; /* the node */
     bool has_warned;
 };
 
@@ -28,27 +29,28 @@ static void drop_follower(struct agree *agree, int node) {
     agree->quorum.votes[node].members = 0;
 }
 
-static tutti_status call_next(struct coordinator *coordinator) {
+/* Calls the earlier nodes in turn, and follows the first that answers. */
+static tutti_status call_earlier_nodes(struct coordinator *coordinator) {
     struct agree *agree = coordinator->agree;
     const struct quorum *quorum = &agree->quorum;
-    int node = coordinator->next;
-    if (quorum->layout->node == 0)
-        return TUTTI_OK;
-    coordinator->next = (node + 1) % quorum->layout->node;
-    if (quorum_node_state(quorum, node) == MEMBER_EXCLUDED ||
-        quorum_node_end(quorum, node) != NODE_MAY_LIVE)
-        return TUTTI_OK;
-    int64_t span = time_clamp(FIRST_CALL_TIME + (clock_now() - coordinator->start) / 16, 0,
-                              AGREE_MESSAGE_TIMEOUT);
-    struct endpoint endpoint = endpoint_of(agree, node);
-    struct key key = id_key(agree->id, ID_FOR_AGREEMENT, node);
+    struct dialer *dialer = &coordinator->dialer;
+    int64_t now = clock_now(), span = FIRST_CALL_TIME + (now - coordinator->start) / 16;
+    for (int i = 0; i < quorum->layout->node && dialer->count == 0; i++) {
+        int node = coordinator->called = (coordinator->called + 1) % quorum->layout->node;
+        coordinator->call_ends_at = now + time_clamp(span, 0, AGREE_MESSAGE_TIMEOUT);
+        if (quorum_node_state(quorum, node) != MEMBER_EXCLUDED &&
+            quorum_node_end(quorum, node) == NODE_MAY_LIVE)
+            dialer_start(dialer, endpoint_of(agree, node),
+                         id_key(agree->id, ID_FOR_AGREEMENT, node), -1);
+    }
     struct conn conn;
-    tutti_status status =
-        dial(&endpoint, &key, (struct deadline){clock_now() + span, agree->interrupt}, &conn);
+    tutti_status status = dialer_advance(dialer, &conn);
+    if (status != TUTTI_IN_PROGRESS || now > coordinator->call_ends_at)
+        dialer_close(dialer);
     for (int follower = 0; status == TUTTI_OK && follower < quorum->layout->nodes; follower++)
         drop_follower(agree, follower);
     if (status == TUTTI_OK)
-        *(agree->coordinator = &agree->conns[node]) = conn;
+        *(agree->coordinator = &agree->conns[coordinator->called]) = conn;
     return status_is_shortage(status) ? status : TUTTI_OK;
 }
 
@@ -124,28 +126,21 @@ static tutti_status try_to_decide(const struct coordinator *coordinator,
     return status == TUTTI_OK ? entropy_fill(&decision->nonce, sizeof decision->nonce) : status;
 }
 
-/* It gives its own port as much time as it spent on calling. */
 static tutti_status call_and_listen(struct coordinator *coordinator) {
     struct agree *agree = coordinator->agree;
     const struct layout *layout = agree->quorum.layout;
     struct key key = id_key(agree->id, ID_FOR_AGREEMENT, layout->node);
-    int64_t before = clock_now(),
-            slice = time_clamp((before - coordinator->start) / 16, MILLISECOND, LONGEST_SLICE);
-    tutti_status status = call_next(coordinator);
+    tutti_status status = call_earlier_nodes(coordinator);
     if (status != TUTTI_OK || agree->coordinator)
         return status;
     if (!coordinator->listener.is_open)
-        TRY(listener_open_tcp(&coordinator->listener, endpoint_of(agree, layout->node).ports));
-    struct deadline deadline = {2 * clock_now() - before + slice, agree->interrupt};
+        TRY(listener_open_tcp(&coordinator->listener, endpoint_of(agree, layout->node).ports, -1));
     for (struct conn conn;
-         (status = listener_accept(&coordinator->listener, &key, deadline, &conn)) == TUTTI_OK;) {
+         (status = listener_accept(&coordinator->listener, &key, &conn)) == TUTTI_OK;)
         receive_vote(agree, conn);
-        if (clock_now() > deadline.at || !awaits_any(coordinator, false))
-            break;
-    }
     TRY(status > TUTTI_IN_PROGRESS ? status : interrupt_check(agree->interrupt));
     for (int node = 0; node < layout->nodes; node++)
-        if (agree_has_input(&agree->conns[node])) {
+        if (conn_has_input(&agree->conns[node])) {
             struct conn conn = agree->conns[node];
             agree->conns[node] = (struct conn){0};
             drop_follower(agree, node);
@@ -157,13 +152,14 @@ done:
 
 /* A follower that cannot be told shows when the nodes are next checked. */
 tutti_status agree_coordinate(struct agree *agree, struct decision *decision, uint64_t *survivors) {
-    struct coordinator coordinator = {agree, .start = clock_now()};
+    struct coordinator coordinator = {agree, .start = clock_now(), .called = -1};
     size_t nodes = (size_t)agree->quorum.layout->nodes;
     tutti_status status;
     while ((status = try_to_decide(&coordinator, decision)) == TUTTI_IN_PROGRESS) {
         if ((status = call_and_listen(&coordinator)) != TUTTI_OK || agree->coordinator)
             goto done;
         warn_if_long(&coordinator);
+        clock_back_off(coordinator.start - MILLISECOND);
     }
     agree->is_refused = status != TUTTI_OK;
     decision->error = error_of(status);
@@ -178,5 +174,6 @@ tutti_status agree_coordinate(struct agree *agree, struct decision *decision, ui
     error_raise(&decision->error);
 done:
     listener_close(&coordinator.listener);
+    dialer_close(&coordinator.dialer);
     return status;
 }

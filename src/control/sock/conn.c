@@ -3,8 +3,10 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 
 #include "base/descriptors.h"
 #include "base/numbers.h"
@@ -47,19 +49,9 @@ ssize_t socket_receive(int socket, void *data, size_t bytes, int *descriptor) {
     return length;
 }
 
-tutti_status socket_poll(struct pollfd *sockets, int count, struct deadline deadline) {
-    tutti_status status = TUTTI_OK;
-    while (status == TUTTI_OK) {
-        int64_t left = deadline.at - clock_now();
-        struct timespec span = clock_span(time_clamp(left, 0, INTERRUPT_PERIOD));
-        int ready = ppoll(sockets, (nfds_t)count, &span, NULL);
-        if (ready > 0)
-            return TUTTI_OK;
-        if (ready < 0 && errno != EINTR)
-            return error_from_errno("wait on a socket");
-        status = left <= 0 ? TUTTI_IN_PROGRESS : interrupt_check(deadline.interrupt);
-    }
-    return status;
+bool socket_watch(int epoll, int socket) {
+    struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLET};
+    return epoll < 0 || epoll_ctl(epoll, EPOLL_CTL_ADD, socket, &event) == 0;
 }
 
 struct conn conn_over(int socket) {
@@ -81,13 +73,14 @@ void conn_close(struct conn *conn) {
     *conn = (struct conn){.error = conn->error};
 }
 
-struct pollfd conn_pollfd(const struct conn *conn) {
-    bool writes = conn->unsent || handshake_must_send(&conn->handshake);
-    return (struct pollfd){conn_works(conn) ? conn->socket : -1, writes ? POLLOUT : POLLIN, 0};
+bool conn_has_input(const struct conn *conn) {
+    return conn->is_open && poll(&(struct pollfd){conn->socket, POLLIN, 0}, 1, 0) > 0;
 }
 
 /* If the other end has gone, what it sent before is still to be read, and reading finds the end. */
 static size_t send_some(struct conn *conn, struct iovec parts[2], int descriptor) {
+    if (!conn_works(conn))
+        return 0;
     ssize_t sent = socket_send(conn->socket, parts, 2, descriptor);
     if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
         return parts[0].iov_len + parts[1].iov_len;
@@ -98,7 +91,7 @@ static size_t send_some(struct conn *conn, struct iovec parts[2], int descriptor
 
 static void queue_rest(struct conn *conn, const struct iovec parts[2], size_t sent) {
     size_t end = conn->unsent_end + parts[0].iov_len + parts[1].iov_len;
-    if (conn->unsent_end + sent == end)
+    if (conn->unsent_end + sent == end || !conn_works(conn))
         return;
     unsigned char *longer = realloc(conn->unsent, end);
     if (!longer) {
@@ -115,8 +108,7 @@ static void queue_rest(struct conn *conn, const struct iovec parts[2], size_t se
 
 void conn_post(struct conn *conn, struct frame frame, const void *body) {
     struct iovec parts[] = {{&frame, sizeof frame}, {(void *)body, frame.bytes}};
-    if (conn_works(conn))
-        queue_rest(conn, parts, conn->unsent ? 0 : send_some(conn, parts, -1));
+    queue_rest(conn, parts, conn->unsent ? 0 : send_some(conn, parts, -1));
 }
 
 void conn_flush(struct conn *conn) {
@@ -150,19 +142,26 @@ static tutti_status blame_peer(const struct conn *conn, tutti_status status, con
                                  : FAIL(status, "rank %d %s during set-up", conn->peer, deed);
 }
 
-static tutti_status await(struct conn *conn, struct pollfd socket, struct deadline deadline) {
+/* One slice of a wait. */
+static tutti_status await(struct conn *conn, short events, struct deadline deadline) {
+    int64_t left = deadline.at - clock_now();
+    struct timespec span = clock_span(time_clamp(left, 0, INTERRUPT_PERIOD));
     if (errno_is_shortage(errno = conn->error))
         return error_from_errno("use a socket");
     if (!conn_works(conn))
         return blame_peer(conn, TUTTI_ERR_PEER_LOST, "went away");
-    tutti_status status = socket_poll(&socket, 1, deadline);
-    if (status == TUTTI_IN_PROGRESS)
+    if (ppoll(&(struct pollfd){conn->socket, events, 0}, 1, &span, NULL) > 0)
+        return TUTTI_OK;
+    if (left <= 0)
         return blame_peer(conn, TUTTI_ERR_TIMEOUT, "did not answer in time");
-    return status;
+    return interrupt_check(deadline.interrupt);
 }
 
-tutti_status conn_await(struct conn *conn, struct deadline deadline) {
-    return await(conn, conn_pollfd(conn), deadline);
+tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline) {
+    tutti_status status = TUTTI_OK;
+    while (status == TUTTI_OK && !handshake_advance(conn, NULL))
+        status = await(conn, POLLIN, deadline);
+    return status;
 }
 
 /* The descriptor goes with the first byte. The kernel limits those that a user has in flight. */
@@ -170,15 +169,16 @@ tutti_status conn_send(struct conn *conn, const void *data, size_t bytes, int de
                        struct deadline deadline) {
     struct frame frame = {FRAME_DATA, .bytes = (uint32_t)bytes};
     struct iovec parts[] = {{&frame, sizeof frame}, {(void *)data, bytes}};
-    size_t sent = 0;
     tutti_status status = TUTTI_OK;
-    for (int64_t start = clock_now();
-         conn_works(conn) && !(sent = send_some(conn, parts, descriptor)); clock_back_off(start))
-        if (clock_now() > deadline.at)
-            return error_from_errno("send a set-up message");
-    for (queue_rest(conn, parts, sent); conn->unsent || !conn_works(conn); conn_flush(conn))
-        TRY(conn_await(conn, deadline));
-done:
+    size_t sent = 0;
+    for (int64_t start = clock_now(); descriptor >= 0 && conn_works(conn); clock_back_off(start))
+        if ((sent = send_some(conn, parts, descriptor)))
+            break;
+        else if (clock_now() > deadline.at)
+            return errno = EMFILE, error_from_errno("pass a descriptor");
+    queue_rest(conn, parts, sent || conn->unsent ? sent : send_some(conn, parts, -1));
+    for (; status == TUTTI_OK && (conn->unsent || !conn_works(conn)); conn_flush(conn))
+        status = await(conn, POLLOUT, deadline);
     return status;
 }
 
@@ -190,7 +190,7 @@ static tutti_status read_all(struct conn *conn, void *data, size_t bytes,
                              struct deadline deadline) {
     tutti_status status = TUTTI_OK;
     while (status == TUTTI_OK && !(conn->is_open && conn_read(conn, data, bytes)))
-        status = await(conn, (struct pollfd){conn->socket, POLLIN, 0}, deadline);
+        status = await(conn, POLLIN, deadline);
     return status;
 }
 

@@ -3,7 +3,6 @@
 #define CONTROL_SOCK_CONN_H
 
 #include <linux/sockios.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -38,8 +37,8 @@ struct conn {
 int socket_open(int family, int type);
 ssize_t socket_send(int socket, struct iovec *parts, size_t count, int descriptor);
 ssize_t socket_receive(int socket, void *data, size_t bytes, int *descriptor);
-/* As poll(2). TUTTI_IN_PROGRESS if the deadline passes with nothing ready. */
-tutti_status socket_poll(struct pollfd *sockets, int count, struct deadline deadline);
+/* Has an epoll instance report each new event of the socket. With -1 it does nothing. */
+bool socket_watch(int epoll, int socket);
 
 /* Whether an errno says nothing of the other end. */
 static inline bool errno_is_shortage(int error) {
@@ -51,7 +50,8 @@ struct conn conn_over(int socket);
 /* The other end sees a reset, and not an orderly end, if anything is unsent. */
 void conn_close(struct conn *conn);
 void conn_reset_on_close(const struct conn *conn);
-struct pollfd conn_pollfd(const struct conn *conn);
+/* Whether a frame has begun to come, or the connection has ended. */
+bool conn_has_input(const struct conn *conn);
 
 static inline bool conn_works(const struct conn *conn) {
     return conn->is_open && !conn->error;
@@ -71,8 +71,8 @@ tutti_status conn_send(struct conn *conn, const void *data, size_t bytes, int de
 tutti_status conn_receive(struct conn *conn, void *data, size_t bytes, int *descriptor,
                           struct deadline deadline);
 void conn_send_error(struct conn *conn, const struct error *error);
-/* Waits until the connection is ready, and fails as those do. */
-tutti_status conn_await(struct conn *conn, struct deadline deadline);
+/* Ends the handshake of a caller, and fails as those do. */
+tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline);
 
 /* Of TCP. Whether the other machine has answered nothing for that long, though it was asked. Its
    kernel answers, so a process that is only stopped or busy is never silent. */

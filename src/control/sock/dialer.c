@@ -15,31 +15,24 @@ static void start_attempt(struct dialer *dialer, int index) {
     struct conn *conn = &dialer->attempts[index];
     *conn = conn_over(socket_open(address.any.sa_family, SOCK_STREAM));
     conn->handshake = (struct handshake){.is_caller = true, .key = dialer->key};
-    conn->handshake.key.next = NULL;
-    if (!conn->error && connect(conn->socket, &address.any, sizeof address) < 0 &&
-        errno != EINPROGRESS)
-        conn->error = errno;
+    if (!conn->error && (!socket_watch(dialer->epoll, conn->socket) ||
+                         connect(conn->socket, &address.any, sizeof address) < 0))
+        conn->error = errno == EINPROGRESS ? 0 : errno;
 }
 
-void dialer_start(struct dialer *dialer, const struct endpoint *endpoint, const struct key *key) {
-    *dialer = (struct dialer){*endpoint, *key, .redial_at = clock_now() + REDIAL_PERIOD};
-    while (dialer->ports < MAX_PORTS && endpoint->ports[dialer->ports] != 0)
+void dialer_start(struct dialer *dialer, struct endpoint endpoint, struct key key, int epoll) {
+    key.next = NULL;
+    *dialer = (struct dialer){endpoint, key, epoll, .redial_at = clock_now() + REDIAL_PERIOD};
+    while (dialer->ports < MAX_PORTS && endpoint.ports[dialer->ports] != 0)
         dialer->ports++;
-    while (dialer->count < addresses_count(&endpoint->addresses) * dialer->ports)
+    while (dialer->count < addresses_count(&endpoint.addresses) * dialer->ports)
         start_attempt(dialer, dialer->count++);
 }
 
 void dialer_close(struct dialer *dialer) {
     for (int i = 0; i < dialer->count; i++)
         conn_close(&dialer->attempts[i]);
-}
-
-int dialer_pollfds(const struct dialer *dialer, struct pollfd *sockets) {
-    int count = 0;
-    for (int i = 0; i < dialer->count; i++)
-        if (conn_works(&dialer->attempts[i]))
-            sockets[count++] = conn_pollfd(&dialer->attempts[i]);
-    return count;
+    dialer->count = 0;
 }
 
 /* A listener that has too many callers hangs up on some. */
@@ -99,23 +92,4 @@ tutti_status dialer_explain(const struct dialer *dialer) {
         text_add(&text, outcome ? " (%s)" : " (%m)", outcome);
     }
     return FAIL(status, "tried port%s %s", dialer->ports > 1 ? "s" : "", tried);
-}
-
-tutti_status dial(struct endpoint *endpoint, const struct key *key, struct deadline deadline,
-                  struct conn *connected) {
-    tutti_status status;
-    struct dialer dialer;
-    struct pollfd sockets[DIALER_POLLFDS];
-    dialer_start(&dialer, endpoint, key);
-    while ((status = dialer_advance(&dialer, connected)) == TUTTI_IN_PROGRESS) {
-        struct deadline next = {time_clamp(dialer.redial_at, 0, deadline.at), deadline.interrupt};
-        TRY(clock_now() < deadline.at ? TUTTI_OK : dialer_explain(&dialer));
-        if ((status = socket_poll(sockets, dialer_pollfds(&dialer, sockets), next)) >
-            TUTTI_IN_PROGRESS)
-            break;
-    }
-done:
-    *endpoint = dialer.endpoint;
-    dialer_close(&dialer);
-    return status;
 }

@@ -63,8 +63,9 @@ static bool receive_step(struct conn *conn, const struct key *keys) {
 
 bool handshake_advance(struct conn *conn, const struct key *keys) {
     struct handshake *handshake = &conn->handshake;
-    while (conn_works(conn) && handshake->step < HANDSHAKE_STEPS &&
-           (handshake_must_send(handshake) ? send_step(conn) : receive_step(conn, keys)))
+    while (
+        conn_works(conn) && handshake->step < HANDSHAKE_STEPS &&
+        (handshake->step % 2 != handshake->is_caller ? send_step(conn) : receive_step(conn, keys)))
         handshake->step++;
     return conn->is_open && handshake->step == HANDSHAKE_STEPS;
 }

@@ -36,10 +36,6 @@ struct handshake {
     struct handshake_message coming; /* as far as it has */
 };
 
-static inline bool handshake_must_send(const struct handshake *handshake) {
-    return handshake->step < HANDSHAKE_STEPS && handshake->step % 2 != handshake->is_caller;
-}
-
 struct conn;
 
 /* Goes on as far as it can without waiting, and gives true at the end. Only a listener has `keys`.

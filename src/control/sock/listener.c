@@ -3,27 +3,28 @@
 
 #include "base/descriptors.h"
 
-bool listener_open(struct listener *listener, const void *address, socklen_t length) {
+bool listener_open(struct listener *listener, const void *address, socklen_t length, int epoll) {
     union socket_address bound = {0};
     int socket = socket_open(((const struct sockaddr *)address)->sa_family, SOCK_STREAM);
     /* An id may be used again while its last connections are still closing. */
     if (socket < 0 || setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(socket, address, length) < 0 || listen(socket, SOMAXCONN) < 0) {
+        bind(socket, address, length) < 0 || listen(socket, SOMAXCONN) < 0 ||
+        !socket_watch(epoll, socket)) {
         descriptor_close(&socket);
         return false;
     }
     getsockname(socket, &bound.any, &(socklen_t){sizeof bound});
-    *listener = (struct listener){true, socket, .port = ntohs(bound.v4.sin_port)};
+    *listener = (struct listener){true, socket, epoll, .port = ntohs(bound.v4.sin_port)};
     return true;
 }
 
-tutti_status listener_open_tcp(struct listener *listener, const uint16_t *ports) {
+tutti_status listener_open_tcp(struct listener *listener, const uint16_t *ports, int epoll) {
     for (int i = 0; i == 0 || (ports && i < MAX_PORTS && ports[i] != 0); i++) {
         uint16_t port = htons(ports ? ports[i] : 0);
         struct sockaddr_in6 both = {.sin6_family = AF_INET6, .sin6_port = port};
         struct sockaddr_in only_v4 = {.sin_family = AF_INET, .sin_port = port};
-        if (listener_open(listener, &both, sizeof both) ||
-            (errno != EADDRINUSE && listener_open(listener, &only_v4, sizeof only_v4)))
+        if (listener_open(listener, &both, sizeof both, epoll) ||
+            (errno != EADDRINUSE && listener_open(listener, &only_v4, sizeof only_v4, epoll)))
             return TUTTI_OK;
     }
     return error_from_errno("listen on a TCP port");
@@ -36,15 +37,6 @@ void listener_close(struct listener *listener) {
     for (int i = 0; i < LISTENER_PENDING; i++)
         conn_close(&listener->pending[i]);
     listener->is_open = false;
-}
-
-int listener_pollfds(const struct listener *listener, struct pollfd *sockets) {
-    int count = listener->is_open;
-    sockets[0] = (struct pollfd){listener->socket, POLLIN, 0};
-    for (int i = 0; i < LISTENER_PENDING; i++)
-        if (listener->pending[i].is_open)
-            sockets[count++] = conn_pollfd(&listener->pending[i]);
-    return count;
 }
 
 bool listener_has_caller(const struct listener *listener) {
@@ -85,36 +77,22 @@ static bool advance(struct conn *conn, const struct key *keys, struct conn *acce
 }
 
 /* Most errors of accept belong to the new connection, and are no fault of the listener's. */
-static tutti_status try_accept(struct listener *listener, const struct key *keys,
-                               struct conn *accepted) {
-    for (int i = 0; i < LISTENER_PENDING; i++)
-        if (advance(&listener->pending[i], keys, accepted))
+tutti_status listener_accept(struct listener *listener, const struct key *keys, struct conn *conn) {
+    for (int i = 0; i < LISTENER_PENDING && listener->is_open; i++)
+        if (advance(&listener->pending[i], keys, conn))
             return TUTTI_OK;
-    for (int i = 0;
-         i < LISTENER_PENDING && poll(&(struct pollfd){listener->socket, POLLIN, 0}, 1, 0) > 0;
-         i++) {
-        struct conn *conn = make_room(listener);
+    const struct conn backlog = {listener->is_open, .socket = listener->socket};
+    for (int i = 0; i < LISTENER_PENDING && conn_has_input(&backlog); i++) {
+        struct conn *pending = make_room(listener);
         descriptors_reserve_standard();
-        *conn = conn_over(accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
-        if (errno_is_shortage(conn->error))
-            return error_from_errno("accept a connection");
-        if (!conn->error && !socket_is_own_user(conn->socket))
-            conn_close(conn);
-        if (advance(conn, keys, accepted))
+        *pending = conn_over(accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        if (pending->error ? errno_is_shortage(errno)
+                           : !socket_watch(listener->epoll, pending->socket))
+            return conn_close(pending), error_from_errno("accept a connection");
+        if (!socket_is_own_user(pending->socket))
+            conn_close(pending);
+        if (advance(pending, keys, conn))
             return TUTTI_OK;
     }
     return TUTTI_IN_PROGRESS;
-}
-
-tutti_status listener_accept(struct listener *listener, const struct key *keys,
-                             struct deadline deadline, struct conn *accepted) {
-    tutti_status status;
-    struct pollfd sockets[LISTENER_POLLFDS];
-    while ((status = try_accept(listener, keys, accepted)) == TUTTI_IN_PROGRESS &&
-           clock_now() < deadline.at) {
-        TRY(socket_poll(sockets, listener_pollfds(listener, sockets), deadline));
-        TRY(interrupt_check(deadline.interrupt));
-    }
-done:
-    return status;
 }

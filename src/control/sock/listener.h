@@ -1,4 +1,4 @@
-/* A listening socket that admits only holders of a key. It never waits for any one of them. */
+/* A listening socket that admits only holders of a key. It never waits. */
 #ifndef CONTROL_SOCK_LISTENER_H
 #define CONTROL_SOCK_LISTENER_H
 
@@ -6,29 +6,25 @@
 #include "control/sock/conn.h"
 
 /* Connections in their handshake. Past this, one of them is dropped. */
-enum { LISTENER_PENDING = 64, LISTENER_POLLFDS = 1 + LISTENER_PENDING };
+enum { LISTENER_PENDING = 64 };
 
 /* Zeroed, it is closed. */
 struct listener {
     bool is_open;
-    int socket;
-    uint16_t port; /* of TCP */
-    unsigned next; /* where the search for room starts */
+    int socket, epoll; /* the second watches its sockets, unless it is -1 */
+    uint16_t port;     /* of TCP */
+    unsigned next;     /* where the search for room starts */
     struct conn pending[LISTENER_PENDING];
 };
 
 /* Listens on the first of MAX_PORTS TCP `ports` that is free, or with NULL on any. */
-tutti_status listener_open_tcp(struct listener *listener, const uint16_t *ports);
+tutti_status listener_open_tcp(struct listener *listener, const uint16_t *ports, int epoll);
 /* False, with errno, if it cannot listen there. */
-bool listener_open(struct listener *listener, const void *address, socklen_t length);
+bool listener_open(struct listener *listener, const void *address, socklen_t length, int epoll);
 void listener_close(struct listener *listener);
 
-/* Gives how many it has filled. */
-int listener_pollfds(const struct listener *listener, struct pollfd *sockets);
-/* Gives the next connection that has proved a key. TUTTI_IN_PROGRESS at the deadline, which may
-   have passed already. */
-tutti_status listener_accept(struct listener *listener, const struct key *keys,
-                             struct deadline deadline, struct conn *accepted);
+/* Gives the next connection that has proved a key, or TUTTI_IN_PROGRESS. */
+tutti_status listener_accept(struct listener *listener, const struct key *keys, struct conn *conn);
 /* Whether a caller has proved a key, and has yet to finish its handshake. */
 bool listener_has_caller(const struct listener *listener);
 

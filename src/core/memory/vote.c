@@ -70,8 +70,6 @@ static tutti_status allgather_by_sum(void *context, const void *mine, void *all,
 }
 
 void allocation_use_data_path(tutti_comm *comm) {
-    comm->data_path =
-        (tutti_bootstrap){sizeof comm->data_path, .rank = comm->rank, .ranks = comm->size,
-                          .context = comm, .allgather = allgather_by_sum};
-    comm->oob.bootstrap = &comm->data_path;
+    comm->oob.bootstrap.context = comm;
+    comm->oob.bootstrap.allgather = allgather_by_sum;
 }
