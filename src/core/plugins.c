@@ -89,6 +89,13 @@ struct transport_list plugins_list(const struct plugin *attached) {
     return list;
 }
 
+bool plugins_is_built_in(const tutti_transport *transport) {
+    const tutti_transport *const *built_in = public_transport_list;
+    while (*built_in && *built_in != transport)
+        built_in++;
+    return *built_in;
+}
+
 static tutti_status check_name_is_free(const char *name) {
     struct transport_list list = plugins_list(NULL);
     bool taken = false;

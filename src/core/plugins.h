@@ -28,6 +28,7 @@ tutti_status plugins_load(void);
 
 /* In the order of preference. `attached` may be NULL. */
 struct transport_list plugins_list(const struct plugin *attached);
+bool plugins_is_built_in(const tutti_transport *transport);
 
 /* The last plugin_drop releases the transport's context, as does a failure here that is not about
    the struct's size or version. Both of the others take NULL. */

@@ -72,18 +72,15 @@ static void *teardown_main(void *argument) {
     return NULL;
 }
 
-/* With no thread to be had, blocking is better than leaving kernels to wait for ever. */
 static void start_teardown(struct engine *engine) {
-    if (!engine->needs_teardown)
+    if (!engine->needs_teardown || engine->has_teardown_thread)
         return;
-    engine->needs_teardown = false;
     engine->references = 2;
     engine->has_teardown_thread =
         thread_start(&engine->teardown_thread, teardown_main, engine) == TUTTI_OK;
-    if (!engine->has_teardown_thread)
-        tear_down(engine);
 }
 
+/* The core repeats it until the close, so a thread that cannot start now gets another try. */
 void engine_abort(void *state) {
     struct engine *engine = state;
     engine->is_aborted = true;
@@ -112,6 +109,8 @@ void engine_close(void *state) {
     if (!engine->is_ready || engine->has_failed)
         engine->is_aborted = true;
     start_teardown(engine);
+    if (engine->needs_teardown && !engine->has_teardown_thread)
+        tear_down(engine);
     if (!engine->has_teardown_thread || await_teardown(engine))
         engine_free(engine);
 }

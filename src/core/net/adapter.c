@@ -29,8 +29,8 @@ static tutti_status serve_error(tutti_status status, const char *format, ...) {
     return FAIL(status, "%s", text);
 }
 
-/* It does not read the node's shared memory, which has gone by the time that the transport closes.
- */
+/* It does not read the node's shared memory, which has gone by the time that the transport
+   closes. */
 static tutti_status serve_status(const tutti_services *services) {
     struct net *net = net_of(services);
     tutti_status failure = atomic_load(&net->monitor->failure);
@@ -165,11 +165,13 @@ done:
     return error_raise(&error);
 }
 
+/* A plug-in is told once. A built-in transport is told at each tick, and so can try again if it had
+   no thread to abort on. */
 static void abort_if_failed(struct net *net) {
     if (atomic_load(&net->monitor->failure) == TUTTI_OK)
         return;
     abort_page_end_hold(net->monitor->abort_page, HOLD_FOR_PEERS);
-    if (net->aborted || !net->transport->abort)
+    if (!net->transport->abort || (net->aborted && !plugins_is_built_in(net->transport)))
         return;
     pthread_mutex_lock(&net->poll_lock);
     net->aborted = true;
@@ -256,8 +258,10 @@ static void check_time(struct net *net, int channel) {
                         "missing; if it is only slow, raise TUTTI_TIMEOUT_MS",
                         layout->rank, (long long)ms, channel ? "send or receive" : "collective",
                         net->transport->name);
-    bool is_overdue = ms - timeout_ms > (int64_t)(atomic_load(&net->max_bytes) / SLOWEST_BYTES_PER_MS);
-    diagnose(net->monitor, is_overdue ? DIAGNOSE_TIMEOUT : DIAGNOSE_SLOWNESS, TUTTI_ERR_TIMEOUT, timed_out);
+    bool is_overdue =
+        ms - timeout_ms > (int64_t)(atomic_load(&net->max_bytes) / SLOWEST_BYTES_PER_MS);
+    diagnose(net->monitor, is_overdue ? DIAGNOSE_TIMEOUT : DIAGNOSE_SLOWNESS, TUTTI_ERR_TIMEOUT,
+             timed_out);
     net->next_timeout_check[channel] = clock_now() + SECOND;
 }
 

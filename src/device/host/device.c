@@ -2,6 +2,7 @@
 #include "device/device.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -33,16 +34,22 @@ static tutti_status map_private(size_t bytes, int protection, void **base) {
     return TUTTI_OK;
 }
 
-static size_t block_bytes(const struct device *device, enum block_kind kind) {
-    return kind == BLOCK_PRIVATE ? PRIVATE_BYTES : device->granularity;
-}
-
+/* Every communicator has a page, and mapping and unmapping one would show in a split's time. */
 static tutti_status host_block_alloc(struct device *device, enum block_kind kind, void **block) {
-    return map_private(block_bytes(device, kind), PROT_READ | PROT_WRITE, block);
+    enum { PAGE_BYTES = 4096, CACHE_LINE_PAIR = 128 };
+    if (kind == BLOCK_PRIVATE)
+        return map_private(PRIVATE_BYTES, PROT_READ | PROT_WRITE, block);
+    if (!(*block = aligned_alloc(CACHE_LINE_PAIR, PAGE_BYTES)))
+        return error_from_errno("allocate host memory");
+    memset(*block, 0, PAGE_BYTES);
+    return TUTTI_OK;
 }
 
 static void host_block_free(struct device *device, enum block_kind kind, void *block) {
-    munmap(block, block_bytes(device, kind));
+    if (kind == BLOCK_PRIVATE)
+        munmap(block, PRIVATE_BYTES);
+    else
+        free(block);
 }
 
 static tutti_status host_reserve(struct device *device, size_t bytes, void **base) {
@@ -54,14 +61,11 @@ static tutti_status host_attach(struct device *device, void *at, size_t bytes, i
 }
 
 static tutti_status host_create(struct device *device, void *at, size_t bytes, int *descriptor) {
-    /* Shared memory is not accounted until it is touched, and then a shortage kills. So ask for
-       private memory first, which the kernel refuses when it would refuse malloc. */
-    void *probe = NULL;
-    tutti_status status = map_private(bytes, PROT_READ | PROT_WRITE, &probe);
-    if (status != TUTTI_OK)
-        return status;
-    munmap(probe, bytes);
-    status = memfd_open(bytes, descriptor);
+    /* Shared memory is not accounted until it is touched, and then a shortage kills. So make the
+       reserved range writable first, which the kernel refuses when it would refuse malloc. */
+    if (mprotect(at, bytes, PROT_READ | PROT_WRITE) != 0)
+        return error_from_errno("map host memory");
+    tutti_status status = memfd_open(bytes, descriptor);
     if (status == TUTTI_OK && (status = memfd_map(*descriptor, bytes, &at)) != TUTTI_OK) {
         close(*descriptor);
         *descriptor = -1;
