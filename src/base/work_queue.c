@@ -5,25 +5,28 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/fiber.h"
 #include "base/fork.h"
+#include "base/futex.h"
 
 /* An abort wakes nobody, so a wait that it must end looks this often. */
 #define POLL_PERIOD (20 * MILLISECOND)
+#define MAX_SLEEP (3600 * SECOND)
 
 enum queue_state { OPEN, PARKED, CLOSED };
 
 /* Never freed, and its counts never restart: the pool's next queue takes it over. That is what
    keeps points valid. */
 struct work_queue {
-    pthread_mutex_t lock;
-    pthread_cond_t has_work, has_finished;
-    struct work *first, *last;
+    struct work *_Atomic newest; /* a stack of the work that the thread has not seen yet */
     _Atomic uint64_t added, finished;
+    _Atomic uint32_t is_asleep; /* the thread's futex */
+    _Atomic uint32_t wakeups,
+        waiters; /* the futex of those who wait for a point, and their count */
     _Atomic bool is_closing;
+    struct work *oldest; /* the thread's own list */
 
     const struct work_pool *pool;
     struct daemon_ops ops;
@@ -48,53 +51,48 @@ static bool spin_once(const struct work_pool *pool, int64_t start) {
     return true;
 }
 
-/* Takes the lock. A spinning thread that blocked on it would go to sleep after all. */
-static void await_work(struct work_queue *queue) {
-    int64_t start = clock_now();
-    while ((queue->added == queue->finished && !queue->is_closing) ||
-           pthread_mutex_trylock(&queue->lock) != 0)
-        if (!spin_once(queue->pool, start)) {
-            pthread_mutex_lock(&queue->lock);
-            break;
-        }
-    while (!queue->first && !queue->is_closing && !daemon_must_pause(DAEMON_WORKER))
-        pthread_cond_wait(&queue->has_work, &queue->lock);
+static bool has_news(const struct work_queue *queue) {
+    return queue->newest || queue->is_closing || daemon_must_pause(DAEMON_WORKER);
 }
 
-/* With the lock, which it drops meanwhile. False if the work has paused. */
-static bool run_first(struct work_queue *queue) {
-    struct work *work = queue->first;
-    queue->first = work->next;
-    pthread_mutex_unlock(&queue->lock);
-    bool has_finished = work->run(work);
-    pthread_mutex_lock(&queue->lock);
-    if (has_finished) {
-        queue->finished++;
-        pthread_cond_broadcast(&queue->has_finished);
-    } else {
-        queue->last = queue->first ? queue->last : work;
-        work->next = queue->first;
-        queue->first = work;
+/* False if there is none, since the queue is closing or its thread must pause. */
+static bool take_new_work(struct work_queue *queue) {
+    for (int64_t start = clock_now(); !has_news(queue);) {
+        if (spin_once(queue->pool, start))
+            continue;
+        queue->is_asleep = true;
+        if (!has_news(queue))
+            futex_wait(&queue->is_asleep, true, MAX_SLEEP);
+        queue->is_asleep = false;
     }
-    return has_finished;
+    for (struct work *work = atomic_exchange(&queue->newest, NULL), *older; work; work = older) {
+        older = work->next;
+        work->next = queue->oldest;
+        queue->oldest = work;
+    }
+    return queue->oldest;
 }
 
 static bool queue_main(void *argument) {
     struct work_queue *queue = running_here = argument;
-    for (;;) {
-        await_work(queue);
-        bool goes_on = queue->first;
-        while (goes_on && queue->first)
-            goes_on = run_first(queue);
-        bool has_ended = queue->is_closing && !queue->first;
-        pthread_mutex_unlock(&queue->lock);
-        if (has_ended || !goes_on)
-            return has_ended;
+    while (queue->oldest || take_new_work(queue)) {
+        struct work *next = queue->oldest->next;
+        if (!queue->oldest->run(queue->oldest))
+            return false;
+        queue->oldest = next;
+        queue->finished++;
+        if (queue->waiters > 0) {
+            queue->wakeups++;
+            futex_wake_all(&queue->wakeups);
+        }
     }
+    return queue->is_closing && !queue->newest;
 }
 
-static void wake(void *queue) {
-    pthread_cond_signal(&((struct work_queue *)queue)->has_work);
+static void wake(void *argument) {
+    struct work_queue *queue = argument;
+    if (queue->is_asleep && atomic_exchange(&queue->is_asleep, false))
+        futex_wake_all(&queue->is_asleep);
 }
 
 static struct work_queue *claim(const struct work_pool *pool, enum queue_state state) {
@@ -110,17 +108,10 @@ static struct work_queue *new_queue(const struct work_pool *pool) {
     if (!queue)
         return NULL;
     *queue =
-        (struct work_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
-                            .has_work = PTHREAD_COND_INITIALIZER,
-                            .pool = pool,
+        (struct work_queue){.pool = pool,
                             .ops = {pool->thread_name, DAEMON_WORKER, queue_main, .wake = wake},
                             .state = OPEN,
                             .next = queues};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&queue->has_finished, &monotonic);
-    pthread_condattr_destroy(&monotonic);
     while (!atomic_compare_exchange_weak(&queues, &queue->next, queue))
         continue;
     return queue;
@@ -142,9 +133,7 @@ tutti_status work_queue_open(const struct work_pool *pool, struct work_queue **o
 }
 
 void work_queue_close(struct work_queue *queue) {
-    pthread_mutex_lock(&queue->lock);
     queue->is_closing = true;
-    pthread_mutex_unlock(&queue->lock);
     wake(queue);
     daemon_join(&queue->daemon);
     queue->state = CLOSED;
@@ -154,15 +143,13 @@ void work_queue_park(struct work_queue *queue) {
     queue->state = PARKED;
 }
 
-struct work_point work_queue_add(struct work_queue *queue, struct work *work) {
-    work->next = NULL;
-    pthread_mutex_lock(&queue->lock);
-    *(queue->first ? &queue->last->next : &queue->first) = work;
-    queue->last = work;
-    struct work_point end = {queue, ++queue->added};
-    pthread_mutex_unlock(&queue->lock);
+/* It counts first, so that the count covers all work that has a place in the queue. */
+void work_queue_add(struct work_queue *queue, struct work *work) {
+    queue->added++;
+    work->next = queue->newest;
+    while (!atomic_compare_exchange_weak(&queue->newest, &work->next, work))
+        continue;
     wake(queue);
-    return end;
 }
 
 struct work_point work_queue_end(struct work_queue *queue) {
@@ -179,11 +166,11 @@ static bool is_set(const uint64_t *aborted) {
 
 static void sleep_once(struct work_point point, int64_t longest) {
     struct work_queue *queue = point.queue;
-    struct timespec until = clock_span(clock_monotonic() + longest);
-    pthread_mutex_lock(&queue->lock);
+    queue->waiters++;
+    uint32_t wakeups = queue->wakeups;
     if (!work_point_is_reached(point))
-        pthread_cond_timedwait(&queue->has_finished, &queue->lock, &until);
-    pthread_mutex_unlock(&queue->lock);
+        futex_wait(&queue->wakeups, wakeups, longest);
+    queue->waiters--;
 }
 
 tutti_status work_point_await(struct work_point point, const uint64_t *aborted) {
@@ -193,7 +180,7 @@ tutti_status work_point_await(struct work_point point, const uint64_t *aborted) 
         return FAIL(TUTTI_ERR_USAGE, "a function on a host stream cannot wait for that stream");
     for (int64_t start = clock_now(); !work_point_is_reached(point) && !is_set(aborted);)
         if (!spin_once(point.queue->pool, start))
-            sleep_once(point, fiber_yield(start, aborted ? POLL_PERIOD : 3600 * SECOND));
+            sleep_once(point, fiber_yield(start, aborted ? POLL_PERIOD : MAX_SLEEP));
     return is_set(aborted) ? TUTTI_ERR_ABORTED : TUTTI_OK;
 }
 

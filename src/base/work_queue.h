@@ -34,8 +34,8 @@ tutti_status work_queue_open(const struct work_pool *pool, struct work_queue **o
 void work_queue_close(struct work_queue *queue);
 void work_queue_park(struct work_queue *queue);
 
-/* Both give the end of the work so far. */
-struct work_point work_queue_add(struct work_queue *queue, struct work *work);
+/* Any threads may call these two at once. */
+void work_queue_add(struct work_queue *queue, struct work *work);
 struct work_point work_queue_end(struct work_queue *queue);
 
 bool work_point_is_reached(struct work_point point);

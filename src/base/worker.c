@@ -8,12 +8,16 @@ static const struct work_pool workers = {"tutti-rank", .spin_time = 100 * MICROS
 
 static bool run_task(struct work *work) {
     struct worker *worker = (struct worker *)work;
-    worker->result = error_of(worker->task(worker->context, worker->index));
+    tutti_status status = worker->task(worker->context, worker->index);
+    /* A success that follows a success leaves these cache lines with their reader. */
+    if (status != TUTTI_OK || worker->result.status != TUTTI_OK)
+        worker->result = error_of(status);
     return true;
 }
 
 tutti_status worker_open(struct worker *worker) {
     worker->work.run = run_task;
+    worker->result.status = TUTTI_OK;
     return work_queue_open(&workers, &worker->queue);
 }
 
