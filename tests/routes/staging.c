@@ -5,6 +5,7 @@
 
 #include "routes/spy.h"
 #include "support/batch.h"
+#include "support/clock.h"
 #include "support/gpu_driver.h"
 
 static void one_warning(struct rank *rank) {
@@ -54,8 +55,8 @@ static void more_than_the_slots_hold(struct rank *rank) {
     batch_run_group(rank, calls, count);
 }
 
-/* Rank 1 does not group, and has them in the other order. So rank 0's thread goes back and forth
-   between the two communicators, and each must find its own GPU current. */
+/* Rank 1 is late, so both of rank 0's calls start. The first then goes on while the second waits,
+   and must find its own GPU current. */
 static void a_group_on_two_gpus(struct rank *rank) {
     enum { COUNT = 100000 };
     static int32_t values[COUNT];
@@ -72,11 +73,10 @@ static void a_group_on_two_gpus(struct rank *rank) {
     }
     if (rank->index == 0)
         CHECK_OK(tutti_group_begin());
-    for (int i = 0; i < 2; i++) {
-        const int which = i ^ rank->index;
-        CHECK_OK(tutti_buffer_allreduce(on_gpu[which].comm, buffers[which], buffers[which],
-                                        TUTTI_SUM, NULL));
-    }
+    else
+        clock_sleep_ms(200);
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(tutti_buffer_allreduce(on_gpu[i].comm, buffers[i], buffers[i], TUTTI_SUM, NULL));
     if (rank->index == 0)
         CHECK_OK(tutti_group_end());
     for (int i = 0; i < 2; i++) {

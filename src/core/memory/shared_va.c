@@ -62,6 +62,17 @@ done:
     return status;
 }
 
+/* ThreadSanitizer takes a mapping for a write, and cannot follow the vote. It can follow the
+   lock. */
+tutti_status shared_va_vote(struct oob *oob, tutti_status mine) {
+    pthread_mutex_lock(&lock);
+    pthread_mutex_unlock(&lock);
+    tutti_status status = oob_node_vote(oob, mine);
+    pthread_mutex_lock(&lock);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
 void shared_va_release(struct device *device, char *base) {
     pthread_mutex_lock(&lock);
     struct shared_va **link = &list;

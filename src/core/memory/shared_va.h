@@ -8,9 +8,12 @@
 #include "control/oob/oob.h"
 #include "device/device.h"
 
-/* Collective over ranks of one process. Sets *base if this rank holds them, even after a failure.
- */
+/* Collective over ranks of one process. Sets *base if this rank holds them, even after a
+   failure. */
 tutti_status shared_va_reserve(struct oob *oob, struct device *device, size_t bytes, char **base);
+
+/* As oob_node_vote, after the ranks have mapped their parts there. */
+tutti_status shared_va_vote(struct oob *oob, tutti_status mine);
 
 /* Local. The last holder gives the addresses back, with what is mapped there. */
 void shared_va_release(struct device *device, char *base);

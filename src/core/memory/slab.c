@@ -102,8 +102,9 @@ static tutti_status open_parts(struct slab *slab, struct oob *oob, struct device
     TRY(agree_on_sizes(slab, oob, device, bytes, sizes));
     if (slab->has_shared_va)
         TRY(shared_va_reserve(oob, device, slab->reserved_bytes, &slab->base));
-    TRY(oob_node_vote(oob, create_own_part(slab, device, oob->local_rank, sizes[oob->local_rank],
-                                           with_view, &descriptor)));
+    status = create_own_part(slab, device, oob->local_rank, sizes[oob->local_rank], with_view,
+                             &descriptor);
+    TRY((slab->has_shared_va ? shared_va_vote : oob_node_vote)(oob, status));
     if (slab->has_shared_va)
         memcpy(slab->mapped, sizes, sizeof sizes);
     else if (map_peers)
