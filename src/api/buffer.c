@@ -24,14 +24,14 @@ static tutti_status check_shape(const struct shape *shape) {
     return TUTTI_OK;
 }
 
-/* `verdict` is on the arguments that the shape does not hold. */
-static tutti_status create(tutti_comm *comm, tutti_status verdict, const char *what,
+/* `own_status` is from the checks of the arguments that the shape does not hold. */
+static tutti_status create(tutti_comm *comm, tutti_status own_status, const char *what,
                            const struct shape *shape, void *const *imports, tutti_buffer **buffer) {
-    if (verdict == TUTTI_OK)
-        verdict = API_CLEAR_RESULT(buffer, "buffer");
-    if (verdict == TUTTI_OK)
-        verdict = check_shape(shape);
-    return buffer_create(comm, (struct heap_request){verdict, what, 0}, shape, imports, buffer);
+    if (own_status == TUTTI_OK)
+        own_status = API_CLEAR_RESULT(buffer, "buffer");
+    if (own_status == TUTTI_OK)
+        own_status = check_shape(shape);
+    return buffer_create(comm, (struct heap_request){own_status, what, 0}, shape, imports, buffer);
 }
 
 static tutti_status begin(tutti_comm *comm, const char *name, tutti_buffer **buffer) {
@@ -75,9 +75,9 @@ tutti_status api_create_variable(tutti_comm *comm, const char *name, const size_
     char what[WHAT_SIZE];
     struct shape shape = {VARIABLE, type, comm->size, -1, 0, counts};
     uint64_t digest = 0;
-    tutti_status verdict = check_counts(counts, ranks, comm->size);
+    tutti_status own_status = check_counts(counts, ranks, comm->size);
     snprintf(what, sizeof what, "tutti_%s", name);
-    if (verdict == TUTTI_OK) {
+    if (own_status == TUTTI_OK) {
         for (int rank = 0; rank < ranks; rank++) {
             if (__builtin_add_overflow(shape.count, counts[rank], &shape.count))
                 shape.count = SIZE_MAX;
@@ -86,7 +86,7 @@ tutti_status api_create_variable(tutti_comm *comm, const char *name, const size_
         snprintf(what, sizeof what, "tutti_%s(%zu x %s in all, lengths #%" PRIx64 ")", name,
                  shape.count, type_text(type), digest);
     }
-    return create(comm, verdict, what, &shape, NULL, buffer);
+    return create(comm, own_status, what, &shape, NULL, buffer);
 }
 
 tutti_status tutti_buffer_create_variable(tutti_comm *comm, const size_t *counts, int ranks,

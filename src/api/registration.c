@@ -34,8 +34,8 @@ static tutti_status register_member(void *context, int index) {
     tutti_comm *rank = comm_member(request->comm, index);
     void *pointer = request->pointers[index];
     size_t bytes = request->sizes[index];
-    tutti_status verdict = bytes > 0 ? resolve(rank->device, &pointer, bytes) : TUTTI_OK;
-    return heap_register(rank, (struct heap_request){verdict, what, bytes}, pointer,
+    tutti_status own_status = bytes > 0 ? resolve(rank->device, &pointer, bytes) : TUTTI_OK;
+    return heap_register(rank, (struct heap_request){own_status, what, bytes}, pointer,
                          &request->made->blocks[index]);
 }
 
@@ -54,12 +54,12 @@ done:
 tutti_status tutti_registration_create(tutti_comm *comm, void *const *pointers, const size_t *sizes,
                                        int local_ranks, tutti_registration **registration) {
     struct request request = {comm, pointers, sizes, NULL};
-    tutti_status status, verdict = API_CLEAR_RESULT(registration, "registration");
+    tutti_status status, own_status = API_CLEAR_RESULT(registration, "registration");
     TRY(api_check_healthy(comm, "registration_create"));
-    if (verdict == TUTTI_OK)
-        verdict = prepare(&request, local_ranks);
-    TRY(verdict == TUTTI_OK ? comm_on_members(comm, register_member, &request)
-                            : buffer_refuse(comm, verdict, what));
+    if (own_status == TUTTI_OK)
+        own_status = prepare(&request, local_ranks);
+    TRY(own_status == TUTTI_OK ? comm_on_members(comm, register_member, &request)
+                               : buffer_refuse(comm, own_status, what));
     *registration = request.made;
 done:
     if (status != TUTTI_OK)

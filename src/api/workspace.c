@@ -26,12 +26,13 @@ tutti_status tutti_workspace_create(tutti_comm *comm, const size_t *sizes, int r
                                     size_t host_size, tutti_workspace **workspace) {
     const char *name = "workspace_create";
     tutti_workspace *made = NULL;
-    tutti_status status, verdict = API_CLEAR_RESULT(workspace, "workspace");
+    tutti_status status, own_status = API_CLEAR_RESULT(workspace, "workspace");
     TRY(api_check_healthy(comm, name));
-    if (verdict == TUTTI_OK)
-        verdict = allocate_host_side(comm, host_size, &made);
-    TRY(verdict == TUTTI_OK ? api_create_variable(comm, name, sizes, ranks, TUTTI_U8, &made->buffer)
-                            : buffer_refuse(comm, verdict, "tutti_workspace_create"));
+    if (own_status == TUTTI_OK)
+        own_status = allocate_host_side(comm, host_size, &made);
+    TRY(own_status == TUTTI_OK
+            ? api_create_variable(comm, name, sizes, ranks, TUTTI_U8, &made->buffer)
+            : buffer_refuse(comm, own_status, "tutti_workspace_create"));
     *workspace = made;
 done:
     if (status != TUTTI_OK)

@@ -62,9 +62,9 @@ static tutti_status track_part(tutti_device *device, size_t bytes, struct part *
 static tutti_status allocate_part(tutti_comm *rank, struct heap_request request,
                                   struct part *part) {
     tutti_device *device;
-    request.verdict = buffer_device_of(rank, &device);
+    request.own_status = buffer_device_of(rank, &device);
     tutti_status status =
-        part->block.heap ? request.verdict : heap_allocate(rank, request, &part->block);
+        part->block.heap ? request.own_status : heap_allocate(rank, request, &part->block);
     /* The peers already have their parts, so a failure here can no longer be a mere refusal. */
     if (status == TUTTI_OK && track_part(device, request.bytes, part) != TUTTI_OK)
         return monitor_fail(&rank->monitor, TUTTI_ERR_SYSTEM);
@@ -96,7 +96,7 @@ done:
 
 static tutti_status import_part(tutti_comm *rank, struct heap_request request, void *pointer,
                                 struct part *part) {
-    request.verdict = track_import(rank, pointer, request.bytes, &part->memory);
+    request.own_status = track_import(rank, pointer, request.bytes, &part->memory);
     return heap_register(rank, request, pointer, &part->block);
 }
 
@@ -135,18 +135,18 @@ static tutti_status make_parts(struct create_args *args) {
     return status;
 }
 
-tutti_status buffer_refuse(tutti_comm *comm, tutti_status verdict, const char *what) {
+tutti_status buffer_refuse(tutti_comm *comm, tutti_status own_status, const char *what) {
     if (comm->local)
-        return FAIL(verdict, "%s: %s", what, tutti_last_error());
+        return FAIL(own_status, "%s: %s", what, tutti_last_error());
     tutti_status status =
-        heap_allocate(comm, (struct heap_request){verdict, what, 0}, &(struct heap_block){0});
-    return status == TUTTI_OK ? verdict : status;
+        heap_allocate(comm, (struct heap_request){own_status, what, 0}, &(struct heap_block){0});
+    return status == TUTTI_OK ? own_status : status;
 }
 
 tutti_status buffer_create(tutti_comm *comm, struct heap_request request, const struct shape *shape,
                            void *const *imports, tutti_buffer **buffer) {
     struct create_args args = {comm, request.what, imports, NULL};
-    tutti_status status = request.verdict;
+    tutti_status status = request.own_status;
     if (status == TUTTI_OK)
         status = allocate_handle(shape, comm_member(comm, 0)->rank, comm_member_count(comm),
                                  &args.buffer);

@@ -53,13 +53,13 @@ static inline const struct part *buffer_part(const tutti_buffer *buffer, int ran
 /* The process's handle for a rank's device, which the rank keeps open. */
 tutti_status buffer_device_of(tutti_comm *rank, tutti_device **device);
 
-/* Collective and all or none. `request` gives the verdict and the words; the shape and `imports`
-   are read only if the verdict is TUTTI_OK. `imports` is NULL, or a pointer for each member. */
+/* Collective and all or none. `request` gives its own status and `what`; the shape and `imports`
+   are read only if that status is TUTTI_OK. `imports` is NULL, or a pointer for each member. */
 tutti_status buffer_create(tutti_comm *comm, struct heap_request request, const struct shape *shape,
                            void *const *imports, tutti_buffer **buffer);
 
 /* Collective: tells the peers of this handle's refusal, and gives the first rank's. */
-tutti_status buffer_refuse(tutti_comm *comm, tutti_status verdict, const char *what);
+tutti_status buffer_refuse(tutti_comm *comm, tutti_status own_status, const char *what);
 
 tutti_status buffer_view(tutti_buffer *buffer, size_t offset, size_t count, tutti_buffer **view);
 

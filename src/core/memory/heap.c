@@ -203,10 +203,10 @@ done:
 }
 
 /* A rank that cannot start takes part in the first round all the same, to say so. */
-static tutti_status refuse(tutti_comm *comm, tutti_status verdict, const char *what) {
+static tutti_status refuse(tutti_comm *comm, tutti_status own_status, const char *what) {
     char nothing = 0;
     return allocation_end(
-        comm, oob_agree(&comm->oob, OOB_NODE, verdict, what, &nothing, &nothing, 0), what);
+        comm, oob_agree(&comm->oob, OOB_NODE, own_status, what, &nothing, &nothing, 0), what);
 }
 
 typedef tutti_status service(struct heap *, struct heap_request, void *address,
@@ -219,7 +219,7 @@ static tutti_status serve(tutti_comm *comm, struct heap_request request, void *a
     tutti_status status = allocation_begin(comm, request.what);
     if (status != TUTTI_OK)
         return status;
-    if ((status = request.verdict) == TUTTI_OK && !comm->heap)
+    if ((status = request.own_status) == TUTTI_OK && !comm->heap)
         status = open_heap(comm);
     if (status == TUTTI_OK)
         status = comm->device->ops->enter(comm->device, true, &scope);

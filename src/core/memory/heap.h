@@ -18,7 +18,7 @@ struct heap_block {
 /* What a rank brings to a collective allocation or registration. */
 struct heap_request {
     /* A refusal of this rank's own, with its last error. It fails the request on all ranks. */
-    tutti_status verdict;
+    tutti_status own_status;
     /* What must be the same on all ranks, in words: "tutti_buffer_create(100 x f32)". */
     const char *what;
     size_t bytes; /* this rank's */
