@@ -1,6 +1,7 @@
 # Prints each include that points up the layers, or from one transport to another.
 BEGIN {
-    count = split("include base reduce device control core buffer api", order)
+    count = split("include base reduce device control/sock control/boot control/oob " \
+                  "control/health control/shrink core buffer api", order)
     for (i = 1; i <= count; i++)
         height[order[i]] = i
     for (i = 1; i < ARGC; i++)
@@ -14,6 +15,8 @@ function layer_of(path,    part) {
         return "base"
     if (part[1] == "transports")
         return "transports/" part[2]
+    if (part[1] == "src" && part[2] == "control")
+        return "control/" part[3]
     if (part[1] == "bench" || part[1] == "docs" || part[2] == "clients")
         return "clients"
     return part[1] == "src" ? part[2] : part[1]
