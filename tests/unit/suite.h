@@ -19,5 +19,9 @@ int test_profile(void);
 int test_quota(void);
 int test_settings(void);
 int test_system(void);
+int test_listener(void);
+int test_conn(void);
+int test_boot(void);
+int test_links(void);
 
 #endif

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "control/sock/conn.h"
 #include "device/host/memfd.h"
 #include "unit/suite.h"
 
@@ -67,6 +68,33 @@ static bool limit(int resource, rlim_t most) {
            setrlimit(resource, &(struct rlimit){most, most}) == 0;
 }
 
+static void *take_all_soon(void *socket) {
+    nanosleep(&(struct timespec){0, 20 * MILLISECOND}, NULL);
+    for (char bytes[256]; recv(*(int *)socket, bytes, sizeof bytes, MSG_DONTWAIT) > 0;)
+        continue;
+    return NULL;
+}
+
+static int pass_too_many_descriptors(void) {
+    int ends[2], sent = 0;
+    pthread_t reader;
+    const int passed = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 || !limit(RLIMIT_NOFILE, FEW_FILES))
+        return SKIPPED;
+    struct conn conn = conn_over(ends[0]);
+    while (conn_send(&conn, "", 0, passed, (struct deadline){0}) == TUTTI_OK)
+        if (++sent > 2 * FEW_FILES)
+            return SKIPPED;
+    if (sent == 0 || pthread_create(&reader, NULL, take_all_soon, &ends[1]) != 0)
+        return SKIPPED;
+    const struct deadline patient = {.at = clock_now() + 60 * SECOND};
+    return says("ulimit -n") || conn_send(&conn, "", 0, passed, patient) ? FAILED : PASSED;
+}
+
+static void a_send_outlasts_too_many_descriptors_in_flight(void **state) {
+    run_apart(pass_too_many_descriptors);
+}
+
 static int open_too_many_files(void) {
     int descriptor;
     if (!limit(RLIMIT_NOFILE, 0))
@@ -93,6 +121,7 @@ static void a_limit_that_is_reached_is_named(void **state) {
 int test_system(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_threads_own_fault_reaches_the_callers_handler),
+        cmocka_unit_test(a_send_outlasts_too_many_descriptors_in_flight),
         cmocka_unit_test(a_limit_that_is_reached_is_named),
     };
     return cmocka_run_group_tests_name("system", tests, NULL, NULL);
