@@ -15,9 +15,17 @@ parsers = static_library('parsers', parser_sources, c_args: fuzz_flags,
                          include_directories: [public_include, source_include],
                          override_options: ['optimization=1'], build_by_default: false)
 
-foreach name, sources : {'settings': ['settings.c'], 'messages': ['messages.c', 'failure.c', 'network.c', 'node.c', 'shrink.c']}
+# messages.c stands in for these.
+message_wraps = []
+foreach name : ['listener_open', 'listener_open_tcp', 'listener_accept', 'dialer_start',
+                'dialer_advance', 'addresses_find', 'addresses_are_here', 'clock_now', 'nanosleep',
+                'ppoll', 'syscall', 'process_wake', 'malloc']
+  message_wraps += '-Wl,--wrap=' + name
+endforeach
+
+foreach name, sources : {'settings': ['settings.c'], 'messages': ['messages.c', 'creation.c', 'links.c']}
   executable(name, 'main.c', sources, c_args: fuzz_flags,
-             link_args: [fuzz_flags, '-Wl,--wrap=approach_open,--wrap=door_dial'],
+             link_args: [fuzz_flags, name == 'messages' ? message_wraps : []],
              link_with: parsers, dependencies: [threads, dl],
              include_directories: [public_include, source_include, tests_include],
              implicit_include_directories: false,
