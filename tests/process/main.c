@@ -2,7 +2,7 @@
 #include "process/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct test *const tables[] = {fork_tests, stdio_and_exit_tests, shortage_tests,
-                                                NULL};
+    static const struct test *const tables[] = {context_tests, fork_tests, stdio_and_exit_tests,
+                                                shortage_tests, NULL};
     return tests_main("process", tables, argc, argv);
 }

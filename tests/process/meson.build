@@ -3,7 +3,7 @@ process_wraps = []
 foreach name : ['malloc', 'calloc', 'realloc', 'reallocarray', 'mmap64', 'pthread_create']
   process_wraps += '-Wl,--wrap=' + name
 endforeach
-process = executable('process', 'main.c', 'forks.c', 'stdio_and_exit.c', 'shortages.c',
+process = executable('process', 'main.c', 'context.c', 'forks.c', 'stdio_and_exit.c', 'shortages.c',
                      link_whole: internals, link_args: process_wraps, dependencies: support_dep)
 
 test('process', process, suite: 'host', timeout: 600)
