@@ -47,6 +47,12 @@ static void abort_after_the_first_ranks(struct rank *rank) {
     abort_from(rank, rank->size - 1);
 }
 
+/* Four ranks on each of two nodes. Those that stay had links only to those that leave. */
+static void abort_after_all_partners(struct rank *rank) {
+    leave_if(rank, rank->index >= 2 && rank->index < 6);
+    abort_from(rank, rank->size - 1);
+}
+
 /* Rank 2 finds rank 1 stopped, and has no way to the new link, which rank 1 holds. */
 static void abort_beside_a_stopped_rank(struct rank *rank) {
     leave_if(rank, rank->index == 0);
@@ -97,6 +103,8 @@ static void random_departures(struct rank *rank) {
 const struct test rerouting_tests[] = {
     ON_HOST_NODES("an abort after each node's first ranks have left", abort_after_the_first_ranks,
                   "000111222", OWN_COMM),
+    ON_HOST_NODES("an abort after all partners have left", abort_after_all_partners, "00001111",
+                  OWN_COMM),
     ON_HOST_NODES("an abort after two nodes have left", abort_after_both_inner_nodes, TWELVE_NODES,
                   OWN_COMM),
     ON_HOST_NODES("an abort beside a stopped rank", abort_beside_a_stopped_rank, "0112", OWN_COMM),

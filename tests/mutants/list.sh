@@ -10,7 +10,7 @@
 #     library_mutant NAME WHERE SUITE TESTS FILE OLD NEW [OLD NEW...]
 #
 # does the same to any C file of the library, for the tests of tests/SUITE. WHERE is `host`, `sim`,
-# `nodes` (2+2, on the example plug-in) or `twelve-nodes`.
+# `nodes` (2+2, on the example plug-in) or `twelve-nodes`. The suite `unit` takes one name with `*`.
 
 model_mutant channel.pml zeroing
 model_mutant doorbell.pml ring
@@ -78,6 +78,28 @@ library_mutant 'readers wait for each other' host device 'hazards of ranges*' sr
     'if (!access.writes)' 'if (false)'
 library_mutant 'queued calls lose their order' host device 'queued collectives*' src/device/host/queue.c \
     'ends[kind][peer] = end;' 'ends[kind][peer] = (struct work_point){0};'
+
+# src/control
+library_mutant 'the handshake accepts a wrong proof' host unit 'a_key_with_one_wrong_bit*' \
+    src/control/sock/handshake.c 'has_magic && message->proof == proof_of(conn, key)' 'has_magic'
+library_mutant 'a proof does not cover the nonces' host unit 'reflected_and_replayed*' \
+    src/control/sock/handshake.c 'memcpy(text.nonces, handshake->nonces, sizeof text.nonces);' ''
+library_mutant 'a vote ignores a failing rank' host api 'a bad config on one rank*' \
+    src/control/oob/oob.c 'own.status != TUTTI_OK ? rank' 'rank == 0 && own.status != TUTTI_OK ? rank'
+library_mutant 'a failure is not sent on the links' nodes failures 'abort: of idle ranks*' \
+    src/control/oob/links.c 'link_is_open(link) && !link->has_failure' 'false'
+library_mutant 'links are not repaired' twelve-nodes failures 'nodes: an abort after all partners*' \
+    src/control/oob/links.c 'peers->repairs_links = peers->contacts != NULL;' ''
+library_mutant 'a node that has voted counts for neither side' host unit 'only_an_orderly_end*' \
+    src/control/oob/links.c 'error == EPIPE && !link->has_voted' 'error == EPIPE'
+library_mutant 'a departure is sent before the failure' host unit 'a_failure_is_passed_on*' \
+    src/control/health/news.c 'links_send_failure(peers);' '' 'links_update(peers);' '' \
+    'link->has_news = link->is_up;' 'link->has_news = link->is_up; links_update(peers);'
+library_mutant 'a diagnosis blames the majority' host failures 'mismatch: groups by count*' \
+    src/control/health/analysis.c 'spares_most ? find_group(analysis, true)' \
+    'spares_most ? find_group(analysis, false)'
+library_mutant 'a minority of the nodes may shrink' twelve-nodes shrink '*a partition that cuts the first*' \
+    src/control/shrink/quorum.c 'if (node_set_prevails(present, *absent))' 'if (true)'
 
 # src/core
 library_mutant 'the shares of a call leave out its end' host conformance 'fewer elements than ranks, pipelined*' \
