@@ -1,5 +1,6 @@
 /* Messages between the nodes of a communicator. This process has the middle one of three. */
 #include "control/oob/links.h"
+#include "base/descriptors.h"
 #include "control/shrink/agree.h"
 #include "fuzz/messages.h"
 
@@ -16,12 +17,14 @@ static void open_rank(void) {
     static const struct settings settings = {.timeout_ms = 100};
     static struct process_state process;
     static struct job job;
+    int memory = -1;
     job = (struct job){.references = 2, .processes = &process};
     abort_page = (struct abort_page){0};
     monitor = (struct monitor){.peers = {.job = &job, .extra_bytes = health_bytes}};
     connections_open(-1);
     REQUIRE(layout_make(&layout, OWN_RANK, RANKS, (int[RANKS]){0, 0, 2, 3}) == TUTTI_OK);
-    REQUIRE(peers_attach(&monitor.peers, &layout, &id, &(int){-1}) == TUTTI_OK);
+    REQUIRE(peers_attach(&monitor.peers, &layout, &id, &memory) == TUTTI_OK);
+    descriptor_close(&memory);
     REQUIRE(peers_listen(&monitor.peers, &layout, &(struct contact){0}) == TUTTI_OK);
     monitor.peers.handler.tag = TAG;
     for (int rank = 0; rank < RANKS; rank++) {

@@ -1,5 +1,6 @@
 /* libFuzzer's entry points. With FUZZ_SEEDS=FOLDER, the target first writes its seeds there. */
 #include <limits.h>
+#include <poll.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -62,8 +63,22 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     return 0;
 }
 
+/* The sanitizers do not look for leaked descriptors. */
+static int count_free_descriptors(void) {
+    struct pollfd low[128];
+    int count = 0;
+    for (int i = 0; i < (int)COUNT_OF(low); i++)
+        low[i] = (struct pollfd){i, 0, 0};
+    poll(low, COUNT_OF(low), 0);
+    for (size_t i = 0; i < COUNT_OF(low); i++)
+        count += low[i].revents == POLLNVAL;
+    return count;
+}
+
 int LLVMFuzzerTestOneInput(const unsigned char *data, size_t bytes) {
+    const int before = count_free_descriptors();
     if (bytes > 0)
         parsers[data[0] % parser_count].parse((struct input){data + 1, bytes - 1});
+    REQUIRE(count_free_descriptors() == before);
     return 0;
 }

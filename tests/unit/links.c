@@ -2,6 +2,7 @@
    their nodes. This is the first, and its one link leads to the second, which the test plays. */
 #include <stdlib.h>
 
+#include "base/descriptors.h"
 #include "control/health/monitor.h"
 #include "control/oob/links.h"
 #include "control/shrink/quorum.h"
@@ -42,15 +43,15 @@ static struct frame next_frame(void) {
 /* The rank stays out of the event loop, so only the test acts for it. */
 static int open_rank(void **state) {
     struct job_id id;
-    int labels[RANKS], ends[2];
+    int labels[RANKS], ends[2], memory = -1;
     for (int rank = 0; rank < RANKS; rank++)
         labels[rank] = rank < CROWDED ? rank : CROWDED;
     monitor = (struct monitor){.peers.extra_bytes = health_bytes, .layout = &layout};
     if (id_make(&id) || layout_make(&layout, 0, RANKS, labels) ||
-        job_open(&id, &monitor.peers.job) ||
-        peers_attach(&monitor.peers, &layout, &id, &(int){-1}) ||
+        job_open(&id, &monitor.peers.job) || peers_attach(&monitor.peers, &layout, &id, &memory) ||
         news_open(&monitor.news, &layout) || socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
         return 1;
+    descriptor_close(&memory);
     out = (struct connection){.conn = conn_over(ends[0])};
     far = conn_over(ends[1]);
     assert_true(receive((struct frame){FRAME_HELLO, .from = SINGLE}, ""));
