@@ -22,6 +22,11 @@ template <class Shared> DEVICE Shared &block_shared() {
     return shared;
 }
 
+/* The value that lane `from` passes. All 32 threads of the warp call it together. */
+DEVICE uint32_t warp_shuffle(uint32_t value, unsigned from) {
+    return __shfl_sync(~0U, value, (int)from);
+}
+
 /* Flags: relaxed accesses at system scope, which other GPUs and the host may race with. */
 
 DEVICE uint64_t load_flag(const uint64_t *flag) {

@@ -28,6 +28,14 @@ struct thread {
     unsigned index, phase;
 };
 
+enum { WARP = 32, MAX_WARPS = 32 };
+
+/* Shuffles alternate between two rows, since a lane may be one shuffle ahead of the slowest. */
+struct warp {
+    unsigned arrivals;
+    uint32_t values[2][WARP];
+};
+
 /* threads[] holds first those that can run, then those at the barrier; the rest have exited. */
 struct block {
     unsigned index, runnable, alive;
@@ -37,6 +45,7 @@ struct block {
     unsigned flag_stall_points, data_stall_points, idle_slices;
     bool giving_up;
     uint64_t stalled_until;
+    struct warp warps[MAX_WARPS];
     _Alignas(16) char shared[KERNEL_SHARED_BYTES];
     struct thread threads[];
 };
@@ -91,6 +100,18 @@ static void pause_spin(void) {
     suspend(STOP_PAUSE);
 }
 
+static uint32_t shuffle(uint32_t value, unsigned from_lane) {
+    struct block *block = running.block;
+    struct warp *warp = &block->warps[running.thread->index / WARP];
+    unsigned round = warp->arrivals++ / WARP;
+    warp->values[round % 2][running.thread->index % WARP] = value;
+    running.moved_data = true;
+    block->giving_up |= block->idle_slices > LONG_SPIN_SLICES;
+    while (warp->arrivals / WARP == round)
+        suspend(STOP_PAUSE);
+    return warp->values[round % 2][from_lane % WARP];
+}
+
 static void fail_context(void) {
     running.grid->work->context->has_faulted = true;
     suspend(STOP_EXIT);
@@ -141,7 +162,8 @@ static int find_copies(const void *address, size_t size, enum kernel_access acce
 }
 
 static struct kernel_runtime runtime = {.barrier = barrier,
-                                        .pause = pause_spin,
+                                        .shuffle = shuffle,
+ .pause = pause_spin,
                                         .fail_context = fail_context,
                                         .before_access = before_access,
                                         .after_flag_store = after_flag_store,

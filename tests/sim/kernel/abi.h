@@ -24,6 +24,7 @@ struct kernel_runtime {
     struct kernel_index thread, block, block_size, grid_size;
     void *shared; /* the block's shared memory */
     int (*barrier)(int vote);
+    uint32_t (*shuffle)(uint32_t value, unsigned from_lane);
     void (*pause)(void);
     void (*fail_context)(void);
     void (*before_access)(const void *address, size_t size, enum kernel_access access);

@@ -45,6 +45,10 @@ template <class Shared> DEVICE Shared &block_shared() {
     return *static_cast<Shared *>(cusim->shared);
 }
 
+DEVICE uint32_t warp_shuffle(uint32_t value, unsigned from) {
+    return cusim->shuffle(value, from);
+}
+
 DEVICE unsigned atomicExch(unsigned *word, unsigned value) {
     cusim->before_access(word, sizeof *word, KERNEL_STORE_FLAG);
     return __atomic_exchange_n(word, value, __ATOMIC_SEQ_CST);
