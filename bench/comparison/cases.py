@@ -1,11 +1,14 @@
 """What each row of the table runs."""
 
+import random
+
 from .environment import Mpi
 from .plan import LaunchKind, Plan
 from .sizes import GIB, KIB, MIB, show_size
 
 BUCKET = 25 * MIB
 MATRIX_SIDE = 3072  # a product then takes about as long as a bucket, on an H100 that ranks share
+RANDOM_CASES = 200
 GPU_TIMING = "-n 5 -w 2 --min-time 2"
 HOST_TIMING = "-n 1 -w 1 --min-time 4"
 
@@ -60,6 +63,15 @@ def gpu_drop_in(plan: Plan) -> None:
                 peer=f"NCCL {code // 10000}.{code // 100 % 100}.{code % 100}",
                 setting=f"ctas={ctas}",
             )
+
+
+def gpu_random(plan: Plan) -> None:
+    """The seed is in each command, and so in the figures."""
+    seed, counts = random.randrange(10**9), plan.gpu_ranks(2, 4, 8)
+    for index, ranks in enumerate(counts):
+        share = 2 if plan.once else len(range(index, RANDOM_CASES, len(counts)))
+        words = f"random --seed {seed} --cases {share} -e {max(plan.cap(64 * MIB), 4 * KIB)}"
+        plan.time(LaunchKind.GPU, ranks, "", f"{words} {plan.against_nccl(ranks)} --in-place 1")
 
 
 def gpu_equal_blocks(plan: Plan) -> None:

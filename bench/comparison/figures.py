@@ -23,6 +23,7 @@ class Point:
     tutti_products: float | None = None
     peer_products: float | None = None
     bytes_in_use: int | None = None
+    drawn: str | None = None  # describes a random case
 
 
 @dataclass

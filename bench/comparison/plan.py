@@ -81,7 +81,7 @@ class Plan:
             self.record.trial = True
             self.skip("repeats and warm-up, for `--once`")
             words += " -n 1 -w 0 --repeat 1 --min-time 0"
-        self.add(kind, ranks, variant, *words.split(), "--in-place", 0, mpi=mpi)
+        self.add(kind, ranks, variant, "--in-place", 0, *words.split(), mpi=mpi)
 
     def cap(self, size: int) -> int:
         if self.largest is None or size <= self.largest:

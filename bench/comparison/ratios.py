@@ -54,6 +54,16 @@ def speedups(record: Record) -> list[Figure]:
     ]
 
 
+def drawn_speedups(record: Record) -> list[Figure]:
+    """Each point is a case of its own, whatever its size."""
+    return [
+        Figure(point.peer / point.tutti, _place(series.ranks, point.drawn or "", point.size))
+        for series in record.series
+        for point in series.points
+        if point.peer and point.tutti
+    ]
+
+
 def product_speedups(record: Record) -> list[Figure]:
     return [
         Figure(point.peer_products / point.tutti_products, _place(ranks, variant, size))

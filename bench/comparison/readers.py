@@ -39,6 +39,18 @@ def _rounded(time: float | None) -> float | None:
     return None if time is None else float(f"{time:.5g}")
 
 
+def _drawn(result: dict[str, Any], place: str) -> str:
+    offsets, group = (result["send_offset"], result["recv_offset"]), result["aggregated_iterations"]
+    parts = (
+        f"{result['type']} {result['collective']}",
+        "" if result["redop"] == "none" else result["redop"],
+        "in place" if place == "in_place" else "",
+        f"offsets {offsets[0]} and {offsets[1]}" if any(offsets) else "",
+        f"groups of {group}" if group > 1 else "",
+    )
+    return ", ".join(filter(None, parts))
+
+
 def read_perf(path: Path, case: Case) -> Reading:
     try:
         document = json.loads(path.read_text(encoding="utf-8"))
@@ -51,7 +63,8 @@ def read_perf(path: Path, case: Case) -> Reading:
         reading.faults.append(f"it ran as {ranks} rank(s); is tutti-perf built for this MPI?")
         return reading
     for result in document["results"]:
-        ours, theirs = result["out_of_place"], result.get("peer", {}).get("out_of_place", {})
+        place = "out_of_place" if result["out_of_place"]["time"] is not None else "in_place"
+        ours, theirs = result[place], result.get("peer", {}).get(place, {})
         point = Point(
             size=result["size"],
             tutti=_rounded(ours["time"]),
@@ -60,6 +73,7 @@ def read_perf(path: Path, case: Case) -> Reading:
             tutti_products=_rounded(ours.get("matmul_time")),
             peer_products=_rounded(theirs.get("matmul_time")),
             bytes_in_use=None if theirs else result["bytes_in_use"],
+            drawn=_drawn(result, place) if "collective" in result else None,
         )
         has_values = theirs and reading.peer != "copy"
         reading.take(

@@ -67,6 +67,15 @@ ROWS = (
     _collective("broadcast", "broadcast"),
     _collective("alltoall", "alltoall"),
     _collective("sendrecv", "sendrecv"),
+    Row(
+        "gpu-random",
+        "200 random cases, from 8 B to 64 MiB",
+        cases.gpu_random,
+        (
+            Statistic("mean", ratios.drawn_speedups, mean),
+            Statistic("lowest", ratios.drawn_speedups, lowest),
+        ),
+    ),
     Row("gpu-blocks", "Allreduce from 4 MiB, at equal blocks", cases.gpu_equal_blocks, _SPEED),
     Row(
         "gpu-products",

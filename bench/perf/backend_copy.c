@@ -38,7 +38,7 @@ static void issue(void *comm, const struct call *call) {
 
 static void adapt(struct call *call) {
     call->unchecked = true;
-    call->recv = pool.areas.recv + options.unalign * types[call->type].bytes;
+    call->recv = pool.areas.recv + call->recv_offset * types[call->type].bytes;
 }
 
 static const char *lacks(const struct call *call) {

@@ -41,7 +41,7 @@ static void *create_views(const struct backend *backend, const struct call *firs
                           size_t stride) {
     struct views *views = allocate(1, sizeof *views + slots * sizeof *views->of);
     for (; views->slots < slots; views->slots++) {
-        size_t offset = options.unalign + views->slots * stride / types[first->type].bytes;
+        size_t offset = first->recv_offset + views->slots * stride / types[first->type].bytes;
         require_tutti(tutti_buffer_view(backend->handles[first->in_place], offset, first->count,
                                         &views->of[views->slots].send));
         require_tutti(tutti_buffer_view(backend->handles[1], offset, first->count,

@@ -74,7 +74,14 @@ static void leave_out_other_ranks(struct call *call) {
 }
 
 static struct call transfer(size_t bytes) {
-    return (struct call){BROADCAST, TUTTI_U8, NO_OP, .root = pair.from, .count = bytes};
+    return (struct call){BROADCAST,
+                         TUTTI_U8,
+                         NO_OP,
+                         .root = pair.from,
+                         .count = bytes,
+                         .group_size = 1,
+                         .send_offset = options.unalign,
+                         .recv_offset = options.unalign};
 }
 
 static double time_probe(probe *issue, size_t bytes) {

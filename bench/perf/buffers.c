@@ -11,7 +11,8 @@
 #include "pattern.h"
 
 size_t buffers_area_bytes(void) {
-    return (options.max_bytes / sizeof(uint64_t) + options.unalign + 1) * sizeof(uint64_t);
+    int offset = options.unalign == ALL ? RANDOM_MAX_OFFSET : options.unalign;
+    return (options.max_bytes / sizeof(uint64_t) + offset + 1) * sizeof(uint64_t);
 }
 
 struct areas buffers_allocate(size_t bytes) {
@@ -25,8 +26,9 @@ void buffers_release(struct areas areas) {
 }
 
 void buffers_place(struct areas areas, struct call *call) {
-    size_t offset = options.unalign * types[call->type].bytes;
-    call_place(call, areas.send + offset, areas.recv + offset);
+    size_t bytes = types[call->type].bytes;
+    call_place(call, areas.send + call->send_offset * bytes,
+               areas.recv + call->recv_offset * bytes);
 }
 
 static void fill(char *memory, size_t bytes, const struct pattern *pattern) {

@@ -13,7 +13,7 @@ void buffers_release(struct areas areas);
 /* Fills both areas with valid inputs for calls like this one, which also pages them in. */
 void buffers_prime(struct areas areas, const struct call *call);
 
-/* Points the call at the start of the areas, moved on by --unalign. */
+/* Points the call at the start of the areas, moved on by its offsets. */
 void buffers_place(struct areas areas, struct call *call);
 
 /* Writes the call's inputs for `round`, and makes every element of its result wrong. */

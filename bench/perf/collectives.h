@@ -58,9 +58,11 @@ struct layout {
 struct call {
     enum collective_id collective;
     tutti_type type;
-    tutti_op op;  /* or NO_OP */
-    int root;     /* or -1 */
-    size_t count; /* of a share; the mean, if they are uneven */
+    tutti_op op;                  /* or NO_OP */
+    int root;                     /* or -1 */
+    size_t count;                 /* of a share; the mean, if they are uneven */
+    int group_size;               /* how many such calls make an iteration */
+    int send_offset, recv_offset; /* elements between the start of an area and the buffer */
     bool in_place;
     bool unchecked; /* it stands in for an in-place form that does not exist */
     int scaled_sum; /* the backend's handle, if `op` is MULSUM */

@@ -188,6 +188,8 @@ const struct flag flags[] = {
      REAL(min_milliseconds)},
     {0, "min-busbw", "GB/S", "fail if the average bus bandwidth is lower", REAL(min_busbw),
      NEEDS_COLLECTIVE},
+    {0, "cases", "N", "how many cases random draws (200)", INTEGER(cases, 1, INT_MAX)},
+    {0, "seed", "N", "the seed of the first case of random (a new one)", INTEGER(seed, 0, INT_MAX)},
     {'h', "help", NULL, "print this text", .set = NULL},
     {0, "version", NULL, "print the version", .set = NULL},
 

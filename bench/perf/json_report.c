@@ -102,7 +102,8 @@ static void put_libraries(const struct setup *setup) {
     json_integer("nccl_version", peer->nccl_version);
     json_open_object("tutti");
     json_string("version", tutti_version());
-    json_string("collective", collectives[options.collective].name);
+    json_string("collective",
+                options.mode == RANDOM ? "random" : collectives[options.collective].name);
     json_integer("gpu_bytes", (int64_t)setup->gpu_bytes);
     json_integer("host_bytes", (int64_t)setup->host_bytes);
     put_truth("staged", options.sharing == PLAIN || setup->backends[0].is_staged);
@@ -189,7 +190,17 @@ static void put_results(const struct call *call, const struct result *results) {
     }
 }
 
+static void put_drawn(const struct call *call) {
+    json_string("collective", collectives[call->collective].name);
+    json_integer("aggregated_iterations", call->group_size);
+    json_integer("send_offset", call->send_offset);
+    json_integer("recv_offset", call->recv_offset);
+}
+
 void json_report_row(const struct row *row) {
+    if (!options.output_file)
+        return;
+    double bytes_in_use = job_reduce((double)device.bytes_in_use(), JOB_MAX);
     if (!recording)
         return;
     char root[16];
@@ -200,14 +211,16 @@ void json_report_row(const struct row *row) {
     json_string("type", types[row->call.type].name);
     json_string("redop", op_name(row->call.op));
     json_string("root", root);
+    if (options.mode == RANDOM)
+        put_drawn(&row->call);
     put_results(&row->call, row->tutti);
-    if (row->peer[OUT_OF_PLACE].backend) {
+    if (row->peer[row->call.in_place].backend) {
         json_open_object("peer");
         put_results(&row->call, row->peer);
         json_close();
     }
-    json_integer("actual_iterations", row->tutti[OUT_OF_PLACE].iterations);
-    json_integer("bytes_in_use", (int64_t)row->bytes_in_use);
+    json_integer("actual_iterations", row->tutti[row->call.in_place].iterations);
+    json_integer("bytes_in_use", (int64_t)bytes_in_use);
     json_string("experiment_name", "");
     json_close();
     json_checkpoint();

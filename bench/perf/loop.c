@@ -9,9 +9,11 @@
 
 /* Views are made before the timing, so buffer calls take a few places, spread over the areas. */
 static size_t stride_of(const struct call *call) {
-    enum { MAX_PLACES = 64, ALIGNMENT = 256 };
+    enum { MAX_PLACES = 64 };
     size_t bytes = call_bytes(call),
-           spread = options.max_bytes / MAX_PLACES / ALIGNMENT * ALIGNMENT;
+           spread = options.max_bytes / MAX_PLACES / PLACE_BYTES * PLACE_BYTES;
+    if (options.mode == RANDOM) /* each call keeps the alignment that was drawn */
+        return (bytes + PLACE_BYTES - 1) / PLACE_BYTES * PLACE_BYTES;
     return options.buffer_calls && bytes < spread ? spread : bytes;
 }
 
@@ -30,7 +32,7 @@ struct loop loop_open(const struct backend *backend, struct call call) {
     return (struct loop){.backend = backend,
                          .first = call,
                          .current = call,
-                         .calls = options.calls_per_iteration,
+                         .calls = call.group_size,
                          .stride = stride,
                          .rank = job.rank,
                          .device = device};
@@ -96,7 +98,8 @@ static void issue_calls(struct loop *loop) {
 
 void loop_set_issue(const struct loop_set *set, int iterations) {
     const struct backend *backend = set->loops[0]->backend;
-    bool grouped = (options.calls_per_iteration > 1 || set->is_multi_rank) && backend->begin_group;
+    bool grouped =
+        (set->loops[0]->first.group_size > 1 || set->is_multi_rank) && backend->begin_group;
     for (int iteration = 0; set->count > 0 && iteration < iterations; iteration++) {
         if (options.kernel_between)
             for_each_rank(set, run_kernel);

@@ -9,6 +9,7 @@
 #include "clients/common/job.h"
 #include "communicators.h"
 #include "json_report.h"
+#include "random.h"
 #include "sweep.h"
 
 const char tool_name[] = "tutti-perf";
@@ -30,6 +31,13 @@ static bool run_collective(const struct setup *setup) {
     return recorded && tutti_passed && peer_passed;
 }
 
+static bool run_random(const struct setup *setup) {
+    refuse_if(random_obstacle(setup));
+    refuse_if(json_report_open(setup));
+    bool peer_passed = random_run(setup), recorded = json_report_close();
+    return report_footer() && recorded && peer_passed;
+}
+
 static bool run_bandwidth(const struct setup *setup) {
     if (job.size == 1 && !device.is_gpu)
         refuse_if("one rank on host memory has no link to measure: use mpirun or --ranks");
@@ -42,7 +50,8 @@ static bool run_case(void) {
         communicators_run();
         return true;
     }
-    if (collectives[options.collective].has_root && options.root >= job.size) {
+    if ((options.mode == RANDOM || collectives[options.collective].has_root) &&
+        options.root >= job.size) {
         setup_close();
         refuse("--root is %d, but the last rank is %d", options.root, job.size - 1);
     }
@@ -50,6 +59,8 @@ static bool run_case(void) {
     bool passed = true;
     if (options.mode == ALLOCATION)
         allocation_run(setup);
+    else if (options.mode == RANDOM)
+        passed = run_random(setup);
     else
         passed = options.mode == BANDWIDTH ? run_bandwidth(setup) : run_collective(setup);
     setup_end_case();

@@ -95,7 +95,7 @@ struct timing measure_time(const struct backend *backend, struct call call, int 
     resume_offset = loop.offset;
     loop_close(&loop);
 
-    double calls = (double)iterations * options.calls_per_iteration;
+    double calls = (double)iterations * call.group_size;
     /* One rank copies for all that share its GPU. */
     enum job_op how = backend->only_copies && device.is_gpu ? JOB_MAX : options.average;
     struct timing timing = {job_reduce((double)elapsed / NS_PER_SECOND / calls, how), 0};

@@ -30,16 +30,29 @@ static const struct options defaults = {
     .average = JOB_MEAN,
     .threads = 1,
     .ranks_per_thread = 1,
+    .seed = ALL,
 };
+
+static void set_random_defaults(void) {
+    options.min_bytes = 8;
+    options.max_bytes = 64 << 20;
+    options.type = options.op = options.root = ALL;
+    options.calls_per_iteration = options.unalign = ALL;
+    options.iterations = 3;
+    options.min_milliseconds = 1;
+    options.cases = 200;
+}
 
 static void print_help(void) {
     puts("Usage: tutti-perf COLLECTIVE [FLAG...]\n"
          "       mpirun -np N tutti-perf COLLECTIVE [FLAG...]\n"
+         "       tutti-perf random [FLAG...]\n"
          "       tutti-perf bandwidth [FLAG...]\n"
          "       tutti-perf allocation [FLAG...]\n"
          "       tutti-perf communicators [FLAG...]\n"
          "Times and checks a collective, with the flags and the table of nccl-tests.\n"
          "Under a name such as all_reduce_perf, it takes the collective from the name.\n"
+         "random draws calls of 8 to 64M bytes; -b -e -d -o -r -m -u and --in-place 0 narrow it.\n"
          "bandwidth measures each pair of ranks, with transfers of --maxbytes.\n"
          "allocation makes and destroys --iters buffers of --maxbytes.\n"
          "communicators counts the threads and descriptors of 50, and times --iters of them.\n"
@@ -157,6 +170,14 @@ static void choose_communicators(const struct flag *collective_flag) {
         refuse("communicators needs a process for each rank, so it takes no -t or -g above 1");
 }
 
+static void refuse_random_conflicts(void) {
+    int group = options.calls_per_iteration == ALL ? RANDOM_MAX_GROUP : options.calls_per_iteration;
+    if (options.max_bytes / group < PLACE_BYTES)
+        refuse("random needs a --maxbytes of at least %zu", (size_t)group * PLACE_BYTES);
+    if (options.size_count || options.buffer_calls || options.matmul_side || options.cycles != 1)
+        refuse("random takes no --sizes, --buffer-calls, --matmul or -N");
+}
+
 /* nccl-tests fails a run that is more than a tenth under this variable. */
 static void read_bandwidth_variable(void) {
     const char *text = getenv("NCCL_TESTS_MIN_BW");
@@ -184,6 +205,10 @@ static void choose_memory(void) {
 }
 
 static void refuse_conflicts(void) {
+    if (options.mode == RANDOM)
+        refuse_random_conflicts();
+    else if (options.cases || options.seed != ALL)
+        refuse("only random takes --cases and --seed");
     if (options.min_bytes > options.max_bytes)
         refuse("--minbytes (%zu) is above --maxbytes (%zu)", options.min_bytes, options.max_bytes);
     if (options.step_factor == 1 && options.step_bytes == 0)
@@ -237,7 +262,9 @@ static bool read_arguments(int argc, char **argv) {
         return false;
     }
     const char *mode = find_mode(argv[0], argv + optind);
-    if (argument_is(mode, "bandwidth"))
+    if (argument_is(mode, "random"))
+        options.mode = RANDOM;
+    else if (argument_is(mode, "bandwidth"))
         choose_bandwidth(needs_collective);
     else if (argument_is(mode, "allocation"))
         choose_other_mode(ALLOCATION, "allocation", needs_collective);
@@ -267,6 +294,10 @@ bool options_parse(char *program, char **words, int count) {
     read_bandwidth_variable();
     char **permuted = make_arguments(program, words, count); /* by getopt_long */
     bool has_work = read_arguments(count + 1, permuted);
+    if (has_work && options.mode == RANDOM) {
+        set_random_defaults();
+        read_arguments(count + 1, permuted); /* again, since the flags override those */
+    }
     free(permuted);
     if (!has_work)
         return false;

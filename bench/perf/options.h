@@ -4,14 +4,16 @@
 
 #include "collectives.h"
 
-/* A type, operation or root that stands for each in turn. */
+/* A type, operation or root that stands for each in turn. In `random`, a value that is drawn. */
 enum { ALL = -1 };
 
 enum blocking { NOT_BLOCKING, TIMED_BARRIER, NO_BARRIER, UNTIMED_BARRIER };
 enum memory { ANY_MEMORY, HOST_MEMORY, CUDA_MEMORY };
 enum peer { NO_PEER, PEER_MPI, PEER_NCCL, PEER_COPY };
 enum sharing { PLAIN, REGISTERED, OWNED }; /* the values of -R */
-enum mode { COLLECTIVE, BANDWIDTH, ALLOCATION, COMMUNICATORS };
+enum mode { COLLECTIVE, RANDOM, BANDWIDTH, ALLOCATION, COMMUNICATORS };
+enum { RANDOM_MAX_OFFSET = 15 /* elements */, RANDOM_MAX_GROUP = 16 };
+enum { PLACE_BYTES = 256 }; /* the alignment of calls that do not simply follow each other */
 enum { MAX_PEERS = 8, MAX_SIZES = 32 };
 
 struct number_list {
@@ -30,6 +32,7 @@ struct options {
     int in_place;
     int type, op, root;
     int iterations, calls_per_iteration, warmup_iterations, cycles, repeats, checks;
+    int cases, seed; /* of `random` */
     double min_milliseconds;
     int average;  /* enum job_op */
     int blocking; /* enum blocking */

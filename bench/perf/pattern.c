@@ -8,7 +8,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are cut from 64-bit words");
 
-static uint64_t mix(uint64_t seed, uint64_t value) {
+uint64_t pattern_mix(uint64_t seed, uint64_t value) {
     uint64_t bits = (seed ^ value) + UINT64_C(0x9e3779b97f4a7c15);
     bits = (bits ^ bits >> 32) * UINT64_C(0xd6e8feb86659fd93);
     bits = (bits ^ bits >> 32) * UINT64_C(0xd6e8feb86659fd93);
@@ -30,7 +30,7 @@ static int factor(tutti_op op, int rank) {
 /* Where not all ranks can hold an interesting value at once, they take turns, element by element.
  */
 static int64_t input(const struct call *call, uint64_t element_seed, int rank) {
-    uint64_t random = mix(element_seed, rank);
+    uint64_t random = pattern_mix(element_seed, rank);
     int turn = (int)((element_seed % job.size + rank) % job.size);
     int64_t limit = type_exact_limit(call->type) / (call->op == MULSUM ? MAX_FACTOR : 1);
     switch (call->op) {
@@ -93,9 +93,9 @@ void pattern_make(struct pattern *pattern, const struct call *call, struct origi
     if (count > PATTERN_PERIOD)
         count = PATTERN_PERIOD;
     size_t element_bytes = types[call->type].bytes;
-    uint64_t share_seed = mix(mix(0, round), origin.share);
+    uint64_t share_seed = pattern_mix(pattern_mix(0, round), origin.share);
     for (size_t i = 0; i < count; i++) {
-        uint64_t bits = element(call, mix(share_seed, i), origin.rank);
+        uint64_t bits = element(call, pattern_mix(share_seed, i), origin.rank);
         memcpy(pattern->bytes + i * element_bytes, &bits, element_bytes);
     }
     pattern->length = count * element_bytes;

@@ -19,6 +19,9 @@ struct pattern {
 void pattern_make(struct pattern *pattern, const struct call *call, struct origin origin,
                   size_t count, unsigned round);
 
+/* A hash of both, whose bits look random. */
+uint64_t pattern_mix(uint64_t seed, uint64_t value);
+
 /* The bits of this rank's factor in a pre-scaled sum. */
 uint64_t pattern_scalar(tutti_type type);
 

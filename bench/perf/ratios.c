@@ -58,6 +58,12 @@ static void print_summary(int placement) {
               ratio(lowest, placement), call_bytes(&lowest->call));
 }
 
+bool ratios_report_wrong(const struct backend *peer, size_t wrong) {
+    if (!peer->only_copies && options.checks)
+        job_print("# Wrong values of %-4s : %zu %s\n", peer->name, wrong, wrong ? "FAILED" : "OK");
+    return wrong == 0;
+}
+
 bool ratios_footer(void) {
     if (row_count == 0)
         return true;
@@ -72,11 +78,10 @@ bool ratios_footer(void) {
     bool has_values = !rows->peer[OUT_OF_PLACE].backend->only_copies;
     if (has_values && rows->tutti[IN_PLACE].check.done && !rows->peer[IN_PLACE].check.done)
         job_print("# %s has no in-place form: it ran on one buffer, unchecked\n", peer);
-    if (has_values && options.checks)
-        job_print("# Wrong values of %-4s : %zu %s\n", peer, wrong, wrong ? "FAILED" : "OK");
+    bool passed = ratios_report_wrong(rows->peer[OUT_OF_PLACE].backend, wrong);
     job_print("#\n");
     free(rows);
     rows = NULL;
     row_count = 0;
-    return wrong == 0;
+    return passed;
 }

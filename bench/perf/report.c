@@ -73,8 +73,15 @@ static void print_costs(const struct setup *setup) {
 }
 
 void report_title(const char *mode) {
+    memset(&totals, 0, sizeof totals);
     job_print("# tutti-perf %s: %s, %d rank%s, %s memory\n", tutti_version(), mode, job.size,
               job.size == 1 ? "" : "s", device.is_gpu ? "GPU" : "host");
+}
+
+void report_peers(const struct setup *setup) {
+    for (int i = 1; i < setup->count; i++)
+        job_print("# Against %s %s%s\n", setup->backends[i].version, setup->backends[i].setting,
+                  setup->backends[i].is_staged ? " (it declined to register the buffers)" : "");
 }
 
 void report_communicator(const struct setup *setup, const char *call_name) {
@@ -87,12 +94,9 @@ void report_communicator(const struct setup *setup, const char *call_name) {
 
 void report_header(const struct setup *setup) {
     const struct collective *collective = &collectives[options.collective];
-    memset(&totals, 0, sizeof totals);
     report_title(collective->name);
     print_settings();
-    for (int i = 1; i < setup->count; i++)
-        job_print("# Against %s %s%s\n", setup->backends[i].version, setup->backends[i].setting,
-                  setup->backends[i].is_staged ? " (it declined to register the buffers)" : "");
+    report_peers(setup);
     report_communicator(setup, options.collective == SENDRECV ? "send" : collective->alias);
     job_print("# %72s  %29s\n", "out-of-place", "in-place");
     job_print("# %10s  %12s  %8s  %6s  %6s", "size", "count", "type", "redop", "root");
@@ -119,7 +123,7 @@ double result_busbw(const struct call *call, const struct result *result) {
     return result_algbw(call, result) * collectives[call->collective].bus_factor(job.size);
 }
 
-static void report_result(const struct call *call, const struct result *result) {
+void report_result(const struct call *call, const struct result *result) {
     if (!result->backend) {
         job_print("  %7s  %6s  %6s  %6s", "N/A", "N/A", "N/A", "N/A");
         return;

@@ -19,7 +19,6 @@ struct row {
     struct call call;
     struct result tutti[PLACEMENTS];
     struct result peer[PLACEMENTS]; /* the best setting's time, and all settings' wrong values */
-    size_t bytes_in_use;
 };
 
 /* How many of them are measured. */
@@ -38,7 +37,12 @@ struct summary {
 double result_algbw(const struct call *call, const struct result *result);
 double result_busbw(const struct call *call, const struct result *result);
 
+/* It starts a new summary. */
 void report_title(const char *mode);
+void report_peers(const struct setup *setup);
+
+/* Prints four cells of one of Tutti's results, and adds it to the summary. */
+void report_result(const struct call *call, const struct result *result);
 
 /* Its costs, its ranks, and the routes of the call that Tutti names `call_name`. */
 void report_communicator(const struct setup *setup, const char *call_name);
@@ -53,5 +57,6 @@ bool report_footer(void);
  */
 void ratios_add(const struct row *row);
 bool ratios_footer(void);
+bool ratios_report_wrong(const struct backend *peer, size_t wrong);
 
 #endif

@@ -30,39 +30,35 @@ int sweep_time(const struct backend *backends, int count, const struct call *cal
         .repeats = options.repeats,
         .iterations = options.iterations,
         .min_seconds = options.min_milliseconds / 1e3,
-        .calls_per_iteration = options.calls_per_iteration * fmax(options.graph_launches, 1),
+        .calls_per_iteration = call->group_size * fmax(options.graph_launches, 1),
     };
     return timing_compare(&plan, medians);
 }
 
-static void measure_backends(const struct backend *backends, int count, const struct call *call,
-                             struct result *results) {
+void sweep_measure(const struct backend *backends, int count, const struct call *call,
+                   struct result *tutti, struct result *peer) {
     struct timing medians[1 + MAX_PEERS];
     int iterations = sweep_time(backends, count, call, medians);
-    for (int i = 0; i < count; i++)
-        results[i] = (struct result){medians[i].calls, medians[i].matmul,
-                                     measure_wrong(&backends[i], *call), iterations, &backends[i]};
+    size_t peer_wrong = 0;
+    for (int i = 0; i < count; i++) {
+        struct result result = {medians[i].calls, medians[i].matmul,
+                                measure_wrong(&backends[i], *call), iterations, &backends[i]};
+        if (i == 0) {
+            *tutti = result;
+            continue;
+        }
+        if (i == 1 || result.seconds < peer->seconds)
+            *peer = result;
+        peer->check.wrong = peer_wrong += result.check.wrong;
+    }
 }
 
 static void run_row(const struct backend *backends, int count, struct call call) {
     struct row row = {.call = call};
     for (int placement = 0; placement < report_placements(); placement++) {
-        struct result results[1 + MAX_PEERS] = {0}, *peer = &row.peer[placement];
         call.in_place = placement == IN_PLACE;
-        measure_backends(backends, count, &call, results);
-        row.tutti[placement] = results[0];
-        for (int i = 1; i < count; i++) {
-            peer->check.done = results[i].check.done;
-            peer->check.wrong += results[i].check.wrong;
-            if (!peer->backend || results[i].seconds < peer->seconds) {
-                peer->seconds = results[i].seconds;
-                peer->matmul_seconds = results[i].matmul_seconds;
-                peer->backend = results[i].backend;
-            }
-        }
+        sweep_measure(backends, count, &call, &row.tutti[placement], &row.peer[placement]);
     }
-    if (options.output_file)
-        row.bytes_in_use = (size_t)job_reduce((double)device.bytes_in_use(), JOB_MAX);
     json_report_row(&row);
     report_row(&row);
     if (count > 1)
@@ -92,14 +88,18 @@ static const char *peer_lacks(const struct setup *setup, struct call call) {
     return setup->count > 1 ? setup->backends[1].lacks(&call) : NULL;
 }
 
+void sweep_prime(const struct setup *setup, const struct call *call) {
+    for (int i = 0; i < setup->count; i++)
+        if (i == 0 || setup->backends[i].areas.send != setup->backends[i - 1].areas.send)
+            buffers_prime(setup->backends[i].areas, call);
+}
+
 static void run_sizes(const struct setup *setup, struct call call) {
     const char *lacking = peer_lacks(setup, call);
     if (lacking)
         job_print("# No ratios for %s, op %s: %s lacks %s\n", types[call.type].name,
                   op_name(call.op), setup->backends[1].name, lacking);
-    for (int i = 0; i < setup->count; i++)
-        if (i == 0 || setup->backends[i].areas.send != setup->backends[i - 1].areas.send)
-            buffers_prime(setup->backends[i].areas, &call);
+    sweep_prime(setup, &call);
     for (int64_t cycle = 0; options.cycles == 0 || cycle < options.cycles; cycle++) {
         size_t bytes = options.min_bytes;
         do {
@@ -133,6 +133,9 @@ static bool next_case(int *cursor, struct call *call) {
             .type = type.first + index / root.count / op.count,
             .op = op.first + index / root.count % op.count,
             .root = root.first + index % root.count,
+            .group_size = options.calls_per_iteration,
+            .send_offset = options.unalign,
+            .recv_offset = options.unalign,
         };
         if (type_has_op(call->type, call->op))
             return true;

@@ -20,7 +20,7 @@ echo "\$1\$word" >>$work/mps
 END
     chmod +x "$work/nvidia-cuda-mps-control"
     PATH=$work:$PATH CUSIM_DEVICES=1 exits 0 "${compare[@]}" gpu "${nccl_tests[@]}" --output "$work/a"
-    json_has "$work/a/figures.json" 'len(j["rows"]) == 13' \
+    json_has "$work/a/figures.json" 'len(j["rows"]) == 14' \
         'all(row["series"] and not row["failed"] for row in j["rows"].values())'
     same "$(paste -sd' ' "$work/mps")" "get_server_list -d quit"
     prints 'one Simulated GPU, which the ranks shared'

@@ -80,6 +80,15 @@ test_matrix_products_beside_the_calls() {
     refuses 'matmul takes no -G' "${perf[@]}" all_reduce --matmul 16 -G 1
 }
 
+test_random_cases_are_those_that_nccl_has() {
+    exits 0 "${perf[0]}" random --against nccl --ranks 2 --seed 1 --cases 12 -e 4K -n 1 -w 0 \
+        --repeat 1 --min-time 0
+    # shellcheck disable=SC2016
+    every_row 'NF == 17 && $3 !~ /int16/ && $2 !~ /(gather|scatter)v/ && $15 == "0"'
+    prints '^# Ratio : geometric mean [0-9.]+, lowest [0-9.]+ at seed [0-9]+$'
+    prints '^# Wrong values of nccl : 0 OK$'
+}
+
 test_what_cannot_be_compared() {
     local collective
     for collective in gather scatter; do
