@@ -25,7 +25,8 @@ static int choose(uint64_t *state, int given, int choices) {
 /* Every doubling of the size is as likely as any other. */
 static void draw_count(uint64_t *state, struct call *call) {
     enum { STEPS = 1 << 24 };
-    double most = (double)(options.max_bytes / call->group_size / PLACE_BYTES * PLACE_BYTES);
+    size_t places = options.max_bytes / call->group_size / PLACE_BYTES;
+    double most = (double)places * PLACE_BYTES;
     double least = fmin(fmax((double)options.min_bytes, 1), most);
     call_fit(call, (size_t)(least * pow(most / least, (double)below(state, STEPS) / STEPS)));
     if (below(state, 2) && call->count > ROUND_COUNT)

@@ -51,7 +51,7 @@ struct pending {
     tutti_comm *chain_head, *next_in_chain; /* if they block: see group_start.c */
     bool is_on_caller;            /* of a head: its chain is a fiber of the group's thread */
     struct worker *worker, spare; /* or else who runs it */
-    tutti_stream proxy_stream;    /* for the per-thread stream of the group's thread */
+    tutti_stream default_stream, proxy_stream; /* the second stands in for the first on a worker */
     struct error result;
 };
 

@@ -9,6 +9,7 @@
 #include "core/group_start.h"
 
 #include "base/fiber.h"
+#include "base/numbers.h"
 #include "core/group.h"
 #include "core/host_queue.h"
 
@@ -46,13 +47,16 @@ static void fail_chain(tutti_comm *head, tutti_status status) {
     }
 }
 
-/* CUDA's handle, which names another stream on each thread. */
-#define PER_THREAD_STREAM ((tutti_stream)2)
-
-static bool uses_per_thread_stream(tutti_comm *head) {
-    FOR_EACH_IN_CHAIN(comm, head) {
-        if (uses_stream(comm, PER_THREAD_STREAM))
-            return head->device->ordinal != TUTTI_HOST;
+/* CUDA's default streams, whose handles may name another stream on another thread: the per-thread
+   one always, and the others if a green context is current. */
+static bool find_default_stream(tutti_comm *head, tutti_stream *found) {
+    static const tutti_stream handles[] = {(tutti_stream)2, (tutti_stream)1, NULL};
+    for (size_t i = 0; i < COUNT_OF(handles) && head->device->ordinal != TUTTI_HOST; i++) {
+        FOR_EACH_IN_CHAIN(comm, head) {
+            *found = handles[i];
+            if (uses_stream(comm, handles[i]))
+                return true;
+        }
     }
     return false;
 }
@@ -65,18 +69,18 @@ static void replace_stream(tutti_comm *head, tutti_stream from, tutti_stream to)
     }
 }
 
-/* While a worker makes the calls, a stream of ours replaces this thread's per-thread stream. The
+/* While a worker makes the calls, a stream of ours replaces this thread's default stream. The
    first use of this puts it in, and the second takes it out. */
 static tutti_status swap_proxy_stream(tutti_comm *head) {
     struct device *device = head->device;
     struct device_scope scope;
-    tutti_stream from = head->pending.proxy_stream, to = PER_THREAD_STREAM;
+    tutti_stream from = head->pending.proxy_stream, to = head->pending.default_stream;
     head->pending.proxy_stream = NULL;
-    tutti_status status = device->ops->enter(device, true, &scope);
+    tutti_status status = device->ops->enter(device, false, &scope);
     if (status != TUTTI_OK)
         return status;
     if (!from) {
-        from = PER_THREAD_STREAM;
+        from = to;
         TRY(routes_proxy_stream(&head->routes, from, &to));
         head->pending.proxy_stream = to;
     }
@@ -89,7 +93,7 @@ done:
 
 static void start_on_worker(tutti_comm *head) {
     struct pending *pending = &head->pending;
-    if (uses_per_thread_stream(head) && swap_proxy_stream(head) != TUTTI_OK)
+    if (find_default_stream(head, &pending->default_stream) && swap_proxy_stream(head) != TUTTI_OK)
         fail_chain(head, TUTTI_ERR_BACKEND);
     if (head->worker || worker_open(&pending->spare) == TUTTI_OK) {
         pending->worker = head->worker ? head->worker : &pending->spare;

@@ -5,6 +5,6 @@
 #include "support/batch.h"
 #include "support/test.h"
 
-extern const struct test zcopy_tests[], colocated_tests[], time_slice_tests[];
+extern const struct test zcopy_tests[], colocated_tests[], launch_tests[], time_slice_tests[];
 
 #endif

@@ -23,6 +23,9 @@ void cusim_act_as_kernel(int device);
 /* How often this process's kernels have called store_scratch. */
 long cusim_scratch_stores(void);
 
+/* How many kernels this process has launched in the remote memory sync domain. */
+long cusim_remote_launches(void);
+
 /* How many multimem instructions of this process's kernels have reached the allocation that is
    mapped at `memory`; with NULL, any memory. */
 long cusim_switch_accesses(const void *memory);

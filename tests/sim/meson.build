@@ -11,7 +11,7 @@ sim_driver = shared_library(
     'cuda',
     files('driver/call.c', 'driver/capture.c', 'driver/context.c', 'driver/device.c',
           'driver/engine.c', 'driver/entry_points.c', 'driver/errors.c', 'driver/event.c',
-          'driver/fiber.c', 'driver/graph.c', 'driver/grid.c', 'driver/heap.c', 'driver/init.c',
+          'driver/fiber.c', 'driver/graph.c', 'driver/green.c', 'driver/grid.c', 'driver/heap.c', 'driver/init.c',
           'driver/ipc.c', 'driver/module.c', 'driver/multicast.c',
           'driver/object.c', 'driver/pointer.c', 'driver/pool.c',
           'driver/protection.c', 'driver/region.c', 'driver/report.c', 'driver/residency.c',

@@ -60,6 +60,10 @@ done:
    begin could keep a peer's off a shared GPU. */
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
                            void *args, CUstream stream) {
-    return cuda_launch(kernel, blocks, BLOCK_THREADS,
-                       ipc->kernels.start_early && !ipc->comm.doorbells, args, stream);
+    struct launch_options options = {.blocks = blocks,
+                                     .threads = BLOCK_THREADS,
+                                     .starts_early =
+                                         ipc->kernels.start_early && !ipc->comm.doorbells,
+                                     .writes_to_other_gpus = !ipc->comm.one_gpu};
+    return cuda_launch(ipc->device, kernel, options, args, stream);
 }

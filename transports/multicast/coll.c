@@ -142,7 +142,8 @@ tutti_status coll_submit(void *state, const struct call *calls, size_t count, tu
                                  .averages = call->signature.op == TUTTI_AVG};
         cut_into_shares(&coll, call);
         locate_buffers(multicast, call, &coll);
-        status = launch_blocks(multicast->call_kernel, cut_into_pieces(&coll), &coll, stream);
+        status =
+            launch_blocks(multicast, multicast->call_kernel, cut_into_pieces(&coll), &coll, stream);
         /* Once a call is queued, an error is fatal. */
         if (status != TUTTI_OK && call > calls && !tutti_status_is_fatal(status))
             status = TUTTI_ERR_BACKEND;

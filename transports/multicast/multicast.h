@@ -8,7 +8,7 @@
 
 #include "args.h"
 #include "core/transport.h"
-#include "device/cuda/device.h"
+#include "device/cuda/launch.h"
 
 /* A multicast object, bound to the same `bytes` on every rank. */
 struct multicast_mapping {
@@ -65,10 +65,11 @@ extern const struct reduction_info reductions[REDUCTION_COUNT];
    KiB, and two communicators could wait for each other's room. */
 enum { UNUSED_SHARED_BYTES = 7680 };
 
-static inline tutti_status launch_blocks(CUfunction kernel, unsigned blocks, void *args,
-                                         CUstream stream) {
-    return CU(LaunchKernel, kernel, blocks, 1, 1, BLOCK_THREADS, 1, 1, UNUSED_SHARED_BYTES, stream,
-              &args, NULL);
+static inline tutti_status launch_blocks(const struct multicast *multicast, CUfunction kernel,
+                                         unsigned blocks, void *args, CUstream stream) {
+    struct launch_options options = {blocks, BLOCK_THREADS, UNUSED_SHARED_BYTES,
+                                     .writes_to_other_gpus = true};
+    return cuda_launch(multicast->device, kernel, options, args, stream);
 }
 
 #endif

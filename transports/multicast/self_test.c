@@ -68,7 +68,7 @@ static tutti_status write_inputs(const struct multicast *multicast, struct self_
 
 static tutti_status use_switch(const struct multicast *multicast, struct self_test_args *args) {
     CUstream stream = cuda_device_of(multicast->device)->stream;
-    tutti_status status = launch_blocks(multicast->self_test_kernel, 1, args, stream);
+    tutti_status status = launch_blocks(multicast, multicast->self_test_kernel, 1, args, stream);
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 

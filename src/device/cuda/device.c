@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "device/cuda/green.h"
 #include "device/cuda/work.h"
 
 static void cuda_leave(struct device *device, const struct device_scope *scope) {
@@ -16,13 +17,22 @@ static void cuda_leave(struct device *device, const struct device_scope *scope) 
         cu.CtxPopCurrent(&popped);
 }
 
-static tutti_status cuda_enter(struct device *device, bool blocking, struct device_scope *scope) {
+static bool is_green_current(const struct gpu *gpu) {
+    CUdevice handle;
+    unsigned multiprocessors;
+    return cu.CtxGetDevice(&handle) == CUDA_SUCCESS && handle == gpu->handle &&
+           green_multiprocessors(NULL, &multiprocessors) == TUTTI_OK && multiprocessors > 0;
+}
+
+tutti_status cuda_make_current(struct device *device, bool blocking, bool keeps_green,
+                               struct device_scope *scope) {
     tutti_status status;
-    CUcontext current, ours = cuda_device_of(device)->gpu->context;
+    const struct gpu *gpu = cuda_device_of(device)->gpu;
+    CUcontext current;
     *scope = (struct device_scope){0};
     TRY(CU(CtxGetCurrent, &current));
-    if (current != ours) {
-        TRY(CU(CtxPushCurrent, ours));
+    if (current != gpu->context && !(current && keeps_green && is_green_current(gpu))) {
+        TRY(CU(CtxPushCurrent, gpu->context));
         scope->pushed_context = true;
     }
     if (blocking) {
@@ -34,6 +44,21 @@ static tutti_status cuda_enter(struct device *device, bool blocking, struct devi
 done:
     if (status != TUTTI_OK)
         cuda_leave(device, scope);
+    return status;
+}
+
+/* Only calls enter without blocking. */
+static tutti_status cuda_enter(struct device *device, bool blocking, struct device_scope *scope) {
+    return cuda_make_current(device, blocking, !blocking, scope);
+}
+
+tutti_status cuda_stream_create(struct device *device, CUstream *stream) {
+    struct device_scope scope;
+    tutti_status status = cuda_make_current(device, false, false, &scope);
+    if (status != TUTTI_OK)
+        return status;
+    status = CU(StreamCreate, stream, CU_STREAM_NON_BLOCKING);
+    cuda_leave(device, &scope);
     return status;
 }
 

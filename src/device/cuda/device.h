@@ -47,6 +47,13 @@ struct capture {
     cuuint64_t id;
 };
 
+/* device.c. As `enter`. A green context has default streams of its own, so work on the caller's
+   stream `keeps_green`: it leaves such a context of this GPU current. */
+tutti_status cuda_make_current(struct device *, bool blocking, bool keeps_green,
+                               struct device_scope *);
+/* Of the primary context, whichever is current. */
+tutti_status cuda_stream_create(struct device *, CUstream *stream);
+
 /* queue.c. Refuses a host stream. */
 tutti_status cuda_capture_of(CUstream stream, struct capture *capture);
 

@@ -36,7 +36,8 @@ static const char *fetch_each(PFN_cuGetProcAddress_v12000 fetch, const struct fu
 
 static tutti_status fetch_functions(void *library) {
     static const struct function needed[] = {DRIVER_FUNCTIONS(DRIVER_ROW)},
-                                 multicast[] = {MULTICAST_FUNCTIONS(DRIVER_ROW)};
+                                 multicast[] = {MULTICAST_FUNCTIONS(DRIVER_ROW)},
+                                 green[] = {GREEN_FUNCTIONS(DRIVER_ROW){0}};
     PFN_cuGetProcAddress_v12000 fetch =
         (PFN_cuGetProcAddress_v12000)dlsym(library, "cuGetProcAddress_v2");
     if (!fetch)
@@ -47,6 +48,7 @@ static tutti_status fetch_functions(void *library) {
         return FAIL(TUTTI_ERR_NO_DEVICE,
                     "libcuda.so.1 has no %s: it is the toolkit's stub, not a CUDA driver", missing);
     cu.has_multicast = !fetch_each(fetch, multicast, COUNT_OF(multicast));
+    cu.has_green_contexts = !fetch_each(fetch, green, COUNT_OF(green) - 1);
     return TUTTI_OK;
 }
 

@@ -35,7 +35,6 @@
     X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                             \
     X(FuncGetAttribute, 2020)                                                                      \
     X(LaunchKernelEx, 11060)                                                                       \
-    X(LaunchKernel, 4000)                                                                          \
     X(LaunchHostFunc, 10000)                                                                       \
     X(MemGetInfo, 3020)                                                                            \
     X(MemGetAllocationGranularity, 10020)                                                          \
@@ -96,11 +95,18 @@
     X(MulticastBindAddr, 12010)                                                                    \
     X(MulticastUnbind, 12010)
 
+#if CUDA_VERSION >= 12050
+#define GREEN_FUNCTIONS(X) X(StreamGetGreenCtx, 12040) X(GreenCtxGetDevResource, 12040)
+#else
+#define GREEN_FUNCTIONS(X)
+#endif
+
 struct driver {
 #define DRIVER_MEMBER(name, version) PFN_cu##name##_v##version name;
     DRIVER_FUNCTIONS(DRIVER_MEMBER)
     MULTICAST_FUNCTIONS(DRIVER_MEMBER)
-    bool has_multicast;
+    GREEN_FUNCTIONS(DRIVER_MEMBER)
+    bool has_multicast, has_green_contexts;
 };
 
 /* Filled once driver_load has succeeded. */

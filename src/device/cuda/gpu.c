@@ -35,7 +35,10 @@ static tutti_status add_gpu(CUdevice handle, struct gpu **added) {
     struct gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu)
         return error_from_errno("allocate a GPU's state");
-    tutti_status status = CU(DevicePrimaryCtxRetain, &gpu->context, handle);
+    tutti_status status = CU(DeviceGetAttribute, &gpu->sync_domains,
+                             CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT, handle);
+    if (status == TUTTI_OK)
+        status = CU(DevicePrimaryCtxRetain, &gpu->context, handle);
     if (status != TUTTI_OK) {
         free(gpu);
         return status;

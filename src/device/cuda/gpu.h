@@ -11,6 +11,8 @@
 struct gpu {
     CUdevice handle;
     CUcontext context;
+    int sync_domains;
+    _Atomic bool has_green_streams; /* a caller has passed one */
     /* The rest belongs to gpu.c, under its lock. */
     int users;
     CUstream stream;

@@ -50,8 +50,10 @@ static void cuda_local_close(struct local *base) {
     free(local);
 }
 
-static tutti_status launch(CUfunction kernel, size_t blocks, const void *args, CUstream stream) {
-    return cuda_launch(kernel, (unsigned)blocks, LOCAL_THREADS, false, args, stream);
+static tutti_status launch(const struct cuda_local *local, CUfunction kernel, size_t blocks,
+                           const void *args, CUstream stream) {
+    struct launch_options options = {.blocks = (unsigned)blocks, .threads = LOCAL_THREADS};
+    return cuda_launch(local->device, kernel, options, args, stream);
 }
 
 static tutti_status cuda_copy(struct local *local, void *to, const void *from, size_t bytes,
@@ -65,7 +67,7 @@ static tutti_status cuda_write(struct local *local, void *to, const void *from, 
     for (size_t done = 0; done < bytes && status == TUTTI_OK; done += WRITE_BYTES) {
         struct write_args args = {(char *)to + done, .bytes = min_size(bytes - done, WRITE_BYTES)};
         memcpy(args.data, (const char *)from + done, args.bytes);
-        status = launch(local_of(local)->write, 1, &args, stream);
+        status = launch(local_of(local), local_of(local)->write, 1, &args, stream);
     }
     return status;
 }
@@ -74,15 +76,16 @@ static tutti_status cuda_reduce(struct local *base, const struct reduce_args *ar
                                 tutti_stream stream) {
     const size_t block_bytes = (size_t)LOCAL_THREADS * 16;
     struct cuda_local *local = local_of(base);
-    return launch(local->reduce, min_size(divide_up(args->bytes, block_bytes), local->max_blocks),
-                  args, stream);
+    return launch(local, local->reduce,
+                  min_size(divide_up(args->bytes, block_bytes), local->max_blocks), args, stream);
 }
 
 static tutti_status cuda_check(struct local *base, enum check_kernel kernel, const void *args,
                                tutti_stream stream) {
     const struct cuda_local *local = local_of(base);
-    return cuda_launch(local->checks[kernel], 1, CHECK_THREADS, local->checks_start_early, args,
-                       stream);
+    struct launch_options options = {
+        .blocks = 1, .threads = CHECK_THREADS, .starts_early = local->checks_start_early};
+    return cuda_launch(local->device, local->checks[kernel], options, args, stream);
 }
 
 static tutti_status add_side_stream(struct cuda_local *local, enum side_role role,
@@ -91,7 +94,7 @@ static tutti_status add_side_stream(struct cuda_local *local, enum side_role rol
     if (!entry)
         return error_from_errno("allocate a stream");
     *entry = (struct side_stream){NULL, role, local->side_streams};
-    tutti_status status = CU(StreamCreate, &entry->stream, CU_STREAM_NON_BLOCKING);
+    tutti_status status = cuda_stream_create(local->device, &entry->stream);
     *stream = entry->stream;
     if (status == TUTTI_OK)
         local->side_streams = entry;

@@ -1,7 +1,7 @@
 library_sources += files('device.c', 'driver.c', 'gpu.c', 'memory.c', 'pointer.c', 'queue.c',
                          'cublas.c', 'errors.c', 'query.c', 'replay_order.c', 'work.c')
 library_sources += files('multicast.c', 'multicast_bind.c', 'multicast_deadline.c')
-library_sources += files('context.c', 'pointer_device.c')
+library_sources += files('context.c', 'green.c', 'launch.c', 'pointer_device.c')
 
 # An older toolkit lacks the newest architectures; those GPUs then compile the PTX.
 known_archs = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()

@@ -7,6 +7,7 @@
 #include "base/handle.h"
 #include "base/numbers.h"
 #include "device/cuda/device.h"
+#include "device/cuda/green.h"
 
 tutti_status cuda_capture_of(CUstream stream, struct capture *capture) {
     *capture = (struct capture){0};
@@ -21,12 +22,33 @@ tutti_status cuda_capture_of(CUstream stream, struct capture *capture) {
     return status;
 }
 
+static tutti_status find_gpu(CUcontext context, CUdevice *handle) {
+    tutti_status status = CU(CtxPushCurrent, context);
+    if (status != TUTTI_OK)
+        return status;
+    status = CU(CtxGetDevice, handle);
+    cu.CtxPopCurrent(&context);
+    return status;
+}
+
 static tutti_status check_context(struct device *device, tutti_stream stream) {
+    tutti_status status;
+    struct gpu *gpu = cuda_device_of(device)->gpu;
     CUcontext context;
-    tutti_status status = CU(StreamGetCtx, stream, &context);
-    if (status == TUTTI_OK && context != cuda_device_of(device)->gpu->context)
-        return FAIL(TUTTI_ERR_ARGUMENT, "the stream does not belong to the primary context of %s",
+    CUdevice handle;
+    unsigned multiprocessors;
+    TRY(CU(StreamGetCtx, stream, &context));
+    if (context == gpu->context)
+        return TUTTI_OK;
+    TRY(green_multiprocessors(stream, &multiprocessors));
+    TRY(find_gpu(context, &handle));
+    if (multiprocessors == 0 || handle != gpu->handle)
+        return FAIL(TUTTI_ERR_ARGUMENT,
+                    "the stream does not belong to the primary context of %s, or to one of its "
+                    "green contexts",
                     device->name);
+    gpu->has_green_streams = true;
+done:
     return status;
 }
 

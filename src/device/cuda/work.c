@@ -19,7 +19,7 @@ static tutti_status stream_identify(struct device *device, tutti_stream stream,
     tutti_status status;
     struct capture capture;
     unsigned long long id;
-    IN_CONTEXT(device);
+    IN_STREAM_CONTEXT(device);
     TRY(cuda_stream_check(device, stream, stream));
     TRY(cuda_capture_of(stream, &capture));
     /* A stream in a capture does not tell its id, but neither does it go before the capture
@@ -48,19 +48,19 @@ static tutti_status stream_destroy(struct device *device, tutti_stream stream) {
 }
 
 static tutti_status stream_finish(struct device *device, tutti_stream stream, bool wait) {
-    IN_CONTEXT(device);
+    IN_STREAM_CONTEXT(device);
     return wait ? CU(StreamSynchronize, stream)
                 : cuda_progress(cu.StreamQuery(stream), "cuStreamQuery");
 }
 
 static tutti_status stream_call(struct device *device, tutti_stream stream,
                                 void (*function)(void *), void *argument) {
-    IN_CONTEXT(device);
+    IN_STREAM_CONTEXT(device);
     return CU(LaunchHostFunc, stream, function, argument);
 }
 
 static tutti_status stream_await(struct device *device, tutti_stream stream, void *event) {
-    IN_CONTEXT(device);
+    IN_STREAM_CONTEXT(device);
     return CU(StreamWaitEvent, stream, event, 0);
 }
 
@@ -89,7 +89,7 @@ static tutti_status event_destroy(struct device *device, void *event) {
 }
 
 static tutti_status event_record(struct device *device, void *event, tutti_stream stream) {
-    IN_CONTEXT(device);
+    IN_STREAM_CONTEXT(device);
     return CU(EventRecord, event, stream);
 }
 
@@ -102,7 +102,7 @@ static tutti_status event_finish(struct device *device, void *event, bool wait) 
 static tutti_status allocate(struct device *device, enum memory_kind kind, size_t bytes,
                              tutti_stream stream, void **address) {
     CUdeviceptr on_gpu = 0;
-    IN_CONTEXT(device);
+    GUARD_CONTEXT(device, kind == MEMORY_POOL);
     if (kind == MEMORY_PINNED)
         return CU(MemHostAlloc, address, bytes,
                   CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
@@ -118,7 +118,7 @@ static tutti_status free_now(struct device *device, enum memory_kind kind, void 
 }
 
 static tutti_status free_async(struct device *device, void *address, tutti_stream stream) {
-    IN_CONTEXT(device);
+    IN_STREAM_CONTEXT(device);
     return CU(MemFreeAsync, (CUdeviceptr)address, stream);
 }
 
@@ -144,7 +144,7 @@ static tutti_status copy(struct device *device, const struct copy_request *reque
     struct device *to = request->to_device, *from = request->from_device;
     tutti_status status;
     struct capture capture;
-    IN_CONTEXT(device);
+    IN_STREAM_CONTEXT(device);
     if (!to || !from || (to == device && from == device))
         return copy_by_address(request, stream);
     TRY(cuda_capture_of(stream, &capture));

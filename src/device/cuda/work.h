@@ -15,11 +15,15 @@ static inline void context_guard_end(struct context_guard *guard) {
         guard->device->ops->leave(guard->device, &guard->scope);
 }
 
-/* Makes the GPU current until the function returns. If it cannot, the function returns why. */
-#define IN_CONTEXT(gpu)                                                                            \
+#define GUARD_CONTEXT(gpu, keeps_green)                                                            \
     __attribute__((cleanup(context_guard_end))) struct context_guard guard = {.device = (gpu)};    \
-    if ((guard.status = guard.device->ops->enter(guard.device, true, &guard.scope)) != TUTTI_OK)   \
+    if ((guard.status = cuda_make_current(gpu, true, keeps_green, &guard.scope)) != TUTTI_OK)      \
     return guard.status
+
+/* These make the GPU current until the function returns. If they cannot, it returns why. The second
+   is for work on a stream of the caller's. */
+#define IN_CONTEXT(gpu) GUARD_CONTEXT(gpu, false)
+#define IN_STREAM_CONTEXT(gpu) GUARD_CONTEXT(gpu, true)
 
 extern const struct work_ops cuda_work_ops;
 

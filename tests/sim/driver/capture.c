@@ -125,6 +125,12 @@ static void enter_capture(struct stream *stream, struct capture *capture) {
     LIST_INSERT_HEAD(&capturing_streams, stream, capture_link);
 }
 
+void capture_forget(struct stream *stream) {
+    if (stream == stream->capture->origin)
+        fatal("a stream was destroyed in the middle of a capture");
+    LIST_REMOVE(stream, capture_link);
+}
+
 CUresult capture_wait(struct stream *stream, const struct mark *mark) {
     if (mark->capture_id == 0) {
         REQUIRE_OR_INVALIDATE(stream->capture, !mark->op, STREAM_CAPTURE_ISOLATION);

@@ -29,7 +29,7 @@ CUresult context_check_current(void) {
 
 static struct context *find_context(CUcontext handle) {
     for (int device = 0; device < settings.device_count; device++)
-        if (handle == (CUcontext)&contexts[device])
+        if (handle == (CUcontext)&contexts[device] || handle == (CUcontext)&contexts[device].green)
             return &contexts[device];
     return NULL;
 }

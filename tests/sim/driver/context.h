@@ -1,4 +1,4 @@
-/* Devices and their primary contexts, the only contexts that the simulation has. */
+/* Devices and their primary contexts. */
 #ifndef SIM_CONTEXT_H
 #define SIM_CONTEXT_H
 
@@ -15,6 +15,7 @@ struct context {
     int references;
     unsigned peers; /* a bit for each device with peer access to it */
     atomic_bool has_faulted;
+    char green; /* its address is the handle of any green context, which acts as this one */
 };
 
 /* Of a wait or a query. After a fault the context's work never runs, and all of them fail. */

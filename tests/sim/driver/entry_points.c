@@ -143,6 +143,10 @@ static const struct entry {
     {"cuGraphAddDependencies", 12030, NULL},
     {"cuGraphRemoveDependencies", 12030, NULL},
     {"cuStreamGetCtx", 12050, NULL},
+#if CUDA_VERSION >= 12050
+    ENTRY(cuStreamGetGreenCtx, 12040),
+    ENTRY(cuGreenCtxGetDevResource, 12040),
+#endif
 #if CUDA_VERSION >= 12080
     VERSION(cuEventElapsedTime, 12080, cuEventElapsedTime_v2),
 #endif

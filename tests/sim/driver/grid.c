@@ -163,7 +163,7 @@ static int find_copies(const void *address, size_t size, enum kernel_access acce
 
 static struct kernel_runtime runtime = {.barrier = barrier,
                                         .shuffle = shuffle,
- .pause = pause_spin,
+                                        .pause = pause_spin,
                                         .fail_context = fail_context,
                                         .before_access = before_access,
                                         .after_flag_store = after_flag_store,
@@ -271,6 +271,7 @@ static enum progress run_block(struct block *block) {
 static void admit_blocks(struct grid *grid) {
     const struct launch *launch = &grid->work->launch;
     while (grid->admitted < launch->blocks &&
+           grid->resident < launch->sms * launch->blocks_per_sm &&
            residency_take(grid->work->context->device, launch->blocks_per_sm)) {
         struct block *block = allocate(sizeof *block + launch->threads * sizeof(struct thread));
         block->index = grid->backwards ? launch->blocks - 1 - grid->admitted : grid->admitted;

@@ -8,6 +8,7 @@
 
 #include "call.h"
 #include "report.h"
+#include "sim/cusim.h"
 #include "stream.h"
 
 enum { MAX_LIBRARIES = 8, WARP_THREADS = 32, MAX_ARGUMENT_BYTES = 32764 };
@@ -25,6 +26,11 @@ struct module {
 
 static void *libraries[MAX_LIBRARIES];
 static int library_count;
+static atomic_long remote_launches;
+
+long cusim_remote_launches(void) {
+    return remote_launches;
+}
 
 static void open_library(const char *path) {
     if (library_count == MAX_LIBRARIES)
@@ -177,10 +183,14 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **p
     if (config->gridDimY != 1 || config->gridDimZ != 1 || config->blockDimY != 1 ||
         config->blockDimZ != 1 || config->sharedMemBytes > KERNEL_SHARED_BYTES)
         fatal("only one-dimensional launches with little shared memory are simulated");
-    /* That one only allows a kernel to start early. */
+    /* These change only a kernel's speed. */
     for (unsigned i = 0; i < config->numAttrs; i++)
-        if (config->attrs[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+        if (config->attrs[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+            config->attrs[i].id != CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN)
             fatal("that launch attribute is not simulated");
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        remote_launches += config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN &&
+                           config->attrs[i].value.memSyncDomain == CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
     const struct kernel_info *kernel = function->launch.kernel;
     struct work work = {.kind = WORK_KERNEL,
                         .payload = find_argument(kernel, parameters, extra),
@@ -189,6 +199,7 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **p
     work.launch.blocks = config->gridDimX;
     work.launch.threads = config->blockDimX;
     work.launch.blocks_per_sm = occupancy(kernel, config->blockDimX);
+    work.launch.sms = stream->green_sms ? stream->green_sms : (unsigned)settings.sms;
     REQUIRE(work.payload && work.payload_size <= MAX_ARGUMENT_BYTES, INVALID_VALUE);
     REQUIRE(work.launch.blocks_per_sm > 0, INVALID_VALUE);
     stream_submit(stream, &work);

@@ -4,7 +4,7 @@
 #include "call.h"
 #include "report.h"
 
-static struct stream *create_stream(enum legacy_order order) {
+struct stream *stream_create(enum legacy_order order) {
     struct stream *stream = object_create(sizeof *stream, OBJECT_STREAM, context_current());
     stream->order = order;
     return stream;
@@ -16,7 +16,7 @@ static struct stream *default_stream(bool per_thread) {
     struct stream **stream =
         &(per_thread ? thread_streams : legacy_streams)[context_current()->device];
     if (!*stream) {
-        *stream = create_stream(per_thread ? LEGACY_BLOCKING : LEGACY_ITSELF);
+        *stream = stream_create(per_thread ? LEGACY_BLOCKING : LEGACY_ITSELF);
         (*stream)->object.creator = NULL;
     }
     return *stream;
@@ -60,7 +60,7 @@ struct op *stream_join(struct stream *stream, struct op *other) {
 CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
     DRIVER_CALL(NEEDS_CONTEXT | ALLOCATES);
     REQUIRE(handle && flags <= CU_STREAM_NON_BLOCKING, INVALID_VALUE);
-    *handle = create_stream(flags ? LEGACY_INDEPENDENT : LEGACY_BLOCKING)->object.handle;
+    *handle = stream_create(flags ? LEGACY_INDEPENDENT : LEGACY_BLOCKING)->object.handle;
     return CUDA_SUCCESS;
 }
 
@@ -75,7 +75,7 @@ CUresult cuStreamDestroy(CUstream handle) {
     REQUIRE(!is_default(handle), INVALID_HANDLE);
     struct stream *stream = object_find(handle, OBJECT_STREAM);
     if (stream->capture)
-        fatal("a stream was destroyed in the middle of a capture");
+        capture_forget(stream);
     op_release(stream->last);
     object_destroy(&stream->object);
     return call.injected;
@@ -119,7 +119,8 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
     struct stream *stream;
     TRY(stream_find(handle, &stream));
     REQUIRE(context, INVALID_VALUE);
-    *context = (CUcontext)stream->object.context;
+    *context = stream->green_sms ? (CUcontext)&stream->object.context->green
+                                 : (CUcontext)stream->object.context;
     return CUDA_SUCCESS;
 }
 

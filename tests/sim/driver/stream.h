@@ -31,6 +31,7 @@ struct node_list {
 struct stream {
     struct object object;
     enum legacy_order order;
+    unsigned green_sms; /* of its green context, or 0 */
     struct op *last;
     struct capture *capture;
     int last_node;          /* in the capture */
@@ -47,6 +48,7 @@ struct mark {
 
 /* stream.c */
 
+struct stream *stream_create(enum legacy_order order);
 CUresult stream_find(CUstream handle, struct stream **stream);
 
 /* Also checks that the stream can take work, given the captures under way. */
@@ -69,6 +71,9 @@ CUresult capture_forbid(const struct stream *stream);
 
 /* For asking after a mark from the host, which no mark in a capture allows. */
 CUresult capture_forbid_mark(const struct mark *mark);
+
+/* For a stream that is destroyed. */
+void capture_forget(struct stream *stream);
 
 void capture_add(struct stream *stream, const struct work *work, int other_node);
 void capture_note_memory(struct stream *stream);

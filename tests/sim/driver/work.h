@@ -22,6 +22,7 @@ struct launch {
     const struct kernel_info *kernel;
     char name[64];
     unsigned blocks, threads, blocks_per_sm;
+    unsigned sms; /* that it may use */
 };
 
 struct work {
