@@ -41,4 +41,8 @@ static inline void clock_back_off(int64_t start) {
     nanosleep(&span, NULL);
 }
 
+static inline int64_t time_clamp(int64_t time, int64_t least, int64_t most) {
+    return time < least ? least : time > most ? most : time;
+}
+
 #endif

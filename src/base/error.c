@@ -18,6 +18,11 @@ void tutti_private_error(const char *format, ...) {
     last_rank = NO_RANK;
 }
 
+struct text error_text(void) {
+    last_rank = NO_RANK;
+    return text_over(last_error, sizeof last_error);
+}
+
 const char *tutti_last_error(void) {
     return last_error;
 }

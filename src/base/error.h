@@ -6,6 +6,8 @@
 
 #include <tutti/status.h>
 
+#include "base/text.h"
+
 enum { ERROR_TEXT_SIZE = 512 };
 
 /* Needs a `status` variable and a `done` label. */
@@ -22,6 +24,9 @@ TUTTI_API __attribute__((cold, format(printf, 1, 2))) void tutti_private_error(c
 
 /* Records a sentence and gives `status`. A macro, so that analysers see which status it gives. */
 #define FAIL(status, ...) (tutti_private_error(__VA_ARGS__), (status))
+
+/* Empties the last error, for a sentence that is written in parts. */
+struct text error_text(void);
 
 /* The failure in errno, of the action `what`. */
 static inline tutti_status error_from_errno(const char *what) {

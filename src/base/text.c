@@ -23,6 +23,15 @@ void text_add(struct text *text, const char *format, ...) {
         text->length += (size_t)added;
 }
 
+struct phrase phrase_of(const char *format, ...) {
+    struct phrase phrase;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+    va_end(arguments);
+    return phrase;
+}
+
 void text_add_bytes(struct text *text, size_t bytes) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
     size_t unit = 0;

@@ -14,6 +14,13 @@ struct text text_over(char *data, size_t capacity);
 
 __attribute__((format(printf, 2, 3))) void text_add(struct text *text, const char *format, ...);
 
+/* A part of a sentence, as a value. */
+struct phrase {
+    char text[224];
+};
+
+__attribute__((format(printf, 1, 2))) struct phrase phrase_of(const char *format, ...);
+
 /* "512 B", "64 KiB": the largest unit that divides `bytes`. */
 void text_add_bytes(struct text *text, size_t bytes);
 

@@ -94,6 +94,24 @@ void comm_begin_split(tutti_comm *child) {
     pthread_mutex_unlock(&comms_lock);
 }
 
+/* One that was aborted before its turn is told of when that comes. So the aborted splits that
+   another rank may yet wait in are always one range, however many they are. */
+void comm_end_split(tutti_comm *child, tutti_status status) {
+    tutti_comm *parent = child->creation.parent;
+    pthread_mutex_lock(&comms_lock);
+    if (status != TUTTI_ERR_ABORTED)
+        atomic_store(&parent->known_splits, child->creation.split_number);
+    uint64_t first = atomic_load(&parent->known_splits) + 1, last = parent->splits;
+    child->splitting = NULL;
+    for (const tutti_comm *comm = LIST_FIRST(&comms); comm && first <= last;
+         comm = LIST_NEXT(comm, others))
+        if (comm->splitting == parent)
+            last = MIN(last, comm->creation.split_number - 1);
+    pthread_mutex_unlock(&comms_lock);
+    if (first <= last)
+        oob_abort_splits(&parent->monitor.peers, first, last);
+}
+
 static void release_parent(tutti_comm *comm) {
     pthread_mutex_lock(&comms_lock);
     comm->splitting = NULL;

@@ -92,6 +92,7 @@ struct tutti_comm {
     _Atomic bool has_ordered_transfers; /* tutti_send or tutti_recv, which exclude requests */
     struct requests *_Atomic requests;  /* made on first use */
     uint64_t splits;
+    _Atomic uint64_t known_splits;   /* so many of them are known to be over on all ranks */
     const tutti_comm *splitting;     /* its parent, from comm_begin_split until it can do without */
     _Atomic int unfinished_children; /* splits, and a shrink */
     _Atomic bool is_shrinking;
@@ -162,6 +163,8 @@ tutti_status comm_await_creation(tutti_comm *comm);
 /* Numbers the split. It must then wait while it follows another that still uses the parent. */
 void comm_begin_split(tutti_comm *child);
 bool comm_follows_a_split(const tutti_comm *child);
+/* Lets the next split go on, and tells the other ranks of those that this one has aborted. */
+void comm_end_split(tutti_comm *child, tutti_status status);
 void comm_await_splits(tutti_comm *comm);
 tutti_status comm_status(tutti_comm *comm);
 /* The same, without waiting for a diagnosis. */

@@ -59,10 +59,9 @@ static tutti_status check_all_nodes(void *context) {
 
 /* A process that was stopped has not read its notice yet. */
 static enum eviction eviction_of(const struct shrink *shrink) {
-    context_lock();
-    context_receive_now();
-    context_unlock();
-    uint32_t eviction = atomic_load(&shrink->node.peers->state->eviction);
+    if (shrink->parent->layout.nodes > 1)
+        context_flush();
+    uint64_t eviction = atomic_load(&shrink->node.peers->state->eviction);
     return eviction & EVICTED_FOR_GOOD ? EVICTED_FOR_GOOD : eviction ? EVICTED : NOT_EVICTED;
 }
 
@@ -137,8 +136,7 @@ static tutti_status attach(struct shrink *shrink, struct interrupt interrupt) {
         if (creation->member_states[rank] != MEMBER_EXCLUDED)
             creation->member_states[rank] = survives ? MEMBER_EXPECTED : MEMBER_SUSPECT;
     }
-    creation->id =
-        id_derive(&shrink->parent->creation.id, ID_FOR_SHRINK, shrink->decision.nonce, 0);
+    creation->id = id_derive(&shrink->parent->creation.id, FOR_SHRINK, shrink->decision.nonce, 0);
     creation->absentees = shrink->decision.absentees;
     /* Until the successor is created, this node may yet give it up and vote again. */
     child->monitor.peers.has_voted = true;
@@ -190,7 +188,8 @@ static tutti_status await_commit(const struct shrink *shrink) {
     const struct node_agree *node = &shrink->node;
     for (int64_t start = clock_now(); node_agree_outcome(node) == OUTCOME_NONE;
          clock_back_off(start))
-        if (peers_is_dead(node->peers, shrink->leader) || clock_now() - start > node->longest_round)
+        if (peers_dead(node->peers) & BIT(shrink->leader) ||
+            clock_now() - start > node->longest_round)
             return FAIL(TUTTI_ERR_PEER_LOST, "rank %d was lost at the end of the shrink",
                         layout_global_rank(node->peers->layout, shrink->leader));
     return node_agree_check(node);
@@ -311,8 +310,8 @@ static void release_if_failed(tutti_comm *parent) {
 tutti_status shrink_refuse(tutti_comm *parent, uint64_t excluded, tutti_status status) {
     struct shrink shrink = {parent, .parents_aborts = atomic_load(&parent->aborts)};
     int64_t timeout = parent->settings.timeout_ms * MILLISECOND;
-    struct node_agree node = {&parent->monitor.peers, .excluded = excluded, .timeout = timeout,
-                              .longest_round = timeout};
+    struct node_agree node = {&parent->monitor.peers, &parent->layout, .excluded = excluded,
+                              .timeout = timeout, .longest_round = timeout};
     return node_agree_refuse(&node, (struct interrupt){check_aborts, &shrink}, status);
 }
 
@@ -331,6 +330,7 @@ tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt) {
     find_suspects(parent, member_states);
     shrink.node =
         (struct node_agree){&parent->monitor.peers,
+                            &parent->layout,
                             list,
                             shrink_ranks_in(child, MEMBER_EXCLUDED),
                             shrink_ranks_in(child, MEMBER_SUSPECT),

@@ -3,7 +3,7 @@
    allocations. */
 #include <stdlib.h>
 
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 #include "control/oob/links.h"
 #include "core/comm.h"
 
@@ -27,7 +27,7 @@ static tutti_status lay_out_child(tutti_comm *child, struct split_args *all) {
     qsort(all, (size_t)size, sizeof *all, compare_args);
     for (int rank = 0; rank < size; rank++)
         ranks[rank] = all[rank].rank;
-    creation->id = id_derive(&creation->parent->creation.id, ID_FOR_SPLIT, creation->split_number,
+    creation->id = id_derive(&creation->parent->creation.id, FOR_SPLIT, creation->split_number,
                              creation->color);
     return comm_lay_out_child(child, ranks, size);
 }
@@ -46,6 +46,7 @@ static tutti_status attach_children(tutti_comm *child, struct oob *oob, struct s
     tutti_status status;
     TRY(oob_vote(oob, all ? error_raise(&creation->error)
                           : error_from_errno("allocate the list of ranks")));
+    atomic_store(&creation->parent->known_splits, creation->split_number - 1);
     TRY(oob_allgather(oob, OOB_ALL, &own, all, sizeof own));
     uint64_t subject = inbox_subject(creation->split_number, INBOX_SPLIT);
     struct deadline deadline = oob_deadline(oob, CONNECT_TIMEOUT);
@@ -85,6 +86,7 @@ tutti_status split_attach(tutti_comm *child, struct interrupt interrupt) {
         oob_end_split(&oob);
         status = error_raise(&error);
     }
+    comm_end_split(child, status);
     /* The ranks may no longer agree on how many splits there have been. */
     if (status == TUTTI_ERR_TIMEOUT && oob.error.status == status &&
         peers_status(oob.peers) == TUTTI_OK)

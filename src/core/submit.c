@@ -66,11 +66,11 @@ static void record_counts(struct call_log *log, const struct call *call, int ran
         call->table + (collectives[signature->kind].send_shares ? 0 : ranks);
     size_t list = signature->counts_digest % COUNT_LISTS,
            element = tutti_type_size(signature->type);
-    if (ranks > TRACKED_PEERS || LOG_GET(log->count_lists[list].digest) == signature->counts_digest)
+    if (ranks > TRACKED_PEERS || LOG_GET(log->digests[list]) == signature->counts_digest)
         return;
     for (int rank = 0; rank < ranks; rank++)
-        LOG_SET(log->count_lists[list].counts[rank], shares[rank].bytes / element);
-    LOG_SET(log->count_lists[list].digest, signature->counts_digest);
+        LOG_SET(log->counts[list][rank], shares[rank].bytes / element);
+    LOG_SET(log->digests[list], signature->counts_digest);
 }
 
 /* A call on the caller's thread blocks it. But once host streams have calls, their waits cannot be
@@ -98,7 +98,7 @@ record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stre
         return status;
     call_log_block(log, NOT_BLOCKED);
     while (status != TUTTI_OK && count-- > 0)
-        atomic_fetch_sub(call_log_counter(log, &calls[count].signature), 1);
+        atomic_fetch_sub(call_counter(log, &calls[count].signature), 1);
     return status;
 }
 

@@ -37,10 +37,10 @@ struct fault {
 
 /* What slow waits tell the control thread, again and again. It clears the marks at each round. */
 struct slow_wait {
-    uint64_t call[2];   /* SLOW_WORD(number, hash), then FLAG_OF(hash, number) */
-    uint64_t marks[64]; /* by the place that is awaited */
-    uint64_t far_mark;  /* of the net route */
-    int64_t far_rank;   /* or -1 */
+    uint64_t call[2];     /* SLOW_WORD(number, hash), then FLAG_OF(hash, number) */
+    uint64_t marks[64];   /* by the local rank that is awaited */
+    uint64_t remote_mark; /* of a wait for another node */
+    int64_t remote_rank;  /* or -1 */
 };
 
 /* Why a failed call keeps its stream waiting. */
@@ -83,6 +83,10 @@ static inline void abort_page_end_hold(struct abort_page *abort_page, uint64_t r
     __atomic_fetch_and(&abort_page->holds, ~reason, __ATOMIC_SEQ_CST);
 }
 
+static inline bool abort_page_has_fault(const struct abort_page *abort_page) {
+    return __atomic_load_n(&abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE;
+}
+
 /* False if the two words do not belong together. */
 static inline bool abort_page_read_call(const uint64_t words[2], uint64_t *number, uint64_t *hash) {
     uint64_t first = __atomic_load_n(&words[0], __ATOMIC_RELAXED);
@@ -115,11 +119,11 @@ static inline struct slow_wait *abort_page_slow_call(struct abort_page *abort_pa
     return slow;
 }
 
-static inline void abort_page_far_wait(struct abort_page *abort_page, uint64_t number,
-                                       uint64_t hash, int rank, int64_t waited) {
+static inline void abort_page_remote_wait(struct abort_page *abort_page, uint64_t number,
+                                          uint64_t hash, int rank, int64_t waited) {
     struct slow_wait *slow = abort_page_slow_call(abort_page, number, hash);
-    __atomic_store_n(&slow->far_rank, rank, __ATOMIC_RELAXED);
-    __atomic_store_n(&slow->far_mark, SLOW_MARK(waited, number), __ATOMIC_RELAXED);
+    __atomic_store_n(&slow->remote_rank, rank, __ATOMIC_RELAXED);
+    __atomic_store_n(&slow->remote_mark, SLOW_MARK(waited, number), __ATOMIC_RELAXED);
 }
 #endif
 

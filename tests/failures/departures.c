@@ -17,7 +17,7 @@ static void leaves_while_needed(struct rank *rank) {
     if (rank->index == 0)
         CHECK_STATUS(fatal_attempt(rank, batch), TUTTI_ERR_PEER_LOST);
     const tutti_failure failure = expect_failure(rank, TUTTI_ERR_PEER_LOST, RANK(2));
-    CHECK(call->collective >= SEND || failure.call == 2);
+    CHECK(failure.call == (call->collective >= SEND ? 0 : 2));
     CHECK_ERROR_SAYS("destroyed its communicator, but rank 0 needs it");
     finish_failed(rank, batch);
 }

@@ -45,10 +45,12 @@ static void close_rank(void) {
 
 static struct snapshot waiting_in(collective kind, int peer) {
     const struct signature call = {kind, TUTTI_F32, .count = 8};
-    struct snapshot snapshot = {.blocked = BLOCKED_IN_CALL, .asked = 1, .answer = call};
+    struct snapshot snapshot = {
+        .blocked = BLOCKED_IN_CALL, .asked = 1, .answer = call, .rank = OWN_RANK, .ranks = RANKS};
     snapshot.is_known = snapshot.has_answer = true;
     snapshot.begun[BLOCKED_IN_CALL] = 1;
-    snapshot.waits[0] = snapshot.waits[1] = (struct snapshot_wait){1, 0, peer, true, true, call};
+    snapshot.waits[0] = snapshot.waits[1] =
+        (struct wait_info){1, 0, 0, peer, true, true, true, call};
     snapshot.waits[1].number = 0;
     snapshot.transfers[0][peer] = 1;
     return snapshot;
@@ -61,23 +63,21 @@ static void check_blame(const struct blame *blame) {
 
 /* Every kind of analysis. Gives whether that found a mismatch. */
 static bool analyse_snapshots(void) {
-    struct analysis analysis;
-    struct blame blame = {0};
-    REQUIRE(analysis_open(&analysis, &layout, members));
-    analysis.hears_other_nodes = true;
+    struct analysis analysis = {&layout, members, .hears_other_nodes = true};
+    REQUIRE(analysis_open(&analysis));
     for (int rank = 0; rank < RANKS; rank++)
-        health_latest_snapshot(&monitor.peers, rank, &analysis.snapshots[rank]);
+        analysis.snapshots[rank] = health_latest_snapshot(&monitor.peers, rank);
     analysis.snapshots[OWN_RANK] = waiting_in(ALLREDUCE, 0);
-    const bool differ = analysis_find_mismatch(&analysis, 1, &blame);
+    const bool differ = analysis_find_mismatch(&analysis, 1);
     for (int in = NOT_BLOCKED; in < BLOCKED_KINDS; in++) {
-        const struct timed_out_wait wait = {in ? in : BLOCKED_IN_CALL, in == BLOCKED_IN_CALL,
-                                            .peer = 0};
-        check_blame(&blame);
-        analysis_find_stragglers(&analysis, &wait, &blame);
+        analysis.wait =
+            (struct timed_out_wait){in ? in : BLOCKED_IN_CALL, in == BLOCKED_IN_CALL, .peer = 0};
+        check_blame(&analysis.blame);
+        analysis_find_stragglers(&analysis);
     }
     if (analysis_find_deadlock(&analysis))
-        analysis_explain_deadlock(&analysis, &blame);
-    check_blame(&blame);
+        analysis_explain_deadlock(&analysis);
+    check_blame(&analysis.blame);
     analysis_close(&analysis);
     return differ;
 }

@@ -132,11 +132,10 @@ static bool parse_id(struct input input) {
     REQUIRE(addresses_count(&job.home.addresses) <= MAX_ADDRESSES);
     for (int i = 0; i < addresses_count(&job.home.addresses); i++) {
         union socket_address address = addresses_at(&job.home.addresses, i, job.home.ports[0]);
-        char name[INET6_ADDRSTRLEN];
-        REQUIRE(address_text(&address, name));
+        REQUIRE(address_name(&job.home.addresses, i).text[0]);
         addresses_add(&distinct, &address.any);
     }
-    struct job_id child = id_derive(&job, ID_FOR_SPLIT, 1, 0);
+    struct job_id child = id_derive(&job, FOR_SPLIT, 1, 0);
     memcpy(&id, &child, sizeof id);
     REQUIRE(id_read(&id, &job) == TUTTI_OK);
     return true;

@@ -9,7 +9,7 @@
 #include "support/test_clock.h"
 #include "support/worker.h"
 
-enum { COMMS = 50, SIBLINGS = 4, SPLITS = 16, ROUNDS = 48 };
+enum { COMMS = 50, SIBLINGS = 4, SPLITS = 40, ROUNDS = 48 };
 
 /* Of all ranks in their order: from an id, or else by a split. */
 static tutti_comm *make_comm(struct rank *rank, tutti_comm *parent) {

@@ -160,7 +160,7 @@ static tutti_status send_hello(int family, const struct hello *hello) {
     assert_true(is_local || listener_open(&leader.remote, &home.ip.any, home.length, -1));
     struct conn conn = connect_to((is_local ? &leader.local : &leader.remote)->socket, NULL);
     conn.handshake = (struct handshake){
-        .is_caller = true, .key = id_key(&id, is_local ? ID_FOR_NODE : ID_FOR_RENDEZVOUS, 0)};
+        .is_caller = true, .key = id_key(&id, is_local ? FOR_NODE : FOR_RENDEZVOUS, 0)};
     assert_int_equal(pthread_create(&thread, NULL, lead, NULL), 0);
     assert_int_equal(conn_finish_handshake(&conn, patiently()), TUTTI_OK);
     assert_int_equal(conn_send(&conn, hello, sizeof *hello, -1, patiently()), TUTTI_OK);

@@ -13,10 +13,9 @@ static uint64_t record(struct signature signature) {
 }
 
 static const char *describe(uint64_t hash) {
-    static char words[256];
-    struct text text = text_over(words, sizeof words);
-    call_log_describe(&call_log, hash, &text);
-    return words;
+    static struct phrase name;
+    name = call_log_name(&call_log, hash);
+    return name.text;
 }
 
 static void a_hash_gives_its_description(void **state) {

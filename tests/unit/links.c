@@ -26,12 +26,6 @@ static bool receive(struct frame frame, const void *body) {
     return is_sound;
 }
 
-static void send_news(void) {
-    context_lock();
-    news_send(&monitor);
-    context_unlock();
-}
-
 /* Skips its body. */
 static struct frame next_frame(void) {
     static char body[1 << 16];
@@ -56,7 +50,7 @@ static int open_rank(void **state) {
     far = conn_over(ends[1]);
     assert_true(receive((struct frame){FRAME_HELLO, .from = SINGLE}, ""));
     links_find(&monitor.peers, SINGLE)->out = &out;
-    send_news();
+    news_send(&monitor);
     return next_frame().kind != FRAME_HELLO;
 }
 
@@ -132,10 +126,10 @@ static void a_failure_is_passed_on_before_a_departure(void **state) {
     } body = {.failure.error.status = TUTTI_ERR_ABORTED};
     peers_adopt_failure(&monitor.peers, &body.failure);
     assert_true(receive(news_of(FRAME_DEPARTURES, CROWDED), departures));
-    send_news();
+    news_send(&monitor);
     assert_int_equal(next_frame().kind, FRAME_FAILURE);
     assert_int_equal(next_frame().kind, FRAME_DEPARTURES);
-    send_news();
+    news_send(&monitor);
     assert_false(conn_has_input(&far));
 }
 

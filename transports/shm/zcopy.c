@@ -154,20 +154,13 @@ static uint64_t peers_at_work(const struct shm *shm, uint32_t opening) {
     return unfinished & ~atomic_load(revoked_mask(shm, opening));
 }
 
-static bool any_is_alive(const struct shm *shm, uint64_t peers) {
-    for (; peers; peers &= peers - 1)
-        if (!peers_is_dead(shm->peers, __builtin_ctzll(peers)))
-            return true;
-    return false;
-}
-
 /* A stopped process may never finish, so `recv` is made private: that process then writes only to
    its own mapping. */
 static void exclude_processes(const struct shm *shm, const struct call *call, uint32_t opening) {
     for (int64_t start = clock_now();
          peers_at_work(shm, opening) && clock_now() - start < UNSHARE_DELAY;)
         clock_back_off(start);
-    if (any_is_alive(shm, peers_at_work(shm, opening)) &&
+    if (peers_at_work(shm, opening) & ~peers_dead(shm->peers) &&
         slab_unshare(call->recv_region->slab, shm->rank, call->recv, call->recv_bytes) != TUTTI_OK)
         log_line(LOG_WARN, "a stopped peer may still write to the failed call's recv: %s",
                  tutti_last_error());

@@ -23,7 +23,7 @@ static tutti_status listen_or_dial(struct rendezvous *self) {
         (status = listener_open_tcp(&self->remote, home.ports, -1)) != TUTTI_OK)
         return FAIL(status, "it %s", tutti_last_error());
     if (self->is_away)
-        dialer_start(&self->dialer, home, id_key(self->id, ID_FOR_RENDEZVOUS, 0), -1);
+        dialer_start(&self->dialer, home, id_key(self->id, FOR_RENDEZVOUS, 0), -1);
 done:
     return status;
 }
@@ -45,17 +45,16 @@ void rendezvous_reach_home(struct rendezvous *self, int64_t waited) {
 }
 
 /* The list has room after `via`. */
-static int list_missing(const struct rendezvous *self, int **missing) {
+static int list_missing(const struct rendezvous *self) {
     int count = 0;
-    *missing = self->via + self->own.size;
     for (int rank = 0; rank < self->own.size; rank++)
         if (!self->via[rank] && rank != self->own.rank)
-            (*missing)[count++] = rank;
+            self->via[self->own.size + count++] = rank;
     return count;
 }
 
 tutti_status rendezvous_time_out(struct rendezvous *self) {
-    int *missing, count = list_missing(self, &missing);
+    struct phrase missing = name_ranks(self->via + self->own.size, list_missing(self));
     if (self->dialer.count > 0)
         self->obstacle = error_of(dialer_explain(&self->dialer));
     if (self->is_away)
@@ -63,22 +62,22 @@ tutti_status rendezvous_time_out(struct rendezvous *self) {
             TUTTI_ERR_TIMEOUT,
             "%s did not arrive here, and rank %d could not reach the node that made the id, "
             "which must run a rank (see TUTTI_SOCKET_IFNAME and TUTTI_RENDEZVOUS_HOST): %s",
-            name_ranks(missing, count).text, self->own.rank, self->obstacle.text);
-    tutti_private_error("%s did not arrive within %" PRId64 " ms; every rank must use the same id",
-                        name_ranks(missing, count).text, self->settings->timeout_ms);
+            missing.text, self->own.rank, self->obstacle.text);
+    struct text text = error_text();
+    text_add(&text, "%s did not arrive within %" PRId64 " ms; every rank must use the same id",
+             missing.text, self->settings->timeout_ms);
     if (self->remote.is_open)
-        tutti_private_error("%s, and other nodes must be able to reach port %d of this one",
-                            tutti_last_error(), self->remote.port);
+        text_add(&text, ", and other nodes must be able to reach port %d of this one",
+                 self->remote.port);
     else if (self->obstacle.status != TUTTI_OK)
-        tutti_private_error("%s, and be on this node, since %s", tutti_last_error(),
-                            self->obstacle.text);
+        text_add(&text, ", and be on this node, since %s", self->obstacle.text);
     return TUTTI_ERR_TIMEOUT;
 }
 
 void rendezvous_warn(struct rendezvous *self, int64_t waited) {
-    int *missing, count = list_missing(self, &missing);
+    int *missing = self->via + self->own.size;
     if (!self->is_away)
-        warn_of_absence(self->own.rank, waited, "tutti_comm_create", missing, count);
+        warn_of_absence(self->own.rank, waited, "tutti_comm_create", missing, list_missing(self));
     else if (!self->up.is_open && rendezvous_time_out(self) != TUTTI_OK)
         log_line(LOG_WARN, "still trying, but %s", tutti_last_error());
 }

@@ -22,29 +22,19 @@ tutti_status id_make(struct job_id *job) {
 }
 
 /* An id without addresses is still good for one node, and bad settings are refused at creation. */
-static void note_home(struct endpoint *home) {
-    struct settings settings;
-    struct error earlier = error_save();
-    descriptors_reserve_standard();
-    settings_load_interfaces(&settings);
-    addresses_find(settings.interfaces, &home->addresses);
-    error_restore(&earlier);
-}
-
-static void fit_ports(uint16_t *ports) {
-    for (int i = 0; i < MAX_PORTS; i++)
-        ports[i] = (uint16_t)(FIRST_PORT + ports[i] % PORTS);
-}
-
 tutti_status tutti_id_create(tutti_id *id) {
     tutti_status status;
+    struct error earlier = error_save();
+    struct settings settings;
     struct job_id job;
     if (!id)
         return FAIL(TUTTI_ERR_ARGUMENT, "tutti_id_create: id is NULL");
     TRY(id_make(&job));
-    TRY(entropy_fill(job.home.ports, sizeof job.home.ports));
-    fit_ports(job.home.ports);
-    note_home(&job.home);
+    job = id_derive(&job, FOR_RENDEZVOUS, 0, 0); /* which has ports */
+    descriptors_reserve_standard();
+    settings_load_interfaces(&settings);
+    addresses_find(settings.interfaces, &job.home.addresses);
+    error_restore(&earlier);
     memcpy(id, &job, sizeof job);
 done:
     return status;
@@ -64,15 +54,13 @@ struct job_id id_derive(const struct job_id *parent, enum id_purpose purpose, ui
                         int64_t part) {
     struct job_id job = {0};
     uint64_t words[4];
-    for (uint64_t i = 0; i < 4; i++) {
-        const uint64_t label[] = {purpose, number, (uint64_t)part, i};
-        words[i] = siphash(parent->secret, label, sizeof label);
-    }
+    for (uint64_t label[] = {0, purpose, number, (uint64_t)part}; label[0] < 4; label[0]++)
+        words[label[0]] = siphash(parent->secret, label, sizeof label);
     memcpy(job.magic, magic, sizeof magic);
     memcpy(job.address, words, sizeof job.address);
     memcpy(job.secret, words + 2, sizeof job.secret);
-    memcpy(job.home.ports, job.address, sizeof job.home.ports);
-    fit_ports(job.home.ports);
+    for (int i = 0; i < MAX_PORTS; i++)
+        job.home.ports[i] = (uint16_t)(FIRST_PORT + (uint16_t)(words[0] >> 16 * i) % PORTS);
     return job;
 }
 

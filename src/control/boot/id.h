@@ -9,8 +9,7 @@
 
 struct job_id {
     char magic[8];
-    unsigned char
-        address[16]; /* names the local rendezvous socket, which any local user can list */
+    unsigned char address[16]; /* names a socket, which any local user can list */
     unsigned char secret[SIPHASH_KEY_BYTES];
     struct endpoint home; /* where it was made, and the ports that a rank there may open */
 };
@@ -19,14 +18,7 @@ struct job_id {
 tutti_status id_make(struct job_id *job);
 tutti_status id_read(const tutti_id *id, struct job_id *job);
 
-enum id_purpose {
-    ID_FOR_NODE,
-    ID_FOR_RENDEZVOUS,
-    ID_FOR_LINKS,
-    ID_FOR_SPLIT,
-    ID_FOR_AGREEMENT,
-    ID_FOR_SHRINK
-};
+enum id_purpose { FOR_NODE, FOR_RENDEZVOUS, FOR_LINKS, FOR_SPLIT, FOR_AGREEMENT, FOR_SHRINK };
 
 /* Another id, which all holders of `parent` can work out, so that no secret has to travel. It gives
    away nothing about the parent. Its home has ports, but no addresses. */

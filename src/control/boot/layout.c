@@ -27,10 +27,8 @@ static void list_ranks(struct layout *layout) {
     layout->min_local_size = layout->size;
     for (int node = 0; node < layout->nodes; node++) {
         int local_size = layout->starts[node + 1];
-        layout->min_local_size =
-            local_size < layout->min_local_size ? local_size : layout->min_local_size;
-        layout->max_local_size =
-            local_size > layout->max_local_size ? local_size : layout->max_local_size;
+        layout->min_local_size = MIN(layout->min_local_size, local_size);
+        layout->max_local_size = MAX(layout->max_local_size, local_size);
         layout->starts[node + 1] += layout->starts[node];
     }
     for (int rank = 0; rank < layout->size; rank++)
@@ -84,40 +82,35 @@ int layout_list(const struct layout *layout, int node, uint64_t mask, int *ranks
     return count;
 }
 
-static void add_runs(struct text *text, const int *ranks, int count, const char *comma,
-                     int max_runs) {
+static void add_runs(struct text *text, const int *ranks, int count, int runs) {
     text_add(text, count == 1 ? "rank " : "ranks ");
-    for (int first = 0, last = 0; first < count; first = ++last) {
-        if (max_runs-- == 0) {
-            text_add(text, " and %d more", count - first);
-            return;
-        }
+    int first = 0;
+    for (int last = 0; first < count && runs-- > 0; first = ++last) {
         while (last + 1 < count && ranks[last + 1] == ranks[last] + 1)
             last++;
-        text_add(text, "%s%d", first ? comma : "", ranks[first]);
+        text_add(text, "%s%d", first ? "," : "", ranks[first]);
         if (last > first)
             text_add(text, "-%d", ranks[last]);
     }
+    if (first < count)
+        text_add(text, " and %d more", count - first);
 }
 
 void text_add_ranks(struct text *text, const int *ranks, int count) {
-    add_runs(text, ranks, count, ", ", INT_MAX);
+    add_runs(text, ranks, count, INT_MAX);
 }
 
 struct phrase name_ranks(const int *ranks, int count) {
     enum { MAX_RUNS = 8 };
     struct phrase phrase;
     struct text text = text_over(phrase.text, sizeof phrase.text);
-    add_runs(&text, ranks, count, ",", MAX_RUNS);
+    add_runs(&text, ranks, count, MAX_RUNS);
     return phrase;
 }
 
 struct phrase name_node(const struct layout *layout, int node) {
-    struct phrase phrase,
-        ranks = name_ranks(layout_ranks(layout, node), layout_local_size(layout, node));
-    struct text text = text_over(phrase.text, sizeof phrase.text);
-    text_add(&text, "%s (node %d)", ranks.text, node);
-    return phrase;
+    struct phrase ranks = name_ranks(layout_ranks(layout, node), layout_local_size(layout, node));
+    return phrase_of("%s (node %d)", ranks.text, node);
 }
 
 void warn_of_absence(int rank, int64_t waited, const char *function, const int *ranks, int count) {

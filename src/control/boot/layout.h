@@ -5,6 +5,8 @@
 #ifndef CONTROL_BOOT_LAYOUT_H
 #define CONTROL_BOOT_LAYOUT_H
 
+#include <sys/param.h>
+
 #include <tutti/comm.h>
 
 #include "base/clock.h"
@@ -39,6 +41,15 @@ static inline uint64_t layout_local_mask(const struct layout *layout, int node) 
     return UINT64_MAX >> (64 - layout_local_size(layout, node));
 }
 
+/* A rank's bit in the masks of its node. */
+static inline uint64_t layout_bit(const struct layout *layout, int rank) {
+    return BIT(layout->local_rank_of[rank]);
+}
+
+static inline bool layout_is_local(const struct layout *layout, int rank) {
+    return layout->node_of[rank] == layout->node;
+}
+
 /* By local rank. */
 static inline const int *layout_ranks(const struct layout *layout, int node) {
     return layout->ranks + layout->starts[node];
@@ -49,11 +60,15 @@ static inline int layout_global_rank(const struct layout *layout, int local_rank
     return layout_ranks(layout, layout->node)[local_rank];
 }
 
+/* The lowest that a mask of this node names. */
+static inline int layout_first_rank(const struct layout *layout, uint64_t mask) {
+    return layout_global_rank(layout, __builtin_ctzll(mask));
+}
+
 /* Fills `ranks` with those that a mask of the node names, and counts them. */
 int layout_list(const struct layout *layout, int node, uint64_t mask, int *ranks);
 
-/* Node 0 is the tree's root. A node's edge 0 leads to its parent, and the others to its children.
- */
+/* Node 0 is the root. A node's edge 0 leads to its parent, and the others to its children. */
 enum { TREE_FAN_OUT = 8, TREE_EDGES = 1 + TREE_FAN_OUT };
 
 static inline int tree_parent(int node) {
@@ -66,21 +81,23 @@ static inline int tree_neighbour(const struct layout *layout, int node, int edge
     return other < layout->nodes ? other : -1;
 }
 
-/* Such as "rank 4" or "ranks 0-3, 8". The ranks ascend. */
+static inline int tree_children(const struct layout *layout) {
+    return MAX(0, MIN(layout->nodes - 1 - layout->node * TREE_FAN_OUT, TREE_FAN_OUT));
+}
+
+static inline bool tree_has_edge(const struct layout *layout, int node) {
+    return node == tree_parent(layout->node) || tree_parent(node) == layout->node;
+}
+
+/* Such as "ranks 0-3,8". The ranks ascend. */
 void text_add_ranks(struct text *text, const int *ranks, int count);
-
-/* Parts of an error message, such as "ranks 0-3,8 and 40 more" and "ranks 8-15 (node 1)". */
-struct phrase {
-    char text[192];
-};
-
+/* For errors, such as "ranks 0-3,8 and 40 more" and "ranks 8-15 (node 1)". */
 struct phrase name_ranks(const int *ranks, int count);
 struct phrase name_node(const struct layout *layout, int node);
 
 /* After this long, a wait logs whom it is for. */
 static inline int64_t warning_time(int64_t timeout_ms) {
-    enum { LONGEST_MS = 60000 };
-    return (timeout_ms / 2 < LONGEST_MS ? timeout_ms / 2 : LONGEST_MS) * MILLISECOND;
+    return time_clamp(timeout_ms / 2 * MILLISECOND, 0, 60 * SECOND);
 }
 
 /* Logs that `rank` has been kept waiting by those, in the public `function`. */

@@ -1,7 +1,6 @@
 /* A node's leader, and the ranks that connect to it. */
 #include "control/boot/rendezvous.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/un.h>
@@ -12,12 +11,11 @@
    opens a port. A process that has been part of a job on several nodes hardly does. */
 #define LOCAL_WAIT (500 * MILLISECOND)
 #define SHORT_LOCAL_WAIT (5 * MILLISECOND)
-/* How long it stays to tell of a rank that does not fit the job, or to tell the home of any
- * failure. */
+/* How long it stays to tell of a rank that does not fit the job, or the home of any failure. */
 #define MISFIT_LINGER (2 * SECOND)
 #define HOME_LINGER (300 * MILLISECOND)
 
-static atomic_bool has_spanned_nodes;
+static _Atomic bool has_spanned_nodes;
 
 static bool leads(const struct rendezvous *self) {
     return self->leader == self->own.rank;
@@ -34,14 +32,12 @@ static struct deadline deadline_of(const struct rendezvous *self) {
 static tutti_status connect_to_leader(struct rendezvous *self, const void *name, socklen_t length) {
     struct conn *conn = &self->up;
     *conn = conn_over(socket_open(AF_UNIX, SOCK_STREAM));
-    conn->handshake =
-        (struct handshake){.is_caller = true, .key = id_key(self->id, ID_FOR_NODE, 0)};
+    conn->handshake = (struct handshake){true, .key = id_key(self->id, FOR_NODE, 0)};
     if (conn->error || bind(conn->socket, name, sizeof(sa_family_t)) < 0 ||
         connect(conn->socket, name, length) < 0) {
         conn_close(conn);
-        return errno == ECONNREFUSED || errno == EAGAIN
-                   ? TUTTI_IN_PROGRESS
-                   : error_from_errno("connect to another rank");
+        bool may_come = errno == ECONNREFUSED || errno == EAGAIN;
+        return may_come ? TUTTI_IN_PROGRESS : error_from_errno("connect to another rank");
     }
     if (!socket_is_own_user(conn->socket))
         return FAIL(TUTTI_ERR_UNSUPPORTED,
@@ -155,7 +151,7 @@ static void receive_hello(struct rendezvous *self, int index) {
         if (rendezvous_fail(self, check_hello(self, &hello, is_local(conn))) != TUTTI_OK)
             return;
         self->via[hello.rank] = 1 + index;
-        conn_post(&self->up, (struct frame){FRAME_DATA, .bytes = sizeof hello}, &hello);
+        conn_post(&self->up, DATA_FRAME(hello), &hello);
     } else if (conn->peer != NO_RANK || status != TUTTI_ERR_PEER_LOST) {
         rendezvous_fail(self, status == TUTTI_ERR_TIMEOUT ? rendezvous_time_out(self) : status);
     }
@@ -188,25 +184,24 @@ static bool admit(struct rendezvous *self, struct listener *listener, enum id_pu
 }
 
 static void reach_home(struct rendezvous *self, int64_t waited) {
-    int64_t wait = self->own.size > TUTTI_MAX_NODE_RANKS ? 0
-                   : has_spanned_nodes                   ? SHORT_LOCAL_WAIT
-                                                         : LOCAL_WAIT;
+    int64_t wait = has_spanned_nodes ? SHORT_LOCAL_WAIT : LOCAL_WAIT;
     bool is_early = waited < time_clamp(wait, 0, self->settings->timeout_ms * MILLISECOND / 2);
-    if (self->up.is_open || self->remote.is_open || is_early)
+    if (self->up.is_open || self->remote.is_open ||
+        (is_early && self->own.size <= TUTTI_MAX_NODE_RANKS))
         return;
     rendezvous_reach_home(self, waited);
     struct hello hello = self->own;
     for (hello.rank = 0; self->up.is_open && hello.rank < hello.size; hello.rank++)
         if (self->via[hello.rank] || hello.rank == self->own.rank)
-            conn_post(&self->up, (struct frame){FRAME_DATA, .bytes = sizeof hello}, &hello);
+            conn_post(&self->up, DATA_FRAME(hello), &hello);
     if (self->error.status != TUTTI_OK)
         conn_send_error(&self->up, &self->error);
 }
 
 /* Whether it must stay after a failure. One that came from the home needs no more telling. */
 static bool lingers(const struct rendezvous *self, int64_t since_failure) {
-    bool is_misfit =
-        self->error.status == TUTTI_ERR_MISMATCH || self->error.status == TUTTI_ERR_UNSUPPORTED;
+    tutti_status status = self->error.status;
+    bool is_misfit = status == TUTTI_ERR_MISMATCH || status == TUTTI_ERR_UNSUPPORTED;
     int64_t time = is_misfit ? MISFIT_LINGER : self->dialer.count > 0 ? HOME_LINGER : 0;
     return since_failure < time && !self->up.is_open;
 }
@@ -222,8 +217,8 @@ static tutti_status await_home(struct rendezvous *self) {
 static tutti_status lead(struct rendezvous *self, bool only_local) {
     int64_t start = clock_now(), busy_at = start, failed_at = 0, end = deadline_of(self).at;
     for (bool has_warned = false;; clock_back_off(busy_at - MILLISECOND)) {
-        bool is_busy = admit(self, &self->local, ID_FOR_NODE);
-        is_busy |= self->remote.is_open && admit(self, &self->remote, ID_FOR_RENDEZVOUS);
+        bool is_busy = admit(self, &self->local, FOR_NODE);
+        is_busy |= self->remote.is_open && admit(self, &self->remote, FOR_RENDEZVOUS);
         int64_t now = clock_now();
         if (only_local ? !is_busy : self->arrived >= self->expected)
             break;
@@ -243,6 +238,16 @@ static tutti_status lead(struct rendezvous *self, bool only_local) {
     return TUTTI_OK;
 }
 
+/* A descriptor goes only to the node's own ranks. */
+static tutti_status send_down(struct rendezvous *self, const void *data, size_t bytes,
+                              int descriptor) {
+    tutti_status status = TUTTI_OK;
+    for (int i = 0; i < self->count && status == TUTTI_OK; i++)
+        if (self->down[i].is_open && (descriptor < 0 || is_local(&self->down[i])))
+            status = conn_send(&self->down[i], data, bytes, descriptor, deadline_of(self));
+    return rendezvous_fail(self, status);
+}
+
 tutti_status rendezvous_run(struct rendezvous *self, bool only_local) {
     tutti_status status = rendezvous_fail(self, leads(self) ? lead(self, only_local) : join(self));
     stop_listening(self);
@@ -250,11 +255,7 @@ tutti_status rendezvous_run(struct rendezvous *self, bool only_local) {
         conn_close(&self->up);
     else if (leads(self) && !only_local && status == TUTTI_OK)
         has_spanned_nodes = true;
-    for (int i = 0; i < self->count && status == TUTTI_OK; i++)
-        if (self->down[i].is_open)
-            status = conn_send(&self->down[i], &self->leader, sizeof self->leader, -1,
-                               deadline_of(self));
-    return rendezvous_fail(self, status);
+    return status == TUTTI_OK ? send_down(self, &self->leader, sizeof self->leader, -1) : status;
 }
 
 /* Items go up one by one, in the order of their ranks, and come down together. */
@@ -276,19 +277,13 @@ tutti_status rendezvous_allgather(void *context, const void *mine, void *all, si
     }
     if (self->up.is_open)
         TRY(conn_receive(&self->up, all, all_bytes, NULL, deadline));
-    for (int i = 0; i < self->count; i++)
-        if (self->down[i].is_open)
-            TRY(conn_send(&self->down[i], all, all_bytes, -1, deadline));
+    TRY(send_down(self, all, all_bytes, -1));
 done:
     return rendezvous_fail(self, status);
 }
 
 tutti_status rendezvous_share_fd(struct rendezvous *self, int *descriptor) {
-    struct deadline deadline = deadline_of(self);
-    tutti_status status =
-        leads(self) ? TUTTI_OK : conn_receive(&self->up, NULL, 0, descriptor, deadline);
-    for (int i = 0; i < self->count && status == TUTTI_OK; i++)
-        if (self->down[i].is_open && is_local(&self->down[i]))
-            status = conn_send(&self->down[i], "", 0, *descriptor, deadline);
-    return rendezvous_fail(self, status);
+    if (leads(self))
+        return send_down(self, "", 0, *descriptor);
+    return rendezvous_fail(self, conn_receive(&self->up, NULL, 0, descriptor, deadline_of(self)));
 }

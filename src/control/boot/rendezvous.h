@@ -47,8 +47,7 @@ struct rendezvous {
 tutti_status rendezvous_open(struct rendezvous *self);
 void rendezvous_close(struct rendezvous *self);
 
-/* Waits for all ranks. If `only_local`, all of the node's have opened it, and others do not matter.
- */
+/* Waits for all ranks. If `only_local`, the node's have opened it, and others do not matter. */
 tutti_status rendezvous_run(struct rendezvous *self, bool only_local);
 /* Keeps the first failure, and tells the others. Gives that one. */
 tutti_status rendezvous_fail(struct rendezvous *self, tutti_status status);

@@ -3,18 +3,15 @@
 #ifndef CONTROL_HEALTH_ANALYSIS_H
 #define CONTROL_HEALTH_ANALYSIS_H
 
-#include "control/health/explain.h"
+#include "control/health/node_health.h"
+#include "device/device.h"
 
-enum { CLAUSE_SIZE = 224 };
-
-struct analysis {
-    const struct layout *layout;
-    const struct member *members;
-    bool hears_other_nodes;
-    /* Each has room for all ranks. */
-    struct snapshot *snapshots;
-    char (*clauses)[CLAUSE_SIZE]; /* what is to be said of a rank, or "" */
-    int *blamed, *group;
+/* Who a rank is. */
+struct member {
+    uint64_t status_key, gpu; /* the second is its device's identity */
+    int pid;
+    bool on_gpu;
+    char device[DEVICE_NAME_SIZE], host[64];
 };
 
 /* A wait of this rank's that has gone on for too long. */
@@ -26,38 +23,40 @@ struct timed_out_wait {
     const char *what; /* the allocation, or NULL */
 };
 
-/* False without memory. analysis_close takes a zeroed analysis too. */
-bool analysis_open(struct analysis *analysis, const struct layout *layout,
-                   const struct member *members);
-void analysis_close(struct analysis *analysis);
+struct analysis {
+    const struct layout *layout;
+    const struct member *members;
+    bool hears_other_nodes;
+    struct timed_out_wait wait; /* for the search for stragglers */
+    struct blame blame;         /* of a finding */
+    /* Each has room for all ranks. */
+    struct snapshot *snapshots, *own; /* the second is this rank's among them */
+    struct phrase *clauses;           /* what is to be said of a rank, or "" */
+    int *blamed, *group;
+};
 
-static inline struct text analysis_clause(struct analysis *analysis, int rank) {
-    return text_over(analysis->clauses[rank], CLAUSE_SIZE);
-}
+/* Makes the room, given the layout. False without memory. analysis_close follows in any case. */
+bool analysis_open(struct analysis *analysis);
+void analysis_close(struct analysis *analysis);
 
 /* Adds "WHO CLAUSE" for each group of ranks with one clause, the smallest group first, and clears
    the clauses. Gives the number of groups. With `members` it names processes. */
-int analysis_list(struct analysis *analysis, const struct member *members, const char *separator,
-                  struct text *text);
+int analysis_list(struct analysis *analysis, const struct member *members, struct text *text);
+/* Blames the ranks that have a clause, except the largest group's if `spares_most`. Gives the start
+   of the sentence, in this thread's last error. */
+struct text analysis_blame(struct analysis *analysis, uint64_t call, bool spares_most);
 
-/* The ranks that have a clause, except the largest group's if `spares_most`. */
-struct blame analysis_blame(struct analysis *analysis, uint64_t call, bool spares_most);
+/* Each gives true if it has a finding. That is the blame, and this thread's last error. */
+bool analysis_find_mismatch(struct analysis *analysis, uint64_t call);
+bool analysis_find_stragglers(struct analysis *analysis);
+bool analysis_all_present(const struct analysis *analysis);
 
-/* Each of these gives true if it has a finding. Then *blame is set, and lasts as long as the
-   analysis, and the sentence is this thread's last error. */
-
-/* analysis.c */
-bool analysis_find_mismatch(struct analysis *analysis, uint64_t call, struct blame *blame);
-
-/* stragglers.c */
-bool analysis_find_stragglers(struct analysis *analysis, const struct timed_out_wait *timed_out,
-                              struct blame *blame);
-bool analysis_all_present(const struct analysis *analysis, const struct timed_out_wait *timed_out);
-
-/* deadlock.c. It needs the counts for each peer. The first gives 0 unless this rank waits for
-   itself through others, and then a number that stays the same for as long as none of them moves.
- */
+/* These need the counts for each peer. The first gives 0 unless this rank waits for itself through
+   others, and then a number that stays the same for as long as none of them moves. */
 uint64_t analysis_find_deadlock(const struct analysis *analysis);
-void analysis_explain_deadlock(struct analysis *analysis, struct blame *blame);
+void analysis_explain_deadlock(struct analysis *analysis);
+
+/* Such as "rank 3 (process 77 on gpu12)", or without `members` "ranks 0-1,3". The ranks ascend. */
+void explain_who(struct text *text, const struct member *members, const int *ranks, int count);
 
 #endif

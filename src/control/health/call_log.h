@@ -18,8 +18,7 @@ enum { BLOCKED_KINDS = 4, LOGGED_CALLS = 1024, LOGGED_SIGNATURES = 512, COUNT_LI
 enum { TRACKED_PEERS = TUTTI_MAX_NODE_RANKS };
 
 struct call_log {
-    _Alignas(64) _Atomic uint64_t
-        begun[BLOCKED_KINDS]; /* how many collectives, allocations and splits */
+    _Alignas(64) _Atomic uint64_t begun[BLOCKED_KINDS]; /* collectives, allocations and splits */
     _Atomic uint64_t blocked; /* a serial number times BLOCKED_KINDS, plus its kind */
     _Atomic uint64_t last_hash;
     _Atomic int32_t last_kind, last_peer; /* which the hash of a send or receive leaves out */
@@ -30,9 +29,8 @@ struct call_log {
     struct logged_signature {
         _Atomic uint64_t shape, count, counts_digest;
     } signatures[LOGGED_SIGNATURES]; /* by hash, since a kernel reports no more than that */
-    struct {
-        _Atomic uint64_t digest, counts[TRACKED_PEERS];
-    } count_lists[COUNT_LISTS]; /* of recent variable collectives, by digest */
+    /* Of recent variable collectives, by digest. */
+    _Atomic uint64_t digests[COUNT_LISTS], counts[COUNT_LISTS][TRACKED_PEERS];
 };
 
 #define LOG_GET(field) atomic_load_explicit(&(field), memory_order_acquire)
@@ -44,18 +42,16 @@ static inline uint64_t call_log_note(struct call_log *log, const struct signatur
     uint64_t shape = signature_shape(call), count = call->count, digest = call->counts_digest;
     uint64_t hash = signature_hash_of(shape, count, digest);
     struct logged_signature *entry = &log->signatures[hash % LOGGED_SIGNATURES];
-    int32_t kind = (int32_t)call->kind, peer = call->root;
     atomic_store_explicit(&entry->shape, shape, memory_order_relaxed);
     atomic_store_explicit(&entry->count, count, memory_order_relaxed);
     atomic_store_explicit(&entry->counts_digest, digest, memory_order_relaxed);
     LOG_SET(log->last_hash, hash);
-    LOG_SET(log->last_kind, kind);
-    LOG_SET(log->last_peer, peer);
+    LOG_SET(log->last_kind, (int32_t)call->kind);
+    LOG_SET(log->last_peer, call->root);
     return hash;
 }
 
-static inline _Atomic uint64_t *call_log_counter(struct call_log *log,
-                                                 const struct signature *call) {
+static inline _Atomic uint64_t *call_counter(struct call_log *log, const struct signature *call) {
     return collectives[call->kind].pairwise
                ? &log->transfers[call->kind == SEND][call->root % TRACKED_PEERS]
                : &log->begun[BLOCKED_IN_CALL];
@@ -63,7 +59,7 @@ static inline _Atomic uint64_t *call_log_counter(struct call_log *log,
 
 /* Notes and counts it. For a call that is then refused, the counter is taken down again. */
 static inline uint64_t call_log_add(struct call_log *log, const struct signature *call) {
-    _Atomic uint64_t *counter = call_log_counter(log, call);
+    _Atomic uint64_t *counter = call_counter(log, call);
     uint64_t hash = call_log_note(log, call), number = LOG_GET(*counter) + 1;
     if (counter == &log->begun[BLOCKED_IN_CALL])
         LOG_SET(log->hashes[number % LOGGED_CALLS], hash);
@@ -82,14 +78,21 @@ static inline void call_log_begin(struct call_log *log, enum blocked_in kind) {
 }
 
 /* Before the calls of a capture are added. */
-void call_log_note_capture(struct call_log *log);
+static inline void call_log_note_capture(struct call_log *log) {
+    if (!LOG_GET(log->captured_from))
+        LOG_SET(log->captured_from, LOG_GET(log->begun[BLOCKED_IN_CALL]) + 1);
+}
 
 /* How many collectives have a known number. */
-uint64_t call_log_numbered(const struct call_log *log);
+static inline uint64_t call_log_numbered(const struct call_log *log) {
+    uint64_t made = LOG_GET(log->begun[BLOCKED_IN_CALL]), from = LOG_GET(log->captured_from);
+    return from ? from - 1 : made;
+}
+
 /* These are false for what has not come yet, or has been overwritten. */
 bool call_log_hash(const struct call_log *log, uint64_t number, uint64_t *hash);
 bool call_log_find(const struct call_log *log, uint64_t hash, struct signature *signature);
 bool call_log_counts(const struct call_log *log, uint64_t digest, int ranks, uint64_t *counts);
-void call_log_describe(const struct call_log *log, uint64_t hash, struct text *text);
+struct phrase call_log_name(const struct call_log *log, uint64_t hash);
 
 #endif

@@ -2,15 +2,11 @@
 
    A rank is blocked until a peer makes some call. If that peer is blocked too, and so on round to
    the first, none can ever make another. Counts only grow, so snapshots of different ages cannot
-   show such a cycle by mistake. A rank that is not blocked may yet make the call, and is only late.
- */
-#include <inttypes.h>
-
+   show such a cycle by mistake. A rank that is not blocked is only late. */
 #include "control/health/analysis.h"
 
 static bool is_blocked(const struct snapshot *snapshot) {
-    return snapshot->is_known && !snapshot->has_stopped &&
-           snapshot_blocked_in(snapshot) != NOT_BLOCKED;
+    return !snapshot->has_stopped && snapshot_blocked_in(snapshot) != NOT_BLOCKED;
 }
 
 static bool needs(const struct analysis *analysis, int rank, int peer) {
@@ -26,18 +22,17 @@ static bool needs(const struct analysis *analysis, int rank, int peer) {
     if (own->waits[0].is_waiting && is_behind)
         return true;
     /* A send may have finished without its receive, so it counts only while it is seen to wait. */
-    return own->waits[1].is_waiting &&
-           (snapshot_is_ahead(own, rank, other, peer, false) ||
-            (snapshot_is_ahead(own, rank, other, peer, true) &&
-             snapshot_awaits(&own->waits[1], analysis->layout, rank, peer)));
+    bool sends = snapshot_is_ahead(own, other, true) &&
+                 wait_is_for(&own->waits[1], analysis->layout, rank, peer);
+    return sends || (own->waits[1].is_waiting && snapshot_is_ahead(own, other, false));
 }
 
 /* A bit for each rank that this one needs, directly or through others. */
 static uint64_t find_needed(const struct analysis *analysis) {
     uint64_t needed = 0, seen = 0;
-    for (uint64_t rest = UINT64_C(1) << analysis->layout->rank; rest; rest = needed & ~seen) {
+    for (uint64_t rest = BIT(analysis->layout->rank); rest; rest = needed & ~seen) {
         int rank = __builtin_ctzll(rest);
-        seen |= UINT64_C(1) << rank;
+        seen |= BIT(rank);
         for (int peer = 0; peer < analysis->layout->size; peer++)
             needed |= (uint64_t)needs(analysis, rank, peer) << peer;
     }
@@ -53,36 +48,30 @@ uint64_t analysis_find_deadlock(const struct analysis *analysis) {
     return digest | 1;
 }
 
-void analysis_explain_deadlock(struct analysis *analysis, struct blame *blame) {
-    char sentence[ERROR_TEXT_SIZE];
-    struct text text = text_over(sentence, sizeof sentence);
+static void add_clause(struct analysis *analysis, int rank) {
+    const struct snapshot *snapshot = &analysis->snapshots[rank];
+    const char *verb = snapshot_blocked_in(snapshot) > BLOCKED_IN_CALL ? "began" : "called";
+    analysis->clauses[rank] = phrase_of("%s %s", verb, snapshot_name_wait(snapshot).text);
+}
+
+/* The number of the collective in which the rank waits, or 0. */
+static uint64_t call_of(const struct snapshot *snapshot) {
+    return snapshot_blocked_in(snapshot) > BLOCKED_IN_CALL ? 0 : snapshot->waits[0].number;
+}
+
+void analysis_explain_deadlock(struct analysis *analysis) {
     uint64_t needed = find_needed(analysis), call = 0;
-    for (; needed; needed &= needed - 1) {
-        int rank = __builtin_ctzll(needed);
-        const struct snapshot *snapshot = &analysis->snapshots[rank];
-        const struct snapshot_wait *wait = &snapshot->waits[0];
-        struct text clause = analysis_clause(analysis, rank);
-        bool is_in_calls = snapshot_blocked_in(snapshot) == BLOCKED_IN_CALL;
-        text_add(&clause, is_in_calls ? "called " : "began ");
-        snapshot_describe_wait(snapshot, &clause);
-        if (is_in_calls && wait->is_waiting && (call == 0 || wait->number < call))
-            call = wait->number;
+    for (uint64_t rest = needed; rest; rest &= rest - 1) {
+        uint64_t number = call_of(&analysis->snapshots[__builtin_ctzll(rest)]);
+        call = number && (call == 0 || number < call) ? number : call;
     }
     /* Those who only wait beside them still show which call is the usual one. */
-    for (int rank = 0; rank < analysis->layout->size && call > 0; rank++) {
-        const struct snapshot *snapshot = &analysis->snapshots[rank];
-        if (analysis->clauses[rank][0] || !snapshot->waits[0].is_waiting ||
-            snapshot->waits[0].number != call || snapshot_blocked_in(snapshot) > BLOCKED_IN_CALL)
-            continue;
-        struct text clause = analysis_clause(analysis, rank);
-        text_add(&clause, "called ");
-        snapshot_describe_wait(snapshot, &clause);
-    }
-    *blame = analysis_blame(analysis, call, true);
-    if (blame->count == 0)
-        *blame = analysis_blame(analysis, call, false);
-    if (call > 0)
-        text_add(&text, "call %" PRIu64 ": ", call);
-    analysis_list(analysis, NULL, ", ", &text);
-    tutti_private_error("%s; they wait for each other", sentence);
+    for (int rank = 0; rank < analysis->layout->size; rank++)
+        if (needed & BIT(rank) || (call > 0 && call_of(&analysis->snapshots[rank]) == call))
+            add_clause(analysis, rank);
+    struct text text = analysis_blame(analysis, call, true);
+    if (analysis->blame.count == 0)
+        text = analysis_blame(analysis, call, false);
+    analysis_list(analysis, NULL, &text);
+    text_add(&text, "; they wait for each other");
 }

@@ -1,9 +1,8 @@
-/* Collects the snapshots, and has them analysed. */
-#include "control/health/diagnose.h"
-
-#include <stdio.h>
-
+/* Before a mismatch or a timeout fails the communicator, the rank that found it collects a snapshot
+   of every rank, so that the error can name them all. That ends as soon as they have come, or a
+   failure is posted, and always within a fraction of a second. */
 #include "base/log.h"
+#include "control/health/monitor.h"
 
 #define POLL_TIME (5 * MILLISECOND)
 /* How long it waits for a rank that has stopped, has not called yet, or is on a silent node. A node
@@ -26,80 +25,70 @@ tutti_status diagnose(struct monitor *monitor, enum diagnosis_kind kind, tutti_s
     if (kind > diagnosis->kind && monitor->is_watching && peers_status(peers) == TUTTI_OK) {
         *diagnosis = (struct diagnosis){kind, error_of(status), wait, .start = clock_now(),
                                         .since = clock_monotonic() - DIAGNOSIS_SLACK};
-        snprintf(diagnosis->what, sizeof diagnosis->what, "%s", wait.what ? wait.what : "");
-        diagnosis->wait.what = wait.what ? diagnosis->what : NULL;
+        diagnosis->what = phrase_of("%s", wait.what ? wait.what : "");
+        diagnosis->wait.what = wait.what ? diagnosis->what.text : NULL;
         monitor->tracker.is_diagnosing = true;
         health_ask_for_snapshots(peers, kind == DIAGNOSE_MISMATCH ? wait.call : 0, 0);
     }
     pthread_mutex_unlock(&monitor->round_lock);
     if (context_is_own_thread())
         return status;
-    while (peers_status(peers) == TUTTI_OK) {
+    while (peers_status(peers) == TUTTI_OK && monitor->failure == TUTTI_OK) {
         uint32_t wakeups = atomic_load(&peers->state->wakeups);
         monitor_round(monitor);
-        if (monitor->failure != TUTTI_OK)
-            break;
-        peers_sleep(peers, wakeups, POLL_TIME);
+        if (monitor->failure == TUTTI_OK)
+            peers_sleep(peers, wakeups, POLL_TIME);
     }
     return monitor_fail(monitor, status);
 }
 
 /* How long the diagnosis should wait for better than the snapshot that it has of a rank. */
 static int64_t time_for(const struct monitor *monitor, int rank) {
-    struct snapshot snapshot;
-    health_snapshot(&monitor->peers, rank, monitor->diagnosis.since, &snapshot);
+    struct snapshot snapshot = health_snapshot(&monitor->peers, rank, monitor->diagnosis.since);
+    uint64_t asked = atomic_load(&health_of(&monitor->peers)->asked);
     if (monitor->diagnosis.kind == DIAGNOSE_ERROR)
         return DYING_TIME;
     if (!snapshot.is_known)
         return monitor->peers.contacts ? SILENT_TIME : 0;
-    if (snapshot.has_left)
-        return 0;
-    if (monitor->diagnosis.kind == DIAGNOSE_MISMATCH)
-        return snapshot.has_answer &&
-                       snapshot.asked == atomic_load(&health_of(&monitor->peers)->asked)
-                   ? 0
-                   : CALLING_TIME;
-    return snapshot.has_stopped ? STOPPED_TIME : 0;
+    if (monitor->diagnosis.kind != DIAGNOSE_MISMATCH || snapshot.has_left)
+        return snapshot.has_stopped && !snapshot.has_left ? STOPPED_TIME : 0;
+    return snapshot.has_answer && snapshot.asked == asked ? 0 : CALLING_TIME;
 }
 
-/* Gives whether the communicator must fail, with this thread's last error. */
-static bool analyse(struct monitor *monitor, struct analysis *analysis, struct blame *blame) {
-    const struct diagnosis *diagnosis = &monitor->diagnosis;
-    const char *name = monitor->settings->name;
+static bool analyse(struct monitor *monitor, struct analysis *analysis, int64_t since) {
     for (int rank = 0; rank < monitor->layout->size; rank++)
-        health_snapshot(&monitor->peers, rank, diagnosis->since, &analysis->snapshots[rank]);
-    analysis->hears_other_nodes = monitor->peers.contacts != NULL;
-    if (diagnosis->kind == DIAGNOSE_MISMATCH) {
-        analysis_find_mismatch(analysis, atomic_load(&health_of(&monitor->peers)->asked), blame);
-        return true;
-    }
-    if (diagnosis->kind <= DIAGNOSE_SLOWNESS && analysis_all_present(analysis, &diagnosis->wait))
+        analysis->snapshots[rank] = health_snapshot(&monitor->peers, rank, since);
+    if (monitor->diagnosis.kind == DIAGNOSE_MISMATCH)
+        return analysis_find_mismatch(analysis, atomic_load(&health_of(&monitor->peers)->asked));
+    if (!analysis_find_stragglers(analysis))
         return false;
-    if (!analysis_find_stragglers(analysis, &diagnosis->wait, blame))
-        return diagnosis->kind != DIAGNOSE_DELAY;
-    if (diagnosis->kind == DIAGNOSE_DELAY)
-        log_line(LOG_WARN, "still waiting%s%s%s: %s; the timeout is %lld ms",
-                 name[0] ? " on communicator \"" : "", name, name[0] ? "\"" : "",
-                 tutti_last_error(), (long long)monitor->settings->timeout_ms);
-    else
-        tutti_private_error("%s; if it is only slow, raise TUTTI_TIMEOUT_MS", tutti_last_error());
-    return diagnosis->kind != DIAGNOSE_DELAY;
+    if (monitor->diagnosis.kind != DIAGNOSE_DELAY)
+        tutti_private_error("%s; " RAISE_TIMEOUT, tutti_last_error());
+    return true;
 }
 
 static void conclude(struct monitor *monitor) {
-    struct diagnosis *diagnosis = &monitor->diagnosis;
-    struct analysis analysis = {0};
-    struct blame blame = {diagnosis->wait.call, &diagnosis->wait.peer, diagnosis->wait.peer >= 0};
-    bool fails = diagnosis->kind != DIAGNOSE_DELAY;
+    const struct diagnosis *diagnosis = &monitor->diagnosis;
+    const struct timed_out_wait *wait = &diagnosis->wait;
+    const char *name = monitor->settings->name;
+    struct analysis analysis = {monitor->layout, monitor->members, monitor->peers.contacts != NULL,
+                                .wait = *wait};
     /* Silence from a node that does not even acknowledge our bytes is not its ranks' lateness. */
     if (diagnosis->kind == DIAGNOSE_TIMEOUT || diagnosis->kind == DIAGNOSE_SLOWNESS)
         liveness_check_links(monitor, UNACKNOWLEDGED_MS, diagnosis->since);
-    error_raise(&diagnosis->error);
-    if (diagnosis->kind != DIAGNOSE_ERROR &&
-        analysis_open(&analysis, monitor->layout, monitor->members))
-        fails = analyse(monitor, &analysis, &blame);
-    if (fails)
-        monitor_blame(monitor, diagnosis->error.status, blame);
+    bool is_open = diagnosis->kind != DIAGNOSE_ERROR && analysis_open(&analysis);
+    bool has_finding = is_open && analyse(monitor, &analysis, diagnosis->since);
+    bool all_wait = is_open && analysis_all_present(&analysis);
+    if (!has_finding) {
+        analysis.blame = (struct blame){wait->call, &wait->peer, wait->peer >= 0};
+        error_raise(&diagnosis->error);
+    }
+    if (diagnosis->kind == DIAGNOSE_DELAY && has_finding)
+        log_line(LOG_WARN, "still waiting%s: %s; the timeout is %lld ms",
+                 name[0] ? phrase_of(" on communicator \"%s\"", name).text : "", tutti_last_error(),
+                 (long long)monitor->settings->timeout_ms);
+    else if (diagnosis->kind > (all_wait ? DIAGNOSE_SLOWNESS : DIAGNOSE_DELAY))
+        monitor_blame(monitor, diagnosis->error.status, analysis.blame);
     analysis_close(&analysis);
 }
 

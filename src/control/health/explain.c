@@ -1,85 +1,57 @@
 /* Puts faults into words. */
-#include "control/health/explain.h"
-
 #include <inttypes.h>
 
-enum { CALL_TEXT_SIZE = 160 };
+#include "control/health/monitor.h"
 
-static const char *describe(const struct rank_state *state, uint64_t hash, const char *before,
-                            char *call) {
-    struct text text = text_over(call, CALL_TEXT_SIZE);
-    text_add(&text, "%s", before);
-    call_log_describe(&state->log, hash, &text);
-    return call;
-}
-
-static tutti_status explain_length(const struct fault *fault, const struct rank_state *own,
-                                   int rank, int peer) {
+static tutti_status explain_length(const struct monitor *monitor, struct fault fault, int peer) {
     struct signature call;
-    tutti_type type = call_log_find(&own->log, fault->hash, &call) ? call.type : TUTTI_U8;
+    tutti_type type = call_log_find(monitor->log, fault.hash, &call) ? call.type : TUTTI_U8;
     return FAIL(TUTTI_ERR_MISMATCH,
                 "call %" PRIu64 ": in alltoallv, rank %d sends %" PRIu64
                 " x %s to rank %d, which expects %" PRIu64,
-                fault->call, peer, fault->theirs / tutti_type_size(type), tutti_type_name(type),
-                rank, fault->ours / tutti_type_size(type));
+                fault.call, peer, fault.theirs / tutti_type_size(type), tutti_type_name(type),
+                monitor->layout->rank, fault.ours / tutti_type_size(type));
 }
 
-static tutti_status explain_mismatch(const struct fault *fault, const struct rank_state *own,
-                                     const struct rank_state *other, int rank, int peer) {
-    char ours[CALL_TEXT_SIZE], theirs[CALL_TEXT_SIZE];
-    describe(own, fault->hash, "", ours);
-    describe(other, fault->theirs, "", theirs);
-    if (fault->call == 0)
+tutti_status explain_fault(const struct monitor *monitor, struct fault fault) {
+    const struct call_log *peers_log = &health_of(&monitor->peers)->ranks[fault.peer].log;
+    int rank = monitor->layout->rank, peer = layout_global_rank(monitor->layout, (int)fault.peer);
+    struct phrase ours = call_log_name(monitor->log, fault.hash);
+    struct phrase theirs = call_log_name(peers_log, fault.theirs);
+    if (fault.kind == FAULT_LENGTH)
+        return explain_length(monitor, fault, peer);
+    if (fault.kind == FAULT_MISMATCH && fault.call == 0)
         return FAIL(TUTTI_ERR_MISMATCH,
                     "rank %d called send(%s, peer %d), rank %d called recv(%s, peer %d)", peer,
-                    theirs, rank, rank, ours, peer);
-    return FAIL(TUTTI_ERR_MISMATCH, "call %" PRIu64 ": rank %d called %s, rank %d called %s",
-                fault->call, peer, theirs, rank, ours);
-}
-
-tutti_status explain_fault(const struct fault *fault, const struct peers *peers,
-                           const struct member *members, int64_t timeout_ms) {
-    char call[CALL_TEXT_SIZE], number[32];
-    const struct layout *layout = peers->layout;
-    const struct rank_state *own = &health_of(peers)->ranks[layout->local_rank],
-                            *other = &health_of(peers)->ranks[fault->peer];
-    int rank = layout->rank, peer = layout_global_rank(layout, (int)fault->peer),
-        pid = members[peer].pid;
-    struct text text = text_over(number, sizeof number);
-    if (fault->call > 0)
-        text_add(&text, "call %" PRIu64 ": ", fault->call);
-    describe(own, fault->hash, fault->call > 0 ? "" : "a send or receive of ", call);
-    switch (fault->kind) {
-    case FAULT_MISMATCH: return explain_mismatch(fault, own, other, rank, peer);
-    case FAULT_LENGTH: return explain_length(fault, own, rank, peer);
-    case FAULT_UNPAIRED:
-        return FAIL(
-            TUTTI_ERR_MISMATCH,
-            "rank %d waits for itself in %s; put a send to oneself and its receive in one group",
-            rank, call);
-    case FAULT_TIMEOUT:
+                    theirs.text, rank, rank, ours.text, peer);
+    if (fault.kind == FAULT_MISMATCH)
+        return FAIL(TUTTI_ERR_MISMATCH, "call %" PRIu64 ": rank %d called %s, rank %d called %s",
+                    fault.call, peer, theirs.text, rank, ours.text);
+    struct phrase who = phrase_of("rank %d (process %d)", peer, monitor->members[peer].pid);
+    if (fault.call > 0)
+        who = phrase_of("call %" PRIu64 ": %s", fault.call, who.text);
+    else
+        ours = phrase_of("a send or receive of %s", ours.text);
+    if (fault.kind == FAULT_UNPAIRED)
+        return FAIL(TUTTI_ERR_MISMATCH, "rank %d waits for itself in %s; %s", rank, ours.text,
+                    "put a send to oneself and its receive in one group");
+    if (fault.kind == FAULT_TIMEOUT)
         return FAIL(TUTTI_ERR_TIMEOUT,
-                    "%srank %d (process %d) kept rank %d waiting in %s for %" PRId64
-                    " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
-                    number, peer, pid, rank, call, timeout_ms);
-    default:
-        return FAIL(
-            TUTTI_ERR_PEER_LOST,
-            "%srank %d (process %d) destroyed its communicator, but rank %d needs it for %s",
-            number, peer, pid, rank, call);
-    }
+                    "%s kept rank %d waiting in %s for %" PRId64 " ms; " RAISE_TIMEOUT, who.text,
+                    rank, ours.text, monitor->settings->timeout_ms);
+    return FAIL(TUTTI_ERR_PEER_LOST, "%s destroyed its communicator, but rank %d needs it for %s",
+                who.text, rank, ours.text);
 }
 
 void explain_who(struct text *text, const struct member *members, const int *ranks, int count) {
-    enum { MAX_PROCESSES = 8 };
+    enum { MAX_PROCESSES = 8, HOST_BYTES = sizeof members->host };
     text_add(text, "%s", name_ranks(ranks, count).text);
     for (int i = 0; i < count; i++)
-        if (!members ||
-            strncmp(members[ranks[i]].host, members[ranks[0]].host, sizeof members->host) != 0)
+        if (!members || strncmp(members[ranks[i]].host, members[ranks[0]].host, HOST_BYTES) != 0)
             return;
     text_add(text, count == 1 ? " (process" : " (processes");
     for (int i = 0; i < count && i < MAX_PROCESSES; i++)
         text_add(text, "%s %d", i ? "," : "", members[ranks[i]].pid);
-    text_add(text, "%s on %.*s)", count > MAX_PROCESSES ? ", ..." : "", (int)sizeof members->host,
-             members[ranks[0]].host);
+    text_add(text, "%s", count > MAX_PROCESSES ? ", ..." : "");
+    text_add(text, " on %.*s)", HOST_BYTES, members[ranks[0]].host);
 }

@@ -5,110 +5,105 @@
 #define LINGER_TIME (150 * MILLISECOND)
 #define LONG_BLOCK (50 * MILLISECOND)
 
-uint64_t wait_tracker_number(const struct wait_tracker *tracker, const struct call_log *log,
-                             uint64_t number, uint64_t hash) {
+uint64_t wait_tracker_number(const struct wait_tracker *tracker, uint64_t number, uint64_t hash) {
     if (!tracker->kernels_count_phases || number == 0)
         return number;
     if (tracker->heartbeat.started.number > 0 && tracker->heartbeat.started.hash == hash)
         return tracker->heartbeat.started.number;
-    uint64_t made = call_log_numbered(log), found;
-    for (number = made; call_log_hash(log, number, &found); number--)
+    uint64_t made = call_log_numbered(tracker->log), found;
+    for (number = made; call_log_hash(tracker->log, number, &found); number--)
         if (found == hash)
             return number;
     return made + 1;
 }
 
-/* Takes the marks that the waits have left since the last round. False if there are none. */
-static bool take_marks(struct slow_wait *slow, const struct layout *layout, int64_t now,
-                       struct wait_info *wait) {
-    uint64_t number, hash;
-    if (!abort_page_read_call(slow->call, &number, &hash))
-        return false;
-    *wait = (struct wait_info){.number = number, .hash = hash, .peer = -1};
-    for (int local = -1; local < layout->local_size; local++) {
-        uint64_t *word = local < 0 ? &slow->far_mark : &slow->marks[local];
+/* Where kernels count phases, only the call log numbers a wait, and it knows nothing of replays. */
+static void note_wait(struct wait_tracker *tracker, bool pairwise, struct wait_info wait,
+                      int64_t since) {
+    bool is_logged = call_log_hash(tracker->log, wait.number, &(uint64_t){0});
+    wait.is_waiting = true;
+    wait.is_comparable = wait.local_peers && (is_logged || !tracker->kernels_count_phases);
+    wait.is_described = call_log_find(tracker->log, wait.hash, &wait.call);
+    tracker->heartbeat.waits[pairwise] = tracker->marked[pairwise] = wait;
+    tracker->heartbeat.since[pairwise] = since;
+    tracker->marked_at[pairwise] = tracker->heartbeat.now;
+}
+
+/* Takes the marks that the waits have left since the last round. */
+static void take_marks(struct wait_tracker *tracker, struct slow_wait *slow, bool pairwise) {
+    struct wait_info wait = {0};
+    int64_t longest = 0;
+    if (!abort_page_read_call(slow->call, &wait.number, &wait.hash))
+        return;
+    for (int local = -1; local < tracker->layout->local_size; local++) {
+        uint64_t *word = local < 0 ? &slow->remote_mark : &slow->marks[local];
         uint64_t mark = __atomic_load_n(word, __ATOMIC_RELAXED);
-        if (mark == 0 ||
-            (uint16_t)__atomic_exchange_n(word, 0, __ATOMIC_RELAXED) != (uint16_t)number)
+        if (!mark || (uint16_t)(__atomic_exchange_n(word, 0, __ATOMIC_RELAXED) - wait.number))
             continue;
-        int64_t since = now - (int64_t)(mark >> SLOW_CHECK_BITS) * SLOW_TICK_NS;
-        wait->local_peers |= local < 0 ? 0 : UINT64_C(1) << local;
-        if (wait->since != 0 && since >= wait->since)
+        wait.local_peers |= local < 0 ? 0 : BIT(local);
+        if ((int64_t)(mark >> SLOW_CHECK_BITS) <= longest)
             continue;
-        wait->since = since;
-        wait->peer = local < 0 ? __atomic_load_n(&slow->far_rank, __ATOMIC_RELAXED)
-                               : layout_global_rank(layout, local);
+        longest = (int64_t)(mark >> SLOW_CHECK_BITS);
+        wait.peer = local < 0 ? (int)__atomic_load_n(&slow->remote_rank, __ATOMIC_RELAXED)
+                              : layout_global_rank(tracker->layout, local);
     }
-    return wait->since != 0;
+    if (wait.local_peers)
+        wait.number = wait_tracker_number(tracker, wait.number, wait.hash);
+    if (longest > 0)
+        note_wait(tracker, pairwise, wait, tracker->heartbeat.now - longest * SLOW_TICK_NS);
 }
 
-/* A paused kernel leaves its marks once, and then its bell shows that it still waits. The first
-   bell serves every launch that has a collective, and that launch's sends and receives too. */
-static bool is_paused(const struct abort_page *abort_page, bool pairwise, int64_t now,
-                      int64_t *since) {
+/* A paused kernel leaves its marks once, and then its doorbell shows that it still waits. The first
+   doorbell serves every launch that has a collective, and that launch's transfers too. */
+static uint64_t pause_of(const struct abort_page *abort_page, bool pairwise) {
     const struct doorbell *doorbells = __atomic_load_n(&abort_page->doorbells, __ATOMIC_ACQUIRE);
-    for (size_t i = 0; doorbells && i < (pairwise ? abort_page->doorbell_count : 1); i++) {
-        /* The first comes last. */
-        size_t index = pairwise ? abort_page->doorbell_count - 1 - i : 0;
-        uint64_t state = __atomic_load_n(&doorbells[index].state, __ATOMIC_RELAXED);
-        if (state == DOORBELL_IDLE)
-            continue;
-        if (state != DOORBELL_LATE)
-            *since = state == DOORBELL_PAUSED ? now : (int64_t)state;
-        return true;
-    }
-    return false;
+    uint64_t state = DOORBELL_IDLE;
+    for (size_t i = !doorbells ? 0 : pairwise ? abort_page->doorbell_count : 1; i > 0 && !state;)
+        state = __atomic_load_n(&doorbells[--i].state, __ATOMIC_RELAXED);
+    return state;
 }
 
-static void follow_wait(struct wait_tracker *tracker, struct abort_page *abort_page,
-                        const struct call_log *log, const struct layout *layout, bool pairwise) {
-    struct wait_info *wait = &tracker->heartbeat.waits[pairwise], marked;
-    int64_t now = tracker->heartbeat.now;
-    if (take_marks(&abort_page->slow[pairwise], layout, now, &marked)) {
-        if (marked.local_peers)
-            marked.number = wait_tracker_number(tracker, log, marked.number, marked.hash);
-        *wait = marked;
-        tracker->seen_at[pairwise] = now;
-    }
-    int64_t since = wait->since;
-    /* A pause that began after the wait's marks is another wait's. */
-    if (since && is_paused(abort_page, pairwise, now, &since) &&
-        since <= tracker->seen_at[pairwise] + LINGER_TIME)
-        wait->since = since;
-    else if (now - tracker->seen_at[pairwise] > LINGER_TIME && !tracker->is_diagnosing)
-        wait->since = 0;
+/* A pause is the wait's, unless it began well after its marks, and another has left some since. */
+static void expire_wait(struct wait_tracker *tracker, uint64_t pause, bool pairwise) {
+    struct heartbeat *heartbeat = &tracker->heartbeat;
+    int64_t *since = &heartbeat->since[pairwise], marked_at = tracker->marked_at[pairwise];
+    int64_t paused_at = pause == DOORBELL_PAUSED ? heartbeat->now : (int64_t)pause;
+    paused_at = pause == DOORBELL_LATE ? *since : paused_at;
+    if (paused_at && marked_at &&
+        (paused_at <= marked_at + LINGER_TIME || marked_at > tracker->marked_at[!pairwise]))
+        *since = paused_at;
+    else if (heartbeat->now - marked_at > LINGER_TIME && !tracker->is_diagnosing)
+        *since = 0;
+    heartbeat->waits[pairwise] = *since ? tracker->marked[pairwise] : (struct wait_info){0};
 }
 
 /* A wait that has given up is over, but it is still what the rank was doing. */
-static void keep_fault(struct wait_tracker *tracker, const struct fault *fault,
-                       const struct call_log *log, const struct layout *layout) {
-    struct wait_info *wait = &tracker->heartbeat.waits[fault->call == 0];
-    uint64_t number = wait_tracker_number(tracker, log, fault->call, fault->hash);
-    bool is_known = wait->since && wait->number == number;
-    *wait = (struct wait_info){is_known ? wait->since : tracker->heartbeat.now, number, fault->hash,
-                               (is_known ? wait->local_peers : 0) | UINT64_C(1) << fault->peer,
-                               layout_global_rank(layout, (int)fault->peer)};
-    tracker->seen_at[fault->call == 0] = tracker->heartbeat.now;
+static void keep_fault(struct wait_tracker *tracker, const struct fault *fault) {
+    const struct heartbeat *heartbeat = &tracker->heartbeat;
+    bool pairwise = fault->call == 0;
+    uint64_t number = wait_tracker_number(tracker, fault->call, fault->hash);
+    struct wait_info wait = {number, fault->hash, BIT(fault->peer),
+                             .peer = layout_global_rank(tracker->layout, (int)fault->peer)};
+    bool is_known = heartbeat->since[pairwise] && heartbeat->waits[pairwise].number == number;
+    wait.local_peers |= is_known ? heartbeat->waits[pairwise].local_peers : 0;
+    note_wait(tracker, pairwise, wait, is_known ? heartbeat->since[pairwise] : heartbeat->now);
 }
 
-static void track_blocked(struct wait_tracker *tracker, const struct call_log *log) {
+void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page) {
     struct heartbeat *heartbeat = &tracker->heartbeat;
-    uint64_t blocked = LOG_GET(log->blocked);
+    struct started_call started;
+    uint64_t blocked = LOG_GET(tracker->log->blocked);
+    if (abort_page_started_call(abort_page, &started))
+        heartbeat->started = started;
     if (blocked != tracker->blocked)
         heartbeat->blocked_since = heartbeat->now;
     tracker->blocked = blocked;
     bool is_long = heartbeat->now - heartbeat->blocked_since > LONG_BLOCK;
     heartbeat->blocked = is_long && blocked % BLOCKED_KINDS != NOT_BLOCKED ? blocked : 0;
-}
-
-void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page,
-                         const struct call_log *log, const struct layout *layout) {
-    struct started_call started;
-    if (abort_page_started_call(abort_page, &started))
-        tracker->heartbeat.started = started;
-    track_blocked(tracker, log);
-    follow_wait(tracker, abort_page, log, layout, false);
-    follow_wait(tracker, abort_page, log, layout, true);
-    if (__atomic_load_n(&abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE)
-        keep_fault(tracker, &abort_page->fault, log, layout);
+    for (int pairwise = 0; pairwise < 2; pairwise++)
+        take_marks(tracker, &abort_page->slow[pairwise], pairwise);
+    for (int pairwise = 0; pairwise < 2; pairwise++)
+        expire_wait(tracker, pause_of(abort_page, pairwise), pairwise);
+    if (abort_page_has_fault(abort_page))
+        keep_fault(tracker, &abort_page->fault);
 }

@@ -1,6 +1,5 @@
-/* What a rank is waiting for. Slow waits leave marks on its abort page. The control thread reads
-   them at each round, and publishes a heartbeat. Waits that are shorter than a round may never
-   show. */
+/* What a rank is waiting for. Slow waits leave marks on its abort page, which the control thread
+   reads at each round and publishes as a heartbeat. A wait shorter than a round may never show. */
 #ifndef CONTROL_HEALTH_HEARTBEAT_H
 #define CONTROL_HEALTH_HEARTBEAT_H
 
@@ -8,12 +7,14 @@
 #include "control/health/call_log.h"
 #include "device/abort_page.h"
 
+/* Zeroed, it is none. */
 struct wait_info {
-    int64_t since;        /* its last progress; 0 if there is no such wait */
-    uint64_t number;      /* of a collective, which is right in a graph's replay too */
-    uint64_t hash;        /* of the call */
-    uint64_t local_peers; /* a mask of the ranks of this node that it waits for */
-    int64_t peer;         /* one rank that it waits for, on any node; -1 if that is not known */
+    uint64_t number, hash; /* of the call; a collective's number is right in a replay too */
+    uint64_t local_peers;  /* a mask of the ranks of this node that it waits for */
+    int32_t peer;          /* one rank that it waits for, on any node; -1 if that is not known */
+    uint8_t is_waiting, is_described;
+    uint16_t is_comparable; /* with the waits of the same number on this node */
+    struct signature call;
 };
 
 /* But for `beat_at`, times are on the rank's own clock_now. */
@@ -21,25 +22,25 @@ struct heartbeat {
     int64_t now, beat_at; /* the time of the round; the second on clock_monotonic */
     int64_t slack;        /* by how much the next may come later than usual */
     uint64_t blocked;     /* as in the call log, once it has lasted for a round; or else 0 */
-    int64_t blocked_since;
-    struct wait_info waits[2];   /* in a collective, and in sends or receives */
-    struct started_call started; /* on a GPU transport; or else zeroes */
+    int64_t blocked_since, since[2]; /* the second is each wait's last progress, or 0 */
+    struct wait_info waits[2];       /* in a collective, and in sends or receives */
+    struct started_call started;     /* on a GPU transport; or else zeroes */
 };
 
-/* Zeroed at first. */
 struct wait_tracker {
+    const struct layout *layout;
+    const struct call_log *log;
     struct heartbeat heartbeat;
-    int64_t seen_at[2];
+    struct wait_info marked[2]; /* the latest waits, which may be over */
+    int64_t marked_at[2];
     uint64_t blocked;
     bool is_diagnosing;                /* a wait that has given up leaves no more marks */
     _Atomic bool kernels_count_phases; /* of composed calls, so their numbers are not the calls' */
 };
 
 /* One round. The heartbeat's times are set. */
-void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page,
-                         const struct call_log *log, const struct layout *layout);
+void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page);
 /* The number of the rank's call, for one that a kernel gave. */
-uint64_t wait_tracker_number(const struct wait_tracker *tracker, const struct call_log *log,
-                             uint64_t number, uint64_t hash);
+uint64_t wait_tracker_number(const struct wait_tracker *tracker, uint64_t number, uint64_t hash);
 
 #endif

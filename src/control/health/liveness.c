@@ -5,21 +5,19 @@
 #include "control/oob/links.h"
 
 /* A machine that answers nothing for half the timeout counts as lost, within these bounds. */
-enum { SHORTEST_SILENCE_MS = 5000, LONGEST_SILENCE_MS = 60000 };
+enum { MIN_SILENCE_MS = 5000, MAX_SILENCE_MS = 60000 };
 /* The rest of a dead rank's node knows best who else has died, and gets this long to say so. */
 #define REPORTING_TIME SECOND
 
 static void report_deaths(struct monitor *monitor, int node, uint64_t mask, const char *address) {
-    char sentence[ERROR_TEXT_SIZE];
-    struct text text = text_over(sentence, sizeof sentence);
+    struct text text = error_text();
     int ranks[TUTTI_MAX_NODE_RANKS], count = layout_list(monitor->layout, node, mask, ranks);
-    if (address)
+    if (address[0])
         text_add(&text, "node %d, at %s, has gone: ", node, address);
     explain_who(&text, monitor->members, ranks, count);
     text_add(&text, monitor->members ? " died, or exited without tutti_comm_destroy"
                                      : " went away during set-up");
-    peers_fail(&monitor->peers, error_of(FAIL(TUTTI_ERR_PEER_LOST, "%s", sentence)),
-               (struct blame){0, ranks, count});
+    peers_fail(&monitor->peers, error_of(TUTTI_ERR_PEER_LOST), (struct blame){0, ranks, count});
 }
 
 /* It is not kept who else is behind a link that is no edge of the tree. */
@@ -46,19 +44,9 @@ static void report_cut(struct monitor *monitor, int node, int error, const char 
     free(lost);
 }
 
-/* With the lock. The errno with which it counts as cut, or 0. */
-static int cut_of(const struct peers *peers, const struct link *link, int64_t silence_ms,
-                  int64_t quiet_since) {
-    if (!link->is_up || peers_has_left(peers, link->rank))
-        return 0;
-    bool is_quiet = silence_ms > 0 && !link->is_gone &&
-                    atomic_load(&health_remote_node(peers, link->node)->came_at) < quiet_since;
-    return is_quiet && conn_is_silent(&link->out->conn, silence_ms) ? ETIMEDOUT : link->error;
-}
-
 void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t quiet_since) {
     struct peers *peers = &monitor->peers;
-    char address[INET6_ADDRSTRLEN] = "";
+    struct phrase address = {""};
     uint64_t dead = 0, left = 0;
     int node = -1, error = 0;
     context_lock();
@@ -66,38 +54,35 @@ void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t q
         node = link->node;
         left = atomic_load(&peers->masks[node].left);
         dead = atomic_load(&peers->masks[node].dead) & ~left;
-        error = cut_of(peers, link, silence_ms, quiet_since);
-        memcpy(address, link->out ? link->out->address : address, sizeof address);
+        bool is_quiet = silence_ms > 0 && link_is_open(link) &&
+                        atomic_load(&health_remote_node(peers, node)->came_at) < quiet_since;
+        if (link->is_up && !peers_has_left(peers, link->rank))
+            error =
+                is_quiet && conn_is_silent(&link->out->conn, silence_ms) ? ETIMEDOUT : link->error;
+        address = link->out ? link->out->address : address;
     }
     context_unlock();
-    monitor->death_seen_at = !dead                    ? 0
-                             : monitor->death_seen_at ? monitor->death_seen_at
-                                                      : clock_monotonic();
+    if (!dead || !monitor->death_seen_at)
+        monitor->death_seen_at = dead ? clock_monotonic() : 0;
     bool has_gone = dead && (dead | left) == layout_local_mask(monitor->layout, node);
     if (peers_status(peers) != TUTTI_OK)
         return;
     if (has_gone || (dead && clock_monotonic() - monitor->death_seen_at > REPORTING_TIME))
-        report_deaths(monitor, node, dead, has_gone && address[0] ? address : NULL);
+        report_deaths(monitor, node, dead, has_gone ? address.text : "");
     else if (error)
-        report_cut(monitor, node, error, address);
+        report_cut(monitor, node, error, address.text);
 }
 
 uint64_t liveness_check(struct monitor *monitor, int64_t now) {
-    const struct layout *layout = monitor->layout;
-    uint64_t dead = 0;
-    for (int local = 0; local < layout->local_size; local++)
-        dead |=
-            local != layout->local_rank && peers_is_dead(&monitor->peers, local) ? BIT(local) : 0;
+    uint64_t dead = peers_dead(&monitor->peers);
+    int64_t silence_ms =
+        time_clamp(monitor->settings->timeout_ms / 2, MIN_SILENCE_MS, MAX_SILENCE_MS);
     if (dead && peers_status(&monitor->peers) == TUTTI_OK)
-        report_deaths(monitor, layout->node, dead, NULL);
+        report_deaths(monitor, monitor->layout->node, dead, "");
     /* Asking the kernel about every link at every round would cost too much. */
     bool asks = now / SECOND != monitor->links_checked_at / SECOND;
     monitor->links_checked_at = now;
-    if (layout->nodes > 1)
-        liveness_check_links(monitor,
-                             asks ? time_clamp(monitor->settings->timeout_ms / 2,
-                                               SHORTEST_SILENCE_MS, LONGEST_SILENCE_MS)
-                                  : 0,
-                             INT64_MAX);
+    if (monitor->layout->nodes > 1)
+        liveness_check_links(monitor, asks ? silence_ms : 0, INT64_MAX);
     return dead;
 }

@@ -4,35 +4,30 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "control/health/diagnose.h"
 #include "control/health/status_page.h"
 #include "control/oob/links.h"
 
 #define ROUND_PERIOD (100 * MILLISECOND)
 #define DIAGNOSIS_PERIOD (10 * MILLISECOND)
-/* Neither a replay nor a death can wake the control thread. This leaves a diagnosis the rest of a
- * second. */
+/* Neither a replay nor a death wakes the control thread. A diagnosis gets the second's rest. */
 #define IDLE_PERIOD (300 * MILLISECOND)
 #define IDLE_AFTER SECOND
 #define PEEK_TIME (20 * MILLISECOND)
 
-static struct rank_state *own_state(const struct monitor *monitor) {
-    return &health_of(&monitor->peers)->ranks[monitor->layout->local_rank];
-}
-
-/* The collective that this rank is in, or 0. */
+/* The collective that this rank is in, or 0. A slow wait still shows for a while after its end. */
 static uint64_t current_call(const struct monitor *monitor) {
-    struct heartbeat heartbeat;
-    seqlock_read(own_state(monitor)->heartbeat, &heartbeat, sizeof heartbeat);
-    if (heartbeat.waits[0].since)
-        return heartbeat.waits[0].number;
-    bool is_in_call = LOG_GET(monitor->log->blocked) % BLOCKED_KINDS == BLOCKED_IN_CALL &&
-                      !collectives[LOG_GET(monitor->log->last_kind)].pairwise;
-    return is_in_call && !monitor->members[0].on_gpu ? call_log_numbered(monitor->log) : 0;
+    struct heartbeat beat = heartbeat_of(monitor->own);
+    bool is_in_call = LOG_GET(monitor->log->blocked) % BLOCKED_KINDS == BLOCKED_IN_CALL;
+    if (abort_page_has_fault(monitor->abort_page) && monitor->abort_page->fault.call == 0)
+        return 0;
+    if (!is_in_call || monitor->members[0].on_gpu)
+        return beat.started.has_ended ? 0 : beat.waits[0].number;
+    return collectives[LOG_GET(monitor->log->last_kind)].pairwise ? 0
+                                                                  : call_log_numbered(monitor->log);
 }
 
 static void note_saw_failure(struct monitor *monitor, uint64_t mask) {
-    _Atomic uint64_t *saw_failure = &monitor->peers.masks[monitor->layout->node].saw_failure;
+    _Atomic uint64_t *saw_failure = &monitor->peers.own_masks->saw_failure;
     if (monitor->has_gpu_transport && mask & ~atomic_fetch_or(saw_failure, mask))
         peers_announce(&monitor->peers);
 }
@@ -41,34 +36,36 @@ static void note_saw_failure(struct monitor *monitor, uint64_t mask) {
 bool monitor_all_saw_failure(const struct monitor *monitor) {
     const struct layout *layout = monitor->layout;
     const struct peers *peers = &monitor->peers;
-    bool names_absent =
-        peers_status(peers) == TUTTI_ERR_PEER_LOST || peers_status(peers) == TUTTI_ERR_TIMEOUT;
+    tutti_status status = peers_status(peers);
+    bool names_absent = status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_TIMEOUT;
     for (int rank = 0; rank < layout->size; rank++) {
-        int node = layout->node_of[rank];
-        if ((node == layout->node || peers->contacts) &&
-            !(atomic_load(&peers->masks[node].saw_failure) & BIT(layout->local_rank_of[rank])) &&
-            !peers_has_left(peers, rank) && !(names_absent && peers_blame(peers, rank)))
+        uint64_t saw = atomic_load(&peers->masks[layout->node_of[rank]].saw_failure);
+        if ((layout_is_local(layout, rank) || peers->contacts) &&
+            !(saw & layout_bit(layout, rank)) && !peers_has_left(peers, rank) &&
+            !(names_absent && peers_blame(peers, rank)))
             return false;
     }
     return true;
 }
 
-static void name_error(const struct monitor *monitor, struct error *error) {
-    struct error plain = *error;
-    struct text text = text_over(error->text, sizeof error->text);
-    if (monitor->settings->name[0])
-        text_add(&text, "communicator \"%s\": ", monitor->settings->name);
-    text_add(&text, "%s", plain.text);
+static struct error with_name(const struct monitor *monitor, struct error plain) {
+    struct error error = plain;
+    struct text text = text_over(error.text, sizeof error.text);
+    text_add(&text, "communicator \"%s\": %s", monitor->settings->name, plain.text);
+    return monitor->settings->name[0] ? error : plain;
+}
+
+static bool await_failure(const struct peers *peers, int64_t span) {
+    for (int64_t start = clock_now(); !peers_status(peers) && clock_now() - start < span;)
+        clock_back_off(start - MILLISECOND);
+    return peers_status(peers) != TUTTI_OK;
 }
 
 /* What this rank saw may only follow from a peer's earlier failure, so the node's counts. Whoever
    has claimed that is about to post it, unless it has died or stopped. */
 static void adopt_failure(struct monitor *monitor, struct error error) {
     const struct peers *peers = &monitor->peers;
-    for (int64_t start = clock_now();
-         peers_status(peers) == TUTTI_OK && clock_now() - start < ROUND_PERIOD;)
-        clock_back_off(start);
-    if (peers_status(peers) != TUTTI_OK) {
+    if (await_failure(peers, ROUND_PERIOD)) {
         int *ranks = malloc((size_t)monitor->layout->size * sizeof *ranks), count = 0;
         for (int rank = 0; ranks && rank < monitor->layout->size; rank++)
             if (peers_blame(peers, rank))
@@ -76,8 +73,7 @@ static void adopt_failure(struct monitor *monitor, struct error error) {
         monitor->blame = (struct blame){peers->state->failure.call, ranks, count};
         error = peers->state->failure.error;
     }
-    monitor->error = error;
-    name_error(monitor, &monitor->error);
+    monitor->error = with_name(monitor, error);
     if (monitor->blame.call == 0 && error.status != TUTTI_ERR_MISMATCH &&
         error.status != TUTTI_ERR_TIMEOUT)
         monitor->blame.call = current_call(monitor);
@@ -101,23 +97,23 @@ tutti_status monitor_blame(struct monitor *monitor, tutti_status status, struct 
 }
 
 tutti_status monitor_fail(struct monitor *monitor, tutti_status status) {
-    int rank = status == TUTTI_ERR_ABORTED  ? monitor->layout->rank
-               : status == TUTTI_ERR_SYSTEM ? error_of_rank(monitor->layout->rank, status).rank
-                                            : NO_RANK;
-    return monitor_blame(monitor, status,
-                         (struct blame){0, &rank, rank >= 0 && rank < monitor->layout->size});
+    int rank = status == TUTTI_ERR_ABORTED ? monitor->layout->rank : NO_RANK;
+    rank = status == TUTTI_ERR_SYSTEM ? error_of_rank(monitor->layout->rank, status).rank : rank;
+    struct blame blame = {0, &rank, rank >= 0 && rank < monitor->layout->size};
+    return monitor_blame(monitor, status, blame);
 }
 
 /* Of the fault that a wait has left on the abort page, if any. */
 static tutti_status explain_own_fault(struct monitor *monitor, struct fault *fault) {
-    if (__atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) == FAULT_NONE)
+    if (!abort_page_has_fault(monitor->abort_page))
         return TUTTI_OK;
     *fault = monitor->abort_page->fault;
-    fault->call = wait_tracker_number(&monitor->tracker, monitor->log, fault->call, fault->hash);
-    return explain_fault(fault, &monitor->peers, monitor->members, monitor->settings->timeout_ms);
+    fault->call = wait_tracker_number(&monitor->tracker, fault->call, fault->hash);
+    return explain_fault(monitor, *fault);
 }
 
 static __attribute__((cold, noinline)) tutti_status find_failure(struct monitor *monitor) {
+    int64_t timeout_ms = monitor->settings->timeout_ms;
     struct fault fault;
     if (monitor->failure != TUTTI_OK)
         return error_raise(&monitor->error);
@@ -129,21 +125,18 @@ static __attribute__((cold, noinline)) tutti_status find_failure(struct monitor 
     int peer = layout_global_rank(monitor->layout, (int)fault.peer);
     if (fault.kind == FAULT_MISMATCH && fault.call > 0)
         return diagnose_mismatch(monitor, fault.call, peer);
+    struct timed_out_wait wait = {BLOCKED_IN_CALL, fault.call, peer, timeout_ms, NULL};
     if (fault.kind == FAULT_TIMEOUT)
-        return diagnose_timeout(
-            monitor, (struct timed_out_wait){BLOCKED_IN_CALL, fault.call, peer,
-                                             .waited_ms = monitor->settings->timeout_ms});
+        return diagnose_timeout(monitor, wait);
     /* Nothing shows which end of a pair is wrong. */
-    return monitor_blame(monitor, status,
-                         (struct blame){fault.call, (int[]){peer, monitor->layout->rank},
-                                        1 + (status == TUTTI_ERR_MISMATCH)});
+    int ends[] = {peer, monitor->layout->rank}, count = status == TUTTI_ERR_MISMATCH ? 2 : 1;
+    return monitor_blame(monitor, status, (struct blame){fault.call, ends, count});
 }
 
 tutti_status monitor_status(struct monitor *monitor) {
-    bool is_healthy =
-        monitor->failure == TUTTI_OK && peers_status(&monitor->peers) == TUTTI_OK &&
-        __atomic_load_n(&monitor->abort_page->fault.kind, __ATOMIC_ACQUIRE) == FAULT_NONE;
-    return is_healthy ? TUTTI_OK : find_failure(monitor);
+    bool has_failed = monitor->failure != TUTTI_OK || peers_status(&monitor->peers) != TUTTI_OK;
+    return has_failed || abort_page_has_fault(monitor->abort_page) ? find_failure(monitor)
+                                                                   : TUTTI_OK;
 }
 
 tutti_status monitor_peek(struct monitor *monitor, tutti_status found) {
@@ -151,23 +144,17 @@ tutti_status monitor_peek(struct monitor *monitor, tutti_status found) {
         found = explain_own_fault(monitor, &(struct fault){0});
     if (monitor->failure == TUTTI_OK && found != TUTTI_OK) {
         peers_announce(&monitor->peers);
-        for (int64_t start = clock_now();
-             peers_status(&monitor->peers) == TUTTI_OK && clock_now() - start < PEEK_TIME;)
-            clock_back_off(start - MILLISECOND);
+        await_failure(&monitor->peers, PEEK_TIME);
     }
     if (monitor->failure != TUTTI_OK || peers_status(&monitor->peers) != TUTTI_OK)
         return find_failure(monitor);
-    if (found == TUTTI_OK)
-        return TUTTI_OK;
-    struct error error = error_of(found);
-    name_error(monitor, &error);
-    return error_raise(&error);
+    return found ? error_raise((struct error[]){with_name(monitor, error_of(found))}) : TUTTI_OK;
 }
 
 /* The whole node must be, since one rank sends the snapshots of all. */
 static bool is_idle(struct monitor *monitor, const struct heartbeat *heartbeat) {
     uint64_t activity = atomic_load(&monitor->peers.state->news) + heartbeat->started.number;
-    bool is_busy = heartbeat->waits[0].since || heartbeat->waits[1].since;
+    bool is_busy = heartbeat->since[0] || heartbeat->since[1];
     for (int local = 0; local < monitor->layout->local_size; local++) {
         uint64_t blocked = LOG_GET(health_of(&monitor->peers)->ranks[local].log.blocked);
         is_busy |= blocked % BLOCKED_KINDS != NOT_BLOCKED;
@@ -184,15 +171,9 @@ static void beat(struct monitor *monitor, bool may_idle) {
     heartbeat->now = clock_now();
     heartbeat->beat_at = clock_monotonic();
     if (monitor->is_watching)
-        wait_tracker_update(&monitor->tracker, monitor->abort_page, monitor->log, monitor->layout);
+        wait_tracker_update(&monitor->tracker, monitor->abort_page);
     heartbeat->slack = may_idle || is_idle(monitor, heartbeat) ? IDLE_PERIOD - ROUND_PERIOD : 0;
-    seqlock_write(own_state(monitor)->heartbeat, heartbeat, sizeof *heartbeat);
-}
-
-static void send_news(struct monitor *monitor) {
-    context_lock();
-    news_send(monitor);
-    context_unlock();
+    seqlock_write(monitor->own->heartbeat, heartbeat, sizeof *heartbeat);
 }
 
 int64_t monitor_round(struct monitor *monitor) {
@@ -200,12 +181,11 @@ int64_t monitor_round(struct monitor *monitor) {
     pthread_mutex_lock(&monitor->round_lock);
     beat(monitor, false);
     uint64_t dead = liveness_check(monitor, heartbeat->beat_at);
+    uint64_t gone = dead | atomic_load(&monitor->peers.own_masks->left);
     if (monitor->is_watching)
-        __atomic_store_n(&monitor->abort_page->gone,
-                         dead | atomic_load(&monitor->peers.masks[monitor->layout->node].left),
-                         __ATOMIC_RELAXED);
+        __atomic_store_n(&monitor->abort_page->gone, gone, __ATOMIC_RELAXED);
     note_saw_failure(monitor, dead);
-    send_news(monitor);
+    news_send(monitor);
     diagnosis_advance(monitor);
     int64_t period = ROUND_PERIOD + heartbeat->slack;
     pthread_mutex_unlock(&monitor->round_lock);
@@ -235,7 +215,7 @@ static void update_abort_page(struct monitor *monitor, uint64_t left) {
 /* Departures are read first, since a rank posts its failure before it leaves. */
 static int64_t poll_monitor(struct handler *handler) {
     struct monitor *monitor = (struct monitor *)handler;
-    uint64_t left = atomic_load(&monitor->peers.masks[monitor->layout->node].left);
+    uint64_t left = atomic_load(&monitor->peers.own_masks->left);
     int64_t period = monitor_round(monitor);
     if (!monitor->is_watching)
         return period;
@@ -246,15 +226,15 @@ static int64_t poll_monitor(struct handler *handler) {
     void (*tick)(void *) = atomic_load(&monitor->tick);
     if (tick)
         tick(monitor->tick_argument);
-    return monitor->diagnosis.kind != NOT_DIAGNOSING || health_is_asked(&monitor->peers)
-               ? DIAGNOSIS_PERIOD
-               : period;
+    bool is_urgent = monitor->diagnosis.kind != NOT_DIAGNOSING || health_is_asked(&monitor->peers);
+    return is_urgent ? DIAGNOSIS_PERIOD : period;
 }
 
 void monitor_open(struct monitor *monitor, const struct settings *settings) {
-    monitor->layout = monitor->peers.layout;
+    monitor->layout = monitor->tracker.layout = monitor->peers.layout;
     monitor->settings = settings;
-    monitor->log = &own_state(monitor)->log;
+    monitor->own = &health_of(&monitor->peers)->ranks[monitor->layout->local_rank];
+    monitor->tracker.log = monitor->log = &monitor->own->log;
     pthread_mutex_init(&monitor->failure_lock, NULL);
     pthread_mutex_init(&monitor->round_lock, NULL);
     monitor->peers.handler.poll = poll_monitor;
@@ -276,8 +256,7 @@ tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_pag
     return status;
 }
 
-/* The node's others see the departure at their next round. After a failure they may be waiting for
- * it. */
+/* The node's others see this at their next round. After a failure they may be waiting for it. */
 static void leave(struct monitor *monitor) {
     struct peers *peers = &monitor->peers;
     if (monitor->is_watching)
@@ -287,11 +266,11 @@ static void leave(struct monitor *monitor) {
     monitor->is_watching = false;
     monitor->diagnosis.kind = NOT_DIAGNOSING;
     pthread_mutex_unlock(&monitor->round_lock);
-    atomic_fetch_or(&peers->masks[monitor->layout->node].left, BIT(monitor->layout->local_rank));
+    atomic_fetch_or(&peers->own_masks->left, BIT(monitor->layout->local_rank));
     if (peers_status(peers) != TUTTI_OK)
         peers_announce(peers);
     peers_wake_sleepers(peers);
-    send_news(monitor);
+    news_send(monitor);
     links_close(peers, monitor->settings->timeout_ms * MILLISECOND);
     context_remove(&peers->handler);
 }

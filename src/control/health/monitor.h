@@ -7,6 +7,8 @@
 #include "control/health/analysis.h"
 #include "control/oob/oob.h"
 
+#define RAISE_TIMEOUT "if it is only slow, raise TUTTI_TIMEOUT_MS"
+
 enum diagnosis_kind {
     NOT_DIAGNOSING,
     DIAGNOSE_DELAY,    /* only logs who is missing */
@@ -20,7 +22,7 @@ struct diagnosis {
     _Atomic enum diagnosis_kind kind;
     struct error error;
     struct timed_out_wait wait;
-    char what[OOB_WHAT_SIZE];
+    struct phrase what;
     int64_t start, since; /* snapshots count from `since`, on clock_monotonic */
     int next_rank;        /* whose snapshot is awaited */
 };
@@ -37,7 +39,8 @@ struct monitor {
     struct peers peers;
     const struct layout *layout;
     const struct settings *settings;
-    struct call_log *log; /* this rank's */
+    struct rank_state *own;
+    struct call_log *log; /* in there */
     struct abort_page *abort_page;
     struct status_entry *status_entry;
     const struct member *_Atomic members; /* by rank; NULL during the first steps of set-up */
@@ -64,8 +67,7 @@ struct monitor {
     bool has_warned_of_hold;
 };
 
-/* Once its peers are attached: joins the event loop, which then looks for deaths and passes news
- * on. */
+/* Once its peers are attached: joins the event loop, which looks for deaths and relays news. */
 void monitor_open(struct monitor *monitor, const struct settings *settings);
 /* From now on it also watches the rank's calls. The functions below need that. */
 tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_page,
@@ -88,8 +90,7 @@ bool monitor_all_saw_failure(const struct monitor *monitor);
    a fault it waits for the diagnosis. */
 tutti_status monitor_status(struct monitor *monitor);
 /* The same, but it leaves the diagnosis to the control thread. Unless that ends at once, it gives
-   what this rank knows: its own fault, or what a transport has `found`, with this thread's last
-   error. */
+   this rank's own fault, or what a transport has `found` with this thread's last error. */
 tutti_status monitor_peek(struct monitor *monitor, tutti_status found);
 /* Fails every rank, on every node, with `status` and this thread's last error, unless a failure
    came first. Returns as monitor_status. */
@@ -98,19 +99,42 @@ tutti_status monitor_blame(struct monitor *monitor, tutti_status status, struct 
    peer. Any other is nobody's. */
 tutti_status monitor_fail(struct monitor *monitor, tutti_status status);
 
+/* Starts a diagnosis, unless one of the same or a later kind is under way. If it adds nothing, this
+   thread's last error stands, and the wait's peer is at fault unless that is -1.
+
+   The control thread gets `status` at once, and the diagnosis goes on in its later rounds. Any
+   other thread waits for the failure, and gets it as from monitor_status. */
+tutti_status diagnose(struct monitor *monitor, enum diagnosis_kind kind, tutti_status status,
+                      struct timed_out_wait wait);
+
+static inline tutti_status diagnose_mismatch(struct monitor *monitor, uint64_t call, int peer) {
+    return diagnose(monitor, DIAGNOSE_MISMATCH, TUTTI_ERR_MISMATCH,
+                    (struct timed_out_wait){.call = call, .peer = peer});
+}
+
+static inline tutti_status diagnose_timeout(struct monitor *monitor, struct timed_out_wait wait) {
+    return diagnose(monitor, DIAGNOSE_TIMEOUT, TUTTI_ERR_TIMEOUT, wait);
+}
+
+static inline tutti_status diagnose_error(struct monitor *monitor, tutti_status status) {
+    return diagnose(monitor, DIAGNOSE_ERROR, status, (struct timed_out_wait){.peer = -1});
+}
+
 /* The parts of a round. */
 
 /* Publishes the heartbeat, looks for deaths, advances a diagnosis and sends news. A thread that
    waits for a diagnosis does this too. Gives the time until the next round is due. */
 int64_t monitor_round(struct monitor *monitor);
-/* cross_check.c: what no single wait can see. */
+void diagnosis_advance(struct monitor *monitor);
+/* Looks for what no single wait can see. */
 void cross_check(struct monitor *monitor);
+/* explain.c. Gives the fault's status, with its description as this thread's last error. */
+tutti_status explain_fault(const struct monitor *monitor, struct fault fault);
 /* liveness.c. The first gives the node's dead. The second also asks whether links are silent,
-   unless `silence_ms` is 0, but not those to nodes whose snapshots have come since `quiet_since`.
- */
+   unless `silence_ms` is 0, but not those to nodes whose snapshots came since `quiet_since`. */
 uint64_t liveness_check(struct monitor *monitor, int64_t now);
 void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t quiet_since);
-/* news.c. The last two need the context's lock. */
+/* news.c. The last is a handler's `receive`. */
 tutti_status news_open(struct news *news, const struct layout *layout);
 void news_send(struct monitor *monitor);
 bool news_receive(struct handler *handler, struct connection *from, const struct frame *frame,

@@ -11,8 +11,7 @@
 #define MAX_BACKLOG (16 * MIB)
 
 /* The bodies of FRAME_DEPARTURES and FRAME_SNAPSHOTS, whose subject is a node. A record for each of
-   its ranks follows. FRAME_DIAGNOSE has the diagnosis's serial number as its subject, and the call.
- */
+   its ranks follows. FRAME_DIAGNOSE has its serial number as its subject, and the call. */
 struct departures_head {
     uint64_t left, saw_failure;
 };
@@ -28,76 +27,67 @@ static size_t body_bytes(const struct layout *layout, int node, size_t each) {
 /* A failure goes first, so that nobody takes the departure that follows it for the cause. */
 static void send_departures(struct monitor *monitor, int node, bool has_new_links) {
     struct peers *peers = &monitor->peers;
-    struct {
-        struct departures_head head;
-        unsigned char records[TUTTI_MAX_NODE_RANKS * sizeof(struct departure)];
-    } body;
-    body.head = (struct departures_head){atomic_load(&peers->masks[node].left),
-                                         atomic_load(&peers->masks[node].saw_failure)};
+    struct departures_head head = {atomic_load(&peers->masks[node].left),
+                                   atomic_load(&peers->masks[node].saw_failure)};
+    unsigned char body[sizeof head + TUTTI_MAX_NODE_RANKS * sizeof(struct departure)];
     /* Bits are only ever set. */
-    int bits = __builtin_popcountll(body.head.left) + __builtin_popcountll(body.head.saw_failure);
+    int bits = __builtin_popcountll(head.left) + __builtin_popcountll(head.saw_failure);
     bool is_news = bits != monitor->news.sent_bits[node];
     size_t each = departure_bytes(peers->layout);
     if (bits == 0 || !(is_news || has_new_links))
         return;
     monitor->news.sent_bits[node] = (unsigned char)bits;
+    memcpy(body, &head, sizeof head);
     for (int local = 0; local < layout_local_size(peers->layout, node); local++) {
         struct departure departure = {0};
         health_departure(peers, layout_ranks(peers->layout, node)[local], &departure);
-        memcpy(body.records + (size_t)local * each, &departure, each);
+        memcpy(body + sizeof head + (size_t)local * each, &departure, each);
     }
     links_send_failure(peers);
     for (struct link *link = peers->links; link; link = link->next)
         if (link_is_open(link) && link->node != node && (is_news || !link->has_news))
-            link_send(peers, link,
-                      (struct frame){FRAME_DEPARTURES,
-                                     (uint32_t)body_bytes(peers->layout, node, each),
-                                     .subject = (uint64_t)node},
-                      &body);
+            link_send(link, FRAME_DEPARTURES, node, body, body_bytes(peers->layout, node, each));
 }
 
 static void receive_departures(struct peers *peers, int node, const unsigned char *body) {
     const struct departures_head *head = (const void *)body;
+    struct node_masks *masks = &peers->masks[node];
     uint64_t all = layout_local_mask(peers->layout, node);
     size_t each = departure_bytes(peers->layout);
-    for (uint64_t fresh = head->left & all & ~atomic_load(&peers->masks[node].left); fresh;
-         fresh &= fresh - 1) {
-        int local = __builtin_ctzll(fresh);
-        memcpy(health_remote_departure(peers, layout_ranks(peers->layout, node)[local]),
-               body + sizeof *head + (size_t)local * each, each);
-    }
-    atomic_fetch_or(&peers->masks[node].left, head->left & all);
-    if (head->saw_failure & all &
-        ~atomic_fetch_or(&peers->masks[node].saw_failure, head->saw_failure & all))
+    uint64_t fresh = head->left & all & ~atomic_load(&masks->left), saw = head->saw_failure & all;
+    for (int local = 0; local < layout_local_size(peers->layout, node); local++)
+        if (fresh & BIT(local))
+            memcpy(health_remote_departure(peers, layout_ranks(peers->layout, node)[local]),
+                   body + sizeof *head + (size_t)local * each, each);
+    atomic_fetch_or(&masks->left, fresh);
+    if (saw & ~atomic_fetch_or(&masks->saw_failure, saw))
         peers_announce(peers);
 }
 
-static void pass_snapshots(struct peers *peers, int except, struct frame frame, const void *body) {
+static void pass_snapshots(struct peers *peers, int except, int node, const void *body) {
+    size_t bytes = body_bytes(peers->layout, node, snapshot_bytes(peers->layout));
     for (struct link *link = peers->links; link; link = link->next)
         if (link_is_open(link) && link->node != except && link->out->conn.unsent_end < MAX_BACKLOG)
-            link_send(peers, link, frame, body);
+            link_send(link, FRAME_SNAPSHOTS, node, body, bytes);
 }
 
 /* They come on several links. The rank that has them first stores them, and passes them on. If
    another rank is storing older ones, it gets these next. */
-static void receive_snapshots(struct peers *peers, const struct frame *frame,
-                              const unsigned char *body) {
+static void receive_snapshots(struct peers *peers, int from, int node, const unsigned char *body) {
     const struct layout *layout = peers->layout;
     const struct snapshots_head *head = (const void *)body;
-    int node = (int)frame->subject;
     struct remote_node *remote = health_remote_node(peers, node);
     uint64_t version = atomic_load(&remote->version);
     if (version % 2 == 1 || version >= 2 * head->serial ||
         !atomic_compare_exchange_strong(&remote->version, &version, version + 1))
         return;
-    for (int local = 0; local < layout_local_size(layout, node); local++)
-        seqlock_write(health_remote_snapshot(peers, layout_ranks(layout, node)[local]),
-                      body + sizeof *head + (size_t)local * snapshot_bytes(layout),
-                      snapshot_bytes(layout));
+    for (size_t i = 0, each = snapshot_bytes(layout); (int)i < layout_local_size(layout, node); i++)
+        seqlock_write(health_remote_snapshot(peers, layout_ranks(layout, node)[i]),
+                      body + sizeof *head + i * each, each);
     atomic_store(&remote->came_at, clock_monotonic());
     atomic_store(&remote->version, 2 * head->serial);
     if (head->goes_everywhere)
-        pass_snapshots(peers, layout->node_of[frame->from], *frame, body);
+        pass_snapshots(peers, layout->node_of[from], node, body);
 }
 
 /* The node's first running rank sends them when they change. So does the first rank to see a new
@@ -108,30 +98,24 @@ static void send_snapshots(struct monitor *monitor) {
     struct node_health *health = health_of(peers);
     struct snapshots_head *head = monitor->news.snapshots;
     uint64_t diagnoses = atomic_load(&health->diagnoses);
-    bool is_asked = atomic_exchange(&health->answered, diagnoses) != diagnoses,
-         is_small = layout->size <= TRACKED_PEERS;
-    bool differs = is_asked, is_first = true, is_blocked = false;
+    bool is_asked = atomic_exchange(&health->answered, diagnoses) != diagnoses;
+    bool differs = false, is_first = true, is_blocked = false;
     size_t each = snapshot_bytes(layout);
     for (int local = 0; local < layout->local_size; local++) {
-        struct snapshot snapshot;
+        struct snapshot snapshot = health_latest_snapshot(peers, layout_global_rank(layout, local));
         unsigned char *sent = (unsigned char *)(head + 1) + (size_t)local * each;
-        health_latest_snapshot(peers, layout_global_rank(layout, local), &snapshot);
         is_first &= local >= layout->local_rank || snapshot.has_stopped || snapshot.has_left;
         if (!is_first && !is_asked && !peers_has_left(peers, layout->rank))
             return;
-        is_blocked |= is_small && snapshot.blocked;
+        is_blocked |= tracks_peers(layout) && snapshot.blocked;
         differs |= memcmp(sent, (unsigned char *)&snapshot, each) != 0;
         memcpy(sent, &snapshot, each);
     }
-    *head = (struct snapshots_head){0, is_small || health_is_asked(peers)};
-    if (differs && (is_asked || is_blocked || monitor->news.was_blocked || health_is_asked(peers) ||
-                    monitor->has_gpu_transport)) {
+    *head = (struct snapshots_head){0, tracks_peers(layout) || health_is_asked(peers)};
+    bool is_wanted = is_blocked || monitor->news.was_blocked || monitor->has_gpu_transport;
+    if (is_asked || (differs && (is_wanted || health_is_asked(peers)))) {
         head->serial = atomic_fetch_add(&health->snapshots_sent, 1) + 1;
-        pass_snapshots(peers, -1,
-                       (struct frame){FRAME_SNAPSHOTS,
-                                      (uint32_t)body_bytes(layout, layout->node, each),
-                                      .subject = (uint64_t)layout->node},
-                       head);
+        pass_snapshots(peers, -1, layout->node, head);
     }
     monitor->news.was_blocked = is_blocked;
 }
@@ -146,16 +130,16 @@ tutti_status news_open(struct news *news, const struct layout *layout) {
 
 void news_send(struct monitor *monitor) {
     struct peers *peers = &monitor->peers;
-    uint64_t diagnoses = atomic_load(&health_of(peers)->diagnoses),
-             asked = atomic_load(&health_of(peers)->asked);
+    uint64_t diagnoses = atomic_load(&health_of(peers)->diagnoses);
+    uint64_t asked = atomic_load(&health_of(peers)->asked);
     bool has_new_links = false;
+    context_lock();
     links_update(peers);
     for (const struct link *link = peers->links; link; link = link->next)
         has_new_links |= link_is_open(link) && !link->has_news;
     if (peers->links && monitor->news.snapshots) {
         if (diagnoses != monitor->news.sent_diagnoses)
-            links_send(peers, -1,
-                       (struct frame){FRAME_DIAGNOSE, sizeof asked, .subject = diagnoses}, &asked);
+            links_send(peers, FRAME_DIAGNOSE, diagnoses, &asked, sizeof asked);
         monitor->news.sent_diagnoses = diagnoses;
         send_snapshots(monitor);
         for (int node = 0; node < peers->layout->nodes; node++)
@@ -163,6 +147,7 @@ void news_send(struct monitor *monitor) {
     }
     for (struct link *link = peers->links; link; link = link->next)
         link->has_news = link->is_up;
+    context_unlock();
 }
 
 bool news_receive(struct handler *handler, struct connection *from, const struct frame *frame,
@@ -175,16 +160,15 @@ bool news_receive(struct handler *handler, struct connection *from, const struct
         health_ask_for_snapshots(peers, *(const uint64_t *)body, frame->subject);
         return true;
     }
-    bool is_departure = frame->kind == FRAME_DEPARTURES;
-    if ((!is_departure && frame->kind != FRAME_SNAPSHOTS) ||
-        frame->subject >= (uint64_t)layout->nodes || frame->from < 0 ||
-        frame->from >= layout->size ||
-        frame->bytes != body_bytes(layout, (int)frame->subject,
-                                   is_departure ? departure_bytes(layout) : snapshot_bytes(layout)))
+    int node = (int)frame->subject;
+    size_t each = frame->kind == FRAME_SNAPSHOTS ? snapshot_bytes(layout) : departure_bytes(layout);
+    if (frame->kind == FRAME_DIAGNOSE || frame->kind > FRAME_SNAPSHOTS || frame->from < 0 ||
+        frame->from >= layout->size || frame->subject >= (uint64_t)layout->nodes ||
+        frame->bytes != body_bytes(layout, node, each))
         return false;
-    if ((int)frame->subject != layout->node && is_departure)
-        receive_departures(peers, (int)frame->subject, body);
-    else if ((int)frame->subject != layout->node)
-        receive_snapshots(peers, frame, body);
+    if (node != layout->node && frame->kind == FRAME_SNAPSHOTS)
+        receive_snapshots(peers, frame->from, node, body);
+    else if (node != layout->node)
+        receive_departures(peers, node, body);
     return true;
 }

@@ -6,12 +6,8 @@
 #define JOINING_TIME (100 * MILLISECOND)
 #define LONGEST_HEARTBEAT SECOND
 
-static size_t snapshot_words(const struct layout *layout) {
-    return SEQLOCK_WORDS(snapshot_bytes(layout));
-}
-
 static size_t rank_words(const struct layout *layout) {
-    return snapshot_words(layout) + departure_bytes(layout) / sizeof(seqlock);
+    return SEQLOCK_WORDS(snapshot_bytes(layout)) + departure_bytes(layout) / sizeof(seqlock);
 }
 
 static size_t offset_of(const struct layout *layout, int node) {
@@ -35,7 +31,7 @@ seqlock *health_remote_snapshot(const struct peers *peers, int rank) {
 }
 
 void *health_remote_departure(const struct peers *peers, int rank) {
-    return health_remote_snapshot(peers, rank) + snapshot_words(peers->layout);
+    return health_remote_snapshot(peers, rank) + SEQLOCK_WORDS(snapshot_bytes(peers->layout));
 }
 
 bool health_departure(const struct peers *peers, int rank, struct departure *departure) {
@@ -48,9 +44,8 @@ bool health_departure(const struct peers *peers, int rank, struct departure *dep
     }
     const struct call_log *log = &health_of(peers)->ranks[layout->local_rank_of[rank]].log;
     departure->collectives = LOG_GET(log->begun[BLOCKED_IN_CALL]);
-    for (int sends = 0; sends < 2; sends++)
-        for (int peer = 0; peer < TRACKED_PEERS; peer++)
-            departure->transfers[sends][peer] = (uint32_t)LOG_GET(log->transfers[sends][peer]);
+    for (int i = 0; i < 2 * TRACKED_PEERS; i++)
+        departure->transfers[i % 2][i / 2] = (uint32_t)LOG_GET(log->transfers[i % 2][i / 2]);
     return true;
 }
 
@@ -61,7 +56,7 @@ bool departure_lacks_call(const struct peers *peers, int rank, uint64_t number) 
 
 bool departure_lacks_transfer(const struct peers *peers, int rank, bool sends, uint64_t count) {
     struct departure departure;
-    return peers->layout->size <= TRACKED_PEERS && health_departure(peers, rank, &departure) &&
+    return tracks_peers(peers->layout) && health_departure(peers, rank, &departure) &&
            (int32_t)((uint32_t)count - departure.transfers[sends][peers->layout->rank]) > 0;
 }
 
@@ -89,27 +84,25 @@ bool health_is_asked(const struct peers *peers) {
     return clock_monotonic() - atomic_load(&health_of(peers)->diagnosis_at) < ASKING_TIME;
 }
 
-void health_snapshot(const struct peers *peers, int rank, int64_t since,
-                     struct snapshot *snapshot) {
+struct snapshot health_snapshot(const struct peers *peers, int rank, int64_t since) {
     const struct layout *layout = peers->layout;
     const struct node_health *health = health_of(peers);
     bool has_left = peers_has_left(peers, rank);
-    if (layout->node_of[rank] == layout->node) {
-        snapshot_take(&health->ranks[layout->local_rank_of[rank]], has_left, layout->size,
-                      atomic_load(&health->asked), since, snapshot);
-        return;
-    }
-    memset(snapshot, 0, sizeof *snapshot);
-    if (atomic_load(&health_remote_node(peers, layout->node_of[rank])->came_at) > since)
-        seqlock_read(health_remote_snapshot(peers, rank), snapshot, snapshot_bytes(layout));
-    snapshot->has_left |= has_left;
+    struct snapshot snapshot = {
+        .asked = atomic_load(&health->asked), .ranks = layout->size, .has_left = has_left};
+    if (layout_is_local(layout, rank))
+        snapshot_take(&snapshot, &health->ranks[layout->local_rank_of[rank]], since);
+    else if (atomic_load(&health_remote_node(peers, layout->node_of[rank])->came_at) > since)
+        seqlock_read(health_remote_snapshot(peers, rank), &snapshot, snapshot_bytes(layout));
+    snapshot.rank = rank; /* whatever the other node has sent */
+    snapshot.ranks = layout->size;
+    snapshot.has_left |= has_left;
+    return snapshot;
 }
 
-void health_latest_snapshot(const struct peers *peers, int rank, struct snapshot *snapshot) {
-    int64_t alive_since = health_is_asked(peers)
-                              ? atomic_load(&health_of(peers)->diagnosis_at) - DIAGNOSIS_SLACK
-                              : clock_monotonic() - LONGEST_HEARTBEAT;
-    health_snapshot(peers, rank,
-                    peers->layout->node_of[rank] == peers->layout->node ? alive_since : 0,
-                    snapshot);
+struct snapshot health_latest_snapshot(const struct peers *peers, int rank) {
+    int64_t alive_since = clock_monotonic() - LONGEST_HEARTBEAT;
+    if (health_is_asked(peers))
+        alive_since = atomic_load(&health_of(peers)->diagnosis_at) - DIAGNOSIS_SLACK;
+    return health_snapshot(peers, rank, layout_is_local(peers->layout, rank) ? alive_since : 0);
 }

@@ -11,8 +11,7 @@ struct node_health {
        began here, and the first call that differs. */
     _Atomic uint64_t diagnoses, answered;
     _Atomic int64_t diagnosis_at;
-    _Atomic uint64_t asked;
-    _Atomic uint64_t snapshots_sent;
+    _Atomic uint64_t asked, snapshots_sent;
     struct rank_state ranks[]; /* by local rank; then, with several nodes, a remote_node for each */
 };
 
@@ -24,10 +23,9 @@ struct departure {
 };
 
 struct remote_node {
-    _Atomic uint64_t
-        version; /* twice the node's `snapshots_sent`; odd while they are being stored */
-    _Atomic int64_t came_at; /* on clock_monotonic, like `diagnosis_at` */
-    seqlock records[];       /* each rank's snapshot, and then its departure */
+    _Atomic uint64_t version; /* twice the node's `snapshots_sent`; odd during a store */
+    _Atomic int64_t came_at;  /* on clock_monotonic, like `diagnosis_at` */
+    seqlock records[];        /* each rank's snapshot, and then its departure */
 };
 
 size_t health_bytes(const struct layout *layout);
@@ -37,8 +35,7 @@ static inline struct node_health *health_of(const struct peers *peers) {
 }
 
 static inline size_t departure_bytes(const struct layout *layout) {
-    return layout->size <= TRACKED_PEERS ? sizeof(struct departure)
-                                         : offsetof(struct departure, transfers);
+    return tracks_peers(layout) ? sizeof(struct departure) : sizeof(uint64_t);
 }
 
 struct remote_node *health_remote_node(const struct peers *peers, int node);
@@ -64,7 +61,7 @@ bool health_is_asked(const struct peers *peers);
 
 /* Of any rank. One of another node is known if its snapshot has come `since` that time; one of this
    node has stopped unless it has had a heartbeat since then. The second takes what there is. */
-void health_snapshot(const struct peers *peers, int rank, int64_t since, struct snapshot *snapshot);
-void health_latest_snapshot(const struct peers *peers, int rank, struct snapshot *snapshot);
+struct snapshot health_snapshot(const struct peers *peers, int rank, int64_t since);
+struct snapshot health_latest_snapshot(const struct peers *peers, int rank);
 
 #endif

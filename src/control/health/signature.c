@@ -3,41 +3,33 @@
 
 #include <inttypes.h>
 
-void signature_describe(const struct signature *call, const char *counts, struct text *text) {
+struct phrase signature_name(const struct signature *call, const char *counts) {
     if ((unsigned)call->kind >= COLLECTIVE_COUNT || (unsigned)call->type >= TYPE_COUNT ||
-        (unsigned)call->op > OP_SCALED_SUM) {
-        text_add(text, "something that was garbled on its way");
-        return;
-    }
+        (unsigned)call->op > OP_SCALED_SUM)
+        return phrase_of("something that was garbled on its way");
     const struct collective_facts *facts = &collectives[call->kind];
     const char *type = tutti_type_name(call->type);
-    if (facts->pairwise) {
-        text_add(text, "%zu x %s", call->count, type);
-        if (call->tag)
-            text_add(text, ", tag %d", (int)call->tag);
-        return;
-    }
-    text_add(text, "%s(", facts->name);
-    if (call->kind == ALLTOALLV)
-        text_add(text, "%s", type);
-    else if (call->kind != BARRIER)
-        text_add(text, "%zu x %s", call->count, type);
+    struct phrase data = phrase_of("%zu x %s", call->count, type), name;
+    if (facts->pairwise)
+        return call->tag ? phrase_of("%s, tag %d", data.text, (int)call->tag) : data;
+    struct text text = text_over(name.text, sizeof name.text);
+    const char *shape = call->kind == ALLTOALLV ? type : call->kind == BARRIER ? "" : data.text;
+    text_add(&text, "%s(%s", facts->name, shape);
     if (counts)
-        text_add(text, " in all, %s", counts);
+        text_add(&text, " in all, %s", counts);
     else if (facts->variable && call->kind != ALLTOALLV)
-        text_add(text, " in all, counts with checksum %08" PRIx32, (uint32_t)call->counts_digest);
+        text_add(&text, " in all, counts with checksum %08" PRIx32, (uint32_t)call->counts_digest);
     if (facts->reduces)
-        text_add(text, ", %s", call->op == OP_SCALED_SUM ? "scaled sum" : tutti_op_name(call->op));
+        text_add(&text, ", %s", call->op == OP_SCALED_SUM ? "scaled sum" : tutti_op_name(call->op));
     if (facts->from_root || facts->to_root)
-        text_add(text, ", root %d", call->root);
-    text_add(text, ")");
+        text_add(&text, ", root %d", call->root);
+    text_add(&text, ")");
+    return name;
 }
 
 void text_add_call(struct text *text, const struct signature *call) {
-    bool is_transfer = call->kind == SEND || call->kind == RECV;
-    if (is_transfer)
-        text_add(text, "%s(", collectives[call->kind].name);
-    signature_describe(call, NULL, text);
-    if (is_transfer)
-        text_add(text, ", peer %d)", call->root);
+    struct phrase name = signature_name(call, NULL);
+    if (call->kind == SEND || call->kind == RECV)
+        name = phrase_of("%s(%s, peer %d)", collectives[call->kind].name, name.text, call->root);
+    text_add(text, "%s", name.text);
 }

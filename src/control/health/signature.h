@@ -48,9 +48,8 @@ static inline uint64_t signature_hash(const struct signature *signature) {
 }
 
 /* Such as "allreduce(409600 x f32, sum)". `counts` is NULL, or words for the variable counts. A
-   send or receive gets only "8 x f32" from the first, and "send(8 x f32, peer 1)" from the second.
- */
-void signature_describe(const struct signature *call, const char *counts, struct text *text);
+   send gets only "8 x f32" from the first, and "send(8 x f32, peer 1)" from the second. */
+struct phrase signature_name(const struct signature *call, const char *counts);
 void text_add_call(struct text *text, const struct signature *call);
 
 #endif

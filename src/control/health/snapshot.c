@@ -1,26 +1,13 @@
 /* Takes a rank's snapshot, and puts it into words. */
 #include "control/health/snapshot.h"
 
-static void take_wait(const struct rank_state *state, const struct wait_info *wait,
-                      struct snapshot_wait *taken) {
-    if (wait->since == 0)
-        return;
-    taken->number = wait->number;
-    taken->local_peers = wait->local_peers;
-    taken->peer = (int32_t)wait->peer;
-    taken->is_waiting = true;
-    taken->is_described = call_log_find(&state->log, wait->hash, &taken->call);
-}
-
-static void take_log(const struct rank_state *state, struct snapshot *snapshot) {
-    const struct call_log *log = &state->log;
+static void take_log(struct snapshot *snapshot, const struct call_log *log) {
     for (int i = 0; i < BLOCKED_KINDS; i++)
         snapshot->begun[i] = LOG_GET(log->begun[i]);
-    for (int sends = 0; sends < 2; sends++)
-        for (int peer = 0; peer < TRACKED_PEERS; peer++)
-            snapshot->transfers[sends][peer] = LOG_GET(log->transfers[sends][peer]);
+    for (int i = 0; i < 2 * TRACKED_PEERS; i++)
+        snapshot->transfers[i % 2][i / 2] = LOG_GET(log->transfers[i % 2][i / 2]);
     snapshot->has_captured = LOG_GET(log->captured_from) != 0;
-    snapshot->has_last = call_log_find(&state->log, LOG_GET(log->last_hash), &snapshot->last);
+    snapshot->has_last = call_log_find(log, LOG_GET(log->last_hash), &snapshot->last);
     if (snapshot->has_last && snapshot->last.kind == SEND) {
         snapshot->last.kind = LOG_GET(log->last_kind) == RECV ? RECV : SEND;
         snapshot->last.root = LOG_GET(log->last_peer);
@@ -28,44 +15,41 @@ static void take_log(const struct rank_state *state, struct snapshot *snapshot) 
 }
 
 /* Only a kernel of ours knows the number of a call in a replay. */
-static void take_answer(const struct rank_state *state, const struct wait_info *wait, int ranks,
-                        struct snapshot *snapshot) {
+static void take_answer(struct snapshot *snapshot, const struct call_log *log) {
+    const struct wait_info *wait = &snapshot->waits[0];
     bool has_started = snapshot->started.number == snapshot->asked;
     uint64_t hash = has_started ? snapshot->started.hash : wait->hash;
-    bool is_known = has_started || call_log_hash(&state->log, snapshot->asked, &hash) ||
-                    (wait->since && wait->local_peers && wait->number == snapshot->asked);
-    snapshot->has_answer = is_known && call_log_find(&state->log, hash, &snapshot->answer);
-    uint64_t digest = snapshot->answer.counts_digest;
-    snapshot->has_counts = snapshot->has_answer && digest != 0 &&
-                           call_log_counts(&state->log, digest, ranks, snapshot->counts);
+    bool is_known = has_started || call_log_hash(log, snapshot->asked, &hash) ||
+                    (wait->local_peers && wait->number == snapshot->asked);
+    snapshot->has_answer = is_known && call_log_find(log, hash, &snapshot->answer);
+    uint64_t digest = snapshot->has_answer ? snapshot->answer.counts_digest : 0;
+    snapshot->has_counts =
+        digest && call_log_counts(log, digest, snapshot->ranks, snapshot->counts);
 }
 
-void snapshot_take(const struct rank_state *state, bool has_left, int ranks, uint64_t asked,
-                   int64_t alive_since, struct snapshot *snapshot) {
-    struct heartbeat heartbeat;
-    memset(snapshot, 0, sizeof *snapshot);
-    snapshot->asked = asked;
+void snapshot_take(struct snapshot *snapshot, const struct rank_state *state, int64_t alive_since) {
+    struct heartbeat beat = heartbeat_of(state);
     snapshot->is_known = true;
-    snapshot->is_final = snapshot->has_left = has_left;
-    seqlock_read(state->heartbeat, &heartbeat, sizeof heartbeat);
-    snapshot->has_stopped = !has_left && heartbeat.beat_at + heartbeat.slack < alive_since;
-    take_wait(state, &heartbeat.waits[0], &snapshot->waits[0]);
-    take_wait(state, &heartbeat.waits[1], &snapshot->waits[1]);
-    take_log(state, snapshot);
+    snapshot->is_final = snapshot->has_left;
+    snapshot->has_stopped = !snapshot->has_left && beat.beat_at + beat.slack < alive_since;
+    snapshot->started = beat.started;
+    memcpy(snapshot->waits, beat.waits, sizeof beat.waits);
+    take_log(snapshot, &state->log);
     /* Asked afterwards, so that the counts are those with which the rank is blocked. */
-    if (heartbeat.blocked == LOG_GET(state->log.blocked))
-        snapshot->blocked = heartbeat.blocked;
-    snapshot->started = heartbeat.started;
-    if (asked > 0)
-        take_answer(state, &heartbeat.waits[0], ranks, snapshot);
+    snapshot->blocked = beat.blocked == LOG_GET(state->log.blocked) ? beat.blocked : 0;
+    if (snapshot->asked > 0)
+        take_answer(snapshot, &state->log);
 }
 
-bool snapshot_awaits(const struct snapshot_wait *wait, const struct layout *layout, int rank,
-                     int peer) {
-    bool is_neighbour = layout->node_of[rank] == layout->node_of[peer];
-    return wait->is_waiting &&
-           (wait->peer == peer ||
-            (is_neighbour && wait->local_peers >> layout->local_rank_of[peer] & 1));
+/* Replays are not counted. */
+bool snapshot_is_ahead(const struct snapshot *own, const struct snapshot *other, bool sends) {
+    return own->ranks <= TRACKED_PEERS && !own->has_captured && !other->has_captured &&
+           (int32_t)(own->transfers[sends][other->rank] - other->transfers[!sends][own->rank]) > 0;
+}
+
+bool wait_is_for(const struct wait_info *wait, const struct layout *layout, int rank, int peer) {
+    uint64_t neighbours = layout->node_of[rank] == layout->node_of[peer] ? wait->local_peers : 0;
+    return wait->is_waiting && (wait->peer == peer || neighbours & layout_bit(layout, peer));
 }
 
 /* A kernel does not say which way its transfer goes, but the rank may have used only one. */
@@ -80,22 +64,18 @@ static const char *direction_of(const struct snapshot *snapshot, int peer) {
     return is_last ? collectives[last->kind].name : "send or recv";
 }
 
-void snapshot_describe_wait(const struct snapshot *snapshot, struct text *text) {
-    const struct snapshot_wait *wait = &snapshot->waits[!snapshot->waits[0].is_waiting];
-    enum blocked_in blocked = snapshot_blocked_in(snapshot);
-    if (blocked == BLOCKED_IN_ALLOCATION)
-        text_add(text, "an allocation or registration");
-    else if (blocked == BLOCKED_IN_SPLIT)
-        text_add(text, "a split");
-    else if (!wait->is_waiting)
-        return;
-    else if (!wait->is_described)
-        text_add(text, "a call that is no longer on record");
-    else if (wait->number > 0 || wait->peer < 0)
-        signature_describe(&wait->call, NULL, text);
-    else {
-        text_add(text, "%s(", direction_of(snapshot, wait->peer));
-        signature_describe(&wait->call, NULL, text);
-        text_add(text, ", peer %d)", wait->peer);
-    }
+struct phrase name_wait(const struct snapshot *snapshot, enum blocked_in in, bool pairwise) {
+    const struct wait_info *wait = &snapshot->waits[pairwise];
+    if (in > BLOCKED_IN_CALL)
+        return phrase_of(in == BLOCKED_IN_SPLIT ? "a split" : "an allocation or registration");
+    if (!wait->is_described)
+        return phrase_of("a call that is no longer on record");
+    struct phrase call = signature_name(&wait->call, NULL);
+    if (wait->number > 0 || wait->peer < 0)
+        return call;
+    return phrase_of("%s(%s, peer %d)", direction_of(snapshot, wait->peer), call.text, wait->peer);
+}
+
+struct phrase snapshot_name_wait(const struct snapshot *snapshot) {
+    return name_wait(snapshot, snapshot_blocked_in(snapshot), !snapshot->waits[0].is_waiting);
 }

@@ -24,10 +24,9 @@ LOCK_ACROSS_FORK(lock)
 
 /* A forked child has none of its parent's ranks, and must not seem to. */
 static void disown(void) {
-    if (own.mapped) {
+    if (own.mapped)
         close(own.descriptor);
-        own = (struct own_page){0};
-    }
+    own = (struct own_page){0};
 }
 ON_FORK(disown)
 
@@ -59,8 +58,7 @@ static struct status_entry *take_listed(void) {
     uint32_t index = (uint32_t)(vacant - own.is_taken);
     own.is_taken[index] = true;
     own.users++;
-    if (index >= own.mapped->top)
-        own.mapped->top = index + 1;
+    own.mapped->top = index < own.mapped->top ? own.mapped->top : index + 1;
     return &own.mapped->entries[index];
 }
 
@@ -81,58 +79,36 @@ struct status_entry *status_entry_take(struct status_identity *identity) {
     return entry;
 }
 
-static void return_listed(struct status_entry *entry) {
-    seqlock_write(entry->identity, &(struct status_identity){0}, sizeof(struct status_identity));
-    memset(entry, 0, offsetof(struct status_entry, identity));
-    memset(entry->report, 0, sizeof entry->report);
-    own.is_taken[entry - own.mapped->entries] = false;
-    if (--own.users > 0)
-        return;
-    munmap(own.mapped, sizeof *own.mapped);
-    close(own.descriptor);
-    own.mapped = NULL;
-}
-
 void status_entry_return(struct status_entry *entry) {
+    static const struct status_identity nobody;
     pthread_mutex_lock(&lock);
-    if (own.mapped && (uintptr_t)entry - (uintptr_t)own.mapped < sizeof *own.mapped)
-        return_listed(entry);
-    else
+    if (own.mapped && (uintptr_t)entry - (uintptr_t)own.mapped < sizeof *own.mapped) {
+        seqlock_write(entry->identity, &nobody, sizeof nobody);
+        memset(entry, 0, offsetof(struct status_entry, identity));
+        memset(entry->report, 0, sizeof entry->report);
+        own.is_taken[entry - own.mapped->entries] = false;
+        if (--own.users == 0 && munmap(own.mapped, sizeof *own.mapped) == 0)
+            disown();
+    } else {
         free(entry);
+    }
     pthread_mutex_unlock(&lock);
 }
 
-static void describe_waits(const struct monitor *monitor, const struct heartbeat *heartbeat,
-                           struct status_wait waits[2]) {
-    struct snapshot snapshot;
-    health_latest_snapshot(&monitor->peers, monitor->layout->rank, &snapshot);
-    enum blocked_in blocked = snapshot_blocked_in(&snapshot);
-    for (int i = 0; i < 2; i++) {
-        struct text call = text_over(waits[i].call, sizeof waits[i].call);
-        waits[i].facts = heartbeat->waits[i];
-        if (i == 0 && blocked > BLOCKED_IN_CALL && !heartbeat->waits[0].since)
-            waits[0].facts = (struct wait_info){heartbeat->blocked_since, .peer = -1};
-        if (waits[i].facts.since) {
-            waits[i].facts.since += heartbeat->beat_at - heartbeat->now;
-            snapshot_describe_wait(&snapshot, &call);
-        }
-        /* It describes the first that it finds. */
-        snapshot.waits[0].is_waiting = false;
-        snapshot.blocked = blocked > BLOCKED_IN_CALL ? 0 : snapshot.blocked;
-    }
-}
-
 void status_entry_publish(const struct monitor *monitor) {
-    struct heartbeat heartbeat;
-    seqlock_read(health_of(&monitor->peers)->ranks[monitor->layout->local_rank].heartbeat,
-                 &heartbeat, sizeof heartbeat);
-    struct status_waits report = {
-        .beat_at = clock_monotonic(),
-        .left = atomic_load(&monitor->peers.masks[monitor->layout->node].left),
-        .failure = atomic_load(&monitor->failure)};
+    struct heartbeat beat = heartbeat_of(monitor->own);
+    struct status_waits report = {clock_monotonic(), atomic_load(&monitor->peers.own_masks->left),
+                                  .failure = atomic_load(&monitor->failure)};
     if (report.failure != TUTTI_OK)
         memcpy(report.reason, monitor->error.text, sizeof report.reason);
-    else if (heartbeat.blocked || heartbeat.waits[0].since || heartbeat.waits[1].since)
-        describe_waits(monitor, &heartbeat, report.waits);
+    for (int i = 0; i < 2 && report.failure == TUTTI_OK; i++) {
+        enum blocked_in in = i == 0 && !beat.since[0] ? beat.blocked % BLOCKED_KINDS : NOT_BLOCKED;
+        int64_t since = in > BLOCKED_IN_CALL ? beat.blocked_since : beat.since[i];
+        if (since == 0)
+            continue;
+        struct snapshot snapshot = health_latest_snapshot(&monitor->peers, monitor->layout->rank);
+        since += beat.beat_at - beat.now;
+        report.waits[i] = (struct status_wait){since, beat.waits[i], name_wait(&snapshot, in, i)};
+    }
     seqlock_write(monitor->status_entry->report, &report, sizeof report);
 }

@@ -6,10 +6,11 @@
 #ifndef CONTROL_HEALTH_STATUS_PAGE_H
 #define CONTROL_HEALTH_STATUS_PAGE_H
 
+#include "base/numbers.h"
 #include "control/health/monitor.h"
 
 #define STATUS_NAME "tutti-status"
-enum { STATUS_ENTRIES = 4096, WAIT_TEXT_SIZE = 128 };
+enum { STATUS_ENTRIES = 4096 };
 
 struct status_identity {
     uint64_t key; /* unlike any other entry's, in any process; 0 if the entry is free */
@@ -27,8 +28,9 @@ struct status_waits {
     int64_t beat_at;
     uint64_t left; /* a mask of the node's ranks */
     struct status_wait {
-        struct wait_info facts;
-        char call[WAIT_TEXT_SIZE];
+        int64_t since; /* or 0 */
+        struct wait_info info;
+        struct phrase name;
     } waits[2];
     int64_t failure;
     char reason[ERROR_TEXT_SIZE];
@@ -37,9 +39,8 @@ struct status_waits {
 /* From the caller: the last call of its latest submission. */
 struct status_call {
     struct signature signature;
-    uint64_t number; /* 0 where that is not known */
-    uint64_t calls;  /* in the submission */
-    uint64_t captured;
+    uint64_t number;          /* 0 where that is not known */
+    uint64_t calls, captured; /* how many it had, and whether they went into a graph */
 };
 
 struct status_entry {
@@ -81,8 +82,7 @@ void status_read_identity(const struct status_entry *entry, struct status_identi
 void status_read_waits(const struct status_entry *entry, struct status_waits *report);
 
 static inline uint32_t status_page_top(const struct status_page *page) {
-    uint32_t top = atomic_load(&page->top);
-    return top < STATUS_ENTRIES ? top : STATUS_ENTRIES;
+    return (uint32_t)min_size(atomic_load(&page->top), STATUS_ENTRIES);
 }
 
 #endif

@@ -1,7 +1,6 @@
 /* Reads a process's status page from outside, and trusts nothing in it. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,6 +22,7 @@ static void make_printable(char *text, size_t bytes) {
 
 /* No other file of the process is ever opened. */
 static int open_page(DIR *descriptors) {
+    enum { FLAGS = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
     static const char wanted[] = "/memfd:" STATUS_NAME " (deleted)";
     char target[sizeof wanted];
     for (const struct dirent *entry; (entry = readdir(descriptors));) {
@@ -30,11 +30,9 @@ static int open_page(DIR *descriptors) {
         if (length < 0 && errno == EACCES)
             return -1;
         if (length == sizeof wanted - 1 && memcmp(target, wanted, (size_t)length) == 0)
-            return openat(dirfd(descriptors), entry->d_name,
-                          O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+            return openat(dirfd(descriptors), entry->d_name, FLAGS);
     }
-    errno = ENOENT;
-    return -1;
+    return errno = ENOENT, -1;
 }
 
 /* The seal keeps the mapping from faulting. A page that is still being made counts as none. */
@@ -62,32 +60,24 @@ static tutti_status map_checked(int pid, int descriptor, const struct status_pag
     return TUTTI_OK;
 }
 
-static tutti_status refuse_closed(int pid) {
-    return FAIL(TUTTI_ERR_USAGE, "process %d does not let this user see its descriptors: %m", pid);
-}
-
 tutti_status status_page_map(int pid, const struct status_page **mapped) {
-    char path[sizeof "/proc/-2147483648/fd"];
     struct stat facts;
     *mapped = NULL;
     descriptors_reserve_standard();
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    if (stat(path, &facts) < 0)
+    if (stat(phrase_of("/proc/%d", pid).text, &facts) < 0)
         return FAIL(TUTTI_ERR_ARGUMENT, "there is no process %d", pid);
     if (facts.st_uid != geteuid())
         return FAIL(TUTTI_ERR_USAGE, "process %d belongs to user %u, who alone may see its status",
                     pid, (unsigned)facts.st_uid);
-    snprintf(path, sizeof path, "/proc/%d/fd", pid);
-    DIR *descriptors = opendir(path);
-    if (!descriptors)
-        return refuse_closed(pid);
-    int descriptor = open_page(descriptors);
-    tutti_status status = descriptor >= 0   ? map_checked(pid, descriptor, mapped)
-                          : errno == ENOENT ? TUTTI_OK
-                                            : refuse_closed(pid);
-    if (descriptor >= 0)
-        close(descriptor);
-    closedir(descriptors);
+    DIR *descriptors = opendir(phrase_of("/proc/%d/fd", pid).text);
+    int descriptor = descriptors ? open_page(descriptors) : -1;
+    tutti_status status = descriptor >= 0 ? map_checked(pid, descriptor, mapped) : TUTTI_OK;
+    if (descriptor < 0 && (!descriptors || errno != ENOENT))
+        status =
+            FAIL(TUTTI_ERR_USAGE, "process %d does not let this user see its descriptors: %m", pid);
+    descriptor_close(&descriptor);
+    if (descriptors)
+        closedir(descriptors);
     return status;
 }
 
@@ -113,8 +103,7 @@ void status_read_waits(const struct status_entry *entry, struct status_waits *re
     report->beat_at = report->beat_at > 0 ? report->beat_at : 0;
     make_printable(report->reason, sizeof report->reason);
     for (struct status_wait *wait = report->waits; wait < report->waits + 2; wait++) {
-        make_printable(wait->call, sizeof wait->call);
-        if (wait->facts.since < 0 || wait->facts.since > report->beat_at)
-            wait->facts.since = 0;
+        make_printable(wait->name.text, sizeof wait->name.text);
+        wait->since = wait->since < 0 || wait->since > report->beat_at ? 0 : wait->since;
     }
 }

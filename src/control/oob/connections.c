@@ -46,18 +46,16 @@ static struct connection *add(struct connection value) {
    process, since an address that nodes have in common, such as Docker's, may lead to another. */
 struct connection *connection_to(struct contact contact, struct addresses addresses,
                                  struct key key) {
-    struct connection *found;
-    LIST_FOREACH(found, &state.all, others)
-    if (found->process == contact.process &&
-        (found->dialer ? memcmp(found->dialer->key.bytes, key.bytes, sizeof key.bytes) == 0
-                       : conn_works(&found->conn))) {
-        found->references++;
-        return found;
-    }
+    struct connection *found = LIST_FIRST(&state.all);
+    for (; found; found = LIST_NEXT(found, others))
+        if (found->process == contact.process &&
+            (found->dialer ? memcmp(found->dialer->key.bytes, key.bytes, sizeof key.bytes) == 0
+                           : conn_works(&found->conn)))
+            return found->references++, found;
     struct dialer *dialer = malloc(sizeof *dialer);
     key.listener = contact.process;
-    if (dialer && (found = add((struct connection){
-                       .dialer = dialer, .process = contact.process, .references = 1})))
+    struct connection fresh = {.dialer = dialer, .process = contact.process, .references = 1};
+    if (dialer && (found = add(fresh)))
         dialer_start(dialer, (struct endpoint){addresses, {contact.port}}, key, state.epoll);
     else
         free(dialer);
@@ -76,7 +74,7 @@ static void destroy(struct connection *connection) {
     LIST_REMOVE(connection, others);
     stop_dialling(connection);
     conn_close(&connection->conn);
-    free(connection->body);
+    free(connection->message);
     free(connection);
 }
 
@@ -86,8 +84,8 @@ void connection_release(struct connection *connection) {
 }
 
 void connection_reset(struct connection *connection) {
-    (void)connect(connection->conn.socket, &(struct sockaddr){.sa_family = AF_UNSPEC},
-                  sizeof(struct sockaddr));
+    static const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    (void)connect(connection->conn.socket, &nowhere, sizeof nowhere);
     connection->conn.error = ETIMEDOUT;
     process_wake(NULL);
 }
@@ -104,7 +102,7 @@ void connections_close(void) {
 static void deliver(struct connection *connection, const struct frame *frame) {
     struct handler *handler = frame->tag ? context_find(frame->tag, frame->to, NULL) : NULL;
     if (handler && (frame->kind == FRAME_CLOSED ||
-                    !handler->receive(handler, connection, frame, connection->body)))
+                    !handler->receive(handler, connection, frame, connection->message->body)))
         connection->conn.error = EBADMSG;
     if (handler)
         handler->due = 0;
@@ -113,18 +111,22 @@ static void deliver(struct connection *connection, const struct frame *frame) {
                   (struct frame){FRAME_UNKNOWN, 0, 0, frame->tag, frame->to, frame->from}, "");
 }
 
+/* Without memory, the frame waits for a later round. */
 static void read_frames(struct connection *connection) {
     struct conn *conn = &connection->conn;
     struct frame *frame = &connection->frame;
-    while (conn_works(conn)) {
-        if (!connection->body && conn_read(conn, frame, sizeof *frame) &&
-            (frame->bytes > FRAME_MAX_BYTES || !(connection->body = malloc(frame->bytes + 1))))
-            conn->error = frame->bytes > FRAME_MAX_BYTES ? EBADMSG : ENOMEM;
-        if (!connection->body || !conn_read(conn, connection->body, frame->bytes))
+    while (conn_works(conn) && (connection->has_frame || conn_read(conn, frame, sizeof *frame))) {
+        connection->has_frame = true;
+        if (frame->bytes > FRAME_MAX_BYTES)
+            conn->error = EBADMSG;
+        else if (!connection->message)
+            connection->message = malloc(sizeof(struct received_frame) + frame->bytes);
+        if (!connection->message || !conn_read(conn, connection->message->body, frame->bytes))
             return;
         deliver(connection, frame);
-        free(connection->body);
-        connection->body = NULL;
+        free(connection->message);
+        connection->message = NULL;
+        connection->has_frame = false;
     }
 }
 
@@ -134,8 +136,7 @@ static void progress(struct connection *connection) {
         tutti_status status = dialer_advance(connection->dialer, &connection->conn);
         if (status == TUTTI_IN_PROGRESS)
             return;
-        union socket_address address = addresses_at(&connection->dialer->endpoint.addresses, 0, 0);
-        address_text(&address, connection->address);
+        connection->address = address_name(&connection->dialer->endpoint.addresses, 0);
         connection->dial_error = error_of(status);
         stop_dialling(connection);
     } else if (!connection->conn.is_open) {

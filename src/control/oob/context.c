@@ -66,22 +66,16 @@ void context_wait(int64_t span) {
     context.waiters--;
 }
 
-static void wake_waiters(void) {
-    atomic_fetch_add(&context.events, 1);
-    if (context.waiters > 0)
-        futex_wake_all(&context.events);
-}
-
-/* Only the thread that holds a robust lock may release it, so this thread does both. */
+/* Only the thread that holds a robust lock may release it, so this thread does both. A peer may
+   hold it for a moment, and then it is taken in a later round. */
 static void update_jobs(bool runs) {
     for (struct job *job = context.jobs; job; job = (struct job *)job->key.next) {
         bool must_hold = runs && job->references > 0;
         if (job->own)
             atomic_store(&job->own->is_woken, false);
-        if (!job->own || must_hold == (atomic_load(&job->own->pid) != 0))
+        if (!job->own || must_hold == (atomic_load(&job->own->pid) != 0) ||
+            (must_hold && pthread_mutex_trylock(&job->own->life) != 0))
             continue;
-        if (must_hold)
-            pthread_mutex_lock(&job->own->life);
         atomic_store(&job->own->pid, must_hold ? getpid() : 0);
         if (!must_hold)
             pthread_mutex_unlock(&job->own->life);
@@ -89,12 +83,10 @@ static void update_jobs(bool runs) {
     context.is_running = runs;
 }
 
-/* Periods end at multiples of their length, so that all handlers share a wake-up. Gives the next.
- */
+/* Periods end at multiples of their length, so that handlers share a wake-up. Gives the next. */
 static int64_t poll_handlers(void) {
     int64_t now = clock_monotonic(), next = now + LONGEST_SLEEP;
-    for (struct handler *each = LIST_FIRST(&context.handlers); each;
-         each = LIST_NEXT(each, others)) {
+    for (struct handler *each = NULL; (each = context_find(0, 0, each));) {
         uint32_t news = atomic_load(each->news);
         if (now >= each->due || news != each->seen_news) {
             each->seen_news = news;
@@ -116,12 +108,13 @@ static bool run(void *unused) {
     context_lock();
     while (context.jobs && !daemon_must_pause(DAEMON_SERVICE)) {
         update_jobs(true);
-        int64_t sleep = time_clamp(poll_handlers() - clock_monotonic(), 0, LONGEST_SLEEP);
+        size_t sleep = (size_t)time_clamp(poll_handlers() - clock_monotonic(), 0, LONGEST_SLEEP);
         struct epoll_event events[64];
-        wake_waiters();
+        atomic_fetch_add(&context.events, 1);
+        if (context.waiters > 0)
+            futex_wake_all(&context.events);
         context_unlock();
-        epoll_wait(context.epoll, events, COUNT_OF(events),
-                   (int)divide_up((size_t)sleep, MILLISECOND));
+        epoll_wait(context.epoll, events, COUNT_OF(events), (int)divide_up(sleep, MILLISECOND));
         context_lock();
         node_sockets_drain();
         connections_progress((struct key *)context.jobs);
@@ -143,16 +136,19 @@ static void await_start(void *unused) {
         clock_back_off(start);
 }
 
-static const struct daemon_ops thread_ops = {"tutti-control", DAEMON_SERVICE, run, wake,
-                                             await_start};
+static const struct daemon_ops ops = {"tutti-control", DAEMON_SERVICE, run, wake, await_start};
 
 bool context_is_own_thread(void) {
     return is_own_thread;
 }
 
-void context_receive_now(void) {
-    connections_progress((struct key *)context.jobs);
-    process_wake(NULL);
+void context_flush(void) {
+    context_lock();
+    for (uint32_t start = context.events; context.is_running && context.events - start < 2;) {
+        process_wake(NULL);
+        context_wait(INTERRUPT_PERIOD);
+    }
+    context_unlock();
 }
 
 static tutti_status open_sockets(void) {
@@ -171,13 +167,12 @@ tutti_status job_open(const struct job_id *id, struct job **opened) {
     context_lock();
     bool is_first = !context.jobs;
     tutti_status status = is_first ? open_sockets() : TUTTI_OK;
-    *job = (struct job){id_key(id, ID_FOR_LINKS, 0), .references = 1};
+    *job = (struct job){id_key(id, FOR_LINKS, 0), .references = 1};
     job->key.listener = context.process;
     job->key.next = (struct key *)context.jobs;
     *opened = context.jobs = job;
     context_unlock();
-    if (status != TUTTI_OK ||
-        (is_first && (status = daemon_start(&context.thread, &thread_ops, NULL)) != TUTTI_OK)) {
+    if (is_first && (status || (status = daemon_start(&context.thread, &ops, NULL)) != TUTTI_OK)) {
         *opened = context.jobs = NULL;
         close_sockets();
         free(job);

@@ -31,8 +31,7 @@ struct process_state {
 
 /* What a communicator that was created shares with all that are split or shrunk from it. */
 struct job {
-    struct key
-        key; /* of its connections, with this process as the listener. `next` lists the jobs */
+    struct key key; /* of its connections to this process. `next` lists the jobs */
     int references;
     struct process_state *processes, *own; /* by local rank in the first communicator; or NULL */
     void *mapping;
@@ -48,11 +47,17 @@ enum {
     FRAME_RELEASE,       /* the sender no longer needs the receiver, whose node has left */
     FRAME_FAILURE,       /* a struct failure, and the blamed ranks */
     FRAME_OOB,           /* data of the exchange `subject` */
-    FRAME_SPLIT_ABORTED, /* `subject` is the split's number */
+    FRAME_SPLIT_ABORTED, /* `subject` is a range of splits */
     FRAME_EVICTION,      /* `subject` is an enum eviction */
     FRAME_DEPARTURES,    /* these three are described in health/news.c */
     FRAME_DIAGNOSE,
     FRAME_SNAPSHOTS,
+};
+
+struct received_frame {
+    struct received_frame *next;
+    struct frame frame;
+    unsigned char body[];
 };
 
 /* A process sends only on connections that it has dialled. So those have no unread bytes, and end
@@ -61,17 +66,17 @@ struct connection {
     struct conn conn;
     struct dialer *dialer; /* until it is connected, or has failed */
     struct error dial_error;
-    char address[INET6_ADDRSTRLEN]; /* that answered */
-    uint64_t process;               /* that was dialled; 0 if the connection was accepted */
+    struct phrase address; /* that answered */
+    uint64_t process;      /* that was dialled; 0 if the connection was accepted */
     int references;
-    struct frame frame; /* that is coming, if there is a body */
-    void *body;
+    struct frame frame; /* that is coming, once `has_frame` */
+    bool has_frame;
+    struct received_frame *message; /* with its body. A handler may take it */
     LIST_ENTRY(connection) others;
 };
 
-/* A rank may be sent the next descriptor before it has taken the last, so serial numbers that
-   follow each other get different entries of its inbox. So do these purposes, which may go on at
-   once. */
+/* A rank may be sent the next descriptor before it has taken the last. So serial numbers that
+   follow each other get different entries of its inbox, and so do these purposes. */
 enum inbox_purpose { INBOX_MEMORY, INBOX_SPLIT, INBOX_SHRINK, INBOX_PURPOSES };
 
 static inline uint64_t inbox_subject(uint64_t serial, enum inbox_purpose purpose) {
@@ -110,16 +115,14 @@ void context_add(struct handler *handler);
 void context_remove(struct handler *handler);
 bool context_is_own_thread(void);
 
-/* The lock is over the handlers, the connections and the links. Nothing may log or block under it.
- */
+/* The lock is over the handlers, connections and links. Nothing may log or block under it. */
 void context_lock(void);
 void context_unlock(void);
 /* Gives the lock up until the loop has done something, or for `span` at most. */
 void context_wait(int64_t span);
-/* With the lock. Handles the frames that have come, without waiting for the loop. */
-void context_receive_now(void);
-/* With the lock. NULL if this process has no such rank, or with `tag` 0 no rank after `previous`.
- */
+/* Without the lock. Returns once the loop has handled the frames that had come. */
+void context_flush(void);
+/* With the lock. NULL if the process has no such rank, or with `tag` 0 none after `previous`. */
 struct handler *context_find(uint64_t tag, int rank, struct handler *previous);
 
 /* node_sockets.c: the process's datagram sockets, for the others on its node. */

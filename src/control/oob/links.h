@@ -17,6 +17,7 @@ enum eviction { NOT_EVICTED, EVICTED, EVICTED_FOR_GOOD };
 
 struct link {
     struct link *next;
+    const struct handler *own;
     int rank, node;              /* of the other end */
     struct connection *out, *in; /* the second from its hello until that connection ends */
     int64_t started_at;
@@ -25,13 +26,6 @@ struct link {
     bool is_gone, has_voted; /* of the other end */
     bool has_released, was_released;
     bool has_failure, has_news; /* it was sent the failure, and the departures so far */
-};
-
-/* Data of an exchange, which waits for the thread that takes part. */
-struct oob_message {
-    struct oob_message *next;
-    struct frame frame;
-    unsigned char body[];
 };
 
 /* Links to the neighbouring nodes, and waits until those are up. */
@@ -51,12 +45,13 @@ static inline bool link_is_open(const struct link *link) {
 }
 
 struct link *links_find(const struct peers *peers, int rank);
-void link_send(const struct peers *peers, struct link *link, struct frame frame, const void *body);
-/* On every open link, but those to the node `except`. */
-void links_send(const struct peers *peers, int except, struct frame frame, const void *body);
+void link_send(struct link *link, uint32_t kind, uint64_t subject, const void *body, size_t bytes);
+/* On every open link. */
+void links_send(const struct peers *peers, uint32_t kind, uint64_t subject, const void *body,
+                size_t bytes);
 void links_send_failure(const struct peers *peers);
-/* Marks a split as aborted, here and on all nodes. */
-void links_abort_split(const struct peers *peers, uint64_t number);
+/* Marks a range of splits as aborted, here and on all nodes. */
+void links_abort_splits(const struct peers *peers, uint64_t range);
 
 /* From the event loop: greets, and replaces the links that have gone. */
 void links_update(struct peers *peers);

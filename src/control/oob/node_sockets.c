@@ -43,13 +43,12 @@ static void drain_inbox(void) {
         ssize_t length = socket_receive(sockets[INBOX], &address, sizeof address, &descriptor);
         if (length < 0)
             return;
-        struct handler *handler = length == sizeof address && address.tag
-                                      ? context_find(address.tag, address.to, NULL)
-                                      : NULL;
-        if (!handler || descriptor < 0)
+        bool is_sound = length == sizeof address && address.tag && descriptor >= 0;
+        struct handler *handler = is_sound ? context_find(address.tag, address.to, NULL) : NULL;
+        if (!handler)
             continue;
-        struct inbox_entry *entry = &handler->inbox[address.subject % COUNT_OF(handler->inbox)],
-                           stale = *entry;
+        struct inbox_entry *entry = &handler->inbox[address.subject % COUNT_OF(handler->inbox)];
+        struct inbox_entry stale = *entry;
         *entry = (struct inbox_entry){address.subject, descriptor};
         descriptor = stale.subject ? stale.descriptor : -1;
     }
@@ -83,8 +82,7 @@ bool process_is_dead(struct process_state *process) {
     return atomic_load(&process->is_dead);
 }
 
-/* Only one is under way at a time, since those to a stopped process would fill the sender's buffer.
- */
+/* Only one is under way at a time, since those to a stopped process would fill our buffer. */
 void process_wake(struct process_state *process) {
     if (process && !atomic_load(&process->pid))
         return;
@@ -96,35 +94,29 @@ void process_wake(struct process_state *process) {
 /* A stranger could take over the name of a process that has gone. So the process must be seen to
    live after the socket has been connected. If it does not, the next vote finds that. */
 static int try_to_send(struct process_state *process, struct frame *address, int descriptor) {
-    bool has_connected =
-        connect(sockets[OUTBOX], (struct sockaddr *)&process->inbox, sizeof process->inbox) == 0;
-    int error = errno;
+    int result = connect(sockets[OUTBOX], (void *)&process->inbox, sizeof process->inbox);
+    int error = result < 0 ? errno : 0;
+    struct iovec part = {address, sizeof *address};
     if (process_is_dead(process) || !atomic_load(&process->pid))
         return 0;
-    if (!has_connected)
-        return error;
-    bool is_sent =
-        socket_send(sockets[OUTBOX], &(struct iovec){address, sizeof *address}, 1, descriptor) >= 0;
-    return is_sent || errno == ECONNREFUSED ? 0 : errno;
+    if (!error && socket_send(sockets[OUTBOX], &part, 1, descriptor) < 0 && errno != ECONNREFUSED)
+        return errno;
+    return error;
 }
 
-/* The inbox may be full, and the kernel limits the descriptors that a user has in flight. */
+/* The inbox may be full. */
 tutti_status process_send_descriptor(struct process_state *process, struct frame address,
                                      int descriptor, struct deadline deadline) {
-    for (int64_t start = clock_now();; clock_back_off(start - MILLISECOND)) {
+    tutti_status status = TUTTI_OK;
+    for (int64_t start = clock_now(); !status; status = socket_await_descriptors(start, deadline)) {
         context_lock();
         int error = try_to_send(process, &address, descriptor);
         context_unlock();
-        if (error == 0)
-            return TUTTI_OK;
-        if ((error != EAGAIN && error != ETOOMANYREFS) || clock_now() > deadline.at)
-            return errno = error == ETOOMANYREFS ? EMFILE : error,
-                   error_from_errno("pass a descriptor");
+        if (error != ETOOMANYREFS && (error != EAGAIN || clock_now() > deadline.at))
+            return (errno = error) ? error_from_errno("pass a descriptor") : TUTTI_OK;
         process_wake(process);
-        tutti_status status = interrupt_check(deadline.interrupt);
-        if (status != TUTTI_OK)
-            return status;
     }
+    return status;
 }
 
 tutti_status process_take_descriptor(struct handler *handler, uint64_t subject, int *descriptor) {

@@ -3,18 +3,15 @@
 
 #include <inttypes.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "control/oob/links.h"
 
-/* Ranks that go through the same steps arrive within this of each other, sooner than a sleeper
- * wakes. */
+/* Ranks in the same steps arrive within this of each other, sooner than a sleeper wakes. */
 #define YIELD_TIME (100 * MICROSECOND)
-/* A split counts its steps and exchanges from its number, shifted by this. */
-enum { SPLIT_SHIFT = 24, ALL_RANKS = -1 };
+enum { ALL_RANKS = -1 };
 
 static enum oob_channel channel_of(const struct oob *oob) {
     return oob->split ? OOB_SPLIT : OOB_MAIN;
@@ -22,6 +19,7 @@ static enum oob_channel channel_of(const struct oob *oob) {
 
 void oob_init(struct oob *oob, struct peers *peers, uint64_t split) {
     oob->peers = peers;
+    oob->layout = peers->layout;
     oob->local_rank = peers->layout->local_rank;
     oob->local_size = peers->layout->local_size;
     oob->split = split;
@@ -35,20 +33,21 @@ static tutti_status keep_error(struct oob *oob, tutti_status status) {
 }
 
 tutti_status oob_abort(struct oob *oob, tutti_status status) {
-    if ((status = keep_error(oob, status)) == TUTTI_OK || !oob->peers)
+    status = keep_error(oob, status);
+    if (status == TUTTI_OK || !oob->peers || (oob->split && status == TUTTI_ERR_ABORTED))
         return status;
-    if (oob->split && status == TUTTI_ERR_ABORTED) {
-        context_lock();
-        links_abort_split(oob->peers, oob->split);
-        context_unlock();
-        return status;
-    }
     /* Only this rank's shortage can fail a communicator that works, as a failure of the system. */
     struct error error = oob->error;
     error.status = oob->split && status_is_shortage(status) ? TUTTI_ERR_SYSTEM : status;
-    peers_fail(oob->peers, error,
-               (struct blame){0, &oob->peers->layout->rank, error.rank == oob->error_rank});
+    bool is_own = error.rank == oob->error_rank;
+    peers_fail(oob->peers, error, (struct blame){0, &oob->layout->rank, is_own});
     return error_raise(&error);
+}
+
+void oob_abort_splits(struct peers *peers, uint64_t first, uint64_t last) {
+    context_lock();
+    links_abort_splits(peers, first << SPLIT_SHIFT | MIN(last + 1 - first, BIT(SPLIT_SHIFT) - 1));
+    context_unlock();
 }
 
 static tutti_status refuse_aborted_split(void) {
@@ -66,23 +65,23 @@ static tutti_status check(void *context) {
             clock_now() - oob->failed_at > SECOND)
             return error_raise(&state->failure.error);
     }
-    if (oob->split &&
-        atomic_load(&state->aborted_splits[oob->split % COUNT_OF(state->aborted_splits)]) ==
-            oob->split)
-        return refuse_aborted_split();
+    for (int i = 0; oob->split && i < 2; i++) {
+        uint64_t range = atomic_load(&state->aborted_splits[i]);
+        if (oob->split - (range >> SPLIT_SHIFT) < range % BIT(SPLIT_SHIFT))
+            return refuse_aborted_split();
+    }
     tutti_status status = interrupt_check(oob->interrupt);
     return status == TUTTI_OK ? TUTTI_OK : oob_abort(oob, status);
 }
 
 struct deadline oob_deadline(struct oob *oob, int64_t longest) {
-    return (struct deadline){
-        clock_now() + time_clamp(oob->timeout_ms * MILLISECOND / 2, 0, longest), {check, oob}};
+    int64_t span = MIN(oob->timeout_ms * MILLISECOND / 2, longest);
+    return (struct deadline){clock_now() + span, {check, oob}};
 }
 
-/* Of a wait for `rank`. Whether it `has_left` was read first, since it fails or aborts before that.
- */
+/* Of a wait for `rank`. `has_left` was read first, since a rank fails or aborts before that. */
 static tutti_status check_wait(struct oob *oob, int rank, bool has_left, int64_t waited) {
-    int own = oob->peers->layout->rank;
+    int own = oob->layout->rank;
     tutti_status status = check(oob);
     if (status == TUTTI_OK && has_left) {
         status = FAIL(TUTTI_ERR_PEER_LOST,
@@ -90,8 +89,7 @@ static tutti_status check_wait(struct oob *oob, int rank, bool has_left, int64_t
                       oob->what);
         peers_fail(oob->peers, error_of(status), (struct blame){0, &rank, 1});
     } else if (status == TUTTI_OK && waited > oob->timeout_ms * MILLISECOND) {
-        oob->late_rank =
-            oob->peers->layout->node_of[rank] == oob->peers->layout->node ? rank : NO_RANK;
+        oob->late_rank = layout_is_local(oob->layout, rank) ? rank : NO_RANK;
         status = FAIL(TUTTI_ERR_TIMEOUT,
                       "rank %d%s kept rank %d waiting in %s for %" PRId64
                       " ms; every rank must make that call",
@@ -122,13 +120,11 @@ static tutti_status step(struct oob *oob, int64_t slack) {
         peers_wake_sleepers(peers);
     for (int64_t start = clock_now(); status == TUTTI_OK;) {
         uint32_t wakeups = atomic_load(&peers->state->wakeups);
-        uint64_t left = atomic_load(&peers->masks[peers->layout->node].left),
-                 missing = missing_ranks(oob);
+        uint64_t left = atomic_load(&peers->own_masks->left), missing = missing_ranks(oob);
         if (!missing)
             break;
         int64_t waited = clock_now() - start;
-        int rank = layout_global_rank(peers->layout,
-                                      __builtin_ctzll(missing & left ? missing & left : missing));
+        int rank = layout_first_rank(oob->layout, missing & left ? missing & left : missing);
         if (waited < YIELD_TIME)
             sched_yield();
         else if ((status = check_wait(oob, rank, missing & left, waited - slack)) == TUTTI_OK)
@@ -137,15 +133,6 @@ static tutti_status step(struct oob *oob, int64_t slack) {
             return TUTTI_OK; /* the failure came after the last rank */
     }
     return status;
-}
-
-/* Only a rank that has given this split up can be in a later one by now, and its data is not ours.
- */
-static bool has_rank_moved_on(const struct oob *oob) {
-    for (int local = 0; oob->split && local < oob->local_size; local++)
-        if (atomic_load(&slot_of(oob, local)->step) >> SPLIT_SHIFT > oob->split)
-            return true;
-    return false;
 }
 
 void oob_end_split(struct oob *oob) {
@@ -157,27 +144,27 @@ void oob_end_split(struct oob *oob) {
 static tutti_status node_exchange(struct oob *oob, int root, const char *mine, char *all,
                                   size_t bytes, const int *index) {
     tutti_status status = error_raise(&oob->error);
-    for (size_t at = 0, piece = 1; status == TUTTI_OK && piece > 0 && (at == 0 || at < bytes);
-         at += piece) {
-        size_t half = (oob->steps + 1) % 2;
-        piece = min_size(bytes - at, sizeof slot_of(oob, 0)->data[0]);
+    for (size_t at = 0; status == TUTTI_OK && (at == 0 || at < bytes); at += OOB_SLOT_BYTES) {
+        size_t half = (oob->steps + 1) % 2, piece = min_size(bytes - at, OOB_SLOT_BYTES);
         if (root == ALL_RANKS || root == oob->local_rank)
             memcpy(slot_of(oob, oob->local_rank)->data[half], mine + at, piece);
         TRY(step(oob, root != ALL_RANKS && oob->is_exchanging ? SECOND : 0));
-        for (int local = 0; local < oob->local_size; local++)
+        for (int local = 0; local < oob->local_size; local++) {
+            size_t item = root == local ? 0 : (size_t)(index ? index[local] : local);
             if (root == ALL_RANKS || root == local)
-                memcpy(all + (root == local ? 0 : (size_t)(index ? index[local] : local) * bytes) +
-                           at,
-                       slot_of(oob, local)->data[half], piece);
-        TRY(has_rank_moved_on(oob) ? refuse_aborted_split() : TUTTI_OK);
+                memcpy(all + item * bytes + at, slot_of(oob, local)->data[half], piece);
+            /* Only a rank that gave this split up can be in a later one, with other data. */
+            if (oob->split && atomic_load(&slot_of(oob, local)->step) >> SPLIT_SHIFT > oob->split)
+                TRY(refuse_aborted_split());
+        }
     }
 done:
     return keep_error(oob, status);
 }
 
 /* With the lock. It drops what is left of splits that were given up. */
-static struct oob_message *take_message(struct peers *peers, int from, uint64_t subject) {
-    for (struct oob_message **at = &peers->messages, *message; (message = *at);) {
+static struct received_frame *take_message(struct peers *peers, int from, uint64_t subject) {
+    for (struct received_frame **at = &peers->messages, *message; (message = *at);) {
         bool is_due = message->frame.subject == subject && message->frame.from == from;
         if (!is_due && (message->frame.subject % OOB_CHANNELS != subject % OOB_CHANNELS ||
                         message->frame.subject >= subject)) {
@@ -192,18 +179,24 @@ static struct oob_message *take_message(struct peers *peers, int from, uint64_t 
     return NULL;
 }
 
-/* Each node has zeros wherever another has data. A parent sees better who is missing than its
- * child. */
-static tutti_status receive_and_merge(struct oob *oob, int node, struct frame frame,
-                                      unsigned char *data) {
+static uint64_t subject_of(const struct oob *oob) {
+    return oob->exchanges * OOB_CHANNELS + channel_of(oob);
+}
+
+static int leader_at(const struct oob *oob, int edge) {
+    return layout_ranks(oob->layout, tree_neighbour(oob->layout, oob->layout->node, edge))[0];
+}
+
+/* Each node has zeros wherever another has data. A parent sees better who is missing. */
+static tutti_status receive_and_merge(struct oob *oob, int edge, unsigned char *data,
+                                      size_t bytes) {
     struct peers *peers = oob->peers;
-    int rank = layout_ranks(peers->layout, node)[0];
-    struct oob_message *message = NULL;
+    int rank = leader_at(oob, edge);
+    struct received_frame *message = NULL;
     tutti_status status = TUTTI_OK;
+    int64_t checked = clock_now(), start = checked + (edge == 0 ? SECOND / 2 : 0);
     context_lock();
-    for (int64_t start = clock_now() + (node < peers->layout->node ? SECOND / 2 : 0),
-                 checked = clock_now();
-         status == TUTTI_OK && !(message = take_message(peers, rank, frame.subject));) {
+    while (status == TUTTI_OK && !(message = take_message(peers, rank, subject_of(oob)))) {
         bool has_left = links_find(peers, rank)->is_gone && peers_has_left(peers, rank);
         if (clock_now() - checked < MILLISECOND) {
             context_wait(INTERRUPT_PERIOD / 10);
@@ -214,46 +207,39 @@ static tutti_status receive_and_merge(struct oob *oob, int node, struct frame fr
         context_lock();
     }
     context_unlock();
-    if (message && message->frame.bytes != frame.bytes)
-        status = oob_abort(oob, FAIL(TUTTI_ERR_MISMATCH,
-                                     "rank %d sent a message of the wrong length in %s", rank,
-                                     oob->what));
-    for (size_t i = 0; message && status == TUTTI_OK && i < frame.bytes; i++)
+    if (message && message->frame.bytes != bytes)
+        status = oob_abort(oob, FAIL(TUTTI_ERR_MISMATCH, "rank %d sent a malformed message", rank));
+    for (size_t i = 0; message && status == TUTTI_OK && i < bytes; i++)
         data[i] |= message->body[i];
     free(message);
     return status;
 }
 
-static void send_to(struct peers *peers, int node, struct frame frame, const void *data) {
+static void send_on(struct oob *oob, int edge, const void *data, size_t bytes) {
     context_lock();
-    link_send(peers, links_find(peers, layout_ranks(peers->layout, node)[0]), frame, data);
+    link_send(links_find(oob->peers, leader_at(oob, edge)), FRAME_OOB, subject_of(oob), data,
+              bytes);
     context_unlock();
 }
 
 static tutti_status tree_merge(struct oob *oob, void *data, size_t bytes) {
     tutti_status status = TUTTI_OK;
-    const struct layout *layout = oob->peers->layout;
-    struct frame frame = {FRAME_OOB, (uint32_t)bytes,
-                          .subject = oob->exchanges * OOB_CHANNELS + channel_of(oob)};
-    int children = 0;
     if (bytes > FRAME_MAX_BYTES)
-        return oob_abort(oob, FAIL(TUTTI_ERR_LENGTH, "%zu bytes are too many to exchange in %s",
-                                   bytes, oob->what));
-    while (children < TREE_FAN_OUT && tree_neighbour(layout, layout->node, children + 1) >= 0)
-        TRY(receive_and_merge(oob, tree_neighbour(layout, layout->node, ++children), frame, data));
-    if (layout->node > 0) {
-        send_to(oob->peers, tree_parent(layout->node), frame, data);
-        TRY(receive_and_merge(oob, tree_parent(layout->node), frame, data));
+        return oob_abort(oob, FAIL(TUTTI_ERR_LENGTH, "%zu bytes are too many to exchange", bytes));
+    for (int edge = 1; edge <= tree_children(oob->layout); edge++)
+        TRY(receive_and_merge(oob, edge, data, bytes));
+    if (oob->layout->node > 0) {
+        send_on(oob, 0, data, bytes);
+        TRY(receive_and_merge(oob, 0, data, bytes));
     }
-    for (int edge = 1; edge <= children; edge++)
-        send_to(oob->peers, tree_neighbour(layout, layout->node, edge), frame, data);
+    for (int edge = 1; edge <= tree_children(oob->layout); edge++)
+        send_on(oob, edge, data, bytes);
 done:
     return status;
 }
 
 static tutti_status merge_nodes(struct oob *oob, void *data, size_t bytes) {
-    struct peers *peers = oob->peers;
-    if (peers->layout->nodes == 1 || oob->error.status != TUTTI_OK)
+    if (oob->layout->nodes == 1 || oob->error.status != TUTTI_OK)
         return error_raise(&oob->error);
     oob->exchanges++;
     oob->is_exchanging = true;
@@ -262,13 +248,12 @@ static tutti_status merge_nodes(struct oob *oob, void *data, size_t bytes) {
     tutti_status status = node_exchange(oob, 0, data, data, bytes, NULL);
     oob->is_exchanging = false;
     if (status == TUTTI_OK)
-        atomic_store(&peers->exchanges[channel_of(oob)], oob->exchanges);
+        atomic_store(&oob->peers->exchanges[channel_of(oob)], oob->exchanges);
     return status;
 }
 
 /* Every rank must make the same calls of it, so one that has failed by itself goes on to a vote. */
-static tutti_status bootstrap_allgather(struct oob *oob, const void *mine, void *all,
-                                        size_t bytes) {
+static tutti_status use_bootstrap(struct oob *oob, const void *mine, void *all, size_t bytes) {
     if (oob->is_bootstrap_broken)
         return error_raise(&oob->error);
     tutti_status status =
@@ -280,15 +265,13 @@ static tutti_status bootstrap_allgather(struct oob *oob, const void *mine, void 
 tutti_status oob_allgather(struct oob *oob, enum oob_scope scope, const void *mine, void *all,
                            size_t bytes) {
     if (scope == OOB_ALL && oob->bootstrap.allgather)
-        return bootstrap_allgather(oob, mine, all, bytes);
-    const struct layout *layout = oob->peers->layout;
-    tutti_status status =
-        node_exchange(oob, ALL_RANKS, mine, all, bytes,
-                      scope == OOB_ALL ? layout_ranks(layout, layout->node) : NULL);
+        return use_bootstrap(oob, mine, all, bytes);
+    const struct layout *layout = oob->layout;
     if (scope == OOB_NODE)
-        return status;
+        return node_exchange(oob, ALL_RANKS, mine, all, bytes, NULL);
+    node_exchange(oob, ALL_RANKS, mine, all, bytes, layout_ranks(layout, layout->node));
     for (int rank = 0; rank < layout->size; rank++)
-        if (layout->node_of[rank] != layout->node)
+        if (!layout_is_local(layout, rank))
             memset((char *)all + (size_t)rank * bytes, 0, bytes);
     return merge_nodes(oob, all, (size_t)layout->size * bytes);
 }
@@ -297,7 +280,7 @@ static tutti_status broadcast_by_allgather(struct oob *oob, int root, void *data
     char *all = calloc((size_t)oob->bootstrap.ranks, bytes);
     if (!all)
         return oob_abort(oob, error_from_errno("allocate a set-up message"));
-    tutti_status status = bootstrap_allgather(oob, data, all, bytes);
+    tutti_status status = use_bootstrap(oob, data, all, bytes);
     memcpy(data, all + (size_t)root * bytes, bytes);
     free(all);
     return status;
@@ -309,9 +292,8 @@ tutti_status oob_broadcast(struct oob *oob, enum oob_scope scope, int root, void
         return node_exchange(oob, root, data, data, bytes, NULL);
     if (oob->bootstrap.allgather)
         return broadcast_by_allgather(oob, root, data, bytes);
-    const struct layout *layout = oob->peers->layout;
-    if (layout->node_of[root] == layout->node)
-        node_exchange(oob, layout->local_rank_of[root], data, data, bytes, NULL);
+    if (layout_is_local(oob->layout, root))
+        node_exchange(oob, oob->layout->local_rank_of[root], data, data, bytes, NULL);
     else
         memset(data, 0, bytes);
     return merge_nodes(oob, data, bytes);
@@ -326,15 +308,14 @@ struct ballot {
 static tutti_status explain_difference(struct oob *oob, enum oob_scope scope, const char *what,
                                        int other) {
     tutti_status status;
-    char words[2][OOB_WHAT_SIZE] = {0};
+    struct phrase words[] = {phrase_of("%s", what), phrase_of("%s", what)};
     int ranks[] = {0, other};
     for (int i = 0; i < 2; i++) {
-        snprintf(words[i], sizeof words[i], "%s", what);
-        TRY(oob_broadcast(oob, scope, ranks[i], words[i], sizeof words[i] - 1));
-        ranks[i] = scope == OOB_NODE ? layout_global_rank(oob->peers->layout, ranks[i]) : ranks[i];
+        TRY(oob_broadcast(oob, scope, ranks[i], &words[i], sizeof words[i]));
+        ranks[i] = scope == OOB_NODE ? layout_global_rank(oob->layout, ranks[i]) : ranks[i];
     }
-    status = FAIL(TUTTI_ERR_LENGTH, "rank %d called %s, but rank %d called %s", ranks[0], words[0],
-                  ranks[1], words[1]);
+    status = FAIL(TUTTI_ERR_LENGTH, "rank %d called %.175s, but rank %d called %.175s", ranks[0],
+                  words[0].text, ranks[1], words[1].text);
 done:
     return status;
 }
@@ -343,18 +324,15 @@ done:
 tutti_status oob_agree(struct oob *oob, enum oob_scope scope, tutti_status mine, const char *what,
                        const void *note, void *notes, size_t bytes) {
     static const unsigned char key[SIPHASH_KEY_BYTES];
-    struct ballot own = {mine, what ? siphash(key, what, strlen(what)) : 0, {0}},
-                  on_stack[TUTTI_MAX_NODE_RANKS];
+    struct ballot own = {mine, what ? siphash(key, what, strlen(what)) : 0, {0}};
+    struct ballot on_stack[TUTTI_MAX_NODE_RANKS];
     struct error error = error_of_rank(oob->error_rank, mine);
-    int size = scope == OOB_NODE          ? oob->local_size
-               : oob->bootstrap.allgather ? oob->bootstrap.ranks
-                                          : oob->peers->layout->size;
+    int size = oob->layout ? oob->layout->size : oob->bootstrap.ranks, failing = -1, differing = -1;
+    size = scope == OOB_NODE ? oob->local_size : size;
     size_t each = offsetof(struct ballot, note) + round_up(bytes, sizeof own.what);
-    char *on_heap = (size_t)size * each > sizeof on_stack ? malloc((size_t)size * each) : NULL;
-    char *all = on_heap ? on_heap : (char *)on_stack;
-    int failing = -1, differing = -1;
+    char *all = size > TUTTI_MAX_NODE_RANKS ? calloc((size_t)size, each) : (char *)on_stack;
     tutti_status status;
-    if (!on_heap && (size_t)size * each > sizeof on_stack)
+    if (!all)
         return oob_abort(oob, error_from_errno("allocate the ranks' votes"));
     if (bytes > 0)
         memcpy(own.note, note, bytes);
@@ -366,24 +344,23 @@ tutti_status oob_agree(struct oob *oob, enum oob_scope scope, tutti_status mine,
         if (bytes > 0)
             memcpy((char *)notes + (size_t)rank * bytes, own.note, bytes);
     }
-    if (failing >= 0 &&
-        (status = oob_broadcast(oob, scope, failing, &error, sizeof error)) == TUTTI_OK)
-        status = error_raise(&error);
-    else if (failing < 0 && differing >= 0)
+    if (failing >= 0)
+        TRY(oob_broadcast(oob, scope, failing, &error, sizeof error));
+    TRY(error_raise(&error));
+    if (differing >= 0)
         status = explain_difference(oob, scope, what ? what : "", differing);
 done:
-    free(on_heap);
+    free(all == (char *)on_stack ? NULL : all);
     return status;
 }
 
 tutti_status oob_node_share_fd(struct oob *oob, int owner, int *descriptor) {
     uint64_t subject = inbox_subject(oob->steps, INBOX_MEMORY);
     tutti_status status = TUTTI_OK;
-    for (int local = 0; owner == oob->local_rank && local < oob->local_size && status == TUTTI_OK;
-         local++)
-        if (local != owner)
-            status = peers_send_descriptor(oob->peers, local, subject, *descriptor,
-                                           oob_deadline(oob, INT64_MAX));
+    struct deadline deadline = oob_deadline(oob, INT64_MAX);
+    for (int local = 0; owner == oob->local_rank && local < oob->local_size; local++)
+        if (local != owner && status == TUTTI_OK)
+            status = peers_send_descriptor(oob->peers, local, subject, *descriptor, deadline);
     status = oob_node_vote(oob, status);
     if (status == TUTTI_OK && owner != oob->local_rank)
         status = oob_abort(oob, process_take_descriptor(&oob->peers->handler, subject, descriptor));

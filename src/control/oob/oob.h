@@ -16,14 +16,14 @@ enum { OOB_MAX_NOTE_BYTES = 128, OOB_WHAT_SIZE = 176 };
 
 struct oob {
     struct peers *peers;
+    const struct layout *layout;
     int local_rank, local_size;
     int64_t timeout_ms;
     struct interrupt interrupt;
     const char *what; /* for errors, as in "a split" */
     int error_rank; /* this rank in its own errors; in a split or shrink, its rank in the parent */
-    tutti_bootstrap
-        bootstrap;  /* does OOB_ALL while nodes have no links; else its allgather is NULL */
-    uint64_t split; /* the number of the split that it serves, or 0 */
+    tutti_bootstrap bootstrap; /* does OOB_ALL while there are no links; else has no allgather */
+    uint64_t split;            /* the number of the split that it serves, or 0 */
 
     uint64_t steps, exchanges; /* so far, within the node and between nodes */
     bool is_exchanging, is_bootstrap_broken;
@@ -65,15 +65,17 @@ static inline tutti_status oob_node_allgather(struct oob *oob, const void *mine,
 tutti_status oob_node_share_fd(struct oob *oob, int owner, int *descriptor);
 
 /* Not collective: ends the others' exchanges with `status` and this thread's last error. That fails
-   the communicator, unless it only aborts a split. Gives the first error. */
+   the communicator, unless it only aborts a split, of which oob_abort_splits tells. */
 tutti_status oob_abort(struct oob *oob, tutti_status status);
+/* This rank takes no part in the splits from `first` to `last`. It has ended all before. */
+void oob_abort_splits(struct peers *peers, uint64_t first, uint64_t last);
 /* For a wait beside the exchanges, which ends when they would. */
 struct deadline oob_deadline(struct oob *oob, int64_t longest);
 
 /* bootstrap.c: how the ranks of a new job find each other, through the caller's allgather or else
    by the id. It gives the id or takes it, and gives the layout. Once `peers` are attached it calls
-   `start`, which must call oob_init, and add their handler to the context. The caller closes them,
-   whatever this returns. */
+   `start`, which must call oob_init, and add their handler to the context. The caller closes them.
+ */
 struct bootstrap {
     int rank, size;
     const tutti_bootstrap *callers;
@@ -85,6 +87,6 @@ struct bootstrap {
     void *context;
 };
 
-tutti_status bootstrap_job(const struct bootstrap *bootstrap, struct oob *oob);
+tutti_status bootstrap_job(const struct bootstrap *self, struct oob *oob);
 
 #endif

@@ -9,27 +9,27 @@
 #include "device/host/memfd.h"
 
 tutti_status peers_listen(struct peers *peers, const struct layout *layout, struct contact *own) {
-    tutti_status status;
+    size_t bytes = (size_t)layout->size * sizeof *own;
+    struct contact *contacts = calloc(1, bytes + (size_t)layout->nodes * sizeof *peers->nodes);
+    if (!contacts)
+        return error_from_errno("allocate the ranks' addresses");
     context_lock();
     own->process = peers->job->key.listener;
-    peers->listens = (status = connections_listen(&own->port)) == TUTTI_OK;
-    peers->nodes = calloc((size_t)layout->nodes, sizeof *peers->nodes);
-    peers->contacts = peers->nodes ? calloc((size_t)layout->size, sizeof *peers->contacts) : NULL;
-    if (status == TUTTI_OK && !peers->contacts)
-        status = error_from_errno("allocate the ranks' addresses");
+    tutti_status status = connections_listen(&own->port);
+    peers->contacts = status == TUTTI_OK ? contacts : NULL;
+    peers->nodes = status == TUTTI_OK ? (struct node_info *)(contacts + layout->size) : NULL;
+    free(status == TUTTI_OK ? NULL : contacts);
     context_unlock();
     return status;
 }
 
 void peers_unlisten(struct peers *peers) {
     context_lock();
-    if (peers->listens)
+    if (peers->contacts)
         connections_unlisten();
     free(peers->contacts);
-    free(peers->nodes);
     peers->contacts = NULL;
     peers->nodes = NULL;
-    peers->listens = false;
     context_unlock();
 }
 
@@ -42,9 +42,10 @@ tutti_status peers_inherit(struct peers *child, const struct peers *parent,
         child->local_rank_in_parent[local] = (unsigned char)in_parent;
         child->process_of[local] = parent->process_of[in_parent];
     }
-    tutti_status status =
-        layout->nodes > 1 ? peers_listen(child, layout, &(struct contact){0}) : TUTTI_OK;
-    for (int rank = 0; status == TUTTI_OK && child->contacts && rank < layout->size; rank++) {
+    if (layout->nodes == 1)
+        return TUTTI_OK;
+    tutti_status status = peers_listen(child, layout, &(struct contact){0});
+    for (int rank = 0; status == TUTTI_OK && rank < layout->size; rank++) {
         child->contacts[rank] = parent->contacts[ranks[rank]];
         child->nodes[layout->node_of[rank]] = parent->nodes[parent->layout->node_of[ranks[rank]]];
     }
@@ -73,33 +74,31 @@ static tutti_status attach_job(struct peers *peers, int descriptor, bool is_crea
 tutti_status peers_attach(struct peers *peers, const struct layout *layout, const struct job_id *id,
                           int *descriptor) {
     tutti_status status = TUTTI_OK;
-    size_t ranks = (size_t)layout->local_size,
-           masks = offsetof(struct node_state, failure) + failure_bytes(layout);
-    size_t slots =
-        round_up(masks + (size_t)layout->nodes * sizeof *peers->masks, _Alignof(struct oob_slot));
+    size_t ranks = (size_t)layout->local_size, nodes = (size_t)layout->nodes;
+    size_t masks = offsetof(struct node_state, failure) + failure_bytes(layout);
+    size_t slots = round_up(masks + nodes * sizeof *peers->masks, _Alignof(struct oob_slot));
     size_t extra = slots + OOB_CHANNELS * ranks * sizeof *peers->slots;
     bool is_creator = *descriptor < 0;
     void *mapped = NULL;
     peers->layout = layout;
     peers->bytes = extra + round_up(peers->extra_bytes(layout), sizeof(uint64_t)) +
                    ranks * sizeof(struct process_state);
-    if (is_creator)
-        TRY(memfd_open(peers->bytes, descriptor));
+    TRY(is_creator ? memfd_open(peers->bytes, descriptor) : TUTTI_OK);
     TRY(memfd_map(*descriptor, peers->bytes, &mapped));
     peers->state = mapped;
     peers->masks = (struct node_masks *)((char *)mapped + masks);
+    peers->own_masks = &peers->masks[layout->node];
     peers->slots = (struct oob_slot *)((char *)mapped + slots);
     peers->extra = (char *)mapped + extra;
-    peers->handler = (struct handler){siphash(id->secret, "tag", 3) | 1, layout->rank,
-                                      .news = &peers->state->news};
-    if (!peers->job->processes)
-        TRY(attach_job(peers, *descriptor, is_creator));
+    uint64_t tag = siphash(id->secret, "tag", 3) | 1;
+    peers->handler = (struct handler){tag, layout->rank, .news = &peers->state->news};
+    TRY(peers->job->processes ? TUTTI_OK : attach_job(peers, *descriptor, is_creator));
 done:
     return status;
 }
 
 void peers_close(struct peers *peers) {
-    for (struct oob_message *message; (message = peers->messages); free(message))
+    for (struct received_frame *message; (message = peers->messages); free(message))
         peers->messages = message->next;
     peers_unlisten(peers);
     if (peers->state)
@@ -112,16 +111,19 @@ static struct process_state *process_of(const struct peers *peers, int local_ran
     return &peers->job->processes[peers->process_of[local_rank]];
 }
 
-bool peers_is_dead(const struct peers *peers, int local_rank) {
-    return process_is_dead(process_of(peers, local_rank)) &&
-           !peers_has_left(peers, layout_global_rank(peers->layout, local_rank));
+uint64_t peers_dead(const struct peers *peers) {
+    uint64_t dead = 0;
+    for (int local = 0; local < peers->layout->local_size; local++)
+        if (process_of(peers, local) != peers->job->own &&
+            process_is_dead(process_of(peers, local)))
+            dead |= BIT(local);
+    return dead & ~atomic_load(&peers->own_masks->left);
 }
 
 tutti_status peers_send_descriptor(const struct peers *peers, int local_rank, uint64_t subject,
                                    int descriptor, struct deadline deadline) {
-    struct frame address = {.subject = subject,
-                            .tag = peers->handler.tag,
-                            .to = layout_global_rank(peers->layout, local_rank)};
+    int rank = layout_global_rank(peers->layout, local_rank);
+    struct frame address = {.subject = subject, .tag = peers->handler.tag, .to = rank};
     return process_send_descriptor(process_of(peers, local_rank), address, descriptor, deadline);
 }
 

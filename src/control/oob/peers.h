@@ -28,23 +28,26 @@ struct failure {
     uint64_t exchanges[OOB_CHANNELS]; /* the last that the rank which posted it had finished */
 };
 
+/* A range of splits is its first number, shifted by this, plus its length. A split counts its steps
+   and exchanges from its shifted number too. */
+enum { SPLIT_SHIFT = 24, OOB_SLOT_BYTES = 700 };
+
 /* The head of the shared memory. */
 struct node_state {
     _Atomic uint32_t news;              /* counts what the control threads must see at once */
     _Atomic uint32_t wakeups, sleepers; /* of peers_sleep */
     _Atomic bool is_failure_claimed;
     _Atomic int32_t status;    /* of the communicator's first failure; stored after that */
-    _Atomic uint32_t eviction; /* the gravest enum eviction that another node has sent */
-    _Atomic uint64_t aborted_splits[16]; /* their numbers, modulo 16 */
+    _Atomic uint64_t eviction; /* the gravest enum eviction that another node has sent */
+    /* Ranges of numbers. Ranks can be unsure of two first ones at once, an odd and an even one. */
+    _Atomic uint64_t aborted_splits[2];
     struct failure failure;
 };
 
 /* What this node knows of the ranks of a node, which may be itself. */
 struct node_masks {
-    _Atomic uint64_t left; /* have destroyed their handle */
-    _Atomic uint64_t dead; /* have ended without that */
-    _Atomic uint64_t
-        saw_failure; /* have set their failure word, or are dead; only GPU transports need it */
+    _Atomic uint64_t left, dead;    /* have destroyed their handle, or have ended without that */
+    _Atomic uint64_t saw_failure;   /* have set their failure word, or died; for GPU transports */
     _Atomic uint64_t ended_unvoted; /* are proven to have left or died without a vote in a shrink */
 };
 
@@ -52,7 +55,7 @@ struct node_masks {
    one only after all have begun the step in between, and so have finished reading it. */
 struct oob_slot {
     _Alignas(64) _Atomic uint64_t step; /* stored last */
-    unsigned char data[2][700];
+    unsigned char data[2][OOB_SLOT_BYTES];
 };
 
 struct peers {
@@ -66,15 +69,15 @@ struct peers {
     /* The shared memory. */
     struct node_state *state;
     size_t bytes;
-    struct node_masks *masks; /* by node */
-    struct oob_slot *slots;   /* by channel, and then by local rank */
-    void *extra;              /* for higher layers */
+    struct node_masks *masks, *own_masks; /* the first by node */
+    struct oob_slot *slots;               /* by channel, and then by local rank */
+    void *extra;                          /* for higher layers */
     /* Only with links, and under the context's lock. */
     struct contact *contacts; /* by rank */
     struct node_info *nodes;
     struct link *links;
-    struct oob_message *messages;
-    bool listens, repairs_links, has_voted;
+    struct received_frame *messages;
+    bool repairs_links, has_voted;
 };
 
 /* Makes zeroed peers those of a child, whose ranks are these of the parent. peers_close follows. */
@@ -105,16 +108,16 @@ static inline bool peers_blame(const struct peers *peers, int rank) {
 
 /* What a rank of another node sent before it left may still be on its way. */
 static inline bool peers_has_left(const struct peers *peers, int rank) {
-    return atomic_load(&peers->masks[peers->layout->node_of[rank]].left) &
-           BIT(peers->layout->local_rank_of[rank]);
+    const struct node_masks *masks = &peers->masks[peers->layout->node_of[rank]];
+    return atomic_load(&masks->left) & layout_bit(peers->layout, rank);
 }
 
 static inline bool peers_node_has_left(const struct peers *peers, int node) {
     return atomic_load(&peers->masks[node].left) == layout_local_mask(peers->layout, node);
 }
 
-/* A rank that has left is not. */
-bool peers_is_dead(const struct peers *peers, int local_rank);
+/* A mask of the node's other ranks that have died. One that has left is not among them. */
+uint64_t peers_dead(const struct peers *peers);
 /* As process_send_descriptor, to a local rank. */
 tutti_status peers_send_descriptor(const struct peers *peers, int local_rank, uint64_t subject,
                                    int descriptor, struct deadline deadline);

@@ -16,9 +16,8 @@ bool agree_update_vote(struct agree *agree) {
 }
 
 static tutti_status raise_received(struct error error) {
-    error.status = error.status == TUTTI_OK || (int)error.status >= TUTTI_ERR_ARGUMENT
-                       ? error.status
-                       : TUTTI_ERR_MISMATCH;
+    if (error.status != TUTTI_OK && (int)error.status < TUTTI_ERR_ARGUMENT)
+        error.status = TUTTI_ERR_MISMATCH;
     return error_raise(&error);
 }
 
@@ -27,11 +26,9 @@ static tutti_status await_decision(struct agree *agree, struct decision *decisio
                                    uint64_t *survivors) {
     struct conn *conn = agree->coordinator;
     size_t bytes = (size_t)agree->quorum.layout->nodes * sizeof *survivors;
-    int64_t start = clock_now(),
-            end = start + agree_timeout(agree->timeout_ms) + AGREE_MESSAGE_TIMEOUT;
-    for (bool is_news = true; is_news || !conn_has_input(conn);
-         is_news = agree_update_vote(agree)) {
-        if (is_news)
+    int64_t start = clock_now(), end = agree_soon().at + agree_timeout(agree->timeout_ms);
+    for (bool is_new = true; is_new || !conn_has_input(conn); is_new = agree_update_vote(agree)) {
+        if (is_new)
             conn_send(conn, &agree->own, sizeof agree->own, -1, agree_soon());
         tutti_status status = interrupt_check(agree->interrupt);
         if (status != TUTTI_OK || clock_now() > end)
@@ -69,14 +66,11 @@ tutti_status agree_run(struct agree *agree, struct decision *decision, uint64_t 
 
 tutti_status agree_check(struct agree *agree) {
     tutti_status status = TUTTI_OK;
-    for (int node = 0;
-         node < agree->quorum.layout->nodes && !(agree->own.is_ready && agree->unready == 0);
-         node++) {
+    for (int node = 0; node < agree->quorum.layout->nodes; node++) {
         struct agree_message message;
-        if (!conn_has_input(&agree->conns[node]))
+        if ((agree->own.is_ready && agree->unready == 0) || !conn_has_input(&agree->conns[node]))
             continue;
-        if (conn_receive(&agree->conns[node], &message, sizeof message, NULL, agree_soon()) !=
-            TUTTI_OK)
+        if (conn_receive(&agree->conns[node], &message, sizeof message, NULL, agree_soon()))
             return FAIL(TUTTI_ERR_PEER_LOST, "the leader of %s went away during the shrink",
                         name_node(agree->quorum.layout, node).text);
         TRY(raise_received(message.error));
@@ -88,19 +82,17 @@ done:
 
 static void send_own(const struct agree *agree) {
     for (int node = 0; node < agree->quorum.layout->nodes; node++)
-        conn_post(&agree->conns[node], (struct frame){FRAME_DATA, .bytes = sizeof agree->own},
-                  &agree->own);
+        conn_post(&agree->conns[node], DATA_FRAME(agree->own), &agree->own);
 }
 
 /* It heeds no interrupt: once this node has said that it is ready, the others may go on with it. */
 tutti_status agree_commit(struct agree *agree) {
-    int64_t start = clock_now(),
-            timeout = agree_timeout(agree->timeout_ms) * (agree->coordinator ? 2 : 1);
+    int64_t timeout = agree_timeout(agree->timeout_ms) * (agree->coordinator ? 2 : 1);
     tutti_status status = TUTTI_OK;
     agree->own.is_ready = true;
     if (agree->coordinator)
         send_own(agree);
-    for (; agree->unready > 0; clock_back_off(start - MILLISECOND))
+    for (int64_t start = clock_now(); agree->unready > 0; clock_back_off(start - MILLISECOND))
         TRY(clock_now() - start < timeout
                 ? agree_check(agree)
                 : FAIL(TUTTI_ERR_TIMEOUT, "a node stopped answering at the end of the shrink"));

@@ -43,8 +43,7 @@ static inline int64_t agree_timeout(int64_t timeout_ms) {
     return timeout_ms * MILLISECOND + 2 * SECOND;
 }
 
-/* Of agree_run: time to outlast one coordinator that stops, and then to wait for the other nodes.
- */
+/* Of agree_run: time to outlast one coordinator that stops, and then to wait for the others. */
 static inline int64_t agree_longest(int64_t timeout_ms) {
     return 3 * agree_timeout(timeout_ms) + 2 * AGREE_MESSAGE_TIMEOUT;
 }
@@ -57,8 +56,7 @@ tutti_status agree_probe(struct agree *agree);
 /* probe.c. After a shrink, each rank tells its links to the nodes without survivors. */
 void evict_nodes(struct peers *parent, const uint64_t *survivors, bool is_last);
 
-/* Gives the decision, and a mask of each node's survivors. agree_close follows, whatever this
- * returns. */
+/* Gives the decision, and a mask of each node's survivors. agree_close follows in any case. */
 tutti_status agree_run(struct agree *agree, struct decision *decision, uint64_t *survivors);
 /* After the decision: fails if another node has given up. It never waits. */
 tutti_status agree_check(struct agree *agree);

@@ -19,7 +19,7 @@ struct coordinator {
 };
 
 static struct endpoint endpoint_of(const struct agree *agree, int node) {
-    struct endpoint endpoint = id_derive(agree->id, ID_FOR_AGREEMENT, 0, node).home;
+    struct endpoint endpoint = id_derive(agree->id, FOR_AGREEMENT, 0, node).home;
     endpoint.addresses = agree->quorum.nodes[node].addresses;
     return endpoint;
 }
@@ -30,27 +30,27 @@ static void drop_follower(struct agree *agree, int node) {
 }
 
 /* Calls the earlier nodes in turn, and follows the first that answers. */
-static tutti_status call_earlier_nodes(struct coordinator *coordinator) {
-    struct agree *agree = coordinator->agree;
+static tutti_status call_earlier_nodes(struct coordinator *self) {
+    struct agree *agree = self->agree;
     const struct quorum *quorum = &agree->quorum;
-    struct dialer *dialer = &coordinator->dialer;
-    int64_t now = clock_now(), span = FIRST_CALL_TIME + (now - coordinator->start) / 16;
+    struct dialer *dialer = &self->dialer;
+    int64_t now = clock_now(), span = FIRST_CALL_TIME + (now - self->start) / 16;
     for (int i = 0; i < quorum->layout->node && dialer->count == 0; i++) {
-        int node = coordinator->called = (coordinator->called + 1) % quorum->layout->node;
-        coordinator->call_ends_at = now + time_clamp(span, 0, AGREE_MESSAGE_TIMEOUT);
+        int node = self->called = (self->called + 1) % quorum->layout->node;
+        self->call_ends_at = now + time_clamp(span, 0, AGREE_MESSAGE_TIMEOUT);
         if (quorum_node_state(quorum, node) != MEMBER_EXCLUDED &&
             quorum_node_end(quorum, node) == NODE_MAY_LIVE)
-            dialer_start(dialer, endpoint_of(agree, node),
-                         id_key(agree->id, ID_FOR_AGREEMENT, node), -1);
+            dialer_start(dialer, endpoint_of(agree, node), id_key(agree->id, FOR_AGREEMENT, node),
+                         -1);
     }
     struct conn conn;
     tutti_status status = dialer_advance(dialer, &conn);
-    if (status != TUTTI_IN_PROGRESS || now > coordinator->call_ends_at)
+    if (status != TUTTI_IN_PROGRESS || now > self->call_ends_at)
         dialer_close(dialer);
     for (int follower = 0; status == TUTTI_OK && follower < quorum->layout->nodes; follower++)
         drop_follower(agree, follower);
     if (status == TUTTI_OK)
-        *(agree->coordinator = &agree->conns[coordinator->called]) = conn;
+        *(agree->coordinator = &agree->conns[self->called]) = conn;
     return status_is_shortage(status) ? status : TUTTI_OK;
 }
 
@@ -79,29 +79,26 @@ static bool may_come(const struct quorum *quorum, int node) {
 }
 
 /* Without a quorum it is worth waiting for suspects too, and for the proof that a node has gone. */
-static bool awaits_any(const struct coordinator *coordinator, bool lacks_quorum) {
-    const struct quorum *quorum = &coordinator->agree->quorum;
-    int64_t waited = clock_now() - coordinator->start;
-    for (int node = 0;
-         node < quorum->layout->nodes && waited < agree_timeout(coordinator->agree->timeout_ms);
-         node++) {
+static bool awaits_any(const struct coordinator *self, bool lacks_quorum) {
+    const struct quorum *quorum = &self->agree->quorum;
+    int64_t waited = clock_now() - self->start;
+    bool is_early = waited < 2 * SUSPECT_TIMEOUT, awaits = false;
+    for (int node = 0; node < quorum->layout->nodes && !awaits; node++) {
         enum member_state state = lacks_quorum ? MEMBER_EXPECTED : quorum_node_state(quorum, node);
-        bool is_early = waited < 2 * SUSPECT_TIMEOUT;
-        if (may_come(quorum, node)
-                ? state == MEMBER_EXPECTED || (state == MEMBER_SUSPECT && is_early)
-                : lacks_quorum && is_early && quorum_node_end(quorum, node) == NODE_GONE)
-            return true;
+        bool is_expected = state == MEMBER_EXPECTED || (state == MEMBER_SUSPECT && is_early);
+        bool lacks_proof = lacks_quorum && is_early && quorum_node_end(quorum, node) == NODE_GONE;
+        awaits = may_come(quorum, node) ? is_expected : lacks_proof;
     }
-    return false;
+    return awaits && waited < agree_timeout(self->agree->timeout_ms);
 }
 
-static void warn_if_long(struct coordinator *coordinator) {
-    const struct quorum *quorum = &coordinator->agree->quorum;
+static void warn_if_long(struct coordinator *self) {
+    const struct quorum *quorum = &self->agree->quorum;
     const struct layout *layout = quorum->layout;
-    int64_t waited = clock_now() - coordinator->start;
-    if (coordinator->has_warned ||
-        !(coordinator->has_warned = waited > warning_time(coordinator->agree->timeout_ms)))
+    int64_t waited = clock_now() - self->start;
+    if (self->has_warned || waited <= warning_time(self->agree->timeout_ms))
         return;
+    self->has_warned = true;
     int *ranks = malloc((size_t)layout->size * sizeof *ranks), count = 0;
     for (int rank = 0; ranks && rank < layout->size; rank++)
         if (may_come(quorum, layout->node_of[rank]))
@@ -111,32 +108,30 @@ static void warn_if_long(struct coordinator *coordinator) {
 }
 
 /* TUTTI_IN_PROGRESS while it is too early. */
-static tutti_status try_to_decide(const struct coordinator *coordinator,
-                                  struct decision *decision) {
-    struct agree *agree = coordinator->agree;
+static tutti_status try_to_decide(struct coordinator *self, struct decision *decision) {
+    struct agree *agree = self->agree;
     agree_update_vote(agree);
     agree->quorum.votes[agree->quorum.layout->node] = agree->own.vote;
-    if (awaits_any(coordinator, false))
+    if (awaits_any(self, false))
         return TUTTI_IN_PROGRESS;
     if (agree->refusal.status != TUTTI_OK)
         return error_raise(&agree->refusal);
     tutti_status status = quorum_decide(&agree->quorum, decision);
-    if (status == TUTTI_IN_PROGRESS && !awaits_any(coordinator, true))
+    if (status == TUTTI_IN_PROGRESS && !awaits_any(self, true))
         return TUTTI_ERR_PEER_LOST;
     return status == TUTTI_OK ? entropy_fill(&decision->nonce, sizeof decision->nonce) : status;
 }
 
-static tutti_status call_and_listen(struct coordinator *coordinator) {
-    struct agree *agree = coordinator->agree;
+static tutti_status call_and_listen(struct coordinator *self) {
+    struct agree *agree = self->agree;
     const struct layout *layout = agree->quorum.layout;
-    struct key key = id_key(agree->id, ID_FOR_AGREEMENT, layout->node);
-    tutti_status status = call_earlier_nodes(coordinator);
+    struct key key = id_key(agree->id, FOR_AGREEMENT, layout->node);
+    tutti_status status = call_earlier_nodes(self);
     if (status != TUTTI_OK || agree->coordinator)
         return status;
-    if (!coordinator->listener.is_open)
-        TRY(listener_open_tcp(&coordinator->listener, endpoint_of(agree, layout->node).ports, -1));
-    for (struct conn conn;
-         (status = listener_accept(&coordinator->listener, &key, &conn)) == TUTTI_OK;)
+    if (!self->listener.is_open)
+        TRY(listener_open_tcp(&self->listener, endpoint_of(agree, layout->node).ports, -1));
+    for (struct conn conn; (status = listener_accept(&self->listener, &key, &conn)) == TUTTI_OK;)
         receive_vote(agree, conn);
     TRY(status > TUTTI_IN_PROGRESS ? status : interrupt_check(agree->interrupt));
     for (int node = 0; node < layout->nodes; node++)
@@ -167,8 +162,7 @@ tutti_status agree_coordinate(struct agree *agree, struct decision *decision, ui
         survivors[node] = agree->quorum.votes[node].members;
     for (struct conn *conn = agree->conns; conn < agree->conns + nodes; conn++) {
         agree->unready += conn->is_open;
-        if (conn->is_open &&
-            conn_send(conn, decision, sizeof *decision, -1, agree_soon()) == TUTTI_OK)
+        if (conn->is_open && !conn_send(conn, decision, sizeof *decision, -1, agree_soon()))
             conn_send(conn, survivors, nodes * sizeof *survivors, -1, agree_soon());
     }
     error_raise(&decision->error);

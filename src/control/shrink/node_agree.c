@@ -21,10 +21,8 @@ static union round_state read_state(const struct node_agree *agree) {
     return (union round_state){atomic_load(&node_agree_state(agree)->round_state)};
 }
 
-static bool replace_state(const struct node_agree *agree, union round_state old,
-                          union round_state new) {
-    return atomic_compare_exchange_strong(&node_agree_state(agree)->round_state, &old.word,
-                                          new.word);
+static void replace_state(const struct node_agree *agree, uint64_t old, union round_state new) {
+    atomic_compare_exchange_strong(&node_agree_state(agree)->round_state, &old, new.word);
 }
 
 static size_t slot_bytes(const struct layout *layout) {
@@ -37,18 +35,16 @@ size_t control_bytes(const struct layout *layout) {
 }
 
 struct agree_slot *node_agree_slot(const struct node_agree *agree, int local_rank) {
-    return (struct agree_slot *)((char *)(node_agree_state(agree) + 1) +
-                                 (size_t)local_rank * slot_bytes(agree->peers->layout));
+    char *slots = (char *)(node_agree_state(agree) + 1);
+    return (struct agree_slot *)(slots + (size_t)local_rank * slot_bytes(agree->layout));
 }
 
 static struct agree_slot *own_slot(const struct node_agree *agree) {
-    return node_agree_slot(agree, agree->peers->layout->local_rank);
+    return node_agree_slot(agree, agree->layout->local_rank);
 }
 
-static bool has_gone(const struct node_agree *agree, int local) {
-    return local != agree->peers->layout->local_rank &&
-           (peers_has_left(agree->peers, layout_global_rank(agree->peers->layout, local)) ||
-            peers_is_dead(agree->peers, local));
+static uint64_t gone_ranks(const struct node_agree *agree) {
+    return peers_dead(agree->peers) | atomic_load(&agree->peers->own_masks->left);
 }
 
 static enum outcome outcome_in(union round_state state, uint32_t round) {
@@ -76,14 +72,13 @@ enum outcome node_agree_end(const struct node_agree *agree, enum outcome wanted,
         next.is_over = wanted == OUTCOME_CREATED_LAST;
         next.outcomes = (uint64_t)state.outcomes << OUTCOME_BITS | wanted;
         if (wanted == OUTCOME_FAILED) {
-            int rank = agree->peers->layout->rank;
-            own_slot(agree)->error = error_to_send(rank, *status);
+            own_slot(agree)->error = error_to_send(agree->layout->rank, *status);
             atomic_store(&own_slot(agree)->proposal, agree->members);
-            next.ender = (uint64_t)agree->peers->layout->local_rank;
+            next.ender = (uint64_t)agree->layout->local_rank;
         }
         if (wanted >= OUTCOME_CREATED)
             atomic_fetch_or(&node_agree_state(agree)->in_successor, agree->members);
-        replace_state(agree, state, next);
+        replace_state(agree, state.word, next);
     }
     enum outcome outcome = outcome_in(state, agree->round);
     if (outcome == OUTCOME_FAILED)
@@ -98,69 +93,53 @@ tutti_status refuse_evicted_rank(const struct layout *layout) {
 }
 
 static tutti_status refuse_second_successor(const struct node_agree *agree) {
-    if (atomic_load(&node_agree_state(agree)->in_successor) >> agree->peers->layout->local_rank & 1)
-        return FAIL(TUTTI_ERR_USAGE,
-                    "the communicator's survivors already have a successor; shrink that one");
-    return refuse_evicted_rank(agree->peers->layout);
+    if (!(atomic_load(&node_agree_state(agree)->in_successor) & BIT(agree->layout->local_rank)))
+        return refuse_evicted_rank(agree->layout);
+    return FAIL(TUTTI_ERR_USAGE, "the survivors already have a successor; shrink that one");
 }
 
 /* A rank that means to drop this one is in another shrink, which does not wait for it. */
-static bool has_arrived(const struct node_agree *agree, int local) {
-    const struct agree_slot *other = node_agree_slot(agree, local);
-    return atomic_load(&other->arrived) == agree->round + 1 &&
-           !(atomic_load(&other->excluded) >> agree->peers->layout->local_rank & 1);
-}
-
-static void warn_if_long(struct node_agree *agree, int64_t waited) {
-    int awaited[TUTTI_MAX_NODE_RANKS], count = 0;
-    if (agree->has_warned || waited <= warning_time(agree->timeout / MILLISECOND))
-        return;
-    for (int local = 0; local < agree->peers->layout->local_size; local++)
-        if (!((agree->excluded | agree->suspects) >> local & 1) && !has_gone(agree, local) &&
-            !has_arrived(agree, local))
-            awaited[count++] = layout_global_rank(agree->peers->layout, local);
-    warn_of_absence(agree->peers->layout->rank, waited, "tutti_comm_shrink", awaited, count);
-    agree->has_warned = true;
-}
-
-static void try_to_close(const struct node_agree *agree, union round_state open, int64_t waited) {
-    uint64_t members = 0;
-    for (int local = 0; local < agree->peers->layout->local_size; local++) {
-        bool is_suspect = agree->suspects >> local & 1;
-        if (agree->excluded >> local & 1 || has_gone(agree, local))
-            continue;
-        if (has_arrived(agree, local))
-            members |= UINT64_C(1) << local;
-        else if (waited < agree->timeout && (!is_suspect || waited < SUSPECT_TIMEOUT))
-            return;
+static void try_to_close(struct node_agree *agree, union round_state open, int64_t waited) {
+    const struct layout *layout = agree->layout;
+    uint64_t dropped = agree->excluded | gone_ranks(agree), missing = 0;
+    uint64_t members = layout_local_mask(layout, layout->node) & ~dropped;
+    for (int local = 0; local < layout->local_size; local++) {
+        const struct agree_slot *other = node_agree_slot(agree, local);
+        if (atomic_load(&other->arrived) != agree->round + 1 ||
+            atomic_load(&other->excluded) & BIT(layout->local_rank))
+            missing |= members & BIT(local);
     }
+    uint64_t awaited = waited < SUSPECT_TIMEOUT ? missing : missing & ~agree->suspects;
+    if (!agree->has_warned && waited > warning_time(agree->timeout / MILLISECOND)) {
+        int ranks[TUTTI_MAX_NODE_RANKS], count = layout_list(layout, layout->node, awaited, ranks);
+        agree->has_warned = true;
+        warn_of_absence(layout->rank, waited, "tutti_comm_shrink", ranks, count);
+    }
+    if (awaited && waited < agree->timeout)
+        return;
     union round_state closed = open;
-    closed.closer = (uint64_t)agree->peers->layout->local_rank + 1;
-    atomic_store(&own_slot(agree)->proposal, members);
-    replace_state(agree, open, closed);
+    closed.closer = (uint64_t)layout->local_rank + 1;
+    atomic_store(&own_slot(agree)->proposal, members & ~missing);
+    replace_state(agree, open.word, closed);
 }
 
-/* The closer proposes anew only in a later round, so an unchanged state vouches for what was read.
- */
+/* The closer proposes anew only in a later round, so an unchanged state vouches for its mask. */
 static bool is_member(struct node_agree *agree) {
     union round_state state = read_state(agree);
     if (state.round != agree->round || state.closer == 0)
         return false;
     agree->members = atomic_load(&node_agree_slot(agree, (int)state.closer - 1)->proposal);
-    return agree->members >> agree->peers->layout->local_rank & 1 &&
-           read_state(agree).word == state.word;
+    return agree->members & BIT(agree->layout->local_rank) && read_state(agree).word == state.word;
 }
 
 /* Only a member may end a closed round: others cannot tell how far it has come. */
 static tutti_status await_others(const struct node_agree *agree, int64_t waited) {
-    bool any_is_left = false;
-    for (int local = 0; local < agree->peers->layout->local_size; local++)
-        any_is_left |= agree->members >> local & 1 && !has_gone(agree, local);
+    bool any_is_left = agree->members & ~gone_ranks(agree);
     if ((any_is_left && waited < agree->longest_round) || node_agree_outcome(agree) != OUTCOME_NONE)
         return TUTTI_OK;
     return FAIL(any_is_left ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST,
                 "the node's other ranks began to shrink without rank %d, and never finished",
-                agree->peers->layout->rank);
+                agree->layout->rank);
 }
 
 /* TUTTI_IN_PROGRESS if the round ends without this rank having worked in it. */
@@ -171,10 +150,8 @@ static tutti_status join_round(struct node_agree *agree, struct interrupt interr
     for (int64_t start = clock_now(); (state = read_state(agree)).round == agree->round;
          clock_back_off(start)) {
         int64_t waited = clock_now() - start;
-        if (state.closer == 0) {
-            warn_if_long(agree, waited);
+        if (state.closer == 0)
             try_to_close(agree, state, waited);
-        }
         if (is_member(agree))
             return TUTTI_OK;
         status = interrupt_check(interrupt);
@@ -210,7 +187,7 @@ tutti_status node_agree_join(struct node_agree *agree, struct interrupt interrup
 
 tutti_status node_agree_refuse(struct node_agree *agree, struct interrupt interrupt,
                                tutti_status status) {
-    struct error error = own_slot(agree)->error = error_of_rank(agree->peers->layout->rank, status);
+    struct error error = own_slot(agree)->error = error_of_rank(agree->layout->rank, status);
     agree->list = NO_LIST;
     bool is_member = node_agree_join(agree, interrupt) == TUTTI_OK;
     status = error_raise(&error);
@@ -220,39 +197,34 @@ tutti_status node_agree_refuse(struct node_agree *agree, struct interrupt interr
 }
 
 tutti_status node_agree_compare_lists(const struct node_agree *agree) {
-    for (int local = 0; local < agree->peers->layout->local_size; local++)
-        if (agree->members >> local & 1 &&
-            atomic_load(&node_agree_slot(agree, local)->list) == NO_LIST)
-            return error_raise(&node_agree_slot(agree, local)->error);
-    for (int local = 0; local < agree->peers->layout->local_size; local++)
-        if (agree->members >> local & 1 &&
-            atomic_load(&node_agree_slot(agree, local)->list) != agree->list)
-            return FAIL(
-                TUTTI_ERR_MISMATCH, "ranks %d and %d gave tutti_comm_shrink different lists",
-                agree->peers->layout->rank, layout_global_rank(agree->peers->layout, local));
-    return TUTTI_OK;
+    tutti_status status = TUTTI_OK;
+    for (uint64_t rest = agree->members; rest; rest &= rest - 1) {
+        const struct agree_slot *other = node_agree_slot(agree, __builtin_ctzll(rest));
+        if (atomic_load(&other->list) == NO_LIST)
+            return error_raise(&other->error);
+        if (atomic_load(&other->list) != agree->list && status == TUTTI_OK)
+            status = refuse_different_lists(agree->layout, agree->layout->node, rest);
+    }
+    return status;
 }
 
 tutti_status node_agree_check(const struct node_agree *agree) {
-    int gone = agree->peers->layout->local_size - 1;
-    while (gone >= 0 && !(agree->members >> gone & 1 && has_gone(agree, gone)))
-        gone--;
+    uint64_t gone = agree->members & gone_ranks(agree);
     /* Read last: a member that has its successor may well have left the parent. */
     enum outcome outcome = node_agree_outcome(agree);
     if (outcome == OUTCOME_FAILED)
         return failure_of_round(agree);
     if (outcome == OUTCOME_RETRY)
         return FAIL(TUTTI_ERR_PEER_LOST, "a rank was lost during the shrink");
-    if (outcome == OUTCOME_NONE && gone >= 0)
+    if (outcome == OUTCOME_NONE && gone)
         return FAIL(TUTTI_ERR_PEER_LOST, "rank %d went away during the shrink",
-                    layout_global_rank(agree->peers->layout, gone));
+                    layout_first_rank(agree->layout, gone));
     return TUTTI_OK;
 }
 
 bool node_agree_is_ready(const struct node_agree *agree) {
-    for (int local = 0; local < agree->peers->layout->local_size; local++)
-        if (agree->members >> local & 1 &&
-            atomic_load(&node_agree_slot(agree, local)->ready) != agree->round + 1)
+    for (uint64_t rest = agree->members; rest; rest &= rest - 1)
+        if (atomic_load(&node_agree_slot(agree, __builtin_ctzll(rest))->ready) != agree->round + 1)
             return false;
     return true;
 }

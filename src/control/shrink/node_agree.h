@@ -40,7 +40,8 @@ struct agree_state {
 
 struct node_agree {
     struct peers *peers; /* the parent's */
-    uint64_t list;       /* which all members must share */
+    const struct layout *layout;
+    uint64_t list; /* which all members must share */
     uint64_t excluded, suspects;
     int64_t timeout;       /* for a rank that is expected */
     int64_t longest_round; /* of other ranks, which this one came too late for */
@@ -53,7 +54,7 @@ struct node_agree {
 size_t control_bytes(const struct layout *layout);
 
 static inline struct agree_state *node_agree_state(const struct node_agree *agree) {
-    return (struct agree_state *)((char *)agree->peers->extra + health_bytes(agree->peers->layout));
+    return (struct agree_state *)((char *)agree->peers->extra + health_bytes(agree->layout));
 }
 
 struct agree_slot *node_agree_slot(const struct node_agree *agree, int local_rank);

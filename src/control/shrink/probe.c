@@ -5,28 +5,17 @@
 #include "control/shrink/agree.h"
 
 /* The timeout, within these bounds. */
-#define SHORTEST_PROBE SECOND
-#define LONGEST_PROBE (5 * SECOND)
+#define MIN_PROBE SECOND
+#define MAX_PROBE (5 * SECOND)
 /* A kernel may put an acknowledgement off for 200 ms. */
 #define ACKNOWLEDGING_TIME (300 * MILLISECOND)
-
-/* With the lock. Whether the machine of a linked node has not taken all that was sent to it. It
-   does so even if the ranks there have stopped. */
-static bool is_unacknowledged(const struct peers *peers, int node) {
-    for (const struct link *link = peers->links; link; link = link->next)
-        if (link->node == node && link->is_up && !peers_has_left(peers, link->rank) &&
-            (link->error || (!link->is_gone && (!conn_works(&link->out->conn) ||
-                                                conn_has_backlog(&link->out->conn, SIOCOUTQ)))))
-            return true;
-    return false;
-}
 
 static bool has_ended(const struct peers *peers, int node) {
     return peers_node_has_left(peers, node) || node_end_of(peers, node) == NODE_GONE_UNVOTED;
 }
 
-static bool is_neighbour(const struct layout *layout, int node) {
-    return node == tree_parent(layout->node) || tree_parent(node) == layout->node;
+static bool is_unacknowledged(const struct conn *conn) {
+    return !conn_works(conn) || conn_has_backlog(conn, SIOCOUTQ);
 }
 
 /* Other nodes than the neighbours must send their snapshots. */
@@ -34,10 +23,14 @@ static bool is_silent(const struct agree *agree, int node, int64_t since) {
     const struct peers *peers = &agree->parent->peers;
     if (quorum_node_state(&agree->quorum, node) != MEMBER_EXCLUDED || has_ended(peers, node))
         return false;
+    if (!tree_has_edge(peers->layout, node))
+        return atomic_load(&health_remote_node(peers, node)->came_at) <= since;
+    /* A machine takes all that is sent to it, even if the ranks there have stopped. */
+    bool lacks_answer = false;
     context_lock();
-    bool lacks_answer = is_neighbour(peers->layout, node)
-                            ? is_unacknowledged(peers, node)
-                            : atomic_load(&health_remote_node(peers, node)->came_at) <= since;
+    for (const struct link *link = peers->links; link; link = link->next)
+        if (link->node == node && link->is_up && !peers_has_left(peers, link->rank))
+            lacks_answer |= link->is_gone ? link->error != 0 : is_unacknowledged(&link->out->conn);
     context_unlock();
     return lacks_answer;
 }
@@ -47,7 +40,7 @@ static bool reaches_enough(const struct agree *agree, int64_t since) {
     struct node_set reached = {0}, silent = {0};
     for (int node = 0; node < peers->layout->nodes; node++) {
         bool is_lost = is_silent(agree, node, since);
-        if (is_lost && is_neighbour(peers->layout, node))
+        if (is_lost && tree_has_edge(peers->layout, node))
             return false;
         if (!has_ended(peers, node))
             node_set_add(is_lost ? &silent : &reached,
@@ -64,10 +57,9 @@ static void fail_parent(const struct agree *agree, int64_t since) {
     for (int rank = 0; lost && rank < layout->size; rank++)
         if (is_silent(agree, layout->node_of[rank], since))
             lost[count++] = rank;
-    monitor_blame(agree->parent,
-                  FAIL(TUTTI_ERR_PEER_LOST, "rank %d lost its link to %s, which its shrink lists",
-                       layout->rank, name_ranks(lost, count).text),
-                  (struct blame){0, lost, count});
+    tutti_private_error("rank %d lost its link to %s, which its shrink lists", layout->rank,
+                        name_ranks(lost, count).text);
+    monitor_blame(agree->parent, TUTTI_ERR_PEER_LOST, (struct blame){0, lost, count});
     free(lost);
 }
 
@@ -78,13 +70,12 @@ tutti_status agree_probe(struct agree *agree) {
     if (!peers->contacts)
         return TUTTI_OK;
     context_lock();
-    links_send(peers, -1, (struct frame){FRAME_EVICTION, .subject = NOT_EVICTED}, "");
+    links_send(peers, FRAME_EVICTION, NOT_EVICTED, "", 0);
     context_unlock();
     for (; monitor_status(agree->parent) == TUTTI_OK && !reaches_enough(agree, since);
          clock_back_off(start - MILLISECOND)) {
         TRY(interrupt_check(agree->interrupt));
-        if (clock_now() - start >
-            time_clamp(agree->timeout_ms * MILLISECOND, SHORTEST_PROBE, LONGEST_PROBE))
+        if (clock_now() - start > time_clamp(agree->timeout_ms * MILLISECOND, MIN_PROBE, MAX_PROBE))
             fail_parent(agree, since);
     }
 done:
@@ -92,17 +83,13 @@ done:
 }
 
 /* When a cut heals, this machine's acknowledgements could overtake a notice that waits to be sent
-   again, and make it seem to be still in the job. So connections from that node must not outlast
-   the cut. */
+   again, and make it seem to be still in the job. So its connections must not outlast the cut. */
 void evict_nodes(struct peers *parent, const uint64_t *survivors, bool is_last) {
     int64_t start = clock_now();
     context_lock();
     for (struct link *link = parent->links; link; link = link->next)
         if (link_is_open(link) && !survivors[link->node])
-            link_send(
-                parent, link,
-                (struct frame){FRAME_EVICTION, .subject = is_last ? EVICTED_FOR_GOOD : EVICTED},
-                "");
+            link_send(link, FRAME_EVICTION, is_last ? EVICTED_FOR_GOOD : EVICTED, "", 0);
     for (struct link *link = parent->links; link && is_last; link = link->next)
         while (link_is_open(link) && !survivors[link->node] && !link->in->conn.error &&
                conn_has_backlog(&link->out->conn, SIOCOUTQ))

@@ -6,8 +6,8 @@ enum node_end node_end_of(const struct peers *peers, int node) {
     uint64_t all = layout_local_mask(peers->layout, node);
     if (atomic_load(&masks->ended_unvoted) == all)
         return NODE_GONE_UNVOTED;
-    return (atomic_load(&masks->left) | atomic_load(&masks->dead)) == all ? NODE_GONE
-                                                                          : NODE_MAY_LIVE;
+    uint64_t gone = atomic_load(&masks->left) | atomic_load(&masks->dead);
+    return gone == all ? NODE_GONE : NODE_MAY_LIVE;
 }
 
 bool node_vote_is_sound(const struct node_vote *vote, const struct layout *layout) {
@@ -19,8 +19,7 @@ enum member_state quorum_node_state(const struct quorum *quorum, int node) {
     const int *ranks = layout_ranks(quorum->layout, node);
     unsigned char best = MEMBER_EXCLUDED;
     for (int local = 0; local < layout_local_size(quorum->layout, node); local++)
-        best =
-            quorum->member_states[ranks[local]] < best ? quorum->member_states[ranks[local]] : best;
+        best = MIN(best, quorum->member_states[ranks[local]]);
     return (enum member_state)best;
 }
 
@@ -28,24 +27,16 @@ enum node_end quorum_node_end(const struct quorum *quorum, int node) {
     uint8_t end = NODE_MAY_LIVE;
     for (int edge = 0; edge < TREE_EDGES; edge++) {
         int neighbour = tree_neighbour(quorum->layout, node, edge);
-        if (neighbour < 0 || !quorum->votes[neighbour].members)
-            continue;
-        uint8_t said = quorum->votes[neighbour].ends[edge ? 0 : node - neighbour * TREE_FAN_OUT];
-        end = said > end ? said : end;
+        if (neighbour >= 0 && quorum->votes[neighbour].members)
+            end =
+                MAX(end, quorum->votes[neighbour].ends[edge ? 0 : node - neighbour * TREE_FAN_OUT]);
     }
     return (enum node_end)end;
 }
 
-static tutti_status compare_lists(const struct quorum *quorum) {
-    const struct layout *layout = quorum->layout;
-    for (int node = 0; node < layout->nodes; node++) {
-        const struct node_vote *other = &quorum->votes[node];
-        if (other->members && other->list != quorum->votes[layout->node].list)
-            return FAIL(TUTTI_ERR_MISMATCH,
-                        "ranks %d and %d gave tutti_comm_shrink different lists", layout->rank,
-                        layout_ranks(layout, node)[__builtin_ctzll(other->members)]);
-    }
-    return TUTTI_OK;
+tutti_status refuse_different_lists(const struct layout *layout, int node, uint64_t others) {
+    return FAIL(TUTTI_ERR_MISMATCH, "ranks %d and %d gave tutti_comm_shrink different lists",
+                layout->rank, layout_ranks(layout, node)[__builtin_ctzll(others)]);
 }
 
 static bool is_recovery(const struct quorum *quorum) {
@@ -57,17 +48,6 @@ static bool is_recovery(const struct quorum *quorum) {
             return true;
     }
     return false;
-}
-
-/* Ranks that a list has dropped must not recover by themselves, beside those that were kept. */
-static bool was_evicted(const struct quorum *quorum) {
-    bool knows_successor = false, is_in_successor = false;
-    for (int node = 0; node < quorum->layout->nodes; node++) {
-        const struct node_vote *each = &quorum->votes[node];
-        knows_successor |= each->members && each->knows_successor;
-        is_in_successor |= each->members && each->is_in_successor;
-    }
-    return knows_successor && !is_in_successor;
 }
 
 void node_set_add(struct node_set *side, struct node_set more) {
@@ -99,21 +79,28 @@ static tutti_status count_votes(const struct quorum *quorum, struct node_set *ab
     node_set_add(absent, quorum->inherited);
     if (node_set_prevails(present, *absent))
         return TUTTI_OK;
-    return FAIL(
-        TUTTI_IN_PROGRESS,
-        "the shrink has no quorum: %d of %d nodes came, and the others, such as that of %s, "
-        "may have gone on by themselves",
-        present.count, present.count + absent->count, name_node(quorum->layout, first_absent).text);
+    tutti_private_error("the shrink has no quorum: %d of %d nodes came, and the others, such as "
+                        "that of %s, may have gone on by themselves",
+                        present.count, present.count + absent->count,
+                        name_node(quorum->layout, first_absent).text);
+    return TUTTI_IN_PROGRESS;
 }
 
 tutti_status quorum_decide(const struct quorum *quorum, struct decision *decision) {
-    tutti_status status = compare_lists(quorum);
+    const struct layout *layout = quorum->layout;
+    bool knows_successor = false, is_in_successor = false;
     decision->is_last = is_recovery(quorum);
     decision->absentees = (struct node_set){0};
-    if (status != TUTTI_OK || !decision->is_last)
-        return status;
-    if (was_evicted(quorum))
+    for (int node = 0; node < layout->nodes; node++) {
+        const struct node_vote *vote = &quorum->votes[node];
+        if (vote->members && vote->list != quorum->votes[layout->node].list)
+            return refuse_different_lists(layout, node, vote->members);
+        knows_successor |= vote->members && vote->knows_successor;
+        is_in_successor |= vote->members && vote->is_in_successor;
+    }
+    /* Ranks that a list has dropped must not recover by themselves, beside those that were kept. */
+    if (decision->is_last && knows_successor && !is_in_successor)
         return FAIL(TUTTI_ERR_PEER_LOST,
                     "the other ranks have shrunk the communicator, and gone on without these");
-    return count_votes(quorum, &decision->absentees);
+    return decision->is_last ? count_votes(quorum, &decision->absentees) : TUTTI_OK;
 }

@@ -53,6 +53,7 @@ enum member_state quorum_node_state(const struct quorum *quorum, int node);
 /* By the word of its neighbours. */
 enum node_end quorum_node_end(const struct quorum *quorum, int node);
 
+tutti_status refuse_different_lists(const struct layout *layout, int node, uint64_t others);
 void node_set_add(struct node_set *side, struct node_set more);
 bool node_set_prevails(struct node_set side, struct node_set other);
 

@@ -1,22 +1,18 @@
 /* Finds, compares and prints addresses. */
 #include "control/sock/address.h"
 
-#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <string.h>
 
-#include "base/error.h"
 #include "base/numbers.h"
 #include "base/parse.h"
 
 static bool take_mark(struct word *word, char mark) {
-    if (word->length == 0 || word->start[0] != mark)
-        return false;
-    word->start++;
-    word->length--;
-    return true;
+    bool has_mark = word->length > 0 && word->start[0] == mark;
+    *word = (struct word){word->start + has_mark, word->length - has_mark};
+    return has_mark;
 }
 
 /* As in NCCL, a mark holds for the rest of the list. */
@@ -36,32 +32,21 @@ bool interface_is_chosen(const char *filter, const char *name) {
     return wanted || !lists_wanted;
 }
 
-static struct word bytes_of(const struct sockaddr *address) {
+/* An IPv4 address is mapped, and one of any other family is zeros. */
+static struct in6_addr as_v6(const struct sockaddr *address) {
     const union socket_address *known = (const void *)address;
     if (address && address->sa_family == AF_INET)
-        return (struct word){(const char *)&known->v4.sin_addr, 4};
-    if (address && address->sa_family == AF_INET6)
-        return (struct word){(const char *)&known->v6.sin6_addr, 16};
-    return (struct word){"", 0};
+        return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), known->v4.sin_addr.s_addr}};
+    return address && address->sa_family == AF_INET6 ? known->v6.sin6_addr : in6addr_any;
 }
 
-static bool are_equal(const struct sockaddr *a, const struct sockaddr *b) {
-    struct word first = bytes_of(a), second = bytes_of(b);
-    return first.length == second.length && memcmp(first.start, second.start, first.length) == 0;
-}
-
-static bool is_loopback(const struct sockaddr *address) {
-    struct word bytes = bytes_of(address);
-    return bytes.length == 4
-               ? bytes.start[0] == 127
-               : bytes.length == 16 && memcmp(bytes.start, &in6addr_loopback, 16) == 0;
+static bool is_loopback(struct in6_addr ip) {
+    return IN6_IS_ADDR_LOOPBACK(&ip) || (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[12] == 127);
 }
 
 /* An IPv6 link-local address means nothing without the other node's name for the link. */
-static bool can_leave_the_node(const struct sockaddr *address) {
-    struct word bytes = bytes_of(address);
-    return bytes.length > 0 && !is_loopback(address) &&
-           !(bytes.length == 16 && IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)bytes.start));
+static bool can_leave_the_node(struct in6_addr ip) {
+    return !IN6_IS_ADDR_UNSPECIFIED(&ip) && !is_loopback(ip) && !IN6_IS_ADDR_LINKLOCAL(&ip);
 }
 
 static int count_v4(const struct addresses *addresses) {
@@ -83,17 +68,23 @@ union socket_address addresses_at(const struct addresses *addresses, int index, 
     return address;
 }
 
-void addresses_add(struct addresses *addresses, const struct sockaddr *address) {
-    struct word bytes = bytes_of(address);
+/* A mask with the bit of its index, or 0. */
+static unsigned find_address(const struct addresses *addresses, struct in6_addr ip) {
     for (int i = 0; i < addresses_count(addresses); i++) {
         union socket_address held = addresses_at(addresses, i, 0);
-        if (are_equal(&held.any, address))
-            return;
+        if (memcmp(as_v6(&held.any).s6_addr, &ip, sizeof ip) == 0)
+            return 1U << i;
     }
-    if (bytes.length == 4 && addresses->v4_count < MAX_V4)
-        memcpy(addresses->v4[addresses->v4_count++], bytes.start, bytes.length);
-    if (bytes.length == 16 && addresses->v6_count < MAX_V6)
-        memcpy(addresses->v6[addresses->v6_count++], bytes.start, bytes.length);
+    return 0;
+}
+
+void addresses_add(struct addresses *addresses, const struct sockaddr *address) {
+    struct in6_addr ip = as_v6(address);
+    bool is_new = !find_address(addresses, ip);
+    if (is_new && address->sa_family == AF_INET && addresses->v4_count < MAX_V4)
+        memcpy(addresses->v4[addresses->v4_count++], &ip.s6_addr[12], 4);
+    if (is_new && address->sa_family == AF_INET6 && addresses->v6_count < MAX_V6)
+        memcpy(addresses->v6[addresses->v6_count++], &ip, sizeof ip);
 }
 
 tutti_status addresses_find(const char *filter, struct addresses *found) {
@@ -105,7 +96,7 @@ tutti_status addresses_find(const char *filter, struct addresses *found) {
         return error_from_errno("list the network interfaces");
     for (size_t pass = 0; pass < COUNT_OF(passes); pass++)
         for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next)
-            if (each->ifa_flags & IFF_UP && can_leave_the_node(each->ifa_addr) &&
+            if (each->ifa_flags & IFF_UP && can_leave_the_node(as_v6(each->ifa_addr)) &&
                 interface_is_chosen(filter, each->ifa_name) &&
                 interface_is_chosen(passes[pass], each->ifa_name))
                 addresses_add(found, each->ifa_addr);
@@ -118,18 +109,13 @@ tutti_status addresses_find(const char *filter, struct addresses *found) {
 
 static int count_here(const struct addresses *addresses) {
     struct ifaddrs *interfaces;
-    int count = 0;
+    unsigned found = 0;
     if (getifaddrs(&interfaces) < 0)
         return 0;
-    for (int i = 0; i < addresses_count(addresses); i++) {
-        union socket_address address = addresses_at(addresses, i, 0);
-        const struct ifaddrs *each = interfaces;
-        while (each && !are_equal(each->ifa_addr, &address.any))
-            each = each->ifa_next;
-        count += each != NULL;
-    }
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next)
+        found |= find_address(addresses, as_v6(each->ifa_addr));
     freeifaddrs(interfaces);
-    return count;
+    return __builtin_popcount(found);
 }
 
 bool addresses_are_here(const struct addresses *addresses) {
@@ -146,8 +132,8 @@ tutti_status addresses_resolve(const char *host, struct addresses *found, bool *
                     gai_strerror(result));
     /* Many systems give their own name a loopback address. */
     for (const struct addrinfo *each = answers; each; each = each->ai_next) {
-        *is_here |= is_loopback(each->ai_addr);
-        if (can_leave_the_node(each->ai_addr))
+        *is_here |= is_loopback(as_v6(each->ai_addr));
+        if (can_leave_the_node(as_v6(each->ai_addr)))
             addresses_add(found, each->ai_addr);
     }
     freeaddrinfo(answers);
@@ -155,11 +141,9 @@ tutti_status addresses_resolve(const char *host, struct addresses *found, bool *
     return TUTTI_OK;
 }
 
-const char *address_text(const union socket_address *address, char text[INET6_ADDRSTRLEN]) {
-    struct word bytes = bytes_of(&address->any);
-    if (bytes.length == 16 && IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
-        bytes = (struct word){bytes.start + 12, 4};
-    return bytes.length == 0 ? "an unknown address"
-                             : inet_ntop(bytes.length == 4 ? AF_INET : AF_INET6, bytes.start, text,
-                                         INET6_ADDRSTRLEN);
+struct phrase address_name(const struct addresses *addresses, int index) {
+    struct phrase name;
+    union socket_address address = addresses_at(addresses, index, 0);
+    getnameinfo(&address.any, sizeof address, name.text, sizeof name.text, NULL, 0, NI_NUMERICHOST);
+    return name;
 }

@@ -6,7 +6,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-#include <tutti/status.h>
+#include "base/error.h"
 
 enum { MAX_V4 = 12, MAX_V6 = 2, MAX_ADDRESSES = MAX_V4 + MAX_V6, MAX_PORTS = 3 };
 
@@ -29,23 +29,17 @@ union socket_address {
 
 /* `filter` is a value of TUTTI_SOCKET_IFNAME. */
 bool interface_is_chosen(const char *filter, const char *name);
-
 /* Those of this node's chosen interfaces. It fails, and leaves none, if there are none. */
 tutti_status addresses_find(const char *filter, struct addresses *found);
-
 /* Those of a host's name or number. *is_here says whether it is this node. */
 tutti_status addresses_resolve(const char *host, struct addresses *found, bool *is_here);
-
 /* Whether this node has every one of them. Nodes may well have some in common. */
 bool addresses_are_here(const struct addresses *addresses);
 
 void addresses_add(struct addresses *addresses, const struct sockaddr *address);
-
 /* Never more than fit, whatever the counts say. */
 int addresses_count(const struct addresses *addresses);
 union socket_address addresses_at(const struct addresses *addresses, int index, uint16_t port);
-
-/* Without its port. */
-const char *address_text(const union socket_address *address, char text[INET6_ADDRSTRLEN]);
+struct phrase address_name(const struct addresses *addresses, int index);
 
 #endif

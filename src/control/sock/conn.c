@@ -39,8 +39,8 @@ ssize_t socket_send(int socket, struct iovec *parts, size_t count, int descripto
 
 ssize_t socket_receive(int socket, void *data, size_t bytes, int *descriptor) {
     union descriptor_space space;
-    struct msghdr message = {
-        NULL, 0, &(struct iovec){data, bytes}, 1, &space, CMSG_LEN(sizeof(int)), 0};
+    struct iovec part = {data, bytes};
+    struct msghdr message = {NULL, 0, &part, 1, &space, CMSG_LEN(sizeof(int)), 0};
     ssize_t length = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (length >= 0 && message.msg_controllen > 0 && space.header.cmsg_type == SCM_RIGHTS) {
         descriptor_close(descriptor);
@@ -114,9 +114,8 @@ void conn_post(struct conn *conn, struct frame frame, const void *body) {
 void conn_flush(struct conn *conn) {
     if (!conn->unsent)
         return;
-    struct iovec parts[2] = {
-        {conn->unsent + conn->unsent_start, conn->unsent_end - conn->unsent_start}};
-    if ((conn->unsent_start += send_some(conn, parts, -1)) < conn->unsent_end)
+    struct iovec rest = {conn->unsent + conn->unsent_start, conn->unsent_end - conn->unsent_start};
+    if ((conn->unsent_start += send_some(conn, (struct iovec[2]){rest}, -1)) < conn->unsent_end)
         return;
     free(conn->unsent);
     conn->unsent = NULL;
@@ -157,6 +156,17 @@ static tutti_status await(struct conn *conn, short events, struct deadline deadl
     return interrupt_check(deadline.interrupt);
 }
 
+bool conn_take_proven(struct conn *conn, const struct key *keys, struct conn *taken) {
+    bool has_ended = handshake_advance(conn, keys);
+    if (has_ended) {
+        *taken = *conn;
+        *conn = (struct conn){0};
+    } else if (conn->error) {
+        conn_close(conn);
+    }
+    return has_ended;
+}
+
 tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline) {
     tutti_status status = TUTTI_OK;
     while (status == TUTTI_OK && !handshake_advance(conn, NULL))
@@ -164,21 +174,27 @@ tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline) 
     return status;
 }
 
-/* The descriptor goes with the first byte. The kernel limits those that a user has in flight. */
+tutti_status socket_await_descriptors(int64_t start, struct deadline deadline) {
+    if (clock_now() > deadline.at)
+        return errno = EMFILE, error_from_errno("pass a descriptor");
+    clock_back_off(start - MILLISECOND);
+    return interrupt_check(deadline.interrupt);
+}
+
+/* The descriptor goes with the first byte. */
 tutti_status conn_send(struct conn *conn, const void *data, size_t bytes, int descriptor,
                        struct deadline deadline) {
     struct frame frame = {FRAME_DATA, .bytes = (uint32_t)bytes};
     struct iovec parts[] = {{&frame, sizeof frame}, {(void *)data, bytes}};
     tutti_status status = TUTTI_OK;
     size_t sent = 0;
-    for (int64_t start = clock_now(); descriptor >= 0 && conn_works(conn); clock_back_off(start))
-        if ((sent = send_some(conn, parts, descriptor)))
-            break;
-        else if (clock_now() > deadline.at)
-            return errno = EMFILE, error_from_errno("pass a descriptor");
+    for (int64_t start = clock_now(); descriptor >= 0 && conn_works(conn) && !sent;)
+        if (!(sent = send_some(conn, parts, descriptor)))
+            TRY(socket_await_descriptors(start, deadline));
     queue_rest(conn, parts, sent || conn->unsent ? sent : send_some(conn, parts, -1));
     for (; status == TUTTI_OK && (conn->unsent || !conn_works(conn)); conn_flush(conn))
         status = await(conn, POLLOUT, deadline);
+done:
     return status;
 }
 

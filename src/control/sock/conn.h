@@ -6,8 +6,27 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "control/sock/deadline.h"
+#include "base/clock.h"
+#include "base/error.h"
 #include "control/sock/handshake.h"
+
+/* Asked now and then during a wait. Any status but TUTTI_OK ends the wait with that status. */
+struct interrupt {
+    tutti_status (*check)(void *context); /* may be NULL */
+    void *context;
+};
+
+struct deadline {
+    int64_t at; /* on clock_now */
+    struct interrupt interrupt;
+};
+
+/* Nothing wakes a sleeper for an interrupt, so it sleeps no longer than this. */
+#define INTERRUPT_PERIOD (50 * MILLISECOND)
+
+static inline tutti_status interrupt_check(struct interrupt interrupt) {
+    return interrupt.check ? interrupt.check(interrupt.context) : TUTTI_OK;
+}
 
 /* Higher layers number their kinds from FRAME_FIRST_FREE. FRAME_ERROR carries a struct error. */
 enum { FRAME_DATA, FRAME_ERROR, FRAME_FIRST_FREE, FRAME_MAX_BYTES = 1 << 30 };
@@ -18,6 +37,8 @@ struct frame {
     uint64_t tag;         /* of a communicator, where several share the connection */
     int32_t from, to;     /* its ranks */
 };
+
+#define DATA_FRAME(object) ((struct frame){FRAME_DATA, .bytes = sizeof(object)})
 
 /* Zeroed, it is closed. */
 struct conn {
@@ -37,6 +58,8 @@ struct conn {
 int socket_open(int family, int type);
 ssize_t socket_send(int socket, struct iovec *parts, size_t count, int descriptor);
 ssize_t socket_receive(int socket, void *data, size_t bytes, int *descriptor);
+/* One slice of a wait to send a descriptor. The kernel limits those that a user has in flight. */
+tutti_status socket_await_descriptors(int64_t start, struct deadline deadline);
 /* Has an epoll instance report each new event of the socket. With -1 it does nothing. */
 bool socket_watch(int epoll, int socket);
 
@@ -71,6 +94,8 @@ tutti_status conn_send(struct conn *conn, const void *data, size_t bytes, int de
 tutti_status conn_receive(struct conn *conn, void *data, size_t bytes, int *descriptor,
                           struct deadline deadline);
 void conn_send_error(struct conn *conn, const struct error *error);
+/* Advances the handshake, and at its end moves the connection. It closes one that fails. */
+bool conn_take_proven(struct conn *conn, const struct key *keys, struct conn *taken);
 /* Ends the handshake of a caller, and fails as those do. */
 tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline);
 

@@ -1,8 +1,6 @@
 /* Tries all addresses and ports of a listener. */
 #include "control/sock/dialer.h"
 
-#include "base/text.h"
-
 #define REDIAL_PERIOD (200 * MILLISECOND)
 
 static union socket_address address_of(const struct dialer *dialer, int attempt) {
@@ -43,21 +41,15 @@ static bool may_yet_answer(int error) {
 /* An address that drops everything must not keep the caller from a port that opens late. */
 tutti_status dialer_advance(struct dialer *dialer, struct conn *connected) {
     bool has_hope = false, redials = clock_now() >= dialer->redial_at;
-    if (redials)
-        dialer->redial_at = clock_now() + REDIAL_PERIOD;
+    dialer->redial_at = redials ? clock_now() + REDIAL_PERIOD : dialer->redial_at;
     for (int i = 0; i < dialer->count; i++) {
-        struct conn *conn = &dialer->attempts[i];
-        if (handshake_advance(conn, NULL)) {
+        if (conn_take_proven(&dialer->attempts[i], NULL, connected)) {
             union socket_address address = address_of(dialer, i);
-            *connected = *conn;
-            *conn = (struct conn){0};
             dialer->endpoint = (struct endpoint){.ports = {ntohs(address.v4.sin_port)}};
             addresses_add(&dialer->endpoint.addresses, &address.any);
             return TUTTI_OK;
         }
-        has_hope |= may_yet_answer(conn->error);
-        if (conn->error)
-            conn_close(conn);
+        has_hope |= may_yet_answer(dialer->attempts[i].error);
     }
     for (int i = 0; i < dialer->count && has_hope && redials; i++) {
         int error = dialer->attempts[i].error;
@@ -68,28 +60,27 @@ tutti_status dialer_advance(struct dialer *dialer, struct conn *connected) {
 }
 
 tutti_status dialer_explain(const struct dialer *dialer) {
-    char tried[ERROR_TEXT_SIZE], name[INET6_ADDRSTRLEN];
-    struct text text = text_over(tried, sizeof tried);
+    struct text text = error_text();
     tutti_status status = TUTTI_ERR_PEER_LOST;
     if (dialer->count == 0)
         return FAIL(status, "it has no address to try");
+    text_add(&text, "tried port%s", dialer->ports > 1 ? "s" : "");
     for (int i = 0; i < dialer->ports; i++)
-        text_add(&text, "%s%d", i ? ", " : "", dialer->endpoint.ports[i]);
-    for (int first = 0; first < dialer->count; first += dialer->ports) {
-        union socket_address address = address_of(dialer, first);
+        text_add(&text, "%s %d", i ? "," : "", dialer->endpoint.ports[i]);
+    for (int address = 0; address * dialer->ports < dialer->count; address++) {
+        const struct conn *attempts = &dialer->attempts[address * dialer->ports];
         const char *outcome = NULL;
-        for (int i = first; i < first + dialer->ports; i++) {
-            if (errno_is_shortage(errno = dialer->attempts[i].error))
+        for (int i = dialer->ports - 1; i >= 0; i--) {
+            if (errno_is_shortage(errno = attempts[i].error))
                 return error_from_errno("open a socket");
             status = may_yet_answer(errno) ? TUTTI_ERR_TIMEOUT : status;
             if (errno == EKEYREJECTED || (!outcome && may_yet_answer(errno)))
-                outcome = errno == EKEYREJECTED ? "not this job"
-                          : errno               ? "it hung up"
-                                                : "no answer";
+                outcome = errno == EKEYREJECTED ? "not this job" : errno ? "hung up" : "no answer";
         }
-        text_add(&text, "%s %s", first ? "," : " of", address_text(&address, name));
-        errno = dialer->attempts[first].error;
+        text_add(&text, "%s %s", address ? "," : " of",
+                 address_name(&dialer->endpoint.addresses, address).text);
+        errno = attempts[0].error;
         text_add(&text, outcome ? " (%s)" : " (%m)", outcome);
     }
-    return FAIL(status, "tried port%s %s", dialer->ports > 1 ? "s" : "", tried);
+    return status;
 }

@@ -15,10 +15,7 @@ static uint64_t proof_of(const struct conn *conn, const struct key *key) {
     } text = {key->listener, {0}, "", handshake->step};
     struct sockaddr_un name = {0};
     socklen_t length = sizeof name;
-    if (handshake->is_caller)
-        getsockname(conn->socket, (struct sockaddr *)&name, &length);
-    else
-        getpeername(conn->socket, (struct sockaddr *)&name, &length);
+    (handshake->is_caller ? getsockname : getpeername)(conn->socket, (void *)&name, &length);
     if (name.sun_family == AF_UNIX)
         memcpy(text.name, name.sun_path, sizeof text.name);
     memcpy(text.nonces, handshake->nonces, sizeof text.nonces);
@@ -63,9 +60,9 @@ static bool receive_step(struct conn *conn, const struct key *keys) {
 
 bool handshake_advance(struct conn *conn, const struct key *keys) {
     struct handshake *handshake = &conn->handshake;
-    while (
-        conn_works(conn) && handshake->step < HANDSHAKE_STEPS &&
-        (handshake->step % 2 != handshake->is_caller ? send_step(conn) : receive_step(conn, keys)))
-        handshake->step++;
+    for (; conn_works(conn) && handshake->step < HANDSHAKE_STEPS; handshake->step++)
+        if (handshake->step % 2 == handshake->is_caller ? !receive_step(conn, keys)
+                                                        : !send_step(conn))
+            break;
     return conn->is_open && handshake->step == HANDSHAKE_STEPS;
 }

@@ -65,21 +65,10 @@ static struct conn *make_room(struct listener *listener) {
     return found;
 }
 
-static bool advance(struct conn *conn, const struct key *keys, struct conn *accepted) {
-    bool has_ended = handshake_advance(conn, keys);
-    if (has_ended) {
-        *accepted = *conn;
-        *conn = (struct conn){0};
-    } else if (conn->error) {
-        conn_close(conn);
-    }
-    return has_ended;
-}
-
 /* Most errors of accept belong to the new connection, and are no fault of the listener's. */
 tutti_status listener_accept(struct listener *listener, const struct key *keys, struct conn *conn) {
     for (int i = 0; i < LISTENER_PENDING && listener->is_open; i++)
-        if (advance(&listener->pending[i], keys, conn))
+        if (conn_take_proven(&listener->pending[i], keys, conn))
             return TUTTI_OK;
     const struct conn backlog = {listener->is_open, .socket = listener->socket};
     for (int i = 0; i < LISTENER_PENDING && conn_has_input(&backlog); i++) {
@@ -91,7 +80,7 @@ tutti_status listener_accept(struct listener *listener, const struct key *keys, 
             return conn_close(pending), error_from_errno("accept a connection");
         if (!socket_is_own_user(pending->socket))
             conn_close(pending);
-        if (advance(pending, keys, conn))
+        if (conn_take_proven(pending, keys, conn))
             return TUTTI_OK;
     }
     return TUTTI_IN_PROGRESS;

@@ -2,7 +2,7 @@
 #include "core/memory/vote.h"
 
 #include "base/numbers.h"
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 
 tutti_status allocation_begin(tutti_comm *comm, const char *what) {
     tutti_status status = monitor_status(&comm->monitor);
@@ -16,13 +16,12 @@ tutti_status allocation_end(tutti_comm *comm, tutti_status status, const char *w
     struct oob *oob = &comm->oob;
     if (comm->layout.nodes > 1 && !tutti_status_is_fatal(status))
         status = oob_agree(oob, OOB_ALL, status, what, NULL, NULL, 0);
+    struct timed_out_wait wait = {BLOCKED_IN_ALLOCATION, 0, oob->late_rank, oob->timeout_ms, what};
+    bool is_fatal = tutti_status_is_fatal(status);
     if (oob->error.status == TUTTI_ERR_TIMEOUT)
-        status = diagnose_timeout(&comm->monitor,
-                                  (struct timed_out_wait){BLOCKED_IN_ALLOCATION, 0, oob->late_rank,
-                                                          oob->timeout_ms, what});
-    else if (tutti_status_is_fatal(status) || oob->error.status != TUTTI_OK)
-        status =
-            monitor_fail(&comm->monitor, tutti_status_is_fatal(status) ? status : TUTTI_ERR_SYSTEM);
+        status = diagnose_timeout(&comm->monitor, wait);
+    else if (is_fatal || oob->error.status != TUTTI_OK)
+        status = monitor_fail(&comm->monitor, is_fatal ? status : TUTTI_ERR_SYSTEM);
     call_log_block(comm->monitor.log, NOT_BLOCKED);
     return status;
 }
@@ -34,12 +33,9 @@ static tutti_status sum_on_page(tutti_comm *comm, char *data, size_t bytes, void
     tutti_status status = TUTTI_OK;
     for (size_t at = 0, piece; at < bytes; at += piece) {
         piece = min_size(bytes - at, PAGE_BYTES);
-        struct call call = {{ALLREDUCE, TUTTI_U8, TUTTI_SUM, .count = piece},
-                            piece,
-                            .send = page,
-                            .recv = page,
-                            .send_bytes = piece,
-                            .recv_bytes = piece};
+        struct call call = {{ALLREDUCE, TUTTI_U8, TUTTI_SUM, .count = piece}, .bytes = piece};
+        call.send = call.recv = page;
+        call.send_bytes = call.recv_bytes = piece;
         memcpy(page, data + at, piece);
         TRY(comm_submit(comm, &call, 1));
         TRY(comm_wait(comm));

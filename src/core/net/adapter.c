@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 #include "core/net/compose.h"
 
 /* A GPU pays for launches with each chunk, and the host gains from a chunk that stays in cache. */
@@ -251,7 +251,7 @@ static void check_time(struct net *net, int channel) {
     if (ms <= 0)
         return;
     struct timed_out_wait timed_out = {BLOCKED_IN_CALL, call.number, call.peer, .waited_ms = ms};
-    abort_page_far_wait(net->monitor->abort_page, call.number, call.hash, call.peer, call.time);
+    abort_page_remote_wait(net->monitor->abort_page, call.number, call.hash, call.peer, call.time);
     if (ms <= timeout_ms || clock_now() < net->next_timeout_check[channel])
         return;
     tutti_private_error("rank %d spent %lld ms in a %s on transport %s, although no rank is "

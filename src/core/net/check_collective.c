@@ -1,7 +1,7 @@
 /* Compares the ranks' collectives on a GPU transport. */
 #include <inttypes.h>
 
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 #include "core/net/compose.h"
 #include "core/net/count_sketch.h"
 
@@ -125,7 +125,6 @@ static tutti_status fail_by_counts(struct net *net, struct started_call call, bo
 tutti_status check_collective_status(struct net *net, bool may_wait) {
     const struct check_report *report = net->check.dev_comm.report;
     struct started_call call;
-    char description[ERROR_TEXT_SIZE];
     if (!__atomic_load_n(&report->collective_differs, __ATOMIC_ACQUIRE) ||
         !abort_page_started_call(net->monitor->abort_page, &call))
         return TUTTI_OK;
@@ -134,12 +133,11 @@ tutti_status check_collective_status(struct net *net, bool may_wait) {
                     call.number);
     if (report->sums[0] == report->expected_sum)
         return fail_by_counts(net, call, may_wait);
-    struct text text = text_over(description, sizeof description);
-    call_log_describe(net->monitor->log, call.hash, &text);
-    tutti_status status = FAIL(TUTTI_ERR_MISMATCH,
-                               "call %" PRIu64 ": rank %d called %s, but another rank made a "
-                               "different call, or had failed",
-                               call.number, net->layout->rank, description);
+    tutti_status status =
+        FAIL(TUTTI_ERR_MISMATCH,
+             "call %" PRIu64 ": rank %d called %s, but another rank made a "
+             "different call, or had failed",
+             call.number, net->layout->rank, call_log_name(net->monitor->log, call.hash).text);
     return may_wait ? diagnose_mismatch(net->monitor, call.number, -1) : status;
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 #include "core/net/compose.h"
 
 /* The hash shows that all of it has arrived, and that it is a label at all. */

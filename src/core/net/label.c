@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 
 enum { CALL_TEXT_SIZE = 160 };
 
@@ -30,7 +30,7 @@ struct label label_of(const struct message *message, int rank, uint64_t number) 
 }
 
 void label_describe(const struct label *label, struct text *text) {
-    signature_describe(&label->signature, NULL, text);
+    text_add(text, "%s", signature_name(&label->signature, NULL).text);
 }
 
 static const char *describe(const struct label *label, char *words) {

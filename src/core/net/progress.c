@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 #include "core/net/fragment.h"
 
 /* Short enough that a slow link shows progress well within a timeout. */

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/fiber.h"
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 #include "core/net/fragment.h"
 
 #define SPIN_TIME (20 * MICROSECOND)
@@ -85,9 +85,9 @@ static tutti_status check_peers(const struct progress *progress, int64_t idle) {
         }
     for (int channel = 0; channel < TUTTI_CHANNELS && idle > SLOW_WAIT_NS; channel++)
         if (blamed[channel])
-            abort_page_far_wait(monitor->abort_page, blamed[channel]->label.number,
-                                signature_hash(&blamed[channel]->label.signature),
-                                blamed[channel]->move.peer, idle);
+            abort_page_remote_wait(monitor->abort_page, blamed[channel]->label.number,
+                                   signature_hash(&blamed[channel]->label.signature),
+                                   blamed[channel]->move.peer, idle);
     if ((blamed[0] || blamed[1]) && idle > monitor->settings->timeout_ms * MILLISECOND)
         return give_up(progress, blamed[!blamed[0]], false);
     return TUTTI_OK;

@@ -1,4 +1,4 @@
-/* Gives a rank its page in the page, its trace and its NVTX ranges. */
+/* Gives a rank its entry in the status page, its trace and its NVTX ranges. */
 #include "core/observe/observer.h"
 
 #include "core/observe/trace.h"

@@ -1,4 +1,4 @@
-/* Puts a process's status_page, and those of its peers, into words. */
+/* Puts a process's status page, and those of its peers, into words. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,7 +55,7 @@ static void add_latest(struct text *text, const struct status_entry *entry) {
 static void add_awaited(struct text *text, const struct status_identity *identity,
                         const struct wait_info *wait) {
     int ranks[TUTTI_MAX_NODE_RANKS], count = 0;
-    bool is_peer_listed = wait->peer < 0;
+    bool is_peer_listed = !wait->is_waiting || wait->peer < 0;
     for (int local = 0; local < identity->local_size; local++)
         if (wait->local_peers >> local & 1) {
             ranks[count++] = identity->peers[local].rank;
@@ -66,7 +66,7 @@ static void add_awaited(struct text *text, const struct status_identity *identit
         text_add_ranks(text, ranks, count);
     }
     if (!is_peer_listed)
-        text_add(text, " %s rank %" PRId64, count > 0 ? "and" : "for", wait->peer);
+        text_add(text, " %s rank %d", count > 0 ? "and" : "for", wait->peer);
 }
 
 static void add_waits(struct text *text, const struct status_identity *identity,
@@ -79,15 +79,15 @@ static void add_waits(struct text *text, const struct status_identity *identity,
         text_add(text, " ago\n");
     }
     for (const struct status_wait *wait = report->waits; wait < report->waits + 2; wait++) {
-        if (wait->facts.since == 0)
+        if (wait->since == 0)
             continue;
         text_add(text, "    %s waited ", is_stale ? "had then" : "has");
-        add_time(text, report->beat_at - wait->facts.since);
-        add_awaited(text, identity, &wait->facts);
+        add_time(text, report->beat_at - wait->since);
+        add_awaited(text, identity, &wait->info);
         text_add(text, " in ");
-        if (wait->facts.number > 0)
-            text_add(text, "call %" PRIu64 ", ", wait->facts.number);
-        text_add(text, "%s\n", wait->call);
+        if (wait->info.number > 0)
+            text_add(text, "call %" PRIu64 ", ", wait->info.number);
+        text_add(text, "%s\n", wait->name.text);
     }
     if (report->failure != TUTTI_OK)
         text_add(text, "    failed with %s: %s\n", tutti_status_name((tutti_status)report->failure),
@@ -106,7 +106,7 @@ static void add_totals(struct text *text, const struct status_entry *entry) {
     }
 }
 
-/* False if the status_page has no page with that key. */
+/* False if the page has no entry with that key. */
 static bool add_rank(struct text *text, const struct status_page *status_page, uint64_t key,
                      int pid) {
     struct status_identity identity;

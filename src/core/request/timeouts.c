@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "control/health/diagnose.h"
+#include "control/health/monitor.h"
 #include "core/observe/observer.h"
 #include "core/request/protocol.h"
 
@@ -70,8 +70,8 @@ static void check_timeouts(struct requests *requests, int64_t now) {
         request->idle_since = request->idle_since ? request->idle_since : now;
         const struct transfer *slowest = slowest_of(requests, request, now, &idle);
         if (slowest && idle > SLOW_WAIT_NS)
-            abort_page_far_wait(monitor->abort_page, 0, signature_hash(&slowest->signature),
-                                slowest->signature.root, idle);
+            abort_page_remote_wait(monitor->abort_page, 0, signature_hash(&slowest->signature),
+                                   slowest->signature.root, idle);
         if (slowest && idle / MILLISECOND > timeout_ms) {
             time_out(requests, slowest, given, timeout_ms);
             return;
