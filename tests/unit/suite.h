@@ -23,5 +23,6 @@ int test_listener(void);
 int test_conn(void);
 int test_boot(void);
 int test_links(void);
+int test_heartbeat(void);
 
 #endif
