@@ -20,7 +20,7 @@ struct model {
     struct mapping arenas[ARENAS]; /* by serial, from 1 */
     uint64_t serials;
     struct {
-        struct arena_place place;
+        struct arena_place places[RANKS];
         size_t bytes;
         unsigned holders;
     } blocks[BLOCKS];
@@ -53,7 +53,7 @@ static void exchange_reports(struct model *model, size_t bytes) {
 }
 
 static void allocate(struct model *model, int index, size_t bytes) {
-    struct arena_place places[RANKS];
+    struct arena_place *places = model->blocks[index].places;
     exchange_reports(model, bytes);
     const bool grows = !has_room(model, bytes);
     model->serials += grows;
@@ -70,19 +70,18 @@ static void allocate(struct model *model, int index, size_t bytes) {
     }
     assert_true(is_free(places[0].arena, places[0].offset, bytes));
     memset(places[0].arena->holders + places[0].offset, ALL_RANKS, bytes);
-    model->blocks[index].place = places[0];
     model->blocks[index].bytes = bytes;
     model->blocks[index].holders = ALL_RANKS;
 }
 
 static void release(struct model *model, int index, int rank, bool drops) {
-    const struct arena_place place = model->blocks[index].place;
+    const struct arena_place place = model->blocks[index].places[rank];
     if (!(model->blocks[index].holders >> rank & 1))
         return;
     const uint64_t serial = (uint64_t)(place.arena - model->arenas);
     const unsigned holders = model->blocks[index].holders &= ~(1U << rank);
     memset(place.arena->holders + place.offset, (int)holders, model->blocks[index].bytes);
-    free_list_release(&model->lists[rank], serial, place.offset);
+    free_list_release(&model->lists[rank], place.arena, place.range);
     if (--place.arena->blocks[rank] == 0 && drops) {
         free_list_drop_arena(&model->lists[rank], serial);
         place.arena->is_dropped = true;

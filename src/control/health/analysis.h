@@ -46,7 +46,7 @@ int analysis_list(struct analysis *analysis, const struct member *members, struc
    of the sentence, in this thread's last error. */
 struct text analysis_blame(struct analysis *analysis, uint64_t call, bool spares_most);
 
-/* Each gives true if it has a finding. That is the blame, and this thread's last error. */
+/* The first two give true for a finding, which is the blame and this thread's last error. */
 bool analysis_find_mismatch(struct analysis *analysis, uint64_t call);
 bool analysis_find_stragglers(struct analysis *analysis);
 bool analysis_all_present(const struct analysis *analysis);

@@ -58,7 +58,8 @@ static inline _Atomic uint64_t *call_counter(struct call_log *log, const struct 
 }
 
 /* Notes and counts it. For a call that is then refused, the counter is taken down again. */
-static inline uint64_t call_log_add(struct call_log *log, const struct signature *call) {
+__attribute__((always_inline)) static inline uint64_t call_log_add(struct call_log *log,
+                                                                   const struct signature *call) {
     _Atomic uint64_t *counter = call_counter(log, call);
     uint64_t hash = call_log_note(log, call), number = LOG_GET(*counter) + 1;
     if (counter == &log->begun[BLOCKED_IN_CALL])

@@ -41,11 +41,9 @@ static uint64_t find_needed(const struct analysis *analysis) {
 
 uint64_t analysis_find_deadlock(const struct analysis *analysis) {
     uint64_t needed = find_needed(analysis), digest = 0;
-    if (!(needed >> analysis->layout->rank & 1))
-        return 0;
-    for (; needed; needed &= needed - 1)
-        digest = digest_add(digest, analysis->snapshots[__builtin_ctzll(needed)].blocked);
-    return digest | 1;
+    for (uint64_t rest = needed; rest; rest &= rest - 1)
+        digest = digest_add(digest, analysis->snapshots[__builtin_ctzll(rest)].blocked);
+    return needed & BIT(analysis->layout->rank) ? digest | 1 : 0;
 }
 
 static void add_clause(struct analysis *analysis, int rank) {

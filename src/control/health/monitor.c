@@ -7,7 +7,6 @@
 #include "control/health/status_page.h"
 #include "control/oob/links.h"
 
-#define ROUND_PERIOD (100 * MILLISECOND)
 #define DIAGNOSIS_PERIOD (10 * MILLISECOND)
 /* Neither a replay nor a death wakes the control thread. A diagnosis gets the second's rest. */
 #define IDLE_PERIOD (300 * MILLISECOND)
@@ -166,20 +165,20 @@ static bool is_idle(struct monitor *monitor, const struct heartbeat *heartbeat) 
     return heartbeat->beat_at - monitor->quiet_since > IDLE_AFTER;
 }
 
-static void beat(struct monitor *monitor, bool may_idle) {
+static void beat(struct monitor *monitor) {
     struct heartbeat *heartbeat = &monitor->tracker.heartbeat;
     heartbeat->now = clock_now();
     heartbeat->beat_at = clock_monotonic();
     if (monitor->is_watching)
         wait_tracker_update(&monitor->tracker, monitor->abort_page);
-    heartbeat->slack = may_idle || is_idle(monitor, heartbeat) ? IDLE_PERIOD - ROUND_PERIOD : 0;
+    heartbeat->slack = is_idle(monitor, heartbeat) ? IDLE_PERIOD - ROUND_PERIOD : 0;
     seqlock_write(monitor->own->heartbeat, heartbeat, sizeof *heartbeat);
 }
 
 int64_t monitor_round(struct monitor *monitor) {
     const struct heartbeat *heartbeat = &monitor->tracker.heartbeat;
     pthread_mutex_lock(&monitor->round_lock);
-    beat(monitor, false);
+    beat(monitor);
     uint64_t dead = liveness_check(monitor, heartbeat->beat_at);
     uint64_t gone = dead | atomic_load(&monitor->peers.own_masks->left);
     if (monitor->is_watching)
@@ -239,7 +238,7 @@ void monitor_open(struct monitor *monitor, const struct settings *settings) {
     pthread_mutex_init(&monitor->round_lock, NULL);
     monitor->peers.handler.poll = poll_monitor;
     monitor->peers.handler.receive = news_receive;
-    beat(monitor, true);
+    beat(monitor);
     context_add(&monitor->peers.handler);
 }
 
@@ -256,18 +255,18 @@ tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_pag
     return status;
 }
 
-/* The node's others see this at their next round. After a failure they may be waiting for it. */
+/* If it has made no call, its peers are hardly waiting, and see this in their next round. */
 static void leave(struct monitor *monitor) {
     struct peers *peers = &monitor->peers;
     if (monitor->is_watching)
         monitor_status(monitor); /* peers must hear of a fault before they find this rank gone */
     pthread_mutex_lock(&monitor->round_lock);
-    beat(monitor, true); /* with its last call */
+    beat(monitor); /* with its last call */
     monitor->is_watching = false;
     monitor->diagnosis.kind = NOT_DIAGNOSING;
     pthread_mutex_unlock(&monitor->round_lock);
     atomic_fetch_or(&peers->own_masks->left, BIT(monitor->layout->local_rank));
-    if (peers_status(peers) != TUTTI_OK)
+    if (peers_status(peers) != TUTTI_OK || LOG_GET(monitor->log->last_hash))
         peers_announce(peers);
     peers_wake_sleepers(peers);
     news_send(monitor);

@@ -27,9 +27,9 @@ static struct context {
     LIST_HEAD(, handler) handlers;
     struct handler *polling; /* without the lock */
     _Atomic uint32_t events; /* context_wait sleeps on it */
-    int waiters;
+    int64_t wakes_at;
+    int waiters, epoll;
     struct process_state own;
-    int epoll;
 } context;
 
 LOCK_ACROSS_FORK(lock)
@@ -108,7 +108,8 @@ static bool run(void *unused) {
     context_lock();
     while (context.jobs && !daemon_must_pause(DAEMON_SERVICE)) {
         update_jobs(true);
-        size_t sleep = (size_t)time_clamp(poll_handlers() - clock_monotonic(), 0, LONGEST_SLEEP);
+        context.wakes_at = poll_handlers();
+        size_t sleep = (size_t)time_clamp(context.wakes_at - clock_monotonic(), 0, LONGEST_SLEEP);
         struct epoll_event events[64];
         atomic_fetch_add(&context.events, 1);
         if (context.waiters > 0)
@@ -120,10 +121,9 @@ static bool run(void *unused) {
         connections_progress((struct key *)context.jobs);
     }
     update_jobs(false);
-    bool has_ended = !context.jobs;
-    context.has_paused = !has_ended;
+    bool has_paused = context.has_paused = context.jobs != NULL;
     context_unlock();
-    return has_ended;
+    return !has_paused;
 }
 
 static void wake(void *unused) {
@@ -233,9 +233,11 @@ void job_release(struct job *job) {
     free(job);
 }
 
-/* The loop is not woken: it comes round soon enough, and a wake-up would slow a split down. */
+/* A wake-up would slow a split down, so the loop gets none if it comes round soon enough. */
 void context_add(struct handler *handler) {
     context_lock();
+    if (context.wakes_at > clock_monotonic() + ROUND_PERIOD)
+        process_wake(NULL);
     LIST_INSERT_HEAD(&context.handlers, handler, others);
     context_unlock();
 }

@@ -10,6 +10,8 @@
 #include "control/boot/id.h"
 #include "control/sock/dialer.h"
 
+#define ROUND_PERIOD (100 * MILLISECOND)
+
 /* Where a process listens for links. */
 struct contact {
     uint64_t process; /* drawn at random; 0 while the contact is not known */

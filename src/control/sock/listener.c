@@ -31,9 +31,8 @@ tutti_status listener_open_tcp(struct listener *listener, const uint16_t *ports,
 }
 
 void listener_close(struct listener *listener) {
-    if (!listener->is_open)
-        return;
-    descriptor_close(&listener->socket);
+    if (listener->is_open)
+        descriptor_close(&listener->socket);
     for (int i = 0; i < LISTENER_PENDING; i++)
         conn_close(&listener->pending[i]);
     listener->is_open = false;

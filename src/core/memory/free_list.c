@@ -109,6 +109,7 @@ static struct arena_range *remove_arena(struct free_list *list, uint64_t serial)
         for (struct arena_range *range; (range = any_in_arena(trees[i], serial)); kept = range) {
             range_tree_remove(trees[i], &range->node);
             mark_reported(range);
+            range->arena = NULL;
             recycle(list, kept);
         }
     list->arenas -= kept != NULL;
@@ -179,12 +180,13 @@ struct arena_place free_list_take(struct free_list *list, size_t bytes) {
         insert(&list->holes, hole, start + bytes, end);
     else
         recycle(list, hole);
-    return (struct arena_place){block->arena, (uint32_t)start};
+    return (struct arena_place){block->arena, (uint32_t)start, block};
 }
 
-void free_list_release(struct free_list *list, uint64_t serial, size_t offset) {
-    struct arena_range *block = find(&list->blocks, key_of(serial, offset));
-    if (!block)
+/* If a peer has dropped the arena, the range has left it. */
+void free_list_release(struct free_list *list, const struct mapping *arena,
+                       struct arena_range *block) {
+    if (block->arena != arena)
         return;
     block->is_unreported = true;
     LIST_INSERT_HEAD(&list->freed, block, link);

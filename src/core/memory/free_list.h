@@ -29,6 +29,7 @@ struct free_list {
 struct arena_place {
     struct mapping *arena;
     size_t offset;
+    struct arena_range *range;
 };
 
 enum { REPORT_ENTRIES = 10 };
@@ -57,7 +58,8 @@ bool free_list_has_room(const struct free_list *list, size_t bytes);
 struct arena_place free_list_take(struct free_list *list, size_t bytes);
 
 /* A rank makes these on its own. Once any rank has dropped an arena, it gets no more blocks. */
-void free_list_release(struct free_list *list, uint64_t serial, size_t offset);
+void free_list_release(struct free_list *list, const struct mapping *arena,
+                       struct arena_range *block);
 void free_list_drop_arena(struct free_list *list, uint64_t serial);
 bool free_list_has_arena(const struct free_list *list, uint64_t serial);
 

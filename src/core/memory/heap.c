@@ -136,13 +136,15 @@ static struct heap_block make_block(struct heap *heap, struct mapping *mapping, 
     heap->blocks++;
     if (heap->empty_arena == mapping)
         heap->empty_arena = NULL;
-    return (struct heap_block){heap, &mapping->region, address, offset};
+    return (struct heap_block){heap, &mapping->region, address, offset, NULL};
 }
 
 static struct heap_block take_small_block(struct heap *heap, size_t span, size_t bytes) {
     struct arena_place place = free_list_take(&heap->free_list, span);
-    return make_block(heap, place.arena, place.offset,
-                      bytes > 0 ? place.arena->region.parts[heap->own] + place.offset : NULL);
+    char *address = bytes > 0 ? place.arena->region.parts[heap->own] + place.offset : NULL;
+    struct heap_block block = make_block(heap, place.arena, place.offset, address);
+    block.range = place.range;
+    return block;
 }
 
 static tutti_status allocate(struct heap *heap, struct heap_request request, void *unused,
@@ -326,7 +328,7 @@ void heap_release(struct heap_block *block) {
     if (heap && heap->forks == forks) {
         pthread_mutex_lock(&heap->lock);
         if (mapping->is_arena)
-            free_list_release(&heap->free_list, mapping->region.serial, block->offset);
+            free_list_release(&heap->free_list, mapping, block->range);
         heap->blocks--;
         if (--mapping->blocks == 0)
             drop_or_keep(heap, mapping);

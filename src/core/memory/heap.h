@@ -13,6 +13,7 @@ struct heap_block {
     struct region *region; /* NULL if the memory could not be shared */
     char *address;         /* NULL for no bytes */
     size_t offset;         /* of an allocation in its region: the same on all ranks of the node */
+    struct arena_range *range; /* in the free list, if it lies in an arena */
 };
 
 /* What a rank brings to a collective allocation or registration. */
