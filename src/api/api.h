@@ -23,8 +23,8 @@ tutti_status api_check_healthy(tutti_comm *comm, const char *name);
 tutti_status api_split_local(tutti_comm *parent, int color, const tutti_config *config,
                              tutti_comm **comm);
 
-/* The same of tutti_comm_shrink, whose list is in `standings`. */
-tutti_status api_shrink_local(tutti_comm *parent, const unsigned char *standings,
+/* The same of tutti_comm_shrink, whose list is in `member_states`. */
+tutti_status api_shrink_local(tutti_comm *parent, const unsigned char *member_states,
                               const tutti_config *config, tutti_comm **comm);
 
 /* buffer.c. tutti_buffer_create_variable under another name, on a handle that was checked. */

@@ -102,7 +102,7 @@ static void a_life_from_start_to_end(struct rank *rank) {
 }
 
 /* Gives the last, or -1. */
-static int find_ledgers(int *count) {
+static int find_status_pages(int *count) {
     DIR *folder = opendir("/proc/self/fd");
     int last = -1;
     CHECK(folder);
@@ -128,11 +128,11 @@ static void many_ranks_in_one_process(struct rank *rank) {
     CHECK(count_shown("\ncommunicator ") == 5 && count_shown("has made no call") == 10);
     CHECK_OK(tutti_process_describe(getpid(), start, sizeof start, &length));
     CHECK(strcmp(start, "process") == 0 && length > 500);
-    find_ledgers(&descriptors);
+    find_status_pages(&descriptors);
     CHECK(descriptors == 1);
     for (size_t i = 0; i < LENGTH(comms); i++)
         tutti_comm_destroy(comms[i]);
-    CHECK(find_ledgers(&descriptors) == -1);
+    CHECK(find_status_pages(&descriptors) == -1);
 }
 
 /* Only root can become another user; any other tries root's first process. */
@@ -158,11 +158,11 @@ static void a_child_and_another_user(struct rank *rank) {
 
 /* A copy of a real status page stands in for it, with its first page damaged in ever more places.
  */
-static void a_damaged_ledger(struct rank *rank) {
+static void a_damaged_status_page(struct rank *rank) {
     enum { HEADER = 24, COPIED = 4096, ROUNDS = 300 };
     unsigned char real[COPIED], damaged[COPIED];
     struct stat facts;
-    int count, descriptor = find_ledgers(&count);
+    int count, descriptor = find_status_pages(&count);
     CHECK_OK(tutti_barrier(rank->comm, NULL));
     CHECK(fstat(descriptor, &facts) == 0 && pread(descriptor, real, COPIED, 0) == COPIED);
     rank_leave(rank);
@@ -194,6 +194,6 @@ const struct test status_tests[] = {
      .flags = HOST_ONLY | NO_COMM | OWN_PROCESSES},
     {"status of a child, and for another user", a_child_and_another_user, 1,
      .flags = HOST_ONLY | OWN_PROCESSES},
-    {"status from a damaged ledger", a_damaged_ledger, 1, .flags = HOST_ONLY | OWN_PROCESSES},
+    {"status from a damaged page", a_damaged_status_page, 1, .flags = HOST_ONLY | OWN_PROCESSES},
     {0},
 };

@@ -136,9 +136,9 @@ bool conn_read(struct conn *conn, void *data, size_t bytes) {
     return true;
 }
 
-static tutti_status blame_peer(const struct conn *conn, tutti_status status, const char *deed) {
-    return conn->peer == NO_RANK ? FAIL(status, "a peer %s during set-up", deed)
-                                 : FAIL(status, "rank %d %s during set-up", conn->peer, deed);
+static tutti_status blame_peer(const struct conn *conn, tutti_status status, const char *action) {
+    return conn->peer == NO_RANK ? FAIL(status, "a peer %s during set-up", action)
+                                 : FAIL(status, "rank %d %s during set-up", conn->peer, action);
 }
 
 /* One slice of a wait. */

@@ -66,8 +66,8 @@ static void suspend(enum stop stop) {
 }
 
 /* A fiber's stack is too small to print on. */
-static void fault(const char *deed, const void *address) {
-    running.fault = deed;
+static void fault(const char *action, const void *address) {
+    running.fault = action;
     running.fault_address = address;
     suspend(STOP_FAULT);
 }
@@ -310,8 +310,8 @@ bool grid_is_running(void) {
     return in_kernel;
 }
 
-void grid_fault(const char *deed, const void *address) {
+void grid_fault(const char *action, const void *address) {
     const struct work *work = running.grid->work;
     fatal("kernel %s on device %d, block %u, thread %u %s %p", work->launch.name,
-          work->context->device, runtime.block.x, runtime.thread.x, deed, address);
+          work->context->device, runtime.block.x, runtime.thread.x, action, address);
 }

@@ -13,6 +13,6 @@ enum progress grid_step(struct grid *grid);
 bool grid_is_running(void);
 
 /* Ends the process, naming the running GPU thread and what it did. */
-_Noreturn void grid_fault(const char *deed, const void *address);
+_Noreturn void grid_fault(const char *action, const void *address);
 
 #endif

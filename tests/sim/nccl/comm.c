@@ -83,7 +83,7 @@ static uint64_t host_identity(void) {
     return hash ? hash : network.st_ino;
 }
 
-static ncclResult_t take_seat(struct ncclComm *comm) {
+static ncclResult_t publish_rank(struct ncclComm *comm) {
     const size_t bytes = shared_file_bytes(comm->ranks);
     const int file = open(comm->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     void *shared_file = MAP_FAILED;
@@ -94,8 +94,9 @@ static ncclResult_t take_seat(struct ncclComm *comm) {
     if (shared_file == MAP_FAILED)
         return complain(ncclSystemError, "cannot map %s", comm->path);
     comm->shared_file = shared_file;
-    comm->shared_file->seats[comm->rank].host = host_identity();
-    if (cuDeviceGetUuid_v2(&comm->shared_file->seats[comm->rank].gpu, comm->device) != CUDA_SUCCESS)
+    comm->shared_file->rank_states[comm->rank].host = host_identity();
+    if (cuDeviceGetUuid_v2(&comm->shared_file->rank_states[comm->rank].gpu, comm->device) !=
+        CUDA_SUCCESS)
         return complain(ncclUnhandledCudaError, "the GPU has no UUID");
     if (++comm->shared_file->joined == comm->ranks)
         unlink(comm->path);
@@ -103,13 +104,13 @@ static ncclResult_t take_seat(struct ncclComm *comm) {
 }
 
 static ncclResult_t check_gpus(const struct ncclComm *comm) {
-    const struct seat *seats = comm->shared_file->seats;
+    const struct rank_state *rank_states = comm->shared_file->rank_states;
     if (version_emulated() >= 23200 && getenv("NCCL_MULTI_RANK_GPU_ENABLE"))
         return ncclSuccess;
     for (int a = 0; a < comm->ranks; a++)
         for (int b = a + 1; b < comm->ranks; b++)
-            if (seats[a].host == seats[b].host &&
-                memcmp(&seats[a].gpu, &seats[b].gpu, sizeof seats[a].gpu) == 0)
+            if (rank_states[a].host == rank_states[b].host &&
+                memcmp(&rank_states[a].gpu, &rank_states[b].gpu, sizeof rank_states[a].gpu) == 0)
                 return complain(ncclInvalidUsage, "ranks %d and %d have the same GPU", a, b);
     return ncclSuccess;
 }
@@ -119,7 +120,7 @@ static ncclResult_t join(struct ncclComm *comm) {
         return complain(ncclSystemError, "the simulated network has no interface");
     if (nccl_control.fault == NCCL_INIT_HANGS)
         return ncclInProgress;
-    const ncclResult_t result = comm->shared_file ? ncclSuccess : take_seat(comm);
+    const ncclResult_t result = comm->shared_file ? ncclSuccess : publish_rank(comm);
     if (result != ncclSuccess)
         return result;
     return comm->shared_file->joined < comm->ranks ? ncclInProgress : check_gpus(comm);

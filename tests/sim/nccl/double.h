@@ -23,11 +23,11 @@ struct pipe {
 /* The file that a communicator's ranks map. */
 struct shared_file {
     atomic_int joined, connected; /* ranks that have made it, and their first collective */
-    struct seat {
+    struct rank_state {
         _Atomic uint32_t futex;
         uint64_t host;
         CUuuid gpu;
-    } seats[MOST_RANKS];
+    } rank_states[MOST_RANKS];
     struct pipe pipes[]; /* by link, sender and receiver */
 };
 

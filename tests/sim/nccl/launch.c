@@ -27,8 +27,8 @@ static bool is_pairwise(const struct task *task) {
 }
 
 static void ring(struct ncclComm *comm, int rank) {
-    comm->shared_file->seats[rank].futex++;
-    futex_wake_all(&comm->shared_file->seats[rank].futex);
+    comm->shared_file->rank_states[rank].futex++;
+    futex_wake_all(&comm->shared_file->rank_states[rank].futex);
 }
 
 static size_t copy_some(struct pipe *pipe, bool sends, char *data, size_t bytes) {
@@ -66,7 +66,7 @@ static bool is_done(const struct transfer *transfer) {
 }
 
 static void run_transfers(struct ncclComm *comm, struct transfer *transfers, size_t count) {
-    _Atomic uint32_t *futex = &comm->shared_file->seats[comm->rank].futex;
+    _Atomic uint32_t *futex = &comm->shared_file->rank_states[comm->rank].futex;
     for (bool finished = false; !finished && !comm->aborted;) {
         const uint32_t seen = *futex;
         bool moved = false, held_up[2][MOST_RANKS] = {0};
@@ -211,7 +211,8 @@ static bool registers(const struct ncclComm *comm, const struct task *task) {
     int is_plain = 1;
     if (is_pairwise(task) && task->count * width_of(task->type) > 16 * KIB &&
         (!wanted || strcmp(wanted, "0") != 0) &&
-        comm->shared_file->seats[task->root].host == comm->shared_file->seats[comm->rank].host)
+        comm->shared_file->rank_states[task->root].host ==
+            comm->shared_file->rank_states[comm->rank].host)
         cuPointerGetAttribute(&is_plain, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, data);
     return !is_plain;
 }
