@@ -77,7 +77,7 @@ static tutti_status link_nodes(const struct bootstrap *self, struct oob *oob,
     TRY(oob_vote(oob, status == TUTTI_OK ? peers_listen(peers, layout, &own.contact) : status));
     TRY(oob_allgather(oob, OOB_ALL, &own, all, sizeof own));
     context_lock();
-    for (int rank = layout->size - 1; rank >= 0; rank--) {
+    for (int rank = layout->size - 1; all && rank >= 0; rank--) {
         peers->contacts[rank] = all[rank].contact;
         peers->nodes[layout->node_of[rank]] =
             (struct node_info){all[rank].addresses, layout->node_of[rank]};
@@ -94,7 +94,7 @@ tutti_status bootstrap_job(const struct bootstrap *self, struct oob *oob) {
     struct rendezvous rendezvous = {own, self->id, self->settings, .interrupt = oob->interrupt};
     void *all = calloc((size_t)self->size, sizeof(struct rank_address));
     tutti_status status = all ? TUTTI_OK : error_from_errno("allocate the list of ranks");
-    oob->bootstrap.ranks = self->size;
+    oob->size = self->size;
     oob->bootstrap.context = self->callers ? (void *)self->callers : &rendezvous;
     oob->bootstrap.allgather = self->callers ? callers_allgather : rendezvous_allgather;
     TRY(find_ranks(self, oob, &rendezvous, status));

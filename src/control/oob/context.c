@@ -121,9 +121,9 @@ static bool run(void *unused) {
         connections_progress((struct key *)context.jobs);
     }
     update_jobs(false);
-    bool has_paused = context.has_paused = context.jobs != NULL;
+    context.has_paused = context.jobs != NULL;
     context_unlock();
-    return !has_paused;
+    return !context.has_paused;
 }
 
 static void wake(void *unused) {

@@ -130,7 +130,7 @@ struct handler *context_find(uint64_t tag, int rank, struct handler *previous);
 /* node_sockets.c: the process's datagram sockets, for the others on its node. */
 
 /* The first three are for context.c. */
-tutti_status node_sockets_open(struct process_state *own, int epoll);
+tutti_status node_sockets_open(struct process_state *process, int epoll);
 void node_sockets_close(void);
 void node_sockets_drain(void);
 /* Sets up a process's state in zeroed shared memory. */

@@ -20,6 +20,7 @@ static enum oob_channel channel_of(const struct oob *oob) {
 void oob_init(struct oob *oob, struct peers *peers, uint64_t split) {
     oob->peers = peers;
     oob->layout = peers->layout;
+    oob->size = peers->layout->size;
     oob->local_rank = peers->layout->local_rank;
     oob->local_size = peers->layout->local_size;
     oob->split = split;
@@ -277,7 +278,7 @@ tutti_status oob_allgather(struct oob *oob, enum oob_scope scope, const void *mi
 }
 
 static tutti_status broadcast_by_allgather(struct oob *oob, int root, void *data, size_t bytes) {
-    char *all = calloc((size_t)oob->bootstrap.ranks, bytes);
+    char *all = calloc((size_t)oob->size, bytes);
     if (!all)
         return oob_abort(oob, error_from_errno("allocate a set-up message"));
     tutti_status status = use_bootstrap(oob, data, all, bytes);
@@ -324,23 +325,22 @@ done:
 tutti_status oob_agree(struct oob *oob, enum oob_scope scope, tutti_status mine, const char *what,
                        const void *note, void *notes, size_t bytes) {
     static const unsigned char key[SIPHASH_KEY_BYTES];
-    struct ballot own = {mine, what ? siphash(key, what, strlen(what)) : 0, {0}};
-    struct ballot on_stack[TUTTI_MAX_NODE_RANKS];
+    struct ballot own = {mine, what ? siphash(key, what, strlen(what)) : 0, {0}}, first;
+    char on_stack[TUTTI_MAX_NODE_RANKS * sizeof own];
     struct error error = error_of_rank(oob->error_rank, mine);
-    int size = oob->layout ? oob->layout->size : oob->bootstrap.ranks, failing = -1, differing = -1;
-    size = scope == OOB_NODE ? oob->local_size : size;
+    int size = scope == OOB_NODE ? oob->local_size : oob->size, failing = -1, differing = -1;
     size_t each = offsetof(struct ballot, note) + round_up(bytes, sizeof own.what);
-    char *all = size > TUTTI_MAX_NODE_RANKS ? calloc((size_t)size, each) : (char *)on_stack;
+    char *all = size > TUTTI_MAX_NODE_RANKS ? calloc((size_t)size, each) : on_stack;
     tutti_status status;
     if (!all)
         return oob_abort(oob, error_from_errno("allocate the ranks' votes"));
-    if (bytes > 0)
-        memcpy(own.note, note, bytes);
+    memcpy(own.note, note ? note : "", bytes);
     TRY(oob_allgather(oob, scope, &own, all, each));
+    memcpy(&first, all, each);
     for (int rank = size - 1; rank >= 0; rank--) {
         memcpy(&own, all + (size_t)rank * each, each);
         failing = own.status != TUTTI_OK ? rank : failing;
-        differing = own.what != ((struct ballot *)all)->what ? rank : differing;
+        differing = own.what != first.what ? rank : differing;
         if (bytes > 0)
             memcpy((char *)notes + (size_t)rank * bytes, own.note, bytes);
     }
@@ -350,7 +350,7 @@ tutti_status oob_agree(struct oob *oob, enum oob_scope scope, tutti_status mine,
     if (differing >= 0)
         status = explain_difference(oob, scope, what ? what : "", differing);
 done:
-    free(all == (char *)on_stack ? NULL : all);
+    free(all == on_stack ? NULL : all);
     return status;
 }
 

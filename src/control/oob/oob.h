@@ -17,7 +17,7 @@ enum { OOB_MAX_NOTE_BYTES = 128, OOB_WHAT_SIZE = 176 };
 struct oob {
     struct peers *peers;
     const struct layout *layout;
-    int local_rank, local_size;
+    int size, local_rank, local_size;
     int64_t timeout_ms;
     struct interrupt interrupt;
     const char *what; /* for errors, as in "a split" */

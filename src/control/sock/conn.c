@@ -213,7 +213,7 @@ static tutti_status read_all(struct conn *conn, void *data, size_t bytes,
 tutti_status conn_receive(struct conn *conn, void *data, size_t bytes, int *descriptor,
                           struct deadline deadline) {
     tutti_status status;
-    struct frame frame;
+    struct frame frame = {0};
     struct error error;
     TRY(read_all(conn, &frame, sizeof frame, deadline));
     if (frame.kind == FRAME_ERROR && frame.bytes == sizeof error) {
