@@ -23,9 +23,10 @@ sources_by_folder = {
   'control/shrink': ['agree.c', 'coordinator.c', 'node_agree.c', 'probe.c', 'quorum.c'],
   'device': ['sync_point.c', 'shared.c'],
   'device/host': ['device.c', 'local.c', 'memfd.c', 'queue.c', 'stream.c', 'work.c'],
-  'base': ['collective.c', 'daemon.c', 'defaults.c', 'error.c', 'fiber.c', 'handle.c', 'log.c',
-    'parse.c', 'process.c', 'profile.c', 'range_tree.c', 'settings.c', 'settings_table.c',
-    'siphash.c', 'stderr.c', 'text.c', 'types.c', 'version.c', 'work_queue.c', 'worker.c'],
+  'base': ['collective.c', 'daemon.c', 'defaults.c', 'descriptors.c', 'error.c', 'fiber.c',
+    'handle.c', 'log.c', 'parse.c', 'process.c', 'profile.c', 'range_tree.c', 'settings.c',
+    'settings_table.c', 'siphash.c', 'stderr.c', 'text.c', 'types.c', 'version.c', 'work_queue.c',
+    'worker.c'],
 }
 # The other libraries that have deadlines build it too.
 clock_source = files('base/clock.c')

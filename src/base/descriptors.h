@@ -1,4 +1,4 @@
-/* Keeps the library's descriptors apart from the program's standard streams. */
+/* Keeps the library's descriptors apart from the program's standard streams and its children. */
 #ifndef BASE_DESCRIPTORS_H
 #define BASE_DESCRIPTORS_H
 
@@ -17,13 +17,11 @@ static inline void descriptors_reserve_standard(void) {
     }
 }
 
+/* Has a forked child close it, and gives it back. It must then go through descriptor_close. A
+   child that kept a socket would hide its parent's death from the other end. -1 is fine. */
+int descriptor_close_on_fork(int descriptor);
+
 /* Sets *descriptor to -1, which is fine to close again. It leaves errno alone. */
-static inline void descriptor_close(int *descriptor) {
-    int earlier = errno;
-    if (*descriptor >= 0)
-        close(*descriptor);
-    *descriptor = -1;
-    errno = earlier;
-}
+void descriptor_close(int *descriptor);
 
 #endif

@@ -168,8 +168,10 @@ void group_add_creation(tutti_comm *comm) {
 /* A handle that the caller holds learns why; one of negative colour just goes. */
 static void drop_creation(tutti_comm **link) {
     tutti_comm *comm = pop(link);
-    if (comm->creation.split_number)
+    if (comm->creation.split_number) {
         comm->creation.parent->splits--;
+        atomic_fetch_sub(&comm->creation.parent->monitor.log->begun[BLOCKED_IN_SPLIT], 1);
+    }
     comm_settle_creation(comm,
                          FAIL(group.failure.status, "its group failed: %s", group.failure.text));
     if (comm->creation.color < 0)

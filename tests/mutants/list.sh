@@ -87,7 +87,7 @@ library_mutant 'a proof does not cover the nonces' host unit 'reflected_and_repl
 library_mutant 'a vote ignores a failing rank' host api 'a bad config on one rank*' \
     src/control/oob/oob.c 'own.status != TUTTI_OK ? rank' 'rank == 0 && own.status != TUTTI_OK ? rank'
 library_mutant 'a failure is not sent on the links' nodes failures 'abort: of idle ranks*' \
-    src/control/oob/links.c 'link_is_open(link) && !link->has_failure' 'false'
+    src/control/oob/links.c 'link->is_up && !link->has_failure' 'false'
 library_mutant 'links are not repaired' twelve-nodes failures 'nodes: an abort after all partners*' \
     src/control/oob/links.c 'peers->repairs_links = peers->contacts != NULL;' ''
 library_mutant 'a node that has voted counts for neither side' host unit 'only_an_orderly_end*' \

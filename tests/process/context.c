@@ -245,6 +245,39 @@ static void forked_children_make_their_own(struct rank *rank) {
     }
 }
 
+/* The id names only the rendezvous, which is free again once all have met. */
+static void one_id_makes_two(struct rank *rank) {
+    const tutti_config config = rank_config();
+    const tutti_id id = rank_new_id(rank);
+    tutti_comm *comms[2];
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(tutti_comm_create(&id, rank->index, rank->size, TUTTI_HOST, &config, &comms[i]));
+    for (int i = 0; i < 2; i++) {
+        check_works(rank, comms[i]);
+        tutti_comm_destroy(comms[i]);
+        rank_barrier(rank);
+    }
+}
+
+/* The last rank never comes. The first has cancelled a split, which must not count as made. */
+static void a_cancelled_split_blames_nobody(struct rank *rank) {
+    tutti_config config = rank_config();
+    tutti_comm *child;
+    rank->comm = make_comm(rank, NULL);
+    config.timeout_ms = rank->index == 0 ? 700 : config.timeout_ms;
+    if (rank->index == 0) {
+        CHECK_OK(tutti_group_begin());
+        CHECK(tutti_comm_split(rank->comm, 0, 0, &config, &child) == TUTTI_IN_PROGRESS);
+        tutti_group_cancel();
+        tutti_comm_destroy(child);
+    }
+    rank_barrier(rank);
+    if (rank->index < rank->size - 1)
+        CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, &config, &child), TUTTI_ERR_TIMEOUT);
+    expect_failure(rank, TUTTI_ERR_TIMEOUT, RANK(rank->size - 1));
+    rank_leave(rank);
+}
+
 #define CONTEXT(name, body, ...)                                                                   \
     { "context: " name, body, 4, BASE_FLAGS | LIGHT, .settings = __VA_ARGS__ }
 #define ALONE(name, status)                                                                        \
@@ -265,6 +298,8 @@ const struct test context_tests[] = {
     CONTEXT("many splits at once, some aborted out of turn", many_splits_at_once, QUIET,
             .data = "one is late"),
     CONTEXT("a hasty abort or destroy fails no creation", a_hasty_rank_fails_no_creation, QUIET),
+    CONTEXT("one id makes two communicators", one_id_makes_two, NULL),
+    CONTEXT("a cancelled split blames nobody", a_cancelled_split_blames_nobody, QUIET),
     CONTEXT("forked children make their own", forked_children_make_their_own, NULL),
     {0},
 };

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <tutti/transport.h>
@@ -192,11 +194,39 @@ static void beside_a_busy_thread(struct rank *rank) {
     pthread_join(thread, NULL);
 }
 
+static int count_sockets(void) {
+    int count = 0;
+    for (int descriptor = 0; descriptor < FD_SETSIZE; descriptor++)
+        count += isfdtype(descriptor, S_IFSOCK) == 1;
+    return count;
+}
+
+/* A child that kept them would hide its parent's death. The other rank never comes. */
+static void during_a_creation(struct rank *rank) {
+    tutti_config config = rank_config();
+    const tutti_id id = rank_new_id(rank);
+    const int before = count_sockets();
+    tutti_comm *comm;
+    config.nonblocking = true;
+    CHECK(tutti_comm_create(&id, 0, 2, TUTTI_HOST, &config, &comm) == TUTTI_IN_PROGRESS);
+    /* The context has three, and the fourth is the listener. */
+    for (int tries = 0; count_sockets() < before + 4 && tries < 1000; tries++)
+        clock_sleep_ms(10);
+    clock_sleep_ms(100);
+    const pid_t child = fork_child();
+    if (child == 0)
+        _exit(count_sockets() != before);
+    await_child(child);
+    CHECK(count_sockets() > before);
+    tutti_comm_destroy(comm);
+}
+
 const struct test fork_tests[] = {
     {"forks: inherited handles are refused", inherited_handles, 4, .flags = BASE_FLAGS | LIGHT},
     {"forks: an open group is the parent's", an_open_group, 2, .flags = BASE_FLAGS},
     {"forks: a child waits for no work of its parent", work_under_way, 2, .flags = BASE_FLAGS},
     {"forks: a grandchild keeps the child's files", a_grandchild, 4, .flags = BASE_FLAGS | LIGHT},
+    {"forks: a child keeps no socket of a creation", during_a_creation, 1, .flags = BASE_FLAGS},
     {"forks: no lock is left held", beside_a_busy_thread, 1, .flags = BASE_FLAGS},
     {0},
 };

@@ -56,6 +56,31 @@ static void unnoticed_partition(struct rank *rank) {
     shrink_on_both_sides(rank, false);
 }
 
+/* The cut is too short for the sibling to fail, and the two share their connections. */
+static void a_sibling_outlasts_the_cut(struct rank *rank) {
+    struct rank side = join_scenario(rank);
+    tutti_comm *sibling, *child;
+    CHECK_OK(tutti_comm_split(rank->comm, 0, 0, NULL, &sibling));
+    rank_barrier(rank);
+    if (is_victim(rank))
+        cluster_set_link(false);
+    rank_barrier(rank);
+    if (!is_victim(rank)) {
+        tutti_comm_abort(rank->comm);
+        CHECK_OK(tutti_comm_shrink(rank->comm, (int[]){1}, 1, NULL, &side.comm));
+        check_successor(&side);
+    }
+    rank_barrier(rank);
+    if (is_victim(rank)) {
+        cluster_set_link(true);
+        CHECK_STATUS(tutti_comm_shrink(rank->comm, (int[]){0}, 1, NULL, &side.comm),
+                     TUTTI_ERR_PEER_LOST);
+    }
+    CHECK_OK(tutti_comm_split(sibling, 0, 0, NULL, &child));
+    tutti_comm_destroy(child);
+    tutti_comm_destroy(sibling);
+}
+
 /* One node of many drops the others, most of which it has no link to. */
 static void a_minority_lists_the_rest(struct rank *rank) {
     int list[TUTTI_MAX_NODE_RANKS];
@@ -137,6 +162,8 @@ const struct test cluster_tests[] = {
            HOST_ONLY, .victims = RANK(0)),
     SHRINK("a partition beyond a listed node", a_distant_partition, "7012345689", HOST_ONLY,
            .victims = RANK(9) - 1),
+    SHRINK("a sibling outlasts the cut", a_sibling_outlasts_the_cut, "06", HOST_ONLY,
+           .victims = RANK(1)),
     SHRINK("a minority lists the rest", a_minority_lists_the_rest, "01234", HOST_ONLY,
            .victims = RANK(4) - 1),
     SHRINK("a stopped node is listed", a_stopped_node_is_listed, "01", HOST_ONLY,

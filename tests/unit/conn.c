@@ -44,7 +44,7 @@ static void long_frames(void **state) {
             conn_post(&far, (struct frame){FRAME_DATA, lengths[posted], .subject = posted},
                       sent + posted);
         }
-        assert_true(taken > 0 || conn_has_backlog(&far, SIOCOUTQ));
+        assert_true(taken > 0 || conn_is_unacknowledged(&far));
         read_while_flushing(&frame, sizeof frame);
         assert_true(frame.subject == taken && frame.bytes == lengths[taken]);
         read_while_flushing(got, frame.bytes);

@@ -30,7 +30,7 @@ static void leave_mark(uint64_t number) {
 /* Gives the wait in a collective that the round publishes. */
 static struct wait_info round_after(int64_t span) {
     tracker.heartbeat.now += span;
-    wait_tracker_update(&tracker, &abort_page);
+    wait_tracker_update(&tracker, &abort_page, false);
     return tracker.heartbeat.waits[0];
 }
 

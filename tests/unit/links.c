@@ -133,6 +133,14 @@ static void a_failure_is_passed_on_before_a_departure(void **state) {
     assert_false(conn_has_input(&far));
 }
 
+/* The other rank may not have noticed anything, and would wait for its timeout. */
+static void a_failure_goes_out_when_the_way_in_has_broken(void **state) {
+    in.conn.error = ECONNRESET;
+    assert_true(receive((struct frame){.kind = FRAME_CLOSED}, NULL));
+    peers_fail(&monitor.peers, error_of(TUTTI_ERR_PEER_LOST), (struct blame){0});
+    assert_int_equal(next_frame().kind, FRAME_FAILURE);
+}
+
 /* The third node does not come to the shrink either. So this one has a quorum only if the second
    counts for neither side. */
 static void only_an_orderly_end_without_a_vote_counts_for_neither_side(void **state) {
@@ -167,6 +175,8 @@ int test_links(void) {
         cmocka_unit_test_setup_teardown(damaged_frames, open_rank, close_rank),
         cmocka_unit_test_setup_teardown(snapshots_do_not_pile_up, open_rank, close_rank),
         cmocka_unit_test_setup_teardown(a_failure_is_passed_on_before_a_departure, open_rank,
+                                        close_rank),
+        cmocka_unit_test_setup_teardown(a_failure_goes_out_when_the_way_in_has_broken, open_rank,
                                         close_rank),
         cmocka_unit_test(only_an_orderly_end_without_a_vote_counts_for_neither_side),
     };

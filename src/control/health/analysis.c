@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_GROUPS = 8, SHOWN_COUNTS = 8 };
+enum { COUNTED_GROUPS = 64, MAX_GROUPS = 8, SHOWN_COUNTS = 8 };
 
 bool analysis_open(struct analysis *analysis) {
     size_t ranks = (size_t)analysis->layout->size;
@@ -26,35 +26,28 @@ static bool are_alike(const struct analysis *analysis, int rank, int other) {
     return other >= 0 && strcmp(analysis->clauses[rank].text, analysis->clauses[other].text) == 0;
 }
 
-/* Fills `group` with the ranks that share the clause of `member`, and counts them. */
-static int gather(const struct analysis *analysis, int member) {
-    int count = 0;
-    for (int rank = 0; rank < analysis->layout->size; rank++)
-        if (are_alike(analysis, rank, member))
-            analysis->group[count++] = rank;
-    return count;
-}
-
 /* A rank of the largest or the smallest group, or -1. Of equals, the first is the larger. */
 static int find_group(const struct analysis *analysis, bool largest) {
-    int found = -1, best = 0;
-    for (int rank = 0; rank < analysis->layout->size; rank++) {
-        if (!analysis->clauses[rank].text[0] || are_alike(analysis, rank, rank - 1))
-            continue;
-        int count = gather(analysis, rank);
-        if (analysis->group[0] == rank && (found < 0 || (count > best) == largest)) {
-            found = rank;
-            best = count;
-        }
+    int firsts[COUNTED_GROUPS], sizes[COUNTED_GROUPS] = {0}, groups = 0, best = 0;
+    for (int rank = 0, i; rank < analysis->layout->size; rank++) {
+        for (i = 0; i < groups && !are_alike(analysis, rank, firsts[i]);)
+            i++;
+        if (i < COUNTED_GROUPS && analysis->clauses[rank].text[0] && sizes[i]++ == 0)
+            firsts[groups++] = rank;
     }
-    return found;
+    for (int i = 1; i < groups; i++)
+        best = (sizes[i] > sizes[best]) == largest ? i : best;
+    return groups ? firsts[best] : -1;
 }
 
 int analysis_list(struct analysis *analysis, const struct member *members, struct text *text) {
     const char *separator = members ? "; " : ", ";
     int groups = 0, rank;
     for (; (rank = find_group(analysis, false)) >= 0 && groups < MAX_GROUPS; groups++) {
-        int count = gather(analysis, rank);
+        int count = 0;
+        for (int other = rank; other < analysis->layout->size; other++)
+            if (are_alike(analysis, other, rank))
+                analysis->group[count++] = other;
         text_add(text, "%s", groups ? separator : "");
         explain_who(text, members, analysis->group, count);
         text_add(text, " %s", analysis->clauses[rank].text);

@@ -91,7 +91,7 @@ void cross_check(struct monitor *monitor) {
     struct heartbeat heartbeat = heartbeat_of(monitor->own);
     if (heartbeat.since[0] || monitor->has_gpu_transport)
         compare_calls(monitor);
-    if (monitor->diagnosis.kind == NOT_DIAGNOSING)
+    if (monitor->diagnosing == NOT_DIAGNOSING)
         look_for_deadlock(monitor, &heartbeat);
     warn_if_long(monitor, &heartbeat);
 }

@@ -22,12 +22,12 @@ tutti_status diagnose(struct monitor *monitor, enum diagnosis_kind kind, tutti_s
     if (kind == DIAGNOSE_ERROR)
         __atomic_store_n(&monitor->abort_page->failed, 1, __ATOMIC_SEQ_CST);
     pthread_mutex_lock(&monitor->round_lock);
-    if (kind > diagnosis->kind && monitor->is_watching && peers_status(peers) == TUTTI_OK) {
-        *diagnosis = (struct diagnosis){kind, error_of(status), wait, .start = clock_now(),
-                                        .since = clock_monotonic() - DIAGNOSIS_SLACK};
+    if (kind > monitor->diagnosing && monitor->is_watching && peers_status(peers) == TUTTI_OK) {
+        *diagnosis = (struct diagnosis){error_of(status), wait, .start = clock_now()};
+        diagnosis->since = clock_monotonic() - DIAGNOSIS_SLACK;
+        monitor->diagnosing = kind;
         diagnosis->what = phrase_of("%s", wait.what ? wait.what : "");
         diagnosis->wait.what = wait.what ? diagnosis->what.text : NULL;
-        monitor->tracker.is_diagnosing = true;
         health_ask_for_snapshots(peers, kind == DIAGNOSE_MISMATCH ? wait.call : 0, 0);
     }
     pthread_mutex_unlock(&monitor->round_lock);
@@ -46,11 +46,11 @@ tutti_status diagnose(struct monitor *monitor, enum diagnosis_kind kind, tutti_s
 static int64_t time_for(const struct monitor *monitor, int rank) {
     struct snapshot snapshot = health_snapshot(&monitor->peers, rank, monitor->diagnosis.since);
     uint64_t asked = atomic_load(&health_of(&monitor->peers)->asked);
-    if (monitor->diagnosis.kind == DIAGNOSE_ERROR)
+    if (monitor->diagnosing == DIAGNOSE_ERROR)
         return DYING_TIME;
     if (!snapshot.is_known)
         return monitor->peers.contacts ? SILENT_TIME : 0;
-    if (monitor->diagnosis.kind != DIAGNOSE_MISMATCH || snapshot.has_left)
+    if (monitor->diagnosing != DIAGNOSE_MISMATCH || snapshot.has_left)
         return snapshot.has_stopped && !snapshot.has_left ? STOPPED_TIME : 0;
     return snapshot.has_answer && snapshot.asked == asked ? 0 : CALLING_TIME;
 }
@@ -58,11 +58,11 @@ static int64_t time_for(const struct monitor *monitor, int rank) {
 static bool analyse(struct monitor *monitor, struct analysis *analysis, int64_t since) {
     for (int rank = 0; rank < monitor->layout->size; rank++)
         analysis->snapshots[rank] = health_snapshot(&monitor->peers, rank, since);
-    if (monitor->diagnosis.kind == DIAGNOSE_MISMATCH)
+    if (monitor->diagnosing == DIAGNOSE_MISMATCH)
         return analysis_find_mismatch(analysis, atomic_load(&health_of(&monitor->peers)->asked));
     if (!analysis_find_stragglers(analysis))
         return false;
-    if (monitor->diagnosis.kind != DIAGNOSE_DELAY)
+    if (monitor->diagnosing != DIAGNOSE_DELAY)
         tutti_private_error("%s; " RAISE_TIMEOUT, tutti_last_error());
     return true;
 }
@@ -74,34 +74,31 @@ static void conclude(struct monitor *monitor) {
     struct analysis analysis = {monitor->layout, monitor->members, monitor->peers.contacts != NULL,
                                 .wait = *wait};
     /* Silence from a node that does not even acknowledge our bytes is not its ranks' lateness. */
-    if (diagnosis->kind == DIAGNOSE_TIMEOUT || diagnosis->kind == DIAGNOSE_SLOWNESS)
+    if (monitor->diagnosing == DIAGNOSE_TIMEOUT || monitor->diagnosing == DIAGNOSE_SLOWNESS)
         liveness_check_links(monitor, UNACKNOWLEDGED_MS, diagnosis->since);
-    bool is_open = diagnosis->kind != DIAGNOSE_ERROR && analysis_open(&analysis);
+    bool is_open = monitor->diagnosing != DIAGNOSE_ERROR && analysis_open(&analysis);
     bool has_finding = is_open && analyse(monitor, &analysis, diagnosis->since);
     bool all_wait = is_open && analysis_all_present(&analysis);
     if (!has_finding) {
         analysis.blame = (struct blame){wait->call, &wait->peer, wait->peer >= 0};
         error_raise(&diagnosis->error);
     }
-    if (diagnosis->kind == DIAGNOSE_DELAY && has_finding)
+    if (monitor->diagnosing == DIAGNOSE_DELAY && has_finding)
         log_line(LOG_WARN, "still waiting%s: %s; the timeout is %lld ms",
                  name[0] ? phrase_of(" on communicator \"%s\"", name).text : "", tutti_last_error(),
                  (long long)monitor->settings->timeout_ms);
-    else if (diagnosis->kind > (all_wait ? DIAGNOSE_SLOWNESS : DIAGNOSE_DELAY))
+    else if (monitor->diagnosing > (all_wait ? DIAGNOSE_SLOWNESS : DIAGNOSE_DELAY))
         monitor_blame(monitor, diagnosis->error.status, analysis.blame);
     analysis_close(&analysis);
 }
 
 void diagnosis_advance(struct monitor *monitor) {
     struct diagnosis *diagnosis = &monitor->diagnosis;
-    if (diagnosis->kind == NOT_DIAGNOSING)
-        return;
-    if (peers_status(&monitor->peers) == TUTTI_OK) {
+    if (monitor->diagnosing != NOT_DIAGNOSING && peers_status(&monitor->peers) == TUTTI_OK) {
         for (; diagnosis->next_rank < monitor->layout->size; diagnosis->next_rank++)
             if (clock_now() - diagnosis->start < time_for(monitor, diagnosis->next_rank))
                 return;
         conclude(monitor);
     }
-    diagnosis->kind = NOT_DIAGNOSING;
-    monitor->tracker.is_diagnosing = false;
+    monitor->diagnosing = NOT_DIAGNOSING;
 }

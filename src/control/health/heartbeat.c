@@ -64,7 +64,7 @@ static uint64_t pause_of(const struct abort_page *abort_page, bool pairwise) {
 }
 
 /* A pause is the wait's, unless it began well after its marks, and another has left some since. */
-static void expire_wait(struct wait_tracker *tracker, uint64_t pause, bool pairwise) {
+static void expire_wait(struct wait_tracker *tracker, uint64_t pause, bool pairwise, bool keeps) {
     struct heartbeat *heartbeat = &tracker->heartbeat;
     int64_t *since = &heartbeat->since[pairwise], marked_at = tracker->marked_at[pairwise];
     int64_t paused_at = pause == DOORBELL_PAUSED ? heartbeat->now : (int64_t)pause;
@@ -72,7 +72,7 @@ static void expire_wait(struct wait_tracker *tracker, uint64_t pause, bool pairw
     if (paused_at && marked_at &&
         (paused_at <= marked_at + LINGER_TIME || marked_at > tracker->marked_at[!pairwise]))
         *since = paused_at;
-    else if (heartbeat->now - marked_at > LINGER_TIME && !tracker->is_diagnosing)
+    else if (heartbeat->now - marked_at > LINGER_TIME && !keeps)
         *since = 0;
     heartbeat->waits[pairwise] = *since ? tracker->marked[pairwise] : (struct wait_info){0};
 }
@@ -89,7 +89,7 @@ static void keep_fault(struct wait_tracker *tracker, const struct fault *fault) 
     note_wait(tracker, pairwise, wait, is_known ? heartbeat->since[pairwise] : heartbeat->now);
 }
 
-void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page) {
+void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page, bool keeps) {
     struct heartbeat *heartbeat = &tracker->heartbeat;
     struct started_call started;
     uint64_t blocked = LOG_GET(tracker->log->blocked);
@@ -103,7 +103,7 @@ void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_
     for (int pairwise = 0; pairwise < 2; pairwise++)
         take_marks(tracker, &abort_page->slow[pairwise], pairwise);
     for (int pairwise = 0; pairwise < 2; pairwise++)
-        expire_wait(tracker, pause_of(abort_page, pairwise), pairwise);
+        expire_wait(tracker, pause_of(abort_page, pairwise), pairwise, keeps);
     if (abort_page_has_fault(abort_page))
         keep_fault(tracker, &abort_page->fault);
 }

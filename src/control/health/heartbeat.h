@@ -34,12 +34,11 @@ struct wait_tracker {
     struct wait_info marked[2]; /* the latest waits, which may be over */
     int64_t marked_at[2];
     uint64_t blocked;
-    bool is_diagnosing;                /* a wait that has given up leaves no more marks */
     _Atomic bool kernels_count_phases; /* of composed calls, so their numbers are not the calls' */
 };
 
-/* One round. The heartbeat's times are set. */
-void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page);
+/* One round. The heartbeat's times are set. A diagnosis `keeps` waits that have given up. */
+void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_page, bool keeps);
 /* The number of the rank's call, for one that a kernel gave. */
 uint64_t wait_tracker_number(const struct wait_tracker *tracker, uint64_t number, uint64_t hash);
 

@@ -170,7 +170,7 @@ static void beat(struct monitor *monitor) {
     heartbeat->now = clock_now();
     heartbeat->beat_at = clock_monotonic();
     if (monitor->is_watching)
-        wait_tracker_update(&monitor->tracker, monitor->abort_page);
+        wait_tracker_update(&monitor->tracker, monitor->abort_page, monitor->diagnosing);
     heartbeat->slack = is_idle(monitor, heartbeat) ? IDLE_PERIOD - ROUND_PERIOD : 0;
     seqlock_write(monitor->own->heartbeat, heartbeat, sizeof *heartbeat);
 }
@@ -218,14 +218,14 @@ static int64_t poll_monitor(struct handler *handler) {
     int64_t period = monitor_round(monitor);
     if (!monitor->is_watching)
         return period;
-    if (monitor_status(monitor) == TUTTI_OK && monitor->diagnosis.kind == NOT_DIAGNOSING)
+    if (monitor_status(monitor) == TUTTI_OK && monitor->diagnosing == NOT_DIAGNOSING)
         cross_check(monitor);
     update_abort_page(monitor, left);
     status_entry_publish(monitor);
     void (*tick)(void *) = atomic_load(&monitor->tick);
     if (tick)
         tick(monitor->tick_argument);
-    bool is_urgent = monitor->diagnosis.kind != NOT_DIAGNOSING || health_is_asked(&monitor->peers);
+    bool is_urgent = monitor->diagnosing != NOT_DIAGNOSING || health_is_asked(&monitor->peers);
     return is_urgent ? DIAGNOSIS_PERIOD : period;
 }
 
@@ -263,7 +263,7 @@ static void leave(struct monitor *monitor) {
     pthread_mutex_lock(&monitor->round_lock);
     beat(monitor); /* with its last call */
     monitor->is_watching = false;
-    monitor->diagnosis.kind = NOT_DIAGNOSING;
+    monitor->diagnosing = NOT_DIAGNOSING;
     pthread_mutex_unlock(&monitor->round_lock);
     atomic_fetch_or(&peers->own_masks->left, BIT(monitor->layout->local_rank));
     if (peers_status(peers) != TUTTI_OK || LOG_GET(monitor->log->last_hash))

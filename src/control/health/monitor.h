@@ -19,7 +19,6 @@ enum diagnosis_kind {
 };
 
 struct diagnosis {
-    _Atomic enum diagnosis_kind kind;
     struct error error;
     struct timed_out_wait wait;
     struct phrase what;
@@ -56,6 +55,7 @@ struct monitor {
 
     pthread_mutex_t round_lock;
     struct wait_tracker tracker;
+    _Atomic enum diagnosis_kind diagnosing;
     struct diagnosis diagnosis;
     struct news news;
     uint64_t activity; /* changes with all that the node's ranks do */

@@ -24,7 +24,8 @@ static enum lateness lateness_in_collective(const struct analysis *analysis, int
         return other->started.number >= call ? PRESENT : wait->is_waiting ? ELSEWHERE : ABSENT;
     if (wait->is_waiting && (wait->number == call || !wait->local_peers))
         return PRESENT;
-    return is_awaited(analysis, rank) ? ABSENT : ELSEWHERE;
+    bool has_just_come = other->is_in_call && !analysis->members[0].on_gpu; /* no wait shows yet */
+    return is_awaited(analysis, rank) && !has_just_come ? ABSENT : ELSEWHERE;
 }
 
 static enum lateness lateness_in_transfer(const struct analysis *analysis, int rank) {

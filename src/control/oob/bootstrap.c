@@ -40,8 +40,12 @@ static tutti_status find_ranks(const struct bootstrap *self, struct oob *oob,
         error_of(status == TUTTI_OK ? job_open(self->id, &self->peers->job) : status);
     status = rendezvous_open(rendezvous);
     TRY(self->callers ? oob_vote(oob, status) : status);
-    if ((status = rendezvous_run(rendezvous, self->callers)) == TUTTI_OK || self->callers)
-        status = oob_vote(oob, status == TUTTI_OK ? error_raise(&own) : status);
+    status = rendezvous_run(rendezvous, self->callers);
+    TRY(status && !self->callers ? status : oob_vote(oob, status ? status : error_raise(&own)));
+    /* Communicators that were made from one id must not share a tag. */
+    uint64_t nonce = (uint64_t)clock_monotonic();
+    TRY(self->callers ? TUTTI_OK : oob_broadcast(oob, OOB_ALL, 0, &nonce, sizeof nonce));
+    *self->id = id_derive(self->id, FOR_LINKS, self->callers ? 1 : nonce, 0);
 done:
     return status;
 }

@@ -1,4 +1,5 @@
 /* The process's TCP port, and its connections to processes on other nodes. */
+#include <linux/filter.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,19 +84,26 @@ void connection_release(struct connection *connection) {
         destroy(connection);
 }
 
-void connection_reset(struct connection *connection) {
-    static const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-    (void)connect(connection->conn.socket, &nowhere, sizeof nowhere);
-    connection->conn.error = ETIMEDOUT;
-    process_wake(NULL);
+/* A filter that drops every packet makes the cut last a little longer, and loses nothing. */
+void connection_mute(struct connection *in, struct connection *out) {
+    struct sock_fprog filter = {1, &(struct sock_filter){.code = BPF_RET | BPF_K}};
+    setsockopt(in->conn.socket, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+    if (!in->muted_for)
+        (in->muted_for = out)->references++;
 }
 
-/* In a forked child too, where a reset would end the parent's connection as well. */
+static void unmute(struct connection *in) {
+    struct connection *out = in->muted_for;
+    if (!out || (!in->conn.error && conn_is_unacknowledged(&out->conn)))
+        return;
+    setsockopt(in->conn.socket, SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int));
+    out->references--; /* the loop may be about to visit it, so that destroys it */
+    in->muted_for = NULL;
+}
+
 void connections_close(void) {
-    for (struct connection *each; (each = LIST_FIRST(&state.all)); destroy(each)) {
-        free(each->conn.unsent);
-        each->conn.unsent = NULL;
-    }
+    while (!LIST_EMPTY(&state.all))
+        destroy(LIST_FIRST(&state.all));
     listener_close(&state.listener);
 }
 
@@ -144,6 +152,7 @@ static void progress(struct connection *connection) {
     } else {
         conn_flush(&connection->conn);
         read_frames(connection);
+        unmute(connection);
         if (!connection->conn.error)
             return;
         conn_close(&connection->conn);
@@ -163,6 +172,6 @@ void connections_progress(const struct key *keys) {
     state.shortage = error_of(status == TUTTI_IN_PROGRESS ? TUTTI_OK : status);
     for (struct connection *each = LIST_FIRST(&state.all), *next; each; each = next) {
         next = LIST_NEXT(each, others);
-        progress(each);
+        (each->process && each->references == 0 ? destroy : progress)(each);
     }
 }

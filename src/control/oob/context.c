@@ -40,14 +40,11 @@ static void close_sockets(void) {
     descriptor_close(&context.epoll);
 }
 
-/* A child that outlived a killed rank would otherwise hide the death from other nodes. */
-static void close_in_child(void) {
-    if (context.jobs)
-        close_sockets();
+static void forget_in_child(void) {
     context = (struct context){0};
     pthread_mutex_init(&starting, NULL);
 }
-ON_FORK(close_in_child)
+ON_FORK(forget_in_child)
 
 void context_lock(void) {
     pthread_mutex_lock(&lock);
@@ -153,7 +150,7 @@ void context_flush(void) {
 
 static tutti_status open_sockets(void) {
     descriptors_reserve_standard();
-    context.epoll = epoll_create1(EPOLL_CLOEXEC);
+    context.epoll = descriptor_close_on_fork(epoll_create1(EPOLL_CLOEXEC));
     connections_open(context.epoll);
     tutti_status status = node_sockets_open(&context.own, context.epoll);
     return status == TUTTI_OK ? entropy_fill(&context.process, sizeof context.process) : status;

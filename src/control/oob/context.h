@@ -71,6 +71,7 @@ struct connection {
     struct phrase address; /* that answered */
     uint64_t process;      /* that was dialled; 0 if the connection was accepted */
     int references;
+    struct connection *muted_for;
     struct frame frame; /* that is coming, once `has_frame` */
     bool has_frame;
     struct received_frame *message; /* with its body. A handler may take it */
@@ -155,8 +156,8 @@ tutti_status connections_shortage(void);
 struct connection *connection_to(struct contact contact, struct addresses addresses,
                                  struct key key);
 void connection_release(struct connection *connection);
-/* Ends an accepted one with a reset. */
-void connection_reset(struct connection *connection);
+/* This machine acknowledges nothing on `in` until all that was sent on `out` has been. */
+void connection_mute(struct connection *in, struct connection *out);
 /* For context.c. The second tries all sockets. */
 void connections_open(int epoll);
 void connections_progress(const struct key *keys);

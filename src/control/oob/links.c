@@ -45,9 +45,10 @@ void links_send(const struct peers *peers, uint32_t kind, uint64_t subject, cons
             link_send(link, kind, subject, body, bytes);
 }
 
+/* To a rank that seems gone too, since only its direction may have broken. */
 void links_send_failure(const struct peers *peers) {
     for (struct link *link = peers->links; link; link = link->next)
-        if (peers_status(peers) != TUTTI_OK && link_is_open(link) && !link->has_failure) {
+        if (peers_status(peers) != TUTTI_OK && link->is_up && !link->has_failure) {
             link_send(link, FRAME_FAILURE, 0, &peers->state->failure, failure_bytes(peers->layout));
             link->has_failure = true;
         }
@@ -285,7 +286,7 @@ static bool is_still_needed(const struct peers *peers) {
 /* Once the process has gone, the kernel does not keep unsent bytes for long. */
 static bool has_backlog(const struct peers *peers) {
     for (const struct link *link = peers->links; link; link = link->next)
-        if (link->was_greeted && !link->is_gone && conn_has_backlog(&link->out->conn, SIOCOUTQNSD))
+        if (link->was_greeted && !link->is_gone && conn_has_backlog(&link->out->conn))
             return true;
     return false;
 }

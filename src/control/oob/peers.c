@@ -42,10 +42,9 @@ tutti_status peers_inherit(struct peers *child, const struct peers *parent,
         child->local_rank_in_parent[local] = (unsigned char)in_parent;
         child->process_of[local] = parent->process_of[in_parent];
     }
-    if (layout->nodes == 1)
-        return TUTTI_OK;
-    tutti_status status = peers_listen(child, layout, &(struct contact){0});
-    for (int rank = 0; status == TUTTI_OK && rank < layout->size; rank++) {
+    struct contact own;
+    tutti_status status = layout->nodes > 1 ? peers_listen(child, layout, &own) : TUTTI_OK;
+    for (int rank = 0; child->contacts && rank < layout->size; rank++) {
         child->contacts[rank] = parent->contacts[ranks[rank]];
         child->nodes[layout->node_of[rank]] = parent->nodes[parent->layout->node_of[ranks[rank]]];
     }

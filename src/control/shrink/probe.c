@@ -7,15 +7,9 @@
 /* The timeout, within these bounds. */
 #define MIN_PROBE SECOND
 #define MAX_PROBE (5 * SECOND)
-/* A kernel may put an acknowledgement off for 200 ms. */
-#define ACKNOWLEDGING_TIME (300 * MILLISECOND)
 
 static bool has_ended(const struct peers *peers, int node) {
     return peers_node_has_left(peers, node) || node_end_of(peers, node) == NODE_GONE_UNVOTED;
-}
-
-static bool is_unacknowledged(const struct conn *conn) {
-    return !conn_works(conn) || conn_has_backlog(conn, SIOCOUTQ);
 }
 
 /* Other nodes than the neighbours must send their snapshots. */
@@ -30,7 +24,8 @@ static bool is_silent(const struct agree *agree, int node, int64_t since) {
     context_lock();
     for (const struct link *link = peers->links; link; link = link->next)
         if (link->node == node && link->is_up && !peers_has_left(peers, link->rank))
-            lacks_answer |= link->is_gone ? link->error != 0 : is_unacknowledged(&link->out->conn);
+            lacks_answer |=
+                link->is_gone ? link->error != 0 : conn_is_unacknowledged(&link->out->conn);
     context_unlock();
     return lacks_answer;
 }
@@ -83,19 +78,14 @@ done:
 }
 
 /* When a cut heals, this machine's acknowledgements could overtake a notice that waits to be sent
-   again, and make it seem to be still in the job. So its connections must not outlast the cut. */
+   again, and make it seem to be still in the job. Other communicators may need the connection. */
 void evict_nodes(struct peers *parent, const uint64_t *survivors, bool is_last) {
-    int64_t start = clock_now();
     context_lock();
     for (struct link *link = parent->links; link; link = link->next)
-        if (link_is_open(link) && !survivors[link->node])
+        if (link_is_open(link) && !survivors[link->node]) {
             link_send(link, FRAME_EVICTION, is_last ? EVICTED_FOR_GOOD : EVICTED, "", 0);
-    for (struct link *link = parent->links; link && is_last; link = link->next)
-        while (link_is_open(link) && !survivors[link->node] && !link->in->conn.error &&
-               conn_has_backlog(&link->out->conn, SIOCOUTQ))
-            if (clock_now() - start < ACKNOWLEDGING_TIME)
-                context_wait(MILLISECOND);
-            else
-                connection_reset(link->in);
+            if (is_last)
+                connection_mute(link->in, link->out);
+        }
     context_unlock();
 }

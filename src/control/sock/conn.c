@@ -1,12 +1,14 @@
 /* Sends and receives on a connection. */
 #include "control/sock/conn.h"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 
 #include "base/descriptors.h"
 #include "base/numbers.h"
@@ -24,7 +26,7 @@ int socket_open(int family, int type) {
         {IPPROTO_TCP, TCP_KEEPIDLE, 1},  {IPPROTO_TCP, TCP_KEEPINTVL, 1},
         {IPPROTO_TCP, TCP_KEEPCNT, 127}, {IPPROTO_IPV6, IPV6_V6ONLY, 0}};
     descriptors_reserve_standard();
-    int opened = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int opened = descriptor_close_on_fork(socket(family, type | SOCKET_FLAGS, 0));
     for (size_t i = 0; opened >= 0 && family != AF_UNIX && i < COUNT_OF(options); i++)
         setsockopt(opened, options[i][0], options[i][1], &options[i][2], sizeof(int));
     return opened;
@@ -245,8 +247,13 @@ bool conn_is_silent(const struct conn *conn, int64_t silence_ms) {
     return quiet_ms > silence_ms && (has_asked || info.tcpi_probes > 2);
 }
 
-bool conn_has_backlog(const struct conn *conn, unsigned long request) {
+bool conn_has_backlog(const struct conn *conn) {
     int bytes = 0;
     return conn_works(conn) &&
-           (conn->unsent || (ioctl(conn->socket, request, &bytes) == 0 && bytes > 0));
+           (conn->unsent || (!ioctl(conn->socket, SIOCOUTQNSD, &bytes) && bytes));
+}
+
+bool conn_is_unacknowledged(const struct conn *conn) {
+    int bytes = 0;
+    return !conn_works(conn) || conn->unsent || (!ioctl(conn->socket, SIOCOUTQ, &bytes) && bytes);
 }

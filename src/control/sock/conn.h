@@ -2,8 +2,6 @@
 #ifndef CONTROL_SOCK_CONN_H
 #define CONTROL_SOCK_CONN_H
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -30,6 +28,7 @@ static inline tutti_status interrupt_check(struct interrupt interrupt) {
 
 /* Higher layers number their kinds from FRAME_FIRST_FREE. FRAME_ERROR carries a struct error. */
 enum { FRAME_DATA, FRAME_ERROR, FRAME_FIRST_FREE, FRAME_MAX_BYTES = 1 << 30 };
+enum { SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK };
 
 struct frame {
     uint32_t kind, bytes; /* so many bytes of body follow */
@@ -102,8 +101,8 @@ tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline);
 /* Of TCP. Whether the other machine has answered nothing for that long, though it was asked. Its
    kernel answers, so a process that is only stopped or busy is never silent. */
 bool conn_is_silent(const struct conn *conn, int64_t silence_ms);
-/* Whether bytes wait on this machine. `request` is SIOCOUTQ to count the unacknowledged ones, or
-   SIOCOUTQNSD to count only those that were never sent. */
-bool conn_has_backlog(const struct conn *conn, unsigned long request);
+/* Whether some bytes have never left this machine, and whether some may not have arrived. */
+bool conn_has_backlog(const struct conn *conn);
+bool conn_is_unacknowledged(const struct conn *conn);
 
 #endif

@@ -73,7 +73,8 @@ tutti_status listener_accept(struct listener *listener, const struct key *keys, 
     for (int i = 0; i < LISTENER_PENDING && conn_has_input(&backlog); i++) {
         struct conn *pending = make_room(listener);
         descriptors_reserve_standard();
-        *pending = conn_over(accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        *pending =
+            conn_over(descriptor_close_on_fork(accept4(backlog.socket, NULL, NULL, SOCKET_FLAGS)));
         if (pending->error ? errno_is_shortage(errno)
                            : !socket_watch(listener->epoll, pending->socket))
             return conn_close(pending), error_from_errno("accept a connection");
