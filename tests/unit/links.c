@@ -26,12 +26,6 @@ static bool receive(struct frame frame, const void *body) {
     return is_sound;
 }
 
-static void send_news(void) {
-    context_lock();
-    news_send(&monitor);
-    context_unlock();
-}
-
 /* Skips its body. */
 static struct frame next_frame(void) {
     static char body[1 << 16];
@@ -56,7 +50,7 @@ static int open_rank(void **state) {
     far = conn_over(ends[1]);
     assert_true(receive((struct frame){FRAME_HELLO, .from = SINGLE}, ""));
     links_find(&monitor.peers, SINGLE)->out = &out;
-    send_news();
+    news_send(&monitor);
     return next_frame().kind != FRAME_HELLO;
 }
 
@@ -132,11 +126,19 @@ static void a_failure_is_passed_on_before_a_departure(void **state) {
     } body = {.failure.error.status = TUTTI_ERR_ABORTED};
     peers_adopt_failure(&monitor.peers, &body.failure);
     assert_true(receive(news_of(FRAME_DEPARTURES, CROWDED), departures));
-    send_news();
+    news_send(&monitor);
     assert_int_equal(next_frame().kind, FRAME_FAILURE);
     assert_int_equal(next_frame().kind, FRAME_DEPARTURES);
-    send_news();
+    news_send(&monitor);
     assert_false(conn_has_input(&far));
+}
+
+/* The other rank may not have noticed anything, and would wait for its timeout. */
+static void a_failure_goes_out_when_the_way_in_has_broken(void **state) {
+    in.conn.error = ECONNRESET;
+    assert_true(receive((struct frame){.kind = FRAME_CLOSED}, NULL));
+    peers_fail(&monitor.peers, error_of(TUTTI_ERR_PEER_LOST), (struct blame){0});
+    assert_int_equal(next_frame().kind, FRAME_FAILURE);
 }
 
 /* The third node does not come to the shrink either. So this one has a quorum only if the second
@@ -173,6 +175,8 @@ int test_links(void) {
         cmocka_unit_test_setup_teardown(damaged_frames, open_rank, close_rank),
         cmocka_unit_test_setup_teardown(snapshots_do_not_pile_up, open_rank, close_rank),
         cmocka_unit_test_setup_teardown(a_failure_is_passed_on_before_a_departure, open_rank,
+                                        close_rank),
+        cmocka_unit_test_setup_teardown(a_failure_goes_out_when_the_way_in_has_broken, open_rank,
                                         close_rank),
         cmocka_unit_test(only_an_orderly_end_without_a_vote_counts_for_neither_side),
     };

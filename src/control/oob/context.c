@@ -27,9 +27,9 @@ static struct context {
     LIST_HEAD(, handler) handlers;
     struct handler *polling; /* without the lock */
     _Atomic uint32_t events; /* context_wait sleeps on it */
-    int waiters;
+    int64_t wakes_at;
+    int waiters, epoll;
     struct process_state own;
-    int epoll;
 } context;
 
 LOCK_ACROSS_FORK(lock)
@@ -40,14 +40,11 @@ static void close_sockets(void) {
     descriptor_close(&context.epoll);
 }
 
-/* A child that outlived a killed rank would otherwise hide the death from other nodes. */
-static void close_in_child(void) {
-    if (context.jobs)
-        close_sockets();
+static void forget_in_child(void) {
     context = (struct context){0};
     pthread_mutex_init(&starting, NULL);
 }
-ON_FORK(close_in_child)
+ON_FORK(forget_in_child)
 
 void context_lock(void) {
     pthread_mutex_lock(&lock);
@@ -66,22 +63,16 @@ void context_wait(int64_t span) {
     context.waiters--;
 }
 
-static void wake_waiters(void) {
-    atomic_fetch_add(&context.events, 1);
-    if (context.waiters > 0)
-        futex_wake_all(&context.events);
-}
-
-/* Only the thread that holds a robust lock may release it, so this thread does both. */
+/* Only the thread that holds a robust lock may release it, so this thread does both. A peer may
+   hold it for a moment, and then it is taken in a later round. */
 static void update_jobs(bool runs) {
     for (struct job *job = context.jobs; job; job = (struct job *)job->key.next) {
         bool must_hold = runs && job->references > 0;
         if (job->own)
             atomic_store(&job->own->is_woken, false);
-        if (!job->own || must_hold == (atomic_load(&job->own->pid) != 0))
+        if (!job->own || must_hold == (atomic_load(&job->own->pid) != 0) ||
+            (must_hold && pthread_mutex_trylock(&job->own->life) != 0))
             continue;
-        if (must_hold)
-            pthread_mutex_lock(&job->own->life);
         atomic_store(&job->own->pid, must_hold ? getpid() : 0);
         if (!must_hold)
             pthread_mutex_unlock(&job->own->life);
@@ -89,12 +80,10 @@ static void update_jobs(bool runs) {
     context.is_running = runs;
 }
 
-/* Periods end at multiples of their length, so that all handlers share a wake-up. Gives the next.
- */
+/* Periods end at multiples of their length, so that handlers share a wake-up. Gives the next. */
 static int64_t poll_handlers(void) {
     int64_t now = clock_monotonic(), next = now + LONGEST_SLEEP;
-    for (struct handler *each = LIST_FIRST(&context.handlers); each;
-         each = LIST_NEXT(each, others)) {
+    for (struct handler *each = NULL; (each = context_find(0, 0, each));) {
         uint32_t news = atomic_load(each->news);
         if (now >= each->due || news != each->seen_news) {
             each->seen_news = news;
@@ -116,21 +105,22 @@ static bool run(void *unused) {
     context_lock();
     while (context.jobs && !daemon_must_pause(DAEMON_SERVICE)) {
         update_jobs(true);
-        int64_t sleep = time_clamp(poll_handlers() - clock_monotonic(), 0, LONGEST_SLEEP);
+        context.wakes_at = poll_handlers();
+        size_t sleep = (size_t)time_clamp(context.wakes_at - clock_monotonic(), 0, LONGEST_SLEEP);
         struct epoll_event events[64];
-        wake_waiters();
+        atomic_fetch_add(&context.events, 1);
+        if (context.waiters > 0)
+            futex_wake_all(&context.events);
         context_unlock();
-        epoll_wait(context.epoll, events, COUNT_OF(events),
-                   (int)divide_up((size_t)sleep, MILLISECOND));
+        epoll_wait(context.epoll, events, COUNT_OF(events), (int)divide_up(sleep, MILLISECOND));
         context_lock();
         node_sockets_drain();
         connections_progress((struct key *)context.jobs);
     }
     update_jobs(false);
-    bool has_ended = !context.jobs;
-    context.has_paused = !has_ended;
+    context.has_paused = context.jobs != NULL;
     context_unlock();
-    return has_ended;
+    return !context.has_paused;
 }
 
 static void wake(void *unused) {
@@ -143,21 +133,24 @@ static void await_start(void *unused) {
         clock_back_off(start);
 }
 
-static const struct daemon_ops thread_ops = {"tutti-control", DAEMON_SERVICE, run, wake,
-                                             await_start};
+static const struct daemon_ops ops = {"tutti-control", DAEMON_SERVICE, run, wake, await_start};
 
 bool context_is_own_thread(void) {
     return is_own_thread;
 }
 
-void context_receive_now(void) {
-    connections_progress((struct key *)context.jobs);
-    process_wake(NULL);
+void context_flush(void) {
+    context_lock();
+    for (uint32_t start = context.events; context.is_running && context.events - start < 2;) {
+        process_wake(NULL);
+        context_wait(INTERRUPT_PERIOD);
+    }
+    context_unlock();
 }
 
 static tutti_status open_sockets(void) {
     descriptors_reserve_standard();
-    context.epoll = epoll_create1(EPOLL_CLOEXEC);
+    context.epoll = descriptor_close_on_fork(epoll_create1(EPOLL_CLOEXEC));
     connections_open(context.epoll);
     tutti_status status = node_sockets_open(&context.own, context.epoll);
     return status == TUTTI_OK ? entropy_fill(&context.process, sizeof context.process) : status;
@@ -171,13 +164,12 @@ tutti_status job_open(const struct job_id *id, struct job **opened) {
     context_lock();
     bool is_first = !context.jobs;
     tutti_status status = is_first ? open_sockets() : TUTTI_OK;
-    *job = (struct job){id_key(id, ID_FOR_LINKS, 0), .references = 1};
+    *job = (struct job){id_key(id, FOR_LINKS, 0), .references = 1};
     job->key.listener = context.process;
     job->key.next = (struct key *)context.jobs;
     *opened = context.jobs = job;
     context_unlock();
-    if (status != TUTTI_OK ||
-        (is_first && (status = daemon_start(&context.thread, &thread_ops, NULL)) != TUTTI_OK)) {
+    if (is_first && (status || (status = daemon_start(&context.thread, &ops, NULL)) != TUTTI_OK)) {
         *opened = context.jobs = NULL;
         close_sockets();
         free(job);
@@ -238,9 +230,11 @@ void job_release(struct job *job) {
     free(job);
 }
 
-/* The loop is not woken: it comes round soon enough, and a wake-up would slow a split down. */
+/* A wake-up would slow a split down, so the loop gets none if it comes round soon enough. */
 void context_add(struct handler *handler) {
     context_lock();
+    if (context.wakes_at > clock_monotonic() + ROUND_PERIOD)
+        process_wake(NULL);
     LIST_INSERT_HEAD(&context.handlers, handler, others);
     context_unlock();
 }

@@ -1,12 +1,14 @@
 /* Sends and receives on a connection. */
 #include "control/sock/conn.h"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 
 #include "base/descriptors.h"
 #include "base/numbers.h"
@@ -24,7 +26,7 @@ int socket_open(int family, int type) {
         {IPPROTO_TCP, TCP_KEEPIDLE, 1},  {IPPROTO_TCP, TCP_KEEPINTVL, 1},
         {IPPROTO_TCP, TCP_KEEPCNT, 127}, {IPPROTO_IPV6, IPV6_V6ONLY, 0}};
     descriptors_reserve_standard();
-    int opened = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int opened = descriptor_close_on_fork(socket(family, type | SOCKET_FLAGS, 0));
     for (size_t i = 0; opened >= 0 && family != AF_UNIX && i < COUNT_OF(options); i++)
         setsockopt(opened, options[i][0], options[i][1], &options[i][2], sizeof(int));
     return opened;
@@ -39,8 +41,8 @@ ssize_t socket_send(int socket, struct iovec *parts, size_t count, int descripto
 
 ssize_t socket_receive(int socket, void *data, size_t bytes, int *descriptor) {
     union descriptor_space space;
-    struct msghdr message = {
-        NULL, 0, &(struct iovec){data, bytes}, 1, &space, CMSG_LEN(sizeof(int)), 0};
+    struct iovec part = {data, bytes};
+    struct msghdr message = {NULL, 0, &part, 1, &space, CMSG_LEN(sizeof(int)), 0};
     ssize_t length = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (length >= 0 && message.msg_controllen > 0 && space.header.cmsg_type == SCM_RIGHTS) {
         descriptor_close(descriptor);
@@ -114,9 +116,8 @@ void conn_post(struct conn *conn, struct frame frame, const void *body) {
 void conn_flush(struct conn *conn) {
     if (!conn->unsent)
         return;
-    struct iovec parts[2] = {
-        {conn->unsent + conn->unsent_start, conn->unsent_end - conn->unsent_start}};
-    if ((conn->unsent_start += send_some(conn, parts, -1)) < conn->unsent_end)
+    struct iovec rest = {conn->unsent + conn->unsent_start, conn->unsent_end - conn->unsent_start};
+    if ((conn->unsent_start += send_some(conn, (struct iovec[2]){rest}, -1)) < conn->unsent_end)
         return;
     free(conn->unsent);
     conn->unsent = NULL;
@@ -137,9 +138,9 @@ bool conn_read(struct conn *conn, void *data, size_t bytes) {
     return true;
 }
 
-static tutti_status blame_peer(const struct conn *conn, tutti_status status, const char *deed) {
-    return conn->peer == NO_RANK ? FAIL(status, "a peer %s during set-up", deed)
-                                 : FAIL(status, "rank %d %s during set-up", conn->peer, deed);
+static tutti_status blame_peer(const struct conn *conn, tutti_status status, const char *action) {
+    return conn->peer == NO_RANK ? FAIL(status, "a peer %s during set-up", action)
+                                 : FAIL(status, "rank %d %s during set-up", conn->peer, action);
 }
 
 /* One slice of a wait. */
@@ -157,6 +158,17 @@ static tutti_status await(struct conn *conn, short events, struct deadline deadl
     return interrupt_check(deadline.interrupt);
 }
 
+bool conn_take_proven(struct conn *conn, const struct key *keys, struct conn *taken) {
+    bool has_ended = handshake_advance(conn, keys);
+    if (has_ended) {
+        *taken = *conn;
+        *conn = (struct conn){0};
+    } else if (conn->error) {
+        conn_close(conn);
+    }
+    return has_ended;
+}
+
 tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline) {
     tutti_status status = TUTTI_OK;
     while (status == TUTTI_OK && !handshake_advance(conn, NULL))
@@ -164,21 +176,27 @@ tutti_status conn_finish_handshake(struct conn *conn, struct deadline deadline) 
     return status;
 }
 
-/* The descriptor goes with the first byte. The kernel limits those that a user has in flight. */
+tutti_status socket_await_descriptors(int64_t start, struct deadline deadline) {
+    if (clock_now() > deadline.at)
+        return errno = EMFILE, error_from_errno("pass a descriptor");
+    clock_back_off(start - MILLISECOND);
+    return interrupt_check(deadline.interrupt);
+}
+
+/* The descriptor goes with the first byte. */
 tutti_status conn_send(struct conn *conn, const void *data, size_t bytes, int descriptor,
                        struct deadline deadline) {
     struct frame frame = {FRAME_DATA, .bytes = (uint32_t)bytes};
     struct iovec parts[] = {{&frame, sizeof frame}, {(void *)data, bytes}};
     tutti_status status = TUTTI_OK;
     size_t sent = 0;
-    for (int64_t start = clock_now(); descriptor >= 0 && conn_works(conn); clock_back_off(start))
-        if ((sent = send_some(conn, parts, descriptor)))
-            break;
-        else if (clock_now() > deadline.at)
-            return errno = EMFILE, error_from_errno("pass a descriptor");
+    for (int64_t start = clock_now(); descriptor >= 0 && conn_works(conn) && !sent;)
+        if (!(sent = send_some(conn, parts, descriptor)))
+            TRY(socket_await_descriptors(start, deadline));
     queue_rest(conn, parts, sent || conn->unsent ? sent : send_some(conn, parts, -1));
     for (; status == TUTTI_OK && (conn->unsent || !conn_works(conn)); conn_flush(conn))
         status = await(conn, POLLOUT, deadline);
+done:
     return status;
 }
 
@@ -197,7 +215,7 @@ static tutti_status read_all(struct conn *conn, void *data, size_t bytes,
 tutti_status conn_receive(struct conn *conn, void *data, size_t bytes, int *descriptor,
                           struct deadline deadline) {
     tutti_status status;
-    struct frame frame;
+    struct frame frame = {0};
     struct error error;
     TRY(read_all(conn, &frame, sizeof frame, deadline));
     if (frame.kind == FRAME_ERROR && frame.bytes == sizeof error) {
@@ -229,8 +247,13 @@ bool conn_is_silent(const struct conn *conn, int64_t silence_ms) {
     return quiet_ms > silence_ms && (has_asked || info.tcpi_probes > 2);
 }
 
-bool conn_has_backlog(const struct conn *conn, unsigned long request) {
+bool conn_has_backlog(const struct conn *conn) {
     int bytes = 0;
     return conn_works(conn) &&
-           (conn->unsent || (ioctl(conn->socket, request, &bytes) == 0 && bytes > 0));
+           (conn->unsent || (!ioctl(conn->socket, SIOCOUTQNSD, &bytes) && bytes));
+}
+
+bool conn_is_unacknowledged(const struct conn *conn) {
+    int bytes = 0;
+    return !conn_works(conn) || conn->unsent || (!ioctl(conn->socket, SIOCOUTQ, &bytes) && bytes);
 }
