@@ -4,18 +4,10 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
-#include <string.h>
 #include <type_traits>
 
 #include "base/types.h"
 #include "device/cuda/ptx.cuh"
-
-template <class To, class From> DEVICE To bit_cast(const From &from) {
-    static_assert(sizeof(To) == sizeof(From));
-    To to;
-    memcpy(&to, &from, sizeof to);
-    return to;
-}
 
 /* A format is stored as `Bits`, and is reduced as `Wide`. */
 template <tutti_type> struct Format;

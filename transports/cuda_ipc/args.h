@@ -2,40 +2,53 @@
 #ifndef CUDA_IPC_ARGS_H
 #define CUDA_IPC_ARGS_H
 
+#include "core/zcopy.h"
 #include "scratch.h"
 
 enum {
-    BLOCK_THREADS = 512,
-    BLOCKS_PER_SM = 2,
-    /* A pack is 16 bytes, and a row is one pack for each thread of a warp. A piece is a whole
-       number of runs. */
-    PACK_ROW_BYTES = 32 * 16,
+    /* A pipelined piece is a whole number of runs. */
     RUN_BYTES = 4 * PACK_ROW_BYTES,
     /* What a warp has in flight, which is what bounds a block's speed. */
     COPY_PACKS = 8,
     COPY_BYTES = COPY_PACKS * PACK_ROW_BYTES,
-    LL_ROW_DATA = 32 * LL_PACKET_DATA,
+    /* A thread that reduces packets holds one from each rank. */
+    MAX_PACKET_RANKS = 8,
+};
+
+/* X(name of its `struct algorithm`, its class). The first that does not decline takes a call. */
+#define ALGORITHMS(X)                                                                              \
+    X(one_shot_move, OneShotMove)                                                                  \
+    X(one_shot_reduce, OneShotReduce)                                                              \
+    X(two_shot_allreduce, TwoShotAllreduce)                                                        \
+    X(pipelined, ZeroCopy)
+
+enum algorithm_id {
+#define ALGORITHM_ID(name, Class) ALGORITHM_##name,
+    ALGORITHMS(ALGORITHM_ID) ALGORITHM_COUNT
 };
 
 /* Sums and averages of these types have specialised kernels. */
 #define SPECIALISED_TYPES(X) X(TUTTI_F32, f32) X(TUTTI_F16, f16) X(TUTTI_BF16, bf16)
 
-/* One collective. Call number n starts on channel n modulo the number of channels. So the small
-   calls of a group run in parallel, and on the same channels as on a peer that does not group
-   them. */
+/* One collective. */
 struct coll_work {
+    uint64_t hash;
+    /* The bytes of each extent that one channel handles in a step. */
+    uint32_t piece;
+    uint8_t channels;
+    uint8_t first_block; /* of the launch, which runs its first channel */
+    uint8_t algorithm;
+    bool after_earlier; /* it depends on an earlier collective of the launch */
     struct flow flow;
     struct scalar scalar;
-    uint64_t hash;
-    /* The bytes of each extent that one channel handles: in total for a one-shot collective,
-       otherwise in each step. */
-    uint32_t piece;
-    uint32_t channels;
-    /* Offsets in the launch's work buffer, or 0. The zcopy_desc is followed by every rank's
-       part_bases. */
-    uint32_t table_at, zcopy_at;
-    bool one_shot;
-    bool after_earlier; /* it depends on an earlier collective of the launch */
+    /* Offsets in the launch's work buffer, or 0: of the extents, and of the algorithm's own
+       arguments. */
+    uint32_t table_at, args_at;
+    uint16_t threads; /* that a block needs in a kernel for this call alone */
+    /* A block fetches its next inputs while it waits for flags. That gains a tenth where blocks are
+       too few to keep the GPU's memory busy, and loses as much where they are not. */
+    bool prefetches;
+    bool is_aligned; /* this rank's extents all start and end at a pack */
 };
 
 /* A send or a receive. Its pieces go round-robin over the pair's pipes, starting with the first. */
@@ -52,12 +65,12 @@ struct peer_queue {
     uint32_t sends;
 };
 
-FLOW_FUNCTION uint32_t transfer_piece(const struct ipc_dev_comm *comm, size_t bytes) {
+FLOW_FUNCTION uint32_t transfer_piece(const struct pipe_layout *pipes, size_t bytes) {
     const uint32_t least = 8 * RUN_BYTES;
-    if (bytes >= (size_t)comm->pipes * comm->slot_bytes || comm->slot_bytes <= least)
-        return comm->slot_bytes;
+    if (bytes >= (size_t)pipes->count * pipes->slot_bytes || pipes->slot_bytes <= least)
+        return pipes->slot_bytes;
     uint32_t piece =
-        ((uint32_t)bytes + comm->pipes * RUN_BYTES - 1) / (comm->pipes * RUN_BYTES) * RUN_BYTES;
+        ((uint32_t)bytes + pipes->count * RUN_BYTES - 1) / (pipes->count * RUN_BYTES) * RUN_BYTES;
     return piece > least ? piece : least;
 }
 
@@ -65,27 +78,25 @@ FLOW_FUNCTION uint32_t transfer_piece(const struct ipc_dev_comm *comm, size_t by
    buffer follows this struct, and starts with the coll_work entries. If one kernel serves several
    ranks, the next rank's launch follows the work buffer, and its blocks follow these. */
 struct launch {
-    struct ipc_dev_comm comm;
+    struct dev_comm comm;
+    struct pipe_layout pipe_layout;
     char *spilled_work; /* where the work is, if it was too large for the arguments */
     uint32_t blocks, work_bytes;
     uint32_t colls, coll_blocks;
     uint32_t peer_queues, pipes; /* the most pipes that any transfer needs */
     uint32_t peer_queues_at, transfers_at;
+    uint32_t advance; /* the channels of all its collectives, modulo their number */
 };
 
 /* A launch copies all of its arguments, used or not, so kernels come in
    several sizes. Each size of arguments is the start of the next. */
 #define PIPE_WORK_SIZES(X) X(128) X(1024)
-#define BATCH_WORK_SIZES(X) X(1024) X(4096) X(14336) X(32000)
+#define BATCH_WORK_SIZES(X) X(1280) X(7168) X(32000)
 enum {
-    TABLE_COLL_WORK_BYTES = 512,
-    ZCOPY_COLL_WORK_BYTES = sizeof(struct coll_work) + sizeof(struct zcopy_desc) +
-                            TUTTI_MAX_NODE_RANKS * sizeof(struct part_bases),
+    /* Of one algorithm: a zcopy_desc, and every rank's part_bases. */
+    MAX_ARGS_BYTES = sizeof(struct zcopy_desc) + TUTTI_MAX_NODE_RANKS * sizeof(struct part_bases),
     MAX_WORK_BYTES = 32000
 };
-
-/* The kernels for a launch of one collective. */
-enum single_kind { SINGLE_ONE_SHOT, SINGLE_PIPELINED, SINGLE_ZCOPY, SINGLE_KINDS };
 
 struct largest_launch {
     struct launch launch;
@@ -93,7 +104,8 @@ struct largest_launch {
 };
 
 struct probe_args {
-    struct ipc_dev_comm comm;
+    struct dev_comm comm;
+    size_t offset; /* in every rank's scratch */
     uint64_t value;
 };
 

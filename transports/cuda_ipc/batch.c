@@ -16,24 +16,20 @@ static int peer_queue_of(const struct call *call) {
     return 2 * call->signature.root + (call->signature.kind == SEND);
 }
 
-static size_t table_bytes(const struct ipc_dev_comm *comm, const struct call *call) {
+static size_t table_bytes(const struct dev_comm *comm, const struct call *call) {
     return call->table ? 2 * (size_t)comm->size * sizeof *call->table : 0;
 }
 
-static bool make_zcopy_desc(const struct ipc_dev_comm *comm, const struct call *call,
-                            const struct coll_work *coll, struct zcopy_desc *desc) {
-    return !coll->one_shot && !coll_is_staged_one_shot(coll) &&
-           call_zcopy_desc(call, &coll->flow, comm->rank, comm->size, desc);
+static size_t pack_args(const struct cuda_ipc *ipc, const struct call *call,
+                        const struct coll_work *coll, char *args) {
+    const struct algorithm *algorithm = algorithms[coll->algorithm];
+    return algorithm->pack_args ? algorithm->pack_args(ipc, call, coll, args) : 0;
 }
 
-static size_t zcopy_bytes(const struct cuda_ipc *ipc, const struct call *call) {
-    struct zcopy_desc desc;
-    if (!call->send_region && !call->recv_region)
-        return 0;
+static size_t args_bytes(const struct cuda_ipc *ipc, const struct call *call) {
+    char args[MAX_ARGS_BYTES];
     struct coll_work coll = plan_coll(ipc, call);
-    return make_zcopy_desc(&ipc->comm, call, &coll, &desc)
-               ? sizeof desc + (size_t)ipc->comm.size * sizeof(struct part_bases)
-               : 0;
+    return pack_args(ipc, call, &coll, args);
 }
 
 size_t batch_bytes(const struct submission *submission) {
@@ -46,7 +42,7 @@ size_t batch_bytes(const struct submission *submission) {
             peer_queues[call->signature.kind == SEND] |= UINT64_C(1) << call->signature.root;
         bytes += call_is_pairwise(call) ? sizeof(struct transfer)
                                         : sizeof(struct coll_work) + table_bytes(&ipc->comm, call) +
-                                              zcopy_bytes(ipc, call);
+                                              args_bytes(ipc, call);
     }
     for (int sends = 0; sends < 2; sends++)
         for (uint64_t rest = peer_queues[sends]; rest; rest &= rest - 1)
@@ -116,26 +112,18 @@ static bool add_coll(struct unordered *colls, const struct call *call) {
     return waits;
 }
 
-/* Appends the collective's extent table and zero-copy descriptor to the work buffer at `used`.
+/* Appends the collective's extent table and its algorithm's arguments to the work buffer at `used`.
    Returns the new end. */
-static size_t pack_extras(const struct ipc_dev_comm *comm, const struct call *call,
+static size_t pack_extras(const struct cuda_ipc *ipc, const struct call *call,
                           struct coll_work *coll, char *work, size_t used) {
-    struct zcopy_desc desc;
     if (call->table) {
         coll->table_at = (uint32_t)used;
-        memcpy(work + used, call->table, table_bytes(comm, call));
-        used += table_bytes(comm, call);
+        memcpy(work + used, call->table, table_bytes(&ipc->comm, call));
+        used += table_bytes(&ipc->comm, call);
     }
-    if (!make_zcopy_desc(comm, call, coll, &desc))
-        return used;
-    coll->zcopy_at = (uint32_t)used;
-    memcpy(work + used, &desc, sizeof desc);
-    used += sizeof desc;
-    for (int rank = 0; rank < comm->size; rank++, used += sizeof(struct part_bases)) {
-        struct part_bases bases = call_bases(call, rank);
-        memcpy(work + used, &bases, sizeof bases);
-    }
-    return used;
+    size_t bytes = pack_args(ipc, call, coll, work + used);
+    coll->args_at = bytes > 0 ? (uint32_t)used : 0;
+    return used + bytes;
 }
 
 /* The collectives come first, and then their extras. Returns the bytes used. */
@@ -150,9 +138,11 @@ static size_t pack_colls(const struct cuda_ipc *ipc, const struct call *calls, s
             continue;
         struct coll_work coll = plan_coll(ipc, call);
         coll.after_earlier = add_coll(&unordered, call);
-        used = pack_extras(&ipc->comm, call, &coll, work, used);
-        size_t reach = min_size((size_t)launch->colls + coll.channels, ipc->comm.channels);
-        launch->coll_blocks = (uint32_t)max_size(launch->coll_blocks, reach);
+        used = pack_extras(ipc, call, &coll, work, used);
+        coll.first_block = (uint8_t)launch->advance;
+        launch->advance = (launch->advance + coll.channels) % ipc->comm.channels;
+        launch->coll_blocks =
+            (uint32_t)min_size(launch->coll_blocks + coll.channels, ipc->comm.channels);
         memcpy(work + launch->colls++ * sizeof coll, &coll, sizeof coll);
     }
     return used;
@@ -182,8 +172,9 @@ static size_t pack_transfers(const struct call *calls, size_t count, struct laun
         memcpy(work + launch->transfers_at + positions[peer_queue_of(call)]++ * sizeof transfer,
                &transfer, sizeof transfer);
         size_t pieces =
-            divide_up(max_size(call->bytes, 1), transfer_piece(&launch->comm, call->bytes));
-        launch->pipes = (uint32_t)max_size(launch->pipes, min_size(pieces, launch->comm.pipes));
+            divide_up(max_size(call->bytes, 1), transfer_piece(&launch->pipe_layout, call->bytes));
+        launch->pipes =
+            (uint32_t)max_size(launch->pipes, min_size(pieces, launch->pipe_layout.count));
     }
     return launch->transfers_at + transfers * sizeof(struct transfer);
 }
@@ -206,7 +197,7 @@ static uint32_t choose_doorbell(const struct launch *launch, const struct call *
 
 void batch_pack(const struct submission *submission, struct launch *launch, char *work) {
     const struct cuda_ipc *ipc = submission->ipc;
-    *launch = (struct launch){.comm = ipc->comm};
+    *launch = (struct launch){.comm = ipc->comm, .pipe_layout = ipc->pipe_layout};
     size_t used = pack_colls(ipc, submission->calls, submission->count, launch, work);
     if (launch->colls < submission->count)
         used = pack_transfers(submission->calls, submission->count, launch, work, used);

@@ -3,44 +3,22 @@
 
 #include "args.h"
 #include "device/cuda/access.cuh"
+#include "device/cuda/dev_comm.cuh"
 
-/* One pipe's part in a round of copying. */
-struct Copy {
-    char *to;
-    const char *from;
-    int bytes;
-    bool sends;
+struct Shared {
+    /* A batch kernel's copy of its arguments, which it could otherwise read only by slow, generic
+       loads. */
+    struct launch launch;
+    coll_work window[32];
+    uint64_t scalars[TUTTI_MAX_NODE_RANKS]; /* of a scaled sum, by rank */
+    alignas(PACK_BYTES) char algorithm[8 << 10];
 };
 
-/* A copy that a pipelined collective performs one piece at a time, `lag` iterations after the piece
-   was sent. */
-struct alignas(16) CopyDesc {
-    char *to;
-    const char *from;
-    size_t bytes;
-    int lag;
-    Memory to_kind, from_kind;
-    char *also; /* in the caller's memory, or NULL */
-};
-
-/* A collective block's shared memory, and a pipe block's. */
-union Shared {
-    struct {
-        uint64_t calls;
-        uint32_t channel;
-        bool failed;
-        preamble preambles[TUTTI_MAX_NODE_RANKS];
-        const char *input_slots[TUTTI_MAX_NODE_RANKS];
-        char *result_slots[TUTTI_MAX_NODE_RANKS];
-        CopyDesc descs[2 * TUTTI_MAX_NODE_RANKS];
-        peer_buffers buffers[TUTTI_MAX_NODE_RANKS];
-        uint32_t steps[MAX_CHANNELS];
-    };
-    struct {
-        volatile uint32_t round; /* the latest in which a pipe was ready */
-        Copy copies[2 * MAX_PIPES];
-    };
-};
+/* For the algorithm that the block is running, or its pipes. */
+template <class Own> DEVICE Own &algorithm_shared() {
+    static_assert(sizeof(Own) <= sizeof(Shared::algorithm));
+    return *(Own *)transport_shared<Shared>().algorithm;
+}
 
 /* Distributes units of work over the block's warps, round-robin. Each batch starts at the warp
    after the one where the last batch ended, so that all warps stay busy. */
@@ -59,7 +37,3 @@ class WarpScheduler {
         next -= units;
     }
 };
-
-DEVICE int thread_in_warp() {
-    return (int)(threadIdx.x % WARP);
-}

@@ -1,41 +1,70 @@
-/* One channel's part in one collective. */
+/* One channel's part in one collective: the base class of every algorithm.
+
+   An algorithm is a class template on KernelTraits. Its constructor may start loading inputs, but
+   must not use the channel, which may not be open yet. `run` does the rest. */
 #pragma once
 
 #include "block.cuh"
-#include "channel.cuh"
-#include "reduce/reduce.cuh"
+#include "device/cuda/channel.cuh"
+#include "sums.cuh"
 
-/* What is known about a kernel's collectives at compile time. Code that this rules out is never
-   instantiated, which saves most of the build time. */
+/* What is known about a kernel's collectives at compile time: their type, if they are sums; that
+   coll_work.is_aligned holds; and the most ranks of an algorithm on packets. */
 constexpr int ANY = -1, MOVES = -2;
-template <int single = ANY, int element = ANY> struct KernelTraits {
-    static constexpr bool one_shot = single == ANY || single == SINGLE_ONE_SHOT,
-                          zcopy = single == ANY || single == SINGLE_ZCOPY,
-                          large = single != SINGLE_ONE_SHOT, reduces = element != MOVES,
-                          any_type = element == ANY;
+template <int element = ANY, bool is_aligned = false, int most_ranks = MAX_PACKET_RANKS>
+struct KernelTraits {
+    static constexpr bool reduces = element != MOVES, any_type = element == ANY,
+                          aligned = is_aligned;
+    static constexpr tutti_type type = element < 0 ? TUTTI_U8 : (tutti_type)element;
+    static constexpr int ranks = most_ranks;
 
-    template <class Work> static DEVICE void with_type(tutti_type type, Work work) {
+    static DEVICE tutti_op op(tutti_op given) {
+        return any_type || given == TUTTI_AVG ? given : TUTTI_SUM;
+    }
+
+    template <class Work> static DEVICE void with_type(tutti_type given, Work work) {
         if constexpr (any_type)
-            ::with_type(type, work);
-        else if constexpr (reduces)
-            work(std::integral_constant<tutti_type, (tutti_type)element>());
+            ::with_type(given, work);
+        else
+            work(std::integral_constant<tutti_type, type>());
     }
 };
 
+/* The bytes of an extent from `from` on, up to `most`. */
+DEVICE int bytes_at(extent whole, size_t from, uint32_t most) {
+    return (int)extent_part(whole, from, most).bytes;
+}
+
 struct CollTask {
-    const ipc_dev_comm &comm;
+    const dev_comm &comm;
     const coll_work &coll;
     const struct flow &flow;
     const extent *table;
+    const char *args; /* from the algorithm's pack_args, or NULL */
     Channel &channel;
-    uint32_t part; /* which of the collective's channels this is */
+    uint32_t part;  /* which of the collective's channels this is */
+    size_t longest; /* extent between any two ranks */
 
     DEVICE bool is_in(rank_range range) const {
         return range_holds(range, comm.rank, comm.size);
     }
 
+    DEVICE bool receives(int rank) const {
+        return flow.receivers.count == comm.size || range_holds(flow.receivers, rank, comm.size);
+    }
+
     DEVICE int rank_at(rank_range range, int position) const {
         return range_rank(range, position, comm.size);
+    }
+
+    /* Ranks that each start with their next one keep all the links busy. */
+    DEVICE int rank_ahead(int distance) const {
+        return rank_at({comm.rank, comm.size}, distance);
+    }
+
+    /* A bit for each, of at most MAX_PACKET_RANKS. */
+    DEVICE unsigned peer_mask() const {
+        return ((1U << comm.size) - 1) ^ 1U << comm.rank;
     }
 
     DEVICE int peer_count(rank_range range) const {
@@ -61,29 +90,4 @@ struct CollTask {
             (flow.collectors.count > 0 ? outgoing(receiver) : incoming(comm.rank)).offset;
         return flow.reduces || target == flow.send + outgoing(receiver).offset ? nullptr : target;
     }
-
-    DEVICE const uint64_t &scalar_of(int rank) const {
-        return block_shared<Shared>().preambles[rank].value;
-    }
 };
-
-/* The bytes of an extent from `from` on, up to `most`. */
-DEVICE int bytes_at(extent whole, size_t from, uint32_t most) {
-    return (int)extent_part(whole, from, most).bytes;
-}
-
-/* A thread holds the inputs of this many ranks in flight. */
-constexpr int INPUT_BATCH = 4;
-
-/* Passes `take` the first `count` of a batch. Rotating the registers lets the loop stay rolled,
-   which keeps a reduction's code to a quarter. */
-template <class Pack, int size, class Take>
-DEVICE void for_each_input(Pack (&batch)[size], int count, Take take) {
-#pragma unroll 1
-    for (int i = 0; i < count && i < size; i++) {
-        take(i, batch[0]);
-#pragma unroll
-        for (int j = 1; j < size; j++)
-            batch[j - 1] = batch[j];
-    }
-}

@@ -284,7 +284,7 @@ static void launch_by_stream(struct colocated_set *set, uint64_t ranks) {
     }
 }
 
-static bool may_arrive(const struct colocated_set *set, const struct ipc_dev_comm *comm,
+static bool may_arrive(const struct colocated_set *set, const struct dev_comm *comm,
                        uint64_t missing) {
     FOR_EACH_RANK(rank, missing) {
         const struct colocated_rank *member = &set->members[rank];
@@ -309,7 +309,7 @@ static void give_up_on(struct colocated_set *set, uint64_t missing, int own) {
         own, __builtin_ctzll(missing), set->launch_separately ? " from now on" : "");
 }
 
-static void await_joint_launch(struct colocated_set *set, const struct ipc_dev_comm *comm) {
+static void await_joint_launch(struct colocated_set *set, const struct dev_comm *comm) {
     uint64_t rank = (uint64_t)comm->rank;
     const struct colocated_rank *member = &set->members[rank];
     for (bool has_siblings = true; has_siblings && member->state == WAITING;) {
@@ -339,7 +339,7 @@ static void await_joint_launch(struct colocated_set *set, const struct ipc_dev_c
 
 tutti_status colocated_submit(const struct submission *submission, CUstream stream) {
     tutti_status status;
-    const struct ipc_dev_comm *comm = &submission->ipc->comm;
+    const struct dev_comm *comm = &submission->ipc->comm;
     struct colocated_set *set = submission->ipc->colocated;
     struct colocated_rank *member = &set->members[comm->rank];
     struct capture capture;

@@ -12,17 +12,19 @@ static tutti_status ipc_open(const struct services *services, void **state) {
     if (!ipc)
         return oob_abort(services->oob, error_from_errno("allocate the cuda_ipc transport"));
     ipc->device = services->device;
-    ipc->comm = (struct ipc_dev_comm){.abort_page = services->abort_page,
-                                      .timeout_ns =
-                                          (uint64_t)(services->settings->timeout_ms * MILLISECOND),
-                                      .rank = services->rank,
-                                      .size = services->size};
+    ipc->comm =
+        (struct dev_comm){.abort_page = services->abort_page,
+                          .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
+                          .rank = services->rank,
+                          .size = services->size};
     TRY(oob_node_vote(services->oob,
                       kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu)));
     TRY(topology_learn(&topology, services, ipc->kernels.blocks_per_sm));
     TRY(slab_open(&ipc->slab, services->oob, ipc->device, plan_scratch(ipc, &topology, services)));
     ipc->comm.scratch = ipc->slab.base;
-    ipc->comm.stride = ipc->slab.stride;
+    ipc->comm.stride = (uint32_t)ipc->slab.stride;
+    char *own = ipc->slab.base + (size_t)services->rank * ipc->slab.stride;
+    ipc->comm.faults = &((struct scratch_header *)(own + scratch_header_offset(ipc)))->faults;
     TRY(topology_prove_writes(ipc, services->oob));
     TRY(colocated_open(ipc, services->oob, topology.colocated));
     if (topology.is_time_sliced)
@@ -30,9 +32,7 @@ static tutti_status ipc_open(const struct services *services, void **state) {
     if (ipc->comm.doorbells)
         time_slice_begin(ipc);
     else
-        cuda_device_of(ipc->device)->faults =
-            &((struct scratch_header *)(ipc->slab.base + (size_t)services->rank * ipc->slab.stride))
-                 ->faults;
+        cuda_device_of(ipc->device)->faults = ipc->comm.faults;
 done:
     return status;
 }
@@ -54,19 +54,10 @@ static size_t ipc_scratch_bytes(const void *state) {
 
 static struct estimate ipc_cost(const void *state, const struct call *call) {
     const struct cuda_ipc *ipc = state;
-    double step = ipc->tuning.step_us, copy = (double)call->bytes / ipc->tuning.bytes_per_us;
     if (call_is_pairwise(call))
-        return (struct estimate){2 * step + copy, "pipelined"};
+        return (struct estimate){plan_microseconds(ipc, 2, (double)call->bytes), "pipelined"};
     struct coll_work coll = plan_coll(ipc, call);
-    double peers = ipc->comm.size - 1;
-    if (coll.one_shot)
-        return (struct estimate){step + 2 * peers * copy, "one-shot"};
-    if (coll_is_staged_one_shot(&coll))
-        return (struct estimate){2 * step + peers * copy, "staged one-shot"};
-    if (coll.flow.collectors.count > 0)
-        return (struct estimate){3 * step + 2 * copy * peers / ipc->comm.size,
-                                 "pipelined two-shot"};
-    return (struct estimate){2 * step + peers * copy, "pipelined"};
+    return algorithms[coll.algorithm]->cost(ipc, call, &coll);
 }
 
 static tutti_status ipc_submit(void *state, const struct call *calls, size_t count,

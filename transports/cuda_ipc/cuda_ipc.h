@@ -2,8 +2,7 @@
 #ifndef CUDA_IPC_CUDA_IPC_H
 #define CUDA_IPC_CUDA_IPC_H
 
-#include "args.h"
-#include "core/transport.h"
+#include "algorithms/algorithm.h"
 #include "device/cuda/device.h"
 
 struct sized_kernel {
@@ -14,8 +13,8 @@ struct sized_kernel {
 enum { MAX_KERNEL_SIZES = 4 };
 
 struct kernels {
-    CUfunction sum[TYPE_COUNT][SINGLE_KINDS], move[SINGLE_KINDS]; /* only some types have sums */
-    CUfunction coll, upload, probe;
+    CUfunction lone[ALGORITHM_COUNT][MAX_LONE_KERNELS];
+    CUfunction upload, probe;
     struct sized_kernel pipes[MAX_KERNEL_SIZES + 1],
         batch[MAX_KERNEL_SIZES + 1]; /* rising, then empty */
     int blocks_per_sm;               /* the fewest of any kernel */
@@ -33,12 +32,15 @@ struct topology {
 /* Thresholds and limits, which are the same on all ranks. */
 struct tuning {
     size_t one_shot_limit, staged_one_shot_limit;
-    size_t max_blocks; /* in one launch */
+    size_t two_shot_above; /* for an allreduce on packets */
+    size_t max_blocks;     /* in one launch */
     double step_us, bytes_per_us;
+    bool is_time_sliced, prefetches;
 };
 
 struct cuda_ipc {
-    struct ipc_dev_comm comm;
+    struct dev_comm comm;
+    struct pipe_layout pipe_layout;
     struct tuning tuning;
     struct kernels kernels;
     struct slab slab;
@@ -58,7 +60,7 @@ struct submission {
 /* load.c */
 tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu);
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
-                           void *args, CUstream stream);
+                           unsigned threads, void *args, CUstream stream);
 
 /* topology.c. Both are collective, and decline if a rank cannot write to a peer's GPU. */
 tutti_status topology_learn(struct topology *topology, const struct services *services,
@@ -73,10 +75,8 @@ struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call);
 /* How often the call waits for its peers, if they keep pace with it. */
 size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call);
 
-/* Every receiver reduces the whole buffer. This cannot be zero-copy, since a peer may be
-   overwriting its input with the result. */
-static inline bool coll_is_staged_one_shot(const struct coll_work *coll) {
-    return !coll->one_shot && coll->flow.reduces && coll->flow.same_to_all;
+static inline size_t scratch_header_offset(const struct cuda_ipc *ipc) {
+    return ipc->pipe_layout.offset - sizeof(struct scratch_header);
 }
 
 /* batch.c. `work` has room for batch_bytes. */

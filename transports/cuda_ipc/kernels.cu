@@ -1,95 +1,109 @@
-/* The entry points of cuda_ipc's kernels.
+/* The entry points of cuda_ipc's kernels. Any of them may be launched early.
 
-   `batch` can run any launch. The others compile the same code for one kind of launch, with the
-   fields that are known for that kind set to constants. The compiler then drops the unused code,
-   which matters because a small call's latency is mostly its instruction count. */
+   `batch` can run any launch. The others compile one algorithm for one kind of call, which matters
+   because a small call's latency is mostly its instruction count. */
 #include "collectives.cuh"
-#include "pause.cuh"
 #include "pipes.cuh"
-
-/* Any of them may be launched early. */
-#define IPC_KERNEL(name, Args)                                                                     \
-    DEVICE void ipc_##name##_body(const Args &args);                                               \
-    KERNEL(ipc_##name, Args, BLOCK_THREADS, BLOCKS_PER_SM) {                                       \
-        await_earlier_kernels();                                                                   \
-        ipc_##name##_body(args);                                                                   \
-    }                                                                                              \
-    DEVICE void ipc_##name##_body(const Args &args)
 
 template <size_t bytes> struct sized_launch {
     struct launch launch;
-    char work[bytes];
+    alignas(coll_work) char work[bytes];
+
+    DEVICE coll_work coll() const {
+        return *(const coll_work *)work;
+    }
 };
 
-using single_launch = sized_launch<sizeof(coll_work)>;
-using zcopy_launch = sized_launch<ZCOPY_COLL_WORK_BYTES>;
+#define IPC_KERNEL(name, work_bytes)                                                               \
+    KERNEL(ipc_##name, sized_launch<work_bytes>, BLOCK_THREADS, BLOCKS_PER_SM)
+#define LONE_KERNEL(name) IPC_KERNEL(name, sizeof(coll_work))
+#define ZCOPY_KERNEL(name) IPC_KERNEL(name, sizeof(coll_work) + MAX_ARGS_BYTES)
 
-DEVICE launch without_doorbells(launch launch) {
-    launch.comm.doorbells = nullptr;
-    launch.comm.may_pause = launch.comm.resumes = false;
-    return launch;
-}
+/* These return the collective with constants for what the kernel knows of it. */
 
-template <single_kind kind> DEVICE coll_work uniform_coll(const char *work) {
-    coll_work coll = *(const struct coll_work *)work;
-    coll.after_earlier = false;
-    coll.one_shot = kind == SINGLE_ONE_SHOT;
-    coll.table_at = 0;
-    coll.zcopy_at = kind == SINGLE_ZCOPY ? sizeof coll : 0;
-    coll.flow.own_lengths = false;
-    if (coll.one_shot)
-        coll.flow.collectors.count = 0;
+DEVICE coll_work in_one_phase(coll_work coll) {
+    coll.flow.collectors.count = 0;
     return coll;
 }
 
-template <single_kind kind> DEVICE void run_single_move(const launch &launch, const char *work) {
-    coll_work coll = uniform_coll<kind>(work);
+DEVICE coll_work as_move(coll_work coll) {
     coll.flow.reduces = false;
-    coll.flow.op = TUTTI_SUM;
-    run_colls<KernelTraits<kind, MOVES>>(without_doorbells(launch), blockIdx.x, &coll, 1, work);
+    return coll;
 }
 
-template <single_kind kind, tutti_type type>
-DEVICE void run_single_sum(const launch &launch, const char *work) {
-    coll_work coll = uniform_coll<kind>(work);
+template <tutti_type type> DEVICE coll_work as_sum(coll_work coll, int ranks) {
     coll.flow.reduces = true;
     coll.flow.type = type;
-    coll.flow.op = coll.flow.op == TUTTI_AVG ? TUTTI_AVG : TUTTI_SUM;
-    coll.flow.senders = {0, launch.comm.size};
+    coll.flow.op = KernelTraits<type>::op(coll.flow.op);
+    coll.flow.senders = {0, ranks};
     coll.flow.recv_stride = 0;
-    if (kind == SINGLE_ZCOPY) {
-        coll.flow.receivers = coll.flow.senders;
-        coll.flow.same_to_all = false;
-    }
-    run_colls<KernelTraits<kind, type>>(without_doorbells(launch), blockIdx.x, &coll, 1, work);
+    return coll;
 }
 
-#define SINGLE_KERNELS(name, run, ...)                                                             \
-    IPC_KERNEL(one_shot_##name, single_launch) {                                                   \
-        run<SINGLE_ONE_SHOT, ##__VA_ARGS__>(args.launch, args.work);                               \
+template <template <class> class Algorithm, tutti_type type, int ranks>
+DEVICE void run_allreduce_on(launch launch, coll_work coll) {
+    launch.comm.size = ranks;
+    coll = in_one_phase(as_sum<type>(coll, ranks));
+    coll.flow.receivers = coll.flow.senders;
+    coll.flow.same_to_all = true;
+    coll.flow.send_stride = 0;
+    run_alone<Algorithm<KernelTraits<type, true, ranks>>>(launch, coll);
+}
+
+template <template <class> class Algorithm, tutti_type type>
+DEVICE void run_packet_allreduce(const launch &launch, coll_work coll) {
+    if (launch.comm.size == 2)
+        run_allreduce_on<Algorithm, type, 2>(launch, coll);
+    else if (launch.comm.size == 4)
+        run_allreduce_on<Algorithm, type, 4>(launch, coll);
+    else
+        run_allreduce_on<Algorithm, type, 8>(launch, coll);
+}
+
+#define KERNELS_FOR_SUMS(type, name)                                                               \
+    LONE_KERNEL(one_shot_##name) {                                                                 \
+        run_packet_allreduce<OneShotReduce, type>(args.launch, args.coll());                       \
     }                                                                                              \
-    IPC_KERNEL(pipelined_##name, single_launch) {                                                  \
-        run<SINGLE_PIPELINED, ##__VA_ARGS__>(args.launch, args.work);                              \
+    LONE_KERNEL(two_shot_##name) {                                                                 \
+        run_packet_allreduce<TwoShotAllreduce, type>(args.launch, args.coll());                    \
     }                                                                                              \
-    IPC_KERNEL(zcopy_##name, zcopy_launch) {                                                       \
-        run<SINGLE_ZCOPY, ##__VA_ARGS__>(args.launch, args.work);                                  \
+    LONE_KERNEL(pipelined_##name) {                                                                \
+        run_alone<Pipelined<KernelTraits<type, true>>>(                                            \
+            args.launch, as_sum<type>(args.coll(), args.launch.comm.size));                        \
+    }                                                                                              \
+    ZCOPY_KERNEL(zcopy_##name) {                                                                   \
+        coll_work coll = as_sum<type>(args.coll(), args.launch.comm.size);                         \
+        coll.flow.receivers = coll.flow.senders;                                                   \
+        coll.flow.same_to_all = false;                                                             \
+        run_alone<ZeroCopy<KernelTraits<type, true>>>(args.launch, coll, args.work + sizeof coll); \
     }
-#define SUM_KERNELS(type, name) SINGLE_KERNELS(sum_##name, run_single_sum, type)
-SPECIALISED_TYPES(SUM_KERNELS)
-SINGLE_KERNELS(move, run_single_move)
+SPECIALISED_TYPES(KERNELS_FOR_SUMS)
 
-struct WithoutZeroCopy : KernelTraits<> {
-    static constexpr bool zcopy = false;
-};
+LONE_KERNEL(one_shot_any) {
+    run_alone<OneShotReduce<KernelTraits<>>>(args.launch, in_one_phase(args.coll()));
+}
 
-IPC_KERNEL(coll, sized_launch<TABLE_COLL_WORK_BYTES>) {
-    run_colls<WithoutZeroCopy>(without_doorbells(args.launch), blockIdx.x,
-                               (const coll_work *)args.work, 1, args.work);
+LONE_KERNEL(two_shot_any) {
+    run_alone<TwoShotAllreduce<KernelTraits<>>>(args.launch, args.coll());
+}
+
+LONE_KERNEL(one_shot_move) {
+    run_alone<OneShotMove<KernelTraits<MOVES>>>(args.launch, in_one_phase(as_move(args.coll())));
+}
+
+LONE_KERNEL(pipelined_move) {
+    run_alone<Pipelined<KernelTraits<MOVES, true>>>(args.launch, as_move(args.coll()));
+}
+
+ZCOPY_KERNEL(zcopy_move) {
+    run_alone<ZeroCopy<KernelTraits<MOVES, true>>>(args.launch, as_move(args.coll()),
+                                                   args.work + sizeof(coll_work));
 }
 
 #define PIPES_KERNEL(bytes)                                                                        \
-    IPC_KERNEL(pipes_##bytes, sized_launch<bytes>) {                                               \
-        run_pipes(without_doorbells(args.launch), blockIdx.x, args.work);                          \
+    IPC_KERNEL(pipes_##bytes, bytes) {                                                             \
+        await_earlier_kernels();                                                                   \
+        run_pipes(without_doorbells(args.launch.comm), args.launch, blockIdx.x, args.work);        \
     }
 PIPE_WORK_SIZES(PIPES_KERNEL)
 
@@ -101,30 +115,38 @@ DEVICE_COLD void run_batch(const launch *own, const char *work) {
         own = (const launch *)(work + own->work_bytes);
         work = (const char *)(own + 1);
     }
-    if (own->comm.doorbells)
-        begin_attempt(*own, block);
-    bool finished =
-        block < own->coll_blocks
-            ? run_colls<KernelTraits<>>(*own, block, (const coll_work *)work, own->colls, work)
-            : run_pipes(*own, block - own->coll_blocks, work);
-    if (own->comm.doorbells)
-        end_attempt(*own, finished);
+    launch &launch = transport_shared<Shared>().launch;
+    copy_to_shared(&launch, own, sizeof launch);
+    load_window(*own, work, 0);
+    __syncthreads();
+    await_earlier_kernels();
+    if (launch.comm.doorbells)
+        begin_attempt(launch.comm, block);
+    bool finished = block < launch.coll_blocks
+                        ? run_colls(launch, block, work)
+                        : run_pipes(launch.comm, launch, block - launch.coll_blocks, work);
+    if (launch.comm.doorbells)
+        end_attempt(launch.comm, launch.blocks, finished);
 }
 
 #define BATCH_KERNEL(bytes)                                                                        \
-    IPC_KERNEL(batch_##bytes, sized_launch<bytes>) {                                               \
+    IPC_KERNEL(batch_##bytes, bytes) {                                                             \
+        if (args.launch.spilled_work)                                                              \
+            await_earlier_kernels();                                                               \
         run_batch(&args.launch, args.launch.spilled_work ? args.launch.spilled_work : args.work);  \
     }
 BATCH_WORK_SIZES(BATCH_KERNEL)
 
 /* Copies the work buffer in its arguments to `spilled_work`. */
-IPC_KERNEL(upload, largest_launch) {
+IPC_KERNEL(upload, MAX_WORK_BYTES) {
+    await_earlier_kernels();
     for (size_t i = threadIdx.x; i < MAX_WORK_BYTES / sizeof(uint64_t); i += blockDim.x)
         ((uint64_t *)args.launch.spilled_work)[i] = ((const uint64_t *)args.work)[i];
 }
 
 /* Writes a value into every rank's scratch, by the path that the flags will take. */
-IPC_KERNEL(probe, probe_args) {
+KERNEL(ipc_probe, probe_args, BLOCK_THREADS, BLOCKS_PER_SM) {
+    await_earlier_kernels();
     if ((int)threadIdx.x < args.comm.size)
-        store_flag(&scratch_of(args.comm, (int)threadIdx.x)->probes[args.comm.rank], args.value);
+        store_flag((uint64_t *)(scratch_of(args.comm, (int)threadIdx.x) + args.offset), args.value);
 }

@@ -1,6 +1,4 @@
 /* Loads and launches the embedded kernels. */
-#include <stdio.h>
-
 #include "cuda_ipc.h"
 #include "device/cuda/launch.h"
 
@@ -20,27 +18,14 @@ done:
     return status;
 }
 
-static tutti_status load_single(struct kernels *kernels, CUmodule module, const char *work,
-                                CUfunction single[SINGLE_KINDS]) {
-    static const char *const kinds[SINGLE_KINDS] = {"one_shot", "pipelined", "zcopy"};
-    tutti_status status = TUTTI_OK;
-    for (int kind = 0; kind < SINGLE_KINDS && status == TUTTI_OK; kind++) {
-        char name[64];
-        snprintf(name, sizeof name, "ipc_%s_%s", kinds[kind], work);
-        status = load(kernels, module, name, &single[kind]);
-    }
-    return status;
-}
-
 tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     tutti_status status;
     CUmodule module;
     kernels->blocks_per_sm = BLOCKS_PER_SM;
     TRY(gpu_module(gpu, cuda_ipc_fatbin, &module));
-#define LOAD_SUMS(type, name) TRY(load_single(kernels, module, "sum_" #name, kernels->sum[type]));
-    SPECIALISED_TYPES(LOAD_SUMS)
-    TRY(load_single(kernels, module, "move", kernels->move));
-    TRY(load(kernels, module, "ipc_coll", &kernels->coll));
+    for (int id = 0; id < ALGORITHM_COUNT; id++)
+        for (int i = 0; i < MAX_LONE_KERNELS && algorithms[id]->kernels[i]; i++)
+            TRY(load(kernels, module, algorithms[id]->kernels[i], &kernels->lone[id][i]));
     struct sized_kernel *pipes = kernels->pipes, *batch = kernels->batch;
 #define LOAD_SIZE(kind, bytes)                                                                     \
     kind->work_bytes = bytes;                                                                      \
@@ -56,12 +41,10 @@ done:
     return status;
 }
 
-/* No kernel of ours lets its successor start before it has ended: blocks that were only waiting to
-   begin could keep a peer's off a shared GPU. */
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
-                           void *args, CUstream stream) {
+                           unsigned threads, void *args, CUstream stream) {
     struct launch_options options = {.blocks = blocks,
-                                     .threads = BLOCK_THREADS,
+                                     .threads = threads,
                                      .starts_early =
                                          ipc->kernels.start_early && !ipc->comm.doorbells,
                                      .writes_to_other_gpus = !ipc->comm.one_gpu};

@@ -5,10 +5,23 @@
 #pragma once
 
 #include "block.cuh"
-#include "dev_comm.cuh"
+
+/* One pipe's part in a round of copying. */
+struct Copy {
+    char *to;
+    const char *from;
+    int bytes;
+    bool sends;
+};
+
+struct PipeShared {
+    volatile uint32_t round; /* the latest in which a pipe was ready */
+    Copy copies[2 * MAX_PIPES];
+};
 
 class Pipe {
-    const ipc_dev_comm &comm;
+    const dev_comm &comm;
+    const pipe_layout &layout;
     const transfer *current = nullptr, *end = nullptr;
     size_t offset = 0; /* in the current transfer */
     uint32_t index = 0, count = 0;
@@ -17,9 +30,9 @@ class Pipe {
 
     /* The end of this pipe that `owner` holds, towards `other`. */
     DEVICE pipe_header *header(int owner, int other) const {
-        size_t pipe_bytes = sizeof(pipe_header) + 2 * (size_t)comm.slot_bytes;
-        return (pipe_header *)((char *)scratch_of(comm, owner) + comm.pipes_offset +
-                               (other * comm.pipes + index) * pipe_bytes);
+        size_t pipe_bytes = sizeof(pipe_header) + 2 * (size_t)layout.slot_bytes;
+        return (pipe_header *)(scratch_of(comm, owner) + layout.offset +
+                               (other * layout.count + index) * pipe_bytes);
     }
 
     DEVICE uint32_t step() const {
@@ -27,7 +40,7 @@ class Pipe {
     }
 
     DEVICE uint32_t piece() const {
-        return transfer_piece(&comm, current->bytes);
+        return transfer_piece(&layout, current->bytes);
     }
 
     /* Moves on to the first transfer with a piece for this pipe. An empty one takes the first. */
@@ -48,7 +61,7 @@ class Pipe {
     }
 
   public:
-    DEVICE explicit Pipe(const ipc_dev_comm &comm) : comm(comm) {}
+    DEVICE Pipe(const dev_comm &comm, const pipe_layout &layout) : comm(comm), layout(layout) {}
 
     DEVICE void open(const peer_queue &queue, const transfer *transfers, uint32_t pipe_index) {
         current = transfers + queue.first;
@@ -94,7 +107,7 @@ class Pipe {
             fence_sequential_for_peers(comm);
         }
         bool ok = wait_until(comm, call, peer, arrived) ||
-                  (comm.may_pause && !load_flag(&faults_of(comm)->failed));
+                  (comm.may_pause && !load_flag(&comm.faults->failed));
         if (comm.doorbells && ready)
             store_flag(&own->paused[sends].awaited_doorbell, 0);
         return ok && (sends || !ready || check_flag(comm, call, peer, flag));
@@ -102,7 +115,7 @@ class Pipe {
 
     DEVICE Copy next_copy() const {
         char *slot = (char *)((sends ? header(peer, comm.rank) : header(comm.rank, peer)) + 1) +
-                     step() % 2 * comm.slot_bytes;
+                     step() % 2 * layout.slot_bytes;
         char *callers = current->pointer + offset;
         int bytes = (int)extent_part({0, current->bytes}, offset, piece()).bytes;
         return {sends ? slot : callers, sends ? callers : slot, bytes, sends};
@@ -123,7 +136,7 @@ class Pipe {
         if (comm.doorbells)
             ring_peer();
         (sends ? own->sent : own->consumed) = ++count;
-        offset += (size_t)comm.pipes * piece();
+        offset += (size_t)layout.count * piece();
         if (offset >= current->bytes) {
             current++;
             find_transfer();
@@ -144,17 +157,17 @@ DEVICE void copy_for_pipes(const Copy *copies, int count) {
 }
 
 /* `block` counts from the first that runs pipes. False if it stopped before the end. */
-DEVICE bool run_pipes(const launch &launch, unsigned block, const char *work) {
-    const ipc_dev_comm &comm = launch.comm;
-    Shared &shared = block_shared<Shared>();
+DEVICE bool run_pipes(const dev_comm &comm, const launch &launch, unsigned block,
+                      const char *work) {
+    PipeShared &shared = algorithm_shared<PipeShared>();
     const transfer *transfers = (const transfer *)(work + launch.transfers_at);
     unsigned blocks = launch.blocks - launch.coll_blocks;
     unsigned own_pipes = (launch.peer_queues * launch.pipes - block + blocks - 1) / blocks;
     bool ok = true, polls_pipe = threadIdx.x < own_pipes;
-    Pipe pipe(comm);
+    Pipe pipe(comm, launch.pipe_layout);
     if (polls_pipe) {
         unsigned number = block + threadIdx.x * blocks;
-        ok = !load_flag(&faults_of(comm)->failed);
+        ok = !load_flag(&comm.faults->failed);
         pipe.open(((const peer_queue *)(work + launch.peer_queues_at))[number % launch.peer_queues],
                   transfers, number / launch.peer_queues);
         shared.round = 0;

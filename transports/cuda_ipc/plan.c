@@ -1,4 +1,4 @@
-/* Sizes the scratch, and cuts each collective into channels and pieces. */
+/* Sizes the scratch, and gives each collective to an algorithm. */
 #include "base/numbers.h"
 #include "cuda_ipc.h"
 
@@ -28,50 +28,56 @@ enum { MAX_PIPES_PER_PAIR = 16, MAX_PIPES_ALONE = 4 };
 
 /* Beside a step of this size, its exchange of flags is short. */
 #define MAX_STAGING_BYTES (512 * KIB)
-/* The most scratch that a rank uses for LL packets. */
-#define LL_BUDGET (8 * MIB)
-/* One packet for each thread of a block. */
-#define LL_BLOCK_DATA ((size_t)BLOCK_THREADS * LL_PACKET_DATA)
+/* One pack for each thread of a block. */
+#define BLOCK_DATA ((size_t)BLOCK_THREADS * PACK_BYTES)
+/* A multiprocessor puts about this much in the time of a trip, so a call is spread further only if
+   each channel has more. The other channels stay free for the rest of a group. */
+#define CHANNEL_PUTS (8 * KIB)
 
-static void plan_packets(struct cuda_ipc *ipc, const struct settings *settings) {
-    struct ipc_dev_comm *comm = &ipc->comm;
-    struct tuning *tuning = &ipc->tuning;
-    size_t ranks = (size_t)comm->size;
-    if (ranks == 1)
-        return;
-    /* LL packets save the fence, which is half of a step's time, but double the bytes. On one GPU
-       they are also slower once a thread handles several. */
-    size_t break_even = comm->one_gpu
-                            ? min_size(2 * MIB / (ranks * ranks), comm->channels * LL_BLOCK_DATA)
-                            : (size_t)(tuning->step_us / 2 * tuning->bytes_per_us) / (ranks - 1);
-    size_t most = LL_BUDGET / (2 * ranks * LL_PACKET_BYTES / LL_PACKET_DATA);
-    tuning->one_shot_limit =
-        min_size(setting_or(settings->one_shot_limit, round_down(break_even, KIB)), most);
-    size_t piece = max_size(divide_up(tuning->one_shot_limit, comm->channels), LL_BLOCK_DATA);
-    comm->packet_count = (uint32_t)(round_up(piece, LL_ROW_DATA) / LL_PACKET_DATA);
+#define ALGORITHM_ROW(name, Class) &name##_algorithm,
+const struct algorithm *const algorithms[ALGORITHM_COUNT] = {ALGORITHMS(ALGORITHM_ROW)};
+
+/* Up to here, a reduction's second trip takes longer than the traffic that it saves. */
+static size_t break_even(const struct cuda_ipc *ipc, double trip_us) {
+    size_t ranks = (size_t)ipc->comm.size;
+    return round_down((size_t)(trip_us * ipc->tuning.bytes_per_us) * ranks /
+                          max_size((ranks - 1) * (ranks - 2), 1),
+                      KIB);
 }
 
-/* Up to here, a reduction's second step takes longer than the traffic that it saves. */
+/* Packets save the fence, which is half of a step's time, as long as a thread has only one for each
+   rank. */
+static void size_packets(struct cuda_ipc *ipc, const struct settings *settings) {
+    struct dev_comm *comm = &ipc->comm;
+    struct tuning *tuning = &ipc->tuning;
+    uint32_t ranks = (uint32_t)comm->size;
+    if (ranks == 1)
+        return;
+    comm->packets = (ranks <= MAX_PACKET_RANKS ? 2 * ranks : 1) * BLOCK_THREADS;
+    tuning->one_shot_limit = setting_or(settings->one_shot_limit, SIZE_MAX);
+    tuning->two_shot_above = tuning->is_time_sliced
+                                 ? SIZE_MAX
+                                 : break_even(ipc, tuning->step_us / (comm->one_gpu ? 4 : 2));
+}
+
 static size_t staged_break_even(const struct cuda_ipc *ipc, const struct topology *topology) {
     size_t ranks = (size_t)ipc->comm.size;
     if (topology->is_time_sliced)
         return SIZE_MAX;
     if (topology->one_gpu)
         return round_down(min_size(16 * MIB / (ranks * ranks), 2 * MIB), KIB);
-    return round_down((size_t)(ipc->tuning.step_us * ipc->tuning.bytes_per_us) * ranks /
-                          max_size((ranks - 1) * (ranks - 2), 1),
-                      KIB);
+    return break_even(ipc, ipc->tuning.step_us);
 }
 
-static void plan_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
+static void size_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
                          const struct topology *topology, const struct settings *settings) {
-    struct ipc_dev_comm *comm = &ipc->comm;
+    struct dev_comm *comm = &ipc->comm;
     size_t ranks = (size_t)comm->size, channels = comm->channels;
     if (ranks == 1)
         return;
     size_t all = comm->one_gpu && ranks == 2 ? PAIR_STAGING_BYTES : kind->staging_bytes;
     size_t blocks = channels * (comm->one_gpu ? ranks : 1);
-    comm->prefetches = blocks <= MAX_CHANNELS / 2;
+    ipc->tuning.prefetches = blocks <= MAX_CHANNELS / 2;
     size_t usual = topology->is_time_sliced
                        ? round_up(divide_up(TIME_SLICED_STAGING_BYTES, channels), RUN_BYTES)
                        : min_size(all / blocks, MAX_STAGING_BYTES);
@@ -89,7 +95,7 @@ static void plan_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
 size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                     const struct services *services) {
     const struct settings *settings = services->settings;
-    struct ipc_dev_comm *comm = &ipc->comm;
+    struct dev_comm *comm = &ipc->comm;
     size_t ranks = (size_t)comm->size;
     const struct interconnect *kind = ranks == 1                 ? &SINGLE_RANK
                                       : topology->is_time_sliced ? &TIME_SLICED
@@ -97,6 +103,7 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                                                                  : &BETWEEN_GPUS;
     size_t cap = setting_or(settings->max_blocks, SIZE_MAX), room = (size_t)topology->max_blocks;
     ipc->tuning = (struct tuning){.max_blocks = min_size(cap, room),
+                                  .is_time_sliced = topology->is_time_sliced,
                                   .step_us = kind->step_us,
                                   .bytes_per_us =
                                       kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};
@@ -107,96 +114,65 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     size_t channels = max_size(min_size(min_size(wanted, cap), room - 1), 1);
     comm->channels = (uint32_t)channels;
     comm->one_gpu = topology->one_gpu;
-    plan_packets(ipc, settings);
-    plan_staging(ipc, kind, topology, settings);
-    size_t extras = ranks == 1 ? 0 : round_up(ranks * CHANNEL_EXTRA_BYTES, 512);
-    comm->channel_bytes =
-        (uint32_t)(sizeof(struct channel_header) + extras +
-                   2 * (ranks * comm->packet_count * LL_PACKET_BYTES + comm->staging_bytes));
-    comm->pipes_offset = sizeof(struct scratch_header) + channels * comm->channel_bytes;
+    size_packets(ipc, settings);
+    size_staging(ipc, kind, topology, settings);
+    struct pipe_layout *layout = &ipc->pipe_layout;
+    layout->offset = dev_comm_lay_out(comm) + sizeof(struct scratch_header);
 
     /* A ring sends and receives at once, each on half of the blocks. */
     size_t pipes = min_size(ranks == 1 ? MAX_PIPES_ALONE : MAX_PIPES_PER_PAIR, MAX_PIPES / ranks);
-    comm->pipes = (uint32_t)max_size(min_size(pipes, channels / 2), 1);
+    layout->count = (uint32_t)max_size(min_size(pipes, channels / 2), 1);
     size_t slot =
-        min_size(setting_or(settings->chunk_size, SIZE_MAX) / comm->pipes, kind->slot_bytes);
-    comm->slot_bytes = (uint32_t)max_size(round_down(slot, RUN_BYTES), RUN_BYTES);
-    size_t pipe_bytes = sizeof(struct pipe_header) + 2 * (size_t)comm->slot_bytes;
-    return comm->pipes_offset + (services->has_transfers ? ranks * comm->pipes * pipe_bytes : 0);
+        min_size(setting_or(settings->chunk_size, SIZE_MAX) / layout->count, kind->slot_bytes);
+    layout->slot_bytes = (uint32_t)max_size(round_down(slot, RUN_BYTES), RUN_BYTES);
+    size_t pipe_bytes = sizeof(struct pipe_header) + 2 * (size_t)layout->slot_bytes;
+    return layout->offset + (services->has_transfers ? ranks * layout->count * pipe_bytes : 0);
 }
 
-/* A thread for each packet that the channel pushes or takes, while there are channels to spare. */
-static void plan_one_shot(const struct ipc_dev_comm *comm, struct coll_work *coll) {
-    const struct flow *flow = &coll->flow;
-    bool one_packet_each = flow->same_to_all && (flow->reduces || flow->senders.count == 1);
-    size_t piece = LL_BLOCK_DATA / (one_packet_each ? 1 : (size_t)comm->size);
-    piece = max_size(round_down(piece, LL_ROW_DATA),
-                     round_up(divide_up(max_size(flow->bytes, 1), comm->channels), LL_ROW_DATA));
-    coll->one_shot = true;
+bool plan_packets(const struct cuda_ipc *ipc, struct coll_work *coll, size_t bytes, size_t rows,
+                  size_t copies) {
+    const struct dev_comm *comm = &ipc->comm;
+    const size_t line = 128, warp = PACK_ROW_BYTES / PACK_BYTES;
+    size_t most = round_down(BLOCK_DATA / rows, line);
+    if (bytes > most * comm->channels)
+        return false;
+    size_t piece =
+        max_size(divide_up(bytes, comm->channels), min_size(CHANNEL_PUTS / copies, bytes));
+    piece = max_size(min_size(round_up(piece, line), most), line);
     coll->piece = (uint32_t)piece;
-    coll->channels = (uint32_t)max_size(divide_up(flow->bytes, piece), 1);
+    coll->channels = (uint8_t)max_size(divide_up(bytes, piece), 1);
+    /* The threads for the flags get a warp of their own, if there is room. */
+    coll->threads = (uint16_t)min_size(round_up(rows * piece / PACK_BYTES, warp) +
+                                           round_up((size_t)comm->size, warp),
+                                       BLOCK_THREADS);
+    return true;
 }
 
-/* How many pieces a staging buffer must hold. */
-static size_t slots_of(const struct ipc_dev_comm *comm, const struct flow *flow) {
-    size_t inputs =
-        comm->one_gpu && flow->same_to_all ? 1 : max_size((size_t)flow->senders.count - 1, 1);
-    size_t results = comm->one_gpu ? 1 : (size_t)flow->receivers.count - 1;
-    return inputs + (flow->collectors.count > 0 ? results : 0);
-}
-
-/* Uses the fewest iterations that the staging buffer allows, and then the smallest pieces for that
-   number, so that the channels finish together. */
-static void plan_pipeline(const struct ipc_dev_comm *comm, struct coll_work *coll) {
-    const struct flow *flow = &coll->flow;
-    size_t room =
-        comm->size == 1 ? MIB : round_down(comm->staging_bytes / slots_of(comm, flow), RUN_BYTES);
-    if (flow->own_lengths) {
-        coll->piece = (uint32_t)min_size(room, 8 * RUN_BYTES);
-        coll->channels = comm->channels;
-        return;
-    }
-    size_t iterations = divide_up(flow->bytes, comm->channels * room);
-    coll->piece =
-        (uint32_t)round_up(divide_up(flow->bytes, iterations * comm->channels), RUN_BYTES);
-    coll->channels = (uint32_t)min_size(divide_up(flow->bytes, coll->piece), comm->channels);
+double plan_microseconds(const struct cuda_ipc *ipc, double steps, double bytes) {
+    return steps * ipc->tuning.step_us + bytes / ipc->tuning.bytes_per_us;
 }
 
 struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call) {
-    const struct ipc_dev_comm *comm = &ipc->comm;
     struct coll_work coll = {
-        .flow = call_lower(call, comm->size), .scalar = call->scalar, .hash = call->hash};
-    struct flow *flow = &coll.flow;
-    /* Pushing every copy of a broadcast would choke its root's link. */
-    bool forwards = call->signature.kind == BROADCAST && !comm->one_gpu && comm->size > 2;
-    bool has_two_phases = forwards || (flow->reduces && flow->same_to_all);
-    /* The other collectives send a different packet to each peer, so their limit is half. */
-    if (!flow->own_lengths &&
-        flow->bytes <= ipc->tuning.one_shot_limit / (has_two_phases ? 1 : 2)) {
-        plan_one_shot(comm, &coll);
-        return coll;
-    }
-    if (has_two_phases && (forwards || flow->bytes > ipc->tuning.staged_one_shot_limit))
-        flow_cut_into_shares(flow, comm->size, RUN_BYTES);
-    plan_pipeline(comm, &coll);
+        .hash = call->hash,
+        .flow = call_lower(call, ipc->comm.size),
+        .scalar = call->scalar,
+        .threads = BLOCK_THREADS,
+        .is_aligned =
+            !call->table &&
+            ((uintptr_t)call->send | (uintptr_t)call->recv | call->bytes) % PACK_BYTES == 0};
+    while (!algorithms[coll.algorithm]->plan(ipc, call, &coll))
+        coll.algorithm++;
     return coll;
 }
 
 size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call) {
-    const struct ipc_dev_comm *comm = &ipc->comm;
+    const struct pipe_layout *layout = &ipc->pipe_layout;
     /* A pipe holds two slots, and a receiver may find only one of them filled. */
     if (call_is_pairwise(call))
-        return 1 + call->bytes / ((size_t)comm->pipes * comm->slot_bytes);
+        return 1 + call->bytes / ((size_t)layout->count * layout->slot_bytes);
     struct coll_work coll = plan_coll(ipc, call);
-    size_t preambles = coll.flow.own_lengths || coll.flow.op == OP_SCALED_SUM,
-           longest = coll.flow.bytes;
-    if (coll.one_shot)
-        return preambles + 1;
-    for (int rank = 0; coll.flow.own_lengths && rank < comm->size; rank++)
-        longest = max_size(longest, call->table[comm->size + rank].bytes);
-    size_t iterations = max_size(divide_up(longest, (size_t)coll.channels * coll.piece), 1);
-    /* One more step is for zero-copy: a peer's descriptor, or the closing step after this
-       rank's. */
-    return preambles + iterations + (coll.flow.collectors.count > 0) +
-           !coll_is_staged_one_shot(&coll);
+    const struct algorithm *algorithm = algorithms[coll.algorithm];
+    return (coll.flow.own_lengths || coll.flow.op == OP_SCALED_SUM) +
+           (algorithm->steps ? algorithm->steps(ipc, call, &coll) : 1);
 }

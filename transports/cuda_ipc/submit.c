@@ -12,33 +12,35 @@ static CUfunction smallest_for(const struct sized_kernel *kernel, size_t work_by
     return kernel->function;
 }
 
-/* NULL if only the batch kernels can run it. */
-static CUfunction kernel_for_coll(const struct kernels *kernels, const char *work,
-                                  size_t work_bytes) {
+struct choice {
+    CUfunction kernel;
+    unsigned threads;
+};
+
+/* No kernel if only the batch kernels can run it. */
+static struct choice choose_lone_kernel(const struct kernels *kernels, const char *work) {
     struct coll_work coll;
     memcpy(&coll, work, sizeof coll);
-    enum single_kind kind = coll.one_shot   ? SINGLE_ONE_SHOT
-                            : coll.zcopy_at ? SINGLE_ZCOPY
-                                            : SINGLE_PIPELINED;
-    bool sums = coll.flow.op == TUTTI_SUM || coll.flow.op == TUTTI_AVG;
-    CUfunction single =
-        coll.flow.reduces ? kernels->sum[coll.flow.type][kind] : kernels->move[kind];
-    if (single && sums && !coll.table_at)
-        return single;
-    return work_bytes <= TABLE_COLL_WORK_BYTES && !coll.zcopy_at ? kernels->coll : NULL;
+    int index = coll.table_at || coll.flow.op == OP_SCALED_SUM
+                    ? NO_LONE_KERNEL
+                    : algorithms[coll.algorithm]->choose_kernel(&coll);
+    return (struct choice){index == NO_LONE_KERNEL ? NULL : kernels->lone[coll.algorithm][index],
+                           coll.threads};
 }
 
-static CUfunction choose_kernel(const struct kernels *kernels, const struct largest_launch *args,
-                                size_t work_bytes) {
+static struct choice choose_kernel(const struct kernels *kernels, const struct largest_launch *args,
+                                   size_t work_bytes) {
     const struct launch *launch = &args->launch;
-    CUfunction special = NULL;
+    struct choice special = {NULL, BLOCK_THREADS};
     if (!launch->comm.doorbells && work_bytes == launch->work_bytes) {
         if (launch->colls == 0)
-            special = smallest_for(kernels->pipes, work_bytes);
+            special.kernel = smallest_for(kernels->pipes, work_bytes);
         else if (launch->colls == 1 && launch->peer_queues == 0)
-            special = kernel_for_coll(kernels, args->work, work_bytes);
+            special = choose_lone_kernel(kernels, args->work);
     }
-    return special ? special : smallest_for(kernels->batch, work_bytes);
+    return special.kernel
+               ? special
+               : (struct choice){smallest_for(kernels->batch, work_bytes), BLOCK_THREADS};
 }
 
 /* The first launch goes in its rank's arguments. Returns the blocks of all. */
@@ -55,12 +57,12 @@ static unsigned pack(const struct submission *submissions, int count, char *work
 }
 
 /* A kernel for several ranks has no single doorbell to wait for, so it spins. */
-static tutti_status run(const struct submission *submissions, int count, CUfunction kernel,
+static tutti_status run(const struct submission *submissions, int count, struct choice choice,
                         unsigned blocks, CUstream stream) {
     struct cuda_ipc *ipc = submissions[0].ipc;
     return ipc->comm.doorbells && count == 1
-               ? time_slice_launch(submissions, kernel, stream)
-               : kernel_launch(ipc, kernel, blocks, &ipc->args, stream);
+               ? time_slice_launch(submissions, choice.kernel, stream)
+               : kernel_launch(ipc, choice.kernel, blocks, choice.threads, &ipc->args, stream);
 }
 
 /* By kernels and not by a copy, since a graph would read a copy's source again at each replay. */
@@ -70,7 +72,7 @@ static tutti_status upload(struct cuda_ipc *ipc, CUdeviceptr to, const char *wor
     for (size_t done = 0; done < bytes && status == TUTTI_OK; done += MAX_WORK_BYTES) {
         ipc->args.launch.spilled_work = (char *)(to + done);
         memcpy(ipc->args.work, work + done, min_size(bytes - done, MAX_WORK_BYTES));
-        status = kernel_launch(ipc, ipc->kernels.upload, 1, &ipc->args, stream);
+        status = kernel_launch(ipc, ipc->kernels.upload, 1, BLOCK_THREADS, &ipc->args, stream);
     }
     return status;
 }
@@ -92,7 +94,8 @@ static tutti_status launch_spilled(const struct submission *submissions, int cou
     TRY(CU(MemAllocAsync, &spilled, round_up(bytes, MAX_WORK_BYTES), stream));
     TRY(upload(ipc, spilled, work, bytes, stream));
     ipc->args.launch.spilled_work = (char *)spilled;
-    TRY(run(submissions, count, ipc->kernels.batch[0].function, blocks, stream));
+    TRY(run(submissions, count, (struct choice){ipc->kernels.batch[0].function, BLOCK_THREADS},
+            blocks, stream));
 done:
     if (spilled)
         cu.MemFreeAsync(spilled, stream);
@@ -102,11 +105,14 @@ done:
 
 tutti_status ipc_launch(const struct submission *submissions, int count, CUstream stream) {
     struct cuda_ipc *ipc = submissions[0].ipc;
+    /* One call always fits, and packing it tells its size. */
+    bool is_lone = count == 1 && submissions[0].count == 1;
     size_t bytes = (size_t)(count - 1) * sizeof(struct launch);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count && !is_lone; i++)
         bytes += batch_bytes(&submissions[i]);
     if (bytes > MAX_WORK_BYTES)
         return launch_spilled(submissions, count, bytes, stream);
     unsigned blocks = pack(submissions, count, ipc->args.work);
+    bytes = is_lone ? ipc->args.launch.work_bytes : bytes;
     return run(submissions, count, choose_kernel(&ipc->kernels, &ipc->args, bytes), blocks, stream);
 }

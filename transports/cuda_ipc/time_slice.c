@@ -75,7 +75,7 @@ tutti_status time_slice_launch(const struct submission *submission, CUfunction k
     tutti_status status = TUTTI_OK;
     struct cuda_ipc *ipc = submission->ipc;
     struct launch *launch = &ipc->args.launch;
-    struct ipc_dev_comm *comm = &launch->comm;
+    struct dev_comm *comm = &launch->comm;
     /* Each collective after the first may wait for the launch's other blocks too. */
     size_t pauses = min_size(launch->colls - (launch->colls > 0), MAX_PAUSES);
     for (size_t i = 0; i < submission->count && pauses < MAX_PAUSES; i++)
@@ -90,7 +90,7 @@ tutti_status time_slice_launch(const struct submission *submission, CUfunction k
             TRY(CU(StreamWaitValue32, stream, doorbell, 1, CU_STREAM_WAIT_VALUE_AND));
         if (comm->may_pause)
             TRY(CU(StreamWriteValue32, stream, doorbell, 0, CU_STREAM_WRITE_VALUE_DEFAULT));
-        TRY(kernel_launch(ipc, kernel, launch->blocks, &ipc->args, stream));
+        TRY(kernel_launch(ipc, kernel, launch->blocks, BLOCK_THREADS, &ipc->args, stream));
     }
 done:
     /* Once an attempt is queued, an error is fatal. */

@@ -147,15 +147,19 @@ static uint64_t probe_value(int rank) {
 }
 
 static tutti_status write_probes(const struct cuda_ipc *ipc, CUstream stream) {
-    struct probe_args args = {ipc->comm, probe_value(ipc->comm.rank)};
-    tutti_status status = kernel_launch(ipc, ipc->kernels.probe, 1, &args, stream);
+    size_t offset = scratch_header_offset(ipc) + offsetof(struct scratch_header, probes) +
+                    (size_t)ipc->comm.rank * sizeof(uint64_t);
+    struct probe_args args = {ipc->comm, offset, probe_value(ipc->comm.rank)};
+    tutti_status status = kernel_launch(ipc, ipc->kernels.probe, 1, BLOCK_THREADS, &args, stream);
     return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
 }
 
-static tutti_status read_probes(const struct ipc_dev_comm *comm, CUstream stream) {
+static tutti_status read_probes(const struct cuda_ipc *ipc, CUstream stream) {
     tutti_status status;
+    const struct dev_comm *comm = &ipc->comm;
     uint64_t probes[TUTTI_MAX_NODE_RANKS];
-    const char *own = comm->scratch + (size_t)comm->rank * comm->stride;
+    const char *own =
+        comm->scratch + (size_t)comm->rank * comm->stride + scratch_header_offset(ipc);
     TRY(CU(MemcpyAsync, (CUdeviceptr)probes,
            (CUdeviceptr)own + offsetof(struct scratch_header, probes), sizeof probes, stream));
     TRY(CU(StreamSynchronize, stream));
@@ -174,7 +178,7 @@ tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct oob *oob) 
     tutti_status status;
     CUstream stream = cuda_device_of(ipc->device)->stream;
     TRY(oob_node_vote(oob, write_probes(ipc, stream)));
-    TRY(oob_node_vote(oob, read_probes(&ipc->comm, stream)));
+    TRY(oob_node_vote(oob, read_probes(ipc, stream)));
 done:
     return status;
 }

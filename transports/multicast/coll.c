@@ -7,7 +7,7 @@
 #define CALL_US 12.0
 #define LINK_BYTES_PER_US 210e3
 
-enum { MAX_CHANNELS = 32, STAGING_BYTES = 256 * KIB, MIN_PIECE = BLOCK_THREADS * PACK_BYTES };
+enum { MOST_CHANNELS = 32, STAGING_BYTES = 256 * KIB, MIN_PIECE = BLOCK_THREADS * PACK_BYTES };
 
 const struct reduction_info reductions[REDUCTION_COUNT] = {
 #define REDUCTION_ROW(type, op) {TUTTI_##type, TUTTI_##op},
@@ -15,14 +15,14 @@ const struct reduction_info reductions[REDUCTION_COUNT] = {
 
 size_t coll_plan_scratch(struct multicast *multicast, size_t room) {
     const struct settings *settings = multicast->settings;
-    struct multicast_dev_comm *comm = &multicast->comm;
+    struct dev_comm *comm = &multicast->comm;
     size_t channels =
-        min_size(min_size(MAX_CHANNELS, room), setting_or(settings->max_blocks, SIZE_MAX));
+        min_size(min_size(MOST_CHANNELS, room), setting_or(settings->max_blocks, SIZE_MAX));
     size_t staging = setting_or(settings->chunk_size, STAGING_BYTES * channels) / channels;
     comm->channels = (uint32_t)channels;
     comm->staging_bytes =
-        (uint32_t)max_size(round_down(staging, RUN_BYTES), (size_t)comm->size * RUN_BYTES);
-    return channels * channel_bytes(comm);
+        2 * (uint32_t)max_size(round_down(staging, RUN_BYTES), (size_t)comm->size * RUN_BYTES);
+    return dev_comm_lay_out(comm);
 }
 
 /* REDUCTION_COUNT if the switch has none. */
@@ -70,7 +70,7 @@ struct estimate coll_cost(const void *state, const struct call *call) {
 
 static void cut_into_shares(struct coll_work *coll, const struct call *call) {
     const struct collective_facts *facts = &collectives[call->signature.kind];
-    const struct multicast_dev_comm *comm = &coll->comm;
+    const struct dev_comm *comm = &coll->comm;
     bool rooted = facts->from_root || facts->to_root;
     coll->reduces = facts->reduces;
     coll->broadcasts = !facts->to_root && !facts->send_shares;
@@ -88,7 +88,7 @@ static void cut_into_shares(struct coll_work *coll, const struct call *call) {
    number. Returns the number of channels. */
 static unsigned cut_into_pieces(struct coll_work *coll) {
     size_t channels = coll->comm.channels, bytes = coll->share_bytes;
-    size_t room = round_down(coll->comm.staging_bytes / (size_t)coll->shares, RUN_BYTES);
+    size_t room = round_down(coll->comm.staging_bytes / 2 / (size_t)coll->shares, RUN_BYTES);
     size_t iterations = divide_up(bytes, channels * room);
     size_t piece = round_up(divide_up(bytes, max_size(iterations, 1) * channels), RUN_BYTES);
     coll->iterations = (int)iterations;
@@ -117,23 +117,23 @@ static bool locate(const struct multicast *multicast, const struct region *regio
 
 static void locate_buffers(const struct multicast *multicast, const struct call *call,
                            struct coll_work *coll) {
-    struct preamble preamble = {0};
+    struct locations locations = {0};
     if (coll->reduces &&
-        !locate(multicast, call->send_region, call->send, &preamble.send, &coll->bound_send))
+        !locate(multicast, call->send_region, call->send, &locations.send, &coll->bound_send))
         return;
     if (coll->broadcasts &&
-        !locate(multicast, call->recv_region, call->recv, &preamble.recv, &coll->bound_recv))
+        !locate(multicast, call->recv_region, call->recv, &locations.recv, &coll->bound_recv))
         return;
     if (!coll->reduces || !coll->broadcasts ||
-        (preamble.send.offset - preamble.recv.offset) % PACK_BYTES == 0)
-        coll->preamble = preamble;
+        (locations.send.offset - locations.recv.offset) % PACK_BYTES == 0)
+        coll->locations = locations;
 }
 
 tutti_status coll_submit(void *state, const struct call *calls, size_t count, tutti_stream stream) {
     const struct multicast *multicast = state;
     tutti_status status = TUTTI_OK;
     for (const struct call *call = calls; call < calls + count && status == TUTTI_OK; call++) {
-        struct coll_work coll = {.comm = multicast->comm,
+        struct coll_work coll = {.comm = multicast->comm, .scratch = multicast->scratch.start,
                                  .hash = call->hash,
                                  .send = call->send,
                                  .recv = call->recv,

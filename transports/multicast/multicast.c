@@ -64,7 +64,8 @@ static tutti_status set_up(struct multicast *multicast, struct oob *oob) {
         .start = {.first = slab->base, .stride = slab->stride}, .bytes = slab->stride};
     TRY(multicast_mapping_open(&multicast->scratch, oob, multicast->device,
                                multicast->settings->multicast_objects));
-    multicast->comm.scratch = multicast->scratch.start;
+    multicast->comm.scratch = slab->base;
+    multicast->comm.stride = (uint32_t)slab->stride;
     TRY(self_test_run(multicast, oob));
 done:
     return status;
@@ -88,12 +89,12 @@ static tutti_status multicast_open(const struct services *services, void **state
         return oob_abort(oob, error_from_errno("allocate the multicast transport"));
     multicast->settings = services->settings;
     multicast->device = services->device;
-    multicast->comm = (struct multicast_dev_comm){
-        .abort_page = services->abort_page,
-        .faults = cuda_device_of(services->device)->faults,
-        .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
-        .rank = services->rank,
-        .size = services->size};
+    multicast->comm =
+        (struct dev_comm){.abort_page = services->abort_page,
+                          .faults = cuda_device_of(services->device)->faults,
+                          .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
+                          .rank = services->rank,
+                          .size = services->size};
     return TUTTI_OK;
 }
 

@@ -24,7 +24,7 @@ struct region_mapping {
 };
 
 struct multicast {
-    struct multicast_dev_comm comm;
+    struct dev_comm comm;
     const struct settings *settings;
     struct device *device;
     CUfunction call_kernel, self_test_kernel;
@@ -60,14 +60,9 @@ struct reduction_info {
 
 extern const struct reduction_info reductions[REDUCTION_COUNT];
 
-/* An SM keeps its split of L1 and shared memory while any block is on it. So a block asks for
-   shared memory that it does not use: otherwise it would keep out those of cuda_ipc, which have 8
-   KiB, and two communicators could wait for each other's room. */
-enum { UNUSED_SHARED_BYTES = 7680 };
-
 static inline tutti_status launch_blocks(const struct multicast *multicast, CUfunction kernel,
                                          unsigned blocks, void *args, CUstream stream) {
-    struct launch_options options = {blocks, BLOCK_THREADS, UNUSED_SHARED_BYTES,
+    struct launch_options options = {blocks, BLOCK_THREADS,
                                      .writes_to_other_gpus = true};
     return cuda_launch(multicast->device, kernel, options, args, stream);
 }

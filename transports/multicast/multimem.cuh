@@ -33,13 +33,10 @@ template <class Work> DEVICE void with_reduction(reduction which, Work work) {
     }
 }
 
-template <class Pack> DEVICE_COLD void store_unaligned(char *to, Pack pack, int available) {
-    if constexpr (sizeof(Pack) == sizeof(uint4))
-        store_pack(to, pack, available);
-    else if constexpr (sizeof(Pack) == sizeof(uint2))
-        store_pair(to, bit_cast<uint2>(pack), available);
-    else
-        store_word(to, pack, available);
+template <class Pack> DEVICE void store_unaligned(char *to, Pack pack, int available) {
+    uint4 padded = {};
+    memcpy(&padded, &pack, sizeof pack);
+    store_words(to, padded, available);
 }
 
 template <class Pack>

@@ -86,11 +86,11 @@ static tutti_status check_results(const struct multicast *multicast, struct self
 
 tutti_status self_test_run(const struct multicast *multicast, struct oob *oob) {
     tutti_status status;
-    const struct bound_address *scratch = &multicast->comm.scratch;
+    const struct bound_address *scratch = &multicast->scratch.start;
     char *own = scratch->first + (size_t)oob->local_rank * scratch->stride;
     struct self_test_args args = {
-        (struct self_test_data *)(own + sizeof(struct channel_header)),
-        (struct self_test_data *)(scratch->multicast + sizeof(struct channel_header)),
+        (struct self_test_data *)(own + multicast->comm.staging_offset),
+        (struct self_test_data *)(scratch->multicast + multicast->comm.staging_offset),
         oob->local_rank};
     struct self_test_data *data = calloc(1, sizeof *data);
     TRY(oob_node_vote(oob, write_inputs(multicast, data, args.own)));

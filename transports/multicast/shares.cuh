@@ -1,12 +1,14 @@
 /* Cuts a collective's shares into parts, and moves one part of them. */
 #pragma once
 
-#include "channel.cuh"
+#include "device/cuda/channel.cuh"
 #include "multimem.cuh"
 
 /* A staged part is the channel's piece of an iteration, numbered from 0, or one of these two: the
    bytes before the first aligned pack of a zero-copy share, and those after its last. */
 constexpr int HEAD = -1, TAIL = -2;
+
+enum StagingKind { INPUTS, RESULTS };
 
 /* Extents are in a buffer that holds all shares. */
 DEVICE extent share_of(const coll_work &coll, int share) {
@@ -14,7 +16,7 @@ DEVICE extent share_of(const coll_work &coll, int share) {
 }
 
 DEVICE extent body_of(const coll_work &coll, extent share) {
-    size_t start = (coll.reduces ? coll.preamble.send : coll.preamble.recv).offset + share.offset;
+    size_t start = (coll.reduces ? coll.locations.send : coll.locations.recv).offset + share.offset;
     extent body = extent_part(share, -start % PACK_BYTES, share.bytes);
     return {body.offset, body.bytes - body.bytes % PACK_BYTES};
 }
@@ -28,17 +30,29 @@ DEVICE extent part_of(const coll_work &coll, extent share, int part) {
                         : extent_part(share, head + body.bytes, PACK_BYTES);
 }
 
-/* The part's offset in the scratch. */
-DEVICE size_t slot_of(const coll_work &coll, StagingKind staging, uint32_t written, int share,
+/* The part's offset in the scratch, in the staging buffer at the offset `buffer`. */
+DEVICE size_t slot_of(const coll_work &coll, StagingKind staging, size_t buffer, int share,
                       int part) {
-    return Channel::staging(coll.comm, staging, written) + (size_t)share * coll.piece +
+    return buffer + staging * (coll.comm.staging_bytes / 2) + (size_t)share * coll.piece +
            (part == TAIL ? PACK_BYTES : 0);
 }
 
+/* The offsets of the staging buffer that this step writes, and of the one that it reads. */
+struct Buffers {
+    size_t written, read;
+
+    DEVICE Buffers(const coll_work &coll, const Channel &channel) {
+        size_t first = (size_t)(channel.staging(0) - coll.comm.scratch);
+        written = first + channel.written_staging();
+        read = first + channel.read_staging();
+    }
+};
+
 /* Copies that part of every share from send to the inputs, or from the results to recv. */
 template <StagingKind staging>
-DEVICE_COLD void copy_part(const coll_work &coll, int part, uint32_t written) {
-    char *scratch = coll.comm.scratch.first + coll.comm.rank * coll.comm.scratch.stride;
+DEVICE_COLD void copy_part(const coll_work &coll, int part, Buffers buffers) {
+    char *scratch = scratch_of(coll.comm, coll.comm.rank);
+    size_t buffer = staging == INPUTS ? buffers.written : buffers.read;
     unsigned runs = (unsigned)coll.shares * (part >= 0 ? coll.piece / RUN_BYTES : 1);
 #pragma unroll 1
     for (unsigned run = threadIdx.x / WARP; run < runs; run += BLOCK_THREADS / WARP) {
@@ -46,7 +60,7 @@ DEVICE_COLD void copy_part(const coll_work &coll, int part, uint32_t written) {
         size_t at = run / (unsigned)coll.shares * RUN_BYTES;
         extent whole = share_of(coll, share);
         extent taken = extent_part(part_of(coll, whole, part), at, RUN_BYTES);
-        char *slot = scratch + slot_of(coll, staging, written, share, part) + at;
+        char *slot = scratch + slot_of(coll, staging, buffer, share, part) + at;
         if (staging == INPUTS)
             warp_copy<RUN_PACKS>(slot, SCRATCH, coll.send + taken.offset, USER_MEMORY,
                                  (int)taken.bytes);
@@ -69,11 +83,11 @@ DEVICE void multimem_extent(const coll_work &coll, extent taken, const bound_add
 }
 
 /* From the inputs of the step before, to the results of this one. */
-DEVICE void multimem_part(const coll_work &coll, int part, uint32_t step) {
+DEVICE void multimem_part(const coll_work &coll, int part, Buffers buffers) {
     if (coll.own_share != NO_SHARE)
-        multimem_extent(coll, part_of(coll, share_of(coll, coll.own_share), part),
-                        coll.comm.scratch, slot_of(coll, INPUTS, step - 1, coll.own_share, part),
-                        coll.comm.scratch, slot_of(coll, RESULTS, step, coll.own_share, part));
+        multimem_extent(coll, part_of(coll, share_of(coll, coll.own_share), part), coll.scratch,
+                        slot_of(coll, INPUTS, buffers.read, coll.own_share, part), coll.scratch,
+                        slot_of(coll, RESULTS, buffers.written, coll.own_share, part));
 }
 
 /* The channel's span of the own share's body, between the callers' buffers. */

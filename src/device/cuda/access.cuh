@@ -1,115 +1,218 @@
-/* Reading and writing the caller's memory, which may start and end at any byte. */
+/* Reading and writing the caller's memory, which may start and end at any byte.
+
+   `available` is how many of the caller's bytes lie from an address on, and may be negative. A load
+   never touches a byte after them, and what it returns beyond them is undefined. */
 #pragma once
 
 #include "device/cuda/ptx.cuh"
 
 constexpr unsigned WARP = 32;
 
+/* Scratch is aligned, and has room for a last pack's padding. */
+enum Memory : uint8_t { USER_MEMORY, SCRATCH };
+
+DEVICE int thread_in_warp() {
+    return (int)(threadIdx.x % WARP);
+}
+
 DEVICE bool is_aligned(const void *address, unsigned bytes) {
     return (uintptr_t)address % bytes == 0;
 }
 
-/* `available` is how many of the caller's bytes lie from `from` on, and may be negative. The rest
-   of the value is zero. */
-DEVICE uint32_t load_word(const char *from, int available) {
-    if (available >= 4 && is_aligned(from, 4))
-        return *(const uint32_t *)from;
-    uint32_t word = 0;
+/* How far into a 32-bit word the address is. */
+DEVICE unsigned skew_of(const void *address) {
+    return (unsigned)((uintptr_t)address % 4);
+}
+
+/* The word that starts `skew` bytes into `low`, which is below 4, and continues in `high`. */
+DEVICE uint32_t word_between(uint32_t low, uint32_t high, unsigned skew) {
+    return (uint32_t)(((uint64_t)high << 32 | low) >> (8 * skew & 31));
+}
+
+/* The aligned words that hold a pack. Nothing waits for their loads before finish_load, so many
+   can be in flight whatever their alignment. */
+struct PackLoad {
+    uint4 first;
+    uint32_t last;
+};
+
+DEVICE uint4 shifted(const PackLoad &load, unsigned skew) {
+    return {word_between(load.first.x, load.first.y, skew),
+            word_between(load.first.y, load.first.z, skew),
+            word_between(load.first.z, load.first.w, skew),
+            word_between(load.first.w, load.last, skew)};
+}
+
+/* In the functions with this parameter, the caller knows that every pack is aligned and whole. */
+template <bool aligned = false> DEVICE PackLoad start_load(const char *from, int available) {
+    if (available <= 0)
+        return {};
+    if (aligned || (available >= 16 && is_aligned(from, 16)))
+        return {load_streaming((const uint4 *)from), 0};
+    int skew = (int)skew_of(from), end = skew + available;
+    uint32_t words[5] = {}, last = 0;
+    from -= skew;
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-        if (i < available)
-            word |= (uint32_t)(uint8_t)from[i] << 8 * i;
-    return word;
-}
-
-DEVICE void store_word(char *to, uint32_t word, int available) {
-    if (available >= 4 && is_aligned(to, 4)) {
-        *(uint32_t *)to = word;
-        return;
-    }
+    for (int i = 0; i < 5; i++)
+        if (4 * i + 4 <= end && (i < 4 || skew))
+            words[i] = ((const uint32_t *)from)[i];
+    if (end < 20) {
+#pragma unroll 1
+        for (int at = end & -4; at < end; at++)
+            last |= (uint32_t)(uint8_t)from[at] << at % 4 * 8;
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-        if (i < available)
-            to[i] = (char)(word >> 8 * i);
-}
-
-DEVICE uint2 load_pair(const char *from, int available) {
-    if (available >= 8 && is_aligned(from, 8))
-        return *(const uint2 *)from;
-    return {load_word(from, available), load_word(from + 4, available - 4)};
-}
-
-DEVICE void store_pair(char *to, uint2 pair, int available) {
-    if (available >= 8 && is_aligned(to, 8)) {
-        *(uint2 *)to = pair;
-        return;
+        for (int i = 0; i < 5; i++)
+            words[i] = i == end / 4 ? last : words[i];
     }
-    store_word(to, pair.x, available);
-    store_word(to + 4, pair.y, available - 4);
+    return {{words[0], words[1], words[2], words[3]}, words[4]};
+}
+
+template <bool aligned = false> DEVICE uint4 finish_load(const PackLoad &load, const char *from) {
+    return aligned ? load.first : shifted(load, skew_of(from));
 }
 
 DEVICE uint4 load_pack(const char *from, int available) {
-    if (available >= 16 && is_aligned(from, 16))
-        return load_streaming((const uint4 *)from);
-    return {load_word(from, available), load_word(from + 4, available - 4),
-            load_word(from + 8, available - 8), load_word(from + 12, available - 12)};
+    return finish_load(start_load(from, available), from);
 }
 
-DEVICE void store_pack(char *to, uint4 pack, int available) {
-    if (available >= 16 && is_aligned(to, 16)) {
-        store_streaming((uint4 *)to, pack);
-        return;
+/* In aligned words, and single bytes at both ends. */
+DEVICE_COLD void store_words(char *to, uint4 pack, int available) {
+    const uint32_t words[] = {0, pack.x, pack.y, pack.z, pack.w, 0};
+    int skew = (int)skew_of(to), end = skew + (available < 16 ? available : 16);
+    to -= skew;
+#pragma unroll
+    for (int at = 0; at < 20; at += 4) {
+        uint32_t word =
+            skew ? word_between(words[at / 4], words[at / 4 + 1], 4 - skew) : words[at / 4 + 1];
+        if (at >= skew && at + 4 <= end) {
+            *(uint32_t *)(to + at) = word;
+        } else if (at < end) {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                if (at + i >= skew && at + i < end)
+                    to[at + i] = (char)(word >> 8 * i);
+        }
     }
-    store_word(to, pack.x, available);
-    store_word(to + 4, pack.y, available - 4);
-    store_word(to + 8, pack.z, available - 8);
-    store_word(to + 12, pack.w, available - 12);
 }
 
-/* Scratch is aligned, and has room for a last pack's padding. */
-enum Memory : uint8_t { USER_MEMORY, SCRATCH };
+template <bool aligned = false> DEVICE void store_pack(char *to, uint4 pack, int available) {
+    if (available >= 16 && (aligned || is_aligned(to, 16)))
+        store_streaming((uint4 *)to, pack);
+    else if (!aligned && available > 0)
+        store_words(to, pack, available);
+}
+
+/* Each lane stores the aligned pack in which its own begins, and takes the start of it from the
+   lane before. Narrow stores would each write a part of every sector, and take as long as a wide
+   one. */
+DEVICE_COLD void store_unaligned_row(char *to, uint4 pack) {
+    unsigned lane = thread_in_warp(), before = (lane - 1) % WARP, ahead = (uintptr_t)to % 16;
+    const uint32_t words[] = {warp_shuffle(pack.x, before),
+                              warp_shuffle(pack.y, before),
+                              warp_shuffle(pack.z, before),
+                              warp_shuffle(pack.w, before),
+                              pack.x,
+                              pack.y,
+                              pack.z,
+                              pack.w};
+    PackLoad window = {};
+#pragma unroll
+    for (unsigned i = 0; i < 4; i++)
+        if (i == (16 - ahead) / 4)
+            window = {{words[i], words[i + 1], words[i + 2], words[i + 3]}, words[i + 4]};
+    if (lane > 0)
+        store_streaming((uint4 *)(to - ahead), shifted(window, (16 - ahead) % 4));
+    if (lane == 0 || lane == WARP - 1)
+        store_words(to, pack, 16);
+}
+
+/* The whole warp stores a row, of which each lane holds a pack. `to` and `available` are the
+   row's. */
+template <bool aligned = false> DEVICE void store_row(char *to, uint4 pack, int available) {
+    int at = thread_in_warp() * (int)sizeof pack;
+    if (aligned || is_aligned(to, 16) || available < (int)(WARP * sizeof pack))
+        store_pack<aligned>(to + at, pack, available - at);
+    else
+        store_unaligned_row(to + at, pack);
+}
+
+/* Passes `take` the first `count` of a batch. Rotating the registers lets the loop stay rolled,
+   which keeps the code small. */
+template <int size, class Take>
+DEVICE void for_each_pack(uint4 (&batch)[size], int count, Take take) {
+#pragma unroll 1
+    for (int i = 0; i < count; i++) {
+        take(i, batch[0]);
+#pragma unroll
+        for (int j = 1; j < size; j++)
+            batch[j - 1] = batch[j];
+    }
+}
+
+/* The whole warp loads rows, as far as there are `bytes`. */
+template <bool aligned, int rows>
+DEVICE void start_rows(PackLoad (&loads)[rows], const char *from, int bytes) {
+#pragma unroll
+    for (int i = 0; i < rows; i++) {
+        int at = (i * (int)WARP + thread_in_warp()) * (int)sizeof(uint4);
+        loads[i] = start_load<aligned>(from + at, bytes - at);
+    }
+}
+
+template <int packs>
+DEVICE_COLD void warp_copy_unaligned(char *to, Memory to_kind, const char *from, int bytes,
+                                     char *also) {
+    constexpr int row = WARP * sizeof(uint4);
+    PackLoad loads[packs];
+    uint4 values[packs];
+    start_rows<false>(loads, from, bytes);
+#pragma unroll
+    for (int i = 0; i < packs; i++) {
+        int at = i * row + thread_in_warp() * (int)sizeof(uint4);
+        values[i] = finish_load(loads[i], from);
+        if (to_kind == SCRATCH && at < bytes)
+            store_scratch((uint4 *)(to + at), values[i]);
+    }
+    int rows = to_kind == SCRATCH && !also ? 0
+               : bytes < packs * row       ? (bytes + row - 1) / row
+                                           : packs;
+    for_each_pack(values, rows, [&](int i, uint4 value) {
+        if (to_kind == USER_MEMORY)
+            store_row(to + i * row, value, bytes - i * row);
+        if (also)
+            store_row(also + i * row, value, bytes - i * row);
+    });
+}
 
 /* One warp copies `bytes`, up to `packs` for each of its threads, with all the loads in flight
    before the first store. A second copy goes to `also`, if that is an address in the caller's
    memory. */
-template <int packs>
+template <int packs, bool aligned = false>
 DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_kind, int bytes,
                       char *also = nullptr) {
     constexpr int row = WARP * sizeof(uint4);
-    int start = (int)(threadIdx.x % WARP * sizeof(uint4)), batched = 0;
-    bytes = bytes < packs * row ? bytes : packs * row;
-    if (is_aligned(to, 16) && is_aligned(from, 16) && is_aligned(also, 16)) {
-        uint4 values[packs] = {};
-        batched = bytes & -16;
-        auto each = [&](auto access) {
+    if constexpr (!aligned)
+        if (!is_aligned(to, 16) || !is_aligned(from, 16) || !is_aligned(also, 16) ||
+            (bytes < packs * row && bytes % 16 != 0))
+            return warp_copy_unaligned<packs>(to, to_kind, from, bytes, also);
+    int start = thread_in_warp() * (int)sizeof(uint4);
+    uint4 values[packs] = {};
+    auto each = [&](auto access) {
 #pragma unroll
-            for (int i = 0; i < packs; i++)
-                if (i * row < batched - start)
-                    access(values[i], i * row);
-        };
-        const char *source = from + start;
-        char *target = to + start;
-        if (from_kind == SCRATCH)
-            each([&](uint4 &value, int at) { value = load_scratch((const uint4 *)(source + at)); });
-        else
-            each([&](uint4 &value, int at) {
-                value = load_streaming((const uint4 *)(source + at));
-            });
-        if (to_kind == SCRATCH)
-            each([&](uint4 value, int at) { store_scratch((uint4 *)(target + at), value); });
-        else
-            each([&](uint4 value, int at) { store_streaming((uint4 *)(target + at), value); });
-        if (also)
-            each(
-                [&](uint4 value, int at) { store_streaming((uint4 *)(also + start + at), value); });
-    }
-#pragma unroll 1
-    for (int at = batched + start; at < bytes; at += row) {
-        uint4 value = from_kind == SCRATCH ? load_scratch((const uint4 *)(from + at))
-                                           : load_pack(from + at, bytes - at);
-        to_kind == SCRATCH ? store_scratch((uint4 *)(to + at), value)
-                           : store_pack(to + at, value, bytes - at);
-        if (also)
-            store_pack(also + at, value, bytes - at);
-    }
+        for (int i = 0; i < packs; i++)
+            if (i * row < bytes - start)
+                access(values[i], i * row);
+    };
+    const char *source = from + start;
+    char *target = to + start;
+    if (from_kind == SCRATCH)
+        each([&](uint4 &value, int at) { value = load_scratch((const uint4 *)(source + at)); });
+    else
+        each([&](uint4 &value, int at) { value = load_streaming((const uint4 *)(source + at)); });
+    if (to_kind == SCRATCH)
+        each([&](uint4 value, int at) { store_scratch((uint4 *)(target + at), value); });
+    else
+        each([&](uint4 value, int at) { store_streaming((uint4 *)(target + at), value); });
+    if (also)
+        each([&](uint4 value, int at) { store_streaming((uint4 *)(also + start + at), value); });
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 #include <tutti/types.h>
 
@@ -15,6 +16,13 @@
         name(const __grid_constant__ Args args)
 #define DEVICE __device__ __forceinline__
 #define DEVICE_COLD __device__ __noinline__
+
+template <class To, class From> DEVICE To bit_cast(const From &from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
 
 /* The block's shared memory. A kernel uses one `Shared` type. */
 template <class Shared> DEVICE Shared &block_shared() {
@@ -62,13 +70,27 @@ DEVICE void store_flag_pair(ulonglong2 *pair, ulonglong2 value) {
                  : "memory");
 }
 
+DEVICE uint8_t load_flag_byte(const uint8_t *flag) {
+    uint32_t value;
+    asm volatile("ld.relaxed.sys.global.u8 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
+    return (uint8_t)value;
+}
+
+DEVICE void store_flag_byte(uint8_t *flag, uint8_t value) {
+    asm volatile("st.relaxed.sys.global.u8 [%0], %1;" ::"l"(flag), "r"((uint32_t)value) : "memory");
+}
+
 DEVICE void store_high_half(uint64_t *flag, uint32_t value) {
     asm volatile("st.relaxed.sys.global.u32 [%0+4], %1;" ::"l"(flag), "r"(value) : "memory");
 }
 
 /* For a counter that only this GPU's blocks add to. Returns its earlier value. */
 DEVICE uint64_t add_to_counter(uint64_t *counter, uint64_t amount) {
-    return atomicAdd((unsigned long long *)counter, amount);
+    asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %0;"
+                 : "+l"(amount)
+                 : "l"(counter)
+                 : "memory");
+    return amount;
 }
 
 DEVICE void fence_system() {
@@ -95,6 +117,14 @@ DEVICE void fence_sequential_gpu() {
 DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/* Once every block has called this or ended, a kernel that may be launched early takes its place on
+   the GPU, and waits there. */
+DEVICE void allow_later_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

@@ -1,7 +1,6 @@
 /* The only spin loop in the kernels, and how it gives up.
 
-   A transport's `Comm` has an `abort_page`, a `timeout_ns` and a `rank`, and `faults_of(comm)`
-   returns its kernel_faults. */
+   A `Comm` is anything with the members of a Waiter. */
 #pragma once
 
 #include "device/abort_page.h"
@@ -41,6 +40,18 @@ class WaitTime {
     }
 };
 
+/* What a wait needs of its communicator, for a function that is not inlined. */
+struct Waiter {
+    struct abort_page *abort_page;
+    kernel_faults *faults;
+    uint64_t timeout_ns;
+    int rank;
+};
+
+template <class Comm> DEVICE Waiter waiter_of(const Comm &comm) {
+    return {comm.abort_page, comm.faults, comm.timeout_ns, comm.rank};
+}
+
 /* The call that a wait belongs to. */
 struct CallId {
     uint64_t number, hash;
@@ -68,7 +79,7 @@ DEVICE_COLD TimedWait time_wait(abort_page *abort_page, WaitTime time, CallId ca
 template <class Comm>
 DEVICE void report_fault(const Comm &comm, CallId call, fault_kind kind, int peer,
                          uint64_t theirs = 0, uint64_t ours = 0) {
-    kernel_faults *own = faults_of(comm);
+    kernel_faults *own = comm.faults;
     /* Before the claim, since a launch that loses it may end first. */
     *(volatile uint32_t *)&comm.abort_page->failed = 1;
     if (atomicExch(&own->claimed, 1) != 0)
@@ -93,7 +104,7 @@ DEVICE bool spin_until(const Comm &comm, CallId call, int peer, Arrived arrived,
                        const doorbell *doorbell = nullptr, bool may_pause = false,
                        bool skip_abort_check = false) {
     WaitTime time;
-    uint64_t *failed = &faults_of(comm)->failed;
+    uint64_t *failed = &comm.faults->failed;
     bool left = false, over = false, late = false;
 #pragma unroll 1
     for (unsigned spins = 1; !arrived(); spins++) {

@@ -40,6 +40,13 @@ DEVICE int __syncthreads_or(int vote) {
     return cusim->barrier(vote);
 }
 
+template <class To, class From> DEVICE To bit_cast(const From &from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
 template <class Shared> DEVICE Shared &block_shared() {
     static_assert(sizeof(Shared) <= KERNEL_SHARED_BYTES);
     return *static_cast<Shared *>(cusim->shared);
@@ -84,6 +91,17 @@ DEVICE void store_flag_pair(ulonglong2 *pair, ulonglong2 value) {
     __atomic_store_n(x_first ? &pair->y : &pair->x, x_first ? value.y : value.x, __ATOMIC_RELEASE);
 }
 
+DEVICE uint8_t load_flag_byte(const uint8_t *flag) {
+    cusim->before_access(flag, sizeof *flag, KERNEL_LOAD_FLAG);
+    return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
+}
+
+DEVICE void store_flag_byte(uint8_t *flag, uint8_t value) {
+    cusim->before_access(flag, sizeof *flag, KERNEL_STORE_FLAG);
+    __atomic_store_n(flag, value, __ATOMIC_RELEASE);
+    cusim->after_flag_store();
+}
+
 DEVICE void store_high_half(uint64_t *flag, uint32_t value) {
     cusim->before_access(flag, sizeof *flag, KERNEL_STORE_FLAG);
     __atomic_store_n((uint32_t *)flag + 1, value, __ATOMIC_RELEASE);
@@ -113,6 +131,7 @@ DEVICE void fence_sequential_gpu() {
 
 /* No simulated kernel starts early. */
 DEVICE void await_earlier_kernels() {}
+DEVICE void allow_later_kernels() {}
 
 DEVICE uint4 load_scratch(const uint4 *address) {
     cusim->before_access(address, sizeof *address, KERNEL_LOAD_DATA);

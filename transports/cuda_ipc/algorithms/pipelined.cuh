@@ -12,7 +12,21 @@
 
 #include "reducer.cuh"
 
-class Pipelined : CollTask {
+template <class Traits> class Pipelined : CollTask {
+    /* A copy that is made one piece at a time, `lag` iterations after the piece was sent. */
+    struct alignas(16) CopyDesc {
+        char *to;
+        const char *from;
+        size_t bytes;
+        int lag;
+        Memory to_kind, from_kind;
+        char *also; /* in the caller's memory, or NULL */
+    };
+
+    struct Plan : Operands {
+        CopyDesc descs[2 * TUTTI_MAX_NODE_RANKS];
+    };
+
     /* These return addresses in the first of the two staging buffers. */
     DEVICE char *input_slot(int sender, int receiver) const {
         if (comm.one_gpu && flow.same_to_all)
@@ -89,7 +103,7 @@ class Pipelined : CollTask {
 
     /* Returns the number of copies. Different warps plan the different kinds, in parallel. */
     DEVICE int plan_copies() const {
-        Shared &shared = block_shared<Shared>();
+        Plan &shared = algorithm_shared<Plan>();
         int descs = 0, thread = (int)threadIdx.x;
         auto each = [&](int count, auto plan) {
             if (thread >= 0 && thread < count)
@@ -114,10 +128,10 @@ class Pipelined : CollTask {
         add(is_in(flow.collectors) ? peer_count(flow.receivers) : 0,
             [&](int i) { return collect_copy(i); });
         each(moves ? 0 : copies_for(flow.collectors, true), [&](int i) {
-            shared.result_slots[i] = result_slot(comm.rank, peer_at(flow.collectors, i));
+            shared.outputs[i] = result_slot(comm.rank, peer_at(flow.collectors, i));
         });
         each(moves ? 0 : comm.size,
-             [&](int sender) { shared.input_slots[sender] = input_slot(sender, comm.rank); });
+             [&](int sender) { shared.inputs[sender] = input_slot(sender, comm.rank); });
         __syncthreads();
         return descs;
     }
@@ -126,29 +140,22 @@ class Pipelined : CollTask {
         return ((size_t)iteration * coll.channels + part) * coll.piece;
     }
 
-    DEVICE uint32_t written_staging() const {
-        return channel.step % 2 * comm.staging_bytes;
-    }
-
-    DEVICE uint32_t read_staging() const {
-        return comm.staging_bytes - written_staging();
-    }
-
-    DEVICE void copy_pieces(int iteration, int descs, WarpScheduler &warps) const {
-        warps.distribute<COPY_BYTES>(descs, coll.piece, [&](int index, int at) {
-            const CopyDesc desc = block_shared<Shared>().descs[index];
+    DEVICE void copy_pieces(int iteration, int descs) const {
+        WarpScheduler().distribute<COPY_BYTES>(descs, coll.piece, [&](int index, int at) {
+            const CopyDesc desc = algorithm_shared<Plan>().descs[index];
             size_t offset = start(iteration - desc.lag) + at;
             if (iteration < desc.lag || offset >= desc.bytes)
                 return;
-            warp_copy<COPY_PACKS>(
-                desc.to + (desc.to_kind == SCRATCH ? written_staging() + at : offset), desc.to_kind,
-                desc.from + (desc.from_kind == SCRATCH ? read_staging() + at : offset),
+            warp_copy<COPY_PACKS, Traits::aligned>(
+                desc.to + (desc.to_kind == SCRATCH ? channel.written_staging() + at : offset),
+                desc.to_kind,
+                desc.from + (desc.from_kind == SCRATCH ? channel.read_staging() + at : offset),
                 desc.from_kind, bytes_at({0, desc.bytes}, offset, coll.piece - at),
                 desc.also ? desc.also + offset : nullptr);
         });
     }
 
-    template <class Traits> DEVICE void reduce_piece(int iteration, WarpScheduler &warps) const {
+    DEVICE void reduce_piece(int iteration) const {
         extent target = extent_part(incoming(comm.rank), start(iteration), coll.piece);
         bool collects = flow.collectors.count == 0 || is_in(flow.collectors);
         Reducer reducer = {comm.rank,
@@ -157,17 +164,23 @@ class Pipelined : CollTask {
                            flow.op,
                            flow.send + outgoing(comm.rank).offset + start(iteration),
                            collects ? flow.recv + target.offset : nullptr,
-                           read_staging(),
-                           written_staging(),
-                           copies_for(flow.collectors, true)};
-        reducer.run<Traits>((int)target.bytes, warps);
+                           channel.read_staging(),
+                           channel.written_staging(),
+                           copies_for(flow.collectors, true),
+                           SCRATCH};
+        /* The last warps start, since the copies start with the first. */
+        size_t first = (BLOCK_THREADS - 1 - threadIdx.x) / WARP, warps = BLOCK_THREADS / WARP;
+        if (Traits::any_type && !reducer.has_few_inputs())
+            Reducer::reduce_slowly<Traits>(reducer, first, target.bytes, warps);
+        else
+            reducer.reduce<Traits>(first, target.bytes, warps);
     }
 
     DEVICE void prefetch_inputs(int iteration, int descs) const {
         const char *from = nullptr;
         extent piece = {};
         if ((int)threadIdx.x < descs) {
-            const CopyDesc &desc = block_shared<Shared>().descs[threadIdx.x];
+            const CopyDesc &desc = algorithm_shared<Plan>().descs[threadIdx.x];
             from = desc.from;
             if (desc.from_kind == USER_MEMORY)
                 piece = extent_part({0, desc.bytes}, start(iteration), coll.piece);
@@ -182,29 +195,26 @@ class Pipelined : CollTask {
   public:
     DEVICE explicit Pipelined(const CollTask &task) : CollTask(task) {}
 
-    template <class Traits> DEVICE void run() const {
+    DEVICE void run() const {
         int descs = plan_copies(), depth = flow.collectors.count > 0 ? 2 : 1;
-        int &iteration = channel.at.iteration;
 #pragma unroll 1
-        for (;;) {
-            if (!channel.resumed) {
-                WarpScheduler warps;
-                if (flow.reduces && iteration > 0 && is_in(flow.receivers))
-                    reduce_piece<Traits>(iteration - 1, warps);
-                copy_pieces(iteration, descs, warps);
-                if (iteration >= depth && start(iteration - depth + 1) >= channel.at.longest)
+        for (int iteration = 0;;) {
+            if (!channel.is_replaying()) {
+                bool is_last = iteration >= depth && start(iteration - depth + 1) >= longest;
+                if (is_last)
+                    channel.let_next_kernel_start();
+                if constexpr (Traits::reduces)
+                    if (flow.reduces && iteration > 0 && is_in(flow.receivers))
+                        reduce_piece(iteration - 1);
+                copy_pieces(iteration, descs);
+                if (is_last)
                     return;
+                if (coll.prefetches)
+                    prefetch_inputs(iteration + 1, descs);
             }
-            if (comm.prefetches)
-                prefetch_inputs(iteration + 1, descs);
-            channel.step_barrier();
-            if (channel.stopped)
+            if (!channel.barrier())
                 return;
-            /* A peer that opened with a zero-copy descriptor sent no data, so the first iteration
-               is repeated. */
-            iteration +=
-                !(channel.at.phase == PHASE_OPENING && __syncthreads_or(channel.partner_is_zcopy));
-            channel.at.phase = PHASE_STAGING;
+            iteration += iteration > 0 || !channel.peer_offered_zcopy();
         }
     }
 };

@@ -1,0 +1,23 @@
+/* Plans one_shot_move.cuh, which also serves every call that has no data. */
+#include "../cuda_ipc.h"
+
+static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct coll_work *coll) {
+    const struct flow *flow = &coll->flow;
+    size_t ranks = (size_t)ipc->comm.size;
+    return !flow->own_lengths && (!flow->reduces || call->bytes == 0) &&
+           call->bytes <= ipc->tuning.one_shot_limit / 2 &&
+           plan_packets(ipc, coll, call->bytes, ranks, ranks);
+}
+
+static struct estimate cost(const struct cuda_ipc *ipc, const struct call *call,
+                            const struct coll_work *coll) {
+    return (struct estimate){plan_microseconds(ipc, 1, (ipc->comm.size - 1) * (double)call->bytes),
+                             "one-shot"};
+}
+
+static int choose_kernel(const struct coll_work *coll) {
+    return 0;
+}
+
+const struct algorithm one_shot_move_algorithm = {plan, cost, .kernels = {"ipc_one_shot_move"},
+                                                  .choose_kernel = choose_kernel};

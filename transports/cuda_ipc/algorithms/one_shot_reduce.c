@@ -1,0 +1,21 @@
+/* Plans one_shot_reduce.cuh. */
+#include "../cuda_ipc.h"
+
+static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct coll_work *coll) {
+    const struct flow *flow = &coll->flow;
+    const struct tuning *tuning = &ipc->tuning;
+    size_t limit = tuning->one_shot_limit / (flow->same_to_all ? 1 : 2);
+    return flow->reduces && ipc->comm.size <= MAX_PACKET_RANKS && call->bytes <= limit &&
+           (!flow_is_allreduce(flow) || call->bytes <= tuning->two_shot_above) &&
+           plan_packets(ipc, coll, call->bytes, 1, (size_t)ipc->comm.size);
+}
+
+static struct estimate cost(const struct cuda_ipc *ipc, const struct call *call,
+                            const struct coll_work *coll) {
+    return (struct estimate){plan_microseconds(ipc, 1, (ipc->comm.size - 1) * (double)call->bytes),
+                             "one-shot"};
+}
+
+const struct algorithm one_shot_reduce_algorithm = {
+    plan, cost, .kernels = {SUM_KERNEL_NAMES("ipc_one_shot"), "ipc_one_shot_any"},
+    .choose_kernel = packet_kernel_for};

@@ -1,0 +1,97 @@
+/* Plans pipelined.cuh and zcopy.cuh, which take any call. Whether a call is zero-copy depends on
+   every rank's buffers, so only the kernels can tell. */
+#include <string.h>
+
+#include "../cuda_ipc.h"
+
+/* Every receiver reduces the whole buffer. This cannot be zero-copy, since a peer may be
+   overwriting its input with the result. */
+static bool is_staged_one_shot(const struct flow *flow) {
+    return flow->reduces && flow->same_to_all;
+}
+
+/* How many pieces a staging buffer must hold. */
+static size_t slots_of(const struct dev_comm *comm, const struct flow *flow) {
+    size_t inputs =
+        comm->one_gpu && flow->same_to_all ? 1 : max_size((size_t)flow->senders.count - 1, 1);
+    size_t results = comm->one_gpu ? 1 : (size_t)flow->receivers.count - 1;
+    return inputs + (flow->collectors.count > 0 ? results : 0);
+}
+
+/* Uses the fewest iterations that the staging buffer allows, and then the smallest pieces for that
+   number, so that the channels finish together. */
+static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct coll_work *coll) {
+    const struct dev_comm *comm = &ipc->comm;
+    struct flow *flow = &coll->flow;
+    /* Pushing every copy of a broadcast would choke its root's link. */
+    bool forwards = call->signature.kind == BROADCAST && !comm->one_gpu && comm->size > 2;
+    if (forwards || (is_staged_one_shot(flow) && flow->bytes > ipc->tuning.staged_one_shot_limit))
+        flow_cut_into_shares(flow, comm->size, RUN_BYTES);
+    size_t room =
+        comm->size == 1 ? MIB : round_down(comm->staging_bytes / slots_of(comm, flow), RUN_BYTES);
+    coll->prefetches = ipc->tuning.prefetches;
+    if (flow->own_lengths) {
+        coll->piece = (uint32_t)min_size(room, 8 * RUN_BYTES);
+        coll->channels = (uint8_t)comm->channels;
+        return true;
+    }
+    size_t iterations = divide_up(flow->bytes, comm->channels * room);
+    coll->piece =
+        (uint32_t)round_up(divide_up(flow->bytes, iterations * comm->channels), RUN_BYTES);
+    coll->channels = (uint8_t)min_size(divide_up(flow->bytes, coll->piece), comm->channels);
+    return true;
+}
+
+static struct estimate cost(const struct cuda_ipc *ipc, const struct call *call,
+                            const struct coll_work *coll) {
+    double sent = (ipc->comm.size - 1) * (double)call->bytes;
+    if (coll->flow.collectors.count > 0)
+        return (struct estimate){plan_microseconds(ipc, 3, 2 * sent / ipc->comm.size),
+                                 "pipelined two-shot"};
+    return (struct estimate){plan_microseconds(ipc, 2, sent),
+                             is_staged_one_shot(&coll->flow) ? "staged one-shot" : "pipelined"};
+}
+
+static size_t steps(const struct cuda_ipc *ipc, const struct call *call,
+                    const struct coll_work *coll) {
+    const struct flow *flow = &coll->flow;
+    size_t longest = flow->bytes;
+    for (int rank = 0; flow->own_lengths && rank < ipc->comm.size; rank++)
+        longest = max_size(longest, call->table[ipc->comm.size + rank].bytes);
+    size_t iterations = max_size(divide_up(longest, (size_t)coll->channels * coll->piece), 1);
+    /* One more step is for zero-copy: a peer's descriptor, or the closing step after this
+       rank's. */
+    return iterations + (flow->collectors.count > 0) + !is_staged_one_shot(flow);
+}
+
+/* The zcopy_desc, and then every rank's part_bases. */
+static size_t pack_args(const struct cuda_ipc *ipc, const struct call *call,
+                        const struct coll_work *coll, char *args) {
+    struct zcopy_desc desc;
+    size_t used = sizeof desc;
+    if (is_staged_one_shot(&coll->flow) ||
+        !call_zcopy_desc(call, &coll->flow, ipc->comm.rank, ipc->comm.size, &desc))
+        return 0;
+    memcpy(args, &desc, sizeof desc);
+    for (int rank = 0; rank < ipc->comm.size; rank++, used += sizeof(struct part_bases)) {
+        struct part_bases bases = call_bases(call, rank);
+        memcpy(args + used, &bases, sizeof bases);
+    }
+    return used;
+}
+
+static int choose_kernel(const struct coll_work *coll) {
+    int kernel = sum_kernel_for(coll);
+    if (!coll->is_aligned || (coll->flow.reduces && kernel == SUM_KERNELS))
+        return NO_LONE_KERNEL;
+    return coll->args_at ? SUM_KERNELS + 1 + kernel : kernel;
+}
+
+const struct algorithm pipelined_algorithm = {plan,
+                                              cost,
+                                              steps,
+                                              pack_args,
+                                              {SUM_KERNEL_NAMES("ipc_pipelined"),
+                                               "ipc_pipelined_move", SUM_KERNEL_NAMES("ipc_zcopy"),
+                                               "ipc_zcopy_move"},
+                                              choose_kernel};
