@@ -73,8 +73,9 @@ struct abort_page {
 
 /* What a communicator's kernels share on one rank, in zeroed GPU memory. */
 struct kernel_faults {
-    uint64_t calls;  /* collectives so far, as a JointCounter */
-    uint64_t failed; /* a wait has given up: nothing more is posted */
+    uint64_t calls;   /* collectives so far, as a JointCounter */
+    uint64_t reached; /* above `calls` while the rank waits to begin the next */
+    uint64_t failed;  /* a wait has given up: nothing more is posted */
     uint32_t claimed;
 };
 

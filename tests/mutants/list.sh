@@ -130,3 +130,7 @@ library_mutant 'pair buffers are not swapped' host conformance 'counts next to*'
     transports/shm/pair_buffers.c 'shm->pair_buffers_swapped = !shm->pair_buffers_swapped;' ''
 library_mutant 'a stopped peer may write after a failure' host failures 'late peer: stopped in an allreduce*' \
     transports/shm/zcopy.c 'else if (desc.recv_serial && call->recv_bytes > 0)' 'else if (false)'
+library_mutant 'a wide call does not wait for late peers' sim sharing 'late peers: a large*' \
+    transports/cuda_ipc/arrival.c 'ipc->last_wide_launch > PAUSE' 'ipc->last_wide_launch < 0'
+library_mutant 'a kernel stays in a green context that is too small' sim sharing 'green contexts*' \
+    src/device/cuda/launch.c 'return multiprocessors &&' 'return false &&'

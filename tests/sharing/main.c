@@ -4,7 +4,8 @@
 int main(int argc, char **argv) {
     static const struct test *const tables[] = {zcopy_tests,
 #ifdef HAVE_CUDA
-                                                colocated_tests, launch_tests, time_slice_tests,
+                                                arrival_tests, colocated_tests,
+                                                launch_tests,  time_slice_tests,
 #endif
                                                 NULL};
     return tests_main("sharing", tables, argc, argv);

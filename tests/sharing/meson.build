@@ -1,5 +1,5 @@
 sharing = executable('sharing', 'main.c', 'zcopy.c',
-                     have_cuda ? ['colocated.c', 'launch.c', 'time_slice.c'] : [],
+                     have_cuda ? ['arrival.c', 'colocated.c', 'launch.c', 'time_slice.c'] : [],
                      c_args: have_cuda ? '-DHAVE_CUDA' : [],
                      dependencies: [support_dep, dl])
 

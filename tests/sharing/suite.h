@@ -5,6 +5,7 @@
 #include "support/batch.h"
 #include "support/test.h"
 
-extern const struct test zcopy_tests[], colocated_tests[], launch_tests[], time_slice_tests[];
+extern const struct test zcopy_tests[], arrival_tests[], colocated_tests[], launch_tests[],
+    time_slice_tests[];
 
 #endif

@@ -103,6 +103,11 @@ struct largest_launch {
     char work[MAX_WORK_BYTES];
 };
 
+struct arrival_args {
+    struct dev_comm comm;
+    uint64_t longest_ns;
+};
+
 struct probe_args {
     struct dev_comm comm;
     size_t offset; /* in every rank's scratch */

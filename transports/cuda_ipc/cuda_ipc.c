@@ -64,7 +64,7 @@ static tutti_status ipc_submit(void *state, const struct call *calls, size_t cou
                                tutti_stream stream) {
     struct submission submission = {state, calls, count};
     return submission.ipc->colocated ? colocated_submit(&submission, stream)
-                                     : ipc_launch(&submission, 1, stream);
+                                     : arrival_launch(&submission, stream);
 }
 
 const struct transport cuda_ipc_transport = {

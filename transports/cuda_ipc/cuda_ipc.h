@@ -14,7 +14,7 @@ enum { MAX_KERNEL_SIZES = 4 };
 
 struct kernels {
     CUfunction lone[ALGORITHM_COUNT][MAX_LONE_KERNELS];
-    CUfunction upload, probe;
+    CUfunction upload, probe, arrival;
     struct sized_kernel pipes[MAX_KERNEL_SIZES + 1],
         batch[MAX_KERNEL_SIZES + 1]; /* rising, then empty */
     int blocks_per_sm;               /* the fewest of any kernel */
@@ -47,6 +47,7 @@ struct cuda_ipc {
     struct device *device;
     struct doorbell *host_doorbells;
     struct colocated_set *colocated; /* NULL unless ranks share this process and GPU */
+    int64_t last_wide_launch;        /* see arrival.c */
     struct largest_launch args;      /* of the launch being built */
 };
 
@@ -85,6 +86,9 @@ void batch_pack(const struct submission *submission, struct launch *launch, char
 
 /* submit.c. Launches one kernel for one rank, or for several colocated ranks. */
 tutti_status ipc_launch(const struct submission *submissions, int count, CUstream stream);
+
+/* arrival.c. The same for one rank, after a wait for late peers where that pays. */
+tutti_status arrival_launch(const struct submission *submission, CUstream stream);
 
 /* time_slice.c. time_slice_open is collective. Call time_slice_begin once nothing else can fail.
    time_slice_launch runs the launch in the rank's `args`. */

@@ -2,6 +2,7 @@
 
    `batch` can run any launch. The others compile one algorithm for one kind of call, which matters
    because a small call's latency is mostly its instruction count. */
+#include "arrival.cuh"
 #include "collectives.cuh"
 #include "pipes.cuh"
 
@@ -149,4 +150,9 @@ KERNEL(ipc_probe, probe_args, BLOCK_THREADS, BLOCKS_PER_SM) {
     await_earlier_kernels();
     if ((int)threadIdx.x < args.comm.size)
         store_flag((uint64_t *)(scratch_of(args.comm, (int)threadIdx.x) + args.offset), args.value);
+}
+
+KERNEL(ipc_arrival, arrival_args, BLOCK_THREADS, BLOCKS_PER_SM) {
+    await_earlier_kernels();
+    await_arrivals(args.comm, args.longest_ns);
 }

@@ -35,6 +35,7 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
     PIPE_WORK_SIZES(LOAD_PIPES)
     BATCH_WORK_SIZES(LOAD_BATCH)
     TRY(load(kernels, module, "ipc_upload", &kernels->upload));
+    TRY(load(kernels, module, "ipc_arrival", &kernels->arrival));
     TRY(load(kernels, module, "ipc_probe", &kernels->probe));
     TRY(cuda_may_start_early(kernels->probe, &kernels->start_early));
 done:

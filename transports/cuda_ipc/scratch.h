@@ -15,7 +15,7 @@ enum { MAX_PIPES = 128 };
 struct scratch_header {
     uint64_t probes[TUTTI_MAX_NODE_RANKS];
     struct kernel_faults faults;
-    char padding[488];
+    char padding[480];
 };
 
 /* Then come the two slots that the peer fills. */

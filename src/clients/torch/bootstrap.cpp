@@ -2,13 +2,9 @@
 #include "bootstrap.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <random>
-#include <set>
 #include <thread>
-
-#include <tutti/device.h>
 
 #include "clients/common/failure.h"
 #include "deadline.hpp"
@@ -18,8 +14,6 @@
 namespace tutti {
 namespace {
 
-/* A kernel that waits for a peer keeps that peer's computing off its blocks' processors. */
-constexpr int blocks_on_a_shared_gpu = 16;
 class StoreAllgather {
   public:
     explicit StoreAllgather(const BootstrapArgs &args) : args_(args) {}
@@ -180,12 +174,6 @@ tutti_comm *create_gpu_comm(const BootstrapArgs &args, int device) {
     StoreAllgather allgather(args);
     tutti_config config = config_of(args);
     config.hold_ms = CLIENT_HOLD_MS;
-    tutti_device_info info = TUTTI_DEVICE_INFO_INIT;
-    tutti_device_query(device, &info); /* after a failure, creation tells all ranks why */
-    std::vector<std::array<unsigned char, sizeof info.uuid>> gpus(args.size);
-    allgather.run(info.uuid, gpus.data(), sizeof info.uuid, args.timeout);
-    if (std::set(gpus.begin(), gpus.end()).size() < gpus.size())
-        config.max_blocks = blocks_on_a_shared_gpu;
     return allgather.create(nullptr, device, config);
 }
 
