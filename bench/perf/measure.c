@@ -73,6 +73,20 @@ static int64_t time_iterations(const struct loop_set *set, int iterations) {
     return elapsed;
 }
 
+/* NCCL connects in the first call that needs a connection. Under MPS, more calls queued behind that
+   one can keep the peers' kernels from starting, for good. So it runs alone, even with -w 0. */
+static void warm_up(const struct loop_set *set, const struct backend *backend) {
+    int iterations = options.warmup_iterations;
+    if (backend->nccl_version || (device.is_gpu && iterations > 1)) {
+        loop_set_issue(set, 1);
+        loop_set_check(set);
+        job.barrier();
+        iterations--;
+    }
+    loop_set_issue(set, iterations);
+    loop_set_check(set);
+}
+
 struct timing measure_time(const struct backend *backend, struct call call, int iterations) {
     /* On a GPU each timing starts where the last one stopped, so that even short ones pass through
        more memory than its cache holds. */
@@ -85,8 +99,7 @@ struct timing measure_time(const struct backend *backend, struct call call, int 
     timeout_start(backend->name, backend->setting);
     job.barrier();
     loop_set_open(&set, &loop);
-    loop_set_issue(&set, options.warmup_iterations);
-    loop_set_check(&set);
+    warm_up(&set, backend);
     int64_t matmul = 0;
     int64_t elapsed = options.matmul_side ? time_beside_matmul(&set, iterations, &matmul)
                                           : time_iterations(&set, iterations);

@@ -31,7 +31,7 @@ test_every_collective_that_nccl_has() {
 
 test_an_iteration_is_one_group() {
     exits 0 "${perf[@]}" all_reduce -w 0 -c 0 -n 3 -m 2
-    same "$(grep -c '^NCCL group$' "$err")" 6
+    same "$(grep -c '^NCCL group$' "$err")" 8 # with one that connects, for each placement
 }
 
 test_each_setting_gets_a_communicator() {
@@ -72,8 +72,9 @@ test_cases_share_their_communicators() {
 test_matrix_products_beside_the_calls() {
     LD_LIBRARY_PATH+=:$cublas_folder exits 0 "${perf[@]}" all_reduce --ranks 2 --matmul 16 -n 3 \
         -w 0 --in-place 0 -J "$work/products"
-    # On each rank: one at the start, and for each library three timed and one checked.
-    same "$(grep -c '^gemm 16$' "$err")" 18
+    # On each rank: one at the start, one as NCCL connects, and for each library three timed and
+    # one checked.
+    same "$(grep -c '^gemm 16$' "$err")" 20
     prints '^# Products, out-of-place : .* beside tutti, .* beside nccl, ratio'
     json_has "$work/products" 'j["results"][0]["out_of_place"]["matmul_time"] > 0' \
         'j["results"][0]["peer"]["out_of_place"]["matmul_time"] > 0'
