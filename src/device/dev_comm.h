@@ -46,28 +46,31 @@ struct channel_counters {
 
 /* How far a block has come, which it saves when it pauses. */
 struct channel_progress {
+    uint64_t hash;
     uint32_t call;       /* of the launch */
-    uint32_t waits;      /* that it has passed in this call */
+    uint32_t waits;      /* that it had passed in this call */
     uint32_t zcopy_wait; /* the one, from 1, in which a peer offered zero-copy */
     uint8_t channel;
+    bool is_first; /* of the call's channels */
     bool offered_zcopy;
 };
 
-/* What ranks tell each other before a call's data. A call exchanges at most one of each kind. */
+/* What a rank tells each peer before a call's data. */
 struct preamble {
     uint64_t words[4];
 };
 
-enum preamble_kind { PREAMBLE_VALUES, PREAMBLE_BUFFERS, PREAMBLE_KINDS };
+/* A channel has a preamble for each rank in these rows. A paused block reads those that it has kept
+   again, since the peers may have gone on. */
+enum { EVEN_PREAMBLES, ODD_PREAMBLES, KEPT_VALUES, KEPT_BUFFERS, PREAMBLE_ROWS };
 
-/* Followed by preambles[2 + PREAMBLE_KINDS][ranks]: those of odd and even steps, and those that a
-   paused block will read again. */
+/* Followed by its preambles. */
 struct channel_header {
     uint64_t flags[2][TUTTI_MAX_NODE_RANKS];
     struct channel_progress paused_at; /* of the block with this channel's number */
     uint64_t paused_calls, paused_grid_barriers;
     uint64_t access; /* see cuda/peer_access.cuh */
-    char padding[88];
+    char padding[80];
 };
 
 static_assert(sizeof(struct channel_counters) % PACK_ROW_BYTES == 0 &&
@@ -100,7 +103,7 @@ struct dev_comm {
 /* Sets the offsets, once the channels, packets and staging_bytes are known. `packets` is a multiple
    of PACK_ROW_BYTES, which keeps the buffers aligned. Returns where the channels end. */
 static inline size_t dev_comm_lay_out(struct dev_comm *comm) {
-    size_t preambles = (2 + PREAMBLE_KINDS) * (size_t)comm->size * sizeof(struct preamble);
+    size_t preambles = PREAMBLE_ROWS * (size_t)comm->size * sizeof(struct preamble);
     comm->header_bytes = (uint32_t)(sizeof(struct channel_header) + preambles);
     size_t headers = sizeof(struct channel_counters) + (size_t)comm->channels * comm->header_bytes;
     comm->packets_offset = (uint32_t)(headers + -headers % PACK_ROW_BYTES);

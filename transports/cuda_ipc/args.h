@@ -44,7 +44,8 @@ struct coll_work {
     /* Offsets in the launch's work buffer, or 0: of the extents, and of the algorithm's own
        arguments. */
     uint32_t table_at, args_at;
-    uint16_t threads; /* that a block needs in a kernel for this call alone */
+    uint16_t packet_piece; /* if the lengths turn out to be short enough for one_shot_move */
+    uint16_t threads;      /* that a block needs in a kernel for this call alone */
     /* A block fetches its next inputs while it waits for flags. That gains a tenth where blocks are
        too few to keep the GPU's memory busy, and loses as much where they are not. */
     bool prefetches;

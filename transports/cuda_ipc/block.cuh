@@ -9,8 +9,18 @@ struct Shared {
     /* A batch kernel's copy of its arguments, which it could otherwise read only by slow, generic
        loads. */
     struct launch launch;
-    coll_work window[32];
-    uint64_t scalars[TUTTI_MAX_NODE_RANKS]; /* of a scaled sum, by rank */
+    const char *work;
+    uint32_t block;
+    coll_work window[24];
+    /* The collective that it is running. */
+    struct {
+        coll_work coll;
+        const extent *table;
+        const char *args;
+        uint32_t part;
+        size_t longest;
+    } current;
+    uint64_t values[TUTTI_MAX_NODE_RANKS]; /* by rank: its scalar, or its longest extent */
     alignas(PACK_BYTES) char algorithm[8 << 10];
 };
 

@@ -35,15 +35,16 @@ DEVICE int bytes_at(extent whole, size_t from, uint32_t most) {
     return (int)extent_part(whole, from, most).bytes;
 }
 
+/* References, so that a batch kernel can leave all this in shared memory. */
 struct CollTask {
     const dev_comm &comm;
     const coll_work &coll;
     const struct flow &flow;
-    const extent *table;
-    const char *args; /* from the algorithm's pack_args, or NULL */
+    const extent *const &table;
+    const char *const &args; /* from the algorithm's pack_args, or NULL */
     Channel &channel;
-    uint32_t part;  /* which of the collective's channels this is */
-    size_t longest; /* extent between any two ranks */
+    const uint32_t &part;  /* which of the collective's channels this is */
+    const size_t &longest; /* extent between any two ranks */
 
     DEVICE bool is_in(rank_range range) const {
         return range_holds(range, comm.rank, comm.size);

@@ -10,44 +10,52 @@
 DEVICE void exchange_scalars(const CollTask &task) {
     const scalar &own = task.coll.scalar;
     auto write = [&](int) {
-        uint4 read = own.address
-                         ? load_pack((const char *)own.address, element_bytes(task.flow.type))
-                         : uint4{};
-        return preamble{{own.bits | bit_cast<ulonglong2>(read).x}};
+        return own.address ? load_pack((const char *)own.address, element_bytes(task.flow.type))
+                           : bit_cast<uint4>(ulonglong2{own.bits, 0});
     };
-    preamble theirs;
-    if (!task.channel.exchange(PREAMBLE_VALUES, write, theirs))
+    uint4 theirs;
+    if (!task.channel.exchange(write, theirs))
         return;
     if (Channel::partner() < task.comm.size)
-        transport_shared<Shared>().scalars[Channel::partner()] = theirs.words[0];
+        transport_shared<Shared>().values[Channel::partner()] = bit_cast<ulonglong2>(theirs).x;
     __syncthreads();
 }
 
-/* Checks each pair's length, and finds the longest of all. */
-DEVICE void exchange_lengths(CollTask &task) {
-    uint64_t *longest = transport_shared<Shared>().scalars;
-    auto write = [&](int rank) { return preamble{{task.outgoing(rank).bytes, task.flow.bytes}}; };
-    preamble theirs;
-    if (!task.channel.exchange(PREAMBLE_VALUES, write, theirs))
+/* Checks each pair's length, and finds the longest of all, which chooses the algorithm. */
+DEVICE void exchange_lengths(const CollTask &task) {
+    Shared &shared = transport_shared<Shared>();
+    auto write = [&](int rank) {
+        return bit_cast<uint4>(ulonglong2{task.outgoing(rank).bytes, task.flow.bytes});
+    };
+    uint4 theirs;
+    if (!task.channel.exchange(write, theirs))
         return;
     bool ok = true;
     if (int rank = Channel::partner(); rank < task.comm.size) {
-        size_t sent = theirs.words[0], expected = task.incoming(rank).bytes;
-        longest[rank] = theirs.words[1];
+        size_t sent = bit_cast<ulonglong2>(theirs).x, expected = task.incoming(rank).bytes;
+        shared.values[rank] = bit_cast<ulonglong2>(theirs).y;
         if (!(ok = sent == expected))
             report_fault(task.comm, task.channel.call(), FAULT_LENGTH, rank, sent, expected);
     }
-    task.channel.holds_for_all(ok);
-    for (int rank = 0; rank < task.comm.size; rank++)
-        task.longest = longest[rank] > task.longest ? longest[rank] : task.longest;
+    if (task.channel.holds_for_all(ok) && threadIdx.x == 0) {
+        auto &[coll, table, args, part, longest] = shared.current;
+        for (int rank = 0; rank < task.comm.size; rank++)
+            longest = shared.values[rank] > longest ? shared.values[rank] : longest;
+        if (longest <= (size_t)coll.channels * coll.packet_piece) {
+            coll.algorithm = ALGORITHM_one_shot_move;
+            coll.piece = coll.packet_piece;
+        }
+    }
+    __syncthreads();
 }
 
-DEVICE void run_task(CollTask task) {
+DEVICE void run_task(const CollTask &task) {
     if (task.flow.own_lengths)
         exchange_lengths(task);
     else if (task.flow.op == OP_SCALED_SUM)
         exchange_scalars(task);
-    if (task.channel.stopped)
+    if (task.channel.stopped ||
+        (task.flow.own_lengths && (size_t)task.part * task.coll.piece >= task.longest))
         return;
     switch (task.coll.algorithm) {
 #define ALGORITHM_CASE(name, Class)                                                                \
@@ -72,34 +80,48 @@ DEVICE void load_window(const launch &launch, const char *work, unsigned first) 
                    count * sizeof(coll_work));
 }
 
-/* Any collectives, of which the first window is loaded. False if it stopped before the end. */
-DEVICE bool run_colls(const launch &launch, unsigned block, const char *work) {
-    const dev_comm &comm = launch.comm;
-    Channel channel(comm, false);
-    channel.open({block, launch.coll_blocks, launch.colls, launch.advance});
+DEVICE void make_current(const coll_work &coll, uint32_t part) {
+    Shared &shared = transport_shared<Shared>();
+    copy_to_shared(&shared.current.coll, &coll, sizeof coll);
+    if (Channel::partner() > 0)
+        return;
+    shared.current.table = coll.table_at ? (const extent *)(shared.work + coll.table_at) : nullptr;
+    shared.current.args = coll.args_at ? shared.work + coll.args_at : nullptr;
+    shared.current.part = part;
+    shared.current.longest = coll.flow.bytes;
+}
+
+/* The collectives of the launch in shared memory, whose first window is loaded. False if it stopped
+   before the end. */
+DEVICE bool run_colls() {
+    Shared &shared = transport_shared<Shared>();
+    const launch &launch = shared.launch;
+    Channel channel(launch.comm);
+    channel.open({shared.block, launch.coll_blocks, launch.colls, launch.advance});
+    unsigned index = channel.first_call();
 #pragma unroll 1
-    for (unsigned first = 0, index;
-         (index = channel.next_call()) < launch.colls && !channel.stopped;) {
-        if (index - first >= WINDOW) {
+    for (bool is_first = true; index < launch.colls && !channel.stopped;
+         index++, is_first = false) {
+        if (index >= WINDOW && (is_first || index % WINDOW == 0)) {
             __syncthreads();
-            load_window(launch, work, first = index);
+            load_window(launch, shared.work, index - index % WINDOW);
             __syncthreads();
         }
-        const coll_work &coll = transport_shared<Shared>().window[index - first];
-        uint32_t part = block - coll.first_block + (block < coll.first_block ? comm.channels : 0);
-        channel.begin_call(coll.hash, part == 0);
-        if ((!coll.after_earlier || channel.grid_barrier(block, launch.coll_blocks)) &&
-            part < coll.channels) {
-            run_task({comm, coll, coll.flow,
-                      coll.table_at ? (const extent *)(work + coll.table_at) : nullptr,
-                      coll.args_at ? work + coll.args_at : nullptr, channel, part,
-                      coll.flow.bytes});
-            __syncthreads(); /* its last reads come before the next collective's writes */
-        }
-        if (!channel.stopped)
-            channel.end_call();
+        const coll_work &next = shared.window[index % WINDOW];
+        uint32_t part = shared.block - next.first_block;
+        part += shared.block < next.first_block ? launch.comm.channels : 0;
+        if (part >= next.channels && !next.after_earlier)
+            continue;
+        __syncthreads(); /* the last collective's final reads come before this one's writes */
+        make_current(next, part);
+        channel.begin_call(index, next.hash, part == 0);
+        __syncthreads();
+        const auto &[coll, table, args, own_part, longest] = shared.current;
+        if ((!coll.after_earlier || channel.grid_barrier(shared.block, launch.coll_blocks)) &&
+            own_part < coll.channels)
+            run_task({launch.comm, coll, coll.flow, table, args, channel, own_part, longest});
     }
-    return channel.close(block);
+    return channel.close(shared.block);
 }
 
 /* A launch of one collective that has no table and no preamble. The caller sets the fields of
@@ -108,12 +130,14 @@ template <class Algorithm>
 DEVICE void run_alone(const launch &launch, coll_work coll, const char *args = nullptr) {
     const dev_comm comm = without_doorbells(launch.comm);
     coll.flow.own_lengths = false;
-    Channel channel(comm, true);
+    const extent *table = nullptr;
+    const uint32_t part = blockIdx.x;
+    channel_progress progress;
+    Channel channel(comm, progress);
     await_earlier_kernels();
-    Algorithm algorithm(
-        {comm, coll, coll.flow, nullptr, args, channel, blockIdx.x, coll.flow.bytes});
+    Algorithm algorithm({comm, coll, coll.flow, table, args, channel, part, coll.flow.bytes});
     channel.open({blockIdx.x, coll.channels, 1, coll.channels});
-    channel.begin_call(coll.hash, blockIdx.x == 0);
+    channel.begin_call(0, coll.hash, part == 0);
     if (!channel.stopped)
         algorithm.run();
     channel.close(blockIdx.x);

@@ -116,15 +116,18 @@ DEVICE_COLD void run_batch(const launch *own, const char *work) {
         own = (const launch *)(work + own->work_bytes);
         work = (const char *)(own + 1);
     }
-    launch &launch = transport_shared<Shared>().launch;
-    copy_to_shared(&launch, own, sizeof launch);
+    Shared &shared = transport_shared<Shared>();
+    const launch &launch = shared.launch;
+    copy_to_shared(&shared.launch, own, sizeof launch);
     load_window(*own, work, 0);
+    shared.work = work;
+    shared.block = block;
     __syncthreads();
     await_earlier_kernels();
     if (launch.comm.doorbells)
         begin_attempt(launch.comm, block);
     bool finished = block < launch.coll_blocks
-                        ? run_colls(launch, block, work)
+                        ? run_colls()
                         : run_pipes(launch.comm, launch, block - launch.coll_blocks, work);
     if (launch.comm.doorbells)
         end_attempt(launch.comm, launch.blocks, finished);

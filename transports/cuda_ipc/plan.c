@@ -28,11 +28,9 @@ enum { MAX_PIPES_PER_PAIR = 16, MAX_PIPES_ALONE = 4 };
 
 /* Beside a step of this size, its exchange of flags is short. */
 #define MAX_STAGING_BYTES (512 * KIB)
-/* One pack for each thread of a block. */
-#define BLOCK_DATA ((size_t)BLOCK_THREADS * PACK_BYTES)
 /* A multiprocessor puts about this much in the time of a trip, so a call is spread further only if
    each channel has more. The other channels stay free for the rest of a group. */
-#define CHANNEL_PUTS (8 * KIB)
+#define CHANNEL_PUTS (16 * KIB)
 
 #define ALGORITHM_ROW(name, Class) &name##_algorithm,
 const struct algorithm *const algorithms[ALGORITHM_COUNT] = {ALGORITHMS(ALGORITHM_ROW)};
@@ -55,9 +53,9 @@ static void size_packets(struct cuda_ipc *ipc, const struct settings *settings) 
         return;
     comm->packets = (ranks <= MAX_PACKET_RANKS ? 2 * ranks : 1) * BLOCK_THREADS;
     tuning->one_shot_limit = setting_or(settings->one_shot_limit, SIZE_MAX);
-    tuning->two_shot_above = tuning->is_time_sliced
-                                 ? SIZE_MAX
-                                 : break_even(ipc, tuning->step_us / (comm->one_gpu ? 4 : 2));
+    tuning->two_shot_above = tuning->is_time_sliced ? SIZE_MAX
+                             : comm->one_gpu        ? 4 * MIB / (ranks * ranks)
+                                                    : break_even(ipc, tuning->step_us / 2);
 }
 
 static size_t staged_break_even(const struct cuda_ipc *ipc, const struct topology *topology) {
@@ -132,13 +130,13 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
 bool plan_packets(const struct cuda_ipc *ipc, struct coll_work *coll, size_t bytes, size_t rows,
                   size_t copies) {
     const struct dev_comm *comm = &ipc->comm;
-    const size_t line = 128, warp = PACK_ROW_BYTES / PACK_BYTES;
-    size_t most = round_down(BLOCK_DATA / rows, line);
+    const size_t warp = PACK_ROW_BYTES / PACK_BYTES;
+    size_t most = largest_packet_piece(rows);
     if (bytes > most * comm->channels)
         return false;
-    size_t piece =
-        max_size(divide_up(bytes, comm->channels), min_size(CHANNEL_PUTS / copies, bytes));
-    piece = max_size(min_size(round_up(piece, line), most), line);
+    size_t piece = max_size(divide_up(bytes, comm->channels),
+                            min_size(CHANNEL_PUTS / max_size(copies, 4), bytes));
+    piece = max_size(min_size(round_up(piece, LINE_BYTES), most), LINE_BYTES);
     coll->piece = (uint32_t)piece;
     coll->channels = (uint8_t)max_size(divide_up(bytes, piece), 1);
     /* The threads for the flags get a warp of their own, if there is room. */

@@ -8,31 +8,48 @@
 template <int count> struct Packs { uint4 at[count]; };
 
 DEVICE const uint64_t &scalar_of(int rank) {
-    return transport_shared<Shared>().scalars[rank];
+    return transport_shared<Shared>().values[rank];
 }
 
-/* Reduces `rows` of `width` inputs. Each result replaces its row's last pack, and the odd packs are
-   returned. A kernel has one copy of this, which is most of its code. */
-DEVICE_COLD Packs<COPY_PACKS / 2> reduce_any(Packs<COPY_PACKS> inputs, int rows, int width,
-                                             int ranks, tutti_type type, tutti_op op) {
-    with_type(type, [&](auto constant) {
-#pragma unroll 1
-        for (int row = 0; row < rows; row++) {
-            Accumulator<decltype(constant)::value, uint4> sum;
-#pragma unroll 1
-            for (int rank = 0; rank < width; rank++) {
-                if (rank < ranks)
-                    sum.add(rank, op, inputs.at[0], scalar_of(rank));
+/* Bytes need more registers for their sums than are left, and take two passes. */
+template <tutti_type type>
+DEVICE uint4 reduce_typed(Packs<MAX_PACKET_RANKS> &inputs, int ranks, tutti_op op) {
+    if constexpr (sizeof(typename Format<type>::Bits) > 1) {
+        Accumulator<type, uint4> sum;
+        for_each_pack(inputs.at, ranks,
+                      [&](int rank, uint4 pack) { sum.add(rank, op, pack, scalar_of(rank)); });
+        return sum.finish(op, ranks);
+    } else {
+        uint2 halves[2][MAX_PACKET_RANKS], result[2] = {};
 #pragma unroll
-                for (int i = 1; i < COPY_PACKS; i++)
-                    inputs.at[i - 1] = inputs.at[i];
-            }
-            inputs.at[COPY_PACKS - 1] = sum.finish(op, ranks);
+        for (int i = 0; i < MAX_PACKET_RANKS; i++) {
+            halves[0][i] = {inputs.at[i].x, inputs.at[i].y};
+            halves[1][i] = {inputs.at[i].z, inputs.at[i].w};
         }
-    });
-    return {{inputs.at[1], inputs.at[3], inputs.at[5], inputs.at[7]}};
+#pragma unroll 1
+        for (int pass = 0; pass < 2; pass++) {
+            Accumulator<type, uint2> sum;
+            for_each_pack(halves[0], ranks,
+                          [&](int rank, uint2 half) { sum.add(rank, op, half, scalar_of(rank)); });
+            result[0] = result[1];
+            result[1] = sum.finish(op, ranks);
+            memcpy(halves[0], halves[1], sizeof halves[0]);
+        }
+        return bit_cast<uint4>(result);
+    }
 }
 
+/* A kernel has one copy of this, which is much of its code. */
+DEVICE_COLD uint4 reduce_any(Packs<MAX_PACKET_RANKS> inputs, int ranks, tutti_type type,
+                             tutti_op op) {
+    uint4 result = {};
+    with_type(type, [&](auto constant) {
+        result = reduce_typed<decltype(constant)::value>(inputs, ranks, op);
+    });
+    return result;
+}
+
+/* Of at least two ranks. */
 template <tutti_type type, int rows, int width>
 DEVICE Packs<rows> sum_rows(const Packs<rows * width> &inputs, int ranks, tutti_op op) {
     Packs<rows> results;
@@ -48,27 +65,10 @@ DEVICE Packs<rows> sum_rows(const Packs<rows * width> &inputs, int ranks, tutti_
     return results;
 }
 
-/* There are at least two ranks. */
-template <class Traits, int rows, int width>
-DEVICE Packs<rows> reduce_rows(const Packs<rows * width> &inputs, int ranks, tutti_type type,
-                               tutti_op op) {
-    if constexpr (!Traits::any_type) {
-        return sum_rows<Traits::type, rows, width>(inputs, ranks, op);
-    } else {
-#define SUM_ROWS(specialised, name)                                                                \
-    if (op == TUTTI_SUM && type == specialised)                                                    \
-        return sum_rows<specialised, rows, width>(inputs, ranks, TUTTI_SUM);
-        SPECIALISED_TYPES(SUM_ROWS)
-        const Packs<COPY_PACKS / 2> all = reduce_any(inputs, rows, width, ranks, type, op);
-        Packs<rows> results;
-#pragma unroll
-        for (int row = 0; row < rows; row++)
-            results.at[row] = all.at[(row + 1) * width / 2 - 1];
-        return results;
-    }
-}
-
 template <class Traits>
 DEVICE uint4 reduce_inputs(const Packs<Traits::ranks> &inputs, int ranks, const flow &flow) {
-    return reduce_rows<Traits, 1, Traits::ranks>(inputs, ranks, flow.type, flow.op).at[0];
+    if constexpr (Traits::any_type)
+        return reduce_any(inputs, ranks, flow.type, flow.op);
+    else
+        return sum_rows<Traits::type, 1, Traits::ranks>(inputs, ranks, flow.op).at[0];
 }

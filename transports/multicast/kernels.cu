@@ -76,9 +76,10 @@ DEVICE void run_call(const coll_work &coll) {
     if (Channel::partner() == 0 && load_flag(&comm.abort_page->aborted))
         store_flag(&comm.faults->failed, 1);
     __syncthreads();
-    Channel channel(comm, true);
+    channel_progress progress;
+    Channel channel(comm, progress);
     channel.open({blockIdx.x, gridDim.x, 1, 0});
-    channel.begin_call(coll.hash, blockIdx.x == 0);
+    channel.begin_call(0, coll.hash, blockIdx.x == 0);
     if (!channel.stopped)
         run_coll(coll, channel);
     channel.close(blockIdx.x);

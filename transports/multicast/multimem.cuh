@@ -33,10 +33,10 @@ template <class Work> DEVICE void with_reduction(reduction which, Work work) {
     }
 }
 
-template <class Pack> DEVICE void store_unaligned(char *to, Pack pack, int available) {
+template <class Pack> DEVICE void store_padded(char *to, Pack pack, int available) {
     uint4 padded = {};
     memcpy(&padded, &pack, sizeof pack);
-    store_words(to, padded, available);
+    store_unaligned(to, padded, available);
 }
 
 template <class Pack>
@@ -47,7 +47,7 @@ DEVICE void deliver(bool broadcasts, const Chunk &chunk, size_t at, Pack pack) {
     else if (left >= sizeof(Pack) && is_aligned(chunk.to, sizeof(Pack)))
         *(Pack *)(chunk.to + at) = pack;
     else
-        store_unaligned(chunk.to + at, pack, (int)(left < sizeof(Pack) ? left : sizeof(Pack)));
+        store_padded(chunk.to + at, pack, (int)(left < sizeof(Pack) ? left : sizeof(Pack)));
 }
 
 /* Each thread has several loads in flight before its first store, to cover the trip through the

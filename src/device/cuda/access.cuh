@@ -75,23 +75,33 @@ DEVICE uint4 load_pack(const char *from, int available) {
     return finish_load(start_load(from, available), from);
 }
 
-/* In aligned words, and single bytes at both ends. */
-DEVICE_COLD void store_words(char *to, uint4 pack, int available) {
-    const uint32_t words[] = {0, pack.x, pack.y, pack.z, pack.w, 0};
-    int skew = (int)skew_of(to), end = skew + (available < 16 ? available : 16);
-    to -= skew;
-#pragma unroll
-    for (int at = 0; at < 20; at += 4) {
-        uint32_t word =
-            skew ? word_between(words[at / 4], words[at / 4 + 1], 4 - skew) : words[at / 4 + 1];
-        if (at >= skew && at + 4 <= end) {
-            *(uint32_t *)(to + at) = word;
-        } else if (at < end) {
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                if (at + i >= skew && at + i < end)
-                    to[at + i] = (char)(word >> 8 * i);
-        }
+/* A whole pack, in aligned words and what is left at both ends. */
+DEVICE void store_words(char *to, uint4 pack) {
+    unsigned head = -skew_of(to) % 4;
+    const uint4 rest = shifted({pack, 0}, head);
+    uint32_t *words = (uint32_t *)(to + head);
+    if (head & 1)
+        to[0] = (char)pack.x;
+    if (head & 2)
+        ((uint16_t *)words)[-1] = (uint16_t)(pack.x >> (head & 1) * 8);
+    words[0] = rest.x;
+    words[1] = rest.y;
+    words[2] = rest.z;
+    if (head == 0)
+        words[3] = rest.w;
+    if (head == 1 || head == 2)
+        ((uint16_t *)words)[6] = (uint16_t)rest.w;
+    if (head & 1)
+        to[15] = (char)(pack.w >> 24);
+}
+
+DEVICE_COLD void store_unaligned(char *to, uint4 pack, int available) {
+    if (available >= 16)
+        return store_words(to, pack);
+#pragma unroll 1
+    for (int i = 0; i < available; i++) {
+        to[i] = (char)pack.x;
+        pack = shifted({pack, 0}, 1);
     }
 }
 
@@ -99,7 +109,7 @@ template <bool aligned = false> DEVICE void store_pack(char *to, uint4 pack, int
     if (available >= 16 && (aligned || is_aligned(to, 16)))
         store_streaming((uint4 *)to, pack);
     else if (!aligned && available > 0)
-        store_words(to, pack, available);
+        store_unaligned(to, pack, available);
 }
 
 /* Each lane stores the aligned pack in which its own begins, and takes the start of it from the
@@ -123,7 +133,7 @@ DEVICE_COLD void store_unaligned_row(char *to, uint4 pack) {
     if (lane > 0)
         store_streaming((uint4 *)(to - ahead), shifted(window, (16 - ahead) % 4));
     if (lane == 0 || lane == WARP - 1)
-        store_words(to, pack, 16);
+        store_words(to, pack);
 }
 
 /* The whole warp stores a row, of which each lane holds a pack. `to` and `available` are the
@@ -138,8 +148,8 @@ template <bool aligned = false> DEVICE void store_row(char *to, uint4 pack, int 
 
 /* Passes `take` the first `count` of a batch. Rotating the registers lets the loop stay rolled,
    which keeps the code small. */
-template <int size, class Take>
-DEVICE void for_each_pack(uint4 (&batch)[size], int count, Take take) {
+template <class Pack, int size, class Take>
+DEVICE void for_each_pack(Pack (&batch)[size], int count, Take take) {
 #pragma unroll 1
     for (int i = 0; i < count; i++) {
         take(i, batch[0]);
@@ -159,29 +169,35 @@ DEVICE void start_rows(PackLoad (&loads)[rows], const char *from, int bytes) {
     }
 }
 
-template <int packs>
-DEVICE_COLD void warp_copy_unaligned(char *to, Memory to_kind, const char *from, int bytes,
-                                     char *also) {
-    constexpr int row = WARP * sizeof(uint4);
-    PackLoad loads[packs];
-    uint4 values[packs];
-    start_rows<false>(loads, from, bytes);
+/* One warp stores aligned packs, which it loads in words. The bytes before and after them go one to
+   a lane. The loads pass through L1, which the block's last acquire has emptied. */
+DEVICE_COLD void warp_copy_unaligned(char *to, Memory to_kind, const char *from, int bytes) {
+    constexpr int ROWS = 4, row = WARP * sizeof(uint4);
+    int lane = thread_in_warp(), head = (int)(-(uintptr_t)to % 16);
+    unsigned skew = skew_of(from + head);
+    /* A pack's last word must end within the source. */
+    int room = bytes - head - (int)(-skew % 4), end = head + (room > 0 ? room & -16 : 0);
+    bool has_head = lane < head && lane < bytes, has_tail = end + lane < bytes;
+    char first = has_head ? from[lane] : 0, last = has_tail ? from[end + lane] : 0;
+#pragma unroll 1
+    for (int at = head + lane * (int)sizeof(uint4); at < end; at += ROWS * row) {
+        const uint32_t *words = (const uint32_t *)(from + at - skew);
+        PackLoad loads[ROWS] = {};
 #pragma unroll
-    for (int i = 0; i < packs; i++) {
-        int at = i * row + thread_in_warp() * (int)sizeof(uint4);
-        values[i] = finish_load(loads[i], from);
-        if (to_kind == SCRATCH && at < bytes)
-            store_scratch((uint4 *)(to + at), values[i]);
+        for (int i = 0; i < ROWS; i++, words += row / 4)
+            if (at + i * row < end)
+                loads[i] = {{words[0], words[1], words[2], words[3]}, skew ? words[4] : 0};
+#pragma unroll
+        for (int i = 0; i < ROWS; i++)
+            if (at + i * row < end)
+                to_kind == SCRATCH
+                    ? store_scratch((uint4 *)(to + at + i * row), shifted(loads[i], skew))
+                    : store_streaming((uint4 *)(to + at + i * row), shifted(loads[i], skew));
     }
-    int rows = to_kind == SCRATCH && !also ? 0
-               : bytes < packs * row       ? (bytes + row - 1) / row
-                                           : packs;
-    for_each_pack(values, rows, [&](int i, uint4 value) {
-        if (to_kind == USER_MEMORY)
-            store_row(to + i * row, value, bytes - i * row);
-        if (also)
-            store_row(also + i * row, value, bytes - i * row);
-    });
+    if (has_head)
+        to[lane] = first;
+    if (has_tail)
+        to[end + lane] = last;
 }
 
 /* One warp copies `bytes`, up to `packs` for each of its threads, with all the loads in flight
@@ -191,10 +207,15 @@ template <int packs, bool aligned = false>
 DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_kind, int bytes,
                       char *also = nullptr) {
     constexpr int row = WARP * sizeof(uint4);
-    if constexpr (!aligned)
-        if (!is_aligned(to, 16) || !is_aligned(from, 16) || !is_aligned(also, 16) ||
-            (bytes < packs * row && bytes % 16 != 0))
-            return warp_copy_unaligned<packs>(to, to_kind, from, bytes, also);
+    if constexpr (!aligned) {
+        bytes = bytes < packs * row ? bytes : packs * row;
+        if (((uintptr_t)to | (uintptr_t)from | (uintptr_t)also | (unsigned)bytes) % 16 != 0) {
+            warp_copy_unaligned(to, to_kind, from, bytes);
+            if (also)
+                warp_copy_unaligned(also, USER_MEMORY, from, bytes);
+            return;
+        }
+    }
     int start = thread_in_warp() * (int)sizeof(uint4);
     uint4 values[packs] = {};
     auto each = [&](auto access) {

@@ -28,17 +28,22 @@ struct Grid {
 
 class Channel {
     /* How often `take` polls all its packets at once, before it waits for them one by one. */
-    static constexpr unsigned QUICK_POLLS = 16;
+    static constexpr unsigned QUICK_POLLS = 256;
 
     const dev_comm &comm;
     const bool is_lone; /* its kernel runs one call, and never pauses */
-    uint64_t hash = 0;
-    channel_progress at = {};
+    /* A lone kernel's compiler makes constants of most of this. Any other keeps it in shared
+       memory, since a register that spills costs the block a trip of 2 KiB to L2. */
+    channel_progress &at;
     char *packets = nullptr; /* of this step, in rank 0's scratch; their markers follow */
-    uint32_t number = 0;     /* of the current step */
     uint32_t waits = 0;      /* passed in this call; behind at.waits while it replays */
-    bool replaying = false, has_stepped = false, is_first = false, partner_is_zcopy = false;
+    uint32_t number : 8;     /* of the current step */
+    uint32_t replaying : 1, has_stepped : 1, partner_is_zcopy : 1;
 
+  public:
+    uint32_t stopped : 1; /* by a failure, or to pause; the same in all threads */
+
+  private:
     DEVICE channel_header *header_of(int rank, unsigned channel) const {
         return (channel_header *)(scratch_of(comm, rank) +
                                   (sizeof(channel_counters) + channel * comm.header_bytes));
@@ -65,7 +70,8 @@ class Channel {
     }
 
     DEVICE void post_flag(uint64_t bits) const {
-        store_flag(&header(partner())->flags[number % 2][comm.rank], FLAG_OF(hash, number) | bits);
+        store_flag(&header(partner())->flags[number % 2][comm.rank],
+                   FLAG_OF(at.hash, number) | bits);
     }
 
     DEVICE bool await_flag() {
@@ -78,8 +84,8 @@ class Channel {
         /* Reads of the abort page queue up on PCIe, so only the first channel makes them before it
            pauses. That is enough: the control thread keeps ringing after a failure, and a peer
            leaves only between collectives. */
-        bool ok = wait_until(comm, call(), partner(), arrived, !is_first && !replaying);
-        partner_is_zcopy = flag & FLAG_ZCOPY;
+        bool ok = wait_until(comm, call(), partner(), arrived, !at.is_first && !replaying);
+        partner_is_zcopy = (flag & FLAG_ZCOPY) != 0;
         return ok && check_flag(comm, call(), partner(), flag);
     }
 
@@ -114,7 +120,7 @@ class Channel {
         if (!holds_for_all(ok))
             return false;
         replaying = false;
-        at.waits = ++waits;
+        waits++;
         return true;
     }
 
@@ -130,6 +136,15 @@ class Channel {
         return true;
     }
 
+    /* Keeps what the partner has sent for later attempts, or recalls it. */
+    template <class Value> DEVICE void keep(unsigned row, Value &value) const {
+        Value &kept = *(Value *)&preambles(comm.rank, row)[partner()];
+        if (replaying)
+            value = kept;
+        else
+            kept = value;
+    }
+
     /* A bit for each word that is zero. */
     static DEVICE unsigned zero_words(ulonglong2 packet) {
         return (packet.x == 0) | (packet.y == 0) << 1;
@@ -143,11 +158,6 @@ class Channel {
     static DEVICE uint4 with_key(uint4 pack) {
         constexpr uint32_t key = PACKET_KEY >> 32;
         return {pack.x, pack.y ^ key, pack.z, pack.w ^ key};
-    }
-
-    static DEVICE_COLD void mark(uint8_t *marker, ulonglong2 packet) {
-        if (zero_words(packet))
-            store_flag_byte(marker, (uint8_t)zero_words(packet));
     }
 
     static DEVICE_COLD bool await_packets(Waiter waiter, CallId call, const ulonglong2 *packet,
@@ -168,8 +178,6 @@ class Channel {
     }
 
   public:
-    bool stopped = false; /* by a failure, or to pause; the same in all threads */
-
     /* The rank whose flags and preambles this thread handles, if it is below comm.size. These are
        the block's last threads, which have no data in a small call. */
     static DEVICE int partner() {
@@ -177,12 +185,12 @@ class Channel {
     }
 
     DEVICE CallId call() const {
-        return {block_shared<BlockShared>().calls + at.call + 1, hash};
+        return {block_shared<BlockShared>().calls + at.call + 1, at.hash};
     }
 
     /* Stops the channel unless every thread passes true. */
     DEVICE bool holds_for_all(bool ok) {
-        stopped = __syncthreads_or(!ok);
+        stopped = __syncthreads_or(!ok) != 0;
         return !stopped;
     }
 
@@ -225,7 +233,8 @@ class Channel {
     /* A step in which `send` puts packets, and `receive` takes every one that this rank gets.
        `receive` returns false if a take did. Unless the GPU is time-sliced it may put more, which
        the peers take in this step too. */
-    template <class Send, class Receive> DEVICE bool packet_step(Send send, Receive receive) {
+    template <class Send, class Receive>
+    DEVICE bool packet_step(Send send, Receive receive, bool is_last = true) {
         if (skips_wait())
             return true;
         uint32_t buffer = 2 * at.channel + number % 2;
@@ -244,18 +253,20 @@ class Channel {
         /* Where kernels pause, the flag follows the data, so no pause comes between two packets. */
         bool ok = comm.doorbells ? !__syncthreads_or(!exchange_flags(0, false))
                                  : !has_peer() || await_flag();
-        if (!end_step(ok && receive()))
-            return false;
-        let_next_kernel_start();
-        return true;
+        /* The last warp has now seen every peer's flag, once its lanes have met. */
+        if (is_lone && is_last && comm.size <= (int)WARP && partner() < (int)WARP) {
+            warp_shuffle(0, 0);
+            let_next_kernel_start();
+        }
+        return end_step(ok && receive());
     }
 
     /* `index` is below comm.packets, and the algorithm gives each sender its own. */
     DEVICE void put(int receiver, unsigned index, uint4 pack) const {
         const ulonglong2 packet = bit_cast<ulonglong2>(with_key(pack));
         store_flag_pair(packet_at(receiver, index), packet);
-        if (!is_surely_whole(with_key(pack)))
-            mark(marker_at(receiver, index), packet);
+        if (!is_surely_whole(with_key(pack)) && zero_words(packet))
+            store_flag_byte(marker_at(receiver, index), (uint8_t)zero_words(packet));
     }
 
     /* For each bit i of `wanted`, takes packet `index + i * stride`, from rank `first + i`, into
@@ -294,38 +305,44 @@ class Channel {
     /* Preambles and zero-copy */
 
     /* A step in which the thread of each partner, this rank included, sends it `write(partner)`,
-       and gets its preamble in `theirs`. That is all zero if the partner's flag lacks `bits`. */
-    template <class Write>
-    DEVICE bool exchange(preamble_kind kind, Write write, preamble &theirs, uint64_t bits = 0) {
+       and gets the partner's values in `theirs`. A call may have one. */
+    template <class Write> DEVICE bool exchange(Write write, uint4 &theirs) {
         int rank = partner();
-        if (rank < comm.size && !replaying)
-            preambles(rank, number % 2)[comm.rank] = write(rank);
-        if (!barrier(bits))
+        uint4 taken[] = {rank < comm.size ? write(rank) : uint4{}};
+        auto send = [&] {
+            if (has_peer())
+                put(rank, comm.rank, taken[0]);
+        };
+        if (!packet_step(
+                send, [&] { return !has_peer() || take(taken, {}, 1, rank, 0, rank); }, false))
             return false;
-        if (rank >= comm.size)
-            return true;
-        preamble &kept = preambles(comm.rank, 2 + kind)[rank];
-        theirs = replaying ? kept : preambles(comm.rank, (number - 1) % 2)[rank];
-        if (bits && !replaying && has_peer() && !partner_is_zcopy)
-            theirs = {};
-        if (comm.may_pause)
-            kept = theirs;
+        theirs = taken[0];
+        if (comm.doorbells && rank < comm.size)
+            keep(KEPT_VALUES, theirs);
         return true;
     }
 
     /* A step that offers the peers this rank's buffers, which `describe(partner)` names. True if
-       `accept(partner, preamble)` holds for all ranks. The block may then work in their buffers,
-       unless it is replaying, and end_zcopy must follow. */
+       `accept(partner, preamble)` holds for all ranks, where that of a rank that offers none is
+       zero. The block may then work in their buffers, unless it is replaying, and end_zcopy must
+       follow. */
     template <class Describe, class Accept>
     DEVICE bool begin_zcopy(Describe describe, Accept accept) {
-        preamble theirs;
+        int rank = partner();
         at.offered_zcopy = true;
-        if (!exchange(PREAMBLE_BUFFERS, describe, theirs, FLAG_ZCOPY))
+        if (rank < comm.size && !replaying)
+            preambles(rank, number % 2)[comm.rank] = describe(rank);
+        if (!barrier(FLAG_ZCOPY))
             return false;
+        preamble theirs = {};
+        if (rank == comm.rank || (has_peer() && partner_is_zcopy))
+            theirs = preambles(comm.rank, (number + 1) % 2)[rank];
+        if (comm.doorbells && rank < comm.size)
+            keep(KEPT_BUFFERS, theirs);
         uint64_t *access = &header(comm.rank)->access;
-        bool counts = partner() == comm.rank && !replaying;
+        bool counts = rank == comm.rank && !replaying;
         bool is_refused = counts && !access_begin(access);
-        if (!__syncthreads_or((partner() < comm.size && !accept(partner(), theirs)) || is_refused))
+        if (!__syncthreads_or((rank < comm.size && !accept(rank, theirs)) || is_refused))
             return true;
         if (counts)
             access_end(access);
@@ -357,7 +374,11 @@ class Channel {
 
     /* For the kernel's entry point */
 
-    DEVICE Channel(const dev_comm &comm, bool is_lone) : comm(comm), is_lone(is_lone) {}
+    DEVICE explicit Channel(const dev_comm &comm)
+        : comm(comm), is_lone(false), at(block_shared<BlockShared>().progress) {}
+
+    DEVICE Channel(const dev_comm &comm, channel_progress &lone)
+        : comm(comm), is_lone(true), at(lone) {}
 
     /* Each call starts on the channel after the last one's, so a group's small calls run side by
        side, and on the same channels as on a peer that does not group them. Block b keeps the b-th
@@ -365,8 +386,8 @@ class Channel {
     DEVICE void open(Grid grid) {
         BlockShared &shared = block_shared<BlockShared>();
         const channel_header *own = header_of(comm.rank, grid.block);
-        if (comm.resumes)
-            at = own->paused_at;
+        if (is_lone || threadIdx.x == 0)
+            at = comm.resumes ? own->paused_at : channel_progress{};
         if (threadIdx.x < sizeof(channel_positions) / PACK_BYTES)
             ((uint4 *)&shared.positions)[threadIdx.x] =
                 load_scratch((const uint4 *)&counters_of(comm)->positions + threadIdx.x);
@@ -393,24 +414,22 @@ class Channel {
                  copy += blockDim.x * grid.blocks)
                 counters_of(comm)->positions.first_channel[copy] = wrap(first + grid.advance);
         }
-        number = FLAG_FIRST_STEP + shared.positions.steps[at.channel];
+        number = (uint8_t)(FLAG_FIRST_STEP + shared.positions.steps[at.channel]);
         stopped = shared.failed;
         replaying = comm.resumes;
+        has_stepped = partner_is_zcopy = false;
     }
 
-    /* The launch's call that comes next, from 0. */
-    DEVICE unsigned next_call() const {
+    /* The launch's first call that this block has not finished, from 0. */
+    DEVICE unsigned first_call() const {
         return at.call;
     }
 
-    DEVICE void begin_call(uint64_t its_hash, bool is_its_first_channel) {
-        hash = its_hash;
-        is_first = is_its_first_channel;
-    }
-
-    DEVICE void end_call() {
-        at = {at.call + 1, 0, 0, at.channel, false};
+    /* Unless the kernel is lone, one barrier must come before this and one after it. */
+    DEVICE void begin_call(unsigned index, uint64_t hash, bool is_first) {
         waits = 0;
+        if (!replaying && (is_lone || threadIdx.x == 0))
+            at = {hash, index, 0, 0, at.channel, is_first, false};
     }
 
     /* A barrier over the blocks of the launch. A call may have one, before its first step. */
@@ -441,6 +460,8 @@ class Channel {
             if (comm.may_pause) {
                 channel_header *own = header_of(comm.rank, block);
                 own->paused_at = at;
+                own->paused_at.waits = waits;
+                own->paused_at.call = stopped ? at.call : UINT32_MAX;
                 own->paused_calls = block_shared<BlockShared>().calls;
                 own->paused_grid_barriers = block_shared<BlockShared>().grid_barriers;
             }

@@ -11,6 +11,7 @@
 struct BlockShared {
     alignas(PACK_BYTES) channel_positions positions;
     uint64_t calls, grid_barriers; /* before its launch, and before the one that it is in */
+    channel_progress progress;
     bool failed;
     alignas(PACK_BYTES) char rest[14 << 10];
 };

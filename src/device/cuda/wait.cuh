@@ -103,35 +103,43 @@ template <class Comm, class Arrived>
 DEVICE bool spin_until(const Comm &comm, CallId call, int peer, Arrived arrived,
                        const doorbell *doorbell = nullptr, bool may_pause = false,
                        bool skip_abort_check = false) {
-    WaitTime time;
-    uint64_t *failed = &comm.faults->failed;
-    bool left = false, over = false, late = false;
+    /* A loop of its own, so that the usual wait needs few registers. */
+    auto spin = [&](unsigned spins) {
 #pragma unroll 1
-    for (unsigned spins = 1; !arrived(); spins++) {
-        /* Only after one more look: what a peer sent before it left still counts. */
-        if (left || over || late) {
-            if (over)
-                store_flag(failed, 1);
-            else
-                report_fault(comm, call, left ? FAULT_PEER_LEFT : FAULT_TIMEOUT,
-                             peer == OWN_BLOCKS ? comm.rank : peer);
-            return false;
-        }
-        if (may_pause && spins > SPINS_BEFORE_PAUSE - skip_abort_check)
-            return false;
-        spin_pause();
-        if (spins % SPINS_PER_CHECK != 0 && !(may_pause && spins == SPINS_BEFORE_PAUSE))
-            continue;
+        for (; !arrived(); spin_pause())
+            if (--spins == 0)
+                return false;
+        return true;
+    };
+    const unsigned spins = may_pause ? SPINS_BEFORE_PAUSE : SPINS_PER_CHECK;
+    if (spin(spins))
+        return true;
+    if (may_pause && skip_abort_check)
+        return false;
+    uint64_t *failed = &comm.faults->failed;
+    WaitTime time;
+#pragma unroll 1
+    for (;;) {
         const TimedWait timed =
             time_wait(comm.abort_page, time, call, peer, comm.timeout_ns, may_pause);
         time = timed.time;
         /* Acquire, against the control thread's release of `left`. */
-        left = peer != OWN_BLOCKS && load_flag_acquire(&comm.abort_page->left) >> peer & 1;
-        late = timed.is_late ||
-               (doorbell && peer != OWN_BLOCKS && load_flag(&doorbell->state) == DOORBELL_LATE);
-        over = load_flag(&comm.abort_page->aborted) || load_flag(failed);
+        bool left = peer != OWN_BLOCKS && load_flag_acquire(&comm.abort_page->left) >> peer & 1;
+        bool late = timed.is_late || (doorbell && peer != OWN_BLOCKS &&
+                                      load_flag(&doorbell->state) == DOORBELL_LATE);
+        bool over = load_flag(&comm.abort_page->aborted) || load_flag(failed);
+        /* Fails only after one more look: what a peer sent before it left still counts. */
+        bool ends = left || over || late;
+        if (spin(ends || may_pause ? 1 : spins))
+            return true;
+        if (over)
+            store_flag(failed, 1);
+        else if (ends)
+            report_fault(comm, call, left ? FAULT_PEER_LEFT : FAULT_TIMEOUT,
+                         peer == OWN_BLOCKS ? comm.rank : peer);
+        if (ends || may_pause)
+            return false;
     }
-    return true;
 }
 
 /* Whether a flag of the awaited step is also of this call. */

@@ -66,6 +66,12 @@ static inline int packet_kernel_for(const struct coll_work *coll) {
                                                                         : SUM_KERNELS;
 }
 
+enum { LINE_BYTES = 128 };
+
+static inline size_t largest_packet_piece(size_t rows) {
+    return round_down(BLOCK_THREADS * PACK_BYTES / rows, LINE_BYTES);
+}
+
 /* plan.c. For an algorithm on packets: spreads `bytes` over the channels, in pieces of which each
    block holds `rows`, at one pack for each thread, and puts `copies`. False if they are too many.
  */

@@ -4,6 +4,9 @@
 
 #include "../cuda_ipc.h"
 
+/* Less takes a block as long, and would leave no channels to the rest of a group. */
+#define LEAST_STEP_BYTES (16 * KIB)
+
 /* Every receiver reduces the whole buffer. This cannot be zero-copy, since a peer may be
    overwriting its input with the result. */
 static bool is_staged_one_shot(const struct flow *flow) {
@@ -33,11 +36,16 @@ static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct col
     if (flow->own_lengths) {
         coll->piece = (uint32_t)min_size(room, 8 * RUN_BYTES);
         coll->channels = (uint8_t)comm->channels;
+        coll->packet_piece = (uint16_t)min_size(
+            largest_packet_piece((size_t)comm->size),
+            round_down(ipc->tuning.one_shot_limit / 2 / comm->channels, PACK_BYTES));
         return true;
     }
     size_t iterations = divide_up(flow->bytes, comm->channels * room);
-    coll->piece =
-        (uint32_t)round_up(divide_up(flow->bytes, iterations * comm->channels), RUN_BYTES);
+    size_t extents = flow->same_to_all && flow->senders.count == 1 ? 1 : (size_t)comm->size;
+    size_t piece =
+        max_size(divide_up(flow->bytes, iterations * comm->channels), LEAST_STEP_BYTES / extents);
+    coll->piece = (uint32_t)min_size(round_up(piece, RUN_BYTES), room);
     coll->channels = (uint8_t)min_size(divide_up(flow->bytes, coll->piece), comm->channels);
     return true;
 }

@@ -162,18 +162,17 @@ template <class Traits> class Pipelined : CollTask {
                            comm.size,
                            flow.type,
                            flow.op,
+                           true,
                            flow.send + outgoing(comm.rank).offset + start(iteration),
                            collects ? flow.recv + target.offset : nullptr,
                            channel.read_staging(),
                            channel.written_staging(),
                            copies_for(flow.collectors, true),
-                           SCRATCH};
+                           SCRATCH,
+                           target.bytes,
+                           BLOCK_THREADS / WARP};
         /* The last warps start, since the copies start with the first. */
-        size_t first = (BLOCK_THREADS - 1 - threadIdx.x) / WARP, warps = BLOCK_THREADS / WARP;
-        if (Traits::any_type && !reducer.has_few_inputs())
-            Reducer::reduce_slowly<Traits>(reducer, first, target.bytes, warps);
-        else
-            reducer.reduce<Traits>(first, target.bytes, warps);
+        reducer.run<Traits, true>(Channel::partner() / WARP, true);
     }
 
     DEVICE void prefetch_inputs(int iteration, int descs) const {

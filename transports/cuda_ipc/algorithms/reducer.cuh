@@ -1,159 +1,190 @@
-/* Reduces many rows of several inputs, and writes the result to several outputs. */
+/* Reduces many rows of several inputs, or copies one, and writes the result to several outputs. */
 #pragma once
 
 #include "../coll_task.cuh"
 
-/* The start of the shared memory of an algorithm that uses a Reducer. */
-struct Operands {
-    const char *inputs[TUTTI_MAX_NODE_RANKS];
-    char *outputs[TUTTI_MAX_NODE_RANKS];
-};
-
-/* Its functions are for one warp. That takes the unit at `first`, and one in every `stride`. */
+/* A warp works on the unit numbered `first`, and then on one in every `stride`. */
 struct Reducer {
     int rank, ranks; /* the input that is at `own`, and how many there are */
     tutti_type type;
     tutti_op op;
+    bool reduces;
     const char *own;
     char *out;                            /* a further output in the caller's memory, or NULL */
     uint32_t input_offset, output_offset; /* from the Operands */
     int outputs;
     Memory output_kind;
+    size_t bytes;
+    uint32_t stride;
 
-    DEVICE const char *input(int index) const {
-        return algorithm_shared<Operands>().inputs[index] + input_offset;
-    }
+    /* For the whole block. `is_regular`: the inputs but `own` are aligned and end in a whole pack,
+       and so are all operands if the Traits say so. A lone kernel that `is_staged` is never given
+       anything else. */
+    template <class Traits, bool is_staged> DEVICE void run(uint32_t first, bool is_regular) const;
+};
 
-    template <bool aligned, int rows>
-    DEVICE void store_rows(size_t start, Packs<rows> results, int bytes) const {
-        auto to_caller = [&](char *to) {
-#pragma unroll
-            for (int row = 0, at = 0; row < rows && at < bytes; row++, at += PACK_ROW_BYTES)
-                store_row<aligned>(to + start + at, results.at[row], bytes - at);
-        };
+/* The start of the shared memory of an algorithm that uses a Reducer. */
+struct Operands {
+    const char *inputs[TUTTI_MAX_NODE_RANKS];
+    char *outputs[TUTTI_MAX_NODE_RANKS];
+    Reducer reducer; /* for functions that are not inlined, whose registers are for data */
+};
+
+DEVICE const char *staged_input(const Reducer &reducer, int index) {
+    return algorithm_shared<Operands>().inputs[index] + reducer.input_offset;
+}
+
+template <bool aligned, int rows>
+DEVICE void store_rows(const Reducer &reducer, size_t start, const Packs<rows> &results,
+                       int bytes) {
 #pragma unroll 1
-        for (int i = 0; i < outputs + (out != nullptr); i++) {
-            char *to = i < outputs ? algorithm_shared<Operands>().outputs[i] + output_offset : out;
-            if (i == outputs || output_kind == USER_MEMORY) {
-                to_caller(to);
-                continue;
-            }
+    for (int i = 0; i < reducer.outputs + (reducer.out != nullptr); i++) {
+        bool is_out = i == reducer.outputs;
+        char *to =
+            start + (is_out ? reducer.out
+                            : algorithm_shared<Operands>().outputs[i] + reducer.output_offset);
+        if (is_out || reducer.output_kind == USER_MEMORY) {
+#pragma unroll
+            for (int row = 0, at = 0; row < rows; row++, at += PACK_ROW_BYTES)
+                store_row<aligned>(to + at, results.at[row], bytes - at);
+        } else {
 #pragma unroll
             for (int row = 0; row < rows; row++)
                 if (int at = row * PACK_ROW_BYTES + thread_in_warp() * PACK_BYTES; at < bytes)
-                    store_scratch((uint4 *)(to + start + at), results.at[row]);
+                    store_scratch((uint4 *)(to + at), results.at[row]);
         }
     }
+}
 
-    /* For up to `width` inputs, of which the others than `own` are aligned and end in a whole pack.
-       A unit has as many rows as keep COPY_PACKS loads in flight. */
-    template <class Traits, int width>
-    DEVICE void reduce_units(size_t first, size_t bytes, size_t stride) const {
-        constexpr int rows = COPY_PACKS / width, unit = rows * PACK_ROW_BYTES;
+/* Sums up to `width` regular inputs. A unit has as many rows as keep COPY_PACKS loads in flight. */
+template <tutti_type type, bool aligned, int width>
+DEVICE void sum_units(const Reducer &reducer, uint32_t first) {
+    constexpr int rows = COPY_PACKS / width, unit_bytes = rows * PACK_ROW_BYTES;
+    const int at = thread_in_warp() * PACK_BYTES;
 #pragma unroll 1
-        for (size_t start = first * unit; start < bytes; start += stride * unit) {
-            int available = bytes_at({0, bytes}, start, 2 * unit),
-                at = thread_in_warp() * PACK_BYTES;
-            PackLoad loads[rows];
-            uint4 others[width][rows] = {};
-            start_rows<Traits::aligned>(loads, own + start, available);
+    for (uint32_t unit = first; (size_t)unit * unit_bytes < reducer.bytes; unit += reducer.stride) {
+        size_t start = (size_t)unit * unit_bytes;
+        int available = bytes_at({0, reducer.bytes}, start, 2 * unit_bytes);
+        Packs<COPY_PACKS> inputs = {};
+        uint32_t last_words[rows] = {};
 #pragma unroll
-            for (int i = 0; i < width - 1; i++)
+        for (int i = 0; i < width; i++) {
+            if (i > width / 2 && i >= reducer.ranks)
+                break;
+            const char *from =
+                (i == reducer.rank ? reducer.own : staged_input(reducer, i)) + start + at;
 #pragma unroll
-                for (int row = 0; row < rows; row++)
-                    if ((i < width / 2 || i < ranks - 1) && at + row * PACK_ROW_BYTES < available)
-                        others[i][row] = load_scratch(
-                            (const uint4 *)(input(i + (i >= rank)) + start + at) + row * WARP);
-            Packs<COPY_PACKS> inputs;
-#pragma unroll
-            for (int row = 0; row < rows; row++)
-#pragma unroll
-                for (int i = 0; i < width; i++)
-                    inputs.at[row * width + i] =
-                        i < width - 1 && i < rank ? others[i][row]
-                        : i > 0 && i > rank       ? others[i - 1][row]
-                                                  : finish_load<Traits::aligned>(loads[row], own);
-            if constexpr (width == 1)
-                store_rows<Traits::aligned>(start, inputs, available);
-            else
-                store_rows<Traits::aligned>(
-                    start, reduce_rows<Traits, rows, width>(inputs, ranks, type, op), available);
-        }
-    }
-
-    /* Where they are rare or share a kernel with much else, these get registers of their own. */
-    template <class Traits, int width>
-    static DEVICE_COLD void call_reduce_units(Reducer reducer, size_t first, size_t bytes,
-                                              size_t stride) {
-        reducer.reduce_units<Traits, width>(first, bytes, stride);
-    }
-
-    /* Any alignment and number of inputs. A unit is one row. */
-    template <class Traits>
-    static DEVICE_COLD void reduce_slowly(Reducer reducer, size_t first, size_t bytes,
-                                          size_t stride) {
-        constexpr int BATCH = 4;
-        int at = thread_in_warp() * PACK_BYTES;
-#pragma unroll 1
-        for (size_t start = first * PACK_ROW_BYTES; start < bytes;
-             start += stride * PACK_ROW_BYTES) {
-            int available = bytes_at({0, bytes}, start, 2 * PACK_ROW_BYTES), ranks = reducer.ranks;
-            auto from = [&](int i) { return i == reducer.rank ? reducer.own : reducer.input(i); };
-            AnyAccumulator<uint4> sum;
-            uint4 result = {};
-#pragma unroll 1
-            for (int done = 0; done < ranks; done += BATCH) {
-                PackLoad loads[BATCH] = {};
-                uint4 batch[BATCH] = {};
-#pragma unroll
-                for (int i = 0; i < BATCH && done + i < ranks; i++)
-                    loads[i] = start_load(from(done + i) + start + at, available - at);
-#pragma unroll
-                for (int i = 0; i < BATCH && done + i < ranks; i++)
-                    batch[i] = finish_load(loads[i], from(done + i));
-                for_each_pack(
-                    batch, ranks - done < BATCH ? ranks - done : BATCH, [&](int i, uint4 pack) {
-                        Traits::with_type(reducer.type, [&](auto type) {
-                            auto typed = sum.as<decltype(type)::value>();
-                            typed.add(done + i, Traits::op(reducer.op), pack, scalar_of(done + i));
-                            if (done + i + 1 == ranks)
-                                result = typed.finish(Traits::op(reducer.op), ranks);
-                            sum.keep(typed);
-                        });
-                    });
+            for (int row = 0, left = available - at; row < rows; row++, left -= PACK_ROW_BYTES) {
+                if (i == reducer.rank) {
+                    const PackLoad load = start_load<aligned>(from + row * PACK_ROW_BYTES, left);
+                    inputs.at[row * width + i] = load.first;
+                    last_words[row] = load.last;
+                } else if (left > 0) {
+                    inputs.at[row * width + i] = load_scratch((const uint4 *)from + row * WARP);
+                }
             }
-            reducer.store_rows<false, 1>(start, {{result}}, available);
+        }
+#pragma unroll
+        for (int i = 0; i < COPY_PACKS; i++)
+            if (!aligned && i % width == reducer.rank)
+                inputs.at[i] = finish_load({inputs.at[i], last_words[i / width]}, reducer.own);
+        if constexpr (width == 1)
+            store_rows<aligned>(reducer, start, inputs, available);
+        else
+            store_rows<aligned>(reducer, start,
+                                sum_rows<type, rows, width>(inputs, reducer.ranks, reducer.op),
+                                available);
+    }
+}
+
+template <tutti_type type, bool aligned>
+DEVICE void sum_regular(const Reducer &reducer, uint32_t first) {
+    if (reducer.ranks == 2)
+        sum_units<type, aligned, 2>(reducer, first);
+    else if (reducer.ranks <= 4)
+        sum_units<type, aligned, 4>(reducer, first);
+    else
+        sum_units<type, aligned, 8>(reducer, first);
+}
+
+template <tutti_type type> DEVICE_COLD void sum_regular_shared(uint32_t first) {
+    sum_regular<type, false>(algorithm_shared<Operands>().reducer, first);
+}
+
+/* Any operation, alignment and number of inputs. A unit is a row, and the loads in flight run on
+   across inputs and rows. */
+template <class Traits> DEVICE_COLD void reduce_any_shared(uint32_t first) {
+    constexpr int LOADS = 4;
+    const Reducer &reducer = algorithm_shared<Operands>().reducer;
+    auto start_of = [](uint32_t row) { return (size_t)row * PACK_ROW_BYTES; };
+    auto available = [&](uint32_t row) {
+        return bytes_at({0, reducer.bytes}, start_of(row), 2 * PACK_ROW_BYTES);
+    };
+    const uint32_t rows = (uint32_t)((reducer.bytes + PACK_ROW_BYTES - 1) / PACK_ROW_BYTES);
+    AnyAccumulator<uint4> sum;
+    int loaded = 0, added = 0;
+#pragma unroll 1
+    for (uint32_t load_row = first, row = first; load_row < rows;) {
+        PackLoad loads[LOADS] = {};
+        unsigned skews = 0;
+        int count = 0, at = thread_in_warp() * PACK_BYTES;
+#pragma unroll
+        for (int i = 0; i < LOADS; i++)
+            if (load_row < rows) {
+                const char *from =
+                    loaded == reducer.rank ? reducer.own : staged_input(reducer, loaded);
+                loads[i] =
+                    start_load(from + start_of(load_row) + at,
+                               load_row + 2 < rows ? 2 * PACK_BYTES : available(load_row) - at);
+                skews |= skew_of(from) << 2 * i;
+                loaded = loaded + 1 < reducer.ranks ? loaded + 1 : 0;
+                load_row += loaded == 0 ? reducer.stride : 0;
+                count++;
+            }
+        uint4 batch[LOADS];
+#pragma unroll
+        for (int i = 0; i < LOADS; i++)
+            batch[i] = shifted(loads[i], skews >> 2 * i & 3);
+        for_each_pack(batch, count, [&](int, uint4 pack) {
+            bool is_last = added + 1 == reducer.ranks;
+            if (Traits::reduces && reducer.reduces)
+                Traits::with_type(reducer.type, [&](auto type) {
+                    auto typed = sum.as<decltype(type)::value>();
+                    typed.add(added, Traits::op(reducer.op), pack, scalar_of(added));
+                    if (is_last)
+                        pack = typed.finish(Traits::op(reducer.op), reducer.ranks);
+                    sum.keep(typed);
+                });
+            added = is_last ? 0 : added + 1;
+            if (!is_last)
+                return;
+            store_rows<false, 1>(reducer, start_of(row), {{pack}}, available(row));
+            row += reducer.stride;
+        });
+    }
+}
+
+template <class Traits, bool is_staged>
+DEVICE void Reducer::run(uint32_t first, bool is_regular) const {
+    if constexpr (!Traits::any_type) {
+        if (is_staged || is_regular) {
+            if constexpr (Traits::reduces)
+                sum_regular<Traits::type, true>(*this, first);
+            else
+                sum_units<TUTTI_U8, true, 1>(*this, first);
+            return;
         }
     }
-
-    template <class Traits, int width>
-    DEVICE void run_units(size_t first, size_t bytes, size_t stride) const {
-        if constexpr (Traits::any_type)
-            call_reduce_units<Traits, width>(*this, first, bytes, stride);
-        else
-            reduce_units<Traits, width>(first, bytes, stride);
+    if (threadIdx.x == 0)
+        algorithm_shared<Operands>().reducer = *this;
+    __syncthreads();
+    if constexpr (Traits::any_type) {
+        bool sums = is_regular && reduces && ranks >= 2 && ranks <= COPY_PACKS &&
+                    (op == TUTTI_SUM || op == TUTTI_AVG);
+#define SUM_REGULAR(specialised, name)                                                             \
+    if (sums && type == specialised)                                                               \
+        return sum_regular_shared<specialised>(first);
+        SPECIALISED_TYPES(SUM_REGULAR)
     }
-
-    /* Whether `reduce` may take these operands, if their alignment suits it. */
-    DEVICE bool has_few_inputs() const {
-        return ranks >= 2 && ranks <= COPY_PACKS;
-    }
-
-    template <class Traits> DEVICE void reduce(size_t first, size_t bytes, size_t stride) const {
-        if (ranks == 2)
-            run_units<Traits, 2>(first, bytes, stride);
-        else if (ranks <= 4)
-            run_units<Traits, 4>(first, bytes, stride);
-        else
-            run_units<Traits, 8>(first, bytes, stride);
-    }
-
-    /* Of `own` alone. `is_regular`: all operands are aligned. */
-    template <class Traits>
-    DEVICE void copy(size_t first, size_t bytes, size_t stride, bool is_regular) const {
-        if (Traits::aligned && is_regular)
-            reduce_units<Traits, 1>(first, bytes, stride);
-        else
-            call_reduce_units<KernelTraits<MOVES>, 1>(*this, first, bytes, stride);
-    }
-};
+    reduce_any_shared<Traits>(first);
+}

@@ -10,6 +10,7 @@ template <class Traits> class TwoShotAllreduce : CollTask {
     const int first = threadIdx.x * PACK_BYTES < coll.piece
                           ? (int)(part * comm.size * coll.piece + threadIdx.x * PACK_BYTES)
                           : (int)flow.bytes;
+    unsigned owners = 0;                /* a bit for each rank in whose piece it has data */
     PackLoad loads[Traits::ranks] = {}; /* for the rank so far ahead */
 
     DEVICE int at(int owner) const {
@@ -17,7 +18,7 @@ template <class Traits> class TwoShotAllreduce : CollTask {
     }
 
     DEVICE int available(int owner) const {
-        return (int)flow.bytes - at(owner);
+        return !(owners >> owner & 1) ? 0 : aligned ? PACK_BYTES : (int)flow.bytes - at(owner);
     }
 
     /* The results' packets follow the inputs'. */
@@ -33,7 +34,7 @@ template <class Traits> class TwoShotAllreduce : CollTask {
 
     DEVICE void scatter() const {
         for_each_rank(1, [&](int i) {
-            if (available(rank_ahead(i)) > 0)
+            if (owners >> rank_ahead(i) & 1)
                 channel.put(rank_ahead(i), packet_of(comm.rank, false),
                             finish_load<aligned>(loads[i], flow.send));
         });
@@ -52,8 +53,6 @@ template <class Traits> class TwoShotAllreduce : CollTask {
 
     DEVICE bool gather(uint4 own) const {
         uint4 results[Traits::ranks];
-        unsigned owners = 0;
-        for_each_rank(0, [&](int owner) { owners |= (unsigned)(available(owner) > 0) << owner; });
         if (!channel.take(results, own, owners & peer_mask(), packet_of(0, true), BLOCK_THREADS))
             return false;
         for_each_rank(0, [&](int owner) {
@@ -64,6 +63,8 @@ template <class Traits> class TwoShotAllreduce : CollTask {
 
   public:
     DEVICE explicit TwoShotAllreduce(const CollTask &task) : CollTask(task) {
+        for_each_rank(
+            0, [&](int owner) { owners |= (unsigned)(at(owner) < (int)flow.bytes) << owner; });
         for_each_rank(0, [&](int i) {
             loads[i] = start_load<aligned>(flow.send + at(rank_ahead(i)), available(rank_ahead(i)));
         });
@@ -73,8 +74,8 @@ template <class Traits> class TwoShotAllreduce : CollTask {
         uint4 result = {};
         channel.packet_step([&] { scatter(); },
                             [&] {
-                                return available(0) <= 0 ||
-                                       ((available(comm.rank) <= 0 || reduce_own(result)) &&
+                                return owners == 0 ||
+                                       ((!(owners >> comm.rank & 1) || reduce_own(result)) &&
                                         gather(result));
                             });
     }

@@ -42,17 +42,20 @@ template <class Traits> class ZeroCopy : CollTask {
             addresses |= Traits::aligned ? (uintptr_t)buffers.outputs[index] : 0;
         }
         bool is_regular = !__syncthreads_or(addresses % PACK_BYTES != 0);
-        Reducer reducer = {0, op.from.count, flow.type,  flow.op, buffers.inputs[0], nullptr, 0,
-                           0, outputs,       USER_MEMORY};
-        size_t first = (size_t)threadIdx.x / WARP * channels + part,
-               stride = channels * BLOCK_THREADS / WARP;
-        if constexpr (Traits::reduces)
-            if (flow.reduces)
-                return is_regular && reducer.has_few_inputs()
-                           ? reducer.reduce<Traits>(first, op.bytes, stride)
-                           : Reducer::reduce_slowly<Traits>(reducer, first, op.bytes, stride);
-        if constexpr (Traits::any_type || !Traits::reduces)
-            reducer.copy<Traits>(first, outputs > 0 ? op.bytes : 0, stride, is_regular);
+        const Reducer reducer = {0,
+                                 op.from.count,
+                                 flow.type,
+                                 flow.op,
+                                 flow.reduces,
+                                 buffers.inputs[0],
+                                 nullptr,
+                                 0,
+                                 0,
+                                 outputs,
+                                 USER_MEMORY,
+                                 outputs > 0 ? op.bytes : 0,
+                                 (uint32_t)channels * BLOCK_THREADS / WARP};
+        reducer.run<Traits, false>(threadIdx.x / WARP * (uint32_t)channels + part, is_regular);
     }
 
     DEVICE void run_ops() const {
@@ -74,8 +77,6 @@ template <class Traits> class ZeroCopy : CollTask {
 
     /* Stages the call unless all ranks can run it so. */
     DEVICE void run() const {
-        if (flow.own_lengths && (size_t)part * coll.piece >= longest)
-            return;
         if (args && agree()) {
             if (!channel.is_replaying())
                 run_ops();
