@@ -7,7 +7,7 @@ static void check_healthy(const struct rank *rank) {
     CHECK_OK(tutti_comm_failure(rank->comm, &failure));
     CHECK(failure.status == TUTTI_OK && failure.rank_count == 0 && failure.reason[0] == '\0');
     CHECK_OK(tutti_comm_failure_word(rank->comm, &word));
-    CHECK(*word == 0);
+    CHECK(__atomic_load_n(word, __ATOMIC_RELAXED) == 0);
     CHECK_STATUS(tutti_comm_failure(NULL, &failure), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_comm_failure(rank->comm, NULL), TUTTI_ERR_ARGUMENT);
     CHECK_STATUS(tutti_comm_failure(rank->comm, &sizeless), TUTTI_ERR_ARGUMENT);

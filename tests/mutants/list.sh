@@ -84,7 +84,7 @@ library_mutant 'the handshake accepts a wrong proof' host unit 'a_key_with_one_w
     src/control/sock/handshake.c 'has_magic && message->proof == proof_of(conn, key)' 'has_magic'
 library_mutant 'a proof does not cover the nonces' host unit 'reflected_and_replayed*' \
     src/control/sock/handshake.c 'memcpy(text.nonces, handshake->nonces, sizeof text.nonces);' ''
-library_mutant 'a vote ignores a failing rank' host api 'a bad config on one rank*' \
+library_mutant 'a vote ignores a failing rank' host buffers 'bad imports*' \
     src/control/oob/oob.c 'own.status != TUTTI_OK ? rank' 'rank == 0 && own.status != TUTTI_OK ? rank'
 library_mutant 'a failure is not sent on the links' nodes failures 'abort: of idle ranks*' \
     src/control/oob/links.c 'link->is_up && !link->has_failure' 'false'
