@@ -92,6 +92,10 @@ DEVICE void end_attempt(const dev_comm &comm, unsigned blocks, bool finished) {
         return;
     fence_system();
     store_flag(ended, 0);
+    /* Even a short pause has left marks, which the control thread would take for a wait that is
+       still going on. */
+    if (total >> 32 == 0 && comm.doorbell == COLLECTIVES_DOORBELL)
+        store_flag(&comm.abort_page->slow[0].call[0], 0);
     bool over = total >> 32 == 0 || load_flag(&comm.faults->failed);
     store_flag(&doorbell_of(comm, comm.rank, comm.doorbell)->state,
                over ? DOORBELL_IDLE : DOORBELL_PAUSED);
