@@ -35,8 +35,8 @@ const struct setting setting_table[] = {
     {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, .tunable = true, AT(one_shot_limit),
      .initial = SETTING_AUTO, .most = 1024 * MIB,
      .meaning = "The largest call, per rank, that takes the low-latency path; 0 turns that path "
-                "off. On a GPU, all but allreduce, reduce and a relayed broadcast switch at half "
-                "of it. Scratch memory caps it."},
+                "off. On a GPU, all but allreduce and reduce switch at half of it. Scratch memory "
+                "caps it."},
     {"TUTTI_STAGED_ONE_SHOT_LIMIT", SIZE, .shared = true, .tunable = true,
      AT(staged_one_shot_limit), .initial = SETTING_AUTO, .most = 1024 * MIB,
      .meaning = "On a GPU, the largest allreduce or reduce in which every receiver sums the whole "

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "conformance/suite.h"
+#include "device/dev_comm.h"
 #include "support/reference.h"
 
 #ifdef __x86_64__
@@ -158,6 +159,34 @@ static void data_that_looks_like_flags(struct rank *rank) {
     batch_run(rank, calls, LENGTH(calls));
 }
 
+/* Words that a GPU's packets cannot tell from no data, and words that only start like them, in
+   either half of a packet and in both. A sum of them, by OR, holds them too. */
+static void fill_keys(const struct call *call, int rank, void *values, size_t count) {
+    const uint64_t words[] = {PACKET_KEY, PACKET_KEY, 0, PACKET_KEY + 1 + (uint64_t)rank,
+                              PACKET_KEY};
+    const size_t period = *(const size_t *)call->data;
+    for (size_t i = 0; i < count; i++)
+        ((uint64_t *)values)[i] = i % period < LENGTH(words) ? words[i % period] : i << rank;
+}
+
+/* The last call of each size finds the packets as the others left them, with other places marked.
+ */
+static void data_that_looks_absent(struct rank *rank) {
+    static const size_t counts[] = {37, 5001, 20001}, periods[] = {301, 301, 301, 301, 7, 211};
+    static const enum collective_id kinds[] = {ALLREDUCE, ALLGATHER, REDUCE_SCATTER,
+                                               ALLREDUCE, BROADCAST, ALLREDUCE};
+    for (size_t size = 0; size < LENGTH(counts); size++) {
+        struct call calls[LENGTH(kinds)];
+        for (size_t i = 0; i < LENGTH(calls); i++)
+            calls[i] =
+                (struct call){kinds[i],          kinds[i] == ALLREDUCE ? counts[size] : counts[0],
+                              TUTTI_U64,         TUTTI_BOR,
+                              .fill = fill_keys, .data = &periods[i]};
+        batch_run(rank, calls, LENGTH(calls));
+        batch_run_group(rank, calls, LENGTH(calls));
+    }
+}
+
 enum { HEAD = 37, WHOLE = 4001 };
 
 /* Every call sees a part of one array per rank, which starts at element *call->data. */
@@ -225,6 +254,7 @@ const struct test arithmetic_tests[] = {
     {"flag-like data, pipelined", data_that_looks_like_flags, .flags = OWN_COMM,
      .settings = PIPELINED},
     {"flag-like data", data_that_looks_like_flags, .flags = OWN_COMM},
+    {"data that looks absent", data_that_looks_absent, .flags = GPU_ONLY | LIGHT},
     {"every type and operation, small", every_type_and_operation, .flags = LIGHT, .data = &small},
     {"scaled sums, small", scaled_sums, .data = &small},
     {"arrays reduced apart and joined", apart_and_joined, .settings = "TUTTI_DETERMINISTIC=on"},

@@ -3,7 +3,7 @@ conformance = executable(
     'sizes.c', 'splits.c', 'transfers.c',
     have_cuda ? ['chain.c', 'graphs.c', 'memory.c', 'streams.c'] : [],
     c_args: have_cuda ? '-DHAVE_CUDA' : [],
-    dependencies: support_dep)
+    include_directories: source_include, dependencies: support_dep)
 if mpi.found()
   conformance_mpi = executable('conformance-mpi', dependencies: mpi_launcher_dep,
                                objects: conformance.extract_all_objects(recursive: false))

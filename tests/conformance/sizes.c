@@ -145,6 +145,25 @@ static void sums_of_whole_runs(struct rank *rank) {
     batch_destroy(batch);
 }
 
+/* On a GPU, these sizes take every algorithm on packets, with pieces that are whole, short and
+   empty. Aligned sums have kernels of their own. */
+static void medium_allreduces(struct rank *rank) {
+    struct call calls[24];
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        const size_t bytes = (size_t)(12 + i % 3 * 3) << (10 + i / 6);
+        calls[i] = (struct call){ALLREDUCE, bytes / 2 + (i % 2 ? 3 : 8),
+                                 i % 4 == 2 ? TUTTI_F16 : TUTTI_BF16,
+                                 i % 8 == 1   ? TUTTI_MAX
+                                 : i % 8 == 4 ? TUTTI_AVG
+                                              : TUTTI_SUM,
+                                 .in_place = i % 3 == 0};
+        calls[i].send_skew = i % 2 * (size_t)rank->index;
+        calls[i].recv_skew = i % 2 * 5;
+    }
+    batch_run(rank, calls, LENGTH(calls));
+    batch_run_group(rank, calls, LENGTH(calls) / 2);
+}
+
 static void one_call(struct rank *rank) {
     batch_run(rank, rank->data, 1);
 }
@@ -181,6 +200,7 @@ const struct test size_tests[] = {
      .settings = "TUTTI_ONE_SHOT_LIMIT=0"},
     {"sums of whole runs, staged one-shot", sums_of_whole_runs, .flags = GPU_ONLY,
      .settings = "TUTTI_ONE_SHOT_LIMIT=0 TUTTI_STAGED_ONE_SHOT_LIMIT=1M"},
+    {"medium allreduces", medium_allreduces, .flags = GPU_ONLY},
     {"empty shares, pipelined", empty_shares, .settings = PIPELINED},
     {"count 0, pipelined", count_of_zero, .settings = PIPELINED},
     {"allreduce of 10,556,587 floats", one_call, 3, LIGHT, .data = &odd_allreduce},

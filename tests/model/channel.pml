@@ -1,9 +1,8 @@
-/* One channel of cuda_ipc (channel.cuh, one_shot.cuh, pipelined.cuh), in an endless program of any
-   calls.
+/* One channel (src/device/cuda/channel.cuh), in an endless program of any calls.
 
-   Each pair of ranks has cells of its own, so the model has two ranks, of one thread each. All
-   calls have the same hash, so a stale packet flag looks like a fresh one. An exchange of
-   preambles, and an iteration that passes on results, use their cells as a pipelined piece does. */
+   Each pair of ranks has cells of its own, so the model has two ranks, of one thread each. A packet
+   that is not zeroed looks like a fresh one. Its marker, and the packets of a second trip, are used
+   as a packet is. Preambles, and results that are passed on, are used as a pipelined piece is. */
 
 #define THREADS 2
 #define CELLS 12
@@ -15,10 +14,10 @@
 #define staging(sender) (8 + flag(sender))
 #define peer (1 - self)
 
-/* A packet that has been read, and still has its flag. */
+/* A packet that has been read, and not zeroed. */
 #define STALE 255
 
-mtype = { step_barrier, needs_fence, kernel_end, zeroing };
+mtype = { barrier, packet_step, kernel_end, zeroing };
 
 /* A call is a bit for each rank that sends, and its pieces, of which one shot has none. */
 chan calls[THREADS] = [2] of { byte, byte };
@@ -55,7 +54,7 @@ inline take_packet() {
 
 /* Only the threads that post flags wait for the peers', so a packet may be taken before that. */
 inline one_shot() {
-    !channel_is_used || fence(needs_fence);
+    !has_stepped || fence(packet_step);
     post_flag();
     if_sends(self, store(packet(self), data_of(step)));
     if_sends(peer, take_packet());
@@ -68,7 +67,7 @@ inline pipelined() {
     do
     :: pieces > 0 ->
         if_sends(self, store(staging(self), data_of(step)));
-        fence(step_barrier);
+        fence(barrier);
         post_flag();
         await_flag();
         if_sends(peer, load(staging(peer), data_of(step)));
@@ -80,7 +79,7 @@ inline pipelined() {
 
 active [THREADS] proctype Rank() {
     byte self = OWN_INDEX, step = FIRST_STEP, senders, pieces;
-    bool channel_is_used;
+    bool has_stepped;
     do
     :: next_call();
         if
@@ -89,8 +88,8 @@ active [THREADS] proctype Rank() {
         fi;
         /* The next call is of the same group, or in a new kernel. */
         if
-        :: channel_is_used = true
-        :: true -> fence(kernel_end); channel_is_used = false
+        :: has_stepped = true
+        :: true -> fence(kernel_end); has_stepped = false
         fi
     od
 }

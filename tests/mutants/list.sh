@@ -3,9 +3,9 @@
 #
 #     kernel_mutant NAME TESTS FILE OLD NEW [OLD NEW...]
 #
-# puts each NEW for the one OLD in that file of transports/cuda_ipc. The conformance tests that
-# match the pattern TESTS must then fail. `kernel_mutant_when WAY ...` runs them `copy-free`, on
-# owned memory, or `paused`, on one GPU without MPS.
+# puts each NEW for the one OLD in that file of transports/cuda_ipc, or of src/device/cuda. The
+# conformance tests that match the pattern TESTS must then fail. `kernel_mutant_when WAY ...` runs
+# them `copy-free`, on owned memory, or `paused`, on one GPU without MPS.
 #
 #     library_mutant NAME WHERE SUITE TESTS FILE OLD NEW [OLD NEW...]
 #
@@ -20,46 +20,58 @@ model_mutant pipe.pml loads_are_over
 mixed='random program, mixed*' pipelined='random program, pipelined*'
 dependent='dependent collectives in a group, mixed*' ring='a ring, and oneself, on one block*'
 
-kernel_mutant 'a step barrier does not wait for flags' "$pipelined" channel.cuh \
-    '!has_peer() || await_flag()' 'true'
-kernel_mutant 'one shot does not wait for flags' 'senders run ahead, ? ranks' one_shot.cuh \
-    'channel.await_flag()' 'true'
-kernel_mutant 'one shot does not wait for packet flags' "$mixed" one_shot.cuh \
-    '!has_arrived(seen) &&' '!has_arrived(seen = load_flag_pair(packet)) && false &&'
+channel=device/cuda/channel.cuh absent='data that looks absent*'
+
+kernel_mutant 'a step barrier does not wait for flags' "$pipelined" "$channel" \
+    'return !has_peer() || await_flag();' 'return true;'
+kernel_mutant 'a step of packets does not wait for flags' 'senders run ahead, ? ranks' "$channel" \
+    ': !has_peer() || await_flag()' ': true'
+kernel_mutant 'a take does not wait for packets' "$mixed" "$channel" \
+    'is_whole || polls > QUICK_POLLS' 'true'
 kernel_mutant 'a pipe does not wait for its flag' "$ring" pipes.cuh \
     'FLAG_SAME_STEP(flag, step())' 'FLAG_HASH(flag) == call.hash'
-kernel_mutant 'the blocks of a group do not wait for each other' "$dependent" collectives.cuh \
-    'grid_barriers.value() != before' 'true'
+kernel_mutant 'the blocks of a group do not wait for each other' "$dependent" "$channel" \
+    'barriers.value() != before' 'true'
 
-kernel_mutant 'no __syncthreads before the flags of a step barrier' "$pipelined" channel.cuh \
+kernel_mutant 'no __syncthreads before the flags of a step barrier' "$pipelined" "$channel" \
     '__syncthreads(); /* the whole' '/*'
-kernel_mutant 'no __syncthreads at the end of a step' "$pipelined" channel.cuh \
-    $'__syncthreads_or(!ok);\n        if (stopped)' '!ok; if (stopped)'
-kernel_mutant 'no __syncthreads between the push and the results' 'random program, tiny*' \
-    one_shot.cuh '__syncthreads();' ''
+kernel_mutant 'no __syncthreads at the end of a step' "$pipelined" "$channel" \
+    '__syncthreads_or(!ok) != 0' '!ok'
 kernel_mutant 'no __syncthreads between the collectives of a group' "$dependent" collectives.cuh \
-    $'if (channel_is_used)\n' $'if (false)\n'
+    '__syncthreads(); /* the last' '/*'
 kernel_mutant 'no __syncthreads before the flags of a pipe' "$ring" pipes.cuh \
     '__syncthreads();' ''
 
-kernel_mutant 'every step uses the same staging buffer' "$pipelined" pipelined.cuh \
-    'comm.staging_bytes - written_staging()' '0' 'channel.step % 2' '0'
-kernel_mutant 'every step uses the same packets' 'counts next to*' channel.cuh \
-    'step % 2 * comm.size' '0'
-kernel_mutant 'packets are not zeroed' 'graph replays, *' one_shot.cuh \
-    'store_flag_pair(packet, {0, 0});' ''
+kernel_mutant 'every step uses the same staging buffer' "$pipelined" "$channel" \
+    'comm.staging_bytes - written_staging()' '0' 'number % 2 * comm.staging_bytes' '0'
+kernel_mutant 'every step uses the same packets' 'counts next to*' "$channel" \
+    '2 * at.channel + number % 2' '2 * at.channel'
+kernel_mutant 'packets are not zeroed' 'graph replays, *' "$channel" \
+    'store_flag_pair(packet + i * stride, {0, 0});' ';'
+kernel_mutant 'a word that looks absent is not marked' "$absent" "$channel" \
+    '!is_surely_whole(with_key(pack)) &&' 'false &&'
+kernel_mutant 'markers are not zeroed' "$absent" "$channel" \
+    'store_flag_byte(marker, 0);' ';'
+kernel_mutant 'a group leaves the next call on the wrong channel' "$mixed" collectives.cuh \
+    'launch.colls, launch.advance}' 'launch.colls, 0}'
 kernel_mutant 'a pipe ignores its credit' "$ring" pipes.cuh \
     'count - (uint32_t)flag < 2' 'true'
 
-kernel_mutant 'a sum of whole runs leaves out a rank' 'sums of whole runs, two-shot, 3 ranks' reducer.cuh \
-    '|| input < ranks' '&& input < 2'
-kernel_mutant 'a sender keeps no copy' "$pipelined" pipelined.cuh \
+kernel_mutant 'a sum of whole runs leaves out a rank' 'sums of whole runs, two-shot, 3 ranks' sums.cuh \
+    '|| rank < ranks' ''
+kernel_mutant 'results share the packets of the inputs' 'medium allreduces*' algorithms/two_shot_allreduce.cuh \
+    'are_results * comm.size + sender' 'sender'
+kernel_mutant 'a sender keeps no copy' "$pipelined" algorithms/pipelined.cuh \
     'keeps && index == 0' 'false'
+kernel_mutant 'an unaligned copy drops its last bytes' 'a different misalignment*' device/cuda/access.cuh \
+    'has_tail = end + lane < bytes' 'has_tail = end + lane < bytes - 1'
 
-kernel_mutant_when copy-free "a call ends while peers are in its buffers" "$pipelined" collectives.cuh \
-    'channel.close_access();' ';'
-kernel_mutant_when paused 'a block resumes at its first iteration' "$pipelined" collectives.cuh \
-    'channel.at = at;' 'channel.at = at; channel.at.iteration = 0;'
+kernel_mutant_when copy-free "a call ends while peers are in its buffers" "$pipelined" algorithms/zcopy.cuh \
+    'channel.end_zcopy();' ';'
+kernel_mutant_when paused 'a block resumes at its first step' "$pipelined" "$channel" \
+    'replaying && waits < at.waits' 'false'
+kernel_mutant_when paused 'a block forgets the scalars when it pauses' 'scaled sums, pipelined*' "$channel" \
+    'keep(KEPT_VALUES, theirs);' ';'
 kernel_mutant_when paused 'a pipe resumes at its first piece' "$ring" pipes.cuh \
     'if (comm.resumes)' 'if (false)'
 

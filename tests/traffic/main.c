@@ -67,6 +67,7 @@ static void check_allreduces(struct rank *rank, enum buffer_mode mode) {
     const struct traffic small = traffic_of(rank, ALLREDUCE, SMALL),
                          large = traffic_of(rank, ALLREDUCE, LARGE);
     CHECK_THAT(small.rounds == 1, "a small allreduce took %u rounds", small.rounds);
+    CHECK_THAT(small.most < 1.1 * peers, "a small allreduce sent %.3f buffers", small.most);
     check_bytes(large, ALLREDUCE, 2 * peers, 2 * peers / rank->size);
     /* So few bytes need a reduce-scatter and then an allgather, and the count must see both. */
     CHECK(rank->size == 2 || large.rounds >= 2);

@@ -13,12 +13,15 @@ enum {
     COPY_BYTES = COPY_PACKS * PACK_ROW_BYTES,
     /* A thread that reduces packets holds one from each rank. */
     MAX_PACKET_RANKS = 8,
+    /* A channel has two packets for each thread and rank, so two ranks have this many. */
+    PAIR_PACKS = 4,
 };
 
 /* X(name of its `struct algorithm`, its class). The first that does not decline takes a call. */
 #define ALGORITHMS(X)                                                                              \
     X(one_shot_move, OneShotMove)                                                                  \
     X(one_shot_reduce, OneShotReduce)                                                              \
+    X(pair_allreduce, PairAllreduce)                                                               \
     X(two_shot_allreduce, TwoShotAllreduce)                                                        \
     X(pipelined, ZeroCopy)
 

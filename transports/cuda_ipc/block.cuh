@@ -11,7 +11,7 @@ struct Shared {
     struct launch launch;
     const char *work;
     uint32_t block;
-    coll_work window[24];
+    coll_work window[16];
     /* The collective that it is running. */
     struct {
         coll_work coll;
@@ -20,6 +20,7 @@ struct Shared {
         uint32_t part;
         size_t longest;
     } current;
+    extent table[2 * TUTTI_MAX_NODE_RANKS];
     uint64_t values[TUTTI_MAX_NODE_RANKS]; /* by rank: its scalar, or its longest extent */
     alignas(PACK_BYTES) char algorithm[8 << 10];
 };

@@ -3,6 +3,7 @@
 
 #include "algorithms/one_shot_move.cuh"
 #include "algorithms/one_shot_reduce.cuh"
+#include "algorithms/pair_allreduce.cuh"
 #include "algorithms/two_shot_allreduce.cuh"
 #include "algorithms/zcopy.cuh"
 
@@ -49,7 +50,22 @@ DEVICE void exchange_lengths(const CollTask &task) {
     __syncthreads();
 }
 
+DEVICE CollTask current_task(Channel &channel) {
+    const Shared &shared = transport_shared<Shared>();
+    const auto &[coll, table, args, part, longest] = shared.current;
+    return {shared.launch.comm, coll, coll.flow, table, args, channel, part, longest};
+}
+
+/* Not inlined, so that no algorithm's need of registers makes another spill. */
+template <template <class> class Algorithm>
+DEVICE_COLD ChannelState run_current(ChannelState state) {
+    Channel channel(transport_shared<Shared>().launch.comm, state);
+    Algorithm<KernelTraits<>>(current_task(channel)).run();
+    return channel.state();
+}
+
 DEVICE void run_task(const CollTask &task) {
+    ChannelState &state = task.channel.state();
     if (task.flow.own_lengths)
         exchange_lengths(task);
     else if (task.flow.op == OP_SCALED_SUM)
@@ -59,23 +75,24 @@ DEVICE void run_task(const CollTask &task) {
         return;
     switch (task.coll.algorithm) {
 #define ALGORITHM_CASE(name, Class)                                                                \
-    case ALGORITHM_##name: return Class<KernelTraits<>>(task).run();
+    case ALGORITHM_##name: state = run_current<Class>(state); return;
         ALGORITHMS(ALGORITHM_CASE)
     }
 }
 
 /* Both are aligned to 8 bytes. A barrier must follow. */
-DEVICE void copy_to_shared(void *to, const void *from, size_t bytes) {
+DEVICE void copy_to_shared(void *to, const void *from, size_t bytes,
+                           unsigned thread = threadIdx.x) {
 #pragma unroll 1
-    for (unsigned i = threadIdx.x; i < bytes / sizeof(uint64_t); i += BLOCK_THREADS)
+    for (unsigned i = thread; i < bytes / sizeof(uint64_t); i += BLOCK_THREADS)
         ((uint64_t *)to)[i] = ((const uint64_t *)from)[i];
 }
 
 constexpr unsigned WINDOW = sizeof(Shared::window) / sizeof(coll_work);
 
 /* Copies the launch's collectives from `first` on, as far as they fit. */
-DEVICE void load_window(const launch &launch, const char *work, unsigned first) {
-    unsigned count = launch.colls - first < WINDOW ? launch.colls - first : WINDOW;
+DEVICE void load_window(const char *work, unsigned colls, unsigned first) {
+    unsigned count = colls - first < WINDOW ? colls - first : WINDOW;
     copy_to_shared(transport_shared<Shared>().window, (const coll_work *)work + first,
                    count * sizeof(coll_work));
 }
@@ -83,9 +100,12 @@ DEVICE void load_window(const launch &launch, const char *work, unsigned first) 
 DEVICE void make_current(const coll_work &coll, uint32_t part) {
     Shared &shared = transport_shared<Shared>();
     copy_to_shared(&shared.current.coll, &coll, sizeof coll);
+    if (coll.table_at)
+        copy_to_shared(shared.table, shared.work + coll.table_at,
+                       2 * shared.launch.comm.size * sizeof(extent));
     if (Channel::partner() > 0)
         return;
-    shared.current.table = coll.table_at ? (const extent *)(shared.work + coll.table_at) : nullptr;
+    shared.current.table = coll.table_at ? shared.table : nullptr;
     shared.current.args = coll.args_at ? shared.work + coll.args_at : nullptr;
     shared.current.part = part;
     shared.current.longest = coll.flow.bytes;
@@ -104,7 +124,7 @@ DEVICE bool run_colls() {
          index++, is_first = false) {
         if (index >= WINDOW && (is_first || index % WINDOW == 0)) {
             __syncthreads();
-            load_window(launch, shared.work, index - index % WINDOW);
+            load_window(shared.work, launch.colls, index - index % WINDOW);
             __syncthreads();
         }
         const coll_work &next = shared.window[index % WINDOW];
@@ -116,10 +136,10 @@ DEVICE bool run_colls() {
         make_current(next, part);
         channel.begin_call(index, next.hash, part == 0);
         __syncthreads();
-        const auto &[coll, table, args, own_part, longest] = shared.current;
-        if ((!coll.after_earlier || channel.grid_barrier(shared.block, launch.coll_blocks)) &&
-            own_part < coll.channels)
-            run_task({launch.comm, coll, coll.flow, table, args, channel, own_part, longest});
+        const CollTask task = current_task(channel);
+        if ((!task.coll.after_earlier || channel.grid_barrier(shared.block, launch.coll_blocks)) &&
+            task.part < task.coll.channels)
+            run_task(task);
     }
     return channel.close(shared.block);
 }

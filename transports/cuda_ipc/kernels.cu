@@ -65,6 +65,9 @@ DEVICE void run_packet_allreduce(const launch &launch, coll_work coll) {
     LONE_KERNEL(one_shot_##name) {                                                                 \
         run_packet_allreduce<OneShotReduce, type>(args.launch, args.coll());                       \
     }                                                                                              \
+    LONE_KERNEL(pair_##name) {                                                                     \
+        run_allreduce_on<PairAllreduce, type, 2>(args.launch, args.coll());                        \
+    }                                                                                              \
     LONE_KERNEL(two_shot_##name) {                                                                 \
         run_packet_allreduce<TwoShotAllreduce, type>(args.launch, args.coll());                    \
     }                                                                                              \
@@ -84,6 +87,10 @@ LONE_KERNEL(one_shot_any) {
     run_alone<OneShotReduce<KernelTraits<>>>(args.launch, in_one_phase(args.coll()));
 }
 
+LONE_KERNEL(pair_any) {
+    run_alone<PairAllreduce<KernelTraits<>>>(args.launch, args.coll());
+}
+
 LONE_KERNEL(two_shot_any) {
     run_alone<TwoShotAllreduce<KernelTraits<>>>(args.launch, args.coll());
 }
@@ -94,6 +101,16 @@ LONE_KERNEL(one_shot_move) {
 
 LONE_KERNEL(pipelined_move) {
     run_alone<Pipelined<KernelTraits<MOVES, true>>>(args.launch, as_move(args.coll()));
+}
+
+LONE_KERNEL(pipelined_unaligned) {
+    run_alone<Pipelined<KernelTraits<MOVES>>>(args.launch, as_move(args.coll()));
+}
+
+LONE_KERNEL(pipelined_any) {
+    coll_work coll = args.coll();
+    coll.flow.reduces = true;
+    run_alone<Pipelined<KernelTraits<>>>(args.launch, coll);
 }
 
 ZCOPY_KERNEL(zcopy_move) {
@@ -108,36 +125,51 @@ ZCOPY_KERNEL(zcopy_move) {
     }
 PIPE_WORK_SIZES(PIPES_KERNEL)
 
+DEVICE_COLD bool run_batch_pipes() {
+    const Shared &shared = transport_shared<Shared>();
+    return run_pipes(shared.launch.comm, shared.launch, shared.block - shared.launch.coll_blocks,
+                     shared.work);
+}
+
 /* Not inlined, so that it is optimised once for all the sizes. */
-DEVICE_COLD void run_batch(const launch *own, const char *work) {
-    unsigned block = blockIdx.x;
-    while (block >= own->blocks) {
-        block -= own->blocks;
-        own = (const launch *)(work + own->work_bytes);
-        work = (const char *)(own + 1);
-    }
-    Shared &shared = transport_shared<Shared>();
+DEVICE_COLD void run_batch() {
+    const Shared &shared = transport_shared<Shared>();
     const launch &launch = shared.launch;
-    copy_to_shared(&shared.launch, own, sizeof launch);
-    load_window(*own, work, 0);
-    shared.work = work;
-    shared.block = block;
-    __syncthreads();
-    await_earlier_kernels();
     if (launch.comm.doorbells)
-        begin_attempt(launch.comm, block);
-    bool finished = block < launch.coll_blocks
-                        ? run_colls()
-                        : run_pipes(launch.comm, launch, block - launch.coll_blocks, work);
+        begin_attempt(launch.comm, shared.block);
+    bool finished = shared.block < launch.coll_blocks ? run_colls() : run_batch_pipes();
     if (launch.comm.doorbells)
         end_attempt(launch.comm, launch.blocks, finished);
 }
 
+/* Finds this block's launch, and copies it to shared memory. Different warps load the launch and
+   its window, so that neither waits for the other. */
+DEVICE void load_launch(const launch &first, const char *work) {
+    const launch *own = &first;
+    unsigned block = blockIdx.x, colls = first.colls;
+    if (first.spilled_work) {
+        await_earlier_kernels();
+        work = first.spilled_work;
+    }
+    for (unsigned blocks = first.blocks; block >= blocks; blocks = own->blocks) {
+        block -= blocks;
+        own = (const launch *)(work + own->work_bytes);
+        work = (const char *)(own + 1);
+        colls = own->colls;
+    }
+    Shared &shared = transport_shared<Shared>();
+    copy_to_shared(&shared.launch, own, sizeof *own, Channel::partner());
+    load_window(work, colls, 0);
+    shared.work = work;
+    shared.block = block;
+    __syncthreads();
+}
+
 #define BATCH_KERNEL(bytes)                                                                        \
     IPC_KERNEL(batch_##bytes, bytes) {                                                             \
-        if (args.launch.spilled_work)                                                              \
-            await_earlier_kernels();                                                               \
-        run_batch(&args.launch, args.launch.spilled_work ? args.launch.spilled_work : args.work);  \
+        load_launch(args.launch, args.work);                                                       \
+        await_earlier_kernels();                                                                   \
+        run_batch();                                                                               \
     }
 BATCH_WORK_SIZES(BATCH_KERNEL)
 

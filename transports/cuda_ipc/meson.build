@@ -2,7 +2,8 @@ transports += 'cuda_ipc_transport'
 library_sources += files('arrival.c', 'batch.c', 'cuda_ipc.c', 'colocated.c', 'load.c', 'plan.c',
                          'submit.c', 'topology.c', 'time_slice.c')
 library_sources += files('algorithms/one_shot_move.c', 'algorithms/one_shot_reduce.c',
-                         'algorithms/pipelined.c', 'algorithms/two_shot_allreduce.c')
+                         'algorithms/pair_allreduce.c', 'algorithms/pipelined.c',
+                         'algorithms/two_shot_allreduce.c')
 
 cuda_ipc_fatbin = custom_target('cuda_ipc.fatbin',
                                 input: 'kernels.cu',

@@ -150,6 +150,12 @@ double plan_microseconds(const struct cuda_ipc *ipc, double steps, double bytes)
     return steps * ipc->tuning.step_us + bytes / ipc->tuning.bytes_per_us;
 }
 
+struct estimate one_shot_cost(const struct cuda_ipc *ipc, const struct call *call,
+                              const struct coll_work *coll) {
+    return (struct estimate){plan_microseconds(ipc, 1, (ipc->comm.size - 1) * (double)call->bytes),
+                             "one-shot"};
+}
+
 struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call) {
     struct coll_work coll = {
         .hash = call->hash,

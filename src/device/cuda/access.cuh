@@ -75,6 +75,22 @@ DEVICE uint4 load_pack(const char *from, int available) {
     return finish_load(start_load(from, available), from);
 }
 
+/* Loads `count` packs, all in flight at once. */
+template <int size, class From, class Available>
+DEVICE void load_packs(uint4 (&packs)[size], int count, From from, Available available) {
+    PackLoad loads[size] = {};
+    unsigned skews = 0;
+#pragma unroll
+    for (int i = 0; i < size; i++)
+        if (i < count) {
+            loads[i] = start_load(from(i), available(i));
+            skews |= skew_of(from(i)) << 2 * i;
+        }
+#pragma unroll
+    for (int i = 0; i < size; i++)
+        packs[i] = shifted(loads[i], skews >> 2 * i & 3);
+}
+
 /* A whole pack, in aligned words and what is left at both ends. */
 DEVICE void store_words(char *to, uint4 pack) {
     unsigned head = -skew_of(to) % 4;
@@ -156,16 +172,6 @@ DEVICE void for_each_pack(Pack (&batch)[size], int count, Take take) {
 #pragma unroll
         for (int j = 1; j < size; j++)
             batch[j - 1] = batch[j];
-    }
-}
-
-/* The whole warp loads rows, as far as there are `bytes`. */
-template <bool aligned, int rows>
-DEVICE void start_rows(PackLoad (&loads)[rows], const char *from, int bytes) {
-#pragma unroll
-    for (int i = 0; i < rows; i++) {
-        int at = (i * (int)WARP + thread_in_warp()) * (int)sizeof(uint4);
-        loads[i] = start_load<aligned>(from + at, bytes - at);
     }
 }
 

@@ -26,7 +26,15 @@ struct Grid {
     unsigned advance; /* from its first channel to the next launch's, modulo the channels */
 };
 
-class Channel {
+/* What changes from step to step, in two registers. */
+struct ChannelState {
+    uint32_t waits;      /* passed in this call; behind at.waits while it replays */
+    uint32_t number : 8; /* of the current step */
+    uint32_t replaying : 1, has_stepped : 1, partner_is_zcopy : 1;
+    uint32_t stopped : 1; /* by a failure, or to pause; the same in all threads */
+};
+
+class Channel : ChannelState {
     /* How often `take` polls all its packets at once, before it waits for them one by one. */
     static constexpr unsigned QUICK_POLLS = 256;
 
@@ -36,14 +44,7 @@ class Channel {
        memory, since a register that spills costs the block a trip of 2 KiB to L2. */
     channel_progress &at;
     char *packets = nullptr; /* of this step, in rank 0's scratch; their markers follow */
-    uint32_t waits = 0;      /* passed in this call; behind at.waits while it replays */
-    uint32_t number : 8;     /* of the current step */
-    uint32_t replaying : 1, has_stepped : 1, partner_is_zcopy : 1;
 
-  public:
-    uint32_t stopped : 1; /* by a failure, or to pause; the same in all threads */
-
-  private:
     DEVICE channel_header *header_of(int rank, unsigned channel) const {
         return (channel_header *)(scratch_of(comm, rank) +
                                   (sizeof(channel_counters) + channel * comm.header_bytes));
@@ -162,9 +163,9 @@ class Channel {
 
     static DEVICE_COLD bool await_packets(Waiter waiter, CallId call, const ulonglong2 *packet,
                                           uint8_t *marker, unsigned wanted, unsigned stride,
-                                          int sender) {
+                                          int sender, int sender_step) {
 #pragma unroll 1
-        for (; wanted; wanted >>= 1, sender++, packet += stride, marker += stride) {
+        for (; wanted; wanted >>= 1, sender += sender_step, packet += stride, marker += stride) {
             uint8_t marked = 0;
             if (wanted & 1 && !spin_until(waiter, call, sender, [&] {
                     marked = load_flag_byte(marker);
@@ -178,6 +179,8 @@ class Channel {
     }
 
   public:
+    using ChannelState::stopped;
+
     /* The rank whose flags and preambles this thread handles, if it is below comm.size. These are
        the block's last threads, which have no data in a small call. */
     static DEVICE int partner() {
@@ -269,11 +272,12 @@ class Channel {
             store_flag_byte(marker_at(receiver, index), (uint8_t)zero_words(packet));
     }
 
-    /* For each bit i of `wanted`, takes packet `index + i * stride`, from rank `first + i`, into
-       packs[i]. The other packs become `own`. It zeroes the packets, so that none is ever stale. */
+    /* For each bit i of `wanted`, takes packet `index + i * stride`, from rank `first + i * step`,
+       into packs[i]. The other packs become `own`. It zeroes the packets, so that none is ever
+       stale. */
     template <int most>
     DEVICE bool take(uint4 (&packs)[most], uint4 own, unsigned wanted, unsigned index,
-                     unsigned stride, int first = 0) const {
+                     unsigned stride, int first = 0, int step = 1) const {
         ulonglong2 *packet = packet_at(comm.rank, index);
 #pragma unroll 1
         for (unsigned polls = 1;; polls++) {
@@ -290,7 +294,7 @@ class Channel {
             spin_pause();
             if (polls == QUICK_POLLS &&
                 !await_packets(waiter_of(comm), call(), packet, marker_at(comm.rank, index), wanted,
-                               stride, first))
+                               stride, first, step))
                 return false;
         }
 #pragma unroll
@@ -365,8 +369,9 @@ class Channel {
         return at.zcopy_wait == waits;
     }
 
-    /* Once a step has shown that the peers' blocks run, and little is left to do. Any sooner, the
-       waiting blocks of the stream's next kernel could keep a peer's off a shared GPU. */
+    /* Once a step has shown that the peers' blocks run. Any sooner, the waiting blocks of the
+       stream's next kernel could keep a peer's off a shared GPU. Only for short calls: those blocks
+       are spread unevenly over the SMs, which costs a long call more than its launch takes. */
     DEVICE void let_next_kernel_start() const {
         if (is_lone)
             allow_later_kernels();
@@ -374,11 +379,16 @@ class Channel {
 
     /* For the kernel's entry point */
 
-    DEVICE explicit Channel(const dev_comm &comm)
-        : comm(comm), is_lone(false), at(block_shared<BlockShared>().progress) {}
+    DEVICE explicit Channel(const dev_comm &comm, ChannelState state = {})
+        : ChannelState(state), comm(comm), is_lone(false),
+          at(block_shared<BlockShared>().progress) {}
 
     DEVICE Channel(const dev_comm &comm, channel_progress &lone)
-        : comm(comm), is_lone(true), at(lone) {}
+        : ChannelState(), comm(comm), is_lone(true), at(lone) {}
+
+    DEVICE ChannelState &state() {
+        return *this;
+    }
 
     /* Each call starts on the channel after the last one's, so a group's small calls run side by
        side, and on the same channels as on a peer that does not group them. Block b keeps the b-th
@@ -417,7 +427,6 @@ class Channel {
         number = (uint8_t)(FLAG_FIRST_STEP + shared.positions.steps[at.channel]);
         stopped = shared.failed;
         replaying = comm.resumes;
-        has_stepped = partner_is_zcopy = false;
     }
 
     /* The launch's first call that this block has not finished, from 0. */

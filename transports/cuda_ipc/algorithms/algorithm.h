@@ -13,7 +13,7 @@
 
 struct cuda_ipc;
 
-enum { MAX_LONE_KERNELS = 8, NO_LONE_KERNEL = -1 };
+enum { MAX_LONE_KERNELS = 10, NO_LONE_KERNEL = -1 };
 
 struct algorithm {
     /* Sets the piece and the channels, and may change the flow and the threads. False declines the
@@ -79,5 +79,7 @@ bool plan_packets(const struct cuda_ipc *ipc, struct coll_work *coll, size_t byt
                   size_t copies);
 /* Of `steps`, and of sending `bytes`. */
 double plan_microseconds(const struct cuda_ipc *ipc, double steps, double bytes);
+struct estimate one_shot_cost(const struct cuda_ipc *ipc, const struct call *call,
+                              const struct coll_work *coll);
 
 #endif

@@ -9,15 +9,9 @@ static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct col
            plan_packets(ipc, coll, call->bytes, ranks, ranks);
 }
 
-static struct estimate cost(const struct cuda_ipc *ipc, const struct call *call,
-                            const struct coll_work *coll) {
-    return (struct estimate){plan_microseconds(ipc, 1, (ipc->comm.size - 1) * (double)call->bytes),
-                             "one-shot"};
-}
-
 static int choose_kernel(const struct coll_work *coll) {
     return 0;
 }
 
-const struct algorithm one_shot_move_algorithm = {plan, cost, .kernels = {"ipc_one_shot_move"},
-                                                  .choose_kernel = choose_kernel};
+const struct algorithm one_shot_move_algorithm = {
+    plan, one_shot_cost, .kernels = {"ipc_one_shot_move"}, .choose_kernel = choose_kernel};

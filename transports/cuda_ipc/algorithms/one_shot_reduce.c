@@ -10,12 +10,6 @@ static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct col
            plan_packets(ipc, coll, call->bytes, 1, (size_t)ipc->comm.size);
 }
 
-static struct estimate cost(const struct cuda_ipc *ipc, const struct call *call,
-                            const struct coll_work *coll) {
-    return (struct estimate){plan_microseconds(ipc, 1, (ipc->comm.size - 1) * (double)call->bytes),
-                             "one-shot"};
-}
-
 const struct algorithm one_shot_reduce_algorithm = {
-    plan, cost, .kernels = {SUM_KERNEL_NAMES("ipc_one_shot"), "ipc_one_shot_any"},
+    plan, one_shot_cost, .kernels = {SUM_KERNEL_NAMES("ipc_one_shot"), "ipc_one_shot_any"},
     .choose_kernel = packet_kernel_for};

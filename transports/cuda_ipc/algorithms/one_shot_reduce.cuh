@@ -7,48 +7,59 @@
 template <class Traits> class OneShotReduce : CollTask {
     static constexpr bool aligned = Traits::aligned;
     const int at = (int)(part * coll.piece + threadIdx.x * PACK_BYTES);
-    PackLoad loads[Traits::ranks] = {}; /* for the rank so far ahead, or the first for all */
+    const PackLoad own = start_load<aligned>(input_for(comm.rank), available(comm.rank));
 
-    DEVICE int available(extent whole) const {
-        return threadIdx.x * PACK_BYTES < coll.piece ? (int)whole.bytes - at : 0;
+    DEVICE const char *input_for(int receiver) const {
+        return flow.send + outgoing(receiver).offset + at;
     }
 
-    DEVICE uint4 input_for(int distance) const {
-        const char *from = flow.send + outgoing(rank_ahead(distance)).offset;
-        return finish_load<aligned>(loads[distance], from);
+    DEVICE int available(int receiver) const {
+        return threadIdx.x * PACK_BYTES < coll.piece ? (int)outgoing(receiver).bytes - at : 0;
     }
 
-    DEVICE void send() const {
-        const uint4 own = input_for(0);
-#pragma unroll
-        for (int i = 1; i < Traits::ranks && i < comm.size; i++)
-            if (int to = rank_ahead(i); receives(to) && available(outgoing(to)) > 0)
-                channel.put(to, comm.rank * BLOCK_THREADS + threadIdx.x,
-                            flow.same_to_all ? uint4(own) : input_for(i));
+    DEVICE void put(int receiver, uint4 pack) const {
+        if (receives(receiver) && available(receiver) > 0)
+            channel.put(receiver, comm.rank * BLOCK_THREADS + threadIdx.x, pack);
+    }
+
+    DEVICE void send_own() const {
+#pragma unroll 1
+        for (int i = 1; i < comm.size && available(comm.rank) > 0; i++)
+            put(rank_ahead(i), finish_load<aligned>(own, input_for(comm.rank)));
+    }
+
+    /* For a reduce-scatter, with several loads in flight. */
+    DEVICE void send_shares() const {
+        constexpr int BATCH = 4;
+#pragma unroll 1
+        for (int first = 1; first < comm.size; first += BATCH) {
+            int count = comm.size - first < BATCH ? comm.size - first : BATCH;
+            uint4 packs[BATCH];
+            load_packs(
+                packs, count, [&](int i) { return input_for(rank_ahead(first + i)); },
+                [&](int i) { return available(rank_ahead(first + i)); });
+            for_each_pack(packs, count,
+                          [&](int i, uint4 pack) { put(rank_ahead(first + i), pack); });
+        }
     }
 
     DEVICE bool receive() const {
-        extent target = incoming(comm.rank);
         Packs<Traits::ranks> inputs;
-        if (!receives(comm.rank) || available(target) <= 0)
+        if (!receives(comm.rank) || available(comm.rank) <= 0)
             return true;
-        if (!channel.take(inputs.at, input_for(0), peer_mask(), threadIdx.x, BLOCK_THREADS))
+        if (!channel.take(inputs.at, finish_load<aligned>(own, input_for(comm.rank)), peer_mask(),
+                          threadIdx.x, BLOCK_THREADS))
             return false;
-        store_pack<aligned>(flow.recv + target.offset + at,
-                            reduce_inputs<Traits>(inputs, comm.size, flow), available(target));
+        store_pack<aligned>(flow.recv + incoming(comm.rank).offset + at,
+                            reduce_inputs<Traits>(inputs, comm.size, flow), available(comm.rank));
         return true;
     }
 
   public:
-    DEVICE explicit OneShotReduce(const CollTask &task) : CollTask(task) {
-#pragma unroll
-        for (int i = 0; i < Traits::ranks && i < (flow.same_to_all ? 1 : comm.size); i++) {
-            extent source = outgoing(rank_ahead(i));
-            loads[i] = start_load<aligned>(flow.send + source.offset + at, available(source));
-        }
-    }
+    DEVICE explicit OneShotReduce(const CollTask &task) : CollTask(task) {}
 
     DEVICE void run() const {
-        channel.packet_step([&] { send(); }, [&] { return receive(); });
+        channel.packet_step([&] { flow.same_to_all ? send_own() : send_shares(); },
+                            [&] { return receive(); });
     }
 };

@@ -5,7 +5,7 @@
 #include "../cuda_ipc.h"
 
 /* Less takes a block as long, and would leave no channels to the rest of a group. */
-#define LEAST_STEP_BYTES (16 * KIB)
+#define LEAST_STEP_BYTES (32 * KIB)
 
 /* Every receiver reduces the whole buffer. This cannot be zero-copy, since a peer may be
    overwriting its input with the result. */
@@ -88,18 +88,21 @@ static size_t pack_args(const struct cuda_ipc *ipc, const struct call *call,
     return used;
 }
 
+/* Those that follow the kernels for aligned sums and moves. */
+enum { FIRST_ZCOPY = SUM_KERNELS + 1, UNALIGNED_MOVE = 2 * FIRST_ZCOPY, ANY_REDUCTION };
+
 static int choose_kernel(const struct coll_work *coll) {
     int kernel = sum_kernel_for(coll);
-    if (!coll->is_aligned || (coll->flow.reduces && kernel == SUM_KERNELS))
-        return NO_LONE_KERNEL;
-    return coll->args_at ? SUM_KERNELS + 1 + kernel : kernel;
+    if (coll->flow.reduces ? kernel < SUM_KERNELS : coll->is_aligned)
+        return coll->args_at ? FIRST_ZCOPY + kernel : kernel;
+    return coll->args_at ? NO_LONE_KERNEL : coll->flow.reduces ? ANY_REDUCTION : UNALIGNED_MOVE;
 }
 
-const struct algorithm pipelined_algorithm = {plan,
-                                              cost,
-                                              steps,
-                                              pack_args,
-                                              {SUM_KERNEL_NAMES("ipc_pipelined"),
-                                               "ipc_pipelined_move", SUM_KERNEL_NAMES("ipc_zcopy"),
-                                               "ipc_zcopy_move"},
-                                              choose_kernel};
+const struct algorithm pipelined_algorithm = {
+    plan,
+    cost,
+    steps,
+    pack_args,
+    {SUM_KERNEL_NAMES("ipc_pipelined"), "ipc_pipelined_move", SUM_KERNEL_NAMES("ipc_zcopy"),
+     "ipc_zcopy_move", "ipc_pipelined_unaligned", "ipc_pipelined_any"},
+    choose_kernel};

@@ -199,14 +199,11 @@ template <class Traits> class Pipelined : CollTask {
 #pragma unroll 1
         for (int iteration = 0;;) {
             if (!channel.is_replaying()) {
-                bool is_last = iteration >= depth && start(iteration - depth + 1) >= longest;
-                if (is_last)
-                    channel.let_next_kernel_start();
                 if constexpr (Traits::reduces)
                     if (flow.reduces && iteration > 0 && is_in(flow.receivers))
                         reduce_piece(iteration - 1);
                 copy_pieces(iteration, descs);
-                if (is_last)
+                if (iteration >= depth && start(iteration - depth + 1) >= longest)
                     return;
                 if (coll.prefetches)
                     prefetch_inputs(iteration + 1, descs);

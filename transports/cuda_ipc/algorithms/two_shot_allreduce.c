@@ -4,9 +4,12 @@
 
 static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct coll_work *coll) {
     size_t ranks = (size_t)ipc->comm.size;
-    return flow_is_allreduce(&coll->flow) && ranks <= MAX_PACKET_RANKS &&
-           !ipc->tuning.is_time_sliced && call->bytes <= ipc->tuning.one_shot_limit &&
-           plan_packets(ipc, coll, divide_up(call->bytes, ranks), 1, 2 * ranks);
+    if (!flow_is_allreduce(&coll->flow) || ranks > MAX_PACKET_RANKS || ipc->tuning.is_time_sliced ||
+        call->bytes > ipc->tuning.one_shot_limit ||
+        !plan_packets(ipc, coll, divide_up(call->bytes, ranks), 1, 2 * ranks))
+        return false;
+    coll->threads = BLOCK_THREADS;
+    return true;
 }
 
 static struct estimate cost(const struct cuda_ipc *ipc, const struct call *call,

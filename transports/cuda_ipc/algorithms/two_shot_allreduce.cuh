@@ -1,82 +1,103 @@
-/* A medium allreduce in two trips, with no fence. A channel has a piece for each rank, which
-   reduces it and puts the result to all. A thread handles one pack of every piece. */
+/* A medium allreduce in two trips, with no fence. A channel has a piece for each rank, its owner,
+   which reduces it and puts the result to all. Each warp sends rows of one owner's piece, and later
+   takes their results. In between, each thread reduces one pack of this rank's piece. */
 #pragma once
 
 #include "../coll_task.cuh"
 
 template <class Traits> class TwoShotAllreduce : CollTask {
     static constexpr bool aligned = Traits::aligned;
-    /* A thread past the piece has no data. */
-    const int first = threadIdx.x * PACK_BYTES < coll.piece
-                          ? (int)(part * comm.size * coll.piece + threadIdx.x * PACK_BYTES)
-                          : (int)flow.bytes;
-    unsigned owners = 0;                /* a bit for each rank in whose piece it has data */
-    PackLoad loads[Traits::ranks] = {}; /* for the rank so far ahead */
+    static constexpr int BATCH = Traits::ranks < 4 ? Traits::ranks : 4; /* packs in flight */
+    const int owner = (int)(threadIdx.x / WARP % comm.size);
+    /* The first pack of that piece that this thread sends, and the distance to its next. */
+    const int first = (int)(threadIdx.x / WARP / comm.size * WARP) + thread_in_warp(),
+              stride = (int)(BLOCK_THREADS / WARP / comm.size * WARP);
+    const int bytes = owner == comm.rank || first >= stride ? 0 : bytes_of(owner);
+    PackLoad loads[BATCH];
 
-    DEVICE int at(int owner) const {
-        return first + owner * (int)coll.piece;
+    DEVICE int start_of(int rank) const {
+        return (int)((part * comm.size + rank) * coll.piece);
     }
 
-    DEVICE int available(int owner) const {
-        return !(owners >> owner & 1) ? 0 : aligned ? PACK_BYTES : (int)flow.bytes - at(owner);
+    DEVICE int bytes_of(int rank) const {
+        int rest = (int)flow.bytes - start_of(rank);
+        return rest < (int)coll.piece ? rest : (int)coll.piece;
     }
 
     /* The results' packets follow the inputs'. */
-    DEVICE unsigned packet_of(int sender, bool is_result) const {
-        return (is_result * comm.size + sender) * BLOCK_THREADS + threadIdx.x;
+    DEVICE unsigned packets_of(int sender, bool are_results) const {
+        return (are_results * comm.size + sender) * BLOCK_THREADS;
     }
 
-    template <class Work> DEVICE void for_each_rank(int from, Work work) const {
+    /* How many packs there are in the batch that starts at `pack`. */
+    DEVICE int count_from(int pack) const {
+        int count = 0;
 #pragma unroll
-        for (int i = from; i < Traits::ranks && i < comm.size; i++)
-            work(i);
+        for (int i = 0; i < BATCH; i++)
+            count += (pack + i * stride) * PACK_BYTES < bytes;
+        return count;
     }
 
-    DEVICE void scatter() const {
-        for_each_rank(1, [&](int i) {
-            if (owners >> rank_ahead(i) & 1)
-                channel.put(rank_ahead(i), packet_of(comm.rank, false),
-                            finish_load<aligned>(loads[i], flow.send));
-        });
+    DEVICE void start_loads(int pack) {
+#pragma unroll
+        for (int i = 0, at = pack * PACK_BYTES; i < BATCH; i++, at += stride * PACK_BYTES)
+            loads[i] = start_load<aligned>(flow.send + start_of(owner) + at, bytes - at);
     }
 
-    DEVICE bool reduce_own(uint4 &result) const {
+    DEVICE void scatter() {
+#pragma unroll 1
+        for (int pack = first; pack * PACK_BYTES < bytes; pack += BATCH * stride) {
+            uint4 packs[BATCH];
+            if (pack > first)
+                start_loads(pack);
+#pragma unroll
+            for (int i = 0; i < BATCH; i++)
+                packs[i] = finish_load<aligned>(loads[i], flow.send);
+            for_each_pack(packs, count_from(pack), [&](int i, uint4 input) {
+                channel.put(owner, packets_of(comm.rank, false) + pack + i * stride, input);
+            });
+        }
+    }
+
+    DEVICE bool reduce() const {
+        int at = start_of(comm.rank) + (int)threadIdx.x * PACK_BYTES,
+            available = bytes_of(comm.rank) - (int)threadIdx.x * PACK_BYTES;
+        if (available <= 0)
+            return true;
         Packs<Traits::ranks> inputs;
-        if (!channel.take(inputs.at, finish_load<aligned>(loads[0], flow.send), peer_mask(),
-                          packet_of(0, false), BLOCK_THREADS))
+        uint4 own = finish_load<aligned>(start_load<aligned>(flow.send + at, available), flow.send);
+        if (!channel.take(inputs.at, own, peer_mask(), threadIdx.x, BLOCK_THREADS))
             return false;
-        result = reduce_inputs<Traits>(inputs, comm.size, flow);
-        for_each_rank(
-            1, [&](int i) { channel.put(rank_ahead(i), packet_of(comm.rank, true), result); });
+        const uint4 result = reduce_inputs<Traits>(inputs, comm.size, flow);
+#pragma unroll 1
+        for (int i = 1; i < comm.size; i++)
+            channel.put(rank_ahead(i), packets_of(comm.rank, true) + threadIdx.x, result);
+        store_pack<aligned>(flow.recv + at, result, available);
         return true;
     }
 
-    DEVICE bool gather(uint4 own) const {
-        uint4 results[Traits::ranks];
-        if (!channel.take(results, own, owners & peer_mask(), packet_of(0, true), BLOCK_THREADS))
-            return false;
-        for_each_rank(0, [&](int owner) {
-            store_pack<aligned>(flow.recv + at(owner), results[owner], available(owner));
-        });
+    DEVICE bool gather() const {
+#pragma unroll 1
+        for (int pack = first; pack * PACK_BYTES < bytes; pack += BATCH * stride) {
+            uint4 results[BATCH];
+            int count = count_from(pack);
+            if (!channel.take(results, {}, (1U << count) - 1, packets_of(owner, true) + pack,
+                              stride, owner, 0))
+                return false;
+            for_each_pack(results, count, [&](int i, uint4 result) {
+                int at = (pack + i * stride) * PACK_BYTES;
+                store_pack<aligned>(flow.recv + start_of(owner) + at, result, bytes - at);
+            });
+        }
         return true;
     }
 
   public:
     DEVICE explicit TwoShotAllreduce(const CollTask &task) : CollTask(task) {
-        for_each_rank(
-            0, [&](int owner) { owners |= (unsigned)(at(owner) < (int)flow.bytes) << owner; });
-        for_each_rank(0, [&](int i) {
-            loads[i] = start_load<aligned>(flow.send + at(rank_ahead(i)), available(rank_ahead(i)));
-        });
+        start_loads(first);
     }
 
-    DEVICE void run() const {
-        uint4 result = {};
-        channel.packet_step([&] { scatter(); },
-                            [&] {
-                                return owners == 0 ||
-                                       ((!(owners >> comm.rank & 1) || reduce_own(result)) &&
-                                        gather(result));
-                            });
+    DEVICE void run() {
+        channel.packet_step([&] { scatter(); }, [&] { return reduce() && gather(); });
     }
 };

@@ -5,6 +5,8 @@
 #include "pipelined.cuh"
 
 template <class Traits> class ZeroCopy : CollTask {
+    static constexpr size_t SHORT_BYTES = 128 << 10; /* for each channel */
+
     struct Buffers : Operands {
         peer_buffers of[TUTTI_MAX_NODE_RANKS];
     };
@@ -80,7 +82,8 @@ template <class Traits> class ZeroCopy : CollTask {
         if (args && agree()) {
             if (!channel.is_replaying())
                 run_ops();
-            channel.let_next_kernel_start();
+            if (longest <= coll.channels * SHORT_BYTES)
+                channel.let_next_kernel_start();
             channel.end_zcopy();
         } else if (!channel.stopped) {
             Pipelined<Traits>(*this).run();
