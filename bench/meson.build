@@ -3,7 +3,7 @@ perf_sources = files(
     'perf/bandwidth.c', 'perf/buffers.c', 'perf/cases.c', 'perf/collectives.c',
     'perf/communicators.c', 'perf/device_host.c', 'perf/flags.c', 'perf/json.c',
     'perf/json_report.c', 'perf/loop.c', 'perf/main.c', 'perf/matmul.c', 'perf/measure.c',
-    'perf/options.c', 'perf/pattern.c', 'perf/random.c', 'perf/rank_info.c',
+    'perf/norm.c', 'perf/options.c', 'perf/pattern.c', 'perf/random.c', 'perf/rank_info.c',
     'perf/ratios.c', 'perf/report.c',
     'perf/setup.c', 'perf/sweep.c', 'perf/timeout.c', 'perf/types.c', 'thread_list.c')
 perf_dependencies = [tools_dep, dl]

@@ -31,18 +31,27 @@ void buffers_place(struct areas areas, struct call *call) {
                areas.recv + call->recv_offset * bytes);
 }
 
-static void fill(char *memory, size_t bytes, const struct pattern *pattern) {
+void buffers_fill(char *memory, size_t bytes, struct period period) {
     if (bytes == 0)
         return;
-    device.upload(memory, pattern->bytes, pattern->length);
-    for (size_t filled = pattern->length; filled < bytes; filled *= 2)
+    device.upload(memory, period.bytes, period.length);
+    for (size_t filled = period.length; filled < bytes; filled *= 2)
         device.copy(memory + filled, memory, min_size(filled, bytes - filled));
+}
+
+static struct period period_of(const struct pattern *pattern) {
+    return (struct period){pattern->bytes, pattern->length};
+}
+
+static void fill(char *memory, size_t bytes, const struct pattern *pattern) {
+    buffers_fill(memory, bytes, period_of(pattern));
 }
 
 void buffers_prime(struct areas areas, const struct call *call) {
     struct pattern inputs;
     size_t bytes = buffers_area_bytes(), count = bytes / types[call->type].bytes;
-    pattern_make(&inputs, call, (struct origin){job.rank, 0}, count, 0);
+    struct call summed = {.type = call->type, .op = TUTTI_SUM};
+    pattern_make(&inputs, call->norm ? &summed : call, (struct origin){job.rank, 0}, count, 0);
     fill(areas.send, bytes, &inputs);
     fill(areas.recv, bytes, &inputs);
     device.wait();
@@ -83,59 +92,54 @@ void buffers_prepare(const struct call *call, unsigned round) {
     device.wait();
 }
 
-struct errors {
-    size_t element_bytes;
-    size_t wrong;
-    /* The first wrong element. */
-    size_t index;
-    uint64_t found, expected;
-};
-
-/* Compares one period, or less, that lies `offset` bytes into `recv`. */
+/* Compares one period, or less, that lies `offset` bytes into its buffer. */
 static void compare_period(struct errors *errors, const char *found, size_t bytes, size_t offset,
-                           const struct pattern *expected) {
-    if (memcmp(found, expected->bytes, bytes) == 0)
+                           const unsigned char *expected) {
+    if (memcmp(found, expected, bytes) == 0)
         return;
     size_t step = errors->element_bytes;
     for (size_t at = 0; at < bytes; at += step) {
-        if (memcmp(found + at, expected->bytes + at, step) == 0 || errors->wrong++ > 0)
+        if (memcmp(found + at, expected + at, step) == 0 || errors->wrong++ > 0)
             continue;
         errors->index = (offset + at) / step;
         memcpy(&errors->found, found + at, step);
-        memcpy(&errors->expected, expected->bytes + at, step);
+        memcpy(&errors->expected, expected + at, step);
     }
 }
 
-static void compare_share(struct errors *errors, const struct call *call, int share,
-                          const struct pattern *expected) {
-    size_t offset = call->received.offsets[share] * errors->element_bytes;
-    size_t end = offset + call->received.counts[share] * errors->element_bytes;
-    while (offset < end) {
-        size_t whole_periods = DEVICE_TRANSFER_BYTES / expected->length * expected->length;
-        size_t bytes = min_size(whole_periods, end - offset);
-        const char *found = device.download(call->recv + offset, bytes);
-        for (size_t at = 0; at < bytes; at += expected->length)
-            compare_period(errors, found + at, min_size(expected->length, bytes - at), offset + at,
-                           expected);
-        offset += bytes;
+void buffers_compare(struct errors *errors, const char *buffer, size_t offset, size_t bytes,
+                     struct period expected) {
+    for (size_t end = offset + bytes; offset < end; offset += bytes) {
+        bytes = min_size(DEVICE_TRANSFER_BYTES / expected.length * expected.length, end - offset);
+        const char *found = device.download(buffer + offset, bytes);
+        for (size_t at = 0; at < bytes; at += expected.length)
+            compare_period(errors, found + at, min_size(expected.length, bytes - at), offset + at,
+                           expected.bytes);
     }
 }
 
-size_t buffers_count_wrong(const struct backend *backend, const struct call *call, unsigned round) {
+size_t buffers_report(const struct errors *errors, const struct backend *backend,
+                      const struct call *call) {
     static _Thread_local bool described;
-    struct errors errors = {.element_bytes = types[call->type].bytes};
-    struct pattern expected;
-    for (int share = 0; share < call->received.shares; share++)
-        if (make_expected(&expected, call, share, round))
-            compare_share(&errors, call, share, &expected);
-    if (errors.wrong && !described) {
+    if (errors->wrong && !described) {
         fprintf(stderr,
                 "tutti-perf: rank %d: %s, %zu x %s, op %s, %s: element %zu is 0x%" PRIx64
                 ", not 0x%" PRIx64 "\n",
                 job.rank, backend->name, call->count, types[call->type].name, op_name(call->op),
-                call->in_place ? "in place" : "out of place", errors.index, errors.found,
-                errors.expected);
+                call->in_place ? "in place" : "out of place", errors->index, errors->found,
+                errors->expected);
         described = true;
     }
-    return errors.wrong;
+    return errors->wrong;
+}
+
+size_t buffers_count_wrong(const struct backend *backend, const struct call *call, unsigned round) {
+    size_t element_bytes = types[call->type].bytes;
+    struct errors errors = {.element_bytes = element_bytes};
+    struct pattern expected;
+    for (int share = 0; share < call->received.shares; share++)
+        if (make_expected(&expected, call, share, round))
+            buffers_compare(&errors, call->recv, call->received.offsets[share] * element_bytes,
+                            call->received.counts[share] * element_bytes, period_of(&expected));
+    return buffers_report(&errors, backend, call);
 }

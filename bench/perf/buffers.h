@@ -22,4 +22,26 @@ void buffers_prepare(const struct call *call, unsigned round);
 /* This rank's wrong elements after the call. The first that a run finds is described on stderr. */
 size_t buffers_count_wrong(const struct backend *backend, const struct call *call, unsigned round);
 
+/* The parts of those two, for a call with more buffers. */
+
+/* What repeats through a buffer. It is no longer than the buffer, or than DEVICE_TRANSFER_BYTES. */
+struct period {
+    const unsigned char *bytes;
+    size_t length;
+};
+
+struct errors {
+    size_t element_bytes;
+    size_t wrong;
+    /* The first wrong element. */
+    size_t index;
+    uint64_t found, expected;
+};
+
+void buffers_fill(char *memory, size_t bytes, struct period period);
+void buffers_compare(struct errors *errors, const char *buffer, size_t offset, size_t bytes,
+                     struct period expected);
+size_t buffers_report(const struct errors *errors, const struct backend *backend,
+                      const struct call *call);
+
 #endif

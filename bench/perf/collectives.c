@@ -3,6 +3,7 @@
 
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
+#include "options.h"
 
 static double all_once(double ranks) {
     return 1;
@@ -64,6 +65,7 @@ static struct origin nothing(int share, int root) {
 
 const struct collective collectives[COLLECTIVE_COUNT] = {
     [ALL_REDUCE] = {"all_reduce", "allreduce", peers_twice, all_reduce, .has_op = true},
+    [ALL_REDUCE_RMS_NORM] = {"all_reduce_rms_norm", "allreduce_rms_norm", peers_twice, all_reduce},
     [REDUCE] = {"reduce", "reduce", all_once, reduce, .has_op = true, .has_root = true},
     [BROADCAST] = {"broadcast", "broadcast", all_once, broadcast, .has_root = true},
     [SENDRECV] = {"sendrecv", "sendrecv", all_once, ring, .lacks_in_place = true},
@@ -89,6 +91,8 @@ static size_t bytes_per_count(const struct call *call) {
 
 void call_fit(struct call *call, size_t bytes) {
     call->count = bytes / bytes_per_count(call);
+    if (call->collective == ALL_REDUCE_RMS_NORM)
+        call->count -= call->count % (size_t)options.width;
 }
 
 size_t call_bytes(const struct call *call) {

@@ -20,6 +20,7 @@ enum collective_id {
     ALL_GATHERV,
     REDUCE_SCATTERV,
     ALLTOALLV,
+    ALL_REDUCE_RMS_NORM, /* last, since random cases draw from those before it */
     COLLECTIVE_COUNT
 };
 
@@ -64,16 +65,19 @@ struct call {
     int group_size;               /* how many such calls make an iteration */
     int send_offset, recv_offset; /* elements between the start of an area and the buffer */
     bool in_place;
-    bool unchecked; /* it stands in for an in-place form that does not exist */
-    int scaled_sum; /* the backend's handle, if `op` is MULSUM */
-    void *views;    /* the backend's, with --buffer-calls */
-    int slot;       /* how many strides its memory lies past the loop's first call */
+    bool unchecked;                /* it stands in for an in-place form that does not exist */
+    int scaled_sum;                /* the backend's handle, if `op` is MULSUM */
+    void *views;                   /* the backend's, with --buffer-calls */
+    int slot;                      /* how many strides its memory lies past the loop's first call */
+    const struct norm_areas *norm; /* of all_reduce_rms_norm */
+    size_t offset;                 /* of its memory, past the loop's first call */
     char *send;
     char *recv;
     struct layout sent, received;
 };
 
-/* Sets `count` to the most elements with which neither buffer passes `bytes`. */
+/* Sets `count` to the most elements with which neither buffer passes `bytes`. A norm has whole
+ * rows. */
 void call_fit(struct call *call, size_t bytes);
 
 /* The length of the longer buffer: the table's "size". */

@@ -8,6 +8,7 @@
 #include "clients/common/argument.h"
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
+#include "norm.h"
 #include "options.h"
 
 enum { MAX_NCCL_CTAS = 64, MAX_REPEATS = 10000, MAX_MATMUL_SIDE = 32768, ITEM_SIZE = 64 };
@@ -172,6 +173,8 @@ const struct flag flags[] = {
      .set = set_ctas, NEEDS_COLLECTIVE},
     {0, "buffer-calls", "0|1", "time tutti_buffer_allreduce; implies -R 2 (0)",
      INTEGER(buffer_calls, 0, 1), NEEDS_COLLECTIVE},
+    {0, "width", "N", "the elements in a row of all_reduce_rms_norm (4096)",
+     INTEGER(width, 1, NORM_MAX_WIDTH), NEEDS_COLLECTIVE},
     {0, "kernel-between", "0|1", "run a small kernel before each iteration (0)",
      INTEGER(kernel_between, 0, 1), NEEDS_COLLECTIVE},
     {0, "matmul", "N", "multiply N x N matrices on another stream, once for each iteration",

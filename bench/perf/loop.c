@@ -50,6 +50,7 @@ const struct call *loop_advance(struct loop *loop) {
         loop->offset = 0;
     loop->current.send = loop->first.send + loop->offset;
     loop->current.recv = loop->first.recv + loop->offset;
+    loop->current.offset = loop->offset;
     if (loop->first.views && loop->stride)
         loop->current.slot = (int)(loop->offset / loop->stride);
     loop->offset += loop->stride;

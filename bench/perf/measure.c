@@ -9,6 +9,7 @@
 #include "clients/common/timing.h"
 #include "loop.h"
 #include "matmul.h"
+#include "norm.h"
 #include "options.h"
 #include "timeout.h"
 
@@ -140,12 +141,13 @@ static size_t check_data(struct loop loop) {
         loop.calls = (int)(options.max_bytes / loop.stride);
     struct loop cursor = loop;
     for (int i = 1; i <= loop.calls; i++)
-        buffers_prepare(loop_advance(&cursor), round + i);
+        (loop.first.norm ? norm_prepare : buffers_prepare)(loop_advance(&cursor), round + i);
     job.barrier();
     run_once(loop);
     size_t wrong = 0;
     for (int i = 0; i < loop.calls; i++)
-        wrong += buffers_count_wrong(loop.backend, loop_advance(&loop), ++round);
+        wrong += (loop.first.norm ? norm_count_wrong : buffers_count_wrong)(
+            loop.backend, loop_advance(&loop), ++round);
     return wrong;
 }
 

@@ -11,6 +11,7 @@
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
 #include "flags.h"
+#include "norm.h"
 
 struct options options;
 
@@ -28,6 +29,7 @@ static const struct options defaults = {
     .cycles = 1,
     .checks = 1,
     .average = JOB_MEAN,
+    .width = 4096,
     .threads = 1,
     .ranks_per_thread = 1,
     .seed = ALL,
@@ -232,6 +234,12 @@ static void refuse_conflicts(void) {
         refuse("--against mpi needs a process for each rank, so it takes no -t or -g above 1");
     if (options.buffer_calls && (options.collective != ALL_REDUCE || options.type == ALL))
         refuse("--buffer-calls takes all_reduce, and one type");
+    if (options.collective == ALL_REDUCE_RMS_NORM && options.type != ALL &&
+        !norm_takes(options.type))
+        refuse("all_reduce_rms_norm takes float, half or bfloat16, not %s",
+               types[options.type].name);
+    if (options.collective == ALL_REDUCE_RMS_NORM && options.peer != NO_PEER)
+        refuse("no peer has all_reduce_rms_norm, so it takes no --against");
     if (options.nccl_ctas.count && options.peer != PEER_NCCL)
         refuse("--nccl-ctas needs --against nccl");
     if (options.cycles == 0 && options.peer != NO_PEER)

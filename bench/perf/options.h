@@ -39,6 +39,7 @@ struct options {
     int graph_launches;
     int timeout_seconds;
     int unalign;
+    int width;   /* of a norm's rows */
     int sharing; /* enum sharing */
     int buffer_calls;
     int kernel_between;

@@ -34,7 +34,7 @@ static void draw_count(uint64_t *state, struct call *call) {
 }
 
 static struct call draw_call(uint64_t *state) {
-    struct call call = {.collective = below(state, COLLECTIVE_COUNT)};
+    struct call call = {.collective = below(state, ALL_REDUCE_RMS_NORM)};
     const struct collective *collective = &collectives[call.collective];
     call.type = choose(state, options.type, TYPE_COUNT);
     call.op = collective->has_op ? choose(state, options.op, OP_CHOICES) : NO_OP;

@@ -9,6 +9,7 @@
 #include "clients/common/job.h"
 #include "json_report.h"
 #include "measure.h"
+#include "norm.h"
 #include "timeout.h"
 
 struct timed_call {
@@ -99,6 +100,8 @@ static void run_sizes(const struct setup *setup, struct call call) {
     if (lacking)
         job_print("# No ratios for %s, op %s: %s lacks %s\n", types[call.type].name,
                   op_name(call.op), setup->backends[1].name, lacking);
+    if (call.collective == ALL_REDUCE_RMS_NORM)
+        call.norm = norm_open(call.type);
     sweep_prime(setup, &call);
     for (int64_t cycle = 0; options.cycles == 0 || cycle < options.cycles; cycle++) {
         size_t bytes = options.min_bytes;
@@ -107,6 +110,8 @@ static void run_sizes(const struct setup *setup, struct call call) {
             run_row(setup->backends, lacking ? 1 : setup->count, call);
         } while (next_size(&bytes));
     }
+    if (call.norm)
+        norm_close(call.norm);
 }
 
 struct range {
@@ -137,7 +142,8 @@ static bool next_case(int *cursor, struct call *call) {
             .send_offset = options.unalign,
             .recv_offset = options.unalign,
         };
-        if (type_has_op(call->type, call->op))
+        if (type_has_op(call->type, call->op) &&
+            (call->collective != ALL_REDUCE_RMS_NORM || norm_takes(call->type)))
             return true;
     }
     return false;

@@ -11,6 +11,7 @@
 #include <tutti/group.h>
 #include <tutti/memory.h>
 #include <tutti/multicast.h>
+#include <tutti/norm.h>
 #include <tutti/observe.h>
 #include <tutti/op.h>
 #include <tutti/registration.h>

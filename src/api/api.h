@@ -65,6 +65,18 @@ struct arguments {
     const struct launch_hooks *hooks;
 };
 
+/* Gives the outcome of the public call `name`. A refusal gets that name, and cancels an open group.
+ */
+static inline tutti_status api_finish(const tutti_comm *comm, const char *name,
+                                      tutti_status status) {
+    if (status == TUTTI_OK)
+        return status;
+    if (tutti_status_is_fatal(status))
+        return group_note(status);
+    return group_note(
+        FAIL(status, "tutti_%s on rank %d: %s", name, comm->rank, tutti_last_error()));
+}
+
 /* collectives.c. Checks one rank's call, and runs it or adds it to the open group. */
 tutti_status api_run(tutti_comm *comm, const char *name, const struct arguments *arguments);
 
@@ -72,5 +84,8 @@ tutti_status api_run(tutti_comm *comm, const char *name, const struct arguments 
    gets `table`, which has room for two extents per rank. */
 tutti_status api_check_layout(const tutti_comm *comm, struct call *call, struct share_arrays send,
                               struct share_arrays recv, struct extent *table);
+/* Refuses a pointer that cannot hold `bytes` of that type. `role` names it in the error. */
+tutti_status api_check_pointer(const char *role, const void *pointer, size_t bytes,
+                               tutti_type type);
 
 #endif

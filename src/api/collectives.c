@@ -24,6 +24,7 @@ static tutti_status check_and_run(tutti_comm *comm, const struct arguments *argu
                         .send_bytes = 0,
                         .recv_bytes = 0,
                         .table = NULL,
+                        .norm = NULL,
                         .scalar = {0, NULL},
                         .send_region = arguments->send_region,
                         .recv_region = arguments->recv_region,
@@ -57,13 +58,7 @@ tutti_status api_run(tutti_comm *comm, const char *name, const struct arguments 
     tutti_status status = api_check_comm(comm, name);
     if (status != TUTTI_OK)
         return group_note(status);
-    status = run_with_table(comm, arguments);
-    if (status == TUTTI_OK)
-        return status;
-    if (tutti_status_is_fatal(status))
-        return group_note(status);
-    return group_note(
-        FAIL(status, "tutti_%s on rank %d: %s", name, comm->rank, tutti_last_error()));
+    return api_finish(comm, name, run_with_table(comm, arguments));
 }
 
 static tutti_status run(tutti_comm *comm, const struct arguments *arguments) {

@@ -26,25 +26,28 @@ static bool receives(const tutti_comm *comm, const struct signature *signature) 
            (!collectives[signature->kind].to_root || comm->rank == signature->root);
 }
 
+tutti_status api_check_pointer(const char *role, const void *pointer, size_t bytes,
+                               tutti_type type) {
+    if (bytes == 0)
+        return TUTTI_OK;
+    if (!pointer)
+        return FAIL(TUTTI_ERR_ARGUMENT, "%s is NULL, but %zu bytes are needed there", role, bytes);
+    if ((uintptr_t)pointer & (tutti_type_size(type) - 1))
+        return FAIL(TUTTI_ERR_ARGUMENT, "%s (%p) is not aligned for %s", role, pointer,
+                    tutti_type_name(type));
+    if (bytes > UINTPTR_MAX - (uintptr_t)pointer)
+        return FAIL(TUTTI_ERR_LENGTH, "%s (%p) plus %zu bytes overflows an address", role, pointer,
+                    bytes);
+    return TUTTI_OK;
+}
+
 /* Gives the end of the last byte that the side touches. */
 static tutti_status check_side(const struct side *side, tutti_type type, size_t *bytes) {
-    const void *pointer = (const void *)side->address;
     *bytes = 0;
     for (int i = 0; i < side->count; i++)
         if (side->extents[i].bytes > 0)
             *bytes = max_size(*bytes, side->extents[i].offset + side->extents[i].bytes);
-    if (*bytes == 0)
-        return TUTTI_OK;
-    if (!pointer)
-        return FAIL(TUTTI_ERR_ARGUMENT, "%s is NULL, but %zu bytes are needed there", side->role,
-                    *bytes);
-    if (side->address & (tutti_type_size(type) - 1))
-        return FAIL(TUTTI_ERR_ARGUMENT, "%s (%p) is not aligned for %s", side->role, pointer,
-                    tutti_type_name(type));
-    if (*bytes > UINTPTR_MAX - side->address)
-        return FAIL(TUTTI_ERR_LENGTH, "%s (%p) plus %zu bytes overflows an address", side->role,
-                    pointer, *bytes);
-    return TUTTI_OK;
+    return api_check_pointer(side->role, (const void *)side->address, *bytes, type);
 }
 
 static bool overlap(const struct side *a, int i, const struct side *b, int j) {

@@ -15,7 +15,17 @@ const struct collective_facts collectives[COLLECTIVE_COUNT] = {
     [ALLGATHERV] = {"allgatherv", .recv_shares = true, .variable = true},
     [REDUCE_SCATTERV] = {"reduce_scatterv", .reduces = true, .send_shares = true, .variable = true},
     [ALLTOALLV] = {"alltoallv", .send_shares = true, .recv_shares = true, .variable = true},
+    [ALLREDUCE_RMS_NORM] = {"allreduce_rms_norm", .reduces = true},
     [BARRIER] = {.name = "barrier"},
     [SEND] = {"send", .pairwise = true},
     [RECV] = {"recv", .pairwise = true},
 };
+
+struct phrase collective_shape(collective kind, size_t count, size_t width, tutti_type type) {
+    const char *name = tutti_type_name(type);
+    if (kind == ALLREDUCE_RMS_NORM && width > 0)
+        return phrase_of("%zu x %zu x %s", count / width, width, name);
+    if (kind == ALLTOALLV || kind == BARRIER)
+        return phrase_of("%s", kind == BARRIER ? "" : name);
+    return phrase_of("%zu x %s", count, name);
+}

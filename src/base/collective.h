@@ -4,6 +4,10 @@
 
 #include <stdbool.h>
 
+#include <tutti/types.h>
+
+#include "base/text.h"
+
 typedef enum {
     ALLREDUCE,
     REDUCE,
@@ -18,6 +22,7 @@ typedef enum {
     ALLGATHERV,
     REDUCE_SCATTERV,
     ALLTOALLV,
+    ALLREDUCE_RMS_NORM,
     BARRIER,
     SEND,
     RECV,
@@ -34,5 +39,8 @@ struct collective_facts {
 };
 
 extern const struct collective_facts collectives[COLLECTIVE_COUNT];
+
+/* Such as "8 x f32". Only a norm has a `width`. */
+struct phrase collective_shape(collective kind, size_t count, size_t width, tutti_type type);
 
 #endif

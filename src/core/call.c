@@ -1,7 +1,37 @@
-/* Lowers a collective to a flow, and to a zero-copy descriptor. */
+/* Copies a call, and lowers a collective to a flow and to a zero-copy descriptor. */
 #include "core/call.h"
 
+#include <string.h>
+
 #include "base/numbers.h"
+
+void call_norm_buffers(const struct call *call, struct norm_buffer buffers[NORM_ROLES]) {
+    struct norm_args *norm = call->norm;
+    tutti_type type = norm->type;
+    size_t fp8_rows = norm->fp8_out || norm->row_scales ? norm->rows : 0;
+    const struct norm_buffer all[NORM_ROLES] = {
+        {"send", (void **)&call->send, call->bytes, type},
+        {"residual", (void **)&norm->residual, norm->residual ? call->bytes : 0, type},
+        {"weight", (void **)&norm->weight, norm->width * tutti_type_size(type), type},
+        {"new_residual", (void **)&norm->new_residual, call->bytes, type},
+        {"out", (void **)&norm->out, call->bytes, type},
+        {"fp8_out", (void **)&norm->fp8_out, fp8_rows * norm->width, TUTTI_F8E4M3},
+        {"row_scales", (void **)&norm->row_scales, fp8_rows * sizeof(float), TUTTI_F32}};
+    memcpy(buffers, all, sizeof all);
+}
+
+size_t call_extra_bytes(const struct call *call, int ranks) {
+    if (call->table)
+        return 2 * (size_t)ranks * sizeof *call->table;
+    return call->norm ? sizeof *call->norm : 0;
+}
+
+void call_copy_extra(struct call *call, int ranks, void *room) {
+    if (call->table)
+        call->table = memcpy(room, call->table, call_extra_bytes(call, ranks));
+    else if (call->norm)
+        call->norm = memcpy(room, call->norm, sizeof *call->norm);
+}
 
 struct flow call_lower(const struct call *call, int ranks) {
     const struct signature *signature = &call->signature;

@@ -7,6 +7,7 @@
 #include "control/health/call_log.h"
 #include "core/memory/region.h"
 #include "core/zcopy.h"
+#include "reduce/norm_args.h"
 
 /* Its arguments have been checked. */
 struct call {
@@ -18,6 +19,7 @@ struct call {
     void *recv;
     size_t send_bytes, recv_bytes;
     const struct extent *table; /* of a variable collective, as flow.h describes */
+    struct norm_args *norm;     /* of an allreduce_rms_norm that has rows; `recv` is its `out` */
     struct scalar scalar;       /* of a scaled sum */
     /* Where the buffers lie, if peers have mapped them. A buffer call names them even where this
        rank has no part; for a pointer call the core looks them up. */
@@ -39,6 +41,33 @@ static inline bool call_is_staged_on_host(const struct call *call, size_t one_sh
     return call->signature.kind == ALLREDUCE && call->bytes <= 4096 &&
            call->bytes <= one_shot_limit;
 }
+
+/* The buffers of a call with a `norm`: inputs, and then outputs. */
+enum norm_role {
+    NORM_SEND,
+    NORM_RESIDUAL,
+    NORM_WEIGHT,
+    NORM_NEW_RESIDUAL,
+    NORM_OUT,
+    NORM_FP8_OUT,
+    NORM_ROW_SCALES,
+    NORM_ROLES,
+    NORM_FIRST_OUTPUT = NORM_NEW_RESIDUAL
+};
+
+struct norm_buffer {
+    const char *name;
+    void **pointer; /* its place in the call */
+    size_t bytes;   /* 0 if the call does without it */
+    tutti_type type;
+};
+
+void call_norm_buffers(const struct call *call, struct norm_buffer buffers[NORM_ROLES]);
+
+/* A call that outlives its public function needs a copy of its table or its norm. The second
+   function makes that in `room`, and points the call at it. */
+size_t call_extra_bytes(const struct call *call, int ranks);
+void call_copy_extra(struct call *call, int ranks, void *room);
 
 /* A collective, in one phase. */
 struct flow call_lower(const struct call *call, int ranks);

@@ -2,7 +2,6 @@
 #include "core/group.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include <tutti/group.h>
 
@@ -73,6 +72,7 @@ static tutti_comm *pop(tutti_comm **list) {
     struct pending *pending = &comm->pending;
     for (size_t i = 0; i < pending->count; i++) {
         free((void *)pending->calls[i].table);
+        free(pending->calls[i].norm);
         run_hook(comm, i, HOOK_RELEASE);
     }
     pending->count = 0;
@@ -121,12 +121,12 @@ static tutti_status add_call(tutti_comm *comm, const struct call *call,
     *copy = *call;
     TRY(comm_check(comm, copy));
     TRY(check_own_stream(comm, call->stream));
-    if (call->table) {
-        size_t bytes = 2 * (size_t)comm->size * sizeof *call->table;
-        struct extent *table = malloc(bytes);
-        if (!table)
+    size_t extra_bytes = call_extra_bytes(call, comm->size);
+    if (extra_bytes > 0) {
+        void *room = malloc(extra_bytes);
+        if (!room)
             return error_from_errno("record a group's call");
-        copy->table = memcpy(table, call->table, bytes);
+        call_copy_extra(copy, comm->size, room);
     }
     pending->hooks[pending->count] = hooks ? *hooks : (struct launch_hooks){0};
     run_hook(comm, pending->count++, HOOK_RETAIN);

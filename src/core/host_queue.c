@@ -2,7 +2,6 @@
 #include "core/host_queue.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "core/observe/observer.h"
@@ -11,7 +10,7 @@ struct submission {
     tutti_comm *comm;
     tutti_stream stream;
     size_t count;
-    struct call calls[]; /* their tables follow */
+    struct call calls[]; /* their extras follow */
 };
 
 bool host_queue_takes(const tutti_comm *comm, const struct call *calls, size_t count) {
@@ -61,10 +60,9 @@ static void submit(void *argument) {
 
 tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t count,
                             tutti_stream stream) {
-    size_t table_bytes = 2 * (size_t)comm->size * sizeof *calls->table;
     size_t bytes = sizeof(struct submission) + count * sizeof *calls;
     for (size_t i = 0; i < count; i++)
-        bytes += calls[i].table ? table_bytes : 0;
+        bytes += call_extra_bytes(&calls[i], comm->size);
     struct submission *submission = malloc(bytes);
     if (!submission)
         return error_from_errno("queue a call on a host stream");
@@ -72,10 +70,8 @@ tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t c
     char *room = (char *)&submission->calls[count];
     for (size_t i = 0; i < count; i++) {
         submission->calls[i] = calls[i];
-        if (calls[i].table) {
-            submission->calls[i].table = memcpy(room, calls[i].table, table_bytes);
-            room += table_bytes;
-        }
+        call_copy_extra(&submission->calls[i], comm->size, room);
+        room += call_extra_bytes(&calls[i], comm->size);
     }
     tutti_status status =
         comm->device->ops->work->stream_call(comm->device, stream, submit, submission);

@@ -10,6 +10,11 @@ struct choice {
     const char *transport, *algorithm;
 };
 
+/* A norm's choice depends on its width, and a receive's is its send's. */
+static bool is_chosen_by_size(collective kind) {
+    return kind != ALLREDUCE_RMS_NORM && kind != BARRIER && kind != RECV;
+}
+
 /* A reduction stands for the most common one, a sum of F32. */
 static struct choice choice_for(const struct routes *routes, collective kind, size_t bytes) {
     tutti_type type = collectives[kind].reduces ? TUTTI_F32 : TUTTI_U8;
@@ -39,7 +44,7 @@ static size_t last_size_of(const struct routes *routes, collective kind, struct 
 
 bool routes_ever_choose(const struct routes *routes, const char *transport) {
     for (collective kind = 0; kind < COLLECTIVE_COUNT; kind++)
-        for (size_t bytes = largest; bytes > 0 && kind != BARRIER; bytes /= 2)
+        for (size_t bytes = largest; bytes > 0 && is_chosen_by_size(kind); bytes /= 2)
             if (choice_for(routes, kind, bytes).transport == transport)
                 return true;
     return false;
@@ -48,7 +53,7 @@ bool routes_ever_choose(const struct routes *routes, const char *transport) {
 void routes_describe(const struct routes *routes, struct text *text) {
     text_add(text, "%s", routes->report ? routes->report : "");
     for (collective kind = 0; kind < COLLECTIVE_COUNT; kind++) {
-        if (kind == BARRIER || kind == RECV)
+        if (!is_chosen_by_size(kind))
             continue;
         for (size_t first = 1, last = 0; first <= largest; first = last + 1) {
             struct choice choice = choice_for(routes, kind, first);

@@ -8,9 +8,23 @@
 #include "core/memory/heap.h"
 #include "core/observe/observer.h"
 
-static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,
-                                     struct known_memory known[2]) {
-    struct device *device = comm->device;
+static tutti_status resolve_norm(struct device *device, struct call *call,
+                                 struct known_memory known[2]) {
+    tutti_status status = TUTTI_OK;
+    struct norm_buffer buffers[NORM_ROLES];
+    call_norm_buffers(call, buffers);
+    for (enum norm_role role = 0; role < NORM_ROLES; role++)
+        if (buffers[role].bytes > 0)
+            TRY(device->ops->resolve(device, buffers[role].pointer, buffers[role].bytes,
+                                     buffers[role].name, call->stream,
+                                     &known[role >= NORM_FIRST_OUTPUT]));
+    call->recv = call->norm->out;
+done:
+    return status;
+}
+
+static tutti_status resolve_plain(struct device *device, struct call *call,
+                                  struct known_memory known[2]) {
     tutti_status status = TUTTI_OK;
     void *send = (void *)call->send, *scalar = (void *)call->scalar.address;
     if (send)
@@ -23,9 +37,16 @@ static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,
                                  "the scalar", call->stream, &known[0]));
     call->send = send;
     call->scalar.address = scalar;
-    if (comm->heap && !call->on_buffers)
-        heap_find_regions(comm->heap, call);
 done:
+    return status;
+}
+
+static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,
+                                     struct known_memory known[2]) {
+    tutti_status status = call->norm ? resolve_norm(comm->device, call, known)
+                                     : resolve_plain(comm->device, call, known);
+    if (status == TUTTI_OK && comm->heap && !call->on_buffers)
+        heap_find_regions(comm->heap, call);
     return status;
 }
 

@@ -29,13 +29,14 @@ struct local {
     bool keep_memory; /* a transport may still touch it, so it is never freed */
 };
 
-/* On a GPU the first three are queued on the stream, and can be captured. */
+/* On a GPU the first four are queued on the stream, and can be captured. */
 struct local_ops {
     void (*close)(struct local *);
     tutti_status (*copy)(struct local *, void *to, const void *from, size_t bytes, tutti_stream);
     /* `from` is host memory, which is read at once. */
     tutti_status (*write)(struct local *, void *to, const void *from, size_t bytes, tutti_stream);
     tutti_status (*reduce)(struct local *, const struct reduce_args *, tutti_stream);
+    tutti_status (*norm)(struct local *, const struct norm_args *, tutti_stream);
 
     /* The rest is for GPUs only. */
     tutti_status (*check)(struct local *, enum check_kernel, const void *args, tutti_stream);

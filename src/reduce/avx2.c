@@ -2,7 +2,9 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
+#define F16_WIDENS_EVEN_AND_ODD false
 #include "reduce/kernels.h"
+#include "reduce/norm.h"
 
 INLINE void f16_widen(const void *halves, vector wide[2]) {
     wide[0] = (vector)_mm256_cvtph_ps(_mm_loadu_si128(halves));
@@ -15,6 +17,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 }
 
 void reduce_install_avx2(reduce_table *table) {
+    install_norms(table);
     install_vectors(table);
     install_tails(table);
 }

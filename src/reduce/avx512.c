@@ -2,7 +2,9 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 64
+#define F16_WIDENS_EVEN_AND_ODD false
 #include "reduce/kernels.h"
+#include "reduce/norm.h"
 
 INLINE void f16_widen(const void *halves, vector wide[2]) {
     wide[0] = (vector)_mm512_cvtph_ps(_mm256_loadu_si256(halves));
@@ -17,5 +19,6 @@ INLINE vector f16_narrow(const vector wide[2]) {
 
 /* Tails stay with AVX2: they are too small to wake the 512-bit units for. */
 void reduce_install_avx512(reduce_table *table) {
+    install_norms(table);
     install_vectors(table);
 }

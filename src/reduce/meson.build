@@ -12,8 +12,8 @@ endif
 reduce_debug = get_option('debug') ? ['-g1'] : []
 foreach level, level_args : reduce_levels
   library_parts += static_library('reduce-' + level, level + '.c',
-                                  c_args: ['-fno-fast-math', '-ffp-contract=off', level_args,
-                                           reduce_debug],
+                                  c_args: ['-fno-fast-math', '-fno-math-errno', '-ffp-contract=off',
+                                           level_args, reduce_debug],
                                   include_directories: [public_include, source_include],
                                   pic: true, gnu_symbol_visibility: 'hidden')
 endforeach

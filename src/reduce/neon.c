@@ -3,7 +3,9 @@
 #include <arm_neon.h>
 
 #define VECTOR_BYTES 16
+#define F16_WIDENS_EVEN_AND_ODD false
 #include "reduce/kernels.h"
+#include "reduce/norm.h"
 
 INLINE void f16_widen(const void *halves, vector wide[2]) {
     float16x8_t all = (float16x8_t)vector_load(halves);
@@ -18,6 +20,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 #define SET_KERNELS(...) SET_VECTORS(__VA_ARGS__) SET_TAIL(__VA_ARGS__)
 
 void reduce_install_neon(reduce_table *table) {
+    install_norms(table);
     ARITHMETIC_OPS(SET_KERNELS, TUTTI_F16, f16)
     ARITHMETIC_OPS(SET_KERNELS, TUTTI_F8E4M3, f8e4m3)
     ARITHMETIC_OPS(SET_KERNELS, TUTTI_F8E5M2, f8e5m2)

@@ -1,6 +1,8 @@
 /* The portable level: 16-byte vectors, for any CPU, and F16 without hardware. */
 #define VECTOR_BYTES 16
+#define F16_WIDENS_EVEN_AND_ODD true
 #include "reduce/kernels.h"
+#include "reduce/norm.h"
 
 /* F32's bias less F16's, in the place of F32's exponent. */
 #define REBIAS ((127U - 15) << 23)
@@ -34,6 +36,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 }
 
 void reduce_install_portable(reduce_table *table) {
+    install_norms(table);
     install_vectors(table);
     install_tails(table);
 }

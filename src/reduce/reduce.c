@@ -98,3 +98,10 @@ void reduce_host_scaled(reduce_level level, tutti_type type, void *out, const vo
                         const uint64_t *scalars, int input_count, size_t count) {
     run_kernels(level, type, SCALED_SUM, out, inputs, scalars, input_count, count);
 }
+
+void reduce_host_norm(reduce_level level, const struct norm_args *args) {
+    const reduce_table *table = reduce_table_of(level);
+    float_mode caller = float_mode_enter();
+    table->norm[args->type](args);
+    float_mode_leave(caller);
+}

@@ -2,7 +2,7 @@
 #ifndef REDUCE_REDUCE_H
 #define REDUCE_REDUCE_H
 
-#include <tutti/types.h>
+#include "reduce/norm_args.h"
 
 typedef enum { REDUCE_PORTABLE, REDUCE_NEON, REDUCE_AVX2, REDUCE_AVX512 } reduce_level;
 
@@ -25,5 +25,8 @@ void reduce_host_average(reduce_level level, tutti_type type, void *out, const v
    Each scalar is an element of `type` in the low bits, with the rest zero. */
 void reduce_host_scaled(reduce_level level, tutti_type type, void *out, const void *const *inputs,
                         const uint64_t *scalars, int input_count, size_t count);
+
+/* Adds the residual to the sums in `out`, and normalises each row, under the same rules. */
+void reduce_host_norm(reduce_level level, const struct norm_args *args);
 
 #endif

@@ -1,4 +1,6 @@
 /* A bad call is refused with its status and a sentence. It writes nothing and takes no number. */
+#include <math.h>
+
 #include "api/suite.h"
 #include "support/gpu.h"
 #include "support/layout.h"
@@ -261,6 +263,57 @@ static void one_past_the_end(const struct fixture *fixture) {
     memory_destroy(&fenced);
 }
 
+/* A norm of 2 rows, whose fields a test spoils one at a time. */
+struct norm {
+    void *send, *residual, *weight, *new_residual, *out;
+    size_t rows, width;
+    tutti_type type;
+    tutti_norm options;
+};
+
+#define NORM_REFUSED(change, status, words)                                                        \
+    do {                                                                                           \
+        struct norm n = good;                                                                      \
+        (change);                                                                                  \
+        CHECK_STATUS(tutti_allreduce_rms_norm(fixture->rank->comm, n.send, n.residual, n.weight,   \
+                                              n.new_residual, n.out, n.rows, n.width, n.type,      \
+                                              &n.options, fixture->rank->stream),                  \
+                     TUTTI_ERR_##status);                                                          \
+        CHECK_ERROR_SAYS("tutti_allreduce_rms_norm on rank 0: ");                                  \
+        CHECK_ERROR_SAYS(words);                                                                   \
+    } while (0)
+
+static void bad_norms(const struct fixture *fixture) {
+    unsigned char *in = fixture->send, *out = fixture->recv;
+    float pageable[COUNT];
+    struct norm good = {in,    in + 512,   in + 1024,      out, out + 512, 2,
+                        COUNT, TUTTI_BF16, TUTTI_NORM_INIT};
+    good.options.fp8_out = out + 1024;
+    good.options.row_scales = (float *)(out + 2048);
+    NORM_REFUSED(n.width = 0, LENGTH, "width is 0");
+    NORM_REFUSED(n.rows = SIZE_MAX / 8, LENGTH, "rows of width 64 overflow");
+    NORM_REFUSED(n.type = TUTTI_F64, ARGUMENT, "type is f64");
+    NORM_REFUSED(n.type = (tutti_type)99, ARGUMENT, "type 99");
+    NORM_REFUSED(n.options.size = 0, ARGUMENT, "TUTTI_NORM_INIT");
+    NORM_REFUSED(n.options.epsilon = -1, ARGUMENT, "epsilon is -1");
+    NORM_REFUSED(n.options.epsilon = NAN, ARGUMENT, "epsilon is nan");
+    NORM_REFUSED(n.options.weight_offset = INFINITY, ARGUMENT, "weight_offset is inf");
+    NORM_REFUSED(n.send = NULL, ARGUMENT, "send is NULL");
+    NORM_REFUSED(n.weight = NULL, ARGUMENT, "weight is NULL");
+    NORM_REFUSED(n.new_residual = NULL, ARGUMENT, "new_residual is NULL");
+    NORM_REFUSED(n.out = NULL, ARGUMENT, ": out is NULL");
+    NORM_REFUSED(n.options.fp8_out = NULL, ARGUMENT, "fp8_out is NULL");
+    NORM_REFUSED(n.options.row_scales = NULL, ARGUMENT, "row_scales is NULL");
+    NORM_REFUSED(n.residual = in + 513, ARGUMENT, "not aligned for bf16");
+    NORM_REFUSED(n.out = n.residual, ARGUMENT, "and out (");
+    NORM_REFUSED(n.out = n.new_residual = n.send, ARGUMENT, "overlap");
+    NORM_REFUSED(n.new_residual = in + 514, ARGUMENT, "and new_residual (");
+    NORM_REFUSED(n.weight = out + 512 + 254, ARGUMENT, "weight (");
+    NORM_REFUSED(n.options.fp8_out = n.send, ARGUMENT, "and fp8_out (");
+    if (fixture->rank->device != TUTTI_HOST)
+        NORM_REFUSED(n.weight = pageable, DEVICE_MISMATCH, "weight");
+}
+
 /* Were the call not refused, its kernel would fault, and under MPS that ends every client. */
 static void refusals_without_mps(struct rank *rank) {
     if (gpu_is_under_mps())
@@ -283,6 +336,7 @@ const struct test argument_tests[] = {
     {"bad counts and offsets", refusals, 3, SCRIPT(bad_shares)},
     {"bad scaled sums", refusals, 3, SCRIPT(bad_scaled_sums)},
     {"operations that do not fit the call", refusals, 3, SCRIPT(unfitting_operations)},
+    {"bad norms", refusals, 3, SCRIPT(bad_norms)},
     {"a split without a result", refusals, 3, SCRIPT(split_without_a_result)},
     {"a pageable scalar on a GPU", refusals, 3, GPU_ONLY, SCRIPT(pageable_scalar)},
     {"roots and peers out of range", refusals, 3, SCRIPT(bad_roots)},

@@ -8,6 +8,7 @@ int main(int argc, char **argv) {
                                                 mixture_tests,
                                                 transfer_tests,
                                                 group_tests,
+                                                norm_tests,
                                                 split_tests,
                                                 machine_tests,
 #ifdef HAVE_CUDA

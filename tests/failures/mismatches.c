@@ -72,6 +72,26 @@ static void tag_mismatch(struct rank *rank) {
     memory_destroy(&memory);
 }
 
+/* Rank 1's call has as many elements: in rows of the width in `data`, or as a plain allreduce. */
+static void norm_mismatch(struct rank *rank) {
+    enum { ROWS = 4, WIDTH = 64, COUNT = ROWS * WIDTH };
+    const size_t odd_width = *(const size_t *)rank->data,
+                 width = rank->index == 1 ? odd_width : WIDTH;
+    struct memory memory = memory_create(memory_plain(rank->device), 3 * sizeof(float[COUNT]));
+    float *x = (float *)memory.address, *weight = x + COUNT, *out = weight + COUNT;
+    memory_fill(&memory, 0);
+    tutti_status status =
+        width ? tutti_allreduce_rms_norm(rank->comm, x, NULL, weight, x, out, COUNT / width, width,
+                                         TUTTI_F32, NULL, rank->stream)
+              : tutti_allreduce(rank->comm, x, out, COUNT, TUTTI_F32, TUTTI_SUM, rank->stream);
+    CHECK_STATUS(status == TUTTI_OK ? tutti_comm_wait(rank->comm) : status, TUTTI_ERR_MISMATCH);
+    CHECK_ERROR_SAYS("rank 0 called allreduce_rms_norm(4 x 64 x f32, sum)");
+    CHECK_ERROR_SAYS("rank 1 called %s", odd_width ? "allreduce_rms_norm(2 x 128 x f32, sum)"
+                                                   : "allreduce(256 x f32, sum)");
+    rank_leave(rank);
+    memory_destroy(&memory);
+}
+
 /* Rank 2 makes the odd call. Those who have not called yet get only half a second, so the clock is
    slow until they have. */
 static void by_groups(struct rank *rank) {
@@ -234,6 +254,10 @@ const struct test mismatch_tests[] = {
     TRANSFERS("a send against a receive of 0", MANY, 0, .type = TUTTI_F32),
     TRANSFERS("a send of 0 against a receive", 0, MANY, .type = TUTTI_F32),
     TRANSFERS("send and receive types", FEW, FEW, .type = TUTTI_I32),
+    {"mismatch: norms of one count", norm_mismatch, 2, OWN_COMM | LIGHT, QUIET,
+     .data = &(const size_t){128}},
+    {"mismatch: a norm against an allreduce", norm_mismatch, 2, OWN_COMM, QUIET,
+     .data = &(const size_t){0}},
     {"mismatch: tags", tag_mismatch, 2, OWN_COMM, .settings = QUIET},
     GROUPS("groups by count", LIGHT, SUM(4096), SUM(4094),
            "call 2: rank 2 called allreduce(4094 x f32, sum), ranks 0-1,3 called "
@@ -242,7 +266,8 @@ const struct test mismatch_tests[] = {
            "rank 2 called allreduce(17 x f32, sum), ranks 0-1 called allreduce(16 x f32, sum), "
            "rank 3 had not reached it",
            true),
-    GROUPS("groups by variable counts", 0, LENGTHS(ALLGATHERV, 4, 5, 6, 0), LENGTHS(ALLGATHERV, 5, 4, 6, 0),
+    GROUPS("groups by variable counts", 0, LENGTHS(ALLGATHERV, 4, 5, 6, 0),
+           LENGTHS(ALLGATHERV, 5, 4, 6, 0),
            "rank 2 called allgatherv(15 x f32 in all, counts 5 4 6 0), ranks 0-1,3 called "
            "allgatherv(15 x f32 in all, counts 4 5 6 0)"),
     {"mismatch: long ago", long_ago, 2, OWN_COMM | LIGHT, .settings = QUIET},

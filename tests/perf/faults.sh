@@ -33,6 +33,14 @@ test_uneven_counts() {
     done
 }
 
+test_both_outputs_of_a_norm_are_checked() {
+    local output
+    for output in residual out; do
+        TAMPER=$output exits 1 "${perf[@]}" all_reduce_rms_norm --width 8 -b 4K -e 4K
+        every_row '$9 == 1 && $13 == 1'
+    done
+}
+
 test_a_barrier_that_does_not_wait_is_caught() {
     TAMPER=skip exits 1 "${perf[@]}" barrier --ranks 2 -c 20
     every_row '$9 > 0'

@@ -1,5 +1,5 @@
 # The same objects as tutti-perf, with a layer that can corrupt the calls of the libraries.
-tampered_calls = ['tutti_allreduce', 'tutti_gather', 'tutti_alltoallv', 'tutti_barrier',
+tampered_calls = ['tutti_allreduce', 'tutti_allreduce_rms_norm', 'tutti_gather', 'tutti_alltoallv', 'tutti_barrier',
                   'tutti_recv', 'tutti_group_begin', 'tutti_group_end', 'MPI_Allreduce',
                   'clock_gettime']
 tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,

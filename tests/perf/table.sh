@@ -25,6 +25,17 @@ test_every_collective() {
     done
 }
 
+test_the_norm() {
+    local norm=("${perf[@]}" all_reduce_rms_norm)
+    exits 0 "${norm[@]}" --ranks 5 -d all --width 100 -u 1 -m 2 -b 0 -e 100000 -i 50000
+    table_is_right 9
+    every_row '$2 % 100 == 0'
+    exits 0 "${norm[@]}" -g 2 -d bf16 -b 8K -e 1M -f 8
+    table_is_right 3
+    refuses 'takes float, half or bfloat16, not double' "${norm[@]}" -d f64
+    refuses 'takes no --against' "${norm[@]}" --against copy
+}
+
 test_what_a_size_means() {
     local pair
     for pair in reduce:300 sendrecv:300 all_gather:100 reduce_scatter:100 scatter:100 alltoall:100 \

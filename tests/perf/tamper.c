@@ -12,6 +12,7 @@
 
 #define WRAPPED(name) __typeof__(name) __real_##name, __wrap_##name
 WRAPPED(tutti_allreduce);
+WRAPPED(tutti_allreduce_rms_norm);
 WRAPPED(tutti_gather);
 WRAPPED(tutti_alltoallv);
 WRAPPED(tutti_barrier);
@@ -87,6 +88,17 @@ tutti_status __wrap_tutti_allreduce(tutti_comm *comm, const void *send, void *re
     tutti_status status = __real_tutti_allreduce(comm, send, recv, count, type, op, stream);
     if (asked("flip") && is_last_rank && recv)
         flip_last_bit(recv, count * tutti_type_size(type));
+    return status;
+}
+
+tutti_status __wrap_tutti_allreduce_rms_norm(tutti_comm *comm, const void *send,
+                                             const void *residual, const void *weight,
+                                             void *new_residual, void *out, size_t rows,
+                                             size_t width, tutti_type type,
+                                             const tutti_norm *options, tutti_stream stream) {
+    tutti_status status = __real_tutti_allreduce_rms_norm(
+        comm, send, residual, weight, new_residual, out, rows, width, type, options, stream);
+    flip_last_bit(asked("residual") ? new_residual : out, rows * width * tutti_type_size(type));
     return status;
 }
 

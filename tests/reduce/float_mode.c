@@ -71,3 +71,19 @@ void float_mode_is_neither_obeyed_nor_changed(void **state) {
         test_free(expected);
     } while (next_pair(&r));
 }
+
+/* Flushing and rounding up. */
+static void run_norm_in_odd_mode(const struct norm_args *args) {
+    reduce_level level = level_under_test();
+    uint64_t own = get_mode();
+    set_mode(FLUSH | UP);
+    uint64_t before = get_mode();
+    reduce_host_norm(level, args);
+    uint64_t after = get_mode();
+    set_mode(own);
+    assert_int_equal(after, before);
+}
+
+void norm_ignores_the_float_mode(void **state) {
+    check_norm(TUTTI_F32, 99, 1, run_norm_in_odd_mode);
+}

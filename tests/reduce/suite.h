@@ -48,6 +48,11 @@ void assert_result(const reduction *r, const void *actual, const void *expected)
 /* Runs the reduction into a poisoned buffer, and compares it with expected_result. */
 void check_reduction(reduce_level level, const reduction *r);
 
+/* Compares a norm that `run` makes with the reference. `variant` is below 8, and odd for extreme
+   inputs. */
+void check_norm(tutti_type type, size_t width, unsigned variant,
+                void (*run)(const struct norm_args *));
+
 #define ALL_TESTS(X)                                                                               \
     X(known_results)                                                                               \
     X(small_terms_survive_beside_a_large_one)                                                      \
@@ -65,6 +70,10 @@ void check_reduction(reduce_level level, const reduction *r);
     X(every_pair_of_special_floats)                                                                \
     X(every_byte_as_a_scalar)                                                                      \
     X(every_special_float_as_a_scalar)                                                             \
+    X(norm_known_results)                                                                          \
+    X(norm_is_close_to_the_formula)                                                                \
+    X(norm_at_every_width)                                                                         \
+    X(norm_ignores_the_float_mode)                                                                 \
     X(float_mode_is_neither_obeyed_nor_changed)
 #define DECLARE_TEST(name) void name(void **state);
 ALL_TESTS(DECLARE_TEST)

@@ -2,7 +2,7 @@ support_dependencies = [tutti_dep, cmocka, threads, dl, cuda_headers, cc.find_li
 support = static_library(
     'support',
     'batch.c', 'error_bound.c', 'call.c', 'check.c', 'launcher.c', 'fatal.c', 'footprint.c',
-    'layout.c', 'memory.c', 'options.c', 'pattern.c', 'process.c',
+    'layout.c', 'memory.c', 'norm_reference.c', 'options.c', 'pattern.c', 'process.c',
     'rank.c', 'reference.c', 'cluster.c', 'memory_tests.c', 'buffer_mode.c',
     'threads.c', 'test.c', 'test_clock.c', 'verify.c', 'worker.c',
     have_cuda ? ['gpu.c', 'gpu_memory.c'] : 'gpu_absent.c',

@@ -226,6 +226,10 @@ void reference_scaled_sum(tutti_type type, void *out, const void *const *inputs,
                              : scaled_sum_of_integers(f, inputs, scalars, input_count, i));
 }
 
+void reference_store(tutti_type type, void *values, size_t index, double value) {
+    put(&formats[type], values, index, encode(&formats[type], value));
+}
+
 /* The output function of SplitMix64. */
 static uint64_t mix(uint64_t x) {
     x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;

@@ -15,6 +15,7 @@ struct float_limits {
 };
 struct float_limits reference_limits(tutti_type type);
 double reference_value(tutti_type type, const void *values, size_t index);
+void reference_store(tutti_type type, void *values, size_t index, double value); /* rounded */
 
 /* Whether the type and the operation are a valid pair. */
 bool reference_takes(tutti_type type, tutti_op op);

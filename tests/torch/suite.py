@@ -12,7 +12,16 @@ import torch
 import torch.distributed as dist
 from support import TIMEOUT, SkipError, World
 
-MODULES = ("collectives", "transfers", "asynchrony", "batches", "groups", "failures", "training")
+MODULES = (
+    "collectives",
+    "transfers",
+    "asynchrony",
+    "batches",
+    "groups",
+    "norm",
+    "failures",
+    "training",
+)
 
 
 def main() -> None:
@@ -40,7 +49,7 @@ def main() -> None:
 
     passed = skipped = 0
     for module in MODULES:
-        for function, case in vars(importlib.import_module(module)).items():
+        for function, case in list(vars(importlib.import_module(module)).items()):
             name = f"{module}.{function.removeprefix('test_')}"
             if not function.startswith("test_") or matches(name, options.without):
                 continue

@@ -86,6 +86,28 @@ static void other_collectives(struct rank *rank) {
     check_bytes(traffic_of(rank, BROADCAST, LARGE), BROADCAST, peers, 1);
 }
 
+/* Only the sums travel, so a norm sends what an allreduce does. The conformance suite checks its
+   results. */
+static void norms(struct rank *rank) {
+    enum { WIDTH = 4096, ROW = 2 * WIDTH };
+    struct memory memory = memory_create(memory_plain(rank->device), 2 * LARGE + ROW);
+    unsigned char *x = memory.address, *residual = x + LARGE, *weight = residual + LARGE;
+    memory_fill(&memory, 0);
+    for (size_t bytes = ROW; bytes <= LARGE; bytes += LARGE - ROW) {
+        CUSIM(cusim_traffic_start)();
+        CHECK_OK(tutti_allreduce_rms_norm(rank->comm, x, residual, weight, residual, x, bytes / ROW,
+                                          WIDTH, TUTTI_BF16, NULL, rank->stream));
+        CHECK_OK(tutti_comm_wait(rank->comm));
+        const struct traffic traffic = add_up(rank, CUSIM(cusim_traffic_stop)(), bytes);
+        if (bytes == ROW)
+            CHECK_THAT(traffic.rounds == 1, "a norm of one row took %u rounds", traffic.rounds);
+        else
+            check_bytes(traffic, ALLREDUCE, 2.0 * (rank->size - 1),
+                        2.0 * (rank->size - 1) / rank->size);
+    }
+    memory_destroy(&memory);
+}
+
 /* Every GPU gives the switch its buffer, and then its share of the result. */
 static void through_the_switch(struct rank *rank) {
     check_bytes(traffic_of(rank, ALLREDUCE, LARGE), ALLREDUCE, rank->size + 1,
@@ -101,6 +123,7 @@ static const struct test tests[] = {
     {"allreduces", allreduces, 4, FRESH, .settings = CALM},
     {"allreduces", allreduces, 3, FRESH | LONG, .settings = CALM},
     {"allreduces", allreduces, 8, FRESH | LONG, .settings = CALM},
+    {"norms", norms, 4, FRESH, .settings = CALM},
     {"other collectives", other_collectives, 4, FRESH, .settings = CALM},
     {"other collectives", other_collectives, 8, FRESH | LONG, .settings = CALM},
     {"through the switch", through_the_switch, 4, FRESH | LONG,

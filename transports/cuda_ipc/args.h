@@ -19,6 +19,9 @@ enum {
 
 /* X(name of its `struct algorithm`, its class). The first that does not decline takes a call. */
 #define ALGORITHMS(X)                                                                              \
+    X(norm_one_shot, NormOneShot)                                                                  \
+    X(norm_two_shot, NormTwoShot)                                                                  \
+    X(norm_pipelined, NormPipelined)                                                               \
     X(one_shot_move, OneShotMove)                                                                  \
     X(one_shot_reduce, OneShotReduce)                                                              \
     X(pair_allreduce, PairAllreduce)                                                               \
@@ -52,6 +55,7 @@ struct coll_work {
     /* A block fetches its next inputs while it waits for flags. That gains a tenth where blocks are
        too few to keep the GPU's memory busy, and loses as much where they are not. */
     bool prefetches;
+    uint8_t variant; /* of its lone kernel, for the algorithm's choose_kernel */
     bool is_aligned; /* this rank's extents all start and end at a pack */
 };
 

@@ -63,14 +63,28 @@ static struct span span_of(const void *start, size_t bytes) {
                  : (struct span){UINTPTR_MAX, 0};
 }
 
-static struct footprint footprint_of(const struct call *call) {
-    return (struct footprint){span_of(call->send, call->send_bytes),
-                              span_of(call->scalar.address, tutti_type_size(call->signature.type)),
-                              span_of(call->recv, call->recv_bytes)};
-}
-
 static struct span hull(struct span a, struct span b) {
     return (struct span){min_size(a.start, b.start), max_size(a.end, b.end)};
+}
+
+/* A norm's further inputs count as its scalar, and all its outputs as its recv. */
+static void add_norm_buffers(struct footprint *footprint, const struct call *call) {
+    struct norm_buffer buffers[NORM_ROLES];
+    call_norm_buffers(call, buffers);
+    for (enum norm_role role = NORM_RESIDUAL; role < NORM_ROLES; role++) {
+        struct span *span = role < NORM_FIRST_OUTPUT ? &footprint->scalar : &footprint->recv;
+        *span = hull(*span, span_of(*buffers[role].pointer, buffers[role].bytes));
+    }
+}
+
+static struct footprint footprint_of(const struct call *call) {
+    struct footprint footprint = {
+        span_of(call->send, call->send_bytes),
+        span_of(call->scalar.address, tutti_type_size(call->signature.type)),
+        span_of(call->recv, call->recv_bytes)};
+    if (call->norm)
+        add_norm_buffers(&footprint, call);
+    return footprint;
 }
 
 static bool overlap(struct span a, struct span b) {

@@ -1,6 +1,9 @@
 /* The blocks that run a launch's collectives. */
 #pragma once
 
+#include "algorithms/norm_one_shot.cuh"
+#include "algorithms/norm_pipelined.cuh"
+#include "algorithms/norm_two_shot.cuh"
 #include "algorithms/one_shot_move.cuh"
 #include "algorithms/one_shot_reduce.cuh"
 #include "algorithms/pair_allreduce.cuh"

@@ -17,8 +17,8 @@ static tutti_status ipc_open(const struct services *services, void **state) {
                           .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
                           .rank = services->rank,
                           .size = services->size};
-    TRY(oob_node_vote(services->oob,
-                      kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu)));
+    TRY(oob_node_vote(services->oob, kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu,
+                                                  services->size)));
     TRY(topology_learn(&topology, services, ipc->kernels.blocks_per_sm));
     TRY(slab_open(&ipc->slab, services->oob, ipc->device, plan_scratch(ipc, &topology, services)));
     ipc->comm.scratch = ipc->slab.base;

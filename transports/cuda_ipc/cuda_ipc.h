@@ -59,7 +59,7 @@ struct submission {
 };
 
 /* load.c */
-tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu);
+tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks);
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
                            unsigned threads, void *args, CUstream stream);
 

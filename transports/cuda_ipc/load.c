@@ -18,14 +18,21 @@ done:
     return status;
 }
 
-tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu) {
+tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks) {
     tutti_status status;
     CUmodule module;
     kernels->blocks_per_sm = BLOCKS_PER_SM;
+    for (int id = 0; id < ALGORITHM_COUNT; id++) {
+        TRY(gpu_module(gpu, algorithms[id]->fatbin ? algorithms[id]->fatbin : cuda_ipc_fatbin,
+                       &module));
+        for (int i = 0; i < MAX_LONE_KERNELS; i++) {
+            const char *name = algorithms[id]->fatbin ? algorithms[id]->name_kernel(id, ranks, i)
+                                                      : algorithms[id]->kernels[i];
+            if (name)
+                TRY(load(kernels, module, name, &kernels->lone[id][i]));
+        }
+    }
     TRY(gpu_module(gpu, cuda_ipc_fatbin, &module));
-    for (int id = 0; id < ALGORITHM_COUNT; id++)
-        for (int i = 0; i < MAX_LONE_KERNELS && algorithms[id]->kernels[i]; i++)
-            TRY(load(kernels, module, algorithms[id]->kernels[i], &kernels->lone[id][i]));
     struct sized_kernel *pipes = kernels->pipes, *batch = kernels->batch;
 #define LOAD_SIZE(kind, bytes)                                                                     \
     kind->work_bytes = bytes;                                                                      \

@@ -1,17 +1,14 @@
 transports += 'cuda_ipc_transport'
 library_sources += files('arrival.c', 'batch.c', 'cuda_ipc.c', 'colocated.c', 'load.c', 'plan.c',
                          'submit.c', 'topology.c', 'time_slice.c')
-library_sources += files('algorithms/one_shot_move.c', 'algorithms/one_shot_reduce.c',
-                         'algorithms/pair_allreduce.c', 'algorithms/pipelined.c',
-                         'algorithms/two_shot_allreduce.c')
+library_sources += files('algorithms/norm.c', 'algorithms/one_shot_move.c',
+                         'algorithms/one_shot_reduce.c', 'algorithms/pair_allreduce.c',
+                         'algorithms/pipelined.c', 'algorithms/two_shot_allreduce.c')
 
-cuda_ipc_fatbin = custom_target('cuda_ipc.fatbin',
-                                input: 'kernels.cu',
-                                output: 'cuda_ipc.fatbin',
-                                depfile: 'cuda_ipc.fatbin.d',
-                                command: compile_fatbin)
-library_sources += custom_target('cuda_ipc_fatbin.c',
-                                 input: cuda_ipc_fatbin,
-                                 output: 'cuda_ipc_fatbin.c',
-                                 command: [embed_fatbin, 'cuda_ipc_fatbin', '@INPUT@'],
-                                 capture: true)
+foreach name, source : {'cuda_ipc': 'kernels.cu', 'cuda_ipc_norm': 'norm_kernels.cu'}
+  fatbin = custom_target(name + '.fatbin', input: source, output: name + '.fatbin',
+                         depfile: name + '.fatbin.d', command: compile_fatbin)
+  library_sources += custom_target(name + '_fatbin.c', input: fatbin, output: name + '_fatbin.c',
+                                   command: [embed_fatbin, name + '_fatbin', '@INPUT@'],
+                                   capture: true)
+endforeach

@@ -11,11 +11,21 @@
 /* The most pipes that a rank has in each direction. */
 enum { MAX_PIPES = 128 };
 
+enum { MAX_SPREAD_WARPS = 1024 };
+
+/* What the blocks that share a norm's row tell each other (algorithms/norm_packets.cuh). Each word
+   holds the number of its call, so none needs clearing. */
+struct norm_exchange {
+    uint64_t squares[MAX_SPREAD_WARPS][2], largest[MAX_SPREAD_WARPS][2];
+    uint64_t stored[192]; /* by block */
+};
+
 /* It lies just before the pipes, which are ordered by peer. */
 struct scratch_header {
     uint64_t probes[TUTTI_MAX_NODE_RANKS];
     struct kernel_faults faults;
     char padding[480];
+    struct norm_exchange norm;
 };
 
 /* Then come the two slots that the peer fills. */

@@ -1,11 +1,9 @@
-/* Reduces packs that a thread holds, in rank order. */
+/* Reduces packs that a thread holds, in rank order. They come in rows of one pack from each rank,
+ * and a row has room for a power of two of ranks. */
 #pragma once
 
 #include "block.cuh"
 #include "reduce/reduce.cuh"
-
-/* Rows of one pack from each rank. A row has room for a power of two of ranks. */
-template <int count> struct Packs { uint4 at[count]; };
 
 DEVICE const uint64_t &scalar_of(int rank) {
     return transport_shared<Shared>().values[rank];

@@ -1,3 +1,3 @@
 transports += 'shm_transport'
 library_sources += files('collective.c', 'copy.c', 'cores.c', 'zcopy.c', 'pipes.c', 'quota.c',
-                         'shm.c', 'pair_buffers.c', 'wait.c')
+                         'shm.c', 'norm.c', 'pair_buffers.c', 'wait.c')

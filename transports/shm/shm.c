@@ -48,6 +48,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .step = FLAG_FIRST_STEP,
         .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
         .limit_setting = setting_or(settings->one_shot_limit, SIZE_MAX),
+        .level = level,
         .kernels = reduce_table_of(level),
         .copy_streaming = shm_streaming_copier(level),
         .timeout = settings->timeout_ms * MILLISECOND,
@@ -96,7 +97,7 @@ static tutti_status shm_submit(void *state, const struct call *calls, size_t cou
         if (call_is_pairwise(call))
             continue;
         shm->concurrent_p2p = &p2p;
-        bool finished = shm_run_collective(shm, call);
+        bool finished = call->norm ? shm_run_norm(shm, call) : shm_run_collective(shm, call);
         shm->concurrent_p2p = NULL;
         if (!finished)
             return TUTTI_ERR_ABORTED;

@@ -68,6 +68,7 @@ struct shm {
     size_t staging_bytes, chunk_bytes, slot_bytes, pair_buffer_bytes, pair_buffers_offset;
     size_t one_shot_limit;
     size_t limit_setting; /* the same if the user gave it, or else SIZE_MAX */
+    reduce_level level;
     const reduce_table *kernels;
     shm_copier *copy_streaming;
     bool may_spin;
@@ -179,5 +180,8 @@ bool shm_shares_cpu_with_peer(const struct shm *shm);
 enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT };
 enum shm_algorithm shm_choose(const struct shm *shm, const struct call *call);
 bool shm_run_collective(struct shm *shm, const struct call *call);
+
+/* norm.c */
+bool shm_run_norm(struct shm *shm, const struct call *call);
 
 #endif

@@ -82,6 +82,12 @@ class Backend final : public c10d::Backend {
     WorkPtr recv(Tensors &tensors, int peer, int tag) override;
     WorkPtr recvAnysource(Tensors &tensors, int tag) override;
 
+    /* In norm.cpp. It is ordered on the current stream. Gives `out` and the new residual, and with
+       `to_fp8` the FP8 rows and their scales too. */
+    Tensors allreduce_rms_norm(const at::Tensor &x, const std::optional<at::Tensor> &residual,
+                               const at::Tensor &weight, double eps, double weight_offset,
+                               bool to_fp8);
+
   private:
     enum { whole_group = -1 };
 

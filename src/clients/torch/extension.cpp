@@ -8,6 +8,7 @@
 #include "communicator.cpp"
 #include "host_streams.cpp"
 #include "module.cpp"
+#include "norm.cpp"
 #include "store_transport.cpp"
 #include "work.cpp"
 /* NOLINTEND(bugprone-suspicious-include) */

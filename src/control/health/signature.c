@@ -8,13 +8,11 @@ struct phrase signature_name(const struct signature *call, const char *counts) {
         (unsigned)call->op > OP_SCALED_SUM)
         return phrase_of("something that was garbled on its way");
     const struct collective_facts *facts = &collectives[call->kind];
-    const char *type = tutti_type_name(call->type);
-    struct phrase data = phrase_of("%zu x %s", call->count, type), name;
+    struct phrase data = collective_shape(call->kind, call->count, call->width, call->type), name;
     if (facts->pairwise)
         return call->tag ? phrase_of("%s, tag %d", data.text, (int)call->tag) : data;
     struct text text = text_over(name.text, sizeof name.text);
-    const char *shape = call->kind == ALLTOALLV ? type : call->kind == BARRIER ? "" : data.text;
-    text_add(&text, "%s(%s", facts->name, shape);
+    text_add(&text, "%s(%s", facts->name, data.text);
     if (counts)
         text_add(&text, " in all, %s", counts);
     else if (facts->variable && call->kind != ALLTOALLV)

@@ -15,8 +15,8 @@ struct signature {
     int root;     /* the peer of a send or receive */
     size_t count; /* the sum of variable counts; 0 where ranks know only their own */
     union {
-        uint64_t counts_digest;
-        uint64_t tag; /* of a send or receive: the caller's int, as unsigned */
+        uint64_t counts_digest, width; /* the second of a norm's rows */
+        uint64_t tag;                  /* of a send or receive: the caller's int, as unsigned */
     };
 };
 

@@ -9,8 +9,9 @@ _Static_assert((int)ALLREDUCE == TUTTI_CALL_ALLREDUCE && (int)ALLTOALL == TUTTI_
 static tutti_call shared_part_of(const struct call *call) {
     const struct signature *signature = &call->signature;
     bool scaled = signature->op == OP_SCALED_SUM;
+    collective kind = signature->kind == ALLREDUCE_RMS_NORM ? ALLREDUCE : signature->kind;
     return (tutti_call){.size = sizeof(tutti_call),
-                        .kind = (tutti_call_kind)signature->kind,
+                        .kind = (tutti_call_kind)kind,
                         .type = signature->type,
                         .op = scaled ? TUTTI_SUM : signature->op,
                         .root = signature->root,

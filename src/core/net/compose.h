@@ -32,6 +32,7 @@ void compose_overlap(struct net *net, bool is_hierarchical);
 void compose_copy(struct net *net, void *to, const void *from, size_t bytes);
 void compose_write(struct net *net, void *to, const void *from, size_t bytes);
 void compose_reduce(struct net *net, const struct reduce_args *args);
+void compose_norm(struct net *net, const struct norm_args *args);
 void compose_check(struct net *net, enum check_kernel kernel, const void *args);
 /* A call among the ranks of this node, by local rank. */
 void compose_local_phase(struct net *net, const struct call *phase);

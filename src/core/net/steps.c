@@ -81,6 +81,11 @@ void compose_reduce(struct net *net, const struct reduce_args *args) {
         net->status = net->local->ops->reduce(net->local, args, net->stream);
 }
 
+void compose_norm(struct net *net, const struct norm_args *args) {
+    if (starts_local_work(net, args->rows))
+        net->status = net->local->ops->norm(net->local, args, net->stream);
+}
+
 void compose_check(struct net *net, enum check_kernel kernel, const void *args) {
     if (compose_is_ok(net))
         net->status = net->local->ops->check(net->local, kernel, args, net->stream);

@@ -78,6 +78,8 @@ static void run_collective(struct net *net, const struct call *call) {
         check_after_collective(net, is_composed(method), method == PIPELINE);
     else if (method != ROUNDS && !depends_on_all(call))
         exchange_barrier(net, call);
+    if (call->norm)
+        compose_norm(net, call->norm);
 }
 
 static void run_collectives(struct net *net, const struct call *calls, size_t count) {

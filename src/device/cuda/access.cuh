@@ -11,6 +11,8 @@ constexpr unsigned WARP = 32;
 /* Scratch is aligned, and has room for a last pack's padding. */
 enum Memory : uint8_t { USER_MEMORY, SCRATCH };
 
+template <int count> struct Packs { uint4 at[count]; };
+
 DEVICE int thread_in_warp() {
     return (int)(threadIdx.x % WARP);
 }

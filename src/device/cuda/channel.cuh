@@ -161,13 +161,14 @@ class Channel : ChannelState {
         return {pack.x, pack.y ^ key, pack.z, pack.w ^ key};
     }
 
-    static DEVICE_COLD bool await_packets(Waiter waiter, CallId call, const ulonglong2 *packet,
-                                          uint8_t *marker, unsigned wanted, unsigned stride,
-                                          int sender, int sender_step) {
+    static DEVICE_SLOW_WAIT bool await_packets(Waiter waiter, CallId call, const ulonglong2 *packet,
+                                               uint8_t *marker, unsigned wanted, unsigned stride,
+                                               int sender, int sender_step) {
 #pragma unroll 1
         for (; wanted; wanted >>= 1, sender += sender_step, packet += stride, marker += stride) {
             uint8_t marked = 0;
-            if (wanted & 1 && !spin_until(waiter, call, sender, [&] {
+            if (wanted & 1 &&
+                !spin_until(waiter, call, sender == waiter.rank ? OWN_BLOCKS : sender, [&] {
                     marked = load_flag_byte(marker);
                     return zero_words(load_flag_pair(packet)) == marked;
                 }))

@@ -23,7 +23,7 @@ struct cuda_local {
     struct device *device;
     bool scratch_is_mapped;
     unsigned max_blocks;
-    CUfunction reduce, write, checks[CHECK_KERNELS];
+    CUfunction reduce, norm, write, checks[CHECK_KERNELS];
     bool checks_start_early;
     struct side_stream *side_streams;
     tutti_stream staging_stream;
@@ -80,6 +80,12 @@ static tutti_status cuda_reduce(struct local *base, const struct reduce_args *ar
                   min_size(divide_up(args->bytes, block_bytes), local->max_blocks), args, stream);
 }
 
+static tutti_status cuda_norm(struct local *base, const struct norm_args *args,
+                              tutti_stream stream) {
+    struct cuda_local *local = local_of(base);
+    return launch(local, local->norm, min_size(args->rows, local->max_blocks), args, stream);
+}
+
 static tutti_status cuda_check(struct local *base, enum check_kernel kernel, const void *args,
                                tutti_stream stream) {
     const struct cuda_local *local = local_of(base);
@@ -134,6 +140,7 @@ static const struct local_ops cuda_ops = {
     .copy = cuda_copy,
     .write = cuda_write,
     .reduce = cuda_reduce,
+    .norm = cuda_norm,
     .check = cuda_check,
     .side_stream = cuda_side_stream,
     .transfer = cuda_transfer,
@@ -158,6 +165,7 @@ static tutti_status load_kernels(struct cuda_local *local) {
     CUmodule module;
     TRY(gpu_module(cuda_device_of(local->device)->gpu, local_fatbin, &module));
     TRY(load(module, "local_reduce", &local->reduce));
+    TRY(load(module, "local_norm", &local->norm));
     TRY(load(module, "local_write", &local->write));
     for (int kernel = 0; kernel < CHECK_KERNELS; kernel++)
         TRY(load(module, checks[kernel], &local->checks[kernel]));

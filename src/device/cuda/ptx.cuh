@@ -35,6 +35,16 @@ DEVICE uint32_t warp_shuffle(uint32_t value, unsigned from) {
     return __shfl_sync(~0U, value, (int)from);
 }
 
+/* As __syncthreads, for that many of the block's warps. `barrier` is from 1 to 7. Named by a
+   register it would reserve all 16, which is as many as some GPUs have for two blocks. */
+template <unsigned last = 7> DEVICE void sync_warps(unsigned barrier, unsigned warps) {
+    if constexpr (last > 1)
+        sync_warps<last - 1>(barrier, warps);
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, %1; @p bar.sync %1, %2; }" ::"r"(barrier),
+                 "n"(last), "r"(warps * 32)
+                 : "memory");
+}
+
 /* Flags: relaxed accesses at system scope, which other GPUs and the host may race with. */
 
 DEVICE uint64_t load_flag(const uint64_t *flag) {

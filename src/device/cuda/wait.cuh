@@ -7,6 +7,12 @@
 #include "device/cuda/ptx.cuh"
 #include "device/flag.h"
 
+/* A call makes a kernel spill the data that it holds across a wait, and inlining makes a large one
+   spill its loops' state. So a module may choose. */
+#ifndef DEVICE_SLOW_WAIT
+#define DEVICE_SLOW_WAIT DEVICE_COLD
+#endif
+
 /* The abort page is across PCIe, so only a wait that is already slow looks at it. */
 constexpr unsigned SPINS_PER_CHECK = 512;
 /* Enough for a peer on another GPU that is just posting. */
@@ -64,8 +70,8 @@ struct TimedWait {
 
 /* Also tells the control thread of a slow wait. Inlined, it would make the kernels spill registers.
  */
-DEVICE_COLD TimedWait time_wait(abort_page *abort_page, WaitTime time, CallId call, int peer,
-                                uint64_t timeout_ns, bool may_pause) {
+DEVICE_SLOW_WAIT TimedWait time_wait(abort_page *abort_page, WaitTime time, CallId call, int peer,
+                                     uint64_t timeout_ns, bool may_pause) {
     int64_t certain, waited = time.read(abort_page, &certain);
     if ((waited > SLOW_WAIT_NS || may_pause) && peer != OWN_BLOCKS) {
         slow_wait &slow = abort_page->slow[call.number == 0];

@@ -43,8 +43,17 @@ static tutti_status host_reduce(struct local *base, const struct reduce_args *ar
     return TUTTI_OK;
 }
 
-static const struct local_ops host_ops = {
-    .close = host_close, .copy = host_copy, .write = host_copy, .reduce = host_reduce};
+static tutti_status host_norm(struct local *base, const struct norm_args *args,
+                              tutti_stream stream) {
+    reduce_host_norm(((struct host_local *)base)->level, args);
+    return TUTTI_OK;
+}
+
+static const struct local_ops host_ops = {.close = host_close,
+                                          .copy = host_copy,
+                                          .write = host_copy,
+                                          .reduce = host_reduce,
+                                          .norm = host_norm};
 
 tutti_status host_local_open(const struct local_needs *needs, struct local **opened) {
     enum { CACHE_LINE = 64 };

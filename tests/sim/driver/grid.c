@@ -28,11 +28,16 @@ struct thread {
     unsigned index, phase;
 };
 
-enum { WARP = 32, MAX_WARPS = 32 };
+enum { WARP = 32, MAX_WARPS = 32, BARRIERS = 8 };
+
+/* Where some of a block's threads wait for each other. */
+struct meeting {
+    unsigned arrivals, round;
+};
 
 /* Shuffles alternate between two rows, since a lane may be one shuffle ahead of the slowest. */
 struct warp {
-    unsigned arrivals;
+    struct meeting meeting;
     uint32_t values[2][WARP];
 };
 
@@ -46,6 +51,7 @@ struct block {
     bool giving_up;
     uint64_t stalled_until;
     struct warp warps[MAX_WARPS];
+    struct meeting barriers[BARRIERS];
     _Alignas(16) char shared[KERNEL_SHARED_BYTES];
     struct thread threads[];
 };
@@ -100,16 +106,28 @@ static void pause_spin(void) {
     suspend(STOP_PAUSE);
 }
 
-static uint32_t shuffle(uint32_t value, unsigned from_lane) {
-    struct block *block = running.block;
-    struct warp *warp = &block->warps[running.thread->index / WARP];
-    unsigned round = warp->arrivals++ / WARP;
-    warp->values[round % 2][running.thread->index % WARP] = value;
+static void meet(struct meeting *meeting, unsigned threads) {
+    unsigned round = meeting->round;
     running.moved_data = true;
-    block->giving_up |= block->idle_slices > LONG_SPIN_SLICES;
-    while (warp->arrivals / WARP == round)
+    running.block->giving_up |= running.block->idle_slices > LONG_SPIN_SLICES;
+    if (++meeting->arrivals == threads)
+        *meeting = (struct meeting){0, round + 1};
+    while (meeting->round == round)
         suspend(STOP_PAUSE);
-    return warp->values[round % 2][from_lane % WARP];
+}
+
+static uint32_t shuffle(uint32_t value, unsigned from_lane) {
+    struct warp *warp = &running.block->warps[running.thread->index / WARP];
+    uint32_t *values = warp->values[warp->meeting.round % 2];
+    values[running.thread->index % WARP] = value;
+    meet(&warp->meeting, WARP);
+    return values[from_lane % WARP];
+}
+
+static void sync_warps(unsigned barrier, unsigned warps) {
+    if (barrier == 0 || barrier >= BARRIERS)
+        fault("used a barrier that it does not have:", (void *)(uintptr_t)barrier);
+    meet(&running.block->barriers[barrier], warps * WARP);
 }
 
 static void fail_context(void) {
@@ -163,6 +181,7 @@ static int find_copies(const void *address, size_t size, enum kernel_access acce
 
 static struct kernel_runtime runtime = {.barrier = barrier,
                                         .shuffle = shuffle,
+                                        .sync_warps = sync_warps,
                                         .pause = pause_spin,
                                         .fail_context = fail_context,
                                         .before_access = before_access,

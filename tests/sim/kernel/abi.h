@@ -25,6 +25,7 @@ struct kernel_runtime {
     void *shared; /* the block's shared memory */
     int (*barrier)(int vote);
     uint32_t (*shuffle)(uint32_t value, unsigned from_lane);
+    void (*sync_warps)(unsigned barrier, unsigned warps);
     void (*pause)(void);
     void (*fail_context)(void);
     void (*before_access)(const void *address, size_t size, enum kernel_access access);

@@ -33,6 +33,10 @@ struct algorithm {
        preamble. */
     const char *kernels[MAX_LONE_KERNELS];
     int (*choose_kernel)(const struct coll_work *coll);
+    /* Optional, for kernels in another module, of which a communicator loads those for its size.
+       The function replaces `kernels`, and gives NULL where there is none. */
+    const unsigned char *fatbin;
+    const char *(*name_kernel)(enum algorithm_id algorithm, int ranks, int index);
 };
 
 #define DECLARE_ALGORITHM(name, Class) extern const struct algorithm name##_algorithm;

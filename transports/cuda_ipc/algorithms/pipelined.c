@@ -105,4 +105,4 @@ const struct algorithm pipelined_algorithm = {
     pack_args,
     {SUM_KERNEL_NAMES("ipc_pipelined"), "ipc_pipelined_move", SUM_KERNEL_NAMES("ipc_zcopy"),
      "ipc_zcopy_move", "ipc_pipelined_unaligned", "ipc_pipelined_any"},
-    choose_kernel};
+    .choose_kernel = choose_kernel};

@@ -1,8 +1,21 @@
 """Tutti as a backend of torch.distributed: ``init_process_group("tutti")``."""
 
 import atexit
+from typing import TYPE_CHECKING
 
-__all__ = ["register"]
+if TYPE_CHECKING:
+    from ._norm import all_reduce_rms_norm, all_reduce_rms_norm_fp8
+
+__all__ = ["all_reduce_rms_norm", "all_reduce_rms_norm_fp8", "register"]
+
+
+def __getattr__(name: str) -> object:
+    """The operators load native code, so they wait for their first use."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import _norm
+
+    return getattr(_norm, name)
 
 
 def register() -> None:

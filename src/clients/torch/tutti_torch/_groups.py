@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @functools.cache
-def _check_version() -> None:
+def check_version() -> None:
     built_for = (resources.files("tutti_torch") / "torch-version").read_text().strip()
     running = torch.__version__.partition("+")[0]
     if running != built_for:
@@ -61,7 +61,7 @@ def _close_with_worker(process: int) -> None:
 
 
 def create_backend(group: _DistributedBackendOptions, options: object) -> Backend:
-    _check_version()
+    check_version()
     _close_with_worker(os.getpid())
     from . import _backend, _batches
 

@@ -56,6 +56,10 @@ DEVICE uint32_t warp_shuffle(uint32_t value, unsigned from) {
     return cusim->shuffle(value, from);
 }
 
+DEVICE void sync_warps(unsigned barrier, unsigned warps) {
+    cusim->sync_warps(barrier, warps);
+}
+
 DEVICE unsigned atomicExch(unsigned *word, unsigned value) {
     cusim->before_access(word, sizeof *word, KERNEL_STORE_FLAG);
     return __atomic_exchange_n(word, value, __ATOMIC_SEQ_CST);
