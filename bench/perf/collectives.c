@@ -65,7 +65,8 @@ static struct origin nothing(int share, int root) {
 
 const struct collective collectives[COLLECTIVE_COUNT] = {
     [ALL_REDUCE] = {"all_reduce", "allreduce", peers_twice, all_reduce, .has_op = true},
-    [ALL_REDUCE_RMS_NORM] = {"all_reduce_rms_norm", "allreduce_rms_norm", peers_twice, all_reduce},
+    [ALL_REDUCE_RMS_NORM] = {"all_reduce_rms_norm", "allreduce_rms_norm", peers_twice, all_reduce,
+                             .has_op = false},
     [REDUCE] = {"reduce", "reduce", all_once, reduce, .has_op = true, .has_root = true},
     [BROADCAST] = {"broadcast", "broadcast", all_once, broadcast, .has_root = true},
     [SENDRECV] = {"sendrecv", "sendrecv", all_once, ring, .lacks_in_place = true},

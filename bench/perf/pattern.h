@@ -25,7 +25,4 @@ uint64_t pattern_mix(uint64_t seed, uint64_t value);
 /* The bits of this rank's factor in a pre-scaled sum. */
 uint64_t pattern_scalar(tutti_type type);
 
-/* Random bits that depend on both. */
-uint64_t pattern_mix(uint64_t seed, uint64_t value);
-
 #endif

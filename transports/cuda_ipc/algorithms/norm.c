@@ -76,7 +76,8 @@ static struct tiling tile(const struct cuda_ipc *ipc, const struct call *call,
 }
 
 static size_t share_threads(const struct cuda_ipc *ipc, struct tiling tiling) {
-    return round_up(divide_up(tiling.block_warps * WARP, (size_t)ipc->comm.size), 2);
+    size_t threads = max_size(tiling.block_warps, 1) * WARP;
+    return round_up(divide_up(threads, (size_t)ipc->comm.size), 2);
 }
 
 /* The threads for the flags get a warp of their own, if there is room. */
