@@ -12,12 +12,13 @@ enum { MIN_SILENCE_MS = 5000, MAX_SILENCE_MS = 60000 };
 static void report_deaths(struct monitor *monitor, int node, uint64_t mask, const char *address) {
     struct text text = error_text();
     int ranks[TUTTI_MAX_NODE_RANKS], count = layout_list(monitor->layout, node, mask, ranks);
+    struct blame blame = {ANY_CALL, ranks, count};
     if (address[0])
         text_add(&text, "node %d, at %s, has gone: ", node, address);
     explain_who(&text, monitor->members, ranks, count);
     text_add(&text, monitor->members ? " died, or exited without tutti_comm_destroy"
                                      : " went away during set-up");
-    peers_fail(&monitor->peers, error_of(TUTTI_ERR_PEER_LOST), (struct blame){0, ranks, count});
+    peers_fail(&monitor->peers, error_of(TUTTI_ERR_PEER_LOST), blame);
 }
 
 /* It is not kept who else is behind a link that is no edge of the tree. */
@@ -40,7 +41,8 @@ static void report_cut(struct monitor *monitor, int node, int error, const char 
     errno = error;
     tutti_private_error("%s lost its link to %s, at %s: %m", name_node(layout, layout->node).text,
                         name_node(layout, node).text, address);
-    peers_fail(&monitor->peers, error_of(TUTTI_ERR_PEER_LOST), (struct blame){0, lost, count});
+    peers_fail(&monitor->peers, error_of(TUTTI_ERR_PEER_LOST),
+               (struct blame){ANY_CALL, lost, count});
     free(lost);
 }
 

@@ -17,12 +17,10 @@
 static uint64_t current_call(const struct monitor *monitor) {
     struct heartbeat beat = heartbeat_of(monitor->own);
     bool is_in_call = LOG_GET(monitor->log->blocked) % BLOCKED_KINDS == BLOCKED_IN_CALL;
-    if (abort_page_has_fault(monitor->abort_page) && monitor->abort_page->fault.call == 0)
-        return 0;
     if (!is_in_call || monitor->members[0].on_gpu)
         return beat.started.has_ended ? 0 : beat.waits[0].number;
-    return collectives[LOG_GET(monitor->log->last_kind)].pairwise ? 0
-                                                                  : call_log_numbered(monitor->log);
+    bool is_transfer = collectives[LOG_GET(monitor->log->last_kind)].pairwise;
+    return is_transfer ? 0 : call_log_numbered(monitor->log);
 }
 
 static void note_saw_failure(struct monitor *monitor, uint64_t mask) {
@@ -73,8 +71,7 @@ static void adopt_failure(struct monitor *monitor, struct error error) {
         error = peers->state->failure.error;
     }
     monitor->error = with_name(monitor, error);
-    if (monitor->blame.call == 0 && error.status != TUTTI_ERR_MISMATCH &&
-        error.status != TUTTI_ERR_TIMEOUT)
+    if (monitor->blame.call == ANY_CALL)
         monitor->blame.call = current_call(monitor);
     __atomic_store_n(&monitor->abort_page->failed, 1, __ATOMIC_SEQ_CST);
     atomic_store(&monitor->failure, error.status);
@@ -98,7 +95,7 @@ tutti_status monitor_blame(struct monitor *monitor, tutti_status status, struct 
 tutti_status monitor_fail(struct monitor *monitor, tutti_status status) {
     int rank = status == TUTTI_ERR_ABORTED ? monitor->layout->rank : NO_RANK;
     rank = status == TUTTI_ERR_SYSTEM ? error_of_rank(monitor->layout->rank, status).rank : rank;
-    struct blame blame = {0, &rank, rank >= 0 && rank < monitor->layout->size};
+    struct blame blame = {ANY_CALL, &rank, rank >= 0 && rank < monitor->layout->size};
     return monitor_blame(monitor, status, blame);
 }
 

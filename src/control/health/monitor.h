@@ -117,7 +117,8 @@ static inline tutti_status diagnose_timeout(struct monitor *monitor, struct time
 }
 
 static inline tutti_status diagnose_error(struct monitor *monitor, tutti_status status) {
-    return diagnose(monitor, DIAGNOSE_ERROR, status, (struct timed_out_wait){.peer = -1});
+    return diagnose(monitor, DIAGNOSE_ERROR, status,
+                    (struct timed_out_wait){0, ANY_CALL, .peer = -1});
 }
 
 /* The parts of a round. */

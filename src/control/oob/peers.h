@@ -14,7 +14,8 @@ struct node_info {
 /* A split may run beside an allocation, so each has a channel. Set-up uses the first. */
 enum oob_channel { OOB_MAIN, OOB_SPLIT, OOB_CHANNELS };
 
-/* Who is at fault for a failure, and in which collective; 0 for none. */
+/* Who is at fault, and in which collective: 0 for none, or whichever each rank is in. */
+#define ANY_CALL UINT64_MAX
 struct blame {
     uint64_t call;
     const int *ranks;
