@@ -90,7 +90,10 @@ static void a_group_is_one_launch(struct rank *rank) {
 enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
 
 #define NODE(name, ranks, settings, ...)                                                           \
-    { name, on_node, ranks, ON_A_NEW_NODE, settings, &(const struct node){__VA_ARGS__}, .prepare = show_gpus }
+    {                                                                                              \
+        name, on_node, ranks, ON_A_NEW_NODE, settings, &(const struct node){__VA_ARGS__},          \
+            .prepare = show_gpus                                                                   \
+    }
 #define WORKS .reason = NULL
 
 static const int first = 0, last = 2;

@@ -80,7 +80,8 @@ static void queue_sum(const struct rank *rank, uint64_t *values, size_t count) {
     RUNTIME(cudaFreeAsync(recv, rank->stream));
 }
 
-static void check_graph_sum(struct rank *rank, uint64_t *values, size_t count, cudaGraphExec_t graph) {
+static void check_graph_sum(struct rank *rank, uint64_t *values, size_t count,
+                            cudaGraphExec_t graph) {
     const uint64_t seed = random_next(&rank->shared_random);
     for (size_t i = 0; i < count; i++)
         values[i] = random_derive(seed + (uint64_t)rank->index, i);

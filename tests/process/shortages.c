@@ -165,7 +165,7 @@ static void a_transport_fails_a_shrink(struct rank *rank) {
 #define SHORTAGE(name, operation, resource)                                                        \
     {                                                                                              \
         "shortages: " name, each_step_fails, RANKS, BASE_FLAGS | LIGHT, QUIET,                     \
-            &(const struct shortage){operation, resource}, .prepare = prepare                                 \
+            &(const struct shortage){operation, resource}, .prepare = prepare                      \
     }
 
 const struct test shortage_tests[] = {

@@ -22,7 +22,7 @@ struct spy {
     tutti_move *long_moves[64]; /* those that it has stalled */
     int long_move_count;
     tutti_move *envelopes[2]; /* the latest of each direction, which may be kept too */
-    tutti_move *kept[64]; /* those that it refused to cancel, which the library must not free */
+    tutti_move *kept[64];     /* those that it refused to cancel, which the library must not free */
 };
 
 /* A test has it to itself, since each runs in new processes. */

@@ -133,7 +133,8 @@ tutti_status coll_submit(void *state, const struct call *calls, size_t count, tu
     const struct multicast *multicast = state;
     tutti_status status = TUTTI_OK;
     for (const struct call *call = calls; call < calls + count && status == TUTTI_OK; call++) {
-        struct coll_work coll = {.comm = multicast->comm, .scratch = multicast->scratch.start,
+        struct coll_work coll = {.comm = multicast->comm,
+                                 .scratch = multicast->scratch.start,
                                  .hash = call->hash,
                                  .send = call->send,
                                  .recv = call->recv,

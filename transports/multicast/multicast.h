@@ -62,8 +62,7 @@ extern const struct reduction_info reductions[REDUCTION_COUNT];
 
 static inline tutti_status launch_blocks(const struct multicast *multicast, CUfunction kernel,
                                          unsigned blocks, void *args, CUstream stream) {
-    struct launch_options options = {blocks, BLOCK_THREADS,
-                                     .writes_to_other_gpus = true};
+    struct launch_options options = {blocks, BLOCK_THREADS, .writes_to_other_gpus = true};
     return cuda_launch(multicast->device, kernel, options, args, stream);
 }
 
