@@ -14,19 +14,32 @@ INLINE bool is_even_and_odd(tutti_type type) {
     return type == TUTTI_BF16 || (type == TUTTI_F16 && F16_WIDENS_EVEN_AND_ODD);
 }
 
+INLINE void widen_pair(tutti_type type, const char *from, vector pair[2]) {
+    if (type == TUTTI_F16) {
+        f16_widen(from, pair);
+    } else if (type == TUTTI_BF16) {
+        bf16_widen(vector_load(from), pair);
+    } else {
+        pair[0] = vector_load(from);
+        pair[1] = vector_load(from + sizeof(vector));
+    }
+}
+
+INLINE vector narrow_pair(tutti_type type, const vector pair[2]) {
+    return type == TUTTI_F16 ? f16_narrow(pair) : type == TUTTI_BF16 ? bf16_narrow(pair) : pair[0];
+}
+
 /* `count` is PAIR_ELEMENTS, except at the end of a row. The missing elements are 0. */
 INLINE void load_pair(tutti_type type, const char *from, size_t count, vector pair[2]) {
     vector padded[2] = {0};
     if (count < PAIR_ELEMENTS)
         from = memcpy(padded, from, count * (size_t)element_bytes(type));
-    widen(type, TUTTI_SUM, from, pair);
-    if (type == TUTTI_F32)
-        pair[1] = vector_load(from + sizeof(vector));
+    widen_pair(type, from, pair);
 }
 
 /* It leaves in `pair` the rounded values. */
 INLINE void store_pair(tutti_type type, char *to, size_t count, vector pair[2]) {
-    vector elements[2] = {narrow(type, TUTTI_SUM, pair), pair[1]};
+    vector elements[2] = {narrow_pair(type, pair), pair[1]};
     if (count < PAIR_ELEMENTS) {
         memcpy(to, (vector[2]){elements[0], elements[1]}, count * (size_t)element_bytes(type));
     } else {
@@ -34,7 +47,7 @@ INLINE void store_pair(tutti_type type, char *to, size_t count, vector pair[2]) 
         if (type == TUTTI_F32)
             vector_store(to + sizeof(vector), elements[1]);
     }
-    widen(type, TUTTI_SUM, elements, pair);
+    widen_pair(type, (const char *)elements, pair);
 }
 
 /* For values of at most 448 and a little, which rounds to that. */
