@@ -146,3 +146,7 @@ library_mutant 'a wide call does not wait for late peers' sim sharing 'late peer
     transports/cuda_ipc/arrival.c 'ipc->last_wide_launch > PAUSE' 'ipc->last_wide_launch < 0'
 library_mutant 'a kernel stays in a green context that is too small' sim sharing 'green contexts*' \
     src/device/cuda/launch.c 'return multiprocessors &&' 'return false &&'
+library_mutant "a norm's further buffers do not order a group" sim conformance 'norm: dependent*' \
+    transports/cuda_ipc/batch.c 'add_norm_buffers(&footprint, call);' ';'
+library_mutant "a group does not copy a norm's arguments" host conformance 'norm: dependent*' \
+    src/core/call.c 'memcpy(room, call->norm, sizeof *call->norm)' 'call->norm'
