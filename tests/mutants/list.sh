@@ -52,8 +52,10 @@ kernel_mutant 'a word that looks absent is not marked' "$absent" "$channel" \
     '!is_surely_whole(with_key(pack)) &&' 'false &&'
 kernel_mutant 'markers are not zeroed' "$absent" "$channel" \
     'store_flag_byte(marker, 0);' ';'
-kernel_mutant 'a group leaves the next call on the wrong channel' "$mixed" collectives.cuh \
-    'launch.colls, launch.advance}' 'launch.colls, 0}'
+kernel_mutant 'a group leaves the next call on the wrong channel' 'ranks group differently, mixed*' \
+    collectives.cuh 'launch.colls, launch.advance}' 'launch.colls, 0}'
+kernel_mutant 'a small group leaves the next call on the wrong channel' 'ranks group differently, tiny*' \
+    kernels.cu 'launch.colls, launch.advance}' 'launch.colls, 0}'
 kernel_mutant 'a pipe ignores its credit' "$ring" pipes.cuh \
     'count - (uint32_t)flag < 2' 'true'
 

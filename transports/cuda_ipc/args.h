@@ -106,6 +106,14 @@ enum {
     MAX_WORK_BYTES = 32000
 };
 
+/* The work of a group of one-shot calls that each have channels of their own. */
+enum { SMALL_GROUP_CALLS = 16 };
+
+struct small_group {
+    struct coll_work colls[SMALL_GROUP_CALLS];
+    uint8_t call_of_block[MAX_CHANNELS];
+};
+
 struct largest_launch {
     struct launch launch;
     char work[MAX_WORK_BYTES];

@@ -147,21 +147,30 @@ DEVICE bool run_colls() {
     return channel.close(shared.block);
 }
 
-/* A launch of one collective that has no table and no preamble. The caller sets the fields of
-   `coll` that it knows to constants, and the compiler drops the code that they rule out. */
+/* A block that runs only the launch's collective numbered `index`, which has no table and no
+   preamble. The caller sets the fields of `coll` that it knows to constants, and the compiler drops
+   the code that they rule out. */
 template <class Algorithm>
-DEVICE void run_alone(const launch &launch, coll_work coll, const char *args = nullptr) {
+DEVICE void run_one(const launch &launch, Grid grid, unsigned index, coll_work coll,
+                    const char *args = nullptr) {
     const dev_comm comm = without_doorbells(launch.comm);
     coll.flow.own_lengths = false;
     const extent *table = nullptr;
-    const uint32_t part = blockIdx.x;
+    const uint32_t part = grid.block - coll.first_block;
     channel_progress progress;
     Channel channel(comm, progress);
     await_earlier_kernels();
     Algorithm algorithm({comm, coll, coll.flow, table, args, channel, part, coll.flow.bytes});
-    channel.open({blockIdx.x, coll.channels, 1, coll.channels});
-    channel.begin_call(0, coll.hash, part == 0);
+    channel.open(grid);
+    channel.begin_call(index, coll.hash, part == 0);
     if (!channel.stopped)
         algorithm.run();
-    channel.close(blockIdx.x);
+    channel.close(grid.block);
+}
+
+/* The same, if it is the launch's only one. */
+template <class Algorithm>
+DEVICE void run_alone(const launch &launch, coll_work coll, const char *args = nullptr) {
+    coll.first_block = 0;
+    run_one<Algorithm>(launch, {blockIdx.x, coll.channels, 1, coll.channels}, 0, coll, args);
 }

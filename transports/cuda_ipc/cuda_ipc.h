@@ -14,7 +14,7 @@ enum { MAX_KERNEL_SIZES = 4 };
 
 struct kernels {
     CUfunction lone[ALGORITHM_COUNT][MAX_LONE_KERNELS];
-    CUfunction upload, probe, arrival;
+    CUfunction small_group, upload, probe, arrival;
     struct sized_kernel pipes[MAX_KERNEL_SIZES + 1],
         batch[MAX_KERNEL_SIZES + 1]; /* rising, then empty */
     int blocks_per_sm;               /* the fewest of any kernel */

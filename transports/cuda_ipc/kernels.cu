@@ -118,6 +118,18 @@ ZCOPY_KERNEL(zcopy_move) {
                                                    args.work + sizeof(coll_work));
 }
 
+IPC_KERNEL(small_group, sizeof(small_group)) {
+    const small_group &group = *(const small_group *)args.work;
+    const launch &launch = args.launch;
+    const Grid grid = {blockIdx.x, launch.blocks, launch.colls, launch.advance};
+    const unsigned index = group.call_of_block[blockIdx.x];
+    const coll_work coll = in_one_phase(group.colls[index]);
+    if (coll.algorithm == ALGORITHM_one_shot_move)
+        run_one<OneShotMove<KernelTraits<MOVES>>>(launch, grid, index, as_move(coll));
+    else
+        run_one<OneShotReduce<KernelTraits<>>>(launch, grid, index, coll);
+}
+
 #define PIPES_KERNEL(bytes)                                                                        \
     IPC_KERNEL(pipes_##bytes, bytes) {                                                             \
         await_earlier_kernels();                                                                   \

@@ -41,6 +41,7 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks) {
 #define LOAD_BATCH(bytes) LOAD_SIZE(batch, bytes)
     PIPE_WORK_SIZES(LOAD_PIPES)
     BATCH_WORK_SIZES(LOAD_BATCH)
+    TRY(load(kernels, module, "ipc_small_group", &kernels->small_group));
     TRY(load(kernels, module, "ipc_upload", &kernels->upload));
     TRY(load(kernels, module, "ipc_arrival", &kernels->arrival));
     TRY(load(kernels, module, "ipc_probe", &kernels->probe));

@@ -17,18 +17,43 @@ struct choice {
     unsigned threads;
 };
 
-/* No kernel if only the batch kernels can run it. */
+/* Only the batch kernels read tables, and exchange preambles. */
+static bool is_plain(const struct coll_work *coll) {
+    return !coll->table_at && coll->flow.op != OP_SCALED_SUM;
+}
+
+/* These two give no kernel if only the batch kernels can run the work. */
 static struct choice choose_lone_kernel(const struct kernels *kernels, const char *work) {
     struct coll_work coll;
     memcpy(&coll, work, sizeof coll);
-    int index = coll.table_at || coll.flow.op == OP_SCALED_SUM
-                    ? NO_LONE_KERNEL
-                    : algorithms[coll.algorithm]->choose_kernel(&coll);
+    int index = is_plain(&coll) ? algorithms[coll.algorithm]->choose_kernel(&coll) : NO_LONE_KERNEL;
     return (struct choice){index == NO_LONE_KERNEL ? NULL : kernels->lone[coll.algorithm][index],
                            coll.threads};
 }
 
-static struct choice choose_kernel(const struct kernels *kernels, const struct largest_launch *args,
+/* Makes a small_group of the work, if it can be one. */
+static struct choice choose_group_kernel(const struct kernels *kernels,
+                                         struct largest_launch *args) {
+    uint8_t call_of_block[MAX_CHANNELS];
+    struct choice choice = {kernels->small_group, 0};
+    for (uint32_t index = 0, blocks = 0; index < args->launch.colls; index++) {
+        struct coll_work coll;
+        memcpy(&coll, args->work + index * sizeof coll, sizeof coll);
+        bool is_one_shot = coll.algorithm == ALGORITHM_one_shot_move ||
+                           coll.algorithm == ALGORITHM_one_shot_reduce;
+        if (!is_one_shot || !is_plain(&coll) || coll.after_earlier ||
+            blocks + coll.channels > args->launch.blocks)
+            return (struct choice){0};
+        memset(call_of_block + blocks, (int)index, coll.channels);
+        blocks += coll.channels;
+        choice.threads = (unsigned)max_size(choice.threads, coll.threads);
+    }
+    memcpy(args->work + offsetof(struct small_group, call_of_block), call_of_block,
+           args->launch.blocks);
+    return choice;
+}
+
+static struct choice choose_kernel(const struct kernels *kernels, struct largest_launch *args,
                                    size_t work_bytes) {
     const struct launch *launch = &args->launch;
     struct choice special = {NULL, BLOCK_THREADS};
@@ -37,6 +62,8 @@ static struct choice choose_kernel(const struct kernels *kernels, const struct l
             special.kernel = smallest_for(kernels->pipes, work_bytes);
         else if (launch->colls == 1 && launch->peer_queues == 0)
             special = choose_lone_kernel(kernels, args->work);
+        else if (launch->colls <= SMALL_GROUP_CALLS && launch->peer_queues == 0)
+            special = choose_group_kernel(kernels, args);
     }
     return special.kernel
                ? special

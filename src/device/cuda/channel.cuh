@@ -4,7 +4,7 @@
    hash to every peer, and waits for theirs. It reuses that buffer only after every peer has posted
    the step in between, and so has finished reading it. There are two kinds of step:
 
-   - `step` stages data, and fences before its flags.
+   - `barrier` ends one that has staged data, and fences before its flags.
    - `packet_step` has no fence, since each packet is its own flag.
 
    All threads of the block make the same calls, apart from `put` and `take`. Every wait is bounded,
@@ -39,7 +39,7 @@ class Channel : ChannelState {
     static constexpr unsigned QUICK_POLLS = 256;
 
     const dev_comm &comm;
-    const bool is_lone; /* its kernel runs one call, and never pauses */
+    const bool is_lone; /* its block runs one call, and never pauses */
     /* A lone kernel's compiler makes constants of most of this. Any other keeps it in shared
        memory, since a register that spills costs the block a trip of 2 KiB to L2. */
     channel_progress &at;
@@ -224,12 +224,6 @@ class Channel : ChannelState {
     /* Ends a step. */
     DEVICE bool barrier(uint64_t bits = 0, bool ends_access = false) {
         return skips_wait() || end_step(exchange_flags(bits, ends_access));
-    }
-
-    template <class Work> DEVICE bool step(Work work) {
-        if (!replaying)
-            work();
-        return barrier();
     }
 
     /* Packets */

@@ -25,7 +25,6 @@ static tutti_status launch_on(const struct gpu *gpu, CUfunction kernel,
                              .blockDimX = options->threads,
                              .blockDimY = 1,
                              .blockDimZ = 1,
-                             .sharedMemBytes = options->shared_bytes,
                              .hStream = stream,
                              .attrs = attributes};
     if (options->starts_early)

@@ -6,7 +6,7 @@
 #include "device/cuda/device.h"
 
 struct launch_options {
-    unsigned blocks, threads, shared_bytes;
+    unsigned blocks, threads;
     /* Programmatic dependent launch: it may start while the stream's previous kernel is still
        ending, which hides most of the gap between the two. It begins with await_earlier_kernels. */
     bool starts_early;
