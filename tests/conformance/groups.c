@@ -28,6 +28,17 @@ static void grouped_differently(struct rank *rank) {
     batch_destroy(batch);
 }
 
+/* On a GPU, a group of calls that each get a channel of their own has a kernel of its own. */
+static void one_rank_groups_small_calls(struct rank *rank) {
+    struct call calls[] = {{ALLREDUCE, 9, .type = TUTTI_F32},
+                           {ALLGATHER, 5, .type = TUTTI_U8},
+                           {REDUCE_SCATTER, 3, .type = TUTTI_I64}};
+    for (size_t count = 2; count <= LENGTH(calls); count++) {
+        (rank->index == 0 ? batch_run_group : batch_run)(rank, calls, count);
+        batch_run(rank, calls, 1);
+    }
+}
+
 static void only_the_outermost_end_runs(struct rank *rank) {
     struct memory memory = memory_create(memory_plain(rank->device), 2);
     memory_fill(&memory, 1);
@@ -180,6 +191,7 @@ const struct test group_tests[] = {
      .data = &some_steps},
     {"ranks group differently, tiny", grouped_differently, .flags = LIGHT, .data = &tiny},
     {"dependent collectives in a group, tiny", dependent_collectives, .data = &tiny},
+    {"one rank groups small calls", one_rank_groups_small_calls, .ranks = 3},
     {"only the outermost end runs a group", only_the_outermost_end_runs, .ranks = 3},
     {"ranks group differently, large", grouped_differently, 3, .data = &large},
     {"dependent collectives in a group, large", dependent_collectives, 3, .data = &large},

@@ -164,6 +164,12 @@ static void medium_allreduces(struct rank *rank) {
     batch_run_group(rank, calls, LENGTH(calls) / 2);
 }
 
+/* Nothing but the call itself then keeps a rank from reading its result too soon. */
+static void one_call_at_a_time(struct rank *rank) {
+    for (int round = 0; round < 60; round++)
+        batch_run(rank, &(struct call){ALLREDUCE, 6001, .type = TUTTI_F32}, 1);
+}
+
 static void one_call(struct rank *rank) {
     batch_run(rank, rank->data, 1);
 }
@@ -201,6 +207,7 @@ const struct test size_tests[] = {
     {"sums of whole runs, staged one-shot", sums_of_whole_runs, .flags = GPU_ONLY,
      .settings = "TUTTI_ONE_SHOT_LIMIT=0 TUTTI_STAGED_ONE_SHOT_LIMIT=1M"},
     {"medium allreduces", medium_allreduces, .flags = GPU_ONLY},
+    {"one call at a time, pipelined", one_call_at_a_time, 3, GPU_ONLY, .settings = PIPELINED},
     {"empty shares, pipelined", empty_shares, .settings = PIPELINED},
     {"count 0, pipelined", count_of_zero, .settings = PIPELINED},
     {"allreduce of 10,556,587 floats", one_call, 3, LIGHT, .data = &odd_allreduce},

@@ -54,7 +54,7 @@ kernel_mutant 'markers are not zeroed' "$absent" "$channel" \
     'store_flag_byte(marker, 0);' ';'
 kernel_mutant 'a group leaves the next call on the wrong channel' 'ranks group differently, mixed*' \
     collectives.cuh 'launch.colls, launch.advance}' 'launch.colls, 0}'
-kernel_mutant 'a small group leaves the next call on the wrong channel' 'ranks group differently, tiny*' \
+kernel_mutant 'a small group leaves the next call on the wrong channel' 'one rank groups small*' \
     kernels.cu 'launch.colls, launch.advance}' 'launch.colls, 0}'
 kernel_mutant 'a pipe ignores its credit' "$ring" pipes.cuh \
     'count - (uint32_t)flag < 2' 'true'
@@ -68,8 +68,8 @@ kernel_mutant 'a sender keeps no copy' "$pipelined" algorithms/pipelined.cuh \
 kernel_mutant 'an unaligned copy drops its last bytes' 'a different misalignment*' device/cuda/access.cuh \
     'has_tail = end + lane < bytes' 'has_tail = end + lane < bytes - 1'
 
-kernel_mutant_when copy-free "a call ends while peers are in its buffers" "$pipelined" algorithms/zcopy.cuh \
-    'channel.end_zcopy();' ';'
+kernel_mutant_when copy-free "a call ends while peers are in its buffers" 'one call at a time*' \
+    algorithms/zcopy.cuh 'channel.end_zcopy();' ';'
 kernel_mutant_when paused 'a block resumes at its first step' "$pipelined" "$channel" \
     'replaying && waits < at.waits' 'false'
 kernel_mutant_when paused 'a block forgets the scalars when it pauses' 'scaled sums, pipelined*' "$channel" \
