@@ -85,8 +85,8 @@ TUTTI_API tutti_status tutti_stream_create(tutti_device *device, tutti_stream *s
    or that is already destroyed. NULL is fine. */
 TUTTI_API tutti_status tutti_stream_destroy(tutti_device *device, tutti_stream stream);
 
-/* From here on, a GPU's `stream` is any CUDA stream of its primary context. The host's is one from
-   tutti_stream_create, or NULL, which does the work before the call returns. */
+/* From here on, a GPU's `stream` is any CUDA stream of its primary or a green context. The host's
+   is one from tutti_stream_create, or NULL, which does the work before the call returns. */
 
 TUTTI_API tutti_status tutti_stream_synchronize(tutti_device *device, tutti_stream stream);
 

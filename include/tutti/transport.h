@@ -174,10 +174,10 @@ typedef struct tutti_transport {
     /* GPU memory. */
 
     /* Queues the batch on its stream, which may be capturing a graph. The primary context is
-       current. A send and its receive are equally long unless the ranks' calls differ. If they
-       do, the work may hang or deliver anything, but must write only within each rank's own buffer.
-       All moves of a batch must make progress together. Each collective comes with a check, which
-       is an allreduce of a few U64. */
+       current, or else the caller's green one. A send and its receive are equally long unless the
+       ranks' calls differ. If they do, the work may hang or deliver anything, but must write only
+       within each rank's own buffer. All moves of a batch must make progress together. Each
+       collective comes with a check, which is an allreduce of a few U64. */
     tutti_status (*submit)(void *state, const tutti_batch *batch);
     /* Optional. Whether `submit` takes this call whole. All ranks must answer alike, so the fields
        that differ between them are 0. Float sums, products and averages may have an order and

@@ -86,8 +86,11 @@ static void norm_mismatch(struct rank *rank) {
               : tutti_allreduce(rank->comm, x, out, COUNT, TUTTI_F32, TUTTI_SUM, rank->stream);
     CHECK_STATUS(status == TUTTI_OK ? tutti_comm_wait(rank->comm) : status, TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("rank 0 called allreduce_rms_norm(4 x 64 x f32, sum)");
-    CHECK_ERROR_SAYS("rank 1 called %s", odd_width ? "allreduce_rms_norm(2 x 128 x f32, sum)"
-                                                   : "allreduce(256 x f32, sum)");
+    if (odd_width)
+        CHECK_ERROR_SAYS("rank 1 called allreduce_rms_norm(%zu x %zu x", COUNT / odd_width,
+                         odd_width);
+    else
+        CHECK_ERROR_SAYS("rank 1 called allreduce(256 x f32, sum)");
     rank_leave(rank);
     memory_destroy(&memory);
 }
@@ -256,6 +259,8 @@ const struct test mismatch_tests[] = {
     TRANSFERS("send and receive types", FEW, FEW, .type = TUTTI_I32),
     {"mismatch: norms of one count", norm_mismatch, 2, OWN_COMM | LIGHT, QUIET,
      .data = &(const size_t){128}},
+    {"mismatch: norms whose count and width add up alike", norm_mismatch, 2, OWN_COMM, QUIET,
+     .data = &(const size_t){160}},
     {"mismatch: a norm against an allreduce", norm_mismatch, 2, OWN_COMM, QUIET,
      .data = &(const size_t){0}},
     {"mismatch: tags", tag_mismatch, 2, OWN_COMM, .settings = QUIET},

@@ -1,4 +1,5 @@
-/* The wait for late peers that arrival.c describes. It orders no data, and may end early. */
+/* The wait for late peers that arrival.c describes. It orders no data, and may end early. Unlike
+   the other kernels it has no shared memory, which can keep a block off its SM only that long. */
 #pragma once
 
 #include "device/cuda/dev_comm.cuh"

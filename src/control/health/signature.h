@@ -36,9 +36,10 @@ static inline uint64_t signature_shape(const struct signature *signature) {
            (uint64_t)signature->root << 32;
 }
 
-/* The factor puts two shapes further apart than two counts are. */
+/* The factors put two shapes, or two widths, further apart than two counts are. */
 static inline uint64_t signature_hash_of(uint64_t shape, uint64_t count, uint64_t counts_digest) {
-    return FLAG_HASH(digest_add(counts_digest + shape * UINT64_C(0x9e3779b97f4a7c15), count));
+    uint64_t mixed = shape * 0x9e3779b97f4a7c15U + counts_digest * 0xd1b54a32d192ed03U;
+    return FLAG_HASH(digest_add(mixed, count));
 }
 
 /* Gives the hash, which fits in a flag. A send and its receive have the same one. */

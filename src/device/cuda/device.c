@@ -31,8 +31,10 @@ tutti_status cuda_make_current(struct device *device, bool blocking, bool keeps_
     CUcontext current;
     *scope = (struct device_scope){0};
     TRY(CU(CtxGetCurrent, &current));
-    if (current != gpu->context && !(current && keeps_green && is_green_current(gpu))) {
-        TRY(CU(CtxPushCurrent, gpu->context));
+    if (current != gpu->context) {
+        /* A green one is pushed too, since a transport may set the device, and so replace it. */
+        TRY(CU(CtxPushCurrent,
+               current && keeps_green && is_green_current(gpu) ? current : gpu->context));
         scope->pushed_context = true;
     }
     if (blocking) {
@@ -58,6 +60,16 @@ tutti_status cuda_stream_create(struct device *device, CUstream *stream) {
     if (status != TUTTI_OK)
         return status;
     status = CU(StreamCreate, stream, CU_STREAM_NON_BLOCKING);
+    cuda_leave(device, &scope);
+    return status;
+}
+
+tutti_status cuda_event_create(struct device *device, CUevent *event) {
+    struct device_scope scope;
+    tutti_status status = cuda_make_current(device, false, false, &scope);
+    if (status != TUTTI_OK)
+        return status;
+    status = CU(EventCreate, event, CU_EVENT_DISABLE_TIMING);
     cuda_leave(device, &scope);
     return status;
 }

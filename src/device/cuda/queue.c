@@ -78,7 +78,7 @@ static tutti_status take_free_end_event(struct cuda_device *device) {
     while (end->queues > 0)
         end++;
     device->open_end = end;
-    return end->event ? TUTTI_OK : CU(EventCreate, &end->event, CU_EVENT_DISABLE_TIMING);
+    return end->event ? TUTTI_OK : cuda_event_create(&device->base, &end->event);
 }
 
 static void move_end(struct queue *queue, struct end_event *end) {
@@ -96,7 +96,8 @@ static tutti_status begin_captured(struct cuda_device *device, CUstream stream, 
     FOR_EACH_QUEUE(kind, peer, queues) {
         struct queue *queue = &device->queues[kind][peer];
         if (!queue->replays)
-            TRY(replay_order_open(queue->end ? queue->end->event : NULL, &queue->replays));
+            TRY(replay_order_open(&device->base, queue->end ? queue->end->event : NULL,
+                                  &queue->replays));
         device->captured.peers[kind] |= UINT64_C(1) << peer;
         move_end(queue, NULL);
         TRY(replay_order_begin(queue->replays, stream, id));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "device/cuda/device.h"
 
 /* Nothing tells that a capture has ended, so the latest few are kept. */
 enum { KEPT_CAPTURES = 8 };
@@ -18,6 +19,7 @@ struct captured_queue {
 };
 
 struct replay_order {
+    struct device *device;
     CUevent event;
     struct captured_queue captures[KEPT_CAPTURES]; /* the latest first */
 };
@@ -35,12 +37,14 @@ done:
     return status;
 }
 
-tutti_status replay_order_open(CUevent earlier, struct replay_order **opened) {
+tutti_status replay_order_open(struct device *device, CUevent earlier,
+                               struct replay_order **opened) {
     tutti_status status;
     struct replay_order *order = calloc(1, sizeof *order);
     if (!order)
         return error_from_errno("allocate the order of a graph's calls");
-    TRY(CU(EventCreate, &order->event, CU_EVENT_DISABLE_TIMING));
+    order->device = device;
+    TRY(cuda_event_create(device, &order->event));
     TRY(earlier ? record_after(order->event, earlier) : TUTTI_OK);
     *opened = order;
     return TUTTI_OK;
@@ -81,7 +85,7 @@ tutti_status replay_order_begin(struct replay_order *order, CUstream stream, cuu
     if (queue->record)
         return CU(StreamWaitEvent, stream, queue->last_call, 0);
     tutti_status status =
-        queue->last_call ? TUTTI_OK : CU(EventCreate, &queue->last_call, CU_EVENT_DISABLE_TIMING);
+        queue->last_call ? TUTTI_OK : cuda_event_create(order->device, &queue->last_call);
     return status == TUTTI_OK ? CU(StreamWaitEvent, stream, order->event, CU_EVENT_WAIT_EXTERNAL)
                               : status;
 }

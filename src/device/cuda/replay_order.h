@@ -9,10 +9,12 @@
 #include "device/cuda/driver.h"
 
 /* Of a queue that has been captured. */
+struct device;
 struct replay_order;
 
 /* `earlier` marks the queue's last work, or is NULL. */
-tutti_status replay_order_open(CUevent earlier, struct replay_order **opened);
+tutti_status replay_order_open(struct device *device, CUevent earlier,
+                               struct replay_order **opened);
 void replay_order_close(struct replay_order *order);
 
 /* The end of the queue's last work, in a replay or not. Calls outside graphs wait for it and record
