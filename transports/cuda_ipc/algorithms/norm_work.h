@@ -12,12 +12,12 @@ enum { NORM_PACKS = 4 };
  */
 #define NORM_KERNELS_WITH(X, algorithm, packs)                                                     \
     X(algorithm, 4, packs) X(algorithm, 8, packs) X(algorithm, 0, packs)
+/* clang-format off */
 #define NORM_KERNELS(X)                                                                            \
-    X(one_shot, 2, 2)                                                                              \
-    X(one_shot, 2, 4)                                                                              \
-    X(one_shot, 4, 1)                                                                              \
-    X(one_shot, 8, 1) NORM_KERNELS_WITH(X, two_shot, 1) NORM_KERNELS_WITH(X, two_shot, 2)          \
-        NORM_KERNELS_WITH(X, two_shot, 4) X(pipelined, 2, 4) NORM_KERNELS_WITH(X, pipelined, 4)
+    X(one_shot, 2, 2) X(one_shot, 2, 4) X(one_shot, 4, 1) X(one_shot, 8, 1)                        \
+    NORM_KERNELS_WITH(X, two_shot, 1) NORM_KERNELS_WITH(X, two_shot, 2)                            \
+    NORM_KERNELS_WITH(X, two_shot, 4) X(pipelined, 2, 4) NORM_KERNELS_WITH(X, pipelined, 4)
+/* clang-format on */
 
 /* Divides by multiplying, which a small call notices. That is exact while both numbers' product
    is below 2^DIVISOR_SHIFT. */
