@@ -43,25 +43,31 @@ static void drop_handle(struct allocation *allocation) {
         return;
     /* Another thread may have released a view while the memory was being freed. */
     tracker_clear(&allocation->tracker);
-    free(allocation);
+    if (allocation->holders)
+        holders_drop(allocation->holders);
+    else
+        free(allocation);
 }
 
-/* An allocation with a handle, and as yet no memory. */
-static tutti_status begin(tutti_device *device, enum memory_kind kind, size_t bytes,
-                          struct allocation **begun, tutti_memory **memory) {
-    struct allocation *allocation = malloc(sizeof *allocation);
-    if (!allocation)
-        return error_from_errno("allocate a handle of memory");
+/* Gives an allocation its handle. It has as yet no memory. */
+static tutti_status init(struct allocation *allocation, tutti_device *device, enum memory_kind kind,
+                         size_t bytes, tutti_memory **memory) {
     *allocation = (struct allocation){
         .whole = {allocation, 0, bytes}, .device = device, .kind = kind, .tracker = TRACKER_INIT};
     tutti_status status = add_handle(&allocation->whole, memory);
-    if (status != TUTTI_OK) {
-        free(allocation);
-        return status;
-    }
-    device_retain(device);
-    *begun = allocation;
-    return TUTTI_OK;
+    if (status == TUTTI_OK)
+        device_retain(device);
+    return status;
+}
+
+static tutti_status begin(tutti_device *device, enum memory_kind kind, size_t bytes,
+                          struct allocation **begun, tutti_memory **memory) {
+    if (!(*begun = malloc(sizeof **begun)))
+        return error_from_errno("allocate a handle of memory");
+    tutti_status status = init(*begun, device, kind, bytes, memory);
+    if (status != TUTTI_OK)
+        free(*begun);
+    return status;
 }
 
 /* After the owner's handle has been retired. Views keep only the empty struct, which refuses
@@ -80,6 +86,17 @@ tutti_status memory_adopt(tutti_device *device, void *address, size_t bytes,
     if (status == TUTTI_OK && bytes > 0)
         allocation->address = address;
     return status;
+}
+
+tutti_status memory_adopt_in(struct allocation *room, _Atomic size_t *holders, tutti_device *device,
+                             void *address, size_t bytes, tutti_memory **memory) {
+    tutti_status status = init(room, device, MEMORY_IMPORTED, bytes, memory);
+    if (status != TUTTI_OK)
+        return status;
+    room->address = bytes > 0 ? address : NULL;
+    room->holders = holders;
+    atomic_fetch_add(holders, 1);
+    return TUTTI_OK;
 }
 
 static tutti_status fill(struct allocation *allocation, const struct stream_ref *ref) {

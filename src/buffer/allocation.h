@@ -2,6 +2,8 @@
 #ifndef BUFFER_ALLOCATION_H
 #define BUFFER_ALLOCATION_H
 
+#include <stdlib.h>
+
 #include <tutti/memory.h>
 
 #include "buffer/tracker.h"
@@ -20,7 +22,14 @@ struct allocation {
     struct tracker tracker;
     _Atomic bool freed;
     _Atomic size_t handles;
+    _Atomic size_t *holders; /* of the block that it lies in, at that block's start; or NULL */
 };
+
+/* Frees a block of several objects, with the last of them. */
+static inline void holders_drop(_Atomic size_t *holders) {
+    if (atomic_fetch_sub(holders, 1) == 1)
+        free((void *)holders);
+}
 
 static inline char *range_address(const struct range *range) {
     return range->allocation->address ? range->allocation->address + range->offset : NULL;
@@ -36,6 +45,9 @@ tutti_status range_of(const tutti_memory *memory, const char *role, struct range
 /* `ref` is for the pool alone. */
 tutti_status allocation_create(tutti_device *device, enum memory_kind kind, size_t bytes,
                                const struct stream_ref *ref, tutti_memory **memory);
+/* As memory_adopt, in the `room` of a block, of which it becomes one of the `holders`. */
+tutti_status memory_adopt_in(struct allocation *room, _Atomic size_t *holders, tutti_device *device,
+                             void *address, size_t bytes, tutti_memory **memory);
 tutti_status view_create(struct range range, tutti_memory **view);
 
 /* Of a handle that is not NULL. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "buffer/allocation.h"
 #include "buffer/memory.h"
 #include "core/local.h"
 #include "device/pointer_device.h"
@@ -26,11 +27,12 @@ static uint64_t serial_of(tutti_comm *rank) {
 }
 
 static tutti_status allocate_handle(const struct shape *shape, int first_rank, int part_count,
-                                    tutti_buffer **handle) {
+                                    bool allocates, tutti_buffer **handle) {
     size_t parts = (size_t)part_count,
            counts_bytes = shape->counts ? (size_t)shape->ranks * sizeof(size_t) : 0;
-    tutti_buffer *buffer =
-        calloc(1, sizeof *buffer + parts * (sizeof(struct part) + sizeof(void *)) + counts_bytes);
+    size_t head =
+        sizeof(tutti_buffer) + parts * (sizeof(struct part) + sizeof(void *)) + counts_bytes;
+    tutti_buffer *buffer = calloc(1, head + (allocates ? parts * sizeof(struct allocation) : 0));
     if (!buffer)
         return error_from_errno("allocate a buffer's handle");
     buffer->shape = *shape;
@@ -40,6 +42,8 @@ static tutti_status allocate_handle(const struct shape *shape, int first_rank, i
     buffer->pointers = (void **)(buffer->parts + parts);
     if (shape->counts)
         buffer->shape.counts = memcpy(buffer->pointers + parts, shape->counts, counts_bytes);
+    buffer->allocations = (struct allocation *)((char *)buffer + head);
+    atomic_init(&buffer->holders, 1);
     atomic_init(&buffer->references, 1);
     *handle = buffer;
     return TUTTI_OK;
@@ -52,21 +56,24 @@ struct create_args {
     tutti_buffer *buffer;
 };
 
-static tutti_status track_part(tutti_device *device, size_t bytes, struct part *part) {
-    tutti_status status = memory_adopt(device, part->block.address, bytes, &part->memory);
+static tutti_status track_part(tutti_device *device, size_t bytes, tutti_buffer *buffer,
+                               struct part *part) {
+    tutti_status status =
+        memory_adopt_in(&buffer->allocations[part - buffer->parts], &buffer->holders, device,
+                        part->block.address, bytes, &part->memory);
     if (status == TUTTI_OK && bytes == 0 && part->block.region)
         status = memory_adopt(device, NULL, 1, &part->placeholder);
     return status;
 }
 
 static tutti_status allocate_part(tutti_comm *rank, struct heap_request request,
-                                  struct part *part) {
+                                  tutti_buffer *buffer, struct part *part) {
     tutti_device *device;
     request.own_status = buffer_device_of(rank, &device);
     tutti_status status =
         part->block.heap ? request.own_status : heap_allocate(rank, request, &part->block);
     /* The peers already have their parts, so a failure here can no longer be a mere refusal. */
-    if (status == TUTTI_OK && track_part(device, request.bytes, part) != TUTTI_OK)
+    if (status == TUTTI_OK && track_part(device, request.bytes, buffer, part) != TUTTI_OK)
         return monitor_fail(&rank->monitor, TUTTI_ERR_SYSTEM);
     return status;
 }
@@ -108,7 +115,7 @@ static tutti_status make_part(void *context, int index) {
     struct heap_request request = {
         .what = args->what, .bytes = shape_count(shape, rank->rank) * tutti_type_size(shape->type)};
     tutti_status status = args->imports ? import_part(rank, request, args->imports[index], part)
-                                        : allocate_part(rank, request, part);
+                                        : allocate_part(rank, request, args->buffer, part);
     part->owner = serial_of(rank);
     args->buffer->pointers[index] = part->block.address;
     return status;
@@ -149,7 +156,7 @@ tutti_status buffer_create(tutti_comm *comm, struct heap_request request, const 
     tutti_status status = request.own_status;
     if (status == TUTTI_OK)
         status = allocate_handle(shape, comm_member(comm, 0)->rank, comm_member_count(comm),
-                                 &args.buffer);
+                                 !imports, &args.buffer);
     if (status != TUTTI_OK)
         return buffer_refuse(comm, status, request.what);
     status = make_parts(&args);
@@ -168,7 +175,7 @@ tutti_status buffer_view(tutti_buffer *buffer, size_t offset, size_t count, tutt
     shape.kind = shape.kind == ROOTED ? ROOTED : DISTRIBUTED;
     shape.count = count;
     shape.counts = NULL;
-    TRY(allocate_handle(&shape, buffer->first_rank, buffer->part_count, &made));
+    TRY(allocate_handle(&shape, buffer->first_rank, buffer->part_count, false, &made));
     buffer_retain(base);
     made->base = base;
     made->offset = buffer->offset + offset;
@@ -202,7 +209,7 @@ static tutti_buffer *free_handle(tutti_buffer *buffer) {
     }
     for (int i = 0; i < buffer->part_count && !base; i++)
         heap_release(&buffer->parts[i].block);
-    free(buffer);
+    holders_drop(&buffer->holders);
     return base;
 }
 

@@ -33,7 +33,11 @@ struct part {
     tutti_memory *placeholder;
 };
 
+/* A base and its parts' allocations are one block. As separate ones they would merge when they are
+   freed, and the C library would sort thousands of those in the next creation. */
 struct tutti_buffer {
+    _Atomic size_t holders; /* of the block: the buffer, and each allocation that has a handle */
+    struct allocation *allocations;
     struct shape shape;
     tutti_buffer *base;    /* whose memory this is: itself, unless it is a view */
     size_t offset;         /* from the base, in elements */
