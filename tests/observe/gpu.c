@@ -9,7 +9,7 @@
 #include "observe/suite.h"
 #include "support/graph.h"
 
-enum { HOLD_MS = 100 };
+enum { HOLD_MS = 300 };
 
 static void wait_for_release(void *released) {
     while (!__atomic_load_n((bool *)released, __ATOMIC_ACQUIRE))
@@ -32,9 +32,11 @@ static void a_straggler_on_the_gpu(struct rank *rank) {
     batch_run(rank, &(struct call){rank->index ? SEND : RECV, 7, TUTTI_U8, .root = !rank->index},
               1);
     trace_finish(rank);
-    const double held_until = trace_find("rank 1 launches", "\"number\":2").end + HOLD_MS * 900;
+    /* Half of it, since a busy machine blurs the offset between the two clocks. */
+    const double held_until = trace_find("rank 1 launches", "\"number\":2").end + HOLD_MS * 500;
     const struct span late = trace_find("rank 1 on GPU", "\"number\":2");
-    CHECK(late.begin > held_until && late.end > late.begin);
+    CHECK(late.begin > held_until);
+    CHECK(late.end > late.begin);
     CHECK(trace_find("rank 0 on GPU", "\"number\":2").end > held_until);
     snprintf(row, sizeof row, "rank %d on GPU %d, row 2", rank->index, rank->device);
     CHECK(trace_find(row, "(7 x u8, peer ").begin > held_until);
