@@ -9,6 +9,10 @@
 #include "device/doorbell.h"
 #include "device/flag.h"
 
+#ifndef __cplusplus
+#include "base/rank_set.h"
+#endif
+
 enum fault_kind {
     FAULT_NONE,
     FAULT_MISMATCH, /* `theirs` is the hash of the peer's call */
@@ -88,6 +92,10 @@ static inline bool abort_page_has_fault(const struct abort_page *abort_page) {
     return __atomic_load_n(&abort_page->fault.kind, __ATOMIC_ACQUIRE) != FAULT_NONE;
 }
 
+static inline struct rank_set abort_page_left(const struct abort_page *abort_page) {
+    return (struct rank_set){{__atomic_load_n(&abort_page->left, __ATOMIC_ACQUIRE)}};
+}
+
 /* False if the two words do not belong together. */
 static inline bool abort_page_read_call(const uint64_t words[2], uint64_t *number, uint64_t *hash) {
     uint64_t first = __atomic_load_n(&words[0], __ATOMIC_RELAXED);
@@ -118,6 +126,12 @@ static inline struct slow_wait *abort_page_slow_call(struct abort_page *abort_pa
     __atomic_store_n(&slow->call[0], SLOW_WORD(number, hash), __ATOMIC_RELAXED);
     __atomic_store_n(&slow->call[1], FLAG_OF(hash, number), __ATOMIC_RELAXED);
     return slow;
+}
+
+static inline void abort_page_local_wait(struct abort_page *abort_page, uint64_t number,
+                                         uint64_t hash, int peer, int64_t waited) {
+    __atomic_store_n(&abort_page_slow_call(abort_page, number, hash)->marks[peer],
+                     SLOW_MARK(waited, number), __ATOMIC_RELAXED);
 }
 
 static inline void abort_page_remote_wait(struct abort_page *abort_page, uint64_t number,
