@@ -22,7 +22,8 @@ enum {
     TUTTI_ANY_GPU = -2 /* this rank's local rank on its node, modulo the visible GPUs */
 };
 
-enum { TUTTI_MAX_NODE_RANKS = 64 };
+/* The most ranks that a communicator has on one node: of any kind, and on GPUs. Both may grow. */
+enum { TUTTI_MAX_NODE_RANKS = 64, TUTTI_MAX_GPU_RANKS = 64 };
 
 /* Start from TUTTI_CONFIG_INIT. Zero and NULL mean the default. A TUTTI_* variable that is set
    overrides its field (docs/settings.md). The strings are copied. */
@@ -69,8 +70,8 @@ typedef struct tutti_id {
    (docs/multi-node.md). */
 TUTTI_API tutti_status tutti_id_create(tutti_id *id);
 
-/* Collective over `size` ranks, at most TUTTI_MAX_NODE_RANKS on each node. All ranks succeed, or
-   all fail with the first failing rank's reason and *comm set to NULL. `config` may be NULL.
+/* Collective over `size` ranks, within the limits above on each node. All ranks succeed, or all
+   fail with the first failing rank's reason and *comm set to NULL. `config` may be NULL.
 
    With config.nonblocking, or inside a group, it gives a handle and TUTTI_IN_PROGRESS at once.
    tutti_comm_status then stays TUTTI_IN_PROGRESS until creation has succeeded, failed or been

@@ -19,6 +19,11 @@ static tutti_status open_device(tutti_comm *comm, struct device_scope *scope, bo
     tutti_status status;
     void *page;
     TRY(error_raise(&comm->creation.error));
+    if (comm->creation.device != TUTTI_HOST && comm->layout.max_local_size > TUTTI_MAX_GPU_RANKS)
+        return FAIL(
+            TUTTI_ERR_UNSUPPORTED,
+            "a node has %d ranks; the limit is %d ranks per node on GPUs, and %d on host memory",
+            comm->layout.max_local_size, TUTTI_MAX_GPU_RANKS, TUTTI_MAX_NODE_RANKS);
     if (!(comm->members = calloc((size_t)comm->size, sizeof *comm->members)))
         return error_from_errno("allocate the list of ranks");
     TRY(device_open_own(comm->creation.device, comm->layout.local_rank, &comm->device));

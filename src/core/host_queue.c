@@ -29,7 +29,7 @@ tutti_status host_queue_prepare(tutti_comm *comm, struct call *calls, size_t cou
                                 struct queue_set *queues) {
     tutti_status status = TUTTI_OK;
     if (!runs_queues_apart(comm))
-        *queues = (struct queue_set){.peers[QUEUE_COLLECTIVES] = 1};
+        *queues = (struct queue_set)COLLECTIVES_QUEUE;
     if (host_queue_takes(comm, calls, count))
         return TUTTI_OK;
     for (struct call *call = calls; call < calls + count; call++)
@@ -81,7 +81,8 @@ tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t c
 }
 
 void host_queue_wait(tutti_comm *comm) {
-    static const struct queue_set all = {{1, UINT64_MAX, UINT64_MAX}};
+    const struct rank_set peers = rank_set_below(MIN(comm->size, TUTTI_MAX_NODE_RANKS));
+    const struct queue_set all = {{rank_set_of(0), peers, peers}};
     if (comm->device->ops->queue_begin(comm->device, NULL, &all) != TUTTI_ERR_ABORTED)
         return;
     for (int64_t start = clock_now(); atomic_load(&comm->running_on_streams) > 0;)

@@ -50,14 +50,15 @@ static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,
     return status;
 }
 
-static struct queue_set queues_of(const struct call *calls, size_t count) {
+static struct queue_set queues_of(const struct device *device, const struct call *calls,
+                                  size_t count) {
     struct queue_set queues = {0};
     for (const struct call *call = calls; call < calls + count; call++) {
         if (!call_is_pairwise(call))
-            queues.peers[QUEUE_COLLECTIVES] = 1;
+            rank_set_add(&queues.peers[QUEUE_COLLECTIVES], 0);
         else
-            queues.peers[call->signature.kind == SEND ? QUEUE_SENDS : QUEUE_RECEIVES] |=
-                UINT64_C(1) << call->signature.root % TUTTI_MAX_NODE_RANKS;
+            rank_set_add(&queues.peers[call->signature.kind == SEND ? QUEUE_SENDS : QUEUE_RECEIVES],
+                         device_queue_peer(device, call->signature.root));
     }
     return queues;
 }
@@ -126,7 +127,7 @@ record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stre
 static tutti_status enqueue(tutti_comm *comm, struct call *calls, size_t count) {
     tutti_status status;
     struct device *device = comm->device;
-    struct queue_set queues = queues_of(calls, count);
+    struct queue_set queues = queues_of(device, calls, count);
     bool on_host = device->ordinal == TUTTI_HOST;
     if (on_host)
         TRY(host_queue_prepare(comm, calls, count, &queues));
@@ -231,7 +232,7 @@ tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count) {
 }
 
 tutti_status comm_fence(tutti_comm *comm, tutti_stream stream) {
-    static const struct queue_set queues = {.peers[QUEUE_COLLECTIVES] = 1};
+    static const struct queue_set queues = COLLECTIVES_QUEUE;
     struct device *device = comm->device;
     struct device_scope scope;
     tutti_status status = enter(comm, false, &scope);

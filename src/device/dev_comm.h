@@ -40,7 +40,7 @@ struct channel_positions {
 struct channel_counters {
     struct channel_positions positions;
     uint64_t grid_barriers; /* a JointCounter */
-    uint64_t ended_blocks[DOORBELLS_PER_RANK(TUTTI_MAX_NODE_RANKS)];
+    uint64_t ended_blocks[DOORBELLS_PER_RANK(TUTTI_MAX_GPU_RANKS)];
     char padding[208];
 };
 
@@ -66,7 +66,7 @@ enum { EVEN_PREAMBLES, ODD_PREAMBLES, KEPT_VALUES, KEPT_BUFFERS, PREAMBLE_ROWS }
 
 /* Followed by its preambles. */
 struct channel_header {
-    uint64_t flags[2][TUTTI_MAX_NODE_RANKS];
+    uint64_t flags[2][TUTTI_MAX_GPU_RANKS];
     struct channel_progress paused_at; /* of the block with this channel's number */
     uint64_t paused_calls, paused_grid_barriers;
     uint64_t access; /* see cuda/peer_access.cuh */

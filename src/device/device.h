@@ -2,6 +2,7 @@
 #ifndef DEVICE_DEVICE_H
 #define DEVICE_DEVICE_H
 
+#include "base/rank_set.h"
 #include "device/work.h"
 
 enum { DEVICE_NAME_SIZE = 96, PRIVATE_BYTES = 512 << 10 };
@@ -9,13 +10,17 @@ enum { DEVICE_NAME_SIZE = 96, PRIVATE_BYTES = 512 << 10 };
 /* A communicator's calls form separate queues: collectives, and each peer in each direction. */
 enum queue_kind { QUEUE_COLLECTIVES, QUEUE_SENDS, QUEUE_RECEIVES, QUEUE_KINDS };
 struct queue_set {
-    uint64_t peers[QUEUE_KINDS]; /* a bit for each; collectives use bit 0 */
+    struct rank_set peers[QUEUE_KINDS]; /* by device_queue_peer; collectives use peer 0 */
 };
 
 #define FOR_EACH_QUEUE(kind, peer, queues)                                                         \
     for (int kind = 0; kind < QUEUE_KINDS; kind++)                                                 \
-        for (uint64_t rest = (queues)->peers[kind], peer;                                          \
-             rest && (peer = (uint64_t)__builtin_ctzll(rest), true); rest &= rest - 1)
+    FOR_EACH_RANK_IN((queues)->peers[kind], peer)
+
+#define COLLECTIVES_QUEUE                                                                          \
+    {                                                                                              \
+        .peers[QUEUE_COLLECTIVES] = { {1} }                                                        \
+    }
 
 struct device {
     const struct device_ops *ops;
@@ -27,6 +32,11 @@ struct device {
     const uint64_t *aborted; /* its communicator's flag, which ends waits for host streams */
     bool is_capturing;       /* the stream of the latest queue_begin */
 };
+
+/* The ranks of a communicator that fits on a node have a queue each. Those of a larger share. */
+static inline int device_queue_peer(const struct device *device, int rank) {
+    return device->ordinal == TUTTI_HOST ? rank % TUTTI_MAX_NODE_RANKS : rank % TUTTI_MAX_GPU_RANKS;
+}
 
 /* Memory that a check has found good, and that will stay so while the caller keeps this. */
 struct known_memory {

@@ -102,7 +102,7 @@ struct launch {
 #define BATCH_WORK_SIZES(X) X(1280) X(7168) X(32000)
 enum {
     /* Of one algorithm: a zcopy_desc, and every rank's part_bases. */
-    MAX_ARGS_BYTES = sizeof(struct zcopy_desc) + TUTTI_MAX_NODE_RANKS * sizeof(struct part_bases),
+    MAX_ARGS_BYTES = sizeof(struct zcopy_desc) + TUTTI_MAX_GPU_RANKS * sizeof(struct part_bases),
     MAX_WORK_BYTES = 32000
 };
 

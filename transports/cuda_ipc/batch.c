@@ -6,7 +6,7 @@
 #include "cuda_ipc.h"
 
 enum {
-    MAX_PEER_QUEUES = 2 * TUTTI_MAX_NODE_RANKS,
+    MAX_PEER_QUEUES = 2 * TUTTI_MAX_GPU_RANKS,
     /* A collective is compared with at most this many earlier calls; past that it waits for them
        all. */
     DEPENDENCY_WINDOW = 512,

@@ -20,8 +20,8 @@ struct Shared {
         uint32_t part;
         size_t longest;
     } current;
-    extent table[2 * TUTTI_MAX_NODE_RANKS];
-    uint64_t values[TUTTI_MAX_NODE_RANKS]; /* by rank: its scalar, or its longest extent */
+    extent table[2 * TUTTI_MAX_GPU_RANKS];
+    uint64_t values[TUTTI_MAX_GPU_RANKS]; /* by rank: its scalar, or its longest extent */
     alignas(PACK_BYTES) char algorithm[8 << 10];
 };
 

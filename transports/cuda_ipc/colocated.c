@@ -50,7 +50,7 @@ struct colocated_rank {
     pthread_t solo_thread; /* on which it last did */
     tutti_status status;
     char reason[ERROR_TEXT_SIZE];
-    struct call_counts with[TUTTI_MAX_NODE_RANKS];
+    struct call_counts with[TUTTI_MAX_GPU_RANKS];
 };
 
 struct colocated_set {
@@ -115,7 +115,7 @@ static tutti_status join_set(struct cuda_ipc *ipc, uint64_t id) {
 
 tutti_status colocated_open(struct cuda_ipc *ipc, struct oob *oob, uint64_t ranks) {
     tutti_status status;
-    uint64_t id = 0, ids[TUTTI_MAX_NODE_RANKS];
+    uint64_t id = 0, ids[TUTTI_MAX_GPU_RANKS];
     int first = __builtin_ctzll(ranks);
     bool has_peers = ranks & (ranks - 1);
     TRY(oob_node_vote(oob, has_peers && first == oob->local_rank ? create_set(ipc, ranks, &id)
@@ -245,7 +245,7 @@ static struct launch_peers find_launch_peers(const struct colocated_set *set, in
 static tutti_status launch_for(struct colocated_set *set, uint64_t others, uint64_t rank) {
     tutti_status status = TUTTI_OK;
     CUstream stream = set->members[rank].stream;
-    struct submission submissions[TUTTI_MAX_NODE_RANKS] = {set->members[rank].submission};
+    struct submission submissions[TUTTI_MAX_GPU_RANKS] = {set->members[rank].submission};
     int count = 1;
     FOR_EACH_RANK(other, others) {
         TRY(CU(StreamWaitEvent, stream, set->members[other].event, 0));

@@ -22,7 +22,7 @@ struct norm_exchange {
 
 /* It lies just before the pipes, which are ordered by peer. */
 struct scratch_header {
-    uint64_t probes[TUTTI_MAX_NODE_RANKS];
+    uint64_t probes[TUTTI_MAX_GPU_RANKS];
     struct kernel_faults faults;
     char padding[480];
     struct norm_exchange norm;

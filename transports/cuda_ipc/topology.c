@@ -130,7 +130,7 @@ static void find_sharing(struct topology *topology, const struct gpu_info *gpus,
 tutti_status topology_learn(struct topology *topology, const struct services *services,
                             int blocks_per_sm) {
     tutti_status status;
-    struct gpu_info mine = {.known_sharers = services->device->sharers}, gpus[TUTTI_MAX_NODE_RANKS];
+    struct gpu_info mine = {.known_sharers = services->device->sharers}, gpus[TUTTI_MAX_GPU_RANKS];
     CUdevice handle = cuda_device_of(services->device)->gpu->handle;
     TRY(oob_node_vote(services->oob, query_gpu(&mine, handle, blocks_per_sm)));
     TRY(oob_node_allgather(services->oob, &mine, gpus, sizeof mine));
@@ -157,7 +157,7 @@ static tutti_status write_probes(const struct cuda_ipc *ipc, CUstream stream) {
 static tutti_status read_probes(const struct cuda_ipc *ipc, CUstream stream) {
     tutti_status status;
     const struct dev_comm *comm = &ipc->comm;
-    uint64_t probes[TUTTI_MAX_NODE_RANKS];
+    uint64_t probes[TUTTI_MAX_GPU_RANKS];
     const char *own =
         comm->scratch + (size_t)comm->rank * comm->stride + scratch_header_offset(ipc);
     TRY(CU(MemcpyAsync, (CUdeviceptr)probes,

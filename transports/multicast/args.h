@@ -78,7 +78,7 @@ struct coll_work {
 struct self_test_data {
     uint64_t has_multimem, padding;
     unsigned char inputs[REDUCTION_COUNT][PACK_BYTES];
-    unsigned char results[TUTTI_MAX_NODE_RANKS][REDUCTION_COUNT][PACK_BYTES];
+    unsigned char results[TUTTI_MAX_GPU_RANKS][REDUCTION_COUNT][PACK_BYTES];
 };
 
 struct self_test_args {

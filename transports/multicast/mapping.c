@@ -9,10 +9,10 @@
 enum { LONGEST_DRIVER_CALL_MS = 30000 };
 
 /* The switch has about 128 slots for the whole node, which other libraries and jobs need too. */
-static _Atomic int64_t objects_on[TUTTI_MAX_NODE_RANKS];
+static _Atomic int64_t objects_on[TUTTI_MAX_GPU_RANKS];
 
 static _Atomic int64_t *objects_of(const struct device *device) {
-    return &objects_on[device->ordinal % TUTTI_MAX_NODE_RANKS];
+    return &objects_on[device->ordinal % TUTTI_MAX_GPU_RANKS];
 }
 
 static tutti_status identify_gpu(struct device *device, CUuuid *uuid) {
@@ -23,7 +23,7 @@ static tutti_status identify_gpu(struct device *device, CUuuid *uuid) {
 
 tutti_status multicast_check_team(struct oob *oob, struct device *device) {
     tutti_status status;
-    CUuuid mine, all[TUTTI_MAX_NODE_RANKS];
+    CUuuid mine, all[TUTTI_MAX_GPU_RANKS];
     TRY(oob_node_vote(oob, identify_gpu(device, &mine)));
     TRY(oob_node_allgather(oob, &mine, all, sizeof mine));
     for (int rank = 1; rank < oob->local_size; rank++)

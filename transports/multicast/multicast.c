@@ -53,7 +53,7 @@ done:
 
 static tutti_status set_up(struct multicast *multicast, struct oob *oob) {
     tutti_status status;
-    size_t room = 0, rooms[TUTTI_MAX_NODE_RANKS];
+    size_t room = 0, rooms[TUTTI_MAX_GPU_RANKS];
     TRY(oob_node_vote(oob, load_kernels(multicast, &room)));
     TRY(oob_node_allgather(oob, &room, rooms, sizeof room));
     for (int rank = 0; rank < oob->local_size; rank++)

@@ -32,8 +32,8 @@ static void fill_input(unsigned char *pack, tutti_type type, int rank) {
 
 static tutti_status check_reduction(const struct self_test_data *data, int which, int ranks) {
     struct reduction_info facts = reductions[which];
-    _Alignas(PACK_BYTES) unsigned char packs[TUTTI_MAX_NODE_RANKS][PACK_BYTES], right[PACK_BYTES];
-    const void *inputs[TUTTI_MAX_NODE_RANKS] = {0};
+    _Alignas(PACK_BYTES) unsigned char packs[TUTTI_MAX_GPU_RANKS][PACK_BYTES], right[PACK_BYTES];
+    const void *inputs[TUTTI_MAX_GPU_RANKS] = {0};
     for (int rank = 0; rank < ranks; rank++) {
         fill_input(packs[rank], facts.type, rank);
         inputs[rank] = packs[rank];

@@ -37,7 +37,7 @@ struct check {
     struct observation collective;
     /* The labels of a batch's first transfer on each queue, and so on. A queue runs one batch at a
        time, so all its batches use the same ones, in graphs too. */
-    struct label_slot *_Atomic slots[2][TUTTI_MAX_NODE_RANKS];
+    struct label_slot *_Atomic slots[2][TUTTI_MAX_GPU_RANKS];
     struct label_page *pages;
     size_t free_slots; /* of the newest page */
 };

@@ -28,7 +28,7 @@ struct label_page {
 };
 
 #define FOR_EACH_SLOT(slot, check, sends)                                                          \
-    for (int queue = 0; queue < TUTTI_MAX_NODE_RANKS; queue++)                                     \
+    for (int queue = 0; queue < TUTTI_MAX_GPU_RANKS; queue++)                                      \
         for (struct label_slot *slot = (check)->slots[sends][queue]; slot; slot = slot->next)
 
 static tutti_status add_page(struct net *net) {
@@ -69,13 +69,13 @@ static tutti_status next_slot(struct net *net, bool sends, int queue, struct lab
 /* Posts the messages, and gives how many transfers it has described. */
 static size_t post_labelled(struct net *net, const struct call *calls, size_t count,
                             struct checked_transfer *transfers) {
-    struct label_slot *last[2][TUTTI_MAX_NODE_RANKS] = {0};
+    struct label_slot *last[2][TUTTI_MAX_GPU_RANKS] = {0};
     size_t posted = 0;
     for (const struct call *call = calls; call < calls + count && compose_is_ok(net); call++) {
         if (!call_is_pairwise(call) || call->signature.root == net->layout->rank)
             continue;
         struct message data = message_of_transfer(call), label = data;
-        int queue = data.peer % TUTTI_MAX_NODE_RANKS;
+        int queue = data.peer % TUTTI_MAX_GPU_RANKS;
         if ((net->status = next_slot(net, data.sends, queue, &last[data.sends][queue])))
             break;
         struct transfer_labels *labels = &last[data.sends][queue]->labels;

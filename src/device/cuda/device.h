@@ -25,9 +25,9 @@ struct cuda_device {
     CUstream stream;              /* the GPU's, for set-up */
     struct kernel_faults *faults; /* from the first transport whose kernels spin, for the others */
     CUevent join;
-    struct queue queues[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
+    struct queue queues[QUEUE_KINDS][TUTTI_MAX_GPU_RANKS];
     struct end_event
-        end_events[2 * TUTTI_MAX_NODE_RANKS + 2]; /* more than the queues, so one is free */
+        end_events[2 * TUTTI_MAX_GPU_RANKS + 2]; /* more than the queues, so one is free */
     struct queue_set captured;
     unsigned long long checked_stream; /* 1 + the id of one that is known to be this GPU's */
     struct end_event *open_end;        /* between queue_begin and queue_end */

@@ -98,7 +98,7 @@ static tutti_status begin_captured(struct cuda_device *device, CUstream stream, 
         if (!queue->replays)
             TRY(replay_order_open(&device->base, queue->end ? queue->end->event : NULL,
                                   &queue->replays));
-        device->captured.peers[kind] |= UINT64_C(1) << peer;
+        rank_set_add(&device->captured.peers[kind], peer);
         move_end(queue, NULL);
         TRY(replay_order_begin(queue->replays, stream, id));
     }

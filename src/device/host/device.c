@@ -11,6 +11,7 @@
 #include "device/host/queue.h"
 
 static void host_close(struct device *device) {
+    free(((struct host_device *)device)->ends);
     free(device);
 }
 

@@ -1,6 +1,8 @@
 /* Keeps each of a host communicator's queues in order across streams. */
 #include "device/host/queue.h"
 
+#include <stdlib.h>
+
 #include "base/error.h"
 
 static struct host_device *host_of(struct device *device) {
@@ -15,12 +17,15 @@ tutti_status host_stream_join(struct device *device, tutti_stream waiter, tutti_
 
 tutti_status host_queue_begin(struct device *device, tutti_stream stream,
                               const struct queue_set *queues) {
+    struct host_device *host = host_of(device);
     tutti_status status;
-    if (!stream && !host_of(device)->has_queued)
+    if (!stream && !host->ends)
         return TUTTI_OK;
     TRY(host_stream_check(stream));
+    if (!host->ends && !(host->ends = calloc(QUEUE_KINDS, sizeof *host->ends)))
+        return error_from_errno("queue a call on a host stream");
     FOR_EACH_QUEUE(kind, peer, queues) {
-        TRY(host_stream_await(stream, host_of(device)->ends[kind][peer], device->aborted));
+        TRY(host_stream_await(stream, host->ends[kind][peer], device->aborted));
     }
     /* A call that failed has finished too, but nothing may follow it. */
     if (__atomic_load_n(device->aborted, __ATOMIC_ACQUIRE))
@@ -38,8 +43,8 @@ tutti_status host_queue_end(struct device *device, tutti_stream stream,
     if (host_stream_end(stream, &end) != TUTTI_OK)
         return TUTTI_ERR_SYSTEM;
     pthread_mutex_lock(&host_of(device)->lock);
-    host_of(device)->has_queued = true;
     FOR_EACH_QUEUE(kind, peer, queues) {
+        rank_set_add(&host_of(device)->used.peers[kind], peer);
         host_of(device)->ends[kind][peer] = end;
     }
     pthread_mutex_unlock(&host_of(device)->lock);
@@ -50,9 +55,9 @@ tutti_status host_queue_poll(struct device *device) {
     struct host_device *host = host_of(device);
     bool finished = true;
     pthread_mutex_lock(&host->lock);
-    for (int kind = 0; kind < QUEUE_KINDS && host->has_queued; kind++)
-        for (int peer = 0; peer < TUTTI_MAX_NODE_RANKS; peer++)
-            finished = finished && work_point_is_reached(host->ends[kind][peer]);
+    FOR_EACH_QUEUE(kind, peer, &host->used) {
+        finished = finished && work_point_is_reached(host->ends[kind][peer]);
+    }
     pthread_mutex_unlock(&host->lock);
     return finished ? TUTTI_OK : TUTTI_IN_PROGRESS;
 }

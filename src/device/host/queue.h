@@ -11,8 +11,8 @@ struct host_device {
     struct device base;
     /* The rank's thread alone writes these, under the lock, since any thread may poll. */
     pthread_mutex_t lock;
-    bool has_queued;
-    struct work_point ends[QUEUE_KINDS][TUTTI_MAX_NODE_RANKS];
+    struct queue_set used;
+    struct work_point (*ends)[TUTTI_MAX_NODE_RANKS]; /* by kind; NULL until a stream is used */
 };
 
 /* Parts of its device_ops. The NULL stream is the calling thread, which then waits. */

@@ -24,7 +24,7 @@ template <class Traits> class Pipelined : CollTask {
     };
 
     struct Plan : Operands {
-        CopyDesc descs[2 * TUTTI_MAX_NODE_RANKS];
+        CopyDesc descs[2 * TUTTI_MAX_GPU_RANKS];
     };
 
     /* These return addresses in the first of the two staging buffers. */
@@ -108,7 +108,7 @@ template <class Traits> class Pipelined : CollTask {
         auto each = [&](int count, auto plan) {
             if (thread >= 0 && thread < count)
                 plan(thread);
-            thread -= TUTTI_MAX_NODE_RANKS;
+            thread -= TUTTI_MAX_GPU_RANKS;
         };
         auto add = [&](int count, auto desc) {
             each(count, [&](int index) { shared.descs[descs + index] = desc(index); });

@@ -25,8 +25,8 @@ struct Reducer {
 
 /* The start of the shared memory of an algorithm that uses a Reducer. */
 struct Operands {
-    const char *inputs[TUTTI_MAX_NODE_RANKS];
-    char *outputs[TUTTI_MAX_NODE_RANKS];
+    const char *inputs[TUTTI_MAX_GPU_RANKS];
+    char *outputs[TUTTI_MAX_GPU_RANKS];
     Reducer reducer; /* for functions that are not inlined, whose registers are for data */
 };
 

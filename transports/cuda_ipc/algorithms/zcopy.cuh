@@ -8,7 +8,7 @@ template <class Traits> class ZeroCopy : CollTask {
     static constexpr size_t SHORT_BYTES = 128 << 10; /* for each channel */
 
     struct Buffers : Operands {
-        peer_buffers of[TUTTI_MAX_NODE_RANKS];
+        peer_buffers of[TUTTI_MAX_GPU_RANKS];
     };
 
     DEVICE bool agree() const {
