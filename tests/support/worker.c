@@ -86,8 +86,6 @@ static void run_test(struct rank *rank, const struct command *command) {
         test->prepare(rank);
     if (report.outcome != OUTCOME_PASSED || !open_device(rank))
         return;
-    if (!command->keep_comm)
-        rank_leave(rank);
     if (!rank->comm && !(test->flags & NO_COMM))
         rank_join(rank);
     test->body(rank);
@@ -105,14 +103,18 @@ static void name_nccl_host(int index) {
 void worker_main(int index, int socket, struct sync_area *sync_area) {
     struct rank rank = {.index = index, .device = TUTTI_HOST, .sync_area = sync_area};
     parent_socket = socket;
+    const char *settings = NULL;
     name_nccl_host(index);
     for (struct command command; recv(socket, &command, sizeof command, 0) == sizeof command;) {
         command.test =
             (const void *)((uintptr_t)command.test + (uintptr_t)&options - command.options_address);
         set_report(OUTCOME_PASSED, "");
-        apply_settings(command.test->settings, true);
+        /* First, since the threads that end a failed communicator may read the environment. */
+        if (!command.keep_comm)
+            rank_leave(&rank);
+        apply_settings(settings, false);
+        apply_settings(settings = command.test->settings, true);
         run_test(&rank, &command);
-        apply_settings(command.test->settings, false);
         send_report();
     }
     rank_leave(&rank);
