@@ -42,10 +42,11 @@ done:
     return status;
 }
 
-/* Only a variable call of more ranks than a node holds allocates its table. */
+/* Only a variable call of many ranks allocates its table. */
 static tutti_status run_with_table(tutti_comm *comm, const struct arguments *arguments) {
-    struct extent small[2 * TUTTI_MAX_NODE_RANKS];
-    if (comm->size <= TUTTI_MAX_NODE_RANKS || !collectives[arguments->signature.kind].variable)
+    enum { FEW_RANKS = 64 };
+    struct extent small[2 * FEW_RANKS];
+    if (comm->size <= FEW_RANKS || !collectives[arguments->signature.kind].variable)
         return check_and_run(comm, arguments, small);
     struct extent *large = calloc(2 * (size_t)comm->size, sizeof *large);
     tutti_status status =

@@ -75,7 +75,7 @@ static void describe_nodes(const tutti_comm *comm, struct text *text) {
     for (int node = 0; node < layout->nodes; node++) {
         const int *ranks = layout_ranks(layout, node);
         text_add(text, "node %d: host %s, ", node, comm->members[ranks[0]].host);
-        text_add_ranks(text, ranks, layout_local_size(layout, node));
+        text_add_ranks(text, ranks, layout_local_size(layout, node), TUTTI_MAX_NODE_RANKS);
         text_add(text, "\n");
     }
     if (comm_is_unlinked(comm))

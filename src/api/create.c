@@ -165,14 +165,14 @@ static tutti_status check_list(const tutti_comm *parent, const int *exclude, int
     return TUTTI_OK;
 }
 
-/* A mask of this node's ranks in the list. */
-static uint64_t mask_of(const tutti_comm *parent, const int *exclude, int count) {
+/* This node's ranks in the list. */
+static struct rank_set local_ranks_in(const tutti_comm *parent, const int *exclude, int count) {
     const struct layout *layout = &parent->layout;
-    uint64_t mask = 0;
+    struct rank_set ranks = {0};
     for (const int *rank = exclude; count-- > 0; rank++)
         if (layout->node_of[*rank] == layout->node)
-            mask |= UINT64_C(1) << layout->local_rank_of[*rank];
-    return mask;
+            rank_set_add(&ranks, layout->local_rank_of[*rank]);
+    return ranks;
 }
 
 static tutti_status list_member_states(const tutti_comm *parent, const int *exclude, int count,
@@ -189,8 +189,8 @@ static tutti_status shrink_rank(tutti_comm *parent, const int *exclude, int coun
                                 const tutti_config *config, tutti_comm **comm) {
     tutti_comm *child;
     unsigned char *member_states;
-    uint64_t excluded = mask_of(parent, exclude, count);
-    if (excluded >> parent->layout.local_rank & 1)
+    struct rank_set excluded = local_ranks_in(parent, exclude, count);
+    if (rank_set_has(&excluded, parent->layout.local_rank))
         return TUTTI_OK;
     if (atomic_load(&parent->is_shrinking))
         return FAIL(TUTTI_ERR_USAGE, "tutti_comm_shrink: this rank's last shrink of the "

@@ -6,6 +6,7 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+#define BIT(index) (UINT64_C(1) << (index))
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
 /* A public struct's size when `member` was its last. Callers that were built then pass no more. */

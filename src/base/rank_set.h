@@ -37,6 +37,10 @@ static inline void rank_set_remove(struct rank_set *set, int rank) {
     set->words[rank_word(rank)] &= ~rank_bit(rank);
 }
 
+static inline void rank_set_add_if(struct rank_set *set, int rank, bool condition) {
+    set->words[rank_word(rank)] |= condition ? rank_bit(rank) : 0;
+}
+
 static inline struct rank_set rank_set_of(int rank) {
     struct rank_set set = {{0}};
     rank_set_add(&set, rank);
@@ -81,6 +85,10 @@ static inline bool rank_set_equal(struct rank_set set, struct rank_set other) {
     for (int word = 0; word < RANK_SET_WORDS; word++)
         differences |= set.words[word] ^ other.words[word];
     return !differences;
+}
+
+static inline bool rank_set_overlaps(struct rank_set set, struct rank_set other) {
+    return !rank_set_is_empty(rank_set_intersect(set, other));
 }
 
 static inline int rank_set_count(struct rank_set set) {
@@ -135,15 +143,14 @@ static inline bool atomic_rank_set_add(struct atomic_rank_set *shared, int rank)
     return !(atomic_fetch_or(&shared->words[rank_word(rank)], rank_bit(rank)) & rank_bit(rank));
 }
 
-/* Adds `ranks`, and returns those that are new. It writes only words that change. */
-static inline struct rank_set atomic_rank_set_merge(struct atomic_rank_set *shared,
-                                                    struct rank_set ranks) {
+/* Adds `ranks`, and gives whether any is new. It writes only words that change. */
+static inline bool atomic_rank_set_merge(struct atomic_rank_set *shared, struct rank_set ranks) {
     for (int word = 0; word < RANK_SET_WORDS; word++) {
         ranks.words[word] &= ~atomic_load(&shared->words[word]);
         if (ranks.words[word])
             ranks.words[word] &= ~atomic_fetch_or(&shared->words[word], ranks.words[word]);
     }
-    return ranks;
+    return !rank_set_is_empty(ranks);
 }
 
 /* Removes `ranks`, and returns those that were there. It writes only words that change. */

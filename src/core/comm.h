@@ -123,7 +123,8 @@ tutti_status comm_attach(tutti_comm *comm);
 tutti_status comm_lay_out_child(tutti_comm *child, const int *ranks, int size);
 /* Its local rank 0 creates the shared memory, and sends it to the others under `subject`. They take
    it once they know that it has. */
-tutti_status comm_attach_child(tutti_comm *child, uint64_t subject, struct deadline deadline);
+tutti_status comm_attach_child(tutti_comm *child, const int *ranks, uint64_t subject,
+                               struct deadline deadline);
 /* Collective. It passes on `status` if attaching has failed. */
 tutti_status comm_connect(tutti_comm *comm, tutti_status status);
 /* Waits for its queued calls, which end even after a failure. The device is current. */
@@ -140,11 +141,10 @@ tutti_status split_refuse(tutti_comm *parent);
 /* shrink.c. Collective over the parent's survivors: does all of the child's creation. */
 tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt);
 /* In its place, for a rank whose shortage keeps it from starting: waits for the node's others, and
-   fails all with `status` and this thread's last error. `excluded` is a mask of this node's ranks.
- */
-tutti_status shrink_refuse(tutti_comm *parent, uint64_t excluded, tutti_status status);
-/* A mask of the parent's ranks on this node that a shrink's child takes to be in that state. */
-uint64_t shrink_ranks_in(const tutti_comm *child, enum member_state state);
+   fails all with `status` and this thread's last error. `excluded` holds this node's ranks. */
+tutti_status shrink_refuse(tutti_comm *parent, struct rank_set excluded, tutti_status status);
+/* The parent's ranks on this node that a shrink's child takes to be in that state. */
+struct rank_set shrink_ranks_in(const tutti_comm *child, enum member_state state);
 
 /* comm.c. comm_new gives an unconnected communicator, whose settings and creation the caller
    fills. */

@@ -35,6 +35,9 @@ static tutti_status open_device(tutti_comm *comm, struct device_scope *scope, bo
     comm->device->aborted = &comm->abort_page->aborted;
     comm->abort_page->hold_ns = (uint64_t)(comm->settings.hold_ms * MILLISECOND);
     comm->abort_page->holds = comm->settings.hold_ms > 0 ? HOLD_FOR_CALLER : 0;
+    if (comm->layout.local_size > TUTTI_MAX_GPU_RANKS &&
+        !(comm->abort_page->more = calloc(1, sizeof *comm->abort_page->more)))
+        return error_from_errno("allocate the list of ranks");
 done:
     return status;
 }
@@ -102,7 +105,8 @@ tutti_status comm_lay_out_child(tutti_comm *child, const int *ranks, int size) {
     return peers_inherit(&child->monitor.peers, &parent->monitor.peers, &child->layout, ranks);
 }
 
-tutti_status comm_attach_child(tutti_comm *child, uint64_t subject, struct deadline deadline) {
+tutti_status comm_attach_child(tutti_comm *child, const int *ranks, uint64_t subject,
+                               struct deadline deadline) {
     struct peers *parent = &child->creation.parent->monitor.peers, *peers = &child->monitor.peers;
     const struct layout *layout = &child->layout;
     int descriptor = -1;
@@ -115,7 +119,7 @@ tutti_status comm_attach_child(tutti_comm *child, uint64_t subject, struct deadl
         open_monitor(child);
     for (int local = 1; layout->local_rank == 0 && local < layout->local_size && status == TUTTI_OK;
          local++)
-        status = peers_send_descriptor(parent, peers->local_rank_in_parent[local], subject,
+        status = peers_send_descriptor(parent, ranks[layout_global_rank(layout, local)], subject,
                                        descriptor, deadline);
     descriptor_close(&descriptor);
     return status;
@@ -173,8 +177,10 @@ void comm_disconnect(tutti_comm *comm) {
     observer_close(comm);
     heap_abandon(comm->heap);
     routes_close(&comm->routes);
-    if (comm->abort_page)
+    if (comm->abort_page) {
+        free(comm->abort_page->more);
         device->ops->block_free(device, BLOCK_HOST_PAGE, comm->abort_page);
+    }
     if (entered)
         device->ops->leave(device, &scope);
     device->ops->close(device);

@@ -19,8 +19,8 @@ struct shrink {
     struct interrupt childs_interrupt;
     unsigned parents_aborts;
     struct node_agree node;
-    uint64_t *survivors; /* a mask for each of the parent's nodes */
-    int *ranks;          /* the same, as the parent's ranks */
+    struct rank_set *survivors; /* of each of the parent's nodes */
+    int *ranks;                 /* the same, as the parent's ranks */
     /* Of the current round. */
     int leader;
     struct agree agree; /* only the leader's */
@@ -81,7 +81,7 @@ static struct agree agreement_of(const struct shrink *shrink, struct interrupt i
 
 static tutti_status decide(struct shrink *shrink) {
     struct agree_state *state = node_agree_state(&shrink->node);
-    uint64_t in_successor = atomic_load(&state->in_successor);
+    struct rank_set in_successor = atomic_rank_set_load(&state->in_successor);
     struct node_vote *vote = &shrink->agree.own.vote;
     tutti_status status;
     shrink->agree = agreement_of(shrink, (struct interrupt){check_node, shrink});
@@ -90,8 +90,8 @@ static tutti_status decide(struct shrink *shrink) {
     if (eviction == EVICTED_FOR_GOOD)
         return refuse_evicted_rank(&shrink->parent->layout);
     vote->is_healthy = monitor_status(&shrink->parent->monitor) == TUTTI_OK;
-    vote->knows_successor = in_successor || eviction;
-    vote->is_in_successor = (in_successor & shrink->node.members) != 0;
+    vote->knows_successor = !rank_set_is_empty(in_successor) || eviction;
+    vote->is_in_successor = rank_set_overlaps(in_successor, shrink->node.members);
     TRY(agree_run(&shrink->agree, &shrink->decision, shrink->survivors));
     atomic_store(&state->decided, shrink->node.round + 1);
 done:
@@ -126,11 +126,12 @@ static tutti_status attach(struct shrink *shrink, struct interrupt interrupt) {
         clock_now() + time_clamp(shrink->node.timeout, SECOND, CONNECT_TIMEOUT), interrupt};
     tutti_status status;
     int size = 0;
-    if (shrink->survivors[old->node] != shrink->node.members)
+    if (!rank_set_equal(shrink->survivors[old->node], shrink->node.members))
         return FAIL(TUTTI_ERR_PEER_LOST,
                     "the nodes agreed on survivors that this one has lost since");
     for (int rank = 0; rank < old->size; rank++) {
-        bool survives = shrink->survivors[old->node_of[rank]] & BIT(old->local_rank_of[rank]);
+        bool survives =
+            rank_set_has(&shrink->survivors[old->node_of[rank]], old->local_rank_of[rank]);
         if (survives)
             shrink->ranks[size++] = rank;
         if (creation->member_states[rank] != MEMBER_EXCLUDED)
@@ -141,7 +142,8 @@ static tutti_status attach(struct shrink *shrink, struct interrupt interrupt) {
     /* Until the successor is created, this node may yet give it up and vote again. */
     child->monitor.peers.has_voted = true;
     TRY(comm_lay_out_child(child, shrink->ranks, size));
-    TRY(comm_attach_child(child, inbox_subject(shrink->node.round + 1, INBOX_SHRINK), deadline));
+    TRY(comm_attach_child(child, shrink->ranks, inbox_subject(shrink->node.round + 1, INBOX_SHRINK),
+                          deadline));
     if (leads(shrink)) {
         slot->decision = shrink->decision;
         memcpy(slot->survivors, shrink->survivors, (size_t)old->nodes * sizeof *slot->survivors);
@@ -188,7 +190,7 @@ static tutti_status await_commit(const struct shrink *shrink) {
     const struct node_agree *node = &shrink->node;
     for (int64_t start = clock_now(); node_agree_outcome(node) == OUTCOME_NONE;
          clock_back_off(start))
-        if (peers_dead(node->peers) & BIT(shrink->leader) ||
+        if (rank_set_overlaps(peers_dead(node->peers), rank_set_of(shrink->leader)) ||
             clock_now() - start > node->longest_round)
             return FAIL(TUTTI_ERR_PEER_LOST, "rank %d was lost at the end of the shrink",
                         layout_global_rank(node->peers->layout, shrink->leader));
@@ -201,8 +203,9 @@ static void tell_nodes_of_shortage(struct shrink *shrink, struct error error) {
     const struct layout *layout = &shrink->parent->layout;
     if (error.rank < 0 || error.rank >= layout->size || layout->node_of[error.rank] != layout->node)
         return;
-    uint64_t able = shrink->node.members & ~BIT(layout->local_rank_of[error.rank]);
-    if (able ? __builtin_ctzll(able) != layout->local_rank : error.rank != layout->rank)
+    int able = rank_set_first(
+        rank_set_minus(shrink->node.members, rank_set_of(layout->local_rank_of[error.rank])));
+    if (able >= 0 ? able != layout->local_rank : error.rank != layout->rank)
         return;
     struct agree agree = agreement_of(shrink, (struct interrupt){check_aborts, shrink});
     agree.own.refuses = true;
@@ -213,7 +216,7 @@ static void tell_nodes_of_shortage(struct shrink *shrink, struct error error) {
 }
 
 static enum outcome run_round(struct shrink *shrink, bool is_last_try, tutti_status *result) {
-    shrink->leader = __builtin_ctzll(shrink->node.members);
+    shrink->leader = rank_set_first(shrink->node.members);
     shrink->agree = (struct agree){0};
     shrink->decision = (struct decision){0};
     tutti_status status = node_agree_compare_lists(&shrink->node);
@@ -245,7 +248,7 @@ static int count_suspects(const struct shrink *shrink) {
     for (int rank = 0; rank < layout->size; rank++) {
         enum member_state state = shrink->child->creation.member_states[rank];
         bool is_absent = layout->node_of[rank] == layout->node &&
-                         !(shrink->node.members & BIT(layout->local_rank_of[rank]));
+                         !rank_set_has(&shrink->node.members, layout->local_rank_of[rank]);
         count += state == MEMBER_SUSPECT || (state == MEMBER_EXPECTED && is_absent);
     }
     return count;
@@ -290,14 +293,13 @@ static void find_suspects(tutti_comm *parent, unsigned char *member_states) {
     }
 }
 
-uint64_t shrink_ranks_in(const tutti_comm *child, enum member_state state) {
+struct rank_set shrink_ranks_in(const tutti_comm *child, enum member_state state) {
     const struct layout *layout = &child->creation.parent->layout;
-    uint64_t mask = 0;
+    struct rank_set ranks = {0};
     for (int local = 0; local < layout->local_size; local++)
-        mask |= child->creation.member_states[layout_global_rank(layout, local)] == state
-                    ? BIT(local)
-                    : 0;
-    return mask;
+        rank_set_add_if(&ranks, local,
+                        child->creation.member_states[layout_global_rank(layout, local)] == state);
+    return ranks;
 }
 
 /* A healthy parent may go on, and its later failure would be news to the program. */
@@ -307,7 +309,7 @@ static void release_if_failed(tutti_comm *parent) {
         comm_release_streams(parent);
 }
 
-tutti_status shrink_refuse(tutti_comm *parent, uint64_t excluded, tutti_status status) {
+tutti_status shrink_refuse(tutti_comm *parent, struct rank_set excluded, tutti_status status) {
     struct shrink shrink = {parent, .parents_aborts = atomic_load(&parent->aborts)};
     int64_t timeout = parent->settings.timeout_ms * MILLISECOND;
     struct node_agree node = {&parent->monitor.peers, &parent->layout, .excluded = excluded,

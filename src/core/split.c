@@ -52,10 +52,10 @@ static tutti_status attach_children(tutti_comm *child, struct oob *oob, struct s
     struct deadline deadline = oob_deadline(oob, CONNECT_TIMEOUT);
     if (has_child && all && (status = lay_out_child(child, all)) == TUTTI_OK &&
         layout->local_rank == 0)
-        status = comm_attach_child(child, subject, deadline);
+        status = comm_attach_child(child, (int *)all, subject, deadline);
     TRY(oob_vote(oob, status));
     TRY(oob_vote(oob, has_child && layout->local_rank > 0
-                          ? comm_attach_child(child, subject, deadline)
+                          ? comm_attach_child(child, (int *)all, subject, deadline)
                           : TUTTI_OK));
     if (has_child && layout->nodes > 1)
         status = links_connect(&child->monitor.peers, oob_deadline(oob, CONNECT_TIMEOUT));

@@ -6,6 +6,8 @@
 #ifndef DEVICE_ABORT_PAGE_H
 #define DEVICE_ABORT_PAGE_H
 
+#include <tutti/comm.h>
+
 #include "device/doorbell.h"
 #include "device/flag.h"
 
@@ -41,10 +43,10 @@ struct fault {
 
 /* What slow waits tell the control thread, again and again. It clears the marks at each round. */
 struct slow_wait {
-    uint64_t call[2];     /* SLOW_WORD(number, hash), then FLAG_OF(hash, number) */
-    uint64_t marks[64];   /* by the local rank that is awaited */
-    uint64_t remote_mark; /* of a wait for another node */
-    int64_t remote_rank;  /* or -1 */
+    uint64_t call[2];                    /* SLOW_WORD(number, hash), then FLAG_OF(hash, number) */
+    uint64_t marks[TUTTI_MAX_GPU_RANKS]; /* by the local rank that is awaited */
+    uint64_t remote_mark;                /* of a wait for another node */
+    int64_t remote_rank;                 /* or -1 */
 };
 
 /* Why a failed call keeps its stream waiting. */
@@ -73,6 +75,7 @@ struct abort_page {
     /* This rank's, if its streams wait for any. The pointer is stored last. */
     struct doorbell *doorbells;
     size_t doorbell_count;
+    struct more_ranks *more; /* only on a node with more ranks than kernels know of */
 };
 
 /* What a communicator's kernels share on one rank, in zeroed GPU memory. */
@@ -84,6 +87,12 @@ struct kernel_faults {
 };
 
 #ifndef __cplusplus
+/* Continues an abort page's `left` and `marks`. */
+struct more_ranks {
+    uint64_t left[RANK_SET_WORDS - 1];
+    uint64_t marks[2][RANK_SET_CAPACITY - TUTTI_MAX_GPU_RANKS];
+};
+
 static inline void abort_page_end_hold(struct abort_page *abort_page, uint64_t reason) {
     __atomic_fetch_and(&abort_page->holds, ~reason, __ATOMIC_SEQ_CST);
 }
@@ -93,7 +102,24 @@ static inline bool abort_page_has_fault(const struct abort_page *abort_page) {
 }
 
 static inline struct rank_set abort_page_left(const struct abort_page *abort_page) {
-    return (struct rank_set){{__atomic_load_n(&abort_page->left, __ATOMIC_ACQUIRE)}};
+    struct rank_set left = {{__atomic_load_n(&abort_page->left, __ATOMIC_ACQUIRE)}};
+    for (int word = 1; abort_page->more && word < RANK_SET_WORDS; word++)
+        left.words[word] = __atomic_load_n(&abort_page->more->left[word - 1], __ATOMIC_ACQUIRE);
+    return left;
+}
+
+/* Whether that changes what kernels see. */
+static inline bool abort_page_set_left(struct abort_page *abort_page, struct rank_set left) {
+    for (int word = 1; abort_page->more && word < RANK_SET_WORDS; word++)
+        __atomic_store_n(&abort_page->more->left[word - 1], left.words[word], __ATOMIC_RELEASE);
+    return __atomic_exchange_n(&abort_page->left, left.words[0], __ATOMIC_ACQ_REL) != left.words[0];
+}
+
+/* Of a wait for a local rank. */
+static inline uint64_t *abort_page_mark(struct abort_page *abort_page, bool pairwise, int peer) {
+    return peer < TUTTI_MAX_GPU_RANKS
+               ? &abort_page->slow[pairwise].marks[peer]
+               : &abort_page->more->marks[pairwise][peer - TUTTI_MAX_GPU_RANKS];
 }
 
 /* False if the two words do not belong together. */
@@ -130,8 +156,9 @@ static inline struct slow_wait *abort_page_slow_call(struct abort_page *abort_pa
 
 static inline void abort_page_local_wait(struct abort_page *abort_page, uint64_t number,
                                          uint64_t hash, int peer, int64_t waited) {
-    __atomic_store_n(&abort_page_slow_call(abort_page, number, hash)->marks[peer],
-                     SLOW_MARK(waited, number), __ATOMIC_RELAXED);
+    abort_page_slow_call(abort_page, number, hash);
+    __atomic_store_n(abort_page_mark(abort_page, number == 0, peer), SLOW_MARK(waited, number),
+                     __ATOMIC_RELAXED);
 }
 
 static inline void abort_page_remote_wait(struct abort_page *abort_page, uint64_t number,

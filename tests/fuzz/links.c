@@ -50,7 +50,7 @@ static struct snapshot waiting_in(collective kind, int peer) {
     snapshot.is_known = snapshot.has_answer = true;
     snapshot.begun[BLOCKED_IN_CALL] = 1;
     snapshot.waits[0] = snapshot.waits[1] =
-        (struct wait_info){1, 0, 0, peer, true, true, true, call};
+        (struct wait_info){1, 0, {{0}}, peer, true, true, false, true, call};
     snapshot.waits[1].number = 0;
     snapshot.transfers[0][peer] = 1;
     return snapshot;
@@ -121,7 +121,8 @@ static void seed_link_frame(uint32_t kind, uint64_t subject, const void *body, s
 
 void seed_links(FILE *seed) {
     static const uint64_t ballots[2 * RANKS],
-        departures[2 + sizeof(struct departure) / sizeof(uint64_t)] = {1, 1};
+        departures[2 * RANK_SET_WORDS + sizeof(struct departure) / sizeof(uint64_t)] = {
+            1, [RANK_SET_WORDS] = 1};
     const struct {
         uint64_t serial, goes_everywhere;
         struct snapshot ranks[2];
@@ -147,16 +148,16 @@ void seed_links(FILE *seed) {
 /* The first node is the coordinator, unless it is excluded. */
 static bool shrink(enum member_state first_node) {
     const unsigned char states[RANKS] = {first_node, first_node};
-    uint64_t survivors[NODES];
+    struct rank_set survivors[NODES];
     open_rank();
     struct agree agree = {{&layout, monitor.peers.nodes, .member_states = states},
                           &id,
                           &monitor,
                           100,
-                          .own.vote = {.members = 1, .node = OWN_NODE}};
+                          .own.vote = {.members = rank_set_of(0), .node = OWN_NODE}};
     tutti_status status = agree_run(&agree, &(struct decision){0}, survivors);
     for (int node = 0; status == TUTTI_OK && !agree.coordinator && node < NODES; node++)
-        REQUIRE((survivors[node] & ~layout_local_mask(&layout, node)) == 0);
+        REQUIRE(rank_set_is_empty(rank_set_minus(survivors[node], layout_all(&layout, node))));
     network_go_on();
     if (status == TUTTI_OK)
         status = agree_commit(&agree);
@@ -175,7 +176,7 @@ bool parse_votes(struct input input) {
 void seed_votes(FILE *seed) {
     SEED_DATA((struct agree_message){.is_ready = true});
     seed_end_piece(seed);
-    SEED_DATA(((struct agree_message){.vote = {.members = 1, .node = 2, .ends = {NODE_GONE}}}));
+    SEED_DATA(((struct agree_message){.vote = {.members = {{1}}, .node = 2, .ends = {NODE_GONE}}}));
     seed_end_piece(seed);
 }
 
@@ -185,7 +186,7 @@ bool parse_decision(struct input input) {
 }
 
 void seed_decision(FILE *seed) {
-    static const uint64_t survivors[NODES] = {2, 1, 0};
+    static const struct rank_set survivors[NODES] = {{{2}}, {{1}}};
     SEED_DATA((struct decision){.is_last = true});
     SEED_DATA(survivors);
     SEED_DATA((struct agree_message){.is_ready = true});

@@ -128,7 +128,7 @@ done:
 /* One stray asks for rank 1's place without a handshake. All stay to listen while the leader hands
    out a descriptor. A caller whose secret is wrong cannot tell which end lacks the id. */
 static void only_the_secret_gives_a_place(void **state) {
-    struct conn strays[LISTENER_PENDING + 8];
+    struct conn strays[UNIX_PENDING + 8];
     struct hello hello = leader.own;
     pthread_t thread;
     hello.rank = 1;

@@ -28,7 +28,7 @@ static bool receive(struct frame frame, const void *body) {
 
 /* Skips its body. */
 static struct frame next_frame(void) {
-    static char body[1 << 16];
+    static char body[1 << 18];
     struct frame frame;
     assert_true(conn_read(&far, &frame, sizeof frame) && conn_read(&far, body, frame.bytes));
     return frame;
@@ -64,13 +64,13 @@ static int close_rank(void **state) {
     return 0;
 }
 
-/* The bodies of these kinds start with two words. */
+/* Snapshots follow two words, and departures two sets. */
 static struct frame news_of(uint32_t kind, int node) {
     const size_t each =
         kind == FRAME_SNAPSHOTS ? snapshot_bytes(&layout) : departure_bytes(&layout);
-    return (struct frame){
-        kind, (uint32_t)(2 * sizeof(uint64_t) + each * (size_t)layout_local_size(&layout, node)),
-        (uint64_t)node, .from = node};
+    const size_t head = 2 * (kind == FRAME_SNAPSHOTS ? sizeof(uint64_t) : sizeof(struct rank_set));
+    return (struct frame){kind, (uint32_t)(head + each * (size_t)layout_local_size(&layout, node)),
+                          (uint64_t)node, .from = node};
 }
 
 /* Each body is a heap block of its own length, so that the sanitizers see a read past its end. */
@@ -118,11 +118,10 @@ static void snapshots_do_not_pile_up(void **state) {
 
 /* Both come in one round. A rank that heard of the departure first would take it for the cause. */
 static void a_failure_is_passed_on_before_a_departure(void **state) {
-    static const uint64_t
-        departures[2 + TUTTI_MAX_NODE_RANKS * sizeof(struct departure) / sizeof(uint64_t)] = {1};
+    static const uint64_t departures[2 * RANK_SET_WORDS + TUTTI_MAX_NODE_RANKS] = {1};
     static const struct {
         struct failure failure;
-        uint64_t blamed[2];
+        uint64_t blamed[(RANKS + 63) / 64];
     } body = {.failure.error.status = TUTTI_ERR_ABORTED};
     peers_adopt_failure(&monitor.peers, &body.failure);
     assert_true(receive(news_of(FRAME_DEPARTURES, CROWDED), departures));
@@ -162,7 +161,8 @@ static void only_an_orderly_end_without_a_vote_counts_for_neither_side(void **st
         in.conn.error = rows[row].error;
         assert_true(receive((struct frame){.kind = FRAME_CLOSED}, NULL));
         assert_int_equal(node_end_of(&monitor.peers, SINGLE), rows[row].end);
-        struct node_vote votes[3] = {{.members = 1, .ends = {[SINGLE] = rows[row].end}}};
+        struct node_vote votes[3] = {
+            {.members = rank_set_of(0), .ends = {[SINGLE] = rows[row].end}}};
         const struct quorum quorum = {&layout, nodes, expected, .votes = votes};
         assert_int_equal(quorum_decide(&quorum, &(struct decision){0}),
                          rows[row].end == NODE_GONE_UNVOTED ? TUTTI_OK : TUTTI_IN_PROGRESS);

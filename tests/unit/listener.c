@@ -95,10 +95,11 @@ static void assert_only_a_holder_gets_in(void) {
 /* Some stop within the magic. They push each other out, but not a caller that has proved the key.
  */
 static void more_idle_connections_than_it_holds(void **state) {
-    struct conn strays[2 * LISTENER_PENDING], early = start_call(key);
+    struct conn strays[TCP_PENDING + UNIX_PENDING], early = start_call(key);
+    const size_t count = TCP_PENDING + (size_t)server.listener.room;
     await_answer(&early);
     assert_true(listener_has_caller(&server.listener));
-    for (size_t i = 0; i < COUNT_OF(strays); i++) {
+    for (size_t i = 0; i < count; i++) {
         strays[i] = connect_stray();
         send_bytes(&strays[i], HANDSHAKE_MAGIC, i % 4);
         serve();
@@ -108,7 +109,7 @@ static void more_idle_connections_than_it_holds(void **state) {
     assert_false(listener_has_caller(&server.listener));
     assert_dropped(&strays[0]);
     listener_close(&server.listener);
-    for (size_t i = 1; i < COUNT_OF(strays); i++)
+    for (size_t i = 1; i < count; i++)
         assert_ended(&strays[i]);
 }
 

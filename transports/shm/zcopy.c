@@ -160,8 +160,8 @@ static void exclude_processes(const struct shm *shm, const struct call *call, ui
     for (int64_t start = clock_now();
          peers_at_work(shm, opening) && clock_now() - start < UNSHARE_DELAY;)
         clock_back_off(start);
-    if (peers_at_work(shm, opening) & ~peers_dead(shm->peers) &&
-        slab_unshare(call->recv_region->slab, shm->rank, call->recv, call->recv_bytes) != TUTTI_OK)
+    if (peers_at_work(shm, opening) & ~peers_dead(shm->peers).words[0] &&
+        slab_unshare(call->recv_region->slab, call->recv, call->recv_bytes) != TUTTI_OK)
         log_line(LOG_WARN, "a stopped peer may still write to the failed call's recv: %s",
                  tutti_last_error());
 }

@@ -1,7 +1,6 @@
 /* Makes layouts. */
 #include "control/boot/layout.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -75,14 +74,14 @@ void layout_free(struct layout *layout) {
     *layout = (struct layout){0};
 }
 
-int layout_list(const struct layout *layout, int node, uint64_t mask, int *ranks) {
+int layout_list(const struct layout *layout, int node, struct rank_set set, int *ranks) {
     int count = 0;
-    for (mask &= layout_local_mask(layout, node); mask; mask &= mask - 1)
-        ranks[count++] = layout_ranks(layout, node)[__builtin_ctzll(mask)];
+    FOR_EACH_RANK_IN (set, local)
+        ranks[count++] = layout_ranks(layout, node)[local];
     return count;
 }
 
-static void add_runs(struct text *text, const int *ranks, int count, int runs) {
+void text_add_ranks(struct text *text, const int *ranks, int count, int runs) {
     text_add(text, count == 1 ? "rank " : "ranks ");
     int first = 0;
     for (int last = 0; first < count && runs-- > 0; first = ++last) {
@@ -96,15 +95,11 @@ static void add_runs(struct text *text, const int *ranks, int count, int runs) {
         text_add(text, " and %d more", count - first);
 }
 
-void text_add_ranks(struct text *text, const int *ranks, int count) {
-    add_runs(text, ranks, count, INT_MAX);
-}
-
 struct phrase name_ranks(const int *ranks, int count) {
     enum { MAX_RUNS = 8 };
     struct phrase phrase;
     struct text text = text_over(phrase.text, sizeof phrase.text);
-    add_runs(&text, ranks, count, MAX_RUNS);
+    text_add_ranks(&text, ranks, count, MAX_RUNS);
     return phrase;
 }
 

@@ -1,7 +1,7 @@
 /* Which node each of a communicator's ranks is on, and the tree that the nodes form.
 
    Nodes are numbered in the order of their lowest ranks, and a node's local ranks in rank order. A
-   mask is a set of a node's ranks, with a bit for each local rank. */
+   rank_set holds local ranks of one node. */
 #ifndef CONTROL_BOOT_LAYOUT_H
 #define CONTROL_BOOT_LAYOUT_H
 
@@ -10,9 +10,8 @@
 #include <tutti/comm.h>
 
 #include "base/clock.h"
+#include "base/rank_set.h"
 #include "base/text.h"
-
-#define BIT(local_rank) (UINT64_C(1) << (local_rank))
 
 struct layout {
     int rank, size;
@@ -37,13 +36,8 @@ static inline int layout_local_size(const struct layout *layout, int node) {
     return layout->starts[node + 1] - layout->starts[node];
 }
 
-static inline uint64_t layout_local_mask(const struct layout *layout, int node) {
-    return UINT64_MAX >> (64 - layout_local_size(layout, node));
-}
-
-/* A rank's bit in the masks of its node. */
-static inline uint64_t layout_bit(const struct layout *layout, int rank) {
-    return BIT(layout->local_rank_of[rank]);
+static inline struct rank_set layout_all(const struct layout *layout, int node) {
+    return rank_set_below(layout_local_size(layout, node));
 }
 
 static inline bool layout_is_local(const struct layout *layout, int rank) {
@@ -60,13 +54,8 @@ static inline int layout_global_rank(const struct layout *layout, int local_rank
     return layout_ranks(layout, layout->node)[local_rank];
 }
 
-/* The lowest that a mask of this node names. */
-static inline int layout_first_rank(const struct layout *layout, uint64_t mask) {
-    return layout_global_rank(layout, __builtin_ctzll(mask));
-}
-
-/* Fills `ranks` with those that a mask of the node names, and counts them. */
-int layout_list(const struct layout *layout, int node, uint64_t mask, int *ranks);
+/* Fills `ranks` with those that a set of the node holds, and counts them. */
+int layout_list(const struct layout *layout, int node, struct rank_set set, int *ranks);
 
 /* Node 0 is the root. A node's edge 0 leads to its parent, and the others to its children. */
 enum { TREE_FAN_OUT = 8, TREE_EDGES = 1 + TREE_FAN_OUT };
@@ -89,8 +78,8 @@ static inline bool tree_has_edge(const struct layout *layout, int node) {
     return node == tree_parent(layout->node) || tree_parent(node) == layout->node;
 }
 
-/* Such as "ranks 0-3,8". The ranks ascend. */
-void text_add_ranks(struct text *text, const int *ranks, int count);
+/* Such as "ranks 0-3,8", with so many runs at most. The ranks ascend. */
+void text_add_ranks(struct text *text, const int *ranks, int count, int runs);
 /* For errors, such as "ranks 0-3,8 and 40 more" and "ranks 8-15 (node 1)". */
 struct phrase name_ranks(const int *ranks, int count);
 struct phrase name_node(const struct layout *layout, int node);

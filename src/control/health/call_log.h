@@ -15,7 +15,7 @@ enum blocked_in { NOT_BLOCKED, BLOCKED_IN_CALL, BLOCKED_IN_ALLOCATION, BLOCKED_I
 enum { BLOCKED_KINDS = 4, LOGGED_CALLS = 1024, LOGGED_SIGNATURES = 512, COUNT_LISTS = 8 };
 
 /* Counts for each peer are kept in communicators of up to this many ranks. */
-enum { TRACKED_PEERS = TUTTI_MAX_NODE_RANKS };
+enum { TRACKED_PEERS = 64 };
 
 struct call_log {
     _Alignas(64) _Atomic uint64_t begun[BLOCKED_KINDS]; /* collectives, allocations and splits */

@@ -27,23 +27,20 @@ static bool needs(const struct analysis *analysis, int rank, int peer) {
     return sends || (own->waits[1].is_waiting && snapshot_is_ahead(own, other, false));
 }
 
-/* A bit for each rank that this one needs, directly or through others. */
-static uint64_t find_needed(const struct analysis *analysis) {
-    uint64_t needed = 0, seen = 0;
-    for (uint64_t rest = BIT(analysis->layout->rank); rest; rest = needed & ~seen) {
-        int rank = __builtin_ctzll(rest);
-        seen |= BIT(rank);
-        for (int peer = 0; peer < analysis->layout->size; peer++)
-            needed |= (uint64_t)needs(analysis, rank, peer) << peer;
-    }
-    return needed;
+/* Adds the ranks that `rank` needs, directly or through others. A set holds all tracked ranks. */
+static struct rank_set add_needed(const struct analysis *analysis, int rank, struct rank_set set) {
+    for (int peer = 0; peer < analysis->layout->size; peer++)
+        if (!rank_set_has(&set, peer) && needs(analysis, rank, peer))
+            set = add_needed(analysis, peer, rank_set_union(set, rank_set_of(peer)));
+    return set;
 }
 
 uint64_t analysis_find_deadlock(const struct analysis *analysis) {
-    uint64_t needed = find_needed(analysis), digest = 0;
-    for (uint64_t rest = needed; rest; rest &= rest - 1)
-        digest = digest_add(digest, analysis->snapshots[__builtin_ctzll(rest)].blocked);
-    return needed & BIT(analysis->layout->rank) ? digest | 1 : 0;
+    struct rank_set needed = add_needed(analysis, analysis->layout->rank, (struct rank_set){0});
+    uint64_t digest = 0;
+    FOR_EACH_RANK_IN (needed, rank)
+        digest = digest_add(digest, analysis->snapshots[rank].blocked);
+    return rank_set_has(&needed, analysis->layout->rank) ? digest | 1 : 0;
 }
 
 static void add_clause(struct analysis *analysis, int rank) {
@@ -58,14 +55,16 @@ static uint64_t call_of(const struct snapshot *snapshot) {
 }
 
 void analysis_explain_deadlock(struct analysis *analysis) {
-    uint64_t needed = find_needed(analysis), call = 0;
-    for (uint64_t rest = needed; rest; rest &= rest - 1) {
-        uint64_t number = call_of(&analysis->snapshots[__builtin_ctzll(rest)]);
+    struct rank_set needed = add_needed(analysis, analysis->layout->rank, (struct rank_set){0});
+    uint64_t call = 0;
+    FOR_EACH_RANK_IN (needed, rank) {
+        uint64_t number = call_of(&analysis->snapshots[rank]);
         call = number && (call == 0 || number < call) ? number : call;
     }
     /* Those who only wait beside them still show which call is the usual one. */
     for (int rank = 0; rank < analysis->layout->size; rank++)
-        if (needed & BIT(rank) || (call > 0 && call_of(&analysis->snapshots[rank]) == call))
+        if (rank_set_has(&needed, rank) ||
+            (call > 0 && call_of(&analysis->snapshots[rank]) == call))
             add_clause(analysis, rank);
     struct text text = analysis_blame(analysis, call, true);
     if (analysis->blame.count == 0)

@@ -22,7 +22,7 @@ static void note_wait(struct wait_tracker *tracker, bool pairwise, struct wait_i
                       int64_t since) {
     bool is_logged = call_log_hash(tracker->log, wait.number, &(uint64_t){0});
     wait.is_waiting = true;
-    wait.is_comparable = wait.local_peers && (is_logged || !tracker->kernels_count_phases);
+    wait.is_comparable = wait.has_local_peers && (is_logged || !tracker->kernels_count_phases);
     wait.is_described = call_log_find(tracker->log, wait.hash, &wait.call);
     tracker->heartbeat.waits[pairwise] = tracker->marked[pairwise] = wait;
     tracker->heartbeat.since[pairwise] = since;
@@ -30,24 +30,26 @@ static void note_wait(struct wait_tracker *tracker, bool pairwise, struct wait_i
 }
 
 /* Takes the marks that the waits have left since the last round. */
-static void take_marks(struct wait_tracker *tracker, struct slow_wait *slow, bool pairwise) {
+static void take_marks(struct wait_tracker *tracker, struct abort_page *page, bool pairwise) {
+    struct slow_wait *slow = &page->slow[pairwise];
     struct wait_info wait = {0};
     int64_t longest = 0;
     if (!abort_page_read_call(slow->call, &wait.number, &wait.hash))
         return;
     for (int local = -1; local < tracker->layout->local_size; local++) {
-        uint64_t *word = local < 0 ? &slow->remote_mark : &slow->marks[local];
+        uint64_t *word = local < 0 ? &slow->remote_mark : abort_page_mark(page, pairwise, local);
         uint64_t mark = __atomic_load_n(word, __ATOMIC_RELAXED);
         if (!mark || (uint16_t)(__atomic_exchange_n(word, 0, __ATOMIC_RELAXED) - wait.number))
             continue;
-        wait.local_peers |= local < 0 ? 0 : BIT(local);
+        if ((wait.has_local_peers = local >= 0))
+            rank_set_add(&wait.local_peers, local);
         if ((int64_t)(mark >> SLOW_CHECK_BITS) <= longest)
             continue;
         longest = (int64_t)(mark >> SLOW_CHECK_BITS);
         wait.peer = local < 0 ? (int)__atomic_load_n(&slow->remote_rank, __ATOMIC_RELAXED)
                               : layout_global_rank(tracker->layout, local);
     }
-    if (wait.local_peers)
+    if (wait.has_local_peers)
         wait.number = wait_tracker_number(tracker, wait.number, wait.hash);
     if (longest > 0)
         note_wait(tracker, pairwise, wait, tracker->heartbeat.now - longest * SLOW_TICK_NS);
@@ -82,10 +84,11 @@ static void keep_fault(struct wait_tracker *tracker, const struct fault *fault) 
     const struct heartbeat *heartbeat = &tracker->heartbeat;
     bool pairwise = fault->call == 0;
     uint64_t number = wait_tracker_number(tracker, fault->call, fault->hash);
-    struct wait_info wait = {number, fault->hash, BIT(fault->peer),
+    struct wait_info wait = {number, fault->hash, .has_local_peers = true,
                              .peer = layout_global_rank(tracker->layout, (int)fault->peer)};
     bool is_known = heartbeat->since[pairwise] && heartbeat->waits[pairwise].number == number;
-    wait.local_peers |= is_known ? heartbeat->waits[pairwise].local_peers : 0;
+    wait.local_peers = is_known ? heartbeat->waits[pairwise].local_peers : wait.local_peers;
+    rank_set_add(&wait.local_peers, (int)fault->peer);
     note_wait(tracker, pairwise, wait, is_known ? heartbeat->since[pairwise] : heartbeat->now);
 }
 
@@ -101,7 +104,7 @@ void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_
     bool is_long = heartbeat->now - heartbeat->blocked_since > LONG_BLOCK;
     heartbeat->blocked = is_long && blocked % BLOCKED_KINDS != NOT_BLOCKED ? blocked : 0;
     for (int pairwise = 0; pairwise < 2; pairwise++)
-        take_marks(tracker, &abort_page->slow[pairwise], pairwise);
+        take_marks(tracker, abort_page, pairwise);
     for (int pairwise = 0; pairwise < 2; pairwise++)
         expire_wait(tracker, pause_of(abort_page, pairwise), pairwise, keeps);
     if (abort_page_has_fault(abort_page))

@@ -9,11 +9,11 @@
 
 /* Zeroed, it is none. */
 struct wait_info {
-    uint64_t number, hash; /* of the call; a collective's number is right in a replay too */
-    uint64_t local_peers;  /* a mask of the ranks of this node that it waits for */
-    int32_t peer;          /* one rank that it waits for, on any node; -1 if that is not known */
-    uint8_t is_waiting, is_described;
-    uint16_t is_comparable; /* with the waits of the same number on this node */
+    uint64_t number, hash;       /* of the call; a collective's number is right in a replay too */
+    struct rank_set local_peers; /* the ranks of this node that it waits for */
+    int32_t peer; /* one rank that it waits for, on any node; -1 if that is not known */
+    uint8_t is_waiting, is_described, has_local_peers;
+    uint8_t is_comparable; /* with the waits of the same number on this node */
     struct signature call;
 };
 

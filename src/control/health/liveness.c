@@ -9,9 +9,10 @@ enum { MIN_SILENCE_MS = 5000, MAX_SILENCE_MS = 60000 };
 /* The rest of a dead rank's node knows best who else has died, and gets this long to say so. */
 #define REPORTING_TIME SECOND
 
-static void report_deaths(struct monitor *monitor, int node, uint64_t mask, const char *address) {
+static void report_deaths(struct monitor *monitor, int node, struct rank_set set,
+                          const char *address) {
     struct text text = error_text();
-    int ranks[TUTTI_MAX_NODE_RANKS], count = layout_list(monitor->layout, node, mask, ranks);
+    int ranks[TUTTI_MAX_NODE_RANKS], count = layout_list(monitor->layout, node, set, ranks);
     struct blame blame = {ANY_CALL, ranks, count};
     if (address[0])
         text_add(&text, "node %d, at %s, has gone: ", node, address);
@@ -49,13 +50,14 @@ static void report_cut(struct monitor *monitor, int node, int error, const char 
 void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t quiet_since) {
     struct peers *peers = &monitor->peers;
     struct phrase address = {""};
-    uint64_t dead = 0, left = 0;
-    int node = -1, error = 0;
+    struct rank_set dead = {0}, left = {0};
+    int node = -1, error = 0, deaths = 0;
     context_lock();
-    for (const struct link *link = peers->links; link && !dead && !error; link = link->next) {
+    for (const struct link *link = peers->links; link && !deaths && !error; link = link->next) {
         node = link->node;
-        left = atomic_load(&peers->masks[node].left);
-        dead = atomic_load(&peers->masks[node].dead) & ~left;
+        left = peers_left(peers, node);
+        dead = rank_set_minus(atomic_rank_set_load(&peers->sets[node].dead), left);
+        deaths = rank_set_count(dead);
         bool is_quiet = silence_ms > 0 && link_is_open(link) &&
                         atomic_load(&health_remote_node(peers, node)->came_at) < quiet_since;
         if (link->is_up && !peers_has_left(peers, link->rank))
@@ -64,22 +66,23 @@ void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t q
         address = link->out ? link->out->address : address;
     }
     context_unlock();
-    if (!dead || !monitor->death_seen_at)
-        monitor->death_seen_at = dead ? clock_monotonic() : 0;
-    bool has_gone = dead && (dead | left) == layout_local_mask(monitor->layout, node);
+    if (!deaths || !monitor->death_seen_at)
+        monitor->death_seen_at = deaths ? clock_monotonic() : 0;
+    bool has_gone =
+        deaths && deaths + rank_set_count(left) == layout_local_size(peers->layout, node);
     if (peers_status(peers) != TUTTI_OK)
         return;
-    if (has_gone || (dead && clock_monotonic() - monitor->death_seen_at > REPORTING_TIME))
+    if (has_gone || (deaths && clock_monotonic() - monitor->death_seen_at > REPORTING_TIME))
         report_deaths(monitor, node, dead, has_gone ? address.text : "");
     else if (error)
         report_cut(monitor, node, error, address.text);
 }
 
-uint64_t liveness_check(struct monitor *monitor, int64_t now) {
-    uint64_t dead = peers_dead(&monitor->peers);
+struct rank_set liveness_check(struct monitor *monitor, int64_t now) {
+    struct rank_set dead = peers_dead(&monitor->peers);
     int64_t silence_ms =
         time_clamp(monitor->settings->timeout_ms / 2, MIN_SILENCE_MS, MAX_SILENCE_MS);
-    if (dead && peers_status(&monitor->peers) == TUTTI_OK)
+    if (!rank_set_is_empty(dead) && peers_status(&monitor->peers) == TUTTI_OK)
         report_deaths(monitor, monitor->layout->node, dead, "");
     /* Asking the kernel about every link at every round would cost too much. */
     bool asks = now / SECOND != monitor->links_checked_at / SECOND;

@@ -23,9 +23,9 @@ static uint64_t current_call(const struct monitor *monitor) {
     return is_transfer ? 0 : call_log_numbered(monitor->log);
 }
 
-static void note_saw_failure(struct monitor *monitor, uint64_t mask) {
-    _Atomic uint64_t *saw_failure = &monitor->peers.own_masks->saw_failure;
-    if (monitor->has_gpu_transport && mask & ~atomic_fetch_or(saw_failure, mask))
+static void note_saw_failure(struct monitor *monitor, struct rank_set ranks) {
+    struct atomic_rank_set *saw = &monitor->peers.sets[monitor->layout->node].saw_failure;
+    if (monitor->has_gpu_transport && atomic_rank_set_merge(saw, ranks))
         peers_announce(&monitor->peers);
 }
 
@@ -36,10 +36,10 @@ bool monitor_all_saw_failure(const struct monitor *monitor) {
     tutti_status status = peers_status(peers);
     bool names_absent = status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_TIMEOUT;
     for (int rank = 0; rank < layout->size; rank++) {
-        uint64_t saw = atomic_load(&peers->masks[layout->node_of[rank]].saw_failure);
+        const struct atomic_rank_set *saw = &peers->sets[layout->node_of[rank]].saw_failure;
         if ((layout_is_local(layout, rank) || peers->contacts) &&
-            !(saw & layout_bit(layout, rank)) && !peers_has_left(peers, rank) &&
-            !(names_absent && peers_blame(peers, rank)))
+            !atomic_rank_set_has(saw, layout->local_rank_of[rank]) &&
+            !peers_has_left(peers, rank) && !(names_absent && peers_blame(peers, rank)))
             return false;
     }
     return true;
@@ -76,7 +76,7 @@ static void adopt_failure(struct monitor *monitor, struct error error) {
     __atomic_store_n(&monitor->abort_page->failed, 1, __ATOMIC_SEQ_CST);
     atomic_store(&monitor->failure, error.status);
     __atomic_store_n(&monitor->abort_page->aborted, 1, __ATOMIC_RELEASE);
-    note_saw_failure(monitor, BIT(monitor->layout->local_rank));
+    note_saw_failure(monitor, rank_set_of(monitor->layout->local_rank));
     log_line(error.status == TUTTI_ERR_ABORTED ? LOG_INFO : LOG_WARN, "on rank %d: %s",
              monitor->layout->rank, monitor->error.text);
 }
@@ -176,10 +176,10 @@ int64_t monitor_round(struct monitor *monitor) {
     const struct heartbeat *heartbeat = &monitor->tracker.heartbeat;
     pthread_mutex_lock(&monitor->round_lock);
     beat(monitor);
-    uint64_t dead = liveness_check(monitor, heartbeat->beat_at);
-    uint64_t gone = dead | atomic_load(&monitor->peers.own_masks->left);
+    struct rank_set dead = liveness_check(monitor, heartbeat->beat_at);
+    struct rank_set gone = rank_set_union(dead, peers_left(&monitor->peers, monitor->layout->node));
     if (monitor->is_watching)
-        __atomic_store_n(&monitor->abort_page->gone, gone, __ATOMIC_RELAXED);
+        __atomic_store_n(&monitor->abort_page->gone, gone.words[0], __ATOMIC_RELAXED);
     note_saw_failure(monitor, dead);
     news_send(monitor);
     diagnosis_advance(monitor);
@@ -188,10 +188,10 @@ int64_t monitor_round(struct monitor *monitor) {
     return period;
 }
 
-static void update_abort_page(struct monitor *monitor, uint64_t left) {
+static void update_abort_page(struct monitor *monitor, struct rank_set left) {
     struct abort_page *page = monitor->abort_page;
-    bool has_news = __atomic_exchange_n(&page->left, left, __ATOMIC_ACQ_REL) != left ||
-                    __atomic_load_n(&page->aborted, __ATOMIC_ACQUIRE);
+    bool has_news =
+        abort_page_set_left(page, left) || __atomic_load_n(&page->aborted, __ATOMIC_ACQUIRE);
     __atomic_store_n(&page->clock, (uint64_t)clock_now(), __ATOMIC_RELEASE);
     struct doorbell *doorbells = __atomic_load_n(&page->doorbells, __ATOMIC_ACQUIRE);
     if (doorbells)
@@ -211,7 +211,7 @@ static void update_abort_page(struct monitor *monitor, uint64_t left) {
 /* Departures are read first, since a rank posts its failure before it leaves. */
 static int64_t poll_monitor(struct handler *handler) {
     struct monitor *monitor = (struct monitor *)handler;
-    uint64_t left = atomic_load(&monitor->peers.own_masks->left);
+    struct rank_set left = peers_left(&monitor->peers, monitor->layout->node);
     int64_t period = monitor_round(monitor);
     if (!monitor->is_watching)
         return period;
@@ -262,7 +262,7 @@ static void leave(struct monitor *monitor) {
     monitor->is_watching = false;
     monitor->diagnosing = NOT_DIAGNOSING;
     pthread_mutex_unlock(&monitor->round_lock);
-    atomic_fetch_or(&peers->own_masks->left, BIT(monitor->layout->local_rank));
+    atomic_rank_set_add(&peers->sets[monitor->layout->node].left, monitor->layout->local_rank);
     if (peers_status(peers) != TUTTI_OK || LOG_GET(monitor->log->last_hash))
         peers_announce(peers);
     peers_wake_sleepers(peers);

@@ -29,7 +29,7 @@ struct diagnosis {
 /* What this rank has sent to other nodes. */
 struct news {
     void *snapshots;
-    unsigned char *sent_bits; /* how many of each node's masks */
+    uint16_t *sent_counts; /* of the ranks in each node's departures_head */
     uint64_t sent_diagnoses;
     bool was_blocked;
 };
@@ -133,7 +133,7 @@ void cross_check(struct monitor *monitor);
 tutti_status explain_fault(const struct monitor *monitor, struct fault fault);
 /* liveness.c. The first gives the node's dead. The second also asks whether links are silent,
    unless `silence_ms` is 0, but not those to nodes whose snapshots came since `quiet_since`. */
-uint64_t liveness_check(struct monitor *monitor, int64_t now);
+struct rank_set liveness_check(struct monitor *monitor, int64_t now);
 void liveness_check_links(struct monitor *monitor, int64_t silence_ms, int64_t quiet_since);
 /* news.c. The last is a handler's `receive`. */
 tutti_status news_open(struct news *news, const struct layout *layout);

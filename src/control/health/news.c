@@ -13,59 +13,61 @@
 /* The bodies of FRAME_DEPARTURES and FRAME_SNAPSHOTS, whose subject is a node. A record for each of
    its ranks follows. FRAME_DIAGNOSE has its serial number as its subject, and the call. */
 struct departures_head {
-    uint64_t left, saw_failure;
+    struct rank_set left, saw_failure;
 };
 
 struct snapshots_head {
     uint64_t serial, goes_everywhere;
 };
 
-static size_t body_bytes(const struct layout *layout, int node, size_t each) {
-    return sizeof(struct departures_head) + (size_t)layout_local_size(layout, node) * each;
+static size_t body_bytes(const struct layout *layout, int node, uint32_t kind) {
+    size_t ranks = (size_t)layout_local_size(layout, node);
+    if (kind == FRAME_SNAPSHOTS)
+        return sizeof(struct snapshots_head) + ranks * snapshot_bytes(layout);
+    return sizeof(struct departures_head) + ranks * departure_bytes(layout);
 }
 
 /* A failure goes first, so that nobody takes the departure that follows it for the cause. */
 static void send_departures(struct monitor *monitor, int node, bool has_new_links) {
     struct peers *peers = &monitor->peers;
-    struct departures_head head = {atomic_load(&peers->masks[node].left),
-                                   atomic_load(&peers->masks[node].saw_failure)};
-    unsigned char body[sizeof head + TUTTI_MAX_NODE_RANKS * sizeof(struct departure)];
-    /* Bits are only ever set. */
-    int bits = __builtin_popcountll(head.left) + __builtin_popcountll(head.saw_failure);
-    bool is_news = bits != monitor->news.sent_bits[node];
-    size_t each = departure_bytes(peers->layout);
-    if (bits == 0 || !(is_news || has_new_links))
+    struct departures_head head = {peers_left(peers, node),
+                                   atomic_rank_set_load(&peers->sets[node].saw_failure)};
+    unsigned char body[sizeof head + TRACKED_PEERS * sizeof(struct departure)]; /* the longest */
+    int count = rank_set_count(head.left) + rank_set_count(head.saw_failure);   /* they only grow */
+    bool is_news = count != monitor->news.sent_counts[node];
+    size_t each = departure_bytes(peers->layout), bytes = sizeof head;
+    if (count == 0 || !(is_news || has_new_links))
         return;
-    monitor->news.sent_bits[node] = (unsigned char)bits;
+    monitor->news.sent_counts[node] = (uint16_t)count;
     memcpy(body, &head, sizeof head);
-    for (int local = 0; local < layout_local_size(peers->layout, node); local++) {
+    for (int local = 0; local < layout_local_size(peers->layout, node); local++, bytes += each) {
         struct departure departure = {0};
         health_departure(peers, layout_ranks(peers->layout, node)[local], &departure);
-        memcpy(body + sizeof head + (size_t)local * each, &departure, each);
+        memcpy(body + bytes, &departure, each);
     }
     links_send_failure(peers);
     for (struct link *link = peers->links; link; link = link->next)
         if (link_is_open(link) && link->node != node && (is_news || !link->has_news))
-            link_send(link, FRAME_DEPARTURES, node, body, body_bytes(peers->layout, node, each));
+            link_send(link, FRAME_DEPARTURES, node, body, bytes);
 }
 
 static void receive_departures(struct peers *peers, int node, const unsigned char *body) {
     const struct departures_head *head = (const void *)body;
-    struct node_masks *masks = &peers->masks[node];
-    uint64_t all = layout_local_mask(peers->layout, node);
+    struct rank_set all = layout_all(peers->layout, node);
+    struct rank_set left = rank_set_intersect(head->left, all);
     size_t each = departure_bytes(peers->layout);
-    uint64_t fresh = head->left & all & ~atomic_load(&masks->left), saw = head->saw_failure & all;
-    for (int local = 0; local < layout_local_size(peers->layout, node); local++)
-        if (fresh & BIT(local))
+    FOR_EACH_RANK_IN (left, local)
+        if (!atomic_rank_set_has(&peers->sets[node].left, local))
             memcpy(health_remote_departure(peers, layout_ranks(peers->layout, node)[local]),
                    body + sizeof *head + (size_t)local * each, each);
-    atomic_fetch_or(&masks->left, fresh);
-    if (saw & ~atomic_fetch_or(&masks->saw_failure, saw))
+    atomic_rank_set_merge(&peers->sets[node].left, left);
+    if (atomic_rank_set_merge(&peers->sets[node].saw_failure,
+                              rank_set_intersect(head->saw_failure, all)))
         peers_announce(peers);
 }
 
 static void pass_snapshots(struct peers *peers, int except, int node, const void *body) {
-    size_t bytes = body_bytes(peers->layout, node, snapshot_bytes(peers->layout));
+    size_t bytes = body_bytes(peers->layout, node, FRAME_SNAPSHOTS);
     for (struct link *link = peers->links; link; link = link->next)
         if (link_is_open(link) && link->node != except && link->out->conn.unsent_end < MAX_BACKLOG)
             link_send(link, FRAME_SNAPSHOTS, node, body, bytes);
@@ -121,10 +123,10 @@ static void send_snapshots(struct monitor *monitor) {
 }
 
 tutti_status news_open(struct news *news, const struct layout *layout) {
-    size_t bytes = body_bytes(layout, layout->node, snapshot_bytes(layout));
-    if (layout->nodes > 1 && !(news->snapshots = calloc(1, bytes + (size_t)layout->nodes)))
+    size_t bytes = body_bytes(layout, layout->node, FRAME_SNAPSHOTS);
+    if (layout->nodes > 1 && !(news->snapshots = calloc(1, bytes + 2 * (size_t)layout->nodes)))
         return error_from_errno("allocate a node's snapshots");
-    news->sent_bits = layout->nodes > 1 ? (unsigned char *)news->snapshots + bytes : NULL;
+    news->sent_counts = layout->nodes > 1 ? (uint16_t *)news->snapshots + bytes / 2 : NULL;
     return TUTTI_OK;
 }
 
@@ -161,10 +163,9 @@ bool news_receive(struct handler *handler, struct connection *from, const struct
         return true;
     }
     int node = (int)frame->subject;
-    size_t each = frame->kind == FRAME_SNAPSHOTS ? snapshot_bytes(layout) : departure_bytes(layout);
     if (frame->kind == FRAME_DIAGNOSE || frame->kind > FRAME_SNAPSHOTS || frame->from < 0 ||
         frame->from >= layout->size || frame->subject >= (uint64_t)layout->nodes ||
-        frame->bytes != body_bytes(layout, node, each))
+        frame->bytes != body_bytes(layout, node, frame->kind))
         return false;
     if (node != layout->node && frame->kind == FRAME_SNAPSHOTS)
         receive_snapshots(peers, frame->from, node, body);

@@ -21,7 +21,7 @@ static void take_answer(struct snapshot *snapshot, const struct call_log *log) {
     bool has_started = snapshot->started.number == snapshot->asked;
     uint64_t hash = has_started ? snapshot->started.hash : wait->hash;
     bool is_known = has_started || call_log_hash(log, snapshot->asked, &hash) ||
-                    (wait->local_peers && wait->number == snapshot->asked);
+                    (wait->has_local_peers && wait->number == snapshot->asked);
     snapshot->has_answer = is_known && call_log_find(log, hash, &snapshot->answer);
     uint64_t digest = snapshot->has_answer ? snapshot->answer.counts_digest : 0;
     snapshot->has_counts =
@@ -49,8 +49,9 @@ bool snapshot_is_ahead(const struct snapshot *own, const struct snapshot *other,
 }
 
 bool wait_is_for(const struct wait_info *wait, const struct layout *layout, int rank, int peer) {
-    uint64_t neighbours = layout->node_of[rank] == layout->node_of[peer] ? wait->local_peers : 0;
-    return wait->is_waiting && (wait->peer == peer || neighbours & layout_bit(layout, peer));
+    bool is_listed = layout->node_of[rank] == layout->node_of[peer] &&
+                     rank_set_has(&wait->local_peers, layout->local_rank_of[peer]);
+    return wait->is_waiting && (wait->peer == peer || is_listed);
 }
 
 /* A kernel does not say which way its transfer goes, but the rank may have used only one. */

@@ -75,17 +75,15 @@ struct status_entry *status_entry_take(struct status_identity *identity) {
     }
     identity->key = digest_add(digest_add(0, process_token()), ++serial) | 1;
     if (entry)
-        seqlock_write(entry->identity, identity, sizeof *identity);
+        seqlock_write(entry->identity, identity, offsetof(struct status_identity, peers));
     return entry;
 }
 
 void status_entry_return(struct status_entry *entry) {
-    static const struct status_identity nobody;
     pthread_mutex_lock(&lock);
     if (own.mapped && (uintptr_t)entry - (uintptr_t)own.mapped < sizeof *own.mapped) {
-        seqlock_write(entry->identity, &nobody, sizeof nobody);
+        seqlock_write(entry->identity, &(uint64_t){0}, sizeof(uint64_t)); /* the key */
         memset(entry, 0, offsetof(struct status_entry, identity));
-        memset(entry->report, 0, sizeof entry->report);
         own.is_taken[entry - own.mapped->entries] = false;
         if (--own.users == 0 && munmap(own.mapped, sizeof *own.mapped) == 0)
             disown();
@@ -97,7 +95,8 @@ void status_entry_return(struct status_entry *entry) {
 
 void status_entry_publish(const struct monitor *monitor) {
     struct heartbeat beat = heartbeat_of(monitor->own);
-    struct status_waits report = {clock_monotonic(), atomic_load(&monitor->peers.own_masks->left),
+    struct status_waits report = {clock_monotonic(),
+                                  peers_left(&monitor->peers, monitor->layout->node),
                                   .failure = atomic_load(&monitor->failure)};
     if (report.failure != TUTTI_OK)
         memcpy(report.reason, monitor->error.text, sizeof report.reason);

@@ -26,7 +26,7 @@ struct status_identity {
 /* From the control thread, at each round. Times are on clock_monotonic. */
 struct status_waits {
     int64_t beat_at;
-    uint64_t left; /* a mask of the node's ranks */
+    struct rank_set left;
     struct status_wait {
         int64_t since; /* or 0 */
         struct wait_info info;
@@ -49,8 +49,8 @@ struct status_entry {
     struct status_total {
         _Atomic uint64_t calls, bytes;
     } totals[COLLECTIVE_COUNT];
-    seqlock identity[SEQLOCK_WORDS(sizeof(struct status_identity))];
     seqlock report[SEQLOCK_WORDS(sizeof(struct status_waits))];
+    seqlock identity[SEQLOCK_WORDS(sizeof(struct status_identity))]; /* up to the last peer */
 };
 
 struct status_page {

@@ -22,7 +22,7 @@ static enum lateness lateness_in_collective(const struct analysis *analysis, int
         return ABSENT;
     if (own->started.number == call)
         return other->started.number >= call ? PRESENT : wait->is_waiting ? ELSEWHERE : ABSENT;
-    if (wait->is_waiting && (wait->number == call || !wait->local_peers))
+    if (wait->is_waiting && (wait->number == call || !wait->has_local_peers))
         return PRESENT;
     bool has_just_come = other->is_in_call && !analysis->members[0].on_gpu; /* no wait shows yet */
     return is_awaited(analysis, rank) && !has_just_come ? ABSENT : ELSEWHERE;
@@ -78,7 +78,7 @@ static struct phrase name_delay(const struct analysis *analysis, const struct sn
     struct text text = text_over(clause.text, sizeof clause.text);
     uint64_t call = analysis->wait.call;
     bool numbers_replays =
-        analysis->own->waits[0].local_peers || analysis->own->started.number == call;
+        analysis->own->waits[0].has_local_peers || analysis->own->started.number == call;
     if (!other->is_known)
         return phrase_of("did not answer");
     if (other->has_left || other->has_stopped)

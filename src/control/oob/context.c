@@ -195,6 +195,12 @@ static void await_life_lock(const struct job *job, bool is_held) {
 
 void job_attach(struct job *job, void *mapping, size_t bytes, struct process_state *processes,
                 int own) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&processes[own].life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
     processes[own].wake = context.own.wake;
     processes[own].inbox = context.own.inbox;
     context_lock();

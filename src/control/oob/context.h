@@ -134,8 +134,6 @@ struct handler *context_find(uint64_t tag, int rank, struct handler *previous);
 tutti_status node_sockets_open(struct process_state *process, int epoll);
 void node_sockets_close(void);
 void node_sockets_drain(void);
-/* Sets up a process's state in zeroed shared memory. */
-void process_init(struct process_state *process);
 bool process_is_dead(struct process_state *process);
 /* Wakes its control thread, or with NULL this process's. */
 void process_wake(struct process_state *process);

@@ -102,7 +102,7 @@ static bool is_broken(const struct link *link) {
     return link->is_gone || (link->out && !link->out->dialer && !conn_works(&link->out->conn));
 }
 
-/* The i-th choice of a local rank among those of a node of `size`, for i up to 63, or none. */
+/* The i-th choice of a local rank among those of a node of `size`, if it is below that. */
 static int choice(int local_rank, int size, int i) {
     return local_rank % size ^ i;
 }
@@ -158,15 +158,15 @@ void links_update(struct peers *peers) {
 }
 
 static void note_end(const struct peers *peers, struct link *link, int error, bool said_goodbye) {
-    struct node_masks *masks = &peers->masks[link->node];
-    uint64_t bit = layout_bit(peers->layout, link->rank);
+    struct node_sets *sets = &peers->sets[link->node];
+    int local = peers->layout->local_rank_of[link->rank];
     link->in = NULL;
     link->is_gone = true;
     link->error = error == EPIPE || error == ECONNRESET ? 0 : error;
     if (error == EPIPE && !link->has_voted)
-        atomic_fetch_or(&masks->ended_unvoted, bit);
+        atomic_rank_set_add(&sets->ended_unvoted, local);
     if (!link->error && !said_goodbye)
-        atomic_fetch_or(&masks->dead, bit);
+        atomic_rank_set_add(&sets->dead, local);
 }
 
 /* In set-up, a rank that is unknown has yet to come, and greets this one when it does. */

@@ -61,15 +61,6 @@ void node_sockets_drain(void) {
     drain_inbox();
 }
 
-void process_init(struct process_state *process) {
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&process->life, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-}
-
 /* The lock cannot be relied on to tell of a death more than once. */
 bool process_is_dead(struct process_state *process) {
     if (!atomic_load(&process->is_dead) && atomic_load(&process->pid)) {

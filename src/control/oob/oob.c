@@ -104,33 +104,36 @@ static struct oob_slot *slot_of(const struct oob *oob, int local_rank) {
     return &oob->peers->slots[(int)channel_of(oob) * oob->local_size + local_rank];
 }
 
-static uint64_t missing_ranks(const struct oob *oob) {
-    uint64_t missing = 0;
-    for (int local = 0; local < oob->local_size; local++)
-        missing |= atomic_load(&slot_of(oob, local)->step) < oob->steps ? BIT(local) : 0;
-    return missing;
+/* The first local rank of a set that has yet to take the step, or -1. */
+static int first_missing(const struct oob *oob, struct rank_set among) {
+    int local = rank_set_first(among);
+    while (local >= 0 && atomic_load(&slot_of(oob, local)->step) >= oob->steps)
+        local = rank_set_next(&among, local + 1);
+    return local;
 }
 
 /* A barrier of the node. Local rank 0 may be waiting for another node, and knows better who is
    late, so those who wait for it get `slack`. */
 static tutti_status step(struct oob *oob, int64_t slack) {
     struct peers *peers = oob->peers;
+    struct rank_set all = rank_set_below(oob->local_size);
     tutti_status status = TUTTI_OK;
     atomic_store(&slot_of(oob, oob->local_rank)->step, ++oob->steps);
-    if (!missing_ranks(oob))
+    if (first_missing(oob, all) < 0)
         peers_wake_sleepers(peers);
     for (int64_t start = clock_now(); status == TUTTI_OK;) {
         uint32_t wakeups = atomic_load(&peers->state->wakeups);
-        uint64_t left = atomic_load(&peers->own_masks->left), missing = missing_ranks(oob);
-        if (!missing)
+        int left = first_missing(oob, peers_left(peers, oob->layout->node));
+        int missing = left >= 0 ? left : first_missing(oob, all);
+        if (missing < 0)
             break;
         int64_t waited = clock_now() - start;
-        int rank = layout_first_rank(oob->layout, missing & left ? missing & left : missing);
+        int rank = layout_global_rank(oob->layout, missing);
         if (waited < YIELD_TIME)
             sched_yield();
-        else if ((status = check_wait(oob, rank, missing & left, waited - slack)) == TUTTI_OK)
+        else if ((status = check_wait(oob, rank, left >= 0, waited - slack)) == TUTTI_OK)
             peers_sleep(peers, wakeups, INTERRUPT_PERIOD);
-        else if (!missing_ranks(oob) && oob->error.status == TUTTI_OK)
+        else if (first_missing(oob, all) < 0 && oob->error.status == TUTTI_OK)
             return TUTTI_OK; /* the failure came after the last rank */
     }
     return status;
@@ -326,11 +329,11 @@ tutti_status oob_agree(struct oob *oob, enum oob_scope scope, tutti_status mine,
                        const void *note, void *notes, size_t bytes) {
     static const unsigned char key[SIPHASH_KEY_BYTES];
     struct ballot own = {mine, what ? siphash(key, what, strlen(what)) : 0, {0}}, first;
-    char on_stack[TUTTI_MAX_NODE_RANKS * sizeof own];
+    char on_stack[64 * sizeof own];
     struct error error = error_of_rank(oob->error_rank, mine);
     int size = scope == OOB_NODE ? oob->local_size : oob->size, failing = -1, differing = -1;
     size_t each = offsetof(struct ballot, note) + round_up(bytes, sizeof own.what);
-    char *all = size > TUTTI_MAX_NODE_RANKS ? calloc((size_t)size, each) : on_stack;
+    char *all = (size_t)size * each > sizeof on_stack ? calloc((size_t)size, each) : on_stack;
     tutti_status status;
     if (!all)
         return oob_abort(oob, error_from_errno("allocate the ranks' votes"));
@@ -360,7 +363,8 @@ tutti_status oob_node_share_fd(struct oob *oob, int owner, int *descriptor) {
     struct deadline deadline = oob_deadline(oob, INT64_MAX);
     for (int local = 0; owner == oob->local_rank && local < oob->local_size; local++)
         if (local != owner && status == TUTTI_OK)
-            status = peers_send_descriptor(oob->peers, local, subject, *descriptor, deadline);
+            status = peers_send_descriptor(oob->peers, layout_global_rank(oob->layout, local),
+                                           subject, *descriptor, deadline);
     status = oob_node_vote(oob, status);
     if (status == TUTTI_OK && owner != oob->local_rank)
         status = oob_abort(oob, process_take_descriptor(&oob->peers->handler, subject, descriptor));

@@ -39,7 +39,6 @@ tutti_status peers_inherit(struct peers *child, const struct peers *parent,
     child->extra_bytes = parent->extra_bytes;
     for (int local = 0; local < layout->local_size; local++) {
         int in_parent = parent->layout->local_rank_of[ranks[layout_global_rank(layout, local)]];
-        child->local_rank_in_parent[local] = (unsigned char)in_parent;
         child->process_of[local] = parent->process_of[in_parent];
     }
     struct contact own;
@@ -51,47 +50,38 @@ tutti_status peers_inherit(struct peers *child, const struct peers *parent,
     return status;
 }
 
-/* A job's first communicator has the state of its processes at the end. The job maps that again,
-   since it may outlive the communicator. */
-static tutti_status attach_job(struct peers *peers, int descriptor, bool is_creator) {
+/* A job's first communicator has the state of its processes at the end. So the job, which may
+   outlive the communicator, takes the mapping over. */
+static void attach_job(struct peers *peers) {
     const struct layout *layout = peers->layout;
-    void *mapping = NULL;
-    tutti_status status = memfd_map(descriptor, peers->bytes, &mapping);
-    if (status != TUTTI_OK)
-        return status;
-    struct process_state *processes =
-        (struct process_state *)((char *)mapping + peers->bytes) - layout->local_size;
-    for (int local = 0; local < layout->local_size; local++) {
+    struct process_state *end = (struct process_state *)((char *)peers->state + peers->bytes);
+    for (int local = 0; local < layout->local_size; local++)
         peers->process_of[local] = (unsigned char)local;
-        if (is_creator)
-            process_init(&processes[local]);
-    }
-    job_attach(peers->job, mapping, peers->bytes, processes, layout->local_rank);
-    return TUTTI_OK;
+    job_attach(peers->job, peers->state, peers->bytes, end - layout->local_size,
+               layout->local_rank);
 }
 
 tutti_status peers_attach(struct peers *peers, const struct layout *layout, const struct job_id *id,
                           int *descriptor) {
     tutti_status status = TUTTI_OK;
     size_t ranks = (size_t)layout->local_size, nodes = (size_t)layout->nodes;
-    size_t masks = offsetof(struct node_state, failure) + failure_bytes(layout);
-    size_t slots = round_up(masks + nodes * sizeof *peers->masks, _Alignof(struct oob_slot));
+    size_t sets = offsetof(struct node_state, failure) + failure_bytes(layout);
+    size_t slots = round_up(sets + nodes * sizeof *peers->sets, _Alignof(struct oob_slot));
     size_t extra = slots + OOB_CHANNELS * ranks * sizeof *peers->slots;
-    bool is_creator = *descriptor < 0;
     void *mapped = NULL;
     peers->layout = layout;
     peers->bytes = extra + round_up(peers->extra_bytes(layout), sizeof(uint64_t)) +
                    ranks * sizeof(struct process_state);
-    TRY(is_creator ? memfd_open(peers->bytes, descriptor) : TUTTI_OK);
+    TRY(*descriptor < 0 ? memfd_open(peers->bytes, descriptor) : TUTTI_OK);
     TRY(memfd_map(*descriptor, peers->bytes, &mapped));
     peers->state = mapped;
-    peers->masks = (struct node_masks *)((char *)mapped + masks);
-    peers->own_masks = &peers->masks[layout->node];
+    peers->sets = (struct node_sets *)((char *)mapped + sets);
     peers->slots = (struct oob_slot *)((char *)mapped + slots);
     peers->extra = (char *)mapped + extra;
     uint64_t tag = siphash(id->secret, "tag", 3) | 1;
     peers->handler = (struct handler){tag, layout->rank, .news = &peers->state->news};
-    TRY(peers->job->processes ? TUTTI_OK : attach_job(peers, *descriptor, is_creator));
+    if (!peers->job->processes)
+        attach_job(peers);
 done:
     return status;
 }
@@ -100,7 +90,7 @@ void peers_close(struct peers *peers) {
     for (struct received_frame *message; (message = peers->messages); free(message))
         peers->messages = message->next;
     peers_unlisten(peers);
-    if (peers->state)
+    if (peers->state && peers->state != peers->job->mapping)
         munmap(peers->state, peers->bytes);
     job_release(peers->job);
     *peers = (struct peers){0};
@@ -110,20 +100,20 @@ static struct process_state *process_of(const struct peers *peers, int local_ran
     return &peers->job->processes[peers->process_of[local_rank]];
 }
 
-uint64_t peers_dead(const struct peers *peers) {
-    uint64_t dead = 0;
+struct rank_set peers_dead(const struct peers *peers) {
+    struct rank_set dead = {0};
     for (int local = 0; local < peers->layout->local_size; local++)
         if (process_of(peers, local) != peers->job->own &&
             process_is_dead(process_of(peers, local)))
-            dead |= BIT(local);
-    return dead & ~atomic_load(&peers->own_masks->left);
+            rank_set_add(&dead, local);
+    return rank_set_minus(dead, peers_left(peers, peers->layout->node));
 }
 
-tutti_status peers_send_descriptor(const struct peers *peers, int local_rank, uint64_t subject,
+tutti_status peers_send_descriptor(const struct peers *peers, int rank, uint64_t subject,
                                    int descriptor, struct deadline deadline) {
-    int rank = layout_global_rank(peers->layout, local_rank);
+    struct process_state *process = process_of(peers, peers->layout->local_rank_of[rank]);
     struct frame address = {.subject = subject, .tag = peers->handler.tag, .to = rank};
-    return process_send_descriptor(process_of(peers, local_rank), address, descriptor, deadline);
+    return process_send_descriptor(process, address, descriptor, deadline);
 }
 
 static void publish_failure(struct peers *peers) {

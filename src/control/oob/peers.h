@@ -46,10 +46,10 @@ struct node_state {
 };
 
 /* What this node knows of the ranks of a node, which may be itself. */
-struct node_masks {
-    _Atomic uint64_t left, dead;    /* have destroyed their handle, or have ended without that */
-    _Atomic uint64_t saw_failure;   /* have set their failure word, or died; for GPU transports */
-    _Atomic uint64_t ended_unvoted; /* are proven to have left or died without a vote in a shrink */
+struct node_sets {
+    struct atomic_rank_set left, dead;    /* have destroyed their handle, or ended without that */
+    struct atomic_rank_set saw_failure;   /* have set their failure word, or died; on GPUs */
+    struct atomic_rank_set ended_unvoted; /* are proven gone without a vote in a shrink */
 };
 
 /* A rank's part in a step of an exchange. Steps alternate between the two buffers: a rank refills
@@ -65,14 +65,13 @@ struct peers {
     struct job *job;
     size_t (*extra_bytes)(const struct layout *);   /* set before peers_attach */
     unsigned char process_of[TUTTI_MAX_NODE_RANKS]; /* each local rank's index in the job */
-    unsigned char local_rank_in_parent[TUTTI_MAX_NODE_RANKS];
-    _Atomic uint64_t exchanges[OOB_CHANNELS]; /* the last that this rank has finished */
+    _Atomic uint64_t exchanges[OOB_CHANNELS];       /* the last that this rank has finished */
     /* The shared memory. */
     struct node_state *state;
     size_t bytes;
-    struct node_masks *masks, *own_masks; /* the first by node */
-    struct oob_slot *slots;               /* by channel, and then by local rank */
-    void *extra;                          /* for higher layers */
+    struct node_sets *sets; /* by node */
+    struct oob_slot *slots; /* by channel, and then by local rank */
+    void *extra;            /* for higher layers */
     /* Only with links, and under the context's lock. */
     struct contact *contacts; /* by rank */
     struct node_info *nodes;
@@ -109,18 +108,22 @@ static inline bool peers_blame(const struct peers *peers, int rank) {
 
 /* What a rank of another node sent before it left may still be on its way. */
 static inline bool peers_has_left(const struct peers *peers, int rank) {
-    const struct node_masks *masks = &peers->masks[peers->layout->node_of[rank]];
-    return atomic_load(&masks->left) & layout_bit(peers->layout, rank);
+    const struct node_sets *sets = &peers->sets[peers->layout->node_of[rank]];
+    return atomic_rank_set_has(&sets->left, peers->layout->local_rank_of[rank]);
+}
+
+static inline struct rank_set peers_left(const struct peers *peers, int node) {
+    return atomic_rank_set_load(&peers->sets[node].left);
 }
 
 static inline bool peers_node_has_left(const struct peers *peers, int node) {
-    return atomic_load(&peers->masks[node].left) == layout_local_mask(peers->layout, node);
+    return rank_set_equal(peers_left(peers, node), layout_all(peers->layout, node));
 }
 
-/* A mask of the node's other ranks that have died. One that has left is not among them. */
-uint64_t peers_dead(const struct peers *peers);
-/* As process_send_descriptor, to a local rank. */
-tutti_status peers_send_descriptor(const struct peers *peers, int local_rank, uint64_t subject,
+/* The node's other ranks that have died. One that has left is not among them. */
+struct rank_set peers_dead(const struct peers *peers);
+/* As process_send_descriptor, to a rank of this node. */
+tutti_status peers_send_descriptor(const struct peers *peers, int rank, uint64_t subject,
                                    int descriptor, struct deadline deadline);
 
 /* Fails the communicator on all nodes, unless it has failed. */

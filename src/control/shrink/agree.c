@@ -23,7 +23,7 @@ static tutti_status raise_received(struct error error) {
 
 /* TUTTI_IN_PROGRESS if the coordinator has gone, or has stopped answering. */
 static tutti_status await_decision(struct agree *agree, struct decision *decision,
-                                   uint64_t *survivors) {
+                                   struct rank_set *survivors) {
     struct conn *conn = agree->coordinator;
     size_t bytes = (size_t)agree->quorum.layout->nodes * sizeof *survivors;
     int64_t start = clock_now(), end = agree_soon().at + agree_timeout(agree->timeout_ms);
@@ -43,7 +43,7 @@ static tutti_status await_decision(struct agree *agree, struct decision *decisio
     return raise_received(decision->error);
 }
 
-tutti_status agree_run(struct agree *agree, struct decision *decision, uint64_t *survivors) {
+tutti_status agree_run(struct agree *agree, struct decision *decision, struct rank_set *survivors) {
     size_t nodes = (size_t)agree->quorum.layout->nodes;
     int64_t start = clock_now(), last_start = start + 2 * agree_timeout(agree->timeout_ms);
     agree->conns = calloc(nodes, sizeof *agree->conns);

@@ -54,10 +54,10 @@ static inline int64_t agree_longest(int64_t timeout_ms) {
    quorum. The shrink is then a recovery. The result is only the interrupt's. */
 tutti_status agree_probe(struct agree *agree);
 /* probe.c. After a shrink, each rank tells its links to the nodes without survivors. */
-void evict_nodes(struct peers *parent, const uint64_t *survivors, bool is_last);
+void evict_nodes(struct peers *parent, const struct rank_set *survivors, bool is_last);
 
-/* Gives the decision, and a mask of each node's survivors. agree_close follows in any case. */
-tutti_status agree_run(struct agree *agree, struct decision *decision, uint64_t *survivors);
+/* Gives the decision, and each node's survivors. agree_close follows in any case. */
+tutti_status agree_run(struct agree *agree, struct decision *decision, struct rank_set *survivors);
 /* After the decision: fails if another node has given up. It never waits. */
 tutti_status agree_check(struct agree *agree);
 /* Says that this node has built its part of the successor, and waits until all have. */
@@ -74,6 +74,7 @@ static inline struct deadline agree_soon(void) {
 /* True if this node has learnt more of its neighbours. */
 bool agree_update_vote(struct agree *agree);
 /* Acts as the coordinator until it has decided, or has found an earlier node to follow. */
-tutti_status agree_coordinate(struct agree *agree, struct decision *decision, uint64_t *survivors);
+tutti_status agree_coordinate(struct agree *agree, struct decision *decision,
+                              struct rank_set *survivors);
 
 #endif

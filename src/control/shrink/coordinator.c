@@ -26,7 +26,7 @@ static struct endpoint endpoint_of(const struct agree *agree, int node) {
 
 static void drop_follower(struct agree *agree, int node) {
     conn_close(&agree->conns[node]);
-    agree->quorum.votes[node].members = 0;
+    agree->quorum.votes[node] = (struct node_vote){0};
 }
 
 /* Calls the earlier nodes in turn, and follows the first that answers. */
@@ -75,7 +75,7 @@ static void receive_vote(struct agree *agree, struct conn conn) {
 }
 
 static bool may_come(const struct quorum *quorum, int node) {
-    return !quorum->votes[node].members && quorum_node_end(quorum, node) == NODE_MAY_LIVE;
+    return !quorum_has_vote(quorum, node) && quorum_node_end(quorum, node) == NODE_MAY_LIVE;
 }
 
 /* Without a quorum it is worth waiting for suspects too, and for the proof that a node has gone. */
@@ -146,7 +146,8 @@ done:
 }
 
 /* A follower that cannot be told shows when the nodes are next checked. */
-tutti_status agree_coordinate(struct agree *agree, struct decision *decision, uint64_t *survivors) {
+tutti_status agree_coordinate(struct agree *agree, struct decision *decision,
+                              struct rank_set *survivors) {
     struct coordinator coordinator = {agree, .start = clock_now(), .called = -1};
     size_t nodes = (size_t)agree->quorum.layout->nodes;
     tutti_status status;

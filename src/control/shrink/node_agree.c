@@ -1,7 +1,7 @@
 /* Closes and ends the rounds of a shrink on one node. */
 #include "control/shrink/node_agree.h"
 
-enum { OUTCOME_BITS = 2, REMEMBERED_ROUNDS = 12, ROUND_BITS = 25 };
+enum { OUTCOME_BITS = 2, REMEMBERED_ROUNDS = 12, ROUND_BITS = 22 };
 
 /* In place of a hash: the rank has come only to give its error. */
 enum { NO_LIST = 0 };
@@ -10,8 +10,8 @@ union round_state {
     uint64_t word;
     struct {
         uint64_t round : ROUND_BITS;
-        uint64_t closer : 7; /* 1 + its local rank, or 0 while the round is open */
-        uint64_t ender : 7;  /* the local rank that ended the last round that failed */
+        uint64_t closer : 9; /* 1 + its local rank, or 0 while the round is open */
+        uint64_t ender : 8;  /* the local rank that ended the last round that failed */
         uint64_t is_over : 1;
         uint64_t outcomes : OUTCOME_BITS *REMEMBERED_ROUNDS; /* the latest in the lowest bits */
     };
@@ -26,7 +26,7 @@ static void replace_state(const struct node_agree *agree, uint64_t old, union ro
 }
 
 static size_t slot_bytes(const struct layout *layout) {
-    return sizeof(struct agree_slot) + (size_t)layout->nodes * sizeof(uint64_t);
+    return sizeof(struct agree_slot) + (size_t)layout->nodes * sizeof(struct rank_set);
 }
 
 size_t control_bytes(const struct layout *layout) {
@@ -43,8 +43,8 @@ static struct agree_slot *own_slot(const struct node_agree *agree) {
     return node_agree_slot(agree, agree->layout->local_rank);
 }
 
-static uint64_t gone_ranks(const struct node_agree *agree) {
-    return peers_dead(agree->peers) | atomic_load(&agree->peers->own_masks->left);
+static struct rank_set gone_ranks(const struct node_agree *agree) {
+    return rank_set_union(peers_dead(agree->peers), peers_left(agree->peers, agree->layout->node));
 }
 
 static enum outcome outcome_in(union round_state state, uint32_t round) {
@@ -73,11 +73,11 @@ enum outcome node_agree_end(const struct node_agree *agree, enum outcome wanted,
         next.outcomes = (uint64_t)state.outcomes << OUTCOME_BITS | wanted;
         if (wanted == OUTCOME_FAILED) {
             own_slot(agree)->error = error_to_send(agree->layout->rank, *status);
-            atomic_store(&own_slot(agree)->proposal, agree->members);
+            atomic_rank_set_store(&own_slot(agree)->proposal, agree->members);
             next.ender = (uint64_t)agree->layout->local_rank;
         }
         if (wanted >= OUTCOME_CREATED)
-            atomic_fetch_or(&node_agree_state(agree)->in_successor, agree->members);
+            atomic_rank_set_merge(&node_agree_state(agree)->in_successor, agree->members);
         replace_state(agree, state.word, next);
     }
     enum outcome outcome = outcome_in(state, agree->round);
@@ -93,7 +93,7 @@ tutti_status refuse_evicted_rank(const struct layout *layout) {
 }
 
 static tutti_status refuse_second_successor(const struct node_agree *agree) {
-    if (!(atomic_load(&node_agree_state(agree)->in_successor) & BIT(agree->layout->local_rank)))
+    if (!atomic_rank_set_has(&node_agree_state(agree)->in_successor, agree->layout->local_rank))
         return refuse_evicted_rank(agree->layout);
     return FAIL(TUTTI_ERR_USAGE, "the survivors already have a successor; shrink that one");
 }
@@ -101,40 +101,43 @@ static tutti_status refuse_second_successor(const struct node_agree *agree) {
 /* A rank that means to drop this one is in another shrink, which does not wait for it. */
 static void try_to_close(struct node_agree *agree, union round_state open, int64_t waited) {
     const struct layout *layout = agree->layout;
-    uint64_t dropped = agree->excluded | gone_ranks(agree), missing = 0;
-    uint64_t members = layout_local_mask(layout, layout->node) & ~dropped;
+    struct rank_set dropped = rank_set_union(agree->excluded, gone_ranks(agree)), members = {0},
+                    awaited = {0};
     for (int local = 0; local < layout->local_size; local++) {
         const struct agree_slot *other = node_agree_slot(agree, local);
-        if (atomic_load(&other->arrived) != agree->round + 1 ||
-            atomic_load(&other->excluded) & BIT(layout->local_rank))
-            missing |= members & BIT(local);
+        bool has_come = atomic_load(&other->arrived) == agree->round + 1 &&
+                        !atomic_rank_set_has(&other->excluded, layout->local_rank);
+        bool counts =
+            has_come || waited < SUSPECT_TIMEOUT || !rank_set_has(&agree->suspects, local);
+        rank_set_add_if(has_come ? &members : &awaited, local,
+                        counts && !rank_set_has(&dropped, local));
     }
-    uint64_t awaited = waited < SUSPECT_TIMEOUT ? missing : missing & ~agree->suspects;
     if (!agree->has_warned && waited > warning_time(agree->timeout / MILLISECOND)) {
         int ranks[TUTTI_MAX_NODE_RANKS], count = layout_list(layout, layout->node, awaited, ranks);
         agree->has_warned = true;
         warn_of_absence(layout->rank, waited, "tutti_comm_shrink", ranks, count);
     }
-    if (awaited && waited < agree->timeout)
+    if (!rank_set_is_empty(awaited) && waited < agree->timeout)
         return;
     union round_state closed = open;
     closed.closer = (uint64_t)layout->local_rank + 1;
-    atomic_store(&own_slot(agree)->proposal, members & ~missing);
+    atomic_rank_set_store(&own_slot(agree)->proposal, members);
     replace_state(agree, open.word, closed);
 }
 
-/* The closer proposes anew only in a later round, so an unchanged state vouches for its mask. */
+/* The closer proposes anew only in a later round, so an unchanged state vouches for its set. */
 static bool is_member(struct node_agree *agree) {
     union round_state state = read_state(agree);
     if (state.round != agree->round || state.closer == 0)
         return false;
-    agree->members = atomic_load(&node_agree_slot(agree, (int)state.closer - 1)->proposal);
-    return agree->members & BIT(agree->layout->local_rank) && read_state(agree).word == state.word;
+    agree->members = atomic_rank_set_load(&node_agree_slot(agree, (int)state.closer - 1)->proposal);
+    return rank_set_has(&agree->members, agree->layout->local_rank) &&
+           read_state(agree).word == state.word;
 }
 
 /* Only a member may end a closed round: others cannot tell how far it has come. */
 static tutti_status await_others(const struct node_agree *agree, int64_t waited) {
-    bool any_is_left = agree->members & ~gone_ranks(agree);
+    bool any_is_left = !rank_set_is_empty(rank_set_minus(agree->members, gone_ranks(agree)));
     if ((any_is_left && waited < agree->longest_round) || node_agree_outcome(agree) != OUTCOME_NONE)
         return TUTTI_OK;
     return FAIL(any_is_left ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST,
@@ -164,7 +167,7 @@ static tutti_status join_round(struct node_agree *agree, struct interrupt interr
     }
     if (node_agree_outcome(agree) != OUTCOME_FAILED)
         return TUTTI_IN_PROGRESS;
-    agree->members = atomic_load(&node_agree_slot(agree, (int)state.ender)->proposal);
+    agree->members = atomic_rank_set_load(&node_agree_slot(agree, (int)state.ender)->proposal);
     return failure_of_round(agree);
 }
 
@@ -172,14 +175,14 @@ tutti_status node_agree_join(struct node_agree *agree, struct interrupt interrup
     struct agree_slot *own = own_slot(agree);
     tutti_status status = TUTTI_IN_PROGRESS;
     atomic_store(&own->list, agree->list);
-    atomic_store(&own->excluded, agree->excluded);
+    atomic_rank_set_store(&own->excluded, agree->excluded);
     while (status == TUTTI_IN_PROGRESS) {
         union round_state state = read_state(agree);
         agree->round = state.round;
         status = state.is_over ? refuse_second_successor(agree) : join_round(agree, interrupt);
     }
     if (status == TUTTI_OK)
-        agree->suspects = ~agree->members;
+        agree->suspects = rank_set_minus(rank_set_below(agree->layout->local_size), agree->members);
     else
         atomic_store(&own->arrived, 0);
     return status;
@@ -198,33 +201,33 @@ tutti_status node_agree_refuse(struct node_agree *agree, struct interrupt interr
 
 tutti_status node_agree_compare_lists(const struct node_agree *agree) {
     tutti_status status = TUTTI_OK;
-    for (uint64_t rest = agree->members; rest; rest &= rest - 1) {
-        const struct agree_slot *other = node_agree_slot(agree, __builtin_ctzll(rest));
+    FOR_EACH_RANK_IN (agree->members, local) {
+        const struct agree_slot *other = node_agree_slot(agree, local);
         if (atomic_load(&other->list) == NO_LIST)
             return error_raise(&other->error);
         if (atomic_load(&other->list) != agree->list && status == TUTTI_OK)
-            status = refuse_different_lists(agree->layout, agree->layout->node, rest);
+            status = refuse_different_lists(agree->layout, agree->layout->node, local);
     }
     return status;
 }
 
 tutti_status node_agree_check(const struct node_agree *agree) {
-    uint64_t gone = agree->members & gone_ranks(agree);
+    int gone = rank_set_first(rank_set_intersect(agree->members, gone_ranks(agree)));
     /* Read last: a member that has its successor may well have left the parent. */
     enum outcome outcome = node_agree_outcome(agree);
     if (outcome == OUTCOME_FAILED)
         return failure_of_round(agree);
     if (outcome == OUTCOME_RETRY)
         return FAIL(TUTTI_ERR_PEER_LOST, "a rank was lost during the shrink");
-    if (outcome == OUTCOME_NONE && gone)
+    if (outcome == OUTCOME_NONE && gone >= 0)
         return FAIL(TUTTI_ERR_PEER_LOST, "rank %d went away during the shrink",
-                    layout_first_rank(agree->layout, gone));
+                    layout_global_rank(agree->layout, gone));
     return TUTTI_OK;
 }
 
 bool node_agree_is_ready(const struct node_agree *agree) {
-    for (uint64_t rest = agree->members; rest; rest &= rest - 1)
-        if (atomic_load(&node_agree_slot(agree, __builtin_ctzll(rest))->ready) != agree->round + 1)
+    FOR_EACH_RANK_IN (agree->members, local)
+        if (atomic_load(&node_agree_slot(agree, local)->ready) != agree->round + 1)
             return false;
     return true;
 }

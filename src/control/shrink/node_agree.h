@@ -24,29 +24,29 @@ enum outcome {
 struct agree_slot {
     _Atomic uint32_t arrived, decided, ready; /* the round in which it got that far */
     _Atomic uint64_t list;                    /* a hash of the ranks that it was told to exclude */
-    _Atomic uint64_t excluded;                /* a mask of those */
-    _Atomic uint64_t proposal;                /* the members, if it closes the round or fails it */
+    struct atomic_rank_set excluded;          /* those of this node */
+    struct atomic_rank_set proposal;          /* the members, if it closes the round or fails it */
     struct error error;                       /* why, if it ends the round in failure */
-    struct decision decision; /* a leader's, with a mask of each node's survivors: */
-    uint64_t survivors[];
+    struct decision decision;                 /* a leader's, with each node's survivors: */
+    struct rank_set survivors[];
 };
 
 /* It follows the node's health in shared memory, and the ranks' slots follow it. */
 struct agree_state {
     _Atomic uint64_t round_state;
-    _Atomic uint64_t in_successor; /* a mask of the ranks that have had one */
-    _Atomic uint32_t decided;      /* the last round in which the nodes reached a decision */
+    struct atomic_rank_set in_successor; /* the ranks that have had one */
+    _Atomic uint32_t decided;            /* the last round in which the nodes reached a decision */
 };
 
 struct node_agree {
     struct peers *peers; /* the parent's */
     const struct layout *layout;
     uint64_t list; /* which all members must share */
-    uint64_t excluded, suspects;
+    struct rank_set excluded, suspects;
     int64_t timeout;       /* for a rank that is expected */
     int64_t longest_round; /* of other ranks, which this one came too late for */
     uint32_t round;
-    uint64_t members;
+    struct rank_set members;
     bool has_warned;
 };
 

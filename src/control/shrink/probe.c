@@ -79,10 +79,10 @@ done:
 
 /* When a cut heals, this machine's acknowledgements could overtake a notice that waits to be sent
    again, and make it seem to be still in the job. Other communicators may need the connection. */
-void evict_nodes(struct peers *parent, const uint64_t *survivors, bool is_last) {
+void evict_nodes(struct peers *parent, const struct rank_set *survivors, bool is_last) {
     context_lock();
     for (struct link *link = parent->links; link; link = link->next)
-        if (link_is_open(link) && !survivors[link->node]) {
+        if (link_is_open(link) && rank_set_is_empty(survivors[link->node])) {
             link_send(link, FRAME_EVICTION, is_last ? EVICTED_FOR_GOOD : EVICTED, "", 0);
             if (is_last)
                 connection_mute(link->in, link->out);

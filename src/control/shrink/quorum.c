@@ -2,17 +2,17 @@
 #include "control/shrink/quorum.h"
 
 enum node_end node_end_of(const struct peers *peers, int node) {
-    const struct node_masks *masks = &peers->masks[node];
-    uint64_t all = layout_local_mask(peers->layout, node);
-    if (atomic_load(&masks->ended_unvoted) == all)
+    struct rank_set all = layout_all(peers->layout, node);
+    if (rank_set_equal(atomic_rank_set_load(&peers->sets[node].ended_unvoted), all))
         return NODE_GONE_UNVOTED;
-    uint64_t gone = atomic_load(&masks->left) | atomic_load(&masks->dead);
-    return gone == all ? NODE_GONE : NODE_MAY_LIVE;
+    struct rank_set dead = atomic_rank_set_load(&peers->sets[node].dead);
+    return rank_set_equal(rank_set_union(peers_left(peers, node), dead), all) ? NODE_GONE
+                                                                              : NODE_MAY_LIVE;
 }
 
 bool node_vote_is_sound(const struct node_vote *vote, const struct layout *layout) {
-    return vote->node >= 0 && vote->node < layout->nodes && vote->members != 0 &&
-           vote->members >> (layout_local_size(layout, vote->node) - 1) <= 1;
+    return vote->node >= 0 && vote->node < layout->nodes && !rank_set_is_empty(vote->members) &&
+           rank_set_next(&vote->members, layout_local_size(layout, vote->node)) < 0;
 }
 
 enum member_state quorum_node_state(const struct quorum *quorum, int node) {
@@ -27,16 +27,16 @@ enum node_end quorum_node_end(const struct quorum *quorum, int node) {
     uint8_t end = NODE_MAY_LIVE;
     for (int edge = 0; edge < TREE_EDGES; edge++) {
         int neighbour = tree_neighbour(quorum->layout, node, edge);
-        if (neighbour >= 0 && quorum->votes[neighbour].members)
+        if (neighbour >= 0 && quorum_has_vote(quorum, neighbour))
             end =
                 MAX(end, quorum->votes[neighbour].ends[edge ? 0 : node - neighbour * TREE_FAN_OUT]);
     }
     return (enum node_end)end;
 }
 
-tutti_status refuse_different_lists(const struct layout *layout, int node, uint64_t others) {
+tutti_status refuse_different_lists(const struct layout *layout, int node, int local_rank) {
     return FAIL(TUTTI_ERR_MISMATCH, "ranks %d and %d gave tutti_comm_shrink different lists",
-                layout->rank, layout_ranks(layout, node)[__builtin_ctzll(others)]);
+                layout->rank, layout_ranks(layout, node)[local_rank]);
 }
 
 static bool is_recovery(const struct quorum *quorum) {
@@ -44,7 +44,7 @@ static bool is_recovery(const struct quorum *quorum) {
     for (int rank = 0; rank < layout->size; rank++) {
         const struct node_vote *own = &quorum->votes[layout->node_of[rank]];
         if (quorum->member_states[rank] != MEMBER_EXCLUDED &&
-            !(own->members >> layout->local_rank_of[rank] & 1 && own->is_healthy))
+            !(rank_set_has(&own->members, layout->local_rank_of[rank]) && own->is_healthy))
             return true;
     }
     return false;
@@ -66,7 +66,7 @@ static tutti_status count_votes(const struct quorum *quorum, struct node_set *ab
     int first_absent = -1;
     for (int node = 0; quorum->nodes && node < quorum->layout->nodes; node++) {
         struct node_set one = {1, quorum->nodes[node].original_node};
-        if (quorum->votes[node].members) {
+        if (quorum_has_vote(quorum, node)) {
             node_set_add(&present, one);
         } else if (quorum_node_end(quorum, node) != NODE_GONE_UNVOTED) {
             node_set_add(absent, one);
@@ -93,10 +93,10 @@ tutti_status quorum_decide(const struct quorum *quorum, struct decision *decisio
     decision->absentees = (struct node_set){0};
     for (int node = 0; node < layout->nodes; node++) {
         const struct node_vote *vote = &quorum->votes[node];
-        if (vote->members && vote->list != quorum->votes[layout->node].list)
-            return refuse_different_lists(layout, node, vote->members);
-        knows_successor |= vote->members && vote->knows_successor;
-        is_in_successor |= vote->members && vote->is_in_successor;
+        if (quorum_has_vote(quorum, node) && vote->list != quorum->votes[layout->node].list)
+            return refuse_different_lists(layout, node, rank_set_first(vote->members));
+        knows_successor |= vote->knows_successor;
+        is_in_successor |= vote->is_in_successor;
     }
     /* Ranks that a list has dropped must not recover by themselves, beside those that were kept. */
     if (decision->is_last && knows_successor && !is_in_successor)

@@ -21,8 +21,8 @@ struct node_set {
 };
 
 struct node_vote {
-    uint64_t members; /* a mask; 0 while the node has not come */
-    uint64_t list;    /* a hash of the ranks to exclude */
+    struct rank_set members; /* none while the node has not come */
+    uint64_t list;           /* a hash of the ranks to exclude */
     int32_t node;
     uint8_t is_healthy, knows_successor, is_in_successor;
     uint8_t ends[TREE_EDGES]; /* of its neighbours */
@@ -45,6 +45,10 @@ struct decision {
     struct node_set absentees;
 };
 
+static inline bool quorum_has_vote(const struct quorum *quorum, int node) {
+    return !rank_set_is_empty(quorum->votes[node].members);
+}
+
 enum node_end node_end_of(const struct peers *peers, int node);
 
 /* Whether a vote from the network names a node, and ranks that it has. */
@@ -53,7 +57,7 @@ enum member_state quorum_node_state(const struct quorum *quorum, int node);
 /* By the word of its neighbours. */
 enum node_end quorum_node_end(const struct quorum *quorum, int node);
 
-tutti_status refuse_different_lists(const struct layout *layout, int node, uint64_t others);
+tutti_status refuse_different_lists(const struct layout *layout, int node, int local_rank);
 void node_set_add(struct node_set *side, struct node_set more);
 bool node_set_prevails(struct node_set side, struct node_set other);
 

@@ -1,20 +1,25 @@
 /* Accepts connections, and takes them through their handshakes. */
 #include "control/sock/listener.h"
 
+#include <stdlib.h>
+
 #include "base/descriptors.h"
 
 bool listener_open(struct listener *listener, const void *address, socklen_t length, int epoll) {
     union socket_address bound = {0};
-    int socket = socket_open(((const struct sockaddr *)address)->sa_family, SOCK_STREAM);
+    int family = *(const sa_family_t *)address, socket = socket_open(family, SOCK_STREAM);
+    int room = family == AF_UNIX ? UNIX_PENDING : TCP_PENDING;
     /* An id may be used again while its last connections are still closing. */
     if (socket < 0 || setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(socket, address, length) < 0 || listen(socket, SOMAXCONN) < 0 ||
-        !socket_watch(epoll, socket)) {
+        !socket_watch(epoll, socket) ||
+        !(listener->pending = calloc((size_t)room, sizeof *listener->pending))) {
         descriptor_close(&socket);
         return false;
     }
     getsockname(socket, &bound.any, &(socklen_t){sizeof bound});
-    *listener = (struct listener){true, socket, epoll, .port = ntohs(bound.v4.sin_port)};
+    *listener = (struct listener){true, socket, epoll, listener->pending, .room = room};
+    listener->port = ntohs(bound.v4.sin_port);
     return true;
 }
 
@@ -33,13 +38,14 @@ tutti_status listener_open_tcp(struct listener *listener, const uint16_t *ports,
 void listener_close(struct listener *listener) {
     if (listener->is_open)
         descriptor_close(&listener->socket);
-    for (int i = 0; i < LISTENER_PENDING; i++)
+    for (int i = 0; i < listener->room; i++)
         conn_close(&listener->pending[i]);
-    listener->is_open = false;
+    free(listener->pending);
+    *listener = (struct listener){0};
 }
 
 bool listener_has_caller(const struct listener *listener) {
-    for (int i = 0; i < LISTENER_PENDING; i++)
+    for (int i = 0; i < listener->room; i++)
         if (listener->pending[i].handshake.step > 0)
             return true;
     return false;
@@ -54,23 +60,23 @@ bool socket_is_own_user(int socket) {
 /* A free entry, or else one whose caller has proved nothing, or else any. */
 static struct conn *make_room(struct listener *listener) {
     struct conn *found = NULL;
-    for (int i = 0; i < LISTENER_PENDING && (!found || found->is_open); i++) {
-        struct conn *conn = &listener->pending[(listener->next + (unsigned)i) % LISTENER_PENDING];
+    for (int i = 0; i < listener->room && (!found || found->is_open); i++) {
+        struct conn *conn = &listener->pending[(listener->next + i) % listener->room];
         if (!found || !conn->is_open || conn->handshake.step < found->handshake.step)
             found = conn;
     }
-    listener->next = (unsigned)(found - listener->pending) + 1;
+    listener->next = (int)(found - listener->pending) + 1;
     conn_close(found);
     return found;
 }
 
 /* Most errors of accept belong to the new connection, and are no fault of the listener's. */
 tutti_status listener_accept(struct listener *listener, const struct key *keys, struct conn *conn) {
-    for (int i = 0; i < LISTENER_PENDING && listener->is_open; i++)
+    for (int i = 0; i < listener->room; i++)
         if (conn_take_proven(&listener->pending[i], keys, conn))
             return TUTTI_OK;
     const struct conn backlog = {listener->is_open, .socket = listener->socket};
-    for (int i = 0; i < LISTENER_PENDING && conn_has_input(&backlog); i++) {
+    for (int i = 0; i < listener->room && conn_has_input(&backlog); i++) {
         struct conn *pending = make_room(listener);
         descriptors_reserve_standard();
         *pending =

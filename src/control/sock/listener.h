@@ -2,19 +2,22 @@
 #ifndef CONTROL_SOCK_LISTENER_H
 #define CONTROL_SOCK_LISTENER_H
 
+#include <tutti/comm.h>
+
 #include "control/sock/address.h"
 #include "control/sock/conn.h"
 
-/* Connections in their handshake. Past this, one of them is dropped. */
-enum { LISTENER_PENDING = 64 };
+/* Connections in their handshake. Past this, one is dropped. A node's ranks may all call at once.
+ */
+enum { TCP_PENDING = 64, UNIX_PENDING = TUTTI_MAX_NODE_RANKS };
 
 /* Zeroed, it is closed. */
 struct listener {
     bool is_open;
     int socket, epoll; /* the second watches its sockets, unless it is -1 */
-    uint16_t port;     /* of TCP */
-    unsigned next;     /* where the search for room starts */
-    struct conn pending[LISTENER_PENDING];
+    struct conn *pending;
+    int room, next; /* its entries, and where the search for a free one starts */
+    uint16_t port;  /* of TCP */
 };
 
 /* Listens on the first of MAX_PORTS TCP `ports` that is free, or with NULL on any. */

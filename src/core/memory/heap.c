@@ -26,7 +26,7 @@ struct heap {
     struct range_tree mappings;
     struct free_list free_list;
     struct mapping *empty_arena;
-    struct mapping *spare; /* zeroed, for the next region */
+    struct mapping *spare; /* empty, for the next region */
     unsigned forks;
 };
 
@@ -100,7 +100,7 @@ static void free_mapping(struct heap *heap, struct mapping *mapping) {
 /* Takes all the host memory that a request may need, so that nothing fails after its last vote. */
 static tutti_status prepare(struct heap *heap) {
     if (!heap->spare)
-        heap->spare = calloc(1, sizeof *heap->spare);
+        heap->spare = mapping_new(heap->comm->layout.local_size);
     return heap->spare && free_list_reserve(&heap->free_list)
                ? TUTTI_OK
                : error_from_errno("describe a region");
@@ -176,9 +176,9 @@ static tutti_status allocate(struct heap *heap, struct heap_request request, voi
     return TUTTI_OK;
 }
 
-static bool has_a_part(const struct region *region) {
-    for (int rank = 0; rank < TUTTI_MAX_NODE_RANKS; rank++)
-        if (region->parts[rank])
+static bool has_a_part(const struct mapping *mapping) {
+    for (int rank = 0; rank < mapping->ranks; rank++)
+        if (mapping->region.parts[rank])
             return true;
     return false;
 }
@@ -195,7 +195,7 @@ done:
     status = allocation_end(heap->comm, status, request.what);
     if (status == TUTTI_OK)
         block->address = request.bytes > 0 ? address : NULL;
-    if (status == TUTTI_OK && mapping && has_a_part(&mapping->region)) {
+    if (status == TUTTI_OK && mapping && has_a_part(mapping)) {
         add_mapping(heap, mapping);
         *block = make_block(heap, mapping, 0, block->address);
     } else {

@@ -1,12 +1,26 @@
 /* Maps the ranks' memory into each other's address spaces. */
 #include "core/memory/mapping.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/descriptors.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "core/comm.h"
+
+/* Its tables follow it. */
+struct mapping *mapping_new(int ranks) {
+    struct mapping *mapping =
+        calloc(1, sizeof *mapping + (size_t)ranks * (2 * sizeof(void *) + sizeof(size_t)));
+    if (!mapping)
+        return NULL;
+    mapping->ranks = ranks;
+    mapping->opened = (void **)(mapping + 1);
+    mapping->region.parts = (char **)(mapping->opened + ranks);
+    mapping->region.bytes = (size_t *)(mapping->region.parts + ranks);
+    return mapping;
+}
 
 struct rank_device {
     uint64_t process;
@@ -16,7 +30,7 @@ struct rank_device {
 /* Libraries that take a table of per-rank pointers use each from all of the process's devices. */
 static tutti_status grant_to_local_devices(struct oob *oob, struct device *device, char *part,
                                            size_t bytes) {
-    struct rank_device mine = {process_token(), device->ordinal}, all[TUTTI_MAX_NODE_RANKS];
+    struct rank_device mine = {process_token(), device->ordinal}, all[TUTTI_MAX_GPU_RANKS];
     tutti_status status = oob_node_allgather(oob, &mine, all, sizeof mine);
     for (int rank = 0; rank < oob->local_size && status == TUTTI_OK; rank++)
         if (part && all[rank].process == mine.process && all[rank].ordinal != mine.ordinal)
@@ -33,13 +47,10 @@ tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *ma
     region->owned = true;
     region->slab = slab;
     descriptors_reserve_standard();
-    TRY(slab_open_parts(slab, oob, comm->device, bytes, routes_reach_memory(&comm->routes)));
-    for (int rank = 0; rank < oob->local_size; rank++)
-        if (slab->mapped[rank] > 0) {
-            region->parts[rank] = slab->base + (size_t)rank * slab->stride;
-            region->bytes[rank] = slab->mapped[rank];
-        }
-    TRY(grant_to_local_devices(oob, comm->device, region->parts[own], region->bytes[own]));
+    TRY(slab_open_parts(slab, oob, comm->device, bytes, routes_reach_memory(&comm->routes),
+                        region));
+    if (comm->device->ordinal != TUTTI_HOST)
+        TRY(grant_to_local_devices(oob, comm->device, region->parts[own], region->bytes[own]));
     TRY(routes_map(&comm->routes, oob, region));
 done:
     return status;
@@ -112,7 +123,7 @@ done:
 
 void mapping_close(struct mapping *mapping, struct device *device) {
     slab_close(&mapping->slab, device);
-    for (int rank = 0; rank < TUTTI_MAX_NODE_RANKS; rank++) {
+    for (int rank = 0; rank < mapping->ranks; rank++) {
         if (mapping->opened[rank])
             device->ops->ipc_close(device, mapping->opened[rank]);
         mapping->opened[rank] = mapping->region.parts[rank] = NULL;

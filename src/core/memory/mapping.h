@@ -8,8 +8,9 @@
 /* A region, with what this rank must undo. */
 struct mapping {
     struct region region;
-    struct slab slab;                   /* of owned memory */
-    void *opened[TUTTI_MAX_NODE_RANKS]; /* of registered memory in other processes */
+    struct slab slab; /* of owned memory */
+    int ranks;        /* of the node */
+    void **opened;    /* by local rank, of registered memory in other processes */
     /* The heap's. */
     bool is_arena;  /* small allocations share it */
     bool looked_up; /* by a pointer call, which nothing tracks */
@@ -17,7 +18,10 @@ struct mapping {
     struct range_node own_part; /* for finding it by address */
 };
 
-/* Both are collective over the node, and fill a zeroed mapping. `bytes` is this rank's own. */
+/* An empty one, for `free`. NULL without memory. */
+struct mapping *mapping_new(int ranks);
+
+/* Both are collective over the node, and fill an empty mapping. `bytes` is this rank's own. */
 tutti_status mapping_allocate(tutti_comm *comm, size_t bytes, struct mapping *mapping);
 /* If a rank cannot reach a peer's memory, it succeeds with no part on any rank. */
 tutti_status mapping_register(tutti_comm *comm, const char *what, void *address, size_t bytes,

@@ -7,9 +7,9 @@
 struct region {
     uint64_t serial; /* the same on all ranks, from 1 */
     bool owned;      /* or else it is the callers' registered memory */
-    /* Each node rank's part, as this rank's device addresses it. An empty one is NULL. */
-    char *parts[TUTTI_MAX_NODE_RANKS];
-    size_t bytes[TUTTI_MAX_NODE_RANKS];
+    /* By local rank: each part, as this rank's device addresses it. An empty one is NULL. */
+    char **parts;
+    size_t *bytes;
     struct slab *slab; /* of owned memory */
 };
 

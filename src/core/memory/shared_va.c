@@ -54,10 +54,10 @@ static tutti_status join(uint64_t serial, char **base) {
 
 tutti_status shared_va_reserve(struct oob *oob, struct device *device, size_t bytes, char **base) {
     tutti_status status;
-    uint64_t mine = 0, serials[TUTTI_MAX_NODE_RANKS];
-    TRY(oob_node_vote(oob, oob->local_rank == 0 ? create(device, bytes, &mine, base) : TUTTI_OK));
-    TRY(oob_node_allgather(oob, &mine, serials, sizeof mine));
-    TRY(oob_node_vote(oob, oob->local_rank == 0 ? TUTTI_OK : join(serials[0], base)));
+    uint64_t serial = 0;
+    TRY(oob_node_vote(oob, oob->local_rank == 0 ? create(device, bytes, &serial, base) : TUTTI_OK));
+    TRY(oob_broadcast(oob, OOB_NODE, 0, &serial, sizeof serial));
+    TRY(oob_node_vote(oob, oob->local_rank == 0 ? TUTTI_OK : join(serial, base)));
 done:
     return status;
 }

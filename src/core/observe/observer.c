@@ -32,7 +32,8 @@ tutti_status observer_start(tutti_comm *comm) {
         identity.peers[local] =
             (struct status_peer){comm->members[rank].status_key, rank, comm->members[rank].pid};
     }
-    seqlock_write(observer->entry->identity, &identity, sizeof identity);
+    seqlock_write(observer->entry->identity, &identity,
+                  (size_t)((char *)&identity.peers[identity.local_size] - (char *)&identity));
 
     tutti_status status = trace_open(comm, &observer->trace);
     observer->has_ranges = comm->device->ordinal != TUTTI_HOST && nvtx_is_enabled();

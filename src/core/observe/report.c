@@ -57,13 +57,13 @@ static void add_awaited(struct text *text, const struct status_identity *identit
     int ranks[TUTTI_MAX_NODE_RANKS], count = 0;
     bool is_peer_listed = !wait->is_waiting || wait->peer < 0;
     for (int local = 0; local < identity->local_size; local++)
-        if (wait->local_peers >> local & 1) {
+        if (rank_set_has(&wait->local_peers, local)) {
             ranks[count++] = identity->peers[local].rank;
             is_peer_listed |= identity->peers[local].rank == wait->peer;
         }
     if (count > 0) {
         text_add(text, " for ");
-        text_add_ranks(text, ranks, count);
+        text_add_ranks(text, ranks, count, count);
     }
     if (!is_peer_listed)
         text_add(text, " %s rank %d", count > 0 ? "and" : "for", wait->peer);
@@ -163,7 +163,7 @@ static void add_communicator(struct text *text, const struct subject *subject,
                  identity->rank, subject->pid);
     status_read_waits(entry, &report);
     for (int local = 0; local < identity->local_size; local++)
-        add_peer(text, subject, identity->peers[local], report.left >> local & 1);
+        add_peer(text, subject, identity->peers[local], rank_set_has(&report.left, local));
     if (identity->nodes > 1)
         text_add(text, "  not shown: %d of its ranks, on %d other node%s; run this there\n",
                  identity->size - identity->local_size, identity->nodes - 1,
