@@ -130,7 +130,10 @@ enum {
     TUTTI_TRANSPORT_GPU = 1 << 0,
     /* `start`, `advance` and `cancel` must run on the caller's thread, during its call into the
        library. The other functions may still run on any thread. */
-    TUTTI_TRANSPORT_CALLING_THREAD = 1 << 1
+    TUTTI_TRANSPORT_CALLING_THREAD = 1 << 1,
+    /* A send of host memory may be shorter than its receive, which ends once those bytes have
+       arrived, as in MPI. A call's label and its data then share a move of up to 60 KiB. */
+    TUTTI_TRANSPORT_SHORT_SENDS = 1 << 2
 };
 
 /* Start from TUTTI_TRANSPORT_INIT. Functions marked "optional" may be NULL. One thread at a time is
@@ -153,8 +156,8 @@ typedef struct tutti_transport {
     /* Local: it must not need a peer. What has been sent must still arrive. */
     void (*close)(void *state);
 
-    /* Host memory. None of these may wait. A send and its receive are always equally long, and
-       shorter than 2 GiB: the library compares the ranks' calls first.
+    /* Host memory. None of these may wait. A send and its receive are shorter than 2 GiB, and
+       equally long but for TUTTI_TRANSPORT_SHORT_SENDS: the library compares the calls first.
 
        With neither `start` nor `cancel`, a transport touches `data` only during `advance`. With
        either, `data` is never the caller's memory but the library's, which costs a copy. */
@@ -196,6 +199,10 @@ typedef struct tutti_transport {
 
     /* Never called: the library times queued work itself. */
     int64_t (*running)(void *state, int channel, tutti_mark *mark);
+
+    /* Optional, and the same on all ranks. Long messages in host memory are cut into moves of this
+       length, or of the library's if that is less. */
+    size_t piece_bytes;
 } tutti_transport;
 
 #define TUTTI_TRANSPORT_INIT .size = sizeof(tutti_transport), .version = TUTTI_TRANSPORT_VERSION

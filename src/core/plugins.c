@@ -49,7 +49,8 @@ static bool asks_too_much(const tutti_transport *transport) {
     for (size_t at = sizeof *transport; at < transport->size; at++)
         if (((const char *)transport)[at] != 0)
             return true;
-    return transport->flags & ~(uint32_t)(TUTTI_TRANSPORT_GPU | TUTTI_TRANSPORT_CALLING_THREAD);
+    return transport->flags & ~(uint32_t)(TUTTI_TRANSPORT_GPU | TUTTI_TRANSPORT_CALLING_THREAD |
+                                          TUTTI_TRANSPORT_SHORT_SENDS);
 }
 
 static tutti_status check_fields(const tutti_transport *transport) {

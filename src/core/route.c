@@ -170,5 +170,5 @@ size_t routes_scratch_bytes(const struct routes *routes) {
 }
 
 size_t routes_staging_bytes(const struct routes *routes) {
-    return routes_block(routes) ? progress_staging_bytes(&routes->net->progress) : 0;
+    return routes_block(routes) ? net_staging_bytes(routes->net) : 0;
 }

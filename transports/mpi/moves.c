@@ -11,13 +11,20 @@
    later MPI call sends that. None may come, so the receiver answers a long move with an ack.
    Open MPI's protocol over TCP starts just below 64 KiB. */
 #define LONG_MOVE_BYTES (63 * KIB)
+/* Pieces stay below that, since its round trips stall a link that is busy both ways. */
+#define PIECE_BYTES (62 * KIB)
+
+/* But MPI keeps any number of short sends that come before their receives. So acks also answer some
+   of a run of whole pieces, which only a long message has, and its sender waits for those. */
+enum { FIRST_ACKED_PIECE = 5, PIECES_PER_ACK = 32, MAX_LATE_ACKS = 2 };
 
 enum content { DATA, ACK, CONTENTS };
 enum { TAGS = CONTENTS * TUTTI_CHANNELS };
 
-/* Only its last move waits for the acks, so that the link stays busy. */
+/* Only its last move waits for all the acks, so that the link stays busy. */
 struct move_queue {
     int moves, acks; /* that have not ended */
+    unsigned run;    /* of whole pieces */
     MPI_Request oldest_ack;
 };
 
@@ -124,13 +131,18 @@ static tutti_status start(void *state, tutti_move *move) {
     return status;
 }
 
+static bool is_acked(struct move_queue *queue, const tutti_move *finished) {
+    queue->run = finished->bytes == PIECE_BYTES ? queue->run + 1 : 0;
+    return finished->bytes >= LONG_MOVE_BYTES || queue->run % PIECES_PER_ACK == FIRST_ACKED_PIECE;
+}
+
 static tutti_status advance_data(const struct mpi_state *mpi, tutti_move *move) {
     struct move_queue *queue = queue_of(mpi, move);
     int finished = 0;
     if (*request_of(move) == MPI_REQUEST_NULL)
         return TUTTI_OK;
     tutti_status status = MPI(Test, request_of(move), &finished, MPI_STATUS_IGNORE);
-    if (status == TUTTI_OK && finished && move->bytes >= LONG_MOVE_BYTES && queue->acks++ == 0)
+    if (status == TUTTI_OK && finished && is_acked(queue, move) && queue->acks++ == 0)
         return post(mpi, move, ACK, &queue->oldest_ack);
     return status;
 }
@@ -157,7 +169,8 @@ static tutti_status advance(void *mpi, tutti_move *move) {
     mpi_leave();
     if (status != TUTTI_OK)
         return status;
-    if (*request_of(move) != MPI_REQUEST_NULL || (queue->moves == 1 && queue->acks > 0))
+    if (*request_of(move) != MPI_REQUEST_NULL ||
+        queue->acks > (queue->moves == 1 ? 0 : MAX_LATE_ACKS))
         return TUTTI_IN_PROGRESS;
     queue->moves--;
     return TUTTI_OK;
@@ -200,7 +213,9 @@ static bool cancel(void *mpi, tutti_move *move) {
 tutti_transport mpi_transport_over(struct duplicate *duplicate) {
     return (tutti_transport){
         TUTTI_TRANSPORT_INIT,
-        .flags = duplicate->thread_level < MPI_THREAD_MULTIPLE ? TUTTI_TRANSPORT_CALLING_THREAD : 0,
+        .flags =
+            TUTTI_TRANSPORT_SHORT_SENDS |
+            (duplicate->thread_level < MPI_THREAD_MULTIPLE ? TUTTI_TRANSPORT_CALLING_THREAD : 0),
         .name = "mpi",
         .context = duplicate,
         .release = duplicate_release,
@@ -210,5 +225,6 @@ tutti_transport mpi_transport_over(struct duplicate *duplicate) {
         .advance = advance,
         .cancel = cancel,
         .abort = mark_aborted,
+        .piece_bytes = PIECE_BYTES,
     };
 }

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "control/health/monitor.h"
 #include "core/net/compose.h"
+#include "core/net/staging.h"
 
 /* A GPU pays for launches with each chunk, and the host gains from a chunk that stays in cache. */
 #define HOST_AREA_BYTES MIB
@@ -141,16 +142,15 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
                         .routes = setup->routes,
                         .is_hierarchical = setup->is_hierarchical,
                         .oob = setup->oob,
-                        .transport_lock = PTHREAD_MUTEX_INITIALIZER,
                         .poll_lock = PTHREAD_MUTEX_INITIALIZER};
     net->services = services_of(net);
     net->area_bytes = area_bytes_of(net);
     TRY(serve_vote(&net->services, TUTTI_OK));
     TRY(serve_vote(&net->services, open_transport(net)));
     TRY(serve_vote(&net->services, open_local(net)));
-    net->progress =
-        (struct progress){net->transport, net->state,          net->monitor,
-                          net->device,    .local = net->local, .lock = &net->transport_lock};
+    net->port = (struct port){net->transport, net->state, net->monitor,
+                              net->device,    net->local, .lock = PTHREAD_MUTEX_INITIALIZER};
+    net->progress.port = &net->port;
     net->monitor->has_gpu_transport = net->is_queued;
     if (net->is_queued)
         __atomic_fetch_or(&net->monitor->abort_page->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
@@ -184,12 +184,16 @@ void net_close(struct net *net) {
         abort_if_failed(net);
     if (net->state && net->transport->close)
         net->transport->close(net->state);
-    progress_close(&net->progress);
+    port_close(&net->port);
     batch_free(&net->batch);
     close_check(net);
     if (net->local)
         net->local->ops->close(net->local);
     free(net);
+}
+
+size_t net_staging_bytes(const struct net *net) {
+    return staging_bytes(&net->port);
 }
 
 /* A transport may report an error only once, so it is kept for the diagnosis. */

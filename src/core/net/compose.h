@@ -51,8 +51,17 @@ void batch_free(struct batch *batch);
 /* exchange.c: the calls in which each byte has one sender and one receiver, and the barrier. */
 void exchange_run(struct net *net, const struct call *call);
 void exchange_barrier(struct net *net, const struct call *call);
-/* A rank's sends to itself, and their receives. */
-void exchange_with_self(struct net *net, const struct call *calls, size_t count);
+/* Compares the two ends' labels, and copies. */
+tutti_status exchange_with_self(const struct net *net, struct message sent, struct message received,
+                                tutti_stream stream);
+
+/* transfers.c. These leave the state of the submission alone, so any thread may be in them. */
+/* Copies each send to oneself to its receive, which must be among the calls. */
+tutti_status transfers_with_self(const struct net *net, const struct call *calls, size_t count,
+                                 tutti_stream stream);
+/* Posts the sends and receives among the calls, as PENDING_TRANSFERS. */
+tutti_status transfers_post(struct net *net, struct progress *progress, const struct call *calls,
+                            size_t count, tutti_stream stream);
 
 /* pipeline.c: the reductions, broadcast and allgather. */
 void pipeline_run(struct net *net, const struct call *call);

@@ -25,13 +25,16 @@ static struct message incoming(const struct net *net, const struct call *call,
     return (struct message){call, peer, false, at(call->recv, extent), extent.bytes, true};
 }
 
-static void copy_to_self(struct net *net, struct message sent, struct message received) {
-    struct label theirs = label_of(&sent, sent.peer, net->number),
-                 ours = label_of(&received, sent.peer, net->number);
-    if (memcmp(&theirs, &ours, sizeof ours) == 0)
-        compose_copy(net, received.data, sent.data, sent.bytes);
-    else if (compose_is_ok(net))
-        net->status = label_mismatch(net->monitor, &theirs, &ours, true);
+tutti_status exchange_with_self(const struct net *net, struct message sent, struct message received,
+                                tutti_stream stream) {
+    uint64_t number = call_is_pairwise(sent.call) ? 0 : net->number;
+    struct label theirs = label_of(&sent, sent.peer, number),
+                 ours = label_of(&received, sent.peer, number);
+    if (memcmp(&theirs, &ours, sizeof ours) != 0)
+        return label_mismatch(net->monitor, &theirs, &ours, true);
+    if (sent.bytes == 0 || sent.data == received.data)
+        return TUTTI_OK;
+    return net->local->ops->copy(net->local, received.data, sent.data, sent.bytes, stream);
 }
 
 /* Only an alltoallv's ends do not both know that a message is empty. */
@@ -101,8 +104,12 @@ void exchange_run(struct net *net, const struct call *call) {
         post_all(net, call, &flow);
         compose_flush(net);
     }
-    if (range_holds(flow.senders, rank, ranks) && range_holds(flow.receivers, rank, ranks))
-        copy_to_self(net, outgoing(net, call, &flow, rank), incoming(net, call, &flow, rank));
+    if (!compose_is_ok(net) || !range_holds(flow.senders, rank, ranks) ||
+        !range_holds(flow.receivers, rank, ranks))
+        return;
+    net->stream_is_busy = true;
+    net->status = exchange_with_self(net, outgoing(net, call, &flow, rank),
+                                     incoming(net, call, &flow, rank), net->stream);
 }
 
 /* After the round at distance d, a rank has heard from the 2d - 1 ranks before it. */
@@ -115,28 +122,4 @@ void exchange_barrier(struct net *net, const struct call *call) {
                                            compose_area(net, 0), 1, true});
         compose_finish(net);
     }
-}
-
-static const struct call *next_with_self(const struct call *call, const struct call *end,
-                                         collective kind, int rank) {
-    while (call < end && (call->signature.kind != kind || call->signature.root != rank))
-        call++;
-    return call;
-}
-
-void exchange_with_self(struct net *net, const struct call *calls, size_t count) {
-    const struct call *end = calls + count, *send = calls, *recv = calls;
-    int rank = net->layout->rank;
-    for (;; send++, recv++) {
-        send = next_with_self(send, end, SEND, rank);
-        recv = next_with_self(recv, end, RECV, rank);
-        if (send == end || recv == end)
-            break;
-        copy_to_self(net, message_of_transfer(send), message_of_transfer(recv));
-    }
-    if (send != recv && compose_is_ok(net))
-        net->status = FAIL(TUTTI_ERR_MISMATCH,
-                           "rank %d waits for itself in a %s; put a send to oneself and its "
-                           "receive in one group",
-                           rank, send == end ? "receive" : "send");
 }

@@ -1,12 +1,19 @@
-/* The insides of the progress engine, which its two files share. */
+/* The insides of the progress engine, which its files share. */
 #ifndef CORE_NET_FRAGMENT_H
 #define CORE_NET_FRAGMENT_H
 
 #include "core/net/progress.h"
 
+/* One that is sent short may have a longer payload. */
 struct envelope {
     struct label label;
     char payload[192];
+};
+
+enum fragment_kind {
+    FRAGMENT_PIECE,
+    FRAGMENT_ENVELOPE,
+    FRAGMENT_HEADER /* of a request, whose receive may meet an envelope */
 };
 
 /* One move of the transport. */
@@ -16,10 +23,9 @@ struct fragment {
     char *data; /* this fragment's part of the message */
     size_t bytes;
     size_t *pending;
-    bool is_envelope;
+    enum fragment_kind kind;
     char *staging; /* host memory of the library's that stands in for `data` */
     struct label label;
-    struct envelope envelope;
 };
 
 /* The unfinished fragments of one peer, direction and channel, oldest first. */

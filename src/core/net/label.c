@@ -78,3 +78,10 @@ tutti_status label_mismatch(struct monitor *monitor, const struct label *receive
     return monitor_blame(monitor, status,
                          (struct blame){call, (int[]){expected->sender, expected->receiver}, 2});
 }
+
+tutti_status label_unpaired(int rank, bool sends) {
+    return FAIL(TUTTI_ERR_MISMATCH,
+                "rank %d waits for itself in a %s; put a send to oneself and its receive in one "
+                "group",
+                rank, sends ? "send" : "receive");
+}

@@ -44,4 +44,7 @@ void label_describe(const struct label *label, struct text *text);
 tutti_status label_mismatch(struct monitor *monitor, const struct label *received,
                             const struct label *expected, bool may_wait);
 
+/* For a send or receive with oneself that nothing can match. */
+tutti_status label_unpaired(int rank, bool sends);
+
 #endif

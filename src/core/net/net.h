@@ -42,8 +42,8 @@ struct net {
     struct oob *_Atomic oob;
     struct error failed_vote;
 
-    pthread_mutex_t transport_lock; /* the progress engines' lock */
-    pthread_mutex_t poll_lock;      /* over `poll` and `abort` */
+    struct port port;
+    pthread_mutex_t poll_lock; /* over `poll` and `abort` */
     struct error polled;
 
     /* Only a GPU transport has these. */
@@ -55,7 +55,8 @@ struct net {
     _Atomic int submitted_peer; /* -1 for a collective */
     struct observation captured_submit;
 
-    /* During a submission. After a failure the steps of compose.h do nothing. */
+    /* During a submission, unless it has only transfers of host memory. After a failure the steps
+     * of compose.h do nothing. */
     uint64_t number; /* of the current collective */
     tutti_stream stream;
     tutti_stream side; /* if set, the moves run there, beside the local work */
@@ -87,8 +88,11 @@ tutti_status net_peek(struct net *net);
    transport. */
 void net_tick(void *argument);
 
+/* On the host, several threads may submit at once, for different queues. */
 tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
                         tutti_stream stream);
+
+size_t net_staging_bytes(const struct net *net);
 
 const char *net_algorithm(const struct net *net, const struct call *call);
 

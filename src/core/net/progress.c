@@ -3,45 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
 #include "control/health/monitor.h"
-#include "core/net/fragment.h"
+#include "core/net/staging.h"
 
 /* Short enough that a slow link shows progress well within a timeout. */
 #define PIECE_BYTES (4 * MIB)
 
 /* The fragments that a queue has under way. Receives that are known early keep a link busy. */
-enum { DEPTH = 8, STAGED_DEPTH = 4 };
-
-static bool is_on_gpu(const struct progress *progress) {
-    return progress->local->staging != NULL;
-}
-
-/* Such a transport may use a move's memory between its functions, and so after a failure too. */
-static bool keeps_pointers(const tutti_transport *transport) {
-    return transport->start || transport->cancel;
-}
-
-/* Whether the transport gets only the library's own memory. */
-static bool is_staged(const struct progress *progress) {
-    return is_on_gpu(progress) || keeps_pointers(progress->transport);
-}
-
-size_t progress_staging_bytes(const struct progress *progress) {
-    return is_staged(progress) ? (size_t)STAGING_SLOTS * STAGING_SLOT_BYTES : 0;
-}
-
-static bool lies_in(const void *address, const char *start, size_t bytes) {
-    return start && (uintptr_t)address - (uintptr_t)start < bytes;
-}
-
-static bool needs_staging(const struct progress *progress, const struct fragment *fragment) {
-    const struct local *local = progress->local;
-    return !fragment->is_envelope && is_staged(progress) &&
-           (is_on_gpu(progress) || !lies_in(fragment->data, local->scratch, local->scratch_bytes));
-}
+enum { DEPTH = 8, SLOT_DEPTH = 4 };
 
 static struct move_queue *queue_of(struct progress *progress, const struct message *message) {
+    struct port *port = progress->port;
     int key = (message->peer * TUTTI_CHANNELS + message_channel(message)) * 2 + message->sends;
     int bucket = message->peer % QUEUE_BUCKETS;
     struct move_queue *queue = progress->queues[bucket];
@@ -49,8 +21,8 @@ static struct move_queue *queue_of(struct progress *progress, const struct messa
         queue = queue->next;
     if (queue)
         return queue;
-    if ((queue = progress->spare_queues))
-        progress->spare_queues = queue->next;
+    if ((queue = port->spare_queues))
+        port->spare_queues = queue->next;
     else if (!(queue = malloc(sizeof *queue)))
         return NULL;
     *queue = (struct move_queue){progress->queues[bucket], .key = key};
@@ -58,11 +30,11 @@ static struct move_queue *queue_of(struct progress *progress, const struct messa
     return progress->queues[bucket] = queue;
 }
 
-static struct fragment *add_fragment(struct progress *progress, struct move_queue *queue,
+static struct fragment *add_fragment(struct port *port, struct move_queue *queue,
                                      const struct message *message, struct extent part) {
-    struct fragment *fragment = progress->spare_fragments;
+    struct fragment *fragment = port->spare_fragments;
     if (fragment)
-        progress->spare_fragments = fragment->next;
+        port->spare_fragments = fragment->next;
     else if (!(fragment = malloc(sizeof *fragment)))
         return NULL;
     *fragment = (struct fragment){.move = {.size = sizeof(tutti_move),
@@ -77,224 +49,256 @@ static struct fragment *add_fragment(struct progress *progress, struct move_queu
     return fragment;
 }
 
-tutti_status progress_post(struct progress *progress, const struct message *message,
-                           const struct label *label, size_t *pending) {
+/* Each copy to or from a GPU has a fixed cost, so those fill a slot. */
+static size_t piece_bytes(const struct port *port) {
+    size_t most = port_is_staged(port) ? STAGING_SLOT_BYTES : PIECE_BYTES;
+    size_t wanted = port_is_on_gpu(port) ? 0 : port->transport->piece_bytes;
+    return wanted > 0 ? min_size(wanted, most) : most;
+}
+
+/* The most of a message that such a fragment holds. An envelope that is not the message's only
+   fragment stays empty, unless that would add a short move to others like it. */
+static size_t room_in(const struct port *port, enum fragment_kind kind, size_t message_bytes) {
+    if (kind == FRAGMENT_HEADER)
+        return message_bytes;
+    if (kind == FRAGMENT_PIECE)
+        return piece_bytes(port);
+    size_t room = staging_envelope_bytes(port) - sizeof(struct label);
+    return message_bytes <= room || piece_bytes(port) < 2 * room ? room : 0;
+}
+
+static bool add_fragments(struct progress *progress, const struct message *message,
+                          const struct label *label, size_t *pending) {
     struct move_queue *queue = queue_of(progress, message);
     struct extent whole = {0, message->bytes};
-    size_t piece = is_staged(progress) ? STAGING_SLOT_BYTES : PIECE_BYTES, done = 0;
-    size_t enclosed = whole.bytes <= sizeof((struct envelope *)0)->payload ? whole.bytes : 0;
-    for (bool envelope = message->labelled; envelope || done < whole.bytes; envelope = false) {
-        struct extent part = extent_part(whole, done, envelope ? enclosed : piece);
-        struct fragment *fragment = queue ? add_fragment(progress, queue, message, part) : NULL;
+    enum fragment_kind kind = label ? FRAGMENT_ENVELOPE : FRAGMENT_HEADER;
+    kind = message->labelled ? kind : FRAGMENT_PIECE;
+    for (size_t done = 0; kind != FRAGMENT_PIECE || done < whole.bytes; kind = FRAGMENT_PIECE) {
+        struct extent part = extent_part(whole, done, room_in(progress->port, kind, whole.bytes));
+        struct fragment *fragment =
+            queue ? add_fragment(progress->port, queue, message, part) : NULL;
         if (!fragment)
-            return FAIL(TUTTI_ERR_SYSTEM, "could not allocate a message: %m");
-        fragment->is_envelope = envelope;
-        fragment->label = *label;
+            return false;
+        fragment->kind = kind;
+        if (label)
+            fragment->label = *label;
         fragment->pending = pending;
         ++*pending;
         done += part.bytes;
     }
-    return TUTTI_OK;
+    return true;
 }
 
-/* STAGING_SLOTS if there is none. The lowest is the likeliest to be in the cache. */
-static int free_slot(const struct progress *progress) {
-    return __builtin_ctz(~progress->busy_slots);
+tutti_status progress_post(struct progress *progress, const struct message *message,
+                           const struct label *label, size_t *pending) {
+    pthread_mutex_lock(&progress->port->lock);
+    bool added = add_fragments(progress, message, label, pending);
+    pthread_mutex_unlock(&progress->port->lock);
+    progress->has_new_messages = true;
+    return added ? TUTTI_OK : FAIL(TUTTI_ERR_SYSTEM, "could not allocate a message: %m");
 }
 
-/* To wait for a slot could deadlock, since those in use may wait for this very fragment. */
-static char *take_staging(struct progress *progress, size_t bytes) {
-    int slot = free_slot(progress);
-    if (!progress->slots)
-        progress->slots = is_on_gpu(progress)
-                              ? progress->local->staging
-                              : aligned_alloc(4 * KIB, progress_staging_bytes(progress));
-    if (slot == STAGING_SLOTS || !progress->slots)
-        return malloc(bytes);
-    progress->busy_slots |= 1U << slot;
-    return progress->slots + (size_t)slot * STAGING_SLOT_BYTES;
+static void recycle(struct port *port, struct fragment *fragment) {
+    staging_give_back(port, fragment);
+    fragment->next = port->spare_fragments;
+    port->spare_fragments = fragment;
 }
 
-static void recycle(struct progress *progress, struct fragment *fragment) {
-    if (lies_in(fragment->staging, progress->slots, progress_staging_bytes(progress)))
-        progress->busy_slots &= ~(1U << (fragment->staging - progress->slots) / STAGING_SLOT_BYTES);
-    else
-        free(fragment->staging);
-    fragment->next = progress->spare_fragments;
-    progress->spare_fragments = fragment;
-}
-
-static tutti_status copy(struct progress *progress, void *to, const void *from, size_t bytes) {
-    struct local *local = progress->local;
+static tutti_status copy(struct port *port, void *to, const void *from, size_t bytes) {
+    struct local *local = port->local;
     if (bytes == 0 || to == from)
         return TUTTI_OK;
-    return is_on_gpu(progress) ? local->ops->transfer(local, to, from, bytes)
-                               : local->ops->copy(local, to, from, bytes, NULL);
+    return port_is_on_gpu(port) ? local->ops->transfer(local, to, from, bytes)
+                                : local->ops->copy(local, to, from, bytes, NULL);
+}
+
+static size_t label_bytes(const struct fragment *fragment) {
+    return fragment->kind == FRAGMENT_ENVELOPE ? sizeof fragment->label : 0;
 }
 
 /* Where the transport finds, or leaves, the fragment's part of the message. */
-static char *payload_of(struct fragment *fragment) {
-    return fragment->is_envelope ? fragment->envelope.payload : fragment->move.data;
+static char *payload_of(const struct fragment *fragment) {
+    return (char *)fragment->move.data + label_bytes(fragment);
 }
 
-static tutti_status start(struct progress *progress, struct fragment *fragment) {
+static bool is_to_self(const struct port *port, const struct fragment *fragment) {
+    return fragment->move.peer == port->monitor->layout->rank;
+}
+
+static tutti_status start(struct port *port, struct fragment *fragment) {
     tutti_status status = TUTTI_OK;
     tutti_move *move = &fragment->move;
-    move->data = fragment->data;
-    move->bytes = fragment->bytes;
-    if (fragment->is_envelope) {
-        fragment->envelope.label = fragment->label;
-        move->data = &fragment->envelope;
-        move->bytes = sizeof fragment->envelope;
-    } else if (needs_staging(progress, fragment)) {
-        if (!(move->data = fragment->staging = take_staging(progress, fragment->bytes)))
-            return error_from_errno("allocate staging memory");
+    size_t used = label_bytes(fragment) + fragment->bytes;
+    bool is_exact = fragment->kind == FRAGMENT_PIECE || (move->sends && port_sends_short(port));
+    if (staging_is_needed(port, fragment))
+        TRY(staging_take(port, fragment));
+    move->data = fragment->staging ? fragment->staging : fragment->data;
+    move->bytes = is_exact ? used : staging_envelope_bytes(port);
+    if (move->sends) {
+        memcpy(move->data, &fragment->label, label_bytes(fragment));
+        memset((char *)move->data + used, 0, move->bytes - used);
+        TRY(copy(port, payload_of(fragment), fragment->data, fragment->bytes));
     }
-    if (move->sends)
-        TRY(copy(progress, payload_of(fragment), fragment->data, fragment->bytes));
-    if (progress->transport->start)
-        TRY(progress->transport->start(progress->state, move));
+    if (port->transport->start && !is_to_self(port, fragment))
+        TRY(port->transport->start(port->state, move));
 done:
     return status;
 }
 
-static tutti_status deliver(struct progress *progress, struct fragment *fragment) {
-    const struct label *received = &fragment->envelope.label;
-    if (fragment->is_envelope && memcmp(received, &fragment->label, sizeof *received) != 0)
-        return label_mismatch(progress->monitor, received, &fragment->label, true);
-    return copy(progress, fragment->data, payload_of(fragment), fragment->bytes);
+static tutti_status deliver(struct port *port, struct fragment *fragment) {
+    if (memcmp(fragment->move.data, &fragment->label, label_bytes(fragment)) != 0)
+        return label_mismatch(port->monitor, fragment->move.data, &fragment->label, true);
+    return copy(port, fragment->data, payload_of(fragment), fragment->bytes);
 }
 
-static tutti_status start_fragments(struct progress *progress, struct move_queue *queue) {
-    int depth = is_staged(progress) ? STAGED_DEPTH : DEPTH;
+static tutti_status start_fragments(struct port *port, struct move_queue *queue) {
+    int depth = piece_bytes(port) == STAGING_SLOT_BYTES ? SLOT_DEPTH : DEPTH;
     while (queue->unstarted && queue->started < depth && !queue->awaits_envelope) {
         struct fragment *fragment = queue->unstarted;
         /* Only a queue's oldest fragment cannot wait for a slot. */
-        if (queue->started > 0 && free_slot(progress) == STAGING_SLOTS &&
-            needs_staging(progress, fragment))
+        if (queue->started > 0 && staging_is_short(port, fragment))
             break;
-        tutti_status status = start(progress, fragment);
+        tutti_status status = start(port, fragment);
         if (status != TUTTI_OK)
             return status;
-        queue->awaits_envelope = fragment->is_envelope && !fragment->move.sends;
+        queue->awaits_envelope = fragment->kind == FRAGMENT_ENVELOPE && !fragment->move.sends;
         queue->unstarted = fragment->next;
         queue->started++;
     }
     return TUTTI_OK;
 }
 
-static tutti_status step_queue(struct progress *progress, struct move_queue *queue, bool *moved) {
+static tutti_status step_queue(struct port *port, struct move_queue *queue, bool *moved) {
     tutti_status status = TUTTI_OK;
     while (queue->first && status == TUTTI_OK) {
         struct fragment *fragment = queue->first;
-        TRY(start_fragments(progress, queue));
-        TRY(progress->transport->advance(progress->state, &fragment->move));
+        TRY(start_fragments(port, queue));
+        TRY(is_to_self(port, fragment) ? loopback_advance(&port->loopback, &fragment->move)
+                                       : port->transport->advance(port->state, &fragment->move));
         queue->first = fragment->next;
         queue->started--;
-        queue->awaits_envelope &= !fragment->is_envelope;
+        queue->awaits_envelope &= fragment->kind != FRAGMENT_ENVELOPE;
         --*fragment->pending;
-        status = fragment->move.sends ? TUTTI_OK : deliver(progress, fragment);
-        recycle(progress, fragment);
+        status = fragment->move.sends ? TUTTI_OK : deliver(port, fragment);
+        recycle(port, fragment);
         *moved = true;
     }
 done:
     return status == TUTTI_IN_PROGRESS ? TUTTI_OK : status;
 }
 
-static void retire(struct progress *progress, struct move_queue **link) {
+static void retire(struct port *port, struct move_queue **link) {
     struct move_queue *queue = *link;
     *link = queue->next;
-    queue->next = progress->spare_queues;
-    progress->spare_queues = queue;
+    queue->next = port->spare_queues;
+    port->spare_queues = queue;
 }
 
 static tutti_status step_bucket(struct progress *progress, int bucket, bool *moved) {
     tutti_status status = TUTTI_OK;
     for (struct move_queue **link = &progress->queues[bucket]; *link && status == TUTTI_OK;) {
-        status = step_queue(progress, *link, moved);
+        status = step_queue(progress->port, *link, moved);
         if ((*link)->first)
             link = &(*link)->next;
         else
-            retire(progress, link);
+            retire(progress->port, link);
     }
     if (!progress->queues[bucket])
         progress->busy_buckets &= ~(UINT64_C(1) << bucket);
     return status;
 }
 
+/* All start before any advances, which may cost a system call or give up the core. */
+static tutti_status step_all(struct progress *progress, bool *moved) {
+    tutti_status status = TUTTI_OK;
+    uint64_t busy = progress->busy_buckets;
+    for (uint64_t rest = progress->has_new_messages ? busy : 0; rest; rest &= rest - 1)
+        for (struct move_queue *queue = progress->queues[__builtin_ctzll(rest)]; queue;
+             queue = queue->next)
+            TRY(start_fragments(progress->port, queue));
+    progress->has_new_messages = false;
+    for (uint64_t rest = busy; rest; rest &= rest - 1)
+        TRY(step_bucket(progress, __builtin_ctzll(rest), moved));
+done:
+    return status;
+}
+
 /* Staging copies block, which a capture on another thread must not forbid. */
 bool progress_step(struct progress *progress) {
-    struct device *device = progress->device;
+    struct port *port = progress->port;
+    struct device *device = port->device;
     struct device_scope scope;
     bool moved = false;
     if (!progress->busy_buckets || progress->failure != TUTTI_OK)
         return false;
     tutti_status status = device->ops->enter(device, true, &scope);
     if (status == TUTTI_OK) {
-        pthread_mutex_lock(progress->lock);
-        for (uint64_t rest = progress->busy_buckets; rest && status == TUTTI_OK; rest &= rest - 1)
-            status = step_bucket(progress, __builtin_ctzll(rest), &moved);
-        pthread_mutex_unlock(progress->lock);
+        pthread_mutex_lock(&port->lock);
+        status = step_all(progress, &moved);
+        pthread_mutex_unlock(&port->lock);
         device->ops->leave(device, &scope);
     }
     if (status != TUTTI_OK)
         progress->failure = diagnose_error(
-            progress->monitor, tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND);
+            port->monitor, tutti_status_is_fatal(status) ? status : TUTTI_ERR_BACKEND);
     return moved;
 }
 
-static bool cancel(const struct progress *progress, struct fragment *fragment) {
-    const tutti_transport *transport = progress->transport;
-    return transport->cancel ? transport->cancel(progress->state, &fragment->move)
-                             : !keeps_pointers(transport);
+static bool cancel(const struct port *port, struct fragment *fragment) {
+    const tutti_transport *transport = port->transport;
+    if (is_to_self(port, fragment) || !port_keeps_pointers(port))
+        return true;
+    return transport->cancel && transport->cancel(port->state, &fragment->move);
 }
 
 /* A fragment that the transport may still touch is never freed, and neither is its memory. */
-static void cancel_queue(struct progress *progress, struct move_queue *queue) {
+static void cancel_queue(struct port *port, struct move_queue *queue) {
     for (struct fragment *fragment = queue->first, *next; fragment; fragment = next) {
         next = fragment->next;
         bool is_known =
-            queue->started-- > 0 && (progress->transport->start || fragment == queue->first);
-        if (!is_known || cancel(progress, fragment))
-            recycle(progress, fragment);
-        else if (!fragment->is_envelope && (is_on_gpu(progress) || !fragment->staging))
-            progress->local->keep_memory = true;
+            queue->started-- > 0 && (port->transport->start || fragment == queue->first);
+        if (!is_known || cancel(port, fragment))
+            recycle(port, fragment);
+        else
+            staging_abandon(port, fragment);
     }
 }
 
 void progress_cancel(struct progress *progress) {
-    pthread_mutex_lock(progress->lock);
+    struct port *port = progress->port;
+    pthread_mutex_lock(&port->lock);
     for (int bucket = 0; bucket < QUEUE_BUCKETS; bucket++)
         while (progress->queues[bucket]) {
-            cancel_queue(progress, progress->queues[bucket]);
-            retire(progress, &progress->queues[bucket]);
+            cancel_queue(port, progress->queues[bucket]);
+            retire(port, &progress->queues[bucket]);
         }
-    pthread_mutex_unlock(progress->lock);
+    pthread_mutex_unlock(&port->lock);
     progress->busy_buckets = 0;
     memset(progress->pending, 0, sizeof progress->pending);
 }
 
 void progress_cancel_peer(struct progress *progress, int peer) {
-    pthread_mutex_lock(progress->lock);
+    struct port *port = progress->port;
+    pthread_mutex_lock(&port->lock);
     for (struct move_queue **link = &progress->queues[peer % QUEUE_BUCKETS]; *link;) {
         if ((*link)->key / (2 * TUTTI_CHANNELS) != peer) {
             link = &(*link)->next;
             continue;
         }
-        cancel_queue(progress, *link);
-        retire(progress, link);
+        cancel_queue(port, *link);
+        retire(port, link);
     }
-    pthread_mutex_unlock(progress->lock);
+    pthread_mutex_unlock(&port->lock);
 }
 
-void progress_close(struct progress *progress) {
-    if (progress->slots && !is_on_gpu(progress) && progress->busy_slots == 0)
-        free(progress->slots);
-    for (struct move_queue *queue = progress->spare_queues, *next; queue; queue = next) {
+void port_close(struct port *port) {
+    staging_close(port);
+    loopback_clear(&port->loopback);
+    for (struct move_queue *queue = port->spare_queues, *next; queue; queue = next) {
         next = queue->next;
         free(queue);
     }
-    for (struct fragment *fragment = progress->spare_fragments, *next; fragment; fragment = next) {
+    for (struct fragment *fragment = port->spare_fragments, *next; fragment; fragment = next) {
         next = fragment->next;
         free(fragment);
     }

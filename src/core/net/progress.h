@@ -1,12 +1,14 @@
 /* The progress engine: moves messages over a transport of host memory, by polling it.
 
-   A message travels as fragments: an envelope with its label, if it has one, and then its bytes in
-   pieces. A short message fits in the envelope. The receiver starts nothing behind an envelope
-   until it has read the label, so the transport only ever sees sends and receives of equal length.
+   A message travels as fragments: an envelope with its label and its first bytes, if it has a
+   label, and then the rest in pieces. The receiver starts nothing behind an envelope until it has
+   read the label, so the two ends cut the rest alike. Envelopes have one length, unless the
+   transport has TUTTI_TRANSPORT_SHORT_SENDS.
 
    A transport that might not let go of a move after a failure never sees the caller's memory. Those
-   pieces pass through staging slots, as GPU memory does, while the queue's others are on the
-   wire. */
+   pieces pass through staging memory, as GPU memory does, while the queue's others are on the wire.
+
+   Each thread that moves messages has an engine of its own. No two use one queue at once. */
 #ifndef CORE_NET_PROGRESS_H
 #define CORE_NET_PROGRESS_H
 
@@ -14,39 +16,45 @@
 
 #include "control/health/monitor.h"
 #include "core/net/label.h"
+#include "core/net/loopback.h"
 #include "device/local.h"
 
-/* Counts of the fragments that have not finished. A collective alternates between the first two, so
-   that it can wait for one batch while the next moves. */
-enum { PENDING_TRANSFERS = 2, PENDING_COUNTS, QUEUE_BUCKETS = 64 };
-
-struct progress {
+/* What a communicator's progress engines share. */
+struct port {
     const tutti_transport *transport;
     void *state;
     struct monitor *monitor;
     struct device *device;
     struct local *local; /* with staging, if the messages lie in GPU memory */
-    pthread_mutex_t
-        *lock; /* around the transport's functions, which two progress engines may share */
 
+    pthread_mutex_t lock; /* around the transport's functions, and over the rest */
+    struct move_queue *spare_queues;
+    struct fragment *spare_fragments;
+    char *spare_buffers[16]; /* as long as an envelope may be */
+    size_t spare_buffer_count;
+    char *slots; /* set on first use */
+    uint32_t busy_slots;
+    struct loopback loopback;
+};
+
+/* Counts of the fragments that have not finished. A collective alternates between the first two, so
+   that it can wait for one batch while the next moves. */
+enum { PENDING_TRANSFERS = 2, PENDING_COUNTS, QUEUE_BUCKETS = 64 };
+
+/* It starts with only its port set, and holds nothing while it has no messages. */
+struct progress {
+    struct port *port;
+    bool is_on_stream; /* so its caller may go on to make other calls */
+    bool has_new_messages;
     tutti_status failure;
     size_t pending[PENDING_COUNTS];
     struct move_queue *queues[QUEUE_BUCKETS];
     uint64_t busy_buckets;
-    struct move_queue *spare_queues;
-    struct fragment *spare_fragments;
-    char *slots; /* set on first use */
-    uint32_t busy_slots;
     int64_t crowded_until;
 };
 
-/* A second progress engine on the same transport, for queues that the first leaves alone. */
-static inline struct progress progress_beside(const struct progress *first) {
-    return (struct progress){first->transport, first->state, first->monitor,
-                             first->device,    first->local, .lock = first->lock};
-}
-
-/* Its memory must be ready, and stay so until *pending has fallen to 0. */
+/* Its memory must be ready, and stay so until *pending has fallen to 0. A labelled message without
+   a `label` is a request's header, which its receiver compares for itself. */
 tutti_status progress_post(struct progress *progress, const struct message *message,
                            const struct label *label, size_t *pending);
 
@@ -65,8 +73,7 @@ void progress_cancel(struct progress *progress);
 /* Drops one peer's, and leaves the pending counts as they are. */
 void progress_cancel_peer(struct progress *progress, int peer);
 
-size_t progress_staging_bytes(const struct progress *progress);
-
-void progress_close(struct progress *progress);
+/* Once no engine has a message. */
+void port_close(struct port *port);
 
 #endif

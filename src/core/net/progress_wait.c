@@ -39,7 +39,7 @@ static tutti_status give_up(const struct progress *progress, const struct fragme
     char number[32], call[192];
     const struct label *label = &fragment->label;
     int peer = fragment->move.peer, rank = fragment->move.sends ? label->sender : label->receiver;
-    int64_t timeout_ms = progress->monitor->settings->timeout_ms;
+    int64_t timeout_ms = progress->port->monitor->settings->timeout_ms;
     struct text text = text_over(number, sizeof number);
     if (label->number > 0)
         text_add(&text, "call %" PRIu64 ": ", label->number);
@@ -48,7 +48,7 @@ static tutti_status give_up(const struct progress *progress, const struct fragme
     label_describe(label, &text);
     if (left)
         return monitor_blame(
-            progress->monitor,
+            progress->port->monitor,
             FAIL(TUTTI_ERR_PEER_LOST,
                  "%srank %d destroyed its communicator, but rank %d needs it for %s", number, peer,
                  rank, call),
@@ -57,7 +57,7 @@ static tutti_status give_up(const struct progress *progress, const struct fragme
                         " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
                         number, peer, rank, call, timeout_ms);
     return diagnose_timeout(
-        progress->monitor,
+        progress->port->monitor,
         (struct timed_out_wait){BLOCKED_IN_CALL, label->number, peer, .waited_ms = timeout_ms});
 }
 
@@ -73,7 +73,7 @@ static bool peer_left_without(const struct monitor *monitor, const struct fragme
 
 /* A rank that owes an envelope has probably not made the call, so it is blamed first. */
 static tutti_status check_peers(const struct progress *progress, int64_t idle) {
-    struct monitor *monitor = progress->monitor;
+    struct monitor *monitor = progress->port->monitor;
     const struct fragment *blamed[TUTTI_CHANNELS] = {NULL};
     for (int bucket = 0; bucket < QUEUE_BUCKETS; bucket++)
         for (const struct move_queue *queue = progress->queues[bucket]; queue;
@@ -93,6 +93,25 @@ static tutti_status check_peers(const struct progress *progress, int64_t idle) {
     return TUTTI_OK;
 }
 
+/* A send or receive with oneself fails once no other call can match it. Other streams are asked
+   about before the step, since their calls may move it as they finish. */
+static tutti_status check_self(struct progress *progress) {
+    struct device *device = progress->port->device;
+    int rank = progress->port->monitor->layout->rank, queues = 0;
+    bool sends = false;
+    for (const struct move_queue *queue = progress->queues[rank % QUEUE_BUCKETS]; queue;
+         queue = queue->next)
+        if (queue->first->move.peer == rank) {
+            queues++;
+            sends = queue->first->move.sends;
+        }
+    if (queues != 1 || progress->is_on_stream ||
+        (device->ordinal == TUTTI_HOST && device->ops->queue_poll(device) != TUTTI_OK) ||
+        progress_step(progress))
+        return TUTTI_OK;
+    return progress->failure != TUTTI_OK ? progress->failure : label_unpaired(rank, sends);
+}
+
 bool progress_poll(struct progress *progress) {
     while (progress_step(progress))
         continue;
@@ -109,9 +128,11 @@ tutti_status progress_wait(struct progress *progress, int counter) {
             return progress->failure;
         int64_t now = clock_now();
         idle_since = moved || !idle_since ? now : idle_since;
-        TRY(monitor_status(progress->monitor));
-        if (now - idle_since > YIELD_TIME)
+        TRY(monitor_status(progress->port->monitor));
+        if (now - idle_since > YIELD_TIME) {
             TRY(check_peers(progress, now - idle_since));
+            TRY(check_self(progress));
+        }
         rest(progress, idle_since, now);
     }
 done:
@@ -121,17 +142,17 @@ done:
 /* It has no timeout: the caller's own work may take any time, and our kernels have theirs. */
 tutti_status progress_wait_stream(struct progress *progress, tutti_stream stream) {
     tutti_status status;
-    struct device *device = progress->device;
+    struct device *device = progress->port->device;
     for (int64_t since = clock_now();
          (status = device->ops->work->stream_finish(device, stream, false)) == TUTTI_IN_PROGRESS;) {
         if (progress_step(progress))
             since = clock_now();
-        TRY(monitor_status(progress->monitor));
+        TRY(monitor_status(progress->port->monitor));
         rest(progress, since, clock_now());
     }
     /* A kernel that gave up has left garbage, which must not be passed on. */
     if (status == TUTTI_OK)
-        TRY(monitor_status(progress->monitor));
+        TRY(monitor_status(progress->port->monitor));
 done:
     return status;
 }

@@ -16,10 +16,8 @@ void compose_post(struct net *net, struct message message) {
     struct label label = label_of(&message, net->layout->rank, net->number);
     sync_stream(net);
     if (compose_is_ok(net))
-        net->status = progress_post(
-            &net->progress, &message, &label,
-            &net->progress
-                 .pending[call_is_pairwise(message.call) ? PENDING_TRANSFERS : net->parity]);
+        net->status =
+            progress_post(&net->progress, &message, &label, &net->progress.pending[net->parity]);
 }
 
 void compose_join(struct net *net, tutti_stream waiter, tutti_stream awaited) {

@@ -88,20 +88,14 @@ static void run_collectives(struct net *net, const struct call *calls, size_t co
             run_collective(net, call);
 }
 
-static void post_transfers(struct net *net, const struct call *calls, size_t count) {
-    exchange_with_self(net, calls, count);
-    for (const struct call *call = calls; call < calls + count; call++)
-        if (call_is_pairwise(call) && call->signature.root != net->layout->rank)
-            compose_post(net, message_of_transfer(call));
-}
-
 static bool make_progress(void *progress) {
     return progress_poll(progress);
 }
 
 static void run_polled(struct net *net, const struct call *calls, size_t count) {
     net->routes->progress_hook = (struct progress_hook){make_progress, &net->progress};
-    post_transfers(net, calls, count);
+    if (compose_is_ok(net))
+        net->status = transfers_post(net, &net->progress, calls, count, net->stream);
     run_collectives(net, calls, count);
     if (compose_is_ok(net))
         net->status = progress_wait(&net->progress, PENDING_TRANSFERS);
@@ -116,7 +110,8 @@ static void queue_transfers(struct net *net, const struct call *calls, size_t co
     }
     net->stream = stream;
     note_submission(net, calls);
-    exchange_with_self(net, calls, count);
+    if (compose_is_ok(net))
+        net->status = transfers_with_self(net, calls, count, stream);
     check_transfers(net, calls, count);
 }
 
@@ -147,6 +142,34 @@ static void run_queued(struct net *net, const struct call *calls, size_t count) 
         compose_join(net, stream, side);
 }
 
+/* Part of the work has started, so no failure is a mere refusal. A local phase's fault comes first.
+ */
+static tutti_status fail(const struct net *net, struct progress *progress, tutti_status found) {
+    tutti_status status = monitor_status(net->monitor);
+    if (status == TUTTI_OK)
+        status =
+            monitor_fail(net->monitor, tutti_status_is_fatal(found) ? found : TUTTI_ERR_BACKEND);
+    if (!net->is_queued)
+        progress_cancel(progress);
+    return status;
+}
+
+static bool are_transfers(const struct call *calls, size_t count) {
+    while (count > 0 && call_is_pairwise(&calls[count - 1]))
+        count--;
+    return count == 0;
+}
+
+/* Other host streams may be running a collective, or other transfers, at the same time. */
+static tutti_status run_transfers_apart(struct net *net, const struct call *calls, size_t count,
+                                        tutti_stream stream) {
+    struct progress progress = {.port = &net->port};
+    tutti_status status = transfers_post(net, &progress, calls, count, stream);
+    if (status == TUTTI_OK)
+        status = progress_wait(&progress, PENDING_TRANSFERS);
+    return status == TUTTI_OK ? status : fail(net, &progress, status);
+}
+
 tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
                         tutti_stream stream) {
     if (net->local->staging && net->device->is_capturing)
@@ -155,18 +178,10 @@ tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
             "transport %s stages GPU memory through the host, which a graph cannot capture; "
             "make this call outside the capture, or install NCCL",
             net->transport->name);
+    if (net->device->ordinal == TUTTI_HOST && are_transfers(calls, count))
+        return run_transfers_apart(net, calls, count, stream);
     net->stream = stream;
     net->stream_is_busy = true;
     (net->is_queued ? run_queued : run_polled)(net, calls, count);
-    if (compose_is_ok(net))
-        return TUTTI_OK;
-    /* Part of the work has started, so no failure is a mere refusal. A local phase's fault comes
-       first. */
-    tutti_status status = monitor_status(net->monitor);
-    if (status == TUTTI_OK)
-        status = monitor_fail(net->monitor,
-                              tutti_status_is_fatal(net->status) ? net->status : TUTTI_ERR_BACKEND);
-    if (!net->is_queued)
-        progress_cancel(&net->progress);
-    return status;
+    return compose_is_ok(net) ? TUTTI_OK : fail(net, &net->progress, net->status);
 }

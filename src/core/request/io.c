@@ -9,9 +9,9 @@ void io_start(struct requests *requests, struct io *end, bool sends, int peer, v
     end->call = (struct call){signature, bytes, data, data, .hash = signature_hash(&signature)};
     if (requests->direct)
         return;
-    struct message message = {&end->call, peer, sends, data, bytes, .labelled = false};
-    tutti_status status =
-        progress_post(&requests->progress, &message, &(struct label){0}, &end->fragments);
+    struct message message = {&end->call, peer,  sends,
+                              data,       bytes, .labelled = data == &end->header};
+    tutti_status status = progress_post(&requests->progress, &message, NULL, &end->fragments);
     end->fragments_seen = end->fragments;
     if (status != TUTTI_OK)
         monitor_fail(&requests->comm->monitor, status);

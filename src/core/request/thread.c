@@ -170,8 +170,6 @@ static void free_requests(struct requests *requests) {
         }
         peer_free(requests->peers[rank]);
     }
-    if (!requests->direct)
-        progress_close(&requests->progress);
     free(requests);
 }
 
@@ -187,7 +185,7 @@ tutti_status requests_open(tutti_comm *comm) {
     requests->process = getpid();
     requests->runs_on_caller = routes_need_caller(&comm->routes);
     if (comm->routes.net)
-        requests->progress = progress_beside(&comm->routes.net->progress);
+        requests->progress.port = &comm->routes.net->port;
     else
         requests->direct = comm->routes.open;
     pthread_mutex_init(&requests->lock, NULL);

@@ -1,0 +1,47 @@
+/* The library's own memory for moves: buffers for envelopes and headers, and slots for
+   pieces. Whoever takes or gives back any holds the port's lock. */
+#ifndef CORE_NET_STAGING_H
+#define CORE_NET_STAGING_H
+
+#include "base/numbers.h"
+#include "core/net/fragment.h"
+
+#define LONGEST_ENVELOPE (60 * KIB)
+
+static inline bool port_is_on_gpu(const struct port *port) {
+    return port->local->staging != NULL;
+}
+
+static inline bool port_sends_short(const struct port *port) {
+    return port->transport->flags & TUTTI_TRANSPORT_SHORT_SENDS;
+}
+
+/* Such a transport may use a move's memory between its functions, and so after a failure too. */
+static inline bool port_keeps_pointers(const struct port *port) {
+    return port->transport->start || port->transport->cancel;
+}
+
+/* Whether the transport gets only the library's own memory. */
+static inline bool port_is_staged(const struct port *port) {
+    return port_is_on_gpu(port) || port_keeps_pointers(port);
+}
+
+/* Of the longest envelope. */
+static inline size_t staging_envelope_bytes(const struct port *port) {
+    return port_sends_short(port) ? LONGEST_ENVELOPE : sizeof(struct envelope);
+}
+
+/* Of all the slots. */
+size_t staging_bytes(const struct port *port);
+
+bool staging_is_needed(const struct port *port, const struct fragment *fragment);
+/* Whether the fragment would take a slot, and there is none. */
+bool staging_is_short(const struct port *port, const struct fragment *fragment);
+/* Sets the fragment's `staging`. */
+tutti_status staging_take(struct port *port, struct fragment *fragment);
+void staging_give_back(struct port *port, struct fragment *fragment);
+/* For a move that the transport may still touch, whose memory must never be freed. */
+void staging_abandon(struct port *port, const struct fragment *fragment);
+void staging_close(struct port *port);
+
+#endif
