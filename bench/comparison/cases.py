@@ -10,7 +10,18 @@ BUCKET = 25 * MIB
 MATRIX_SIDE = 3072  # a product then takes about as long as a bucket, on an H100 that ranks share
 RANDOM_CASES = 200
 GPU_TIMING = "-n 5 -w 2 --min-time 2"
-HOST_TIMING = "-n 1 -w 1 --min-time 4"
+HOST_TIMING = "-n 1 -w 1 --min-time 4 --touch 1"
+# Each call's name in the tables, and its words for tutti-perf. MPI broadcasts only in place.
+HOST_CALLS = {
+    "allreduce": "all_reduce",
+    "broadcast": "broadcast --in-place 2",
+    "gather": "gather",
+    "reduce": "reduce",
+    "allgather": "all_gather",
+    "reduce-scatter": "reduce_scatter",
+    "alltoall": "alltoall",
+    "ring": "sendrecv",
+}
 
 
 def on_gpus(plan: Plan, collective: str, flags: str = "", variant: str = "") -> None:
@@ -135,12 +146,24 @@ def host_growth(plan: Plan) -> None:
         _growth(plan, LaunchKind.HUGE_HOST, ranks, plan.environment.host_memory, plan.first_mpi())
 
 
-def host_allreduce(plan: Plan, flags: str = "") -> None:
+def _against_mpis(plan: Plan, counts: tuple[int, ...], variant: str, words: str) -> None:
     plan.allows(plan.environment.mpis, "the peers, since there is no MPI")
-    for ranks in plan.host_ranks(2, 8, 16):
-        words = f"all_reduce {plan.sizes(8, 64 * MIB)} {HOST_TIMING} --against mpi {flags}"
+    for ranks in plan.host_ranks(*counts):
         for mpi in plan.environment.mpis:
-            plan.time(LaunchKind.HOST, ranks, "F32", words, mpi)
+            plan.time(LaunchKind.HOST, ranks, variant, f"{words} {HOST_TIMING} --against mpi", mpi)
+
+
+def host_allreduce(plan: Plan, flags: str = "") -> None:
+    _against_mpis(plan, (2, 8, 16), "F32", f"all_reduce {plan.sizes(8, 64 * MIB)} {flags}")
+
+
+def host_calls(plan: Plan) -> None:
+    for name, words in HOST_CALLS.items():
+        _against_mpis(plan, (2, 8, 16), name, f"{words} {plan.sizes(64, 16 * MIB)} --repeat 5")
+
+
+def host_queued(plan: Plan) -> None:
+    _against_mpis(plan, (2, 8), "F32", f"all_reduce {plan.sizes(64, 16 * MIB)} --queued 1")
 
 
 def host_owned(plan: Plan) -> None:
@@ -154,5 +177,5 @@ def host_halves(plan: Plan) -> None:
     """The types take turns, so that a slow spell of the machine does not fall on one of them."""
     for ranks in plan.host_ranks(2, 8, 16):
         for variant in ("BF16", "F32", "F16") * (1 if plan.once else 5):
-            words = f"all_reduce {plan.sizes(KIB, 64 * MIB)} {HOST_TIMING} -d {variant}"
+            words = f"all_reduce {plan.sizes(KIB, 64 * MIB)} {HOST_TIMING} --touch 0 -d {variant}"
             plan.time(LaunchKind.HOST, ranks, variant, words, plan.first_mpi())

@@ -54,6 +54,24 @@ def speedups(record: Record) -> list[Figure]:
     ]
 
 
+def least_speedups(record: Record) -> dict[tuple[int, str, int], float]:
+    """For each count of ranks, variant and size, the lowest of the peers' ratios.
+
+    Each ratio comes from one launch, so a peer loses nothing by a slow spell of the machine.
+    """
+    least: dict[tuple[int, str, int], float] = {}
+    for series in record.series:
+        for point in series.points:
+            if point.peer and point.tutti:
+                key = series.ranks, series.variant, point.size
+                least[key] = min(point.peer / point.tutti, least.get(key, float("inf")))
+    return least
+
+
+def over_best_peer(record: Record) -> list[Figure]:
+    return [Figure(ratio, _place(*key)) for key, ratio in least_speedups(record).items()]
+
+
 def drawn_speedups(record: Record) -> list[Figure]:
     """Each point is a case of its own, whatever its size."""
     return [

@@ -10,6 +10,8 @@ from .figures import Point
 from .plan import Case
 from .sizes import show_size
 
+VERSION_NOISE = r"Version:|\bv(?=\d)|\(R\)|Library|for Linux\* OS"
+
 
 @dataclass
 class Reading:
@@ -32,7 +34,7 @@ def _peer_name(document: dict[str, Any], case: Case) -> str:
     if not peer or peer["name"] == "copy":
         return "copy" if peer else ""
     remark = case.mpi.remark if case.mpi else ""
-    return " ".join(re.sub(r"Version:|\bv(?=\d)", "", f"{peer['version']} {remark}").split())
+    return " ".join(re.sub(VERSION_NOISE, "", f"{peer['version']} {remark}").split())
 
 
 def _rounded(time: float | None) -> float | None:

@@ -36,6 +36,10 @@ class Row:
 
 
 _SPEED = (Statistic("mean", ratios.speedups, mean), Statistic("lowest", ratios.speedups, lowest))
+_OVER_BEST = (
+    Statistic("mean", ratios.over_best_peer, mean),
+    Statistic("lowest", ratios.over_best_peer, lowest),
+)
 _GROWTH = (
     Statistic("time per byte over the first size's", ratios.time_per_byte, highest),
     Statistic("growth of memory", ratios.memory_growth, highest, unit=" MiB"),
@@ -90,8 +94,15 @@ ROWS = (
         "gpu-turns", "Allreduce on one GPU without MPS, up to 16 MiB", cases.gpu_time_sliced, _SPEED
     ),
     Row("gpu-growth", "Allreduce from 256 MiB to 2.5 GiB", cases.gpu_growth, _GROWTH),
+    Row("host-calls", "Eight calls, from 64 B to 16 MiB", cases.host_calls, _OVER_BEST),
     Row("host-plain", "Allreduce", cases.host_allreduce, _SPEED),
     Row("host-owned", "Allreduce on owned buffers", cases.host_owned, (*_SPEED, _limit(64 * MIB))),
+    Row(
+        "host-queued",
+        "Allreduce on a stream, against `MPI_Iallreduce`",
+        cases.host_queued,
+        _OVER_BEST,
+    ),
     Row(
         "host-halves",
         "Time of BF16 and F16 sums over that of F32",

@@ -9,6 +9,7 @@ from .sizes import KIB, MIB, show_size
 
 GPU_COLUMNS = (KIB, 64 * KIB, MIB, 16 * MIB, 256 * MIB)
 HOST_COLUMNS = (8, 2 * KIB, 128 * KIB, 2 * MIB, 64 * MIB)
+CALL_COLUMNS = (64, 4 * KIB, 256 * KIB, MIB, 16 * MIB)
 
 
 def _markdown(head: list[str], alignment: str, lines: Iterable[list[str]]) -> str:
@@ -87,6 +88,22 @@ def _times(record: Record, columns: tuple[int, ...]) -> str:
     return _markdown(head, "l" + "r" * len(columns), lines) if lines else ""
 
 
+def _calls(record: Record) -> str:
+    least, counts = ratios.least_speedups(record), _ranks(record)
+
+    def cell(call: str, size: int) -> str:
+        found = [least.get((ranks, call, size)) for ranks in counts]
+        return " / ".join(f"{ratio:.2f}" if ratio else "-" for ratio in found)
+
+    lines = [
+        [call.capitalize(), *(cell(call, size) for size in CALL_COLUMNS)]
+        for call in dict.fromkeys(series.variant for series in record.series)
+    ]
+    title = f"The best MPI's time over Tutti's, {' / '.join(map(str, counts))} ranks"
+    head = [title, *map(show_size, CALL_COLUMNS)]
+    return _markdown(head, "l" + "r" * len(CALL_COLUMNS), lines) if lines else ""
+
+
 def _machines(rows: list[Row], figures: Figures) -> str:
     groups: dict[str, list[Row]] = {}
     for row in rows:
@@ -125,19 +142,25 @@ def section(figures: Figures, is_gpu: bool) -> str:
         return ""
     plain = figures.get("gpu-plain" if is_gpu else "host-plain")
     times = _times(plain, GPU_COLUMNS if is_gpu else HOST_COLUMNS) if plain else ""
-    parts = (_machines(rows, figures), _results(rows, figures), _gaps(rows, figures), times)
+    calls = _calls(figures["host-calls"]) if "host-calls" in figures and not is_gpu else ""
+    parts = (_machines(rows, figures), _results(rows, figures), _gaps(rows, figures), calls, times)
     return "\n\n".join(filter(None, parts))
 
 
 def headlines(figures: Figures) -> str:
     lines = []
-    for name, manner in (("gpu-plain", ""), ("gpu-turns", " without MPS"), ("host-plain", "")):
+    for name, manner, speedups in (
+        ("gpu-plain", "", ratios.speedups),
+        ("gpu-turns", " without MPS", ratios.speedups),
+        ("host-plain", "", ratios.speedups),
+        ("host-calls", ", eight collectives", ratios.over_best_peer),
+    ):
         record = figures.get(name)
-        if not record or not ratios.speedups(record):
+        if not record or not speedups(record):
             continue
         machine, sizes = record.machine, [point.size for s in record.series for point in s.points]
-        if name == "host-plain":
-            where = f"on host memory, on {machine.cores} cores"
+        if name.startswith("host"):
+            where = f"on host memory, on {machine.cores} cores{manner}"
         elif manner or machine.gpus == 1:
             where = f"sharing one {machine.gpu}{manner or ' under MPS'}"
         else:
@@ -147,9 +170,9 @@ def headlines(figures: Figures) -> str:
             [
                 f"{_listed(_ranks(record))} ranks {where}, {span}",
                 f"The best of {_peers([record])}"
-                if name == "host-plain"
+                if name.startswith("host")
                 else f"{_peers([record])} at its best",
-                f"{ratios.mean(ratios.speedups(record)).value:.1f}× as fast",
+                f"{ratios.mean(speedups(record)).value:.1f}× as fast",
             ]
         )
     return _markdown(["Where", "Against", "Tutti is"], "llr", lines)

@@ -3,7 +3,7 @@
 #include "setup.h"
 
 #ifndef HAVE_MPI
-struct backend backend_open_mpi(void) {
+struct backend backend_open_mpi(bool second_way) {
     refuse("this build has no MPI");
 }
 #endif

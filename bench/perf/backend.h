@@ -44,7 +44,8 @@ struct backend {
 };
 
 struct backend backend_open_tutti(int max_blocks /* 0: Tutti's choice */);
-struct backend backend_open_mpi(void);
+/* Where MPI has two ways to make the case's call, `setting` names the one that was chosen. */
+struct backend backend_open_mpi(bool second_way);
 struct backend backend_open_copy(void);
 void backend_load_nccl(void);
 struct backend backend_open_nccl(int ctas /* 0: NCCL's choice */);

@@ -1,5 +1,6 @@
 /* MPI as the peer, on host memory. Its default error handler ends the job. */
 #include <limits.h>
+#include <malloc.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +8,14 @@
 #include "backend.h"
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
+#include "options.h"
+
+static MPI_Request request;
+
+#define CALL(blocking, nonblocking, ...)                                                           \
+    (options.queued                                                                                \
+         ? (MPI_##nonblocking(__VA_ARGS__, &request), MPI_Wait(&request, MPI_STATUS_IGNORE))       \
+         : MPI_##blocking(__VA_ARGS__))
 
 static MPI_Datatype mpi_type(tutti_type type) {
     switch (type) {
@@ -78,8 +87,8 @@ static void *unless_in_place(const struct call *call, void *buffer) {
 /* MPI broadcasts only in place. The root makes its own copy last, so that no peer waits for it. */
 static void broadcast(const struct call *call) {
     bool is_root = job.rank == call->root;
-    MPI_Bcast(is_root ? call->send : call->recv, (int)call->count, mpi_type(call->type), call->root,
-              MPI_COMM_WORLD);
+    CALL(Bcast, Ibcast, is_root ? call->send : call->recv, (int)call->count, mpi_type(call->type),
+         call->root, MPI_COMM_WORLD);
     if (is_root && !call->in_place)
         memcpy(call->recv, call->send, call->count * types[call->type].bytes);
 }
@@ -92,24 +101,37 @@ static void issue_uneven(const struct call *call) {
     narrow(&received, &call->received);
     switch (call->collective) {
     case GATHERV:
-        MPI_Gatherv(send, sent.counts[0], type, recv, received.counts, received.offsets, type,
-                    call->root, world);
+        CALL(Gatherv, Igatherv, send, sent.counts[0], type, recv, received.counts, received.offsets,
+             type, call->root, world);
         break;
     case SCATTERV:
-        MPI_Scatterv(call->send, sent.counts, sent.offsets, type, unless_in_place(call, recv),
-                     received.counts[0], type, call->root, world);
+        CALL(Scatterv, Iscatterv, call->send, sent.counts, sent.offsets, type,
+             unless_in_place(call, recv), received.counts[0], type, call->root, world);
         break;
     case ALL_GATHERV:
-        MPI_Allgatherv(send, sent.counts[0], type, recv, received.counts, received.offsets, type,
-                       world);
+        CALL(Allgatherv, Iallgatherv, send, sent.counts[0], type, recv, received.counts,
+             received.offsets, type, world);
         break;
+    case REDUCE_SCATTER:
     case REDUCE_SCATTERV:
-        MPI_Reduce_scatter(send, recv, sent.counts, type, mpi_op(call->op), world);
+        CALL(Reduce_scatter, Ireduce_scatter, send, recv, sent.counts, type, mpi_op(call->op),
+             world);
         break;
     default:
-        MPI_Alltoallv(send, sent.counts, sent.offsets, type, recv, received.counts,
-                      received.offsets, type, world);
+        CALL(Alltoallv, Ialltoallv, send, sent.counts, sent.offsets, type, recv, received.counts,
+             received.offsets, type, world);
     }
+}
+
+static void exchange_requests(const struct call *call) {
+    MPI_Datatype type = mpi_type(call->type);
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Isend(call->send, (int)call->count, type, job_neighbour(1), 0, MPI_COMM_WORLD,
+              &requests[0]);
+    MPI_Irecv(call->recv, (int)call->count, type, job_neighbour(-1), 0, MPI_COMM_WORLD,
+              &requests[1]);
+    MPI_Waitall(2, requests, statuses);
 }
 
 static void issue(void *comm, const struct call *call) {
@@ -119,27 +141,60 @@ static void issue(void *comm, const struct call *call) {
     void *send = unless_in_place(call, call->send), *recv = call->recv;
     int count = (int)call->count, root = call->root;
     switch (call->collective) {
-    case ALL_REDUCE: MPI_Allreduce(send, recv, count, type, op, world); break;
-    case REDUCE: MPI_Reduce(send, recv, count, type, op, root, world); break;
+    case ALL_REDUCE: CALL(Allreduce, Iallreduce, send, recv, count, type, op, world); break;
+    case REDUCE: CALL(Reduce, Ireduce, send, recv, count, type, op, root, world); break;
     case BROADCAST: broadcast(call); break;
-    case GATHER: MPI_Gather(send, count, type, recv, count, type, root, world); break;
+    case GATHER: CALL(Gather, Igather, send, count, type, recv, count, type, root, world); break;
     case SCATTER:
-        MPI_Scatter(call->send, count, type, unless_in_place(call, recv), count, type, root, world);
+        CALL(Scatter, Iscatter, call->send, count, type, unless_in_place(call, recv), count, type,
+             root, world);
         break;
-    case ALL_GATHER: MPI_Allgather(send, count, type, recv, count, type, world); break;
-    case REDUCE_SCATTER: MPI_Reduce_scatter_block(send, recv, count, type, op, world); break;
-    case ALLTOALL: MPI_Alltoall(send, count, type, recv, count, type, world); break;
+    case ALL_GATHER:
+        CALL(Allgather, Iallgather, send, count, type, recv, count, type, world);
+        break;
+    case REDUCE_SCATTER:
+        CALL(Reduce_scatter_block, Ireduce_scatter_block, send, recv, count, type, op, world);
+        break;
+    case ALLTOALL: CALL(Alltoall, Ialltoall, send, count, type, recv, count, type, world); break;
     case SENDRECV:
-        MPI_Sendrecv(send, count, type, job_neighbour(1), 0, recv, count, type, job_neighbour(-1),
-                     0, world, MPI_STATUS_IGNORE);
+        if (options.queued)
+            exchange_requests(call);
+        else
+            MPI_Sendrecv(send, count, type, job_neighbour(1), 0, recv, count, type,
+                         job_neighbour(-1), 0, world, MPI_STATUS_IGNORE);
         break;
-    case BARRIER: MPI_Barrier(world); break;
+    case BARRIER: CALL(Barrier, Ibarrier, world); break;
     default: issue_uneven(call);
     }
 }
 
-struct backend backend_open_mpi(void) {
-    struct backend backend = {.name = "mpi", .issue = issue, .lacks = lacks, .adapt = adapt};
+/* Which way is faster depends on the MPI and the size. */
+static void issue_second_way(void *comm, const struct call *call) {
+    if (call->collective == SENDRECV)
+        exchange_requests(call);
+    else
+        issue_uneven(call);
+}
+
+static const char *name_of_way(bool second) {
+    if (options.mode == RANDOM)
+        return "";
+    if (options.collective == SENDRECV && !options.queued)
+        return second ? "MPI_Isend" : "MPI_Sendrecv";
+    if (options.collective == REDUCE_SCATTER)
+        return second ? "MPI_Reduce_scatter" : "MPI_Reduce_scatter_block";
+    return "";
+}
+
+struct backend backend_open_mpi(bool second_way) {
+    struct backend backend = {.name = "mpi",
+                              .issue = second_way ? issue_second_way : issue,
+                              .lacks = lacks,
+                              .adapt = adapt};
+    snprintf(backend.setting, sizeof backend.setting, "%s", name_of_way(second_way));
+    /* MPI's reductions allocate in each call, and are several times slower on fresh pages. */
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
     MPI_Get_library_version(version, &length);

@@ -28,8 +28,10 @@ struct device {
     void (*close)(void);
     void (*make_current)(void); /* after this thread has taken over another's device */
 
+    void *context;
+
     /* GPUs only. */
-    void *context, *kernel, *kernel_word;
+    void *kernel, *kernel_word;
     void (*load_kernel)(void);
     void (*run_kernel)(void);               /* a small one, with --kernel-between */
     void *(*allocate_pinned)(size_t bytes); /* host memory that `copy` can reach */
@@ -46,6 +48,10 @@ struct device {
 extern _Thread_local struct device device;
 
 void device_open_host(void);
+
+/* Between these two, the host has a stream. Its copies still finish at once. */
+void device_host_open_stream(void);
+void device_host_close_stream(void);
 
 /* Why this process cannot use a GPU, or NULL if it can. It loads the driver. */
 const char *device_probe_cuda(void);

@@ -1,4 +1,4 @@
-/* Host memory, where work is finished as soon as it is issued. */
+/* Host memory, where work is finished as soon as it is issued, unless it has a stream. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +37,24 @@ static size_t resident_bytes(void) {
 }
 
 static void do_nothing(void) {}
+
+static void wait_for_stream(void) {
+    require_tutti(tutti_stream_synchronize(device.context, device.stream));
+}
+
+void device_host_open_stream(void) {
+    tutti_device *host;
+    require_tutti(tutti_device_open(TUTTI_HOST, &host));
+    require_tutti(tutti_stream_create(host, &device.stream));
+    device.context = host;
+    device.wait = wait_for_stream;
+}
+
+void device_host_close_stream(void) {
+    require_tutti(tutti_stream_destroy(device.context, device.stream));
+    tutti_device_close(device.context);
+    device_open_host();
+}
 
 void device_open_host(void) {
     device = (struct device){

@@ -11,6 +11,7 @@
 #include "clients/common/job.h"
 #include "json.h"
 #include "rank_info.h"
+#include "touch.h"
 
 /* Ours rises when a key goes or changes its meaning. */
 enum { NCCL_TESTS_FORMAT = 3, TUTTI_FORMAT = 1 };
@@ -76,6 +77,9 @@ static void put_config(void) {
     json_integer("local_register", options.sharing);
     put_truth("buffer_calls", options.buffer_calls);
     put_truth("kernel_between", options.kernel_between);
+    put_truth("touch", touch_is_on());
+    put_truth("queued", options.queued);
+    json_integer("average", measure_average());
     json_integer("matmul", options.matmul_side);
     json_integer("blocks", options.blocks);
     json_integer("minimum_bytes", (int64_t)options.min_bytes);

@@ -34,6 +34,7 @@ struct loop loop_open(const struct backend *backend, struct call call) {
                          .current = call,
                          .calls = call.group_size,
                          .stride = stride,
+                         .touch = touch_is_on() ? touch_of(&call) : (struct touch){0},
                          .rank = job.rank,
                          .device = device};
 }
@@ -120,6 +121,36 @@ static void wait_for_stream(struct loop *loop) {
 
 void loop_set_wait(const struct loop_set *set) {
     for_each_rank(set, wait_for_stream);
+}
+
+static void write_inputs(struct loop *loop) {
+    loop->offset = 0;
+    for (int i = 0; i < loop->calls; i++)
+        touch_write(loop_advance(loop)->send, loop->touch.input_bytes);
+    loop->offset = 0;
+}
+
+static void read_results(struct loop *loop) {
+    loop->offset = 0;
+    for (int i = 0; i < loop->calls; i++)
+        touch_read(loop_advance(loop)->recv, loop->touch.result_bytes);
+}
+
+void loop_set_run(const struct loop_set *set, int iterations) {
+    const bool touches = touch_is_on();
+    if (!touches && !options.queued) {
+        loop_set_issue(set, iterations);
+        return;
+    }
+    for (int iteration = 0; iteration < iterations; iteration++) {
+        if (touches)
+            for_each_rank(set, write_inputs);
+        loop_set_issue(set, 1);
+        if (options.queued)
+            loop_set_wait(set);
+        if (touches)
+            for_each_rank(set, read_results);
+    }
 }
 
 static void check_status(struct loop *loop) {

@@ -3,6 +3,7 @@
 #define PERF_LOOP_H
 
 #include "backend.h"
+#include "touch.h"
 
 /* One rank's calls. Each uses the memory after the last one's, up to --maxbytes. */
 struct loop {
@@ -12,6 +13,7 @@ struct loop {
     int calls; /* in an iteration */
     size_t stride;
     size_t offset;
+    struct touch touch;
     int rank;
     struct device device;
     void *graph;
@@ -34,6 +36,9 @@ struct loop_set {
 void loop_set_open(struct loop_set *set, struct loop *own);
 int64_t loop_set_close(const struct loop_set *set, int64_t value);
 
+/* With --touch, each iteration uses the same memory. With that or --queued, it is waited for. */
+void loop_set_run(const struct loop_set *set, int iterations);
+/* Only the calls. */
 void loop_set_issue(const struct loop_set *set, int iterations);
 void loop_set_wait(const struct loop_set *set);
 void loop_set_check(const struct loop_set *set); /* waits, and fails if a call did */

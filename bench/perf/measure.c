@@ -18,7 +18,7 @@ enum { LATE_US = 10000 };
 
 static int64_t time_batch(const struct loop_set *set, int iterations) {
     int64_t start = job_start_together();
-    loop_set_issue(set, iterations);
+    loop_set_run(set, iterations);
     loop_set_wait(set);
     return clock_ns() - start;
 }
@@ -39,7 +39,7 @@ static int64_t time_beside_matmul(const struct loop_set *set, int iterations, in
 static int64_t time_singly(const struct loop_set *set, int iterations) {
     int64_t start = job_start_together();
     for (int i = 0; i < iterations; i++) {
-        loop_set_issue(set, 1);
+        loop_set_run(set, 1);
         loop_set_wait(set);
         if (options.blocking == TIMED_BARRIER)
             job.barrier();
@@ -84,8 +84,15 @@ static void warm_up(const struct loop_set *set, const struct backend *backend) {
         job.barrier();
         iterations--;
     }
-    loop_set_issue(set, iterations);
+    loop_set_run(set, iterations);
     loop_set_check(set);
+}
+
+/* A rank that only sends may run ahead, so a mean would hide how long the others take. */
+enum job_op measure_average(void) {
+    if (options.average != ALL)
+        return options.average;
+    return touch_is_on() ? JOB_MAX : JOB_MEAN;
 }
 
 struct timing measure_time(const struct backend *backend, struct call call, int iterations) {
@@ -111,7 +118,7 @@ struct timing measure_time(const struct backend *backend, struct call call, int 
 
     double calls = (double)iterations * call.group_size;
     /* One rank copies for all that share its GPU. */
-    enum job_op how = backend->only_copies && device.is_gpu ? JOB_MAX : options.average;
+    enum job_op how = backend->only_copies && device.is_gpu ? JOB_MAX : measure_average();
     struct timing timing = {job_reduce((double)elapsed / NS_PER_SECOND / calls, how), 0};
     if (options.matmul_side)
         timing.matmul = job_reduce((double)matmul / NS_PER_SECOND / calls, how);

@@ -5,7 +5,11 @@
 #define PERF_MEASURE_H
 
 #include "backend.h"
+#include "clients/common/job.h"
 #include "clients/common/timing.h"
+
+/* Whose time a timing gives. */
+enum job_op measure_average(void);
 
 struct timing measure_time(const struct backend *backend, struct call call, int iterations);
 

@@ -20,7 +20,8 @@ static const struct options defaults = {
     .max_bytes = 32 << 20,
     .step_bytes = 1 << 20,
     .step_factor = 1,
-    .in_place = 1,
+    .in_place = BOTH_PLACEMENTS,
+    .touch = ALL,
     .type = TUTTI_F32,
     .op = TUTTI_SUM,
     .iterations = 20,
@@ -28,7 +29,7 @@ static const struct options defaults = {
     .warmup_iterations = 1,
     .cycles = 1,
     .checks = 1,
-    .average = JOB_MEAN,
+    .average = ALL,
     .width = 4096,
     .threads = 1,
     .ranks_per_thread = 1,
@@ -154,6 +155,7 @@ static void choose_other_mode(enum mode mode, const char *name,
     if (collective_flag)
         refuse("%s does not take --%s", name, collective_flag->name);
     options.mode = mode;
+    options.touch = 0;
     options.min_bytes = options.max_bytes;
 }
 
@@ -176,6 +178,8 @@ static void refuse_random_conflicts(void) {
     int group = options.calls_per_iteration == ALL ? RANDOM_MAX_GROUP : options.calls_per_iteration;
     if (options.max_bytes / group < PLACE_BYTES)
         refuse("random needs a --maxbytes of at least %zu", (size_t)group * PLACE_BYTES);
+    if (options.in_place == ONLY_IN_PLACE)
+        refuse("random takes no --in-place 2, since some collectives have no such form");
     if (options.size_count || options.buffer_calls || options.matmul_side || options.cycles != 1)
         refuse("random takes no --sizes, --buffer-calls, --matmul or -N");
 }
@@ -199,6 +203,11 @@ static void choose_memory(void) {
     if (options.peer == PEER_MPI && options.memory == CUDA_MEMORY)
         refuse("--against mpi needs host memory; on the GPU, use --against nccl");
     if (options.peer == PEER_MPI)
+        options.memory = HOST_MEMORY;
+    const char *needs_host = options.queued ? "--queued" : options.touch == 1 ? "--touch" : NULL;
+    if (needs_host && options.memory == CUDA_MEMORY)
+        refuse("%s needs host memory", needs_host);
+    if (needs_host)
         options.memory = HOST_MEMORY;
     if (needs_gpu && options.memory == HOST_MEMORY)
         refuse("%s needs GPU memory", needs_gpu);
@@ -240,6 +249,8 @@ static void refuse_conflicts(void) {
                types[options.type].name);
     if (options.collective == ALL_REDUCE_RMS_NORM && options.peer != NO_PEER)
         refuse("no peer has all_reduce_rms_norm, so it takes no --against");
+    if (options.queued && options.peer == PEER_COPY)
+        refuse("--against copy takes no --queued");
     if (options.nccl_ctas.count && options.peer != PEER_NCCL)
         refuse("--nccl-ctas needs --against nccl");
     if (options.cycles == 0 && options.peer != NO_PEER)

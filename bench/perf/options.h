@@ -8,6 +8,7 @@
 enum { ALL = -1 };
 
 enum blocking { NOT_BLOCKING, TIMED_BARRIER, NO_BARRIER, UNTIMED_BARRIER };
+enum placements { ONLY_OUT_OF_PLACE, BOTH_PLACEMENTS, ONLY_IN_PLACE }; /* of --in-place */
 enum memory { ANY_MEMORY, HOST_MEMORY, CUDA_MEMORY };
 enum peer { NO_PEER, PEER_MPI, PEER_NCCL, PEER_COPY };
 enum sharing { PLAIN, REGISTERED, OWNED }; /* the values of -R */
@@ -29,12 +30,14 @@ struct options {
     int step_factor;
     int size_count; /* of --sizes, which replaces the steps */
     size_t sizes[MAX_SIZES];
-    int in_place;
+    int in_place; /* enum placements */
+    int touch;    /* 0, 1, or ALL: on host memory */
+    int queued;
     int type, op, root;
     int iterations, calls_per_iteration, warmup_iterations, cycles, repeats, checks;
     int cases, seed; /* of `random` */
     double min_milliseconds;
-    int average;  /* enum job_op */
+    int average;  /* enum job_op, or ALL: see measure_average */
     int blocking; /* enum blocking */
     int graph_launches;
     int timeout_seconds;

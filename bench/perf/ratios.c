@@ -23,24 +23,27 @@ static double ratio(const struct row *row, int placement) {
     return row->peer[placement].seconds / row->tutti[placement].seconds;
 }
 
-static void print_table(const char *peer) {
+static void print_table(const struct backend *backend) {
+    const char *peer = backend->name;
+    const bool has_settings = *backend->setting;
     job_print("# Against %s: times in us, ratio = %s / tutti\n", peer, peer);
-    job_print("# %62s  %25s\n", placement_names[OUT_OF_PLACE],
-              options.in_place ? placement_names[IN_PLACE] : "");
+    job_print("# %62s  %25s\n", placement_names[report_first_placement()],
+              options.in_place == BOTH_PLACEMENTS ? placement_names[IN_PLACE] : "");
     job_print("# %10s  %8s  %6s  %6s", "bytes", "type", "redop", "root");
-    for (int placement = 0; placement < report_placements(); placement++)
+    FOR_EACH_PLACEMENT (placement)
         job_print("  %9s  %9s  %6s", "tutti", peer, "ratio");
-    job_print(options.nccl_ctas.count ? "  best settings\n" : "\n");
+    job_print(has_settings ? "  best settings\n" : "\n");
 
     for (const struct row *row = rows; row < rows + row_count; row++) {
         job_print("# %10zu  %8s  %6s  %6d", call_bytes(&row->call), types[row->call.type].name,
                   op_name(row->call.op), row->call.root);
-        for (int placement = 0; placement < report_placements(); placement++)
+        FOR_EACH_PLACEMENT (placement)
             job_print("  %9.2f  %9.2f  %6.2f", row->tutti[placement].seconds * 1e6,
                       row->peer[placement].seconds * 1e6, ratio(row, placement));
-        for (int placement = 0; options.nccl_ctas.count && placement < report_placements();
-             placement++)
-            job_print("%s %s", placement ? "" : " ", row->peer[placement].backend->setting);
+        FOR_EACH_PLACEMENT (placement)
+            if (has_settings)
+                job_print("%s %s", placement == report_first_placement() ? " " : "",
+                          row->peer[placement].backend->setting);
         job_print("\n");
     }
 }
@@ -67,18 +70,17 @@ bool ratios_report_wrong(const struct backend *peer, size_t wrong) {
 bool ratios_footer(void) {
     if (row_count == 0)
         return true;
-    const char *peer = rows->peer[OUT_OF_PLACE].backend->name;
+    const struct backend *peer = rows->peer[report_first_placement()].backend;
     size_t wrong = 0;
     print_table(peer);
-    for (int placement = 0; placement < report_placements(); placement++) {
+    FOR_EACH_PLACEMENT (placement) {
         print_summary(placement);
         for (size_t i = 0; i < row_count; i++)
             wrong += rows[i].peer[placement].check.wrong;
     }
-    bool has_values = !rows->peer[OUT_OF_PLACE].backend->only_copies;
-    if (has_values && rows->tutti[IN_PLACE].check.done && !rows->peer[IN_PLACE].check.done)
-        job_print("# %s has no in-place form: it ran on one buffer, unchecked\n", peer);
-    bool passed = ratios_report_wrong(rows->peer[OUT_OF_PLACE].backend, wrong);
+    if (!peer->only_copies && rows->tutti[IN_PLACE].check.done && !rows->peer[IN_PLACE].check.done)
+        job_print("# %s has no in-place form: it ran on one buffer, unchecked\n", peer->name);
+    bool passed = ratios_report_wrong(peer, wrong);
     job_print("#\n");
     free(rows);
     rows = NULL;

@@ -8,6 +8,7 @@
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
 #include "options.h"
+#include "touch.h"
 
 static _Thread_local struct {
     size_t results;
@@ -39,7 +40,7 @@ static void print_settings(void) {
               by_factor ? "factor" : "bytes", options.warmup_iterations, options.iterations,
               options.calls_per_iteration, options.checks, options.graph_launches, options.unalign);
     job_print("# blocking: %d average: %d repeat: %d min time: %g ms\n", options.blocking,
-              options.average, options.repeats, options.min_milliseconds);
+              measure_average(), options.repeats, options.min_milliseconds);
 }
 
 /* What differs from a process for each rank, on plain memory. */
@@ -57,6 +58,10 @@ static void print_arrangement(const struct backend *tutti) {
     if (options.matmul_side)
         job_print("# Beside each iteration, a product of BF16 matrices of side %d\n",
                   options.matmul_side);
+    if (touch_is_on())
+        job_print("# Times include writing each call's input and reading its result\n");
+    if (options.queued)
+        job_print("# Calls : queued on a host stream, and then waited for\n");
     if (options.kernel_between)
         job_print("# Times include a small kernel on every rank before each iteration\n");
 }
@@ -142,7 +147,7 @@ void report_result(const struct call *call, const struct result *result) {
 }
 
 static void print_matmul(const struct row *row) {
-    for (int placement = 0; placement < report_placements(); placement++) {
+    FOR_EACH_PLACEMENT (placement) {
         const struct result *ours = &row->tutti[placement], *peer = &row->peer[placement];
         job_print("# Products, %s : %.2f us beside tutti",
                   placement == IN_PLACE ? "in-place" : "out-of-place", ours->matmul_seconds * 1e6);

@@ -21,10 +21,15 @@ struct row {
     struct result peer[PLACEMENTS]; /* the best setting's time, and all settings' wrong values */
 };
 
-/* How many of them are measured. */
-static inline int report_placements(void) {
-    return options.in_place ? PLACEMENTS : 1;
+static inline int report_first_placement(void) {
+    return options.in_place == ONLY_IN_PLACE ? IN_PLACE : OUT_OF_PLACE;
 }
+
+/* Those that are measured. */
+#define FOR_EACH_PLACEMENT(placement)                                                              \
+    for (int placement = report_first_placement();                                                 \
+         placement < (options.in_place == ONLY_OUT_OF_PLACE ? IN_PLACE : PLACEMENTS);              \
+         (placement)++)
 
 /* Of Tutti's rows so far. */
 struct summary {

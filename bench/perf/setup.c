@@ -107,6 +107,12 @@ static void add_tutti(void) {
     setup.host_bytes = (size_t)job_reduce((double)host_bytes, JOB_MAX);
 }
 
+static void add_mpi(void) {
+    add(backend_open_mpi(false));
+    if (*setup.backends[1].setting)
+        add(backend_open_mpi(true));
+}
+
 static void add_nccl(void) {
     const struct number_list *ctas = &options.nccl_ctas;
     backend_load_nccl();
@@ -153,11 +159,13 @@ const struct setup *setup_begin_case(void) {
     setup_open_device();
     if (options.kernel_between)
         device.load_kernel();
+    if (options.queued)
+        device_host_open_stream();
     provide_plain();
     on_failure(abort_backends);
     add_tutti();
     if (options.peer == PEER_MPI)
-        add(backend_open_mpi());
+        add_mpi();
     if (options.peer == PEER_NCCL)
         add_nccl();
     if (options.peer == PEER_COPY)
@@ -184,6 +192,8 @@ void setup_end_case(void) {
     if (has_matmul)
         matmul_close();
     has_matmul = false;
+    if (!device.is_gpu && device.stream)
+        device_host_close_stream();
     setup = (struct setup){0};
 }
 

@@ -56,7 +56,8 @@ void sweep_measure(const struct backend *backends, int count, const struct call 
 
 static void run_row(const struct backend *backends, int count, struct call call) {
     struct row row = {.call = call};
-    for (int placement = 0; placement < report_placements(); placement++) {
+    row.call.in_place = options.in_place == ONLY_IN_PLACE;
+    FOR_EACH_PLACEMENT (placement) {
         call.in_place = placement == IN_PLACE;
         sweep_measure(backends, count, &call, &row.tutti[placement], &row.peer[placement]);
     }

@@ -42,6 +42,16 @@ class Tables(unittest.TestCase):
             "on 2030-01-02. Against A and B.",
         )
 
+    def test_each_call_takes_its_lowest_ratio_even_from_a_slower_launch(self) -> None:
+        quick = series("gather", "A", Point(64, 1, 8), Point(MIB, 4, 2))
+        slow = series("gather", "B", Point(64, 5, 10), Point(MIB, 4, 4))
+        self.check(
+            "host-calls",
+            record(quick, slow, replace(quick, ranks=8, points=[Point(64, 1, 8)])),
+            "mean **2.00×**; lowest **0.50×** (2 ranks, gather, 1 MiB)",
+            "| Gather | 2.00 / 8.00 | - / - | - / - | 0.50 / - | - / - |",
+        )
+
     def test_the_drop_in_joins_separate_launches(self) -> None:
         sides = [series("F32", "N", Point(8, peer=time)) for time in (9, 6)]
         self.check(

@@ -10,14 +10,37 @@ logged() {
 }
 
 test_buffers_rotate() {
-    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 2 -n 4 -c 1 -u 1
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 2 -n 4 -c 1 -u 1 --touch 0
     # Two warm-up calls, four timed ones, and the check.
     same "$(logged out)" "4 104 204 4 104 204 4"
     same "$(logged in)" "4 104 204 4 104 204 4"
 }
 
+test_a_caller_reuses_its_buffers() {
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 1 -n 2 -c 0 -m 2 --in-place 2
+    same "$(logged in)/$(logged out)" "0 100 0 100 0 100/"
+    every_row '$6 == "N/A" && $10 > 0'
+}
+
+test_the_input_is_written_and_the_result_read() {
+    local flags=(all_reduce -b 128K -e 128K -w 0 -n 3 -c 0 --in-place 0)
+    TAMPER=log-use exits 0 "${perf[@]}" "${flags[@]}" -J "$work/touched"
+    same "$(tail -n 2 "$err" | paste -sd' ')" "written,read written,read"
+    json_has "$work/touched" 'j["config"]["touch"] == "true" and j["config"]["average"] == 3'
+    TAMPER=log-use exits 0 "${perf[@]}" "${flags[@]}" -e 255K --touch 0 -J "$work/untouched"
+    same "$(tail -n 2 "$err" | paste -sd' ')" "-,- -,-"
+    json_has "$work/untouched" 'j["config"]["touch"] == "false" and j["config"]["average"] == 1'
+}
+
+test_queued_calls() {
+    local flags=(all_reduce -b 8 -e 8 -w 0 -n 1 --in-place 0)
+    TAMPER=log-stream exits 0 "${perf[@]}" "${flags[@]}" --queued 1 --then "${flags[@]}"
+    same "$(paste -sd' ' "$err")" "stream stream caller caller"
+    refuses '--queued needs host memory' "${perf[@]}" all_reduce --queued 1 --device cuda
+}
+
 test_an_iteration_is_one_group() {
-    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 0 -n 2 -m 4
+    TAMPER=log exits 0 "${perf[@]}" all_reduce -b 100 -e 399 -w 0 -n 2 -m 4 --touch 0
     # Two timed groups, and a checked one of the three calls that have memory of their own.
     same "$(awk 'NR <= 17 { print $3 }' "$err" | paste -sd' ')" \
         "( 0 100 200 0 ) ( 100 200 0 100 ) ( 0 100 200 )"

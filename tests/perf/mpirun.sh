@@ -32,11 +32,14 @@ test_whose_time_is_reported() {
         TAMPER_US=10 exits 0 "${perf[@]}" all_reduce -b 8 -e 8 -a "${pair%:*}"
         every_row "\$6 == ${pair#*:}"
     done
+    # By default the slowest rank's, since another may have run ahead.
+    TAMPER_US=10 exits 0 "${perf[@]}" all_reduce -b 8 -e 8
+    every_row '$6 == 15'
 }
 
 test_ratios() {
     TAMPER_US='1 8 2 1 3 6 4 32' exits 0 "${perf[@]}" all_reduce --against mpi --repeat 1 \
-        -b 8 -e 16 -f 2
+        -b 8 -e 16 -f 2 -a 1
     table_is_right 2
     prints '^# +8 +float +sum +-1 +1.00 +8.00 +8.00 +2.00 +1.00 +0.50$'
     prints '^# +16 +float +sum +-1 +3.00 +6.00 +2.00 +4.00 +32.00 +8.00$'
@@ -67,12 +70,18 @@ test_mpi_agrees_on_all_that_it_has() {
 }
 
 test_every_collective_against_mpi() {
-    local collective
-    for collective in "${collectives[@]:1}"; do
-        exits 0 "${perf[@]}" "$collective" --against mpi --repeat 1 -r 2 -m 2 -b 1001 -e 9K
-        table_is_right 1
-        prints '^# Wrong values of mpi  : 0 OK$'
+    local collective queued cases=()
+    for collective in "${collectives[@]}"; do
+        for queued in 0 1; do
+            cases+=(--then "$collective" --against mpi --repeat 1 -n 2 -r 2 -m 2 -b 1001 -e 9K
+                --queued "$queued")
+        done
     done
+    exits 0 "${perf[@]}" "${cases[@]:1}"
+    every_row '$9 == "0" && ($13 == "0" || $13 == "N/A")'
+    same "$(grep -c '^# Wrong values of mpi  : 0 OK$' "$out")" $((2 * ${#collectives[@]}))
+    prints '^# Against .* MPI_Reduce_scatter$'
+    prints '^# Against .* MPI_Isend$'
 }
 
 test_start_up_is_the_slowest_ranks() {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -56,6 +57,17 @@ static void log_call(const char *library, const void *send, const void *recv) {
             (size_t)((uintptr_t)recv % (uintptr_t)sysconf(_SC_PAGESIZE)));
 }
 
+/* In place of a call: says whether the last bytes of its buffers were used since the last one. */
+static void log_use(const void *send, void *recv, size_t bytes) {
+    const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    char *input = (char *)send + bytes - 1, *page = (char *)recv + bytes - page_bytes;
+    unsigned char is_mapped = 0;
+    mincore(page, page_bytes, &is_mapped);
+    fprintf(stderr, "%s,%s\n", *input ? "written" : "-", is_mapped & 1 ? "read" : "-");
+    *input = 0;
+    madvise(page, page_bytes, MADV_DONTNEED);
+}
+
 tutti_status __wrap_tutti_allreduce(tutti_comm *comm, const void *send, void *recv, size_t count,
                                     tutti_type type, tutti_op op, tutti_stream stream) {
     static _Thread_local bool started; /* the call that ends the start-up is left alone */
@@ -75,7 +87,11 @@ tutti_status __wrap_tutti_allreduce(tutti_comm *comm, const void *send, void *re
     bool is_last_rank = rank == tutti_comm_size(comm) - 1;
     if (asked("log") && is_last_rank)
         log_call("tutti", send, recv);
-    if (asked("skip"))
+    if (asked("log-stream"))
+        fputs(stream ? "stream\n" : "caller\n", stderr);
+    if (asked("log-use"))
+        log_use(send, recv, count * tutti_type_size(type));
+    if (asked("skip") || asked("log-use"))
         return TUTTI_OK;
     if (is_last_rank && (asked("die") || (asked("die-at-16-bytes") && count == 4)))
         raise(SIGKILL);
