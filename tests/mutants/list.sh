@@ -133,13 +133,13 @@ library_mutant 'the net route blames only the sender' nodes failures 'mismatch: 
 
 # transports/shm
 library_mutant 'a step ignores the hash of the call' host failures 'mismatch: operations*' \
-    transports/shm/wait.c 'else if (flag != expected)' 'else if (!FLAG_SAME_STEP(flag, shm->step))'
+    transports/shm/steps.c 'shm->history * HISTORY_FACTOR + call->hash' '1'
 library_mutant 'a receive ignores the hash of its send' host failures 'mismatch: send and receive types*' \
-    transports/shm/pipes.c 'if (hash != call->hash)' 'if (false)'
+    transports/shm/pipes.c 'if (FLAG_HASH(flag) != call->hash)' 'if (false)'
 library_mutant 'a send overruns its pipe' host conformance 'a ring of 21 MB*' \
-    transports/shm/pipes.c 'return end->count - end->peer_count == PIPE_SLOTS;' 'return false;'
+    transports/shm/pipes.c 'end->count - load_consumed(end) == PIPE_SLOTS' 'false'
 library_mutant 'a wait misses a rank that has left' host failures 'departure: before a small call*' \
-    transports/shm/wait.c 'missing->left >> fault.peer & 1' 'false'
+    transports/shm/wait.c 'rank_set_has(&missing->left, (int)fault.peer)' 'false'
 library_mutant 'pair buffers are not swapped' host conformance 'counts next to*' \
     transports/shm/pair_buffers.c 'shm->pair_buffers_swapped = !shm->pair_buffers_swapped;' ''
 library_mutant 'a stopped peer may write after a failure' host failures 'late peer: stopped in an allreduce*' \

@@ -13,7 +13,7 @@ struct coll_task {
     struct flow flow;
     const struct extent *table;
     size_t piece;         /* also the distance between slots */
-    size_t slots_offset;  /* in a staging buffer */
+    size_t data;          /* the offset of the current step's, in each rank's part */
     size_t cold_bytes;    /* of recv; in place, reading has just brought it into the cache */
     bool peers_may_zcopy; /* in its next step */
     struct reducer reducer;
@@ -29,7 +29,19 @@ static inline bool task_peer_tried_zcopy(struct coll_task *task) {
 }
 
 static inline bool task_streams(const struct coll_task *task) {
-    return task->cold_bytes >= STREAMING_LIMIT;
+    return task->cold_bytes >= task->shm->streaming_limit;
+}
+
+static inline void task_deliver(const struct coll_task *task, struct extent target,
+                                const char *from) {
+    if (target.bytes > 0 && task->flow.recv + target.offset != from)
+        shm_deliver(task->shm, task->flow.recv + target.offset, from, target.bytes,
+                    task->cold_bytes);
+}
+
+/* Of a sender's data in a step. It has none for itself. */
+static inline size_t flow_slots(const struct flow *flow, int ranks) {
+    return flow->same_to_all ? 1 : max_size((size_t)ranks - 1, 1);
 }
 
 /* The first step's wait is idle time, in which a small call can take its misses on `recv`. */
@@ -43,6 +55,11 @@ static inline size_t run_length(const char *to, size_t longest, size_t left) {
     return min_size(longest - (uintptr_t)to % SHM_CACHE_LINE, left);
 }
 
+/* pieces.c. In the first, all ranks wait in every step. In the second, which is for calls with a
+   root, ranks that only send run ahead: after the first step if `opens_together`. */
+bool shm_run_in_lockstep(struct coll_task *task);
+bool shm_run_rooted(struct coll_task *task, bool opens_together);
+
 /* pair_buffers.c. The first reduces a flow that is cut into shares. The second is the allreduce of
    `bytes` on two ranks. */
 bool shm_reduce_in_shares(struct coll_task *task);
@@ -50,7 +67,10 @@ bool shm_reduce_in_pair(struct coll_task *task, size_t bytes);
 
 /* zcopy.c. After ZCOPY_DECLINED it has taken one step, and the call must be staged. */
 enum zcopy_outcome { ZCOPY_DONE, ZCOPY_DECLINED, ZCOPY_FAILED };
-enum zcopy_outcome shm_run_zcopy(const struct coll_task *task, const struct call *call,
+enum zcopy_outcome shm_run_zcopy(struct coll_task *task, const struct call *call,
                                  struct zcopy_desc desc);
+
+/* single_copy.c */
+enum zcopy_outcome shm_run_single_copy(struct coll_task *task);
 
 #endif

@@ -14,9 +14,6 @@ enum {
     SHM_ALIGN = 2 * SHM_CACHE_LINE, /* CPUs fetch lines in pairs */
 };
 
-/* From here on, a call's buffers and staging buffers no longer fit in a core's L2. */
-#define STREAMING_LIMIT (1 * MIB)
-
 /* Where GCC knows a bound on the length it expands memcpy to `rep movsq`, which is slow to
    start. */
 static inline void shm_copy(char *to, const char *from, size_t bytes) {

@@ -1,5 +1,6 @@
 /* Whether this rank can spin without taking a core from a peer that it waits for. */
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -41,29 +42,32 @@ static bool has_own_core(const struct cpu_share *all, int ranks, int own) {
 }
 
 tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin) {
-    struct cpu_share mine = {.quota = cached_quota()}, all[TUTTI_MAX_NODE_RANKS];
+    tutti_status status;
+    struct cpu_share mine = {.quota = cached_quota()};
+    struct cpu_share *all = calloc((size_t)oob->local_size, sizeof *all);
+    bool spins[TUTTI_MAX_NODE_RANKS];
+    if (!all)
+        return oob_abort(oob, error_from_errno("allocate the ranks' affinities"));
     /* It fails only on a machine with more cores than the set holds. */
     if (sched_getaffinity(0, sizeof mine.affinity, &mine.affinity) != 0)
         memset(&mine.affinity, 0xff, sizeof mine.affinity);
-    tutti_status status = oob_node_allgather(oob, &mine, all, sizeof mine);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(oob_node_allgather(oob, &mine, all, sizeof mine));
     *may_spin = has_own_core(all, oob->local_size, oob->local_rank);
-    *all_spin = true;
-    for (int rank = 0; rank < oob->local_size && *all_spin; rank++)
-        *all_spin = has_own_core(all, oob->local_size, rank);
-    return TUTTI_OK;
+    TRY(oob_node_allgather(oob, may_spin, spins, sizeof *spins));
+    *all_spin = !memchr(spins, false, (size_t)oob->local_size);
+done:
+    free(all);
+    return status;
 }
 
 /* On a busy machine the scheduler may put two ranks on one core, whatever their affinity allows. */
 bool shm_shares_cpu_with_peer(const struct shm *shm) {
     int cpu = sched_getcpu() + 1; /* zeroed memory, and a failure, mean unknown */
-    _Atomic int *own = &shm_wait_state(shm, shm->rank)->cpu;
-    if (atomic_load_explicit(own, memory_order_relaxed) != cpu)
-        atomic_store_explicit(own, cpu, memory_order_relaxed);
+    _Atomic int *cpus = shm_common(shm)->cpus;
+    if (atomic_load_explicit(&cpus[shm->rank], memory_order_relaxed) != cpu)
+        atomic_store_explicit(&cpus[shm->rank], cpu, memory_order_relaxed);
     for (int peer = 0; peer < shm->size && cpu > 0; peer++)
-        if (peer != shm->rank &&
-            atomic_load_explicit(&shm_wait_state(shm, peer)->cpu, memory_order_relaxed) == cpu)
+        if (peer != shm->rank && atomic_load_explicit(&cpus[peer], memory_order_relaxed) == cpu)
             return true;
     return false;
 }

@@ -110,7 +110,7 @@ static void reduce_own_piece(const struct coll_task *task, size_t iteration, boo
     const struct flow *flow = &task->flow;
     const struct shm *shm = task->shm;
     struct extent piece = piece_of(task, shm->rank, iteration);
-    char *result = shm_staging(shm, shm->rank, shm->step)->bulk;
+    char *result = shm_at(shm, shm->rank, shm_staging(shm, true));
     char *out = collects ? flow->recv + piece.offset : result;
     const void *inputs[TUTTI_MAX_NODE_RANKS];
     for (int rank = 0; rank < shm->size; rank++)
@@ -150,7 +150,7 @@ static void prefetch_exchange(const struct coll_task *task, struct exchange exch
 static void run_exchange(const struct coll_task *task, int peer, struct exchange exchange,
                          struct exchange next) {
     const struct shm *shm = task->shm;
-    const char *result = shm_staging(shm, peer, shm->step - 1)->bulk;
+    const char *result = shm_at(shm, peer, shm_staging(shm, false));
     size_t longest = max_size(exchange.collected.bytes, exchange.sent.bytes);
     char *pair_buffer = pair_buffer_for(shm, peer),
          *out = address_at(task->flow.recv, exchange.collected.offset);
@@ -194,7 +194,7 @@ static bool reduce_short_shares(struct coll_task *task, bool collects) {
             shm_copy(pair_buffer_for(shm, peer), flow->send + piece.offset, piece.bytes);
         }
         shm_post_step(shm);
-        shm_prefetch_for_writing(shm_staging(shm, shm->rank, shm->step + 1)->bulk, task->piece);
+        shm_prefetch_for_writing(shm_at(shm, shm->rank, shm_staging(shm, false)), task->piece);
         task_prefetch_recv(task);
         if (!await_swap(task, &iteration))
             return false;
@@ -206,12 +206,12 @@ static bool reduce_short_shares(struct coll_task *task, bool collects) {
     if (!collects)
         return true;
     FOR_EACH_PEER(shm, peer) {
-        shm_prefetch(shm_staging(shm, peer, shm->step - 1)->bulk,
+        shm_prefetch(shm_at(shm, peer, shm_staging(shm, false)),
                      min_size(task->piece, (size_t)2 * SHM_CACHE_LINE));
     }
     FOR_EACH_PEER(shm, peer) {
         struct extent piece = piece_of(task, peer, 0);
-        shm_copy(flow->recv + piece.offset, shm_staging(shm, peer, shm->step - 1)->bulk,
+        shm_copy(flow->recv + piece.offset, shm_at(shm, peer, shm_staging(shm, false)),
                  piece.bytes);
     }
     return true;

@@ -1,116 +1,188 @@
-/* Sends and receives. Nothing here waits, so any number of them make progress together. */
+/* Sends and receives. Nothing here waits, so any number of them make progress together.
+
+   A long message may instead be one slot with an offer, from which the receiver reads the sender's
+   memory. It consumes that slot when it has read all that it can, and the rest is staged. */
 #include <string.h>
 
 #include "base/numbers.h"
 #include "device/flag.h"
-#include "shm.h"
+#include "peer_memory.h"
+#include "wait.h"
 
-/* A message up to this long starts in its flag's cache line. */
-enum { INLINE_LIMIT = 512 };
+/* Between reads of this much, the other pipes get their turn, and the sender sees progress. */
+#define LONGEST_READ (2 * MIB)
 
-static struct pipe *pipe_of(const struct shm *shm, bool sending, int peer) {
-    int sender = sending ? shm->rank : peer, receiver = sending ? peer : shm->rank;
-    return (struct pipe *)(shm_part(shm, receiver) + 2 * shm->staging_bytes +
-                           (size_t)sender * shm_pipe_bytes(shm));
+static struct pipe_end *end_of(struct shm *shm, const struct call *call) {
+    return &shm->ends[2 * call->signature.root + (call->signature.kind == SEND)];
 }
 
-static struct staging_buffer *next_slot(const struct shm *shm, bool sending, int peer) {
-    size_t index = shm->ends[sending][peer].count % PIPE_SLOTS;
-    return (struct staging_buffer *)((char *)(pipe_of(shm, sending, peer) + 1) +
-                                     index * (sizeof(struct staging_buffer) + shm->slot_bytes));
+void shm_open_pipes(struct shm *shm) {
+    for (int peer = 0; peer < shm->size; peer++)
+        for (int sends = 0; sends < 2; sends++) {
+            size_t sender = (size_t)(sends ? shm->rank : peer);
+            char *pipe = shm_at(shm, sends ? peer : shm->rank,
+                                shm->pipes_offset + sender * shm_pipe_bytes(shm));
+            shm->ends[2 * peer + sends] =
+                (struct pipe_end){(struct pipe *)pipe, peer, .sends = sends};
+        }
 }
 
-/* Assigns the pipe end its first call from `call` on, if there is one. */
-static void take_next_call(struct shm *shm, struct p2p_batch *p2p, bool sending, int peer,
-                           const struct call *call) {
-    while (call < p2p->calls_end &&
-           (call->signature.kind != (sending ? SEND : RECV) || call->signature.root != peer))
-        call++;
-    struct pipe_end *end = &shm->ends[sending][peer];
-    end->call = call < p2p->calls_end ? call : NULL;
-    end->offset = 0;
-    p2p->busy[sending] =
-        (p2p->busy[sending] & ~(UINT64_C(1) << peer)) | (uint64_t)(end->call != NULL) << peer;
+static struct slot *slot_of(const struct shm *shm, const struct pipe_end *end, uint32_t count) {
+    return (struct slot *)((char *)(end->pipe + 1) +
+                           count % PIPE_SLOTS * (sizeof(struct slot) + shm->slot_bytes));
+}
+
+static char *data_of(struct slot *slot, size_t bytes) {
+    return bytes <= SLOT_PAYLOAD ? slot->payload : (char *)(slot + 1);
+}
+
+/* The batch's next call at the same end, or NULL. */
+static const struct call *next_call(const struct p2p_batch *p2p, const struct call *last) {
+    for (const struct call *call = last + 1; call < p2p->calls_end; call++)
+        if (call->signature.kind == last->signature.kind &&
+            call->signature.root == last->signature.root)
+            return call;
+    return NULL;
 }
 
 void shm_start_pipes(struct shm *shm, struct p2p_batch *p2p, const struct call *calls) {
+    struct pipe_end *receivers = NULL, **tails[2] = {&receivers, &p2p->busy};
     for (const struct call *call = calls; call < p2p->calls_end; call++) {
-        bool sending = call->signature.kind == SEND;
-        if (call_is_pairwise(call) && !p2p_uses(p2p, sending, call->signature.root))
-            take_next_call(shm, p2p, sending, call->signature.root, call);
+        struct pipe_end *end = call_is_pairwise(call) ? end_of(shm, call) : NULL;
+        if (!end || end->call)
+            continue;
+        end->call = call;
+        *tails[end->sends] = end;
+        tails[end->sends] = &end->next;
     }
+    *tails[false] = NULL;
+    *tails[true] = receivers;
+    p2p->exchanges = receivers;
 }
 
-bool shm_pipe_is_blocked(struct shm *shm, bool sending, int peer) {
-    struct pipe_end *end = &shm->ends[sending][peer];
-    if (!sending)
+static uint32_t load_consumed(struct pipe_end *end) {
+    return end->peer_count = atomic_load_explicit(&end->pipe->consumed, memory_order_acquire);
+}
+
+static uint64_t load_bytes_read(const struct pipe_end *end) {
+    return atomic_load_explicit(&end->pipe->bytes_read, memory_order_relaxed);
+}
+
+static inline bool is_blocked(const struct shm *shm, struct pipe_end *end) {
+    if (!end->sends)
         return !FLAG_SAME_STEP(
-            atomic_load_explicit(&next_slot(shm, false, peer)->flag, memory_order_acquire),
+            atomic_load_explicit(&slot_of(shm, end, end->count)->flag, memory_order_acquire),
             FLAG_FIRST_STEP + end->count);
+    if (end->has_offer)
+        return load_consumed(end) != end->count && load_bytes_read(end) == end->bytes_read;
     /* The count's cache line is fetched only when the ring seems full. */
-    if (end->count - end->peer_count == PIPE_SLOTS)
-        end->peer_count =
-            atomic_load_explicit(&pipe_of(shm, true, peer)->consumed, memory_order_acquire);
-    return end->count - end->peer_count == PIPE_SLOTS;
+    return end->count - end->peer_count == PIPE_SLOTS &&
+           end->count - load_consumed(end) == PIPE_SLOTS;
 }
 
-static void send_slot(struct shm *shm, int peer, size_t bytes) {
-    struct pipe_end *end = &shm->ends[true][peer];
-    struct staging_buffer *slot = next_slot(shm, true, peer);
-    if (end->call->bytes <= INLINE_LIMIT)
-        shm_fill_payload(slot, end->call->send, bytes);
-    else
-        memcpy(slot->bulk, (const char *)end->call->send + end->offset, bytes);
-    atomic_store_explicit(&slot->flag, FLAG_OF(end->call->hash, FLAG_FIRST_STEP + end->count),
+bool shm_pipe_is_blocked(const struct shm *shm, struct pipe_end *end) {
+    return is_blocked(shm, end);
+}
+
+static void post_slot(struct pipe_end *end, struct slot *slot, uint64_t zcopy_bit) {
+    atomic_store_explicit(&slot->flag,
+                          FLAG_OF(end->call->hash, FLAG_FIRST_STEP + end->count) | zcopy_bit,
                           memory_order_release);
     end->count++;
 }
 
-static bool receive_slot(struct shm *shm, int peer, size_t bytes) {
-    struct pipe_end *end = &shm->ends[false][peer];
+static void follow_reader(struct pipe_end *end) {
+    uint64_t bytes_read = load_bytes_read(end);
+    end->offset += bytes_read - end->bytes_read;
+    end->bytes_read = bytes_read;
+    end->has_offer = end->peer_count != end->count;
+    end->is_unreadable = !end->has_offer && end->offset < end->call->bytes;
+}
+
+/* A sender that has a core, and nothing to receive, has time for a copy, which runs beside the
+ * receiver's. */
+static bool is_worth_offering(const struct shm *shm, const struct p2p_batch *p2p,
+                              const struct pipe_end *end) {
+    return end->call->bytes >= shm_single_copy_limit(shm) && end->offset == 0 &&
+           !end->is_unreadable && (p2p->exchanges || !shm->all_spin);
+}
+
+static void send_slot(struct shm *shm, const struct p2p_batch *p2p, struct pipe_end *end) {
     const struct call *call = end->call;
-    struct staging_buffer *slot = next_slot(shm, false, peer);
-    uint64_t hash = FLAG_HASH(atomic_load_explicit(&slot->flag, memory_order_relaxed));
-    if (hash != call->hash)
-        return shm_report(shm, (struct fault){FAULT_MISMATCH, (uint64_t)peer, .hash = call->hash,
-                                              .theirs = hash});
-    if (bytes > 0)
-        shm_deliver(shm, (char *)call->recv + end->offset,
-                    call->bytes <= INLINE_LIMIT ? staging_payload(slot) : slot->bulk, bytes,
+    struct slot *slot = slot_of(shm, end, end->count);
+    if (is_worth_offering(shm, p2p, end)) {
+        *(struct offer *)slot->payload = shm_offer(shm, call->send);
+        end->has_offer = true;
+        post_slot(end, slot, FLAG_ZCOPY);
+        return;
+    }
+    size_t bytes = min_size(call->bytes - end->offset, shm->slot_bytes);
+    shm_fill(data_of(slot, bytes), address_at(call->send, end->offset), bytes);
+    post_slot(end, slot, 0);
+    end->offset += bytes;
+}
+
+/* Whether it has finished with the offer. */
+static bool read_offer(struct shm *shm, struct pipe_end *end, const struct offer *offer) {
+    const struct call *call = end->call;
+    size_t bytes = min_size(call->bytes - end->offset, LONGEST_READ);
+    if (!shm_read_peer(shm, end->peer, offer, end->offset, (char *)call->recv + end->offset, bytes))
+        return true;
+    atomic_store_explicit(&end->pipe->bytes_read, end->bytes_read += bytes, memory_order_relaxed);
+    return (end->offset += bytes) == call->bytes;
+}
+
+static bool receive_slot(struct shm *shm, struct pipe_end *end) {
+    const struct call *call = end->call;
+    struct slot *slot = slot_of(shm, end, end->count);
+    uint64_t flag = atomic_load_explicit(&slot->flag, memory_order_relaxed);
+    size_t bytes = min_size(call->bytes - end->offset, shm->slot_bytes);
+    if (FLAG_HASH(flag) != call->hash)
+        return shm_report(shm, (struct fault){FAULT_MISMATCH, (uint64_t)end->peer,
+                                              .hash = call->hash, .theirs = FLAG_HASH(flag)});
+    if (flag & FLAG_ZCOPY) {
+        if (!read_offer(shm, end, (const struct offer *)slot->payload))
+            return true;
+    } else if (bytes > 0) {
+        shm_deliver(shm, (char *)call->recv + end->offset, data_of(slot, bytes), bytes,
                     call->bytes);
-    atomic_store_explicit(&pipe_of(shm, false, peer)->consumed, ++end->count, memory_order_release);
+        end->offset += bytes;
+    }
+    atomic_store_explicit(&end->pipe->consumed, ++end->count, memory_order_release);
     return true;
 }
 
 bool shm_progress_pipes(struct shm *shm, struct p2p_batch *p2p, bool *moved) {
-    uint64_t changed = 0;
-    for (int sending = 1; sending >= 0; sending--)
-        for (uint64_t rest = p2p->busy[sending]; rest; rest &= rest - 1) {
-            int peer = __builtin_ctzll(rest);
-            struct pipe_end *end = &shm->ends[sending][peer];
-            if (shm_pipe_is_blocked(shm, sending, peer))
-                continue;
-            size_t bytes = min_size(end->call->bytes - end->offset, shm->slot_bytes);
-            if (sending)
-                send_slot(shm, peer, bytes);
-            else if (!receive_slot(shm, peer, bytes))
-                return false;
-            changed |= UINT64_C(1) << peer;
-            if ((end->offset += bytes) == end->call->bytes)
-                take_next_call(shm, p2p, sending, peer, end->call + 1);
+    *moved = false;
+    for (struct pipe_end **link = &p2p->busy, *end; (end = *link);) {
+        if (is_blocked(shm, end)) {
+            link = &end->next;
+            continue;
         }
-    if ((*moved = changed != 0))
-        shm_wake_pipes(shm, changed);
+        if (end->has_offer)
+            follow_reader(end);
+        else if (end->sends)
+            send_slot(shm, p2p, end);
+        else if (!receive_slot(shm, end))
+            return false;
+        *moved = true;
+        shm_wake_pipes(shm, end->peer);
+        if (end->offset == end->call->bytes && !end->has_offer) {
+            end->call = next_call(p2p, end->call);
+            end->offset = 0;
+        }
+        if (end->call)
+            link = &end->next;
+        else
+            *link = end->next;
+    }
     return true;
 }
 
 bool shm_advance(void *state, const struct call *call, bool *moved) {
     struct shm *shm = state;
-    struct p2p_batch p2p = {.calls_end = call + 1};
-    bool sending = call->signature.kind == SEND;
-    int peer = call->signature.root;
-    if (!shm->ends[sending][peer].call)
-        shm_start_pipes(shm, &p2p, call);
-    p2p.busy[sending] = UINT64_C(1) << peer;
-    return shm_progress_pipes(shm, &p2p, moved) && !p2p.busy[sending];
+    struct p2p_batch p2p = {.calls_end = call + 1, .busy = end_of(shm, call)};
+    p2p.busy->call = call;
+    p2p.busy->next = NULL;
+    return shm_progress_pipes(shm, &p2p, moved) && !p2p.busy;
 }

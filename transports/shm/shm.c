@@ -2,14 +2,20 @@
 #include "shm.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/process.h"
 #include "device/flag.h"
+#include "wait.h"
 
 /* Two staging buffers and the caller's chunk fit in a core's L2. */
 #define CHUNK_BYTES (128 * KIB)
+#define RING_BYTES (32 * KIB)
 #define SLOT_BYTES (32 * KIB)
+/* With many ranks a rank's pipes share this much for each slot, down to a page each. */
+#define ALL_SLOTS_BYTES (16 * SLOT_BYTES)
 /* A single rank's scratch then fits in the device's private memory. */
 #define SINGLE_RANK_SLOT_BYTES (16 * KIB)
 
@@ -20,17 +26,30 @@ static size_t one_shot_limit(int ranks, bool all_spin) {
     return all_spin ? min_size(12 * KIB / peers, 4 * KIB) : 128 * KIB / peers;
 }
 
-/* Returns the length of a rank's part of the slab. */
+/* A caller reads its result next, which is quickest from a cache. Only results that the ranks'
+   shared cache cannot keep are written past it, which saves reading their old contents. */
+static size_t streaming_limit(int ranks) {
+    static _Atomic long cache_bytes; /* asking the CPU is slow in a virtual machine */
+    if (cache_bytes == 0)
+        cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE) | 1;
+    return min_size(max_size((size_t)cache_bytes / 2 / (size_t)ranks, 4 * MIB), 16 * MIB);
+}
+
+/* Returns the length of a rank's part of the slab. A lone rank uses no ring. */
 static size_t lay_out(struct shm *shm, bool has_pipes) {
     size_t ranks = (size_t)shm->size;
-    shm->slot_bytes = min_size(shm->chunk_bytes, ranks > 1 ? SLOT_BYTES : SINGLE_RANK_SLOT_BYTES);
-    shm->staging_bytes = sizeof(struct staging_buffer) + shm->chunk_bytes;
+    size_t slot_bytes = max_size(round_down(ALL_SLOTS_BYTES / ranks, 4 * KIB), 4 * KIB);
+    shm->slot_bytes = min_size(min_size(shm->chunk_bytes, slot_bytes),
+                               ranks > 1 ? SLOT_BYTES : SINGLE_RANK_SLOT_BYTES);
+    shm->ring_bytes = ranks > 1 ? min_size(shm->chunk_bytes, RING_BYTES) : 0;
+    /* Whatever the chunk's size, a step can carry a cache line for each rank. */
+    shm->staging_bytes = max_size(shm->chunk_bytes, ranks * SHM_ALIGN) + SHM_ALIGN;
     shm->pair_buffer_bytes = max_size(
         round_down(shm->chunk_bytes / max_size(ranks - 1, 1), SHM_CACHE_LINE), SHM_CACHE_LINE);
-    shm->pair_buffers_offset =
-        2 * shm->staging_bytes + (has_pipes ? ranks * shm_pipe_bytes(shm) : 0);
-    return sizeof(struct wait_state) + shm->pair_buffers_offset +
-           (ranks - 1) * (shm->pair_buffer_bytes + SHM_ALIGN);
+    shm->ring_offset = sizeof(struct part) + 2 * shm->staging_bytes;
+    shm->pipes_offset = shm_ring_data(shm, STEP_SLOTS - 1, SIZE_MAX) + shm->ring_bytes;
+    shm->pair_buffers_offset = shm->pipes_offset + (has_pipes ? ranks * shm_pipe_bytes(shm) : 0);
+    return shm->pair_buffers_offset + (ranks - 1) * (shm->pair_buffer_bytes + SHM_ALIGN);
 }
 
 static tutti_status shm_transport_open(const struct services *services, void **state) {
@@ -38,16 +57,18 @@ static tutti_status shm_transport_open(const struct services *services, void **s
     const struct settings *settings = services->settings;
     reduce_level level =
         reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512));
-    bool all_spin;
-    struct shm *shm = *state = malloc(sizeof *shm);
+    size_t ends = services->has_transfers ? 2 * (size_t)services->size : 0;
+    struct shm *shm = *state = malloc(sizeof *shm + ends * sizeof *shm->ends);
     if (!shm)
         return oob_abort(services->oob, error_from_errno("allocate the shm transport"));
     *shm = (struct shm){
         .rank = services->rank,
         .size = services->size,
         .step = FLAG_FIRST_STEP,
+        .agreed = FLAG_FIRST_STEP - 1,
         .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
         .limit_setting = setting_or(settings->one_shot_limit, SIZE_MAX),
+        .streaming_limit = streaming_limit(services->size),
         .level = level,
         .kernels = reduce_table_of(level),
         .copy_streaming = shm_streaming_copier(level),
@@ -56,10 +77,16 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .peers = services->peers,
         .progress_hook = services->progress_hook,
         .device = services->device,
+        .pid = getpid(),
+        .token = process_token(),
     };
-    TRY(shm_learn_cores(services->oob, &shm->may_spin, &all_spin));
-    shm->one_shot_limit = setting_or(settings->one_shot_limit, one_shot_limit(shm->size, all_spin));
+    TRY(shm_learn_cores(services->oob, &shm->may_spin, &shm->all_spin));
+    TRY(shm_form_groups(services->oob, &shm->groups));
+    shm->one_shot_limit =
+        setting_or(settings->one_shot_limit, one_shot_limit(shm->size, shm->all_spin));
     TRY(slab_open(&shm->slab, services->oob, shm->device, lay_out(shm, services->has_transfers)));
+    if (services->has_transfers)
+        shm_open_pipes(shm);
 done:
     return status;
 }
@@ -67,6 +94,7 @@ done:
 static void shm_transport_close(void *state) {
     struct shm *shm = state;
     slab_close(&shm->slab, shm->device);
+    free(shm->groups.firsts);
     free(shm);
 }
 
@@ -82,6 +110,7 @@ static struct estimate shm_cost(const void *state, const struct call *call) {
     switch (call_is_pairwise(call) ? SHM_PIPELINED : shm_choose(shm, call)) {
     case SHM_ONE_SHOT: return (struct estimate){step_us + shm->size * copy, "one-shot"};
     case SHM_TWO_SHOT: return (struct estimate){2 * step_us + 3 * copy, "pipelined two-shot"};
+    case SHM_SINGLE_COPY: return (struct estimate){2 * step_us + copy, "single copy"};
     default: return (struct estimate){step_us + 2 * copy, "pipelined"};
     }
 }
@@ -102,7 +131,7 @@ static tutti_status shm_submit(void *state, const struct call *calls, size_t cou
         if (!finished)
             return TUTTI_ERR_ABORTED;
     }
-    return !has_pipes || shm_await_pipes(shm, &p2p) ? TUTTI_OK : TUTTI_ERR_ABORTED;
+    return !has_pipes || shm_await(shm, &p2p, NULL) ? TUTTI_OK : TUTTI_ERR_ABORTED;
 }
 
 const struct transport shm_transport = {

@@ -1,9 +1,9 @@
 /* The shm transport: host memory on one node.
 
-   A collective is a series of steps. In each, a rank fills its own staging buffer, posts that
-   buffer's flag, waits for every peer's flag, and reads their buffers. Steps alternate between two
-   buffers: a rank refills one only after all ranks have posted the step in between, and so have
-   finished reading it.
+   A collective is a series of steps. In each, a rank puts its data in its own part of the slab,
+   posts a flag, waits for the peers' flags, and reads their data. So a rank that has posted a step
+   has finished reading the one before. A rank that only sends need not wait, and may run ahead of
+   the others by as many steps as its ring of flags holds.
 
    Sends and receives go through a pipe for each ordered pair of ranks: a ring of slots, each with a
    flag, and the receiver's count of the slots that it has consumed.
@@ -13,79 +13,119 @@
 #ifndef SHM_SHM_H
 #define SHM_SHM_H
 
+#include "base/rank_set.h"
 #include "copy.h"
 #include "core/transport.h"
 #include "reduce/reducer.h"
 
-enum { PIPE_SLOTS = 8 };
+enum { STEP_SLOTS = 16, PIPE_SLOTS = 8 };
 
-struct staging_buffer {
+/* A short payload follows its flag, so that its first bytes travel in the same cache line. */
+struct slot {
     _Atomic uint64_t flag;
-    /* Small payloads start here, so that the first bytes travel in the flag's cache line. */
-    char payload[SHM_ALIGN - sizeof(uint64_t)];
-    char bulk[];
+    char payload[2 * SHM_ALIGN - sizeof(uint64_t)];
 };
 
-/* Its slots follow. */
+enum {
+    SLOT_PAYLOAD = sizeof(struct slot) - offsetof(struct slot, payload),
+    SLOT_HEAD = SHM_CACHE_LINE - offsetof(struct slot, payload)
+};
+
+/* Its slots follow, each with room for a longer payload behind it. */
 struct pipe {
     _Alignas(SHM_ALIGN) _Atomic uint32_t consumed;
+    _Atomic uint64_t bytes_read; /* straight from the sender's memory, in all */
 };
 
-/* The start of each rank's part of the slab. It is followed by the rank's two staging buffers, a
-   pipe from each rank, and a pair buffer for each peer (pair_buffers.c). */
-struct wait_state {
-    _Alignas(SHM_ALIGN) _Atomic int cpu; /* where the rank last had a long wait */
-    /* Of these, only rank 0's are used. A mask has a bit for each rank that may be asleep. */
+/* What all ranks write. */
+struct common {
     _Alignas(SHM_ALIGN) _Atomic uint32_t futex;
-    _Atomic uint64_t for_step[2], for_pipes;
-    /* The ranks that have given up a zero-copy call, indexed by its opening step (zcopy.c). */
-    _Alignas(SHM_ALIGN) _Atomic uint64_t revoked[4];
+    _Atomic uint32_t step_sleepers; /* a bit for each slot on whose step a rank may be asleep */
+    struct atomic_rank_set pipe_sleepers;
+    _Alignas(SHM_ALIGN) _Atomic int cpus[TUTTI_MAX_NODE_RANKS]; /* of each rank's last long wait */
+    /* The ranks that have given up a zero-copy call, by its opening step (zcopy.c). */
+    struct atomic_rank_set revoked[2 * STEP_SLOTS];
+};
+
+/* The start of each rank's part of the slab. It is followed by two staging buffers, the data of
+   the ring's slots, a pipe from each rank, and a pair buffer for each peer (pair_buffers.c). */
+struct part {
+    struct slot slots[STEP_SLOTS];
+    /* Used in the first rank of each group (groups.c). */
+    _Alignas(SHM_ALIGN) _Atomic uint64_t arrivals[STEP_SLOTS];
+    _Alignas(SHM_ALIGN) _Atomic uint64_t group_flags[STEP_SLOTS];
+    struct common common; /* used in rank 0 */
 };
 
 /* This rank's end of a pipe. */
 struct pipe_end {
+    struct pipe *pipe;
+    int peer;
+    bool sends;
+    bool has_offer;          /* the call's data is to be read from the sender's memory */
+    bool is_unreadable;      /* the receiver has failed to do that */
     uint32_t count;          /* of the slots that it has sent or consumed */
     uint32_t peer_count;     /* the value of `consumed` that a sender last read */
+    uint64_t bytes_read;     /* as in the pipe, as far as this end has seen */
     const struct call *call; /* the one under way, or NULL */
     size_t offset;
+    struct pipe_end *next; /* of its batch */
 };
 
 /* The sends and receives of one submission. */
 struct p2p_batch {
     const struct call *calls_end;
-    uint64_t busy[2]; /* a bit for each end with a call: receiving, then sending */
-    bool queued;      /* on a stream */
+    struct pipe_end *busy; /* the ends with a call, senders first */
+    bool queued;           /* on a stream */
+    bool exchanges;        /* it has a receive */
+};
+
+/* Ranks of one NUMA node, which arrive at a step together. */
+struct groups {
+    int count; /* 0 where the ranks are few */
+    int own_first, own_size;
+    int *firsts;
+};
+
+struct posted_step {
+    uint64_t flag, call, hash;
 };
 
 struct shm {
     int rank, size;
     uint32_t step;
+    uint32_t agreed; /* the latest step that all ranks are known to have posted alike */
     int zcopy_peers; /* peers that posted a descriptor in the last step */
-    bool pair_buffers_swapped;
+    bool uses_second_staging, pair_buffers_swapped;
+    bool is_unreadable; /* some rank has failed to read a peer's memory in a collective */
     uint64_t calls;
-    uint64_t hash; /* of the current collective */
-    struct slab slab;
-    size_t staging_bytes, chunk_bytes, slot_bytes, pair_buffer_bytes, pair_buffers_offset;
+    uint64_t hash;    /* of the current collective */
+    uint64_t history; /* a hash of all collectives so far, which the flags carry */
+    struct posted_step posted[STEP_SLOTS];
+    size_t chunk_bytes, staging_bytes, ring_bytes, slot_bytes, pair_buffer_bytes;
+    size_t ring_offset, pipes_offset, pair_buffers_offset;
     size_t one_shot_limit;
     size_t limit_setting; /* the same if the user gave it, or else SIZE_MAX */
+    size_t streaming_limit;
     reduce_level level;
     const reduce_table *kernels;
     shm_copier *copy_streaming;
-    bool may_spin;
+    bool may_spin, all_spin;
+    struct groups groups;
     int64_t timeout;
     struct abort_page *abort_page;
     const struct peers *peers;
     const struct progress_hook *progress_hook;
     struct device *device;
+    struct slab slab;
 
+    int pid;
+    uint64_t token;                     /* by which a reader knows this process */
+    struct atomic_rank_set known_peers; /* whose token this rank has read */
     _Atomic bool has_reported;
     struct p2p_batch *concurrent_p2p; /* of the submission that has the collectives */
-    struct pipe_end ends[2][TUTTI_MAX_NODE_RANKS];
+    struct pipe_end ends[];           /* for each rank, receiving and then sending */
 };
-
-static inline bool p2p_uses(const struct p2p_batch *p2p, bool sending, int peer) {
-    return p2p->busy[sending] >> peer & 1;
-}
 
 static inline int shm_next_rank(const struct shm *shm, int rank) {
     return rank + 1 == shm->size ? 0 : rank + 1;
@@ -96,41 +136,66 @@ static inline int shm_next_rank(const struct shm *shm, int rank) {
     for (int peer = shm_next_rank(shm, (shm)->rank); (peer) != (shm)->rank;                        \
          (peer) = shm_next_rank(shm, peer))
 
-static inline struct wait_state *shm_wait_state(const struct shm *shm, int rank) {
-    return (struct wait_state *)(shm->slab.base + (size_t)rank * shm->slab.stride);
+static inline char *shm_at(const struct shm *shm, int rank, size_t offset) {
+    return shm->slab.base + (size_t)rank * shm->slab.stride + offset;
 }
 
-static inline char *shm_part(const struct shm *shm, int rank) {
-    return (char *)(shm_wait_state(shm, rank) + 1);
+static inline struct part *shm_part(const struct shm *shm, int rank) {
+    return (struct part *)shm_at(shm, rank, 0);
 }
 
-static inline struct staging_buffer *shm_staging(const struct shm *shm, int rank, uint32_t step) {
-    return (struct staging_buffer *)(shm_part(shm, rank) + (step & 1) * shm->staging_bytes);
+static inline struct common *shm_common(const struct shm *shm) {
+    return &shm_part(shm, 0)->common;
 }
 
-static inline char *staging_payload(struct staging_buffer *staging) {
-    return (char *)staging + offsetof(struct staging_buffer, payload);
+static inline uint64_t shm_flag(const struct shm *shm, int rank, uint32_t step) {
+    return atomic_load_explicit(&shm_part(shm, rank)->slots[step % STEP_SLOTS].flag,
+                                memory_order_acquire);
+}
+
+/* These give the offset, in any rank's part, of a step's data. */
+
+static inline size_t shm_slot_payload(uint32_t step) {
+    return step % STEP_SLOTS * sizeof(struct slot) + offsetof(struct slot, payload);
+}
+
+/* Steps in which all ranks wait alternate between the staging buffers, which so stay in the cache.
+   One is for the next such step, and the other holds the last one's data. */
+static inline size_t shm_staging(const struct shm *shm, bool is_next) {
+    return sizeof(struct part) + (shm->uses_second_staging == is_next) * shm->staging_bytes;
+}
+
+/* For the next step, if all ranks wait in it. */
+static inline size_t shm_step_data(const struct shm *shm, size_t bytes) {
+    return bytes <= SLOT_PAYLOAD ? shm_slot_payload(shm->step) : shm_staging(shm, true);
+}
+
+/* For any step. The gaps keep short payloads out of each other's cache sets. */
+static inline size_t shm_ring_data(const struct shm *shm, uint32_t step, size_t bytes) {
+    return bytes <= SLOT_PAYLOAD
+               ? shm_slot_payload(step)
+               : shm->ring_offset + step % STEP_SLOTS * (shm->ring_bytes + 4 * SHM_ALIGN);
 }
 
 static inline size_t shm_pipe_bytes(const struct shm *shm) {
-    return sizeof(struct pipe) + PIPE_SLOTS * (sizeof(struct staging_buffer) + shm->slot_bytes);
+    return sizeof(struct pipe) + PIPE_SLOTS * (sizeof(struct slot) + shm->slot_bytes);
 }
 
 /* The gaps keep a reduction's inputs out of each other's cache sets. */
 static inline char *shm_pair_buffer(const struct shm *shm, int rank, int peer) {
-    return shm_part(shm, rank) + shm->pair_buffers_offset +
-           (size_t)(peer - (peer > rank)) * (shm->pair_buffer_bytes + SHM_ALIGN);
+    return shm_at(shm, rank,
+                  shm->pair_buffers_offset +
+                      (size_t)(peer - (peer > rank)) * (shm->pair_buffer_bytes + SHM_ALIGN));
 }
 
-/* The flag's cache line is written last: peers poll it, and would take it away between two
-   writes. */
-static inline void shm_fill_payload(struct staging_buffer *staging, const char *payload,
-                                    size_t bytes) {
-    size_t head = min_size(bytes, SHM_CACHE_LINE - offsetof(struct staging_buffer, payload));
+/* In a slot, the flag's cache line is written last: peers poll it, and would take it away between
+   two writes. */
+static inline void shm_fill(char *to, const char *from, size_t bytes) {
+    size_t head = bytes > SLOT_HEAD && bytes <= SLOT_PAYLOAD ? SLOT_HEAD : bytes;
     if (bytes > head)
-        shm_copy(staging_payload(staging) + head, payload + head, bytes - head);
+        shm_copy(to + head, from + head, bytes - head);
     if (head > 0)
-        shm_copy(staging_payload(staging), payload, head);
+        shm_copy(to, from, head);
 }
 
 static inline void shm_copy_out(const struct shm *shm, char *to, const char *from, size_t bytes,
@@ -141,43 +206,45 @@ static inline void shm_copy_out(const struct shm *shm, char *to, const char *fro
         shm_copy(to, from, bytes);
 }
 
-/* Copies to the caller's memory, past the caches if the call writes too much that is not in
-   them. */
+/* Copies to the caller's memory, past the caches if the call writes more than they can keep. */
 static inline void shm_deliver(const struct shm *shm, char *to, const char *from, size_t bytes,
                                size_t cold_bytes) {
-    shm_copy_out(shm, to, from, bytes, cold_bytes >= STREAMING_LIMIT);
-    shm_end_copies(cold_bytes >= STREAMING_LIMIT);
+    shm_copy_out(shm, to, from, bytes, cold_bytes >= shm->streaming_limit);
+    shm_end_copies(cold_bytes >= shm->streaming_limit);
 }
 
-/* wait.c. The awaits keep the pipes moving, and give false if the communicator has failed. After
-   shm_await_step, the staging buffers to read are those of step - 1. */
+/* steps.c. A post is followed by one of the three others, which end the step. They keep the pipes
+   moving while they wait, and give false if the communicator has failed. */
+void shm_begin_call(struct shm *shm, const struct call *call);
 void shm_post_step(struct shm *shm);
 void shm_post_zcopy(struct shm *shm);
+/* In a step in which all ranks wait. */
 bool shm_await_step(struct shm *shm);
-bool shm_await_pipes(struct shm *shm, struct p2p_batch *p2p);
-/* Waits until the communicator fails, which `peer` is about to make it do. */
-void shm_await_failure(struct shm *shm, int peer);
-/* After changes to pipes with the ranks in `peers`. */
-void shm_wake_pipes(struct shm *shm, uint64_t peers);
-bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context);
-void shm_wake(void *state);
-/* Puts a fault on the abort page, and returns false. */
-bool shm_report(struct shm *shm, struct fault fault);
+/* In the other steps, a receiver waits for one rank, or for ALL_RANKS. A rank that only sends says
+   whether the receivers wait for it alone. */
+enum { ALL_RANKS = -1 };
+bool shm_await_sender(struct shm *shm, int sender);
+bool shm_run_ahead(struct shm *shm, bool is_awaited_alone);
+
+/* groups.c. The first is collective. */
+tutti_status shm_form_groups(struct oob *oob, struct groups *groups);
+void shm_arrive(const struct shm *shm, uint64_t flag);
 
 /* pipes.c */
+void shm_open_pipes(struct shm *shm);
 void shm_start_pipes(struct shm *shm, struct p2p_batch *p2p, const struct call *calls);
-/* Moves at most a slot on each pipe. False on a mismatch. */
+/* Moves at most a slot on each pipe. False on a failure. */
 bool shm_progress_pipes(struct shm *shm, struct p2p_batch *p2p, bool *moved);
 bool shm_advance(void *state, const struct call *call, bool *moved);
-/* Whether the end is busy, and must wait for its peer. */
-bool shm_pipe_is_blocked(struct shm *shm, bool sending, int peer);
+/* Whether a busy end must wait for its peer. */
+bool shm_pipe_is_blocked(const struct shm *shm, struct pipe_end *end);
 
 /* cores.c. The first is collective. The second also tells the peers where this rank runs. */
 tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin);
 bool shm_shares_cpu_with_peer(const struct shm *shm);
 
 /* collective.c */
-enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT };
+enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT, SHM_ROOTED, SHM_SINGLE_COPY };
 enum shm_algorithm shm_choose(const struct shm *shm, const struct call *call);
 bool shm_run_collective(struct shm *shm, const struct call *call);
 

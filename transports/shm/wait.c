@@ -1,8 +1,8 @@
-/* Waiting for peers: by spinning while each rank has a core, and then asleep. */
+/* The one loop in which this transport waits, and how sleepers are woken. */
+#include "wait.h"
+
 #include "base/fiber.h"
 #include "base/futex.h"
-#include "device/flag.h"
-#include "shm.h"
 
 /* Longer than a sleeper takes to wake, or one sleep would send the next step to sleep too. */
 #define SPIN_TIME (300 * MICROSECOND)
@@ -10,44 +10,17 @@
 #define POLL_PERIOD (50 * MILLISECOND)
 /* The progress hook's work wakes nobody either, so with any pending they look this often. */
 #define HOOK_POLL_PERIOD (100 * MICROSECOND)
+/* Many times what a store takes to reach the other cores. */
+#define STORE_TIME (3 * MICROSECOND)
 
 enum { SPINS_PER_CLOCK_READ = 128 };
 
-enum goal { FOR_STEP, FOR_PIPES };
-
-static void post(struct shm *shm, uint64_t zcopy_bit) {
-    atomic_store_explicit(&shm_staging(shm, shm->rank, shm->step)->flag,
-                          FLAG_OF(shm->hash, shm->step) | zcopy_bit, memory_order_release);
-}
-
-void shm_post_step(struct shm *shm) {
-    post(shm, 0);
-}
-
-void shm_post_zcopy(struct shm *shm) {
-    post(shm, FLAG_ZCOPY);
-}
-
-static uint64_t flag_of(const struct shm *shm, int rank) {
-    return atomic_load_explicit(&shm_staging(shm, rank, shm->step)->flag, memory_order_acquire);
-}
-
-static bool has_busy_pipes(const struct p2p_batch *p2p) {
-    return p2p->busy[0] | p2p->busy[1];
-}
-
-/* Moves `peer` on to the first that has not posted. No flag is read twice, nor this rank's own:
-   each read of a fresh cache line takes it away from the last reader. */
-static inline bool all_posted(struct shm *shm, int *peer) {
-    uint64_t expected = FLAG_OF(shm->hash, shm->step);
-    for (; *peer != shm->rank; *peer = shm_next_rank(shm, *peer)) {
-        uint64_t flag = flag_of(shm, *peer);
-        if (flag == (expected | FLAG_ZCOPY))
-            shm->zcopy_peers++;
-        else if (flag != expected)
-            return false;
-    }
-    return true;
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
 }
 
 bool shm_report(struct shm *shm, struct fault fault) {
@@ -64,150 +37,133 @@ bool shm_report(struct shm *shm, struct fault fault) {
     return false;
 }
 
-/* What a wait is still missing, as the most serious fault that it would report if it gave up
-   now. */
-struct missing {
-    uint64_t left;
-    struct fault fault;
-    struct abort_page *abort_page;
-    int64_t waited;
-};
-
-static void add_missing(struct missing *missing, struct fault fault) {
+void shm_add_missing(struct missing *missing, struct fault fault) {
     if (missing->waited > SLOW_WAIT_NS)
-        __atomic_store_n(
-            &abort_page_slow_call(missing->abort_page, fault.call, fault.hash)->marks[fault.peer],
-            SLOW_MARK(missing->waited, fault.call), __ATOMIC_RELAXED);
-    if (fault.kind == FAULT_TIMEOUT && missing->left >> fault.peer & 1)
+        abort_page_local_wait(missing->abort_page, fault.call, fault.hash, (int)fault.peer,
+                              missing->waited);
+    if (fault.kind == FAULT_TIMEOUT && rank_set_has(&missing->left, (int)fault.peer))
         fault.kind = FAULT_PEER_LEFT;
     if (missing->fault.kind == FAULT_NONE ||
         (missing->fault.kind == FAULT_TIMEOUT && fault.kind != FAULT_TIMEOUT))
         missing->fault = fault;
 }
 
-static void add_missing_steps(const struct shm *shm, struct missing *missing) {
-    for (int peer = 0; peer < shm->size; peer++) {
-        uint64_t flag = flag_of(shm, peer) & ~FLAG_ZCOPY;
-        if (flag != FLAG_OF(shm->hash, shm->step))
-            add_missing(
-                missing,
-                (struct fault){FLAG_SAME_STEP(flag, shm->step) ? FAULT_MISMATCH : FAULT_TIMEOUT,
-                               (uint64_t)peer, shm->calls, shm->hash, .theirs = FLAG_HASH(flag)});
-    }
-}
-
 /* Whether the other end of this rank's pipe to itself has no call, and can get none. */
-static bool is_unpaired(struct shm *shm, const struct p2p_batch *p2p, bool sending) {
-    return !p2p_uses(p2p, !sending, shm->rank) && !p2p->queued &&
-           shm->device->ops->queue_poll(shm->device) == TUTTI_OK;
+static bool is_unpaired(struct shm *shm, const struct p2p_batch *p2p, const struct pipe_end *end) {
+    for (const struct pipe_end *other = p2p->busy; other; other = other->next)
+        if (other != end && other->peer == shm->rank)
+            return false;
+    return !p2p->queued && shm->device->ops->queue_poll(shm->device) == TUTTI_OK;
 }
 
 /* False if a pipe can move after all. */
 static bool add_missing_pipes(struct shm *shm, const struct p2p_batch *p2p,
                               struct missing *missing) {
-    for (int sending = 0; sending < 2; sending++)
-        for (uint64_t rest = p2p->busy[sending]; rest; rest &= rest - 1) {
-            int peer = __builtin_ctzll(rest);
-            /* Asked first, since a queued call may move the pipe as it finishes. */
-            bool unpaired = peer == shm->rank && is_unpaired(shm, p2p, sending);
-            if (!shm_pipe_is_blocked(shm, sending, peer))
-                return false;
-            add_missing(missing,
-                        (struct fault){unpaired ? FAULT_UNPAIRED : FAULT_TIMEOUT, (uint64_t)peer,
-                                       .hash = shm->ends[sending][peer].call->hash});
-        }
+    for (struct pipe_end *end = p2p->busy; end; end = end->next) {
+        /* Asked first, since a queued call may move the pipe as it finishes. */
+        bool unpaired = end->peer == shm->rank && is_unpaired(shm, p2p, end);
+        if (!shm_pipe_is_blocked(shm, end))
+            return false;
+        shm_add_missing(missing, (struct fault){unpaired ? FAULT_UNPAIRED : FAULT_TIMEOUT,
+                                                (uint64_t)end->peer, .hash = end->call->hash});
+    }
     return true;
 }
 
-static uint32_t futex_bits(uint64_t ranks) {
-    return (uint32_t)(ranks | ranks >> 32);
+/* The futex's low bits are those of the steps, and ranks share the rest for their pipes. */
+static uint32_t pipe_bit(int rank) {
+    return UINT32_C(1) << (STEP_SLOTS + rank % (32 - STEP_SLOTS));
 }
 
-static inline void wake(struct wait_state *wait_state, _Atomic uint64_t *sleepers, uint64_t ranks) {
-    /* Pairs with the fence in sleep_once: either the sleeper sees what we did, or we see the
-       sleeper. */
+static void wake(struct common *common, uint32_t bit) {
+    atomic_fetch_add(&common->futex, 1);
+    futex_wake_bits(&common->futex, bit);
+}
+
+void shm_wake_step(const struct shm *shm, uint32_t step) {
+    uint32_t bit = shm_step_bit(step);
+    if (atomic_fetch_and(&shm_common(shm)->step_sleepers, ~bit) & bit)
+        wake(shm_common(shm), bit);
+}
+
+void shm_wake_pipes(const struct shm *shm, int peer) {
+    struct common *common = shm_common(shm);
+    shm_order_post(shm);
+    if (atomic_rank_set_has(&common->pipe_sleepers, peer) &&
+        !rank_set_is_empty(atomic_rank_set_take(&common->pipe_sleepers, rank_set_of(peer))))
+        wake(common, pipe_bit(peer));
+}
+
+void shm_wake(void *state) {
+    const struct shm *shm = state;
     atomic_thread_fence(memory_order_seq_cst);
-    if (!(atomic_load_explicit(sleepers, memory_order_relaxed) & ranks))
-        return;
-    uint64_t woken = atomic_fetch_and(sleepers, ~ranks) & ranks;
-    if (woken) {
-        atomic_fetch_add(&wait_state->futex, 1);
-        futex_wake_bits(&wait_state->futex, futex_bits(woken));
-    }
+    shm_wake_pipes(shm, shm->rank);
 }
 
-void shm_wake_pipes(struct shm *shm, uint64_t peers) {
-    wake(shm_wait_state(shm, 0), &shm_wait_state(shm, 0)->for_pipes, peers);
+/* After a rank has said that it may sleep. A peer without a fence may have looked for sleepers
+   while its post was still on its way. If even this misses one, that costs a POLL_PERIOD. */
+static void let_posts_arrive(const struct shm *shm) {
+    atomic_thread_fence(memory_order_seq_cst);
+    for (int64_t start = shm->all_spin ? clock_monotonic() : 0;
+         start && clock_monotonic() - start < STORE_TIME;)
+        relax();
 }
 
 /* Sleeps until something may have changed. False if the wait must fail. */
-static bool sleep_once(struct shm *shm, struct p2p_batch *p2p, enum goal goal, int64_t idle_since,
-                       int64_t longest) {
-    struct wait_state *wait_state = shm_wait_state(shm, 0);
-    uint64_t own = UINT64_C(1) << shm->rank;
-    uint32_t futex = atomic_load(&wait_state->futex);
-    if (goal == FOR_STEP)
-        atomic_fetch_or(&wait_state->for_step[shm->step & 1], own);
-    if (has_busy_pipes(p2p))
-        atomic_fetch_or(&wait_state->for_pipes, own);
-    atomic_thread_fence(memory_order_seq_cst);
+static bool sleep_once(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step,
+                       int64_t idle_since, int64_t longest) {
+    struct common *common = shm_common(shm);
+    uint32_t futex = atomic_load(&common->futex), bits = pipe_bit(shm->rank);
+    if (step)
+        atomic_fetch_or(&common->step_sleepers, shm_step_bit(step->step));
+    if (p2p->busy)
+        atomic_rank_set_add(&common->pipe_sleepers, shm->rank);
+    let_posts_arrive(shm);
     /* The abort page is read before the flags: a rank posts before it leaves. */
-    struct missing missing = {.left = __atomic_load_n(&shm->abort_page->left, __ATOMIC_ACQUIRE),
+    struct missing missing = {.left = abort_page_left(shm->abort_page),
                               .abort_page = shm->abort_page,
                               .waited = clock_now() - idle_since};
     bool aborted = __atomic_load_n(&shm->abort_page->aborted, __ATOMIC_ACQUIRE);
-    if (goal == FOR_STEP) {
-        add_missing_steps(shm, &missing);
-        if (missing.fault.kind == FAULT_NONE)
+    if (step) {
+        bits = (p2p->busy ? bits : 0) | shm_step_bit(step->step);
+        shm_add_missing_steps(shm, step, &missing);
+        if (missing.fault.kind == FAULT_NONE) {
+            step->groups_left = 0; /* a rank may stop between its own flag and its group's */
             return true;
+        }
     }
-    if (has_busy_pipes(p2p) && !add_missing_pipes(shm, p2p, &missing))
+    if (!add_missing_pipes(shm, p2p, &missing))
         return true;
     if (aborted)
         return false;
     if (missing.fault.kind != FAULT_TIMEOUT || missing.waited > shm->timeout)
         return shm_report(shm, missing.fault);
-    futex_wait_bits(&wait_state->futex, futex, futex_bits(own), longest);
+    futex_wait_bits(&common->futex, futex, bits, longest);
     return true;
-}
-
-static void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
 }
 
 bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context) {
     struct shm *shm = state;
-    struct wait_state *wait_state = shm_wait_state(shm, 0);
-    uint64_t own = UINT64_C(1) << shm->rank;
+    struct common *common = shm_common(shm);
     if (shm->may_spin && idle <= SPIN_TIME && !shm_shares_cpu_with_peer(shm)) {
         relax();
         return false;
     }
-    uint32_t futex = atomic_load(&wait_state->futex);
-    atomic_fetch_or(&wait_state->for_pipes, own);
-    atomic_thread_fence(memory_order_seq_cst);
+    uint32_t futex = atomic_load(&common->futex);
+    atomic_rank_set_add(&common->pipe_sleepers, shm->rank);
+    let_posts_arrive(shm);
     if (step(context))
         return true;
-    futex_wait_bits(&wait_state->futex, futex, futex_bits(own), POLL_PERIOD);
+    futex_wait_bits(&common->futex, futex, pipe_bit(shm->rank), POLL_PERIOD);
     return false;
 }
 
-void shm_wake(void *state) {
-    struct shm *shm = state;
-    shm_wake_pipes(shm, UINT64_C(1) << shm->rank);
-}
-
-/* A wait for a step starts at `peer`. */
-static bool await(struct shm *shm, struct p2p_batch *p2p, enum goal goal, int peer) {
+bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
     int64_t idle_since = 0;
-    for (unsigned spins_done = 1; goal == FOR_STEP ? !all_posted(shm, &peer) : has_busy_pipes(p2p);
+    for (unsigned spins_done = 1; step ? !shm_step_is_posted(shm, step) : p2p->busy != NULL;
          spins_done++) {
         bool moved = false;
-        if (has_busy_pipes(p2p) && !shm_progress_pipes(shm, p2p, &moved))
+        if (p2p->busy && !shm_progress_pipes(shm, p2p, &moved))
             return false;
         if (moved) {
             idle_since = 0;
@@ -221,25 +177,11 @@ static bool await(struct shm *shm, struct p2p_batch *p2p, enum goal goal, int pe
             longest = fiber_yield(idle_since, longest);
             bool spins =
                 shm->may_spin && now - idle_since <= SPIN_TIME && !shm_shares_cpu_with_peer(shm);
-            if (!spins && !sleep_once(shm, p2p, goal, idle_since, longest))
+            if (!spins && !sleep_once(shm, p2p, step, idle_since, longest))
                 return false;
         }
     }
     return true;
-}
-
-/* Sleepers are woken once, together, by a rank that finds the step complete, or failed. */
-bool shm_await_step(struct shm *shm) {
-    int peer = shm_next_rank(shm, shm->rank);
-    shm->zcopy_peers = 0;
-    bool posted = all_posted(shm, &peer) || await(shm, shm->concurrent_p2p, FOR_STEP, peer);
-    wake(shm_wait_state(shm, 0), &shm_wait_state(shm, 0)->for_step[shm->step & 1], UINT64_MAX);
-    shm->step++;
-    return posted;
-}
-
-bool shm_await_pipes(struct shm *shm, struct p2p_batch *p2p) {
-    return await(shm, p2p, FOR_PIPES, shm->rank);
 }
 
 void shm_await_failure(struct shm *shm, int peer) {

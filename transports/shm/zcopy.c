@@ -13,6 +13,7 @@
 #include "coll_task.h"
 #include "control/oob/peers.h"
 #include "device/flag.h"
+#include "wait.h"
 
 /* A result that a peer wrote is a cache miss for its owner in any case. So from this size on, far
    below that of staged calls, it is written past the caches, which saves taking each cache line
@@ -31,15 +32,20 @@ struct rank_buffers {
     char *recv[TUTTI_MAX_NODE_RANKS];
 };
 
-static struct zcopy_desc *descs_of(const struct shm *shm, int rank, uint32_t step) {
-    return (struct zcopy_desc *)staging_payload(shm_staging(shm, rank, step));
+static size_t descs_bytes(const struct coll_task *task) {
+    return (task->table ? (size_t)task->shm->size : 1) * sizeof(struct zcopy_desc);
+}
+
+static struct zcopy_desc *descs_of(const struct coll_task *task, int rank) {
+    return (struct zcopy_desc *)shm_at(task->shm, rank, task->data);
 }
 
 /* Without a table each peer can narrow the descriptor itself, so one is enough, and it fits in the
    flag's cache line. */
-static void post_descs(const struct coll_task *task, struct zcopy_desc desc) {
+static void post_descs(struct coll_task *task, struct zcopy_desc desc) {
     struct shm *shm = task->shm;
-    struct zcopy_desc *posted = descs_of(shm, shm->rank, shm->step);
+    task->data = shm_step_data(shm, descs_bytes(task));
+    struct zcopy_desc *posted = descs_of(task, shm->rank);
     if (!task->table)
         *posted = desc;
     for (int peer = 0; task->table && peer < shm->size; peer++)
@@ -49,7 +55,7 @@ static void post_descs(const struct coll_task *task, struct zcopy_desc desc) {
 
 static struct zcopy_desc desc_from(const struct coll_task *task, int rank, struct zcopy_desc own) {
     const struct shm *shm = task->shm;
-    const struct zcopy_desc *posted = descs_of(shm, rank, shm->step - 1);
+    const struct zcopy_desc *posted = descs_of(task, rank);
     if (task->table)
         return posted[shm->rank];
     return zcopy_desc_for(rank == shm->rank ? own : *posted, &task->flow, NULL, shm->rank, rank,
@@ -126,41 +132,40 @@ static void move_through(const struct coll_task *task, const struct rank_buffers
     shm_end_copies(task_streams(task));
 }
 
-/* Ranks are at most a step apart, so no two calls that are under way share a word. */
-static _Atomic uint64_t *revoked_mask(const struct shm *shm, uint32_t opening) {
-    struct wait_state *first = shm_wait_state(shm, 0);
-    return &first->revoked[opening % COUNT_OF(first->revoked)];
+/* Ranks are at most a ring of steps apart, so no two calls that are under way share a set. */
+static struct atomic_rank_set *revoked(const struct shm *shm, uint32_t opening) {
+    struct common *common = shm_common(shm);
+    return &common->revoked[opening % COUNT_OF(common->revoked)];
 }
 
-/* The fence at the end of shm_await_step pairs with the one in revoke_access. After the opening
-   step, either this rank sees the revocation, or the revoking rank sees this rank's descriptor.
-   After the closing step, this rank sees the revocation if any rank has read data that the revoking
-   rank's caller wrote since. */
+/* The fence pairs with the one in revoke_access. After the opening step, either this rank sees the
+   revocation, or the revoking rank sees this rank's descriptor. After the closing step, this rank
+   sees the revocation if any rank has read data that the revoking rank's caller wrote since. */
 static bool await_step_of(struct shm *shm, uint32_t opening) {
-    return shm_await_step(shm) && atomic_load(revoked_mask(shm, opening)) == 0;
+    bool posted = shm_await_step(shm);
+    atomic_thread_fence(memory_order_seq_cst);
+    return posted && rank_set_is_empty(atomic_rank_set_load(revoked(shm, opening)));
 }
 
-/* A bit for each peer that may be using this rank's buffers. None is unless all have posted
-   descriptors. */
-static uint64_t peers_at_work(const struct shm *shm, uint32_t opening) {
-    uint64_t unfinished = 0;
+/* The peers that may be using this rank's buffers. None is unless all have posted descriptors. */
+static struct rank_set peers_at_work(const struct shm *shm, uint32_t opening) {
+    struct rank_set unfinished = {{0}};
     FOR_EACH_PEER(shm, peer) {
-        if (atomic_load(&shm_staging(shm, peer, opening)->flag) !=
-            (FLAG_OF(shm->hash, opening) | FLAG_ZCOPY))
-            return 0;
-        if (!FLAG_SAME_STEP(atomic_load(&shm_staging(shm, peer, opening + 1)->flag), opening + 1))
-            unfinished |= UINT64_C(1) << peer;
+        if (shm_flag(shm, peer, opening) != (FLAG_OF(shm->history, opening) | FLAG_ZCOPY))
+            return (struct rank_set){{0}};
+        if (shm_flag(shm, peer, opening + 1) != FLAG_OF(shm->history, opening + 1))
+            rank_set_add(&unfinished, peer);
     }
-    return unfinished & ~atomic_load(revoked_mask(shm, opening));
+    return rank_set_minus(unfinished, atomic_rank_set_load(revoked(shm, opening)));
 }
 
 /* A stopped process may never finish, so `recv` is made private: that process then writes only to
    its own mapping. */
 static void exclude_processes(const struct shm *shm, const struct call *call, uint32_t opening) {
     for (int64_t start = clock_now();
-         peers_at_work(shm, opening) && clock_now() - start < UNSHARE_DELAY;)
+         !rank_set_is_empty(peers_at_work(shm, opening)) && clock_now() - start < UNSHARE_DELAY;)
         clock_back_off(start);
-    if (peers_at_work(shm, opening) & ~peers_dead(shm->peers).words[0] &&
+    if (!rank_set_is_empty(rank_set_minus(peers_at_work(shm, opening), peers_dead(shm->peers))) &&
         slab_unshare(call->recv_region->slab, call->recv, call->recv_bytes) != TUTTI_OK)
         log_line(LOG_WARN, "a stopped peer may still write to the failed call's recv: %s",
                  tutti_last_error());
@@ -169,24 +174,25 @@ static void exclude_processes(const struct shm *shm, const struct call *call, ui
 /* Threads stop and die with this one, so their work does finish. Even readers count, since
    registered memory may be freed next. */
 static void await_threads(const struct shm *shm, uint32_t opening) {
-    for (int64_t start = clock_now(); peers_at_work(shm, opening);)
+    for (int64_t start = clock_now(); !rank_set_is_empty(peers_at_work(shm, opening));)
         clock_back_off(start);
 }
 
 static void revoke_access(struct shm *shm, const struct call *call, struct zcopy_desc desc,
                           uint32_t opening) {
-    uint64_t earlier = atomic_fetch_or(revoked_mask(shm, opening), UINT64_C(1) << shm->rank);
+    int earlier = rank_set_first(atomic_rank_set_load(revoked(shm, opening)));
+    atomic_rank_set_add(revoked(shm, opening), shm->rank);
     atomic_thread_fence(memory_order_seq_cst);
     if (shm->slab.has_shared_va)
         await_threads(shm, opening);
     else if (desc.recv_serial && call->recv_bytes > 0)
         exclude_processes(shm, call, opening);
     /* The rank that revoked first has the reason. */
-    if (earlier && !atomic_load(&shm->has_reported))
-        shm_await_failure(shm, __builtin_ctzll(earlier));
+    if (earlier >= 0 && !atomic_load(&shm->has_reported))
+        shm_await_failure(shm, earlier);
 }
 
-static enum zcopy_outcome run(const struct coll_task *task, const struct call *call,
+static enum zcopy_outcome run(struct coll_task *task, const struct call *call,
                               struct zcopy_desc desc, uint32_t opening) {
     struct shm *shm = task->shm;
     struct rank_buffers buffers;
@@ -204,7 +210,7 @@ static enum zcopy_outcome run(const struct coll_task *task, const struct call *c
     return await_step_of(shm, opening) ? ZCOPY_DONE : ZCOPY_FAILED;
 }
 
-enum zcopy_outcome shm_run_zcopy(const struct coll_task *task, const struct call *call,
+enum zcopy_outcome shm_run_zcopy(struct coll_task *task, const struct call *call,
                                  struct zcopy_desc desc) {
     uint32_t opening = task->shm->step;
     enum zcopy_outcome outcome = run(task, call, desc, opening);
