@@ -158,7 +158,8 @@ static void report(struct run *run, int runs) {
                : faults[run->fault].status == TUTTI_ERR_TIMEOUT ? "ms after the timeout"
                                                                 : "ms");
     }
-    fflush(stdout);
+    if (fflush(stdout) || ferror(stdout))
+        fail("cannot write the results");
 }
 
 static _Noreturn void exit_with_usage(int status) {
@@ -215,6 +216,8 @@ int main(int argc, char **argv) {
         }
     }
     unsigned chosen = parse_faults(argv + optind);
+    if (job_has_siblings())
+        refuse("it starts its own ranks: use it without mpirun or srun");
     setenv("TUTTI_LOG", "off", false);
     unsetenv("TUTTI_TIMEOUT_MS");
     printf("%-28s %9s %9s\n", "# fault", "median", "worst");

@@ -5,8 +5,8 @@ perf_sources = files(
     'perf/json_report.c', 'perf/loop.c', 'perf/main.c', 'perf/matmul.c', 'perf/measure.c',
     'perf/norm.c', 'perf/options.c', 'perf/pattern.c', 'perf/random.c', 'perf/rank_info.c',
     'perf/ratios.c', 'perf/report.c',
-    'perf/setup.c', 'perf/sweep.c', 'perf/timeout.c', 'perf/touch.c', 'perf/types.c',
-    'thread_list.c')
+    'perf/setup.c', 'perf/split.c', 'perf/sweep.c', 'perf/timeout.c', 'perf/touch.c',
+    'perf/types.c', 'thread_list.c')
 perf_dependencies = [tools_dep, dl]
 perf_features = []
 if mpi.found()

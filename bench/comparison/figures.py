@@ -98,11 +98,16 @@ def load(path: Path) -> Figures:
         raise RefusalError(f"{path} holds no figures of bench/compare ({error!r})") from error
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, content: str | bytes) -> None:
     """Whenever the process ends, the file is the old one or the new one."""
     draft = path.with_name(path.name + ".new")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    except OSError as error:
+        raise RefusalError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def save(figures: Figures, path: Path) -> None:

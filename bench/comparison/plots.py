@@ -1,5 +1,6 @@
 """Draws latency and bandwidth against size: python -m comparison.plots FIGURES FOLDER"""
 
+import io
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from .figures import Figures, Point, Record, load
+from .figures import Figures, Point, Record, load, write_whole
 from .ratios import curves
 from .sizes import show_size
 from .table import hardware
@@ -93,7 +94,9 @@ def draw(figures: Figures, memory: str, folder: Path) -> None:
     grid[1][0].set_ylabel("A rank's bytes / time (GB/s)")
     grid[0][0].legend(frameon=False, fontsize="small")
     picture.suptitle(f"Allreduce of F32 on {hardware(plain.machine, memory == 'gpu')}")
-    picture.savefig(folder / f"{memory}.png", dpi=100)
+    image = io.BytesIO()
+    picture.savefig(image, format="png", dpi=100)
+    write_whole(folder / f"{memory}.png", image.getvalue())
 
 
 if __name__ == "__main__":

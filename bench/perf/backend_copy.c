@@ -15,16 +15,17 @@ static _Thread_local struct {
 } pool;
 
 static bool shares_my_gpu(int rank) {
-    return device.is_gpu && strcmp(rank_infos[rank].host, rank_infos[job.rank].host) == 0 &&
+    return device.is_gpu &&
+           strcmp(rank_infos[rank].host, rank_infos[job_world()->rank].host) == 0 &&
            strcmp(rank_infos[rank].device.bus_id, device.identity.bus_id) == 0;
 }
 
 static size_t ranks_to_copy_for(void) {
     size_t ranks = 1;
-    for (int rank = 0; rank < job.size; rank++) {
-        if (rank < job.rank && shares_my_gpu(rank))
+    for (int rank = 0; rank < job_world()->size; rank++) {
+        if (rank < job_world()->rank && shares_my_gpu(rank))
             return 0;
-        ranks += rank > job.rank && shares_my_gpu(rank);
+        ranks += rank > job_world()->rank && shares_my_gpu(rank);
     }
     return ranks;
 }

@@ -8,6 +8,7 @@
 #include "backend.h"
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
+#include "clients/common/job_mpi.h"
 #include "options.h"
 
 static MPI_Request request;
@@ -88,13 +89,13 @@ static void *unless_in_place(const struct call *call, void *buffer) {
 static void broadcast(const struct call *call) {
     bool is_root = job.rank == call->root;
     CALL(Bcast, Ibcast, is_root ? call->send : call->recv, (int)call->count, mpi_type(call->type),
-         call->root, MPI_COMM_WORLD);
+         call->root, job_mpi_comm);
     if (is_root && !call->in_place)
         memcpy(call->recv, call->send, call->count * types[call->type].bytes);
 }
 
 static void issue_uneven(const struct call *call) {
-    MPI_Comm world = MPI_COMM_WORLD;
+    MPI_Comm ranks = job_mpi_comm;
     MPI_Datatype type = mpi_type(call->type);
     void *send = unless_in_place(call, call->send), *recv = call->recv;
     narrow(&sent, &call->sent);
@@ -102,24 +103,24 @@ static void issue_uneven(const struct call *call) {
     switch (call->collective) {
     case GATHERV:
         CALL(Gatherv, Igatherv, send, sent.counts[0], type, recv, received.counts, received.offsets,
-             type, call->root, world);
+             type, call->root, ranks);
         break;
     case SCATTERV:
         CALL(Scatterv, Iscatterv, call->send, sent.counts, sent.offsets, type,
-             unless_in_place(call, recv), received.counts[0], type, call->root, world);
+             unless_in_place(call, recv), received.counts[0], type, call->root, ranks);
         break;
     case ALL_GATHERV:
         CALL(Allgatherv, Iallgatherv, send, sent.counts[0], type, recv, received.counts,
-             received.offsets, type, world);
+             received.offsets, type, ranks);
         break;
     case REDUCE_SCATTER:
     case REDUCE_SCATTERV:
         CALL(Reduce_scatter, Ireduce_scatter, send, recv, sent.counts, type, mpi_op(call->op),
-             world);
+             ranks);
         break;
     default:
         CALL(Alltoallv, Ialltoallv, send, sent.counts, sent.offsets, type, recv, received.counts,
-             received.offsets, type, world);
+             received.offsets, type, ranks);
     }
 }
 
@@ -127,43 +128,41 @@ static void exchange_requests(const struct call *call) {
     MPI_Datatype type = mpi_type(call->type);
     MPI_Request requests[2];
     MPI_Status statuses[2];
-    MPI_Isend(call->send, (int)call->count, type, job_neighbour(1), 0, MPI_COMM_WORLD,
-              &requests[0]);
-    MPI_Irecv(call->recv, (int)call->count, type, job_neighbour(-1), 0, MPI_COMM_WORLD,
-              &requests[1]);
+    MPI_Isend(call->send, (int)call->count, type, job_neighbour(1), 0, job_mpi_comm, &requests[0]);
+    MPI_Irecv(call->recv, (int)call->count, type, job_neighbour(-1), 0, job_mpi_comm, &requests[1]);
     MPI_Waitall(2, requests, statuses);
 }
 
 static void issue(void *comm, const struct call *call) {
-    MPI_Comm world = MPI_COMM_WORLD;
+    MPI_Comm ranks = job_mpi_comm;
     MPI_Datatype type = mpi_type(call->type);
     MPI_Op op = mpi_op(call->op);
     void *send = unless_in_place(call, call->send), *recv = call->recv;
     int count = (int)call->count, root = call->root;
     switch (call->collective) {
-    case ALL_REDUCE: CALL(Allreduce, Iallreduce, send, recv, count, type, op, world); break;
-    case REDUCE: CALL(Reduce, Ireduce, send, recv, count, type, op, root, world); break;
+    case ALL_REDUCE: CALL(Allreduce, Iallreduce, send, recv, count, type, op, ranks); break;
+    case REDUCE: CALL(Reduce, Ireduce, send, recv, count, type, op, root, ranks); break;
     case BROADCAST: broadcast(call); break;
-    case GATHER: CALL(Gather, Igather, send, count, type, recv, count, type, root, world); break;
+    case GATHER: CALL(Gather, Igather, send, count, type, recv, count, type, root, ranks); break;
     case SCATTER:
         CALL(Scatter, Iscatter, call->send, count, type, unless_in_place(call, recv), count, type,
-             root, world);
+             root, ranks);
         break;
     case ALL_GATHER:
-        CALL(Allgather, Iallgather, send, count, type, recv, count, type, world);
+        CALL(Allgather, Iallgather, send, count, type, recv, count, type, ranks);
         break;
     case REDUCE_SCATTER:
-        CALL(Reduce_scatter_block, Ireduce_scatter_block, send, recv, count, type, op, world);
+        CALL(Reduce_scatter_block, Ireduce_scatter_block, send, recv, count, type, op, ranks);
         break;
-    case ALLTOALL: CALL(Alltoall, Ialltoall, send, count, type, recv, count, type, world); break;
+    case ALLTOALL: CALL(Alltoall, Ialltoall, send, count, type, recv, count, type, ranks); break;
     case SENDRECV:
         if (options.queued)
             exchange_requests(call);
         else
             MPI_Sendrecv(send, count, type, job_neighbour(1), 0, recv, count, type,
-                         job_neighbour(-1), 0, world, MPI_STATUS_IGNORE);
+                         job_neighbour(-1), 0, ranks, MPI_STATUS_IGNORE);
         break;
-    case BARRIER: CALL(Barrier, Ibarrier, world); break;
+    case BARRIER: CALL(Barrier, Ibarrier, ranks); break;
     default: issue_uneven(call);
     }
 }
@@ -195,10 +194,6 @@ struct backend backend_open_mpi(bool second_way) {
     /* MPI's reductions allocate in each call, and are several times slower on fresh pages. */
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, -1);
-    char version[MPI_MAX_LIBRARY_VERSION_STRING];
-    int length;
-    MPI_Get_library_version(version, &length);
-    snprintf(backend.version, sizeof backend.version, "%.*s", (int)strcspn(version, ",\n"),
-             version);
+    snprintf(backend.version, sizeof backend.version, "%s", job_mpi_name());
     return backend;
 }

@@ -125,9 +125,9 @@ size_t buffers_report(const struct errors *errors, const struct backend *backend
         fprintf(stderr,
                 "tutti-perf: rank %d: %s, %zu x %s, op %s, %s: element %zu is 0x%" PRIx64
                 ", not 0x%" PRIx64 "\n",
-                job.rank, backend->name, call->count, types[call->type].name, op_name(call->op),
-                call->in_place ? "in place" : "out of place", errors->index, errors->found,
-                errors->expected);
+                job_world()->rank, backend->name, call->count, types[call->type].name,
+                op_name(call->op), call->in_place ? "in place" : "out of place", errors->index,
+                errors->found, errors->expected);
         described = true;
     }
     return errors->wrong;

@@ -4,21 +4,38 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "clients/common/fail.h"
+#include "clients/common/file.h"
 
 enum { MAX_DEPTH = 8 };
 
+static struct file {
+    int descriptor;
+    bool is_regular;
+    size_t closer_bytes; /* at its end, for the levels that are still open */
+} file;
+
+/* The text since the last checkpoint. */
 static FILE *out;
+static char *pending;
+static size_t pending_bytes;
+
 static char closers[MAX_DEPTH];
 static int depth;
 static bool needs_comma;
 static int first_error;
 
-void json_start(FILE *file) {
-    out = file;
+void json_start(int descriptor, bool is_regular) {
+    file = (struct file){descriptor, is_regular, 0};
+    out = open_memstream(&pending, &pending_bytes);
+    if (!out)
+        fail("out of memory");
     depth = first_error = 0;
     needs_comma = false;
 }
@@ -82,26 +99,38 @@ void json_real(const char *key, double value) {
         fputs("null", out);
 }
 
-static void flush(void) {
-    bool failed = fflush(out);
-    if (!first_error && (failed || ferror(out)))
-        first_error = failed ? errno : EIO;
+/* The file first grows by spaces, so it is JSON wherever the disk fills up or the process ends. */
+static int overwrite_closers(void) {
+    const size_t growth = pending_bytes - file.closer_bytes;
+    char *spaces = memset(allocate(growth + 1, 1), ' ', growth);
+    const int error = file_append(file.descriptor, spaces, growth);
+    free(spaces);
+    if (error)
+        return error;
+    if (lseek(file.descriptor, -(off_t)pending_bytes, SEEK_END) < 0)
+        return errno;
+    return file_write(file.descriptor, pending, pending_bytes);
 }
 
-/* Whatever follows is at least as long as these closers, and so overwrites them. */
 int json_checkpoint(void) {
-    off_t resume = ftello(out);
-    for (int level = depth - 1; resume >= 0 && level >= 0; level--)
+    const off_t text_bytes = ftello(out);
+    for (int level = depth - 1; file.is_regular && level >= 0; level--)
         put_closer(level);
-    flush();
-    if (resume >= 0 && fseeko(out, resume, SEEK_SET) && !first_error)
-        first_error = errno;
+    if (fflush(out))
+        fail("out of memory");
+    if (!first_error)
+        first_error = file.is_regular ? overwrite_closers()
+                                      : file_write(file.descriptor, pending, pending_bytes);
+    file.closer_bytes = pending_bytes - (size_t)text_bytes;
+    rewind(out);
     return first_error;
 }
 
 int json_finish(void) {
-    flush();
-    if (fclose(out) && !first_error)
+    json_checkpoint();
+    fclose(out);
+    free(pending);
+    if (close(file.descriptor) && !first_error)
         first_error = errno;
     return first_error;
 }

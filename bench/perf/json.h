@@ -4,9 +4,9 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
 
-void json_start(FILE *file);
+/* It takes over the descriptor of an empty file, or else of a pipe or a device. */
+void json_start(int descriptor, bool is_regular);
 
 void json_open_object(const char *key);
 void json_open_list(const char *key);
@@ -19,7 +19,8 @@ void json_real(const char *key, double value); /* null, unless it is finite */
 
 /* These two return the errno of the first write that failed, or 0. */
 
-/* Makes the file a whole document as it stands, if it can seek. Writing may go on. */
+/* Makes a regular file a whole document as it stands. Writing may go on. After a failure the file
+   stays the last such document. */
 int json_checkpoint(void);
 int json_finish(void);
 

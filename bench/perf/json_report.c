@@ -2,7 +2,9 @@
 #include "json_report.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -56,10 +58,10 @@ static void put_invocation(void) {
 
 static void put_devices(void) {
     json_open_list("devices");
-    for (int rank = 0; rank < job.size; rank++) {
+    for (int rank = 0; rank < job_world()->size; rank++) {
         json_open_object(NULL);
         json_integer("rank", rank);
-        json_integer("group", 0);
+        json_integer("group", job_color_of(rank));
         json_integer("pid", rank_infos[rank].pid);
         json_string("hostname", rank_infos[rank].host);
         json_integer("device", rank_infos[rank].device.ordinal);
@@ -130,12 +132,13 @@ static bool is_standard_output(const struct stat *file) {
 
 /* As in nccl-tests, a file that exists stays, and the first free one of FILE.0, FILE.1 and so on is
    used. A pipe or a device has nothing to lose. */
-static FILE *create_numbered(bool is_special) {
+static int create_numbered(bool is_special) {
+    const int flags = O_WRONLY | O_CLOEXEC | (is_special ? 0 : O_CREAT | O_EXCL);
     snprintf(path, sizeof path, "%s", options.output_file);
-    FILE *file = fopen(path, is_special ? "we" : "wxe");
-    for (int number = 0; !file && errno == EEXIST; number++) {
+    int file = open(path, flags, 0666);
+    for (int number = 0; file < 0 && errno == EEXIST; number++) {
         snprintf(path, sizeof path, "%s.%d", options.output_file, number);
-        file = fopen(path, "wxe");
+        file = open(path, flags, 0666);
     }
     return file;
 }
@@ -145,11 +148,11 @@ static const char *start_file(const struct setup *setup) {
     bool exists = stat(options.output_file, &existing) == 0;
     if (exists && is_standard_output(&existing))
         return "the table goes there";
-    FILE *file = create_numbered(exists && !S_ISREG(existing.st_mode));
-    if (!file)
+    const bool is_special = exists && !S_ISREG(existing.st_mode);
+    const int file = create_numbered(is_special);
+    if (file < 0)
         return strerror(errno);
-    recording = true;
-    json_start(file);
+    json_start(file, !is_special);
     json_open_object(NULL);
     json_integer("version", NCCL_TESTS_FORMAT);
     json_integer("tutti_format", TUTTI_FORMAT);
@@ -159,7 +162,13 @@ static const char *start_file(const struct setup *setup) {
     put_config();
     json_open_list("results");
     int error = json_checkpoint();
-    return error ? strerror(error) : NULL;
+    recording = !error;
+    if (recording)
+        return NULL;
+    json_finish();
+    if (!is_special)
+        unlink(path);
+    return strerror(error);
 }
 
 const char *json_report_open(const struct setup *setup) {
@@ -167,7 +176,7 @@ const char *json_report_open(const struct setup *setup) {
     if (!options.output_file)
         return NULL;
     *path = 0;
-    const char *obstacle = job.rank == 0 ? start_file(setup) : "";
+    const char *obstacle = job_world()->rank == 0 ? start_file(setup) : "";
     if (job_reduce(obstacle != NULL, JOB_RANK_0) != 0) {
         snprintf(reason, sizeof reason, "cannot write '%s': %s", *path ? path : options.output_file,
                  obstacle ? obstacle : "");

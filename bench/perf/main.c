@@ -10,6 +10,7 @@
 #include "communicators.h"
 #include "json_report.h"
 #include "random.h"
+#include "split.h"
 #include "sweep.h"
 
 const char tool_name[] = "tutti-perf";
@@ -45,15 +46,19 @@ static bool run_bandwidth(const struct setup *setup) {
 }
 
 static bool run_case(void) {
+    if (options.mode != COLLECTIVE && split_variable()) {
+        setup_close();
+        refuse("only a collective can run in groups: unset %s", split_variable());
+    }
     if (options.mode == COMMUNICATORS) {
         setup_open_device();
         communicators_run();
         return true;
     }
     if ((options.mode == RANDOM || collectives[options.collective].has_root) &&
-        options.root >= job.size) {
+        options.root >= split_smallest_group()) {
         setup_close();
-        refuse("--root is %d, but the last rank is %d", options.root, job.size - 1);
+        refuse("--root is %d, but the last rank is %d", options.root, split_smallest_group() - 1);
     }
     const struct setup *setup = setup_begin_case();
     bool passed = true;
@@ -68,6 +73,7 @@ static bool run_case(void) {
 }
 
 static bool run(void) {
+    split_apply();
     bool passed = run_case();
     while (cases_advance())
         passed &= run_case();
@@ -75,8 +81,8 @@ static bool run(void) {
     return passed;
 }
 
-static void join_mpi(void) {
-    if (!job_join_mpi())
+static void require_mpi(bool has_joined) {
+    if (!has_joined)
         refuse("this build has no MPI: start it without mpirun and --against mpi, as tutti-perf "
                "--ranks N, or install MPI and build again");
 }
@@ -86,12 +92,14 @@ int main(int argc, char **argv) {
     /* MPI starts first, so that only rank 0 answers a bad command line. */
     bool launched = job_has_launcher();
     if (launched)
-        join_mpi();
+        require_mpi(job_join_launcher());
 
     bool passed = true;
     if (cases_parse(argc, argv)) {
+        if (!launched && !options.ranks)
+            job_require_alone();
         if (!launched && cases_need_mpi())
-            join_mpi();
+            require_mpi(job_join_mpi());
         else if (!launched)
             job_fork(options.ranks ? options.ranks : 1, options.threads * options.ranks_per_thread);
         job_add_threads(options.threads, options.ranks_per_thread, run);

@@ -11,6 +11,7 @@
 #include "matmul.h"
 #include "norm.h"
 #include "options.h"
+#include "split.h"
 #include "timeout.h"
 
 /* One rank comes twice this late to a checked barrier, which leaves room for clocks that drift. */
@@ -172,8 +173,8 @@ static bool leaves_early(struct loop loop, int late_rank) {
 struct check measure_wrong(const struct backend *backend, struct call call) {
     struct loop loop = loop_open(backend, call);
     /* Where one thread issues every rank's barrier, none can come late. */
-    bool has_no_late_rank =
-        call.collective == BARRIER && job.size > 1 && options.ranks_per_thread == job.size;
+    bool has_no_late_rank = call.collective == BARRIER && options.ranks_per_thread > 1 &&
+                            options.ranks_per_thread == split_smallest_group();
     int checks = loop.first.unchecked || has_no_late_rank ? 0 : options.checks;
     size_t wrong = 0;
     for (int check = 0; check < checks; check++) {

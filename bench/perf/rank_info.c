@@ -13,13 +13,13 @@ void rank_info_gather(void) {
     struct rank_info self = {.pid = getpid(), .device = device.identity};
     gethostname(self.host, sizeof self.host - 1);
     if (!rank_infos)
-        rank_infos = allocate(job.size, sizeof *rank_infos);
-    job.allgather(&self, rank_infos, sizeof self);
+        rank_infos = allocate(job_world()->size, sizeof *rank_infos);
+    job_world()->allgather(&self, rank_infos, sizeof self);
 }
 
 int rank_info_local_rank(void) {
     int local_rank = 0;
-    for (int rank = 0; rank < job.rank; rank++)
-        local_rank += strcmp(rank_infos[rank].host, rank_infos[job.rank].host) == 0;
+    for (int rank = 0; rank < job_world()->rank; rank++)
+        local_rank += strcmp(rank_infos[rank].host, rank_infos[job_world()->rank].host) == 0;
     return local_rank;
 }

@@ -12,7 +12,7 @@ struct rank_info {
     struct device_identity device;
 };
 
-/* One for each rank, as of the last rank_info_gather. */
+/* One for each rank of all groups, as of the last rank_info_gather. */
 extern _Thread_local struct rank_info *rank_infos;
 
 /* All ranks call it together. */

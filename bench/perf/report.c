@@ -8,6 +8,7 @@
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
 #include "options.h"
+#include "split.h"
 #include "touch.h"
 
 static _Thread_local struct {
@@ -79,8 +80,8 @@ static void print_costs(const struct setup *setup) {
 
 void report_title(const char *mode) {
     memset(&totals, 0, sizeof totals);
-    job_print("# tutti-perf %s: %s, %d rank%s, %s memory\n", tutti_version(), mode, job.size,
-              job.size == 1 ? "" : "s", device.is_gpu ? "GPU" : "host");
+    job_print("# tutti-perf %s: %s, %d rank%s, %s memory\n", tutti_version(), mode,
+              job_world()->size, job_world()->size == 1 ? "" : "s", device.is_gpu ? "GPU" : "host");
 }
 
 void report_peers(const struct setup *setup) {
@@ -101,6 +102,7 @@ void report_header(const struct setup *setup) {
     const struct collective *collective = &collectives[options.collective];
     report_title(collective->name);
     print_settings();
+    split_report();
     report_peers(setup);
     report_communicator(setup, options.collective == SENDRECV ? "send" : collective->alias);
     job_print("# %72s  %29s\n", "out-of-place", "in-place");

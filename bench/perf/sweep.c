@@ -10,6 +10,7 @@
 #include "json_report.h"
 #include "measure.h"
 #include "norm.h"
+#include "split.h"
 #include "timeout.h"
 
 struct timed_call {
@@ -87,7 +88,11 @@ static bool next_size(size_t *bytes) {
 
 static const char *peer_lacks(const struct setup *setup, struct call call) {
     call_fit(&call, options.max_bytes);
-    return setup->count > 1 ? setup->backends[1].lacks(&call) : NULL;
+    if (setup->count == 1)
+        return NULL;
+    const char *lacking = setup->backends[1].lacks(&call);
+    const bool some_group_lacks = job_reduce(lacking != NULL, JOB_MAX) > 0;
+    return some_group_lacks && !lacking ? "it for the size of another group" : lacking;
 }
 
 void sweep_prime(const struct setup *setup, const struct call *call) {
@@ -131,7 +136,7 @@ static bool next_case(int *cursor, struct call *call) {
     const struct collective *collective = &collectives[options.collective];
     struct range type = range_of(true, options.type, TYPE_COUNT);
     struct range op = range_of(collective->has_op, options.op, OP_CHOICES);
-    struct range root = range_of(collective->has_root, options.root, job.size);
+    struct range root = range_of(collective->has_root, options.root, split_smallest_group());
     while (*cursor < type.count * op.count * root.count) {
         int index = (*cursor)++;
         *call = (struct call){

@@ -36,7 +36,7 @@ void timeout_start(const char *name, const char *setting) {
     if (!seconds || atomic_exchange(&watching, true))
         return;
     pthread_t thread;
-    if (pthread_create(&thread, NULL, watch_deadline, (void *)(intptr_t)job.rank))
+    if (pthread_create(&thread, NULL, watch_deadline, (void *)(intptr_t)job_world()->rank))
         fail("cannot start the thread that --timeout needs");
     pthread_detach(thread);
 }

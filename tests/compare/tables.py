@@ -139,6 +139,13 @@ class Manual(unittest.TestCase):
         self.assertIn("`host-owned`: measured on 16 cores of Other CPU", page)
         self.assertIn("sharing one Some GPU under MPS", (self.root / "README.md").read_text())
 
+    def test_a_full_disk_changes_nothing(self) -> None:
+        store = self.root / pages.STORE
+        store.with_name("figures.json.new").symlink_to("/dev/full")
+        self.assertEqual(self.compare("--publish"), 2)
+        self.assertEqual(list(store.parent.iterdir()), [store])
+        self.assertEqual(store.read_bytes(), (PROJECT / pages.STORE).read_bytes())
+
     def test_a_bad_file_changes_nothing(self) -> None:
         for text in ("", "[]", '{"format": 2, "rows": {}}'):
             (self.root / "bad").write_text(text)

@@ -16,6 +16,11 @@ test_a_rank_that_fails_ends_the_run() {
     says '^tutti-faults: rank [0-2]: .*TUTTI_MAX_BLOCKS'
 }
 
+test_a_full_disk_fails_the_run() {
+    exits 1 bash -c '"$@" >/dev/full' bash "${faults[@]}" -r 1 mismatch
+    says 'cannot write the results'
+}
+
 test_bad_usage() {
     refuses '^Usage' "${faults[@]}" -n 2
     refuses '^Usage' "${faults[@]}" fire

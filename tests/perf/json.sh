@@ -87,6 +87,10 @@ test_a_file_that_fills_up_leaves_the_table() {
         -e 400 -i 4 -J "$work/full"
     says 'cannot write .*/full.: File too large'
     table_is_right 99
+    json_has "$work/full" '0 < len(j["results"]) < 99 and "end_time" not in j' \
+        '[r["size"] for r in j["results"]] == list(range(8, 8 + 4 * len(j["results"]), 4))'
+    TAMPER=fill-disk refuses 'cannot write .*: File too large' "${perf[@]}" all_reduce -J "$work/none"
+    [[ ! -e $work/none ]] || fail "a file without its beginning was left"
 }
 
 test_each_case_has_its_own_flags_and_file() {

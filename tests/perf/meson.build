@@ -10,7 +10,8 @@ tampered_perf = executable('tampered-perf', 'tamper.c', c_args: perf_features,
 perf_tests = {'table': [tutti_perf], 'flags': [tutti_perf], 'faults': [tampered_perf],
               'scripts': [], 'json': [tampered_perf], 'bandwidth': [tampered_perf],
               'names': [perf_names_dir], 'configure': [], 'buffers': [tampered_perf],
-              'fault_times': [tutti_faults], 'random': [tampered_perf]}
+              'fault_times': [tutti_faults], 'random': [tampered_perf], 'split': [tampered_perf],
+              'launchers': [tutti_perf, tutti_faults, tutti_command]}
 if mpi.found()
   perf_tests += {'mpirun': [tampered_perf, find_program('mpirun').full_path()]}
 else

@@ -84,6 +84,19 @@ test_every_collective_against_mpi() {
     prints '^# Against .* MPI_Isend$'
 }
 
+test_groups() {
+    local collective cases=()
+    for collective in all_reduce alltoallv sendrecv; do
+        cases+=(--then "$collective" --against mpi --repeat 1 -n 2 -b 4K -e 4K)
+    done
+    NCCL_TESTS_SPLIT_MASK=1 exits 0 "${perf[@]}" "${cases[@]:1}"
+    every_row '$9 == "0"'
+    same "$(grep -c '^# rank [0-9]: process' "$out")" $((3 * 2))
+    same "$(grep -c '^# Wrong values of mpi  : 0 OK$' "$out")" 3
+    refuses 'differs between ranks 0 and 1' "${perf[0]}" -np 1 env NCCL_TESTS_SPLIT=%2 "$program" \
+        barrier : -np 1 "$program" barrier
+}
+
 test_start_up_is_the_slowest_ranks() {
     TAMPER_STARTUP_US=500 TAMPER_US=1 exits 0 "${perf[@]}" all_reduce -b 8 -e 8
     prints '^# Creation and first allreduce : tutti 1.500 ms$'

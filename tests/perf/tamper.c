@@ -47,6 +47,11 @@ static bool asked(const char *fault) {
     return wanted && strcmp(wanted, fault) == 0;
 }
 
+static void limit_files(rlim_t bytes) {
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, bytes});
+}
+
 static void flip_last_bit(void *memory, size_t bytes) {
     ((unsigned char *)memory)[bytes - 1] ^= 0x80;
 }
@@ -74,14 +79,14 @@ tutti_status __wrap_tutti_allreduce(tutti_comm *comm, const void *send, void *re
     rank = tutti_comm_rank(comm);
     if (!started) {
         started = true;
+        if (asked("fill-disk"))
+            limit_files(256);
         return asked("skip-startup")
                    ? TUTTI_OK
                    : __real_tutti_allreduce(comm, send, recv, count, type, op, stream);
     }
-    if (asked("limit-files")) {
-        signal(SIGXFSZ, SIG_IGN);
-        setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096});
-    }
+    if (asked("limit-files"))
+        limit_files(4096);
     if (asked("unscaled"))
         op = TUTTI_SUM;
     bool is_last_rank = rank == tutti_comm_size(comm) - 1;

@@ -68,7 +68,8 @@ static bool print_communicator(const char *title, int device) {
 }
 
 static int print_info(bool on_host, bool on_gpus) {
-    if (!job_has_launcher() || !job_join_mpi()) {
+    if (!job_join_launcher()) {
+        job_require_alone();
         job_fork(1, 1);
         job_print("Tutti %s, 1 rank, since " WHY_NO_MPI "\n", tutti_version());
     } else {

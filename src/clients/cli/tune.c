@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "append.h"
 #include "base/numbers.h"
 #include "command.h"
 #include "search.h"
@@ -48,7 +49,7 @@ static FILE *open_profile(const char *path) {
     const bool is_new = stat(path, &file) != 0 || file.st_size == 0;
     if (!is_new && !is_profile(path))
         return NULL;
-    FILE *profile = fopen(path, "ae");
+    FILE *profile = append_open(path);
     if (profile && (!is_new || fputs("tutti-profile 1\n", profile) >= 0) && fflush(profile) == 0)
         return profile;
     fprintf(stderr, "tutti tune: cannot write %s: %s\n", path, strerror(errno));
@@ -75,9 +76,8 @@ static bool tune_memory(int device, struct search_limits limits, FILE *profile) 
 }
 
 static bool close_profile(FILE *profile, const char *path, bool has_results) {
-    const bool had_error = ferror(profile);
-    if (fclose(profile) != 0 || had_error) {
-        fprintf(stderr, "tutti tune: cannot write %s\n", path);
+    if (fclose(profile) != 0) {
+        fprintf(stderr, "tutti tune: cannot write %s: %s\n", path, strerror(errno));
         return false;
     }
     char *full_path = realpath(path, NULL);
@@ -102,7 +102,9 @@ static int tune(const struct request *request) {
 
 static int run(const struct request *request) {
     unsetenv("TUTTI_PROFILE"); /* the search starts from the defaults */
-    const bool is_launched = job_has_launcher() && job_join_mpi();
+    const bool is_launched = job_join_launcher();
+    if (!is_launched && !request->ranks)
+        job_require_alone();
     if (!is_launched)
         job_fork(request->ranks ? request->ranks : 1, 1);
     int status = EXIT_USAGE;

@@ -14,7 +14,7 @@ enum { HOOK_SECONDS = 5 };
 static void (*_Atomic failure_hook)(void);
 
 void refuse(const char *format, ...) {
-    if (job.rank == 0) {
+    if (job_world()->rank == 0) {
         va_list arguments;
         va_start(arguments, format);
         fprintf(stderr, "%s: ", tool_name);
@@ -36,7 +36,7 @@ void fail(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "%s: rank %d: %s\n", tool_name, job.rank, reason);
+    fprintf(stderr, "%s: rank %d: %s\n", tool_name, job_world()->rank, reason);
 
     void (*hook)(void) = failure_hook;
     if (hook) {

@@ -12,11 +12,6 @@
 
 _Thread_local struct job job = {.rank = 0, .size = 1};
 
-bool job_has_launcher(void) {
-    return getenv("OMPI_COMM_WORLD_RANK") || getenv("PMIX_RANK") || getenv("PMI_RANK") ||
-           getenv("MV2_COMM_WORLD_RANK");
-}
-
 tutti_status job_create_from_id(int device, const tutti_config *config, tutti_comm **comm) {
     tutti_id id = {0};
     tutti_status status = job.rank == 0 ? tutti_id_create(&id) : TUTTI_OK;
@@ -42,10 +37,11 @@ int64_t job_start_together(void) {
 }
 
 double job_reduce(double value, enum job_op how) {
-    double *values = allocate(job.size, sizeof value);
-    job.allgather(&value, values, sizeof value);
+    const struct job *world = job_world();
+    double *values = allocate(world->size, sizeof value);
+    world->allgather(&value, values, sizeof value);
     double result = values[0];
-    for (int rank = 1; rank < job.size; rank++) {
+    for (int rank = 1; rank < world->size; rank++) {
         switch (how) {
         case JOB_RANK_0: break;
         case JOB_MIN: result = fmin(result, values[rank]); break;
@@ -55,7 +51,7 @@ double job_reduce(double value, enum job_op how) {
         }
     }
     free(values);
-    return how == JOB_MEAN ? result / job.size : result;
+    return how == JOB_MEAN ? result / world->size : result;
 }
 
 void job_broadcast(void *message, size_t bytes) {
@@ -66,7 +62,7 @@ void job_broadcast(void *message, size_t bytes) {
 }
 
 void job_print(const char *format, ...) {
-    if (job.rank != 0)
+    if (job_world()->rank != 0)
         return;
     va_list arguments;
     va_start(arguments, format);

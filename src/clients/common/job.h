@@ -12,7 +12,8 @@ struct job {
     void (*allgather)(const void *mine, void *all, size_t bytes);
     tutti_status (*create_comm)(int device, const tutti_config *config, tutti_comm **comm);
     void (*finish)(void);
-    tutti_comm *all_ranks; /* once made, if they are threads of one process */
+    void (*split)(int first); /* may be NULL; `first` is the lowest rank of this one's group */
+    tutti_comm *all_ranks;    /* once made, if they are threads of one process */
 };
 
 /* Until job_fork, job_spawn or job_join_mpi has run, it is rank 0 of 1, and has no functions. */
@@ -31,8 +32,24 @@ int job_supervise(int expected_death);
 /* Did mpirun or its like start this process? If not, MPI_Init starts a daemon, or fails. */
 bool job_has_launcher(void);
 
+/* Did a launcher start other processes beside this one? */
+bool job_has_siblings(void);
+
 /* False if this build has no MPI. */
 bool job_join_mpi(void);
+const char *job_mpi_name(void);
+
+/* A process that ran alone beside its siblings would report success for a job that never met, so
+   these two refuse that. The first returns whether it has joined a launcher's MPI job. The second
+   is for a process that has not, and that was not told to start its own ranks. */
+bool job_join_launcher(void);
+void job_require_alone(void);
+
+/* Makes `job` the group of the ranks that give this color. Its barrier, job_reduce and job_print
+   still span the world, and all groups must make the same allgathers. */
+void job_split(int color);
+const struct job *job_world(void);
+int job_color_of(int world_rank);
 
 /* Makes each process `thread_count` times `ranks_per_thread` ranks, like -t and -g. This
    thread stays the first, and new ones run `run` as the others. */
