@@ -1,42 +1,26 @@
-"""Times all_reduce of CPU tensors through PyTorch, on Tutti and on Gloo, in the same processes."""
+"""Times all_reduce of CPU tensors on one node, in the same processes: on Tutti, on Gloo, and on
+PyTorch's backend "fake", which does nothing."""
 
 import argparse
-import statistics
 import sys
-import time
-from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
+import torch.testing._internal.distributed.fake_pg  # registers it
 from forks import run_ranks
-
-ROUNDS = 5
-
-
-def time_calls(call: Callable[[torch.Tensor], object], pattern: torch.Tensor) -> float:
-    """One round's seconds per call, after a call whose result is checked."""
-    rank, ranks = dist.get_rank(), dist.get_world_size()
-    tensor = pattern * (rank + 1)
-    call(tensor)
-    assert torch.equal(tensor, pattern * (ranks * (ranks + 1) // 2)), "a wrong result"
-    tensor.zero_()
-    calls = max(2, min(100, (16 << 20) // tensor.nbytes))
-    dist.barrier()
-    start = time.perf_counter()
-    for _ in range(calls):
-        call(tensor)
-    return (time.perf_counter() - start) / calls
+from timing import checked_all_reduce, time_calls
 
 
-def measure(size: int) -> list[list[float]]:
-    gloo = dist.new_group(backend="gloo")
-    pattern = (torch.arange(size // 4) % 251).float()
-    calls = [
-        dist.all_reduce,
-        lambda tensor: dist.all_reduce(tensor, async_op=True).wait(),
-        lambda tensor: dist.all_reduce(tensor, group=gloo),
+def measure(size: int) -> list[float]:
+    gloo, fake = dist.new_group(backend="gloo"), dist.new_group(backend="fake")
+    tensor = torch.zeros(size // 4)
+    repeats = max(2, min(500, (16 << 20) // size))
+    quick = [
+        checked_all_reduce(size, dist.group.WORLD),
+        lambda: dist.all_reduce(tensor, group=fake),
     ]
-    return [[time_calls(call, pattern) for call in calls] for _ in range(ROUNDS)]
+    slow = [checked_all_reduce(size, None, is_async=True), checked_all_reduce(size, gloo)]
+    return time_calls(quick, repeats, 15) + time_calls(slow, min(repeats, 50), 5)
 
 
 def main() -> None:
@@ -44,16 +28,19 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4, 8])
     parser.add_argument("--bytes", type=int, nargs="+", default=[1 << 10, 64 << 20])
     options = parser.parse_args()
-    print("| Ranks | Bytes | Tutti, µs | Tutti with async_op, µs | Gloo, µs | Gloo / Tutti |")
+    print(
+        "| Ranks | Bytes | Tutti, µs | Nothing, µs | Tutti with async_op, µs | Gloo, µs "
+        "| Tutti / nothing | Gloo / Tutti |"
+    )
     for ranks in options.ranks:
         for size in options.bytes:
             results = run_ranks("tutti", ranks, 300, lambda size=size: measure(size))
             if not results:
                 sys.exit("a rank has failed")
-            slowest = torch.tensor(results).amax(0).t().tolist()
-            tutti, queued, gloo = (statistics.median(rounds) * 1e6 for rounds in slowest)
-            times = f"{tutti:.1f} | {queued:.1f} | {gloo:.1f}"
-            print(f"| {ranks} | {size} | {times} | {gloo / tutti:.1f} |", flush=True)
+            tutti, nothing, _, gloo = results[0]
+            times = " | ".join(f"{seconds * 1e6:.1f}" for seconds in results[0])
+            ratios = f"{tutti / nothing:.2f} | {gloo / tutti:.1f}"
+            print(f"| {ranks} | {size} | {times} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

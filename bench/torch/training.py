@@ -83,7 +83,9 @@ def losses_alone(options: argparse.Namespace) -> list[float]:
         sys.exit("the single process has failed")
     report("one process", results, results[0]["losses"])
     if options.reference:
-        options.reference.write_text(json.dumps({"setting": setting, **results[0]}))
+        draft = options.reference.with_name(options.reference.name + ".draft")
+        draft.write_text(json.dumps({"setting": setting, **results[0]}))
+        draft.replace(options.reference)
     return results[0]["losses"]
 
 

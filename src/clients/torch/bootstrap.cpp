@@ -9,7 +9,7 @@
 #include "clients/common/failure.h"
 #include "deadline.hpp"
 #include "error.hpp"
-#include "store_transport.hpp"
+#include "gloo_transport.hpp"
 
 namespace tutti {
 namespace {
@@ -162,7 +162,7 @@ tutti_comm *create_host_comm(const BootstrapArgs &args, const MpiJob &mpi) {
     std::vector<int> world_ranks(args.size);
     allgather.run(&mpi.world_rank, world_ranks.data(), sizeof(int), args.timeout);
     if (std::count(world_ranks.begin(), world_ranks.end(), -1) > 0) {
-        tutti_transport transport = transport_through(args.store);
+        tutti_transport transport = gloo_transport();
         return allgather.create(&transport, TUTTI_HOST, config);
     }
     tutti_comm *comm = nullptr;

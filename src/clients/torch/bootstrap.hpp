@@ -26,7 +26,7 @@ struct BootstrapArgs {
     std::function<void()> check_failure = [] {}; /* runs while ranks are missing, and may throw */
 };
 
-/* Across nodes its data goes through MPI if every rank has that, and else through the store. */
+/* Across nodes its data goes through MPI if every rank has that, and else through Gloo. */
 tutti_comm *create_host_comm(const BootstrapArgs &args, const MpiJob &mpi);
 
 tutti_comm *create_gpu_comm(const BootstrapArgs &args, int device);

@@ -6,9 +6,10 @@
 #include "callbacks.cpp"
 #include "collectives.cpp"
 #include "communicator.cpp"
+#include "gloo_queue.cpp"
+#include "gloo_transport.cpp"
 #include "host_streams.cpp"
 #include "module.cpp"
 #include "norm.cpp"
-#include "store_transport.cpp"
 #include "work.cpp"
 /* NOLINTEND(bugprone-suspicious-include) */

@@ -4,7 +4,7 @@
 
 #include <tutti/mpi.h>
 
-TUTTI_API void tutti_torch_mpi_start(int *rank, int *size);
+TUTTI_API void tutti_torch_mpi_start(int *rank, int *size, bool *allows_threads);
 TUTTI_API void tutti_torch_mpi_allgather(const void *mine, void *all, int bytes);
 TUTTI_API tutti_status tutti_torch_mpi_connect(const int *world_ranks, int count,
                                                const tutti_config *config, tutti_comm **comm);
@@ -20,7 +20,7 @@ static void finalize(int exit_status, void *unused) {
 }
 
 /* A program that has started MPI itself also ends it. MPI's errors end the job. */
-void tutti_torch_mpi_start(int *rank, int *size) {
+void tutti_torch_mpi_start(int *rank, int *size, bool *allows_threads) {
     int initialized = 0, level = 0;
     MPI_Initialized(&initialized);
     if (!initialized) {
@@ -28,6 +28,8 @@ void tutti_torch_mpi_start(int *rank, int *size) {
         starter = getpid();
         on_exit(finalize, NULL);
     }
+    MPI_Query_thread(&level);
+    *allows_threads = level == MPI_THREAD_MULTIPLE;
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, size);
 }

@@ -76,5 +76,5 @@ def create_backend(group: _DistributedBackendOptions, options: object) -> Backen
         group.timeout // timedelta(milliseconds=1),
         group.group_id,
         job.connect_address if job else 0,
-        job.rank if job else -1,
+        job.rank if job and job.carries_data else -1,
     )

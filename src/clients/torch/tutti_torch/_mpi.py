@@ -42,9 +42,11 @@ class Job:
             self._library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
         except OSError as error:
             raise UnusableError(f"tutti-torch cannot load its MPI: {error}") from error
-        rank, size = ctypes.c_int(), ctypes.c_int()
-        self._library.tutti_torch_mpi_start(ctypes.byref(rank), ctypes.byref(size))
+        rank, size, allows_threads = ctypes.c_int(), ctypes.c_int(), ctypes.c_bool()
+        self._library.tutti_torch_mpi_start(*map(ctypes.byref, (rank, size, allows_threads)))
         self.rank, self.size = rank.value, size.value
+        # Otherwise no call could go on in the background, so Gloo carries them.
+        self.carries_data = allows_threads.value
         if self.size != int(launcher_variables()["WORLD_SIZE"]):
             raise UnusableError("tutti-torch was built for another MPI than this mpirun's")
         connect = ctypes.cast(self._library.tutti_torch_mpi_connect, ctypes.c_void_p)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import fcntl
 import importlib
 import os
 import socket
-import struct
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -17,38 +14,24 @@ from urllib.parse import parse_qsl, urlparse
 
 import torch.distributed as dist
 
-from . import _mpi
+from . import _mpi, _network
 
 _LOOPBACK = "127.0.0.1"
-_SIOCGIFADDR = 0x8915
 _MAX_ADDRESSES = 32
-_PROBE_SECONDS = 5
 
 
-def _network() -> str:
+def _namespace() -> str:
     """Equal for processes that share a loopback interface, whatever their host names."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return f"{boot}/{Path('/proc/self/ns/net').stat().st_ino}"
 
 
-def _addresses() -> list[str]:
-    found = []
-    with socket.socket() as probe:
-        for _, name in socket.if_nameindex():
-            with contextlib.suppress(OSError):  # it has no IPv4 address
-                answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("40s", name.encode()))
-                found.append(socket.inet_ntoa(answer[20:24]))
-    return found[:_MAX_ADDRESSES]
-
-
 def _reach(addresses: list[str], port: int) -> str:
     """An address that this node has too, such as Docker's bridge, would lead back here."""
-    own = _addresses()
+    own = _network.ipv4_addresses()
     others = [address for address in addresses if address not in own]
-    for address in others:
-        with contextlib.suppress(OSError):
-            socket.create_connection((address, port), _PROBE_SECONDS).close()
-            return address
+    if path := _network.reach(others, port):
+        return path[0]
     raise dist.DistNetworkError(
         f"rank 0 does not answer on port {port} of {others}; set MASTER_ADDR and MASTER_PORT"
     )
@@ -69,10 +52,10 @@ def _host_store(is_private: bool, timeout: timedelta) -> dist.TCPStore:
 
 
 def _make_store(job: _mpi.Job, timeout: timedelta) -> dist.Store:
-    networks = job.allgather([_network()])
+    networks = job.allgather([_namespace()])
     if job.rank == 0:
         store = _host_store(all(network == networks[0] for network in networks), timeout)
-        job.allgather([str(store.port), *_addresses()])
+        job.allgather([str(store.port), *list(_network.ipv4_addresses())[:_MAX_ADDRESSES]])
         return store
     port, *addresses = job.allgather([])[0]
     host = _LOOPBACK if networks[job.rank] == networks[0] else _reach(addresses, int(port))
