@@ -8,6 +8,7 @@ if have_sim and have_nccl
        depends: sim_depends, suite: 'sim', timeout: 300)
 endif
 test('tune', find_program('tune'), args: ['host', cli_arguments], suite: 'host', timeout: 300)
+test('tune-full-disk', find_program('tune'), args: ['full', tutti_command], suite: 'host')
 if have_sim
   test('tune-multicast', find_program('tune'), args: ['switch', tutti_command], env: sim_env,
        depends: sim_depends, suite: 'sim', timeout: 300)
