@@ -40,6 +40,10 @@ struct collective_facts {
 
 extern const struct collective_facts collectives[COLLECTIVE_COUNT];
 
+static inline bool collective_has_root(collective kind) {
+    return collectives[kind].from_root || collectives[kind].to_root;
+}
+
 /* Such as "8 x f32". Only a norm has a `width`. */
 struct phrase collective_shape(collective kind, size_t count, size_t width, tutti_type type);
 

@@ -21,8 +21,8 @@ bool host_queue_takes(const tutti_comm *comm, const struct call *calls, size_t c
 }
 
 static bool runs_queues_apart(const tutti_comm *comm) {
-    return !comm->routes.net && comm->routes.count == 1 &&
-           comm->routes.open[0].transport->runs_queues_apart;
+    return comm->routes.net ||
+           (comm->routes.count == 1 && comm->routes.open[0].transport->runs_queues_apart);
 }
 
 tutti_status host_queue_prepare(tutti_comm *comm, struct call *calls, size_t count,

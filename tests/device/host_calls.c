@@ -64,8 +64,8 @@ static void tables_are_copied(struct rank *rank) {
     fixture_close(&fixture);
 }
 
-/* Far more than a pipe holds, so that no send ends before its receive has begun. */
-enum { MESSAGE = 1 << 20 };
+/* Far more than any transport holds, so that no send ends before its receive has begun. */
+enum { MESSAGE = 4 << 20 };
 
 static void pass_on(const struct rank *rank, int distance, const tutti_stream streams[3]) {
     const int to = (rank->index + distance) % rank->size;
@@ -89,6 +89,37 @@ static void send_and_receive_apart(struct rank *rank) {
         pass_on(rank, distance, (tutti_stream[]){fixture.streams[0], NULL, NULL});
     }
     fixture_close(&fixture);
+}
+
+/* Each rank's receive is queued first, and the first rank's collective too. */
+static void receive_first(struct rank *rank) {
+    const struct fixture fixture = fixture_open(TUTTI_HOST);
+    for (int distance = 0; distance < 2; distance++) {
+        const int to = (rank->index + distance) % rank->size;
+        const int from = (rank->index + rank->size - distance) % rank->size;
+        int received = -1, value = 1;
+        CHECK_OK(tutti_recv(rank->comm, &received, 1, TUTTI_I32, from, fixture.streams[0]));
+        if (rank->index == 0)
+            CHECK_OK(sum(rank, &value, fixture.streams[1]));
+        CHECK_OK(tutti_send(rank->comm, &rank->index, 1, TUTTI_I32, to, NULL));
+        CHECK_OK(tutti_stream_synchronize(fixture.device, fixture.streams[0]));
+        if (rank->index != 0)
+            CHECK_OK(sum(rank, &value, NULL));
+        CHECK_OK(tutti_comm_wait(rank->comm));
+        CHECK(received == from && value == rank->size);
+    }
+    fixture_close(&fixture);
+}
+
+static void receive_from_oneself(struct rank *rank) {
+    int value = 7, received = 0;
+    CHECK_OK(tutti_send(rank->comm, &value, 1, TUTTI_I32, rank->index, NULL));
+    CHECK_OK(tutti_recv(rank->comm, &received, 1, TUTTI_I32, rank->index, NULL));
+    CHECK(received == value);
+    rank_barrier(rank);
+    CHECK_STATUS(tutti_recv(rank->comm, &received, 1, TUTTI_I32, rank->index, NULL),
+                 TUTTI_ERR_MISMATCH);
+    CHECK_ERROR_SAYS("put a send to oneself and its receive in one group");
 }
 
 static void sends_keep_their_order(struct rank *rank) {
@@ -251,6 +282,9 @@ const struct test host_call_tests[] = {
     {"queued collectives keep their order", collectives_keep_their_order, 3, .flags = HOST_ONLY},
     {"queued calls copy their tables", tables_are_copied, 3, .flags = HOST_ONLY},
     {"a send and a receive on two streams", send_and_receive_apart, EACH_SIZE, .flags = HOST_ONLY},
+    {"a receive on a stream holds up no other call", receive_first, EACH_SIZE, .flags = HOST_ONLY},
+    {"a send to oneself outside a group", receive_from_oneself, 2, HOST_ONLY | OWN_COMM,
+     .settings = "TUTTI_LOG=off"},
     {"queued sends keep their order", sends_keep_their_order, 2, .flags = HOST_ONLY},
     {"a group joins host streams", groups_join_streams, 2, .flags = HOST_ONLY},
     {"two communicators on one stream", two_communicators_on_one_stream, 2, .flags = HOST_ONLY},

@@ -6,6 +6,7 @@
 #include "failures/suite.h"
 #include "support/cluster.h"
 #include "support/gpu.h"
+#include "support/layout.h"
 #include "support/nccl_double.h"
 
 const struct call small_sum = {ALLREDUCE, FEW, .type = TUTTI_F32},
@@ -25,6 +26,13 @@ bool on_one_node(void) {
 
 bool on_default_route(void) {
     return on_one_node() && !getenv("TUTTI_TRANSPORTS");
+}
+
+bool may_run_ahead(const struct rank *rank, const struct call *own, const struct call *roots) {
+    const bool from_root =
+        own->collective == BROADCAST || own->collective == SCATTER || own->collective == SCATTERV;
+    const bool is_polled = rank->device == TUTTI_HOST ? !on_default_route() : options.staged;
+    return layout_only_sends(own, rank) || (from_root && is_polled && own == roots);
 }
 
 void make_two_barriers(const struct rank *rank) {

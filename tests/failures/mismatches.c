@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "failures/suite.h"
-#include "support/layout.h"
 
 /* The last rank makes the odd call, unless the test says otherwise. */
 struct disagreement {
@@ -20,7 +19,8 @@ static void mismatch(struct rank *rank) {
     struct batch *batch = fatal_prepare(rank, own), *next = fatal_prepare(rank, good);
 
     tutti_status status = fatal_attempt(rank, batch);
-    if (status == TUTTI_OK && layout_only_sends(own, rank))
+    const struct call *roots = own->root == rank->size - 1 ? &calls->odd : &calls->usual;
+    if (status == TUTTI_OK && may_run_ahead(rank, own, roots))
         status = fatal_attempt(rank, next);
     CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
     CHECK_ERROR_SAYS("call 3: ");
@@ -165,6 +165,36 @@ static void different_kinds(struct rank *rank) {
     finish_failed(rank, batch);
 }
 
+/* The last rank's broadcast has another root, and the program makes no further call. With itself as
+   the root nobody waits, and with rank 1 it waits for a rank that has nothing for it. */
+static void no_message_in_common(struct rank *rank) {
+    const int last = rank->size - 1, odd_root = *(const bool *)rank->data ? last : 1;
+    struct batch *batch =
+        fatal_prepare(rank, &(struct call){BROADCAST, FEW, TUTTI_F32,
+                                           .root = rank->index == last ? odd_root : 0});
+    test_clock_slow_down();
+    rank_barrier(rank);
+    const tutti_status status = fatal_attempt(rank, batch);
+    CHECK(status == TUTTI_ERR_MISMATCH || rank->index != last || odd_root == last);
+    CHECK(expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(last)).call == 1);
+    CHECK_ERROR_SAYS("rank %d called broadcast(16 x f32, root %d)", last, odd_root);
+    finish_failed(rank, batch);
+}
+
+/* Rank 0 would otherwise be so far ahead that its log no longer held the call that differs. */
+static void far_behind_a_root(struct rank *rank) {
+    int value = 0;
+    tutti_status status = TUTTI_OK;
+    if (rank->index == 1)
+        clock_sleep_ms(10 * PAUSE_MS);
+    for (int call = 1; call <= 3000 && status == TUTTI_OK; call++)
+        status = tutti_broadcast(rank->comm, &value, &value, 1,
+                                 rank->index == 1 && call == 2 ? TUTTI_F32 : TUTTI_I32, 0, NULL);
+    CHECK_STATUS(status, TUTTI_ERR_MISMATCH);
+    CHECK(expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(1)).call == 2);
+    CHECK_ERROR_SAYS("rank 0 called broadcast(1 x i32, root 0)");
+}
+
 /* Rank 1 waits for rank 0, and rank 0 for rank 2, which is merely late. */
 static void a_chain_is_no_deadlock(struct rank *rank) {
     const struct call calls[3][2] = {
@@ -275,6 +305,14 @@ const struct test mismatch_tests[] = {
            LENGTHS(ALLGATHERV, 5, 4, 6, 0),
            "rank 2 called allgatherv(15 x f32 in all, counts 5 4 6 0), ranks 0-1,3 called "
            "allgatherv(15 x f32 in all, counts 4 5 6 0)"),
+    {"mismatch: two roots", no_message_in_common, 3, OWN_COMM, QUIET, .data = &(const bool){true}},
+    {"mismatch: a root that is none", no_message_in_common, 4, OWN_COMM, QUIET,
+     .data = &(const bool){false}},
+    ON_HOST_NODES("mismatch: two roots", no_message_in_common, "0123", OWN_COMM,
+                  .data = &(const bool){true}),
+    ON_HOST_NODES("mismatch: a root that is none", no_message_in_common, "0123", OWN_COMM,
+                  .data = &(const bool){false}),
+    {"mismatch: far behind a root", far_behind_a_root, 2, OWN_COMM | HOST_ONLY, .settings = QUIET},
     {"mismatch: long ago", long_ago, 2, OWN_COMM | LIGHT, .settings = QUIET},
     {"mismatch: a long send among several", a_long_send_among_several, 2, OWN_COMM | LIGHT,
      .settings = QUIET},

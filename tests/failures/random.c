@@ -2,7 +2,6 @@
    rank whether it replays a graph. --calls gives their number. */
 #include "support/random.h"
 #include "failures/suite.h"
-#include "support/layout.h"
 #ifdef HAVE_CUDA
 #include "support/graph.h"
 #endif
@@ -126,7 +125,8 @@ static void run_one(struct rank *rank) {
     struct batch *batch = batch_create(rank, memory_plain(rank->device), own, 1);
 
     const tutti_status status = attempt(rank, batch, makes_call, replays);
-    const bool receives = makes_call && own->collective != SEND && !layout_only_sends(own, rank);
+    const struct call *roots = own->root == mismatch.odd_rank ? &mismatch.odd : &mismatch.usual;
+    const bool receives = makes_call && own->collective != SEND && !may_run_ahead(rank, own, roots);
     CHECK_THAT(status == TUTTI_ERR_MISMATCH || (status == TUTTI_OK && !receives),
                "%s gave %s; rank %d differs", call_text(own), tutti_status_name(status),
                mismatch.odd_rank);

@@ -24,6 +24,10 @@ bool on_nccl(void);
 bool on_one_node(void);
 bool on_default_route(void); /* one node, with no transport forced */
 
+/* Whether a rank's call may end well although another's differs: it receives nothing, or, on a
+   transport that only moves bytes, nothing but what a root with the very same call sends. */
+bool may_run_ahead(const struct rank *rank, const struct call *own, const struct call *roots);
+
 /* Collective: makes two good calls, and waits for them. */
 void make_two_barriers(const struct rank *rank);
 

@@ -20,6 +20,9 @@ test('conformance-plugin', outside, args: [compiler, conformance, '--ranks', '1,
 test('requests-plugin-nodes', cluster,
      args: ['--round-robin', '2+1', api, '--any-rounding', '--only', 'request*'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 300)
+host_stream_tests = ['--any-rounding', '--ranks', '3', '--only', '@(*send*|*receive*|*host streams,*)']
+test('streams-plugin-nodes', cluster, args: ['--round-robin', '2+1', device_suite, host_stream_tests],
+     env: with_socket, depends: plugins, suite: 'host', timeout: 300)
 # A rank of the smaller node carries three rails.
 test('conformance-plugin-nodes', cluster,
      args: ['--round-robin', '3+1+2', conformance, '--ranks', '6', '--any-rounding', '--calls', '100',
@@ -32,6 +35,8 @@ if mpi.found()
     test('traffic-' + order, cluster, args: [flags, '2+2', traffic, '--any-rounding'],
          suite: 'host', timeout: 600)
   endforeach
+  test('streams-mpi-nodes', cluster, args: ['--round-robin', '2+1', device_mpi, host_stream_tests],
+       suite: 'host', timeout: 300)
   test('deterministic-mpi', deterministic, args: conformance_mpi, suite: 'host', timeout: 900)
 endif
 

@@ -21,6 +21,27 @@ static void check_departure(struct monitor *monitor, const struct snapshot *own,
     monitor_blame(monitor, TUTTI_ERR_PEER_LOST, (struct blame){call, &other->rank, 1});
 }
 
+static void report_mismatch(struct monitor *monitor, uint64_t call, int peer) {
+    tutti_private_error("call %" PRIu64 ": rank %d and rank %d made different calls", call, peer,
+                        monitor->layout->rank);
+    diagnose_mismatch(monitor, call, peer);
+}
+
+void cross_check_call(struct monitor *monitor, int peer, uint64_t number, uint64_t hash) {
+    uint64_t own;
+    if (call_log_hash(monitor->log, number, &own) && own != hash)
+        report_mismatch(monitor, number, peer);
+}
+
+/* Host ranks that only send, such as two roots, never wait for each other. */
+static void compare_with_next_rank(struct monitor *monitor) {
+    int next = (monitor->layout->local_rank + 1) % monitor->layout->local_size;
+    const struct call_log *log = &health_of(&monitor->peers)->ranks[next].log;
+    uint64_t number = MIN(call_log_numbered(log), call_log_numbered(monitor->log)), hash;
+    if (!monitor->members[0].on_gpu && call_log_hash(log, number, &hash))
+        cross_check_call(monitor, layout_global_rank(monitor->layout, next), number, hash);
+}
+
 /* On a GPU transport a local phase follows its call's check, and old marks may get a new number. */
 static struct started_call call_of(const struct monitor *monitor, const struct snapshot *snapshot) {
     const struct wait_info *wait = &snapshot->waits[0];
@@ -43,9 +64,7 @@ static void compare_calls(struct monitor *monitor) {
         struct snapshot other = health_latest_snapshot(&monitor->peers, peer);
         struct started_call theirs = call_of(monitor, &other);
         if (is_in_call && ours.number == theirs.number && ours.hash != theirs.hash) {
-            tutti_private_error("call %" PRIu64 ": rank %d and rank %d made different calls",
-                                ours.number, peer, layout->rank);
-            diagnose_mismatch(monitor, ours.number, peer);
+            report_mismatch(monitor, ours.number, peer);
             return;
         }
         if (other.is_final && monitor->has_gpu_transport && peer != layout->rank)
@@ -91,6 +110,7 @@ void cross_check(struct monitor *monitor) {
     struct heartbeat heartbeat = heartbeat_of(monitor->own);
     if (heartbeat.since[0] || monitor->has_gpu_transport)
         compare_calls(monitor);
+    compare_with_next_rank(monitor);
     if (monitor->diagnosing == NOT_DIAGNOSING)
         look_for_deadlock(monitor, &heartbeat);
     warn_if_long(monitor, &heartbeat);

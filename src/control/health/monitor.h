@@ -129,6 +129,8 @@ int64_t monitor_round(struct monitor *monitor);
 void diagnosis_advance(struct monitor *monitor);
 /* Looks for what no single wait can see. */
 void cross_check(struct monitor *monitor);
+/* Starts a diagnosis if this rank's collective of that number, if any, is not the peer's. */
+void cross_check_call(struct monitor *monitor, int peer, uint64_t number, uint64_t hash);
 /* explain.c. Gives the fault's status, with its description as this thread's last error. */
 tutti_status explain_fault(const struct monitor *monitor, struct fault fault);
 /* liveness.c. The first gives the node's dead. The second also asks whether links are silent,

@@ -44,14 +44,11 @@ bool health_departure(const struct peers *peers, int rank, struct departure *dep
     }
     const struct call_log *log = &health_of(peers)->ranks[layout->local_rank_of[rank]].log;
     departure->collectives = LOG_GET(log->begun[BLOCKED_IN_CALL]);
+    departure->last_hash = 0;
+    call_log_hash(log, departure->collectives, &departure->last_hash);
     for (int i = 0; i < 2 * TRACKED_PEERS; i++)
         departure->transfers[i % 2][i / 2] = (uint32_t)LOG_GET(log->transfers[i % 2][i / 2]);
     return true;
-}
-
-bool departure_lacks_call(const struct peers *peers, int rank, uint64_t number) {
-    struct departure departure;
-    return health_departure(peers, rank, &departure) && departure.collectives < number;
 }
 
 bool departure_lacks_transfer(const struct peers *peers, int rank, bool sends, uint64_t count) {

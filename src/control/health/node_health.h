@@ -18,7 +18,7 @@ struct node_health {
 /* What a rank had called when it left. Its data may arrive long after the news of its departure, so
    only these counts show whether a wait for it is in vain. */
 struct departure {
-    uint64_t collectives;
+    uint64_t collectives, last_hash;      /* the second of the last of them, or 0 */
     uint32_t transfers[2][TRACKED_PEERS]; /* only with at most so many ranks */
 };
 
@@ -35,7 +35,7 @@ static inline struct node_health *health_of(const struct peers *peers) {
 }
 
 static inline size_t departure_bytes(const struct layout *layout) {
-    return tracks_peers(layout) ? sizeof(struct departure) : sizeof(uint64_t);
+    return tracks_peers(layout) ? sizeof(struct departure) : offsetof(struct departure, transfers);
 }
 
 struct remote_node *health_remote_node(const struct peers *peers, int node);
@@ -45,8 +45,6 @@ void *health_remote_departure(const struct peers *peers, int rank);
 
 /* Of any rank. False if it has not left. */
 bool health_departure(const struct peers *peers, int rank, struct departure *departure);
-/* Whether `rank` has left without making the collective of that number. */
-bool departure_lacks_call(const struct peers *peers, int rank, uint64_t number);
 /* Whether `rank` has left after fewer than `count` sends to this rank, or receives from it. False
    where that is not known. */
 bool departure_lacks_transfer(const struct peers *peers, int rank, bool sends, uint64_t count);

@@ -15,6 +15,7 @@ struct rank_state {
 /* It holds no times, so that it changes only when the rank moves on. */
 struct snapshot {
     uint64_t begun[BLOCKED_KINDS], is_in_call; /* as in its call log */
+    uint64_t last_hash;                        /* of its latest collective, or 0 */
     uint64_t blocked;                          /* as in its heartbeat, like `waits` and `started` */
     struct wait_info waits[2];
     struct started_call started;

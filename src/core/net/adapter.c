@@ -130,7 +130,8 @@ static tutti_status open_transport(struct net *net) {
 
 tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     tutti_status status;
-    struct net *net = malloc(sizeof *net);
+    struct net *net =
+        calloc(1, sizeof *net + (size_t)setup->monitor->layout->nodes * sizeof *net->node_calls);
     if (!net)
         return oob_vote(setup->oob, error_from_errno("allocate a route"));
     *net = (struct net){.transport = setup->transport,
@@ -284,6 +285,8 @@ static bool may_abort(struct net *net) {
 void net_tick(void *argument) {
     struct net *net = argument;
     poll_and_report(net, true);
+    if (!net->is_queued)
+        peer_calls_compare(net->monitor, net->node_calls);
     for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
         if (net->is_queued && atomic_load(&net->monitor->failure) == TUTTI_OK)
             check_time(net, channel);

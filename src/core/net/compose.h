@@ -31,6 +31,8 @@ void compose_finish(struct net *net);
 void compose_overlap(struct net *net, bool is_hierarchical);
 void compose_copy(struct net *net, void *to, const void *from, size_t bytes);
 void compose_write(struct net *net, void *to, const void *from, size_t bytes);
+/* A scaled sum's scalar, in the low bits. */
+void compose_scalar(struct net *net, const struct call *call, uint64_t *to);
 void compose_reduce(struct net *net, const struct reduce_args *args);
 void compose_norm(struct net *net, const struct norm_args *args);
 void compose_check(struct net *net, enum check_kernel kernel, const void *args);
@@ -48,9 +50,8 @@ void batch_submit(struct net *net, tutti_stream stream);
 void batch_note_bytes(struct net *net, size_t bytes);
 void batch_free(struct batch *batch);
 
-/* exchange.c: the calls in which each byte has one sender and one receiver, and the barrier. */
+/* exchange.c: the calls in which each byte has one sender and one receiver. */
 void exchange_run(struct net *net, const struct call *call);
-void exchange_barrier(struct net *net, const struct call *call);
 /* Compares the two ends' labels, and copies. */
 tutti_status exchange_with_self(const struct net *net, struct message sent, struct message received,
                                 tutti_stream stream);
@@ -62,6 +63,13 @@ tutti_status transfers_with_self(const struct net *net, const struct call *calls
 /* Posts the sends and receives among the calls, as PENDING_TRANSFERS. */
 tutti_status transfers_post(struct net *net, struct progress *progress, const struct call *calls,
                             size_t count, tutti_stream stream);
+
+/* small.c: any collective that has few bytes, but an alltoallv. Only a polled transport has these.
+ */
+bool small_takes(const struct net *net, const struct call *call);
+void small_run(struct net *net, const struct call *call);
+/* Ends once every rank is known to be in this very call. */
+void small_barrier(struct net *net, const struct call *call);
 
 /* pipeline.c: the reductions, broadcast and allgather. */
 void pipeline_run(struct net *net, const struct call *call);

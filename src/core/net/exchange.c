@@ -111,15 +111,3 @@ void exchange_run(struct net *net, const struct call *call) {
     net->status = exchange_with_self(net, outgoing(net, call, &flow, rank),
                                      incoming(net, call, &flow, rank), net->stream);
 }
-
-/* After the round at distance d, a rank has heard from the 2d - 1 ranks before it. */
-void exchange_barrier(struct net *net, const struct call *call) {
-    int rank = net->layout->rank, ranks = net->layout->size;
-    for (int distance = 1; distance < ranks; distance *= 2) {
-        compose_post(net, (struct message){call, peer_after(rank, ranks - distance, ranks), false,
-                                           compose_area(net, 1), 1, true});
-        compose_post(net, (struct message){call, peer_after(rank, distance, ranks), true,
-                                           compose_area(net, 0), 1, true});
-        compose_finish(net);
-    }
-}

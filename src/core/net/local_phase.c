@@ -7,10 +7,13 @@
 /* A local phase carries the hash of the whole call, so the node's ranks compare that, and errors
    name it. */
 static struct call local_call_of(const struct net *net, const struct call *call, collective kind) {
-    return (struct call){.signature = {.kind = kind, .type = call->signature.type},
-                         .stream = net->stream,
-                         .hash = call->hash,
-                         .number = net->number};
+    tutti_op op = call->signature.op == TUTTI_AVG ? TUTTI_SUM : call->signature.op;
+    return (struct call){
+        .signature = {kind, call->signature.type, .op = collectives[kind].reduces ? op : 0},
+        .scalar = call->scalar,
+        .stream = net->stream,
+        .hash = call->hash,
+        .number = net->number};
 }
 
 /* Gives each local rank its run of the rails from `first` on, and returns where the last one
@@ -39,8 +42,6 @@ void local_phase_reduce(struct net *net, const struct plan *plan, size_t chunk, 
     for (int first = 0; first < plan->rails; first += plan->local_size)
         for (int run = 0; run < plan_runs(plan); run++) {
             struct call phase = local_call_of(net, call, REDUCE_SCATTERV);
-            phase.signature.op = call->signature.op == TUTTI_AVG ? TUTTI_SUM : call->signature.op;
-            phase.scalar = call->scalar;
             phase.table = table;
             phase.send = call->send;
             phase.send_region = call->send_region;
@@ -87,4 +88,24 @@ void local_phase_gather(struct net *net, const struct plan *plan, size_t chunk) 
             repeat(table, plan->local_size, phase.send_bytes);
             compose_local_phase(net, &phase);
         }
+}
+
+void local_phase_rooted(struct net *net, const struct plan *plan, collective kind, int root,
+                        const void *send, void *recv, size_t bytes) {
+    const struct collective_facts *facts = &collectives[kind];
+    struct call phase = local_call_of(net, plan->call, kind);
+    bool is_root = root == plan->layout->rank;
+    phase.signature.type = facts->reduces ? phase.signature.type : TUTTI_U8;
+    phase.signature.root = plan->layout->local_rank_of[root];
+    phase.signature.count = bytes / tutti_type_size(phase.signature.type);
+    phase.bytes = bytes;
+    if (is_root || !facts->from_root) {
+        phase.send = send;
+        phase.send_bytes = bytes * (facts->send_shares ? (size_t)plan->local_size : 1);
+    }
+    if (is_root || !facts->to_root) {
+        phase.recv = recv;
+        phase.recv_bytes = bytes * (facts->recv_shares ? (size_t)plan->local_size : 1);
+    }
+    compose_local_phase(net, &phase);
 }

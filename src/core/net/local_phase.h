@@ -6,8 +6,8 @@
 
 /* Where a rail peer keeps its node's reduction of a piece, from the start of an area. */
 static inline size_t local_call_offset(const struct plan *plan, int rail, int node) {
-    size_t index = (size_t)(rail / plan->local_size) * (size_t)plan->nodes + (size_t)node;
-    return plan->replicated ? 0 : index * plan->piece_bytes;
+    size_t index = (size_t)(rail / plan->local_size) * (size_t)plan->nodes + plan_owner(plan, node);
+    return index * plan->piece_bytes;
 }
 
 /* Reduces each piece of the chunk over the node, into its rail peer's `area`. */
@@ -18,5 +18,10 @@ void local_phase_broadcast(struct net *net, const struct plan *plan, size_t chun
 
 /* Copies each piece of the chunk from its rail peer's `recv` to the whole node's. */
 void local_phase_gather(struct net *net, const struct plan *plan, size_t chunk);
+
+/* A call of that kind with `bytes` for each rank. The buffers that a rank does not use are ignored.
+ */
+void local_phase_rooted(struct net *net, const struct plan *plan, collective kind, int root,
+                        const void *send, void *recv, size_t bytes);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "control/oob/oob.h"
 #include "core/net/check.h"
+#include "core/net/peer_calls.h"
 #include "core/net/progress.h"
 #include "core/route.h"
 
@@ -65,6 +66,9 @@ struct net {
     bool stream_is_busy;
     struct progress progress;
     struct batch batch;
+    size_t lead; /* that a rank may have gained since the last call that all waited for */
+
+    struct node_calls node_calls[]; /* the control thread's */
 };
 
 struct net_setup {

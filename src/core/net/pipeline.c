@@ -66,11 +66,8 @@ static void post(struct net *net, const struct plan *plan, size_t chunk, int pee
 }
 
 static void swap_scalars(struct net *net, const struct plan *plan) {
-    struct scalar scalar = plan->call->scalar;
     uint64_t *scalars = scalars_of(net), *own = &scalars[plan->node];
-    compose_write(net, own, scalar.address ? &(uint64_t){0} : &scalar.bits, sizeof *own);
-    if (scalar.address)
-        compose_copy(net, own, scalar.address, tutti_type_size(plan->call->signature.type));
+    compose_scalar(net, plan->call, own);
     for (int i = 1; i < plan->nodes; i++) {
         int peer = peer_after(plan->node, i, plan->nodes);
         post(net, plan, 0, peer, false, (char *)&scalars[peer], sizeof *own);
@@ -114,24 +111,14 @@ static void collect(struct net *net, const struct plan *plan, size_t chunk) {
 }
 
 static void combine(struct net *net, const struct plan *plan, size_t chunk) {
-    const struct signature *signature = &plan->call->signature;
     size_t bytes = own_piece(plan, chunk).bytes;
-    bool was_scaled = signature->op == OP_SCALED_SUM && !plan->is_flat;
-    if (bytes > 0)
-        compose_reduce(
-            net, &(struct reduce_args){
-                     .out = result(net, plan, chunk),
-                     .inputs = inbox_of(net, plan, chunk, 0),
-                     .own_input = contribution(net, plan, chunk, plan->local_rank, plan->node),
-                     .scalars = scalars_of(net),
-                     .stride = plan->piece_bytes,
-                     .bytes = bytes,
-                     .count = plan->nodes,
-                     .own = plan->node,
-                     .divisor = plan->layout->size,
-                     .type = signature->type,
-                     .op = was_scaled ? TUTTI_SUM : signature->op,
-                 });
+    if (bytes == 0)
+        return;
+    struct reduce_args args = plan_reduction(
+        plan, result(net, plan, chunk), inbox_of(net, plan, chunk, 0), plan->piece_bytes, bytes);
+    args.own_input = contribution(net, plan, chunk, plan->local_rank, plan->node);
+    args.scalars = scalars_of(net);
+    compose_reduce(net, &args);
 }
 
 static void spread_to_root(struct net *net, const struct plan *plan, size_t chunk) {

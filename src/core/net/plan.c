@@ -51,22 +51,36 @@ static void cut_whole(struct plan *plan, const struct net *net) {
         max_size(round_up(divide_up(bytes, plan->chunks * owners * rails), PIECE_UNIT), least);
 }
 
+struct plan plan_of_layout(const struct layout *layout, const struct call *call, bool is_flat) {
+    const struct collective_facts *facts = &collectives[call->signature.kind];
+    int root = call->signature.root, root_node = is_flat ? root : layout->node_of[root];
+    return (struct plan){.call = call,
+                         .layout = layout,
+                         .is_flat = is_flat,
+                         .node = is_flat ? layout->rank : layout->node,
+                         .nodes = is_flat ? layout->size : layout->nodes,
+                         .local_rank = is_flat ? 0 : layout->local_rank,
+                         .local_size = is_flat ? 1 : layout->local_size,
+                         .root_node = collective_has_root(call->signature.kind) ? root_node : -1,
+                         .by_rank = facts->send_shares || facts->recv_shares};
+}
+
+struct plan plan_of_nodes(const struct net *net, const struct call *call) {
+    return plan_of_layout(net->layout, call,
+                          !net->is_hierarchical || needs_rank_order(net, &call->signature));
+}
+
+/* A piece that the other of two nodes reduced for the root would cross the network twice. */
+static int source_of(const struct plan *plan) {
+    collective kind = plan->call->signature.kind;
+    if (kind == REDUCE && plan->nodes == 2)
+        return !plan->root_node;
+    return kind == BROADCAST ? plan->root_node : plan->nodes;
+}
+
 struct plan plan_make(const struct net *net, const struct call *call) {
-    const struct layout *layout = net->layout;
-    const struct signature *signature = &call->signature;
-    const struct collective_facts *facts = &collectives[signature->kind];
-    bool flat = !net->is_hierarchical || needs_rank_order(net, signature);
-    struct plan plan = {.call = call,
-                        .layout = layout,
-                        .is_flat = flat,
-                        .node = flat ? layout->rank : layout->node,
-                        .nodes = flat ? layout->size : layout->nodes,
-                        .local_rank = flat ? 0 : layout->local_rank,
-                        .local_size = flat ? 1 : layout->local_size,
-                        .by_rank = facts->send_shares || facts->recv_shares};
-    plan.source = plan.nodes;
-    if (facts->from_root)
-        plan.source = flat ? signature->root : layout->node_of[signature->root];
+    struct plan plan = plan_of_nodes(net, call);
+    plan.source = source_of(&plan);
     if (plan.by_rank)
         cut_shares(&plan, net->area_bytes);
     else
@@ -78,6 +92,22 @@ const char *plan_name(const struct plan *plan) {
     if (plan->is_flat)
         return plan->replicated ? "one-shot" : "pipelined";
     return plan->replicated ? "hierarchical one-shot" : "hierarchical";
+}
+
+struct reduce_args plan_reduction(const struct plan *plan, char *out, const char *inputs,
+                                  size_t stride, size_t bytes) {
+    const struct signature *signature = &plan->call->signature;
+    bool was_scaled = signature->op == OP_SCALED_SUM && !plan->is_flat;
+    return (struct reduce_args){.out = out,
+                                .inputs = inputs,
+                                .own_input = inputs + (size_t)plan->node * stride,
+                                .stride = stride,
+                                .bytes = bytes,
+                                .count = plan->nodes,
+                                .own = plan->node,
+                                .divisor = plan->layout->size,
+                                .type = signature->type,
+                                .op = was_scaled ? TUTTI_SUM : signature->op};
 }
 
 int plan_rank(const struct plan *plan, int node, int rail) {
@@ -117,7 +147,6 @@ struct extent plan_piece(const struct plan *plan, size_t chunk, int rail, int no
         return plan_run(plan, chunk, rail, node);
     if (node == plan->source)
         return (struct extent){0, 0};
-    size_t owner = plan->replicated ? 0 : (size_t)node - (node > plan->source);
-    return extent_part(plan_run(plan, chunk, rail, 0), owner * plan->piece_bytes,
+    return extent_part(plan_run(plan, chunk, rail, 0), plan_owner(plan, node) * plan->piece_bytes,
                        plan->piece_bytes);
 }

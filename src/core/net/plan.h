@@ -18,18 +18,32 @@ struct plan {
     const struct layout *layout;
     bool is_flat;
     int node, nodes, local_rank, local_size;
+    int root_node; /* or -1 */
+    bool by_rank;  /* the call has a share for each rank, whose pieces that rank owns */
+    /* The pieces. */
     int rails;
-    bool by_rank;    /* the call has a share for each rank, whose pieces that rank owns */
     bool replicated; /* the call is small, and every node owns a copy of its one piece */
-    int source;      /* a broadcast's root's node, which owns nothing; or else `nodes` */
+    int source;      /* a node that only gives its data, and owns nothing; or else `nodes` */
     size_t piece_bytes, chunks;
 };
 
+/* These two leave out the pieces. The second is flat where the call needs that. */
+struct plan plan_of_layout(const struct layout *layout, const struct call *call, bool is_flat);
+struct plan plan_of_nodes(const struct net *net, const struct call *call);
 struct plan plan_make(const struct net *net, const struct call *call);
 const char *plan_name(const struct plan *plan);
 
+/* Of the nodes' contributions, which lie `stride` apart. It lacks a flat plan's scalars. */
+struct reduce_args plan_reduction(const struct plan *plan, char *out, const char *inputs,
+                                  size_t stride, size_t bytes);
+
 /* The rank of `node` that is on `rail`. */
 int plan_rank(const struct plan *plan, int node, int rail);
+
+/* The place of that node's piece among a rail's pieces. */
+static inline size_t plan_owner(const struct plan *plan, int node) {
+    return plan->replicated ? 0 : (size_t)node - (node > plan->source);
+}
 
 /* In the buffer that holds the whole. It may be empty, and is longest in chunk 0. */
 struct extent plan_piece(const struct plan *plan, size_t chunk, int rail, int node);

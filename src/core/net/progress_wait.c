@@ -35,10 +35,10 @@ static void rest(struct progress *progress, int64_t idle_since, int64_t now) {
 }
 
 static tutti_status give_up(const struct progress *progress, const struct fragment *fragment,
-                            bool left) {
+                            int peer, bool left) {
     char number[32], call[192];
     const struct label *label = &fragment->label;
-    int peer = fragment->move.peer, rank = fragment->move.sends ? label->sender : label->receiver;
+    int rank = progress->port->monitor->layout->rank;
     int64_t timeout_ms = progress->port->monitor->settings->timeout_ms;
     struct text text = text_over(number, sizeof number);
     if (label->number > 0)
@@ -62,13 +62,29 @@ static tutti_status give_up(const struct progress *progress, const struct fragme
 }
 
 /* If the peer left after doing its part, that is still on its way, however long it takes. */
-static bool peer_left_without(const struct monitor *monitor, const struct fragment *fragment) {
-    int peer = fragment->move.peer;
-    bool sends = fragment->move.sends;
-    if (fragment->label.number > 0)
-        return departure_lacks_call(&monitor->peers, peer, fragment->label.number);
+static bool peer_left_without(const struct monitor *monitor, const struct fragment *transfer) {
+    int peer = transfer->move.peer;
+    bool sends = transfer->move.sends;
     uint64_t made = LOG_GET(monitor->log->transfers[sends][peer % TRACKED_PEERS]);
     return departure_lacks_transfer(&monitor->peers, peer, !sends, made);
+}
+
+/* A collective needs every rank, whichever this one has a message with. One that has left can no
+   longer compare this wait with its own calls, so that is done here. */
+static tutti_status check_departures(const struct progress *progress,
+                                     const struct fragment *fragment) {
+    struct monitor *monitor = progress->port->monitor;
+    uint64_t number = fragment->label.number;
+    for (int rank = 0; rank < monitor->layout->size; rank++) {
+        struct departure departure;
+        if (!health_departure(&monitor->peers, rank, &departure))
+            continue;
+        if (departure.collectives < number)
+            return give_up(progress, fragment, rank, true);
+        if (departure.collectives == number && departure.last_hash)
+            cross_check_call(monitor, rank, number, departure.last_hash);
+    }
+    return monitor_status(monitor);
 }
 
 /* A rank that owes an envelope has probably not made the call, so it is blamed first. */
@@ -79,17 +95,22 @@ static tutti_status check_peers(const struct progress *progress, int64_t idle) {
         for (const struct move_queue *queue = progress->queues[bucket]; queue;
              queue = queue->next) {
             const struct fragment **slot = &blamed[queue->first->move.channel];
-            if (peer_left_without(monitor, queue->first))
-                return give_up(progress, queue->first, true);
+            if (queue->first->label.number == 0 && peer_left_without(monitor, queue->first))
+                return give_up(progress, queue->first, queue->first->move.peer, true);
             *slot = !*slot || queue->awaits_envelope ? queue->first : *slot;
         }
+    tutti_status status =
+        blamed[0] && idle > SLOW_WAIT_NS ? check_departures(progress, blamed[0]) : TUTTI_OK;
+    if (status != TUTTI_OK)
+        return status;
     for (int channel = 0; channel < TUTTI_CHANNELS && idle > SLOW_WAIT_NS; channel++)
         if (blamed[channel])
             abort_page_remote_wait(monitor->abort_page, blamed[channel]->label.number,
                                    signature_hash(&blamed[channel]->label.signature),
                                    blamed[channel]->move.peer, idle);
-    if ((blamed[0] || blamed[1]) && idle > monitor->settings->timeout_ms * MILLISECOND)
-        return give_up(progress, blamed[!blamed[0]], false);
+    const struct fragment *late = blamed[!blamed[0]];
+    if (late && idle > monitor->settings->timeout_ms * MILLISECOND)
+        return give_up(progress, late, late->move.peer, false);
     return TUTTI_OK;
 }
 

@@ -74,6 +74,13 @@ void compose_write(struct net *net, void *to, const void *from, size_t bytes) {
         net->status = net->local->ops->write(net->local, to, from, bytes, net->stream);
 }
 
+void compose_scalar(struct net *net, const struct call *call, uint64_t *to) {
+    struct scalar scalar = call->scalar;
+    compose_write(net, to, scalar.address ? &(uint64_t){0} : &scalar.bits, sizeof *to);
+    if (scalar.address)
+        compose_copy(net, to, scalar.address, tutti_type_size(call->signature.type));
+}
+
 void compose_reduce(struct net *net, const struct reduce_args *args) {
     if (starts_local_work(net, args->bytes))
         net->status = net->local->ops->reduce(net->local, args, net->stream);

@@ -1,8 +1,13 @@
 /* Runs a submission on the net route: collectives in order, and sends and receives beside them. */
+#include "base/numbers.h"
 #include "core/net/compose.h"
 #include "core/net/plan.h"
 
-enum method { NOTHING, WHOLE, EXCHANGE, ROUNDS, PIPELINE };
+/* How far a rank may run ahead, in bytes. */
+#define LONGEST_LEAD (4 * MIB)
+#define LEAD_PER_CALL (LONGEST_LEAD / (LOGGED_CALLS / 2))
+
+enum method { NOTHING, WHOLE, EXCHANGE, BARRIER_ONLY, SMALL, PIPELINE };
 
 /* Only an alltoallv's `bytes` differs between ranks. */
 static enum method method_of(const struct net *net, const struct call *call) {
@@ -14,7 +19,9 @@ static enum method method_of(const struct net *net, const struct call *call) {
     /* With no data to wait for, only a barrier tells every rank of a mismatch. A GPU transport's
        check is one. */
     if (call->bytes == 0)
-        return net->is_queued ? NOTHING : ROUNDS;
+        return net->is_queued ? NOTHING : BARRIER_ONLY;
+    if (small_takes(net, call))
+        return SMALL;
     return collectives[kind].reduces || kind == BROADCAST || kind == ALLGATHER || kind == ALLGATHERV
                ? PIPELINE
                : EXCHANGE;
@@ -26,6 +33,8 @@ static bool is_composed(enum method method) {
 
 const char *net_algorithm(const struct net *net, const struct call *call) {
     enum method method = method_of(net, call);
+    if (method == SMALL || method == BARRIER_ONLY)
+        return "logarithmic";
     if (method != PIPELINE)
         return method == WHOLE || (method == NOTHING && check_goes_whole(net)) ? "whole"
                                                                                : "pairwise";
@@ -33,21 +42,17 @@ const char *net_algorithm(const struct net *net, const struct call *call) {
     return plan_name(&plan);
 }
 
-/* Ranks with different calls may have no message in common, and would all wait. So each also shows
-   its label to the next in a ring: if any two calls differ, those of two neighbours do. */
-static void post_ring(struct net *net, const struct call *call) {
-    const struct layout *layout = net->layout;
-    int position = layout->starts[layout->node] + layout->local_rank;
-    for (int sends = 0; sends < 2 && layout->size > 1; sends++) {
-        int peer = layout->ranks[peer_after(position, sends ? 1 : layout->size - 1, layout->size)];
-        compose_post(net, (struct message){call, peer, sends, .labelled = true});
-    }
-}
-
-/* Whether each receiver's data comes from every rank, and so proves that all calls are equal. */
-static bool depends_on_all(const struct call *call) {
-    collective kind = call->signature.kind;
-    return !collectives[kind].variable && kind != BROADCAST && kind != SCATTER;
+/* Whether a barrier must follow a polled call. The messages of a variable one show a rank only its
+   own counts. And ranks that only send must not get so far ahead that the transport holds much of
+   their data, or that their logs forget the call that a peer is in. */
+static bool needs_barrier(struct net *net, const struct call *call, enum method method) {
+    const struct collective_facts *facts = &collectives[call->signature.kind];
+    bool runs_ahead = method != BARRIER_ONLY && collective_has_root(call->signature.kind);
+    net->lead += LEAD_PER_CALL + min_size(call->bytes, LONGEST_LEAD / 16);
+    bool needed = runs_ahead && net->lead >= LONGEST_LEAD;
+    needed |= facts->variable && (method == EXCHANGE || method == PIPELINE);
+    net->lead = runs_ahead && !needed ? net->lead : 0;
+    return needed;
 }
 
 static void note_submission(struct net *net, const struct call *call) {
@@ -63,21 +68,20 @@ static void run_collective(struct net *net, const struct call *call) {
         note_submission(net, call);
         batch_note_bytes(net, call->send_bytes + call->recv_bytes);
         check_before_collective(net, call, is_composed(method));
-    } else {
-        post_ring(net, call);
     }
     switch (method) {
     case WHOLE: batch_add_call(net, call, false); break;
     case EXCHANGE: exchange_run(net, call); break;
-    case ROUNDS: exchange_barrier(net, call); break;
+    case BARRIER_ONLY: small_barrier(net, call); break;
+    case SMALL: small_run(net, call); break;
     case PIPELINE: pipeline_run(net, call); break;
     case NOTHING: break;
     }
     compose_finish(net);
     if (net->is_queued)
         check_after_collective(net, is_composed(method), method == PIPELINE);
-    else if (method != ROUNDS && !depends_on_all(call))
-        exchange_barrier(net, call);
+    else if (needs_barrier(net, call, method))
+        small_barrier(net, call);
     if (call->norm)
         compose_norm(net, call->norm);
 }
