@@ -83,7 +83,8 @@ static void a_variable_buffer(tutti_comm *comm, int rank) {
 static void a_call_too_many(tutti_comm *comm) {
     if (tutti_comm_rank(comm) != 2) {
         CHECK_STATUS(tutti_barrier(comm, NULL), TUTTI_ERR_PEER_LOST);
-        CHECK_ERROR_SAYS("rank 2 destroyed its communicator");
+        CHECK_ERROR_SAYS("call 3: rank 2 ");
+        CHECK_ERROR_SAYS("destroyed its communicator, but");
     }
 }
 

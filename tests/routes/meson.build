@@ -28,6 +28,11 @@ test('conformance-plugin-nodes', cluster,
      args: ['--round-robin', '3+1+2', conformance, '--ranks', '6', '--any-rounding', '--calls', '100',
             '--only', '*, 6 ranks'],
      env: with_socket, depends: plugins, suite: 'host', timeout: 900)
+# Enough nodes for small calls to pass through a third, and not a power of two.
+test('conformance-plugin-five-nodes', cluster,
+     args: ['--round-robin', '2+1+1+2+1', conformance, '--ranks', '7', '--any-rounding', '--calls',
+            '60', '--only', '!(norm: random*|*pipelined*), 7 ranks'],
+     env: with_socket, depends: plugins, suite: 'host', timeout: 900)
 
 if mpi.found()
   traffic = executable('traffic', 'traffic.c', dependencies: mpi_launcher_dep)
