@@ -26,6 +26,7 @@ struct port {
     struct monitor *monitor;
     struct device *device;
     struct local *local; /* with staging, if the messages lie in GPU memory */
+    _Atomic int64_t slow_yield_at, crowded_until;
 
     pthread_mutex_t lock; /* around the transport's functions, and over the rest */
     struct move_queue *spare_queues;
@@ -50,7 +51,6 @@ struct progress {
     size_t pending[PENDING_COUNTS];
     struct move_queue *queues[QUEUE_BUCKETS];
     uint64_t busy_buckets;
-    int64_t crowded_until;
 };
 
 /* Its memory must be ready, and stay so until *pending has fallen to 0. A labelled message without
@@ -61,6 +61,8 @@ tutti_status progress_post(struct progress *progress, const struct message *mess
 /* Does what can be done without waiting. True if work remains. */
 bool progress_poll(struct progress *progress);
 
+/* Lets other threads have the core. False if that has lately cost more than a short sleep. */
+bool progress_yield(struct progress *progress, int64_t now);
 /* After a step that moved nothing: spins or yields and gives 0, or gives how long to sleep. */
 int64_t progress_pause(struct progress *progress, int64_t idle_since, int64_t now);
 

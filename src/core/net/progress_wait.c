@@ -11,19 +11,27 @@
 #define YIELD_TIME MILLISECOND
 #define CROWDED_TIME (100 * MILLISECOND)
 
-/* A transport is polled, so a sleep adds to the latency. But on a crowded core a yield gives away a
-   whole time slice, and then short sleeps cost less. */
+/* On a crowded core a yield gives away a whole time slice. One such may be chance, so it takes a
+   second soon after. */
+bool progress_yield(struct progress *progress, int64_t now) {
+    struct port *port = progress->port;
+    if (now <= port->crowded_until)
+        return false;
+    sched_yield();
+    int64_t after = clock_now();
+    if (after - now > YIELD_TIME) {
+        if (now - MAX(port->slow_yield_at, port->crowded_until) < YIELD_TIME)
+            port->crowded_until = after + CROWDED_TIME;
+        port->slow_yield_at = after;
+    }
+    return true;
+}
+
+/* A transport is polled, so a sleep adds to the latency. */
 int64_t progress_pause(struct progress *progress, int64_t idle_since, int64_t now) {
     int64_t idle = now - idle_since;
-    if (idle < SPIN_TIME)
+    if (idle < SPIN_TIME || (idle < YIELD_TIME && progress_yield(progress, now)))
         return 0;
-    if (idle < YIELD_TIME && now > progress->crowded_until) {
-        sched_yield();
-        int64_t after = clock_now();
-        if (after - now > YIELD_TIME)
-            progress->crowded_until = after + CROWDED_TIME;
-        return 0;
-    }
     return idle / 16 < MILLISECOND ? idle / 16 : MILLISECOND;
 }
 

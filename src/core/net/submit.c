@@ -92,7 +92,9 @@ static void run_collectives(struct net *net, const struct call *calls, size_t co
             run_collective(net, call);
 }
 
+/* A local phase may wait for as long as the network takes, and its leader may need this core. */
 static bool make_progress(void *progress) {
+    progress_yield(progress, clock_now());
     return progress_poll(progress);
 }
 
