@@ -167,7 +167,7 @@ static _Noreturn void exit_with_usage(int status) {
     fputs(
         "Usage: tutti-faults [-n RANKS] [-r RUNS] [-g] [-i] [FAULT...]\n"
         "Times each FAULT, or all, until the last of the other ranks has its error. It forks 3 to\n"
-        "64 ranks (4), up to 99 times (5), with -g on GPUs. Do not kill or stop ranks under MPS.\n"
+        "256 ranks (4), up to 99 times (5), with -g on GPUs. Do not kill or stop ranks under MPS.\n"
         "With -i the communicator is first left idle, so that its threads wake less often.\n"
         "Faults:",
         out);

@@ -23,7 +23,7 @@ enum {
 };
 
 /* The most ranks that a communicator has on one node: of any kind, and on GPUs. Both may grow. */
-enum { TUTTI_MAX_NODE_RANKS = 64, TUTTI_MAX_GPU_RANKS = 64 };
+enum { TUTTI_MAX_NODE_RANKS = 256, TUTTI_MAX_GPU_RANKS = 64 };
 
 /* Start from TUTTI_CONFIG_INIT. Zero and NULL mean the default. A TUTTI_* variable that is set
    overrides its field (docs/settings.md). The strings are copied. */

@@ -107,7 +107,7 @@ static void add_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_b
                    comm->monitor.peers.bytes / (size_t)comm->layout.local_size +
                    layout_bytes(&comm->layout) + (size_t)comm->size * sizeof *comm->members +
                    small_parts;
-    *host_bytes += routes_staging_bytes(&comm->routes) * (comm->requests ? 2 : 1);
+    *host_bytes += routes_staging_bytes(&comm->routes);
 }
 
 tutti_status tutti_comm_memory(const tutti_comm *comm, size_t *gpu_bytes, size_t *host_bytes) {

@@ -32,7 +32,7 @@ static void refused_at_once(struct rank *rank) {
     CHECK_OK(try_create(&id, 0, 1, device, NULL));
 }
 
-static void the_most_ranks(struct rank *rank) {
+static void many_ranks(struct rank *rank) {
     batch_finish(batch_create_random(rank, memory_plain(rank->device), 12, 2048));
     batch_run_sample(rank);
 }
@@ -48,7 +48,7 @@ static void too_many_ranks(struct rank *rank) {
         CHECK(tutti_comm_create(&id, i, size, TUTTI_HOST, &config, &comms[i]) == TUTTI_IN_PROGRESS);
     for (int i = 0; i < size; i++) {
         CHECK_STATUS(tutti_comm_wait(comms[i]), TUTTI_ERR_UNSUPPORTED);
-        CHECK_ERROR_SAYS("64 ranks per node");
+        CHECK_ERROR_SAYS("%d ranks per node", TUTTI_MAX_NODE_RANKS);
         tutti_comm_destroy(comms[i]);
     }
 }
@@ -164,6 +164,6 @@ const struct test creation_tests[] = {
     {"host against GPU", host_against_gpu, 3, .flags = GPU_ONLY | NO_COMM},
     {"the caller's own bootstrap", callers_own_bootstrap, 3, .flags = NO_COMM},
     {"too many ranks", too_many_ranks, 1, .flags = HOST_ONLY | NO_COMM},
-    {"the most ranks", the_most_ranks, TUTTI_MAX_NODE_RANKS, .flags = HOST_ONLY | OWN_PROCESSES},
+    {"as many ranks as a word has bits", many_ranks, 64, .flags = HOST_ONLY | OWN_PROCESSES},
     {0},
 };

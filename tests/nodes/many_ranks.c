@@ -1,5 +1,5 @@
-/* Calls, a buffer, a split and departures on more ranks than one node may hold. Run it inside a
-   cluster of 3 nodes. */
+/* Calls, a buffer, a split and departures on more ranks than have counts for each peer. Run it
+   inside a cluster of 3 nodes. */
 #include <stdlib.h>
 
 #include "nodes/forks.h"
@@ -8,7 +8,7 @@
 #include "support/test.h"
 
 /* Ranks 0 to 2 and 64 to 66 would share their bits in a word. */
-enum { SIZE = TUTTI_MAX_NODE_RANKS + 3, NODES = 3 };
+enum { SIZE = 64 + 3, NODES = 3 };
 
 static int message(int from, int to) {
     return 1000 * from + to;

@@ -60,7 +60,7 @@ test_bad_values() {
     refuses "'2x' is not a whole number" "${perf[@]}" -f 2x
     refuses "'99999999999' is not a whole number" "${perf[@]}" -w 99999999999
     refuses "'4' is not a whole number from 0 to 3" "${perf[@]}" -a 4
-    refuses "'65' is not a whole number from 1 to 64" "${perf[@]}" --ranks 65
+    refuses "'257' is not a whole number from 1 to 256" "${perf[@]}" --ranks 257
     refuses "'f128' is not a type" "${perf[@]}" -d f128
     refuses "'median' is not an operation" "${perf[@]}" -o median
     refuses "'tpu' is not host or cuda" "${perf[@]}" --device tpu
@@ -90,7 +90,7 @@ test_conflicts() {
     refuses 'against mpi needs mpirun' "${perf[@]}" --against mpi --ranks 2
     refuses 'against mpi needs a process for each rank' "${perf[@]}" --against mpi -g 2
     refuses 'bandwidth needs a process for each rank' "$program" bandwidth -t 2
-    refuses 'more than 64 ranks together' "${perf[@]}" --ranks 5 -t 4 -g 4
+    refuses 'more than 256 ranks together' "${perf[@]}" --ranks 17 -t 4 -g 4
     refuses 'kernel-between needs GPU memory' "${perf[@]}" --kernel-between 1
     refuses 'allocation does not take --op' "$program" allocation -o max
     refuses 'nccl-ctas needs --against nccl' "${perf[@]}" --nccl-ctas 16

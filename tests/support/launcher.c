@@ -71,7 +71,7 @@ static void launch_workers(int ranks) {
     file = memfd_create("sync_area", MFD_CLOEXEC);
     sync_area = sync_area_map(file);
     CHECK_THAT(cluster_ranks() > 0 && ranks <= TUTTI_MAX_NODE_RANKS,
-               "run this inside tests/nodes/cluster, with 64 ranks at most");
+               "run this inside tests/nodes/cluster, with %d ranks at most", TUTTI_MAX_NODE_RANKS);
     const pid_t mpirun = mpi_launcher->launch(ranks, file, sockets);
     for (worker_count = 0; worker_count < ranks; worker_count++)
         workers[worker_count] =

@@ -148,23 +148,24 @@ static void receive_hello(struct rendezvous *self, int index) {
     tutti_status status = conn_receive(conn, &hello, sizeof hello, NULL, deadline_of(self));
     if (status == TUTTI_OK) {
         conn->peer = conn->peer == NO_RANK ? hello.rank : conn->peer;
-        if (rendezvous_fail(self, check_hello(self, &hello, is_local(conn))) != TUTTI_OK)
-            return;
-        self->via[hello.rank] = 1 + index;
-        conn_post(&self->up, DATA_FRAME(hello), &hello);
+        if (rendezvous_fail(self, check_hello(self, &hello, is_local(conn))) == TUTTI_OK) {
+            self->via[hello.rank] = 1 + index;
+            conn_post(&self->up, DATA_FRAME(hello), &hello);
+        }
     } else if (conn->peer != NO_RANK || status != TUTTI_ERR_PEER_LOST) {
         rendezvous_fail(self, status == TUTTI_ERR_TIMEOUT ? rendezvous_time_out(self) : status);
     }
-    if (conn->error)
+    if (conn->error || (self->local_size > TUTTI_MAX_NODE_RANKS && is_local(conn)))
         conn_close(conn);
 }
 
-/* Gives whether some caller has yet to be heard. */
+/* Gives whether some caller has yet to be heard. Too many are refused before descriptors run out.
+ */
 static bool admit(struct rendezvous *self, struct listener *listener, enum id_purpose purpose) {
     struct key key = id_key(self->id, purpose, 0);
     struct conn conn, *longer;
-    tutti_status status;
-    while ((status = listener_accept(listener, &key, &conn)) == TUTTI_OK) {
+    tutti_status status = TUTTI_OK;
+    for (int i = 0; i < TCP_PENDING && !(status = listener_accept(listener, &key, &conn)); i++) {
         if ((longer = realloc(self->down, ((size_t)self->count + 1) * sizeof conn)))
             (self->down = longer)[self->count++] = conn;
         if (rendezvous_fail(self, longer ? TUTTI_OK : error_from_errno("list a rank")) != TUTTI_OK)
@@ -173,7 +174,7 @@ static bool admit(struct rendezvous *self, struct listener *listener, enum id_pu
             conn_close(&conn);
     }
     rendezvous_fail(self, status == TUTTI_IN_PROGRESS ? TUTTI_OK : status);
-    bool is_busy = listener_has_caller(listener);
+    bool is_busy = status == TUTTI_OK || listener_has_caller(listener);
     for (int i = 0; i < self->count; i++) {
         while (conn_has_input(&self->down[i]) && !self->down[i].error &&
                self->arrived < self->expected)

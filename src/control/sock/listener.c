@@ -57,7 +57,8 @@ bool socket_is_own_user(int socket) {
     return peer.uid == (uid_t)-1 || peer.uid == geteuid();
 }
 
-/* A free entry, or else one whose caller has proved nothing, or else any. */
+/* A free entry, or else one whose caller has proved nothing, or else any. But on a node a
+   proof cannot be replayed, so there it gives NULL in the last case, and the backlog waits. */
 static struct conn *make_room(struct listener *listener) {
     struct conn *found = NULL;
     for (int i = 0; i < listener->room && (!found || found->is_open); i++) {
@@ -66,6 +67,8 @@ static struct conn *make_room(struct listener *listener) {
             found = conn;
     }
     listener->next = (int)(found - listener->pending) + 1;
+    if (found->handshake.step > 0 && listener->room == UNIX_PENDING)
+        return NULL;
     conn_close(found);
     return found;
 }
@@ -76,8 +79,9 @@ tutti_status listener_accept(struct listener *listener, const struct key *keys, 
         if (conn_take_proven(&listener->pending[i], keys, conn))
             return TUTTI_OK;
     const struct conn backlog = {listener->is_open, .socket = listener->socket};
-    for (int i = 0; i < listener->room && conn_has_input(&backlog); i++) {
-        struct conn *pending = make_room(listener);
+    struct conn *pending;
+    for (int i = 0;
+         i < listener->room && conn_has_input(&backlog) && (pending = make_room(listener)); i++) {
         descriptors_reserve_standard();
         *pending =
             conn_over(descriptor_close_on_fork(accept4(backlog.socket, NULL, NULL, SOCKET_FLAGS)));
