@@ -57,22 +57,30 @@ static bool overlap(const struct side *a, int i, const struct side *b, int j) {
            start_a < start_b + b->extents[j].bytes && start_b < start_a + a->extents[i].bytes;
 }
 
-static tutti_status check_overlap(const struct side *send, const struct side *recv, int rank,
-                                  bool has_in_place) {
-    bool in_place =
-        has_in_place && send->address + send->own.offset == recv->address + recv->own.offset;
+/* Buffers that lie apart, and shares in rank order, need no comparison of each pair. */
+static tutti_status check_overlap(const struct call *call, const struct side *send,
+                                  const struct side *recv, int rank) {
+    bool are_apart = send->address + call->send_bytes <= recv->address ||
+                     recv->address + call->recv_bytes <= send->address;
+    size_t end = 0; /* of the shares so far */
+    bool in_place = call->signature.kind != ALLTOALLV &&
+                    send->address + send->own.offset == recv->address + recv->own.offset;
     for (int j = 0; j < recv->count; j++) {
-        for (int i = 0; i < send->count; i++) {
+        for (int i = 0; i < send->count && !are_apart; i++) {
             bool own_shares = (send->count == 1 || i == rank) && (recv->count == 1 || j == rank);
             if (overlap(send, i, recv, j) && !(in_place && own_shares))
                 return FAIL(TUTTI_ERR_ARGUMENT,
                             "send (%p) and recv (%p) overlap, but not in the in-place form",
                             (void *)send->address, (void *)recv->address);
         }
-        for (int i = 0; i < j; i++)
+        struct extent share = recv->extents[j];
+        if (share.bytes == 0)
+            continue;
+        for (int i = 0; i < j && share.offset < end; i++)
             if (overlap(recv, i, recv, j))
                 return FAIL(TUTTI_ERR_ARGUMENT, "the shares of ranks %d and %d overlap in recv", i,
                             j);
+        end = max_size(end, share.offset + share.bytes);
     }
     return TUTTI_OK;
 }
@@ -85,6 +93,12 @@ static tutti_status check_scalar(const struct call *call, const struct side *rec
     return TUTTI_OK;
 }
 
+static void drop_unused_pointers(struct call *call) {
+    call->unused = call->send_bytes == 0 ? call->send : call->recv_bytes == 0 ? call->recv : NULL;
+    call->send = call->send_bytes > 0 ? call->send : NULL;
+    call->recv = call->recv_bytes > 0 ? call->recv : NULL;
+}
+
 static tutti_status check_sides(const tutti_comm *comm, struct call *call, struct side *send,
                                 struct side *recv) {
     tutti_status status;
@@ -93,23 +107,26 @@ static tutti_status check_sides(const tutti_comm *comm, struct call *call, struc
     recv->count = receives(comm, signature) ? recv->count : 0;
     TRY(check_side(send, signature->type, &call->send_bytes));
     TRY(check_side(recv, signature->type, &call->recv_bytes));
-    TRY(check_overlap(send, recv, comm->rank, signature->kind != ALLTOALLV));
+    TRY(check_overlap(call, send, recv, comm->rank));
     TRY(check_scalar(call, recv));
-    call->unused = call->send_bytes == 0 ? call->send : call->recv_bytes == 0 ? call->recv : NULL;
-    call->send = call->send_bytes > 0 ? call->send : NULL;
-    call->recv = call->recv_bytes > 0 ? call->recv : NULL;
+    drop_unused_pointers(call);
 done:
     return status;
 }
 
-/* Whether it is an allreduce that the checks above would all pass, with its buffers apart or in
-   place. This takes a tenth of their instructions. */
+static bool is_plain_side(uintptr_t address, size_t bytes, size_t element) {
+    return bytes == 0 || (address && !(address & (element - 1)) && bytes <= UINTPTR_MAX - address);
+}
+
+/* Whether the checks above would all pass, with the buffers apart or the same. This takes a tenth
+   of their instructions. */
 static bool is_plainly_valid(const struct call *call, size_t element) {
     uintptr_t send = (uintptr_t)call->send, recv = (uintptr_t)call->recv;
-    uintptr_t low = min_size(send, recv), high = max_size(send, recv);
-    return call->signature.kind == ALLREDUCE && !call->scalar.address && call->bytes > 0 &&
-           low != 0 && ((send | recv) & (element - 1)) == 0 && call->bytes <= UINTPTR_MAX - high &&
-           (high == low || high - low >= call->bytes);
+    size_t read = call->send_bytes, written = call->recv_bytes;
+    return !call->scalar.address && is_plain_side(send, read, element) &&
+           is_plain_side(recv, written, element) &&
+           (read == 0 || written == 0 || send + read <= recv || recv + written <= send ||
+            (send == recv && read == written));
 }
 
 static tutti_status check_uniform(const tutti_comm *comm, struct call *call) {
@@ -121,13 +138,15 @@ static tutti_status check_uniform(const tutti_comm *comm, struct call *call) {
     if (__builtin_mul_overflow(signature->count, element * shares, &whole) || whole > PTRDIFF_MAX)
         return refuse_count(signature->count, signature->type);
     call->bytes = signature->count * element;
+    struct extent read = {0, facts->send_shares ? whole : call->bytes},
+                  written = {0, facts->recv_shares ? whole : call->bytes};
+    call->send_bytes = sends(comm, signature) ? read.bytes : 0;
+    call->recv_bytes = receives(comm, signature) ? written.bytes : 0;
     if (is_plainly_valid(call, element)) {
-        call->send_bytes = call->recv_bytes = call->bytes;
+        drop_unused_pointers(call);
         return TUTTI_OK;
     }
     size_t own = (size_t)comm->rank * call->bytes;
-    struct extent read = {0, facts->send_shares ? whole : call->bytes},
-                  written = {0, facts->recv_shares ? whole : call->bytes};
     struct side send = {
         "send", (uintptr_t)call->send, &read, 1, {facts->send_shares ? own : 0, call->bytes}};
     struct side recv = {

@@ -177,6 +177,12 @@ void comm_destroy(tutti_comm *comm);
 tutti_status comm_run(tutti_comm *comm, struct call *call);
 tutti_status comm_check(tutti_comm *comm, struct call *call);
 tutti_status comm_submit(tutti_comm *comm, struct call *calls, size_t count);
+/* Until a host communicator has used a stream, its device has nothing to enter or keep in order. If
+   that holds for all the calls, the second function is a quicker comm_submit. */
+static inline bool comm_runs_on_caller(const tutti_comm *comm, const struct call *call) {
+    return comm->device->ordinal == TUTTI_HOST && !call->stream && !comm->has_host_queue;
+}
+tutti_status comm_submit_on_caller(tutti_comm *comm, struct call *calls, size_t count);
 tutti_status comm_fence(tutti_comm *comm, tutti_stream stream);
 tutti_status comm_wait(tutti_comm *comm);
 

@@ -17,6 +17,13 @@ struct group {
 
 static _Thread_local struct group group;
 
+/* For the frequent paths. Otherwise the compiler asks the loader for the address at each use. */
+static struct group *own_group(void) {
+    struct group *own = &group;
+    __asm__("" : "+r"(own));
+    return own;
+}
+
 bool group_is_open(void) {
     return group.depth > 0;
 }
@@ -71,8 +78,9 @@ static tutti_comm *pop(tutti_comm **list) {
     tutti_comm *comm = *list;
     struct pending *pending = &comm->pending;
     for (size_t i = 0; i < pending->count; i++) {
-        free((void *)pending->calls[i].table);
-        free(pending->calls[i].norm);
+        struct call *call = &pending->calls[i];
+        if (call->table || call->norm)
+            free(call->table ? (void *)call->table : call->norm);
         run_hook(comm, i, HOOK_RELEASE);
     }
     pending->count = 0;
@@ -110,11 +118,11 @@ static tutti_status make_room(struct pending *pending) {
     return TUTTI_OK;
 }
 
-static tutti_status add_call(tutti_comm *comm, const struct call *call,
+static tutti_status add_call(struct group *own, tutti_comm *comm, const struct call *call,
                              const struct launch_hooks *hooks) {
     tutti_status status;
     struct pending *pending = &comm->pending;
-    if (pending->listed && !*link_to(&group.calling, comm))
+    if (pending->listed && !*link_to(&own->calling, comm))
         return FAIL(TUTTI_ERR_USAGE, "another thread's open group holds calls of this rank");
     TRY(make_room(pending));
     struct call *copy = &pending->calls[pending->count];
@@ -128,9 +136,12 @@ static tutti_status add_call(tutti_comm *comm, const struct call *call,
             return error_from_errno("record a group's call");
         call_copy_extra(copy, comm->size, room);
     }
-    pending->hooks[pending->count] = hooks ? *hooks : (struct launch_hooks){0};
+    if (hooks)
+        pending->hooks[pending->count] = *hooks;
+    else
+        pending->hooks[pending->count].run = NULL;
     run_hook(comm, pending->count++, HOOK_RETAIN);
-    append(&group.calling, comm);
+    append(&own->calling, comm);
 done:
     return status;
 }
@@ -147,8 +158,9 @@ static tutti_status status_after_hook(tutti_comm *comm, tutti_status ran,
 
 tutti_status group_run_call(tutti_comm *comm, struct call *call, const struct launch_hooks *hooks) {
     tutti_status status;
-    if (group_is_open())
-        return add_call(comm, call, hooks);
+    struct group *own = own_group();
+    if (own->depth > 0)
+        return add_call(own, comm, call, hooks);
     if (!hooks)
         return comm_run(comm, call);
     TRY(comm_status(comm));
@@ -263,12 +275,36 @@ static void run_group(void) {
     await_creations(has_calls);
 }
 
+/* The usual exchange on the host has one communicator, and no streams or buffers. It needs none of
+   the above, which would take as long as its messages. */
+static bool is_plain(const struct group *own) {
+    const tutti_comm *comm = own->calling;
+    if (own->depth != 1 || !comm || comm->pending.next || own->creating ||
+        own->failure.status != TUTTI_OK)
+        return false;
+    for (size_t i = 0; i < comm->pending.count; i++)
+        if (comm->pending.hooks[i].run || !comm_runs_on_caller(comm, &comm->pending.calls[i]))
+            return false;
+    return true;
+}
+
+static tutti_status run_plain(struct group *own) {
+    tutti_comm *comm = own->calling;
+    own->depth = 0;
+    tutti_status status = comm_submit_on_caller(comm, comm->pending.calls, comm->pending.count);
+    pop(&own->calling);
+    return status;
+}
+
 tutti_status tutti_group_begin(void) {
     group.depth++;
     return TUTTI_OK;
 }
 
 tutti_status tutti_group_end(void) {
+    struct group *own = own_group();
+    if (is_plain(own))
+        return run_plain(own);
     if (group.depth == 0)
         return FAIL(TUTTI_ERR_USAGE, "tutti_group_end has no tutti_group_begin on this thread");
     if (group.depth == 1)

@@ -167,21 +167,24 @@ static tutti_status leave(tutti_comm *comm, const struct device_scope *scope, tu
     return settle(comm, status);
 }
 
-/* Until a host communicator has used a stream, its device has nothing to enter or keep in order. */
-static tutti_status run_on_caller(tutti_comm *comm, struct call *call) {
+static inline tutti_status check_on_caller(tutti_comm *comm, struct call *call) {
     tutti_status status = monitor_status(&comm->monitor);
-    if (status != TUTTI_OK)
-        return status;
-    if (comm->heap && !call->on_buffers &&
+    if (status == TUTTI_OK && comm->heap && !call->on_buffers &&
         !call_is_staged_on_host(call, setting_or(comm->tuned.settings.one_shot_limit, SIZE_MAX)))
         heap_find_regions(comm->heap, call);
-    status = record_and_submit(comm, call, 1, NULL);
-    return status == TUTTI_OK ? status : settle(comm, status);
+    return status;
+}
+
+tutti_status comm_submit_on_caller(tutti_comm *comm, struct call *calls, size_t count) {
+    tutti_status status = monitor_status(&comm->monitor);
+    return status == TUTTI_OK ? settle(comm, record_and_submit(comm, calls, count, NULL)) : status;
 }
 
 tutti_status comm_run(tutti_comm *comm, struct call *call) {
-    if (comm->device->ordinal == TUTTI_HOST && !call->stream && !comm->has_host_queue)
-        return run_on_caller(comm, call);
+    if (comm_runs_on_caller(comm, call)) {
+        tutti_status status = check_on_caller(comm, call);
+        return status == TUTTI_OK ? settle(comm, record_and_submit(comm, call, 1, NULL)) : status;
+    }
     struct device_scope scope;
     tutti_status status = enter(comm, false, &scope);
     if (status != TUTTI_OK)
@@ -192,6 +195,8 @@ tutti_status comm_run(tutti_comm *comm, struct call *call) {
 
 /* The driver is asked about a stream or an allocation only when it differs from the last call's. */
 tutti_status comm_check(tutti_comm *comm, struct call *call) {
+    if (comm_runs_on_caller(comm, call))
+        return check_on_caller(comm, call);
     struct pending *pending = &comm->pending;
     struct device_scope scope;
     tutti_status status = enter(comm, false, &scope);

@@ -141,7 +141,7 @@ library_mutant 'a send overruns its pipe' host conformance 'a ring of 21 MB*' \
 library_mutant 'a wait misses a rank that has left' host failures 'departure: before a small call*' \
     transports/shm/wait.c 'rank_set_has(&missing->left, (int)fault.peer)' 'false'
 library_mutant 'pair buffers are not swapped' host conformance 'counts next to*' \
-    transports/shm/pair_buffers.c 'shm->pair_buffers_swapped = !shm->pair_buffers_swapped;' ''
+    transports/shm/coll_task.h 'shm->pair_buffers_swapped = !shm->pair_buffers_swapped;' ''
 library_mutant 'a stopped peer may write after a failure' host failures 'late peer: stopped in an allreduce*' \
     transports/shm/zcopy.c 'else if (desc.recv_serial && call->recv_bytes > 0)' 'else if (false)'
 library_mutant 'a wide call does not wait for late peers' sim sharing 'late peers: a large*' \

@@ -15,6 +15,8 @@ struct coll_task {
     size_t piece;         /* also the distance between slots */
     size_t data;          /* the offset of the current step's, in each rank's part */
     size_t cold_bytes;    /* of recv; in place, reading has just brought it into the cache */
+    bool exceeds_cache;   /* the buffers are as large as those whose results are streamed */
+    bool in_pair_buffers; /* instead of at `data` */
     bool peers_may_zcopy; /* in its next step */
     struct reducer reducer;
     uint64_t scalars[TUTTI_MAX_NODE_RANKS];
@@ -27,6 +29,31 @@ static inline bool task_peer_tried_zcopy(struct coll_task *task) {
     task->peers_may_zcopy = false;
     return met;
 }
+
+/* Writing to a cache line that a peer has read costs as much as reading one that it has written. So
+   each pair of ranks has two *pair buffers*, and swaps them in each step that uses them: a rank
+   fills the one that it has just read, which is already in its cache. At any time a rank owns one
+   buffer for each peer, and nobody else touches that one. */
+static inline char *pair_buffer_for(const struct shm *shm, int peer) {
+    return shm->pair_buffers_swapped ? shm_pair_buffer(shm, peer, shm->rank)
+                                     : shm_pair_buffer(shm, shm->rank, peer);
+}
+
+/* False on failure. If a peer opened with a zero-copy descriptor, nothing was swapped, and the
+   first iteration is repeated. */
+static inline bool await_swap(struct coll_task *task, size_t *iteration) {
+    struct shm *shm = task->shm;
+    if (!shm_await_step(shm))
+        return false;
+    if (!task_peer_tried_zcopy(task)) {
+        shm->pair_buffers_swapped = !shm->pair_buffers_swapped;
+        ++*iteration;
+    }
+    return true;
+}
+
+/* Below this, a staging buffer whose cache lines were fetched ahead is as fast. */
+#define MIN_IN_PAIR 1024
 
 static inline bool task_streams(const struct coll_task *task) {
     return task->cold_bytes >= task->shm->streaming_limit;
@@ -69,8 +96,5 @@ bool shm_reduce_in_pair(struct coll_task *task, size_t bytes);
 enum zcopy_outcome { ZCOPY_DONE, ZCOPY_DECLINED, ZCOPY_FAILED };
 enum zcopy_outcome shm_run_zcopy(struct coll_task *task, const struct call *call,
                                  struct zcopy_desc desc);
-
-/* single_copy.c */
-enum zcopy_outcome shm_run_single_copy(struct coll_task *task);
 
 #endif

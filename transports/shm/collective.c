@@ -3,7 +3,6 @@
 
 #include "base/numbers.h"
 #include "coll_task.h"
-#include "peer_memory.h"
 #include "wait.h"
 
 /* A small allreduce is the call whose latency matters most, so it has its own path, without a flow.
@@ -32,17 +31,11 @@ static bool allreduce_small(struct shm *shm, const struct call *call) {
             shm_prefetch((const char *)inputs[peer] + head, min_size(tail, PREFETCHED));
         }
     }
-    /* The next call is probably alike. Taking its cache lines back from the readers now hides
-       that. */
-    char *next = shm_at(shm, shm->rank, shm_step_data(shm, bytes));
-    shm_prefetch_for_writing(next + head, min_size(tail, 2 * KIB));
+    shm_prefetch_next_data(shm, bytes);
     float_mode caller = reducer_enter(&reducer);
     reducer_run(&reducer, call->recv, inputs, 0, bytes);
     reducer_leave(&reducer, caller);
-    /* The flag's cache line only if it will be written soon, or a peer's poll would take it
-       again. */
-    if (tail == 0)
-        shm_prefetch_for_writing(next, 1);
+    shm_prefetch_next_flag(shm, bytes);
     return true;
 }
 
@@ -103,25 +96,14 @@ static bool suits_ring(const struct shm *shm, const struct flow *flow) {
     return slots <= 4 || flow->bytes <= 4 * shm->ring_bytes / slots;
 }
 
-/* Data that several ranks read is copied little more than once anyway. */
-static bool suits_single_copy(const struct shm *shm, const struct flow *flow) {
-    return flow->bytes >= shm_single_copy_limit(shm) && flow->senders.count > 1 &&
-           (!flow->same_to_all || shm->size == 2) && !shm->is_unreadable;
-}
-
 static enum shm_algorithm choose(const struct shm *shm, const struct flow *flow) {
     if (suits_ring(shm, flow))
         return SHM_ROOTED;
     if (flow->bytes <= shm->one_shot_limit &&
         round_up(flow->bytes, SHM_CACHE_LINE) * flow_slots(flow, shm->size) <= shm->chunk_bytes)
         return SHM_ONE_SHOT;
-    if (flow->reduces)
-        return flow->same_to_all ? SHM_TWO_SHOT : SHM_PIPELINED;
-    return suits_single_copy(shm, flow) ? SHM_SINGLE_COPY : SHM_PIPELINED;
+    return flow->reduces && flow->same_to_all ? SHM_TWO_SHOT : SHM_PIPELINED;
 }
-
-/* Below this, data that starts in the flag's cache line is faster than a pair buffer. */
-enum { MIN_IN_PAIR = 1024 };
 
 static bool suits_pair(const struct shm *shm, const struct call *call) {
     return shm->size == 2 && call->signature.kind == ALLREDUCE && call->bytes >= MIN_IN_PAIR;
@@ -138,7 +120,8 @@ static bool start_task(struct coll_task *task, struct shm *shm, const struct cal
     task->flow = call_lower(call, shm->size);
     task->table = call->table;
     task->cold_bytes = call->send == call->recv ? 0 : call->recv_bytes;
-    task->peers_may_zcopy = false;
+    task->exceeds_cache = call->send_bytes >= shm->streaming_limit;
+    task->in_pair_buffers = task->peers_may_zcopy = false;
     task->scalars[0] = (uint64_t)shm->size;
     if (task->flow.reduces)
         task->reducer =
@@ -164,8 +147,6 @@ static bool run_task(struct shm *shm, const struct call *call) {
                        call_zcopy_desc(call, &task.flow, shm->rank, shm->size, &desc);
     task.peers_may_zcopy = !tries_zcopy;
     enum zcopy_outcome zcopy = tries_zcopy ? shm_run_zcopy(&task, call, desc) : ZCOPY_DECLINED;
-    if (zcopy == ZCOPY_DECLINED && algorithm == SHM_SINGLE_COPY)
-        zcopy = shm_run_single_copy(&task);
     if (zcopy != ZCOPY_DECLINED)
         return zcopy == ZCOPY_DONE;
     if (algorithm == SHM_ROOTED)

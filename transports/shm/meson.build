@@ -1,4 +1,4 @@
 transports += 'shm_transport'
 library_sources += files('collective.c', 'copy.c', 'cores.c', 'groups.c', 'norm.c',
                          'pair_buffers.c', 'peer_memory.c', 'pieces.c', 'pipes.c', 'quota.c',
-                         'shm.c', 'single_copy.c', 'steps.c', 'wait.c', 'zcopy.c')
+                         'shm.c',  'steps.c', 'wait.c', 'zcopy.c')

@@ -1,35 +1,19 @@
-/* Reductions whose inputs travel in pair buffers.
-
-   Writing to a cache line that a peer has read costs as much as reading one that it has written. So
-   each pair of ranks has two buffers, and swaps them in each step: a rank fills the one that it has
-   just read, which is already in its cache. At any time a rank owns one buffer for each peer, and
-   nobody else touches that one. */
+/* Allreduces and reduces whose inputs travel in pair buffers (coll_task.h). */
 #include "coll_task.h"
 
 /* How far prefetches run ahead in the caller's memory. The CPU's own stop at each page's end. */
 #define PREFETCH_DISTANCE (4 * KIB)
 
-static char *pair_buffer_for(const struct shm *shm, int peer) {
-    return shm->pair_buffers_swapped ? shm_pair_buffer(shm, peer, shm->rank)
-                                     : shm_pair_buffer(shm, shm->rank, peer);
+/* Buffers that are too large for the caches are worked through in short runs, with prefetches. For
+   the others, one long copy is faster: the CPU then writes whole lines without reading them. */
+static size_t next_run(const struct coll_task *task, const char *to, size_t longest, size_t left) {
+    return task->exceeds_cache ? run_length(to, longest, left) : left;
 }
 
-/* False on failure. If a peer opened with a zero-copy descriptor, nothing was swapped, and the
-   first iteration is repeated. */
-static bool await_swap(struct coll_task *task, size_t *iteration) {
-    struct shm *shm = task->shm;
-    if (!shm_await_step(shm))
-        return false;
-    if (!task_peer_tried_zcopy(task)) {
-        shm->pair_buffers_swapped = !shm->pair_buffers_swapped;
-        ++*iteration;
-    }
-    return true;
-}
-
-static void prefetch_part(const char *base, struct extent extent, size_t from, size_t most) {
-    struct extent part = extent_part(extent, from, most);
-    shm_prefetch_far(address_at(base, part.offset), part.bytes);
+static void prefetch_part(const struct coll_task *task, struct extent extent, size_t from,
+                          size_t most) {
+    struct extent part = extent_part(extent, from, task->exceeds_cache ? most : 0);
+    shm_prefetch_far(address_at(task->flow.send, part.offset), part.bytes);
 }
 
 /* Two ranks gain nothing from shares: each reads as much of the other's memory either way. */
@@ -49,10 +33,8 @@ static void exchange_with_partner(const struct coll_task *task, struct extent ol
     inputs[!shm->rank] = pair_buffer;
     float_mode caller = reducer_enter(&task->reducer);
     for (size_t at = 0, bytes; at < old.bytes; at += bytes) {
-        bytes = run_length(out + at, RUN_BYTES, old.bytes - at);
-        prefetch_part(flow->send, whole, next + at + PREFETCH_DISTANCE, bytes);
-        if (!streams && task->cold_bytes > 0)
-            prefetch_part(flow->recv, whole, old.offset + at + PREFETCH_DISTANCE, bytes);
+        bytes = next_run(task, out + at, RUN_BYTES, old.bytes - at);
+        prefetch_part(task, whole, next + at + PREFETCH_DISTANCE, bytes);
         reducer_run(&task->reducer, streams ? result : out + at, inputs, at, bytes);
         if (streams)
             shm->copy_streaming(out + at, result, bytes);
@@ -62,19 +44,10 @@ static void exchange_with_partner(const struct coll_task *task, struct extent ol
     reducer_leave(&task->reducer, caller);
 }
 
-static void fill_pair_buffer(char *pair_buffer, const char *send, struct extent piece,
-                             struct extent whole) {
-    for (size_t at = 0; at < piece.bytes; at += PREFETCH_DISTANCE) {
-        prefetch_part(send, whole, piece.offset + at + PREFETCH_DISTANCE, PREFETCH_DISTANCE);
-        shm_copy(pair_buffer + at, send + piece.offset + at,
-                 min_size(PREFETCH_DISTANCE, piece.bytes - at));
-    }
-}
-
 bool shm_reduce_in_pair(struct coll_task *task, size_t bytes) {
     struct shm *shm = task->shm;
     struct extent whole = {0, bytes}, piece = extent_part(whole, 0, shm->pair_buffer_bytes);
-    fill_pair_buffer(pair_buffer_for(shm, !shm->rank), task->flow.send, piece, whole);
+    shm_copy(pair_buffer_for(shm, !shm->rank), task->flow.send, piece.bytes);
     for (size_t iteration = 0; piece.bytes > 0;) {
         shm_post_step(shm);
         if (iteration == 0)
@@ -111,20 +84,21 @@ static void reduce_own_piece(const struct coll_task *task, size_t iteration, boo
     const struct shm *shm = task->shm;
     struct extent piece = piece_of(task, shm->rank, iteration);
     char *result = shm_at(shm, shm->rank, shm_staging(shm, true));
-    char *out = collects ? flow->recv + piece.offset : result;
+    /* Without a place in `recv`, it is made in a buffer that this rank has to read anyway. */
+    char *out =
+        collects ? flow->recv + piece.offset : pair_buffer_for(shm, shm_next_rank(shm, shm->rank));
     const void *inputs[TUTTI_MAX_NODE_RANKS];
     for (int rank = 0; rank < shm->size; rank++)
         inputs[rank] = pair_buffer_for(shm, rank);
     inputs[shm->rank] = flow->send + piece.offset;
     float_mode caller = reducer_enter(&task->reducer);
     for (size_t at = 0, bytes; at < piece.bytes; at += bytes) {
-        bytes = run_length(out + at, RUN_BYTES, piece.bytes - at);
-        prefetch_part(flow->send, piece, at + PREFETCH_DISTANCE / 2, bytes);
-        if (!task_streams(task) && task->cold_bytes > 0)
-            prefetch_part(flow->recv, piece, at + PREFETCH_DISTANCE / 2, bytes);
-        reducer_run(&task->reducer, result + at, inputs, at, bytes);
-        if (collects)
-            copy_out(task, out + at, result + at, bytes);
+        bytes = next_run(task, out + at, RUN_BYTES, piece.bytes - at);
+        prefetch_part(task, piece, at + PREFETCH_DISTANCE / 2, bytes);
+        bool streams = collects && task_streams(task);
+        char *made = (streams ? result : out) + at;
+        reducer_run(&task->reducer, made, inputs, at, bytes);
+        shm_copy_out(shm, (streams ? out : result) + at, made, bytes, streams);
     }
     reducer_leave(&task->reducer, caller);
 }
@@ -140,12 +114,6 @@ static struct exchange exchange_of(const struct coll_task *task, int peer, size_
                              piece_of(task, peer, iteration)};
 }
 
-static void prefetch_exchange(const struct coll_task *task, struct exchange exchange, size_t from) {
-    prefetch_part(task->flow.send, exchange.sent, from, PREFETCH_DISTANCE);
-    if (!task_streams(task) && task->cold_bytes > 32 * KIB)
-        prefetch_part(task->flow.recv, exchange.collected, from, PREFETCH_DISTANCE);
-}
-
 /* The two copies alternate, since one waits for a peer's cache and the other for memory. */
 static void run_exchange(const struct coll_task *task, int peer, struct exchange exchange,
                          struct exchange next) {
@@ -155,11 +123,11 @@ static void run_exchange(const struct coll_task *task, int peer, struct exchange
     char *pair_buffer = pair_buffer_for(shm, peer),
          *out = address_at(task->flow.recv, exchange.collected.offset);
     for (size_t at = 0, bytes; at < longest; at += bytes) {
-        bytes = run_length(address_at(out, at), PREFETCH_DISTANCE, longest - at);
+        bytes = next_run(task, address_at(out, at), PREFETCH_DISTANCE, longest - at);
         if (at + bytes < longest)
-            prefetch_exchange(task, exchange, at + bytes);
+            prefetch_part(task, exchange.sent, at + bytes, PREFETCH_DISTANCE);
         else
-            prefetch_exchange(task, next, 0);
+            prefetch_part(task, next.sent, 0, PREFETCH_DISTANCE);
         if (at < exchange.collected.bytes)
             copy_out(task, out + at, result + at, min_size(bytes, exchange.collected.bytes - at));
         if (at < exchange.sent.bytes)

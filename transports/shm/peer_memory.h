@@ -13,12 +13,6 @@ struct offer {
     int pid;
 };
 
-/* The kernel pins each page, which costs more than a second copy for as long as that stays in the
-   caches. */
-static inline size_t shm_single_copy_limit(const struct shm *shm) {
-    return 64 * shm->chunk_bytes;
-}
-
 static inline struct offer shm_offer(const struct shm *shm, const void *data) {
     return (struct offer){data, &shm->token, shm->token, shm->pid};
 }

@@ -6,13 +6,15 @@
 #include "coll_task.h"
 
 /* Below this, another step costs more than the overlap of a move's two copies gains. */
-#define MIN_PIECE (8 * KIB)
+#define MIN_PIECE (32 * KIB)
 
 static bool is_in(const struct coll_task *task, struct rank_range range) {
     return range_holds(range, task->shm->rank, task->shm->size);
 }
 
 static char *slot_of(const struct coll_task *task, int sender, int receiver) {
+    if (task->in_pair_buffers)
+        return pair_buffer_for(task->shm, sender == task->shm->rank ? receiver : sender);
     size_t index = task->flow.same_to_all ? 0 : (size_t)(receiver - (receiver > sender));
     return shm_at(task->shm, sender, task->data + index * task->piece);
 }
@@ -117,6 +119,9 @@ bool shm_run_in_lockstep(struct coll_task *task) {
     bool sends = is_in(task, task->flow.senders), receives = is_in(task, task->flow.receivers);
     size_t iterations = cut_into_pieces(task, shm->chunk_bytes);
     size_t step_bytes = task->piece * flow_slots(&task->flow, shm->size);
+    task->in_pair_buffers = task->piece >= MIN_IN_PAIR && task->flow.senders.count > 1 &&
+                            task->flow.receivers.count > 1 &&
+                            (!task->flow.same_to_all || shm->size == 2);
     for (size_t iteration = 0; iteration < iterations;) {
         task->data = shm_step_data(shm, step_bytes);
         if (sends)
@@ -130,17 +135,26 @@ bool shm_run_in_lockstep(struct coll_task *task) {
             return false;
         if (task_peer_tried_zcopy(task))
             continue;
+        shm->pair_buffers_swapped ^= task->in_pair_buffers;
         if (receives)
             prefetch_from_peers(task);
-        /* The next call is probably alike. Taking its cache lines back from the readers now hides
-           that. */
-        if (sends && step_bytes > SLOT_PAYLOAD && step_bytes <= 2 * KIB)
-            shm_prefetch_for_writing(shm_at(shm, shm->rank, shm_staging(shm, true)), step_bytes);
+        if (sends && !task->in_pair_buffers)
+            shm_prefetch_next_data(shm, step_bytes);
         if (receives)
             receive_pieces(task, iteration);
+        shm_prefetch_next_flag(shm, step_bytes);
         iteration++;
     }
     return true;
+}
+
+/* Short calls in a row would each wait for a cache miss, so a sender takes a later slot back now.
+ */
+static void prefetch_ring(const struct shm *shm, size_t bytes) {
+    uint32_t step = shm->step + 2;
+    if (bytes <= SLOT_PAYLOAD && step - shm->agreed < STEP_SLOTS)
+        shm_prefetch_for_writing((char *)&shm_part(shm, shm->rank)->slots[step % STEP_SLOTS],
+                                 offsetof(struct slot, payload) + bytes);
 }
 
 /* The first step shows the receivers that all ranks agree. After it they need only the senders. */
@@ -164,9 +178,12 @@ bool shm_run_rooted(struct coll_task *task, bool opens_together) {
               : runs_ahead                     ? shm_run_ahead(shm, !awaits_all)
                            : shm_await_sender(shm, awaits_all ? ALL_RANKS : flow->senders.first)))
             return false;
+
         if (iteration == 0 && opens_together && task_peer_tried_zcopy(task))
             continue;
-        if (!runs_ahead) {
+        if (runs_ahead) {
+            prefetch_ring(shm, step_bytes);
+        } else {
             prefetch_from_peers(task);
             receive_pieces(task, iteration);
         }

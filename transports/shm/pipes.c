@@ -10,7 +10,8 @@
 #include "wait.h"
 
 /* Between reads of this much, the other pipes get their turn, and the sender sees progress. */
-#define LONGEST_READ (2 * MIB)
+#define LONGEST_READ_CHUNKS 16
+#define SINGLE_COPY_CHUNKS 256
 
 static struct pipe_end *end_of(struct shm *shm, const struct call *call) {
     return &shm->ends[2 * call->signature.root + (call->signature.kind == SEND)];
@@ -19,21 +20,37 @@ static struct pipe_end *end_of(struct shm *shm, const struct call *call) {
 void shm_open_pipes(struct shm *shm) {
     for (int peer = 0; peer < shm->size; peer++)
         for (int sends = 0; sends < 2; sends++) {
-            size_t sender = (size_t)(sends ? shm->rank : peer);
-            char *pipe = shm_at(shm, sends ? peer : shm->rank,
-                                shm->pipes_offset + sender * shm_pipe_bytes(shm));
-            shm->ends[2 * peer + sends] =
-                (struct pipe_end){(struct pipe *)pipe, peer, .sends = sends};
+            struct pipe_end *end = &shm->ends[2 * peer + sends];
+            size_t sender = (size_t)(sends ? shm->rank : peer),
+                   receiver = (size_t)(sends ? peer : shm->rank);
+            size_t at =
+                receiver * shm->slab.stride + shm->pipes_offset + sender * shm_pipe_bytes(shm);
+            *end = (struct pipe_end){(struct pipe *)(shm->slab.base + at), peer, .sends = sends};
+            for (size_t i = 0; i < PIPE_SLOTS; i++)
+                end->cells[i] = at + sizeof(struct pipe) + i * shm_cell_stride(shm);
         }
+    for (int i = 0; i < shm->spares.count; i++)
+        shm->spares.cells[i] = (size_t)shm->rank * shm->slab.stride + shm->pair_buffers_offset -
+                               (size_t)(i + 1) * shm_cell_stride(shm);
 }
 
-static struct slot *slot_of(const struct shm *shm, const struct pipe_end *end, uint32_t count) {
-    return (struct slot *)((char *)(end->pipe + 1) +
-                           count % PIPE_SLOTS * (sizeof(struct slot) + shm->slot_bytes));
+static struct slot *next_slot(const struct pipe_end *end) {
+    return &end->pipe->slots[end->count % PIPE_SLOTS];
 }
 
-static char *data_of(struct slot *slot, size_t bytes) {
-    return bytes <= SLOT_PAYLOAD ? slot->payload : (char *)(slot + 1);
+/* Gives a spare for the cell, or 0: a cached one to a sender, and another to a receiver. */
+static size_t trade_cell(struct shm *shm, size_t cell, bool sends) {
+    struct spare_cells *spares = &shm->spares;
+    size_t spare = 0;
+    if (atomic_flag_test_and_set_explicit(&spares->is_in_use, memory_order_acquire))
+        return 0;
+    if (spares->cached != (sends ? 0 : spares->count)) {
+        size_t *place = &spares->cells[sends ? --spares->cached : spares->cached++];
+        spare = *place;
+        *place = cell;
+    }
+    atomic_flag_clear_explicit(&spares->is_in_use, memory_order_release);
+    return spare;
 }
 
 /* The batch's next call at the same end, or NULL. */
@@ -57,31 +74,34 @@ void shm_start_pipes(struct shm *shm, struct p2p_batch *p2p, const struct call *
     }
     *tails[false] = NULL;
     *tails[true] = receivers;
-    p2p->exchanges = receivers;
 }
 
 static uint32_t load_consumed(struct pipe_end *end) {
-    return end->peer_count = atomic_load_explicit(&end->pipe->consumed, memory_order_acquire);
+    uint32_t consumed = atomic_load_explicit(&end->pipe->consumed, memory_order_acquire);
+    for (; end->peer_count != consumed; end->peer_count++) {
+        size_t index = end->peer_count % PIPE_SLOTS;
+        if (end->pipe->replacements[index])
+            end->cells[index] = end->pipe->replacements[index];
+    }
+    return consumed;
 }
 
 static uint64_t load_bytes_read(const struct pipe_end *end) {
     return atomic_load_explicit(&end->pipe->bytes_read, memory_order_relaxed);
 }
 
-static inline bool is_blocked(const struct shm *shm, struct pipe_end *end) {
-    if (!end->sends)
-        return !FLAG_SAME_STEP(
-            atomic_load_explicit(&slot_of(shm, end, end->count)->flag, memory_order_acquire),
-            FLAG_FIRST_STEP + end->count);
+bool shm_pipe_is_blocked(struct pipe_end *end) {
+    if (!end->sends) {
+        struct slot *slot = next_slot(end);
+        shm_prefetch(slot->payload + SLOT_HEAD, shm_slot_tail(end->call->bytes));
+        return !FLAG_SAME_STEP(atomic_load_explicit(&slot->flag, memory_order_acquire),
+                               FLAG_FIRST_STEP + end->count);
+    }
     if (end->has_offer)
         return load_consumed(end) != end->count && load_bytes_read(end) == end->bytes_read;
     /* The count's cache line is fetched only when the ring seems full. */
     return end->count - end->peer_count == PIPE_SLOTS &&
            end->count - load_consumed(end) == PIPE_SLOTS;
-}
-
-bool shm_pipe_is_blocked(const struct shm *shm, struct pipe_end *end) {
-    return is_blocked(shm, end);
 }
 
 static void post_slot(struct pipe_end *end, struct slot *slot, uint64_t zcopy_bit) {
@@ -99,25 +119,33 @@ static void follow_reader(struct pipe_end *end) {
     end->is_unreadable = !end->has_offer && end->offset < end->call->bytes;
 }
 
-/* A sender that has a core, and nothing to receive, has time for a copy, which runs beside the
- * receiver's. */
-static bool is_worth_offering(const struct shm *shm, const struct p2p_batch *p2p,
-                              const struct pipe_end *end) {
-    return end->call->bytes >= shm_single_copy_limit(shm) && end->offset == 0 &&
-           !end->is_unreadable && (p2p->exchanges || !shm->all_spin);
+/* The kernel pins each page that it reads, which costs more than a second copy through the caches
+   unless the message far exceeds them. And the sender idles meanwhile, where it could have shared
+   the work, unless it has another transfer or its core has other ranks. */
+static bool is_worth_offering(const struct shm *shm, const struct pipe_end *end) {
+    return end->call->bytes >= SINGLE_COPY_CHUNKS * shm->chunk_bytes && end->offset == 0 &&
+           !end->is_unreadable && (end->next || !shm->all_spin);
 }
 
-static void send_slot(struct shm *shm, const struct p2p_batch *p2p, struct pipe_end *end) {
+static void send_slot(struct shm *shm, struct pipe_end *end) {
     const struct call *call = end->call;
-    struct slot *slot = slot_of(shm, end, end->count);
-    if (is_worth_offering(shm, p2p, end)) {
+    struct slot *slot = next_slot(end);
+    if (is_worth_offering(shm, end)) {
         *(struct offer *)slot->payload = shm_offer(shm, call->send);
         end->has_offer = true;
         post_slot(end, slot, FLAG_ZCOPY);
         return;
     }
     size_t bytes = min_size(call->bytes - end->offset, shm->slot_bytes);
-    shm_fill(data_of(slot, bytes), address_at(call->send, end->offset), bytes);
+    const char *from = address_at(call->send, end->offset);
+    if (bytes <= SLOT_PAYLOAD) {
+        shm_fill(slot->payload, from, bytes);
+    } else {
+        size_t *cell = &end->cells[end->count % PIPE_SLOTS], spare = trade_cell(shm, *cell, true);
+        *cell = spare ? spare : *cell;
+        shm_copy(shm->slab.base + *cell, from, bytes);
+        *(size_t *)slot->payload = *cell;
+    }
     post_slot(end, slot, 0);
     end->offset += bytes;
 }
@@ -125,7 +153,7 @@ static void send_slot(struct shm *shm, const struct p2p_batch *p2p, struct pipe_
 /* Whether it has finished with the offer. */
 static bool read_offer(struct shm *shm, struct pipe_end *end, const struct offer *offer) {
     const struct call *call = end->call;
-    size_t bytes = min_size(call->bytes - end->offset, LONGEST_READ);
+    size_t bytes = min_size(call->bytes - end->offset, LONGEST_READ_CHUNKS * shm->chunk_bytes);
     if (!shm_read_peer(shm, end->peer, offer, end->offset, (char *)call->recv + end->offset, bytes))
         return true;
     atomic_store_explicit(&end->pipe->bytes_read, end->bytes_read += bytes, memory_order_relaxed);
@@ -134,9 +162,10 @@ static bool read_offer(struct shm *shm, struct pipe_end *end, const struct offer
 
 static bool receive_slot(struct shm *shm, struct pipe_end *end) {
     const struct call *call = end->call;
-    struct slot *slot = slot_of(shm, end, end->count);
+    struct slot *slot = next_slot(end);
     uint64_t flag = atomic_load_explicit(&slot->flag, memory_order_relaxed);
     size_t bytes = min_size(call->bytes - end->offset, shm->slot_bytes);
+    size_t replacement = 0;
     if (FLAG_HASH(flag) != call->hash)
         return shm_report(shm, (struct fault){FAULT_MISMATCH, (uint64_t)end->peer,
                                               .hash = call->hash, .theirs = FLAG_HASH(flag)});
@@ -144,10 +173,13 @@ static bool receive_slot(struct shm *shm, struct pipe_end *end) {
         if (!read_offer(shm, end, (const struct offer *)slot->payload))
             return true;
     } else if (bytes > 0) {
-        shm_deliver(shm, (char *)call->recv + end->offset, data_of(slot, bytes), bytes,
-                    call->bytes);
+        size_t cell = bytes > SLOT_PAYLOAD ? *(const size_t *)slot->payload : 0;
+        shm_deliver(shm, (char *)call->recv + end->offset,
+                    cell ? shm->slab.base + cell : slot->payload, bytes, call->bytes);
+        replacement = cell ? trade_cell(shm, cell, false) : 0;
         end->offset += bytes;
     }
+    end->pipe->replacements[end->count % PIPE_SLOTS] = replacement;
     atomic_store_explicit(&end->pipe->consumed, ++end->count, memory_order_release);
     return true;
 }
@@ -155,14 +187,14 @@ static bool receive_slot(struct shm *shm, struct pipe_end *end) {
 bool shm_progress_pipes(struct shm *shm, struct p2p_batch *p2p, bool *moved) {
     *moved = false;
     for (struct pipe_end **link = &p2p->busy, *end; (end = *link);) {
-        if (is_blocked(shm, end)) {
+        if (shm_pipe_is_blocked(end)) {
             link = &end->next;
             continue;
         }
         if (end->has_offer)
             follow_reader(end);
         else if (end->sends)
-            send_slot(shm, p2p, end);
+            send_slot(shm, end);
         else if (!receive_slot(shm, end))
             return false;
         *moved = true;

@@ -12,10 +12,10 @@
 
 /* Two staging buffers and the caller's chunk fit in a core's L2. */
 #define CHUNK_BYTES (128 * KIB)
-#define RING_BYTES (32 * KIB)
-#define SLOT_BYTES (32 * KIB)
+#define RING_BYTES (64 * KIB)
+#define SLOT_BYTES (64 * KIB)
 /* With many ranks a rank's pipes share this much for each slot, down to a page each. */
-#define ALL_SLOTS_BYTES (16 * SLOT_BYTES)
+#define ALL_SLOTS_BYTES (8 * SLOT_BYTES)
 /* A single rank's scratch then fits in the device's private memory. */
 #define SINGLE_RANK_SLOT_BYTES (16 * KIB)
 
@@ -26,13 +26,16 @@ static size_t one_shot_limit(int ranks, bool all_spin) {
     return all_spin ? min_size(12 * KIB / peers, 4 * KIB) : 128 * KIB / peers;
 }
 
-/* A caller reads its result next, which is quickest from a cache. Only results that the ranks'
-   shared cache cannot keep are written past it, which saves reading their old contents. */
-static size_t streaming_limit(int ranks) {
+/* A caller reads its result next, which is quickest from a cache. Only results that far exceed the
+   ranks' shared cache are written past it, which saves reading their old contents. */
+static size_t streaming_limit(const struct shm *shm) {
     static _Atomic long cache_bytes; /* asking the CPU is slow in a virtual machine */
-    if (cache_bytes == 0)
-        cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE) | 1;
-    return min_size(max_size((size_t)cache_bytes / 2 / (size_t)ranks, 4 * MIB), 16 * MIB);
+    if (cache_bytes == 0) {
+        long bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
+        cache_bytes = bytes > 0 ? bytes : 1;
+    }
+    size_t share = (size_t)cache_bytes / (size_t)shm->size;
+    return min_size(max_size(2 * share, 64 * shm->chunk_bytes), 512 * shm->chunk_bytes);
 }
 
 /* Returns the length of a rank's part of the slab. A lone rank uses no ring. */
@@ -48,7 +51,9 @@ static size_t lay_out(struct shm *shm, bool has_pipes) {
         round_down(shm->chunk_bytes / max_size(ranks - 1, 1), SHM_CACHE_LINE), SHM_CACHE_LINE);
     shm->ring_offset = sizeof(struct part) + 2 * shm->staging_bytes;
     shm->pipes_offset = shm_ring_data(shm, STEP_SLOTS - 1, SIZE_MAX) + shm->ring_bytes;
-    shm->pair_buffers_offset = shm->pipes_offset + (has_pipes ? ranks * shm_pipe_bytes(shm) : 0);
+    shm->spares.count = has_pipes && ranks > 1 ? SPARE_CELLS : 0;
+    shm->pair_buffers_offset = shm->pipes_offset + (has_pipes ? ranks * shm_pipe_bytes(shm) : 0) +
+                               (size_t)shm->spares.count * shm_cell_stride(shm);
     return shm->pair_buffers_offset + (ranks - 1) * (shm->pair_buffer_bytes + SHM_ALIGN);
 }
 
@@ -68,7 +73,6 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .agreed = FLAG_FIRST_STEP - 1,
         .chunk_bytes = round_up(setting_or(settings->chunk_size, CHUNK_BYTES), SHM_ALIGN),
         .limit_setting = setting_or(settings->one_shot_limit, SIZE_MAX),
-        .streaming_limit = streaming_limit(services->size),
         .level = level,
         .kernels = reduce_table_of(level),
         .copy_streaming = shm_streaming_copier(level),
@@ -82,6 +86,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
     };
     TRY(shm_learn_cores(services->oob, &shm->may_spin, &shm->all_spin));
     TRY(shm_form_groups(services->oob, &shm->groups));
+    shm->streaming_limit = streaming_limit(shm);
     shm->one_shot_limit =
         setting_or(settings->one_shot_limit, one_shot_limit(shm->size, shm->all_spin));
     TRY(slab_open(&shm->slab, services->oob, shm->device, lay_out(shm, services->has_transfers)));
@@ -110,7 +115,6 @@ static struct estimate shm_cost(const void *state, const struct call *call) {
     switch (call_is_pairwise(call) ? SHM_PIPELINED : shm_choose(shm, call)) {
     case SHM_ONE_SHOT: return (struct estimate){step_us + shm->size * copy, "one-shot"};
     case SHM_TWO_SHOT: return (struct estimate){2 * step_us + 3 * copy, "pipelined two-shot"};
-    case SHM_SINGLE_COPY: return (struct estimate){2 * step_us + copy, "single copy"};
     default: return (struct estimate){step_us + 2 * copy, "pipelined"};
     }
 }

@@ -18,7 +18,7 @@
 #include "core/transport.h"
 #include "reduce/reducer.h"
 
-enum { STEP_SLOTS = 16, PIPE_SLOTS = 8 };
+enum { STEP_SLOTS = 16, PIPE_SLOTS = 8, SPARE_CELLS = 4 };
 
 /* A short payload follows its flag, so that its first bytes travel in the same cache line. */
 struct slot {
@@ -31,10 +31,19 @@ enum {
     SLOT_HEAD = SHM_CACHE_LINE - offsetof(struct slot, payload)
 };
 
-/* Its slots follow, each with room for a longer payload behind it. */
+/* The part of a payload that lies in the slot, but not in the flag's cache line. A wait fetches
+   that with the flag, so that the two misses overlap. */
+static inline size_t shm_slot_tail(size_t bytes) {
+    return bytes > SLOT_HEAD && bytes <= SLOT_PAYLOAD ? bytes - SLOT_HEAD : 0;
+}
+
+/* A longer payload lies in a *cell*, which is named by its offset in the slab. The pipe's first
+   cells follow it. */
 struct pipe {
     _Alignas(SHM_ALIGN) _Atomic uint32_t consumed;
-    _Atomic uint64_t bytes_read; /* straight from the sender's memory, in all */
+    _Atomic uint64_t bytes_read;     /* straight from the sender's memory, in all */
+    size_t replacements[PIPE_SLOTS]; /* for a consumed slot's cell, or 0 if it keeps that */
+    _Alignas(SHM_ALIGN) struct slot slots[PIPE_SLOTS];
 };
 
 /* What all ranks write. */
@@ -48,7 +57,8 @@ struct common {
 };
 
 /* The start of each rank's part of the slab. It is followed by two staging buffers, the data of
-   the ring's slots, a pipe from each rank, and a pair buffer for each peer (pair_buffers.c). */
+   the ring's slots, a pipe from each rank, spare cells, and a pair buffer for each peer
+   (coll_task.h). */
 struct part {
     struct slot slots[STEP_SLOTS];
     /* Used in the first rank of each group (groups.c). */
@@ -62,12 +72,13 @@ struct pipe_end {
     struct pipe *pipe;
     int peer;
     bool sends;
-    bool has_offer;          /* the call's data is to be read from the sender's memory */
-    bool is_unreadable;      /* the receiver has failed to do that */
-    uint32_t count;          /* of the slots that it has sent or consumed */
-    uint32_t peer_count;     /* the value of `consumed` that a sender last read */
-    uint64_t bytes_read;     /* as in the pipe, as far as this end has seen */
-    const struct call *call; /* the one under way, or NULL */
+    bool has_offer;           /* the call's data is to be read from the sender's memory */
+    bool is_unreadable;       /* the receiver has failed to do that */
+    uint32_t count;           /* of the slots that it has sent or consumed */
+    uint32_t peer_count;      /* the value of `consumed` that a sender last read */
+    uint64_t bytes_read;      /* as in the pipe, as far as this end has seen */
+    size_t cells[PIPE_SLOTS]; /* a sender's, by slot */
+    const struct call *call;  /* the one under way, or NULL */
     size_t offset;
     struct pipe_end *next; /* of its batch */
 };
@@ -77,7 +88,14 @@ struct p2p_batch {
     const struct call *calls_end;
     struct pipe_end *busy; /* the ends with a call, senders first */
     bool queued;           /* on a stream */
-    bool exchanges;        /* it has a receive */
+};
+
+/* A receiver keeps a cell that it has read, in exchange for one of these. Its next send then writes
+   to lines that are in its cache already, whichever peer that is for. */
+struct spare_cells {
+    atomic_flag is_in_use; /* by another thread; this one then does without */
+    int count, cached;     /* the second of them, from the first, have been read */
+    size_t cells[SPARE_CELLS];
 };
 
 /* Ranks of one NUMA node, which arrive at a step together. */
@@ -97,7 +115,7 @@ struct shm {
     uint32_t agreed; /* the latest step that all ranks are known to have posted alike */
     int zcopy_peers; /* peers that posted a descriptor in the last step */
     bool uses_second_staging, pair_buffers_swapped;
-    bool is_unreadable; /* some rank has failed to read a peer's memory in a collective */
+    size_t polled_bytes;
     uint64_t calls;
     uint64_t hash;    /* of the current collective */
     uint64_t history; /* a hash of all collectives so far, which the flags carry */
@@ -122,6 +140,7 @@ struct shm {
     int pid;
     uint64_t token;                     /* by which a reader knows this process */
     struct atomic_rank_set known_peers; /* whose token this rank has read */
+    struct spare_cells spares;
     _Atomic bool has_reported;
     struct p2p_batch *concurrent_p2p; /* of the submission that has the collectives */
     struct pipe_end ends[];           /* for each rank, receiving and then sending */
@@ -177,8 +196,12 @@ static inline size_t shm_ring_data(const struct shm *shm, uint32_t step, size_t 
                : shm->ring_offset + step % STEP_SLOTS * (shm->ring_bytes + 4 * SHM_ALIGN);
 }
 
+static inline size_t shm_cell_stride(const struct shm *shm) {
+    return shm->slot_bytes + 2 * SHM_ALIGN;
+}
+
 static inline size_t shm_pipe_bytes(const struct shm *shm) {
-    return sizeof(struct pipe) + PIPE_SLOTS * (sizeof(struct slot) + shm->slot_bytes);
+    return sizeof(struct pipe) + PIPE_SLOTS * shm_cell_stride(shm);
 }
 
 /* The gaps keep a reduction's inputs out of each other's cache sets. */
@@ -196,6 +219,22 @@ static inline void shm_fill(char *to, const char *from, size_t bytes) {
         shm_copy(to + head, from + head, bytes - head);
     if (head > 0)
         shm_copy(to, from, head);
+}
+
+/* After a step: the next call is probably alike. Taking its cache lines back from the readers now
+   hides that. */
+static inline void shm_prefetch_next_data(const struct shm *shm, size_t bytes) {
+    char *next = shm_at(shm, shm->rank, shm_step_data(shm, bytes));
+    if (bytes <= SLOT_PAYLOAD)
+        shm_prefetch_for_writing(next + SLOT_HEAD, shm_slot_tail(bytes));
+    else if (bytes <= 4 * KIB)
+        shm_prefetch_for_writing(next, min_size(bytes, 2 * KIB));
+}
+
+/* The flag's only if it will be written soon, or a peer's poll would take it again. */
+static inline void shm_prefetch_next_flag(const struct shm *shm, size_t bytes) {
+    if (bytes <= SLOT_HEAD)
+        shm_prefetch_for_writing(shm_at(shm, shm->rank, shm_slot_payload(shm->step)), 1);
 }
 
 static inline void shm_copy_out(const struct shm *shm, char *to, const char *from, size_t bytes,
@@ -235,16 +274,17 @@ void shm_open_pipes(struct shm *shm);
 void shm_start_pipes(struct shm *shm, struct p2p_batch *p2p, const struct call *calls);
 /* Moves at most a slot on each pipe. False on a failure. */
 bool shm_progress_pipes(struct shm *shm, struct p2p_batch *p2p, bool *moved);
+
 bool shm_advance(void *state, const struct call *call, bool *moved);
 /* Whether a busy end must wait for its peer. */
-bool shm_pipe_is_blocked(const struct shm *shm, struct pipe_end *end);
+bool shm_pipe_is_blocked(struct pipe_end *end);
 
 /* cores.c. The first is collective. The second also tells the peers where this rank runs. */
 tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin);
 bool shm_shares_cpu_with_peer(const struct shm *shm);
 
 /* collective.c */
-enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT, SHM_ROOTED, SHM_SINGLE_COPY };
+enum shm_algorithm { SHM_ONE_SHOT, SHM_PIPELINED, SHM_TWO_SHOT, SHM_ROOTED };
 enum shm_algorithm shm_choose(const struct shm *shm, const struct call *call);
 bool shm_run_collective(struct shm *shm, const struct call *call);
 

@@ -13,6 +13,7 @@
 void shm_begin_call(struct shm *shm, const struct call *call) {
     shm->calls = call->number ? call->number : shm->calls + 1;
     shm->hash = call->hash;
+    shm->polled_bytes = shm_slot_tail(call->bytes);
     shm->history = shm->history * HISTORY_FACTOR + call->hash;
 }
 
@@ -56,6 +57,8 @@ static inline bool is_posted(struct shm *shm, struct step_wait *wait) {
             wait->next = wait->end;
     }
     for (; wait->next != wait->end; wait->next = shm_next_rank(shm, wait->next)) {
+        shm_prefetch(shm_at(shm, wait->next, shm_slot_payload(wait->step) + SLOT_HEAD),
+                     shm->polled_bytes);
         uint64_t flag = shm_flag(shm, wait->next, wait->step);
         if (flag == expected)
             continue;

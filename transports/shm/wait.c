@@ -10,8 +10,9 @@
 #define POLL_PERIOD (50 * MILLISECOND)
 /* The progress hook's work wakes nobody either, so with any pending they look this often. */
 #define HOOK_POLL_PERIOD (100 * MICROSECOND)
-/* Many times what a store takes to reach the other cores. */
-#define STORE_TIME (3 * MICROSECOND)
+/* A peer without a fence may look for sleepers while its post is still on its way, and so miss a
+   rank that is just going to sleep. That rank therefore looks again soon. */
+#define FIRST_POLL_PERIOD (1 * MILLISECOND)
 
 enum { SPINS_PER_CLOCK_READ = 128 };
 
@@ -62,7 +63,7 @@ static bool add_missing_pipes(struct shm *shm, const struct p2p_batch *p2p,
     for (struct pipe_end *end = p2p->busy; end; end = end->next) {
         /* Asked first, since a queued call may move the pipe as it finishes. */
         bool unpaired = end->peer == shm->rank && is_unpaired(shm, p2p, end);
-        if (!shm_pipe_is_blocked(shm, end))
+        if (!shm_pipe_is_blocked(end))
             return false;
         shm_add_missing(missing, (struct fault){unpaired ? FAULT_UNPAIRED : FAULT_TIMEOUT,
                                                 (uint64_t)end->peer, .hash = end->call->hash});
@@ -100,13 +101,15 @@ void shm_wake(void *state) {
     shm_wake_pipes(shm, shm->rank);
 }
 
-/* After a rank has said that it may sleep. A peer without a fence may have looked for sleepers
-   while its post was still on its way. If even this misses one, that costs a POLL_PERIOD. */
-static void let_posts_arrive(const struct shm *shm) {
+/* Says that this rank may sleep, and gives for how long at most. */
+static int64_t announce_sleep(const struct shm *shm, const struct step_wait *step, bool for_pipes,
+                              int64_t longest) {
+    struct common *common = shm_common(shm);
+    uint32_t bit = step ? shm_step_bit(step->step) : 0;
+    bool is_new = bit && !(atomic_fetch_or(&common->step_sleepers, bit) & bit);
+    is_new |= for_pipes && atomic_rank_set_add(&common->pipe_sleepers, shm->rank);
     atomic_thread_fence(memory_order_seq_cst);
-    for (int64_t start = shm->all_spin ? clock_monotonic() : 0;
-         start && clock_monotonic() - start < STORE_TIME;)
-        relax();
+    return is_new && shm->all_spin ? time_clamp(longest, 0, FIRST_POLL_PERIOD) : longest;
 }
 
 /* Sleeps until something may have changed. False if the wait must fail. */
@@ -114,11 +117,7 @@ static bool sleep_once(struct shm *shm, struct p2p_batch *p2p, struct step_wait 
                        int64_t idle_since, int64_t longest) {
     struct common *common = shm_common(shm);
     uint32_t futex = atomic_load(&common->futex), bits = pipe_bit(shm->rank);
-    if (step)
-        atomic_fetch_or(&common->step_sleepers, shm_step_bit(step->step));
-    if (p2p->busy)
-        atomic_rank_set_add(&common->pipe_sleepers, shm->rank);
-    let_posts_arrive(shm);
+    longest = announce_sleep(shm, step, p2p->busy, longest);
     /* The abort page is read before the flags: a rank posts before it leaves. */
     struct missing missing = {.left = abort_page_left(shm->abort_page),
                               .abort_page = shm->abort_page,
@@ -150,11 +149,10 @@ bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context) {
         return false;
     }
     uint32_t futex = atomic_load(&common->futex);
-    atomic_rank_set_add(&common->pipe_sleepers, shm->rank);
-    let_posts_arrive(shm);
+    int64_t longest = announce_sleep(shm, NULL, true, POLL_PERIOD);
     if (step(context))
         return true;
-    futex_wait_bits(&common->futex, futex, pipe_bit(shm->rank), POLL_PERIOD);
+    futex_wait_bits(&common->futex, futex, pipe_bit(shm->rank), longest);
     return false;
 }
 

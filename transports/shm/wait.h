@@ -37,7 +37,7 @@ void shm_wake(void *state);
 
 /* Between a post and a look for sleepers: either a sleeper sees the post, or this rank sees the
    sleeper. The fence waits for a cache miss, so where sleep is rare the sleepers pay instead: see
-   let_posts_arrive. */
+   FIRST_POLL_PERIOD. */
 static inline void shm_order_post(const struct shm *shm) {
     if (shm->all_spin)
         atomic_signal_fence(memory_order_seq_cst);
