@@ -72,7 +72,8 @@ TUTTI_API tutti_status tutti_device_cublas(tutti_device *device, void **handle);
 
 /* On a GPU, a non-blocking CUDA stream. On the host, a queue with a thread of its own, which
    inherits the caller's CPU affinity and blocks all signals but those of its own faults. If the
-   program's last thread calls pthread_exit, the process ends once such streams have drained.
+   program's last thread calls pthread_exit, the process ends once such streams have drained. A
+   thread that waits for a communicator's call runs it itself, unless the stream's has begun it.
 
    On transport shm alone, a communicator's collectives, sends and receives on different host
    streams run side by side. With any other transport, a rank runs one call or group at a time. A

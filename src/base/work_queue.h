@@ -1,5 +1,9 @@
 /* Work queues: a thread that runs work in the order in which it was added. Host streams, workers
-   and requests all get their threads here. */
+   and requests all get their threads here.
+
+   Waking that thread costs ten times as much as a small collective. So a thread that waits for a
+   communicator's call runs it itself, unless the queue's thread has begun it. While callers wait
+   that promptly, the queue's thread is not woken for their calls, and polls in case one is left. */
 #ifndef BASE_WORK_QUEUE_H
 #define BASE_WORK_QUEUE_H
 
@@ -11,6 +15,8 @@
 struct work {
     /* It may free the work. False if it stopped for daemon_must_pause, and must be run again. */
     bool (*run)(struct work *work);
+    /* Set if any thread that waits for the work may run it: the word that ends the work early. */
+    const uint64_t *aborted;
     struct work *next;
 };
 
@@ -18,6 +24,7 @@ struct work {
 struct work_pool {
     const char *thread_name;
     int64_t spin_time; /* before a thread sleeps, whether it waits for work or for its end */
+    bool has_calls;    /* some of its work sets `aborted` */
 };
 
 /* The end of a queue's first `count` pieces of work. It is a plain value, which stays valid after
@@ -39,7 +46,8 @@ void work_queue_add(struct work_queue *queue, struct work *work);
 struct work_point work_queue_end(struct work_queue *queue);
 
 bool work_point_is_reached(struct work_point point);
-/* Gives up with TUTTI_ERR_ABORTED once *aborted is set. That may be NULL. */
+/* Gives up with TUTTI_ERR_ABORTED once *aborted is set, and so runs only work that ends then too.
+   That may be NULL. */
 tutti_status work_point_await(struct work_point point, const uint64_t *aborted);
 
 /* Waits for the work that is now on the pool's queues. */

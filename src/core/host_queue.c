@@ -5,8 +5,10 @@
 
 #include "base/clock.h"
 #include "core/observe/observer.h"
+#include "device/host/stream.h"
 
 struct submission {
+    struct work work; /* first, so that the work finds the rest */
     tutti_comm *comm;
     tutti_stream stream;
     size_t count;
@@ -43,19 +45,23 @@ done:
 
 /* The count is raised before the status is read, and host_queue_wait reads them the other way
    round. So either this sees the failure, or that sees this. */
-static void submit(void *argument) {
-    struct submission *submission = argument;
+static bool submit(struct work *work) {
+    struct submission *submission = (struct submission *)work;
+    const struct error last_error = error_save(); /* this may be a thread of the program */
     tutti_comm *comm = submission->comm;
     atomic_fetch_add(&comm->running_on_streams, 1);
-    if (monitor_status(&comm->monitor) == TUTTI_OK) {
-        tutti_status status =
-            observer_submit(comm, submission->calls, submission->count, submission->stream);
+    tutti_status status = monitor_status(&comm->monitor);
+    if (status == TUTTI_OK) {
+        status = observer_submit(comm, submission->calls, submission->count, submission->stream);
         /* The caller has gone on, so even a refusal is now fatal. */
         if (status != TUTTI_OK && monitor_status(&comm->monitor) == TUTTI_OK)
             monitor_fail(&comm->monitor, tutti_status_is_fatal(status) ? status : TUTTI_ERR_SYSTEM);
     }
     atomic_fetch_sub(&comm->running_on_streams, 1);
+    if (status != TUTTI_OK)
+        error_restore(&last_error);
     free(submission);
+    return true;
 }
 
 tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t count,
@@ -66,15 +72,17 @@ tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t c
     struct submission *submission = malloc(bytes);
     if (!submission)
         return error_from_errno("queue a call on a host stream");
-    *submission = (struct submission){.comm = comm, .stream = stream, .count = count};
+    *submission = (struct submission){.work = {.run = submit, .aborted = comm->device->aborted},
+                                      .comm = comm,
+                                      .stream = stream,
+                                      .count = count};
     char *room = (char *)&submission->calls[count];
     for (size_t i = 0; i < count; i++) {
         submission->calls[i] = calls[i];
         call_copy_extra(&submission->calls[i], comm->size, room);
         room += call_extra_bytes(&calls[i], comm->size);
     }
-    tutti_status status =
-        comm->device->ops->work->stream_call(comm->device, stream, submit, submission);
+    tutti_status status = host_stream_add(stream, &submission->work);
     if (status != TUTTI_OK)
         free(submission);
     return status;

@@ -12,7 +12,7 @@ bool host_queue_takes(const tutti_comm *comm, const struct call *calls, size_t c
 tutti_status host_queue_prepare(tutti_comm *comm, struct call *calls, size_t count,
                                 struct queue_set *queues);
 
-/* Copies the calls with their tables, for the stream's thread to submit. */
+/* Copies the calls with their tables, for the stream's thread or a waiting one to submit. */
 tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t count,
                             tutti_stream stream);
 

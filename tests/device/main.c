@@ -4,9 +4,10 @@
 
 int main(int argc, char **argv) {
     static const struct test *const tables[] = {
-        device_tests, stream_tests, memory_tests, hazard_tests, host_call_tests, program_tests,
+        device_tests,  stream_tests, memory_tests, hazard_tests, host_call_tests,
+        program_tests, waiter_tests,
 #ifdef HAVE_CUDA
-        gpu_tests,    graph_tests,  cublas_tests, fault_tests,
+        gpu_tests,     graph_tests,  cublas_tests, fault_tests,
 #endif
         NULL};
     return tests_main("device", tables, argc, argv);

@@ -1,6 +1,6 @@
 device_suite = executable(
     'device', 'main.c', 'fixture.c', 'devices.c', 'hazards.c', 'host_calls.c', 'memory.c',
-    'program.c', 'streams.c',
+    'program.c', 'streams.c', 'waiters.c',
     have_cuda ? ['cublas.c', 'faults.c', 'gpus.c', 'graphs.c'] : [],
     c_args: have_cuda ? '-DHAVE_CUDA' : [],
     dependencies: support_dep)

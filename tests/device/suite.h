@@ -8,7 +8,7 @@
 #include "support/worker.h"
 
 extern const struct test device_tests[], stream_tests[], memory_tests[], hazard_tests[],
-    host_call_tests[], program_tests[];
+    host_call_tests[], program_tests[], waiter_tests[];
 
 /* Only in a build with CUDA. */
 extern const struct test gpu_tests[], graph_tests[], cublas_tests[], fault_tests[];

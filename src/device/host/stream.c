@@ -7,7 +7,7 @@
 #include "base/fork.h"
 #include "base/handle.h"
 
-static const struct work_pool streams = {.thread_name = "tutti-stream"};
+static const struct work_pool streams = {.thread_name = "tutti-stream", .has_calls = true};
 
 struct task {
     struct work work; /* first, so that the work finds the rest */
@@ -74,6 +74,14 @@ static tutti_status add_task(tutti_stream handle, struct task wanted) {
     *task = wanted;
     task->work.run = run_task;
     work_queue_add(queue, &task->work);
+    return TUTTI_OK;
+}
+
+tutti_status host_stream_add(tutti_stream handle, struct work *work) {
+    struct work_queue *queue = handle_find(handle, HANDLE_HOST_STREAM);
+    if (!queue)
+        return refuse(handle);
+    work_queue_add(queue, work);
     return TUTTI_OK;
 }
 

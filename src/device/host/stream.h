@@ -10,6 +10,9 @@ tutti_status host_stream_create(tutti_stream *handle);
 /* After the stream's work. */
 tutti_status host_stream_destroy(tutti_stream handle);
 
+/* The stream must not be NULL. */
+tutti_status host_stream_add(tutti_stream handle, struct work *work);
+
 /* These refuse a handle that is not a live host stream's. NULL is the calling thread. */
 tutti_status host_stream_check(tutti_stream handle);
 tutti_status host_stream_end(tutti_stream handle, struct work_point *end);
