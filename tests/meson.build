@@ -48,7 +48,7 @@ subdir('hardware')
 
 # What this build leaves out is reported as skipped. Each entry is: suite, reason, tests.
 left_out = []
-need_nccl_double = ['shrink-nccl', 'failures-nccl', 'failures-nccl-nodes',
+need_nccl_double = ['shrink-nccl', 'observe-nccl', 'failures-nccl', 'failures-nccl-nodes',
                     'perf-against_nccl', 'nccl', 'conformance-nccl', 'cli-sim']
 if not have_sim
   if not have_cuda

@@ -21,13 +21,21 @@ typedef void (*tutti_log_callback)(void *context, tutti_log_level level, const c
    thread that is in one. From the callback, this function itself gives TUTTI_ERR_USAGE. */
 TUTTI_API tutti_status tutti_log_set_callback(tutti_log_callback callback, void *context);
 
-/* What `tutti status` prints: the communicators of process `pid`, and for each of their ranks on
-   this node its latest call, its waits and its totals. The wording is for people, and may change.
+/* The communicators of process `pid`, and for each of their
+   ranks on this node its latest call, waits and totals. The wording is for people, and may change.
    The process is not disturbed, and may be stopped, stuck or the caller's own.
 
    It writes as snprintf does, and sets *length, unless that is NULL, to the whole text's length.
    It gives TUTTI_ERR_ARGUMENT if there is no such process, TUTTI_ERR_USAGE if it is another user's,
    and TUTTI_ERR_UNSUPPORTED if it runs another version of Tutti. */
 TUTTI_API tutti_status tutti_process_describe(int pid, char *text, size_t capacity, size_t *length);
+
+typedef enum { TUTTI_JOB_TEXT, TUTTI_JOB_JSON, TUTTI_JOB_PROMETHEUS } tutti_job_format;
+
+/* What `tutti status` prints (docs/observing.md): the job of process `pid`, or else those of the
+   processes that descend from it, or with 0 all of this user's on this node. It writes and fails as
+   tutti_process_describe does. Later versions may add fields to the JSON, and metrics. */
+TUTTI_API tutti_status tutti_job_describe(int pid, tutti_job_format format, char *text,
+                                          size_t capacity, size_t *length);
 
 #endif

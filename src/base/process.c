@@ -1,7 +1,9 @@
-/* Makes the process's token once, since a look at /proc is a tenth of a split's time. */
+/* Asks /proc about processes. */
 #include "base/process.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -27,8 +29,23 @@ static uint64_t make_token(void) {
     return (drawn[0] ^ drawn[1]) + ((uint64_t)space.st_ino << 32) + (uint64_t)getpid();
 }
 
+/* It is made once, since a look at /proc is a tenth of a split's time. */
 uint64_t process_token(void) {
     if (token == 0)
         token = make_token();
     return token;
+}
+
+/* The line is "PID (NAME) STATE PARENT ...", and the name may hold anything. */
+struct process_facts process_facts_of(int pid) {
+    char path[64], line[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return (struct process_facts){0};
+    const char *end = fread(line, 1, sizeof line - 1, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    if (!end || strlen(end) < sizeof ") S")
+        return (struct process_facts){0};
+    return (struct process_facts){(int)strtol(end + 3, NULL, 10), end[2] == 'T' || end[2] == 't'};
 }

@@ -9,6 +9,7 @@
 #include "base/worker.h"
 #include "control/health/monitor.h"
 #include "control/shrink/quorum.h"
+#include "core/observe/summary.h"
 #include "core/route.h"
 #include "core/tuning.h"
 
@@ -65,6 +66,8 @@ struct observer {
     struct status_entry *entry;
     uint64_t key;
     struct trace *trace;
+    struct summary_state summary;
+    _Atomic uint64_t turn;       /* highest in the communicator that a thread has turned to last */
     bool has_ranges, is_watched; /* the second with a trace or ranges */
 };
 

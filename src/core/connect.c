@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "control/oob/links.h"
 #include "control/shrink/node_agree.h"
 #include "core/memory/heap.h"
@@ -48,6 +49,8 @@ static tutti_status gather_members(tutti_comm *comm) {
     memset(&mine, 0, sizeof mine);
     mine.status_key = comm->observer.key;
     mine.pid = getpid();
+    mine.root_rank = comm->observer.summary.root_rank;
+    mine.process = process_token();
     mine.gpu = comm->device->identity;
     mine.on_gpu = comm->device->ordinal != TUTTI_HOST;
     memcpy(mine.device, comm->device->name, sizeof mine.device);
@@ -135,8 +138,7 @@ tutti_status comm_connect(tutti_comm *comm, tutti_status status) {
     TRY(gather_members(comm));
     if ((status = agree_on_settings(comm)) == TUTTI_OK &&
         (status = observer_start(comm)) == TUTTI_OK)
-        status =
-            monitor_start(&comm->monitor, comm->abort_page, comm->members, comm->observer.entry);
+        status = monitor_start(&comm->monitor, comm->abort_page, comm->members, &observer_hooks);
     TRY(oob_vote(oob, status));
     TRY(tuning_explain(comm, routes_open(comm)));
     oob->error_rank = comm->rank;

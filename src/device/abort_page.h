@@ -55,6 +55,11 @@ enum {
     HOLD_FOR_PEERS = 2   /* who have yet to hear of the failure, and would be sent its garbage */
 };
 
+/* For how long a rank has waited for its peers. Waits that overlap count once. */
+struct wait_total {
+    int64_t total, until;
+};
+
 struct abort_page {
     /* On a GPU transport, the latest collective that the GPU has started, as in slow_wait, and the
        number of the latest that has ended well. The pair is aligned for one store. */
@@ -75,7 +80,8 @@ struct abort_page {
     /* This rank's, if its streams wait for any. The pointer is stored last. */
     struct doorbell *doorbells;
     size_t doorbell_count;
-    struct more_ranks *more; /* only on a node with more ranks than kernels know of */
+    struct more_ranks *more;  /* only on a node with more ranks than kernels know of */
+    struct wait_total waited; /* on the host */
 };
 
 /* What a communicator's kernels share on one rank, in zeroed GPU memory. */
@@ -92,6 +98,16 @@ struct more_ranks {
     uint64_t left[RANK_SET_WORDS - 1];
     uint64_t marks[2][RANK_SET_CAPACITY - TUTTI_MAX_GPU_RANKS];
 };
+
+/* A wait calls it whenever it has read the clock, which one that ends soon never does. */
+static inline void wait_total_add(struct wait_total *waited, int64_t since, int64_t now) {
+    int64_t until = __atomic_load_n(&waited->until, __ATOMIC_RELAXED);
+    since = since > until ? since : until;
+    if (now <= since)
+        return;
+    __atomic_store_n(&waited->until, now, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&waited->total, now - since, __ATOMIC_RELAXED);
+}
 
 static inline void abort_page_end_hold(struct abort_page *abort_page, uint64_t reason) {
     __atomic_fetch_and(&abort_page->holds, ~reason, __ATOMIC_SEQ_CST);

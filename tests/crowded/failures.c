@@ -91,6 +91,20 @@ static void status_names_a_late_rank(struct rank *rank) {
     CHECK_OK(sum_of(rank, 1));
 }
 
+/* Beyond 64 ranks, only summaries make a node send its snapshots. The first rank hears of all. */
+static void a_job_names_a_late_rank(struct rank *rank) {
+    static char shown[1 << 18];
+    char verdict[64];
+    const pid_t first = process_of(rank, 0);
+    snprintf(verdict, sizeof verdict, "\"at_fault\": [%d], ", high_rank(rank));
+    while (rank->index == high_rank(rank) &&
+           (!strstr(shown, verdict) || strstr(shown, "unknown"))) {
+        clock_sleep_ms(100);
+        CHECK_OK(tutti_job_describe(first, TUTTI_JOB_JSON, shown, sizeof shown, NULL));
+    }
+    CHECK_OK(sum_of(rank, 1));
+}
+
 const struct test failure_tests[] = {
     {"a mismatch", a_mismatch, .flags = OWN_COMM | LIGHT, .settings = QUIET},
     {"a timeout", a_timeout, .flags = OWN_COMM | LIGHT, .settings = QUIET},
@@ -98,6 +112,7 @@ const struct test failure_tests[] = {
     {"a shrink by a list", a_shrink_by_a_list, .flags = OWN_COMM},
     {"status names a late rank", status_names_a_late_rank, .flags = OWN_COMM,
      .applies = is_one_node},
+    {"a job names a late rank", a_job_names_a_late_rank, .flags = OWN_COMM | LIGHT},
     {"a death and a shrink", a_death_and_a_shrink, .flags = OWN_COMM | LIGHT, .settings = QUIET},
     {0},
 };

@@ -7,6 +7,14 @@
 enum { OWN_RANK = 2, OWN_NODE = 1, NODES = 3, TAG = 1 };
 
 static const struct member members[RANKS];
+
+static void end_round(const struct monitor *monitor) {}
+
+static struct phrase name_no_ranks(const struct monitor *monitor, struct blame blame) {
+    return (struct phrase){""};
+}
+
+static const struct monitor_hooks hooks = {end_round, name_no_ranks};
 static const struct job_id id;
 static struct layout layout;
 static struct monitor monitor;
@@ -32,7 +40,7 @@ static void open_rank(void) {
         monitor.peers.nodes[layout.node_of[rank]].original_node = layout.node_of[rank];
     }
     monitor_open(&monitor, &settings);
-    REQUIRE(monitor_start(&monitor, &abort_page, members, NULL) == TUTTI_OK);
+    REQUIRE(monitor_start(&monitor, &abort_page, members, &hooks) == TUTTI_OK);
 }
 
 static void close_rank(void) {

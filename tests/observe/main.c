@@ -2,7 +2,7 @@
 #include "observe/suite.h"
 
 int main(int argc, char **argv) {
-    static const struct test *const tables[] = {status_tests, trace_tests, log_tests,
+    static const struct test *const tables[] = {status_tests, job_tests, trace_tests, log_tests,
 #ifdef HAVE_CUDA
                                                 gpu_tests,
 #endif

@@ -156,6 +156,11 @@ static void a_child_and_another_user(struct rank *rank) {
     await_status(parent, "has made no call");
 }
 
+static void check_printable(void) {
+    for (const unsigned char *at = (unsigned char *)shown; *at; at++)
+        CHECK(*at >= ' ' || *at == '\n');
+}
+
 /* A copy of a real status page stands in for it, with its first page damaged in ever more places.
  */
 static void a_damaged_status_page(struct rank *rank) {
@@ -176,8 +181,11 @@ static void a_damaged_status_page(struct rank *rank) {
                 (unsigned char)random_next(&rank->own_random);
         CHECK(pwrite(descriptor, damaged, COPIED, 0) == COPIED);
         await_status(getpid(), round == 0 ? "total barrier: 1 call, 0 B" : "process");
-        for (const unsigned char *at = (unsigned char *)shown; *at; at++)
-            CHECK(*at >= ' ' || *at == '\n');
+        check_printable();
+        for (tutti_job_format format = 0; format <= TUTTI_JOB_PROMETHEUS; format++) {
+            CHECK_OK(tutti_job_describe(getpid(), format, shown, sizeof shown, NULL));
+            check_printable();
+        }
     }
     CHECK(pwrite(descriptor, "99.0", sizeof "99.0", 0) > 0);
     CHECK_STATUS(tutti_process_describe(getpid(), NULL, 0, NULL), TUTTI_ERR_UNSUPPORTED);

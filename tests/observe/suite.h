@@ -6,7 +6,7 @@
 #include "support/clock.h"
 #include "support/test.h"
 
-extern const struct test status_tests[], trace_tests[], log_tests[], gpu_tests[];
+extern const struct test status_tests[], job_tests[], trace_tests[], log_tests[], gpu_tests[];
 
 /* status.c */
 

@@ -177,6 +177,7 @@ bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
                 shm->may_spin && now - idle_since <= SPIN_TIME && !shm_shares_cpu_with_peer(shm);
             if (!spins && !sleep_once(shm, p2p, step, idle_since, longest))
                 return false;
+            wait_total_add(&shm->abort_page->waited, idle_since, spins ? now : clock_now());
         }
     }
     return true;

@@ -13,7 +13,7 @@ static const struct command {
 } commands[] = {
     {"exec", "run a program with Tutti in place of NCCL", exec_main},
     {"info", "print the devices, nodes, settings, transports and routes", info_main},
-    {"status", "show what the ranks of a running process are doing", status_main},
+    {"status", "show running jobs, and who holds them up", status_main},
     {"tune", "measure the best settings for this hardware, and save them as a profile", tune_main},
     {0},
 };

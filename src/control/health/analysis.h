@@ -8,8 +8,8 @@
 
 /* Who a rank is. */
 struct member {
-    uint64_t status_key, gpu; /* the second is its device's identity */
-    int pid;
+    uint64_t status_key, process, gpu; /* its process's token, and its device's identity */
+    int pid, root_rank;                /* the second before any split or shrink */
     bool on_gpu;
     char device[DEVICE_NAME_SIZE], host[64];
 };

@@ -84,9 +84,10 @@ static void conclude(struct monitor *monitor) {
         error_raise(&diagnosis->error);
     }
     if (monitor->diagnosing == DIAGNOSE_DELAY && has_finding)
-        log_line(LOG_WARN, "still waiting%s: %s; the timeout is %lld ms",
+        log_line(LOG_WARN, "still waiting%s: %s; the timeout is %lld ms%s",
                  name[0] ? phrase_of(" on communicator \"%s\"", name).text : "", tutti_last_error(),
-                 (long long)monitor->settings->timeout_ms);
+                 (long long)monitor->settings->timeout_ms,
+                 monitor->hooks->name_global_ranks(monitor, analysis.blame).text);
     else if (monitor->diagnosing > (all_wait ? DIAGNOSE_SLOWNESS : DIAGNOSE_DELAY))
         monitor_blame(monitor, diagnosis->error.status, analysis.blame);
     analysis_close(&analysis);

@@ -107,6 +107,10 @@ void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_
         take_marks(tracker, abort_page, pairwise);
     for (int pairwise = 0; pairwise < 2; pairwise++)
         expire_wait(tracker, pause_of(abort_page, pairwise), pairwise, keeps);
+    for (int pairwise = 0; pairwise < 2; pairwise++)
+        if (heartbeat->since[pairwise] &&
+            (tracker->marked_at[pairwise] == heartbeat->now || pause_of(abort_page, pairwise)))
+            wait_total_add(&heartbeat->slow_waits, heartbeat->since[pairwise], heartbeat->now);
     if (abort_page_has_fault(abort_page))
         keep_fault(tracker, &abort_page->fault);
 }

@@ -25,6 +25,7 @@ struct heartbeat {
     int64_t blocked_since, since[2]; /* the second is each wait's last progress, or 0 */
     struct wait_info waits[2];       /* in a collective, and in sends or receives */
     struct started_call started;     /* on a GPU transport; or else zeroes */
+    struct wait_total slow_waits;    /* as far as the marks show them */
 };
 
 struct wait_tracker {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "control/health/status_page.h"
 #include "control/oob/links.h"
 
 #define DIAGNOSIS_PERIOD (10 * MILLISECOND)
@@ -45,11 +44,17 @@ bool monitor_all_saw_failure(const struct monitor *monitor) {
     return true;
 }
 
-static struct error with_name(const struct monitor *monitor, struct error plain) {
+/* Adds the communicator's name and the global ranks, which a long sentence makes room for. */
+static struct error with_name(const struct monitor *monitor, struct error plain,
+                              struct blame blame) {
     struct error error = plain;
-    struct text text = text_over(error.text, sizeof error.text);
-    text_add(&text, "communicator \"%s\": %s", monitor->settings->name, plain.text);
-    return monitor->settings->name[0] ? error : plain;
+    struct phrase globals = monitor->hooks->name_global_ranks(monitor, blame);
+    struct text text = text_over(error.text, sizeof error.text - strlen(globals.text));
+    if (monitor->settings->name[0])
+        text_add(&text, "communicator \"%s\": ", monitor->settings->name);
+    text_add(&text, "%.*s", ERROR_TEXT_SIZE - 1, plain.text);
+    memcpy(error.text + strlen(error.text), globals.text, strlen(globals.text) + 1);
+    return error;
 }
 
 static bool await_failure(const struct peers *peers, int64_t span) {
@@ -70,7 +75,7 @@ static void adopt_failure(struct monitor *monitor, struct error error) {
         monitor->blame = (struct blame){peers->state->failure.call, ranks, count};
         error = peers->state->failure.error;
     }
-    monitor->error = with_name(monitor, error);
+    monitor->error = with_name(monitor, error, monitor->blame);
     if (monitor->blame.call == ANY_CALL)
         monitor->blame.call = current_call(monitor);
     __atomic_store_n(&monitor->abort_page->failed, 1, __ATOMIC_SEQ_CST);
@@ -144,7 +149,9 @@ tutti_status monitor_peek(struct monitor *monitor, tutti_status found) {
     }
     if (monitor->failure != TUTTI_OK || peers_status(&monitor->peers) != TUTTI_OK)
         return find_failure(monitor);
-    return found ? error_raise((struct error[]){with_name(monitor, error_of(found))}) : TUTTI_OK;
+    if (found == TUTTI_OK)
+        return TUTTI_OK;
+    return error_raise((struct error[]){with_name(monitor, error_of(found), (struct blame){0})});
 }
 
 /* The whole node must be, since one rank sends the snapshots of all. */
@@ -218,7 +225,7 @@ static int64_t poll_monitor(struct handler *handler) {
     if (monitor_status(monitor) == TUTTI_OK && monitor->diagnosing == NOT_DIAGNOSING)
         cross_check(monitor);
     update_abort_page(monitor, left);
-    status_entry_publish(monitor);
+    monitor->hooks->end_round(monitor);
     void (*tick)(void *) = atomic_load(&monitor->tick);
     if (tick)
         tick(monitor->tick_argument);
@@ -240,9 +247,9 @@ void monitor_open(struct monitor *monitor, const struct settings *settings) {
 }
 
 tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_page,
-                           const struct member *members, struct status_entry *status_entry) {
+                           const struct member *members, const struct monitor_hooks *hooks) {
     monitor->abort_page = abort_page;
-    monitor->status_entry = status_entry;
+    monitor->hooks = hooks;
     monitor->members = members;
     __atomic_store_n(&abort_page->clock, (uint64_t)clock_now(), __ATOMIC_RELAXED);
     monitor->is_watching = true;

@@ -34,6 +34,15 @@ struct news {
     bool was_blocked;
 };
 
+struct monitor;
+
+/* What only the core knows, which sees all of a process's communicators. */
+struct monitor_hooks {
+    void (*end_round)(const struct monitor *); /* on the control thread */
+    /* The end of a sentence about these ranks, or "" if the ranks are the global ones. */
+    struct phrase (*name_global_ranks)(const struct monitor *, struct blame);
+};
+
 struct monitor {
     struct peers peers;
     const struct layout *layout;
@@ -41,7 +50,7 @@ struct monitor {
     struct rank_state *own;
     struct call_log *log; /* in there */
     struct abort_page *abort_page;
-    struct status_entry *status_entry;
+    const struct monitor_hooks *hooks;
     const struct member *_Atomic members; /* by rank; NULL during the first steps of set-up */
     _Atomic bool is_watching;             /* from monitor_start to monitor_close */
     _Atomic bool has_gpu_transport;       /* whose waits only the control plane can explain */
@@ -71,7 +80,7 @@ struct monitor {
 void monitor_open(struct monitor *monitor, const struct settings *settings);
 /* From now on it also watches the rank's calls. The functions below need that. */
 tutti_status monitor_start(struct monitor *monitor, struct abort_page *abort_page,
-                           const struct member *members, struct status_entry *status_entry);
+                           const struct member *members, const struct monitor_hooks *hooks);
 /* Tells the peers that this rank has left, and closes them. Its calls must have finished. A zeroed
    or closed monitor is fine. */
 void monitor_close(struct monitor *monitor);

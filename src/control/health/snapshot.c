@@ -36,6 +36,7 @@ void snapshot_take(struct snapshot *snapshot, const struct rank_state *state, in
     snapshot->has_stopped = !snapshot->has_left && beat.beat_at + beat.slack < alive_since;
     snapshot->started = beat.started;
     memcpy(snapshot->waits, beat.waits, sizeof beat.waits);
+    seqlock_read(state->summary, &snapshot->summary, sizeof snapshot->summary);
     take_log(snapshot, &state->log);
     /* Asked afterwards, so that the counts are those with which the rank is blocked. */
     snapshot->blocked = beat.blocked == LOG_GET(state->log.blocked) ? beat.blocked : 0;

@@ -6,14 +6,26 @@
 #include "base/seqlock.h"
 #include "control/health/heartbeat.h"
 
+enum { SUMMARY_AWAITED = 4, SUMMARY_CALL_SIZE = 127 };
+
+/* What a rank is doing in all of its communicators, or zeroes: see core/observe/summary.h. */
+struct summary {
+    int64_t waited_ms, wait_ms;       /* in all; and in the wait that it is in, if that is long */
+    int32_t awaited[SUMMARY_AWAITED]; /* some ranks that it waits for, or NO_RANK */
+    char call[SUMMARY_CALL_SIZE];     /* that it waits in, or last made */
+    uint8_t is_known;
+};
+
 /* A rank's part of its node's shared memory. */
 struct rank_state {
     seqlock heartbeat[SEQLOCK_WORDS(sizeof(struct heartbeat))];
+    seqlock summary[SEQLOCK_WORDS(sizeof(struct summary))];
     struct call_log log;
 };
 
-/* It holds no times, so that it changes only when the rank moves on. */
+/* But for its summary it holds no times, so that it changes only when the rank moves on. */
 struct snapshot {
+    struct summary summary;                    /* it comes first */
     uint64_t begun[BLOCKED_KINDS], is_in_call; /* as in its call log */
     uint64_t last_hash;                        /* of its latest collective, or 0 */
     uint64_t blocked;                          /* as in its heartbeat, like `waits` and `started` */

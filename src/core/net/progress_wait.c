@@ -40,6 +40,8 @@ static void rest(struct progress *progress, int64_t idle_since, int64_t now) {
         clock_span(fiber_yield(idle_since, progress_pause(progress, idle_since, now)));
     if (span.tv_nsec > 0)
         nanosleep(&span, NULL);
+    if (now - idle_since >= SPIN_TIME)
+        wait_total_add(&progress->port->monitor->abort_page->waited, idle_since, clock_now());
 }
 
 static tutti_status give_up(const struct progress *progress, const struct fragment *fragment,

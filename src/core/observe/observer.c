@@ -5,16 +5,18 @@
 #include "device/nvtx.h"
 
 static void identify(const tutti_comm *comm, struct status_identity *identity) {
-    *identity =
-        (struct status_identity){comm->observer.key, .rank = comm->rank, .size = comm->size};
+    *identity = (struct status_identity){comm->observer.key, .rank = comm->rank, .size = comm->size,
+                                         .root_rank = comm->observer.summary.root_rank};
     memcpy(identity->name, comm->settings.name, sizeof identity->name);
 }
 
 void observer_open(tutti_comm *comm) {
     struct status_identity identity;
+    summary_open(comm);
     identify(comm, &identity);
     comm->observer.entry = status_entry_take(&identity);
     comm->observer.key = identity.key;
+    comm->observer.summary.page = status_page_of(comm->observer.entry);
 }
 
 tutti_status observer_start(tutti_comm *comm) {
@@ -24,6 +26,7 @@ tutti_status observer_start(tutti_comm *comm) {
         return FAIL(TUTTI_ERR_NO_MEMORY, "could not allocate a rank's totals");
     identify(comm, &identity);
     identity.tag = observer_tag(comm);
+    identity.node = comm->layout.node;
     identity.nodes = comm->layout.nodes;
     identity.local_size = comm->layout.local_size;
     memcpy(identity.device, comm->device->name, sizeof identity.device);
@@ -35,6 +38,8 @@ tutti_status observer_start(tutti_comm *comm) {
     seqlock_write(observer->entry->identity, &identity,
                   (size_t)((char *)&identity.peers[identity.local_size] - (char *)&identity));
 
+    summary_start(comm);
+
     tutti_status status = trace_open(comm, &observer->trace);
     observer->has_ranges = comm->device->ordinal != TUTTI_HOST && nvtx_is_enabled();
     observer->is_watched = observer->trace || observer->has_ranges;
@@ -42,9 +47,35 @@ tutti_status observer_start(tutti_comm *comm) {
 }
 
 void observer_close(tutti_comm *comm) {
+    observer_latest = NULL; /* the next communicator may have this address */
+    summary_close(comm);
     trace_close(comm->observer.trace);
     status_entry_return(comm->observer.entry);
     comm->observer = (struct observer){0};
+}
+
+static tutti_comm *comm_of(const struct monitor *monitor) {
+    return (tutti_comm *)((char *)monitor - offsetof(tutti_comm, monitor));
+}
+
+static void end_round(const struct monitor *monitor) {
+    struct status_waits report = status_waits_of(monitor);
+    seqlock_write(comm_of(monitor)->observer.entry->report, &report, sizeof report);
+    summary_round(comm_of(monitor), &report);
+}
+
+static struct phrase name_global_ranks(const struct monitor *monitor, struct blame blame) {
+    return summary_name_global_ranks(comm_of(monitor), blame);
+}
+
+const struct monitor_hooks observer_hooks = {end_round, name_global_ranks};
+
+_Thread_local const tutti_comm *observer_latest;
+
+void observer_take_turn(tutti_comm *comm) {
+    static _Atomic uint64_t turns;
+    observer_latest = comm;
+    atomic_store_explicit(&comm->observer.turn, ++turns, memory_order_relaxed);
 }
 
 static void begin_range(const struct call *calls, size_t count) {

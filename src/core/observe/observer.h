@@ -2,14 +2,20 @@
 #ifndef CORE_OBSERVE_OBSERVER_H
 #define CORE_OBSERVE_OBSERVER_H
 
-#include "control/health/status_page.h"
 #include "core/comm.h"
+#include "core/observe/status_page.h"
 
 /* As creation starts, and once the ranks know each other. observer_close follows either, when the
    rank's calls and its control thread have ended. */
 void observer_open(tutti_comm *comm);
 tutti_status observer_start(tutti_comm *comm);
 void observer_close(tutti_comm *comm);
+/* For monitor_start. */
+extern const struct monitor_hooks observer_hooks;
+
+/* Which of a rank's communicators had its latest call. Only a change costs a shared write. */
+extern _Thread_local const tutti_comm *observer_latest;
+void observer_take_turn(tutti_comm *comm);
 
 /* The same on all ranks, and never 0. */
 static inline uint32_t observer_tag(const tutti_comm *comm) {
@@ -21,7 +27,7 @@ static inline size_t observer_bytes(const struct call *call) {
 }
 
 /* The caller's thread encloses each submission in these two, which only store to its own page. */
-static inline void observer_enter(const tutti_comm *comm, const struct call_log *log,
+static inline void observer_enter(tutti_comm *comm, const struct call_log *log,
                                   const struct call *calls, size_t count) {
     const struct call *last = &calls[count - 1];
     bool is_numbered = !call_is_pairwise(last) && !LOG_GET(log->captured_from);
@@ -30,6 +36,8 @@ static inline void observer_enter(const tutti_comm *comm, const struct call_log 
                                  comm->device->is_capturing};
     seqlock_write(comm->observer.entry->latest, &latest, sizeof latest);
     LOG_SET(comm->observer.entry->is_inside, true);
+    if (observer_latest != comm)
+        observer_take_turn(comm);
 }
 
 /* One thread at a time counts a kind. */

@@ -1,9 +1,9 @@
 /* Puts a process's status page, and those of its peers, into words. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "core/observe/observer.h"
 
 /* A control thread that has been quiet for this long is not running. */
@@ -22,17 +22,6 @@ static void add_amount(struct text *text, uint64_t bytes) {
     else
         text_add(text, "%d.%d %s", (int)(scaled / 1024), (int)(scaled % 1024 * 10 / 1024),
                  units[unit]);
-}
-
-static bool is_stopped(int pid) {
-    char path[64], line[256] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    const char *after_name = fread(line, 1, sizeof line - 1, file) ? strrchr(line, ')') : NULL;
-    fclose(file);
-    return after_name && after_name[1] && (after_name[2] == 'T' || after_name[2] == 't');
 }
 
 static void add_latest(struct text *text, const struct status_entry *entry) {
@@ -72,7 +61,8 @@ static void add_awaited(struct text *text, const struct status_identity *identit
 static void add_waits(struct text *text, const struct status_identity *identity,
                       const struct status_waits *report, int pid) {
     int64_t silence = clock_monotonic() - report->beat_at;
-    bool has_stopped = is_stopped(pid), is_stale = has_stopped || silence > SILENCE;
+    bool has_stopped = process_facts_of(pid).is_stopped,
+         is_stale = has_stopped || silence > SILENCE;
     if (is_stale && report->beat_at > 0) {
         text_add(text, "    %s; last heard from ", has_stopped ? "stopped" : "not running");
         add_time(text, silence > 0 ? silence : 0);
@@ -111,21 +101,16 @@ static bool add_rank(struct text *text, const struct status_page *status_page, u
                      int pid) {
     struct status_identity identity;
     struct status_waits report;
-    for (uint32_t index = 0; status_page && key && index < status_page_top(status_page); index++) {
-        const struct status_entry *entry = &status_page->entries[index];
-        /* The key is the record's first word. */
-        if (atomic_load(&entry->identity[1]) != key)
-            continue;
-        status_read_identity(entry, &identity);
-        status_read_waits(entry, &report);
-        text_add(text, " (process %d, %s) ", pid,
-                 identity.device[0] ? identity.device : "starting");
-        add_latest(text, entry);
-        add_waits(text, &identity, &report, pid);
-        add_totals(text, entry);
-        return true;
-    }
-    return false;
+    const struct status_entry *entry = status_find_entry(status_page, key);
+    if (!entry)
+        return false;
+    status_read_identity(entry, &identity);
+    status_read_waits(entry, &report);
+    text_add(text, " (process %d, %s) ", pid, identity.device[0] ? identity.device : "starting");
+    add_latest(text, entry);
+    add_waits(text, &identity, &report, pid);
+    add_totals(text, entry);
+    return true;
 }
 
 struct subject {
@@ -200,8 +185,7 @@ tutti_status report_process(int pid, struct text *text) {
     TRY(status_page_map(pid, &subject.status_page));
     text_add(text, "process %d\n", pid);
     if (!subject.status_page || add_communicators(text, &subject, shown) == 0)
-        text_add(text,
-                 "\nno communicator; if this is a launcher, give the number of a rank's process\n");
+        text_add(text, "\nno communicator\n");
 done:
     status_page_unmap(subject.status_page);
     free(shown);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/futex.h"
 
 enum { UNDER_WAY, AWAITED, ENDED };
@@ -21,8 +22,9 @@ tutti_status request_new(size_t count, tutti_request **request) {
 }
 
 void request_set_timeout(tutti_request *request, int64_t timeout_ms) {
-    atomic_compare_exchange_strong(&request->timeout_ms, &(int64_t){0},
-                                   timeout_ms > 0 ? timeout_ms : -1);
+    if (atomic_compare_exchange_strong(&request->timeout_ms, &(int64_t){0},
+                                       timeout_ms > 0 ? timeout_ms : -1))
+        atomic_store(&request->awaited_since, clock_now());
 }
 
 tutti_status request_wait(tutti_request *request) {

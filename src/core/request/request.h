@@ -28,8 +28,9 @@ struct tutti_request {
     pid_t process;
     _Atomic int holders;
     _Atomic uint32_t state;
-    _Atomic int64_t timeout_ms; /* 0 for none yet, and -1 for the communicator's */
-    int64_t idle_since;         /* 0 until its timeout runs */
+    _Atomic int64_t timeout_ms;    /* 0 for none yet, and -1 for the communicator's */
+    int64_t idle_since;            /* 0 until its timeout runs */
+    _Atomic int64_t awaited_since; /* when it got its timeout, or 0 */
     tutti_status status;
     char *reason;
     size_t count, unended;

@@ -69,6 +69,9 @@ static void check_timeouts(struct requests *requests, int64_t now) {
             continue;
         request->idle_since = request->idle_since ? request->idle_since : now;
         const struct transfer *slowest = slowest_of(requests, request, now, &idle);
+        int64_t awaited_since = atomic_load(&request->awaited_since);
+        if (awaited_since)
+            wait_total_add(&monitor->abort_page->waited, awaited_since, now);
         if (slowest && idle > SLOW_WAIT_NS)
             abort_page_remote_wait(monitor->abort_page, 0, signature_hash(&slowest->signature),
                                    slowest->signature.root, idle);

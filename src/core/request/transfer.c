@@ -33,6 +33,9 @@ void transfer_end(struct requests *requests, struct transfer *transfer, tutti_st
     request_note(request, status);
     if (--request->unended > 0)
         return;
+    int64_t awaited_since = atomic_load(&request->awaited_since);
+    if (awaited_since)
+        wait_total_add(&requests->comm->abort_page->waited, awaited_since, clock_now());
     TAILQ_REMOVE(&requests->under_way, request, link);
     request_end(request);
 }

@@ -1,5 +1,5 @@
 /* Keeps this process's status page. */
-#include "control/health/status_page.h"
+#include "core/observe/status_page.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,9 +79,13 @@ struct status_entry *status_entry_take(struct status_identity *identity) {
     return entry;
 }
 
+static bool is_listed(const struct status_entry *entry) {
+    return own.mapped && (uintptr_t)entry - (uintptr_t)own.mapped < sizeof *own.mapped;
+}
+
 void status_entry_return(struct status_entry *entry) {
     pthread_mutex_lock(&lock);
-    if (own.mapped && (uintptr_t)entry - (uintptr_t)own.mapped < sizeof *own.mapped) {
+    if (is_listed(entry)) {
         seqlock_write(entry->identity, &(uint64_t){0}, sizeof(uint64_t)); /* the key */
         memset(entry, 0, offsetof(struct status_entry, identity));
         own.is_taken[entry - own.mapped->entries] = false;
@@ -93,7 +97,14 @@ void status_entry_return(struct status_entry *entry) {
     pthread_mutex_unlock(&lock);
 }
 
-void status_entry_publish(const struct monitor *monitor) {
+struct status_page *status_page_of(const struct status_entry *entry) {
+    pthread_mutex_lock(&lock);
+    struct status_page *page = is_listed(entry) ? own.mapped : NULL;
+    pthread_mutex_unlock(&lock);
+    return page;
+}
+
+struct status_waits status_waits_of(const struct monitor *monitor) {
     struct heartbeat beat = heartbeat_of(monitor->own);
     struct status_waits report = {clock_monotonic(),
                                   peers_left(&monitor->peers, monitor->layout->node),
@@ -109,5 +120,5 @@ void status_entry_publish(const struct monitor *monitor) {
         since += beat.beat_at - beat.now;
         report.waits[i] = (struct status_wait){since, beat.waits[i], name_wait(&snapshot, in, i)};
     }
-    seqlock_write(monitor->status_entry->report, &report, sizeof report);
+    return report;
 }

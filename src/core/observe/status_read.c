@@ -8,7 +8,7 @@
 #include <tutti/version.h>
 
 #include "base/descriptors.h"
-#include "control/health/status_page.h"
+#include "core/observe/status_page.h"
 
 /* Control characters could drive a terminal. In UTF-8 those above 127 start with 0xc2. */
 static void make_printable(char *text, size_t bytes) {
@@ -106,4 +106,24 @@ void status_read_waits(const struct status_entry *entry, struct status_waits *re
         make_printable(wait->name.text, sizeof wait->name.text);
         wait->since = wait->since < 0 || wait->since > report->beat_at ? 0 : wait->since;
     }
+}
+
+void status_read_row(const struct status_page *page, int rank, int ranks, struct status_row *row) {
+    const int64_t century_ms = INT64_C(1) << 42;
+    struct summary *summary = &row->summary;
+    seqlock_read(page->rows[rank], row, sizeof *row);
+    make_printable(summary->call, sizeof summary->call);
+    make_printable(row->host, sizeof row->host);
+    summary->waited_ms = time_clamp(summary->waited_ms, 0, century_ms);
+    summary->wait_ms = time_clamp(summary->wait_ms, 0, century_ms);
+    row->rank = (int32_t)time_clamp(row->rank, 0, INT32_MAX - 1);
+    for (int32_t *each = summary->awaited; each < summary->awaited + SUMMARY_AWAITED; each++)
+        *each = *each >= 0 && *each < ranks ? *each : NO_RANK;
+}
+
+const struct status_entry *status_find_entry(const struct status_page *page, uint64_t key) {
+    for (uint32_t index = 0; page && key && index < status_page_top(page); index++)
+        if (status_key_of(&page->entries[index]) == key)
+            return &page->entries[index];
+    return NULL;
 }
