@@ -74,5 +74,10 @@ const struct setting setting_table[] = {
     {"TUTTI_NCCL_LIBRARY", .kind = READ_WHERE_USED, .unset = "`libnccl.so.2`",
      .meaning = "The library that the transport [`nccl`](transports.md#nccl) opens, or its folder. "
                 "`tutti-perf --against nccl` opens it too, and needs the file."},
+    {"TUTTI_TORCH_REPLACE", .kind = READ_WHERE_USED, .unset = "none",
+     .meaning = "PyTorch's backends whose groups get Tutti's: `gloo`, `nccl` or both. "
+                "[`tutti exec`](frameworks.md) sets it."},
+    {"TUTTI_EXEC_SOCKET", .kind = READ_WHERE_USED, .unset = "none",
+     .meaning = "Set by `tutti exec`, to learn that Tutti was used."},
     {0},
 };

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/descriptors.h"
+#include "base/first_use.h"
 #include "base/fork.h"
 #include "base/thread.h"
 
@@ -27,6 +28,7 @@ ON_FORK(disown_comms)
 
 tutti_status comm_new(tutti_comm **comm) {
     descriptors_reserve_standard();
+    first_use_report();
     *comm = calloc(1, sizeof **comm);
     if (!*comm)
         return error_from_errno("allocate a communicator");

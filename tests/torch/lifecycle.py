@@ -188,7 +188,7 @@ def reads_a_failed_result(rank: int, start: Start) -> None:
 
 def has_another_pytorch(rank: int, start: Start) -> None:
     torch.__version__ = "1.0.0"
-    with raises(ImportError, "but this is 1.0.0. Build it again"):
+    with raises(ImportError, r"but this is 1.0.0. To build it again, run.*:\n.* -m pip install "):
         start("tutti")
 
 

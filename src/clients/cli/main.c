@@ -11,7 +11,7 @@ static const struct command {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"exec", "run a program with Tutti in place of NCCL", exec_main},
+    {"exec", "run a program with Tutti in place of NCCL and Gloo", exec_main},
     {"info", "print the devices, nodes, settings, transports and routes", info_main},
     {"status", "show running jobs, and who holds them up", status_main},
     {"tune", "measure the best settings for this hardware, and save them as a profile", tune_main},

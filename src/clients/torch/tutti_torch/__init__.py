@@ -28,10 +28,11 @@ def register() -> None:
 
     if not dist.is_available() or "tutti" in dist.Backend.backend_list:
         return
-    from . import _groups, _rendezvous
+    from . import _groups, _rendezvous, _replace
 
     dist.Backend.register_backend(
         "tutti", _groups.create_backend, extended_api=True, devices=["cpu", "cuda"]
     )
     _rendezvous.serve_mpirun()
+    _replace.replace_backends()
     atexit.register(_groups.close_at_exit)  # this early, so that it follows the program's handlers

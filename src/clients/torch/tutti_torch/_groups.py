@@ -8,27 +8,15 @@ import os
 import sys
 import threading
 from datetime import timedelta
-from importlib import resources
 from typing import TYPE_CHECKING
 
-import torch
 import torch.distributed as dist
 
 from . import _mpi
+from ._version import check_version
 
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import Backend, _DistributedBackendOptions
-
-
-@functools.cache
-def check_version() -> None:
-    built_for = (resources.files("tutti_torch") / "torch-version").read_text().strip()
-    running = torch.__version__.partition("+")[0]
-    if running != built_for:
-        raise ImportError(
-            f"tutti-torch was built for PyTorch {built_for}, but this is {running}. Build it again:"
-            " pip install --force-reinstall --no-deps --no-cache-dir SOURCE"
-        )
 
 
 def close_at_exit() -> None:

@@ -7,9 +7,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from . import _groups
+from . import _version
 
-_groups.check_version()
+_version.check_version()
 importlib.import_module("._backend", __package__)
 
 
