@@ -296,7 +296,8 @@ tutti_status routes_open(tutti_comm *comm) {
                               .oob = oob,
                               .services = {.rank = comm->layout.local_rank,
                                            .size = comm->layout.local_size,
-                                           .has_transfers = comm->layout.nodes == 1,
+                                           .has_transfers = comm->layout.nodes == 1 ||
+                                                            comm->device->ordinal == TUTTI_HOST,
                                            .settings = &comm->tuned.settings,
                                            .device = comm->device,
                                            .abort_page = comm->abort_page,

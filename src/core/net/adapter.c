@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "control/health/monitor.h"
 #include "core/net/compose.h"
+#include "core/net/node_path.h"
 #include "core/net/staging.h"
 
 /* A GPU pays for launches with each chunk, and the host gains from a chunk that stays in cache. */
@@ -149,8 +150,13 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     TRY(serve_vote(&net->services, TUTTI_OK));
     TRY(serve_vote(&net->services, open_transport(net)));
     TRY(serve_vote(&net->services, open_local(net)));
-    net->port = (struct port){net->transport, net->state, net->monitor,
-                              net->device,    net->local, .lock = PTHREAD_MUTEX_INITIALIZER};
+    net->port = (struct port){.network = {net->transport, net->state},
+                              .node = node_path_of(net),
+                              .self = {&loopback_transport, &net->port.loopback},
+                              .monitor = net->monitor,
+                              .device = net->device,
+                              .local = net->local,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
     net->progress.port = &net->port;
     net->monitor->has_gpu_transport = net->is_queued;
     if (net->is_queued)

@@ -20,6 +20,7 @@ enum fragment_kind {
 struct fragment {
     tutti_move move;
     struct fragment *next;
+    const struct path *path;
     char *data; /* this fragment's part of the message */
     size_t bytes;
     size_t *pending;

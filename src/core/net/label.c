@@ -8,6 +8,12 @@
 
 enum { CALL_TEXT_SIZE = 160 };
 
+struct call call_of_bytes(bool sends, int peer, void *data, size_t bytes) {
+    struct signature signature = {sends ? SEND : RECV, TUTTI_U8, .root = peer, .count = bytes,
+                                  .tag = UINT64_C(1) << 32};
+    return (struct call){signature, bytes, data, data, .hash = signature_hash(&signature)};
+}
+
 struct message message_of_transfer(const struct call *call) {
     bool sends = call->signature.kind == SEND;
     return (struct message){call,        call->signature.root,

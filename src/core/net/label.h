@@ -30,6 +30,9 @@ static inline int message_channel(const struct message *message) {
     return call_is_pairwise(message->call);
 }
 
+/* A send or receive of the library's own. No call of the program's has its tag. */
+struct call call_of_bytes(bool sends, int peer, void *data, size_t bytes);
+
 /* Of a send or receive. */
 struct message message_of_transfer(const struct call *call);
 

@@ -23,7 +23,8 @@ static void drop_oldest(struct loopback *loopback) {
     free(oldest);
 }
 
-tutti_status loopback_advance(struct loopback *loopback, tutti_move *move) {
+static tutti_status advance(void *state, tutti_move *move) {
+    struct loopback *loopback = state;
     if (move->sends ? loopback->bytes >= CAPACITY : !loopback->oldest)
         return TUTTI_IN_PROGRESS;
     if (!move->sends) {
@@ -41,6 +42,8 @@ tutti_status loopback_advance(struct loopback *loopback, tutti_move *move) {
     loopback->bytes += sent->bytes;
     return TUTTI_OK;
 }
+
+const tutti_transport loopback_transport = {.advance = advance, .piece_bytes = CAPACITY / 4};
 
 void loopback_clear(struct loopback *loopback) {
     while (loopback->oldest)

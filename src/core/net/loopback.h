@@ -10,8 +10,9 @@ struct loopback {
     size_t bytes;
 };
 
-/* As a transport's `advance`. */
-tutti_status loopback_advance(struct loopback *loopback, tutti_move *move);
+/* Its state is a struct loopback. */
+extern const tutti_transport loopback_transport;
+
 void loopback_clear(struct loopback *loopback);
 
 #endif

@@ -30,6 +30,14 @@ static struct move_queue *queue_of(struct progress *progress, const struct messa
     return progress->queues[bucket] = queue;
 }
 
+static const struct path *path_of(const struct port *port, const struct message *message) {
+    const struct layout *layout = port->monitor->layout;
+    if (message->peer == layout->rank)
+        return &port->self;
+    bool stays = call_is_pairwise(message->call) && layout_is_local(layout, message->peer);
+    return stays ? &port->node : &port->network;
+}
+
 static struct fragment *add_fragment(struct port *port, struct move_queue *queue,
                                      const struct message *message, struct extent part) {
     struct fragment *fragment = port->spare_fragments;
@@ -50,35 +58,39 @@ static struct fragment *add_fragment(struct port *port, struct move_queue *queue
 }
 
 /* Each copy to or from a GPU has a fixed cost, so those fill a slot. */
-static size_t piece_bytes(const struct port *port) {
-    size_t most = port_is_staged(port) ? STAGING_SLOT_BYTES : PIECE_BYTES;
-    size_t wanted = port_is_on_gpu(port) ? 0 : port->transport->piece_bytes;
+static size_t piece_bytes(const struct port *port, const struct path *path) {
+    size_t most = path_is_staged(port, path) ? STAGING_SLOT_BYTES : PIECE_BYTES;
+    size_t wanted = port_is_on_gpu(port) ? 0 : path->transport->piece_bytes;
     return wanted > 0 ? min_size(wanted, most) : most;
 }
 
 /* The most of a message that such a fragment holds. An envelope that is not the message's only
    fragment stays empty, unless that would add a short move to others like it. */
-static size_t room_in(const struct port *port, enum fragment_kind kind, size_t message_bytes) {
+static size_t room_in(const struct port *port, const struct path *path, enum fragment_kind kind,
+                      size_t message_bytes) {
     if (kind == FRAGMENT_HEADER)
         return message_bytes;
     if (kind == FRAGMENT_PIECE)
-        return piece_bytes(port);
-    size_t room = staging_envelope_bytes(port) - sizeof(struct label);
-    return message_bytes <= room || piece_bytes(port) < 2 * room ? room : 0;
+        return piece_bytes(port, path);
+    size_t room = path_envelope_bytes(path) - sizeof(struct label);
+    return message_bytes <= room || piece_bytes(port, path) < 2 * room ? room : 0;
 }
 
 static bool add_fragments(struct progress *progress, const struct message *message,
                           const struct label *label, size_t *pending) {
     struct move_queue *queue = queue_of(progress, message);
+    const struct path *path = path_of(progress->port, message);
     struct extent whole = {0, message->bytes};
     enum fragment_kind kind = label ? FRAGMENT_ENVELOPE : FRAGMENT_HEADER;
     kind = message->labelled ? kind : FRAGMENT_PIECE;
     for (size_t done = 0; kind != FRAGMENT_PIECE || done < whole.bytes; kind = FRAGMENT_PIECE) {
-        struct extent part = extent_part(whole, done, room_in(progress->port, kind, whole.bytes));
+        struct extent part =
+            extent_part(whole, done, room_in(progress->port, path, kind, whole.bytes));
         struct fragment *fragment =
             queue ? add_fragment(progress->port, queue, message, part) : NULL;
         if (!fragment)
             return false;
+        fragment->path = path;
         fragment->kind = kind;
         if (label)
             fragment->label = *label;
@@ -121,26 +133,23 @@ static char *payload_of(const struct fragment *fragment) {
     return (char *)fragment->move.data + label_bytes(fragment);
 }
 
-static bool is_to_self(const struct port *port, const struct fragment *fragment) {
-    return fragment->move.peer == port->monitor->layout->rank;
-}
-
 static tutti_status start(struct port *port, struct fragment *fragment) {
     tutti_status status = TUTTI_OK;
+    const struct path *path = fragment->path;
     tutti_move *move = &fragment->move;
     size_t used = label_bytes(fragment) + fragment->bytes;
-    bool is_exact = fragment->kind == FRAGMENT_PIECE || (move->sends && port_sends_short(port));
+    bool is_exact = fragment->kind == FRAGMENT_PIECE || (move->sends && path_sends_short(path));
     if (staging_is_needed(port, fragment))
         TRY(staging_take(port, fragment));
     move->data = fragment->staging ? fragment->staging : fragment->data;
-    move->bytes = is_exact ? used : staging_envelope_bytes(port);
+    move->bytes = is_exact ? used : path_envelope_bytes(path);
     if (move->sends) {
         memcpy(move->data, &fragment->label, label_bytes(fragment));
         memset((char *)move->data + used, 0, move->bytes - used);
         TRY(copy(port, payload_of(fragment), fragment->data, fragment->bytes));
     }
-    if (port->transport->start && !is_to_self(port, fragment))
-        TRY(port->transport->start(port->state, move));
+    if (path->transport->start)
+        TRY(path->transport->start(path->state, move));
 done:
     return status;
 }
@@ -152,7 +161,7 @@ static tutti_status deliver(struct port *port, struct fragment *fragment) {
 }
 
 static tutti_status start_fragments(struct port *port, struct move_queue *queue) {
-    int depth = piece_bytes(port) == STAGING_SLOT_BYTES ? SLOT_DEPTH : DEPTH;
+    int depth = piece_bytes(port, queue->first->path) == STAGING_SLOT_BYTES ? SLOT_DEPTH : DEPTH;
     while (queue->unstarted && queue->started < depth && !queue->awaits_envelope) {
         struct fragment *fragment = queue->unstarted;
         /* Only a queue's oldest fragment cannot wait for a slot. */
@@ -173,8 +182,7 @@ static tutti_status step_queue(struct port *port, struct move_queue *queue, bool
     while (queue->first && status == TUTTI_OK) {
         struct fragment *fragment = queue->first;
         TRY(start_fragments(port, queue));
-        TRY(is_to_self(port, fragment) ? loopback_advance(&port->loopback, &fragment->move)
-                                       : port->transport->advance(port->state, &fragment->move));
+        TRY(fragment->path->transport->advance(fragment->path->state, &fragment->move));
         queue->first = fragment->next;
         queue->started--;
         queue->awaits_envelope &= fragment->kind != FRAGMENT_ENVELOPE;
@@ -198,10 +206,13 @@ static tutti_status step_bucket(struct progress *progress, int bucket, bool *mov
     tutti_status status = TUTTI_OK;
     for (struct move_queue **link = &progress->queues[bucket]; *link && status == TUTTI_OK;) {
         status = step_queue(progress->port, *link, moved);
-        if ((*link)->first)
-            link = &(*link)->next;
-        else
+        if (!(*link)->first) {
             retire(progress->port, link);
+            continue;
+        }
+        progress->awaits_network |=
+            (*link)->first->path->transport == progress->port->network.transport;
+        link = &(*link)->next;
     }
     if (!progress->queues[bucket])
         progress->busy_buckets &= ~(UINT64_C(1) << bucket);
@@ -216,7 +227,7 @@ static tutti_status step_all(struct progress *progress, bool *moved) {
         for (struct move_queue *queue = progress->queues[__builtin_ctzll(rest)]; queue;
              queue = queue->next)
             TRY(start_fragments(progress->port, queue));
-    progress->has_new_messages = false;
+    progress->has_new_messages = progress->awaits_network = false;
     for (uint64_t rest = busy; rest; rest &= rest - 1)
         TRY(step_bucket(progress, __builtin_ctzll(rest), moved));
 done:
@@ -244,11 +255,10 @@ bool progress_step(struct progress *progress) {
     return moved;
 }
 
-static bool cancel(const struct port *port, struct fragment *fragment) {
-    const tutti_transport *transport = port->transport;
-    if (is_to_self(port, fragment) || !port_keeps_pointers(port))
-        return true;
-    return transport->cancel && transport->cancel(port->state, &fragment->move);
+static bool cancel(struct fragment *fragment) {
+    const struct path *path = fragment->path;
+    return path->transport->cancel ? path->transport->cancel(path->state, &fragment->move)
+                                   : !path_keeps_pointers(path);
 }
 
 /* A fragment that the transport may still touch is never freed, and neither is its memory. */
@@ -256,8 +266,8 @@ static void cancel_queue(struct port *port, struct move_queue *queue) {
     for (struct fragment *fragment = queue->first, *next; fragment; fragment = next) {
         next = fragment->next;
         bool is_known =
-            queue->started-- > 0 && (port->transport->start || fragment == queue->first);
-        if (!is_known || cancel(port, fragment))
+            queue->started-- > 0 && (fragment->path->transport->start || fragment == queue->first);
+        if (!is_known || cancel(fragment))
             recycle(port, fragment);
         else
             staging_abandon(port, fragment);

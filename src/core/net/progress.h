@@ -19,10 +19,16 @@
 #include "core/net/loopback.h"
 #include "device/local.h"
 
-/* What a communicator's progress engines share. */
-struct port {
+/* What carries a queue's moves. */
+struct path {
     const tutti_transport *transport;
     void *state;
+};
+
+/* What a communicator's progress engines share. */
+struct port {
+    /* The second is for sends and receives within the node, and may be the first. */
+    struct path network, node;
     struct monitor *monitor;
     struct device *device;
     struct local *local; /* with staging, if the messages lie in GPU memory */
@@ -36,6 +42,7 @@ struct port {
     char *slots; /* set on first use */
     uint32_t busy_slots;
     struct loopback loopback;
+    struct path self;
 };
 
 /* Counts of the fragments that have not finished. A collective alternates between the first two, so
@@ -47,6 +54,7 @@ struct progress {
     struct port *port;
     bool is_on_stream; /* so its caller may go on to make other calls */
     bool has_new_messages;
+    bool awaits_network; /* after the last step */
     tutti_status failure;
     size_t pending[PENDING_COUNTS];
     struct move_queue *queues[QUEUE_BUCKETS];

@@ -27,10 +27,11 @@ bool progress_yield(struct progress *progress, int64_t now) {
     return true;
 }
 
-/* A transport is polled, so a sleep adds to the latency. */
+/* A transport is polled, so a sleep adds to the latency. A peer on this node may need this core. */
 int64_t progress_pause(struct progress *progress, int64_t idle_since, int64_t now) {
     int64_t idle = now - idle_since;
-    if (idle < SPIN_TIME || (idle < YIELD_TIME && progress_yield(progress, now)))
+    if ((idle < SPIN_TIME && progress->awaits_network) ||
+        (idle < YIELD_TIME && progress_yield(progress, now)))
         return 0;
     return idle / 16 < MILLISECOND ? idle / 16 : MILLISECOND;
 }

@@ -3,8 +3,10 @@
 
 #include <stdlib.h>
 
+#define ALL_SLOTS_BYTES ((size_t)STAGING_SLOTS * STAGING_SLOT_BYTES)
+
 size_t staging_bytes(const struct port *port) {
-    return port_is_staged(port) ? (size_t)STAGING_SLOTS * STAGING_SLOT_BYTES : 0;
+    return path_is_staged(port, &port->network) ? ALL_SLOTS_BYTES : 0;
 }
 
 static bool lies_in(const void *address, const char *start, size_t bytes) {
@@ -17,7 +19,7 @@ static bool is_scratch(const struct port *port, const void *address) {
 
 bool staging_is_needed(const struct port *port, const struct fragment *fragment) {
     return fragment->kind != FRAGMENT_PIECE || port_is_on_gpu(port) ||
-           (port_keeps_pointers(port) && !is_scratch(port, fragment->data));
+           (path_keeps_pointers(fragment->path) && !is_scratch(port, fragment->data));
 }
 
 /* STAGING_SLOTS if there is none. The lowest is the likeliest to be in the cache. */
@@ -34,8 +36,8 @@ bool staging_is_short(const struct port *port, const struct fragment *fragment) 
 static char *take_slot(struct port *port, size_t bytes) {
     int slot = free_slot(port);
     if (!port->slots)
-        port->slots = port_is_on_gpu(port) ? port->local->staging
-                                           : aligned_alloc(4 * KIB, staging_bytes(port));
+        port->slots =
+            port_is_on_gpu(port) ? port->local->staging : aligned_alloc(4 * KIB, ALL_SLOTS_BYTES);
     if (slot == STAGING_SLOTS || !port->slots)
         return malloc(bytes);
     port->busy_slots |= 1U << slot;
@@ -48,15 +50,17 @@ tutti_status staging_take(struct port *port, struct fragment *fragment) {
     else if (port->spare_buffer_count > 0)
         fragment->staging = port->spare_buffers[--port->spare_buffer_count];
     else
-        fragment->staging = malloc(staging_envelope_bytes(port));
+        fragment->staging = malloc(path_envelope_bytes(&port->network));
     return fragment->staging ? TUTTI_OK : error_from_errno("allocate staging memory");
 }
 
 void staging_give_back(struct port *port, struct fragment *fragment) {
     char *staging = fragment->staging;
-    if (lies_in(staging, port->slots, staging_bytes(port)))
+    if (!staging)
+        return;
+    if (lies_in(staging, port->slots, ALL_SLOTS_BYTES))
         port->busy_slots &= ~(1U << (staging - port->slots) / STAGING_SLOT_BYTES);
-    else if (staging && fragment->kind != FRAGMENT_PIECE &&
+    else if (fragment->kind != FRAGMENT_PIECE &&
              port->spare_buffer_count < COUNT_OF(port->spare_buffers))
         port->spare_buffers[port->spare_buffer_count++] = staging;
     else
@@ -65,7 +69,7 @@ void staging_give_back(struct port *port, struct fragment *fragment) {
 
 void staging_abandon(struct port *port, const struct fragment *fragment) {
     const void *data = fragment->move.data;
-    if (is_scratch(port, data) || lies_in(data, port->local->staging, staging_bytes(port)))
+    if (is_scratch(port, data) || lies_in(data, port->local->staging, ALL_SLOTS_BYTES))
         port->local->keep_memory = true;
 }
 

@@ -12,23 +12,23 @@ static inline bool port_is_on_gpu(const struct port *port) {
     return port->local->staging != NULL;
 }
 
-static inline bool port_sends_short(const struct port *port) {
-    return port->transport->flags & TUTTI_TRANSPORT_SHORT_SENDS;
+static inline bool path_sends_short(const struct path *path) {
+    return path->transport->flags & TUTTI_TRANSPORT_SHORT_SENDS;
 }
 
 /* Such a transport may use a move's memory between its functions, and so after a failure too. */
-static inline bool port_keeps_pointers(const struct port *port) {
-    return port->transport->start || port->transport->cancel;
+static inline bool path_keeps_pointers(const struct path *path) {
+    return path->transport->start || path->transport->cancel;
 }
 
 /* Whether the transport gets only the library's own memory. */
-static inline bool port_is_staged(const struct port *port) {
-    return port_is_on_gpu(port) || port_keeps_pointers(port);
+static inline bool path_is_staged(const struct port *port, const struct path *path) {
+    return port_is_on_gpu(port) || path_keeps_pointers(path);
 }
 
-/* Of the longest envelope. */
-static inline size_t staging_envelope_bytes(const struct port *port) {
-    return port_sends_short(port) ? LONGEST_ENVELOPE : sizeof(struct envelope);
+/* Of the longest. */
+static inline size_t path_envelope_bytes(const struct path *path) {
+    return path_sends_short(path) ? LONGEST_ENVELOPE : sizeof(struct envelope);
 }
 
 /* Of all the slots. */

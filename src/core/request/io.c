@@ -3,10 +3,7 @@
 
 void io_start(struct requests *requests, struct io *end, bool sends, int peer, void *data,
               size_t bytes) {
-    /* No send or receive of the caller's has this tag. */
-    struct signature signature = {sends ? SEND : RECV, TUTTI_U8, .root = peer, .count = bytes,
-                                  .tag = UINT64_C(1) << 32};
-    end->call = (struct call){signature, bytes, data, data, .hash = signature_hash(&signature)};
+    end->call = call_of_bytes(sends, peer, data, bytes);
     if (requests->direct)
         return;
     struct message message = {&end->call, peer,  sends,
