@@ -219,14 +219,21 @@ static tutti_status step_bucket(struct progress *progress, int bucket, bool *mov
     return status;
 }
 
-/* All start before any advances, which may cost a system call or give up the core. */
+/* A send on a transport without `start` gets under way only as it advances. */
+static tutti_status open_queue(struct port *port, struct move_queue *queue, bool *moved) {
+    const struct fragment *first = queue->first;
+    return first->move.sends && !first->path->transport->start ? step_queue(port, queue, moved)
+                                                               : start_fragments(port, queue);
+}
+
+/* New messages go first, since to look for one may cost a system call, or give up the core. */
 static tutti_status step_all(struct progress *progress, bool *moved) {
     tutti_status status = TUTTI_OK;
     uint64_t busy = progress->busy_buckets;
     for (uint64_t rest = progress->has_new_messages ? busy : 0; rest; rest &= rest - 1)
         for (struct move_queue *queue = progress->queues[__builtin_ctzll(rest)]; queue;
              queue = queue->next)
-            TRY(start_fragments(progress->port, queue));
+            TRY(open_queue(progress->port, queue, moved));
     progress->has_new_messages = progress->awaits_network = false;
     for (uint64_t rest = busy; rest; rest &= rest - 1)
         TRY(step_bucket(progress, __builtin_ctzll(rest), moved));
