@@ -38,6 +38,10 @@ struct local_ops {
     tutti_status (*reduce)(struct local *, const struct reduce_args *, tutti_stream);
     tutti_status (*norm)(struct local *, const struct norm_args *, tutti_stream);
 
+    /* Only the host has this. `partial` and `finishes` are as in struct partial_args. */
+    void (*reduce_partial)(struct local *, const struct reduce_args *, const char *partial,
+                           bool finishes);
+
     /* The rest is for GPUs only. */
     tutti_status (*check)(struct local *, enum check_kernel, const void *args, tutti_stream);
 

@@ -3,6 +3,7 @@
 #define F16_WIDENS_EVEN_AND_ODD true
 #include "reduce/kernels.h"
 #include "reduce/norm.h"
+#include "reduce/partial.h"
 
 /* F32's bias less F16's, in the place of F32's exponent. */
 #define REBIAS ((127U - 15) << 23)
@@ -36,6 +37,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 }
 
 void reduce_install_portable(reduce_table *table) {
+    table->partial = reduce_partial;
     install_norms(table);
     install_vectors(table);
     install_tails(table);

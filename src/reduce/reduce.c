@@ -99,6 +99,13 @@ void reduce_host_scaled(reduce_level level, tutti_type type, void *out, const vo
     run_kernels(level, type, SCALED_SUM, out, inputs, scalars, input_count, count);
 }
 
+void reduce_host_partial(const struct partial_args *args) {
+    const reduce_table *table = reduce_table_of(REDUCE_PORTABLE);
+    float_mode caller = float_mode_enter();
+    table->partial(args);
+    float_mode_leave(caller);
+}
+
 void reduce_host_norm(reduce_level level, const struct norm_args *args) {
     const reduce_table *table = reduce_table_of(level);
     float_mode caller = float_mode_enter();

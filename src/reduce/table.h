@@ -3,7 +3,7 @@
 #define REDUCE_TABLE_H
 
 #include "base/types.h"
-#include "reduce/norm_args.h"
+#include "reduce/reduce.h"
 
 enum { TAIL_BYTES = 16 };
 
@@ -20,6 +20,7 @@ typedef struct {
     reduce_kernel *vectors[TYPE_COUNT][KERNEL_OP_COUNT]; /* for any number of whole vectors */
     reduce_kernel *tail[TYPE_COUNT][KERNEL_OP_COUNT];    /* for one element up to TAIL_BYTES */
     void (*norm[TYPE_COUNT])(const struct norm_args *args);
+    void (*partial)(const struct partial_args *args);
 } reduce_table;
 
 /* Each is compiled for its own level, so it may only be called on a CPU that has it. */

@@ -58,6 +58,24 @@ static void scaled_sums(struct rank *rank) {
     batch_run_group(rank, calls, count);
 }
 
+/* Long enough that a partial sum goes from node to node in many chunks. */
+static void floats_in_rank_order(struct rank *rank) {
+    static const tutti_type types[] = {TUTTI_F16, TUTTI_BF16, TUTTI_F32, TUTTI_F64};
+    static const enum collective_id kinds[] = {ALLREDUCE, REDUCE, REDUCE_SCATTER};
+    static const tutti_op ops[] = {TUTTI_SUM, TUTTI_PROD, TUTTI_AVG};
+    struct call calls[LENGTH(types) * LENGTH(kinds) * (LENGTH(ops) + 1)], *call = calls;
+    for (size_t i = 0; i < LENGTH(calls); i++, call++) {
+        const tutti_type type = types[i % LENGTH(types)];
+        const size_t op = i / LENGTH(types) / LENGTH(kinds);
+        *call = call_of(rank, kinds[i / LENGTH(types) % LENGTH(kinds)],
+                        random_bytes(rank, rank->data) / tutti_type_size(type), type);
+        call->op = ops[op % LENGTH(ops)];
+        call->scaling = op == LENGTH(ops) ? MIXED_SCALARS : UNSCALED;
+        call_scatter(call, rank);
+    }
+    batch_run(rank, calls, LENGTH(calls));
+}
+
 /* One rank holds `special` in every element, and the others hold `usual`. Each rank has its turn.
  */
 static const struct known {
@@ -257,6 +275,8 @@ const struct test arithmetic_tests[] = {
     {"data that looks absent", data_that_looks_absent, .flags = GPU_ONLY | LIGHT},
     {"every type and operation, small", every_type_and_operation, .flags = LIGHT, .data = &small},
     {"scaled sums, small", scaled_sums, .data = &small},
+    {"floats in rank order", floats_in_rank_order, .data = &large,
+     .settings = PIPELINED " TUTTI_DETERMINISTIC=on"},
     {"arrays reduced apart and joined", apart_and_joined, .settings = "TUTTI_DETERMINISTIC=on"},
     {"the caller's floating-point mode", callers_float_mode, .flags = HOST_ONLY},
     {"known results", known_values, .ranks = 2},

@@ -37,8 +37,12 @@ test('conformance-plugin-five-nodes', cluster,
 if mpi.found()
   traffic = executable('traffic', 'traffic.c', dependencies: mpi_launcher_dep)
   foreach order, flags : {'blocks': [], 'round-robin': ['--round-robin']}
-    test('traffic-' + order, cluster, args: [flags, '2+2', traffic, '--any-rounding'],
-         suite: 'host', timeout: 600)
+    test('traffic-' + order, cluster, suite: 'host', timeout: 600,
+         args: [flags, '2+2', traffic, '--any-rounding', '--only', '!(exact*)'])
+  endforeach
+  foreach name, layout : {'two': '2+2', 'three': '2+2+2', 'wide': '3+3'}
+    test('traffic-exact-' + name, cluster, suite: 'host', timeout: 600,
+         args: [layout, traffic, '--any-rounding', '--only', 'exact on @0@:*'.format(layout)])
   endforeach
   test('streams-mpi-nodes', cluster, args: ['--round-robin', '2+1', device_mpi, host_stream_tests],
        suite: 'host', timeout: 300)

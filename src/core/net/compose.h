@@ -34,6 +34,9 @@ void compose_write(struct net *net, void *to, const void *from, size_t bytes);
 /* A scaled sum's scalar, in the low bits. */
 void compose_scalar(struct net *net, const struct call *call, uint64_t *to);
 void compose_reduce(struct net *net, const struct reduce_args *args);
+/* On the host, as reduce_host_partial. */
+void compose_reduce_partial(struct net *net, const struct reduce_args *args, const char *partial,
+                            bool finishes);
 void compose_norm(struct net *net, const struct norm_args *args);
 void compose_check(struct net *net, enum check_kernel kernel, const void *args);
 /* A call among the ranks of this node, by local rank. */
@@ -73,5 +76,8 @@ void small_barrier(struct net *net, const struct call *call);
 
 /* pipeline.c: the reductions, broadcast and allgather. */
 void pipeline_run(struct net *net, const struct call *call);
+
+/* chain.c: the reductions for which plan_of_chain has chunks. */
+void chain_run(struct net *net, const struct call *call);
 
 #endif

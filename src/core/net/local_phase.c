@@ -53,6 +53,26 @@ void local_phase_reduce(struct net *net, const struct plan *plan, size_t chunk, 
         }
 }
 
+void local_phase_exchange(struct net *net, const struct plan *plan, size_t chunk, char *inputs) {
+    const struct call *call = plan->call;
+    struct extent table[2 * TUTTI_MAX_NODE_RANKS], *incoming = table + plan->local_size;
+    struct call phase = local_call_of(net, call, ALLTOALLV);
+    if (plan->local_size == 1)
+        return;
+    phase.table = table;
+    phase.send = call->send;
+    phase.send_bytes = assign_runs(plan, chunk, 0, 0, table, &phase);
+    phase.signature.count = 0;
+    size_t bytes = table[plan->local_rank].bytes;
+    for (int sender = 0; sender < plan->local_size; sender++)
+        incoming[sender] =
+            (struct extent){bytes > 0 ? (size_t)sender * plan->piece_bytes : 0, bytes};
+    phase.recv = bytes > 0 ? inputs : NULL;
+    phase.recv_bytes = incoming[plan->local_size - 1].offset + bytes;
+    table[plan->local_rank] = incoming[plan->local_rank] = (struct extent){0, 0};
+    compose_local_phase(net, &phase);
+}
+
 void local_phase_broadcast(struct net *net, const struct plan *plan, size_t chunk) {
     const struct call *call = plan->call;
     struct extent part = plan_chunk(plan, chunk);

@@ -13,6 +13,9 @@ static inline size_t local_call_offset(const struct plan *plan, int rail, int no
 /* Reduces each piece of the chunk over the node, into its rail peer's `area`. */
 void local_phase_reduce(struct net *net, const struct plan *plan, size_t chunk, char *area);
 
+/* Gives each rail peer of a chain the other local ranks' inputs for its piece, a piece apart. */
+void local_phase_exchange(struct net *net, const struct plan *plan, size_t chunk, char *inputs);
+
 /* Gives the root's chunk to its node. */
 void local_phase_broadcast(struct net *net, const struct plan *plan, size_t chunk);
 

@@ -62,7 +62,8 @@ struct plan plan_of_layout(const struct layout *layout, const struct call *call,
                          .local_rank = is_flat ? 0 : layout->local_rank,
                          .local_size = is_flat ? 1 : layout->local_size,
                          .root_node = collective_has_root(call->signature.kind) ? root_node : -1,
-                         .by_rank = facts->send_shares || facts->recv_shares};
+                         .by_rank = facts->send_shares || facts->recv_shares,
+                         .whole_bytes = call->bytes};
 }
 
 struct plan plan_of_nodes(const struct net *net, const struct call *call) {
@@ -85,6 +86,49 @@ struct plan plan_make(const struct net *net, const struct call *call) {
         cut_shares(&plan, net->area_bytes);
     else
         cut_whole(&plan, net);
+    return plan;
+}
+
+static bool lies_in_blocks(const struct layout *layout) {
+    int rank = 0;
+    while (rank < layout->size && layout->ranks[rank] == rank)
+        rank++;
+    return rank == layout->size;
+}
+
+/* A flat plan sends a node's inputs, and a chain one partial sum, which must be less. Only the host
+   can widen that. */
+static bool may_chain(const struct net *net, const struct call *call) {
+    const struct signature *signature = &call->signature;
+    size_t element = tutti_type_size(signature->type);
+    if (!net->is_hierarchical || net->layout->nodes == 1 || !needs_rank_order(net, signature) ||
+        collectives[signature->kind].variable)
+        return false;
+    if (element >= sizeof(float))
+        return net->layout->max_local_size > 1;
+    return element == 2 && net->layout->max_local_size > 2 && net->device->ordinal == TUTTI_HOST;
+}
+
+struct plan plan_of_chain(const struct net *net, const struct call *call) {
+    const struct layout *layout = net->layout;
+    struct plan plan = plan_of_layout(layout, call, false);
+    if (!may_chain(net, call))
+        return plan;
+    plan.whole_bytes *= plan.by_rank ? (size_t)layout->size : 1;
+    plan.by_rank = false;
+    plan.replicated = true;
+    plan.widens = tutti_type_size(call->signature.type) < sizeof(float);
+    size_t pieces_in_area = (size_t)layout->max_local_size + 1 + plan.widens;
+    size_t room = round_down(net->area_bytes / pieces_in_area, PIECE_UNIT);
+    size_t least = min_size(room, MIN_PIECE), stages = 2 * (size_t)plan.nodes;
+    if (room == 0 || plan.whole_bytes < stages * least || !lies_in_blocks(layout))
+        return plan;
+    /* Links are idle until the first chunk has passed all stages, so chunks are many. */
+    size_t rails = min_size((size_t)layout->min_local_size, plan.whole_bytes / (stages * least));
+    size_t wanted = round_up(divide_up(plan.whole_bytes, 2 * stages * rails), PIECE_UNIT);
+    plan.rails = (int)rails;
+    plan.piece_bytes = min_size(max_size(wanted, least), room);
+    plan.chunks = divide_up(plan.whole_bytes, rails * plan.piece_bytes);
     return plan;
 }
 
@@ -126,7 +170,7 @@ static struct extent share_of(const struct plan *plan, int rank) {
 
 struct extent plan_chunk(const struct plan *plan, size_t chunk) {
     size_t bytes = (size_t)plan->rails * owners_of(plan) * plan->piece_bytes;
-    return extent_part((struct extent){0, plan->call->bytes}, chunk * bytes, bytes);
+    return extent_part((struct extent){0, plan->whole_bytes}, chunk * bytes, bytes);
 }
 
 int plan_runs(const struct plan *plan) {

@@ -24,13 +24,17 @@ struct plan {
     int rails;
     bool replicated; /* the call is small, and every node owns a copy of its one piece */
     int source;      /* a node that only gives its data, and owns nothing; or else `nodes` */
-    size_t piece_bytes, chunks;
+    bool widens;     /* a chain's partial sums are F32, and its inputs are shorter */
+    size_t whole_bytes, piece_bytes, chunks;
 };
 
 /* These two leave out the pieces. The second is flat where the call needs that. */
 struct plan plan_of_layout(const struct layout *layout, const struct call *call, bool is_flat);
 struct plan plan_of_nodes(const struct net *net, const struct call *call);
 struct plan plan_make(const struct net *net, const struct call *call);
+/* For chain.c. A rail has one piece in each chunk. Without chunks, a chain does not suit the call.
+ */
+struct plan plan_of_chain(const struct net *net, const struct call *call);
 const char *plan_name(const struct plan *plan);
 
 /* Of the nodes' contributions, which lie `stride` apart. It lacks a flat plan's scalars. */

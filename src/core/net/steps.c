@@ -86,6 +86,12 @@ void compose_reduce(struct net *net, const struct reduce_args *args) {
         net->status = net->local->ops->reduce(net->local, args, net->stream);
 }
 
+void compose_reduce_partial(struct net *net, const struct reduce_args *args, const char *partial,
+                            bool finishes) {
+    if (starts_local_work(net, args->bytes))
+        net->local->ops->reduce_partial(net->local, args, partial, finishes);
+}
+
 void compose_norm(struct net *net, const struct norm_args *args) {
     if (starts_local_work(net, args->rows))
         net->status = net->local->ops->norm(net->local, args, net->stream);

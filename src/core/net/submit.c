@@ -7,7 +7,7 @@
 #define LONGEST_LEAD (4 * MIB)
 #define LEAD_PER_CALL (LONGEST_LEAD / (LOGGED_CALLS / 2))
 
-enum method { NOTHING, WHOLE, EXCHANGE, BARRIER_ONLY, SMALL, PIPELINE };
+enum method { NOTHING, WHOLE, EXCHANGE, BARRIER_ONLY, SMALL, PIPELINE, CHAIN };
 
 /* Only an alltoallv's `bytes` differs between ranks. */
 static enum method method_of(const struct net *net, const struct call *call) {
@@ -22,6 +22,8 @@ static enum method method_of(const struct net *net, const struct call *call) {
         return net->is_queued ? NOTHING : BARRIER_ONLY;
     if (small_takes(net, call))
         return SMALL;
+    if (plan_of_chain(net, call).chunks > 0)
+        return CHAIN;
     return collectives[kind].reduces || kind == BROADCAST || kind == ALLGATHER || kind == ALLGATHERV
                ? PIPELINE
                : EXCHANGE;
@@ -35,6 +37,8 @@ const char *net_algorithm(const struct net *net, const struct call *call) {
     enum method method = method_of(net, call);
     if (method == SMALL || method == BARRIER_ONLY)
         return "logarithmic";
+    if (method == CHAIN)
+        return "chain";
     if (method != PIPELINE)
         return method == WHOLE || (method == NOTHING && check_goes_whole(net)) ? "whole"
                                                                                : "pairwise";
@@ -75,11 +79,12 @@ static void run_collective(struct net *net, const struct call *call) {
     case BARRIER_ONLY: small_barrier(net, call); break;
     case SMALL: small_run(net, call); break;
     case PIPELINE: pipeline_run(net, call); break;
+    case CHAIN: chain_run(net, call); break;
     case NOTHING: break;
     }
     compose_finish(net);
     if (net->is_queued)
-        check_after_collective(net, is_composed(method), method == PIPELINE);
+        check_after_collective(net, is_composed(method), method == PIPELINE || method == CHAIN);
     else if (needs_barrier(net, call, method))
         small_barrier(net, call);
     if (call->norm)

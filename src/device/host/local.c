@@ -25,12 +25,16 @@ static tutti_status host_copy(struct local *local, void *to, const void *from, s
     return TUTTI_OK;
 }
 
+static void list_inputs(struct host_local *local, const struct reduce_args *args) {
+    for (int i = 0; i < args->count; i++)
+        local->inputs[i] = i == args->own ? args->own_input : args->inputs + i * args->stride;
+}
+
 static tutti_status host_reduce(struct local *base, const struct reduce_args *args,
                                 tutti_stream stream) {
     struct host_local *local = (struct host_local *)base;
     size_t count = args->bytes / tutti_type_size(args->type);
-    for (int i = 0; i < args->count; i++)
-        local->inputs[i] = i == args->own ? args->own_input : args->inputs + i * args->stride;
+    list_inputs(local, args);
     if (args->op == OP_SCALED_SUM)
         reduce_host_scaled(local->level, args->type, args->out, local->inputs, args->scalars,
                            args->count, count);
@@ -43,6 +47,15 @@ static tutti_status host_reduce(struct local *base, const struct reduce_args *ar
     return TUTTI_OK;
 }
 
+static void host_reduce_partial(struct local *base, const struct reduce_args *args,
+                                const char *partial, bool finishes) {
+    struct host_local *local = (struct host_local *)base;
+    list_inputs(local, args);
+    reduce_host_partial(&(struct partial_args){args->out, partial, local->inputs, args->scalars,
+                                               args->bytes, args->count, args->divisor, args->type,
+                                               args->op, finishes});
+}
+
 static tutti_status host_norm(struct local *base, const struct norm_args *args,
                               tutti_stream stream) {
     reduce_host_norm(((struct host_local *)base)->level, args);
@@ -53,7 +66,8 @@ static const struct local_ops host_ops = {.close = host_close,
                                           .copy = host_copy,
                                           .write = host_copy,
                                           .reduce = host_reduce,
-                                          .norm = host_norm};
+                                          .norm = host_norm,
+                                          .reduce_partial = host_reduce_partial};
 
 tutti_status host_local_open(const struct local_needs *needs, struct local **opened) {
     enum { CACHE_LINE = 64 };
