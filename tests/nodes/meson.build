@@ -15,9 +15,14 @@ test('nodes', cluster, args: [twelve_nodes, nodes, sanitized ? '--light' : []], 
 
 scale = executable('scale', 'scale.c', dependencies: support_dep)
 many_ranks = executable('many-ranks', 'many_ranks.c', socket_transport, dependencies: support_dep)
+rounds = executable('rounds', 'rounds.c', dependencies: support_dep)
+sixteen_nodes = twelve_nodes + '+1+1+1+1'
 if not sanitized
+  test('nodes-rounds', cluster, args: [twelve_nodes, rounds], suite: 'host', timeout: 600)
+  test('nodes-rounds-long', cluster, suite: 'long', timeout: 1800, is_parallel: false,
+       args: ['+'.join([sixteen_nodes, sixteen_nodes, sixteen_nodes, sixteen_nodes]), rounds])
   test('nodes-many-ranks', cluster, args: ['1+1+1', many_ranks], suite: 'host', timeout: 600)
-  test('nodes-scale', cluster, args: [twelve_nodes + '+1+1+1+1', scale], suite: 'host', timeout: 600)
+  test('nodes-scale', cluster, args: [sixteen_nodes, scale], suite: 'host', timeout: 600)
   if have_sim
     test('nodes-sim', cluster, args: [twelve_nodes, nodes, '--device', 'sim', '--light'],
          env: sim_env + nodes_env, depends: [sim_depends, nodes_plugin], suite: 'sim', timeout: 900)
