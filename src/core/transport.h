@@ -65,6 +65,10 @@ struct transport {
     tutti_status (*submit)(void *state, const struct call *calls, size_t count,
                            tutti_stream stream);
 
+    /* For host memory: shows the node's ranks a collective that moves nothing here, so that they
+       never take their next calls for it. It waits only if this rank is far ahead. */
+    tutti_status (*skip)(void *state, const struct call *call);
+
     /* For host memory: the sends and receives of requests, on a thread beside those that submit.
        `advance` moves some of one without waiting, and says whether it has finished. */
     bool (*advance)(void *state, const struct call *call, bool *moved);

@@ -195,6 +195,24 @@ static void far_behind_a_root(struct rank *rank) {
     CHECK_ERROR_SAYS("rank 0 called broadcast(1 x i32, root 0)");
 }
 
+/* Rank 0 only sends in its extra call, and makes no step within its node. The broadcast that it
+   then finds there is rank 1's first call, and not its second. */
+static void one_call_ahead(struct rank *rank) {
+    const struct call gather = {GATHER, 5000, TUTTI_F32, .root = 2},
+                      broadcast = {BROADCAST, FEW, TUTTI_F32, .root = 1};
+    struct batch *extra = fatal_prepare(rank, &gather), *batch = fatal_prepare(rank, &broadcast);
+    test_clock_slow_down();
+    rank_barrier(rank);
+    if (rank->index == 0)
+        fatal_attempt(rank, extra);
+    const tutti_status status = fatal_attempt(rank, batch);
+    CHECK(status == TUTTI_ERR_MISMATCH || rank->index != 0);
+    CHECK(expect_failure(rank, TUTTI_ERR_MISMATCH, RANK(0)).call == 1);
+    CHECK_ERROR_SAYS("rank 0 called gather(5000 x f32, root 2)");
+    finish_failed(rank, batch);
+    batch_destroy(extra);
+}
+
 /* Rank 1 waits for rank 0, and rank 0 for rank 2, which is merely late. */
 static void a_chain_is_no_deadlock(struct rank *rank) {
     const struct call calls[3][2] = {
@@ -312,6 +330,7 @@ const struct test mismatch_tests[] = {
                   .data = &(const bool){true}),
     ON_HOST_NODES("mismatch: a root that is none", no_message_in_common, "0123", OWN_COMM,
                   .data = &(const bool){false}),
+    ON_HOST_NODES("mismatch: one call ahead", one_call_ahead, "001", OWN_COMM),
     {"mismatch: far behind a root", far_behind_a_root, 2, OWN_COMM | HOST_ONLY, .settings = QUIET},
     {"mismatch: long ago", long_ago, 2, OWN_COMM | LIGHT, .settings = QUIET},
     {"mismatch: a long send among several", a_long_send_among_several, 2, OWN_COMM | LIGHT,

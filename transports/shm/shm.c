@@ -138,6 +138,17 @@ static tutti_status shm_submit(void *state, const struct call *calls, size_t cou
     return !has_pipes || shm_await(shm, &p2p, NULL) ? TUTTI_OK : TUTTI_ERR_ABORTED;
 }
 
+static tutti_status shm_skip(void *state, const struct call *call) {
+    struct shm *shm = state;
+    struct p2p_batch none = {0};
+    shm->concurrent_p2p = &none;
+    shm_begin_call(shm, call);
+    shm_post_step(shm);
+    bool finished = shm_run_ahead(shm, false);
+    shm->concurrent_p2p = NULL;
+    return finished ? TUTTI_OK : TUTTI_ERR_ABORTED;
+}
+
 const struct transport shm_transport = {
     .name = "shm",
     .reaches_memory = true,
@@ -147,6 +158,7 @@ const struct transport shm_transport = {
     .scratch_bytes = shm_scratch_bytes,
     .cost = shm_cost,
     .submit = shm_submit,
+    .skip = shm_skip,
     .advance = shm_advance,
     .pause = shm_pause,
     .wake = shm_wake,

@@ -129,3 +129,10 @@ void local_phase_rooted(struct net *net, const struct plan *plan, collective kin
     }
     compose_local_phase(net, &phase);
 }
+
+void local_phase_skip(struct net *net, const struct call *call) {
+    const struct route *route = net->routes->open;
+    struct call phase = local_call_of(net, call, BARRIER);
+    if (compose_is_ok(net) && net->is_hierarchical && net->layout->local_size > 1)
+        net->status = route->transport->skip(route->state, &phase);
+}

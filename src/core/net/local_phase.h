@@ -27,4 +27,8 @@ void local_phase_gather(struct net *net, const struct plan *plan, size_t chunk);
 void local_phase_rooted(struct net *net, const struct plan *plan, collective kind, int root,
                         const void *send, void *recv, size_t bytes);
 
+/* On the host, for a call that had no other local phase. The node's ranks pair their phases by
+   order, and a rank that only sent may be in its next call before they are in this one. */
+void local_phase_skip(struct net *net, const struct call *call);
+
 #endif

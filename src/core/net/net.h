@@ -59,6 +59,7 @@ struct net {
     /* During a submission, unless it has only transfers of host memory. After a failure the steps
      * of compose.h do nothing. */
     uint64_t number; /* of the current collective */
+    bool had_local_phase;
     tutti_stream stream;
     tutti_stream side; /* if set, the moves run there, beside the local work */
     tutti_status status;

@@ -103,6 +103,7 @@ void compose_check(struct net *net, enum check_kernel kernel, const void *args) 
 }
 
 void compose_local_phase(struct net *net, const struct call *phase) {
+    net->had_local_phase |= phase->bytes > 0;
     if (starts_local_work(net, phase->bytes))
         net->status = routes_submit_direct(net->routes, phase, 1, net->stream);
 }

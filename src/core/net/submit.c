@@ -1,7 +1,7 @@
 /* Runs a submission on the net route: collectives in order, and sends and receives beside them. */
 #include "base/numbers.h"
 #include "core/net/compose.h"
-#include "core/net/plan.h"
+#include "core/net/local_phase.h"
 
 /* How far a rank may run ahead, in bytes. */
 #define LONGEST_LEAD (4 * MIB)
@@ -48,12 +48,13 @@ const char *net_algorithm(const struct net *net, const struct call *call) {
 
 /* Whether a barrier must follow a polled call. The messages of a variable one show a rank only its
    own counts. And ranks that only send must not get so far ahead that the transport holds much of
-   their data, or that their logs forget the call that a peer is in. */
+   their data, or that their logs forget the call that a peer is in. GPUs have no
+   local_phase_skip, and so none may run ahead. */
 static bool needs_barrier(struct net *net, const struct call *call, enum method method) {
     const struct collective_facts *facts = &collectives[call->signature.kind];
     bool runs_ahead = method != BARRIER_ONLY && collective_has_root(call->signature.kind);
     net->lead += LEAD_PER_CALL + min_size(call->bytes, LONGEST_LEAD / 16);
-    bool needed = runs_ahead && net->lead >= LONGEST_LEAD;
+    bool needed = runs_ahead && (net->lead >= LONGEST_LEAD || net->local->staging);
     needed |= facts->variable && (method == EXCHANGE || method == PIPELINE);
     net->lead = runs_ahead && !needed ? net->lead : 0;
     return needed;
@@ -68,6 +69,7 @@ static void note_submission(struct net *net, const struct call *call) {
 static void run_collective(struct net *net, const struct call *call) {
     enum method method = method_of(net, call);
     net->number++;
+    net->had_local_phase = false;
     if (net->is_queued) {
         note_submission(net, call);
         batch_note_bytes(net, call->send_bytes + call->recv_bytes);
@@ -87,6 +89,8 @@ static void run_collective(struct net *net, const struct call *call) {
         check_after_collective(net, is_composed(method), method == PIPELINE || method == CHAIN);
     else if (needs_barrier(net, call, method))
         small_barrier(net, call);
+    else if (net->lead > 0 && !net->had_local_phase)
+        local_phase_skip(net, call);
     if (call->norm)
         compose_norm(net, call->norm);
 }
