@@ -158,6 +158,7 @@ bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context) {
 
 bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
     int64_t idle_since = 0;
+    bool yields = shm->progress_hook->run;
     for (unsigned spins_done = 1; step ? !shm_step_is_posted(shm, step) : p2p->busy != NULL;
          spins_done++) {
         bool moved = false;
@@ -165,7 +166,7 @@ bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
             return false;
         if (moved) {
             idle_since = 0;
-        } else if (shm->may_spin && spins_done % SPINS_PER_CLOCK_READ != 0) {
+        } else if (shm->may_spin && !yields && spins_done % SPINS_PER_CLOCK_READ != 0) {
             relax();
         } else {
             int64_t longest =
@@ -173,8 +174,9 @@ bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
             int64_t now = clock_now();
             idle_since = idle_since ? idle_since : now;
             longest = fiber_yield(idle_since, longest);
-            bool spins =
-                shm->may_spin && now - idle_since <= SPIN_TIME && !shm_shares_cpu_with_peer(shm);
+            bool is_short = now - idle_since <= SPIN_TIME;
+            yields = is_short && progress_hook_yield(shm->progress_hook, now);
+            bool spins = yields || (is_short && shm->may_spin && !shm_shares_cpu_with_peer(shm));
             if (!spins && !sleep_once(shm, p2p, step, idle_since, longest))
                 return false;
             wait_total_add(&shm->abort_page->waited, idle_since, spins ? now : clock_now());
