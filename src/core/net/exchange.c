@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "core/net/compose.h"
+#include "core/net/local_phase.h"
 
 /* The peers that an alltoall serves at once. */
 enum { WINDOW = 64 };
@@ -10,6 +11,16 @@ enum { WINDOW = 64 };
 /* A pointer is NULL where a call has no bytes. */
 static char *at(const void *buffer, struct extent extent) {
     return extent.bytes > 0 ? (char *)buffer + extent.offset : NULL;
+}
+
+/* The ranks whose bytes for each other need no message: this one, or its node's if their shares lie
+   side by side, so that a local phase can move them. */
+static struct rank_range near_ranks(const struct net *net, const struct call *call) {
+    const struct layout *layout = net->layout;
+    int first = layout_global_rank(layout, 0), count = layout->local_size;
+    bool has_phase = net->is_hierarchical && net->device->ordinal == TUTTI_HOST && !call->table &&
+                     layout_global_rank(layout, count - 1) == first + count - 1;
+    return has_phase ? (struct rank_range){first, count} : (struct rank_range){layout->rank, 1};
 }
 
 static struct message outgoing(const struct net *net, const struct call *call,
@@ -47,11 +58,12 @@ static void post_all(struct net *net, const struct call *call, const struct flow
     int rank = net->layout->rank, ranks = net->layout->size;
     bool sends = range_holds(flow->senders, rank, ranks),
          receives = range_holds(flow->receivers, rank, ranks);
+    struct rank_range near = near_ranks(net, call);
     for (int i = 1; i < ranks; i++) {
         int to = peer_after(rank, i, ranks), from = peer_after(rank, ranks - i, ranks);
-        if (receives && range_holds(flow->senders, from, ranks))
+        if (receives && range_holds(flow->senders, from, ranks) && !range_holds(near, from, ranks))
             post_unless_empty(net, incoming(net, call, flow, from));
-        if (sends && range_holds(flow->receivers, to, ranks))
+        if (sends && range_holds(flow->receivers, to, ranks) && !range_holds(near, to, ranks))
             post_unless_empty(net, outgoing(net, call, flow, to));
     }
 }
@@ -62,6 +74,7 @@ static void swap(struct net *net, const struct call *call, struct rank_range rou
                  struct extent part, char *room) {
     int rank = net->layout->rank, ranks = net->layout->size;
     bool in_place = call->send == call->recv;
+    struct rank_range near = near_ranks(net, call);
     for (int posts = !in_place; posts < 2; posts++)
         for (int i = 0; i < rounds.count; i++) {
             int peer = peer_after(rounds.first + i, ranks - rank, ranks);
@@ -69,10 +82,12 @@ static void swap(struct net *net, const struct call *call, struct rank_range rou
             char *place = (char *)call->recv + offset;
             char *source = in_place ? room + (size_t)i * part.bytes : (char *)call->send + offset;
             bool first = part.offset == 0;
-            if (peer != rank && posts) {
+            if (range_holds(near, peer, ranks))
+                continue;
+            if (posts) {
                 compose_post(net, (struct message){call, peer, false, place, part.bytes, first});
                 compose_post(net, (struct message){call, peer, true, source, part.bytes, first});
-            } else if (peer != rank) {
+            } else {
                 compose_copy(net, source, place, part.bytes);
             }
         }
@@ -95,6 +110,19 @@ static void swap_all(struct net *net, const struct call *call) {
         }
 }
 
+static void exchange_within_node(struct net *net, const struct call *call, struct rank_range near) {
+    collective kind = call->signature.kind;
+    int root = collective_has_root(kind) ? call->signature.root : near.first;
+    struct extent shares = {(size_t)near.first * call->bytes, call->bytes};
+    struct plan plan = plan_of_layout(net->layout, call, false);
+    if (layout_is_local(net->layout, root))
+        local_phase_rooted(
+            net, &plan, kind, root,
+            call->send && collectives[kind].send_shares ? at(call->send, shares) : call->send,
+            call->recv && collectives[kind].recv_shares ? at(call->recv, shares) : call->recv,
+            call->bytes);
+}
+
 void exchange_run(struct net *net, const struct call *call) {
     int rank = net->layout->rank, ranks = net->layout->size;
     struct flow flow = call_lower(call, ranks);
@@ -104,7 +132,10 @@ void exchange_run(struct net *net, const struct call *call) {
         post_all(net, call, &flow);
         compose_flush(net);
     }
-    if (!compose_is_ok(net) || !range_holds(flow.senders, rank, ranks) ||
+    struct rank_range near = near_ranks(net, call);
+    if (near.count > 1)
+        exchange_within_node(net, call, near);
+    if (near.count > 1 || !compose_is_ok(net) || !range_holds(flow.senders, rank, ranks) ||
         !range_holds(flow.receivers, rank, ranks))
         return;
     net->stream_is_busy = true;
