@@ -1,6 +1,7 @@
 /* How the transport `mpi` treats MPI. The conformance suite covers what it delivers.
    Usage, on three ranks or more: transport funneled|serialized|multiple [--long] */
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -110,8 +111,11 @@ static void a_stream_keeps_the_thread_level(void **state) {
     spy.calls_off_main_thread = 0;
     EXPECT(tutti_device_open(TUTTI_HOST, &host) == TUTTI_OK &&
            tutti_stream_create(host, &stream) == TUTTI_OK);
-    EXPECT(tutti_allreduce(comm, &one, &sum, 1, TUTTI_I32, TUTTI_SUM, stream) == TUTTI_OK &&
-           tutti_comm_wait(comm) == TUTTI_OK && sum == world_size);
+    EXPECT(tutti_allreduce(comm, &one, &sum, 1, TUTTI_I32, TUTTI_SUM, stream) == TUTTI_OK);
+    /* A thread that waited for the call might run it. */
+    while (tutti_stream_query(host, stream) == TUTTI_IN_PROGRESS)
+        sched_yield();
+    EXPECT(tutti_comm_wait(comm) == TUTTI_OK && sum == world_size);
     EXPECT((spy.calls_off_main_thread > 0) == (thread_level == MPI_THREAD_MULTIPLE));
     tutti_comm_destroy(comm);
     tutti_stream_destroy(host, stream);

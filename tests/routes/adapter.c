@@ -1,4 +1,5 @@
 /* The threads on which the library calls a transport. */
+#include <sched.h>
 #include <tutti/device.h>
 
 #include "routes/spy.h"
@@ -44,6 +45,9 @@ static void on_a_host_stream(struct rank *rank) {
     CHECK_OK(tutti_stream_create(host, &stream));
     struct batch *batch = batch_create(rank, memory_plain(rank->device), &sum, 1);
     batch_issue_all(batch, stream);
+    /* A thread that waited for the call might run it. */
+    while (tutti_stream_query(host, stream) == TUTTI_IN_PROGRESS)
+        sched_yield();
     batch_verify(batch);
     batch_destroy(batch);
     CHECK((spy.on_other_threads == 0) == (*flags == TUTTI_TRANSPORT_CALLING_THREAD));
