@@ -121,10 +121,11 @@ struct plan plan_of_chain(const struct net *net, const struct call *call) {
     size_t pieces_in_area = (size_t)layout->max_local_size + 1 + plan.widens;
     size_t room = round_down(net->area_bytes / pieces_in_area, PIECE_UNIT);
     size_t least = min_size(room, MIN_PIECE), stages = 2 * (size_t)plan.nodes;
-    if (room == 0 || plan.whole_bytes < stages * least || !lies_in_blocks(layout))
+    size_t least_rail = stages * least;
+    if (least_rail == 0 || plan.whole_bytes < least_rail || !lies_in_blocks(layout))
         return plan;
     /* Links are idle until the first chunk has passed all stages, so chunks are many. */
-    size_t rails = min_size((size_t)layout->min_local_size, plan.whole_bytes / (stages * least));
+    size_t rails = min_size((size_t)layout->min_local_size, plan.whole_bytes / least_rail);
     size_t wanted = round_up(divide_up(plan.whole_bytes, 2 * stages * rails), PIECE_UNIT);
     plan.rails = (int)rails;
     plan.piece_bytes = min_size(max_size(wanted, least), room);
