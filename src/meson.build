@@ -1,6 +1,6 @@
 sources_by_folder = {
   'api': ['buffer.c', 'buffer_calls.c', 'collectives.c', 'comm.c', 'create.c', 'device.c',
-    'event.c', 'failure.c', 'layout.c', 'local.c', 'memory.c', 'norm.c', 'observe.c', 'op.c',
+    'event.c', 'failure.c', 'id.c', 'layout.c', 'local.c', 'memory.c', 'norm.c', 'observe.c', 'op.c',
     'registration.c', 'request.c', 'workspace.c'],
   'buffer': ['allocation.c', 'buffer.c', 'launch_hooks.c', 'tracker.c', 'use.c'],
   'core': ['host_queue.c', 'call.c', 'comm.c', 'connect.c', 'group.c', 'group_start.c',

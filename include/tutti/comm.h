@@ -70,6 +70,11 @@ typedef struct tutti_id {
    (docs/multi-node.md). */
 TUTTI_API tutti_status tutti_id_create(tutti_id *id);
 
+/* An id that need not travel: every rank passes the same text, "HOST:PORT" or "[IPV6]:PORT", which
+   names a free port on a node that runs a rank. It serves one creation at a time. It has no secret,
+   so during creation anyone who reaches that port can join. */
+TUTTI_API tutti_status tutti_id_from_address(const char *address, tutti_id *id);
+
 /* Collective over `size` ranks, within the limits above on each node. All ranks succeed, or all
    fail with the first failing rank's reason and *comm set to NULL. `config` may be NULL.
 

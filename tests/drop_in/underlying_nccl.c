@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "drop_in/suite.h"
 #include "sim/nccl/control.h"
@@ -65,11 +66,40 @@ static void never_itself(struct rank *rank) {
     SAYS("is Tutti's drop-in");
 }
 
+/* Outside the cluster no port is opened, and the number only tells this run from others. */
+static void meeting_at_an_address(struct rank *rank) {
+    char address[32] = "10.77.0.2:29400";
+    if (cluster_ranks() == 0) {
+        snprintf(address, sizeof address, "[::1]:%d", 1 + getppid() % UINT16_MAX);
+        CHECK(setenv("TUTTI_SOCKET_IFNAME", "lo", true) == 0);
+    }
+    CHECK(setenv("NCCL_COMM_ID", address, true) == 0);
+    ncclComm_t comms[3];
+    ncclUniqueId id;
+    for (int i = 0; i < 2; i++) {
+        NCCL(ncclGetUniqueId(&id));
+        NCCL(ncclCommInitRank(&comms[i], rank->size, id, rank->index));
+    }
+    NCCL(ncclCommSplit(comms[0], 0, rank->index, &comms[2], NULL));
+    for (int i = 3; i-- > 0;) {
+        check_works(rank, comms[i], rank->index, rank->size);
+        NCCL(ncclCommDestroy(comms[i]));
+    }
+    static const char *const bad[] = {
+        "::1", "127.0.0.1", ":1", "127.0.0.1:0", "127.0.0.1:65536", "127.0.0.1:1x", "[]:1"};
+    for (size_t i = 0; i < LENGTH(bad); i++) {
+        CHECK(setenv("NCCL_COMM_ID", bad[i], true) == 0);
+        GIVES(ncclGetUniqueId(&id), ncclInvalidArgument);
+        SAYS("is not HOST:PORT");
+    }
+}
+
 #define UNDERLYING .flags = BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .prepare = need_nccl
 
 const struct test underlying_nccl_tests[] = {
     {"underlying NCCL: the NCCL on the library path", on_the_library_path, 2, UNDERLYING},
     {"underlying NCCL: the NCCL that the program has opened", already_loaded, 2, UNDERLYING},
     {"underlying NCCL: never the drop-in", never_itself, 2, UNDERLYING},
+    {"underlying NCCL: NCCL_COMM_ID is the drop-in's alone", meeting_at_an_address, 2, UNDERLYING},
     {0},
 };

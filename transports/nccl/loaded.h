@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <link.h>
+#include <stdbool.h>
 
 #include <tutti/status.h>
 
@@ -44,5 +45,9 @@ tutti_status nccl_open(char path[PATH_MAX], void **handle);
 /* rebind.c. Makes the library's calls of its own exported functions reach them, and gives
    it Tutti's defaults for its variables. */
 tutti_status nccl_rebind(void *handle);
+
+/* Hides NCCL_COMM_ID from this thread's calls. Its port is the program's, and not for Tutti's own
+   communicators. */
+void nccl_hide_comm_id(bool hides);
 
 #endif

@@ -16,10 +16,18 @@
 #include "base/error.h"
 #include "loaded.h"
 
+static _Thread_local bool hides_comm_id;
+
+void nccl_hide_comm_id(bool hides) {
+    hides_comm_id = hides;
+}
+
 /* In a graph NCCL registers some kinds of memory, and hangs if a peer has another kind or does not
    capture. Between ranks of one process it may write straight into a peer's buffer, even once that
    peer's call has failed. It has no switches for those but these variables. */
 static const char *getenv_with_defaults(const char *name) {
+    if (hides_comm_id && strcmp(name, "NCCL_COMM_ID") == 0)
+        return NULL;
     const char *value = getenv(name);
     if (value && *value)
         return value;

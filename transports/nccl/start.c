@@ -7,6 +7,7 @@
 #include "base/futex.h"
 #include "base/thread.h"
 #include "engine.h"
+#include "loaded.h"
 
 #define ROUND (250 * MILLISECOND)
 
@@ -52,6 +53,7 @@ static void *init_main(void *argument) {
     struct engine *engine = argument;
     struct device_scope scope;
     tutti_status status;
+    nccl_hide_comm_id(true);
     TRY(engine->device->ops->enter(engine->device, true, &scope));
     status = engine_enter(engine);
     if (status == TUTTI_OK)
@@ -81,8 +83,11 @@ static tutti_status share_ids(struct engine *engine, const tutti_services *servi
     struct rank_info *all = calloc((size_t)engine->ranks, sizeof *all);
     if (!all)
         return error_from_errno("allocate for NCCL's ids");
-    for (int i = 0; i < engine->comm_count && engine->rank == 0; i++)
-        TRY(NCCL(engine, GetUniqueId, &own.ids[i]));
+    nccl_hide_comm_id(true);
+    for (int i = 0; i < engine->comm_count && engine->rank == 0 && status == TUTTI_OK; i++)
+        status = NCCL(engine, GetUniqueId, &own.ids[i]);
+    nccl_hide_comm_id(false);
+    TRY(status);
     TRY(services->allgather(services, &own, all, sizeof own));
     memcpy(engine->ids, all[0].ids, sizeof engine->ids);
     for (int rank = 1; rank < engine->ranks; rank++)

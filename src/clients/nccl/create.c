@@ -1,6 +1,7 @@
 /* Makes communicators from an id. */
 #include "create.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "entry.h"
@@ -35,15 +36,23 @@ ncclResult_t create_end(ncclResult_t result, ncclComm_t *made, int count) {
     return result;
 }
 
-ENTRY(ncclGetUniqueId, ncclUniqueId *uniqueId) {
+/* `address` may be NULL. */
+static ncclResult_t make_id(const char *address, ncclUniqueId *unique) {
     ncclResult_t result;
     tutti_id id;
-    TRY(REQUIRE(uniqueId));
     TRY(report_read_variables());
-    TRY(result_of(tutti_id_create(&id)));
-    memcpy(uniqueId, &id, sizeof id);
+    if (!address || !*address)
+        TRY(result_of(tutti_id_create(&id)));
+    else if (tutti_id_from_address(address, &id) != TUTTI_OK)
+        return FAIL(ncclInvalidArgument, "NCCL_COMM_ID: %s", tutti_last_error());
+    memcpy(unique, &id, sizeof id);
 done:
     return result;
+}
+
+ENTRY(ncclGetUniqueId, ncclUniqueId *uniqueId) {
+    ncclResult_t result = REQUIRE(uniqueId);
+    return result == ncclSuccess ? make_id(getenv("NCCL_COMM_ID"), uniqueId) : result;
 }
 
 static ncclResult_t start_rank(const ncclUniqueId *unique, int index, int size, int device,
@@ -119,7 +128,7 @@ ENTRY(ncclCommInitAll, ncclComm_t *comm, int ndev, const int *devlist) {
         TRY(FAIL(ncclInvalidArgument, "%s: ndev is %d", __func__, ndev));
     TRY(check_devices(devlist, ndev));
     TRY(options_read(NULL, &options));
-    TRY(pncclGetUniqueId(&id));
+    TRY(make_id(NULL, &id));
     for (; started < ndev; started++)
         TRY(start_rank(&id, started, ndev, devlist ? devlist[started] : started, &options,
                        &comm[started]));

@@ -13,7 +13,6 @@
 #include "entry.h"
 
 enum { TEXT_SIZE = 1024 };
-enum debug { DEBUG_OFF, DEBUG_VERSION, DEBUG_WARN, DEBUG_INFO };
 
 /* By this name the transport `nccl` knows that it has not found NCCL. */
 extern const char tutti_nccl_drop_in;
@@ -32,23 +31,17 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
     pthread_atfork(NULL, NULL, renew_lock);
 }
 
-static enum debug debug_level(void) {
-    static const struct {
-        const char *name;
-        enum debug level;
-    } levels[] = {{"VERSION", DEBUG_VERSION},
-                  {"WARN", DEBUG_WARN},
-                  {"INFO", DEBUG_INFO},
-                  {"ABORT", DEBUG_INFO},
-                  {"TRACE", DEBUG_INFO}};
+const char *const report_debug_names[] = {"NONE", "VERSION", "WARN", "INFO", "ABORT", "TRACE"};
+
+enum debug report_debug_level(void) {
     const char *typed = getenv("NCCL_DEBUG");
     char word[16];
     if (!typed || sscanf(typed + strspn(typed, " \t\"'"), "%15[A-Za-z]", word) != 1)
         return DEBUG_OFF;
-    for (size_t i = 0; i < sizeof levels / sizeof *levels; i++)
-        if (strcasecmp(word, levels[i].name) == 0)
-            return levels[i].level;
-    return DEBUG_OFF;
+    enum debug level = DEBUG_TRACE;
+    while (level > DEBUG_OFF && strcasecmp(word, report_debug_names[level]) != 0)
+        level--;
+    return level;
 }
 
 /* A full pipe would block the rank, and one without a reader would kill it. */
@@ -56,6 +49,16 @@ static bool may_print(void) {
     enum { MAX_WAIT_MS = 100 };
     struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};
     return poll(&stream, 1, MAX_WAIT_MS) > 0 && stream.revents == POLLOUT;
+}
+
+void report_line(const char *format, ...) {
+    char text[TEXT_SIZE + 16];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (may_print())
+        dprintf(STDERR_FILENO, "tutti[%d] %s\n", (int)getpid(), text);
 }
 
 void report_error(const char *format, ...) {
@@ -69,8 +72,8 @@ void report_error(const char *format, ...) {
     bool is_new = strcmp(last_error, text) != 0;
     memcpy(last_error, text, strlen(text) + 1);
     pthread_mutex_unlock(&lock);
-    if (is_new && debug_level() >= DEBUG_WARN && may_print())
-        dprintf(STDERR_FILENO, "tutti[%d] NCCL WARN %s\n", (int)getpid(), text);
+    if (is_new && report_debug_level() >= DEBUG_WARN)
+        report_line("NCCL WARN %s", text);
 }
 
 ncclResult_t report_failure(tutti_status status) {
@@ -91,11 +94,10 @@ ncclResult_t report_failure(tutti_status status) {
 
 ncclResult_t report_read_variables(void) {
     static atomic_flag has_printed = ATOMIC_FLAG_INIT;
-    enum debug level = debug_level();
-    if (level >= DEBUG_VERSION && !atomic_flag_test_and_set(&has_printed) && may_print())
-        dprintf(STDERR_FILENO, "tutti[%d] NCCL version %d.%d.%d, played by Tutti %s\n",
-                (int)getpid(), EMULATED_VERSION / 10000, EMULATED_VERSION / 100 % 100,
-                EMULATED_VERSION % 100, tutti_version());
+    enum debug level = report_debug_level();
+    if (level >= DEBUG_VERSION && !atomic_flag_test_and_set(&has_printed))
+        report_line("NCCL version %d.%d.%d, played by Tutti %s", EMULATED_VERSION / 10000,
+                    EMULATED_VERSION / 100 % 100, EMULATED_VERSION % 100, tutti_version());
     tutti_status status =
         tutti_setting_set_default("TUTTI_LOG", level >= DEBUG_INFO ? "info" : NULL);
     if (status == TUTTI_OK)

@@ -9,6 +9,14 @@
 /* The newest NCCL whose host functions all work here. */
 enum { EMULATED_VERSION = 22809 };
 
+/* As NCCL numbers them. */
+enum debug { DEBUG_OFF, DEBUG_VERSION, DEBUG_WARN, DEBUG_INFO, DEBUG_ABORT, DEBUG_TRACE };
+extern const char *const report_debug_names[];
+enum debug report_debug_level(void);
+
+/* To standard error, unless that would block. */
+__attribute__((format(printf, 1, 2))) void report_line(const char *format, ...);
+
 /* Keeps a sentence for ncclGetLastError, and logs it if NCCL_DEBUG asks for that. */
 __attribute__((cold, format(printf, 1, 2))) void report_error(const char *format, ...);
 

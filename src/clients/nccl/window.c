@@ -7,6 +7,7 @@
 
 #include "entry.h"
 #include "group.h"
+#include "later.h"
 
 struct ncclWindow_vidmem {
     void *address;
@@ -121,16 +122,37 @@ done:
     return result;
 }
 
-static bool close_window(ncclComm_t comm, ncclWindow_t wanted) {
+/* With the lock. */
+static ncclResult_t check_open(ncclComm_t comm, ncclWindow_t wanted, const char *name) {
+    for (ncclWindow_t window = comm->windows; window; window = window->next)
+        if (window == wanted && !window->is_closed)
+            return ncclSuccess;
+    return FAIL(ncclInvalidArgument, "%s: %p is not a window of this communicator", name,
+                (void *)wanted);
+}
+
+LATER_ENTRY(ncclWinGetUserPtr, ncclComm_t comm, ncclWindow_t win, void **pointer) {
+    static const char name[] = "ncclWinGetUserPtr";
+    ncclResult_t result;
+    if (!pointer)
+        return FAIL(ncclInvalidArgument, "%s: the pointer for the result is NULL", name);
+    TRY(handle_retain(comm, REF_QUERY, name));
     pthread_mutex_lock(&lock);
-    ncclWindow_t window = comm->windows;
-    while (window && window != wanted)
-        window = window->next;
-    bool was_open = window && !window->is_closed;
-    if (was_open)
+    if ((result = check_open(comm, win, name)) == ncclSuccess)
+        *pointer = win->address;
+    pthread_mutex_unlock(&lock);
+    handle_release(comm, REF_QUERY);
+done:
+    return result;
+}
+
+static ncclResult_t close_window(ncclComm_t comm, ncclWindow_t window, const char *name) {
+    pthread_mutex_lock(&lock);
+    ncclResult_t result = check_open(comm, window, name);
+    if (result == ncclSuccess)
         comm->has_closed_windows = window->is_closed = true;
     pthread_mutex_unlock(&lock);
-    return was_open;
+    return result;
 }
 
 /* It never waits: PyTorch deregisters before it aborts a call that hangs. A window that may be in
@@ -139,10 +161,8 @@ ENTRY(ncclCommWindowDeregister, ncclComm_t comm, ncclWindow_t win) {
     ncclResult_t result = handle_retain(comm, REF_USE, __func__);
     if (result != ncclSuccess)
         return result;
-    if (win && !close_window(comm, win))
-        result = FAIL(ncclInvalidArgument, "%s: %p is not a window of this communicator", __func__,
-                      (void *)win);
-    else if (win && !handle_has_other_users(comm) && tutti_comm_is_idle(comm->rank))
+    if (win && (result = close_window(comm, win, __func__)) == ncclSuccess &&
+        !handle_has_other_users(comm) && tutti_comm_is_idle(comm->rank))
         windows_free_closed(comm);
     handle_leave(comm);
     return result;

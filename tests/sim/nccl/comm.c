@@ -55,6 +55,8 @@ ncclResult_t ncclGetVersion(int *version) {
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
     const char *folder = getenv("TMPDIR");
     unsigned long long name;
+    if (getenv("NCCL_COMM_ID"))
+        return complain(ncclSystemError, "the port of NCCL_COMM_ID is taken");
     /* As NCCL does, it frees what the C library has allocated. */
     free(realpath("/", NULL));
     if (getrandom(&name, sizeof name, 0) != sizeof name)
@@ -165,6 +167,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     const char *blocking = getenv("NCCL_COMM_BLOCKING");
     struct ncclComm made = {.rank = rank, .ranks = nranks, .is_joining = true};
     *comm = NULL;
+    if (getenv("NCCL_COMM_ID"))
+        return group_fail(complain(ncclSystemError, "the port of NCCL_COMM_ID is taken"));
     if (rank < 0 || rank >= nranks || nranks > MOST_RANKS)
         return group_fail(complain(ncclInvalidArgument, "rank %d of %d", rank, nranks));
     if (check_config(config) != ncclSuccess)
