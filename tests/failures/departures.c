@@ -211,5 +211,7 @@ const struct test departure_tests[] = {
     SLOW("a request's data comes after its sender has left", requests_come_late, "01", OWN_COMM),
     SLOW("the data of a rank that has left never comes", data_never_comes, "01", OWN_COMM),
     SLOW("a call too many", one_call_too_many, "0112", NO_COMM),
+    ON_HOST_NODES("departure: while a rank waits within its node", leaves_while_needed, "001",
+                  OWN_COMM, .data = &small_sum),
     {0},
 };

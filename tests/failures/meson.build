@@ -20,6 +20,8 @@ routes = {
   'shm': [failures, one_node, '', {}, [], all],
   'plugin': [failures, one_node, 'socket', nodes_env, [], all],
   'plugin-nodes': [failures, two_nodes, '', nodes_env, on_host, all],
+  'exact-nodes': [failures, ['2+2'], '', nodes_env + {'TUTTI_DETERMINISTIC': 'on'},
+                  ['--only', '@(*large*|SIGKILL*|random*)'], all],
   'twelve-nodes': [failures, [twelve_nodes], '', nodes_env, on_host + ['--only', 'nodes:*'], all],
 }
 if mpi.found()

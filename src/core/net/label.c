@@ -6,8 +6,6 @@
 
 #include "control/health/monitor.h"
 
-enum { CALL_TEXT_SIZE = 160 };
-
 struct call call_of_bytes(bool sends, int peer, void *data, size_t bytes) {
     struct signature signature = {sends ? SEND : RECV, TUTTI_U8, .root = peer, .count = bytes,
                                   .tag = UINT64_C(1) << 32};
@@ -35,18 +33,12 @@ struct label label_of(const struct message *message, int rank, uint64_t number) 
     return label;
 }
 
-void label_describe(const struct label *label, struct text *text) {
-    text_add(text, "%s", signature_name(&label->signature, NULL).text);
-}
-
-static const char *describe(const struct label *label, char *words) {
-    struct text text = text_over(words, CALL_TEXT_SIZE);
-    label_describe(label, &text);
-    return words;
+static struct phrase name_of(const struct label *label) {
+    return signature_name(&label->signature, NULL);
 }
 
 static tutti_status explain(const struct label *received, const struct label *expected) {
-    char theirs[CALL_TEXT_SIZE], ours[CALL_TEXT_SIZE];
+    struct phrase theirs = name_of(received), ours = name_of(expected);
     const struct signature *signature = &expected->signature;
     int peer = expected->sender, rank = expected->receiver;
     size_t element = tutti_type_size(signature->type);
@@ -54,7 +46,7 @@ static tutti_status explain(const struct label *received, const struct label *ex
     if (signature->kind == SEND)
         return FAIL(TUTTI_ERR_MISMATCH,
                     "rank %d called send(%s, peer %d), rank %d called recv(%s, peer %d)", peer,
-                    describe(received, theirs), rank, rank, describe(expected, ours), peer);
+                    theirs.text, rank, rank, ours.text, peer);
     if (same_call && signature->kind == ALLTOALLV && received->bytes != expected->bytes)
         return FAIL(TUTTI_ERR_MISMATCH,
                     "call %" PRIu64 ": in alltoallv, rank %d sends %" PRIu64
@@ -65,10 +57,9 @@ static tutti_status explain(const struct label *received, const struct label *ex
         return FAIL(TUTTI_ERR_MISMATCH,
                     "call %" PRIu64 ": rank %d called %s, but got data from call %" PRIu64
                     " of rank %d, %s",
-                    expected->number, rank, describe(expected, ours), received->number, peer,
-                    describe(received, theirs));
+                    expected->number, rank, ours.text, received->number, peer, theirs.text);
     return FAIL(TUTTI_ERR_MISMATCH, "call %" PRIu64 ": rank %d called %s, rank %d called %s",
-                expected->number, peer, describe(received, theirs), rank, describe(expected, ours));
+                expected->number, peer, theirs.text, rank, ours.text);
 }
 
 tutti_status label_mismatch(struct monitor *monitor, const struct label *received,
@@ -83,6 +74,31 @@ tutti_status label_mismatch(struct monitor *monitor, const struct label *receive
         return diagnose_mismatch(monitor, call, expected->sender);
     return monitor_blame(monitor, status,
                          (struct blame){call, (int[]){expected->sender, expected->receiver}, 2});
+}
+
+static struct phrase number_of(const struct label *label) {
+    return label->number > 0 ? phrase_of("call %" PRIu64 ": ", label->number) : (struct phrase){0};
+}
+
+static struct phrase call_of(const struct label *label) {
+    return phrase_of("%s%s", label->number > 0 ? "" : "a send or receive of ", name_of(label).text);
+}
+
+tutti_status label_departure(struct monitor *monitor, const struct label *label, int peer) {
+    tutti_status status = FAIL(
+        TUTTI_ERR_PEER_LOST, "%srank %d destroyed its communicator, but rank %d needs it for %s",
+        number_of(label).text, peer, monitor->layout->rank, call_of(label).text);
+    return monitor_blame(monitor, status, (struct blame){label->number, &peer, 1});
+}
+
+tutti_status label_timeout(struct monitor *monitor, const struct label *label, int peer) {
+    int64_t timeout_ms = monitor->settings->timeout_ms;
+    tutti_private_error("%srank %d kept rank %d waiting in %s for %" PRId64
+                        " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
+                        number_of(label).text, peer, monitor->layout->rank, call_of(label).text,
+                        timeout_ms);
+    return diagnose_timeout(monitor, (struct timed_out_wait){BLOCKED_IN_CALL, label->number, peer,
+                                                             .waited_ms = timeout_ms});
 }
 
 tutti_status label_unpaired(int rank, bool sends) {

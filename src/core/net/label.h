@@ -39,13 +39,15 @@ struct message message_of_transfer(const struct call *call);
 /* `number` is that of the rank's current collective. */
 struct label label_of(const struct message *message, int rank, uint64_t number);
 
-/* Such as "allreduce(8 x f32, sum)". */
-void label_describe(const struct label *label, struct text *text);
-
 /* Says how the receiver's label differs from the sender's. With `may_wait` it also fails the
    communicator, which first asks the other ranks for their calls. */
 tutti_status label_mismatch(struct monitor *monitor, const struct label *received,
                             const struct label *expected, bool may_wait);
+
+/* These fail the communicator for a wait in the label's call: the peer has left without doing its
+   part, or is late. */
+tutti_status label_departure(struct monitor *monitor, const struct label *label, int peer);
+tutti_status label_timeout(struct monitor *monitor, const struct label *label, int peer);
 
 /* For a send or receive with oneself that nothing can match. */
 tutti_status label_unpaired(int rank, bool sends);

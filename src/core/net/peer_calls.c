@@ -27,6 +27,27 @@ static void compare(struct monitor *monitor, struct peer_call call) {
     cross_check_call(monitor, call.rank, call.number, call.hash);
 }
 
+/* A rank that has left can no longer compare this wait with its own calls, so that is done here. */
+tutti_status peer_calls_check_departures(struct monitor *monitor, const struct label *label) {
+    for (int rank = 0; rank < monitor->layout->size; rank++) {
+        struct departure departure;
+        if (!health_departure(&monitor->peers, rank, &departure))
+            continue;
+        if (departure.collectives < label->number)
+            return label_departure(monitor, label, rank);
+        if (departure.collectives == label->number && departure.last_hash)
+            cross_check_call(monitor, rank, label->number, departure.last_hash);
+    }
+    return monitor_status(monitor);
+}
+
+/* A local phase sees only its own node's departures. */
+static void check_local_wait(struct monitor *monitor) {
+    struct wait_info wait = heartbeat_of(monitor->own).waits[0];
+    if (wait.is_waiting && wait.is_comparable && wait.is_described && monitor->failure == TUTTI_OK)
+        peer_calls_check_departures(monitor, &(struct label){wait.call, .number = wait.number});
+}
+
 void peer_calls_compare(struct monitor *monitor, struct node_calls *nodes) {
     const struct layout *layout = monitor->layout;
     const struct peers *peers = &monitor->peers;
@@ -40,4 +61,5 @@ void peer_calls_compare(struct monitor *monitor, struct node_calls *nodes) {
             compare(monitor, nodes[node].awaited);
             compare(monitor, nodes[node].latest);
         }
+    check_local_wait(monitor);
 }

@@ -4,7 +4,7 @@
 #ifndef CORE_NET_PEER_CALLS_H
 #define CORE_NET_PEER_CALLS_H
 
-#include "control/health/monitor.h"
+#include "core/net/label.h"
 
 /* A rank's collective. With the number 0, it is none. */
 struct peer_call {
@@ -20,5 +20,8 @@ struct node_calls {
 
 /* `nodes` has an entry for each node, and starts as zeroes. */
 void peer_calls_compare(struct monitor *monitor, struct node_calls *nodes);
+
+/* For a wait in the label's collective, which needs every rank, whichever this one waits for. */
+tutti_status peer_calls_check_departures(struct monitor *monitor, const struct label *label);
 
 #endif

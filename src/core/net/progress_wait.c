@@ -1,11 +1,11 @@
 /* How the progress engine waits, and gives up. */
-#include <inttypes.h>
 #include <sched.h>
 
 #include "base/clock.h"
 #include "base/fiber.h"
 #include "control/health/monitor.h"
 #include "core/net/fragment.h"
+#include "core/net/peer_calls.h"
 
 #define SPIN_TIME (20 * MICROSECOND)
 #define YIELD_TIME MILLISECOND
@@ -45,57 +45,12 @@ static void rest(struct progress *progress, int64_t idle_since, int64_t now) {
         wait_total_add(&progress->port->monitor->abort_page->waited, idle_since, clock_now());
 }
 
-static tutti_status give_up(const struct progress *progress, const struct fragment *fragment,
-                            int peer, bool left) {
-    char number[32], call[192];
-    const struct label *label = &fragment->label;
-    int rank = progress->port->monitor->layout->rank;
-    int64_t timeout_ms = progress->port->monitor->settings->timeout_ms;
-    struct text text = text_over(number, sizeof number);
-    if (label->number > 0)
-        text_add(&text, "call %" PRIu64 ": ", label->number);
-    text = text_over(call, sizeof call);
-    text_add(&text, "%s", label->number > 0 ? "" : "a send or receive of ");
-    label_describe(label, &text);
-    if (left)
-        return monitor_blame(
-            progress->port->monitor,
-            FAIL(TUTTI_ERR_PEER_LOST,
-                 "%srank %d destroyed its communicator, but rank %d needs it for %s", number, peer,
-                 rank, call),
-            (struct blame){label->number, &peer, 1});
-    tutti_private_error("%srank %d kept rank %d waiting in %s for %" PRId64
-                        " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
-                        number, peer, rank, call, timeout_ms);
-    return diagnose_timeout(
-        progress->port->monitor,
-        (struct timed_out_wait){BLOCKED_IN_CALL, label->number, peer, .waited_ms = timeout_ms});
-}
-
 /* If the peer left after doing its part, that is still on its way, however long it takes. */
 static bool peer_left_without(const struct monitor *monitor, const struct fragment *transfer) {
     int peer = transfer->move.peer;
     bool sends = transfer->move.sends;
     uint64_t made = LOG_GET(monitor->log->transfers[sends][peer % TRACKED_PEERS]);
     return departure_lacks_transfer(&monitor->peers, peer, !sends, made);
-}
-
-/* A collective needs every rank, whichever this one has a message with. One that has left can no
-   longer compare this wait with its own calls, so that is done here. */
-static tutti_status check_departures(const struct progress *progress,
-                                     const struct fragment *fragment) {
-    struct monitor *monitor = progress->port->monitor;
-    uint64_t number = fragment->label.number;
-    for (int rank = 0; rank < monitor->layout->size; rank++) {
-        struct departure departure;
-        if (!health_departure(&monitor->peers, rank, &departure))
-            continue;
-        if (departure.collectives < number)
-            return give_up(progress, fragment, rank, true);
-        if (departure.collectives == number && departure.last_hash)
-            cross_check_call(monitor, rank, number, departure.last_hash);
-    }
-    return monitor_status(monitor);
 }
 
 /* A rank that owes an envelope has probably not made the call, so it is blamed first. */
@@ -107,11 +62,12 @@ static tutti_status check_peers(const struct progress *progress, int64_t idle) {
              queue = queue->next) {
             const struct fragment **slot = &blamed[queue->first->move.channel];
             if (queue->first->label.number == 0 && peer_left_without(monitor, queue->first))
-                return give_up(progress, queue->first, queue->first->move.peer, true);
+                return label_departure(monitor, &queue->first->label, queue->first->move.peer);
             *slot = !*slot || queue->awaits_envelope ? queue->first : *slot;
         }
-    tutti_status status =
-        blamed[0] && idle > SLOW_WAIT_NS ? check_departures(progress, blamed[0]) : TUTTI_OK;
+    tutti_status status = blamed[0] && idle > SLOW_WAIT_NS
+                              ? peer_calls_check_departures(monitor, &blamed[0]->label)
+                              : TUTTI_OK;
     if (status != TUTTI_OK)
         return status;
     for (int channel = 0; channel < TUTTI_CHANNELS && idle > SLOW_WAIT_NS; channel++)
@@ -121,7 +77,7 @@ static tutti_status check_peers(const struct progress *progress, int64_t idle) {
                                    blamed[channel]->move.peer, idle);
     const struct fragment *late = blamed[!blamed[0]];
     if (late && idle > monitor->settings->timeout_ms * MILLISECOND)
-        return give_up(progress, late, late->move.peer, false);
+        return label_timeout(monitor, &late->label, late->move.peer);
     return TUTTI_OK;
 }
 
