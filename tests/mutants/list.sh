@@ -132,6 +132,12 @@ library_mutant 'the net route blames only the sender' nodes failures 'mismatch: 
     src/core/net/label.c 'expected->receiver}, 2' 'expected->receiver}, 1'
 
 # transports/shm
+library_mutant 'a flag carries only its own call' host shm 'run ahead: a mismatch*' \
+    transports/shm/steps.c 'shm->history * HISTORY_FACTOR + call->hash' 'call->hash'
+library_mutant 'a root overruns its ring' host conformance 'senders run ahead*' \
+    transports/shm/steps.c '++shm->step - shm->agreed < STEP_SLOTS' '++shm->step | 1'
+library_mutant 'a receiver accepts a buffer that was given back' host shm 'single copy: the sender gives up*' \
+    transports/shm/peer_memory.c '!atomic_load(&peers->state->is_failure_claimed)' 'true'
 library_mutant 'a step ignores the hash of the call' host failures 'mismatch: operations*' \
     transports/shm/steps.c 'shm->history * HISTORY_FACTOR + call->hash' '1'
 library_mutant 'a receive ignores the hash of its send' host failures 'mismatch: send and receive types*' \
