@@ -60,8 +60,10 @@ library_sources += configure_file(
 library_parts = []
 subdir('reduce')
 
-# Unit tests link to this, to reach what the shared library hides.
+# Unit tests link to this, to reach what the shared library hides. A wide load of fields that were
+# just stored one by one waits for all earlier stores, and so for the last call's flag to go out.
 internals = static_library('internals', library_sources,
+                           c_args: '-fno-tree-slp-vectorize',
                            link_whole: library_parts,
                            include_directories: [public_include, source_include],
                            dependencies: [threads, dl, cuda_headers],

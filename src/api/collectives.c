@@ -16,8 +16,10 @@ static tutti_status check_no_requests(tutti_comm *comm) {
 static tutti_status check_and_run(tutti_comm *comm, const struct arguments *arguments,
                                   struct extent *table) {
     tutti_status status;
-    /* With every field named, GCC does not clear the whole with a slow `rep stos` first. */
-    struct call call = {.signature = arguments->signature,
+    const struct signature *given = &arguments->signature;
+    /* With every field named, GCC neither clears the whole with a slow `rep stos` first, nor copies
+       the signature with wide loads. */
+    struct call call = {.signature = {given->kind, given->type, given->op, given->root, given->count, {given->tag}},
                         .bytes = 0,
                         .send = arguments->send,
                         .recv = arguments->recv,

@@ -70,7 +70,23 @@ size_t call_extra_bytes(const struct call *call, int ranks);
 void call_copy_extra(struct call *call, int ranks, void *room);
 
 /* A collective, in one phase. */
-struct flow call_lower(const struct call *call, int ranks);
+static inline struct flow call_lower(const struct call *call, int ranks) {
+    const struct signature *signature = &call->signature;
+    const struct collective_facts *facts = &collectives[signature->kind];
+    struct rank_range all = {0, ranks}, root = {signature->root, 1};
+    return (struct flow){.send = call->send,
+                         .recv = call->recv,
+                         .bytes = call->bytes,
+                         .send_stride = facts->send_shares ? call->bytes : 0,
+                         .recv_stride = facts->recv_shares ? call->bytes : 0,
+                         .senders = facts->from_root ? root : all,
+                         .receivers = facts->to_root ? root : all,
+                         .type = signature->type,
+                         .op = signature->op,
+                         .reduces = facts->reduces,
+                         .same_to_all = !facts->send_shares,
+                         .own_lengths = signature->kind == ALLTOALLV};
+}
 
 /* Cuts an allreduce, a reduce or a broadcast into shares, each a multiple of `unit` bytes. */
 void flow_cut_into_shares(struct flow *flow, int ranks, size_t unit);
