@@ -147,6 +147,9 @@ static void send_slot(struct shm *shm, struct pipe_end *end) {
         *(size_t *)slot->payload = *cell;
     }
     post_slot(end, slot, 0);
+    /* Here the miss overlaps the message's flight, and before the next send it would delay that. */
+    if (end->count - end->peer_count == PIPE_SLOTS)
+        load_consumed(end);
     end->offset += bytes;
 }
 
@@ -209,6 +212,13 @@ bool shm_progress_pipes(struct shm *shm, struct p2p_batch *p2p, bool *moved) {
             *link = end->next;
     }
     return true;
+}
+
+void shm_prefetch_next_sends(struct shm *shm, const struct call *calls, size_t count) {
+    for (const struct call *call = calls; call < calls + count; call++)
+        if (call->signature.kind == SEND && call->bytes <= SLOT_PAYLOAD)
+            shm_prefetch_for_writing((char *)next_slot(end_of(shm, call)),
+                                     offsetof(struct slot, payload) + call->bytes);
 }
 
 bool shm_advance(void *state, const struct call *call, bool *moved) {

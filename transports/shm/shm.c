@@ -135,7 +135,11 @@ static tutti_status shm_submit(void *state, const struct call *calls, size_t cou
         if (!finished)
             return TUTTI_ERR_ABORTED;
     }
-    return !has_pipes || shm_await(shm, &p2p, NULL) ? TUTTI_OK : TUTTI_ERR_ABORTED;
+    if (has_pipes && !shm_await(shm, &p2p, NULL))
+        return TUTTI_ERR_ABORTED;
+    if (count > 1)
+        shm_prefetch_next_sends(shm, calls, count);
+    return TUTTI_OK;
 }
 
 static tutti_status shm_skip(void *state, const struct call *call) {

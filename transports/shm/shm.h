@@ -274,7 +274,8 @@ void shm_open_pipes(struct shm *shm);
 void shm_start_pipes(struct shm *shm, struct p2p_batch *p2p, const struct call *calls);
 /* Moves at most a slot on each pipe. False on a failure. */
 bool shm_progress_pipes(struct shm *shm, struct p2p_batch *p2p, bool *moved);
-
+/* After an exchange: the next is probably alike, so this takes its slots back from the readers. */
+void shm_prefetch_next_sends(struct shm *shm, const struct call *calls, size_t count);
 bool shm_advance(void *state, const struct call *call, bool *moved);
 /* Whether a busy end must wait for its peer. */
 bool shm_pipe_is_blocked(struct pipe_end *end);
