@@ -26,11 +26,14 @@ struct cpu_share {
     double quota; /* in cores */
 };
 
-static bool has_own_core(const struct cpu_share *all, int ranks, int own) {
-    cpu_set_t contested, common;
+static void choose_wait(struct shm *shm, const struct cpu_share *all) {
+    const int ranks = shm->size, own = shm->rank;
+    cpu_set_t used, contested, common;
     int sharers = 0;
+    CPU_ZERO(&used);
     CPU_ZERO(&contested);
     for (int rank = 0; rank < ranks; rank++) {
+        CPU_OR(&used, &used, &all[rank].affinity);
         CPU_AND(&common, &all[own].affinity, &all[rank].affinity);
         if (CPU_COUNT(&common) > 0) {
             CPU_OR(&contested, &contested, &all[rank].affinity);
@@ -38,10 +41,11 @@ static bool has_own_core(const struct cpu_share *all, int ranks, int own) {
         }
     }
     /* Spinning past a quota stalls every rank for the rest of its period. */
-    return sharers <= CPU_COUNT(&contested) && ranks <= all[own].quota;
+    shm->may_spin = sharers <= CPU_COUNT(&contested) && ranks <= all[own].quota;
+    shm->may_yield = !shm->may_spin && CPU_COUNT(&used) <= all[own].quota;
 }
 
-tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin) {
+tutti_status shm_learn_cores(struct shm *shm, struct oob *oob) {
     tutti_status status;
     struct cpu_share mine = {.quota = cached_quota()};
     struct cpu_share *all = calloc((size_t)oob->local_size, sizeof *all);
@@ -52,9 +56,9 @@ tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin) {
     if (sched_getaffinity(0, sizeof mine.affinity, &mine.affinity) != 0)
         memset(&mine.affinity, 0xff, sizeof mine.affinity);
     TRY(oob_node_allgather(oob, &mine, all, sizeof mine));
-    *may_spin = has_own_core(all, oob->local_size, oob->local_rank);
-    TRY(oob_node_allgather(oob, may_spin, spins, sizeof *spins));
-    *all_spin = !memchr(spins, false, (size_t)oob->local_size);
+    choose_wait(shm, all);
+    TRY(oob_node_allgather(oob, &shm->may_spin, spins, sizeof *spins));
+    shm->all_spin = !memchr(spins, false, (size_t)oob->local_size);
 done:
     free(all);
     return status;

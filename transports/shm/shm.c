@@ -84,7 +84,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .pid = getpid(),
         .token = process_token(),
     };
-    TRY(shm_learn_cores(services->oob, &shm->may_spin, &shm->all_spin));
+    TRY(shm_learn_cores(shm, services->oob));
     TRY(shm_form_groups(services->oob, &shm->groups));
     shm->streaming_limit = streaming_limit(shm);
     shm->one_shot_limit =

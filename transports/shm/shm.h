@@ -14,6 +14,7 @@
 #define SHM_SHM_H
 
 #include "base/rank_set.h"
+#include "base/yield.h"
 #include "copy.h"
 #include "core/transport.h"
 #include "reduce/reducer.h"
@@ -51,6 +52,7 @@ struct common {
     _Alignas(SHM_ALIGN) _Atomic uint32_t futex;
     _Atomic uint32_t step_sleepers; /* a bit for each slot on whose step a rank may be asleep */
     struct atomic_rank_set pipe_sleepers;
+    _Alignas(SHM_ALIGN) struct yield_history yields;
     _Alignas(SHM_ALIGN) _Atomic int cpus[TUTTI_MAX_NODE_RANKS]; /* of each rank's last long wait */
     /* The ranks that have given up a zero-copy call, by its opening step (zcopy.c). */
     struct atomic_rank_set revoked[2 * STEP_SLOTS];
@@ -129,6 +131,7 @@ struct shm {
     const reduce_table *kernels;
     shm_copier *copy_streaming;
     bool may_spin, all_spin;
+    bool may_yield; /* it shares its cores, and has them for all of the time */
     struct groups groups;
     int64_t timeout;
     struct abort_page *abort_page;
@@ -281,7 +284,7 @@ bool shm_advance(void *state, const struct call *call, bool *moved);
 bool shm_pipe_is_blocked(struct pipe_end *end);
 
 /* cores.c. The first is collective. The second also tells the peers where this rank runs. */
-tutti_status shm_learn_cores(struct oob *oob, bool *may_spin, bool *all_spin);
+tutti_status shm_learn_cores(struct shm *shm, struct oob *oob);
 bool shm_shares_cpu_with_peer(const struct shm *shm);
 
 /* collective.c */

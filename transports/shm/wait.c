@@ -141,13 +141,24 @@ static bool sleep_once(struct shm *shm, struct p2p_batch *p2p, struct step_wait 
     return true;
 }
 
+/* Spins or yields once. False if it is time to sleep. The ranks that talk to other nodes poll and
+   yield, and may need this core. So a wait beside them yields too, for as long as that is quick. */
+static bool keep_polling(const struct shm *shm, int64_t idle, bool *spins) {
+    if (idle > SPIN_TIME)
+        return false;
+    if (!*spins && (shm->may_yield || shm->progress_hook->run) &&
+        yield_unless_crowded(&shm_common(shm)->yields))
+        return true;
+    *spins = shm->may_spin;
+    relax();
+    return *spins && !shm_shares_cpu_with_peer(shm);
+}
+
 bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context) {
     struct shm *shm = state;
     struct common *common = shm_common(shm);
-    if (shm->may_spin && idle <= SPIN_TIME && !shm_shares_cpu_with_peer(shm)) {
-        relax();
+    if (keep_polling(shm, idle, &(bool){shm->may_spin}))
         return false;
-    }
     uint32_t futex = atomic_load(&common->futex);
     int64_t longest = announce_sleep(shm, NULL, true, POLL_PERIOD);
     if (step(context))
@@ -158,7 +169,7 @@ bool shm_pause(void *state, int64_t idle, bool (*step)(void *), void *context) {
 
 bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
     int64_t idle_since = 0;
-    bool yields = shm->progress_hook->run;
+    bool spins = shm->may_spin && !shm->progress_hook->run;
     for (unsigned spins_done = 1; step ? !shm_step_is_posted(shm, step) : p2p->busy != NULL;
          spins_done++) {
         bool moved = false;
@@ -166,7 +177,7 @@ bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
             return false;
         if (moved) {
             idle_since = 0;
-        } else if (shm->may_spin && !yields && spins_done % SPINS_PER_CLOCK_READ != 0) {
+        } else if (spins && spins_done % SPINS_PER_CLOCK_READ != 0) {
             relax();
         } else {
             int64_t longest =
@@ -174,12 +185,11 @@ bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
             int64_t now = clock_now();
             idle_since = idle_since ? idle_since : now;
             longest = fiber_yield(idle_since, longest);
-            bool is_short = now - idle_since <= SPIN_TIME;
-            yields = is_short && progress_hook_yield(shm->progress_hook, now);
-            bool spins = yields || (is_short && shm->may_spin && !shm_shares_cpu_with_peer(shm));
-            if (!spins && !sleep_once(shm, p2p, step, idle_since, longest))
+            bool polls = keep_polling(shm, now - idle_since, &spins);
+            if (!polls && !sleep_once(shm, p2p, step, idle_since, longest))
                 return false;
-            wait_total_add(&shm->abort_page->waited, idle_since, spins ? now : clock_now());
+            wait_total_add(&shm->abort_page->waited, idle_since,
+                           polls && spins ? now : clock_now());
         }
     }
     return true;

@@ -14,6 +14,7 @@
 
 #include <tutti/transport.h>
 
+#include "base/yield.h"
 #include "control/health/monitor.h"
 #include "core/net/label.h"
 #include "core/net/loopback.h"
@@ -32,7 +33,7 @@ struct port {
     struct monitor *monitor;
     struct device *device;
     struct local *local; /* with staging, if the messages lie in GPU memory */
-    _Atomic int64_t slow_yield_at, crowded_until;
+    struct yield_history yields;
 
     pthread_mutex_t lock; /* around the transport's functions, and over the rest */
     struct move_queue *spare_queues;
@@ -69,8 +70,6 @@ tutti_status progress_post(struct progress *progress, const struct message *mess
 /* Does what can be done without waiting. True if work remains. */
 bool progress_poll(struct progress *progress);
 
-/* Lets other threads have the core. False if that has lately cost more than a short sleep. */
-bool progress_yield(struct progress *progress, int64_t now);
 /* After a step that moved nothing: spins or yields and gives 0, or gives how long to sleep. */
 int64_t progress_pause(struct progress *progress, int64_t idle_since, int64_t now);
 

@@ -1,6 +1,4 @@
 /* How the progress engine waits, and gives up. */
-#include <sched.h>
-
 #include "base/clock.h"
 #include "base/fiber.h"
 #include "control/health/monitor.h"
@@ -8,30 +6,12 @@
 #include "core/net/peer_calls.h"
 
 #define SPIN_TIME (20 * MICROSECOND)
-#define YIELD_TIME MILLISECOND
-#define CROWDED_TIME (100 * MILLISECOND)
-
-/* On a crowded core a yield gives away a whole time slice. One such may be chance, so it takes a
-   second soon after. */
-bool progress_yield(struct progress *progress, int64_t now) {
-    struct port *port = progress->port;
-    if (now <= port->crowded_until)
-        return false;
-    sched_yield();
-    int64_t after = clock_now();
-    if (after - now > YIELD_TIME) {
-        if (now - MAX(port->slow_yield_at, port->crowded_until) < YIELD_TIME)
-            port->crowded_until = after + CROWDED_TIME;
-        port->slow_yield_at = after;
-    }
-    return true;
-}
 
 /* A transport is polled, so a sleep adds to the latency. A peer on this node may need this core. */
 int64_t progress_pause(struct progress *progress, int64_t idle_since, int64_t now) {
     int64_t idle = now - idle_since;
     if ((idle < SPIN_TIME && progress->awaits_network) ||
-        (idle < YIELD_TIME && progress_yield(progress, now)))
+        (idle < YIELD_TIME && yield_unless_crowded(&progress->port->yields)))
         return 0;
     return idle / 16 < MILLISECOND ? idle / 16 : MILLISECOND;
 }

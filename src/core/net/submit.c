@@ -105,12 +105,8 @@ static bool make_progress(void *progress) {
     return progress_poll(progress);
 }
 
-static bool give_way(void *progress, int64_t now) {
-    return progress_yield(progress, now);
-}
-
 static void run_polled(struct net *net, const struct call *calls, size_t count) {
-    net->routes->progress_hook = (struct progress_hook){make_progress, give_way, &net->progress};
+    net->routes->progress_hook = (struct progress_hook){make_progress, &net->progress};
     if (compose_is_ok(net))
         net->status = transfers_post(net, &net->progress, calls, count, net->stream);
     run_collectives(net, calls, count);
