@@ -50,8 +50,7 @@ static void next_to_powers_of_two(struct rank *rank) {
 }
 
 /* Each way to reduce on the host, back to back, so that each finds the pair buffers as another left
-   them. The longest are written past the caches, in runs that end with each rank's own cache lines.
- */
+   them. */
 static void reductions_of_every_way(struct rank *rank) {
     static const size_t counts[] = {28, 29, 511, 512, 2049, 4097, 65537, 3, 600001};
     struct call calls[3 * LENGTH(counts)];

@@ -120,8 +120,8 @@ library_mutant 'the shares of a call leave out its end' host conformance 'fewer 
     src/core/call.c 'divide_up(flow->bytes, (size_t)flow->receivers.count)' \
     'flow->bytes / (size_t)flow->receivers.count'
 library_mutant 'a failed communicator takes calls' host failures 'mismatch: small counts*' \
-    src/core/submit.c $'if (status != TUTTI_OK)\n        return status;\n    if (comm->heap &&' \
-    'if (comm->heap &&' 'status == TUTTI_OK ? status : settle(comm, status)' 'status'
+    src/core/submit.c 'return status == TUTTI_OK ? settle(comm, record_and_submit(comm, call, 1, NULL)) : status;' \
+    'return status == TUTTI_OK ? settle(comm, record_and_submit(comm, call, 1, NULL)) : TUTTI_OK;'
 library_mutant 'a group does not wait for its other streams' sim conformance '*group*stream*' \
     src/core/submit.c 'TRY(join_streams(device, calls, count, false));' ''
 library_mutant 'tutti_comm_wait does not wait' sim conformance 'random program, mixed*' \
@@ -146,8 +146,8 @@ library_mutant 'a send overruns its pipe' host conformance 'a ring of 21 MB*' \
     transports/shm/pipes.c 'end->count - load_consumed(end) == PIPE_SLOTS' 'false'
 library_mutant 'a wait misses a rank that has left' host failures 'departure: before a small call*' \
     transports/shm/wait.c 'rank_set_has(&missing->left, (int)fault.peer)' 'false'
-library_mutant 'pair buffers are not swapped' host conformance 'counts next to*' \
-    transports/shm/coll_task.h 'shm->pair_buffers_swapped = !shm->pair_buffers_swapped;' ''
+library_mutant 'pair buffers are not swapped' host shm 'streaming: three*' \
+    transports/shm/pieces.c 'shm->pair_buffers_swapped ^= task->in_pair_buffers;' ''
 library_mutant 'a stopped peer may write after a failure' host failures 'late peer: stopped in an allreduce*' \
     transports/shm/zcopy.c 'else if (desc.recv_serial && call->recv_bytes > 0)' 'else if (false)'
 library_mutant 'a wide call does not wait for late peers' sim sharing 'late peers: a large*' \
