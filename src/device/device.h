@@ -15,7 +15,7 @@ struct queue_set {
 
 #define FOR_EACH_QUEUE(kind, peer, queues)                                                         \
     for (int kind = 0; kind < QUEUE_KINDS; kind++)                                                 \
-    FOR_EACH_RANK_IN((queues)->peers[kind], peer)
+        FOR_EACH_RANK_IN ((queues)->peers[kind], peer)
 
 #define COLLECTIVES_QUEUE                                                                          \
     {                                                                                              \
