@@ -10,7 +10,7 @@
 
 /* A handle drives one rank, and a process may hold several; that of a local communicator drives all
    ranks. One thread at a time uses a rank; requests, tutti_comm_abort, tutti_comm_status,
-   tutti_comm_failure and tutti_comm_was_captured are exempt.
+   tutti_comm_failure, tutti_comm_set_timeout and tutti_comm_was_captured are exempt.
 
    In a forked child, the parent's handles still give their rank, size and device. Other calls on
    them give TUTTI_ERR_USAGE, and abort and destroy do nothing. The child may make its own. */
@@ -160,6 +160,11 @@ TUTTI_API bool tutti_comm_is_idle(tutti_comm *comm);
 /* Whether any of this handle's calls was ever captured in a graph. False for NULL. Any thread may
    call it. */
 TUTTI_API bool tutti_comm_was_captured(const tutti_comm *comm);
+
+/* Gives this rank's calls and requests another timeout, whatever TUTTI_TIMEOUT_MS says. On the host
+   it also holds for those that are waiting. A kernel that is already queued or captured keeps the
+   old one. Any thread may call it. */
+TUTTI_API tutti_status tutti_comm_set_timeout(tutti_comm *comm, int64_t timeout_ms);
 
 /* Fails the communicator on every rank, and so ends its waits. Any thread may call it, until
    tutti_comm_destroy, which still follows. */

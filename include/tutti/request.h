@@ -10,6 +10,10 @@
 #include <tutti/comm.h>
 #include <tutti/types.h>
 
+/* As a receive's peer: it takes a send with its tag from any rank, unless a receive that was posted
+   earlier does. It ends with TUTTI_ERR_PEER_LOST once all other ranks have left. */
+enum { TUTTI_ANY_SOURCE = -2 };
+
 /* A rank's sends to a peer with one tag match that peer's receives from it with that tag, in order,
    and must agree with them in count and type. The peer may be the rank itself. A send may wait for
    its receive, but holds up no other transfer. One of up to 256 KiB may end before its receive is
@@ -47,6 +51,10 @@ TUTTI_API tutti_status tutti_request_set_timeout(tutti_request *request, int64_t
    tutti_comm_destroy ends the receives that have met no send with TUTTI_ERR_ABORTED, and waits for
    the rest. A request outlasts its communicator. */
 TUTTI_API tutti_status tutti_request_wait(tutti_request *request);
+
+/* The peer of transfer `index`, once the request has ended. It is TUTTI_ANY_SOURCE for such a
+   receive that met no send, and -1 before the end, for NULL and for an index that is too high. */
+TUTTI_API int tutti_request_peer(const tutti_request *request, size_t index);
 
 /* Frees the handle. A request that has not ended goes on. NULL is fine. */
 TUTTI_API void tutti_request_destroy(tutti_request *request);

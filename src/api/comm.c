@@ -174,6 +174,18 @@ bool tutti_comm_was_captured(const tutti_comm *comm) {
     return false;
 }
 
+tutti_status tutti_comm_set_timeout(tutti_comm *comm, int64_t timeout_ms) {
+    tutti_status status;
+    TRY(api_check_handle(comm, "comm_set_timeout"));
+    if (timeout_ms <= 0)
+        return FAIL(TUTTI_ERR_ARGUMENT, "tutti_comm_set_timeout: the timeout is not positive");
+
+    for (int i = 0; i < comm_member_count(comm); i++)
+        settings_set_timeout(&comm_member(comm, i)->settings, timeout_ms);
+done:
+    return status;
+}
+
 void tutti_comm_abort(tutti_comm *comm) {
     for (int i = 0; comm && i < comm_member_count(comm); i++)
         comm_abort(comm_member(comm, i));

@@ -5,7 +5,9 @@
 
 static tutti_status check_transfer(const tutti_comm *comm, const tutti_transfer *given,
                                    struct transfer *transfer) {
-    struct call call = {.signature = {given->sends ? SEND : RECV, given->type, .root = given->peer,
+    bool takes_any = !given->sends && given->peer == TUTTI_ANY_SOURCE;
+    struct call call = {.signature = {given->sends ? SEND : RECV, given->type,
+                                      .root = takes_any ? comm->rank : given->peer,
                                       .count = given->count, .tag = (uint32_t)given->tag},
                         .send = given->sends ? given->data : NULL,
                         .recv = given->sends ? NULL : given->data};
@@ -13,6 +15,7 @@ static tutti_status check_transfer(const tutti_comm *comm, const tutti_transfer 
     TRY(api_check_signature(comm, &call));
     TRY(api_check_layout(comm, &call, (struct share_arrays){0}, (struct share_arrays){0}, NULL));
     transfer->signature = call.signature;
+    transfer->signature.root = given->peer;
     transfer->data = given->data;
     transfer->bytes = call.bytes;
 done:
@@ -71,6 +74,12 @@ tutti_status tutti_request_set_timeout(tutti_request *request, int64_t timeout_m
 tutti_status tutti_request_wait(tutti_request *request) {
     return request ? request_wait(request)
                    : FAIL(TUTTI_ERR_ARGUMENT, "tutti_request_wait: the request is NULL");
+}
+
+int tutti_request_peer(const tutti_request *request, size_t index) {
+    return request && index < request->count && request_has_ended(request)
+               ? request->transfers[index].signature.root
+               : -1;
 }
 
 void tutti_request_destroy(tutti_request *request) {

@@ -172,6 +172,10 @@ static void warn_of_unknown_variables(void) {
             warn_if_unknown((struct word){*entry, strcspn(*entry, "=")});
 }
 
+void settings_set_timeout(struct settings *settings, int64_t timeout_ms) {
+    settings->timeout_ms = timeout_ms < LONGEST_TIMEOUT_MS ? timeout_ms : LONGEST_TIMEOUT_MS;
+}
+
 tutti_status settings_load(const tutti_config *config, struct settings *settings) {
     static pthread_once_t warned = PTHREAD_ONCE_INIT;
     tutti_status status = TUTTI_OK;
@@ -187,8 +191,7 @@ tutti_status settings_load(const tutti_config *config, struct settings *settings
         tutti_status read = setting_read(setting, getenv(setting->variable), settings);
         status = read != TUTTI_OK ? read : status;
     }
-    if (settings->timeout_ms > LONGEST_TIMEOUT_MS)
-        settings->timeout_ms = LONGEST_TIMEOUT_MS;
+    settings_set_timeout(settings, settings->timeout_ms);
     log_set_level((log_level)settings->log);
     pthread_once(&warned, warn_of_unknown_variables);
     return status;

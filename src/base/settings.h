@@ -11,7 +11,7 @@ enum { LONGEST_HOLD_MS = 24 * 60 * 60 * 1000 };
 
 /* Plain data, which ranks exchange to compare it. */
 struct settings {
-    int64_t timeout_ms;
+    _Atomic int64_t timeout_ms; /* any thread may change it */
     int64_t hold_ms;
     int64_t max_blocks;
     int64_t blocks;
@@ -31,6 +31,7 @@ struct settings {
 
 /* `config` may be NULL. After a failure every field still holds a usable value. */
 tutti_status settings_load(const tutti_config *config, struct settings *settings);
+void settings_set_timeout(struct settings *settings, int64_t timeout_ms);
 
 /* TUTTI_SOCKET_IFNAME alone, for making an id. It logs nothing; a bad value counts as none. */
 void settings_load_interfaces(struct settings *settings);

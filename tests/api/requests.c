@@ -277,6 +277,114 @@ static void against_an_ordered_send(struct rank *rank) {
     verify(&message);
 }
 
+/* Rank 0 takes every rank's messages, its own too, whether they come before the receives or after.
+   It finds out who sent each, and gets each sender's in order. */
+static void any_source(struct rank *rank) {
+    enum { RANKS = 3, EACH = 3, TAG = 4 };
+    static const size_t counts[] = {TINY, SHORT, LARGE};
+    struct message sends[EACH], receives[RANKS * EACH], other;
+    for (int round = 0; round < 6; round++) {
+        const bool sends_first = round % 2;
+        const size_t count = counts[round / 2];
+        int seen[RANKS] = {0};
+        if (rank->index == 0)
+            start(rank, &other, false, TUTTI_ANY_SOURCE, TAG + 1, TINY, 9);
+        for (int phase = 0; phase < 2; phase++) {
+            for (int i = 0; phase != sends_first && i < EACH; i++)
+                start(rank, &sends[i], true, 0, TAG, count, rank->index * EACH + i);
+            for (int i = 0; phase == sends_first && rank->index == 0 && i < RANKS * EACH; i++)
+                start(rank, &receives[i], false, TUTTI_ANY_SOURCE, TAG, count, 0);
+            rank_barrier(rank);
+        }
+        for (int i = 0; rank->index == 0 && i < RANKS * EACH; i++) {
+            CHECK_OK(tutti_request_wait(receives[i].request));
+            const int source = tutti_request_peer(receives[i].request, 0);
+            CHECK(source >= 0 && source < RANKS && seen[source] < EACH);
+            CHECK(tutti_request_peer(receives[i].request, 1) == -1);
+            receives[i].seed = source * EACH + seen[source]++;
+            finish(&receives[i], TUTTI_OK);
+        }
+        for (int i = 0; i < EACH; i++)
+            finish(&sends[i], TUTTI_OK);
+        CHECK(rank->index != 0 || tutti_request_peer(other.request, 0) == -1);
+        rank_barrier(rank);
+        if (rank->index == 1 + round % 2)
+            transfer(rank, true, 0, TAG + 1, TINY, 9);
+        if (rank->index == 0)
+            finish(&other, TUTTI_OK);
+    }
+}
+
+static void the_older_receive_wins(struct rank *rank) {
+    static const int sources[] = {1, TUTTI_ANY_SOURCE, 1, TUTTI_ANY_SOURCE};
+    struct message receives[4];
+    for (int i = 0; rank->index == 0 && i < 4; i++)
+        start(rank, &receives[i], false, sources[i], 0, TINY, i);
+    rank_barrier(rank);
+    for (int i = 0; i < 4; i++)
+        if (rank->index == 0)
+            finish(&receives[i], TUTTI_OK);
+        else
+            transfer(rank, true, 0, 0, TINY, i);
+}
+
+enum ending { ALL_LEAVE, IT_LEAVES, IT_ABORTS, IT_TIMES_OUT };
+
+static void no_source_sends(struct rank *rank) {
+    static const tutti_status statuses[] = {TUTTI_ERR_PEER_LOST, TUTTI_ERR_ABORTED,
+                                            TUTTI_ERR_ABORTED, TUTTI_ERR_TIMEOUT};
+    const enum ending ending = *(const enum ending *)rank->data;
+    struct message message;
+    tutti_request *refused;
+    CHECK_STATUS(tutti_request_start(rank->comm,
+                                     &(tutti_transfer){.peer = TUTTI_ANY_SOURCE, .sends = true}, 1,
+                                     NULL, NULL, &refused),
+                 TUTTI_ERR_RANK);
+    rank_barrier(rank);
+    if (rank->index == 0) {
+        start(rank, &message, false, TUTTI_ANY_SOURCE, 7, TINY, 0);
+        if (ending == IT_LEAVES)
+            rank_leave(rank);
+        else if (ending == IT_ABORTS)
+            tutti_comm_abort(rank->comm);
+        else if (ending == IT_TIMES_OUT)
+            CHECK_OK(tutti_request_set_timeout(message.request, 50));
+        finish(&message, statuses[ending]);
+        if (ending == IT_TIMES_OUT)
+            CHECK_ERROR_SAYS("rank 0 waited in recv(5 x i32, tag 7) from any source for 50 ms");
+    } else if (ending == ALL_LEAVE) {
+        rank_leave(rank);
+    }
+    rank_barrier(rank);
+}
+
+/* Rank 0 makes a wait that is under way longer, and then the next one shorter. */
+static void a_changed_timeout(struct rank *rank) {
+    struct message message;
+    CHECK_STATUS(tutti_comm_set_timeout(rank->comm, 0), TUTTI_ERR_ARGUMENT);
+    rank_barrier(rank);
+    if (rank->index == 0) {
+        CHECK_OK(tutti_comm_set_timeout(rank->comm, 500));
+        start(rank, &message, false, 1, 0, TINY, 1);
+        CHECK_OK(tutti_request_set_timeout(message.request, 0));
+        CHECK_OK(tutti_comm_set_timeout(rank->comm, INT64_MAX));
+        CHECK_OK(tutti_barrier(rank->comm, NULL));
+        finish(&message, TUTTI_OK);
+        CHECK_OK(tutti_comm_set_timeout(rank->comm, 70));
+        CHECK_STATUS(tutti_barrier(rank->comm, NULL), TUTTI_ERR_TIMEOUT);
+        CHECK_ERROR_SAYS("rank 1 kept rank 0 waiting in barrier() for 70 ms");
+    } else {
+        clock_sleep_ms(700);
+        transfer(rank, true, 0, 0, TINY, 1);
+        CHECK_OK(tutti_barrier(rank->comm, NULL));
+    }
+    rank_barrier(rank);
+}
+
+#define ENDING(name)                                                                               \
+    .data = &(const enum ending) {                                                                 \
+        name                                                                                       \
+    }
 #define OWN (HOST_ONLY | OWN_COMM)
 
 const struct test request_tests[] = {
@@ -292,6 +400,13 @@ const struct test request_tests[] = {
     {"request: an awaited peer leaves", a_peer_leaves, 2, OWN, QUIET, .data = "waits"},
     {"request: destroy delivers sends", destroy_delivers_sends, 2, .flags = OWN},
     {"request: destroy ends what is unmatched", destroy_ends_what_is_unmatched, 3, .flags = OWN},
+    {"request: any source", any_source, 3, .flags = OWN},
+    {"request: the older receive wins", the_older_receive_wins, 2, .flags = OWN},
+    {"request: all sources leave", no_source_sends, 3, OWN, ENDING(ALL_LEAVE)},
+    {"request: destroy ends any source", no_source_sends, 2, OWN, ENDING(IT_LEAVES)},
+    {"request: abort ends any source", no_source_sends, 2, OWN, QUIET, ENDING(IT_ABORTS)},
+    {"request: any source times out", no_source_sends, 2, OWN, QUIET, ENDING(IT_TIMES_OUT)},
+    {"request: a changed timeout", a_changed_timeout, 2, OWN, .settings = QUIET},
     {"request: refusals", refusals, 2, .flags = OWN_COMM},
     {"request: against tutti_send", against_an_ordered_send, 2, OWN, .settings = QUIET},
     {0},

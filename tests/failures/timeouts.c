@@ -40,6 +40,23 @@ static void in_real_time(struct rank *rank) {
     finish_failed(rank, batch);
 }
 
+/* Rank 1 is later than the first of two timeouts, and then never comes. */
+static void changed_in_real_time(struct rank *rank) {
+    const int64_t short_ms = options.platform == PLATFORM_CUDA ? 2000 : 300;
+    struct batch *batch = fatal_prepare(rank, &small_sum);
+    CHECK_STATUS(tutti_comm_set_timeout(rank->comm, 0), TUTTI_ERR_ARGUMENT);
+    CHECK_OK(tutti_comm_set_timeout(rank->comm, short_ms));
+    CHECK_OK(tutti_comm_set_timeout(rank->comm, INT64_MAX));
+    if (rank->index == 1)
+        clock_sleep_ms(2 * short_ms);
+    make_two_barriers(rank);
+    CHECK_OK(tutti_comm_set_timeout(rank->comm, short_ms));
+    if (rank->index == 0)
+        CHECK_STATUS(fatal_attempt(rank, batch), TUTTI_ERR_TIMEOUT);
+    expect_failure(rank, TUTTI_ERR_TIMEOUT, RANK(1));
+    finish_failed(rank, batch);
+}
+
 /* Ranks 0 and 2 both wait, and neither is at fault. */
 static void two_are_missing(struct rank *rank) {
     make_two_barriers(rank);
@@ -168,6 +185,8 @@ const struct test timeout_tests[] = {
     NEVER("sends", 0, recv_from_1),
     NEVER("receives", 0, send_to_1),
     {"timeout: in real time", in_real_time, 2, NO_COMM, QUIET, .applies = on_default_route},
+    {"timeout: changed", changed_in_real_time, 2, OWN_COMM, QUIET,
+     .applies = on_default_route_or_nccl},
     {"timeout: two ranks are missing", two_are_missing, 4, OWN_COMM | LIGHT, .settings = QUIET},
     {"timeout: a rank misses an allocation", one_misses_an_allocation, 2, OWN_COMM,
      .settings = QUIET},

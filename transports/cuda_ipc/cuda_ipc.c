@@ -12,6 +12,7 @@ static tutti_status ipc_open(const struct services *services, void **state) {
     if (!ipc)
         return oob_abort(services->oob, error_from_errno("allocate the cuda_ipc transport"));
     ipc->device = services->device;
+    ipc->settings = services->settings;
     ipc->comm =
         (struct dev_comm){.abort_page = services->abort_page,
                           .timeout_ns = (uint64_t)(services->settings->timeout_ms * MILLISECOND),
@@ -63,6 +64,8 @@ static struct estimate ipc_cost(const void *state, const struct call *call) {
 static tutti_status ipc_submit(void *state, const struct call *calls, size_t count,
                                tutti_stream stream) {
     struct submission submission = {state, calls, count};
+    submission.ipc->comm.timeout_ns =
+        (uint64_t)(submission.ipc->settings->timeout_ms * MILLISECOND);
     return submission.ipc->colocated ? colocated_submit(&submission, stream)
                                      : arrival_launch(&submission, stream);
 }

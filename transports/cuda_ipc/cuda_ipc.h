@@ -39,6 +39,7 @@ struct tuning {
 };
 
 struct cuda_ipc {
+    const struct settings *settings;
     struct dev_comm comm;
     struct pipe_layout pipe_layout;
     struct tuning tuning;

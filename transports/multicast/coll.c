@@ -1,4 +1,5 @@
 /* Which calls the switch takes, what they cost, and the kernel's arguments for each. */
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "multicast.h"
 
@@ -141,6 +142,7 @@ tutti_status coll_submit(void *state, const struct call *calls, size_t count, tu
                                  .reduction =
                                      reduction_for(call->signature.type, call->signature.op),
                                  .averages = call->signature.op == TUTTI_AVG};
+        coll.comm.timeout_ns = (uint64_t)(multicast->settings->timeout_ms * MILLISECOND);
         cut_into_shares(&coll, call);
         locate_buffers(multicast, call, &coll);
         status =

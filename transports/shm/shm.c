@@ -76,7 +76,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
         .level = level,
         .kernels = reduce_table_of(level),
         .copy_streaming = shm_streaming_copier(level),
-        .timeout = settings->timeout_ms * MILLISECOND,
+        .timeout_ms = &settings->timeout_ms,
         .abort_page = services->abort_page,
         .peers = services->peers,
         .progress_hook = services->progress_hook,

@@ -133,7 +133,7 @@ struct shm {
     bool may_spin, all_spin;
     bool may_yield; /* it shares its cores, and has them for all of the time */
     struct groups groups;
-    int64_t timeout;
+    const _Atomic int64_t *timeout_ms;
     struct abort_page *abort_page;
     const struct peers *peers;
     const struct progress_hook *progress_hook;

@@ -135,7 +135,7 @@ static bool sleep_once(struct shm *shm, struct p2p_batch *p2p, struct step_wait 
         return true;
     if (aborted)
         return false;
-    if (missing.fault.kind != FAULT_TIMEOUT || missing.waited > shm->timeout)
+    if (missing.fault.kind != FAULT_TIMEOUT || missing.waited > *shm->timeout_ms * MILLISECOND)
         return shm_report(shm, missing.fault);
     futex_wait_bits(&common->futex, futex, bits, longest);
     return true;
@@ -198,7 +198,7 @@ bool shm_await(struct shm *shm, struct p2p_batch *p2p, struct step_wait *step) {
 void shm_await_failure(struct shm *shm, int peer) {
     for (int64_t start = clock_now(); !__atomic_load_n(&shm->abort_page->aborted, __ATOMIC_ACQUIRE);
          clock_back_off(start))
-        if (clock_now() - start > shm->timeout) {
+        if (clock_now() - start > *shm->timeout_ms * MILLISECOND) {
             shm_report(
                 shm, (struct fault){FAULT_TIMEOUT, (uint64_t)peer, shm->calls, .hash = shm->hash});
             return;

@@ -7,6 +7,7 @@
 tutti_status allocation_begin(tutti_comm *comm, const char *what) {
     tutti_status status = monitor_status(&comm->monitor);
     comm->oob.what = what;
+    comm->oob.timeout_ms = comm->settings.timeout_ms;
     if (status == TUTTI_OK)
         call_log_begin(comm->monitor.log, BLOCKED_IN_ALLOCATION);
     return status;

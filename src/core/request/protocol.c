@@ -44,11 +44,21 @@ static struct transfer *take_first(struct peer *peer, enum queue queue) {
     return take(peer, queue, TAILQ_FIRST(&peer->queues[queue]));
 }
 
-static struct transfer *take_tagged(struct peer *peer, enum queue queue, uint64_t tag) {
-    struct transfer *found = TAILQ_FIRST(&peer->queues[queue]);
+struct transfer *transfers_find(const struct transfers *transfers, uint64_t tag) {
+    struct transfer *found = TAILQ_FIRST(transfers);
     while (found && found->signature.tag != tag)
         found = TAILQ_NEXT(found, link);
-    return take(peer, queue, found);
+    return found;
+}
+
+static struct transfer *take_tagged(struct peer *peer, enum queue queue, uint64_t tag) {
+    return take(peer, queue, transfers_find(&peer->queues[queue], tag));
+}
+
+static struct transfer *take_receive(struct requests *requests, struct peer *peer, uint64_t tag) {
+    struct transfer *named = transfers_find(&peer->queues[RECEIVES_POSTED], tag);
+    struct transfer *from_any = any_source_take(requests, peer->rank, tag, named);
+    return from_any ? from_any : take(peer, RECEIVES_POSTED, named);
 }
 
 static bool has(const struct peer *peer, enum queue queue) {
@@ -128,7 +138,7 @@ static void match(struct requests *requests, struct peer *peer, struct transfer 
 }
 
 static void match_or_keep(struct requests *requests, struct peer *peer, struct transfer *arrival) {
-    struct transfer *receive = take_tagged(peer, RECEIVES_POSTED, arrival->signature.tag);
+    struct transfer *receive = take_receive(requests, peer, arrival->signature.tag);
     if (receive)
         match(requests, peer, arrival, receive);
     else if (requests->closing_since && arrival->message == MESSAGE_ANNOUNCE)
@@ -139,8 +149,9 @@ static void match_or_keep(struct requests *requests, struct peer *peer, struct t
 
 static void post_to_self(struct requests *requests, struct peer *self, struct transfer *transfer) {
     bool sends = transfer->signature.kind == SEND;
+    uint64_t tag = transfer->signature.tag;
     struct transfer *other =
-        take_tagged(self, sends ? RECEIVES_POSTED : SENDS_ANNOUNCED, transfer->signature.tag);
+        sends ? take_receive(requests, self, tag) : take_tagged(self, SENDS_ANNOUNCED, tag);
     if (!other) {
         add(self, sends ? SENDS_ANNOUNCED : RECEIVES_POSTED, transfer, 0);
         return;
@@ -151,6 +162,13 @@ static void post_to_self(struct requests *requests, struct peer *self, struct tr
         transfer_end(requests, receive, TUTTI_OK);
     }
     transfer_end(requests, send, monitor_status(&requests->comm->monitor));
+}
+
+/* The data of a long send has left with its rank. */
+bool peer_has_sent(const struct requests *requests, const struct peer *peer, uint64_t tag) {
+    enum queue queue = peer->rank == requests->comm->rank ? SENDS_ANNOUNCED : ARRIVALS;
+    const struct transfer *send = transfers_find(&peer->queues[queue], tag);
+    return send && (is_eager(send->message) || !peer->is_dropped);
 }
 
 void peer_post(struct requests *requests, struct peer *peer, struct transfer *transfer) {
@@ -193,7 +211,7 @@ static void read_payload(struct requests *requests, struct peer *peer, struct tr
 static void read_send(struct requests *requests, struct peer *peer, const struct header *header) {
     size_t bytes = header->count * tutti_type_size(header->type);
     bool has_data = is_eager((int)header->kind);
-    struct transfer *receive = has_data ? take_tagged(peer, RECEIVES_POSTED, header->tag) : NULL;
+    struct transfer *receive = has_data ? take_receive(requests, peer, header->tag) : NULL;
     struct signature signature = {SEND, header->type, .count = header->count, .tag = header->tag};
     if (receive && !check_match(requests, &signature, receive))
         return;
@@ -242,14 +260,14 @@ static bool read_header(struct requests *requests, struct peer *peer) {
     }
 }
 
-static bool expects_input(const struct peer *peer) {
-    return has(peer, RECEIVES_POSTED) || has(peer, RECEIVES_ACCEPTED) ||
-           has(peer, SENDS_ANNOUNCED) || peer->awaits_credit;
+static bool expects_input(const struct requests *requests, const struct peer *peer) {
+    return !TAILQ_EMPTY(&requests->from_any) || has(peer, RECEIVES_POSTED) ||
+           has(peer, RECEIVES_ACCEPTED) || has(peer, SENDS_ANNOUNCED) || peer->awaits_credit;
 }
 
 static void step_input(struct requests *requests, struct peer *peer, bool *moved) {
     struct io *in = &peer->in;
-    if (in->phase == IO_IDLE && (expects_input(peer) || peer->is_drained)) {
+    if (in->phase == IO_IDLE && (expects_input(requests, peer) || peer->is_drained)) {
         in->phase = IO_IN_HEADER;
         io_start(requests, in, false, peer->rank, &in->header, sizeof in->header);
     }
@@ -332,9 +350,11 @@ bool peer_step(struct requests *requests, struct peer *peer) {
     return moved;
 }
 
-bool peer_is_idle(const struct peer *peer) {
-    return peer->in.phase == IO_IDLE && peer->out.phase == IO_IDLE && !expects_input(peer) &&
-           !peer->is_drained && !has(peer, SENDS_READY) && !has(peer, REPLIES);
+/* The read of a header may be left over from a receive that another source has filled. */
+bool peer_is_idle(const struct requests *requests, const struct peer *peer) {
+    return peer->in.phase != IO_IN_PAYLOAD && peer->out.phase == IO_IDLE &&
+           !expects_input(requests, peer) && !peer->is_drained && !has(peer, SENDS_READY) &&
+           !has(peer, REPLIES);
 }
 
 static void end_or_free(struct requests *requests, struct transfer *transfer,
@@ -355,6 +375,7 @@ void peer_stop_receiving(struct requests *requests, struct peer *peer) {
     struct error error = error_of(FAIL(
         TUTTI_ERR_ABORTED, "rank %d destroyed its communicator before this transfer was matched",
         requests->comm->rank));
+    any_source_end(requests, error_raise(&error));
     end_all(requests, peer, RECEIVES_POSTED, &error);
     if (peer->rank == requests->comm->rank)
         end_all(requests, peer, SENDS_ANNOUNCED, &error);

@@ -93,6 +93,9 @@ struct requests {
     struct work_queue *thread; /* NULL while no request is under way */
 
     TAILQ_HEAD(, tutti_request) under_way;
+    struct transfers from_any; /* receives from any source that are not yet matched */
+    uint64_t posted;
+    int next_source; /* where the next of those looks first, so that no sender starves */
     int traced;
     int64_t checked_at, closing_since;
     struct peer *active;
@@ -106,7 +109,9 @@ struct peer *peer_activate(struct requests *requests, int rank);
 void peer_post(struct requests *requests, struct peer *peer, struct transfer *transfer);
 /* Does what can be done without waiting. True if anything moved. */
 bool peer_step(struct requests *requests, struct peer *peer);
-bool peer_is_idle(const struct peer *peer);
+bool peer_is_idle(const struct requests *requests, const struct peer *peer);
+/* Whether a receive with that tag would be matched at once. */
+bool peer_has_sent(const struct requests *requests, const struct peer *peer, uint64_t tag);
 /* Ends its unmatched receives, and declines its announced sends. */
 void peer_stop_receiving(struct requests *requests, struct peer *peer);
 /* Ends all its transfers with `status` and this thread's last error. */
@@ -115,6 +120,17 @@ void peer_free(struct peer *peer);
 
 /* Gives TUTTI_ERR_PEER_LOST, and the words for a peer that has left. */
 tutti_status peer_explain_loss(const struct requests *requests, const struct transfer *transfer);
+
+/* The first with that tag, or NULL. */
+struct transfer *transfers_find(const struct transfers *transfers, uint64_t tag);
+
+/* any_source.c. While such a receive waits, every connection is read. */
+void any_source_post(struct requests *requests, struct transfer *receive);
+/* Takes the first one with that tag for `source`, unless `rival`, which may be NULL, is older. */
+struct transfer *any_source_take(struct requests *requests, int source, uint64_t tag,
+                                 const struct transfer *rival);
+/* Ends them all with `status` and this thread's last error. */
+void any_source_end(struct requests *requests, tutti_status status);
 
 /* transfer.c. The end of a request's last transfer is the request's. */
 void transfer_begin(struct requests *requests, struct transfer *transfer);

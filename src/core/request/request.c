@@ -27,9 +27,13 @@ void request_set_timeout(tutti_request *request, int64_t timeout_ms) {
         atomic_store(&request->awaited_since, clock_now());
 }
 
+bool request_has_ended(const tutti_request *request) {
+    return atomic_load(&request->state) == ENDED;
+}
+
 tutti_status request_wait(tutti_request *request) {
     request_set_timeout(request, 0);
-    while (atomic_load(&request->state) != ENDED) {
+    while (!request_has_ended(request)) {
         if (request->process != getpid())
             return FAIL(TUTTI_ERR_USAGE, "a forked process cannot wait for its parent's request");
         atomic_compare_exchange_strong(&request->state, &(uint32_t){UNDER_WAY}, AWAITED);

@@ -15,7 +15,8 @@ struct transfer {
     struct signature signature;
     char *data;
     size_t bytes;
-    int message; /* the enum message_kind that it arrived in, or is to be sent in */
+    int message;     /* the enum message_kind that it arrived in, or is to be sent in */
+    uint64_t number; /* of a receive, in the order of posting */
     int trace_row;
     bool has_ended;
 };
@@ -40,6 +41,7 @@ struct tutti_request {
 /* request.c. The caller of request_new fills in each transfer's signature, data and bytes. */
 tutti_status request_new(size_t count, tutti_request **request);
 void request_set_timeout(tutti_request *request, int64_t timeout_ms);
+bool request_has_ended(const tutti_request *request);
 tutti_status request_wait(tutti_request *request);
 /* Keeps the first failure, with this thread's last error. */
 void request_note(tutti_request *request, tutti_status status);

@@ -29,6 +29,11 @@ static void post(struct requests *requests, tutti_request *request) {
     struct transfer *transfer = request->transfers;
     for (size_t rest = request->count; rest > 0; rest--, transfer++) {
         transfer_begin(requests, transfer);
+        transfer->number = requests->posted++;
+        if (transfer->signature.root == TUTTI_ANY_SOURCE) {
+            any_source_post(requests, transfer);
+            continue;
+        }
         struct peer *peer = peer_activate(requests, transfer->signature.root);
         tutti_status status = status_of(requests);
         if (peer && status == TUTTI_OK)
@@ -58,13 +63,15 @@ static bool post_new(struct requests *requests) {
 static bool step(void *argument) {
     struct requests *requests = argument;
     bool moved = post_new(requests);
+    if (!TAILQ_EMPTY(&requests->from_any) && status_of(requests) != TUTTI_OK)
+        any_source_end(requests, status_of(requests));
     for (struct peer **link = &requests->active, *peer; (peer = *link);) {
         tutti_status status = status_of(requests);
         if (status == TUTTI_OK)
             moved |= peer_step(requests, peer);
         else
             peer_drop(requests, peer, status);
-        peer->is_active = !peer_is_idle(peer);
+        peer->is_active = !peer_is_idle(requests, peer);
         if (peer->is_active)
             link = &peer->next_active;
         else
@@ -190,6 +197,7 @@ tutti_status requests_open(tutti_comm *comm) {
         requests->direct = comm->routes.open;
     pthread_mutex_init(&requests->lock, NULL);
     TAILQ_INIT(&requests->under_way);
+    TAILQ_INIT(&requests->from_any);
     if (!atomic_compare_exchange_strong(&comm->requests, &(struct requests *){NULL}, requests))
         free_requests(requests);
     return TUTTI_OK;

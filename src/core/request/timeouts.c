@@ -16,6 +16,8 @@ static void note_progress(struct io *end, int64_t now) {
 /* Messages for other receives are no progress, unless this one's may be behind a long one. */
 static int64_t idle_time(const struct requests *requests, const struct transfer *transfer,
                          int64_t now) {
+    if (transfer->signature.root == TUTTI_ANY_SOURCE)
+        return now - transfer->request->idle_since;
     const struct peer *peer = requests->peers[transfer->signature.root];
     bool sends = transfer->signature.kind == SEND;
     const struct io *end = sends ? &peer->out : &peer->in;
@@ -29,6 +31,15 @@ static void time_out(struct requests *requests, const struct transfer *transfer,
                      int64_t timeout_ms) {
     char call[128];
     int peer = transfer->signature.root;
+    if (peer == TUTTI_ANY_SOURCE) {
+        monitor_fail(&requests->comm->monitor,
+                     FAIL(TUTTI_ERR_TIMEOUT,
+                          "rank %d waited in recv(%s) from any source for %" PRId64
+                          " ms; if the sender is only slow, raise TUTTI_TIMEOUT_MS",
+                          requests->comm->rank, signature_name(&transfer->signature, NULL).text,
+                          timeout_ms));
+        return;
+    }
     struct text text = text_over(call, sizeof call);
     text_add_call(&text, &transfer->signature);
     tutti_private_error("rank %d kept rank %d waiting in %s for %" PRId64
@@ -72,7 +83,7 @@ static void check_timeouts(struct requests *requests, int64_t now) {
         int64_t awaited_since = atomic_load(&request->awaited_since);
         if (awaited_since)
             wait_total_add(&monitor->abort_page->waited, awaited_since, now);
-        if (slowest && idle > SLOW_WAIT_NS)
+        if (slowest && idle > SLOW_WAIT_NS && slowest->signature.root != TUTTI_ANY_SOURCE)
             abort_page_remote_wait(monitor->abort_page, 0, signature_hash(&slowest->signature),
                                    slowest->signature.root, idle);
         if (slowest && idle / MILLISECOND > timeout_ms) {
@@ -121,11 +132,19 @@ static void check_departure(struct requests *requests, struct peer *peer) {
 }
 
 void requests_check(struct requests *requests, int64_t now) {
+    int dropped = 0;
     for (struct peer *peer = requests->active; peer; peer = peer->next_active) {
         note_progress(&peer->in, now);
         note_progress(&peer->out, now);
         check_departure(requests, peer);
+        dropped += peer->is_dropped;
     }
-    if (monitor_status(&requests->comm->monitor) == TUTTI_OK)
-        check_timeouts(requests, now);
+    if (monitor_status(&requests->comm->monitor) != TUTTI_OK)
+        return;
+    if (dropped > 0 && dropped == requests->comm->size - 1)
+        any_source_end(requests, FAIL(TUTTI_ERR_PEER_LOST,
+                                      "all other ranks destroyed their communicators, but rank %d "
+                                      "needs one for a receive from any source",
+                                      requests->comm->rank));
+    check_timeouts(requests, now);
 }
