@@ -2,13 +2,25 @@
 PyTorch's backend "fake", which does nothing."""
 
 import argparse
+import contextlib
+import os
 import sys
+from collections.abc import Iterator
 
 import torch
 import torch.distributed as dist
 import torch.testing._internal.distributed.fake_pg  # registers it
 from forks import run_ranks
 from timing import checked_all_reduce, time_calls
+
+
+@contextlib.contextmanager
+def own_core() -> Iterator[None]:
+    """Or else the scheduler may leave two ranks on one core for the whole of a short run."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[dist.get_rank() % len(cores)]])
+    yield
+    os.sched_setaffinity(0, cores)
 
 
 def measure(size: int) -> list[float]:
@@ -20,7 +32,9 @@ def measure(size: int) -> list[float]:
         lambda: dist.all_reduce(tensor, group=fake),
     ]
     slow = [checked_all_reduce(size, None, is_async=True), checked_all_reduce(size, gloo)]
-    return time_calls(quick, repeats, 15) + time_calls(slow, min(repeats, 50), 5)
+    with own_core():
+        quick_times = time_calls(quick, repeats, 15)
+    return quick_times + time_calls(slow, min(repeats, 50), 5)
 
 
 def main() -> None:

@@ -200,6 +200,37 @@ def test_in_place_forms(world: World) -> None:
     same(whole, world.total(5 * world.size))
 
 
+def test_other_overlaps(world: World) -> None:
+    """The smaller tensor lies at the start of the larger, or across two shares."""
+    length = 5 * world.size
+    for start in (0, 2):
+        whole = world.values(world.rank, length)
+        dist.all_gather_into_tensor(whole, whole[start : start + 5], async_op=True).wait()
+        same(whole, torch.cat([world.values(r, length)[start : start + 5] for r in world.ranks]))
+        whole = world.values(world.rank, length)
+        dist.reduce_scatter_tensor(whole[start : start + 5], whole)
+        same(whole[start : start + 5], world.total(length).chunk(world.size)[world.rank])
+        for splits in ([], [[5] * world.size] * 2):
+            room = torch.cat([world.values(world.rank, length), world.poison(start)])
+            dist.all_to_all_single(room[start:], room[:length], *splits)
+            wanted = [world.values(r, length).chunk(world.size)[world.rank] for r in world.ranks]
+            same(room[start:], torch.cat(wanted))
+
+
+def test_split_sizes_on_some_ranks(world: World) -> None:
+    """Rank 0 has none. The others exchange two rows with it, and three with each other."""
+    world.need(world.device.type == "cpu", "CPU tensors")
+
+    def message(sender: int, receiver: int) -> torch.Tensor:
+        return world.values(sender * world.size + receiver, 3 if sender and receiver else 2, 4)
+
+    inputs = [message(world.rank, peer) for peer in world.ranks]
+    wanted = torch.cat([message(peer, world.rank) for peer in world.ranks])
+    output, splits = world.poison(*wanted.shape), [len(each) for each in inputs]
+    dist.all_to_all_single(output, torch.cat(inputs), *([splits] * 2 if world.rank else []))
+    same(output, wanted)
+
+
 def test_gather_and_scatter(world: World) -> None:
     wanted = [world.values(rank, 2, 3) for rank in world.ranks]
     for root in world.ranks:
@@ -300,8 +331,6 @@ def test_refusals_leave_the_group_usable(world: World) -> None:
     if world.rank == 0:
         with raises(ValueError, "expanded tensor"):
             dist.all_reduce(world.poison(1).expand(3))
-    with raises(Exception, "dense tensors|allreduce sparse"):
-        dist.all_reduce(tensor.to_sparse())
     for kind, message, call in (
         (TypeError, "be averaged", lambda: dist.all_reduce(tensor.bool(), ReduceOp.AVG)),
         (ValueError, "as large", lambda: dist.all_gather_into_tensor(tensor, world.poison(2))),

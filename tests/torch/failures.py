@@ -206,6 +206,7 @@ def test_tags_that_differ_on_a_gpu(world: World) -> None:
 
 
 def test_split_sizes_on_one_rank_only(world: World) -> None:
+    world.need(world.device.type == "cuda", "CUDA")
     splits = [[1] * world.size] * 2 if world.rank == 1 else []
     with own_group() as group, raises(dist.DistBackendError, "MISMATCH.*rank 1 called alltoallv"):
         tensors = world.poison(world.size), world.poison(world.size)

@@ -1,9 +1,12 @@
 """How whole jobs start and end. The ranks are forks, so that PyTorch is imported once.
 
 lifecycle.py [cpu|cuda]
+
+Inside tests/nodes/cluster, it puts the ranks on that one's nodes.
 """
 
 import atexit
+import ctypes
 import faulthandler
 import multiprocessing
 import os
@@ -14,6 +17,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 
 import torch
@@ -186,6 +190,17 @@ def reads_a_failed_result(rank: int, start: Start) -> None:
     os._exit(0)
 
 
+def has_a_timeout_variable(rank: int, start: Start) -> None:
+    """It replaces PyTorch's default, and lengthens but never cuts a timeout of the program's."""
+    os.environ["TUTTI_TIMEOUT_MS"] = "1500"
+    start("tutti")
+    time.sleep(2.5 * (rank == 0))
+    dist.barrier()
+    for given in (None, timedelta(milliseconds=10)):
+        backend = dist.new_group(timeout=given)._get_backend(torch.device("cpu"))
+        assert backend.options._timeout == timedelta(milliseconds=1500)
+
+
 def has_another_pytorch(rank: int, start: Start) -> None:
     torch.__version__ = "1.0.0"
     with raises(ImportError, r"but this is 1.0.0. To build it again, run.*:\n.* -m pip install "):
@@ -209,6 +224,7 @@ JOBS = [
     (never_looks_at_a_mismatch, [1, 1, 1], "rank 1 called allreduce(6 x f32, sum)"),
     (never_waits_for_a_mismatch, [1, 1, 1], "rank 1 called allreduce(6 x f32, sum)"),
     (reads_a_failed_result, [0, 0, 0], ""),
+    (has_a_timeout_variable, [0, 0, 0], ""),
     (has_another_pytorch, [0, 0, 0], ""),
 ]
 
@@ -217,6 +233,9 @@ def become_rank(job: Callable[[int, Start], None], rank: int, folder: Path) -> N
     """It leaves by an exception, so that the interpreter ends as a script's does."""
     os.dup2(os.open(folder / str(rank), os.O_WRONLY | os.O_CREAT), sys.stderr.fileno())
     os.chdir(folder)
+    if nodes := os.environ.get("CLUSTER_RANK_NODES", "").split():
+        namespace = os.open(f"/run/netns/node{nodes[rank]}", os.O_RDONLY)
+        assert ctypes.CDLL(None).setns(namespace, 0) == 0
     faulthandler.register(signal.SIGALRM, chain=True)
     signal.alarm(100)
     store = dist.FileStore(str(folder / "store"))

@@ -19,7 +19,10 @@ MODULES = (
     "batches",
     "groups",
     "norm",
+    "sparse",
     "failures",
+    "timeouts",
+    "debugging",
     "training",
 )
 

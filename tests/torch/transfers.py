@@ -118,6 +118,26 @@ def test_a_receive_holds_up_no_other_tag(world: World) -> None:
         same([stop, tensor], [world.values(0, 9), world.values(0, LARGE)])
 
 
+def test_from_any_source(world: World) -> None:
+    """In the subgroup, ranks differ from the global ones."""
+    world.need(world.device.type == "cpu", "CPU tensors")
+    members = list(world.ranks)[-2:]
+    pair = dist.new_group(members)
+    for group, ranks in ((None, list(world.ranks)), (pair, members)):
+        for size in (3, LARGE):
+            if world.rank == ranks[0]:
+                sources = []
+                for _ in ranks[1:]:
+                    tensor = strided(world.poison(size))
+                    sources.append(dist.recv(tensor, group=group, tag=size))
+                    same(tensor, world.values(sources[-1], size))
+                assert sorted(sources) == ranks[1:]
+            elif world.rank in ranks:
+                dist.send(world.values(world.rank, size), ranks[0], group, tag=size)
+    if world.rank in members:
+        dist.destroy_process_group(pair)
+
+
 def test_a_blocked_thread_holds_up_no_send(world: World) -> None:
     world.need(world.device.type == "cpu", "CPU tensors")
     tensor, total = world.values(world.rank, 3), world.values(world.rank, 3)
@@ -152,11 +172,16 @@ def test_objects(world: World) -> None:
 
 
 def test_refusals(world: World) -> None:
-    with raises(NotImplementedError, "pass src"):
-        dist.recv(world.poison(1))
+    if world.device.type == "cuda":
+        with raises(NotImplementedError, "pass src"):
+            dist.recv(world.poison(1))
     with own_group() as group:
         with raises(ValueError, "there is no rank"):
             group.send([world.poison(1)], world.size, 0)
+        with raises(ValueError, "there is no rank"):
+            group.recv([world.poison(1)], -2, 0)
+        with raises(ValueError, "Tutti's own"):
+            group.send([world.poison(1)], world.after, -(1 << 31))
         outputs = (world.poison(3), world.poison(1).expand(3))
         calls = [dist.P2POp(dist.irecv, output, world.after, group) for output in outputs]
         with raises(ValueError, "expanded tensor"):

@@ -6,20 +6,13 @@
 #include "error.hpp"
 
 namespace tutti {
-namespace {
 
-/* Zero is PyTorch's "no timeout", and timedelta.max overflows to a negative one on its way here. */
-std::chrono::milliseconds limit_of(std::chrono::milliseconds timeout) {
-    return timeout.count() > 0 ? timeout : std::chrono::milliseconds::max();
-}
-
-} // namespace
-
-Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
-                 std::chrono::milliseconds timeout, const std::string &name, MpiJob mpi)
-    : c10d::Backend(rank, size), args_{store, "host", "group " + name,
-                                       rank,  size,   limit_of(timeout)},
-      mpi_(mpi),
+Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank,
+                 std::vector<uint64_t> global_ranks, std::chrono::milliseconds timeout,
+                 const std::string &name, MpiJob mpi)
+    : c10d::Backend(rank, static_cast<int>(global_ranks.size())),
+      args_{store, "host", "group " + name, rank, size_, group_timeout(timeout)}, name_(name),
+      global_ranks_(std::move(global_ranks)), mpi_(mpi),
       host_(Communicator::open(create_host_comm(args_, mpi_), at::kCPU, reported_, args_.timeout)) {
 }
 
@@ -37,7 +30,21 @@ Backend::~Backend() {
 }
 
 c10::intrusive_ptr<c10d::Backend::Options> Backend::getBackendOptions() {
-    return c10::make_intrusive<Options>(getBackendName(), args_.timeout);
+    auto options = c10::make_intrusive<GroupOptions>();
+    options->timeout = host_->timeout();
+    options->group_name = name_;
+    options->global_ranks_in_group = global_ranks_;
+    return options;
+}
+
+void Backend::setTimeout(std::chrono::milliseconds timeout) {
+    timeout = group_timeout(timeout);
+    for (const auto &communicator : communicators())
+        communicator->set_timeout(timeout);
+}
+
+void Backend::addEphemeralTimeout(const std::chrono::milliseconds &extra) {
+    ephemeral_ms_ += std::clamp<int64_t>(extra.count(), 0, no_limit.count());
 }
 
 /* As for new_group, only the members take part. */
@@ -47,8 +54,11 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
     auto place = std::find(ranks.begin(), ranks.end(), rank_);
     if (place == ranks.end())
         return nullptr;
+    std::vector<uint64_t> global_ranks;
+    for (int rank : ranks)
+        global_ranks.push_back(global_ranks_.at(rank));
     return c10::make_intrusive<Backend>(store, static_cast<int>(place - ranks.begin()),
-                                        static_cast<int>(ranks.size()), options->timeout,
+                                        std::move(global_ranks), options->timeout,
                                         options->group_name, mpi_);
 }
 
@@ -71,6 +81,7 @@ std::shared_ptr<Communicator> Backend::make_gpu_communicator(c10::Device device,
         return made;
     BootstrapArgs args = args_;
     args.key_prefix = "gpu";
+    args.timeout = host_->timeout();
     args.name += " (CUDA)";
     args.check_failure = [&] { host_->raise_failure(); };
     if (peer != whole_group) {
@@ -83,7 +94,7 @@ std::shared_ptr<Communicator> Backend::make_gpu_communicator(c10::Device device,
     /* A group that has been shut down refuses this, and so gets no new communicator. */
     host_->submit(Call(at::kCPU), nullptr);
     auto communicator =
-        Communicator::open(create_gpu_comm(args, device.index()), device, reported_, args_.timeout);
+        Communicator::open(create_gpu_comm(args, device.index()), device, reported_, args.timeout);
     std::lock_guard list_lock(list_mutex_);
     return gpu_communicators_[peer] = communicator;
 }
@@ -112,6 +123,8 @@ std::vector<std::shared_ptr<Communicator>> Backend::communicators() {
 }
 
 Backend::Batch *Backend::open_batch() {
+    if (open_batches_ == 0)
+        return nullptr;
     std::lock_guard lock(list_mutex_);
     auto found = batches_.find(std::this_thread::get_id());
     return found == batches_.end() ? nullptr : &found->second;
@@ -120,6 +133,7 @@ Backend::Batch *Backend::open_batch() {
 Backend::Batch Backend::take_batch() {
     std::lock_guard lock(list_mutex_);
     auto node = batches_.extract(std::this_thread::get_id());
+    open_batches_ = batches_.size();
     return node ? std::move(node.mapped()) : Batch();
 }
 
@@ -148,15 +162,41 @@ void Backend::launch(Work &work, Call &&call) {
     work.start(std::move(communicator), std::move(call));
 }
 
+std::shared_ptr<FlightEntry> Backend::record(const char *title, const Call &call) const {
+    auto entry = std::make_shared<FlightEntry>();
+    entry->is_transfer = call.queue.kind != Queue::collectives;
+    entry->title = !entry->is_transfer || call.queue.peer < 0
+                       ? title
+                       : c10::str(title, " ", rank_, call.queue.kind == Queue::sends ? "->" : "<-",
+                                  call.queue.peer);
+    entry->group = name_;
+    entry->description = getGroupDesc();
+    entry->ranks = global_ranks_;
+    entry->collectives = collectives_;
+    entry->transfers = transfers_;
+    entry->timeout_ms = (call.has_timeout() ? call.timeout : host_->timeout()).count();
+    entry->inputs = FlightEntry::Shapes(call.shown_inputs());
+    entry->outputs = FlightEntry::Shapes(call.results.empty() ? call.shown_inputs() : call.results);
+    flight_recorder_add(entry);
+    return entry;
+}
+
+/* A blocking call on the host has ended when this returns. As with NCCL it then gives no work,
+   which spares Python an object and a wait. */
 Backend::WorkPtr Backend::start(c10d::OpType type, const char *title, Call &&call) {
-    started_ += call.queue.kind == Queue::collectives;
-    if (Batch *batch = open_batch()) {
-        batch->add(std::move(call));
-        return batch->work;
-    }
-    auto work = c10::make_intrusive<Work>(rank_, type, title);
-    launch(*work, std::move(call));
-    return work;
+    bool is_collective = call.queue.kind == Queue::collectives;
+    uint64_t number = ++(is_collective ? collectives_ : transfers_);
+    if (is_collective && ephemeral_ms_ > 0)
+        call.timeout = std::max(
+            call.timeout, host_->timeout() + std::chrono::milliseconds(ephemeral_ms_.exchange(0)));
+    Batch *batch = open_batch();
+    auto work = batch ? batch->work : c10::make_intrusive<Work>(rank_, type, title, &call);
+    work->number = number;
+    if (flight_recorder_is_on())
+        work->flight_entries.push_back(record(title, call));
+    bool ends_here = !batch && !call.is_async && call.device.is_cpu();
+    batch ? batch->add(std::move(call)) : launch(*work, std::move(call));
+    return ends_here ? nullptr : std::move(work);
 }
 
 /* A caller that opens a batch itself would not end it after an exception. So a refusal waits for
@@ -186,6 +226,7 @@ void Backend::startCoalescing() {
     auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, "tutti:coalesced");
     std::lock_guard lock(list_mutex_);
     batches_[std::this_thread::get_id()].work = std::move(work);
+    open_batches_ = batches_.size();
 }
 
 /* The batch's work is that of its last group, which follows the others. */

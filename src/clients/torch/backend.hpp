@@ -6,9 +6,29 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "bootstrap.hpp"
+#include "timeouts.hpp"
 #include "work.hpp"
 
 namespace tutti {
+
+/* The tags of the backend's own transfers. */
+enum : int { sparse_tag = INT_MIN, barrier_tag, lowest_free_tag };
+
+template <class Item> const Item &only(const std::vector<Item> &items) {
+    TORCH_CHECK_VALUE(items.size() == 1, "Tutti takes one tensor or list from each rank, not ",
+                      items.size());
+    return items[0];
+}
+
+/* A type of its own, so that Python can copy it. */
+struct GroupOptions : c10d::Backend::Options {
+    GroupOptions() : Options("tutti") {}
+
+    /* It overrides a function that only later versions of PyTorch have. */
+    c10::intrusive_ptr<Options> clone() const {
+        return c10::make_intrusive<GroupOptions>(*this);
+    }
+};
 
 class Backend final : public c10d::Backend {
   public:
@@ -16,8 +36,9 @@ class Backend final : public c10d::Backend {
     using Lists = std::vector<Tensors>;
 
     /* Collective. It makes the host's communicator; the GPU's waits for the first CUDA call. */
-    Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
-            std::chrono::milliseconds timeout, const std::string &name, MpiJob mpi);
+    Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank,
+            std::vector<uint64_t> global_ranks, std::chrono::milliseconds timeout,
+            const std::string &name, MpiJob mpi);
     ~Backend() override;
 
     /* NOLINTNEXTLINE(readability-const-return-type) */
@@ -32,9 +53,12 @@ class Backend final : public c10d::Backend {
     }
     void setSequenceNumberForGroup() override {}
     uint64_t getSequenceNumberForGroup() override {
-        return started_;
+        return collectives_;
     }
     c10::intrusive_ptr<Options> getBackendOptions() override;
+    void setTimeout(std::chrono::milliseconds timeout) override;
+    /* For the next collective. It overrides a function that only later versions of PyTorch have. */
+    void addEphemeralTimeout(const std::chrono::milliseconds &extra);
     c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store> &store,
                                             const std::vector<int> &ranks,
                                             const c10::intrusive_ptr<Options> &options) override;
@@ -82,6 +106,12 @@ class Backend final : public c10d::Backend {
     WorkPtr recv(Tensors &tensors, int peer, int tag) override;
     WorkPtr recvAnysource(Tensors &tensors, int tag) override;
 
+    /* In sparse.cpp. */
+    WorkPtr allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options) override;
+
+    /* In monitored_barrier.cpp. */
+    void monitoredBarrier(const c10d::BarrierOptions &options, bool names_all) override;
+
     /* In norm.cpp. It is ordered on the current stream. Gives `out` and the new residual, and with
        `to_fp8` the FP8 rows and their scales too. */
     Tensors allreduce_rms_norm(const at::Tensor &x, const std::optional<at::Tensor> &residual,
@@ -107,7 +137,12 @@ class Backend final : public c10d::Backend {
     /* Starts the call, or adds it to the open batch. */
     WorkPtr start(c10d::OpType type, const char *title, Call &&call);
     void launch(Work &work, Call &&call);
-    WorkPtr transfer(const Tensors &tensors, Queue queue, int tag);
+    std::shared_ptr<FlightEntry> record(const char *title, const Call &call) const;
+    WorkPtr transfer(const Tensors &tensors, Queue::Kind kind, std::optional<int> peer, int tag);
+
+    c10::intrusive_ptr<Work> signal(Queue queue);
+    std::string monitor_ranks(std::chrono::milliseconds timeout, bool names_all);
+    std::string report_to_monitor(std::chrono::milliseconds timeout);
 
     /* In the handler of a call that PyTorch batches: rethrows, or tells the open batch. */
     WorkPtr refuse();
@@ -117,15 +152,19 @@ class Backend final : public c10d::Backend {
     std::shared_ptr<Communicator> make_gpu_communicator(c10::Device device, int peer);
     std::vector<std::shared_ptr<Communicator>> communicators();
 
-    const BootstrapArgs args_;
+    const BootstrapArgs args_; /* its timeout is the first one; `host_` has the present one */
+    const std::string name_;
+    const std::vector<uint64_t> global_ranks_;
     const MpiJob mpi_;
     const ReportedFlag reported_ = std::make_shared<std::atomic<bool>>(false);
     const std::shared_ptr<Communicator> host_;
-    std::atomic<uint64_t> started_ = 0;
+    std::atomic<uint64_t> collectives_ = 0, transfers_ = 0; /* that have been started */
+    std::atomic<int64_t> ephemeral_ms_ = 0;
 
     std::mutex create_mutex_, list_mutex_;
     std::map<int, std::shared_ptr<Communicator>> gpu_communicators_; /* by peer, or whole_group */
     std::map<std::thread::id, Batch> batches_;
+    std::atomic<size_t> open_batches_ = 0; /* its size, which most calls need no lock to see */
 };
 
 } // namespace tutti

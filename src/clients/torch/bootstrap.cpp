@@ -127,11 +127,11 @@ class StoreAllgather {
                                  " ms to make the communicator"));
     }
 
-    static tutti_status serve(void *context, const void *mine, void *all, size_t bytes,
-                              int64_t timeout_ms) {
+    /* The library's timeout may be TUTTI_TIMEOUT_MS, and shorter than the group's. */
+    static tutti_status serve(void *context, const void *mine, void *all, size_t bytes, int64_t) {
         auto *self = static_cast<StoreAllgather *>(context);
         try {
-            self->run(mine, all, bytes, std::chrono::milliseconds(timeout_ms));
+            self->run(mine, all, bytes, self->args_.timeout);
             return TUTTI_OK;
         } catch (...) {
             self->error_ = std::current_exception();

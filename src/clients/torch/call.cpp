@@ -7,9 +7,12 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <ATen/record_function.h>
 
 #include <tutti/group.h>
 #include <tutti/op.h>
+
+#include "flight_recorder.hpp"
 
 namespace tutti {
 namespace {
@@ -85,6 +88,10 @@ template <class Item> void move_to_end(std::vector<Item> &from, std::vector<Item
     std::move(from.begin(), from.end(), back_inserter(to));
 }
 
+bool is_usable_in_place(const at::Tensor &tensor) {
+    return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
+}
+
 bool stages_any(const Staging &staging, const Tensors &tensors) {
     for (const auto *pairs : {&staging.in, &staging.out})
         for (const Staging::Pair &pair : *pairs)
@@ -99,11 +106,15 @@ bool stages_any(const Staging &staging, const Tensors &tensors) {
 void Staging::copy_in() const {
     for (const Pair &pair : in)
         copy_without_autograd(pair.staged, pair.tensor);
+    if (prepare)
+        prepare();
 }
 
 void Staging::copy_out() const {
     for (const Pair &pair : out)
         copy_without_autograd(pair.tensor, pair.staged);
+    if (finish)
+        finish();
 }
 
 void Staging::append(Staging other) {
@@ -125,16 +136,23 @@ void Call::validate(const at::Tensor &tensor, const at::Tensor &like) const {
                      " and ", tensor.scalar_type());
 }
 
+void Call::note(const at::Tensor &tensor, Access access) {
+    held.push_back(tensor);
+    if (access & writes)
+        results.push_back(tensor);
+    if (access & reads && (flight_recorder_is_on() || at::hasCallbacks()))
+        inputs_.push_back(tensor);
+}
+
 void Call::stage(const at::Tensor &tensor, const at::Tensor &staged, Access access) {
     TORCH_CHECK_VALUE(!(access & writes) || at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
                       "Tutti cannot write to an expanded tensor, whose elements share memory");
     Staging &staging = queue.kind == Queue::collectives ? of_collectives : of_transfers;
-    held.push_back(tensor);
+    note(tensor, access);
     if (access & reads)
         staging.in.push_back({tensor, staged});
     if (access & writes) {
         staging.out.push_back({tensor, staged});
-        results.push_back(tensor);
         versioned_.push_back(tensor);
     }
 }
@@ -145,16 +163,28 @@ Span Call::use(const at::Tensor &tensor, Access access) {
 
 Span Call::use(const at::Tensor &tensor, Access access, const at::Tensor &like) {
     validate(tensor, like);
-    if (tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) {
-        held.push_back(tensor);
-        if (access & writes)
-            results.push_back(tensor);
-        return span_of(tensor, tensor.data_ptr());
-    }
+    if (!is_usable_in_place(tensor))
+        return use_staged(tensor, access);
+    note(tensor, access);
+    return span_of(tensor, tensor.data_ptr());
+}
+
+Span Call::use_staged(const at::Tensor &tensor, Access access) {
     at::Tensor staged = at::empty(tensor.sizes(), tensor.options());
     stage(tensor, staged, access);
     held.push_back(staged);
     return span_of(tensor, staged.data_ptr());
+}
+
+std::pair<Span, Span> Call::use_both(const at::Tensor &input, const at::Tensor &output,
+                                     std::optional<int64_t> in_place) {
+    validate(input, input);
+    Span out = use(output, writes, input);
+    int64_t offset =
+        reinterpret_cast<intptr_t>(input.data_ptr()) - reinterpret_cast<intptr_t>(out.data);
+    bool overlaps = offset < static_cast<int64_t>(output.nbytes()) &&
+                    -offset < static_cast<int64_t>(input.nbytes());
+    return {overlaps && offset != in_place ? use_staged(input, reads) : use(input, reads), out};
 }
 
 Shares Call::pack(const Tensors &tensors, Access access, const at::Tensor &like, int ranks) {
@@ -241,6 +271,8 @@ tutti_status Call::submit(tutti_comm *comm, tutti_stream stream) const {
 
 void Call::release() {
     held.clear();
+    inputs_.clear();
+    steps.clear();
     of_collectives = of_transfers = {};
 }
 

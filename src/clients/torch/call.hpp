@@ -48,7 +48,11 @@ struct Staging {
         at::Tensor tensor, staged;
     };
     std::vector<Pair> in, out;
+    std::function<void()> prepare, finish; /* run with the copies, but never in a batch */
 
+    bool has_input() const {
+        return !in.empty() || prepare;
+    }
     void copy_in() const;
     void copy_out() const;
     void append(Staging other);
@@ -71,6 +75,10 @@ class Call {
        a result. `like` gives the type that all must have. */
     Span use(const at::Tensor &tensor, Access access);
     Span use(const at::Tensor &tensor, Access access, const at::Tensor &like);
+    /* Gives both spans. The input is staged if they overlap, unless it starts `in_place` bytes
+       after the output. */
+    std::pair<Span, Span> use_both(const at::Tensor &input, const at::Tensor &output,
+                                   std::optional<int64_t> in_place);
     Shares pack(const Tensors &tensors, Access access, const at::Tensor &like, int ranks);
 
     void add_reduction(const c10d::ReduceOp &op, const at::Tensor &like, const ReducingStep &step);
@@ -87,6 +95,12 @@ class Call {
 
     /* Runs the steps as one group, or queues them. */
     tutti_status submit(tutti_comm *comm, tutti_stream stream) const;
+
+    /* For the profiler and the flight recorder, and only while one is on: the tensors that it
+       reads, or else its results. */
+    const Tensors &shown_inputs() const {
+        return inputs_.empty() ? results : inputs_;
+    }
 
     /* Releases all tensors but the results. */
     void release();
@@ -105,8 +119,10 @@ class Call {
   private:
     void validate(const at::Tensor &tensor, const at::Tensor &like) const;
     void stage(const at::Tensor &tensor, const at::Tensor &staged, Access access);
+    Span use_staged(const at::Tensor &tensor, Access access);
+    void note(const at::Tensor &tensor, Access access);
 
-    Tensors versioned_;
+    Tensors versioned_, inputs_;
 };
 
 } // namespace tutti

@@ -131,7 +131,7 @@ bool Callbacks::is_in_job() {
 void Callbacks::await_earlier() {
     if (const Job *job = running_here_) {
         std::unique_lock lock(pool_->mutex);
-        Deadline(job->owner->timeout_).wait(pool_->has_returned, lock, [&] {
+        Deadline(*job->owner->timeout_).wait(pool_->has_returned, lock, [&] {
             return job->is_first();
         });
     }

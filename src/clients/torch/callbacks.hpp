@@ -7,6 +7,7 @@
    same on all ranks. */
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -19,7 +20,7 @@ class Callbacks {
     /* Jobs are ordered only against those of their own kind. */
     enum Kind { of_collectives, of_transfers };
 
-    explicit Callbacks(std::chrono::milliseconds timeout) : timeout_(timeout) {}
+    explicit Callbacks(const std::atomic<std::chrono::milliseconds> *timeout) : timeout_(timeout) {}
 
     /* Before the first `add`. It throws if no thread can be started. */
     static void open();
@@ -41,7 +42,7 @@ class Callbacks {
     static thread_local const Job *running_here_;
     static const int renews_pool_;
 
-    const std::chrono::milliseconds timeout_;
+    const std::atomic<std::chrono::milliseconds> *const timeout_; /* the group's */
     std::set<uint64_t> unfinished_[2]; /* the jobs' numbers, by kind; under the pool's mutex */
 };
 

@@ -1,4 +1,4 @@
-/* Each of PyTorch's operations, as a Call. Tutti checks roots, peers and overlaps. */
+/* Each of PyTorch's operations, as a Call. Tutti checks roots and peers. */
 #include "backend.hpp"
 
 #include <tutti/collectives.h>
@@ -7,12 +7,6 @@ namespace tutti {
 namespace {
 
 using c10d::OpType;
-
-template <class Item> const Item &only(const std::vector<Item> &items) {
-    TORCH_CHECK_VALUE(items.size() == 1, "Tutti takes one tensor or list from each rank, not ",
-                      items.size());
-    return items[0];
-}
 
 c10::Device device_of(const Tensors &tensors) {
     TORCH_CHECK_VALUE(!tensors.empty(), "the list of tensors is empty");
@@ -31,6 +25,10 @@ void check_share(const at::Tensor &share, const at::Tensor &tensor) {
 void check_whole(const at::Tensor &whole, const at::Tensor &share, int ranks) {
     TORCH_CHECK_VALUE(whole.numel() == share.numel() * ranks, "the tensor of shape ", whole.sizes(),
                       " must be ", ranks, " times as large as the one of shape ", share.sizes());
+}
+
+int64_t offset_of_share(const at::Tensor &share, int rank) {
+    return share.numel() * share.element_size() * rank;
 }
 
 void add_allreduce(Call &call, const at::Tensor &tensor, const c10d::ReduceOp &op) {
@@ -52,9 +50,10 @@ void add_allgather(Call &call, const Tensors &outputs, const at::Tensor &input, 
     });
 }
 
-void add_allgather(Call &call, const at::Tensor &output, const at::Tensor &input, int ranks) {
+void add_allgather(Call &call, const at::Tensor &output, const at::Tensor &input, int rank,
+                   int ranks) {
     check_whole(output, input, ranks);
-    Span in = call.use(input, reads), out = call.use(output, writes, input);
+    auto [in, out] = call.use_both(input, output, offset_of_share(input, rank));
     call.version_as_gloo(output);
     call.steps.emplace_back([=](tutti_comm *comm, tutti_stream on) {
         return tutti_allgather(comm, in.data, out.data, in.count, in.type, on);
@@ -68,9 +67,9 @@ void add_gather(Call &call, Span in, void *out, int root) {
 }
 
 void add_reduce_scatter(Call &call, const at::Tensor &output, const at::Tensor &input,
-                        const c10d::ReduceOp &op, int ranks) {
+                        const c10d::ReduceOp &op, int rank, int ranks) {
     check_whole(input, output, ranks);
-    Span in = call.use(input, reads), out = call.use(output, writes, input);
+    auto [in, out] = call.use_both(input, output, -offset_of_share(output, rank));
     call.version_as_gloo(output);
     call.add_reduction(op, input, [=](tutti_comm *comm, tutti_op how, tutti_stream on) {
         return tutti_reduce_scatter(comm, in.data, out.data, out.count, out.type, how, on);
@@ -127,7 +126,9 @@ Backend::WorkPtr Backend::broadcast(Tensors &tensors, const c10d::BroadcastOptio
 }
 
 Backend::WorkPtr Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) {
-    Call call(only(tensors).device(), options);
+    if (only(tensors).is_sparse())
+        return allreduce_sparse(tensors, options);
+    Call call(tensors[0].device(), options);
     add_allreduce(call, tensors[0], options.reduceOp);
     return start(OpType::ALLREDUCE, "tutti:all_reduce", std::move(call));
 }
@@ -166,7 +167,7 @@ Backend::WorkPtr Backend::allgather(Lists &outputs, Tensors &inputs,
 Backend::WorkPtr Backend::_allgather_base(at::Tensor &output, at::Tensor &input,
                                           const c10d::AllgatherOptions &options) {
     Call call(input.device(), options);
-    add_allgather(call, output, input, size_);
+    add_allgather(call, output, input, rank_, size_);
     return start(OpType::_ALLGATHER_BASE, "tutti:all_gather", std::move(call));
 }
 
@@ -191,7 +192,7 @@ Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
     Call call(device_of(inputs), options);
     check_pairs(outputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); i++)
-        add_allgather(call, outputs[i], inputs[i], size_);
+        add_allgather(call, outputs[i], inputs[i], rank_, size_);
     return start(OpType::COALESCED, "tutti:all_gather_coalesced", std::move(call));
 } catch (...) {
     return refuse();
@@ -214,9 +215,11 @@ Backend::WorkPtr Backend::gather_single(at::Tensor &output, at::Tensor &input,
     if (rank_ == root) {
         check_whole(output, input, size_);
         call.version_as_gloo(output);
+        auto [in, out] = call.use_both(input, output, offset_of_share(input, root));
+        add_gather(call, in, out.data, root);
+    } else {
+        add_gather(call, call.use(input, reads), nullptr, root);
     }
-    Span in = call.use(input, reads);
-    add_gather(call, in, rank_ == root ? call.use(output, writes, input).data : nullptr, root);
     return start(OpType::GATHER, "tutti:gather", std::move(call));
 }
 
@@ -252,7 +255,7 @@ Backend::WorkPtr Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
 Backend::WorkPtr Backend::_reduce_scatter_base(at::Tensor &output, at::Tensor &input,
                                                const c10d::ReduceScatterOptions &options) {
     Call call(input.device(), options);
-    add_reduce_scatter(call, output, input, options.reduceOp, size_);
+    add_reduce_scatter(call, output, input, options.reduceOp, rank_, size_);
     return start(OpType::_REDUCE_SCATTER_BASE, "tutti:reduce_scatter", std::move(call));
 }
 
@@ -262,22 +265,27 @@ Backend::reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
     Call call(device_of(inputs), options);
     check_pairs(outputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); i++)
-        add_reduce_scatter(call, outputs[i], inputs[i], options.reduceOp, size_);
+        add_reduce_scatter(call, outputs[i], inputs[i], options.reduceOp, rank_, size_);
     return start(OpType::COALESCED, "tutti:reduce_scatter_coalesced", std::move(call));
 } catch (...) {
     return refuse();
 }
 
+/* A rank without split sizes cannot know whether the others have some, so on the host all use the
+   variable call. A GPU keeps the even one, which has faster kernels. */
 Backend::WorkPtr Backend::alltoall_base(at::Tensor &output, at::Tensor &input,
                                         std::vector<int64_t> &output_splits,
                                         std::vector<int64_t> &input_splits,
                                         const c10d::AllToAllOptions &options) {
     Call call(input.device(), options);
-    Span in = call.use(input, reads), out = call.use(output, writes, input);
+    bool has_splits = !input_splits.empty() || !output_splits.empty();
+    bool is_even = !has_splits && !input.is_cpu();
+    if (!has_splits)
+        check_whole(output, input, 1);
+    auto [in, out] = call.use_both(input, output, is_even ? std::optional(0) : std::nullopt);
     Shares sent = split_rows(input, in, input_splits, size_);
     Shares received = split_rows(output, out, output_splits, size_);
-    if (input_splits.empty() && output_splits.empty()) {
-        check_whole(output, input, 1);
+    if (is_even) {
         call.steps.emplace_back([=](tutti_comm *comm, tutti_stream on) {
             return tutti_alltoall(comm, in.data, out.data, sent.counts[0], in.type, on);
         });
@@ -304,38 +312,45 @@ Backend::WorkPtr Backend::barrier(const c10d::BarrierOptions &options) {
     return start(OpType::BARRIER, "tutti:barrier", std::move(call));
 }
 
-Backend::WorkPtr Backend::transfer(const Tensors &tensors, Queue queue, int tag) try {
-    TORCH_CHECK_VALUE(queue.peer >= 0 && queue.peer < size_, "there is no rank ", queue.peer,
-                      " in a group of ", size_);
-    bool sends = queue.kind == Queue::sends;
+/* Without a peer it receives from any. */
+Backend::WorkPtr Backend::transfer(const Tensors &tensors, Queue::Kind kind,
+                                   std::optional<int> peer, int tag) try {
     Call call(only(tensors).device());
-    call.queue = queue;
+    TORCH_CHECK_VALUE(!peer || (*peer >= 0 && *peer < size_), "there is no rank ", *peer,
+                      " in a group of ", size_);
+    TORCH_CHECK_NOT_IMPLEMENTED(peer || call.device.is_cpu(),
+                                "only a CPU tensor can be received from any rank; pass src");
+    TORCH_CHECK_VALUE(tag >= lowest_free_tag, "the tag ", tag, " is Tutti's own");
+    bool sends = kind == Queue::sends;
+    Queue queue = call.queue = {kind, peer.value_or(TUTTI_ANY_SOURCE)};
     Span span = call.use(tensors[0], sends ? reads : writes);
     if (call.device.is_cpu())
         call.transfers.push_back({span.data, span.count, span.type, queue.peer, tag, sends});
     else
         call.steps.emplace_back([=, rank = rank_, size = size_](tutti_comm *comm, tutti_stream on) {
             bool is_pair = tutti_comm_size(comm) < size;
-            int peer = is_pair ? queue.peer > rank : queue.peer;
-            return sends ? tutti_send_tagged(comm, span.data, span.count, span.type, peer, tag, on)
-                         : tutti_recv_tagged(comm, span.data, span.count, span.type, peer, tag, on);
+            int other = is_pair ? queue.peer > rank : queue.peer;
+            return sends
+                       ? tutti_send_tagged(comm, span.data, span.count, span.type, other, tag, on)
+                       : tutti_recv_tagged(comm, span.data, span.count, span.type, other, tag, on);
         });
-    return sends ? start(OpType::SEND, "tutti:send", std::move(call))
-                 : start(OpType::RECV, "tutti:recv", std::move(call));
+    return sends  ? start(OpType::SEND, "tutti:send", std::move(call))
+           : peer ? start(OpType::RECV, "tutti:recv", std::move(call))
+                  : start(OpType::RECVANYSOURCE, "tutti:recvAnySource", std::move(call));
 } catch (...) {
     return refuse();
 }
 
 Backend::WorkPtr Backend::send(Tensors &tensors, int peer, int tag) {
-    return transfer(tensors, {Queue::sends, peer}, tag);
+    return transfer(tensors, Queue::sends, peer, tag);
 }
 
 Backend::WorkPtr Backend::recv(Tensors &tensors, int peer, int tag) {
-    return transfer(tensors, {Queue::receives, peer}, tag);
+    return transfer(tensors, Queue::receives, peer, tag);
 }
 
 Backend::WorkPtr Backend::recvAnysource(Tensors &tensors, int tag) {
-    C10_THROW_ERROR(NotImplementedError, "Tutti cannot receive from any rank; pass src");
+    return transfer(tensors, Queue::receives, std::nullopt, tag);
 }
 
 } // namespace tutti

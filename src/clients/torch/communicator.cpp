@@ -54,8 +54,43 @@ std::shared_ptr<Communicator> Communicator::open(tutti_comm *comm, c10::Device d
 
 Communicator::Communicator(tutti_comm *comm, c10::Device device, ReportedFlag reported,
                            std::chrono::milliseconds timeout)
-    : device(device), callbacks(timeout), reported_(std::move(reported)), generation_(generation),
-      comm_(comm) {}
+    : device(device), callbacks(&timeout_), reported_(std::move(reported)), generation_(generation),
+      comm_(comm) {
+    set_timeout(timeout);
+}
+
+/* Under `status_mutex_`. */
+void Communicator::apply_timeout() {
+    std::chrono::milliseconds longest = timeout_;
+    if (!extensions_.empty())
+        longest = std::max(longest, *extensions_.rbegin());
+    if (comm_)
+        tutti_comm_set_timeout(comm_, longest.count());
+}
+
+void Communicator::set_timeout(std::chrono::milliseconds timeout) {
+    if (is_inherited())
+        raise_failure();
+    std::lock_guard lock(status_mutex_);
+    timeout_ = timeout;
+    apply_timeout();
+}
+
+std::shared_ptr<void> Communicator::extend_timeout(std::chrono::milliseconds least) {
+    if (least <= timeout())
+        return nullptr;
+    std::unique_lock lock(status_mutex_);
+    auto extension = extensions_.insert(least);
+    apply_timeout();
+    lock.unlock();
+    return {this, [extension](Communicator *self) {
+                if (self->is_inherited())
+                    return;
+                std::lock_guard ended(self->status_mutex_);
+                self->extensions_.erase(extension);
+                self->apply_timeout();
+            }};
+}
 
 bool Communicator::is_inherited() const {
     return generation_ != generation;
@@ -76,7 +111,7 @@ void Communicator::check_submitted(tutti_status status) {
 void Communicator::submit(const Call &call, tutti_stream stream) {
     std::lock_guard lock(submit_mutex_);
     check_open();
-    if (!call.of_collectives.in.empty())
+    if (call.of_collectives.has_input())
         check_submitted(tutti_comm_fence(comm_, stream));
     call.of_collectives.copy_in();
     check_submitted(call.submit(comm_, stream));

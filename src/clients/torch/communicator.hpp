@@ -49,6 +49,14 @@ class Communicator {
     void start_transfers(const Call &call, void (*done)(void *), void *argument,
                          tutti_request **request);
 
+    std::chrono::milliseconds timeout() const {
+        return timeout_;
+    }
+    void set_timeout(std::chrono::milliseconds timeout);
+    /* All calls have at least this timeout while the result lasts, which must not outlast this
+       object. It is null if they have that anyway. */
+    std::shared_ptr<void> extend_timeout(std::chrono::milliseconds least);
+
     c10::Stream gpu_stream(Queue queue);
 
     /* The communicator's failure, or null. */
@@ -77,6 +85,7 @@ class Communicator {
   private:
     void check_submitted(tutti_status status);
     void check_open() const;
+    void apply_timeout();
     void retain_host_stream();
     void release_host_stream();
     void queue_last_task(Task after);
@@ -109,6 +118,8 @@ class Communicator {
     tutti_comm *comm_;
     std::exception_ptr failure_;
     bool is_aborted_ = false;
+    std::atomic<std::chrono::milliseconds> timeout_;
+    std::multiset<std::chrono::milliseconds> extensions_;
 };
 
 } // namespace tutti

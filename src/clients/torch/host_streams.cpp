@@ -56,6 +56,8 @@ void return_host_stream(tutti_stream stream) {
 }
 
 void run_on_host_stream(tutti_stream stream, std::function<void()> task) {
+    if (!stream)
+        return task();
     using Task = std::function<void()>;
     auto run = [](void *queued) { (*std::unique_ptr<Task>(static_cast<Task *>(queued)))(); };
     auto *queued = new Task(std::move(task));

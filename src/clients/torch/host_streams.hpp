@@ -12,7 +12,8 @@ tutti_stream take_host_stream();
 /* What is still on the stream must not block. It may be called from there. */
 void return_host_stream(tutti_stream stream);
 
-/* If the task cannot be queued, it runs on this thread, after the stream's work. */
+/* Without a stream, or if it cannot be queued, the task runs on this thread, after the stream's
+ * work. */
 void run_on_host_stream(tutti_stream stream, std::function<void()> task);
 
 } // namespace tutti

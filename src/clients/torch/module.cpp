@@ -1,5 +1,6 @@
 /* The Python extension, tutti_torch._backend. */
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include "backend.hpp"
 
@@ -11,11 +12,12 @@ namespace {
 namespace py = pybind11;
 
 c10::intrusive_ptr<tutti::Backend> create(const c10::intrusive_ptr<c10d::Store> &store, int rank,
-                                          int size, int64_t timeout_ms, const std::string &name,
+                                          const std::vector<uint64_t> &global_ranks,
+                                          int64_t timeout_ms, const std::string &name,
                                           uintptr_t mpi_connect, int mpi_rank) {
     py::gil_scoped_release unlocked;
     tutti::MpiJob mpi = {reinterpret_cast<tutti::MpiJob::Connect>(mpi_connect), mpi_rank};
-    return c10::make_intrusive<tutti::Backend>(store, rank, size,
+    return c10::make_intrusive<tutti::Backend>(store, rank, global_ranks,
                                                std::chrono::milliseconds(timeout_ms), name, mpi);
 }
 
@@ -28,10 +30,18 @@ std::string close_all(bool aborts) {
 
 /* PyTorch expects the last two members of any backend that can split. */
 PYBIND11_MODULE(_backend, module) {
+    using tutti::GroupOptions;
+    py::class_<GroupOptions, c10d::Backend::Options, c10::intrusive_ptr<GroupOptions>>(module,
+                                                                                       "Options")
+        .def("__copy__", &GroupOptions::clone)
+        .def("__deepcopy__",
+             [](const GroupOptions &self, const py::dict &) { return self.clone(); });
     py::class_<tutti::Backend, c10d::Backend, c10::intrusive_ptr<tutti::Backend>>(module, "Backend")
         .def("cancel_batch", &tutti::Backend::cancel_batch)
         .def("perform_nocolor_split", [](const py::object &, const py::object &) {})
-        .def_property_readonly("options", [](const py::object &) { return py::none(); });
+        .def_property_readonly("options", &tutti::Backend::getBackendOptions);
     module.def("create", create);
     module.def("close_all", close_all);
+    module.def("keep_flight_entries", tutti::flight_recorder_keep);
+    module.def("flight_entries", tutti::flight_recorder_entries);
 }

@@ -47,7 +47,8 @@ Tensors Backend::allreduce_rms_norm(const at::Tensor &x, const std::optional<at:
                                         weights.count, send.type, &options, on);
     });
     Tensors results = call.results;
-    start(c10d::OpType::ALLREDUCE, "tutti:all_reduce_rms_norm", std::move(call))->wait();
+    if (WorkPtr work = start(c10d::OpType::ALLREDUCE, "tutti:all_reduce_rms_norm", std::move(call)))
+        work->wait();
     return results;
 }
 

@@ -4,10 +4,12 @@
 #include <thread>
 
 #include <ATen/ops/empty.h>
+#include <ATen/record_function.h>
 #include <c10/core/StreamGuard.h>
 
 #include "deadline.hpp"
 #include "error.hpp"
+#include "timeouts.hpp"
 
 namespace tutti {
 namespace {
@@ -21,7 +23,10 @@ c10::Stream current_stream(c10::Device device) {
 
 } // namespace
 
-Work::Work(int rank, c10d::OpType type, const char *title) : c10d::Work(rank, type, title) {}
+/* PyTorch allocates a record for any title, profiled or not. */
+Work::Work(int rank, c10d::OpType type, const char *title, const Call *call)
+    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr,
+                 call && at::hasCallbacks() ? std::optional(call->shown_inputs()) : std::nullopt) {}
 
 /* The allocator would give the tensors' memory to the next user of the caller's stream at once.
    Recording our stream on them delays reuse, so it is done only for work that the caller's stream
@@ -44,16 +49,26 @@ void Work::start(std::shared_ptr<Communicator> communicator, Call &&call) {
             raise_error(TUTTI_ERR_TIMEOUT, "a callback cannot start a collective while an earlier "
                                            "one has not returned, and the timeout has passed");
         call_ = std::move(call);
+        longer_timeout_ = communicator_->extend_timeout(call_.timeout);
         call_.device.is_cpu() ? start_on_host() : start_on_gpu();
         call_.bump_versions();
     } catch (...) {
-        finish(std::current_exception());
+        end(std::current_exception());
         throw;
     }
 }
 
-void Work::drop(std::exception_ptr error) {
+/* In the flight recorder a failed call stays active, which is how the tools find it. */
+void Work::end(std::exception_ptr error) {
+    longer_timeout_ = nullptr;
+    for (const auto &entry : flight_entries)
+        if (!error)
+            entry->retire(/*has_completed=*/!gpu_);
     finish(std::move(error));
+}
+
+void Work::drop(std::exception_ptr error) {
+    end(std::move(error));
 }
 
 void Work::follow(c10::intrusive_ptr<Work> on_host) {
@@ -74,7 +89,7 @@ void Work::start_on_gpu() {
     gpu_.emplace(OnGpu{origin, stream, std::move(event)});
     call_.of_transfers.copy_out();
     gpu_->end.record(stream);
-    finish();
+    end();
 }
 
 /* In a callback, collectives finish at once: a callback on their future could not run until this
@@ -93,7 +108,7 @@ void Work::start_on_host() {
     } else {
         communicator_->submit(call_, nullptr);
         call_.release();
-        finish();
+        end();
     }
 }
 
@@ -101,7 +116,7 @@ void Work::start_on_host() {
 void Work::queue_steps() {
     auto self = c10::intrusive_ptr<Work>::reclaim_copy(this);
     Communicator::Task before;
-    if (!call_.of_collectives.in.empty())
+    if (call_.of_collectives.has_input())
         before = [self] {
             try {
                 self->call_.of_collectives.copy_in();
@@ -145,7 +160,7 @@ void Work::end_part(c10::intrusive_ptr<Work> self, const Staging &staging,
     bool is_last = --parts_ == 0;
     lock.unlock();
     if (is_last)
-        finish(error);
+        end(error);
     communicator_->callbacks.add(call_.queue.kind == Queue::collectives ? Callbacks::of_collectives
                                                                         : Callbacks::of_transfers,
                                  [is_last, self = std::move(self)] {
@@ -156,10 +171,13 @@ void Work::end_part(c10::intrusive_ptr<Work> self, const Staging &staging,
 
 void Work::deliver() {
     std::unique_lock lock(mutex_);
-    c10::intrusive_ptr<c10::ivalue::Future> future = is_future_due_ ? future_ : nullptr;
+    c10::intrusive_ptr<c10::ivalue::Future> future = is_future_due_ ? future_ : nullptr,
+                                            verdict = verdict_;
     lock.unlock();
     call_.release();
     try {
+        if (verdict)
+            complete_verdict(*verdict);
         if (future)
             complete_future(*future);
     } catch (const std::exception &error) {
@@ -210,6 +228,27 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
     return future;
 }
 
+void Work::complete_verdict(c10::ivalue::Future &verdict) const {
+    verdict.markCompleted(
+        static_cast<int>(exception() ? c10d::WorkResult::COMM_ERROR : c10d::WorkResult::SUCCESS));
+}
+
+/* Nothing watches for the end of a GPU's call, and a batch's device is not yet known. */
+bool Work::hasFutureResult() const {
+    return communicator_ && !gpu_;
+}
+
+/* The flight recorder takes this of every call, so it starts no timeout. */
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFutureResult() {
+    if (!hasFutureResult())
+        return c10d::Work::getFutureResult();
+    auto verdict = c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
+    if (std::lock_guard lock(mutex_); !completed_)
+        return verdict_ = verdict_ ? verdict_ : verdict;
+    complete_verdict(*verdict);
+    return verdict;
+}
+
 /* A failure raises, since a script that polls need not call `wait` before it reads the output. */
 bool Work::isCompleted() {
     bool has_ended = gpu_ ? (!on_host_ || on_host_->isCompleted()) && gpu_->end.query()
@@ -235,7 +274,10 @@ std::exception_ptr Work::exception() const {
 }
 
 int Work::sourceRank() const {
-    return call_.queue.kind == Queue::receives ? call_.queue.peer : c10d::Work::sourceRank();
+    if (call_.queue.kind != Queue::receives)
+        return c10d::Work::sourceRank();
+    return call_.queue.peer == TUTTI_ANY_SOURCE ? std::max(tutti_request_peer(request_, 0), -1)
+                                                : call_.queue.peer;
 }
 
 Tensors Work::result() {
@@ -288,6 +330,9 @@ bool Work::wait(std::chrono::milliseconds timeout) {
         communicator_->raise_failure();
     if (timeout.count() <= 0)
         timeout = call_.has_timeout() ? call_.timeout : kNoTimeout;
+    /* A wait that is longer than the group's timeout bounds the call by itself. */
+    auto longer =
+        timeout > communicator_->timeout() ? communicator_->extend_timeout(no_limit) : nullptr;
     if (!(gpu_ ? await_gpu(timeout) : await_host(timeout)))
         raise_error(TUTTI_ERR_TIMEOUT,
                     c10::str(c10d::opTypeToString(opType_), " on rank ", rank_,

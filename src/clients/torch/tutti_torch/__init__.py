@@ -28,11 +28,13 @@ def register() -> None:
 
     if not dist.is_available() or "tutti" in dist.Backend.backend_list:
         return
-    from . import _groups, _rendezvous, _replace
+    from . import _flight_recorder, _groups, _patches, _rendezvous, _replace
 
     dist.Backend.register_backend(
         "tutti", _groups.create_backend, extended_api=True, devices=["cpu", "cuda"]
     )
     _rendezvous.serve_mpirun()
     _replace.replace_backends()
+    _patches.extend_set_timeout()
+    _flight_recorder.extend_dumps()
     atexit.register(_groups.close_at_exit)  # this early, so that it follows the program's handlers

@@ -1,3 +1,5 @@
+from typing import Any
+
 from torch._C import _distributed_c10d as c10d
 
 class Backend(c10d.Backend):
@@ -6,7 +8,7 @@ class Backend(c10d.Backend):
 def create(
     store: c10d.Store,
     rank: int,
-    size: int,
+    global_ranks: list[int],
     timeout_ms: int,
     name: str,
     mpi_connect: int,
@@ -14,3 +16,5 @@ def create(
     /,
 ) -> Backend: ...
 def close_all(aborts: bool, /) -> str: ...
+def keep_flight_entries(count: int, /) -> None: ...
+def flight_entries(with_frames: bool, /) -> list[dict[str, Any]]: ...

@@ -12,19 +12,15 @@ from typing import Any
 
 import torch.distributed as dist
 
-from . import _backend
+from . import _patches
 
 _Manager = Callable[..., Iterator[Any]]
 
 
-def _cancel(group: object) -> None:
-    if not isinstance(group, dist.ProcessGroup):
-        return
-    for device in group._device_types:
-        backend = group._get_backend(device)
-        if isinstance(backend, _backend.Backend):
-            backend.cancel_batch()
-            dist.distributed_c10d._world.pg_coalesce_state.pop(group, None)
+def _cancel(group: Any) -> None:
+    if tutti := _patches.tutti_of(group):
+        tutti.cancel_batch()
+        dist.distributed_c10d._world.pg_coalesce_state.pop(group, None)
 
 
 def _guard(manager: _Manager) -> _Manager:

@@ -78,14 +78,15 @@ def _start_gloo(
     store: dist.Store, rank: int, size: int, devices: list[Any]
 ) -> concurrent.futures.Future[dist.ProcessGroupGloo]:
     """On a thread, since nothing can interrupt it."""
-    options = dist.ProcessGroupGloo._Options()
+    gloo: Any = dist.ProcessGroupGloo  # whose stubs differ between versions
+    options = gloo._Options()
     options._devices, options._timeout = devices, _GLOO_TIMEOUT
     options._threads = 0  # which only collectives use
     made: concurrent.futures.Future[dist.ProcessGroupGloo] = concurrent.futures.Future()
 
     def make() -> None:
         try:
-            made.set_result(dist.ProcessGroupGloo(store, rank, size, options))  # type: ignore[arg-type]
+            made.set_result(gloo(store, rank, size, options))
         except Exception as error:
             made.set_exception(dist.DistNetworkError(f"rank {rank}: {error}; {_ADVICE}"))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import torch.distributed as dist
 
-from . import _mpi
+from . import _flight_recorder, _mpi, _patches
 from ._version import check_version
 
 if TYPE_CHECKING:
@@ -54,13 +54,15 @@ def create_backend(group: _DistributedBackendOptions, options: object) -> Backen
     from . import _backend, _batches
 
     _batches.cancel_on_exceptions()
+    _patches.extend_groups()
+    _flight_recorder.start_if_asked()
     if not group.global_ranks_in_group or group.group_size == dist.get_world_size():
         _mpi.start_if_world(group.group_size)
     job = _mpi.running()
     return _backend.create(
         group.store,
         group.group_rank,
-        group.group_size,
+        group.global_ranks_in_group or list(range(group.group_size)),
         group.timeout // timedelta(milliseconds=1),
         group.group_id,
         job.connect_address if job else 0,

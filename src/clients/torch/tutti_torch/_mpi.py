@@ -43,7 +43,9 @@ class Job:
         except OSError as error:
             raise UnusableError(f"tutti-torch cannot load its MPI: {error}") from error
         rank, size, allows_threads = ctypes.c_int(), ctypes.c_int(), ctypes.c_bool()
-        self._library.tutti_torch_mpi_start(*map(ctypes.byref, (rank, size, allows_threads)))
+        self._library.tutti_torch_mpi_start(
+            ctypes.byref(rank), ctypes.byref(size), ctypes.byref(allows_threads)
+        )
         self.rank, self.size = rank.value, size.value
         # Otherwise no call could go on in the background, so Gloo carries them.
         self.carries_data = allows_threads.value
