@@ -75,8 +75,7 @@ TUTTI_API tutti_status tutti_device_cublas(tutti_device *device, void **handle);
    program's last thread calls pthread_exit, the process ends once such streams have drained. A
    thread that waits for a communicator's call runs it itself, unless the stream's has begun it.
 
-   On transport shm alone, a communicator's collectives, sends and receives on different host
-   streams run side by side. With any other transport, a rank runs one call or group at a time. A
+   A communicator's collectives, sends and receives on different host streams run side by side. A
    call with a NULL stream waits for its turn, and a group that has one finishes all of that
    communicator's calls. Once tutti_comm_wait has returned, no queued call touches the caller's
    memory. tutti_comm_destroy waits until the streams have passed its calls, even after an abort. */

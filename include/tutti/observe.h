@@ -21,9 +21,9 @@ typedef void (*tutti_log_callback)(void *context, tutti_log_level level, const c
    thread that is in one. From the callback, this function itself gives TUTTI_ERR_USAGE. */
 TUTTI_API tutti_status tutti_log_set_callback(tutti_log_callback callback, void *context);
 
-/* The communicators of process `pid`, and for each of their
-   ranks on this node its latest call, waits and totals. The wording is for people, and may change.
-   The process is not disturbed, and may be stopped, stuck or the caller's own.
+/* The communicators of process `pid`, and for each of their ranks on this node its latest call,
+   waits and totals. The wording is for people, and may change. The process is not disturbed, and
+   may be stopped, stuck or the caller's own.
 
    It writes as snprintf does, and sets *length, unless that is NULL, to the whole text's length.
    It gives TUTTI_ERR_ARGUMENT if there is no such process, TUTTI_ERR_USAGE if it is another user's,
