@@ -9,11 +9,17 @@ namespace tutti {
 
 Backend::Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank,
                  std::vector<uint64_t> global_ranks, std::chrono::milliseconds timeout,
-                 const std::string &name, MpiJob mpi)
+                 const std::string &name, MpiJob mpi, const std::string &description,
+                 std::shared_ptr<Communicator> host)
     : c10d::Backend(rank, static_cast<int>(global_ranks.size())),
-      args_{store, "host", "group " + name, rank, size_, group_timeout(timeout)}, name_(name),
-      global_ranks_(std::move(global_ranks)), mpi_(mpi),
-      host_(Communicator::open(create_host_comm(args_, mpi_), at::kCPU, reported_, args_.timeout)) {
+      args_{store, "host", "group " + name + (description.empty() ? "" : ", " + description),
+            rank,  size_,  group_timeout(timeout)},
+      name_(name), global_ranks_(std::move(global_ranks)), mpi_(mpi),
+      reported_(host ? host->reported() : std::make_shared<std::atomic<bool>>(false)),
+      host_(host ? std::move(host)
+                 : Communicator::open(create_host_comm(args_, mpi_), at::kCPU, reported_,
+                                      args_.timeout)) {
+    host_->set_global_ranks(global_ranks_);
 }
 
 /* Closing waits for the callbacks, which may need Python's lock. If one of those has dropped the
@@ -83,18 +89,21 @@ std::shared_ptr<Communicator> Backend::make_gpu_communicator(c10::Device device,
     args.key_prefix = "gpu";
     args.timeout = host_->timeout();
     args.name += " (CUDA)";
+    std::vector<uint64_t> global_ranks = global_ranks_;
     args.check_failure = [&] { host_->raise_failure(); };
     if (peer != whole_group) {
         int low = std::min(rank_, peer), high = std::max(rank_, peer);
         args.key_prefix = c10::str("gpu-", low, "-", high);
         args.name = c10::str("pair of ranks ", low, ",", high, " of ", args.name);
         args.rank = rank_ == low ? 0 : 1;
+        global_ranks = {global_ranks_[low], global_ranks_[high]};
         args.size = low == high ? 1 : 2;
     }
     /* A group that has been shut down refuses this, and so gets no new communicator. */
     host_->submit(Call(at::kCPU), nullptr);
     auto communicator =
         Communicator::open(create_gpu_comm(args, device.index()), device, reported_, args.timeout);
+    communicator->set_global_ranks(std::move(global_ranks));
     std::lock_guard list_lock(list_mutex_);
     return gpu_communicators_[peer] = communicator;
 }

@@ -35,10 +35,12 @@ class Backend final : public c10d::Backend {
     using WorkPtr = c10::intrusive_ptr<c10d::Work>;
     using Lists = std::vector<Tensors>;
 
-    /* Collective. It makes the host's communicator; the GPU's waits for the first CUDA call. */
+    /* Collective. It makes the host's communicator; the GPU's waits for the first CUDA call.
+       After a shrink it takes over `host` instead, and is not collective. */
     Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank,
             std::vector<uint64_t> global_ranks, std::chrono::milliseconds timeout,
-            const std::string &name, MpiJob mpi);
+            const std::string &name, MpiJob mpi, const std::string &description = "",
+            std::shared_ptr<Communicator> host = nullptr);
     ~Backend() override;
 
     /* NOLINTNEXTLINE(readability-const-return-type) */
@@ -50,6 +52,13 @@ class Backend final : public c10d::Backend {
     }
     bool supportsSplitting() const override {
         return true;
+    }
+    /* Through _shrink.py, which stands in for PyTorch's shrink_group. */
+    bool supportsShrinking() const override {
+        return true;
+    }
+    std::shared_ptr<Communicator> shrink_host(const std::vector<int> &exclude) {
+        return host_->shrink(exclude);
     }
     void setSequenceNumberForGroup() override {}
     uint64_t getSequenceNumberForGroup() override {
@@ -156,7 +165,7 @@ class Backend final : public c10d::Backend {
     const std::string name_;
     const std::vector<uint64_t> global_ranks_;
     const MpiJob mpi_;
-    const ReportedFlag reported_ = std::make_shared<std::atomic<bool>>(false);
+    const ReportedFlag reported_;
     const std::shared_ptr<Communicator> host_;
     std::atomic<uint64_t> collectives_ = 0, transfers_ = 0; /* that have been started */
     std::atomic<int64_t> ephemeral_ms_ = 0;

@@ -2,6 +2,7 @@
 #include "communicator.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <pthread.h>
 
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -22,6 +23,7 @@ constexpr std::chrono::seconds exit_grace{10};
 struct OpenCommunicators {
     std::mutex mutex;
     std::vector<std::shared_ptr<Communicator>> all;
+    std::deque<Blame> blames; /* of those that have been closed, for exceptions that outlast them */
 };
 
 /* Never destroyed, since threads may outlive the statics. */
@@ -39,6 +41,14 @@ std::vector<std::shared_ptr<Communicator>> list_open_communicators() {
     return open_communicators->all;
 }
 
+void keep_blame(Blame blame) {
+    constexpr size_t most = 256;
+    std::lock_guard lock(open_communicators->mutex);
+    open_communicators->blames.push_back(std::move(blame));
+    if (open_communicators->blames.size() > most)
+        open_communicators->blames.pop_front();
+}
+
 [[maybe_unused]] const int watches_forks = pthread_atfork(nullptr, nullptr, forget_communicators);
 
 } // namespace
@@ -52,10 +62,20 @@ std::shared_ptr<Communicator> Communicator::open(tutti_comm *comm, c10::Device d
     return communicator;
 }
 
+std::vector<Blame> Communicator::blames() {
+    std::unique_lock lock(open_communicators->mutex);
+    std::vector<Blame> all(open_communicators->blames.begin(), open_communicators->blames.end());
+    lock.unlock();
+    for (const auto &communicator : list_open_communicators())
+        if (std::optional<Blame> blame = communicator->blame())
+            all.push_back(std::move(*blame));
+    return all;
+}
+
 Communicator::Communicator(tutti_comm *comm, c10::Device device, ReportedFlag reported,
                            std::chrono::milliseconds timeout)
-    : device(device), callbacks(&timeout_), reported_(std::move(reported)), generation_(generation),
-      comm_(comm) {
+    : rank(tutti_comm_rank(comm)), device(device), callbacks(&timeout_),
+      reported_(std::move(reported)), generation_(generation), comm_(comm) {
     set_timeout(timeout);
 }
 
@@ -273,6 +293,8 @@ std::string Communicator::end_communicator(bool can_report) {
         failure() && !device.is_cpu() ? release_failed_streams(can_report) : "";
     if (std::unique_lock lock(host_stream_mutex_); queued_calls_ > 0)
         became_idle_.wait(lock, [&] { return queued_calls_ == 0; });
+    if (std::optional<Blame> found = blame())
+        keep_blame(std::move(*found));
     std::unique_lock lock(status_mutex_);
     if (tutti_status status = has_failed_host_call_ ? tutti_comm_status(comm_) : TUTTI_OK)
         unreported = reported_->exchange(true) ? "" : describe_error(status, tutti_last_error());

@@ -20,6 +20,9 @@ namespace tutti {
    one. */
 using ReportedFlag = std::shared_ptr<std::atomic<bool>>;
 
+/* A failure's reason, and the global ranks at fault. */
+using Blame = std::pair<std::string, std::vector<uint64_t>>;
+
 class Communicator {
   public:
     using Task = std::function<void()>;
@@ -32,6 +35,9 @@ class Communicator {
     /* At exit: closes every communicator that is still open, after aborting them all if `aborts`.
        Returns the first failure that `close` found. */
     static std::string close_all(bool aborts);
+
+    /* Of the latest communicators that were closed, and then of the open ones. */
+    static std::vector<Blame> blames();
 
     Communicator(tutti_comm *comm, c10::Device device, ReportedFlag reported,
                  std::chrono::milliseconds timeout);
@@ -79,6 +85,19 @@ class Communicator {
        blocked. */
     std::string close(bool can_report = true);
 
+    /* In shrink.cpp. */
+    std::optional<Blame> blame();
+    void set_global_ranks(std::vector<uint64_t> ranks);
+    /* Collective over the survivors. The successor has a flag of its own. */
+    std::shared_ptr<Communicator> shrink(const std::vector<int> &exclude);
+    /* Collective, on the host. */
+    std::vector<std::string> allgather(const std::string &mine);
+
+    const ReportedFlag &reported() const {
+        return reported_;
+    }
+
+    const int rank;
     const c10::Device device;
     Callbacks callbacks;
 
@@ -118,6 +137,7 @@ class Communicator {
     tutti_comm *comm_;
     std::exception_ptr failure_;
     bool is_aborted_ = false;
+    std::vector<uint64_t> global_ranks_;
     std::atomic<std::chrono::milliseconds> timeout_;
     std::multiset<std::chrono::milliseconds> extensions_;
 };

@@ -13,6 +13,7 @@
 #include "module.cpp"
 #include "monitored_barrier.cpp"
 #include "norm.cpp"
+#include "shrink.cpp"
 #include "sparse.cpp"
 #include "timeouts.cpp"
 #include "work.cpp"

@@ -1,21 +1,23 @@
 """Tutti as a backend of torch.distributed: ``init_process_group("tutti")``."""
 
 import atexit
+import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ._norm import all_reduce_rms_norm, all_reduce_rms_norm_fp8
+    from ._shrink import shrink
 
-__all__ = ["all_reduce_rms_norm", "all_reduce_rms_norm_fp8", "register"]
+__all__ = ["all_reduce_rms_norm", "all_reduce_rms_norm_fp8", "register", "shrink"]
 
 
 def __getattr__(name: str) -> object:
-    """The operators load native code, so they wait for their first use."""
+    """These import PyTorch, and the operators native code too, so they wait for their first use."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import _norm
-
-    return getattr(_norm, name)
+    return getattr(
+        importlib.import_module("._shrink" if name == "shrink" else "._norm", __name__), name
+    )
 
 
 def register() -> None:
@@ -28,7 +30,7 @@ def register() -> None:
 
     if not dist.is_available() or "tutti" in dist.Backend.backend_list:
         return
-    from . import _flight_recorder, _groups, _patches, _rendezvous, _replace
+    from . import _flight_recorder, _groups, _patches, _rendezvous, _replace, _shrink
 
     dist.Backend.register_backend(
         "tutti", _groups.create_backend, extended_api=True, devices=["cpu", "cuda"]
@@ -37,4 +39,5 @@ def register() -> None:
     _replace.replace_backends()
     _patches.extend_set_timeout()
     _flight_recorder.extend_dumps()
+    _shrink.extend_pytorch()
     atexit.register(_groups.close_at_exit)  # this early, so that it follows the program's handlers

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
 import multiprocessing.util
 import os
 import sys
 import threading
+import traceback
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -17,6 +21,10 @@ from ._version import check_version
 
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import Backend, _DistributedBackendOptions
+
+    from ._backend import Communicator
+
+_successor = threading.local()
 
 
 def close_at_exit() -> None:
@@ -48,6 +56,25 @@ def _close_with_worker(process: int) -> None:
         multiprocessing.util.Finalize(None, _close_worker, exitpriority=0)
 
 
+@contextlib.contextmanager
+def taking_over(communicator: Communicator, store: dist.Store) -> Iterator[None]:
+    """Meanwhile, the backend that this thread creates has these, and so needs no other rank."""
+    _successor.parts = communicator, store
+    try:
+        yield
+    finally:
+        del _successor.parts
+
+
+def _description() -> str:
+    """Such as "mesh_tp". PyTorch tells a backend only after its creation."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals is vars(dist.distributed_c10d) and "group_desc" in frame.f_locals:
+            description = str(frame.f_locals["group_desc"])
+            return "" if description in ("undefined", "default_pg") else description
+    return ""
+
+
 def create_backend(group: _DistributedBackendOptions, options: object) -> Backend:
     check_version()
     _close_with_worker(os.getpid())
@@ -56,15 +83,18 @@ def create_backend(group: _DistributedBackendOptions, options: object) -> Backen
     _batches.cancel_on_exceptions()
     _patches.extend_groups()
     _flight_recorder.start_if_asked()
+    host, store = getattr(_successor, "parts", (None, group.store))
     if not group.global_ranks_in_group or group.group_size == dist.get_world_size():
         _mpi.start_if_world(group.group_size)
     job = _mpi.running()
     return _backend.create(
-        group.store,
+        store,
         group.group_rank,
         group.global_ranks_in_group or list(range(group.group_size)),
         group.timeout // timedelta(milliseconds=1),
         group.group_id,
         job.connect_address if job else 0,
         job.rank if job and job.carries_data else -1,
+        _description(),
+        host,
     )

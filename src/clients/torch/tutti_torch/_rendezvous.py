@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import parse_qsl, urlparse
 
 import torch.distributed as dist
@@ -39,19 +39,23 @@ def _reach(addresses: list[str], port: int) -> str:
 
 def _host_store(is_private: bool, timeout: timedelta) -> dist.TCPStore:
     listener = socket.create_server((_LOOPBACK if is_private else "", 0))
-    store = dist.TCPStore(
+    return dist.TCPStore(
         _LOOPBACK,
         listener.getsockname()[1],
         is_master=True,
         timeout=timeout,
         master_listen_fd=listener.detach(),
     )
-    # It serves the others until MPI_Finalize, which comes after the interpreter's end.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(store))
-    return store
 
 
-def _make_store(job: _mpi.Job, timeout: timedelta) -> dist.Store:
+class Ranks(Protocol):
+    rank: int
+
+    def allgather(self, words: list[str]) -> list[list[str]]: ...
+
+
+def make_store(job: Ranks, timeout: timedelta) -> dist.Store:
+    """Collective. Rank 0 hosts it."""
     networks = job.allgather([_namespace()])
     if job.rank == 0:
         store = _host_store(all(network == networks[0] for network in networks), timeout)
@@ -83,7 +87,10 @@ def serve_mpirun() -> None:
             job = _mpi.start()
         except _mpi.UnusableError as error:
             raise ValueError(f"set MASTER_ADDR and MASTER_PORT, since {error}") from error
-        store = _make_store(job, options.get("timeout", dist.constants.default_pg_timeout))
+        store = make_store(job, options.get("timeout", dist.constants.default_pg_timeout))
+        if job.rank == 0:
+            # It serves the others until MPI_Finalize, which comes after the interpreter's end.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(store))
         yield store, int(given.get("rank", os.environ["RANK"])), job.size
 
     handlers["env"] = rendezvous
