@@ -19,22 +19,23 @@ static tutti_status check_and_run(tutti_comm *comm, const struct arguments *argu
     const struct signature *given = &arguments->signature;
     /* With every field named, GCC neither clears the whole with a slow `rep stos` first, nor copies
        the signature with wide loads. */
-    struct call call = {.signature = {given->kind, given->type, given->op, given->root, given->count, {given->tag}},
-                        .bytes = 0,
-                        .send = arguments->send,
-                        .recv = arguments->recv,
-                        .send_bytes = 0,
-                        .recv_bytes = 0,
-                        .table = NULL,
-                        .norm = NULL,
-                        .scalar = {0, NULL},
-                        .send_region = arguments->send_region,
-                        .recv_region = arguments->recv_region,
-                        .unused = NULL,
-                        .on_buffers = arguments->hooks != NULL,
-                        .stream = arguments->stream,
-                        .hash = 0,
-                        .number = 0};
+    struct call call = {
+        .signature = {given->kind, given->type, given->op, given->root, given->count, {given->tag}},
+        .bytes = 0,
+        .send = arguments->send,
+        .recv = arguments->recv,
+        .send_bytes = 0,
+        .recv_bytes = 0,
+        .table = NULL,
+        .norm = NULL,
+        .scalar = {0, NULL},
+        .send_region = arguments->send_region,
+        .recv_region = arguments->recv_region,
+        .unused = NULL,
+        .on_buffers = arguments->hooks != NULL,
+        .stream = arguments->stream,
+        .hash = 0,
+        .number = 0};
     TRY(api_check_signature(comm, &call));
     TRY(api_check_layout(comm, &call, arguments->send_shares, arguments->recv_shares, table));
     if (call_is_pairwise(&call))

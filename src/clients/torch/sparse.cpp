@@ -116,7 +116,8 @@ Backend::WorkPtr Backend::allreduce_sparse(Tensors &tensors,
                       "Tutti takes dense tensors, and sparse COO ones only on the CPU");
     TORCH_CHECK_VALUE(options.reduceOp == c10d::ReduceOp::SUM, "sparse tensors can only be summed");
     /* PyTorch passes a real view of it, whose new entries the tensor itself would never get. */
-    TORCH_CHECK_TYPE(!tensor.is_view() || !tensor._base().is_complex(), "complex sparse tensors cannot be summed");
+    TORCH_CHECK_TYPE(!tensor.is_view() || !tensor._base().is_complex(),
+                     "complex sparse tensors cannot be summed");
     TORCH_CHECK_VALUE(!open_batch(), "a batch takes dense tensors only");
     auto sum = std::make_shared<SparseSum>(tensor, rank_, size_);
     Call call(tensor.device(), options);
