@@ -29,6 +29,7 @@ tutti_status diagnose(struct monitor *monitor, enum diagnosis_kind kind, tutti_s
         diagnosis->what = phrase_of("%s", wait.what ? wait.what : "");
         diagnosis->wait.what = wait.what ? diagnosis->what.text : NULL;
         health_ask_for_snapshots(peers, kind == DIAGNOSE_MISMATCH ? wait.call : 0, 0);
+        diagnosis->asked_at = atomic_load(&health_of(peers)->diagnosis_at);
     }
     pthread_mutex_unlock(&monitor->round_lock);
     if (context_is_own_thread())
@@ -42,6 +43,14 @@ tutti_status diagnose(struct monitor *monitor, enum diagnosis_kind kind, tutti_s
     return monitor_fail(monitor, status);
 }
 
+/* What a node sent before it was asked may be from before a rank's call, and blame it wrongly. */
+static bool awaits_answer(const struct monitor *monitor, int rank) {
+    const struct layout *layout = monitor->layout;
+    return !layout_is_local(layout, rank) &&
+           atomic_load(&health_remote_node(&monitor->peers, layout->node_of[rank])->came_at) <
+               monitor->diagnosis.asked_at;
+}
+
 /* How long the diagnosis should wait for better than the snapshot that it has of a rank. */
 static int64_t time_for(const struct monitor *monitor, int rank) {
     struct snapshot snapshot = health_snapshot(&monitor->peers, rank, monitor->diagnosis.since);
@@ -50,8 +59,10 @@ static int64_t time_for(const struct monitor *monitor, int rank) {
         return DYING_TIME;
     if (!snapshot.is_known)
         return monitor->peers.contacts ? SILENT_TIME : 0;
-    if (monitor->diagnosing != DIAGNOSE_MISMATCH || snapshot.has_left)
-        return snapshot.has_stopped && !snapshot.has_left ? STOPPED_TIME : 0;
+    if (snapshot.has_left)
+        return 0;
+    if (monitor->diagnosing != DIAGNOSE_MISMATCH)
+        return snapshot.has_stopped || awaits_answer(monitor, rank) ? STOPPED_TIME : 0;
     return snapshot.has_answer && snapshot.asked == asked ? 0 : CALLING_TIME;
 }
 

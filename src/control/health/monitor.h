@@ -23,6 +23,7 @@ struct diagnosis {
     struct timed_out_wait wait;
     struct phrase what;
     int64_t start, since; /* snapshots count from `since`, on clock_monotonic */
+    int64_t asked_at;     /* on the same clock */
     int next_rank;        /* whose snapshot is awaited */
 };
 
