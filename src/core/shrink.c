@@ -215,6 +215,18 @@ static void tell_nodes_of_shortage(struct shrink *shrink, struct error error) {
     error_raise(&error);
 }
 
+/* A rank that left the successor before the other nodes had heard of a shortage would look lost to
+   them, and they would try again alone. */
+static void await_leaders_close(const struct shrink *shrink) {
+    const struct node_agree *node = &shrink->node;
+    const struct agree_slot *slot = node_agree_slot(node, shrink->leader);
+    for (int64_t start = clock_now();
+         atomic_load(&slot->closed) <= node->round &&
+         !rank_set_overlaps(peers_dead(node->peers), rank_set_of(shrink->leader)) &&
+         clock_now() - start < 2 * AGREE_MESSAGE_TIMEOUT;)
+        clock_back_off(start);
+}
+
 static enum outcome run_round(struct shrink *shrink, bool is_last_try, tutti_status *result) {
     shrink->leader = rank_set_first(shrink->node.members);
     shrink->agree = (struct agree){0};
@@ -237,6 +249,11 @@ static enum outcome run_round(struct shrink *shrink, bool is_last_try, tutti_sta
     else if (status == TUTTI_OK)
         status = FAIL(TUTTI_ERR_PEER_LOST, "the node's other ranks gave up waiting for this one");
     agree_close(&shrink->agree, status);
+    if (leads(shrink))
+        atomic_store(&node_agree_slot(&shrink->node, shrink->leader)->closed,
+                     shrink->node.round + 1);
+    else if (status_is_shortage(status) && shrink->child->layout.nodes > 1)
+        await_leaders_close(shrink);
     *result = status;
     return outcome;
 }

@@ -22,12 +22,12 @@ enum outcome {
 
 /* Only its rank writes it. A round is given as 1 + its number, and 0 for none. */
 struct agree_slot {
-    _Atomic uint32_t arrived, decided, ready; /* the round in which it got that far */
-    _Atomic uint64_t list;                    /* a hash of the ranks that it was told to exclude */
-    struct atomic_rank_set excluded;          /* those of this node */
-    struct atomic_rank_set proposal;          /* the members, if it closes the round or fails it */
-    struct error error;                       /* why, if it ends the round in failure */
-    struct decision decision;                 /* a leader's, with each node's survivors: */
+    _Atomic uint32_t arrived, decided, ready, closed; /* the round in which it got that far */
+    _Atomic uint64_t list;           /* a hash of the ranks that it was told to exclude */
+    struct atomic_rank_set excluded; /* those of this node */
+    struct atomic_rank_set proposal; /* the members, if it closes the round or fails it */
+    struct error error;              /* why, if it ends the round in failure */
+    struct decision decision;        /* a leader's, with each node's survivors: */
     struct rank_set survivors[];
 };
 
