@@ -180,8 +180,11 @@ tutti_status tutti_comm_set_timeout(tutti_comm *comm, int64_t timeout_ms) {
     if (timeout_ms <= 0)
         return FAIL(TUTTI_ERR_ARGUMENT, "tutti_comm_set_timeout: the timeout is not positive");
 
-    for (int i = 0; i < comm_member_count(comm); i++)
-        settings_set_timeout(&comm_member(comm, i)->settings, timeout_ms);
+    for (int i = 0; i < comm_member_count(comm); i++) {
+        tutti_comm *member = comm_member(comm, i);
+        settings_set_timeout(&member->settings, timeout_ms);
+        settings_set_timeout(&member->tuned.settings, timeout_ms); /* which the transports read */
+    }
 done:
     return status;
 }

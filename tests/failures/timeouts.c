@@ -42,10 +42,14 @@ static void in_real_time(struct rank *rank) {
 
 /* Rank 1 is later than the first of two timeouts, and then never comes. */
 static void changed_in_real_time(struct rank *rank) {
-    const int64_t short_ms = options.platform == PLATFORM_CUDA ? 2000 : 300;
+    const int64_t short_ms = options.platform == PLATFORM_CUDA ? 2000 : 500;
+    tutti_config config = rank_config();
+    config.timeout_ms = short_ms;
+    test_clock_slow_down();
+    CHECK_OK(rank_try_join(rank, &config));
     struct batch *batch = fatal_prepare(rank, &small_sum);
+    test_clock_resume();
     CHECK_STATUS(tutti_comm_set_timeout(rank->comm, 0), TUTTI_ERR_ARGUMENT);
-    CHECK_OK(tutti_comm_set_timeout(rank->comm, short_ms));
     CHECK_OK(tutti_comm_set_timeout(rank->comm, INT64_MAX));
     if (rank->index == 1)
         clock_sleep_ms(2 * short_ms);
@@ -185,7 +189,7 @@ const struct test timeout_tests[] = {
     NEVER("sends", 0, recv_from_1),
     NEVER("receives", 0, send_to_1),
     {"timeout: in real time", in_real_time, 2, NO_COMM, QUIET, .applies = on_default_route},
-    {"timeout: changed", changed_in_real_time, 2, OWN_COMM, QUIET,
+    {"timeout: changed", changed_in_real_time, 2, NO_COMM, QUIET,
      .applies = on_default_route_or_nccl},
     {"timeout: two ranks are missing", two_are_missing, 4, OWN_COMM | LIGHT, .settings = QUIET},
     {"timeout: a rank misses an allocation", one_misses_an_allocation, 2, OWN_COMM,
