@@ -94,6 +94,7 @@ static void broadcast(const struct call *call) {
         memcpy(call->recv, call->send, call->count * types[call->type].bytes);
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows only some nonblocking calls. */
 static void issue_uneven(const struct call *call) {
     MPI_Comm ranks = job_mpi_comm;
     MPI_Datatype type = mpi_type(call->type);
@@ -166,6 +167,7 @@ static void issue(void *comm, const struct call *call) {
     default: issue_uneven(call);
     }
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 /* Which way is faster depends on the MPI and the size. */
 static void issue_second_way(void *comm, const struct call *call) {

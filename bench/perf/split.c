@@ -115,7 +115,7 @@ void split_apply(void) {
                is_mask ? "a hexadecimal mask, such as 0x7"
                        : "AND or OR with a mask, or MOD or DIV with a number above 0, such as 'AND "
                          "0x7' or 'MOD 8'");
-    if (applied)
+    if (rule.operation != NOT_SET)
         job_split(color_of(rule, job.rank / (options.threads * options.ranks_per_thread)));
     smallest = (int)job_reduce(job.size, JOB_MIN);
     largest = (int)job_reduce(job.size, JOB_MAX);

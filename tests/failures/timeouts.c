@@ -42,7 +42,7 @@ static void in_real_time(struct rank *rank) {
 
 /* Rank 1 is later than the first of two timeouts, and then never comes. */
 static void changed_in_real_time(struct rank *rank) {
-    const int64_t short_ms = options.platform == PLATFORM_CUDA ? 2000 : 500;
+    const int short_ms = options.platform == PLATFORM_CUDA ? 2000 : 500;
     tutti_config config = rank_config();
     config.timeout_ms = short_ms;
     test_clock_slow_down();

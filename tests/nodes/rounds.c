@@ -21,7 +21,7 @@ enum { MAILBOX_BYTES = 62 << 10, FLOATS = 16 };
 /* With L for the base-2 logarithm of the nodes, rounded up. */
 static const struct row {
     enum collective_id collective;
-    size_t count;
+    unsigned count;
     int most_rounds; /* in multiples of L, as are the messages of the busiest node */
 } rows[] = {{BARRIER, 0, 1},        {ALLREDUCE, FLOATS, 1},      {BROADCAST, FLOATS, 1},
             {REDUCE, FLOATS, 1},    {GATHER, FLOATS, 1},         {SCATTER, FLOATS, 1},

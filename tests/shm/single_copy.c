@@ -20,6 +20,7 @@ static void (*before_a_read)(void);
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) ssize_t
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
                  const struct iovec *remote, unsigned long remote_count, unsigned long flags) {
     if (reads++ >= reads_allowed) {

@@ -13,7 +13,7 @@
 enum { MAX_GROUP_SIZE = 16 };
 
 tutti_status shm_form_groups(struct oob *oob, struct groups *groups) {
-    int ranks = oob->local_size, sizes[TUTTI_MAX_NODE_RANKS];
+    int ranks = oob->local_size, sizes[TUTTI_MAX_NODE_RANKS] = {0};
     unsigned own = 0, nodes[TUTTI_MAX_NODE_RANKS];
     if (ranks <= MAX_GROUP_SIZE)
         return TUTTI_OK;
@@ -28,10 +28,8 @@ tutti_status shm_form_groups(struct oob *oob, struct groups *groups) {
         for (group = 0; group < groups->count; group++)
             if (nodes[groups->firsts[group]] == nodes[rank] && sizes[group] < MAX_GROUP_SIZE)
                 break;
-        if (group == groups->count) {
+        if (group == groups->count)
             groups->firsts[groups->count++] = rank;
-            sizes[group] = 0;
-        }
         sizes[group]++;
         own_group = rank == oob->local_rank ? group : own_group;
     }

@@ -28,6 +28,7 @@ static bool needs(const struct analysis *analysis, int rank, int peer) {
 }
 
 /* Adds the ranks that `rank` needs, directly or through others. A set holds all tracked ranks. */
+/* NOLINTNEXTLINE(misc-no-recursion): each level adds a rank to the set. */
 static struct rank_set add_needed(const struct analysis *analysis, int rank, struct rank_set set) {
     for (int peer = 0; peer < analysis->layout->size; peer++)
         if (!rank_set_has(&set, peer) && needs(analysis, rank, peer))

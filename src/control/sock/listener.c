@@ -60,10 +60,10 @@ bool socket_is_own_user(int socket) {
 /* A free entry, or else one whose caller has proved nothing, or else any. But on a node a
    proof cannot be replayed, so there it gives NULL in the last case, and the backlog waits. */
 static struct conn *make_room(struct listener *listener) {
-    struct conn *found = NULL;
-    for (int i = 0; i < listener->room && (!found || found->is_open); i++) {
+    struct conn *found = &listener->pending[listener->next % listener->room];
+    for (int i = 1; i < listener->room && found->is_open; i++) {
         struct conn *conn = &listener->pending[(listener->next + i) % listener->room];
-        if (!found || !conn->is_open || conn->handshake.step < found->handshake.step)
+        if (!conn->is_open || conn->handshake.step < found->handshake.step)
             found = conn;
     }
     listener->next = (int)(found - listener->pending) + 1;
