@@ -37,6 +37,10 @@ static bool leads(const struct shrink *shrink) {
     return shrink->leader == shrink->parent->layout.local_rank;
 }
 
+static bool leader_has_died(const struct shrink *shrink) {
+    return rank_set_overlaps(peers_dead(shrink->node.peers), rank_set_of(shrink->leader));
+}
+
 static tutti_status check_aborts(void *context) {
     const struct shrink *shrink = context;
     if (atomic_load(&shrink->parent->aborts) != shrink->parents_aborts)
@@ -190,8 +194,7 @@ static tutti_status await_commit(const struct shrink *shrink) {
     const struct node_agree *node = &shrink->node;
     for (int64_t start = clock_now(); node_agree_outcome(node) == OUTCOME_NONE;
          clock_back_off(start))
-        if (rank_set_overlaps(peers_dead(node->peers), rank_set_of(shrink->leader)) ||
-            clock_now() - start > node->longest_round)
+        if (leader_has_died(shrink) || clock_now() - start > node->longest_round)
             return FAIL(TUTTI_ERR_PEER_LOST, "rank %d was lost at the end of the shrink",
                         layout_global_rank(node->peers->layout, shrink->leader));
     return node_agree_check(node);
@@ -220,10 +223,9 @@ static void tell_nodes_of_shortage(struct shrink *shrink, struct error error) {
 static void await_leaders_close(const struct shrink *shrink) {
     const struct node_agree *node = &shrink->node;
     const struct agree_slot *slot = node_agree_slot(node, shrink->leader);
-    for (int64_t start = clock_now();
-         atomic_load(&slot->closed) <= node->round &&
-         !rank_set_overlaps(peers_dead(node->peers), rank_set_of(shrink->leader)) &&
-         clock_now() - start < 2 * AGREE_MESSAGE_TIMEOUT;)
+    for (int64_t start = clock_now(); atomic_load(&slot->closed) <= node->round &&
+                                      !leader_has_died(shrink) &&
+                                      clock_now() - start < 2 * AGREE_MESSAGE_TIMEOUT;)
         clock_back_off(start);
 }
 

@@ -266,7 +266,7 @@ static void check_time(struct net *net, int channel) {
     if (ms <= timeout_ms || clock_now() < net->next_timeout_check[channel])
         return;
     tutti_private_error("rank %d spent %lld ms in a %s on transport %s, although no rank is "
-                        "missing; if it is only slow, raise TUTTI_TIMEOUT_MS",
+                        "missing; " RAISE_TIMEOUT,
                         layout->rank, (long long)ms, channel ? "send or receive" : "collective",
                         net->transport->name);
     bool is_overdue =

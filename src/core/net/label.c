@@ -93,8 +93,7 @@ tutti_status label_departure(struct monitor *monitor, const struct label *label,
 
 tutti_status label_timeout(struct monitor *monitor, const struct label *label, int peer) {
     int64_t timeout_ms = monitor->settings->timeout_ms;
-    tutti_private_error("%srank %d kept rank %d waiting in %s for %" PRId64
-                        " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
+    tutti_private_error("%srank %d kept rank %d waiting in %s for %" PRId64 " ms; " RAISE_TIMEOUT,
                         number_of(label).text, peer, monitor->layout->rank, call_of(label).text,
                         timeout_ms);
     return diagnose_timeout(monitor, (struct timed_out_wait){BLOCKED_IN_CALL, label->number, peer,

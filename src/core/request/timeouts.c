@@ -42,8 +42,7 @@ static void time_out(struct requests *requests, const struct transfer *transfer,
     }
     struct text text = text_over(call, sizeof call);
     text_add_call(&text, &transfer->signature);
-    tutti_private_error("rank %d kept rank %d waiting in %s for %" PRId64
-                        " ms; if it is only slow, raise TUTTI_TIMEOUT_MS",
+    tutti_private_error("rank %d kept rank %d waiting in %s for %" PRId64 " ms; " RAISE_TIMEOUT,
                         peer, requests->comm->rank, call, timeout_ms);
     struct timed_out_wait timed_out = {BLOCKED_IN_CALL, .peer = peer, .waited_ms = timeout_ms,
                                        .what = call};
