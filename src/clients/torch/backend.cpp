@@ -221,7 +221,7 @@ Backend::WorkPtr Backend::refuse() {
 
 void Backend::cancel_batch() {
     if (Batch batch = take_batch(); batch.work)
-        batch.work->drop(
+        batch.work->end(
             error_of(TUTTI_ERR_USAGE, "this call has not run, since its batch never ended"));
 }
 
@@ -243,7 +243,7 @@ Backend::WorkPtr Backend::endCoalescing() {
     Batch batch = take_batch();
     TORCH_CHECK(batch.work, "this thread has started no batch");
     if (batch.refusal) {
-        batch.work->drop(batch.refusal);
+        batch.work->end(batch.refusal);
         std::rethrow_exception(batch.refusal);
     }
     Call last = std::move(batch.transfers).value_or(Call(at::kCPU));

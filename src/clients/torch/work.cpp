@@ -67,10 +67,6 @@ void Work::end(std::exception_ptr error) {
     finish(std::move(error));
 }
 
-void Work::drop(std::exception_ptr error) {
-    end(std::move(error));
-}
-
 void Work::follow(c10::intrusive_ptr<Work> on_host) {
     on_host_ = std::move(on_host);
 }

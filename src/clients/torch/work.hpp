@@ -19,8 +19,8 @@ class Work final : public c10d::Work {
     /* Before this, as inside a batch, a wait returns at once. */
     void start(std::shared_ptr<Communicator> communicator, Call &&call);
 
-    /* In place of `start`: it ends with `error`. */
-    void drop(std::exception_ptr error);
+    /* Work that has started ends itself. Others call this only in place of `start`. */
+    void end(std::exception_ptr error = nullptr);
 
     /* Before `start`, on a GPU: it has not ended until `on_host` has. */
     void follow(c10::intrusive_ptr<Work> on_host);
@@ -58,7 +58,6 @@ class Work final : public c10d::Work {
     void queue_steps();
     void start_transfers();
     void end_part(c10::intrusive_ptr<Work> self, const Staging &staging, std::exception_ptr error);
-    void end(std::exception_ptr error = nullptr);
     void deliver();
     void complete_future(c10::ivalue::Future &future);
     void complete_verdict(c10::ivalue::Future &verdict) const;
