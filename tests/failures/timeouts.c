@@ -23,18 +23,27 @@ static void never_calls(struct rank *rank) {
     finish_failed(rank, batch);
 }
 
-/* No skip ends this wait, so a kernel measures it by the GPU's own timer. */
-static void in_real_time(struct rank *rank) {
+static int short_timeout_ms(void) {
+    return options.platform == PLATFORM_CUDA ? 2000 : 500;
+}
+
+static struct batch *join_with_a_short_timeout(struct rank *rank) {
     tutti_config config = rank_config();
-    config.timeout_ms = options.platform == PLATFORM_CUDA ? 2000 : 500;
+    config.timeout_ms = short_timeout_ms();
     test_clock_slow_down();
     CHECK_OK(rank_try_join(rank, &config));
     struct batch *batch = fatal_prepare(rank, &small_sum);
     test_clock_resume();
+    return batch;
+}
+
+/* No skip ends this wait, so a kernel measures it by the GPU's own timer. */
+static void in_real_time(struct rank *rank) {
+    struct batch *batch = join_with_a_short_timeout(rank);
     const int64_t start_ms = clock_ms();
     if (rank->index == 0) {
         CHECK_STATUS(fatal_attempt(rank, batch), TUTTI_ERR_TIMEOUT);
-        CHECK(clock_ms() - start_ms >= config.timeout_ms * 9 / 10);
+        CHECK(clock_ms() - start_ms >= short_timeout_ms() * 9 / 10);
     }
     expect_failure(rank, TUTTI_ERR_TIMEOUT, RANK(1));
     finish_failed(rank, batch);
@@ -42,13 +51,8 @@ static void in_real_time(struct rank *rank) {
 
 /* Rank 1 is later than the first of two timeouts, and then never comes. */
 static void changed_in_real_time(struct rank *rank) {
-    const int short_ms = options.platform == PLATFORM_CUDA ? 2000 : 500;
-    tutti_config config = rank_config();
-    config.timeout_ms = short_ms;
-    test_clock_slow_down();
-    CHECK_OK(rank_try_join(rank, &config));
-    struct batch *batch = fatal_prepare(rank, &small_sum);
-    test_clock_resume();
+    const int short_ms = short_timeout_ms();
+    struct batch *batch = join_with_a_short_timeout(rank);
     CHECK_STATUS(tutti_comm_set_timeout(rank->comm, 0), TUTTI_ERR_ARGUMENT);
     CHECK_OK(tutti_comm_set_timeout(rank->comm, INT64_MAX));
     if (rank->index == 1)

@@ -18,7 +18,6 @@ static size_t bytes_read;
 static bool reads_a_stranger;
 static void (*before_a_read)(void);
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) ssize_t
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,

@@ -6,7 +6,6 @@ Inside tests/nodes/cluster, it puts the ranks on that one's nodes.
 """
 
 import atexit
-import ctypes
 import faulthandler
 import multiprocessing
 import os
@@ -22,7 +21,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from support import TIMEOUT, raises
+from support import TIMEOUT, enter_node, raises
 
 RANKS = 3
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cpu"
@@ -233,9 +232,7 @@ def become_rank(job: Callable[[int, Start], None], rank: int, folder: Path) -> N
     """It leaves by an exception, so that the interpreter ends as a script's does."""
     os.dup2(os.open(folder / str(rank), os.O_WRONLY | os.O_CREAT), sys.stderr.fileno())
     os.chdir(folder)
-    if nodes := os.environ.get("CLUSTER_RANK_NODES", "").split():
-        namespace = os.open(f"/run/netns/node{nodes[rank]}", os.O_RDONLY)
-        assert ctypes.CDLL(None).setns(namespace, 0) == 0
+    enter_node(rank)
     faulthandler.register(signal.SIGALRM, chain=True)
     signal.alarm(100)
     store = dist.FileStore(str(folder / "store"))

@@ -3,24 +3,20 @@
 Inside tests/nodes/cluster they are on its nodes, which must have four ranks.
 """
 
-import ctypes
 import faulthandler
 import os
 import signal
 import socket
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
 import tutti_torch
-from support import TIMEOUT, raises
+from support import NODES, TIMEOUT, enter_node, raises
 from torch.distributed.device_mesh import init_device_mesh
 
 RANKS = 4
-NODES = os.environ.get("CLUSTER_RANK_NODES", "").split()
-CLONE_NEWNET = 0x40000000
 
 
 def die() -> None:
@@ -147,12 +143,6 @@ JOBS: list[tuple[Callable[[int], None], set[int]]] = [
     (excludes_a_healthy_rank, set()),
     (loses_the_new_host_meanwhile, {0, 1}),
 ]
-
-
-def enter_node(rank: int) -> None:
-    if NODES:
-        with Path(f"/run/netns/node{NODES[rank]}").open() as node:
-            assert ctypes.CDLL(None).setns(node.fileno(), CLONE_NEWNET) == 0
 
 
 def become_rank(job: Callable[[int], None], rank: int, port: int, listener: int) -> None:

@@ -31,7 +31,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--bind", action="store_true", help="pass a device_id")
-    parser.add_argument("--without", action="append", default=[], metavar="PATTERN")
     parser.add_argument("--only", action="append", metavar="PATTERN")
     parser.add_argument("--timeout", type=float, default=300, help="seconds for one case")
     options = parser.parse_args()
@@ -54,7 +53,7 @@ def main() -> None:
     for module in MODULES:
         for function, case in list(vars(importlib.import_module(module)).items()):
             name = f"{module}.{function.removeprefix('test_')}"
-            if not function.startswith("test_") or matches(name, options.without):
+            if not function.startswith("test_"):
                 continue
             if not matches(name, options.only or ["*"]):
                 continue

@@ -1,10 +1,13 @@
 """What the cases share. Every rank runs every case, and can work out every rank's input."""
 
 import contextlib
+import ctypes
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -12,6 +15,8 @@ import torch.distributed as dist
 TIMEOUT = timedelta(seconds=120)
 SHORT = timedelta(seconds=3)
 BUSY_CYCLES = 100_000_000
+NODES = os.environ.get("CLUSTER_RANK_NODES", "").split()
+CLONE_NEWNET = 0x40000000
 
 
 class SkipError(Exception):
@@ -92,3 +97,10 @@ def store_barrier(name: str, world: World) -> None:
     store = dist.distributed_c10d._get_default_store()
     store.set(f"{name}/{world.device.type}/{world.rank}", "")
     store.wait([f"{name}/{world.device.type}/{rank}" for rank in world.ranks])
+
+
+def enter_node(rank: int) -> None:
+    """Inside tests/nodes/cluster, it moves this process to that rank's node."""
+    if NODES:
+        with Path(f"/run/netns/node{NODES[rank]}").open() as node:
+            assert ctypes.CDLL(None).setns(node.fileno(), CLONE_NEWNET) == 0
