@@ -33,6 +33,15 @@ static inline void shm_end_copies(bool streamed) {
 #endif
 }
 
+/* On a Xeon, reading another core's cache is hardly faster than reading memory. */
+static inline bool shm_peer_caches_are_slow(void) {
+#ifdef __x86_64__
+    return __builtin_cpu_is("intel");
+#else
+    return false;
+#endif
+}
+
 /* The empty statement keeps GCC from dropping a function that does nothing but prefetch. */
 #define PREFETCH(address, writes, locality)                                                        \
     do {                                                                                           \

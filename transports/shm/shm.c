@@ -87,6 +87,7 @@ static tutti_status shm_transport_open(const struct services *services, void **s
     TRY(shm_learn_cores(shm, services->oob));
     TRY(shm_form_groups(services->oob, &shm->groups));
     shm->streaming_limit = streaming_limit(shm);
+    shm->single_copy_limit = (shm_peer_caches_are_slow() ? 16 : 256) * shm->chunk_bytes;
     shm->one_shot_limit =
         setting_or(settings->one_shot_limit, one_shot_limit(shm->size, shm->all_spin));
     TRY(slab_open(&shm->slab, services->oob, shm->device, lay_out(shm, services->has_transfers)));

@@ -126,7 +126,7 @@ struct shm {
     size_t ring_offset, pipes_offset, pair_buffers_offset;
     size_t one_shot_limit;
     size_t limit_setting; /* the same if the user gave it, or else SIZE_MAX */
-    size_t streaming_limit;
+    size_t streaming_limit, single_copy_limit;
     reduce_level level;
     const reduce_table *kernels;
     shm_copier *copy_streaming;
