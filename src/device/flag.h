@@ -13,6 +13,9 @@
 /* The step carries a zero-copy descriptor (core/zcopy.h) in place of the call's first data. */
 #define FLAG_ZCOPY UINT64_C(0x80)
 
+/* Added to the step of a flag that only offers it, which other waits then take for an old one. */
+#define FLAG_OFFER_STEPS 64
+
 /* Counting starts just below the wrap-around, so that every run exercises it. The first two
    steps must not look like zeroed memory. */
 #define FLAG_FIRST_STEP (UINT32_MAX - 15)

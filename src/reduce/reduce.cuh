@@ -169,7 +169,14 @@ template <tutti_type type, class Pack> class Accumulator {
     }
 
     DEVICE Pack finish(tutti_op op, int ranks) {
-        if (op == TUTTI_AVG) {
+        if (op == TUTTI_AVG && !std::is_integral_v<Wide> && (ranks & (ranks - 1)) == 0) {
+            /* The same bits as a division, in a tenth of its instructions. */
+            const Wide factor =
+                (Wide)bit_cast<float>(0x7f000000 - bit_cast<uint32_t>((float)ranks));
+#pragma unroll
+            for (Wide &value : values)
+                value *= factor;
+        } else if (op == TUTTI_AVG) {
 #pragma unroll
             for (Wide &value : values) {
                 if constexpr (std::is_integral_v<Wide>)

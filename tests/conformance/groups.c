@@ -39,6 +39,35 @@ static void one_rank_groups_small_calls(struct rank *rank) {
     }
 }
 
+/* On a GPU, they run side by side if all ranks group them alike. */
+static void medium_calls_in_a_group(struct rank *rank) {
+    for (size_t count = 2; count <= 20; count += 6) {
+        struct batch *batch =
+            batch_create_random(rank, memory_plain(rank->device), count, 96 << 10);
+        batch_issue_group(batch, rank->stream);
+        batch_verify(batch);
+        batch_destroy(batch);
+    }
+}
+
+/* Rank 0's group has equal calls, but starts one call later than the others'. */
+static void equal_groups_at_different_calls(struct rank *rank) {
+    struct call calls[9];
+    for (size_t i = 0; i < LENGTH(calls); i++)
+        calls[i] = (struct call){ALLREDUCE, 2000, .type = TUTTI_I32};
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, LENGTH(calls));
+    const size_t first = rank->index == 0, last = first + LENGTH(calls) - 2;
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        if (i == first)
+            CHECK_OK(tutti_group_begin());
+        CHECK_OK(batch_issue(batch, i, rank->stream));
+        if (i == last)
+            CHECK_OK(tutti_group_end());
+    }
+    batch_verify(batch);
+    batch_destroy(batch);
+}
+
 static void only_the_outermost_end_runs(struct rank *rank) {
     struct memory memory = memory_create(memory_plain(rank->device), 2);
     memory_fill(&memory, 1);
@@ -192,6 +221,8 @@ const struct test group_tests[] = {
     {"ranks group differently, tiny", grouped_differently, .flags = LIGHT, .data = &tiny},
     {"dependent collectives in a group, tiny", dependent_collectives, .data = &tiny},
     {"one rank groups small calls", one_rank_groups_small_calls, .ranks = 3},
+    {"medium calls in a group", medium_calls_in_a_group, .flags = LIGHT},
+    {"equal groups at different calls", equal_groups_at_different_calls, .ranks = 3},
     {"only the outermost end runs a group", only_the_outermost_end_runs, .ranks = 3},
     {"ranks group differently, large", grouped_differently, 3, .data = &large},
     {"dependent collectives in a group, large", dependent_collectives, 3, .data = &large},

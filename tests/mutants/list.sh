@@ -55,7 +55,11 @@ kernel_mutant 'markers are not zeroed' "$absent" "$channel" \
 kernel_mutant 'a group leaves the next call on the wrong channel' 'ranks group differently, mixed*' \
     collectives.cuh 'launch.colls, launch.advance}' 'launch.colls, 0}'
 kernel_mutant 'a small group leaves the next call on the wrong channel' 'one rank groups small*' \
-    kernels.cu 'launch.colls, launch.advance}' 'launch.colls, 0}'
+    packet_kernels.cu 'launch.colls, launch.advance}' 'launch.colls, 0}'
+kernel_mutant 'groups that start at different calls agree on a plan' 'equal groups at*' "$channel" \
+    'digest + block_shared<BlockShared>().calls' 'digest'
+kernel_mutant 'a group keeps its own plan when the peers have agreed' 'medium calls in a group, 3*' \
+    collectives.cuh 'colls += launch.group_plan_at;' 'colls += launch.comm.rank ? launch.group_plan_at : 0;'
 kernel_mutant 'a pipe ignores its credit' "$ring" pipes.cuh \
     'count - (uint32_t)flag < 2' 'true'
 

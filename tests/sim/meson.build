@@ -36,9 +36,12 @@ sim_kernel_command = meson.get_compiler('cpp').cmd_array() + cuda_include_args +
     '-fsanitize-undefined-trap-on-error', '-x', 'c++']
 sim_kernel_rule = sim_kernel_command + ['@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@']
 
+# With the kernels on packets, which share most of its code.
 sim_kernels = custom_target('sim-kernels', input: '../../transports/cuda_ipc/kernels.cu',
                             output: 'kernels.so', depfile: 'kernels.so.d',
-                            command: sim_kernel_rule + '-O2', build_by_default: true)
+                            command: [sim_kernel_rule, '-O2', '-include',
+                                      files('../../transports/cuda_ipc/packet_kernels.cu')],
+                            build_by_default: true)
 sim_depends = [sim_driver, sim_kernels]
 sim_depends += custom_target('sim-norm-kernels', input: '../../transports/cuda_ipc/norm_kernels.cu',
                              output: 'norm_kernels.so', depfile: 'norm_kernels.so.d',

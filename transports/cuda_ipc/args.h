@@ -94,6 +94,9 @@ struct launch {
     uint32_t peer_queues, pipes; /* the most pipes that any transfer needs */
     uint32_t peer_queues_at, transfers_at;
     uint32_t advance; /* the channels of all its collectives, modulo their number */
+    /* The offset of a second list of the collectives, or 0. Its digest lies just before it: see
+       group_plan.c. */
+    uint32_t group_plan_at;
 };
 
 /* A launch copies all of its arguments, used or not, so kernels come in

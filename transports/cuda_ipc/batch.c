@@ -2,6 +2,7 @@
    second one would wait for the first, which may be waiting for a peer that needs the second. */
 #include <string.h>
 
+#include "algorithms/norm_work.h"
 #include "base/numbers.h"
 #include "cuda_ipc.h"
 
@@ -20,33 +21,17 @@ static size_t table_bytes(const struct dev_comm *comm, const struct call *call) 
     return call->table ? 2 * (size_t)comm->size * sizeof *call->table : 0;
 }
 
-static size_t pack_args(const struct cuda_ipc *ipc, const struct call *call,
-                        const struct coll_work *coll, char *args) {
-    const struct algorithm *algorithm = algorithms[coll->algorithm];
-    return algorithm->pack_args ? algorithm->pack_args(ipc, call, coll, args) : 0;
-}
-
-static size_t args_bytes(const struct cuda_ipc *ipc, const struct call *call) {
-    char args[MAX_ARGS_BYTES];
-    struct coll_work coll = plan_coll(ipc, call);
-    return pack_args(ipc, call, &coll, args);
-}
-
-size_t batch_bytes(const struct submission *submission) {
-    const struct cuda_ipc *ipc = submission->ipc;
-    const struct call *calls = submission->calls;
-    size_t bytes = 0;
-    uint64_t peer_queues[2] = {0};
-    for (const struct call *call = calls; call < calls + submission->count; call++) {
-        if (call_is_pairwise(call))
-            peer_queues[call->signature.kind == SEND] |= UINT64_C(1) << call->signature.root;
-        bytes += call_is_pairwise(call) ? sizeof(struct transfer)
-                                        : sizeof(struct coll_work) + table_bytes(&ipc->comm, call) +
-                                              args_bytes(ipc, call);
+size_t batch_most_bytes(const struct submission *submission) {
+    const struct dev_comm *comm = &submission->ipc->comm;
+    size_t zcopy_bytes = sizeof(struct zcopy_desc) + (size_t)comm->size * sizeof(struct part_bases);
+    size_t bytes = 2 * (size_t)comm->size * sizeof(struct peer_queue) + sizeof(uint64_t);
+    for (size_t i = 0; i < submission->count; i++) {
+        const struct call *call = &submission->calls[i];
+        size_t args = call->norm ? sizeof(struct norm_work) : zcopy_bytes;
+        bytes += call_is_pairwise(call)
+                     ? sizeof(struct transfer)
+                     : 2 * (sizeof(struct coll_work) + table_bytes(comm, call) + args);
     }
-    for (int sends = 0; sends < 2; sends++)
-        for (uint64_t rest = peer_queues[sends]; rest; rest &= rest - 1)
-            bytes += sizeof(struct peer_queue);
     return bytes;
 }
 
@@ -135,31 +120,52 @@ static size_t pack_extras(const struct cuda_ipc *ipc, const struct call *call,
         memcpy(work + used, call->table, table_bytes(&ipc->comm, call));
         used += table_bytes(&ipc->comm, call);
     }
-    size_t bytes = pack_args(ipc, call, coll, work + used);
+    const struct algorithm *algorithm = algorithms[coll->algorithm];
+    size_t bytes = algorithm->pack_args ? algorithm->pack_args(ipc, call, coll, work + used) : 0;
     coll->args_at = bytes > 0 ? (uint32_t)used : 0;
     return used + bytes;
 }
 
-/* The collectives come first, and then their extras. Returns the bytes used. */
-static size_t pack_colls(const struct cuda_ipc *ipc, const struct call *calls, size_t count,
-                         struct launch *launch, char *work) {
+/* Puts a list of the collectives at `used`, and then their extras. Returns the new end. */
+static size_t pack_colls(const struct submission *submission, struct group_plan plan, size_t colls,
+                         char *work, size_t used) {
+    const struct cuda_ipc *ipc = submission->ipc;
+    struct coll_work *coll = (struct coll_work *)(work + used);
     struct unordered unordered = {0};
-    size_t used = 0;
-    for (const struct call *call = calls; call < calls + count; call++)
-        used += call_is_pairwise(call) ? 0 : sizeof(struct coll_work);
-    for (const struct call *call = calls; call < calls + count; call++) {
+    used += colls * sizeof *coll;
+    for (size_t i = 0, block = 0; i < submission->count; i++) {
+        const struct call *call = &submission->calls[i];
         if (call_is_pairwise(call))
             continue;
-        struct coll_work coll = plan_coll(ipc, call);
-        coll.after_earlier = add_coll(&unordered, call);
-        used = pack_extras(ipc, call, &coll, work, used);
-        coll.first_block = (uint8_t)launch->advance;
-        launch->advance = (launch->advance + coll.channels) % ipc->comm.channels;
-        launch->coll_blocks =
-            (uint32_t)min_size(launch->coll_blocks + coll.channels, ipc->comm.channels);
-        memcpy(work + launch->colls++ * sizeof coll, &coll, sizeof coll);
+        bool is_alone = plan.channels_per_byte == 0;
+        *coll = plan_coll(ipc, call,
+                          is_alone ? ipc->comm.channels : group_plan_channels(ipc, plan, call));
+        coll->after_earlier = is_alone && add_coll(&unordered, call);
+        coll->first_block = (uint8_t)block;
+        block = (block + coll->channels) % ipc->comm.channels;
+        used = pack_extras(ipc, call, coll++, work, used);
     }
     return used;
+}
+
+/* Returns the bytes used. */
+static size_t pack_plans(const struct submission *submission, struct launch *launch, char *work) {
+    const struct coll_work *alone = (const struct coll_work *)work;
+    size_t channels = 0, all = launch->comm.channels;
+    for (size_t i = 0; i < submission->count; i++)
+        launch->colls += !call_is_pairwise(&submission->calls[i]);
+    size_t used = pack_colls(submission, (struct group_plan){0}, launch->colls, work, 0);
+    for (size_t i = 0; i < launch->colls; i++)
+        channels += alone[i].channels;
+    launch->advance = (uint32_t)(channels % all);
+    launch->coll_blocks = (uint32_t)min_size(channels, all);
+    struct group_plan plan =
+        channels > all ? group_plan_of(submission, alone) : (struct group_plan){0};
+    if (plan.channels_per_byte == 0)
+        return used;
+    memcpy(work + used, &plan.digest, sizeof plan.digest);
+    launch->group_plan_at = (uint32_t)(used + sizeof plan.digest);
+    return pack_colls(submission, plan, launch->colls, work, launch->group_plan_at);
 }
 
 /* The peer queues come at `used`, and then their transfers. Returns the new end. */
@@ -212,7 +218,7 @@ static uint32_t choose_doorbell(const struct launch *launch, const struct call *
 void batch_pack(const struct submission *submission, struct launch *launch, char *work) {
     const struct cuda_ipc *ipc = submission->ipc;
     *launch = (struct launch){.comm = ipc->comm, .pipe_layout = ipc->pipe_layout};
-    size_t used = pack_colls(ipc, submission->calls, submission->count, launch, work);
+    size_t used = pack_plans(submission, launch, work);
     if (launch->colls < submission->count)
         used = pack_transfers(submission->calls, submission->count, launch, work, used);
     launch->work_bytes = (uint32_t)used;

@@ -25,15 +25,15 @@ DEVICE void exchange_scalars(const CollTask &task) {
     __syncthreads();
 }
 
-/* Checks each pair's length, and finds the longest of all, which chooses the algorithm. */
-DEVICE void exchange_lengths(const CollTask &task) {
+/* Checks each pair's length. Returns the longest of all, or 0 if the channel has stopped. */
+DEVICE size_t exchange_lengths(const CollTask &task) {
     Shared &shared = transport_shared<Shared>();
     auto write = [&](int rank) {
         return bit_cast<uint4>(ulonglong2{task.outgoing(rank).bytes, task.flow.bytes});
     };
     uint4 theirs;
     if (!task.channel.exchange(write, theirs))
-        return;
+        return 0;
     bool ok = true;
     if (int rank = Channel::partner(); rank < task.comm.size) {
         size_t sent = bit_cast<ulonglong2>(theirs).x, expected = task.incoming(rank).bytes;
@@ -41,16 +41,21 @@ DEVICE void exchange_lengths(const CollTask &task) {
         if (!(ok = sent == expected))
             report_fault(task.comm, task.channel.call(), FAULT_LENGTH, rank, sent, expected);
     }
-    if (task.channel.holds_for_all(ok) && threadIdx.x == 0) {
-        auto &[coll, table, args, part, longest] = shared.current;
-        for (int rank = 0; rank < task.comm.size; rank++)
-            longest = shared.values[rank] > longest ? shared.values[rank] : longest;
-        if (longest <= (size_t)coll.channels * coll.packet_piece) {
-            coll.algorithm = ALGORITHM_one_shot_move;
-            coll.piece = coll.packet_piece;
-        }
+    if (!task.channel.holds_for_all(ok))
+        return 0;
+    size_t longest = 0;
+#pragma unroll 1
+    for (int rank = 0; rank < task.comm.size; rank++)
+        longest = shared.values[rank] > longest ? shared.values[rank] : longest;
+    return longest;
+}
+
+/* Finishes an alltoallv's plan. */
+DEVICE void plan_for_longest(coll_work &coll, size_t longest) {
+    if (longest <= (size_t)coll.channels * coll.packet_piece) {
+        coll.algorithm = ALGORITHM_one_shot_move;
+        coll.piece = coll.packet_piece;
     }
-    __syncthreads();
 }
 
 DEVICE CollTask current_task(Channel &channel) {
@@ -69,10 +74,14 @@ DEVICE_COLD ChannelState run_current(ChannelState state) {
 
 DEVICE void run_task(const CollTask &task) {
     ChannelState &state = task.channel.state();
-    if (task.flow.own_lengths)
-        exchange_lengths(task);
-    else if (task.flow.op == OP_SCALED_SUM)
+    if (task.flow.own_lengths) {
+        auto &current = transport_shared<Shared>().current;
+        if (size_t longest = exchange_lengths(task); threadIdx.x == 0)
+            plan_for_longest(current.coll, current.longest = longest);
+        __syncthreads();
+    } else if (task.flow.op == OP_SCALED_SUM) {
         exchange_scalars(task);
+    }
     if (task.channel.stopped ||
         (task.flow.own_lengths && (size_t)task.part * task.coll.piece >= task.longest))
         return;
@@ -122,12 +131,13 @@ DEVICE bool run_colls() {
     Channel channel(launch.comm);
     channel.open({shared.block, launch.coll_blocks, launch.colls, launch.advance});
     unsigned index = channel.first_call();
+    const char *colls = shared.work;
+    bool offers = launch.group_plan_at != 0;
 #pragma unroll 1
-    for (bool is_first = true; index < launch.colls && !channel.stopped;
-         index++, is_first = false) {
-        if (index >= WINDOW && (is_first || index % WINDOW == 0)) {
+    for (unsigned window = 0; index < launch.colls && !channel.stopped; index++) {
+        if (index - index % WINDOW != window) {
             __syncthreads();
-            load_window(shared.work, launch.colls, index - index % WINDOW);
+            load_window(colls, launch.colls, window = index - index % WINDOW);
             __syncthreads();
         }
         const coll_work &next = shared.window[index % WINDOW];
@@ -139,30 +149,41 @@ DEVICE bool run_colls() {
         make_current(next, part);
         channel.begin_call(index, next.hash, part == 0);
         __syncthreads();
+        /* Offered at the block's first call, which a late peer is then reported for. */
+        if (offers) {
+            offers = false;
+            if (channel.agree(((const uint64_t *)(colls + launch.group_plan_at))[-1])) {
+                colls += launch.group_plan_at;
+                window = index = UINT32_MAX; /* starts over */
+                continue;
+            }
+        }
         const CollTask task = current_task(channel);
-        if ((!task.coll.after_earlier || channel.grid_barrier(shared.block, launch.coll_blocks)) &&
+        if (!channel.stopped &&
+            (!task.coll.after_earlier || channel.grid_barrier(shared.block, launch.coll_blocks)) &&
             task.part < task.coll.channels)
             run_task(task);
     }
     return channel.close(shared.block);
 }
 
-/* A block that runs only the launch's collective numbered `index`, which has no table and no
-   preamble. The caller sets the fields of `coll` that it knows to constants, and the compiler drops
-   the code that they rule out. */
+/* A block that runs only the launch's collective numbered `index`. The caller sets the fields of
+   `coll` that it knows to constants, and the compiler drops the code that they rule out. */
 template <class Algorithm>
 DEVICE void run_one(const launch &launch, Grid grid, unsigned index, coll_work coll,
-                    const char *args = nullptr) {
+                    const char *args = nullptr, const extent *table = nullptr) {
     const dev_comm comm = without_doorbells(launch.comm);
-    coll.flow.own_lengths = false;
-    const extent *table = nullptr;
+    coll.flow.own_lengths = table != nullptr;
     const uint32_t part = grid.block - coll.first_block;
     channel_progress progress;
     Channel channel(comm, progress);
+    const CollTask task = {comm, coll, coll.flow, table, args, channel, part, coll.flow.bytes};
     await_earlier_kernels();
-    Algorithm algorithm({comm, coll, coll.flow, table, args, channel, part, coll.flow.bytes});
+    Algorithm algorithm(task);
     channel.open(grid);
     channel.begin_call(index, coll.hash, part == 0);
+    if (coll.flow.reduces && coll.flow.op == OP_SCALED_SUM && !channel.stopped)
+        exchange_scalars(task);
     if (!channel.stopped)
         algorithm.run();
     channel.close(grid.block);
@@ -170,7 +191,26 @@ DEVICE void run_one(const launch &launch, Grid grid, unsigned index, coll_work c
 
 /* The same, if it is the launch's only one. */
 template <class Algorithm>
-DEVICE void run_alone(const launch &launch, coll_work coll, const char *args = nullptr) {
+DEVICE void run_alone(const launch &launch, coll_work coll, const char *args = nullptr,
+                      const extent *table = nullptr) {
     coll.first_block = 0;
-    run_one<Algorithm>(launch, {blockIdx.x, coll.channels, 1, coll.channels}, 0, coll, args);
+    run_one<Algorithm>(launch, {blockIdx.x, coll.channels, 1, coll.channels}, 0, coll, args, table);
 }
+
+/* An alltoallv in a kernel of its own. */
+struct LoneAlltoallv : CollTask {
+    DEVICE explicit LoneAlltoallv(const CollTask &task) : CollTask(task) {}
+
+    DEVICE void run() const {
+        const size_t longest_of_all = exchange_lengths(*this);
+        coll_work planned = coll;
+        plan_for_longest(planned, longest_of_all);
+        const CollTask task = {comm, planned, flow, table, args, channel, part, longest_of_all};
+        if ((size_t)part * planned.piece >= longest_of_all)
+            return;
+        if (planned.algorithm == ALGORITHM_one_shot_move)
+            OneShotMove<KernelTraits<MOVES>>(task).run();
+        else
+            Pipelined<KernelTraits<MOVES>>(task).run();
+    }
+};

@@ -57,7 +57,7 @@ static struct estimate ipc_cost(const void *state, const struct call *call) {
     const struct cuda_ipc *ipc = state;
     if (call_is_pairwise(call))
         return (struct estimate){plan_microseconds(ipc, 2, (double)call->bytes), "pipelined"};
-    struct coll_work coll = plan_coll(ipc, call);
+    struct coll_work coll = plan_coll(ipc, call, ipc->comm.channels);
     return algorithms[coll.algorithm]->cost(ipc, call, &coll);
 }
 

@@ -32,8 +32,9 @@ struct topology {
 /* Thresholds and limits, which are the same on all ranks. */
 struct tuning {
     size_t one_shot_limit, staged_one_shot_limit;
-    size_t two_shot_above; /* for an allreduce on packets */
-    size_t max_blocks;     /* in one launch */
+    size_t two_shot_above;     /* for an allreduce on packets */
+    size_t max_blocks;         /* in one launch */
+    size_t long_staging_bytes; /* what a long call uses of each staging buffer */
     double step_us, bytes_per_us;
     bool is_time_sliced, prefetches;
 };
@@ -73,7 +74,8 @@ tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct oob *oob);
    scratch. */
 size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                     const struct services *services);
-struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call);
+/* On at most that many channels. A norm must be given all. */
+struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call, size_t channels);
 /* How often the call waits for its peers, if they keep pace with it. */
 size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call);
 
@@ -81,8 +83,18 @@ static inline size_t scratch_header_offset(const struct cuda_ipc *ipc) {
     return ipc->pipe_layout.offset - sizeof(struct scratch_header);
 }
 
-/* batch.c. `work` has room for batch_bytes. */
-size_t batch_bytes(const struct submission *submission);
+/* group_plan.c */
+struct group_plan {
+    double channels_per_byte; /* 0 if the group is no faster this way */
+    uint64_t digest;
+};
+/* `colls` are the plans that the submission's collectives have alone. */
+struct group_plan group_plan_of(const struct submission *submission, const struct coll_work *colls);
+size_t group_plan_channels(const struct cuda_ipc *ipc, struct group_plan plan,
+                           const struct call *call);
+
+/* batch.c. `work` has room for batch_most_bytes, and is aligned for a coll_work. */
+size_t batch_most_bytes(const struct submission *submission);
 void batch_pack(const struct submission *submission, struct launch *launch, char *work);
 
 /* submit.c. Launches one kernel for one rank, or for several colocated ranks. */

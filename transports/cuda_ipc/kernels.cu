@@ -1,76 +1,15 @@
-/* The entry points of cuda_ipc's kernels. Any of them may be launched early.
+/* The entry points of cuda_ipc's kernels, but for those on packets and for norms. Any of them may
+   be launched early.
 
    `batch` can run any launch. The others compile one algorithm for one kind of call, which matters
    because a small call's latency is mostly its instruction count. */
 #include "arrival.cuh"
-#include "collectives.cuh"
+#include "lone.cuh"
 #include "pipes.cuh"
 
-template <size_t bytes> struct sized_launch {
-    struct launch launch;
-    alignas(coll_work) char work[bytes];
-
-    DEVICE coll_work coll() const {
-        return *(const coll_work *)work;
-    }
-};
-
-#define IPC_KERNEL(name, work_bytes)                                                               \
-    KERNEL(ipc_##name, sized_launch<work_bytes>, BLOCK_THREADS, BLOCKS_PER_SM)
-#define LONE_KERNEL(name) IPC_KERNEL(name, sizeof(coll_work))
 #define ZCOPY_KERNEL(name) IPC_KERNEL(name, sizeof(coll_work) + MAX_ARGS_BYTES)
 
-/* These return the collective with constants for what the kernel knows of it. */
-
-DEVICE coll_work in_one_phase(coll_work coll) {
-    coll.flow.collectors.count = 0;
-    return coll;
-}
-
-DEVICE coll_work as_move(coll_work coll) {
-    coll.flow.reduces = false;
-    return coll;
-}
-
-template <tutti_type type> DEVICE coll_work as_sum(coll_work coll, int ranks) {
-    coll.flow.reduces = true;
-    coll.flow.type = type;
-    coll.flow.op = KernelTraits<type>::op(coll.flow.op);
-    coll.flow.senders = {0, ranks};
-    coll.flow.recv_stride = 0;
-    return coll;
-}
-
-template <template <class> class Algorithm, tutti_type type, int ranks>
-DEVICE void run_allreduce_on(launch launch, coll_work coll) {
-    launch.comm.size = ranks;
-    coll = in_one_phase(as_sum<type>(coll, ranks));
-    coll.flow.receivers = coll.flow.senders;
-    coll.flow.same_to_all = true;
-    coll.flow.send_stride = 0;
-    run_alone<Algorithm<KernelTraits<type, true, ranks>>>(launch, coll);
-}
-
-template <template <class> class Algorithm, tutti_type type>
-DEVICE void run_packet_allreduce(const launch &launch, coll_work coll) {
-    if (launch.comm.size == 2)
-        run_allreduce_on<Algorithm, type, 2>(launch, coll);
-    else if (launch.comm.size == 4)
-        run_allreduce_on<Algorithm, type, 4>(launch, coll);
-    else
-        run_allreduce_on<Algorithm, type, 8>(launch, coll);
-}
-
 #define KERNELS_FOR_SUMS(type, name)                                                               \
-    LONE_KERNEL(one_shot_##name) {                                                                 \
-        run_packet_allreduce<OneShotReduce, type>(args.launch, args.coll());                       \
-    }                                                                                              \
-    LONE_KERNEL(pair_##name) {                                                                     \
-        run_allreduce_on<PairAllreduce, type, 2>(args.launch, args.coll());                        \
-    }                                                                                              \
-    LONE_KERNEL(two_shot_##name) {                                                                 \
-        run_packet_allreduce<TwoShotAllreduce, type>(args.launch, args.coll());                    \
-    }                                                                                              \
     LONE_KERNEL(pipelined_##name) {                                                                \
         run_alone<Pipelined<KernelTraits<type, true>>>(                                            \
             args.launch, as_sum<type>(args.coll(), args.launch.comm.size));                        \
@@ -82,22 +21,6 @@ DEVICE void run_packet_allreduce(const launch &launch, coll_work coll) {
         run_alone<ZeroCopy<KernelTraits<type, true>>>(args.launch, coll, args.work + sizeof coll); \
     }
 SPECIALISED_TYPES(KERNELS_FOR_SUMS)
-
-LONE_KERNEL(one_shot_any) {
-    run_alone<OneShotReduce<KernelTraits<>>>(args.launch, in_one_phase(args.coll()));
-}
-
-LONE_KERNEL(pair_any) {
-    run_alone<PairAllreduce<KernelTraits<>>>(args.launch, args.coll());
-}
-
-LONE_KERNEL(two_shot_any) {
-    run_alone<TwoShotAllreduce<KernelTraits<>>>(args.launch, args.coll());
-}
-
-LONE_KERNEL(one_shot_move) {
-    run_alone<OneShotMove<KernelTraits<MOVES>>>(args.launch, in_one_phase(as_move(args.coll())));
-}
 
 LONE_KERNEL(pipelined_move) {
     run_alone<Pipelined<KernelTraits<MOVES, true>>>(args.launch, as_move(args.coll()));
@@ -113,21 +36,16 @@ LONE_KERNEL(pipelined_any) {
     run_alone<Pipelined<KernelTraits<>>>(args.launch, coll);
 }
 
+IPC_KERNEL(alltoallv, sizeof(coll_work) + 2 * MAX_PACKET_RANKS * sizeof(extent)) {
+    coll_work coll = in_one_phase(as_move(args.coll()));
+    coll.flow.senders = coll.flow.receivers = {0, args.launch.comm.size};
+    coll.flow.same_to_all = false;
+    run_alone<LoneAlltoallv>(args.launch, coll, nullptr, (const extent *)(args.work + sizeof coll));
+}
+
 ZCOPY_KERNEL(zcopy_move) {
     run_alone<ZeroCopy<KernelTraits<MOVES, true>>>(args.launch, as_move(args.coll()),
                                                    args.work + sizeof(coll_work));
-}
-
-IPC_KERNEL(small_group, sizeof(small_group)) {
-    const small_group &group = *(const small_group *)args.work;
-    const launch &launch = args.launch;
-    const Grid grid = {blockIdx.x, launch.blocks, launch.colls, launch.advance};
-    const unsigned index = group.call_of_block[blockIdx.x];
-    const coll_work coll = in_one_phase(group.colls[index]);
-    if (coll.algorithm == ALGORITHM_one_shot_move)
-        run_one<OneShotMove<KernelTraits<MOVES>>>(launch, grid, index, as_move(coll));
-    else
-        run_one<OneShotReduce<KernelTraits<>>>(launch, grid, index, coll);
 }
 
 #define PIPES_KERNEL(bytes)                                                                        \

@@ -2,8 +2,6 @@
 #include "cuda_ipc.h"
 #include "device/cuda/launch.h"
 
-extern const unsigned char cuda_ipc_fatbin[];
-
 /* Asking for the occupancy also makes a lazy driver load the kernel now. At its first launch that
    could wait for a running kernel, which may itself be waiting for that launch. */
 static tutti_status load(struct kernels *kernels, CUmodule module, const char *name,
@@ -23,15 +21,17 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks) {
     CUmodule module;
     kernels->blocks_per_sm = BLOCKS_PER_SM;
     for (int id = 0; id < ALGORITHM_COUNT; id++) {
-        TRY(gpu_module(gpu, algorithms[id]->fatbin ? algorithms[id]->fatbin : cuda_ipc_fatbin,
-                       &module));
+        TRY(gpu_module(gpu, algorithms[id]->fatbin, &module));
         for (int i = 0; i < MAX_LONE_KERNELS; i++) {
-            const char *name = algorithms[id]->fatbin ? algorithms[id]->name_kernel(id, ranks, i)
-                                                      : algorithms[id]->kernels[i];
+            const char *name = algorithms[id]->name_kernel
+                                   ? algorithms[id]->name_kernel(id, ranks, i)
+                                   : algorithms[id]->kernels[i];
             if (name)
                 TRY(load(kernels, module, name, &kernels->lone[id][i]));
         }
     }
+    TRY(gpu_module(gpu, cuda_ipc_packet_fatbin, &module));
+    TRY(load(kernels, module, "ipc_small_group", &kernels->small_group));
     TRY(gpu_module(gpu, cuda_ipc_fatbin, &module));
     struct sized_kernel *pipes = kernels->pipes, *batch = kernels->batch;
 #define LOAD_SIZE(kind, bytes)                                                                     \
@@ -41,7 +41,7 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks) {
 #define LOAD_BATCH(bytes) LOAD_SIZE(batch, bytes)
     PIPE_WORK_SIZES(LOAD_PIPES)
     BATCH_WORK_SIZES(LOAD_BATCH)
-    TRY(load(kernels, module, "ipc_small_group", &kernels->small_group));
+
     TRY(load(kernels, module, "ipc_upload", &kernels->upload));
     TRY(load(kernels, module, "ipc_arrival", &kernels->arrival));
     TRY(load(kernels, module, "ipc_probe", &kernels->probe));

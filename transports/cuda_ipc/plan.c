@@ -10,8 +10,8 @@ struct interconnect {
     size_t slot_bytes;
 };
 
-/* Fitted on Hopper GPUs under MPS. The ranks split the bandwidth, and all their staging buffers
-   stay in L2. */
+/* Fitted on Hopper GPUs under MPS. The ranks split the bandwidth, and a long call's staging
+   buffers all stay in L2. */
 static const struct interconnect SHARED_GPU = {2.5, 1600e3, MAX_CHANNELS, MAX_CHANNELS * 88 * KIB,
                                                128 * KIB};
 /* With two ranks a staging buffer has only two slots, so it can be smaller. */
@@ -79,12 +79,17 @@ static void size_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
     size_t usual = topology->is_time_sliced
                        ? round_up(divide_up(TIME_SLICED_STAGING_BYTES, channels), RUN_BYTES)
                        : min_size(all / blocks, MAX_STAGING_BYTES);
-    size_t staging = setting_or(settings->chunk_size, usual * channels) / channels;
+    size_t most = kind == &SHARED_GPU && ranks > 2 ? min_size(2 * usual, MAX_STAGING_BYTES) : usual;
+    size_t staging = setting_or(settings->chunk_size, most * channels) / channels;
     /* A staging buffer holds at least a run for each sender and for each result. */
     comm->staging_bytes =
         (uint32_t)max_size(round_down(staging, RUN_BYTES), 2 * (ranks - 1) * RUN_BYTES);
+    ipc->tuning.long_staging_bytes =
+        max_size(min_size(setting_or(settings->chunk_size, usual), comm->staging_bytes),
+                 2 * (ranks - 1) * RUN_BYTES);
     size_t one_iteration =
-        channels * round_down(comm->staging_bytes / (comm->one_gpu ? 1 : ranks - 1), RUN_BYTES);
+        channels *
+        round_down(ipc->tuning.long_staging_bytes / (comm->one_gpu ? 1 : ranks - 1), RUN_BYTES);
     size_t limit = settings->one_shot_limit == 0 ? 0 : staged_break_even(ipc, topology);
     ipc->tuning.staged_one_shot_limit =
         min_size(setting_or(settings->staged_one_shot_limit, limit), one_iteration);
@@ -132,9 +137,9 @@ bool plan_packets(const struct cuda_ipc *ipc, struct coll_work *coll, size_t byt
     const struct dev_comm *comm = &ipc->comm;
     const size_t warp = PACK_ROW_BYTES / PACK_BYTES;
     size_t most = largest_packet_piece(rows);
-    if (bytes > most * comm->channels)
+    if (bytes > most * coll->channels)
         return false;
-    size_t piece = max_size(divide_up(bytes, comm->channels),
+    size_t piece = max_size(divide_up(bytes, coll->channels),
                             min_size(CHANNEL_PUTS / max_size(copies, 4), bytes));
     piece = max_size(min_size(round_up(piece, LINE_BYTES), most), LINE_BYTES);
     coll->piece = (uint32_t)piece;
@@ -144,6 +149,11 @@ bool plan_packets(const struct cuda_ipc *ipc, struct coll_work *coll, size_t byt
                                            round_up((size_t)comm->size, warp),
                                        BLOCK_THREADS);
     return true;
+}
+
+size_t plan_full_width_bytes(const struct cuda_ipc *ipc, const struct coll_work *coll) {
+    size_t bytes = coll->flow.bytes, all = ipc->comm.channels;
+    return coll->channels == all ? bytes : bytes / coll->channels * all;
 }
 
 double plan_microseconds(const struct cuda_ipc *ipc, double steps, double bytes) {
@@ -156,9 +166,10 @@ struct estimate one_shot_cost(const struct cuda_ipc *ipc, const struct call *cal
                              "one-shot"};
 }
 
-struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call) {
+struct coll_work plan_coll(const struct cuda_ipc *ipc, const struct call *call, size_t channels) {
     struct coll_work coll = {
         .hash = call->hash,
+        .channels = (uint8_t)channels,
         .flow = call_lower(call, ipc->comm.size),
         .scalar = call->scalar,
         .threads = BLOCK_THREADS,
@@ -175,7 +186,7 @@ size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call) {
     /* A pipe holds two slots, and a receiver may find only one of them filled. */
     if (call_is_pairwise(call))
         return 1 + call->bytes / ((size_t)layout->count * layout->slot_bytes);
-    struct coll_work coll = plan_coll(ipc, call);
+    struct coll_work coll = plan_coll(ipc, call, ipc->comm.channels);
     const struct algorithm *algorithm = algorithms[coll.algorithm];
     return (coll.flow.own_lengths || coll.flow.op == OP_SCALED_SUM) +
            (algorithm->steps ? algorithm->steps(ipc, call, &coll) : 1);

@@ -17,16 +17,11 @@ struct choice {
     unsigned threads;
 };
 
-/* Only the batch kernels read tables, and exchange preambles. */
-static bool is_plain(const struct coll_work *coll) {
-    return !coll->table_at && coll->flow.op != OP_SCALED_SUM;
-}
-
 /* These two give no kernel if only the batch kernels can run the work. */
 static struct choice choose_lone_kernel(const struct kernels *kernels, const char *work) {
     struct coll_work coll;
     memcpy(&coll, work, sizeof coll);
-    int index = is_plain(&coll) ? algorithms[coll.algorithm]->choose_kernel(&coll) : NO_LONE_KERNEL;
+    int index = algorithms[coll.algorithm]->choose_kernel(&coll);
     return (struct choice){index == NO_LONE_KERNEL ? NULL : kernels->lone[coll.algorithm][index],
                            coll.threads};
 }
@@ -41,7 +36,7 @@ static struct choice choose_group_kernel(const struct kernels *kernels,
         memcpy(&coll, args->work + index * sizeof coll, sizeof coll);
         bool is_one_shot = coll.algorithm == ALGORITHM_one_shot_move ||
                            coll.algorithm == ALGORITHM_one_shot_reduce;
-        if (!is_one_shot || !is_plain(&coll) || coll.after_earlier ||
+        if (!is_one_shot || coll.table_at || coll.after_earlier ||
             blocks + coll.channels > args->launch.blocks)
             return (struct choice){0};
         memset(call_of_block + blocks, (int)index, coll.channels);
@@ -70,16 +65,22 @@ static struct choice choose_kernel(const struct kernels *kernels, struct largest
                : (struct choice){smallest_for(kernels->batch, work_bytes), BLOCK_THREADS};
 }
 
-/* The first launch goes in its rank's arguments. Returns the blocks of all. */
-static unsigned pack(const struct submission *submissions, int count, char *work) {
+struct packed {
+    unsigned blocks;
+    size_t bytes;
+};
+
+/* The first launch goes in its rank's arguments. */
+static struct packed pack(const struct submission *submissions, int count, char *work) {
     struct launch *launch = &submissions[0].ipc->args.launch;
-    for (unsigned blocks = 0;; submissions++) {
-        batch_pack(submissions, launch, work);
-        blocks += launch->blocks;
+    for (struct packed packed = {0};; submissions++) {
+        batch_pack(submissions, launch, work + packed.bytes);
+        packed.blocks += launch->blocks;
+        packed.bytes += launch->work_bytes;
         if (--count == 0)
-            return blocks;
-        launch = (struct launch *)(work + launch->work_bytes);
-        work = (char *)(launch + 1);
+            return packed;
+        launch = (struct launch *)(work + packed.bytes);
+        packed.bytes += sizeof *launch;
     }
 }
 
@@ -106,40 +107,43 @@ static tutti_status upload(struct cuda_ipc *ipc, CUdeviceptr to, const char *wor
 
 /* A work buffer that is too large for any kernel's arguments goes to a stream-ordered
    allocation. */
-static tutti_status launch_spilled(const struct submission *submissions, int count, size_t bytes,
-                                   CUstream stream) {
+static tutti_status launch_spilled(const struct submission *submissions, int count,
+                                   const char *work, struct packed packed, CUstream stream) {
     tutti_status status;
     struct cuda_ipc *ipc = submissions[0].ipc;
     CUdeviceptr spilled = 0;
-    if (bytes > UINT32_MAX)
-        return FAIL(TUTTI_ERR_UNSUPPORTED, "a group of %zu calls is too large to describe in 4 GiB",
-                    submissions[0].count);
-    char *work = malloc(bytes);
-    if (!work)
-        return error_from_errno("pack a group's calls");
-    unsigned blocks = pack(submissions, count, work);
-    TRY(CU(MemAllocAsync, &spilled, round_up(bytes, MAX_WORK_BYTES), stream));
-    TRY(upload(ipc, spilled, work, bytes, stream));
+    TRY(CU(MemAllocAsync, &spilled, round_up(packed.bytes, MAX_WORK_BYTES), stream));
+    TRY(upload(ipc, spilled, work, packed.bytes, stream));
     ipc->args.launch.spilled_work = (char *)spilled;
     TRY(run(submissions, count, (struct choice){ipc->kernels.batch[0].function, BLOCK_THREADS},
-            blocks, stream));
+            packed.blocks, stream));
 done:
     if (spilled)
         cu.MemFreeAsync(spilled, stream);
-    free(work);
     return status;
 }
 
 tutti_status ipc_launch(const struct submission *submissions, int count, CUstream stream) {
+    tutti_status status;
     struct cuda_ipc *ipc = submissions[0].ipc;
-    /* One call always fits, and packing it tells its size. */
-    bool is_lone = count == 1 && submissions[0].count == 1;
-    size_t bytes = (size_t)(count - 1) * sizeof(struct launch);
-    for (int i = 0; i < count && !is_lone; i++)
-        bytes += batch_bytes(&submissions[i]);
-    if (bytes > MAX_WORK_BYTES)
-        return launch_spilled(submissions, count, bytes, stream);
-    unsigned blocks = pack(submissions, count, ipc->args.work);
-    bytes = is_lone ? ipc->args.launch.work_bytes : bytes;
-    return run(submissions, count, choose_kernel(&ipc->kernels, &ipc->args, bytes), blocks, stream);
+    size_t most = (size_t)(count - 1) * sizeof(struct launch);
+    for (int i = 0; i < count; i++)
+        most += batch_most_bytes(&submissions[i]);
+    if (most > UINT32_MAX)
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "a group of %zu calls is too large to describe in 4 GiB",
+                    submissions[0].count);
+    char *allocated = most > MAX_WORK_BYTES ? malloc(most) : NULL;
+    if (most > MAX_WORK_BYTES && !allocated)
+        return error_from_errno("pack a group's calls");
+    struct packed packed = pack(submissions, count, allocated ? allocated : ipc->args.work);
+    if (packed.bytes > MAX_WORK_BYTES) {
+        status = launch_spilled(submissions, count, allocated, packed, stream);
+    } else {
+        if (allocated)
+            memcpy(ipc->args.work, allocated, packed.bytes);
+        status = run(submissions, count, choose_kernel(&ipc->kernels, &ipc->args, packed.bytes),
+                     packed.blocks, stream);
+    }
+    free(allocated);
+    return status;
 }

@@ -4,6 +4,8 @@
    never touches a byte after them, and what it returns beyond them is undefined. */
 #pragma once
 
+#include <type_traits>
+
 #include "device/cuda/ptx.cuh"
 
 constexpr unsigned WARP = 32;
@@ -177,35 +179,63 @@ DEVICE void for_each_pack(Pack (&batch)[size], int count, Take take) {
     }
 }
 
-/* One warp stores aligned packs, which it loads in words. The bytes before and after them go one to
-   a lane. The loads pass through L1, which the block's last acquire has emptied. */
-DEVICE_COLD void warp_copy_unaligned(char *to, Memory to_kind, const char *from, int bytes) {
-    constexpr int ROWS = 4, row = WARP * sizeof(uint4);
-    int lane = thread_in_warp(), head = (int)(-(uintptr_t)to % 16);
-    unsigned skew = skew_of(from + head);
-    /* A pack's last word must end within the source. */
-    int room = bytes - head - (int)(-skew % 4), end = head + (room > 0 ? room & -16 : 0);
-    bool has_head = lane < head && lane < bytes, has_tail = end + lane < bytes;
-    char first = has_head ? from[lane] : 0, last = has_tail ? from[end + lane] : 0;
-#pragma unroll 1
-    for (int at = head + lane * (int)sizeof(uint4); at < end; at += ROWS * row) {
-        const uint32_t *words = (const uint32_t *)(from + at - skew);
-        PackLoad loads[ROWS] = {};
+/* The 16 bytes from `skew` bytes into the `word`-th word of two packs. */
+template <int word> DEVICE uint4 pack_between(uint4 low, uint4 high, unsigned skew) {
+    const uint32_t words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    return shifted(
+        {{words[word], words[word + 1], words[word + 2], words[word + 3]}, words[word + 4]}, skew);
+}
+
+/* One warp copies up to UNALIGNED_ROWS rows in aligned packs. Each that it stores is made of two
+   that it has loaded, of which the next lane has the second. The bytes before and after them go one
+   to a lane. */
+constexpr int UNALIGNED_ROWS = 8;
+DEVICE_COLD void warp_copy_unaligned(char *to, Memory to_kind, const char *from, Memory from_kind,
+                                     int bytes) {
+    constexpr int pack = sizeof(uint4), row = WARP * pack;
+    const int lane = thread_in_warp(), head = (int)(-(uintptr_t)to % pack);
+    const int ahead = (int)((uintptr_t)(from + head) % pack);
+    /* The last load must end within the source. */
+    const int room = bytes - head - (-ahead & (pack - 1)), whole = room > 0 ? room & -pack : 0;
+    const int end = head + whole, loaded = whole > 0 && ahead > 0 ? whole + pack : whole;
+    /* Each row's store starts at a cache line: parts of sectors are slow to write. */
+    const int own = lane * pack - (int)((uintptr_t)(to + head) % 128);
+    const uint4 *source = (const uint4 *)(from + head - ahead + own);
+    uint4 packs[UNALIGNED_ROWS + 1] = {};
 #pragma unroll
-        for (int i = 0; i < ROWS; i++, words += row / 4)
-            if (at + i * row < end)
-                loads[i] = {{words[0], words[1], words[2], words[3]}, skew ? words[4] : 0};
-#pragma unroll
-        for (int i = 0; i < ROWS; i++)
-            if (at + i * row < end)
-                to_kind == SCRATCH
-                    ? store_scratch((uint4 *)(to + at + i * row), shifted(loads[i], skew))
-                    : store_streaming((uint4 *)(to + at + i * row), shifted(loads[i], skew));
-    }
+    for (int i = 0; i <= UNALIGNED_ROWS; i++)
+        if ((unsigned)(own + i * row) < (unsigned)loaded)
+            packs[i] = from_kind == SCRATCH ? load_scratch(source + i * WARP)
+                                            : load_streaming(source + i * WARP);
+
+    const bool has_head = lane < head && lane < bytes, has_tail = end + lane < bytes;
+    const char first = has_head ? from[lane] : 0, last = has_tail ? from[end + lane] : 0;
     if (has_head)
         to[lane] = first;
     if (has_tail)
         to[end + lane] = last;
+    auto store_all = [&](auto word) {
+#pragma unroll
+        for (int i = 0; i <= UNALIGNED_ROWS && own - lane * pack + i * row < whole; i++) {
+            const uint4 passed = lane == 0 && i < UNALIGNED_ROWS ? packs[i + 1] : packs[i];
+            auto next = [&](int index, uint32_t value) {
+                return index <= decltype(word)::value ? warp_shuffle(value, (lane + 1) % WARP) : 0;
+            };
+            const uint4 value = pack_between<decltype(word)::value>(
+                packs[i],
+                {next(0, passed.x), next(1, passed.y), next(2, passed.z), next(3, passed.w)},
+                ahead % 4);
+            uint4 *target = (uint4 *)(to + head + own) + i * WARP;
+            if ((unsigned)(own + i * row) < (unsigned)whole)
+                to_kind == SCRATCH ? store_scratch(target, value) : store_streaming(target, value);
+        }
+    };
+    switch (ahead / 4) {
+    case 0: store_all(std::integral_constant<int, 0>()); break;
+    case 1: store_all(std::integral_constant<int, 1>()); break;
+    case 2: store_all(std::integral_constant<int, 2>()); break;
+    default: store_all(std::integral_constant<int, 3>());
+    }
 }
 
 /* One warp copies `bytes`, up to `packs` for each of its threads, with all the loads in flight
@@ -218,9 +248,10 @@ DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_ki
     if constexpr (!aligned) {
         bytes = bytes < packs * row ? bytes : packs * row;
         if (((uintptr_t)to | (uintptr_t)from | (uintptr_t)also | (unsigned)bytes) % 16 != 0) {
-            warp_copy_unaligned(to, to_kind, from, bytes);
+            static_assert(packs <= UNALIGNED_ROWS);
+            warp_copy_unaligned(to, to_kind, from, from_kind, bytes);
             if (also)
-                warp_copy_unaligned(also, USER_MEMORY, from, bytes);
+                warp_copy_unaligned(also, USER_MEMORY, from, from_kind, bytes);
             return;
         }
     }

@@ -301,6 +301,25 @@ class Channel : ChannelState {
         return true;
     }
 
+    /* A step before the channel's first of the launch, which counts only if every peer takes it,
+       with the same `digest` and at the same call. A peer that does not posts its usual flag, which
+       also ends the wait. So all ranks get the same answer. */
+    DEVICE bool agree(uint64_t digest) {
+        const uint64_t offer =
+            FLAG_OF(digest + block_shared<BlockShared>().calls, number + FLAG_OFFER_STEPS);
+        uint64_t flag = offer;
+        if (has_peer())
+            store_flag(&header(partner())->flags[number % 2][comm.rank], offer);
+        bool ok = !has_peer() || wait_until(comm, call(), partner(), [&] {
+            flag = load_flag_acquire(&header(comm.rank)->flags[number % 2][partner()]);
+            return FLAG_SAME_STEP(flag, offer) || FLAG_SAME_STEP(flag, number);
+        });
+        if (!holds_for_all(ok) || __syncthreads_or(flag != offer))
+            return false;
+        number++;
+        return true;
+    }
+
     /* Preambles and zero-copy */
 
     /* A step in which the thread of each partner, this rank included, sends it `write(partner)`,

@@ -2,7 +2,7 @@
 
    To add one, write NAME.c with its `struct algorithm`, and NAME.cuh with its class
    (coll_task.cuh). List it in ALGORITHMS (args.h) and include it in collectives.cuh, and the batch
-   kernels can run it. A call that is launched alone is faster in a kernel of its own (kernels.cu).
+   kernels can run it. A call that is launched alone is faster in a kernel of its own (lone.cuh).
  */
 #ifndef CUDA_IPC_ALGORITHM_H
 #define CUDA_IPC_ALGORITHM_H
@@ -13,12 +13,12 @@
 
 struct cuda_ipc;
 
-enum { MAX_LONE_KERNELS = 10, NO_LONE_KERNEL = -1 };
+enum { MAX_LONE_KERNELS = 11, NO_LONE_KERNEL = -1 };
 
 struct algorithm {
-    /* Sets the piece and the channels, and may change the flow and the threads. False declines the
-       call, and must leave `coll` as it was. All ranks must decide alike, so addresses play no
-       part. */
+    /* Sets the piece, may lower the channels, and may change the flow and the threads. False
+       declines the call, and must leave `coll` as it was. All ranks must decide alike, so addresses
+       play no part. */
     bool (*plan)(const struct cuda_ipc *ipc, const struct call *call, struct coll_work *coll);
     struct estimate (*cost)(const struct cuda_ipc *ipc, const struct call *call,
                             const struct coll_work *coll);
@@ -29,13 +29,12 @@ struct algorithm {
        MAX_ARGS_BYTES. */
     size_t (*pack_args)(const struct cuda_ipc *ipc, const struct call *call,
                         const struct coll_work *coll, char *args);
-    /* The names of its lone kernels, and which of them suits a call without a table or a
-       preamble. */
+    /* The names of its lone kernels, and which of them suits a call. */
     const char *kernels[MAX_LONE_KERNELS];
     int (*choose_kernel)(const struct coll_work *coll);
-    /* Optional, for kernels in another module, of which a communicator loads those for its size.
-       The function replaces `kernels`, and gives NULL where there is none. */
-    const unsigned char *fatbin;
+    const unsigned char *fatbin; /* that holds them */
+    /* Optional, if a communicator loads only the kernels for its size. It replaces `kernels`, and
+       gives NULL where there is none. */
     const char *(*name_kernel)(enum algorithm_id algorithm, int ranks, int index);
 };
 
@@ -43,6 +42,8 @@ struct algorithm {
 ALGORITHMS(DECLARE_ALGORITHM)
 
 extern const struct algorithm *const algorithms[ALGORITHM_COUNT];
+
+extern const unsigned char cuda_ipc_fatbin[], cuda_ipc_norm_fatbin[], cuda_ipc_packet_fatbin[];
 
 #define SUM_KERNEL_NAMES(prefix) prefix "_f32", prefix "_f16", prefix "_bf16"
 enum { SUM_KERNELS = 3 };
@@ -81,6 +82,8 @@ static inline size_t largest_packet_piece(size_t rows) {
  */
 bool plan_packets(const struct cuda_ipc *ipc, struct coll_work *coll, size_t bytes, size_t rows,
                   size_t copies);
+/* For the thresholds between algorithms: of a call on all channels that gives each as much. */
+size_t plan_full_width_bytes(const struct cuda_ipc *ipc, const struct coll_work *coll);
 /* Of `steps`, and of sending `bytes`. */
 double plan_microseconds(const struct cuda_ipc *ipc, double steps, double bytes);
 struct estimate one_shot_cost(const struct cuda_ipc *ipc, const struct call *call,

@@ -6,8 +6,6 @@
 
 enum { WARP = PACK_ROW_BYTES / PACK_BYTES, BLOCK_WARPS = BLOCK_THREADS / WARP };
 
-extern const unsigned char cuda_ipc_norm_fatbin[];
-
 static struct divisor divisor_of(size_t value) {
     return (struct divisor){(uint32_t)value, (uint32_t)divide_up(1 << DIVISOR_SHIFT, value)};
 }
@@ -163,6 +161,7 @@ static bool plan_pipelined(const struct cuda_ipc *ipc, const struct call *call,
         (uint32_t)(has_whole_rows ? divide_up(rows, divide_up(rows, most)) * row_bytes : room);
     coll->channels = (uint8_t)divide_up(call->norm->rows, rows);
     coll->variant = NORM_PACKS;
+
     coll->is_aligned =
         has_whole_rows && team_warps(call, NORM_PACKS) <= BLOCK_WARPS && suits_lone_kernel(call);
     return true;

@@ -25,16 +25,21 @@ template <class Traits> class PairAllreduce : CollTask {
 
     DEVICE bool receive() const {
         uint4 theirs[PAIR_PACKS];
-        if (count > 0 && !channel.take(theirs, {}, (1U << count) - 1, threadIdx.x, BLOCK_THREADS,
-                                       1 - comm.rank, 0))
+        if (count == 0)
+            return true;
+        if (!channel.take(theirs, {}, (1U << count) - 1, threadIdx.x, BLOCK_THREADS, 1 - comm.rank,
+                          0))
             return false;
+        Packs<2 * PAIR_PACKS> inputs;
 #pragma unroll
-        for (int i = 0, at = first; i < PAIR_PACKS && i < count; i++, at += STRIDE) {
-            Packs<Traits::ranks> inputs = {};
-            inputs.at[0] = comm.rank == 0 ? own(i) : theirs[i];
-            inputs.at[1] = comm.rank == 0 ? theirs[i] : own(i);
-            store_pack<aligned>(flow.recv + at, reduce_inputs<Traits>(inputs, 2, flow), end - at);
+        for (int i = 0; i < PAIR_PACKS; i++) {
+            inputs.at[2 * i] = comm.rank == 0 ? own(i) : theirs[i];
+            inputs.at[2 * i + 1] = comm.rank == 0 ? theirs[i] : own(i);
         }
+        const auto results = reduce_rows<Traits, PAIR_PACKS, 2>(inputs, 2, flow.type, flow.op);
+#pragma unroll
+        for (int i = 0, at = first; i < PAIR_PACKS; i++, at += STRIDE)
+            store_pack<aligned>(flow.recv + at, results.at[i], end - at);
         return true;
     }
 

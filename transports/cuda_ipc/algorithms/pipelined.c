@@ -6,6 +6,8 @@
 
 /* Less takes a block as long, and would leave no channels to the rest of a group. */
 #define LEAST_STEP_BYTES (32 * KIB)
+/* A call of more steps is long. */
+#define LONG_STEPS ((size_t)2)
 
 /* Every receiver reduces the whole buffer. This cannot be zero-copy, since a peer may be
    overwriting its input with the result. */
@@ -21,6 +23,12 @@ static size_t slots_of(const struct dev_comm *comm, const struct flow *flow) {
     return inputs + (flow->collectors.count > 0 ? results : 0);
 }
 
+/* For a piece. Fewer steps gain a short call more than it loses by overflowing L2. */
+static size_t room_of(const struct cuda_ipc *ipc, const struct flow *flow, bool is_long) {
+    size_t staging = is_long ? ipc->tuning.long_staging_bytes : ipc->comm.staging_bytes;
+    return ipc->comm.size == 1 ? MIB : round_down(staging / slots_of(&ipc->comm, flow), RUN_BYTES);
+}
+
 /* Uses the fewest iterations that the staging buffer allows, and then the smallest pieces for that
    number, so that the channels finish together. */
 static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct coll_work *coll) {
@@ -28,25 +36,26 @@ static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct col
     struct flow *flow = &coll->flow;
     /* Pushing every copy of a broadcast would choke its root's link. */
     bool forwards = call->signature.kind == BROADCAST && !comm->one_gpu && comm->size > 2;
-    if (forwards || (is_staged_one_shot(flow) && flow->bytes > ipc->tuning.staged_one_shot_limit))
+    if (forwards || (is_staged_one_shot(flow) &&
+                     plan_full_width_bytes(ipc, coll) > ipc->tuning.staged_one_shot_limit))
         flow_cut_into_shares(flow, comm->size, RUN_BYTES);
-    size_t room =
-        comm->size == 1 ? MIB : round_down(comm->staging_bytes / slots_of(comm, flow), RUN_BYTES);
+    bool is_long =
+        flow->own_lengths || flow->bytes > coll->channels * LONG_STEPS * room_of(ipc, flow, false);
+    size_t room = room_of(ipc, flow, is_long);
     coll->prefetches = ipc->tuning.prefetches;
     if (flow->own_lengths) {
         coll->piece = (uint32_t)min_size(room, 8 * RUN_BYTES);
-        coll->channels = (uint8_t)comm->channels;
         coll->packet_piece = (uint16_t)min_size(
             largest_packet_piece((size_t)comm->size),
             round_down(ipc->tuning.one_shot_limit / 2 / comm->channels, PACK_BYTES));
         return true;
     }
-    size_t iterations = divide_up(flow->bytes, comm->channels * room);
+    size_t iterations = divide_up(flow->bytes, coll->channels * room);
     size_t extents = flow->same_to_all && flow->senders.count == 1 ? 1 : (size_t)comm->size;
     size_t piece =
-        max_size(divide_up(flow->bytes, iterations * comm->channels), LEAST_STEP_BYTES / extents);
+        max_size(divide_up(flow->bytes, iterations * coll->channels), LEAST_STEP_BYTES / extents);
     coll->piece = (uint32_t)min_size(round_up(piece, RUN_BYTES), room);
-    coll->channels = (uint8_t)min_size(divide_up(flow->bytes, coll->piece), comm->channels);
+    coll->channels = (uint8_t)min_size(divide_up(flow->bytes, coll->piece), coll->channels);
     return true;
 }
 
@@ -89,9 +98,19 @@ static size_t pack_args(const struct cuda_ipc *ipc, const struct call *call,
 }
 
 /* Those that follow the kernels for aligned sums and moves. */
-enum { FIRST_ZCOPY = SUM_KERNELS + 1, UNALIGNED_MOVE = 2 * FIRST_ZCOPY, ANY_REDUCTION };
+enum {
+    FIRST_ZCOPY = SUM_KERNELS + 1,
+    UNALIGNED_MOVE = 2 * FIRST_ZCOPY,
+    ANY_REDUCTION,
+    ALLTOALLV_KERNEL
+};
 
 static int choose_kernel(const struct coll_work *coll) {
+    if (coll->table_at)
+        return coll->flow.own_lengths && !coll->args_at &&
+                       coll->flow.senders.count <= MAX_PACKET_RANKS
+                   ? ALLTOALLV_KERNEL
+                   : NO_LONE_KERNEL;
     int kernel = sum_kernel_for(coll);
     if (coll->flow.reduces ? kernel < SUM_KERNELS : coll->is_aligned)
         return coll->args_at ? FIRST_ZCOPY + kernel : kernel;
@@ -104,5 +123,6 @@ const struct algorithm pipelined_algorithm = {
     steps,
     pack_args,
     {SUM_KERNEL_NAMES("ipc_pipelined"), "ipc_pipelined_move", SUM_KERNEL_NAMES("ipc_zcopy"),
-     "ipc_zcopy_move", "ipc_pipelined_unaligned", "ipc_pipelined_any"},
-    .choose_kernel = choose_kernel};
+     "ipc_zcopy_move", "ipc_pipelined_unaligned", "ipc_pipelined_any", "ipc_alltoallv"},
+    .choose_kernel = choose_kernel,
+    .fatbin = cuda_ipc_fatbin};

@@ -56,59 +56,96 @@ DEVICE void store_rows(const Reducer &reducer, size_t start, const Packs<rows> &
     }
 }
 
-/* Sums up to `width` regular inputs. A unit has as many rows as keep COPY_PACKS loads in flight. */
-template <tutti_type type, bool aligned, int width>
-DEVICE void sum_units(const Reducer &reducer, uint32_t first) {
-    constexpr int rows = COPY_PACKS / width, unit_bytes = rows * PACK_ROW_BYTES;
+/* Up to `width` regular inputs. A unit has as many rows as keep COPY_PACKS loads in flight. */
+template <bool aligned, int width>
+DEVICE Packs<COPY_PACKS> load_unit(const Reducer &reducer, size_t start, int available) {
+    constexpr int rows = COPY_PACKS / width;
     const int at = thread_in_warp() * PACK_BYTES;
+    Packs<COPY_PACKS> inputs = {};
+    uint32_t last_words[rows] = {};
+#pragma unroll
+    for (int i = 0; i < width; i++) {
+        if (i > width / 2 && i >= reducer.ranks)
+            break;
+        const char *from =
+            (i == reducer.rank ? reducer.own : staged_input(reducer, i)) + start + at;
+#pragma unroll
+        for (int row = 0, left = available - at; row < rows; row++, left -= PACK_ROW_BYTES) {
+            PackLoad load = {{}, last_words[row]};
+            if (i == reducer.rank)
+                load = start_load<aligned>(from + row * PACK_ROW_BYTES, left);
+            else if (left > 0)
+                load.first = load_scratch((const uint4 *)from + row * WARP);
+            inputs.at[row * width + i] = load.first;
+            last_words[row] = load.last;
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < COPY_PACKS; i++)
+        if (!aligned && i % width == reducer.rank)
+            inputs.at[i] = finish_load({inputs.at[i], last_words[i / width]}, reducer.own);
+    return inputs;
+}
+
+/* Calls work(start, available) for each of the warp's units. */
+template <class Work>
+DEVICE void for_each_unit(const Reducer &reducer, uint32_t first, int width, Work work) {
+    const int unit_bytes = COPY_BYTES / width;
 #pragma unroll 1
     for (uint32_t unit = first; (size_t)unit * unit_bytes < reducer.bytes; unit += reducer.stride) {
         size_t start = (size_t)unit * unit_bytes;
-        int available = bytes_at({0, reducer.bytes}, start, 2 * unit_bytes);
-        Packs<COPY_PACKS> inputs = {};
-        uint32_t last_words[rows] = {};
-#pragma unroll
-        for (int i = 0; i < width; i++) {
-            if (i > width / 2 && i >= reducer.ranks)
-                break;
-            const char *from =
-                (i == reducer.rank ? reducer.own : staged_input(reducer, i)) + start + at;
-#pragma unroll
-            for (int row = 0, left = available - at; row < rows; row++, left -= PACK_ROW_BYTES) {
-                if (i == reducer.rank) {
-                    const PackLoad load = start_load<aligned>(from + row * PACK_ROW_BYTES, left);
-                    inputs.at[row * width + i] = load.first;
-                    last_words[row] = load.last;
-                } else if (left > 0) {
-                    inputs.at[row * width + i] = load_scratch((const uint4 *)from + row * WARP);
-                }
-            }
-        }
-#pragma unroll
-        for (int i = 0; i < COPY_PACKS; i++)
-            if (!aligned && i % width == reducer.rank)
-                inputs.at[i] = finish_load({inputs.at[i], last_words[i / width]}, reducer.own);
-        if constexpr (width == 1)
-            store_rows<aligned>(reducer, start, inputs, available);
-        else
-            store_rows<aligned>(reducer, start,
-                                sum_rows<type, rows, width>(inputs, reducer.ranks, reducer.op),
-                                available);
+        work(start, bytes_at({0, reducer.bytes}, start, 2 * unit_bytes));
     }
+}
+
+/* Calls `work` with the room for that many inputs in a row, in a std::integral_constant. */
+template <class Work> DEVICE void with_width(int ranks, Work work) {
+    if (ranks == 2)
+        work(std::integral_constant<int, 2>());
+    else if (ranks <= 4)
+        work(std::integral_constant<int, 4>());
+    else
+        work(std::integral_constant<int, 8>());
+}
+
+DEVICE void copy_regular(const Reducer &reducer, uint32_t first) {
+    for_each_unit(reducer, first, 1, [&](size_t start, int available) {
+        store_rows<true>(reducer, start, load_unit<true, 1>(reducer, start, available), available);
+    });
 }
 
 template <tutti_type type, bool aligned>
 DEVICE void sum_regular(const Reducer &reducer, uint32_t first) {
-    if (reducer.ranks == 2)
-        sum_units<type, aligned, 2>(reducer, first);
-    else if (reducer.ranks <= 4)
-        sum_units<type, aligned, 4>(reducer, first);
-    else
-        sum_units<type, aligned, 8>(reducer, first);
+    with_width(reducer.ranks, [&](auto constant) {
+        constexpr int width = decltype(constant)::value;
+        for_each_unit(reducer, first, width, [&](size_t start, int available) {
+            const auto inputs = load_unit<aligned, width>(reducer, start, available);
+            store_rows<aligned>(
+                reducer, start,
+                sum_rows<type, COPY_PACKS / width, width>(inputs, reducer.ranks, reducer.op),
+                available);
+        });
+    });
 }
 
 template <tutti_type type> DEVICE_COLD void sum_regular_shared(uint32_t first) {
     sum_regular<type, false>(algorithm_shared<Operands>().reducer, first);
+}
+
+/* Any type and operation. A call of reduce_any would spill as many bytes as the unit stores. */
+DEVICE_COLD void reduce_regular_shared(uint32_t first) {
+    const Reducer &reducer = algorithm_shared<Operands>().reducer;
+    auto rows = [&] { return reducer.ranks == 2 ? 4 : reducer.ranks <= 4 ? 2 : 1; };
+    for_each_unit(reducer, first, COPY_PACKS / rows(), [&](size_t start, int available) {
+        Packs<COPY_PACKS> packs;
+        with_width(reducer.ranks, [&](auto width) {
+            packs = load_unit<false, decltype(width)::value>(reducer, start, available);
+        });
+        reduce_in_place(packs, rows(), reducer.ranks, reducer.type, reducer.op);
+        with_width(reducer.ranks, [&](auto width) {
+            store_rows<false>(reducer, start, results_of<decltype(width)::value>(packs), available);
+        });
+    });
 }
 
 /* Any operation, alignment and number of inputs. A unit is a row, and the loads in flight run on
@@ -171,7 +208,7 @@ DEVICE void Reducer::run(uint32_t first, bool is_regular) const {
             if constexpr (Traits::reduces)
                 sum_regular<Traits::type, true>(*this, first);
             else
-                sum_units<TUTTI_U8, true, 1>(*this, first);
+                copy_regular(*this, first);
             return;
         }
     }
@@ -179,12 +216,13 @@ DEVICE void Reducer::run(uint32_t first, bool is_regular) const {
         algorithm_shared<Operands>().reducer = *this;
     __syncthreads();
     if constexpr (Traits::any_type) {
-        bool sums = is_regular && reduces && ranks >= 2 && ranks <= COPY_PACKS &&
-                    (op == TUTTI_SUM || op == TUTTI_AVG);
+        if (is_regular && reduces && ranks >= 2 && ranks <= COPY_PACKS) {
 #define SUM_REGULAR(specialised, name)                                                             \
-    if (sums && type == specialised)                                                               \
+    if (type == specialised && (op == TUTTI_SUM || op == TUTTI_AVG))                               \
         return sum_regular_shared<specialised>(first);
-        SPECIALISED_TYPES(SUM_REGULAR)
+            SPECIALISED_TYPES(SUM_REGULAR)
+            return reduce_regular_shared(first);
+        }
     }
     reduce_any_shared<Traits>(first);
 }

@@ -21,4 +21,4 @@ static struct estimate cost(const struct cuda_ipc *ipc, const struct call *call,
 
 const struct algorithm two_shot_allreduce_algorithm = {
     plan, cost, .kernels = {SUM_KERNEL_NAMES("ipc_two_shot"), "ipc_two_shot_any"},
-    .choose_kernel = packet_kernel_for};
+    .choose_kernel = packet_kernel_for, .fatbin = cuda_ipc_packet_fatbin};

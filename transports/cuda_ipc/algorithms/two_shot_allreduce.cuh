@@ -5,9 +5,10 @@
 
 #include "../coll_task.cuh"
 
-template <class Traits> class TwoShotAllreduce : CollTask {
+/* A thread has BATCH packs in flight. */
+template <class Traits, int BATCH> class TwoShot : CollTask {
     static constexpr bool aligned = Traits::aligned;
-    static constexpr int BATCH = Traits::ranks < 4 ? Traits::ranks : 4; /* packs in flight */
+
     const int owner = (int)(threadIdx.x / WARP % comm.size);
     /* The first pack of that piece that this thread sends, and the distance to its next. */
     const int first = (int)(threadIdx.x / WARP / comm.size * WARP) + thread_in_warp(),
@@ -93,7 +94,7 @@ template <class Traits> class TwoShotAllreduce : CollTask {
     }
 
   public:
-    DEVICE explicit TwoShotAllreduce(const CollTask &task) : CollTask(task) {
+    DEVICE explicit TwoShot(const CollTask &task) : CollTask(task) {
         start_loads(first);
     }
 
@@ -101,3 +102,8 @@ template <class Traits> class TwoShotAllreduce : CollTask {
         channel.packet_step([&] { scatter(); }, [&] { return reduce() && gather(); });
     }
 };
+
+template <class Traits>
+using TwoShotAllreduce = TwoShot<Traits, (Traits::ranks < 4 ? Traits::ranks : 4)>;
+/* With fewer instructions, for pieces that give each thread two packs at most. */
+template <class Traits> using ShortTwoShotAllreduce = TwoShot<Traits, 2>;
