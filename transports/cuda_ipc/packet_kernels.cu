@@ -1,6 +1,4 @@
-/* The kernels of the algorithms on packets, for a lone call or a small group. They hold their data
-   in registers across each wait, so this module inlines its waits. */
-#define DEVICE_SLOW_WAIT DEVICE
+/* The kernels of the algorithms on packets, for a lone call or a small group. */
 #include "lone.cuh"
 
 template <template <class> class Algorithm, tutti_type type, int ranks>

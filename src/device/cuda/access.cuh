@@ -4,8 +4,6 @@
    never touches a byte after them, and what it returns beyond them is undefined. */
 #pragma once
 
-#include <type_traits>
-
 #include "device/cuda/ptx.cuh"
 
 constexpr unsigned WARP = 32;
@@ -179,16 +177,63 @@ DEVICE void for_each_pack(Pack (&batch)[size], int count, Take take) {
     }
 }
 
-/* The 16 bytes from `skew` bytes into the `word`-th word of two packs. */
-template <int word> DEVICE uint4 pack_between(uint4 low, uint4 high, unsigned skew) {
-    const uint32_t words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-    return shifted(
-        {{words[word], words[word + 1], words[word + 2], words[word + 3]}, words[word + 4]}, skew);
+/* Loads the packs of rows that start at `first`, where wanted(row) holds. */
+template <int rows, class Wanted>
+DEVICE void load_column(uint4 (&packs)[rows], const char *first, Memory kind, Wanted wanted) {
+    const uint4 *source = computed_once((const uint4 *)first);
+    auto each = [&](auto load) {
+#pragma unroll
+        for (int i = 0; i < rows; i++)
+            if (wanted(i))
+                packs[i] = load(source + i * WARP);
+    };
+    if (kind == SCRATCH)
+        each([](const uint4 *at) { return load_scratch(at); });
+    else
+        each([](const uint4 *at) { return load_streaming(at); });
 }
 
-/* One warp copies up to UNALIGNED_ROWS rows in aligned packs. Each that it stores is made of two
-   that it has loaded, of which the next lane has the second. The bytes before and after them go one
-   to a lane. */
+template <int rows, class Wanted>
+DEVICE void store_column(const uint4 (&packs)[rows], char *first, Memory kind, Wanted wanted) {
+    uint4 *target = computed_once((uint4 *)first);
+    auto each = [&](auto store) {
+#pragma unroll
+        for (int i = 0; i < rows; i++)
+            if (wanted(i))
+                store(target + i * WARP, packs[i]);
+    };
+    if (kind == SCRATCH)
+        each([](uint4 *at, uint4 pack) { store_scratch(at, pack); });
+    else
+        each([](uint4 *at, uint4 pack) { store_streaming(at, pack); });
+}
+
+/* Moves the bytes of the warp's rows down by `word` words and `skew` bytes. Each lane takes the end
+   of its pack from the next. */
+template <int word, int rows> DEVICE void shift_rows(uint4 (&packs)[rows], unsigned skew) {
+    const unsigned lane = thread_in_warp();
+#pragma unroll
+    for (int i = 0; i < rows; i++) {
+        const uint4 own = packs[i], passed = lane == 0 && i + 1 < rows ? packs[i + 1] : own;
+        auto next = [&](int index, uint32_t value) {
+            return index <= word ? warp_shuffle(value, (lane + 1) % WARP) : 0;
+        };
+        const uint32_t words[] = {own.x,
+                                  own.y,
+                                  own.z,
+                                  own.w,
+                                  next(0, passed.x),
+                                  next(1, passed.y),
+                                  next(2, passed.z),
+                                  next(3, passed.w)};
+        packs[i] = shifted(
+            {{words[word], words[word + 1], words[word + 2], words[word + 3]}, words[word + 4]},
+            skew);
+    }
+}
+
+/* One warp copies up to UNALIGNED_ROWS rows in aligned packs, with each row's store starting at a
+   cache line. The bytes before and after those packs go one to a lane. */
 constexpr int UNALIGNED_ROWS = 8;
 DEVICE_COLD void warp_copy_unaligned(char *to, Memory to_kind, const char *from, Memory from_kind,
                                      int bytes) {
@@ -198,44 +243,25 @@ DEVICE_COLD void warp_copy_unaligned(char *to, Memory to_kind, const char *from,
     /* The last load must end within the source. */
     const int room = bytes - head - (-ahead & (pack - 1)), whole = room > 0 ? room & -pack : 0;
     const int end = head + whole, loaded = whole > 0 && ahead > 0 ? whole + pack : whole;
-    /* Each row's store starts at a cache line: parts of sectors are slow to write. */
     const int own = lane * pack - (int)((uintptr_t)(to + head) % 128);
-    const uint4 *source = (const uint4 *)(from + head - ahead + own);
-    uint4 packs[UNALIGNED_ROWS + 1] = {};
-#pragma unroll
-    for (int i = 0; i <= UNALIGNED_ROWS; i++)
-        if ((unsigned)(own + i * row) < (unsigned)loaded)
-            packs[i] = from_kind == SCRATCH ? load_scratch(source + i * WARP)
-                                            : load_streaming(source + i * WARP);
-
     const bool has_head = lane < head && lane < bytes, has_tail = end + lane < bytes;
     const char first = has_head ? from[lane] : 0, last = has_tail ? from[end + lane] : 0;
+    auto within = [=](int length) {
+        return [rest = length - own, own](int i) { return i * row < rest && (i > 0 || own >= 0); };
+    };
+    uint4 packs[UNALIGNED_ROWS + 1] = {};
+    load_column(packs, from + head - ahead + own, from_kind, within(loaded));
     if (has_head)
         to[lane] = first;
     if (has_tail)
         to[end + lane] = last;
-    auto store_all = [&](auto word) {
-#pragma unroll
-        for (int i = 0; i <= UNALIGNED_ROWS && own - lane * pack + i * row < whole; i++) {
-            const uint4 passed = lane == 0 && i < UNALIGNED_ROWS ? packs[i + 1] : packs[i];
-            auto next = [&](int index, uint32_t value) {
-                return index <= decltype(word)::value ? warp_shuffle(value, (lane + 1) % WARP) : 0;
-            };
-            const uint4 value = pack_between<decltype(word)::value>(
-                packs[i],
-                {next(0, passed.x), next(1, passed.y), next(2, passed.z), next(3, passed.w)},
-                ahead % 4);
-            uint4 *target = (uint4 *)(to + head + own) + i * WARP;
-            if ((unsigned)(own + i * row) < (unsigned)whole)
-                to_kind == SCRATCH ? store_scratch(target, value) : store_streaming(target, value);
-        }
-    };
     switch (ahead / 4) {
-    case 0: store_all(std::integral_constant<int, 0>()); break;
-    case 1: store_all(std::integral_constant<int, 1>()); break;
-    case 2: store_all(std::integral_constant<int, 2>()); break;
-    default: store_all(std::integral_constant<int, 3>());
+    case 0: shift_rows<0>(packs, ahead % 4); break;
+    case 1: shift_rows<1>(packs, ahead % 4); break;
+    case 2: shift_rows<2>(packs, ahead % 4); break;
+    default: shift_rows<3>(packs, ahead % 4);
     }
+    store_column(packs, to + head + own, to_kind, within(whole));
 }
 
 /* One warp copies `bytes`, up to `packs` for each of its threads, with all the loads in flight
@@ -255,24 +281,11 @@ DEVICE void warp_copy(char *to, Memory to_kind, const char *from, Memory from_ki
             return;
         }
     }
-    int start = thread_in_warp() * (int)sizeof(uint4);
+    const int start = thread_in_warp() * (int)sizeof(uint4);
+    auto wanted = [rest = bytes - start](int i) { return i * row < rest; };
     uint4 values[packs] = {};
-    auto each = [&](auto access) {
-#pragma unroll
-        for (int i = 0; i < packs; i++)
-            if (i * row < bytes - start)
-                access(values[i], i * row);
-    };
-    const char *source = from + start;
-    char *target = to + start;
-    if (from_kind == SCRATCH)
-        each([&](uint4 &value, int at) { value = load_scratch((const uint4 *)(source + at)); });
-    else
-        each([&](uint4 &value, int at) { value = load_streaming((const uint4 *)(source + at)); });
-    if (to_kind == SCRATCH)
-        each([&](uint4 value, int at) { store_scratch((uint4 *)(target + at), value); });
-    else
-        each([&](uint4 value, int at) { store_streaming((uint4 *)(target + at), value); });
+    load_column(values, from + start, from_kind, wanted);
+    store_column(values, to + start, to_kind, wanted);
     if (also)
-        each([&](uint4 value, int at) { store_streaming((uint4 *)(also + start + at), value); });
+        store_column(values, also + start, USER_MEMORY, wanted);
 }

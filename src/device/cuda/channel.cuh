@@ -7,8 +7,9 @@
    - `barrier` ends one that has staged data, and fences before its flags.
    - `packet_step` has no fence, since each packet is its own flag.
 
-   All threads of the block make the same calls, apart from `put` and `take`. Every wait is bounded,
-   and a function that gives false has stopped the channel: the algorithm then just returns.
+   All threads of the block make the same calls, apart from `put`, `expect` and `take`. Every wait
+   is bounded, and a function that gives false has stopped the channel: the algorithm then just
+   returns.
 
    On a time-sliced GPU a wait pauses the kernel, which also stops the channel. The next attempt
    runs the algorithm from its start, and skips the work and the waits of the steps that it has
@@ -267,13 +268,25 @@ class Channel : ChannelState {
             store_flag_byte(marker_at(receiver, index), (uint8_t)zero_words(packet));
     }
 
+    /* Before a take of many, gives the last one a while to arrive. Polling them all would use the
+       bandwidth that they need. */
+    DEVICE void expect(unsigned index) const {
+        const ulonglong2 *packet = packet_at(comm.rank, index);
+#pragma unroll 1
+        for (unsigned polls = 0;
+             polls < QUICK_POLLS / 4 && !is_surely_whole(bit_cast<uint4>(load_flag_pair(packet)));
+             polls++)
+            spin_pause();
+    }
+
     /* For each bit i of `wanted`, takes packet `index + i * stride`, from rank `first + i * step`,
        into packs[i]. The other packs become `own`. It zeroes the packets, so that none is ever
-       stale. */
-    template <int most>
+       stale. A kernel that is short of registers gains by `pins_address`, and others lose. */
+    template <bool pins_address = false, int most>
     DEVICE bool take(uint4 (&packs)[most], uint4 own, unsigned wanted, unsigned index,
                      unsigned stride, int first = 0, int step = 1) const {
         ulonglong2 *packet = packet_at(comm.rank, index);
+        packet = pins_address ? computed_once(packet) : packet;
 #pragma unroll 1
         for (unsigned polls = 1;; polls++) {
             bool is_whole = true;

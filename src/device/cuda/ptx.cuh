@@ -24,6 +24,13 @@ template <class To, class From> DEVICE To bit_cast(const From &from) {
     return to;
 }
 
+/* The same address, held in registers. The compiler would otherwise compute it anew for each
+   conditional access that adds a constant to it. */
+template <class Value> DEVICE Value *computed_once(Value *address) {
+    asm volatile("" : "+l"(address));
+    return address;
+}
+
 /* The block's shared memory. A kernel uses one `Shared` type. */
 template <class Shared> DEVICE Shared &block_shared() {
     __shared__ Shared shared;

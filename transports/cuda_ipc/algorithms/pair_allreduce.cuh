@@ -27,6 +27,8 @@ template <class Traits> class PairAllreduce : CollTask {
         uint4 theirs[PAIR_PACKS];
         if (count == 0)
             return true;
+        if (count == PAIR_PACKS)
+            channel.expect(threadIdx.x + (PAIR_PACKS - 1) * BLOCK_THREADS);
         if (!channel.take(theirs, {}, (1U << count) - 1, threadIdx.x, BLOCK_THREADS, 1 - comm.rank,
                           0))
             return false;

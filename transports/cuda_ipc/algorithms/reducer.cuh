@@ -67,8 +67,8 @@ DEVICE Packs<COPY_PACKS> load_unit(const Reducer &reducer, size_t start, int ava
     for (int i = 0; i < width; i++) {
         if (i > width / 2 && i >= reducer.ranks)
             break;
-        const char *from =
-            (i == reducer.rank ? reducer.own : staged_input(reducer, i)) + start + at;
+        const char *from = computed_once(
+            (i == reducer.rank ? reducer.own : staged_input(reducer, i)) + start + at);
 #pragma unroll
         for (int row = 0, left = available - at; row < rows; row++, left -= PACK_ROW_BYTES) {
             PackLoad load = {{}, last_words[row]};

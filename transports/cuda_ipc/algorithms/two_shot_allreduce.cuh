@@ -67,7 +67,7 @@ template <class Traits, int BATCH> class TwoShot : CollTask {
             return true;
         Packs<Traits::ranks> inputs;
         uint4 own = finish_load<aligned>(start_load<aligned>(flow.send + at, available), flow.send);
-        if (!channel.take(inputs.at, own, peer_mask(), threadIdx.x, BLOCK_THREADS))
+        if (!channel.take<true>(inputs.at, own, peer_mask(), threadIdx.x, BLOCK_THREADS))
             return false;
         const uint4 result = reduce_inputs<Traits>(inputs, comm.size, flow);
 #pragma unroll 1
@@ -82,8 +82,8 @@ template <class Traits, int BATCH> class TwoShot : CollTask {
         for (int pack = first; pack * PACK_BYTES < bytes; pack += BATCH * stride) {
             uint4 results[BATCH];
             int count = count_from(pack);
-            if (!channel.take(results, {}, (1U << count) - 1, packets_of(owner, true) + pack,
-                              stride, owner, 0))
+            if (!channel.take<true>(results, {}, (1U << count) - 1, packets_of(owner, true) + pack,
+                                    stride, owner, 0))
                 return false;
             for_each_pack(results, count, [&](int i, uint4 result) {
                 int at = (pack + i * stride) * PACK_BYTES;

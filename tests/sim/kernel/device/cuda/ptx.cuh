@@ -47,6 +47,10 @@ template <class To, class From> DEVICE To bit_cast(const From &from) {
     return to;
 }
 
+template <class Value> DEVICE Value *computed_once(Value *address) {
+    return address;
+}
+
 template <class Shared> DEVICE Shared &block_shared() {
     static_assert(sizeof(Shared) <= KERNEL_SHARED_BYTES);
     return *static_cast<Shared *>(cusim->shared);
