@@ -34,6 +34,19 @@ def test_ring_of_separate_calls(world: World) -> None:
     same(received, world.values(world.before, LARGE))
 
 
+def test_small_sends_are_buffered_alike_on_any_layout(world: World) -> None:
+    world.need(world.device.type == "cpu", "CPU tensors")
+    for count in [1, 1000] * 4:
+        sends = 1 if count == 1 else 4
+        for index in range(sends):
+            dist.send(world.values(world.rank + index, count), world.after)
+        for index in range(sends):
+            received = world.poison(count)
+            dist.recv(received, world.before)
+            same(received, world.values(world.before + index, count))
+        dist.barrier()
+
+
 def test_a_receive_holds_up_no_collective(world: World) -> None:
     world.need(not world.spans_nodes or world.device.type == "cpu", "one node or CPU tensors")
     sent, received = world.values(world.rank, 7), world.poison(7)

@@ -3,7 +3,8 @@
    Gloo's work can be waited for, but not polled, and a send waits until its receive is posted. So a
    receiver always has a ring of receives posted, and finds a message by its trailer, which arrives
    last. Only then does it wait for the work. A sender copies into a ring of its own, and reuses
-   half of that whenever the receiver acknowledges as much. Gloo never sees the caller's memory. */
+   a part of that whenever the receiver acknowledges as much. Gloo never sees the caller's memory.
+ */
 #pragma once
 
 #include <array>
@@ -53,7 +54,8 @@ class GlooQueue {
     bool advance(tutti_move &move);
 
   private:
-    enum { slots = 8, acked_slots = slots / 2 };
+    /* At least 8 are free when all has been received, as on one node. */
+    enum { slots = 12, acked_slots = 4 };
 
     struct Header {
         uint32_t bytes, ends_move;

@@ -2,7 +2,6 @@
 #include "gloo_transport.hpp"
 
 #include <future>
-#include <random>
 #include <thread>
 
 #include <pybind11/pybind11.h>
@@ -66,8 +65,7 @@ class GlooTransport {
     explicit GlooTransport(const tutti_services *services) : services(services) {}
 
     void open() {
-        connect();
-        post_receives();
+        post_receives(connect());
         greet();
         is_open_ = true;
     }
@@ -144,7 +142,8 @@ class GlooTransport {
         return ends_without_error(*peer.probe.work);
     }
 
-    void connect() {
+    /* Returns the secrets of what each rank sends to this one, and receives from it. */
+    std::vector<uint64_t> connect() {
         py::gil_scoped_acquire locked;
         std::optional<Described> failure;
         py::cpp_function allgather = [&](const std::string &mine) {
@@ -170,6 +169,10 @@ class GlooTransport {
             gloo_ =
                 c10::intrusive_ptr<c10d::Backend>::reclaim_copy(made[0].cast<c10d::Backend *>());
             interfaces_ = made[1].cast<int>();
+            std::vector<uint64_t> secrets;
+            for (py::handle secret : made[2])
+                secrets.push_back(secret.cast<uint64_t>());
+            return secrets;
         } catch (const py::error_already_set &error) {
             if (failure)
                 throw *failure;
@@ -177,17 +180,10 @@ class GlooTransport {
         }
     }
 
-    /* Each rank draws a secret for what it sends to each other. */
-    void post_receives() {
-        size_t ranks = services->ranks, own = services->rank;
+    void post_receives(const std::vector<uint64_t> &secrets) {
+        size_t ranks = services->ranks;
         size_t message_bytes =
             std::clamp(std::bit_floor(message_budget / ranks), shortest_message, longest_message);
-        std::vector<uint64_t> drawn(ranks), secrets(ranks * ranks);
-        std::random_device entropy;
-        for (uint64_t &secret : drawn)
-            secret = std::uniform_int_distribution<uint64_t>()(entropy);
-        pass_on(
-            services->allgather(services, drawn.data(), secrets.data(), ranks * sizeof drawn[0]));
         peers_ = std::vector<Peer>(ranks);
         for (int rank = 0; rank < services->ranks; rank++) {
             if (rank == services->rank)
@@ -197,9 +193,8 @@ class GlooTransport {
                                interfaces_};
             for (int channel = 0; channel < TUTTI_CHANNELS; channel++)
                 for (bool sends : {false, true})
-                    peer.queues[channel][sends].emplace(
-                        peer.connection, channel, sends,
-                        sends ? drawn[rank] : secrets[rank * ranks + own], message_bytes);
+                    peer.queues[channel][sends].emplace(peer.connection, channel, sends,
+                                                        secrets[2 * rank + sends], message_bytes);
             peer.probe.work = peer.connection.post(GlooConnection::recv, GlooConnection::probe,
                                                    &peer.probe.byte, 1);
             peer.goodbye.work =

@@ -135,7 +135,7 @@ static tutti_status check_hello(struct rendezvous *self, const struct hello *oth
         return FAIL(TUTTI_ERR_MISMATCH, "two callers both claim to be rank %d", other->rank);
     if (is_here && self->local_size++ == TUTTI_MAX_NODE_RANKS)
         return FAIL(TUTTI_ERR_UNSUPPORTED,
-                    "rank %d is one too many on its node; the limit is %d ranks per node",
+                    "the node of rank %d has too many ranks; the limit is %d ranks per node",
                     other->rank, TUTTI_MAX_NODE_RANKS);
     return TUTTI_OK;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import hmac
 import ipaddress
 import json
 import os
@@ -94,10 +95,24 @@ def _start_gloo(
     return made
 
 
+def _secrets(rank: int, allgather: _Allgather) -> list[int]:
+    """For each rank: of what it sends to this one, and of what it receives from this one."""
+    keys = [bytes.fromhex(key) for key in allgather(os.urandom(16).hex())]
+
+    def secret(sender: int, receiver: int) -> int:
+        digest = hmac.digest(keys[sender], str(receiver).encode(), "sha256")
+        return int.from_bytes(digest[:8], "little")
+
+    return [each for peer in range(len(keys)) for each in (secret(peer, rank), secret(rank, peer))]
+
+
 def connect(
     rank: int, nodes: list[int], seconds: float, allgather_text: Callable[[str], list[str]]
-) -> tuple[dist.ProcessGroupGloo, int]:
-    """Collective. Gives the number of interfaces too. If a rank raises, the allgathers do."""
+) -> tuple[dist.ProcessGroupGloo, int, list[int]]:
+    """Collective. Also gives the number of interfaces, and the secrets.
+
+    If a rank raises, the allgathers do.
+    """
 
     def allgather(mine: Any) -> list[Any]:
         return [json.loads(each) for each in allgather_text(json.dumps(mine))]
@@ -116,7 +131,7 @@ def connect(
         states = allgather([gloo is not None, fresh])
         late = [each for each, (is_connected, _) in enumerate(states) if not is_connected]
         if gloo is not None and not late:
-            return gloo, len(devices)
+            return gloo, len(devices), _secrets(rank, allgather)
         if waited > seconds:
             raise dist.DistNetworkError(f"ranks {late} have not connected in time; {_ADVICE}")
         for _, values in states:
