@@ -77,11 +77,24 @@ inline pipelined() {
     od
 }
 
+/* Channel::agree. It shares the step's flag, which a refusal then overwrites. */
+inline offer() {
+    store(flag(self), STEPS + step);
+    if
+    :: memory[flag(peer)] == STEPS + step -> step = after(step)
+    :: await_flag()
+    fi
+}
+
 active [THREADS] proctype Rank() {
     byte self = OWN_INDEX, step = FIRST_STEP, senders, pieces;
     bool has_stepped;
     do
     :: next_call();
+        if
+        :: !has_stepped -> offer()
+        :: true
+        fi;
         if
         :: pieces == 0 -> one_shot()
         :: else -> pipelined()

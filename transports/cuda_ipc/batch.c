@@ -137,7 +137,7 @@ static size_t pack_colls(const struct submission *submission, struct group_plan 
         const struct call *call = &submission->calls[i];
         if (call_is_pairwise(call))
             continue;
-        bool is_alone = plan.channels_per_byte == 0;
+        bool is_alone = plan.rounds == 0;
         *coll = plan_coll(ipc, call,
                           is_alone ? ipc->comm.channels : group_plan_channels(ipc, plan, call));
         coll->after_earlier = is_alone && add_coll(&unordered, call);
@@ -161,11 +161,16 @@ static size_t pack_plans(const struct submission *submission, struct launch *lau
     launch->coll_blocks = (uint32_t)min_size(channels, all);
     struct group_plan plan =
         channels > all ? group_plan_of(submission, alone) : (struct group_plan){0};
-    if (plan.channels_per_byte == 0)
+    if (plan.rounds == 0)
         return used;
     memcpy(work + used, &plan.digest, sizeof plan.digest);
-    launch->group_plan_at = (uint32_t)(used + sizeof plan.digest);
-    return pack_colls(submission, plan, launch->colls, work, launch->group_plan_at);
+    size_t start = used + sizeof plan.digest,
+           end = pack_colls(submission, plan, launch->colls, work, start);
+    /* Spilled work is allocated, and a graph that allocates cannot be cloned or nested. */
+    if (submission->ipc->device->is_capturing && used <= MAX_WORK_BYTES && end > MAX_WORK_BYTES)
+        return used;
+    launch->group_plan_at = (uint32_t)start;
+    return end;
 }
 
 /* The peer queues come at `used`, and then their transfers. Returns the new end. */

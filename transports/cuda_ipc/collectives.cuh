@@ -10,6 +10,10 @@
 #include "algorithms/two_shot_allreduce.cuh"
 #include "algorithms/zcopy.cuh"
 
+DEVICE bool has_scalars(const flow &flow) {
+    return flow.reduces && flow.op == OP_SCALED_SUM;
+}
+
 /* Every rank learns the others' scalars. */
 DEVICE void exchange_scalars(const CollTask &task) {
     const scalar &own = task.coll.scalar;
@@ -58,6 +62,11 @@ DEVICE void plan_for_longest(coll_work &coll, size_t longest) {
     }
 }
 
+/* After that, an alltoallv may need fewer channels than it has. */
+DEVICE bool has_no_piece(const CollTask &task) {
+    return (size_t)task.part * task.coll.piece >= task.longest;
+}
+
 DEVICE CollTask current_task(Channel &channel) {
     const Shared &shared = transport_shared<Shared>();
     const auto &[coll, table, args, part, longest] = shared.current;
@@ -79,11 +88,10 @@ DEVICE void run_task(const CollTask &task) {
         if (size_t longest = exchange_lengths(task); threadIdx.x == 0)
             plan_for_longest(current.coll, current.longest = longest);
         __syncthreads();
-    } else if (task.flow.op == OP_SCALED_SUM) {
+    } else if (has_scalars(task.flow)) {
         exchange_scalars(task);
     }
-    if (task.channel.stopped ||
-        (task.flow.own_lengths && (size_t)task.part * task.coll.piece >= task.longest))
+    if (task.channel.stopped || (task.flow.own_lengths && has_no_piece(task)))
         return;
     switch (task.coll.algorithm) {
 #define ALGORITHM_CASE(name, Class)                                                                \
@@ -182,7 +190,7 @@ DEVICE void run_one(const launch &launch, Grid grid, unsigned index, coll_work c
     Algorithm algorithm(task);
     channel.open(grid);
     channel.begin_call(index, coll.hash, part == 0);
-    if (coll.flow.reduces && coll.flow.op == OP_SCALED_SUM && !channel.stopped)
+    if (has_scalars(coll.flow) && !channel.stopped)
         exchange_scalars(task);
     if (!channel.stopped)
         algorithm.run();
@@ -206,7 +214,7 @@ struct LoneAlltoallv : CollTask {
         coll_work planned = coll;
         plan_for_longest(planned, longest_of_all);
         const CollTask task = {comm, planned, flow, table, args, channel, part, longest_of_all};
-        if ((size_t)part * planned.piece >= longest_of_all)
+        if (has_no_piece(task))
             return;
         if (planned.algorithm == ALGORITHM_one_shot_move)
             OneShotMove<KernelTraits<MOVES>>(task).run();

@@ -85,7 +85,8 @@ static inline size_t scratch_header_offset(const struct cuda_ipc *ipc) {
 
 /* group_plan.c */
 struct group_plan {
-    double channels_per_byte; /* 0 if the group is no faster this way */
+    size_t rounds; /* of calls on each channel; 0 if the group is no faster this way */
+    size_t bytes;  /* of all the calls */
     uint64_t digest;
 };
 /* `colls` are the plans that the submission's collectives have alone. */

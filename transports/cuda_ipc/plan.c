@@ -79,14 +79,14 @@ static void size_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
     size_t usual = topology->is_time_sliced
                        ? round_up(divide_up(TIME_SLICED_STAGING_BYTES, channels), RUN_BYTES)
                        : min_size(all / blocks, MAX_STAGING_BYTES);
-    size_t most = kind == &SHARED_GPU && ranks > 2 ? min_size(2 * usual, MAX_STAGING_BYTES) : usual;
-    size_t staging = setting_or(settings->chunk_size, most * channels) / channels;
+    size_t staging =
+        kind == &SHARED_GPU && ranks > 2 ? min_size(2 * usual, MAX_STAGING_BYTES) : usual;
+    usual = setting_or(settings->chunk_size, usual * channels) / channels;
+    staging = setting_or(settings->chunk_size, staging * channels) / channels;
     /* A staging buffer holds at least a run for each sender and for each result. */
-    comm->staging_bytes =
-        (uint32_t)max_size(round_down(staging, RUN_BYTES), 2 * (ranks - 1) * RUN_BYTES);
-    ipc->tuning.long_staging_bytes =
-        max_size(min_size(setting_or(settings->chunk_size, usual), comm->staging_bytes),
-                 2 * (ranks - 1) * RUN_BYTES);
+    size_t least = 2 * (ranks - 1) * RUN_BYTES;
+    comm->staging_bytes = (uint32_t)max_size(round_down(staging, RUN_BYTES), least);
+    ipc->tuning.long_staging_bytes = max_size(round_down(usual, RUN_BYTES), least);
     size_t one_iteration =
         channels *
         round_down(ipc->tuning.long_staging_bytes / (comm->one_gpu ? 1 : ranks - 1), RUN_BYTES);
@@ -188,6 +188,6 @@ size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call) {
         return 1 + call->bytes / ((size_t)layout->count * layout->slot_bytes);
     struct coll_work coll = plan_coll(ipc, call, ipc->comm.channels);
     const struct algorithm *algorithm = algorithms[coll.algorithm];
-    return (coll.flow.own_lengths || coll.flow.op == OP_SCALED_SUM) +
+    return (coll.flow.own_lengths || (coll.flow.reduces && coll.flow.op == OP_SCALED_SUM)) +
            (algorithm->steps ? algorithm->steps(ipc, call, &coll) : 1);
 }

@@ -22,8 +22,8 @@ static enum lateness lateness_in_collective(const struct analysis *analysis, int
         return ABSENT;
     if (own->started.number == call)
         return other->started.number >= call ? PRESENT : wait->is_waiting ? ELSEWHERE : ABSENT;
-    if (wait->is_waiting && (wait->number == call || !wait->has_local_peers))
-        return PRESENT;
+    if (wait->is_waiting)
+        return wait->number == call || !wait->has_local_peers ? PRESENT : ELSEWHERE;
     bool has_just_come = other->is_in_call && !analysis->members[0].on_gpu; /* no wait shows yet */
     return is_awaited(analysis, rank) && !has_just_come ? ABSENT : ELSEWHERE;
 }
@@ -97,6 +97,20 @@ static struct phrase name_delay(const struct analysis *analysis, const struct sn
     return clause;
 }
 
+/* A kernel waits in several calls of a group at once, and any of those waits may end first. */
+static uint64_t first_missed_call(const struct analysis *analysis) {
+    uint64_t call = analysis->wait.call;
+    if (!analysis->members[0].on_gpu || analysis->own->has_captured)
+        return call;
+    for (int rank = 0; rank < analysis->layout->size; rank++) {
+        const struct snapshot *other = &analysis->snapshots[rank];
+        if (other->is_known && !other->has_captured && analysis->clauses[rank].text[0] &&
+            other->begun[BLOCKED_IN_CALL] < call)
+            call = other->begun[BLOCKED_IN_CALL] + 1;
+    }
+    return call;
+}
+
 bool analysis_find_stragglers(struct analysis *analysis) {
     const struct timed_out_wait *wait = &analysis->wait;
     enum lateness worst = worst_lateness(analysis);
@@ -105,7 +119,7 @@ bool analysis_find_stragglers(struct analysis *analysis) {
     for (int rank = 0; rank < analysis->layout->size; rank++)
         if (lateness_of(analysis, rank) == worst)
             analysis->clauses[rank] = name_delay(analysis, &analysis->snapshots[rank]);
-    struct text text = analysis_blame(analysis, wait->call, false);
+    struct text text = analysis_blame(analysis, first_missed_call(analysis), false);
     text_add(&text, "%s kept rank %d waiting in %s for %" PRId64 " ms; ",
              name_ranks(analysis->blamed, analysis->blame.count).text, analysis->layout->rank,
              wait->what ? wait->what : name_wait(analysis->own, wait->in, wait->call == 0).text,

@@ -1,7 +1,8 @@
 /* Reading and writing the caller's memory, which may start and end at any byte.
 
    `available` is how many of the caller's bytes lie from an address on, and may be negative. A load
-   never touches a byte after them, and what it returns beyond them is undefined. */
+   never touches a byte after them, and what it returns beyond them is undefined. It may touch those
+   before them in the same aligned pack. */
 #pragma once
 
 #include "device/cuda/ptx.cuh"

@@ -316,18 +316,24 @@ class Channel : ChannelState {
 
     /* A step before the channel's first of the launch, which counts only if every peer takes it,
        with the same `digest` and at the same call. A peer that does not posts its usual flag, which
-       also ends the wait. So all ranks get the same answer. */
+       refuses it. So all ranks get the same answer. */
     DEVICE bool agree(uint64_t digest) {
         const uint64_t offer =
             FLAG_OF(digest + block_shared<BlockShared>().calls, number + FLAG_OFFER_STEPS);
-        uint64_t flag = offer;
+        volatile bool &is_refused = block_shared<BlockShared>().is_refused;
+        if (threadIdx.x == 0)
+            is_refused = false;
+        __syncthreads();
         if (has_peer())
             store_flag(&header(partner())->flags[number % 2][comm.rank], offer);
+        /* One refusal ends all the block's waits, since that peer is waiting for its data. */
         bool ok = !has_peer() || wait_until(comm, call(), partner(), [&] {
-            flag = load_flag_acquire(&header(comm.rank)->flags[number % 2][partner()]);
-            return FLAG_SAME_STEP(flag, offer) || FLAG_SAME_STEP(flag, number);
+            uint64_t flag = load_flag_acquire(&header(comm.rank)->flags[number % 2][partner()]);
+            if (flag != offer && (FLAG_SAME_STEP(flag, offer) || FLAG_SAME_STEP(flag, number)))
+                is_refused = true;
+            return flag == offer || is_refused;
         });
-        if (!holds_for_all(ok) || __syncthreads_or(flag != offer))
+        if (!holds_for_all(ok) || is_refused)
             return false;
         number++;
         return true;

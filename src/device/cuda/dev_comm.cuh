@@ -12,7 +12,7 @@ struct BlockShared {
     alignas(PACK_BYTES) channel_positions positions;
     uint64_t calls, grid_barriers; /* before its launch, and before the one that it is in */
     channel_progress progress;
-    bool failed;
+    bool failed, is_refused;
     alignas(PACK_BYTES) char rest[14 << 10];
 };
 

@@ -8,7 +8,7 @@ static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct col
         call->bytes > ipc->tuning.one_shot_limit / 2 ||
         !plan_packets(ipc, coll, call->bytes, ranks, ranks))
         return false;
-    coll->flow.op = TUTTI_SUM; /* an empty scaled sum exchanges no scalars */
+    coll->flow.reduces = false; /* so that an empty scaled sum exchanges no scalars */
     return true;
 }
 
