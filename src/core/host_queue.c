@@ -11,7 +11,7 @@ struct submission {
     struct work work; /* first, so that the work finds the rest */
     tutti_comm *comm;
     tutti_stream stream;
-    size_t count;
+    size_t count, collectives;
     struct call calls[]; /* their extras follow */
 };
 
@@ -50,6 +50,7 @@ static bool submit(struct work *work) {
     const struct error last_error = error_save(); /* this may be a thread of the program */
     tutti_comm *comm = submission->comm;
     atomic_fetch_add(&comm->running_on_streams, 1);
+    atomic_fetch_sub(&comm->monitor.log->queued, submission->collectives);
     tutti_status status = monitor_status(&comm->monitor);
     if (status == TUTTI_OK) {
         status = observer_submit(comm, submission->calls, submission->count, submission->stream);
@@ -79,12 +80,16 @@ tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t c
     char *room = (char *)&submission->calls[count];
     for (size_t i = 0; i < count; i++) {
         submission->calls[i] = calls[i];
+        submission->collectives += !call_is_pairwise(&calls[i]);
         call_copy_extra(&submission->calls[i], comm->size, room);
         room += call_extra_bytes(&calls[i], comm->size);
     }
+    atomic_fetch_add(&comm->monitor.log->queued, submission->collectives);
     tutti_status status = host_stream_add(stream, &submission->work);
-    if (status != TUTTI_OK)
+    if (status != TUTTI_OK) {
+        atomic_fetch_sub(&comm->monitor.log->queued, submission->collectives);
         free(submission);
+    }
     return status;
 }
 

@@ -65,6 +65,29 @@ static void changed_in_real_time(struct rank *rank) {
     finish_failed(rank, batch);
 }
 
+/* The root runs ahead, and then waits for longer than the timeout, but no one call takes as long.
+ */
+static void a_slow_receiver(struct rank *rank) {
+    enum { CALLS = 7, TIMEOUT_MS = 1500 };
+    tutti_comm *other;
+    CHECK_OK(tutti_comm_split(rank->comm, 0, 0, NULL, &other));
+    CHECK_OK(tutti_comm_set_timeout(other, TIMEOUT_MS));
+    CHECK_OK(tutti_comm_set_timeout(rank->comm, TIMEOUT_MS));
+    for (int i = 0; i < CALLS; i++) {
+        int value = rank->index == 0 ? i : -1;
+        CHECK_OK(tutti_broadcast(rank->comm, &value, &value, 1, TUTTI_I32, 0, NULL));
+        CHECK(value == i);
+        if (rank->index == rank->size - 1)
+            clock_sleep_ms(TIMEOUT_MS / 4);
+    }
+    CHECK_OK(tutti_barrier(rank->data ? other : rank->comm, NULL));
+    tutti_comm_destroy(other);
+}
+
+static bool on_host(void) {
+    return options.platform == PLATFORM_HOST;
+}
+
 /* Ranks 0 and 2 both wait, and neither is at fault. */
 static void two_are_missing(struct rank *rank) {
     make_two_barriers(rank);
@@ -76,6 +99,26 @@ static void two_are_missing(struct rank *rank) {
     CHECK_ERROR_SAYS("call 3: ranks 1,3 kept rank ");
     CHECK_ERROR_SAYS(" waiting in allreduce(16 x f32, sum) for ");
     CHECK_ERROR_SAYS(") last made call 2, barrier()");
+    finish_failed(rank, batch);
+}
+
+/* On a GPU, rank 0's blocks wait in all the calls at once, and rank 1's wait for rank 0 too. */
+static void one_misses_a_group(struct rank *rank) {
+    struct call calls[8];
+    for (size_t i = 0; i < LENGTH(calls); i++)
+        calls[i] = (struct call){ALLREDUCE, 2500, .type = TUTTI_F32};
+    make_two_barriers(rank);
+    struct batch *batch = batch_create(rank, memory_plain(rank->device), calls, LENGTH(calls));
+    expire_waits(rank);
+    if (rank->index == 0)
+        CHECK_OK(tutti_group_begin());
+    for (size_t i = 0; i < LENGTH(calls) && rank->index < 2; i++)
+        batch_issue(batch, i, rank->stream);
+    if (rank->index == 0)
+        tutti_group_end();
+    if (rank->index < 2)
+        CHECK_STATUS(tutti_comm_wait(rank->comm), TUTTI_ERR_TIMEOUT);
+    CHECK(expect_failure(rank, TUTTI_ERR_TIMEOUT, RANK(2)).call == 3);
     finish_failed(rank, batch);
 }
 
@@ -195,7 +238,12 @@ const struct test timeout_tests[] = {
     {"timeout: in real time", in_real_time, 2, NO_COMM, QUIET, .applies = on_default_route},
     {"timeout: changed", changed_in_real_time, 2, NO_COMM, QUIET,
      .applies = on_default_route_or_nccl},
+    {"timeout: not for a slow receiver", a_slow_receiver, 3, OWN_COMM, .applies = on_host},
+    {"timeout: not for a slow receiver, on another communicator", a_slow_receiver, 3, OWN_COMM,
+     .applies = on_host, .data = ""},
     {"timeout: two ranks are missing", two_are_missing, 4, OWN_COMM | LIGHT, .settings = QUIET},
+    {"timeout: a rank misses a group", one_misses_a_group, 3, OWN_COMM, QUIET,
+     .applies = on_default_route},
     {"timeout: a rank misses an allocation", one_misses_an_allocation, 2, OWN_COMM,
      .settings = QUIET},
     {"timeout: a warning comes first", a_warning_comes_first, 2, NO_COMM,

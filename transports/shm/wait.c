@@ -3,6 +3,7 @@
 
 #include "base/fiber.h"
 #include "base/futex.h"
+#include "control/oob/catch_up.h"
 
 /* Longer than a sleeper takes to wake, or one sleep would send the next step to sleep too. */
 #define SPIN_TIME (300 * MICROSECOND)
@@ -121,7 +122,7 @@ static bool sleep_once(struct shm *shm, struct p2p_batch *p2p, struct step_wait 
     /* The abort page is read before the flags: a rank posts before it leaves. */
     struct missing missing = {.left = abort_page_left(shm->abort_page),
                               .abort_page = shm->abort_page,
-                              .waited = clock_now() - idle_since};
+                              .waited = catch_up_idle_time(clock_now() - idle_since)};
     bool aborted = __atomic_load_n(&shm->abort_page->aborted, __ATOMIC_ACQUIRE);
     if (step) {
         bits = (p2p->busy ? bits : 0) | shm_step_bit(step->step);

@@ -21,6 +21,7 @@ struct call_log {
     _Alignas(64) _Atomic uint64_t begun[BLOCKED_KINDS]; /* collectives, allocations and splits */
     _Atomic uint64_t blocked; /* a serial number times BLOCKED_KINDS, plus its kind */
     _Atomic uint64_t last_hash;
+    _Atomic uint64_t queued; /* collectives on host streams; their threads write it too */
     _Atomic int32_t last_kind, last_peer; /* which the hash of a send or receive leaves out */
     /* Replays run no host code, so a capture ends the numbering: 1 + the collectives before it. */
     _Atomic uint64_t captured_from;
@@ -88,6 +89,11 @@ static inline void call_log_note_capture(struct call_log *log) {
 static inline uint64_t call_log_numbered(const struct call_log *log) {
     uint64_t made = LOG_GET(log->begun[BLOCKED_IN_CALL]), from = LOG_GET(log->captured_from);
     return from ? from - 1 : made;
+}
+
+static inline uint64_t call_log_dequeued(const struct call_log *log) {
+    uint64_t queued = LOG_GET(log->queued);
+    return LOG_GET(log->begun[BLOCKED_IN_CALL]) - queued;
 }
 
 /* These are false for what has not come yet, or has been overwritten. */

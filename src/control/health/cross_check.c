@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "control/health/monitor.h"
+#include "control/oob/catch_up.h"
 
 /* Longer than a wait still shows after its end. */
 #define DEADLOCK_TIME (190 * MILLISECOND)
@@ -95,7 +96,7 @@ static void warn_if_long(struct monitor *monitor, const struct heartbeat *heartb
     bool pairwise = !heartbeat->since[0];
     enum blocked_in in = (enum blocked_in)(heartbeat->blocked % BLOCKED_KINDS);
     int64_t since = in > BLOCKED_IN_CALL ? heartbeat->blocked_since : heartbeat->since[pairwise];
-    int64_t waited = heartbeat->now - since;
+    int64_t waited = since ? catch_up_idle_time(heartbeat->now - since) : 0;
     if (since <= monitor->warned_at || waited < warning_time(monitor->settings->timeout_ms))
         return;
     monitor->warned_at = heartbeat->now;

@@ -224,6 +224,8 @@ static int64_t poll_monitor(struct handler *handler) {
         return period;
     if (monitor_status(monitor) == TUTTI_OK && monitor->diagnosing == NOT_DIAGNOSING)
         cross_check(monitor);
+    if (!monitor->members[0].on_gpu)
+        backlog_watch(monitor);
     update_abort_page(monitor, left);
     monitor->hooks->end_round(monitor);
     void (*tick)(void *) = atomic_load(&monitor->tick);

@@ -32,7 +32,16 @@ struct news {
     void *snapshots;
     uint16_t *sent_counts; /* of the ranks in each node's departures_head */
     uint64_t sent_diagnoses;
+    _Atomic uint64_t awaited_call; /* the latest in which another node is known to wait */
     bool was_blocked;
+};
+
+/* As of the last round. */
+struct backlog {
+    uint64_t calls;    /* changes with each of this rank's */
+    uint64_t progress; /* of the peers through them; 0 if no wait has asked */
+    int64_t made_at;   /* the round before the last of them */
+    int64_t round_at;
 };
 
 struct monitor;
@@ -75,6 +84,7 @@ struct monitor {
     uint64_t deadlock; /* that is suspected */
     int64_t deadlock_since, warned_at;
     bool has_warned_of_hold;
+    struct backlog backlog;
 };
 
 /* Once its peers are attached: joins the event loop, which looks for deaths and relays news. */
@@ -137,6 +147,8 @@ static inline tutti_status diagnose_error(struct monitor *monitor, tutti_status 
    waits for a diagnosis does this too. Gives the time until the next round is due. */
 int64_t monitor_round(struct monitor *monitor);
 void diagnosis_advance(struct monitor *monitor);
+/* backlog.c */
+void backlog_watch(struct monitor *monitor);
 /* Looks for what no single wait can see. */
 void cross_check(struct monitor *monitor);
 /* Starts a diagnosis if this rank's collective of that number, if any, is not the peer's. */

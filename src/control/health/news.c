@@ -94,8 +94,8 @@ static void receive_snapshots(struct peers *peers, int from, int node, const uns
 
 /* The node's first running rank sends them when they change. So does the first rank to see a new
    request, and one that leaves. Outside a diagnosis, a large job's go only to the next node,
-   unless a rank waits in a rooted call, which the ranks near it may have finished, or
-   has a new summary. */
+   unless a rank waits in a rooted call, which the ranks near it may have finished, is calls behind
+   them, or has a new summary. */
 static void send_snapshots(struct monitor *monitor) {
     struct peers *peers = &monitor->peers;
     const struct layout *layout = peers->layout;
@@ -104,7 +104,7 @@ static void send_snapshots(struct monitor *monitor) {
     uint64_t diagnoses = atomic_load(&health->diagnoses);
     bool is_asked = atomic_exchange(&health->answered, diagnoses) != diagnoses;
     bool differs = false, is_first = true, is_blocked = false;
-    bool waits_for_root = false, may_be_ahead = false, has_summary = false;
+    bool waits_for_root = false, is_behind = false, may_be_apart = false, has_summary = false;
     size_t each = snapshot_bytes(layout);
     for (int local = 0; local < layout->local_size; local++) {
         struct snapshot snapshot = health_latest_snapshot(peers, layout_global_rank(layout, local));
@@ -115,15 +115,19 @@ static void send_snapshots(struct monitor *monitor) {
         const struct wait_info *wait = &snapshot.waits[0];
         is_blocked |= (tracks_peers(layout) && snapshot.blocked) || wait->is_waiting;
         waits_for_root |= wait->is_described && collective_has_root(wait->call.kind);
-        may_be_ahead |= snapshot.has_last && collective_has_root(snapshot.last.kind);
+        is_behind |= snapshot.dequeued + 1 < monitor->news.awaited_call;
+        may_be_apart |= snapshot.dequeued < snapshot.begun[BLOCKED_IN_CALL] ||
+                        (snapshot.has_last &&
+                         (collective_has_root(snapshot.last.kind) || snapshot.last.kind == RECV));
         has_summary |= memcmp(sent, (unsigned char *)&snapshot, sizeof snapshot.summary) != 0;
         differs |= memcmp(sent, (unsigned char *)&snapshot, each) != 0;
         memcpy(sent, &snapshot, each);
     }
-    bool goes_far = tracks_peers(layout) || (waits_for_root && !monitor->has_gpu_transport);
+    bool goes_far =
+        tracks_peers(layout) || ((waits_for_root || is_behind) && !monitor->has_gpu_transport);
     *head = (struct snapshots_head){0, goes_far || has_summary || health_is_asked(peers)};
     bool is_wanted =
-        is_blocked || monitor->news.was_blocked || may_be_ahead || monitor->has_gpu_transport;
+        is_blocked || monitor->news.was_blocked || may_be_apart || monitor->has_gpu_transport;
     if (is_asked || has_summary || (differs && (is_wanted || health_is_asked(peers)))) {
         head->serial = atomic_fetch_add(&health->snapshots_sent, 1) + 1;
         pass_snapshots(peers, -1, layout->node, head);

@@ -7,6 +7,7 @@ static void take_log(struct snapshot *snapshot, const struct call_log *log) {
     for (int i = 0; i < 2 * TRACKED_PEERS; i++)
         snapshot->transfers[i % 2][i / 2] = LOG_GET(log->transfers[i % 2][i / 2]);
     call_log_hash(log, snapshot->begun[BLOCKED_IN_CALL], &snapshot->last_hash);
+    snapshot->dequeued = call_log_dequeued(log);
     snapshot->is_in_call = LOG_GET(log->blocked) % BLOCKED_KINDS == BLOCKED_IN_CALL;
     snapshot->has_captured = LOG_GET(log->captured_from) != 0;
     snapshot->has_last = call_log_find(log, LOG_GET(log->last_hash), &snapshot->last);

@@ -27,6 +27,7 @@ struct rank_state {
 struct snapshot {
     struct summary summary;                    /* it comes first */
     uint64_t begun[BLOCKED_KINDS], is_in_call; /* as in its call log */
+    uint64_t dequeued;                         /* likewise */
     uint64_t last_hash;                        /* of its latest collective, or 0 */
     uint64_t blocked;                          /* as in its heartbeat, like `waits` and `started` */
     struct wait_info waits[2];

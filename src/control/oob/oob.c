@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "control/oob/catch_up.h"
 #include "control/oob/links.h"
 
 /* Ranks in the same steps arrive within this of each other, sooner than a sleeper wakes. */
@@ -89,7 +90,7 @@ static tutti_status check_wait(struct oob *oob, int rank, bool has_left, int64_t
                       "rank %d destroyed its communicator, but rank %d needs it for %s", rank, own,
                       oob->what);
         peers_fail(oob->peers, error_of(status), (struct blame){0, &rank, 1});
-    } else if (status == TUTTI_OK && waited > oob->timeout_ms * MILLISECOND) {
+    } else if (status == TUTTI_OK && catch_up_idle_time(waited) > oob->timeout_ms * MILLISECOND) {
         oob->late_rank = layout_is_local(oob->layout, rank) ? rank : NO_RANK;
         status = FAIL(TUTTI_ERR_TIMEOUT,
                       "rank %d%s kept rank %d waiting in %s for %" PRId64

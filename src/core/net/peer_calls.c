@@ -59,6 +59,8 @@ void peer_calls_compare(struct monitor *monitor, struct node_calls *nodes) {
         if (node != layout->node) {
             update(peers, node, &nodes[node]);
             compare(monitor, nodes[node].awaited);
+            monitor->news.awaited_call =
+                MAX(monitor->news.awaited_call, nodes[node].awaited.number);
             compare(monitor, nodes[node].latest);
         }
     check_local_wait(monitor);

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/fiber.h"
 #include "control/health/monitor.h"
+#include "control/oob/catch_up.h"
 #include "core/net/fragment.h"
 #include "core/net/peer_calls.h"
 
@@ -98,7 +99,7 @@ tutti_status progress_wait(struct progress *progress, int counter) {
         idle_since = moved || !idle_since ? now : idle_since;
         TRY(monitor_status(progress->port->monitor));
         if (now - idle_since > YIELD_TIME) {
-            TRY(check_peers(progress, now - idle_since));
+            TRY(check_peers(progress, catch_up_idle_time(now - idle_since)));
             TRY(check_self(progress));
         }
         rest(progress, idle_since, now);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "control/health/monitor.h"
+#include "control/oob/catch_up.h"
 #include "core/observe/observer.h"
 #include "core/request/protocol.h"
 
@@ -79,6 +80,7 @@ static void check_timeouts(struct requests *requests, int64_t now) {
             continue;
         request->idle_since = request->idle_since ? request->idle_since : now;
         const struct transfer *slowest = slowest_of(requests, request, now, &idle);
+        idle = catch_up_idle_time(idle);
         int64_t awaited_since = atomic_load(&request->awaited_since);
         if (awaited_since)
             wait_total_add(&monitor->abort_page->waited, awaited_since, now);
