@@ -16,7 +16,7 @@ namespace {
 namespace py = pybind11;
 
 /* With many ranks the messages are shorter, which bounds the rings' memory. */
-constexpr size_t longest_message = 256 << 10, shortest_message = 16 << 10, message_budget = 4 << 20;
+constexpr size_t longest_message = 1 << 20, shortest_message = 16 << 10, message_budget = 4 << 20;
 
 /* The library names a rank that has died, and so gets this long to do that first. */
 constexpr std::chrono::seconds broken_grace{10};

@@ -79,7 +79,10 @@ static tutti_services services_of(const struct net *net) {
 /* An area has room for a piece from every rank, or for every rail that a rank is on. */
 static size_t area_bytes_of(const struct net *net) {
     const struct layout *layout = net->layout;
-    size_t usual = net->device->ordinal == TUTTI_HOST ? HOST_AREA_BYTES : GPU_AREA_BYTES;
+    /* A transport that asks for long moves gets several in each step. */
+    size_t for_moves = 4 * min_size(net->transport->piece_bytes, HOST_AREA_BYTES);
+    size_t usual =
+        net->device->ordinal == TUTTI_HOST ? max_size(HOST_AREA_BYTES, for_moves) : GPU_AREA_BYTES;
     size_t pieces = (size_t)layout->nodes *
                     divide_up((size_t)layout->max_local_size, (size_t)layout->min_local_size);
     return max_size(round_up(setting_or(net->settings->chunk_size, usual), PIECE_UNIT),
