@@ -135,9 +135,10 @@ tutti_status ipc_launch(const struct submission *submissions, int count, CUstrea
     char *allocated = most > MAX_WORK_BYTES ? malloc(most) : NULL;
     if (most > MAX_WORK_BYTES && !allocated)
         return error_from_errno("pack a group's calls");
-    struct packed packed = pack(submissions, count, allocated ? allocated : ipc->args.work);
+    char *work = allocated ? allocated : ipc->args.work;
+    struct packed packed = pack(submissions, count, work);
     if (packed.bytes > MAX_WORK_BYTES) {
-        status = launch_spilled(submissions, count, allocated, packed, stream);
+        status = launch_spilled(submissions, count, work, packed, stream);
     } else {
         if (allocated)
             memcpy(ipc->args.work, allocated, packed.bytes);

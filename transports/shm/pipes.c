@@ -12,7 +12,6 @@
 /* Between reads of this much, the other pipes get their turn, and the sender sees progress. */
 #define LONGEST_READ_CHUNKS 16
 
-
 static struct pipe_end *end_of(struct shm *shm, const struct call *call) {
     return &shm->ends[2 * call->signature.root + (call->signature.kind == SEND)];
 }
@@ -123,8 +122,8 @@ static void follow_reader(struct pipe_end *end) {
    unless the message far exceeds them. And the sender idles meanwhile, where it could have shared
    the work, unless it has another transfer or its core has other ranks. */
 static bool is_worth_offering(const struct shm *shm, const struct pipe_end *end) {
-    return end->call->bytes >= shm->single_copy_limit && end->offset == 0 &&
-           !end->is_unreadable && (end->next || !shm->all_spin);
+    return end->call->bytes >= shm->single_copy_limit && end->offset == 0 && !end->is_unreadable &&
+           (end->next || !shm->all_spin);
 }
 
 static void send_slot(struct shm *shm, struct pipe_end *end) {

@@ -15,7 +15,8 @@ static _Atomic int64_t asked_at, advanced_at, calls_made_at;
 int64_t catch_up_idle_time(int64_t idle) {
     if (idle < LONG_WAIT)
         return idle;
-    int64_t now = asked_at = clock_now(), since = now - advanced_at;
+    int64_t now = clock_now(), since = now - advanced_at;
+    asked_at = now;
     return calls_made_at <= now - idle && since < idle ? since : idle;
 }
 
