@@ -17,7 +17,7 @@ static const struct interconnect SHARED_GPU = {2.5, 1600e3, MAX_CHANNELS, MAX_CH
 /* With two ranks a staging buffer has only two slots, so it can be smaller. */
 #define PAIR_STAGING_BYTES (MAX_CHANNELS * (64 * KIB))
 /* Without MPS each step costs a context switch, so the staging buffers are large. */
-static const struct interconnect TIME_SLICED = {2.5, 1600e3, MAX_CHANNELS, 0, 256 * KIB};
+static const struct interconnect TIME_SLICED = {2.5, 1600e3, MAX_CHANNELS, 0, 192 * KIB};
 #define TIME_SLICED_STAGING_BYTES (16 * MIB)
 /* From the published latency and bandwidth of NVLink, and not measured. */
 static const struct interconnect BETWEEN_GPUS = {3.0, 250e3, 32, 8 * MIB, 128 * KIB};
