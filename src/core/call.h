@@ -35,10 +35,11 @@ static inline bool call_is_pairwise(const struct call *call) {
     return collectives[call->signature.kind].pairwise;
 }
 
-/* On the host, a short allreduce is faster staged wherever its memory lies. A lower one-shot limit
-   from the user lowers this one too. */
+/* On the host, an allreduce that fits in a core's cache is faster staged wherever its memory lies,
+   since the caller then finds the result there. A lower one-shot limit from the user lowers this
+   one too. */
 static inline bool call_is_staged_on_host(const struct call *call, size_t one_shot_limit) {
-    return call->signature.kind == ALLREDUCE && call->bytes <= 4096 &&
+    return call->signature.kind == ALLREDUCE && call->bytes <= 1 << 20 &&
            call->bytes <= one_shot_limit;
 }
 

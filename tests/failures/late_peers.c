@@ -11,7 +11,7 @@
 
 #include "failures/suite.h"
 
-enum { RANKS = 3, LATE = RANKS - 1, SHARE = 256 << 10, BYTES = RANKS * SHARE, REUSED = 0x77 };
+enum { RANKS = 3, LATE = RANKS - 1, SHARE = 384 << 10, BYTES = RANKS * SHARE, REUSED = 0x77 };
 
 static struct {
     void *page;

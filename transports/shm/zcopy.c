@@ -15,9 +15,9 @@
 #include "device/flag.h"
 #include "wait.h"
 
-/* A result that a peer wrote is a cache miss for its owner in any case. So from this size on, far
-   below that of staged calls, it is written past the caches, which saves taking each cache line
-   from the owner first. */
+/* Where peers' caches are slow, a result that a peer wrote is a miss in any case. So from this size
+   on, far below that of staged calls, it is written past the caches, which saves taking each cache
+   line from the owner first. */
 #define ZCOPY_STREAMING_LIMIT (8 * KIB)
 
 /* With more ranks than this, prefetches only crowd out the loads. */
@@ -105,7 +105,9 @@ static void reduce_through(const struct coll_task *task, const struct rank_buffe
     _Alignas(SHM_CACHE_LINE) char result[RUN_BYTES];
     struct extent whole = {0, op.bytes};
     /* What a rank writes only for itself is best kept in its cache. */
-    bool streams = op.to.count > 1 ? task->cold_bytes >= ZCOPY_STREAMING_LIMIT : task_streams(task);
+    bool streams = op.to.count > 1 && shm_peer_caches_are_slow()
+                       ? task->cold_bytes >= ZCOPY_STREAMING_LIMIT
+                       : task_streams(task);
     bool prefetches = task->shm->size <= MAX_PREFETCHED_RANKS;
     if (prefetches || op.bytes <= RUN_BYTES)
         prefetch_run(task, buffers, op, extent_part(whole, 0, (size_t)2 * RUN_BYTES), streams);
