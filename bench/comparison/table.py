@@ -93,13 +93,13 @@ def _calls(record: Record) -> str:
 
     def cell(call: str, size: int) -> str:
         found = [least.get((ranks, call, size)) for ranks in counts]
-        return " / ".join(f"{ratio:.2f}" if ratio else "-" for ratio in found)
+        return ", ".join(f"{ratio:.2f}" if ratio else "-" for ratio in found)
 
     lines = [
         [call.capitalize(), *(cell(call, size) for size in CALL_COLUMNS)]
         for call in dict.fromkeys(series.variant for series in record.series)
     ]
-    title = f"The best MPI's time over Tutti's, {' / '.join(map(str, counts))} ranks"
+    title = f"The best MPI's time over Tutti's, on {_listed(counts)} ranks"
     head = [title, *map(show_size, CALL_COLUMNS)]
     return _markdown(head, "l" + "r" * len(CALL_COLUMNS), lines) if lines else ""
 

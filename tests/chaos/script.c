@@ -18,6 +18,10 @@ static void add_steps(struct script *script, uint64_t *random) {
             (struct step){(enum action)(PLAIN_CALL + random_below(random, SHRINK - PLAIN_CALL + 1)),
                           random_magnitude(random, options.platform == PLATFORM_SIM ? 13 : 18),
                           (int)random_below(random, 1000)};
+    /* On the host, only an allreduce of over 1 MiB runs in the peers' buffers. */
+    for (struct step *step = script->step + 1; step < script->step + script->steps - 1; step++)
+        if (step->action == OWNED_CALL && options.platform == PLATFORM_HOST && step->detail % 2)
+            step->count += 1 << 18;
     script->step[0].action = CREATE;
     script->step[script->steps - 1].action = DESTROY;
 }
