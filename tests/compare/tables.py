@@ -49,7 +49,7 @@ class Tables(unittest.TestCase):
             "host-calls",
             record(quick, slow, replace(quick, ranks=8, points=[Point(64, 1, 8)])),
             "mean **2.00×**; lowest **0.50×** (2 ranks, gather, 1 MiB)",
-            "| Gather | 2.00 / 8.00 | - / - | - / - | 0.50 / - | - / - |",
+            "| Gather | 2.00, 8.00 | -, - | -, - | 0.50, - | -, - |",
         )
 
     def test_the_drop_in_joins_separate_launches(self) -> None:

@@ -9,6 +9,17 @@
 #include "peer_memory.h"
 #include "wait.h"
 
+/* A cell may pass from one thread to another through a peer, whose flags order that. But
+   ThreadSanitizer sees only this process, so it is told. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define CELL_ARRIVES(shm, cell) __tsan_acquire((shm)->slab.base + (cell))
+#define CELL_LEAVES(shm, cell) __tsan_release((shm)->slab.base + (cell))
+#else
+#define CELL_ARRIVES(shm, cell)
+#define CELL_LEAVES(shm, cell)
+#endif
+
 /* Between reads of this much, the other pipes get their turn, and the sender sees progress. */
 #define LONGEST_READ_CHUNKS 16
 
@@ -142,7 +153,9 @@ static void send_slot(struct shm *shm, struct pipe_end *end) {
     } else {
         size_t *cell = &end->cells[end->count % PIPE_SLOTS], spare = trade_cell(shm, *cell, true);
         *cell = spare ? spare : *cell;
+        CELL_ARRIVES(shm, *cell);
         shm_copy(shm->slab.base + *cell, from, bytes);
+        CELL_LEAVES(shm, *cell);
         *(size_t *)slot->payload = *cell;
     }
     post_slot(end, slot, 0);
@@ -176,8 +189,10 @@ static bool receive_slot(struct shm *shm, struct pipe_end *end) {
             return true;
     } else if (bytes > 0) {
         size_t cell = bytes > SLOT_PAYLOAD ? *(const size_t *)slot->payload : 0;
+        CELL_ARRIVES(shm, cell);
         shm_deliver(shm, (char *)call->recv + end->offset,
                     cell ? shm->slab.base + cell : slot->payload, bytes, call->bytes);
+        CELL_LEAVES(shm, cell);
         replacement = cell ? trade_cell(shm, cell, false) : 0;
         end->offset += bytes;
     }
