@@ -119,6 +119,8 @@ const struct test node_tests[] = {
          .reason = "peer access"),
     NODE("peer writes that get lost", 3, "CUSIM_DEVICES=3 CUSIM_LOSE_PEER_WRITES=1",
          .reason = "write"),
+    NODE("NCCL_P2P_DISABLE on one GPU", 2, "CUSIM_DEVICES=1 NCCL_P2P_DISABLE=1",
+         .reason = "NCCL_P2P_DISABLE"),
     {"each driver call fails on rank 0", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &first},
     {"each driver call fails on rank 2", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &last},
     {"100 small allreduces in a group are one launch", a_group_is_one_launch, 2, ON_A_NEW_NODE,

@@ -21,6 +21,7 @@ static tutti_status ipc_open(const struct services *services, void **state) {
     TRY(oob_node_vote(services->oob, kernels_load(&ipc->kernels, cuda_device_of(ipc->device)->gpu,
                                                   services->size)));
     TRY(topology_learn(&topology, services, ipc->kernels.blocks_per_sm));
+    TRY(topology_check_links(&topology, services));
     TRY(slab_open(&ipc->slab, services->oob, ipc->device, plan_scratch(ipc, &topology, services)));
     ipc->comm.scratch = ipc->slab.base;
     ipc->comm.stride = (uint32_t)ipc->slab.stride;

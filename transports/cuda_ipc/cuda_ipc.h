@@ -3,6 +3,7 @@
 #define CUDA_IPC_CUDA_IPC_H
 
 #include "algorithms/algorithm.h"
+#include "base/nccl_variables.h"
 #include "device/cuda/device.h"
 
 struct sized_kernel {
@@ -23,10 +24,11 @@ struct kernels {
 
 /* What all ranks know of the GPUs. */
 struct topology {
-    bool one_gpu;        /* every rank is on the same GPU */
-    bool is_time_sliced; /* processes share a GPU without MPS */
-    uint64_t colocated;  /* the ranks of this process on this GPU, this one too */
-    int max_blocks;      /* per rank, so that all ranks on a GPU are resident */
+    bool one_gpu;           /* every rank is on the same GPU */
+    bool is_time_sliced;    /* processes share a GPU without MPS */
+    uint64_t colocated;     /* the ranks of this process on this GPU, this one too */
+    int max_blocks;         /* per rank, so that all ranks on a GPU are resident */
+    enum distance distance; /* of the furthest two GPUs; from topology_check_links */
 };
 
 /* Thresholds and limits, which are the same on all ranks. */
@@ -65,9 +67,11 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks);
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
                            unsigned threads, void *args, CUstream stream);
 
-/* topology.c. Both are collective, and decline if a rank cannot write to a peer's GPU. */
+/* topology.c. All are collective. The last two decline unless the ranks are to use each other's
+   GPU memory. */
 tutti_status topology_learn(struct topology *topology, const struct services *services,
                             int blocks_per_sm);
+tutti_status topology_check_links(struct topology *topology, const struct services *services);
 tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct oob *oob);
 
 /* plan.c. plan_scratch fills in the tuning and the layout in `comm`, and returns the size of the

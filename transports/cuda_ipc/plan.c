@@ -19,8 +19,11 @@ static const struct interconnect SHARED_GPU = {2.5, 1600e3, MAX_CHANNELS, MAX_CH
 /* Without MPS each step costs a context switch, so the staging buffers are large. */
 static const struct interconnect TIME_SLICED = {2.5, 1600e3, MAX_CHANNELS, 0, 192 * KIB};
 #define TIME_SLICED_STAGING_BYTES (16 * MIB)
-/* From the published latency and bandwidth of NVLink, and not measured. */
-static const struct interconnect BETWEEN_GPUS = {3.0, 250e3, 32, 8 * MIB, 128 * KIB};
+/* These three are from published latencies and bandwidths, and not measured. A few blocks fill
+   PCIe 4, and a host bridge passes peer traffic on more slowly than a switch. */
+static const struct interconnect NVLINK = {3.0, 250e3, 32, 8 * MIB, 128 * KIB};
+static const struct interconnect PCIE_SWITCH = {4.0, 24e3, 8, 4 * MIB, 128 * KIB};
+static const struct interconnect HOST_BRIDGE = {5.0, 18e3, 4, 2 * MIB, 256 * KIB};
 /* A single rank stages only what it sends to itself, which fits in a BLOCK_PRIVATE. */
 static const struct interconnect SINGLE_RANK = {2.5, 1600e3, 64, 0, 32 * KIB};
 
@@ -100,10 +103,12 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     const struct settings *settings = services->settings;
     struct dev_comm *comm = &ipc->comm;
     size_t ranks = (size_t)comm->size;
-    const struct interconnect *kind = ranks == 1                 ? &SINGLE_RANK
-                                      : topology->is_time_sliced ? &TIME_SLICED
-                                      : topology->one_gpu        ? &SHARED_GPU
-                                                                 : &BETWEEN_GPUS;
+    const struct interconnect *kind = ranks == 1                           ? &SINGLE_RANK
+                                      : topology->is_time_sliced           ? &TIME_SLICED
+                                      : topology->one_gpu                  ? &SHARED_GPU
+                                      : topology->distance <= DISTANCE_NVL ? &NVLINK
+                                      : topology->distance <= DISTANCE_PXB ? &PCIE_SWITCH
+                                                                           : &HOST_BRIDGE;
     size_t cap = setting_or(settings->max_blocks, SIZE_MAX), room = (size_t)topology->max_blocks;
     ipc->tuning = (struct tuning){.max_blocks = min_size(cap, room),
                                   .is_time_sliced = topology->is_time_sliced,

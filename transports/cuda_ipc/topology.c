@@ -71,12 +71,14 @@ done:
     return status;
 }
 
-static tutti_status check_peers(const struct services *services, const struct gpu_info *gpus) {
+static tutti_status check_peers(const struct services *services, const CUuuid *gpus) {
     tutti_status status = TUTTI_OK;
+    if (nccl_p2p_is_disabled())
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "NCCL_P2P_DISABLE is 1");
     CUdevice own = cuda_device_of(services->device)->gpu->handle;
     for (int peer = 0; peer < services->size && status == TUTTI_OK; peer++)
-        if (!same_gpu(&gpus[peer].uuid, &gpus[services->rank].uuid))
-            status = check_access(own, &gpus[peer].uuid, peer);
+        if (!same_gpu(&gpus[peer], &gpus[services->rank]))
+            status = check_access(own, &gpus[peer], peer);
     return status;
 }
 
@@ -134,10 +136,24 @@ tutti_status topology_learn(struct topology *topology, const struct services *se
     CUdevice handle = cuda_device_of(services->device)->gpu->handle;
     TRY(oob_node_vote(services->oob, query_gpu(&mine, handle, blocks_per_sm)));
     TRY(oob_node_allgather(services->oob, &mine, gpus, sizeof mine));
-    TRY(oob_node_vote(services->oob, check_peers(services, gpus)));
+    topology->distance = DISTANCE_LOC;
     TRY(count_blocks(topology, gpus, services->size));
     find_sharing(topology, gpus, services->size, services->rank);
     services->device->sharers = all_sharers(gpus, services->size, services->rank);
+done:
+    return status;
+}
+
+tutti_status topology_check_links(struct topology *topology, const struct services *services) {
+    tutti_status status;
+    CUuuid mine, gpus[TUTTI_MAX_GPU_RANKS];
+    CUdevice handle = cuda_device_of(services->device)->gpu->handle;
+    if (services->size == 1)
+        return TUTTI_OK;
+    TRY(oob_node_vote(services->oob, CU(DeviceGetUuid, &mine, handle)));
+    TRY(oob_node_allgather(services->oob, &mine, gpus, sizeof mine));
+    TRY(oob_node_vote(services->oob, check_peers(services, gpus)));
+    topology->distance = topology->one_gpu ? DISTANCE_LOC : DISTANCE_NVL;
 done:
     return status;
 }

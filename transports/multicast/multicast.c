@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/nccl_variables.h"
 #include "base/numbers.h"
 
 extern const unsigned char multicast_fatbin[];
@@ -26,6 +27,8 @@ static tutti_status report_unused(struct oob *oob, const char *what, atomic_flag
 static tutti_status check_wanted(const struct services *services) {
     if (services->settings->multicast_objects == 0)
         return FAIL(TUTTI_ERR_UNSUPPORTED, "TUTTI_MULTICAST_OBJECTS is 0");
+    if (nccl_nvls_is_disabled())
+        return FAIL(TUTTI_ERR_UNSUPPORTED, "NCCL_NVLS_ENABLE is 0");
     if (!cuda_device_of(services->device)->faults)
         return FAIL(TUTTI_ERR_UNSUPPORTED,
                     "it works only beside cuda_ipc, and not on a time-sliced GPU");
