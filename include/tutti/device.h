@@ -34,6 +34,22 @@ typedef struct tutti_device_info {
 /* Asks the driver. It makes no context on the GPU. */
 TUTTI_API tutti_status tutti_device_query(int ordinal, tutti_device_info *info);
 
+/* What lies between two GPUs of a node, from fastest to slowest. */
+typedef enum tutti_link {
+    TUTTI_LINK_SAME_GPU,
+    TUTTI_LINK_NVLINK,
+    TUTTI_LINK_PCIE_SWITCH,
+    TUTTI_LINK_HOST_BRIDGE, /* peer access that passes through a CPU */
+    TUTTI_LINK_HOST_MEMORY, /* no peer access */
+} tutti_link;
+
+/* Asks NVML, sysfs and the driver about two visible GPUs. It makes no context, and tests nothing.
+ */
+TUTTI_API tutti_status tutti_device_link(int ordinal, int peer, tutti_link *link);
+
+/* Such as "NVLink". Never NULL. */
+TUTTI_API const char *tutti_link_name(tutti_link link);
+
 /* A process has one handle for each device, which all who open it share. On a GPU it holds the
    primary context, as communicators and the CUDA runtime do. */
 typedef struct tutti_device tutti_device;

@@ -92,6 +92,9 @@ size_t tutti_comm_describe(const tutti_comm *comm, char *buffer, size_t capacity
                  comm->members[rank].device);
     if (comm->layout.nodes > 1)
         describe_nodes(comm, &text);
+    if (comm->device->links.slowest != TUTTI_LINK_SAME_GPU)
+        text_add(&text, "slowest link between this node's GPUs: %s\n",
+                 tutti_link_name(comm->device->links.slowest));
     tuning_describe(comm, &text);
     routes_describe(&comm->routes, &text);
     return text.length;

@@ -58,6 +58,23 @@ done:
     return NAMED(status);
 }
 
+tutti_status tutti_device_link(int ordinal, int peer, tutti_link *link) {
+    tutti_status status;
+    TRY(api_require(link, "link"));
+    if (ordinal < 0 || peer < 0)
+        TRY(FAIL(TUTTI_ERR_ARGUMENT, "device %d is not a CUDA ordinal",
+                 ordinal < 0 ? ordinal : peer));
+    TRY(cuda_device_link(ordinal, peer, link));
+done:
+    return NAMED(status);
+}
+
+const char *tutti_link_name(tutti_link link) {
+    static const char *const names[] = {"the same GPU", "NVLink", "a PCIe switch", "a host bridge",
+                                        "host memory"};
+    return (unsigned)link < COUNT_OF(names) ? names[link] : "an unknown link";
+}
+
 tutti_status tutti_device_open(int ordinal, tutti_device **device) {
     tutti_status status;
     tutti_device_info info;

@@ -22,6 +22,13 @@ struct queue_set {
         .peers[QUEUE_COLLECTIVES] = { {1} }                                                        \
     }
 
+/* What a communicator has learnt of the links between its GPUs on this node. Its ranks agree. */
+struct node_links {
+    tutti_link slowest;  /* host memory, if peer access is not to be used */
+    bool has_hidden_gpu; /* from some rank, by CUDA_VISIBLE_DEVICES */
+    bool are_broken;     /* a test of peer access has lost data */
+};
+
 struct device {
     const struct device_ops *ops;
     int ordinal; /* TUTTI_HOST, or the CUDA ordinal */
@@ -31,6 +38,7 @@ struct device {
     int sharers;             /* ranks known to use it, a parent communicator's too */
     const uint64_t *aborted; /* its communicator's flag, which ends waits for host streams */
     bool is_capturing;       /* the stream of the latest queue_begin */
+    struct node_links links;
 };
 
 /* The ranks of a communicator that fits on a node have a queue each. Those of a larger share. */
@@ -84,7 +92,8 @@ struct device_ops {
     void (*block_free)(struct device *, enum block_kind, void *block);
 
     /* Memory that processes share. Reserve addresses, then fill each part: `create` makes zeroed
-       memory and a descriptor for it, and `attach` maps a peer's. */
+       memory and a descriptor for it, and `attach` maps a peer's. A GPU that cannot share memory
+       gives the descriptor -1. One that cannot attach gives TUTTI_ERR_UNSUPPORTED. */
     tutti_status (*reserve)(struct device *, size_t bytes, void **base);
     tutti_status (*create)(struct device *, void *at, size_t bytes, int *descriptor);
     tutti_status (*attach)(struct device *, void *at, size_t bytes, int descriptor);

@@ -66,6 +66,7 @@ extern const struct work_ops host_work_ops;
 
 /* These need no open device. */
 tutti_status host_device_query(tutti_device_info *info);
+tutti_status cuda_device_link(int ordinal, int peer, tutti_link *kind);
 tutti_status cuda_device_query(int ordinal, tutti_device_info *info);
 tutti_status cuda_device_count(int *count);
 tutti_status cuda_device_current(int *ordinal);

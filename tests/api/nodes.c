@@ -1,5 +1,6 @@
 /* Nodes that only the simulated driver can offer: other shapes, and a driver that fails. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/suite.h"
 #include "support/cusim.h"
@@ -8,12 +9,16 @@
 struct node {
     const char *visible[3]; /* CUDA_VISIBLE_DEVICES on each rank; rank r uses ordinal r, modulo */
     const char *reason;     /* part of why cuda_ipc must decline; NULL if it must work */
+    const char *link;       /* the slowest, as the communicator describes it */
+    const char *variable;   /* NAME=value, on rank 1 alone */
 };
 
 static void show_gpus(struct rank *rank) {
     const struct node *node = rank->data;
     if (node->visible[0])
         CHECK(setenv("CUDA_VISIBLE_DEVICES", node->visible[rank->index], 1) == 0);
+    if (node->variable && rank->index == 1)
+        CHECK(putenv((char *)node->variable) == 0);
 }
 
 static void on_node(struct rank *rank) {
@@ -32,13 +37,18 @@ static void on_node(struct rank *rank) {
     }
     CHECK_OK(status);
     CHECK(tutti_comm_device(rank->comm) == rank->device);
+    char text[4096];
+    tutti_comm_describe(rank->comm, text, sizeof text);
+    CHECK_THAT(!node->link || strstr(text, node->link), "the links are not %s: %s", node->link,
+               text);
     batch_finish(batch_create_random(rank, memory_plain(rank->device), 8, 64 << 10));
     batch_run_sample(rank);
 }
 
 /* False once creation no longer makes that many calls. */
 static bool join_with_failed_call(struct rank *rank, int victim, long nth) {
-    const tutti_config config = rank_config();
+    tutti_config config = rank_config();
+    config.transports = "cuda_ipc"; /* or a failure to map would open another route */
     CUSIM(cusim_fail_call)(rank->index == victim ? nth : 0);
     const tutti_status status = rank_try_join(rank, &config);
     const char *failed = rank->index == victim ? CUSIM(cusim_failed_call)() : NULL;
@@ -95,6 +105,8 @@ enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
             .prepare = show_gpus                                                                   \
     }
 #define WORKS .reason = NULL
+#define ACROSS_SOCKETS "CUSIM_MACHINE=sockets CUDA_VISIBLE_DEVICES=2,3,4"
+#define HIDDEN "CUSIM_MAP_HIDDEN=1"
 
 static const int first = 0, last = 2;
 
@@ -111,9 +123,10 @@ const struct test node_tests[] = {
          .visible = {"0,3,2,1", "2,1,3,0", "3,0,2,1"}),
     NODE("one GPU under different ordinals", 2, "CUSIM_DEVICES=2 CUSIM_PEERS=none",
          .visible = {"1,0", "0,1"}),
-    NODE("each rank sees its own GPU alone", 3, "CUSIM_DEVICES=3", {"0", "1", "2"}, "visible"),
+    NODE("each rank sees its own GPU alone", 3, "CUSIM_DEVICES=3", {"0", "1", "2"},
+         .reason = "visible"),
     NODE("one rank cannot see one peer's GPU", 3, "CUSIM_DEVICES=3", {"0,1,2", "0,1", "0,1,2"},
-         "visible"),
+         .reason = "visible"),
     NODE("no peer access", 3, "CUSIM_DEVICES=3 CUSIM_PEERS=none", .reason = "peer access"),
     NODE("no peer access in one direction", 3, "CUSIM_DEVICES=3 CUSIM_PEERS=111,111,101",
          .reason = "peer access"),
@@ -121,6 +134,38 @@ const struct test node_tests[] = {
          .reason = "write"),
     NODE("NCCL_P2P_DISABLE on one GPU", 2, "CUSIM_DEVICES=1 NCCL_P2P_DISABLE=1",
          .reason = "NCCL_P2P_DISABLE"),
+    NODE("links: NCCL_P2P_DISABLE on one rank", 3, NULL, .variable = "NCCL_P2P_DISABLE=1",
+         .reason = "rank 1: NCCL_P2P_DISABLE"),
+    NODE("links: a bridged pair", 2, "CUSIM_MACHINE=pairs", .link = "NVLink"),
+    NODE("links: beyond a bridged pair", 3, "CUSIM_MACHINE=pairs", .reason = "host bridge"),
+    NODE("links: one PCIe switch", 3, "CUSIM_MACHINE=sockets", .link = "a PCIe switch"),
+    NODE("links: two GPUs on two sockets", 3, "CUSIM_MACHINE=sockets CUDA_VISIBLE_DEVICES=3,4",
+         .link = "a host bridge"),
+    NODE("links: three GPUs on two sockets", 3, ACROSS_SOCKETS, .reason = "host bridge"),
+    NODE("links: a level that allows more", 3, ACROSS_SOCKETS " NCCL_P2P_LEVEL=SYS",
+         .link = "a host bridge"),
+    NODE("links: one rank's level allows more", 3, ACROSS_SOCKETS, .variable = "NCCL_P2P_LEVEL=SYS",
+         .reason = "host bridge"),
+    NODE("links: one rank's level allows less", 2, "CUSIM_MACHINE=sockets",
+         .variable = "NCCL_P2P_LEVEL=NVL",
+         .reason = "NVL on rank 1, but its link to rank 0 is PIX"),
+    NODE("links: NVLink without NVML", 3, "CUSIM_NVML=off", .link = "NVLink"),
+    NODE("links: PCIe without NVML", 3, "CUSIM_NVML=off CUSIM_MACHINE=pairs",
+         .reason = "host bridge"),
+    NODE("links: hidden GPUs", 3, HIDDEN, {"0", "1", "2"}, .link = "NVLink"),
+    NODE("links: a switch to GPUs that NVML hides", 3, HIDDEN " CUSIM_NVML=visible",
+         {"0", "1", "2"}, .link = "NVLink"),
+    NODE("links: a bridge to a GPU that NVML hides", 2,
+         HIDDEN " CUSIM_NVML=visible CUSIM_MACHINE=pairs", {"2", "3"}, .link = "NVLink"),
+    NODE("links: no bridge to a GPU that NVML hides", 2,
+         HIDDEN " CUSIM_NVML=visible CUSIM_MACHINE=pairs", {"1", "2"}, .link = "a host bridge"),
+    NODE("links: hidden GPUs lose writes", 2, HIDDEN " CUSIM_LOSE_PEER_WRITES=1", {"0", "1"},
+         .reason = "write"),
+    NODE("links: hidden GPUs without peer access", 2, HIDDEN " CUSIM_MACHINE=no-peers", {"0", "1"},
+         .reason = "peer access"),
+    NODE("links: too many peers", 3, "CUSIM_PEER_LIMIT=1", .reason = "TOO_MANY_PEERS"),
+    NODE("links: no virtual memory management", 2, "CUSIM_VMM=0", .reason = "virtual memory"),
+    NODE("links: one rank needs none of it", 1, "CUSIM_VMM=0 NCCL_P2P_DISABLE=1", WORKS),
     {"each driver call fails on rank 0", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &first},
     {"each driver call fails on rank 2", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &last},
     {"100 small allreduces in a group are one launch", a_group_is_one_launch, 2, ON_A_NEW_NODE,

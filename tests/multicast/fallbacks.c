@@ -140,7 +140,7 @@ static void each_call_of_set_up_fails(struct rank *rank) {
         is_past |= status != TUTTI_OK && fallbacks > 0;
         is_open = status == TUTTI_OK && describes(rank, IS_OPEN);
         CHECK(rank_all_agree(rank, is_open));
-        if (status != TUTTI_OK || is_open)
+        if (status != TUTTI_OK || is_open || !describes(rank, "transport cuda_ipc: open"))
             continue;
         CHECK_THAT(!is_past, "a call before %s failed the whole creation", failure.function);
         fallbacks++;
@@ -203,6 +203,8 @@ const struct test fallback_tests[] = {
                "ranks 0 and 2 share a GPU", 0),
     FALLS_BACK("turned off", ON_A_NEW_NODE, "TUTTI_MULTICAST_OBJECTS=0",
                "TUTTI_MULTICAST_OBJECTS is 0", 0),
+    FALLS_BACK("turned off for NCCL", ON_A_NEW_NODE, "NCCL_NVLS_ENABLE=0", "NCCL_NVLS_ENABLE is 0",
+               0),
     FALLS_BACK("no fabric manager", ON_A_NEW_NODE, "CUSIM_MULTICAST=no-manager", "fabric manager",
                1),
     FALLS_BACK("no slot", ON_A_NEW_NODE, "CUSIM_MULTICAST_SLOTS=0", "slots may be used up", 1),

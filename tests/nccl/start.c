@@ -121,6 +121,30 @@ static void refused(struct rank *rank) {
         nccl_double_await(&nccl_double()->aborted);
 }
 
+static tutti_status join_through(struct rank *rank, const char *transport) {
+    tutti_config config = rank_config();
+    config.transports = transport;
+    const tutti_status status = rank_try_join(rank, &config);
+    rank_leave(rank);
+    return status;
+}
+
+static void avoids_a_broken_link(struct rank *rank) {
+    CHECK_STATUS(join_through(rank, "cuda_ipc"), TUTTI_ERR_UNSUPPORTED);
+    CHECK_OK(join_through(rank, "nccl"));
+    CHECK(nccl_double()->uses_p2p == -1 && !getenv("NCCL_P2P_DISABLE"));
+    nccl_double_await(&nccl_double()->destroyed);
+}
+
+static void too_late_to_avoid_a_broken_link(struct rank *rank) {
+    CHECK_OK(join_through(rank, "nccl"));
+    CHECK(nccl_double()->uses_p2p == 1);
+    CHECK_STATUS(join_through(rank, "cuda_ipc"), TUTTI_ERR_UNSUPPORTED);
+    CHECK_STATUS(join_through(rank, "nccl"), TUTTI_ERR_UNSUPPORTED);
+    CHECK_ERROR_SAYS("NCCL_P2P_DISABLE=1");
+    nccl_double_await(&nccl_double()->aborted);
+}
+
 static atomic_bool has_ended;
 
 /* The earlier steps have ended by then, so it is NCCL's start that times out. */
@@ -195,6 +219,12 @@ const struct test start_tests[] = {
      .data = &no_link},
     {"ranks that share a GPU", refused, 2, ALONE, .settings = FORCED " CUSIM_DEVICES=1",
      .data = &shared_gpu},
+    {"it avoids a broken link", avoids_a_broken_link, 2, ALONE,
+     .settings = "CUSIM_LOSE_PEER_WRITES=1"},
+    {"it is refused if it is set to use a broken link", too_late_to_avoid_a_broken_link, 2, ALONE,
+     .settings = "CUSIM_LOSE_PEER_WRITES=1"},
+    {"it serves GPUs that have only the local kernels", serves, 2, ALONE,
+     .settings = "CUSIM_NO_CODE_FOR=ipc_"},
     {"a start has a deadline", a_start_has_a_deadline, 2, ALONE, .settings = FORCED},
     {"a start is aborted", a_start_is_aborted, 2, ALONE, .settings = FORCED},
     {0},

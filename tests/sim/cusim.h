@@ -36,9 +36,12 @@ void cusim_hang_multicast(const char *prefix);
 
 enum { CUSIM_MOST_GPUS = 8 };
 
-/* What this process's kernels have caused. README.md says what counts. */
+/* What this process's kernels and copies have caused. README.md says what counts. */
 struct cusim_traffic {
-    unsigned long sent[CUSIM_MOST_GPUS]; /* bytes that have left each GPU of the node */
+    unsigned long sent[CUSIM_MOST_GPUS]; /* bytes that have left each GPU for another */
+    unsigned long between[CUSIM_MOST_GPUS]
+                         [CUSIM_MOST_GPUS]; /* by sender and receiver; not multicast */
+    unsigned long to_host[CUSIM_MOST_GPUS], from_host[CUSIM_MOST_GPUS];
     unsigned rounds;
 };
 

@@ -42,7 +42,10 @@ sim_kernels = custom_target('sim-kernels', input: '../../transports/cuda_ipc/ker
                             command: [sim_kernel_rule, '-O2', '-include',
                                       files('../../transports/cuda_ipc/packet_kernels.cu')],
                             build_by_default: true)
-sim_depends = [sim_driver, sim_kernels]
+sim_nvml = shared_library('nvidia-ml', 'nvml.c', 'driver/report.c', 'driver/settings.c',
+                          soversion: '1', gnu_symbol_visibility: 'hidden',
+                          include_directories: include_directories('..'))
+sim_depends = [sim_driver, sim_nvml, sim_kernels]
 sim_depends += custom_target('sim-norm-kernels', input: '../../transports/cuda_ipc/norm_kernels.cu',
                              output: 'norm_kernels.so', depfile: 'norm_kernels.so.d',
                              command: sim_kernel_rule, build_by_default: true)

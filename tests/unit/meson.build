@@ -1,6 +1,6 @@
 unit = executable('unit', 'main.c', 'boot.c', 'call_log.c', 'conn.c', 'count_sketch.c', 'flow.c',
                   'heartbeat.c', 'links.c', 'listener.c', 'profile.c', 'quota.c', 'settings.c',
-                  'sockets.c', 'system.c',
+                  'sockets.c', 'system.c', 'topology.c',
                   include_directories: tests_include, implicit_include_directories: false,
                   dependencies: [internals_dep, cmocka, cc.find_library('m', required: false)])
 test('unit', unit, suite: 'host', timeout: 300)

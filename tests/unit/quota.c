@@ -1,15 +1,12 @@
 /* The CPU quota, read from made-up control groups. */
-#include <ftw.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "../../transports/shm/quota.h"
-#include "unit/suite.h"
+#include "unit/files.h"
 
-enum { PATH_SIZE = 256, MOST_FILES = 4 };
+enum { MOST_FILES = 4 };
 
 struct system {
     double cores;
@@ -40,21 +37,6 @@ static const struct system systems[] = {
      {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}}},
 };
 
-static void write_file(const char *root, const char *name, const char *text) {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "%s/%s", root, name);
-    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0700);
-    }
-    FILE *file = fopen(path, "we");
-    assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
-}
-
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    return remove(path);
-}
-
 static void the_tightest_group_binds(void **state) {
     for (const struct system *system = systems; system < systems + COUNT_OF(systems); system++) {
         char root[] = "/tmp/tutti-quota-XXXXXX", membership[PATH_SIZE];
@@ -65,7 +47,7 @@ static void the_tightest_group_binds(void **state) {
         for (int i = 0; i < MOST_FILES && system->files[i].path; i++)
             write_file(root, system->files[i].path, system->files[i].text);
         double cores = quota_cores(membership, root);
-        assert_int_equal(nftw(root, remove_entry, MOST_FILES, FTW_DEPTH | FTW_PHYS), 0);
+        remove_tree(root);
         if (cores != system->cores)
             fail_msg("system %td has %g cores, not %g", system - systems, cores, system->cores);
     }

@@ -24,5 +24,6 @@ int test_conn(void);
 int test_boot(void);
 int test_links(void);
 int test_heartbeat(void);
+int test_topology(void);
 
 #endif

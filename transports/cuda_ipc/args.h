@@ -129,8 +129,8 @@ struct arrival_args {
 
 struct probe_args {
     struct dev_comm comm;
-    size_t offset; /* in every rank's scratch */
-    uint64_t value;
+    size_t offset;  /* of the probes, in every rank's scratch */
+    uint64_t value; /* to store in each; or 0 to fetch each rank's own, and keep its complement */
 };
 
 #endif

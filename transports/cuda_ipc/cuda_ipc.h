@@ -67,8 +67,8 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks);
 tutti_status kernel_launch(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
                            unsigned threads, void *args, CUstream stream);
 
-/* topology.c. All are collective. The last two decline unless the ranks are to use each other's
-   GPU memory. */
+/* topology.c and links.c. All are collective. The last two decline unless the ranks are to use each
+   other's GPU memory. */
 tutti_status topology_learn(struct topology *topology, const struct services *services,
                             int blocks_per_sm);
 tutti_status topology_check_links(struct topology *topology, const struct services *services);

@@ -113,8 +113,14 @@ IPC_KERNEL(upload, MAX_WORK_BYTES) {
 /* Writes a value into every rank's scratch, by the path that the flags will take. */
 KERNEL(ipc_probe, probe_args, BLOCK_THREADS, BLOCKS_PER_SM) {
     await_earlier_kernels();
-    if ((int)threadIdx.x < args.comm.size)
-        store_flag((uint64_t *)(scratch_of(args.comm, (int)threadIdx.x) + args.offset), args.value);
+    const int own = args.comm.rank, peer = (int)threadIdx.x;
+    auto probes_of = [&](int rank) {
+        return (uint64_t *)(scratch_of(args.comm, rank) + args.offset);
+    };
+    if (peer < args.comm.size && args.value)
+        store_flag(probes_of(peer) + own, args.value);
+    else if (peer < args.comm.size && peer != own)
+        store_flag(probes_of(own) + peer, ~load_flag(probes_of(peer) + peer));
 }
 
 KERNEL(ipc_arrival, arrival_args, BLOCK_THREADS, BLOCKS_PER_SM) {

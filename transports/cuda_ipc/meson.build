@@ -1,6 +1,6 @@
 transports += 'cuda_ipc_transport'
 library_sources += files('arrival.c', 'batch.c', 'cuda_ipc.c', 'colocated.c', 'group_plan.c',
-                         'load.c', 'plan.c', 'submit.c', 'topology.c', 'time_slice.c')
+                         'load.c', 'plan.c', 'submit.c', 'topology.c', 'links.c', 'time_slice.c')
 library_sources += files('algorithms/norm.c', 'algorithms/one_shot_move.c',
                          'algorithms/one_shot_reduce.c', 'algorithms/pair_allreduce.c',
                          'algorithms/pipelined.c', 'algorithms/two_shot_allreduce.c')

@@ -1,4 +1,4 @@
-/* Which GPUs the ranks are on, and whether they can write to each other's. */
+/* Which GPUs the ranks are on, and which of them they share. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,43 +42,6 @@ static tutti_status query_gpu(struct gpu_info *info, CUdevice handle, int blocks
     info->process = process_token();
     info->under_mps = is_under_mps(handle);
 done:
-    return status;
-}
-
-static tutti_status check_access(CUdevice own, const CUuuid *wanted, int peer) {
-    tutti_status status;
-    int visible, can_access;
-    TRY(CU(DeviceGetCount, &visible));
-    for (int ordinal = 0; ordinal < visible; ordinal++) {
-        CUdevice handle;
-        CUuuid uuid;
-        TRY(CU(DeviceGet, &handle, ordinal));
-        TRY(CU(DeviceGetUuid, &uuid, handle));
-        if (!same_gpu(&uuid, wanted))
-            continue;
-        TRY(CU(DeviceCanAccessPeer, &can_access, own, handle));
-        return can_access ? TUTTI_OK
-                          : FAIL(TUTTI_ERR_UNSUPPORTED,
-                                 "its GPU has no peer access to the GPU of rank %d; see "
-                                 "`nvidia-smi topo -p2p w`",
-                                 peer);
-    }
-    return FAIL(TUTTI_ERR_UNSUPPORTED,
-                "the GPU of rank %d is hidden from it; make all of the job's GPUs visible to every "
-                "rank (CUDA_VISIBLE_DEVICES)",
-                peer);
-done:
-    return status;
-}
-
-static tutti_status check_peers(const struct services *services, const CUuuid *gpus) {
-    tutti_status status = TUTTI_OK;
-    if (nccl_p2p_is_disabled())
-        return FAIL(TUTTI_ERR_UNSUPPORTED, "NCCL_P2P_DISABLE is 1");
-    CUdevice own = cuda_device_of(services->device)->gpu->handle;
-    for (int peer = 0; peer < services->size && status == TUTTI_OK; peer++)
-        if (!same_gpu(&gpus[peer], &gpus[services->rank]))
-            status = check_access(own, &gpus[peer], peer);
     return status;
 }
 
@@ -140,61 +103,6 @@ tutti_status topology_learn(struct topology *topology, const struct services *se
     TRY(count_blocks(topology, gpus, services->size));
     find_sharing(topology, gpus, services->size, services->rank);
     services->device->sharers = all_sharers(gpus, services->size, services->rank);
-done:
-    return status;
-}
-
-tutti_status topology_check_links(struct topology *topology, const struct services *services) {
-    tutti_status status;
-    CUuuid mine, gpus[TUTTI_MAX_GPU_RANKS];
-    CUdevice handle = cuda_device_of(services->device)->gpu->handle;
-    if (services->size == 1)
-        return TUTTI_OK;
-    TRY(oob_node_vote(services->oob, CU(DeviceGetUuid, &mine, handle)));
-    TRY(oob_node_allgather(services->oob, &mine, gpus, sizeof mine));
-    TRY(oob_node_vote(services->oob, check_peers(services, gpus)));
-    topology->distance = topology->one_gpu ? DISTANCE_LOC : DISTANCE_NVL;
-done:
-    return status;
-}
-
-static uint64_t probe_value(int rank) {
-    return UINT64_C(0x7475747469000000) + (uint64_t)rank;
-}
-
-static tutti_status write_probes(const struct cuda_ipc *ipc, CUstream stream) {
-    size_t offset = scratch_header_offset(ipc) + offsetof(struct scratch_header, probes) +
-                    (size_t)ipc->comm.rank * sizeof(uint64_t);
-    struct probe_args args = {ipc->comm, offset, probe_value(ipc->comm.rank)};
-    tutti_status status = kernel_launch(ipc, ipc->kernels.probe, 1, BLOCK_THREADS, &args, stream);
-    return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
-}
-
-static tutti_status read_probes(const struct cuda_ipc *ipc, CUstream stream) {
-    tutti_status status;
-    const struct dev_comm *comm = &ipc->comm;
-    uint64_t probes[TUTTI_MAX_GPU_RANKS];
-    const char *own =
-        comm->scratch + (size_t)comm->rank * comm->stride + scratch_header_offset(ipc);
-    TRY(CU(MemcpyAsync, (CUdeviceptr)probes,
-           (CUdeviceptr)own + offsetof(struct scratch_header, probes), sizeof probes, stream));
-    TRY(CU(StreamSynchronize, stream));
-    for (int peer = 0; peer < comm->size; peer++)
-        if (probes[peer] != probe_value(peer))
-            return FAIL(
-                TUTTI_ERR_UNSUPPORTED,
-                "a test write from rank %d did not arrive, although the driver reports peer "
-                "access; the usual cause is PCIe ACS or an IOMMU",
-                peer);
-done:
-    return status;
-}
-
-tutti_status topology_prove_writes(const struct cuda_ipc *ipc, struct oob *oob) {
-    tutti_status status;
-    CUstream stream = cuda_device_of(ipc->device)->stream;
-    TRY(oob_node_vote(oob, write_probes(ipc, stream)));
-    TRY(oob_node_vote(oob, read_probes(ipc, stream)));
 done:
     return status;
 }

@@ -46,6 +46,10 @@ tutti_status nccl_open(char path[PATH_MAX], void **handle);
    it Tutti's defaults for its variables. */
 tutti_status nccl_rebind(void *handle);
 
+/* Ask once NCCL has made a communicator. It reads NCCL_P2P_DISABLE only for the process's first,
+   which may have come before a link was found broken. */
+bool nccl_avoids_broken_links(void);
+
 /* Hides NCCL_COMM_ID from this thread's calls. Its port is the program's, and not for Tutti's own
    communicators. */
 void nccl_hide_comm_id(bool hides);

@@ -14,9 +14,15 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "device/cuda/link.h"
 #include "loaded.h"
 
 static _Thread_local bool hides_comm_id;
+static _Atomic bool has_disabled_p2p;
+
+bool nccl_avoids_broken_links(void) {
+    return has_disabled_p2p || !link_any_is_broken();
+}
 
 void nccl_hide_comm_id(bool hides) {
     hides_comm_id = hides;
@@ -28,6 +34,10 @@ void nccl_hide_comm_id(bool hides) {
 static const char *getenv_with_defaults(const char *name) {
     if (hides_comm_id && strcmp(name, "NCCL_COMM_ID") == 0)
         return NULL;
+    if (link_any_is_broken() && strcmp(name, "NCCL_P2P_DISABLE") == 0) {
+        has_disabled_p2p = true;
+        return "1";
+    }
     const char *value = getenv(name);
     if (value && *value)
         return value;

@@ -34,6 +34,15 @@ static tutti_status create_comms(struct engine *engine) {
     return status;
 }
 
+static tutti_status check_links(const struct engine *engine) {
+    for (int rank = 0; rank < engine->ranks && !nccl_avoids_broken_links(); rank++)
+        if (rank != engine->rank && engine->node_of[rank] == engine->node_of[engine->rank])
+            return FAIL(TUTTI_ERR_UNSUPPORTED,
+                        "peer access loses data on this node, and NCCL was already set to use it; "
+                        "start the program with NCCL_P2P_DISABLE=1");
+    return TUTTI_OK;
+}
+
 /* NCCL connects on first use. These two connect its usual algorithms, and prove the network. */
 static tutti_status warm_up(struct engine *engine) {
     const tutti_call sum = {.kind = TUTTI_CALL_ALLREDUCE,
@@ -60,6 +69,8 @@ static void *init_main(void *argument) {
         status = create_comms(engine);
     engine_leave(engine);
     engine->has_comms = status == TUTTI_OK;
+    if (status == TUTTI_OK)
+        status = check_links(engine);
     if (status == TUTTI_OK)
         status = warm_up(engine);
     engine->device->ops->leave(engine->device, &scope);

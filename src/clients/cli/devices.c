@@ -1,4 +1,4 @@
-/* Lists each rank's host and GPUs. */
+/* Lists each rank's host and GPUs, and the links between those. */
 #include "devices.h"
 
 #include <limits.h>
@@ -9,7 +9,7 @@
 
 struct listing {
     char host[HOST_NAME_MAX + 1];
-    char lines[4096];
+    char lines[8192];
 };
 
 void devices_print_uuid(FILE *file, const tutti_device_info *gpu) {
@@ -36,6 +36,30 @@ static void list_device(FILE *file, int ordinal) {
     fputc('\n', file);
 }
 
+/* As in "NVLink to GPU 1; host memory to GPU 2,3". */
+static void list_links(FILE *file, int ordinal, int count) {
+    tutti_link *links = allocate((size_t)count, sizeof *links);
+    const char *separator = "    ";
+    int peer = 0;
+    while (peer < count && tutti_device_link(ordinal, peer, &links[peer]) == TUTTI_OK)
+        peer++;
+    if (peer < count)
+        fprintf(file, "    %s", tutti_last_error());
+    for (tutti_link kind = TUTTI_LINK_NVLINK; peer == count && kind <= TUTTI_LINK_HOST_MEMORY;
+         kind++)
+        for (int other = 0, listed = 0; other < count; other++) {
+            if (links[other] != kind)
+                continue;
+            if (listed++)
+                fprintf(file, ",%d", other);
+            else
+                fprintf(file, "%s%s to GPU %d", separator, tutti_link_name(kind), other);
+            separator = "; ";
+        }
+    fputc('\n', file);
+    free(links);
+}
+
 static void list_devices(struct listing *listing) {
     int count = 0;
     gethostname(listing->host, sizeof listing->host - 1);
@@ -45,8 +69,11 @@ static void list_devices(struct listing *listing) {
     list_device(file, TUTTI_HOST);
     if (tutti_device_count(&count) != TUTTI_OK)
         fprintf(file, "  no GPU: %s\n", tutti_last_error());
-    for (int ordinal = 0; ordinal < count; ordinal++)
+    for (int ordinal = 0; ordinal < count; ordinal++) {
         list_device(file, ordinal);
+        if (count > 1)
+            list_links(file, ordinal, count);
+    }
     fclose(file);
 }
 

@@ -20,6 +20,10 @@ tutti_status cuda_device_query(int ordinal, tutti_device_info *info) {
     return refuse();
 }
 
+tutti_status cuda_device_link(int ordinal, int peer, tutti_link *kind) {
+    return refuse();
+}
+
 tutti_status cuda_device_count(int *count) {
     *count = 0;
     return refuse();

@@ -19,6 +19,8 @@
     X(DeviceGetName, 2000)                                                                         \
     X(DeviceTotalMem, 3020)                                                                        \
     X(DeviceGetUuid, 11040)                                                                        \
+    X(DeviceGetPCIBusId, 4010)                                                                     \
+    X(DeviceGetP2PAttribute, 8000)                                                                 \
     X(DeviceGetAttribute, 2000)                                                                    \
     X(DeviceCanAccessPeer, 4000)                                                                   \
     X(DevicePrimaryCtxRetain, 7000)                                                                \

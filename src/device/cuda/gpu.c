@@ -31,12 +31,25 @@ enum { MAX_RETIRED_MAPPINGS = 64 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gpu *gpus;
 
+static tutti_status query_abilities(struct gpu *gpu, CUdevice handle) {
+    tutti_status status;
+    int maps, exports;
+    TRY(CU(DeviceGetAttribute, &gpu->sync_domains, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT,
+           handle));
+    TRY(CU(DeviceGetAttribute, &maps, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+           handle));
+    TRY(CU(DeviceGetAttribute, &exports,
+           CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, handle));
+    gpu->shares_memory = maps && exports;
+done:
+    return status;
+}
+
 static tutti_status add_gpu(CUdevice handle, struct gpu **added) {
     struct gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu)
         return error_from_errno("allocate a GPU's state");
-    tutti_status status = CU(DeviceGetAttribute, &gpu->sync_domains,
-                             CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT, handle);
+    tutti_status status = query_abilities(gpu, handle);
     if (status == TUTTI_OK)
         status = CU(DevicePrimaryCtxRetain, &gpu->context, handle);
     if (status != TUTTI_OK) {

@@ -12,6 +12,7 @@ struct gpu {
     CUdevice handle;
     CUcontext context;
     int sync_domains;
+    bool shares_memory; /* it has virtual memory management, with descriptors as handles */
     _Atomic bool has_green_streams; /* a caller has passed one */
     /* The rest belongs to gpu.c, under its lock. */
     int users;

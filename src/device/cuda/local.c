@@ -185,7 +185,8 @@ static tutti_status make_scratch(struct cuda_local *local, size_t bytes) {
     local->base.scratch = scratch;
     TRY(device->ops->create(device, scratch, bytes, &descriptor));
     local->scratch_is_mapped = true;
-    close(descriptor);
+    if (descriptor >= 0)
+        close(descriptor);
 done:
     return status;
 }

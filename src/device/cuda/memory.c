@@ -1,5 +1,7 @@
 /* GPU memory that ranks share. The library's own is shared by file descriptor: unlike memory behind
-   an IPC handle, that outlives a dead exporter, so a peer's death cannot fault our kernels. */
+   an IPC handle, that outlives a dead exporter, so a peer's death cannot fault our kernels.
+
+   On a GPU that cannot share memory so, reserving allocates plain memory, which no peer maps. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <string.h>
@@ -7,7 +9,11 @@
 #include "base/error.h"
 #include "device/cuda/device.h"
 
-enum { PAGE_BYTES = 4096 };
+enum { PAGE_BYTES = 4096, PLAIN_GRANULARITY = 2 << 20 };
+
+static bool is_plain(struct device *device) {
+    return !cuda_device_of(device)->gpu->shares_memory;
+}
 
 static tutti_status zero(struct device *device, void *at, size_t bytes) {
     CUstream stream = cuda_device_of(device)->stream;
@@ -43,23 +49,32 @@ static CUmemAllocationProp shareable_on(struct device *device) {
 
 tutti_status cuda_granularity(struct device *device, size_t *bytes) {
     CUmemAllocationProp properties = shareable_on(device);
-    return CU(MemGetAllocationGranularity, bytes, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    *bytes = PLAIN_GRANULARITY;
+    return is_plain(device) ? TUTTI_OK
+                            : CU(MemGetAllocationGranularity, bytes, &properties,
+                                 CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 }
 
 tutti_status cuda_reserve(struct device *device, size_t bytes, void **base) {
     CUdeviceptr address = 0;
-    tutti_status status = CU(MemAddressReserve, &address, bytes, device->granularity, 0, 0);
+    tutti_status status = is_plain(device)
+                              ? CU(MemAlloc, &address, bytes)
+                              : CU(MemAddressReserve, &address, bytes, device->granularity, 0, 0);
     if (status == TUTTI_OK)
         *base = (void *)address;
     return status;
 }
 
 void cuda_unreserve(struct device *device, void *base, size_t bytes) {
-    cu.MemAddressFree((CUdeviceptr)base, bytes);
+    if (is_plain(device))
+        cu.MemFree((CUdeviceptr)base);
+    else
+        cu.MemAddressFree((CUdeviceptr)base, bytes);
 }
 
 void cuda_detach(struct device *device, void *at, size_t bytes) {
-    cu.MemUnmap((CUdeviceptr)at, bytes);
+    if (!is_plain(device))
+        cu.MemUnmap((CUdeviceptr)at, bytes);
 }
 
 /* The mapping keeps the memory alive, so callers release the handle straight afterwards. */
@@ -89,6 +104,10 @@ done:
 tutti_status cuda_create(struct device *device, void *at, size_t bytes, int *descriptor) {
     CUmemAllocationProp properties = shareable_on(device);
     CUmemGenericAllocationHandle memory;
+    if (is_plain(device)) {
+        *descriptor = -1;
+        return zero(device, at, bytes);
+    }
     tutti_status status = CU(MemCreate, &memory, bytes, &properties, 0);
     if (status != TUTTI_OK)
         return status;
@@ -103,11 +122,17 @@ tutti_status cuda_attach(struct device *device, void *at, size_t bytes, int desc
     CUmemGenericAllocationHandle memory;
     tutti_status status = CU(MemImportFromShareableHandle, &memory, (void *)(intptr_t)descriptor,
                              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-    if (status != TUTTI_OK)
-        return status;
-    status = map(device, at, bytes, memory);
-    cu.MemRelease(memory);
-    return status;
+    if (status == TUTTI_OK) {
+        status = map(device, at, bytes, memory);
+        cu.MemRelease(memory);
+    }
+    if (status == TUTTI_OK)
+        return TUTTI_OK;
+    return FAIL(TUTTI_ERR_UNSUPPORTED, "its GPU cannot map a peer's memory: %s%s",
+                tutti_last_error(),
+                device->links.has_hidden_gpu ? "; the ranks' GPUs are hidden from each other, so "
+                                               "make all of them visible (CUDA_VISIBLE_DEVICES)"
+                                             : "");
 }
 
 void cuda_grant(struct device *device, void *at, size_t bytes, int ordinal) {

@@ -1,7 +1,7 @@
 library_sources += files('device.c', 'driver.c', 'gpu.c', 'memory.c', 'pointer.c', 'queue.c',
                          'cublas.c', 'errors.c', 'query.c', 'replay_order.c', 'work.c')
 library_sources += files('multicast.c', 'multicast_bind.c', 'multicast_deadline.c')
-library_sources += files('context.c', 'green.c', 'launch.c', 'pointer_device.c')
+library_sources += files('context.c', 'green.c', 'launch.c', 'link.c', 'nvml.c', 'pointer_device.c')
 
 # An older toolkit lacks the newest architectures; those GPUs then compile the PTX.
 known_archs = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
@@ -31,15 +31,22 @@ endif
 
 # Meson's own CUDA support misses header changes, and links libstdc++.
 compile_fatbin = [nvcc, '-fatbin', '-Xfatbin', '-compress-all', '-std=c++17', '-fmad=false',
-                  '--threads', '0', gencode, nvcc_warnings,
+                  '--threads', '0', '-Wno-deprecated-gpu-targets', gencode, nvcc_warnings,
                   '-I', meson.project_source_root() / 'include',
                   '-I', meson.project_source_root() / 'src',
                   '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@',
                   have_gpu_code ? '@INPUT@' : ['-x', 'cu', '/dev/null']]
 embed_fatbin = find_program('embed-fatbin')
 
+# These few kernels are all that the transport nccl needs, so V100s and T4s get them in every build.
+older_gencode = []
+foreach arch : have_gpu_code ? ['70', '75'] : []
+  if 'sm_' + arch in known_archs and arch not in gpu_archs
+    older_gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
+  endif
+endforeach
 local_fatbin = custom_target('local.fatbin', input: 'local_kernels.cu', output: 'local.fatbin',
-                             depfile: 'local.fatbin.d', command: compile_fatbin)
+                             depfile: 'local.fatbin.d', command: [compile_fatbin, older_gencode])
 library_sources += [files('local.c'),
                     custom_target('local_fatbin.c', input: local_fatbin, output: 'local_fatbin.c',
                                   command: [embed_fatbin, 'local_fatbin', '@INPUT@'], capture: true)]

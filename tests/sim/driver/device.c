@@ -11,7 +11,7 @@
     REQUIRE(device_exists(device), INVALID_DEVICE)
 
 static int pci_bus(CUdevice device) {
-    return 0x10 + settings.gpu_of_device[device];
+    return FIRST_BUS + settings.gpu_of_device[device];
 }
 
 CUresult cuDeviceGetCount(int *count) {
@@ -42,7 +42,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
 
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) {
     DEVICE_QUERY(id && size > 0, device);
-    snprintf(id, (size_t)size, "0000:%02X:00.0", pci_bus(device));
+    snprintf(id, (size_t)size, BUS_ID_FORMAT, PCI_DOMAIN, pci_bus(device));
     return CUDA_SUCCESS;
 }
 
@@ -59,6 +59,16 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice device,
+                                 CUdevice peer) {
+    DEVICE_QUERY(value, device);
+    REQUIRE(device_exists(peer) && peer != device, INVALID_DEVICE);
+    if (attribute != CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED)
+        fatal("peer attribute %d is not simulated", attribute);
+    *value = have_nvlink(settings.gpu_of_device[device], settings.gpu_of_device[peer]);
+    return CUDA_SUCCESS;
+}
+
 /* The attribute that CUDA 12.3 named CU_DEVICE_ATTRIBUTE_MPS_ENABLED, and one of 12.1. */
 enum { ATTRIBUTE_MULTICAST_SUPPORTED = 132, ATTRIBUTE_MPS_ENABLED = 133 };
 
@@ -72,6 +82,7 @@ static int attribute_value(int attribute, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return MAX_THREADS_PER_BLOCK;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return MAX_THREADS_PER_SM;
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: return MAX_BLOCKS_PER_SM;
+    case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: return PCI_DOMAIN;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return pci_bus(device);
     case ATTRIBUTE_MPS_ENABLED: return (int)settings.mps;
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
@@ -83,13 +94,12 @@ static int attribute_value(int attribute, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
-    case CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR:
+    case CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR: return 1;
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED: return 1;
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED: return (int)settings.vmm;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
-    case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
     case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES: return 0;

@@ -32,6 +32,7 @@ static const struct entry {
     VERSION(cuDeviceGetUuid, 11040, cuDeviceGetUuid_v2),
     ENTRY(cuDeviceGetPCIBusId, 4010),
     ENTRY(cuDeviceGetAttribute, 2000),
+    ENTRY(cuDeviceGetP2PAttribute, 8000),
     ENTRY(cuDeviceTotalMem, 3020),
     ENTRY(cuDeviceCanAccessPeer, 4000),
     ENTRY(cuDeviceGetDefaultMemPool, 11020),

@@ -19,6 +19,8 @@ static const struct result {
     ERROR(INVALID_CONTEXT, "invalid device context"),
     ERROR(MAP_FAILED, "the memory could not be mapped"),
     ERROR(PEER_ACCESS_UNSUPPORTED, "these devices have no peer access"),
+    ERROR(TOO_MANY_PEERS, "peer mapping resources exhausted"),
+    ERROR(NO_BINARY_FOR_GPU, "no kernel image is available for this device"),
     ERROR(PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled"),
     ERROR(OPERATING_SYSTEM, "a system call failed"),
     ERROR(INVALID_HANDLE, "invalid resource handle"),

@@ -120,6 +120,8 @@ CUresult cuModuleGetFunction(CUfunction *handle, CUmodule module_handle, const c
     REQUIRE(handle && name, INVALID_VALUE);
     const struct kernel_info *kernel = find_kernel(name);
     REQUIRE(kernel, NOT_FOUND);
+    const char *lacking = settings.no_code_prefix;
+    REQUIRE(!lacking || strncmp(name, lacking, strlen(lacking)) != 0, NO_BINARY_FOR_GPU);
     *handle = load_function(module, kernel, name)->object.handle;
     return CUDA_SUCCESS;
 }

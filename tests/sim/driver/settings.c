@@ -36,7 +36,9 @@ static bool is_matrix(const char *text) {
 
 static void read_peers(void) {
     const char *text = getenv("CUSIM_PEERS");
-    bool all = !text || !*text || strcmp(text, "all") == 0;
+    if (!text || !*text)
+        text = settings.machine == MACHINE_NO_PEERS ? "none" : "all";
+    bool all = strcmp(text, "all") == 0;
     bool matrix = !all && strcmp(text, "none") != 0;
     if (matrix && !is_matrix(text))
         fatal("CUSIM_PEERS=%s is not all, none, or a row of 0s and 1s for each of %ld GPUs", text,
@@ -70,14 +72,16 @@ static void read_visible_devices(void) {
     }
 }
 
-static enum multicast_mode read_multicast(void) {
-    static const char *const names[] = {"off",   "absent",    "on",   "no-manager",
-                                        "lossy", "lossy-far", "hangs"};
-    const char *text = getenv("CUSIM_MULTICAST");
-    for (enum multicast_mode mode = MULTICAST_OFF; mode <= MULTICAST_HANGS; mode++)
-        if (!text || !*text || strcmp(text, names[mode]) == 0)
-            return mode;
-    fatal("CUSIM_MULTICAST=%s is not off, absent, on, no-manager, lossy, lossy-far or hangs", text);
+/* The index of a word among `words`, which have ", " between them. The first is the default. */
+static int read_word(const char *name, const char *words) {
+    const char *text = getenv(name), *word = words;
+    for (int index = 0; *word; index++) {
+        size_t length = strcspn(word, ",");
+        if (!text || !*text || (strlen(text) == length && strncmp(text, word, length) == 0))
+            return index;
+        word += length + strspn(word + length, ", ");
+    }
+    fatal("%s=%s is not one of %s", name, text, words);
 }
 
 void settings_read(void) {
@@ -92,7 +96,14 @@ void settings_read(void) {
     settings.check_leaks = read_number("CUSIM_CHECK_LEAKS", 1, 0, 1);
     settings.check_access = read_number("CUSIM_CHECK_ACCESS", 1, 0, 1);
     settings.verbose = read_number("CUSIM_VERBOSE", 0, 0, 1);
-    settings.multicast = read_multicast();
+    settings.multicast =
+        read_word("CUSIM_MULTICAST", "off, absent, on, no-manager, lossy, lossy-far, hangs");
+    settings.machine = read_word("CUSIM_MACHINE", "nvlink, pairs, sockets, no-peers");
+    settings.nvml = read_word("CUSIM_NVML", "all, visible, off");
+    settings.vmm = read_number("CUSIM_VMM", 1, 0, 1);
+    settings.map_hidden = read_number("CUSIM_MAP_HIDDEN", 0, 0, 1);
+    settings.peer_limit = read_number("CUSIM_PEER_LIMIT", 8, 0, 8);
+    settings.no_code_prefix = read_text("CUSIM_NO_CODE_FOR");
     settings.hang_prefix = settings.multicast == MULTICAST_HANGS ? "cuMulticastBind" : NULL;
     settings.multicast_slots = read_number("CUSIM_MULTICAST_SLOTS", 128, 0, 1024);
     settings.node = read_text("CUSIM_NODE");

@@ -10,6 +10,13 @@ enum { MAX_GPUS = 8 };
 /* The UUID of a GPU, less the last digit, which is its number. */
 #define GPU_UUID_STEM "GPU-c0de51a0-0000-4000-8000-00000000000"
 
+/* No real machine has this domain, so sysfs knows none of the GPUs. */
+enum { PCI_DOMAIN = 0xc0de, FIRST_BUS = 0x10, GPUS_PER_SOCKET = 4 };
+#define BUS_ID_FORMAT "%04X:%02X:00.0"
+
+enum machine { MACHINE_NVLINK, MACHINE_PAIRS, MACHINE_SOCKETS, MACHINE_NO_PEERS };
+enum nvml_mode { NVML_ALL, NVML_VISIBLE, NVML_OFF };
+
 /* From MULTICAST_ON on, the GPUs report that they support it. */
 enum multicast_mode {
     MULTICAST_OFF,
@@ -23,10 +30,12 @@ enum multicast_mode {
 
 struct settings {
     enum multicast_mode multicast;
-    long multicast_slots;
+    enum machine machine;
+    enum nvml_mode nvml;
+    long multicast_slots, vmm, map_hidden, peer_limit;
     long gpus, sms, memory_mb, seed, delay_us, fail_call;
     long mps, lose_peer_writes, check_leaks, check_access, verbose;
-    const char *node, *kernels, *fail_function, *hang_prefix;
+    const char *node, *kernels, *fail_function, *hang_prefix, *no_code_prefix;
     bool reaches[MAX_GPUS][MAX_GPUS];
     int device_count;
     int gpu_of_device[MAX_GPUS];
@@ -35,6 +44,11 @@ struct settings {
 extern struct settings settings;
 
 void settings_read(void);
+
+static inline bool have_nvlink(int gpu, int peer) {
+    return settings.machine == MACHINE_NVLINK ||
+           (settings.machine == MACHINE_PAIRS && gpu / 2 == peer / 2);
+}
 
 /* -1 if the GPU is hidden from this process. */
 int device_of_gpu(int gpu);

@@ -1,4 +1,4 @@
-/* Counts what kernels send between GPUs, from the accesses that they make. */
+/* Counts what kernels and copies move between GPUs, and to and from the host. */
 #ifndef SIM_TRAFFIC_H
 #define SIM_TRAFFIC_H
 
@@ -11,6 +11,8 @@
    GPU. So each round is two phases. A barrier gives a block's threads the highest of theirs. */
 void traffic_note_access(int device, const void *address, size_t size, enum kernel_access access,
                          unsigned *phase);
+
+void traffic_note_copy(uintptr_t to, uintptr_t from, size_t size);
 
 void traffic_note_switch(int sending_gpu, size_t size);
 

@@ -4,6 +4,7 @@
 #include "call.h"
 #include "memory.h"
 #include "stream.h"
+#include "traffic.h"
 
 /* A time slice moves this much. Pageable sources up to this size are staged, and the call
    returns. */
@@ -12,6 +13,7 @@ enum { CHUNK_BYTES = 256 << 10 };
 static enum progress copy_step(struct work *work) {
     size_t size = work->copy.size < CHUNK_BYTES ? work->copy.size : CHUNK_BYTES;
     memmove((void *)work->copy.to, work->payload ? work->payload : (void *)work->copy.from, size);
+    traffic_note_copy(work->copy.to, work->copy.from, size);
     work->copy.to += size;
     work->copy.from += size;
     work->copy.size -= size;

@@ -51,6 +51,7 @@ void vmm_release(struct physical *physical) {
 }
 
 static CUresult check_properties(const CUmemAllocationProp *properties) {
+    REQUIRE(settings.vmm, NOT_SUPPORTED);
     REQUIRE(properties && properties->type == CU_MEM_ALLOCATION_TYPE_PINNED, INVALID_VALUE);
     REQUIRE(properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE, INVALID_VALUE);
     REQUIRE(device_exists(properties->location.id), INVALID_DEVICE);
@@ -129,7 +130,8 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
     struct label label;
     REQUIRE(pread(theirs, &label, sizeof label, 0) == sizeof label, INVALID_VALUE);
     REQUIRE(memcmp(label.magic, VMM_FILE_NAME, sizeof label.magic) == 0, INVALID_VALUE);
-    REQUIRE(label.team_size || device_exists(device_of_gpu(label.gpu)), INVALID_DEVICE);
+    REQUIRE(label.team_size || settings.map_hidden || device_exists(device_of_gpu(label.gpu)),
+            INVALID_DEVICE);
     int file = fcntl(theirs, F_DUPFD_CLOEXEC, 0);
     REQUIRE(file >= 0, OPERATING_SYSTEM);
     *handle = vmm_create_handle(file, &label, true);
@@ -139,6 +141,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
 CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
                              unsigned long long flags) {
     DRIVER_CALL(ALLOCATES);
+    REQUIRE(settings.vmm, NOT_SUPPORTED);
     REQUIRE(address && size > 0 && size % GRANULARITY == 0 && flags == 0, INVALID_VALUE);
     REQUIRE((alignment & (alignment - 1)) == 0 && hint % PAGE_BYTES == 0, INVALID_VALUE);
     uintptr_t start = arena_find_room(size, alignment > GRANULARITY ? alignment : GRANULARITY);
@@ -205,12 +208,23 @@ static CUresult set_multicast_access(struct region *mapping, const CUmemAccessDe
     return CUDA_SUCCESS;
 }
 
+/* A GPU keeps its peers until the process ends. */
+static CUresult connect_gpus(int gpu, int owner) {
+    static unsigned peers[MAX_GPUS];
+    const unsigned wanted = peers[gpu] | (unsigned)(owner != gpu) << owner;
+    REQUIRE(settings.reaches[gpu][owner], INVALID_DEVICE);
+    REQUIRE(__builtin_popcount(wanted) <= settings.peer_limit, TOO_MANY_PEERS);
+    peers[gpu] = wanted;
+    return CUDA_SUCCESS;
+}
+
 static CUresult set_access(struct region *mapping, const CUmemAccessDesc *grant) {
     CUdevice device = grant->location.id;
     REQUIRE(grant->location.type == CU_MEM_LOCATION_TYPE_DEVICE, INVALID_VALUE);
     if (mapping->physical->multicast)
         return set_multicast_access(mapping, grant);
-    REQUIRE(device_exists(device) && device_reaches(device, mapping->device), INVALID_DEVICE);
+    REQUIRE(device_exists(device), INVALID_DEVICE);
+    TRY(connect_gpus(settings.gpu_of_device[device], mapping->physical->label.gpu));
     bool writes = grant->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
     bool reads = writes || grant->flags == CU_MEM_ACCESS_FLAGS_PROT_READ;
     REQUIRE(reads || grant->flags == CU_MEM_ACCESS_FLAGS_PROT_NONE, INVALID_VALUE);

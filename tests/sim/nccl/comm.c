@@ -183,6 +183,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     memcpy(made.path, commId.internal, sizeof made.path - 1);
     *comm = memcpy(malloc(sizeof made), &made, sizeof made);
     pthread_mutex_init(&(*comm)->lock, NULL);
+    if (!nccl_control.uses_p2p) {
+        const char *disabled = getenv("NCCL_P2P_DISABLE");
+        nccl_control.uses_p2p = disabled && *disabled == '1' ? -1 : 1;
+    }
     nccl_control.made++;
     nccl_control.max_ctas = config->maxCTAs > 0 ? config->maxCTAs : 0;
     nccl_control.limited += config->maxCTAs > 0;

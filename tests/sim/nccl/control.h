@@ -22,6 +22,7 @@ struct nccl_control {
     atomic_int made, destroyed, aborted; /* communicators */
     atomic_int max_ctas;                 /* of the last one; 0 if its config had none */
     atomic_int limited;                  /* communicators whose config had a maxCTAs */
+    atomic_int uses_p2p; /* 1 or -1, by NCCL_P2P_DISABLE at the process's first communicator */
     atomic_int reductions, transfers;
 };
 
