@@ -25,6 +25,20 @@ enum {
 /* The most ranks that a communicator has on one node: of any kind, and on GPUs. Both may grow. */
 enum { TUTTI_MAX_NODE_RANKS = 256, TUTTI_MAX_GPU_RANKS = 64 };
 
+/* For the calls that NCCL carries, as between nodes. Start from TUTTI_NCCL_CONFIG_INIT. */
+typedef struct tutti_nccl_config {
+    size_t size; /* of this struct, as the caller was compiled */
+    /* Fields of ncclConfig_t, which NCCL judges. NULL and negative numbers mean its default. */
+    const char *net_name;
+    int traffic_class, min_ctas, cga_cluster_size, cta_policy, nvls_ctas;
+    int collnet_enable, channels_per_net_peer;
+    /* Not 0 if all ranks group their collectives alike. A group then goes to NCCL whole. */
+    int fuse_groups;
+} tutti_nccl_config;
+
+#define TUTTI_NCCL_CONFIG_INIT                                                                     \
+    { sizeof(tutti_nccl_config), NULL, -1, -1, -1, -1, -1, -1, -1, 0 }
+
 /* Start from TUTTI_CONFIG_INIT. Zero and NULL mean the default. A TUTTI_* variable that is set
    overrides its field (docs/settings.md). The strings are copied. */
 typedef struct tutti_config {
@@ -41,10 +55,11 @@ typedef struct tutti_config {
        tutti_comm_abort, _shrink or _destroy. After this long it fails the GPU's context instead,
        and so every synchronisation. By default the stream goes on. */
     int64_t hold_ms;
+    const tutti_nccl_config *nccl; /* it is copied */
 } tutti_config;
 
 #define TUTTI_CONFIG_INIT                                                                          \
-    { sizeof(tutti_config), NULL, 0, NULL, 0, false, false, false, false, 0 }
+    { sizeof(tutti_config), NULL, 0, NULL, 0, false, false, false, false, 0, NULL }
 
 /* The settings that a communicator made now with `config` would have, as a line of NAME=value for
    each variable. An empty value is the default. If creation would refuse one, a last line says

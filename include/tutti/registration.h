@@ -23,4 +23,13 @@ TUTTI_API bool tutti_registration_is_shared(const tutti_registration *registrati
    of them have got this far. */
 TUTTI_API void tutti_registration_destroy(tutti_registration *registration);
 
+/* Local, as ncclCommRegister: lets the transport between nodes, if there is one, use this memory
+   without copies. NCCL's rule then applies: if one rank passes such memory to a call, all must.
+   After a failed call, peers may write to it until they have ended that call too. *handle is NULL
+   if no transport has a use for it. Any thread may call these two. */
+TUTTI_API tutti_status tutti_network_register(tutti_comm *comm, void *pointer, size_t bytes,
+                                              void **handle);
+/* Once the calls on the memory have finished. NULL is fine, and tutti_comm_destroy does it too. */
+TUTTI_API tutti_status tutti_network_deregister(tutti_comm *comm, void *handle);
+
 #endif

@@ -69,7 +69,8 @@ typedef struct tutti_call {
     const void *send;
     void *recv;
     /* It shares no memory with the batch's next call, and every rank makes both in one batch. So
-       the two may run side by side. The library's check of a call comes before it in this way. */
+       the two may run side by side. The library's check of a call comes before it in this way, and
+       with TUTTI_FUSE_GROUPS so do a group's earlier calls. */
     bool fuses_with_next;
 } tutti_call;
 
@@ -117,6 +118,7 @@ struct tutti_services {
     tutti_status (*vote)(const tutti_services *services, tutti_status mine);
 
     uint64_t flags;
+    const tutti_nccl_config *nccl; /* the config's, or the defaults */
 };
 
 enum {
@@ -203,6 +205,12 @@ typedef struct tutti_transport {
     /* Optional, and the same on all ranks. Long messages in host memory are cut into moves of this
        length, or of the library's if that is less. */
     size_t piece_bytes;
+
+    /* Optional, both or neither: tutti_network_register and tutti_network_deregister. Any thread
+       may call them, beside the other functions, with the primary context current. A failure goes
+       to that caller alone. `close` ends the registrations that are left. */
+    tutti_status (*register_memory)(void *state, void *data, size_t bytes, void **handle);
+    tutti_status (*deregister_memory)(void *state, void *handle);
 } tutti_transport;
 
 #define TUTTI_TRANSPORT_INIT .size = sizeof(tutti_transport), .version = TUTTI_TRANSPORT_VERSION

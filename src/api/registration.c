@@ -7,6 +7,7 @@
 #include "api/device.h"
 #include "buffer/buffer.h"
 #include "core/local.h"
+#include "core/net/net.h"
 
 static const char what[] = "tutti_registration_create";
 
@@ -75,4 +76,21 @@ void tutti_registration_destroy(tutti_registration *registration) {
     for (int i = 0; registration && i < registration->count; i++)
         heap_release(&registration->blocks[i]);
     free(registration);
+}
+
+tutti_status tutti_network_register(tutti_comm *comm, void *pointer, size_t bytes, void **handle) {
+    tutti_status status;
+    TRY(API_CLEAR_RESULT(handle, "handle"));
+    TRY(api_check_comm(comm, "network_register"));
+    if (bytes == 0 || !comm->routes.net || !comm->routes.net->transport->register_memory)
+        return TUTTI_OK;
+    TRY(resolve(comm->device, &pointer, bytes));
+    TRY(net_register(comm->routes.net, pointer, bytes, handle));
+done:
+    return status;
+}
+
+tutti_status tutti_network_deregister(tutti_comm *comm, void *handle) {
+    tutti_status status = api_check_comm(comm, "network_deregister");
+    return status == TUTTI_OK && handle ? net_deregister(comm->routes.net, handle) : status;
 }

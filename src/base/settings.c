@@ -96,20 +96,44 @@ tutti_status setting_read(const struct setting *setting, const char *typed,
     return TUTTI_OK;
 }
 
-ASSERT_NOT_GROWN(tutti_config, hold_ms);
+ASSERT_NOT_GROWN(tutti_config, nccl); /* NOLINT(bugprone-sizeof-expression) */
+ASSERT_NOT_GROWN(tutti_nccl_config, fuse_groups);
 
-static bool has_unknown_field(const tutti_config *config) {
-    bool found = config->reserved;
-    for (size_t at = sizeof *config; at < config->size; at++)
+static bool has_unknown_field(const void *config, size_t size, size_t known) {
+    bool found = false;
+    for (size_t at = known; at < size; at++)
         found |= ((const char *)config)[at] != 0;
     return found;
+}
+
+static tutti_status refuse_unknown_field(void) {
+    return FAIL(TUTTI_ERR_UNSUPPORTED, "the config sets a field that Tutti %s does not have",
+                tutti_version());
+}
+
+static tutti_status read_nccl_config(const tutti_nccl_config *nccl, struct settings *settings) {
+    if (nccl->size < sizeof *nccl || nccl->size > 4 * KIB)
+        return FAIL(TUTTI_ERR_ARGUMENT,
+                    "config.nccl->size is %zu; start from TUTTI_NCCL_CONFIG_INIT", nccl->size);
+    if (has_unknown_field(nccl, nccl->size, sizeof *nccl))
+        return refuse_unknown_field();
+    settings->nccl = *nccl;
+    settings->nccl.size = sizeof *nccl;
+    settings->nccl.net_name = NULL;
+    settings->fuse_groups |= nccl->fuse_groups != 0;
+    if (nccl->net_name && snprintf(settings->net_name, sizeof settings->net_name, "%s",
+                                   nccl->net_name) >= SETTING_TEXT_SIZE)
+        return FAIL(TUTTI_ERR_ARGUMENT, "config.nccl->net_name is longer than %d characters",
+                    SETTING_TEXT_SIZE - 1);
+    return TUTTI_OK;
 }
 
 static tutti_status read_config(const tutti_config *config, struct settings *settings) {
     if (config->size < offsetof(tutti_config, hold_ms) || config->size > 4 * KIB)
         return FAIL(TUTTI_ERR_ARGUMENT, "config.size is %zu; start from TUTTI_CONFIG_INIT",
                     config->size);
-    int64_t hold_ms = config->size >= sizeof *config ? config->hold_ms : 0;
+    int64_t hold_ms = config->size >= SIZE_THROUGH(tutti_config, hold_ms) ? config->hold_ms : 0;
+    const tutti_nccl_config *nccl = config->size >= sizeof *config ? config->nccl : NULL;
     settings->nonblocking = config->nonblocking;
     if (config->timeout_ms > 0)
         settings->timeout_ms = config->timeout_ms;
@@ -125,12 +149,12 @@ static tutti_status read_config(const tutti_config *config, struct settings *set
                     config->timeout_ms < 0 ? "timeout_ms"
                     : hold_ms < 0          ? "hold_ms"
                                            : "max_blocks");
-    if (has_unknown_field(config))
-        return FAIL(TUTTI_ERR_UNSUPPORTED, "the config sets a field that Tutti %s does not have",
-                    tutti_version());
-    if (config->transports)
+    if (config->reserved || has_unknown_field(config, config->size, sizeof *config))
+        return refuse_unknown_field();
+    tutti_status status = nccl ? read_nccl_config(nccl, settings) : TUTTI_OK;
+    if (status == TUTTI_OK && config->transports)
         return store_list("config.transports", word_trim(config->transports), settings->transports);
-    return TUTTI_OK;
+    return status;
 }
 
 /* The edits that turn `word` into `name`, ignoring letter case. */
@@ -180,6 +204,7 @@ tutti_status settings_load(const tutti_config *config, struct settings *settings
     static pthread_once_t warned = PTHREAD_ONCE_INIT;
     tutti_status status = TUTTI_OK;
     memset(settings, 0, sizeof *settings);
+    settings->nccl = (tutti_nccl_config)TUTTI_NCCL_CONFIG_INIT;
     FOR_EACH_SETTING (setting)
         if (setting_is_number(setting))
             *(int64_t *)field_of(settings, setting) = setting->initial;

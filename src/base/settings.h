@@ -16,6 +16,7 @@ struct settings {
     int64_t max_blocks;
     int64_t blocks;
     int64_t deterministic;
+    int64_t fuse_groups;
     int64_t one_shot_limit;
     int64_t staged_one_shot_limit;
     int64_t chunk_size;
@@ -27,6 +28,8 @@ struct settings {
     char name[SETTING_TEXT_SIZE];
     char interfaces[SETTING_TEXT_SIZE];
     char home[SETTING_TEXT_SIZE]; /* the host on which the holders of an id meet */
+    tutti_nccl_config nccl;       /* without its pointer, whose text is the next field */
+    char net_name[SETTING_TEXT_SIZE];
 };
 
 /* `config` may be NULL. After a failure every field still holds a usable value. */

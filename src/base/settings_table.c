@@ -32,6 +32,9 @@ const struct setting setting_table[] = {
     {"TUTTI_DETERMINISTIC", SWITCH, .shared = true, AT(deterministic),
      .config_field = "deterministic",
      .meaning = "Reduce in rank order, on any layout of nodes. `shm` and `cuda_ipc` always do."},
+    {"TUTTI_FUSE_GROUPS", SWITCH, .shared = true, AT(fuse_groups),
+     .config_field = "nccl->fuse_groups",
+     .meaning = "Give NCCL [a group whole](multi-node.md#groups). The drop-in turns it on."},
     {"TUTTI_ONE_SHOT_LIMIT", SIZE, .shared = true, .tunable = true, AT(one_shot_limit),
      .initial = SETTING_AUTO, .most = 1024 * MIB,
      .meaning = "The largest call, per rank, that takes the low-latency path; 0 turns that path "

@@ -60,7 +60,14 @@ struct wait_total {
     int64_t total, until;
 };
 
+/* A word that stands for collectives which run as one: a digest above their number, or else 0. */
+#define FUSED_CALLS(fusion) ((fusion) ? (fusion)&0xff : 1)
+enum { MAX_FUSED_CALLS = 32, FUSION_WORDS = 2 * MAX_FUSED_CALLS };
+
 struct abort_page {
+    /* The latest fusion: the number of its first call and its word, as in slow_wait. It is stored
+       before that call is shown in `started`. */
+    uint64_t fusion[2];
     /* On a GPU transport, the latest collective that the GPU has started, as in slow_wait, and the
        number of the latest that has ended well. The pair is aligned for one store. */
     uint64_t started[2], ended;
@@ -80,8 +87,9 @@ struct abort_page {
     /* This rank's, if its streams wait for any. The pointer is stored last. */
     struct doorbell *doorbells;
     size_t doorbell_count;
-    struct more_ranks *more;  /* only on a node with more ranks than kernels know of */
-    struct wait_total waited; /* on the host */
+    struct more_ranks *more;            /* only on a node with more ranks than kernels know of */
+    struct wait_total waited;           /* on the host */
+    uint64_t fused_calls[FUSION_WORDS]; /* the shape and count of each, in the latest fusion */
 };
 
 /* What a communicator's kernels share on one rank, in zeroed GPU memory. */
@@ -149,14 +157,18 @@ static inline bool abort_page_read_call(const uint64_t words[2], uint64_t *numbe
 
 struct started_call {
     uint64_t number, hash, has_ended;
+    uint64_t fusion; /* that begins with it */
 };
 
 /* False if there is none, or if the GPU is just starting the next. */
 static inline bool abort_page_started_call(const struct abort_page *abort_page,
                                            struct started_call *call) {
-    uint64_t again, hash;
-    bool is_whole = abort_page_read_call(abort_page->started, &call->number, &call->hash) &&
-                    abort_page_read_call(abort_page->started, &again, &hash);
+    uint64_t again, hash, fused, fusion;
+    bool is_whole = abort_page_read_call(abort_page->started, &call->number, &call->hash);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    is_whole &= abort_page_read_call(abort_page->fusion, &fused, &fusion) && fused <= call->number;
+    is_whole &= abort_page_read_call(abort_page->started, &again, &hash);
+    call->fusion = fused == call->number ? fusion : 0;
     call->has_ended = __atomic_load_n(&abort_page->ended, __ATOMIC_RELAXED) >= call->number;
     return is_whole && call->number > 0 && again == call->number && hash == call->hash;
 }

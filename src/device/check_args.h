@@ -15,6 +15,7 @@ enum {
 
 enum check_kernel {
     BEGIN_COLLECTIVE,
+    BEGIN_FUSION,
     END_COLLECTIVE,
     CHECK_FEW_TRANSFERS,
     CHECK_MANY_TRANSFERS,
@@ -50,6 +51,12 @@ struct collective_check {
     uint32_t words;
     bool data_follows;
     bool closes; /* this sum comes after the data, and asks only whether a rank has failed */
+};
+
+struct fusion_check {
+    struct check_dev_comm comm;
+    uint64_t hash;                        /* of the first call */
+    uint64_t fusion, calls[FUSION_WORDS]; /* as on the abort page */
 };
 
 /* In host memory, so that the control thread can compare the labels of a transfer that hangs. */

@@ -94,6 +94,89 @@ static void meeting_at_an_address(struct rank *rank) {
     }
 }
 
+static const struct nccl_control *control_of_double(void) {
+    const struct nccl_control *control = symbol_of("../sim/libnccl.so.2", "nccl_control");
+    CHECK(control);
+    return control;
+}
+
+static void a_group_is_whole(struct rank *rank) {
+    enum { CALLS = 8, COUNT = 100 };
+    ncclComm_t comm = join(rank);
+    int *values = ramp_create(rank->index, (size_t)CALLS * COUNT);
+    const int before = control_of_double()->launches;
+    NCCL(ncclGroupStart());
+    for (int *own = values; own < values + (size_t)CALLS * COUNT; own += COUNT)
+        NCCL(ncclAllReduce(own, own, COUNT, ncclInt, ncclSum, comm, rank->stream));
+    NCCL(ncclGroupEnd());
+    CHECK(control_of_double()->launches == before + 1);
+    check_ramp(rank, values, 1, 2, (size_t)CALLS * COUNT);
+    NCCL(ncclCommDestroy(comm));
+    ramp_destroy(values);
+}
+
+static void check_config(const char *expected) {
+    const char *given = control_of_double()->config;
+    CHECK_THAT(strcmp(given, expected) == 0, "NCCL was given %s", given);
+}
+
+static void the_config_is_passed_on(struct rank *rank) {
+    static const char all[] = "netName=AWS Libfabric minCTAs=3 cgaClusterSize=0 trafficClass=0 "
+                              "collnetEnable=1 CTAPolicy=1 nvlsCTAs=4 nChannelsPerNetPeer=2";
+    char name[] = "AWS Libfabric";
+    ncclComm_t comms[3];
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER, plain = config;
+    config.netName = name;
+    config.minCTAs = 3;
+    config.maxCTAs = 5;
+    config.cgaClusterSize = config.trafficClass = 0;
+    config.collnetEnable = config.CTAPolicy = 1;
+    config.nvlsCTAs = 4;
+    config.nChannelsPerNetPeer = 2;
+    NCCL(ncclCommInitRankConfig(&comms[0], rank->size, share_id(rank), rank->index, &config));
+    check_config(all);
+    CHECK(control_of_double()->max_ctas == 5);
+    name[0] = '\0';
+    NCCL(ncclCommSplit(comms[0], 0, rank->index, &comms[1], &plain));
+    check_config("netName=");
+    NCCL(ncclCommSplit(comms[0], 0, rank->index, &comms[2], NULL));
+    check_config(all);
+    for (int i = 3; i-- > 0;)
+        NCCL(ncclCommDestroy(comms[i]));
+}
+
+/* Collectives and transfers each have a communicator of NCCL's. The integer average and the
+   alltoall in place pair the caller's memory with Tutti's, which is not registered. */
+static void registrations_are_passed_on(struct rank *rank) {
+    enum { COUNT = 1 << 15, BYTES = COUNT * sizeof(int), EACH = 2 };
+    ncclComm_t comm = join(rank);
+    const struct nccl_control *control = control_of_double();
+    ncclWindow_t window;
+    void *data, *handle;
+    NCCL(ncclMemAlloc(&data, BYTES));
+    ramp_fill(data, 2 * rank->index, COUNT);
+    NCCL(ncclCommRegister(comm, data, BYTES, &handle));
+    CHECK(control->registered == EACH);
+    NCCL(ncclAllReduce(data, data, COUNT, ncclInt, ncclAvg, comm, rank->stream));
+    check_ramp(rank, data, 1, 1, COUNT);
+    NCCL(ncclAlltoAll(data, data, COUNT / 2, ncclInt, comm, rank->stream));
+    for (size_t share = 0; share < COUNT; share += COUNT / 2)
+        check_ramp(rank, (int *)data + share, 1 + rank->index * COUNT / 2, 1, COUNT / 2);
+    NCCL(ncclCommDeregister(comm, handle));
+    GIVES(ncclCommDeregister(comm, handle), ncclInvalidUsage);
+    CHECK(control->registered == 0);
+    NCCL(ncclCommWindowRegister(comm, data, BYTES, &window, 0));
+    CHECK(control->registered == EACH);
+    NCCL(ncclCommWindowDeregister(comm, window));
+    CHECK(control->registered == 0);
+    NCCL(ncclCommWindowRegister(comm, data, BYTES, &window, 0));
+    NCCL(ncclCommRegister(comm, data, BYTES, &handle));
+    NCCL(ncclCommDestroy(comm));
+    CHECK(control->registered == 0);
+    rank_barrier(rank);
+    NCCL(ncclMemFree(data));
+}
+
 #define UNDERLYING .flags = BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .prepare = need_nccl
 
 const struct test underlying_nccl_tests[] = {
@@ -101,5 +184,8 @@ const struct test underlying_nccl_tests[] = {
     {"underlying NCCL: the NCCL that the program has opened", already_loaded, 2, UNDERLYING},
     {"underlying NCCL: never the drop-in", never_itself, 2, UNDERLYING},
     {"underlying NCCL: NCCL_COMM_ID is the drop-in's alone", meeting_at_an_address, 2, UNDERLYING},
+    {"underlying NCCL: it gets a group whole", a_group_is_whole, 2, UNDERLYING},
+    {"underlying NCCL: it gets the config", the_config_is_passed_on, 2, UNDERLYING},
+    {"underlying NCCL: it gets the registrations", registrations_are_passed_on, 2, UNDERLYING},
     {0},
 };

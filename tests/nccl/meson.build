@@ -1,4 +1,4 @@
-nccl_tests = executable('nccl', 'exit.c', 'groups.c', 'main.c', 'start.c',
+nccl_tests = executable('nccl', 'exit.c', 'fusion.c', 'groups.c', 'main.c', 'start.c',
                         dependencies: support_dep)
 if have_sim and have_nccl
   test('nccl', nccl_tests, args: ['--device', 'sim', '--nccl'], env: sim_env, depends: sim_depends,

@@ -12,6 +12,6 @@
 #define ANY_NCCL (GPU_ONLY | NO_COMM | OWN_PROCESSES)
 #define FORCED QUIET " TUTTI_TRANSPORTS=nccl"
 
-extern const struct test start_tests[], exit_tests[], group_tests[];
+extern const struct test start_tests[], exit_tests[], group_tests[], fusion_tests[];
 
 #endif

@@ -32,7 +32,8 @@ static void the_constants_agree(void **state) {
 }
 
 static void the_config_is_a_prefix_of_nccls(void **state) {
-    const struct nccl_config ours = nccl_config_of(true, 0);
+    const struct nccl_config ours =
+        nccl_config_of(&(tutti_nccl_config)TUTTI_NCCL_CONFIG_INIT, true, 0);
     const ncclConfig_t theirs = NCCL_CONFIG_INITIALIZER;
     SAME_PLACE(magic, magic);
     SAME_PLACE(version, version);
@@ -51,8 +52,17 @@ static void the_config_is_a_prefix_of_nccls(void **state) {
     SAME_PLACE(traffic_class, trafficClass);
     SAME(ours.traffic_class, theirs.trafficClass);
 #endif
+#if NCCL_VERSION_CODE >= 22800
+    SAME_PLACE(comm_name, commName);
+    SAME_PLACE(collnet_enable, collnetEnable);
+    SAME_PLACE(cta_policy, CTAPolicy);
+    SAME_PLACE(shrink_share, shrinkShare);
+    SAME_PLACE(nvls_ctas, nvlsCTAs);
+    SAME_PLACE(channels_per_net_peer, nChannelsPerNetPeer);
+    SAME_PLACE(nvlink_centric, nvlinkCentricSched);
+#endif
     /* NCCL would take padding at the end for a field. */
-    SAME(ours.size, offsetof(struct nccl_config, traffic_class) + sizeof ours.traffic_class);
+    SAME(ours.size, offsetof(struct nccl_config, nvlink_centric) + sizeof ours.nvlink_centric);
 }
 
 int main(void) {

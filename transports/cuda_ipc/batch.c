@@ -4,6 +4,7 @@
 
 #include "algorithms/norm_work.h"
 #include "base/numbers.h"
+#include "core/footprint.h"
 #include "cuda_ipc.h"
 
 enum {
@@ -33,52 +34,6 @@ size_t batch_most_bytes(const struct submission *submission) {
                      : 2 * (sizeof(struct coll_work) + table_bytes(comm, call) + args);
     }
     return bytes;
-}
-
-struct span {
-    uintptr_t start, end;
-};
-
-struct footprint {
-    struct span send, scalar, recv;
-};
-
-static struct span span_of(const void *start, size_t bytes) {
-    return start ? (struct span){(uintptr_t)start, (uintptr_t)start + bytes}
-                 : (struct span){UINTPTR_MAX, 0};
-}
-
-static struct span hull(struct span a, struct span b) {
-    return (struct span){min_size(a.start, b.start), max_size(a.end, b.end)};
-}
-
-/* A norm's further inputs count as its scalar, and all its outputs as its recv. */
-static void add_norm_buffers(struct footprint *footprint, const struct call *call) {
-    struct norm_buffer buffers[NORM_ROLES];
-    call_norm_buffers(call, buffers);
-    for (enum norm_role role = NORM_RESIDUAL; role < NORM_ROLES; role++) {
-        struct span *span = role < NORM_FIRST_OUTPUT ? &footprint->scalar : &footprint->recv;
-        *span = hull(*span, span_of(*buffers[role].pointer, buffers[role].bytes));
-    }
-}
-
-static struct footprint footprint_of(const struct call *call) {
-    struct footprint footprint = {
-        span_of(call->send, call->send_bytes),
-        span_of(call->scalar.address, tutti_type_size(call->signature.type)),
-        span_of(call->recv, call->recv_bytes)};
-    if (call->norm)
-        add_norm_buffers(&footprint, call);
-    return footprint;
-}
-
-static bool overlap(struct span a, struct span b) {
-    return a.start < b.end && b.start < a.end;
-}
-
-static bool conflict(struct footprint a, struct footprint b) {
-    return overlap(a.recv, b.recv) || overlap(a.recv, b.send) || overlap(a.recv, b.scalar) ||
-           overlap(b.recv, a.send) || overlap(b.recv, a.scalar);
 }
 
 /* The collectives since the last grid barrier, which may all run concurrently. */

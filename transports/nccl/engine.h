@@ -36,6 +36,7 @@ struct engine {
     int rank, ranks, max_blocks;
     int64_t timeout_ms;
     const int *node_of;
+    tutti_nccl_config config; /* with its own copy of the name */
     struct device *device;
     struct local *local; /* for its side streams */
     void *scratch;       /* both serve the first calls */
@@ -47,10 +48,14 @@ struct engine {
     atomic_bool has_comms, is_ready;
     _Atomic uint32_t init_has_ended; /* creation sleeps on it */
 
-    atomic_bool is_in_call; /* between engine_enter and engine_leave */
+    atomic_int callers; /* between engine_enter and engine_leave */
     atomic_bool is_aborted;
     /* To another node, since the last collective. NCCL may hold it until the receiver calls. */
     bool has_unconfirmed_send;
+
+    pthread_mutex_t registered_lock;
+    struct registered *registered;
+    struct copy *copies; /* of the NCCL group that is open */
 
     atomic_flag is_failure_claimed;
     atomic_bool has_failed; /* `failure` has been written */
@@ -61,15 +66,15 @@ struct engine {
     atomic_int references; /* of the core and the teardown thread; the last one frees it */
 };
 
-/* Calls on the NCCL communicators come between these, on one thread at a time. The teardown frees
-   nothing meanwhile. engine_leave follows even if engine_enter fails. */
+/* Calls on the NCCL communicators come between these. The teardown frees nothing meanwhile.
+ * engine_leave follows even if engine_enter fails. */
 static inline tutti_status engine_enter(struct engine *engine) {
-    engine->is_in_call = true;
+    engine->callers++;
     return engine->is_aborted ? FAIL(TUTTI_ERR_ABORTED, "NCCL has been aborted") : TUTTI_OK;
 }
 
 static inline void engine_leave(struct engine *engine) {
-    engine->is_in_call = false;
+    engine->callers--;
 }
 
 /* Inside a group, ncclInProgress is no failure. */
@@ -90,6 +95,17 @@ bool engine_takes(void *engine, const tutti_call *call);
 tutti_status engine_submit(void *engine, const tutti_batch *batch);
 /* Waits for a call that gave ncclInProgress. */
 tutti_status engine_await_result(struct engine_comm *comm, int result, const char *function);
+
+/* memory.c */
+tutti_status engine_register(void *state, void *data, size_t bytes, void **handle);
+tutti_status engine_deregister(void *state, void *handle);
+bool engine_is_registered(struct engine *engine, const void *data);
+void engine_forget_registered(struct engine *engine);
+/* Points *data at memory from the stream's pool. That starts as a copy if NCCL `reads` it, and is
+   otherwise copied back by engine_end_copies, which follows the end of NCCL's group. */
+tutti_status engine_use_copy(struct engine *engine, void **data, size_t bytes, bool reads,
+                             CUstream stream);
+tutti_status engine_end_copies(struct engine *engine, tutti_status status, CUstream stream);
 
 /* teardown.c */
 void engine_abort(void *state);

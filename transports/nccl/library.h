@@ -1,4 +1,4 @@
-/* The installed NCCL, opened at run time. What is declared here has not changed since 2.19, so the
+/* The installed NCCL, opened at run time. What is declared here works from 2.19 on, so the
    build needs no nccl.h. */
 #ifndef NCCL_LIBRARY_H
 #define NCCL_LIBRARY_H
@@ -18,14 +18,17 @@ enum { NCCL_I8, NCCL_U8, NCCL_I32, NCCL_U32, NCCL_I64, NCCL_U64 };
 enum { NCCL_F16 = 6, NCCL_F32, NCCL_F64, NCCL_BF16 };
 enum { NCCL_SCALAR_DEVICE, NCCL_SCALAR_HOST };
 
-/* As in 2.19. Later versions copy as much of it as its size says, so it must end in no padding. */
+/* As in 2.28. NCCL copies as much of it as it knows and its size says, so it must end in no
+   padding. */
 struct nccl_config {
     size_t size;
     unsigned magic, version;
     int blocking, cluster_size, min_ctas, max_ctas;
     const char *net_name;
-    int split_share;
-    int traffic_class; /* from 2.26 */
+    int split_share, traffic_class;
+    const char *comm_name;
+    int collnet_enable, cta_policy, shrink_share, nvls_ctas;
+    int channels_per_net_peer, nvlink_centric;
 };
 
 #define NCCL_BUFFERS const void *send, void *recv, size_t count, int type
@@ -42,6 +45,8 @@ struct nccl_config {
     X(int, CommGetAsyncError, nccl_comm *comm, int *result)                                        \
     X(int, CommAbort, nccl_comm *comm)                                                             \
     X(int, CommDestroy, nccl_comm *comm)                                                           \
+    X(int, CommRegister, nccl_comm *comm, void *data, size_t bytes, void **handle)                 \
+    X(int, CommDeregister, nccl_comm *comm, void *handle)                                          \
     X(int, GroupStart, void)                                                                       \
     X(int, GroupEnd, void)                                                                         \
     X(int, RedOpCreatePreMulSum, int *op, const void *scalar, int type, int place,                 \
@@ -68,7 +73,7 @@ struct nccl_library {
 tutti_status nccl_load(struct nccl_library *library);
 
 /* `max_blocks` is 0 for no limit. */
-struct nccl_config nccl_config_of(bool blocking, int max_blocks);
+struct nccl_config nccl_config_of(const tutti_nccl_config *given, bool blocking, int max_blocks);
 
 /* Turns a failure of the named function into TUTTI_ERR_BACKEND and a sentence. */
 tutti_status nccl_error(const struct nccl_library *library, int result, const char *function);

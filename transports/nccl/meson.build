@@ -1,3 +1,3 @@
 public_transports += 'nccl_transport'
-library_sources += files('exit_wait.c', 'library.c', 'nccl.c', 'start.c',
+library_sources += files('exit_wait.c', 'library.c', 'memory.c', 'nccl.c', 'start.c',
                          'rebind.c', 'search.c', 'submit.c', 'teardown.c')

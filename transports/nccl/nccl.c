@@ -1,5 +1,6 @@
 /* The transport `nccl`: GPUs anywhere, through the installed NCCL. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "engine.h"
@@ -56,6 +57,8 @@ void engine_free(struct engine *engine) {
             device->ops->leave(device, &scope);
         device->ops->close(device);
     }
+    engine_forget_registered(engine);
+    free((char *)engine->config.net_name);
     free(engine);
 }
 
@@ -73,6 +76,10 @@ static tutti_status open_engine(void *context, const tutti_services *services, v
     engine->comm_count = services->ranks > 1 ? MAX_COMMS : 1;
     for (int i = 0; i < MAX_COMMS; i++)
         engine->comms[i].engine = engine;
+    pthread_mutex_init(&engine->registered_lock, NULL);
+    engine->config = *services->nccl;
+    if (engine->config.net_name && !(engine->config.net_name = strdup(engine->config.net_name)))
+        return error_from_errno("allocate the NCCL transport");
     TRY(nccl_load(&engine->nccl));
     /* An id starts a thread in NCCL that ends only once every rank has come. So vote first. */
     TRY(services->vote(services, take_resources(engine, services->device)));
@@ -88,7 +95,15 @@ done:
 }
 
 const tutti_transport nccl_transport = {
-    TUTTI_TRANSPORT_INIT,  .flags = TUTTI_TRANSPORT_GPU, .name = "nccl",
-    .open = open_engine,   .close = engine_close,        .submit = engine_submit,
-    .takes = engine_takes, .poll = engine_poll,          .abort = engine_abort,
+    TUTTI_TRANSPORT_INIT,
+    .flags = TUTTI_TRANSPORT_GPU,
+    .name = "nccl",
+    .open = open_engine,
+    .close = engine_close,
+    .submit = engine_submit,
+    .takes = engine_takes,
+    .poll = engine_poll,
+    .abort = engine_abort,
+    .register_memory = engine_register,
+    .deregister_memory = engine_deregister,
 };

@@ -18,10 +18,19 @@ static int max_ctas_of(const struct engine *engine, int index) {
     return index == COMM_LABELS && engine->ranks < limit ? engine->ranks : engine->max_blocks;
 }
 
+/* Labels take the same network as the data, but none of its tuning. */
+static struct nccl_config config_of(const struct engine *engine, int index) {
+    tutti_nccl_config labels = TUTTI_NCCL_CONFIG_INIT;
+    labels.net_name = engine->config.net_name;
+    labels.traffic_class = engine->config.traffic_class;
+    return nccl_config_of(index == COMM_LABELS ? &labels : &engine->config, engine_blocks(engine),
+                          max_ctas_of(engine, index));
+}
+
 static tutti_status create_comms(struct engine *engine) {
     tutti_status status = NCCL(engine, GroupStart);
     for (int i = engine->comm_count; i-- > 0 && status == TUTTI_OK;) {
-        struct nccl_config config = nccl_config_of(engine_blocks(engine), max_ctas_of(engine, i));
+        struct nccl_config config = config_of(engine, i);
         nccl_comm *handle = NULL;
         /* In a group this gives the handle at once, so that it can be aborted. */
         status = NCCL(engine, CommInitRankConfig, &handle, engine->ranks, engine->ids[i],

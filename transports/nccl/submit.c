@@ -98,6 +98,22 @@ static tutti_status end_group(struct engine_comm *comm, tutti_status status) {
     return status == TUTTI_OK ? engine_await_result(comm, result, "ncclGroupEnd") : status;
 }
 
+/* Within a node, NCCL stalls if only one end of a transfer is registered. The caller sees to that
+   in its own transfers, but in a collective the other end may be memory of ours. */
+static tutti_status post(struct engine_comm *comm, bool sends, void *data, size_t bytes, int peer,
+                         CUstream stream) {
+    struct engine *engine = comm->engine;
+    tutti_status status = TUTTI_OK;
+    if (comm == &engine->comms[COMM_COLLECTIVES] && peer != engine->rank &&
+        engine->node_of[peer] == engine->node_of[engine->rank] &&
+        engine_is_registered(engine, data))
+        TRY(engine_use_copy(engine, &data, bytes, sends, stream));
+    TRY(sends ? NCCL(engine, Send, data, bytes, NCCL_U8, peer, comm->handle, stream)
+              : NCCL(engine, Recv, data, bytes, NCCL_U8, peer, comm->handle, stream));
+done:
+    return status;
+}
+
 /* Gather, scatter and alltoall, which NCCL has itself only from 2.28. */
 static tutti_status swap_shares(struct engine_comm *comm, const tutti_call *call, const char *send,
                                 CUstream stream) {
@@ -115,15 +131,22 @@ static tutti_status swap_shares(struct engine_comm *comm, const tutti_call *call
         if (peer == engine->rank && from == to)
             continue;
         if (from)
-            status = NCCL(engine, Send, from, bytes, NCCL_U8, peer, comm->handle, stream);
+            status = post(comm, true, (char *)from, bytes, peer, stream);
         if (to && status == TUTTI_OK)
-            status = NCCL(engine, Recv, to, bytes, NCCL_U8, peer, comm->handle, stream);
+            status = post(comm, false, to, bytes, peer, stream);
     }
     return end_group(comm, status);
 }
 
-static tutti_status run_call(struct engine_comm *comm, const tutti_call *call, const void *send,
-                             CUstream stream) {
+/* An alltoall in place goes through a whole copy, since chunks would slow the other ranks. */
+static tutti_status run_call(struct engine_comm *comm, const tutti_call *call, CUstream stream) {
+    void *send = (void *)call->send;
+    tutti_status status = TUTTI_OK;
+    if (call->kind == TUTTI_CALL_ALLTOALL && call->send == call->recv)
+        status = engine_use_copy(comm->engine, &send, bytes_of(call) * (size_t)comm->engine->ranks,
+                                 true, stream);
+    if (status != TUTTI_OK)
+        return status;
     switch (call->kind) {
     case TUTTI_CALL_ALLGATHER: return RUN(AllGather, send, call->recv, bytes_of(call), NCCL_U8);
     case TUTTI_CALL_BROADCAST:
@@ -138,31 +161,12 @@ static tutti_status run_call(struct engine_comm *comm, const tutti_call *call, c
 }
 
 /* NCCL chooses its algorithms for a whole group, so only calls that every rank fuses share one. */
-static tutti_status run_with_check(struct engine_comm *comm, const tutti_call *check,
-                                   const tutti_call *call, const void *send, CUstream stream) {
-    if (!check)
-        return run_call(comm, call, send, stream);
+static tutti_status run_fused(struct engine_comm *comm, const tutti_call *const *calls,
+                              size_t count, CUstream stream) {
     tutti_status status = NCCL(comm->engine, GroupStart);
-    if (status == TUTTI_OK)
-        status = run_call(comm, check, check->send, stream);
-    return end_group(comm, status == TUTTI_OK ? run_call(comm, call, send, stream) : status);
-}
-
-/* An alltoall in place goes through a whole copy, since chunks would slow the other ranks. */
-static tutti_status run_collective(struct engine_comm *comm, const tutti_call *check,
-                                   const tutti_call *call, CUstream stream) {
-    if (call->kind != TUTTI_CALL_ALLTOALL || call->send != call->recv)
-        return run_with_check(comm, check, call, call->send, stream);
-    tutti_status status;
-    size_t bytes = bytes_of(call) * (size_t)comm->engine->ranks;
-    CUdeviceptr copy = 0;
-    TRY(CU(MemAllocAsync, &copy, bytes, stream));
-    TRY(CU(MemcpyAsync, copy, (CUdeviceptr)call->send, bytes, stream));
-    TRY(run_with_check(comm, check, call, (const void *)copy, stream));
-done:
-    if (copy)
-        cu.MemFreeAsync(copy, stream);
-    return status;
+    for (size_t i = 0; i < count && status == TUTTI_OK; i++)
+        status = run_call(comm, calls[i], stream);
+    return engine_end_copies(comm->engine, end_group(comm, status), stream);
 }
 
 /* The core never puts both channels in one batch. */
@@ -180,17 +184,15 @@ static tutti_status add_moves(struct engine_comm *comm, const tutti_batch *batch
         engine->has_unconfirmed_send |=
             move->sends && move->channel == COMM_TRANSFERS &&
             engine->node_of[move->peer] != engine->node_of[engine->rank];
-        status = move->sends ? NCCL(engine, Send, move->data, move->bytes, NCCL_U8, move->peer,
-                                    comm->handle, stream)
-                             : NCCL(engine, Recv, move->data, move->bytes, NCCL_U8, move->peer,
-                                    comm->handle, stream);
+        status = post(comm, move->sends, move->data, move->bytes, move->peer, stream);
     }
     return status;
 }
 
 static tutti_status run_moves(struct engine_comm *comm, const tutti_batch *batch, CUstream stream) {
     tutti_status status = NCCL(comm->engine, GroupStart);
-    return end_group(comm, status == TUTTI_OK ? add_moves(comm, batch, stream) : status);
+    status = end_group(comm, status == TUTTI_OK ? add_moves(comm, batch, stream) : status);
+    return engine_end_copies(comm->engine, status, stream);
 }
 
 /* A lone transfer's label goes first. Those of several run beside the data, since a peer may answer
@@ -218,11 +220,13 @@ done:
 
 static tutti_status run_batch(struct engine *engine, const tutti_batch *batch) {
     tutti_status status = TUTTI_OK;
-    for (size_t i = 0; i < batch->call_count && status == TUTTI_OK; i++) {
-        const tutti_call *check = batch->calls[i]->fuses_with_next ? batch->calls[i++] : NULL;
+    for (size_t first = 0, last; first < batch->call_count && status == TUTTI_OK;
+         first = last + 1) {
+        for (last = first; batch->calls[last]->fuses_with_next;)
+            last++;
         engine->has_unconfirmed_send = false;
-        status =
-            run_collective(&engine->comms[COMM_COLLECTIVES], check, batch->calls[i], batch->stream);
+        status = run_fused(&engine->comms[COMM_COLLECTIVES], batch->calls + first, last + 1 - first,
+                           batch->stream);
     }
     if (status != TUTTI_OK || batch->move_count == 0)
         return status;

@@ -9,7 +9,7 @@
 #define CLOSE_WAIT_SECONDS 3
 
 static void await_caller(const struct engine *engine) {
-    for (int64_t start = clock_now(); engine->is_in_call;)
+    for (int64_t start = clock_now(); engine->callers > 0;)
         clock_back_off(start);
 }
 
@@ -20,7 +20,7 @@ static void abort_comms(const struct engine *engine, struct engine_comm *comms, 
         await_caller(engine);
     engine->nccl.GroupStart();
     for (struct engine_comm *comm = comms; comm < comms + count; comm++) {
-        for (int64_t start = clock_now(); !comm->handle && engine->is_in_call;)
+        for (int64_t start = clock_now(); !comm->handle && engine->callers > 0;)
             clock_back_off(start);
         engine->nccl.CommAbort(comm->handle);
     }

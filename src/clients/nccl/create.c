@@ -60,7 +60,8 @@ static ncclResult_t start_rank(const ncclUniqueId *unique, int index, int size, 
     ncclResult_t result;
     tutti_id id;
     tutti_comm *rank;
-    tutti_config config = options_for_tutti(options, options->nonblocking);
+    tutti_nccl_config nccl;
+    tutti_config config = options_for_tutti(options, options->nonblocking, &nccl);
     memcpy(&id, unique, sizeof id);
     TRY(create_result(tutti_comm_create(&id, index, size, device, &config, &rank)));
     TRY(create_handle(rank, options, device, made));

@@ -67,7 +67,8 @@ struct split_args {
 static ncclResult_t split_recovered(ncclComm_t parent, const struct split_args *args) {
     ncclResult_t result;
     tutti_comm *made;
-    tutti_config config = options_for_tutti(&parent->options, false);
+    tutti_nccl_config nccl;
+    tutti_config config = options_for_tutti(&parent->options, false, &nccl);
     if (!parent->recovered) {
         TRY(result_of(tutti_comm_shrink(parent->rank, NULL, 0, &config, &made)));
         parent->recovered = made;
@@ -75,7 +76,7 @@ static ncclResult_t split_recovered(ncclComm_t parent, const struct split_args *
     if (tutti_comm_size(parent->recovered) != tutti_comm_size(parent->rank))
         return FAIL(ncclRemoteError, "ncclCommSplit: some ranks were lost; use ncclCommShrink");
     if (args->child)
-        config = options_for_tutti(&args->child->options, false);
+        config = options_for_tutti(&args->child->options, false, &nccl);
     TRY(result_of(tutti_comm_split(parent->recovered, args->color, args->key, &config, &made)));
     if (args->child)
         args->child->rank = made;
@@ -116,7 +117,8 @@ static ncclResult_t split(ncclComm_t parent, int color, int key, const struct op
                           ncclComm_t *child) {
     ncclResult_t result;
     tutti_comm *rank;
-    tutti_config config = options_for_tutti(options, parent->options.nonblocking);
+    tutti_nccl_config nccl;
+    tutti_config config = options_for_tutti(options, parent->options.nonblocking, &nccl);
     if (color < NCCL_SPLIT_NOCOLOR)
         return FAIL(ncclInvalidArgument,
                     "ncclCommSplit: color %d is negative, and not NCCL_SPLIT_NOCOLOR", color);
@@ -155,7 +157,8 @@ static ncclResult_t shrink(ncclComm_t parent, const int *exclude, int count, int
                            const struct options *options, ncclComm_t *child) {
     ncclResult_t result;
     tutti_comm *rank, *source = parent->recovered ? parent->recovered : parent->rank;
-    tutti_config config = options_for_tutti(options, parent->options.nonblocking);
+    tutti_nccl_config nccl;
+    tutti_config config = options_for_tutti(options, parent->options.nonblocking, &nccl);
     if (flags & ~NCCL_SHRINK_ABORT)
         return FAIL(ncclInvalidArgument, "ncclCommShrink: the flags %d are unknown", flags);
     /* If the recovered communicator lacks some ranks, it numbers the rest differently. */

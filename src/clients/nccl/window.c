@@ -1,5 +1,5 @@
 /* Registration. A window is a Tutti registration, which is collective. ncclCommRegister is local,
-   so it can do nothing. */
+   so it serves only the NCCL that carries calls between nodes, which learns of windows too. */
 #include "window.h"
 
 #include <pthread.h>
@@ -13,6 +13,7 @@ struct ncclWindow_vidmem {
     void *address;
     size_t bytes;
     tutti_registration *registration;
+    void *on_network;
     bool is_opening, is_closed;
     ncclWindow_t next;
 };
@@ -20,16 +21,19 @@ struct ncclWindow_vidmem {
 /* For the lists and the two flags. A thread that is about to abort may deregister. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void free_list(ncclWindow_t window) {
+/* `rank` is NULL once it has been destroyed. */
+static void free_list(tutti_comm *rank, ncclWindow_t window) {
     for (ncclWindow_t next; window; window = next) {
         next = window->next;
+        if (rank)
+            tutti_network_deregister(rank, window->on_network);
         tutti_registration_destroy(window->registration);
         free(window);
     }
 }
 
 void windows_free_all(ncclComm_t comm) {
-    free_list(comm->windows);
+    free_list(NULL, comm->windows);
     comm->windows = NULL;
 }
 
@@ -47,7 +51,7 @@ void windows_free_closed(ncclComm_t comm) {
         closed = window;
     }
     pthread_mutex_unlock(&lock);
-    free_list(closed);
+    free_list(comm->rank, closed);
 }
 
 static void add_device(ncclComm_t comm, void *devices) {
@@ -77,6 +81,9 @@ static ncclResult_t open_window(ncclComm_t comm, void *argument, bool is_cancell
         enable_peer_access(comm->device);
         status = tutti_registration_create(comm->rank, &window->address, &window->bytes, 1,
                                            &window->registration);
+        if (status == TUTTI_OK)
+            status = tutti_network_register(comm->rank, window->address, window->bytes,
+                                            &window->on_network);
     }
     pthread_mutex_lock(&lock);
     window->is_opening = false;
@@ -168,11 +175,18 @@ ENTRY(ncclCommWindowDeregister, ncclComm_t comm, ncclWindow_t win) {
     return result;
 }
 
+/* The communicator stands for a registration that nothing needs. */
 ENTRY(ncclCommRegister, ncclComm_t comm, void *buff, size_t size, void **handle) {
     ncclResult_t result;
     TRY(REQUIRE(handle));
     TRY(handle_retain(comm, REF_QUERY, __func__));
-    *handle = comm;
+    *handle = NULL;
+    if (comm->state == STARTING)
+        result = handle_await_creation(comm, __func__);
+    if (result == ncclSuccess)
+        result = result_of(tutti_network_register(comm->rank, buff, size, handle));
+    if (result == ncclSuccess && !*handle)
+        *handle = comm;
     handle_release(comm, REF_QUERY);
 done:
     return result;
@@ -181,10 +195,9 @@ done:
 ENTRY(ncclCommDeregister, ncclComm_t comm, void *handle) {
     ncclResult_t result;
     TRY(handle_retain(comm, REF_QUERY, __func__));
-    handle_release(comm, REF_QUERY);
     if (handle && handle != comm)
-        return FAIL(ncclInvalidUsage, "%s: %p was not registered with this communicator", __func__,
-                    handle);
+        result = result_of(tutti_network_deregister(comm->rank, handle));
+    handle_release(comm, REF_QUERY);
 done:
     return result;
 }

@@ -111,6 +111,62 @@ static struct phrase name_silence(const struct snapshot *snapshot, uint64_t call
     return phrase_of("made a call that is no longer on record");
 }
 
+static bool has_started(const struct snapshot *snapshot, uint64_t call) {
+    return answers(snapshot, call) && snapshot->started.number == call;
+}
+
+/* The clause for a later call of the fusion that `call` begins, or none. */
+static struct phrase name_fused(const struct snapshot *snapshot, uint64_t call, size_t index) {
+    if (!has_started(snapshot, call) || index >= FUSED_CALLS(snapshot->started.fusion))
+        return (struct phrase){0};
+    struct signature fused =
+        signature_of(snapshot->counts[2 * index], snapshot->counts[2 * index + 1]);
+    return phrase_of("called %s", signature_name(&fused, NULL).text);
+}
+
+static struct phrase name_fusion(const struct snapshot *snapshot, uint64_t call, bool lists_calls) {
+    uint64_t fusion = snapshot->started.fusion;
+    if (!has_started(snapshot, call))
+        return (struct phrase){0};
+    if (!fusion)
+        return phrase_of("made it alone");
+    struct phrase clause = phrase_of("began a group of %d calls", (int)FUSED_CALLS(fusion));
+    return lists_calls
+               ? clause
+               : phrase_of("%s with checksum %08" PRIx32, clause.text, (uint32_t)(fusion >> 8));
+}
+
+static bool clauses_differ(const struct analysis *analysis) {
+    int first = find_group(analysis, true);
+    for (int rank = 0; rank < analysis->layout->size; rank++)
+        if (analysis->clauses[rank].text[0] && !are_alike(analysis, rank, first))
+            return true;
+    return false;
+}
+
+/* The ranks agree on `call`, but fused other calls with it. Only a small job sends their lists. */
+static bool find_in_fusion(struct analysis *analysis, uint64_t call) {
+    const struct snapshot *all = analysis->snapshots;
+    int ranks = analysis->layout->size;
+    bool lists_calls = tracks_peers(analysis->layout);
+    for (size_t index = 1; lists_calls && index < MAX_FUSED_CALLS; index++) {
+        for (int rank = 0; rank < ranks; rank++)
+            analysis->clauses[rank] = name_fused(&all[rank], call, index);
+        if (clauses_differ(analysis)) {
+            struct text text = analysis_blame(analysis, call + index, true);
+            return analysis_list(analysis, NULL, &text) > 1;
+        }
+    }
+    for (int rank = 0; rank < ranks; rank++)
+        analysis->clauses[rank] = name_fusion(&all[rank], call, lists_calls);
+    struct text text = analysis_blame(analysis, call, true);
+    int groups = analysis_list(analysis, NULL, &text);
+    text_add(&text,
+             "; give all ranks the same groups, whose buffers overlap on all or none, or set "
+             "TUTTI_FUSE_GROUPS=off");
+    return groups > 1;
+}
+
 bool analysis_find_mismatch(struct analysis *analysis, uint64_t call) {
     const struct snapshot *all = analysis->snapshots;
     int ranks = analysis->layout->size, first = first_odd_count(analysis, call);
@@ -119,7 +175,7 @@ bool analysis_find_mismatch(struct analysis *analysis, uint64_t call) {
             analysis->clauses[rank] = name_answer(&all[rank], ranks, first);
     struct text text = analysis_blame(analysis, call, true);
     if (analysis_list(analysis, NULL, &text) < 2)
-        return false;
+        return find_in_fusion(analysis, call);
     for (int rank = 0; rank < ranks; rank++)
         if (!answers(&all[rank], call) && (all[rank].is_known || analysis->hears_other_nodes))
             analysis->clauses[rank] = name_silence(&all[rank], call);

@@ -25,10 +25,7 @@ bool call_log_counts(const struct call_log *log, uint64_t digest, int ranks, uin
 bool call_log_find(const struct call_log *log, uint64_t hash, struct signature *signature) {
     const struct logged_signature *entry = &log->signatures[hash % LOGGED_SIGNATURES];
     uint64_t shape = atomic_load(&entry->shape);
-    *signature =
-        (struct signature){shape & 0xff, .type = shape >> 8 & 0xff, .op = (uint16_t)(shape >> 16)};
-    signature->root = signature->kind == SEND ? 0 : (int)(shape >> 32);
-    signature->count = atomic_load(&entry->count);
+    *signature = signature_of(shape, atomic_load(&entry->count));
     signature->counts_digest = atomic_load(&entry->counts_digest);
     return signature_hash_of(shape, signature->count, signature->counts_digest) == hash;
 }

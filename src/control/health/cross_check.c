@@ -9,7 +9,9 @@
 
 static void check_departure(struct monitor *monitor, const struct snapshot *own,
                             const struct snapshot *other) {
-    uint64_t call = own->started.number > other->started.number ? other->started.number + 1 : 0;
+    uint64_t call = own->started.number > other->started.number
+                        ? other->started.number + FUSED_CALLS(other->started.fusion)
+                        : 0;
     bool lacks_send = own->waits[1].is_waiting && snapshot_is_ahead(own, other, false);
     if (!call && !lacks_send && !(own->waits[1].is_waiting && snapshot_is_ahead(own, other, true)))
         return;
@@ -48,7 +50,8 @@ static struct started_call call_of(const struct monitor *monitor, const struct s
     const struct wait_info *wait = &snapshot->waits[0];
     if (monitor->has_gpu_transport)
         return snapshot->started;
-    return (struct started_call){wait->is_comparable ? wait->number : 0, wait->hash, false};
+    return (struct started_call){wait->is_comparable ? wait->number : 0, wait->hash,
+                                 .has_ended = false};
 }
 
 /* A GPU transport just hangs if the ranks' calls differ, or if one has left. So do kernels whose
@@ -64,7 +67,8 @@ static void compare_calls(struct monitor *monitor) {
             continue;
         struct snapshot other = health_latest_snapshot(&monitor->peers, peer);
         struct started_call theirs = call_of(monitor, &other);
-        if (is_in_call && ours.number == theirs.number && ours.hash != theirs.hash) {
+        if (is_in_call && ours.number == theirs.number &&
+            (ours.hash != theirs.hash || ours.fusion != theirs.fusion)) {
             report_mismatch(monitor, ours.number, peer);
             return;
         }

@@ -63,7 +63,10 @@ static int64_t time_for(const struct monitor *monitor, int rank) {
         return 0;
     if (monitor->diagnosing != DIAGNOSE_MISMATCH)
         return snapshot.has_stopped || awaits_answer(monitor, rank) ? STOPPED_TIME : 0;
-    return snapshot.has_answer && snapshot.asked == asked ? 0 : CALLING_TIME;
+    /* Only a rank whose GPU has started the call can say what it is fused with. */
+    bool lacks_fusion = monitor->has_gpu_transport && monitor->settings->fuse_groups &&
+                        snapshot.started.number < asked;
+    return snapshot.has_answer && snapshot.asked == asked && !lacks_fusion ? 0 : CALLING_TIME;
 }
 
 static bool analyse(struct monitor *monitor, struct analysis *analysis, int64_t since) {

@@ -98,6 +98,8 @@ void wait_tracker_update(struct wait_tracker *tracker, struct abort_page *abort_
     uint64_t blocked = LOG_GET(tracker->log->blocked);
     if (abort_page_started_call(abort_page, &started))
         heartbeat->started = started;
+    for (int i = 0; heartbeat->started.fusion && i < FUSION_WORDS; i++)
+        heartbeat->fused_calls[i] = __atomic_load_n(&abort_page->fused_calls[i], __ATOMIC_RELAXED);
     if (blocked != tracker->blocked)
         heartbeat->blocked_since = heartbeat->now;
     tracker->blocked = blocked;

@@ -22,10 +22,11 @@ struct heartbeat {
     int64_t now, beat_at; /* the time of the round; the second on clock_monotonic */
     int64_t slack;        /* by how much the next may come later than usual */
     uint64_t blocked;     /* as in the call log, once it has lasted for a round; or else 0 */
-    int64_t blocked_since, since[2]; /* the second is each wait's last progress, or 0 */
-    struct wait_info waits[2];       /* in a collective, and in sends or receives */
-    struct started_call started;     /* on a GPU transport; or else zeroes */
-    struct wait_total slow_waits;    /* as far as the marks show them */
+    int64_t blocked_since, since[2];    /* the second is each wait's last progress, or 0 */
+    struct wait_info waits[2];          /* in a collective, and in sends or receives */
+    struct started_call started;        /* on a GPU transport; or else zeroes */
+    struct wait_total slow_waits;       /* as far as the marks show them */
+    uint64_t fused_calls[FUSION_WORDS]; /* as on the abort page; they may be torn */
 };
 
 struct wait_tracker {

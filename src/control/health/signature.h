@@ -48,6 +48,21 @@ static inline uint64_t signature_hash(const struct signature *signature) {
                              signature->counts_digest);
 }
 
+/* The inverse of signature_shape, but for a tag. */
+static inline struct signature signature_of(uint64_t shape, uint64_t count) {
+    collective kind = shape & 0xff;
+    return (struct signature){kind, .type = shape >> 8 & 0xff, .op = (uint16_t)(shape >> 16),
+                              .root = kind == SEND ? 0 : (int)(shape >> 32), .count = count};
+}
+
+/* The word of a fusion, from the shape and the count of each call. It fits in a flag. */
+static inline uint64_t signature_fusion(const uint64_t *calls, size_t count) {
+    uint64_t digest = 0;
+    for (size_t i = 0; i < 2 * count; i++)
+        digest = digest_add(digest, calls[i]);
+    return FLAG_HASH(digest) >> 8 << 8 | count;
+}
+
 /* Such as "allreduce(409600 x f32, sum)". `counts` is NULL, or words for the variable counts. A
    send gets only "8 x f32" from the first, and "send(8 x f32, peer 1)" from the second. */
 struct phrase signature_name(const struct signature *call, const char *counts);

@@ -30,6 +30,17 @@ static void take_answer(struct snapshot *snapshot, const struct call_log *log) {
         digest && call_log_counts(log, digest, snapshot->ranks, snapshot->counts);
 }
 
+static void take_fusion(struct snapshot *snapshot, const struct heartbeat *beat) {
+    _Static_assert(sizeof snapshot->counts == sizeof beat->fused_calls, "they fit");
+    uint64_t fusion = beat->started.fusion;
+    if (!fusion || beat->started.number != snapshot->asked ||
+        signature_fusion(beat->fused_calls, MIN(FUSED_CALLS(fusion), MAX_FUSED_CALLS)) != fusion)
+        return;
+    memcpy(snapshot->counts, beat->fused_calls, sizeof snapshot->counts);
+    snapshot->answer = signature_of(snapshot->counts[0], snapshot->counts[1]);
+    snapshot->has_answer = true;
+}
+
 void snapshot_take(struct snapshot *snapshot, const struct rank_state *state, int64_t alive_since) {
     struct heartbeat beat = heartbeat_of(state);
     snapshot->is_known = true;
@@ -43,6 +54,7 @@ void snapshot_take(struct snapshot *snapshot, const struct rank_state *state, in
     snapshot->blocked = beat.blocked == LOG_GET(state->log.blocked) ? beat.blocked : 0;
     if (snapshot->asked > 0)
         take_answer(snapshot, &state->log);
+    take_fusion(snapshot, &beat);
 }
 
 /* Replays are not counted. */

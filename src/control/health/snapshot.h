@@ -41,7 +41,7 @@ struct snapshot {
     uint8_t is_known, is_final; /* the second if it was taken after the rank had left */
     /* Only with at most TRACKED_PEERS ranks. */
     uint64_t transfers[2][TRACKED_PEERS]; /* as in its call log */
-    uint64_t counts[TRACKED_PEERS];       /* of the answer */
+    uint64_t counts[TRACKED_PEERS]; /* of the answer, or the calls of the fusion that it begins */
 };
 
 static inline bool tracks_peers(const struct layout *layout) {

@@ -73,7 +73,8 @@ static tutti_services services_of(const struct net *net) {
                             .status = serve_status,
                             .allgather = serve_allgather,
                             .vote = serve_vote,
-                            .flags = TUTTI_SERVICES_STRICT};
+                            .flags = TUTTI_SERVICES_STRICT,
+                            .nccl = &net->nccl};
 }
 
 /* An area has room for a piece from every rank, or for every rail that a rank is on. */
@@ -147,7 +148,11 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
                         .routes = setup->routes,
                         .is_hierarchical = setup->is_hierarchical,
                         .oob = setup->oob,
-                        .poll_lock = PTHREAD_MUTEX_INITIALIZER};
+                        .poll_lock = PTHREAD_MUTEX_INITIALIZER,
+                        .nccl = setup->services->settings->nccl,
+                        .registrations_lock = PTHREAD_MUTEX_INITIALIZER};
+    net->nccl.net_name = net->settings->net_name[0] ? net->settings->net_name : NULL;
+    net->nccl.fuse_groups = (int)net->settings->fuse_groups;
     net->services = services_of(net);
     net->area_bytes = area_bytes_of(net);
     TRY(serve_vote(&net->services, TUTTI_OK));
@@ -194,6 +199,7 @@ void net_close(struct net *net) {
         abort_if_failed(net);
     if (net->state && net->transport->close)
         net->transport->close(net->state);
+    net_forget_registrations(net);
     port_close(&net->port);
     batch_free(&net->batch);
     close_check(net);

@@ -42,9 +42,16 @@ struct check {
     size_t free_slots; /* of the newest page */
 };
 
+/* Whole collectives that run side by side, and share one check. */
+struct fusion {
+    size_t count;
+    const struct call *calls[MAX_FUSED_CALLS];
+};
+
 /* check_collective.c. The ranks sum a word that stands for their call, which gives a known sum if
    all calls are equal. That takes log(ranks) rounds, beside the data if the call goes whole. */
 void check_before_collective(struct net *net, const struct call *call, bool is_composed);
+void check_before_fusion(struct net *net, const struct fusion *fusion);
 void check_after_collective(struct net *net, bool is_composed, bool may_be_hierarchical);
 bool check_goes_whole(const struct net *net);
 tutti_status check_collective_status(struct net *net, bool may_wait);

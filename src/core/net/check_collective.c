@@ -85,6 +85,17 @@ void check_before_collective(struct net *net, const struct call *call, bool is_c
                (struct collective_check){.words = (uint32_t)words, .data_follows = true});
 }
 
+void check_before_fusion(struct net *net, const struct fusion *fusion) {
+    struct fusion_check args = {net->check.dev_comm, .hash = fusion->calls[0]->hash};
+    for (size_t i = 0; i < fusion->count; i++) {
+        args.calls[2 * i] = signature_shape(&fusion->calls[i]->signature);
+        args.calls[2 * i + 1] = fusion->calls[i]->signature.count;
+    }
+    args.fusion = signature_fusion(args.calls, fusion->count);
+    compose_check(net, BEGIN_FUSION, &args);
+    queue_sum(net, 1, true);
+}
+
 /* The moves behind a local phase that has failed send its garbage, to ranks that may be unable to
    hear of the failure. Nodes without links never hear. So there a second sum tells them. */
 void check_after_collective(struct net *net, bool is_composed, bool may_be_hierarchical) {

@@ -53,6 +53,10 @@ void batch_submit(struct net *net, tutti_stream stream);
 void batch_note_bytes(struct net *net, size_t bytes);
 void batch_free(struct batch *batch);
 
+/* fusion.c: the collectives from `first` on that go to the transport as one. They may be none. */
+void fusion_find(const struct net *net, const struct call *first, const struct call *end,
+                 struct fusion *fusion);
+
 /* exchange.c: the calls in which each byte has one sender and one receiver. */
 void exchange_run(struct net *net, const struct call *call);
 /* Compares the two ends' labels, and copies. */

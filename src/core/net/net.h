@@ -46,6 +46,9 @@ struct net {
     struct port port;
     pthread_mutex_t poll_lock; /* over `poll` and `abort` */
     struct error polled;
+    tutti_nccl_config nccl;
+    pthread_mutex_t registrations_lock;
+    struct net_registration *registrations;
 
     /* Only a GPU transport has these. */
     struct check check;
@@ -96,6 +99,13 @@ void net_tick(void *argument);
 /* On the host, several threads may submit at once, for different queues. */
 tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
                         tutti_stream stream);
+
+/* registration.c. Any thread may call these. The second refuses a handle that is not this route's,
+   and `net` may be NULL for it. */
+tutti_status net_register(struct net *net, void *data, size_t bytes, void **handle);
+tutti_status net_deregister(struct net *net, void *handle);
+/* Once the transport has closed. */
+void net_forget_registrations(struct net *net);
 
 size_t net_staging_bytes(const struct net *net);
 

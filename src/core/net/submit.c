@@ -95,10 +95,33 @@ static void run_collective(struct net *net, const struct call *call) {
         compose_norm(net, call->norm);
 }
 
+static void run_fusion(struct net *net, const struct fusion *fusion) {
+    size_t bytes = 0;
+    net->number += fusion->count;
+    note_submission(net, fusion->calls[0]);
+    check_before_fusion(net, fusion);
+    for (size_t i = 0; i < fusion->count; i++) {
+        bytes += fusion->calls[i]->send_bytes + fusion->calls[i]->recv_bytes;
+        batch_add_call(net, fusion->calls[i], i + 1 < fusion->count);
+    }
+    batch_note_bytes(net, bytes);
+    compose_finish(net);
+    check_after_collective(net, false, false);
+}
+
 static void run_collectives(struct net *net, const struct call *calls, size_t count) {
-    for (const struct call *call = calls; call < calls + count && compose_is_ok(net); call++)
-        if (!call_is_pairwise(call))
+    struct fusion fusion;
+    for (const struct call *call = calls; call < calls + count && compose_is_ok(net); call++) {
+        if (call_is_pairwise(call))
+            continue;
+        fusion_find(net, call, calls + count, &fusion);
+        if (fusion.count < 2) {
             run_collective(net, call);
+            continue;
+        }
+        run_fusion(net, &fusion);
+        call = fusion.calls[fusion.count - 1];
+    }
 }
 
 static bool make_progress(void *progress) {

@@ -49,6 +49,23 @@ DEVICE void fail_call(const check_dev_comm &comm, uint64_t *differs) {
     hold_stream(comm.abort_page);
 }
 
+DEVICE void show_call(uint64_t *pair, uint64_t number, uint64_t hash) {
+    store_flag_pair((ulonglong2 *)pair, {SLOW_WORD(number, hash), FLAG_OF(hash, number)});
+}
+
+DEVICE void begin_calls(const check_dev_comm &comm, uint64_t hash, uint64_t fusion) {
+    check_state &state = *comm.state;
+    uint64_t number = state.number + 1, word = check_word(hash + fusion, number);
+    uint64_t has_failed = load_flag(&state.has_failed);
+    state.words[0] = word + has_failed;
+    state.number += FUSED_CALLS(fusion);
+    state.started_at = clock_ns();
+    state.expected_sum = word * comm.ranks;
+    /* The abort page goes on showing the call that failed. */
+    if (!has_failed)
+        show_call(comm.abort_page->started, number, hash);
+}
+
 KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
     await_earlier_kernels();
     if (threadIdx.x != 0)
@@ -60,16 +77,24 @@ KERNEL(check_begin_collective, collective_check, CHECK_THREADS, 2) {
         state.expected_sum = word * args.comm.ranks;
         return;
     }
-    uint64_t number = state.number + 1, word = check_word(args.hash, number);
-    uint64_t has_failed = load_flag(&state.has_failed);
-    state.words[0] = word + has_failed;
-    state.number = number;
-    state.started_at = clock_ns();
-    state.expected_sum = word * args.comm.ranks;
-    /* The abort page goes on showing the call that failed. */
-    if (!has_failed)
-        store_flag_pair((ulonglong2 *)args.comm.abort_page->started,
-                        {SLOW_WORD(number, args.hash), FLAG_OF(args.hash, number)});
+    begin_calls(args.comm, args.hash, 0);
+}
+
+KERNEL(check_begin_fusion, fusion_check, CHECK_THREADS, 2) {
+    static_assert((int)FUSION_WORDS == (int)CHECK_THREADS);
+    await_earlier_kernels();
+    abort_page &page = *args.comm.abort_page;
+    bool shows = !load_flag(&args.comm.state->has_failed);
+    if (shows)
+        store_flag(&page.fused_calls[threadIdx.x], args.calls[threadIdx.x]);
+    __syncthreads();
+    if (threadIdx.x != 0)
+        return;
+    if (shows)
+        show_call(page.fusion, args.comm.state->number + 1, args.fusion);
+    /* Or else the host could take the first call for a lone one, and report a mismatch. */
+    fence_system();
+    begin_calls(args.comm, args.hash, args.fusion);
 }
 
 KERNEL(check_end_collective, collective_check, CHECK_THREADS, 2) {

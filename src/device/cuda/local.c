@@ -158,6 +158,7 @@ static tutti_status load(CUmodule module, const char *name, CUfunction *kernel) 
 
 static tutti_status load_kernels(struct cuda_local *local) {
     static const char *const checks[] = {[BEGIN_COLLECTIVE] = "check_begin_collective",
+                                         [BEGIN_FUSION] = "check_begin_fusion",
                                          [END_COLLECTIVE] = "check_end_collective",
                                          [CHECK_FEW_TRANSFERS] = "check_few_transfers",
                                          [CHECK_MANY_TRANSFERS] = "check_many_transfers"};

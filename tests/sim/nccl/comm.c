@@ -157,9 +157,33 @@ static ncclResult_t check_config(const ncclConfig_t *config) {
         (config->splitShare != unset && (unsigned)config->splitShare > 1) ||
         (config->cgaClusterSize != unset && config->cgaClusterSize < 0) ||
         (config->minCTAs != unset && config->minCTAs <= 0) ||
-        (config->maxCTAs != unset && config->maxCTAs <= 0) || config->minCTAs > config->maxCTAs)
+        (config->maxCTAs != unset && config->maxCTAs <= 0) ||
+        (config->maxCTAs != unset && config->minCTAs > config->maxCTAs))
         return complain(ncclInvalidArgument, "the config has a bad value");
     return ncclSuccess;
+}
+
+static void note_config(const ncclConfig_t *config) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    FILE *text = fmemopen(nccl_control.config, sizeof nccl_control.config, "w");
+    if (!text)
+        abort();
+    fprintf(text, "netName=%s", config->netName ? config->netName : "");
+#define NOTE(field, minor)                                                                         \
+    if (config->version >= NCCL_VERSION(2, minor, 0) && config->field != NCCL_CONFIG_UNDEF_INT)    \
+    fprintf(text, " " #field "=%d", config->field)
+    NOTE(minCTAs, 17);
+    NOTE(cgaClusterSize, 17);
+#if NCCL_VERSION_CODE >= 22800
+    NOTE(trafficClass, 26);
+    NOTE(collnetEnable, 27);
+    NOTE(CTAPolicy, 27);
+    NOTE(nvlsCTAs, 27);
+    NOTE(nChannelsPerNetPeer, 28);
+#endif
+    fclose(text);
+    pthread_mutex_unlock(&lock);
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
@@ -187,6 +211,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
         const char *disabled = getenv("NCCL_P2P_DISABLE");
         nccl_control.uses_p2p = disabled && *disabled == '1' ? -1 : 1;
     }
+    note_config(config);
     nccl_control.made++;
     nccl_control.max_ctas = config->maxCTAs > 0 ? config->maxCTAs : 0;
     nccl_control.limited += config->maxCTAs > 0;
@@ -211,6 +236,8 @@ void comm_reclaim(struct ncclComm *comm) {
     *(comm->aborted ? &nccl_control.aborted : &nccl_control.destroyed) += 1;
     unlink(comm->path);
     free(comm->unlaunched);
+    while (comm->registrations)
+        ncclCommDeregister(comm, comm->registrations);
     comm->aborted = true;
     if (comm->captured) {
         struct kept *kept = malloc(sizeof *kept);

@@ -24,6 +24,9 @@ struct nccl_control {
     atomic_int limited;                  /* communicators whose config had a maxCTAs */
     atomic_int uses_p2p; /* 1 or -1, by NCCL_P2P_DISABLE at the process's first communicator */
     atomic_int reductions, transfers;
+    atomic_int launches;   /* one for each group on a communicator */
+    atomic_int registered; /* registrations that have not been ended */
+    char config[160];      /* the last communicator's other fields, where they are set */
 };
 
 extern struct nccl_control nccl_control;

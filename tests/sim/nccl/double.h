@@ -63,6 +63,12 @@ struct launch {
     struct task tasks[];
 };
 
+struct registration {
+    const char *data;
+    size_t bytes;
+    struct registration *next;
+};
+
 struct ncclComm {
     int rank, ranks;
     bool blocking;
@@ -71,6 +77,7 @@ struct ncclComm {
     char path[NCCL_UNIQUE_ID_BYTES];
     struct shared_file *shared_file;
     struct scaling ops[MOST_OPS];
+    struct registration *registrations; /* under the lock */
     _Atomic ncclResult_t error;
     atomic_bool aborted;
     atomic_int callers; /* threads in a call on it */
@@ -106,6 +113,9 @@ ncclResult_t ncclGroupStart(void), ncclGroupEnd(void);
 /* launch.c. Says that this rank has come, and whether all the peers that it needs have too. */
 bool launch_connect(const struct launch *launch);
 ncclResult_t launch_queue(struct launch *launch);
+
+/* memory.c */
+bool memory_is_registered(const struct ncclComm *comm, const char *data);
 
 /* arithmetic.c. 0 for a type that NCCL lacks. */
 size_t width_of(ncclDataType_t type);

@@ -157,7 +157,8 @@ static void run_tasks(const struct launch *launch) {
         if (is_pairwise(task))
             transfers[count++] = transfer_of(comm, task, 0, task->kind == SEND, task->root,
                                              task->kind == SEND ? task->send : task->recv);
-    for (const struct task *task = launch->tasks; task < end; task++)
+    /* NCCL keeps no order among a group's collectives. */
+    for (const struct task *task = end; task-- > launch->tasks;)
         if (!is_pairwise(task))
             run_collective(comm, task, launch->count - count);
     run_in_passes(comm, transfers, count);
@@ -203,18 +204,22 @@ bool launch_connect(const struct launch *launch) {
     return connected;
 }
 
-/* In a capture NCCL registers the buffer of a long transfer within a node, if cuMemCreate made it.
-   It does not ask whether the other end could do the same. */
-static bool registers(const struct ncclComm *comm, const struct task *task) {
+/* A long transfer within a node uses the caller's registration. In a capture NCCL also registers
+   its buffer itself, if cuMemCreate made it. It does not ask whether the other end does the same.
+ */
+static bool registers(const struct ncclComm *comm, const struct task *task, bool is_captured) {
     const char *wanted = getenv("NCCL_GRAPH_REGISTER");
-    const CUdeviceptr data = (CUdeviceptr)(task->kind == SEND ? task->send : task->recv);
+    const char *data = task->kind == SEND ? task->send : task->recv;
     int is_plain = 1;
-    if (is_pairwise(task) && task->count * width_of(task->type) > 16 * KIB &&
-        (!wanted || strcmp(wanted, "0") != 0) &&
-        comm->shared_file->rank_states[task->root].host ==
+    if (!is_pairwise(task) || task->count * width_of(task->type) <= 16 * KIB ||
+        task->root == comm->rank ||
+        comm->shared_file->rank_states[task->root].host !=
             comm->shared_file->rank_states[comm->rank].host)
-        cuPointerGetAttribute(&is_plain, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, data);
-    return !is_plain;
+        return false;
+    if (is_captured && (!wanted || strcmp(wanted, "0") != 0))
+        cuPointerGetAttribute(&is_plain, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+                              (CUdeviceptr)data);
+    return !is_plain || memory_is_registered(comm, data);
 }
 
 ncclResult_t launch_queue(struct launch *launch) {
@@ -225,8 +230,9 @@ ncclResult_t launch_queue(struct launch *launch) {
     CUresult result = cuStreamIsCapturing(launch->stream, &capture);
     const bool is_captured = launch->is_captured = capture != CU_STREAM_CAPTURE_STATUS_NONE;
     launch->ticket = comm->launched;
-    for (size_t i = 0; i < launch->count && is_captured; i++)
-        launch->tasks[i].is_registered = registers(comm, &launch->tasks[i]);
+    for (size_t i = 0; i < launch->count; i++)
+        launch->tasks[i].is_registered = registers(comm, &launch->tasks[i], is_captured);
+    nccl_control.launches++;
     if (result == CUDA_SUCCESS)
         result = cuLaunchHostFunc(launch->stream, run_launch, launch);
     cuCtxPopCurrent(&popped);

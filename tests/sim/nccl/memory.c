@@ -1,5 +1,6 @@
-/* NCCL's own memory, and the registrations of it. They change nothing in how calls run. */
+/* NCCL's own memory, and the registrations of it. Only transfers notice those. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "double.h"
 
@@ -24,12 +25,38 @@ static ncclResult_t note(const char *what, ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommRegister(ncclComm_t comm, void *buff, size_t size, void **handle) {
-    *handle = buff;
+    struct registration *made = *handle = malloc(sizeof *made);
+    if (!made)
+        abort();
+    pthread_mutex_lock(&comm->lock);
+    *made = (struct registration){buff, size, comm->registrations};
+    comm->registrations = made;
+    pthread_mutex_unlock(&comm->lock);
+    nccl_control.registered++;
     return note("register", comm);
 }
 
 ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle) {
+    pthread_mutex_lock(&comm->lock);
+    struct registration **link = &comm->registrations;
+    while (*link && *link != handle)
+        link = &(*link)->next;
+    const bool is_known = *link;
+    if (is_known)
+        *link = (*link)->next;
+    pthread_mutex_unlock(&comm->lock);
+    if (!is_known)
+        return complain(ncclInvalidUsage, "%p is no registration", handle);
+    free(handle);
+    nccl_control.registered--;
     return note("deregister", comm);
+}
+
+bool memory_is_registered(const struct ncclComm *comm, const char *data) {
+    const struct registration *found = comm->registrations;
+    while (found && (uintptr_t)data - (uintptr_t)found->data >= found->bytes)
+        found = found->next;
+    return found;
 }
 
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
