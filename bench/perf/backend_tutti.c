@@ -67,6 +67,11 @@ static tutti_status try_call(tutti_comm *comm, const struct call *call) {
     if (views)
         return tutti_buffer_allreduce(comm, views->of[call->slot].send, views->of[call->slot].recv,
                                       op, &device.stream);
+    if (options.wire != TUTTI_WIRE_EXACT)
+        return call->collective == ALL_REDUCE ? EVEN(allreduce_mixed, type, type, op, options.wire)
+               : call->collective == ALL_GATHER
+                   ? EVEN(allgather_mixed, type, type, options.wire)
+                   : EVEN(reduce_scatter_mixed, type, type, op, options.wire);
     switch (call->collective) {
     case ALL_REDUCE: return EVEN(allreduce, type, op);
     case ALL_REDUCE_RMS_NORM: return norm_issue(comm, call);

@@ -96,6 +96,13 @@ static void set_peer(const struct flag *flag, const char *text) {
         refuse_value(flag, text, "mpi, nccl or copy");
 }
 
+static void set_wire(const struct flag *flag, const char *text) {
+    for (options.wire = 0; tutti_wire_name(options.wire); options.wire++)
+        if (argument_is(text, tutti_wire_name(options.wire)))
+            return;
+    refuse_value(flag, text, "exact, bf16 or int8");
+}
+
 static void set_ctas(const struct flag *flag, const char *text) {
     struct number_list *ctas = &options.nccl_ctas;
     char wanted[80], item[ITEM_SIZE];
@@ -175,6 +182,8 @@ const struct flag flags[] = {
      INTEGER(buffer_calls, 0, 1), NEEDS_COLLECTIVE},
     {0, "width", "N", "the elements in a row of all_reduce_rms_norm (4096)",
      INTEGER(width, 1, NORM_MAX_WIDTH), NEEDS_COLLECTIVE},
+    {0, "wire", "WIRE", "how Tutti sends elements: exact, bf16 or int8 (exact)", .set = set_wire,
+     NEEDS_COLLECTIVE},
     {0, "kernel-between", "0|1", "run a small kernel before each iteration (0)",
      INTEGER(kernel_between, 0, 1), NEEDS_COLLECTIVE},
     {0, "matmul", "N", "multiply N x N matrices on another stream, once for each iteration",

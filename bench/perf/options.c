@@ -215,7 +215,19 @@ static void choose_memory(void) {
         options.memory = CUDA_MEMORY;
 }
 
+static void refuse_wire_conflicts(void) {
+    if (options.collective != ALL_REDUCE && options.collective != REDUCE_SCATTER &&
+        options.collective != ALL_GATHER)
+        refuse("--wire takes all_reduce, reduce_scatter or all_gather");
+    if (options.type != TUTTI_F32 && options.type != TUTTI_F16 && options.type != TUTTI_BF16)
+        refuse("--wire takes float, half or bfloat16");
+    if (options.op != TUTTI_SUM || options.buffer_calls)
+        refuse("--wire takes only sums, and no --buffer-calls");
+}
+
 static void refuse_conflicts(void) {
+    if (options.wire != TUTTI_WIRE_EXACT)
+        refuse_wire_conflicts();
     if (options.mode == RANDOM)
         refuse_random_conflicts();
     else if (options.cases || options.seed != ALL)

@@ -2,6 +2,8 @@
 #ifndef PERF_OPTIONS_H
 #define PERF_OPTIONS_H
 
+#include <tutti/mixed.h>
+
 #include "collectives.h"
 
 /* A type, operation or root that stands for each in turn. In `random`, a value that is drawn. */
@@ -44,6 +46,7 @@ struct options {
     int unalign;
     int width;   /* of a norm's rows */
     int sharing; /* enum sharing */
+    tutti_wire wire;
     int buffer_calls;
     int kernel_between;
     int matmul_side;

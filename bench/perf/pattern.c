@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "clients/common/job.h"
+#include "options.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are cut from 64-bit words");
 
@@ -33,6 +34,9 @@ static int64_t input(const struct call *call, uint64_t element_seed, int rank) {
     uint64_t random = pattern_mix(element_seed, rank);
     int turn = (int)((element_seed % job.size + rank) % job.size);
     int64_t limit = type_exact_limit(call->type) / (call->op == MULSUM ? MAX_FACTOR : 1);
+    /* With no other magnitude among inputs or sums, even 8-bit blocks lose nothing. */
+    if (options.wire != TUTTI_WIRE_EXACT)
+        return call->op == NO_OP || turn == 0 ? 127 * draw(call->type, random, 1) : 0;
     switch (call->op) {
     case MULSUM:
     case TUTTI_SUM:
@@ -74,7 +78,7 @@ static uint64_t encode_quotient(tutti_type type, int64_t value, int divisor) {
 }
 
 static uint64_t element(const struct call *call, uint64_t element_seed, int rank) {
-    if (call->op == NO_OP)
+    if (call->op == NO_OP && options.wire == TUTTI_WIRE_EXACT)
         return input(call, element_seed, rank); /* any bits at all, NaNs among them */
     if (rank != EVERY_RANK)
         return encode_quotient(call->type, input(call, element_seed, rank), 1);

@@ -10,6 +10,7 @@
 #include <tutti/failure.h>
 #include <tutti/group.h>
 #include <tutti/memory.h>
+#include <tutti/mixed.h>
 #include <tutti/multicast.h>
 #include <tutti/norm.h>
 #include <tutti/observe.h>

@@ -23,6 +23,9 @@ typedef enum {
     REDUCE_SCATTERV,
     ALLTOALLV,
     ALLREDUCE_RMS_NORM,
+    ALLREDUCE_MIXED,
+    REDUCE_SCATTER_MIXED,
+    ALLGATHER_MIXED,
     BARRIER,
     SEND,
     RECV,
@@ -36,6 +39,7 @@ struct collective_facts {
     bool send_shares, recv_shares; /* that buffer holds a share for each rank */
     bool variable;                 /* the shares have lengths of their own */
     bool pairwise;                 /* only two ranks take part */
+    bool mixed;                    /* it has two types and a wire */
 };
 
 extern const struct collective_facts collectives[COLLECTIVE_COUNT];

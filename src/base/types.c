@@ -1,6 +1,8 @@
 /* Names and sizes of types and operations. */
 #include "base/types.h"
 
+#include <tutti/mixed.h>
+
 static const struct {
     const char *name;
     size_t size;
@@ -20,4 +22,9 @@ const char *tutti_op_name(tutti_op op) {
     static const char *const names[OP_COUNT] = {"sum",  "prod", "min",  "max",     "avg",
                                                 "band", "bor",  "bxor", "minimum", "maximum"};
     return (unsigned)op < OP_COUNT ? names[op] : NULL;
+}
+
+const char *tutti_wire_name(tutti_wire wire) {
+    static const char *const names[] = {"exact", "bf16", "int8"};
+    return (unsigned)wire <= TUTTI_WIRE_INT8 ? names[wire] : NULL;
 }

@@ -24,15 +24,23 @@ struct call {
     /* Where the buffers lie, if peers have mapped them. A buffer call names them even where this
        rank has no part; for a pointer call the core looks them up. */
     const struct region *send_region, *recv_region;
-    const void *unused; /* what the caller passed for a side that this rank does not touch */
-    bool on_buffers;    /* a buffer call */
+    const void *unused;    /* what the caller passed for a side that this rank does not touch */
+    bool on_buffers;       /* a buffer call */
+    uint32_t later_phases; /* of a composed call: those after its first */
     tutti_stream stream;
     uint64_t hash;
     uint64_t number; /* for errors: of the call that this is a local phase of, or else 0 */
+    const struct composer *composer; /* of a composed call: see composed.h */
+    const struct signature *whole;   /* of the composed call that this is a phase of */
 };
 
 static inline bool call_is_pairwise(const struct call *call) {
     return collectives[call->signature.kind].pairwise;
+}
+
+/* How many numbers it takes in the count of collectives. */
+static inline size_t call_collectives(const struct call *call) {
+    return call_is_pairwise(call) ? 0 : 1 + (size_t)call->later_phases;
 }
 
 /* On the host, an allreduce that fits in a core's cache is faster staged wherever its memory lies,

@@ -90,12 +90,16 @@ static tutti_comm *pop(tutti_comm **list) {
 }
 
 /* On one stream, the first rank's call would wait for the second's, which is queued behind it. The
-   direct GPU route launches one kernel for both. */
-static tutti_status check_own_stream(const tutti_comm *comm, tutti_stream stream) {
-    if (comm->device->ordinal == TUTTI_HOST ? !stream : !comm->routes.net)
+   direct GPU route launches one kernel for both, but a composed call is several. */
+static tutti_status check_own_stream(const tutti_comm *comm, const struct call *call) {
+    tutti_stream stream = call->stream;
+    bool on_host = comm->device->ordinal == TUTTI_HOST;
+    if (on_host ? !stream : !comm->routes.net && !comm->routes.composer.local)
         return TUTTI_OK;
+    bool always = on_host || comm->routes.net || call->composer;
     for (const tutti_comm *other = group.calling; other; other = other->pending.next)
-        if (are_siblings(comm, other) && uses_stream(other, stream))
+        if (are_siblings(comm, other) && uses_stream(other, stream) &&
+            (always || has_composed_call(other)))
             return FAIL(TUTTI_ERR_USAGE,
                         "rank %d uses the same stream in this group; ranks that share a device "
                         "each need their own",
@@ -128,7 +132,7 @@ static tutti_status add_call(struct group *own, tutti_comm *comm, const struct c
     struct call *copy = &pending->calls[pending->count];
     *copy = *call;
     TRY(comm_check(comm, copy));
-    TRY(check_own_stream(comm, call->stream));
+    TRY(check_own_stream(comm, call));
     size_t extra_bytes = call_extra_bytes(call, comm->size);
     if (extra_bytes > 0) {
         void *room = malloc(extra_bytes);

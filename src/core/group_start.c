@@ -144,12 +144,12 @@ static bool connects_beside_another(const tutti_comm *comm) {
     return false;
 }
 
-/* A GPU transport may wait for a peer's first call, and a full queue for a peer's kernels. Then one
-   thread cannot drive two ranks. */
+/* A GPU transport may wait for a peer's first call, and a full queue for a peer's kernels. Each
+   phase of a composed call may do either. Then one thread cannot drive two ranks. */
 static bool may_block(const tutti_comm *comm) {
     if (comm->device->ordinal == TUTTI_HOST)
         return !host_queue_takes(comm, comm->pending.calls, comm->pending.count);
-    bool needs_peers = comm->routes.net ||
+    bool needs_peers = comm->routes.net || has_composed_call(comm) ||
                        (comm->routes.count > 1 && comm->pending.count > MAX_UNSTARTED_LAUNCHES);
     if (needs_peers && has_other_rank(comm, NULL))
         return true;

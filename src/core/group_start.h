@@ -22,6 +22,13 @@ static inline bool uses_stream(const tutti_comm *comm, tutti_stream stream) {
     return false;
 }
 
+static inline bool has_composed_call(const tutti_comm *comm) {
+    for (size_t i = 0; comm->routes.composer.local && i < comm->pending.count; i++)
+        if (comm->pending.calls[i].composer)
+            return true;
+    return false;
+}
+
 /* `calling` is the group's list. group_await_calls follows for each, and leaves the outcome in its
    `pending.result`. */
 void group_start_calls(tutti_comm *calling, bool beside_creations);

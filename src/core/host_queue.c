@@ -80,7 +80,7 @@ tutti_status host_queue_add(tutti_comm *comm, const struct call *calls, size_t c
     char *room = (char *)&submission->calls[count];
     for (size_t i = 0; i < count; i++) {
         submission->calls[i] = calls[i];
-        submission->collectives += !call_is_pairwise(&calls[i]);
+        submission->collectives += call_collectives(&calls[i]);
         call_copy_extra(&submission->calls[i], comm->size, room);
         room += call_extra_bytes(&calls[i], comm->size);
     }

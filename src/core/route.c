@@ -31,14 +31,25 @@ const struct route *routes_choose(const struct routes *routes, const struct call
     return best;
 }
 
+/* NULL for a composed call on a GPU, whose phases each choose their own. */
+static const struct route *route_of(const struct routes *routes, const struct call *call) {
+    struct estimate estimate;
+    if (call->composer)
+        return NULL;
+    return routes->count == 1 ? routes->open : routes_choose(routes, call, &estimate);
+}
+
 /* The end of the calls, from `first` on, that share its route. */
 static const struct call *end_of_run(const struct routes *routes, const struct call *first,
                                      const struct call *end, const struct route **route) {
-    struct estimate estimate;
-    *route = routes_choose(routes, first, &estimate);
-    while (++first < end && routes_choose(routes, first, &estimate) == *route)
+    *route = route_of(routes, first);
+    while (++first < end && *route && route_of(routes, first) == *route)
         continue;
     return first;
+}
+
+static tutti_status submit_phase(void *routes, const struct call *phase) {
+    return routes_submit_direct(routes, phase, 1, phase->stream);
 }
 
 static tutti_status submit_runs(const struct routes *routes, const struct call *first,
@@ -47,7 +58,9 @@ static tutti_status submit_runs(const struct routes *routes, const struct call *
     for (const struct call *next; first < end && status == TUTTI_OK; first = next) {
         const struct route *route;
         next = end_of_run(routes, first, end, &route);
-        status = route->transport->submit(route->state, first, (size_t)(next - first), stream);
+        status = route
+                     ? route->transport->submit(route->state, first, (size_t)(next - first), stream)
+                     : composed_run(first, stream, submit_phase, (void *)routes);
     }
     return status;
 }
@@ -82,7 +95,9 @@ tutti_status routes_submit_direct(const struct routes *routes, const struct call
                                   size_t count, tutti_stream stream) {
     const struct route *route = routes->open;
     const struct call *end = calls + count;
-    if (routes->count == 1 || end_of_run(routes, calls, end, &route) == end)
+    bool has_one_route =
+        routes->count == 1 && (routes->device->ordinal == TUTTI_HOST || !routes->composer.local);
+    if (has_one_route || (end_of_run(routes, calls, end, &route) == end && route))
         return route->transport->submit(route->state, calls, count, stream);
     bool has_transfers = false;
     for (const struct call *call = calls; call < end; call++)
@@ -164,6 +179,7 @@ void routes_unmap(const struct routes *routes, const struct region *region) {
 
 size_t routes_scratch_bytes(const struct routes *routes) {
     size_t bytes = routes->net ? routes->net->local->scratch_bytes : 0;
+    bytes += routes->local ? routes->local->scratch_bytes : 0;
     for (int i = 0; i < routes->count; i++)
         bytes += routes->open[i].transport->scratch_bytes(routes->open[i].state);
     return bytes;

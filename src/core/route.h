@@ -20,7 +20,8 @@ struct routes {
     struct route open[MAX_TRANSPORTS];
     struct net *net;
     struct device *device;
-    struct local *local; /* for a side stream, if there are several direct routes */
+    struct local *local; /* for side streams, and for composed calls */
+    struct composer composer;
     uint8_t *peers_used; /* for each rank, if the net route has a GPU transport */
     struct progress_hook progress_hook;
     struct plugin *attached;
@@ -56,7 +57,7 @@ bool routes_may_connect(const struct routes *routes, const struct call *calls, s
 /* Whether a submission must run on the caller's thread. */
 bool routes_need_caller(const struct routes *routes);
 
-/* A stream that can be joined to `stream`. Only for GPUs with a net route, or several routes. */
+/* A stream that can be joined to `stream`. Only for GPUs. */
 tutti_status routes_proxy_stream(const struct routes *routes, tutti_stream stream,
                                  tutti_stream *proxy_stream);
 

@@ -153,12 +153,15 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
 
 static tutti_status open_directs(struct opening *opening) {
     tutti_status status = TUTTI_OK;
+    const struct settings *settings = opening->services.settings;
+    struct local_needs needs = {
+        .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
+        .max_blocks = (unsigned)setting_or(settings->max_blocks, INT32_MAX)};
     struct routes *routes = &opening->comm->routes;
     for (const struct transport *const *direct = transport_list; *direct; direct++)
         if ((*direct)->serves_gpus == opening->on_gpu)
             TRY(open_direct(opening, *direct));
-    if (routes->count > 1 && opening->on_gpu)
-        TRY(device_local_open(routes->device, &(struct local_needs){0}, &routes->local));
+    TRY(device_local_open(routes->device, &needs, &routes->local));
 done:
     return status;
 }

@@ -10,9 +10,11 @@ struct choice {
     const char *transport, *algorithm;
 };
 
-/* A norm's choice depends on its width, and a receive's is its send's. */
+/* A norm's choice depends on its width, a receive's is its send's, and a mixed call's are those of
+   its phases. */
 static bool is_chosen_by_size(collective kind) {
-    return kind != ALLREDUCE_RMS_NORM && kind != BARRIER && kind != RECV;
+    return kind != ALLREDUCE_RMS_NORM && kind != BARRIER && kind != RECV &&
+           !collectives[kind].mixed;
 }
 
 /* A reduction stands for the most common one, a sum of F32. */

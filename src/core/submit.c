@@ -95,6 +95,12 @@ static void record_counts(struct call_log *log, const struct call *call, int ran
     LOG_SET(log->digests[list], signature->counts_digest);
 }
 
+__attribute__((noinline)) static void record_later_phases(struct call_log *log,
+                                                          const struct call *call) {
+    for (uint32_t phase = 0; phase < call->later_phases; phase++)
+        call_log_add(log, &call->signature);
+}
+
 /* A call on the caller's thread blocks it. But once host streams have calls, their waits cannot be
    told from its own. Inlined, so that a lone host call has no loops to set up. */
 __attribute__((always_inline)) static inline tutti_status
@@ -107,6 +113,8 @@ record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stre
         if (call->signature.counts_digest && call->table)
             record_counts(log, call, comm->size);
         call->hash = call_log_add(log, &call->signature);
+        if (call->later_phases > 0)
+            record_later_phases(log, call);
     }
     comm->has_host_queue |= on_host && stream;
     if (on_host ? !comm->has_host_queue : routes_block(&comm->routes))
@@ -120,7 +128,7 @@ record_and_submit(tutti_comm *comm, struct call *calls, size_t count, tutti_stre
         return status;
     call_log_block(log, NOT_BLOCKED);
     while (status != TUTTI_OK && count-- > 0)
-        atomic_fetch_sub(call_counter(log, &calls[count].signature), 1);
+        atomic_fetch_sub(call_counter(log, &calls[count].signature), 1 + calls[count].later_phases);
     return status;
 }
 

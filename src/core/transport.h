@@ -4,7 +4,7 @@
 #define CORE_TRANSPORT_H
 
 #include "base/settings.h"
-#include "core/call.h"
+#include "core/composed.h"
 #include "core/memory/slab.h"
 #include "core/progress_hook.h"
 #include "device/abort_page.h"
@@ -61,7 +61,8 @@ struct transport {
 
     /* Runs the calls, or queues them on `stream`. Collectives keep their order; sends and receives
        make progress beside them. A wait that fails says so on the abort page, and not here. Gives
-       TUTTI_ERR_ABORTED if it is known already that a call did not finish. */
+       TUTTI_ERR_ABORTED if it is known already that a call did not finish. Only a transport for
+       host memory gets composed calls, and gives them to composed_run. */
     tutti_status (*submit)(void *state, const struct call *calls, size_t count,
                            tutti_stream stream);
 

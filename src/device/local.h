@@ -1,5 +1,5 @@
 /* Copies and reductions that a rank does alone in its own memory, between the transfers of a call
-   on the net route. */
+   on the net route, or the phases of a composed one. */
 #ifndef DEVICE_LOCAL_H
 #define DEVICE_LOCAL_H
 
@@ -14,7 +14,7 @@ enum { STAGING_SLOTS = 16, STAGING_SLOT_BYTES = 512 << 10 };
 enum side_role { SIDE_COLLECTIVES, SIDE_MOVES, SIDE_STAGING, SIDE_PROXY };
 
 struct local_needs {
-    size_t scratch_bytes; /* with 0, it serves only for its side streams */
+    size_t scratch_bytes; /* with 0, it has only side streams, `add_scratch` and `convert` */
     int max_inputs;       /* of a reduction */
     reduce_level level;
     unsigned max_blocks;
@@ -29,7 +29,7 @@ struct local {
     bool keep_memory; /* a transport may still touch it, so it is never freed */
 };
 
-/* On a GPU the first four are queued on the stream, and can be captured. */
+/* On a GPU the first five are queued on the stream, and can be captured. */
 struct local_ops {
     void (*close)(struct local *);
     tutti_status (*copy)(struct local *, void *to, const void *from, size_t bytes, tutti_stream);
@@ -37,6 +37,10 @@ struct local_ops {
     tutti_status (*write)(struct local *, void *to, const void *from, size_t bytes, tutti_stream);
     tutti_status (*reduce)(struct local *, const struct reduce_args *, tutti_stream);
     tutti_status (*norm)(struct local *, const struct norm_args *, tutti_stream);
+    tutti_status (*convert)(struct local *, const struct convert_args *, tutti_stream);
+
+    /* For one that has none yet. It is zeroed. */
+    tutti_status (*add_scratch)(struct local *, size_t bytes);
 
     /* Only the host has this. `partial` and `finishes` are as in struct partial_args. */
     void (*reduce_partial)(struct local *, const struct reduce_args *, const char *partial,

@@ -3,6 +3,7 @@
 
 #define VECTOR_BYTES 32
 #define F16_WIDENS_EVEN_AND_ODD false
+#include "reduce/convert.h"
 #include "reduce/kernels.h"
 #include "reduce/norm.h"
 
@@ -17,6 +18,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 }
 
 void reduce_install_avx2(reduce_table *table) {
+    table->convert = convert_shares;
     install_norms(table);
     install_vectors(table);
     install_tails(table);

@@ -3,6 +3,7 @@
 
 #define VECTOR_BYTES 64
 #define F16_WIDENS_EVEN_AND_ODD false
+#include "reduce/convert.h"
 #include "reduce/kernels.h"
 #include "reduce/norm.h"
 
@@ -19,6 +20,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 
 /* Tails stay with AVX2: they are too small to wake the 512-bit units for. */
 void reduce_install_avx512(reduce_table *table) {
+    table->convert = convert_shares;
     install_norms(table);
     install_vectors(table);
 }

@@ -4,6 +4,7 @@
 
 #define VECTOR_BYTES 16
 #define F16_WIDENS_EVEN_AND_ODD false
+#include "reduce/convert.h"
 #include "reduce/kernels.h"
 #include "reduce/norm.h"
 
@@ -20,6 +21,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 #define SET_KERNELS(...) SET_VECTORS(__VA_ARGS__) SET_TAIL(__VA_ARGS__)
 
 void reduce_install_neon(reduce_table *table) {
+    table->convert = convert_shares;
     install_norms(table);
     ARITHMETIC_OPS(SET_KERNELS, TUTTI_F16, f16)
     ARITHMETIC_OPS(SET_KERNELS, TUTTI_F8E4M3, f8e4m3)

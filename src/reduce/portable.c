@@ -1,6 +1,7 @@
 /* The portable level: 16-byte vectors, for any CPU, and F16 without hardware. */
 #define VECTOR_BYTES 16
 #define F16_WIDENS_EVEN_AND_ODD true
+#include "reduce/convert.h"
 #include "reduce/kernels.h"
 #include "reduce/norm.h"
 #include "reduce/partial.h"
@@ -38,6 +39,7 @@ INLINE vector f16_narrow(const vector wide[2]) {
 
 void reduce_install_portable(reduce_table *table) {
     table->partial = reduce_partial;
+    table->convert = convert_shares;
     install_norms(table);
     install_vectors(table);
     install_tails(table);

@@ -112,3 +112,10 @@ void reduce_host_norm(reduce_level level, const struct norm_args *args) {
     table->norm[args->type](args);
     float_mode_leave(caller);
 }
+
+void reduce_host_convert(reduce_level level, const struct convert_args *args) {
+    const reduce_table *table = reduce_table_of(level);
+    float_mode caller = float_mode_enter();
+    table->convert(args);
+    float_mode_leave(caller);
+}

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "reduce/convert_args.h"
 #include "reduce/norm_args.h"
 
 typedef enum { REDUCE_PORTABLE, REDUCE_NEON, REDUCE_AVX2, REDUCE_AVX512 } reduce_level;
@@ -50,5 +51,8 @@ void reduce_host_partial(const struct partial_args *args);
 
 /* Adds the residual to the sums in `out`, and normalises each row, under the same rules. */
 void reduce_host_norm(reduce_level level, const struct norm_args *args);
+
+/* Under the same rules. */
+void reduce_host_convert(reduce_level level, const struct convert_args *args);
 
 #endif

@@ -21,6 +21,7 @@ typedef struct {
     reduce_kernel *tail[TYPE_COUNT][KERNEL_OP_COUNT];    /* for one element up to TAIL_BYTES */
     void (*norm[TYPE_COUNT])(const struct norm_args *args);
     void (*partial)(const struct partial_args *args);
+    void (*convert)(const struct convert_args *args);
 } reduce_table;
 
 /* Each is compiled for its own level, so it may only be called on a CPU that has it. */

@@ -9,6 +9,7 @@ int main(int argc, char **argv) {
                                                 transfer_tests,
                                                 group_tests,
                                                 norm_tests,
+                                                mixed_tests,
                                                 split_tests,
                                                 machine_tests,
 #ifdef HAVE_CUDA

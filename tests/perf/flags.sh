@@ -93,12 +93,22 @@ test_conflicts() {
     refuses 'more than 256 ranks together' "${perf[@]}" --ranks 17 -t 4 -g 4
     refuses 'kernel-between needs GPU memory' "${perf[@]}" --kernel-between 1
     refuses 'allocation does not take --op' "$program" allocation -o max
+    refuses 'wire takes only sums' "${perf[@]}" --wire int8 -o max
+    refuses 'wire takes float, half' "${perf[@]}" --wire int8 -d int32
+    refuses 'wire takes all_reduce' "$program" broadcast --wire bf16
     refuses 'nccl-ctas needs --against nccl' "${perf[@]}" --nccl-ctas 16
 }
 
 test_flags_that_only_nccl_tests_has() {
     exits 0 "${perf[@]}" -p 0 -R 0 -C 0
     refuses 'parallel_init.* not supported' "${perf[@]}" -p 1
+}
+
+test_wires() {
+    local collective
+    for collective in all_reduce reduce_scatter all_gather; do
+        exits 0 "$program" "$collective" --device host --ranks 3 --sizes 12,20K -n 1 --wire int8
+    done
 }
 
 test_without_a_gpu() {

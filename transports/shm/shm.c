@@ -120,6 +120,10 @@ static struct estimate shm_cost(const void *state, const struct call *call) {
     }
 }
 
+static tutti_status run_phase(void *shm, const struct call *phase) {
+    return shm_run_collective(shm, phase) ? TUTTI_OK : TUTTI_ERR_ABORTED;
+}
+
 static tutti_status shm_submit(void *state, const struct call *calls, size_t count,
                                tutti_stream stream) {
     struct shm *shm = state;
@@ -131,7 +135,9 @@ static tutti_status shm_submit(void *state, const struct call *calls, size_t cou
         if (call_is_pairwise(call))
             continue;
         shm->concurrent_p2p = &p2p;
-        bool finished = call->norm ? shm_run_norm(shm, call) : shm_run_collective(shm, call);
+        bool finished = call->composer ? composed_run(call, stream, run_phase, shm) == TUTTI_OK
+                        : call->norm   ? shm_run_norm(shm, call)
+                                       : shm_run_collective(shm, call);
         shm->concurrent_p2p = NULL;
         if (!finished)
             return TUTTI_ERR_ABORTED;

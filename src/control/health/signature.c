@@ -5,7 +5,9 @@
 
 struct phrase signature_name(const struct signature *call, const char *counts) {
     if ((unsigned)call->kind >= COLLECTIVE_COUNT || (unsigned)call->type >= TYPE_COUNT ||
-        (unsigned)call->op > OP_SCALED_SUM)
+        (unsigned)call->op > OP_SCALED_SUM ||
+        (collectives[call->kind].mixed &&
+         !(tutti_type_name(call->recv_type) && tutti_wire_name(call->wire))))
         return phrase_of("something that was garbled on its way");
     const struct collective_facts *facts = &collectives[call->kind];
     struct phrase data = collective_shape(call->kind, call->count, call->width, call->type), name;
@@ -13,7 +15,10 @@ struct phrase signature_name(const struct signature *call, const char *counts) {
         return call->tag ? phrase_of("%s, tag %d", data.text, (int)call->tag) : data;
     struct text text = text_over(name.text, sizeof name.text);
     text_add(&text, "%s(%s", facts->name, data.text);
-    if (counts)
+    if (facts->mixed)
+        text_add(&text, " to %s, wire %s", tutti_type_name(call->recv_type),
+                 tutti_wire_name(call->wire));
+    else if (counts)
         text_add(&text, " in all, %s", counts);
     else if (facts->variable && call->kind != ALLTOALLV)
         text_add(&text, " in all, counts with checksum %08" PRIx32, (uint32_t)call->counts_digest);

@@ -2,6 +2,8 @@
 #ifndef CONTROL_HEALTH_SIGNATURE_H
 #define CONTROL_HEALTH_SIGNATURE_H
 
+#include <tutti/mixed.h>
+
 #include "base/collective.h"
 #include "base/text.h"
 #include "base/types.h"
@@ -17,6 +19,10 @@ struct signature {
     union {
         uint64_t counts_digest, width; /* the second of a norm's rows */
         uint64_t tag;                  /* of a send or receive: the caller's int, as unsigned */
+        struct {                       /* of a mixed call, whose `type` is that of `send` */
+            tutti_type recv_type;
+            tutti_wire wire;
+        };
     };
 };
 

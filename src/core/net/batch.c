@@ -23,7 +23,7 @@ bool batch_takes(const struct net *net, const struct call *call) {
     const struct signature *signature = &call->signature;
     const struct collective_facts *facts = &collectives[signature->kind];
     if (!net->is_queued || !net->transport->takes || facts->variable || facts->pairwise ||
-        signature->count == 0 ||
+        signature->count == 0 || call->composer ||
         (net->settings->deterministic && facts->reduces && type_is_float(signature->type)))
         return false;
     /* A transport that says yes to every operation may not know these two. */

@@ -20,7 +20,8 @@ struct message message_of_transfer(const struct call *call) {
 }
 
 struct label label_of(const struct message *message, int rank, uint64_t number) {
-    struct label label = {.signature = message->call->signature,
+    struct label label = {.signature = message->call->whole ? *message->call->whole
+                                                            : message->call->signature,
                           .bytes = message->bytes,
                           .sender = message->sends ? rank : message->peer,
                           .receiver = message->sends ? message->peer : rank,

@@ -95,6 +95,14 @@ static void run_collective(struct net *net, const struct call *call) {
         compose_norm(net, call->norm);
 }
 
+/* The local work before it is on the stream too. */
+static tutti_status run_phase(void *context, const struct call *phase) {
+    struct net *net = context;
+    net->stream_is_busy = true;
+    run_collective(net, phase);
+    return net->status;
+}
+
 static void run_fusion(struct net *net, const struct fusion *fusion) {
     size_t bytes = 0;
     net->number += fusion->count;
@@ -114,6 +122,11 @@ static void run_collectives(struct net *net, const struct call *calls, size_t co
     for (const struct call *call = calls; call < calls + count && compose_is_ok(net); call++) {
         if (call_is_pairwise(call))
             continue;
+        if (call->composer) {
+            net->status = composed_run(call, net->stream, run_phase, net);
+            net->stream_is_busy = true;
+            continue;
+        }
         fusion_find(net, call, calls + count, &fusion);
         if (fusion.count < 2) {
             run_collective(net, call);
@@ -163,7 +176,8 @@ static void run_queued(struct net *net, const struct call *calls, size_t count) 
     bool forks = has_transfers && has_collectives && !net->device->is_capturing;
     bool transfers_go_last = forks;
     for (const struct call *call = calls; transfers_go_last && call < calls + count; call++)
-        transfers_go_last = call_is_pairwise(call) || !is_composed(method_of(net, call));
+        transfers_go_last =
+            call_is_pairwise(call) || (!call->composer && !is_composed(method_of(net, call)));
     if (forks && compose_is_ok(net)) {
         net->status = net->local->ops->side_stream(net->local, SIDE_COLLECTIVES, stream, &side);
         compose_join(net, side, stream);

@@ -215,8 +215,9 @@ static struct slice slice_of(const struct call *calls, size_t count, bool captur
     struct slice slice = {calls->signature, .calls = count, .captured = captured};
     for (const struct call *call = calls; call < calls + count; call++) {
         slice.bytes += observer_bytes(call);
-        if (!captured && !call_is_pairwise(call) && ++*number && !slice.number)
-            slice.number = *number;
+        if (!captured && !call_is_pairwise(call) && !slice.number)
+            slice.number = *number + 1;
+        *number += captured ? 0 : call_collectives(call);
     }
     return slice;
 }

@@ -21,9 +21,8 @@ struct side_stream {
 struct cuda_local {
     struct local base;
     struct device *device;
-    bool scratch_is_mapped;
     unsigned max_blocks;
-    CUfunction reduce, norm, write, checks[CHECK_KERNELS];
+    CUfunction reduce, norm, convert, write, checks[CHECK_KERNELS];
     bool checks_start_early;
     struct side_stream *side_streams;
     tutti_stream staging_stream;
@@ -41,10 +40,10 @@ static void cuda_local_close(struct local *base) {
         cu.StreamDestroy(entry->stream);
         free(entry);
     }
-    if (local->scratch_is_mapped)
+    if (base->scratch) {
         device->ops->detach(device, base->scratch, base->scratch_bytes);
-    if (base->scratch)
         device->ops->unreserve(device, base->scratch, base->scratch_bytes);
+    }
     if (base->staging && !base->keep_memory)
         gpu_block_free(cuda_device_of(device)->gpu, base->staging);
     free(local);
@@ -84,6 +83,37 @@ static tutti_status cuda_norm(struct local *base, const struct norm_args *args,
                               tutti_stream stream) {
     struct cuda_local *local = local_of(base);
     return launch(local, local->norm, min_size(args->rows, local->max_blocks), args, stream);
+}
+
+/* A thread takes 16 elements, and waits for nobody. So the grid may be larger than the GPU. */
+static tutti_status cuda_convert(struct local *base, const struct convert_args *args,
+                                 tutti_stream stream) {
+    struct cuda_local *local = local_of(base);
+    size_t elements = divide_up(args->total, args->count) * round_up(args->count, INT8_BLOCK);
+    return launch(local, local->convert,
+                  min_size(divide_up(elements, (size_t)LOCAL_THREADS * 16), local->max_blocks),
+                  args, stream);
+}
+
+/* Mapped memory, since freeing plain memory would wait for other communicators' kernels. */
+static tutti_status cuda_add_scratch(struct local *base, size_t bytes) {
+    struct device *device = local_of(base)->device;
+    void *scratch;
+    int descriptor;
+    bytes = round_up(bytes, device->granularity);
+    tutti_status status = device->ops->reserve(device, bytes, &scratch);
+    if (status != TUTTI_OK)
+        return status;
+    status = device->ops->create(device, scratch, bytes, &descriptor);
+    if (status != TUTTI_OK) {
+        device->ops->unreserve(device, scratch, bytes);
+        return status;
+    }
+    if (descriptor >= 0)
+        close(descriptor);
+    base->scratch = scratch;
+    base->scratch_bytes = bytes;
+    return TUTTI_OK;
 }
 
 static tutti_status cuda_check(struct local *base, enum check_kernel kernel, const void *args,
@@ -141,6 +171,8 @@ static const struct local_ops cuda_ops = {
     .write = cuda_write,
     .reduce = cuda_reduce,
     .norm = cuda_norm,
+    .convert = cuda_convert,
+    .add_scratch = cuda_add_scratch,
     .check = cuda_check,
     .side_stream = cuda_side_stream,
     .transfer = cuda_transfer,
@@ -156,7 +188,7 @@ static tutti_status load(CUmodule module, const char *name, CUfunction *kernel) 
                : status;
 }
 
-static tutti_status load_kernels(struct cuda_local *local) {
+static tutti_status load_kernels(struct cuda_local *local, bool all) {
     static const char *const checks[] = {[BEGIN_COLLECTIVE] = "check_begin_collective",
                                          [BEGIN_FUSION] = "check_begin_fusion",
                                          [END_COLLECTIVE] = "check_end_collective",
@@ -165,29 +197,15 @@ static tutti_status load_kernels(struct cuda_local *local) {
     tutti_status status;
     CUmodule module;
     TRY(gpu_module(cuda_device_of(local->device)->gpu, local_fatbin, &module));
+    TRY(load(module, "local_convert", &local->convert));
+    if (!all)
+        return TUTTI_OK;
     TRY(load(module, "local_reduce", &local->reduce));
     TRY(load(module, "local_norm", &local->norm));
     TRY(load(module, "local_write", &local->write));
     for (int kernel = 0; kernel < CHECK_KERNELS; kernel++)
         TRY(load(module, checks[kernel], &local->checks[kernel]));
     TRY(cuda_may_start_early(local->checks[0], &local->checks_start_early));
-done:
-    return status;
-}
-
-/* Mapped memory, since freeing plain memory would wait for other communicators' kernels. */
-static tutti_status make_scratch(struct cuda_local *local, size_t bytes) {
-    tutti_status status;
-    struct device *device = local->device;
-    void *scratch;
-    int descriptor;
-    local->base.scratch_bytes = bytes = round_up(bytes, device->granularity);
-    TRY(device->ops->reserve(device, bytes, &scratch));
-    local->base.scratch = scratch;
-    TRY(device->ops->create(device, scratch, bytes, &descriptor));
-    local->scratch_is_mapped = true;
-    if (descriptor >= 0)
-        close(descriptor);
 done:
     return status;
 }
@@ -211,10 +229,9 @@ tutti_status cuda_local_open(struct device *device, const struct local_needs *ne
     *local = (struct cuda_local){
         .base.ops = &cuda_ops, .device = device, .max_blocks = needs->max_blocks};
     *opened = &local->base;
-    if (needs->scratch_bytes > 0) {
-        TRY(load_kernels(local));
-        TRY(make_scratch(local, needs->scratch_bytes));
-    }
+    TRY(load_kernels(local, needs->scratch_bytes > 0));
+    if (needs->scratch_bytes > 0)
+        TRY(cuda_add_scratch(&local->base, needs->scratch_bytes));
     if (needs->staging)
         TRY(make_staging(local));
 done:

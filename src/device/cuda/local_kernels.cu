@@ -1,6 +1,7 @@
 /* The kernels of a rank's local work. None of them waits for a peer. */
 #include "device/cuda/access.cuh"
 #include "device/cuda/check_kernels.cuh"
+#include "device/cuda/convert.cuh"
 #include "device/cuda/norm.cuh"
 #include "device/local_args.h"
 #include "reduce/reduce.cuh"
@@ -30,6 +31,10 @@ KERNEL(local_reduce, reduce_args, LOCAL_THREADS, 2) {
 KERNEL(local_norm, norm_args, LOCAL_THREADS, 2) {
     auto start = [&](size_t block) { return block * args.rows / gridDim.x; };
     norm_rows(args, args.out, block_shared<NormShared>(), start(blockIdx.x), start(blockIdx.x + 1));
+}
+
+KERNEL(local_convert, convert_args, LOCAL_THREADS, 4) {
+    convert_shares(args);
 }
 
 /* A graph keeps a kernel's arguments, but would read a copy's source again at each replay. */

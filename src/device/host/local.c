@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/types.h"
 
+enum { CACHE_LINE = 64 };
+
 struct host_local {
     struct local base;
     reduce_level level;
@@ -62,25 +64,45 @@ static tutti_status host_norm(struct local *base, const struct norm_args *args,
     return TUTTI_OK;
 }
 
+static tutti_status host_convert(struct local *base, const struct convert_args *args,
+                                 tutti_stream stream) {
+    reduce_host_convert(((struct host_local *)base)->level, args);
+    return TUTTI_OK;
+}
+
+static tutti_status allocate_scratch(struct local *local, size_t bytes) {
+    local->scratch = aligned_alloc(CACHE_LINE, bytes);
+    if (!local->scratch)
+        return error_from_errno("allocate scratch memory");
+    local->scratch_bytes = bytes;
+    /* A barrier sends bytes that nothing has written. */
+    memset(local->scratch, 0, CACHE_LINE);
+    return TUTTI_OK;
+}
+
+static tutti_status host_add_scratch(struct local *local, size_t bytes) {
+    tutti_status status = allocate_scratch(local, bytes);
+    if (status == TUTTI_OK)
+        memset(local->scratch, 0, bytes);
+    return status;
+}
+
 static const struct local_ops host_ops = {.close = host_close,
                                           .copy = host_copy,
                                           .write = host_copy,
                                           .reduce = host_reduce,
                                           .norm = host_norm,
+                                          .convert = host_convert,
+                                          .add_scratch = host_add_scratch,
                                           .reduce_partial = host_reduce_partial};
 
 tutti_status host_local_open(const struct local_needs *needs, struct local **opened) {
-    enum { CACHE_LINE = 64 };
     struct host_local *local = malloc(sizeof *local + (size_t)needs->max_inputs * sizeof(void *));
     if (!local)
         return error_from_errno("allocate a route");
-    local->base = (struct local){&host_ops, aligned_alloc(CACHE_LINE, needs->scratch_bytes),
-                                 .scratch_bytes = needs->scratch_bytes};
+    local->base = (struct local){.ops = &host_ops};
     local->level = needs->level;
     *opened = &local->base;
-    if (!local->base.scratch)
-        return error_from_errno("allocate scratch memory");
-    /* A barrier sends bytes that nothing has written. */
-    memset(local->base.scratch, 0, CACHE_LINE);
-    return TUTTI_OK;
+    return needs->scratch_bytes > 0 ? allocate_scratch(&local->base, needs->scratch_bytes)
+                                    : TUTTI_OK;
 }
