@@ -21,17 +21,23 @@ from torch import nn
 from torch.distributed import fsdp
 from torch.distributed.device_mesh import init_device_mesh
 
-TOLERANCE = 1e-3
+TOLERANCES = {"exact": 1e-3, "bf16": 1e-2, "int8": 1e-2}
 WARM_UP_STEPS = 2
 
 
-def wrap(model: Model, method: str, device: torch.device) -> nn.Module:
+def wrap(model: Model, method: str, device: torch.device, wire: str) -> nn.Module:
+    if wire != "exact":
+        import tutti_torch  # the other backends run without it
     if method == "ddp":
-        return nn.parallel.DistributedDataParallel(model)
+        model = nn.parallel.DistributedDataParallel(model)
+        if wire != "exact":
+            model.register_comm_hook(None, tutti_torch.ddp_hook(wire))
     if method == "fsdp":
         mesh = init_device_mesh(device.type, (dist.get_world_size(),))
         for part in (*model.blocks, model):
             fsdp.fully_shard(part, mesh=mesh)
+        if wire != "exact":
+            tutti_torch.set_fsdp_wire(model, wire)
     return model
 
 
@@ -45,7 +51,7 @@ def train(method: str, options: argparse.Namespace) -> dict[str, list[float]]:
     torch.manual_seed(0)
     with device:
         model = Model(shape)
-    model = wrap(model, method, device)
+    model = wrap(model, method, device, options.wire)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     losses, times = [], []
     for batch in text:
@@ -59,7 +65,7 @@ def train(method: str, options: argparse.Namespace) -> dict[str, list[float]]:
     return {"losses": losses, "times": times}
 
 
-def report(label: str, results: list[dict[str, list[float]]], alone: list[float]) -> bool:
+def report(label: str, results: list[dict[str, list[float]]], alone: list[float]) -> float:
     losses = torch.tensor([rank["losses"] for rank in results], dtype=torch.float64).mean(0)
     wanted = torch.tensor(alone[: len(losses)], dtype=torch.float64)
     error = ((losses - wanted) / wanted).abs().max().item()
@@ -69,7 +75,7 @@ def report(label: str, results: list[dict[str, list[float]]], alone: list[float]
         f"{len(losses)} steps, at most {error:.1e} from one process's",
         flush=True,
     )
-    return error <= TOLERANCE
+    return error
 
 
 def losses_alone(options: argparse.Namespace) -> list[float]:
@@ -101,6 +107,7 @@ def parse_options() -> argparse.Namespace:
         default=["ddp", "fsdp"],
         help="fsdp is fully_shard; none shares no gradients, and so must fail",
     )
+    add("--wire", choices=TOLERANCES, default="exact", help="of the gradients; only for tutti")
     add("--device", choices=["cpu", "cuda"], default="cuda")
     add("--model", choices=SHAPES, default="gpt2")
     add("--steps", type=int, default=50)
@@ -131,14 +138,15 @@ def main() -> None:
                 dist.all_gather_object(results, train(method, options))
                 if dist.get_rank() == 0:
                     label = f"{options.backend}, {method}, {len(results)} ranks"
-                    outcomes.append(report(label, results, alone))
+                    label += f", {options.wire}" if options.wire != "exact" else ""
+                    outcomes.append(report(label, results, alone) <= TOLERANCES[options.wire])
             return outcomes
 
         outcomes = run_ranks(options.backend, ranks, options.timeout, work)
         if not outcomes:
             print(f"{options.backend}, {ranks} ranks: a rank has failed", flush=True)
         is_good &= bool(outcomes) and all(outcomes[0])
-    sys.exit(0 if is_good else f"not every loss is within {TOLERANCE:.1%}")
+    sys.exit(0 if is_good else f"not every loss is within {TOLERANCES[options.wire]:.1%}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ MODULES = (
     "batches",
     "groups",
     "norm",
+    "mixed",
     "sparse",
     "failures",
     "timeouts",

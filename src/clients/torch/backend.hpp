@@ -127,6 +127,10 @@ class Backend final : public c10d::Backend {
                                const at::Tensor &weight, double eps, double weight_offset,
                                bool to_fp8);
 
+    /* In mixed.cpp. A reduce-scatter of `input`, or without one an allreduce in place. */
+    WorkPtr reduce_mixed(const at::Tensor &output, const std::optional<at::Tensor> &input,
+                         bool averages, const std::string &wire, bool is_async);
+
   private:
     enum { whole_group = -1 };
 
@@ -175,5 +179,8 @@ class Backend final : public c10d::Backend {
     std::map<std::thread::id, Batch> batches_;
     std::atomic<size_t> open_batches_ = 0; /* its size, which most calls need no lock to see */
 };
+
+/* In norm.cpp. For an operator: the named group's backend for that tensor, which must be ours. */
+c10::intrusive_ptr<Backend> backend_of(const std::string &group_name, const at::Tensor &tensor);
 
 } // namespace tutti

@@ -10,6 +10,7 @@
 #include "gloo_queue.cpp"
 #include "gloo_transport.cpp"
 #include "host_streams.cpp"
+#include "mixed.cpp"
 #include "module.cpp"
 #include "monitored_barrier.cpp"
 #include "norm.cpp"

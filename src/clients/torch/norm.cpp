@@ -52,16 +52,21 @@ Tensors Backend::allreduce_rms_norm(const at::Tensor &x, const std::optional<at:
     return results;
 }
 
+c10::intrusive_ptr<Backend> backend_of(const std::string &group_name, const at::Tensor &tensor) {
+    auto backend = c10d::resolve_process_group(group_name)->getBackend(tensor.device().type());
+    TORCH_CHECK_VALUE(dynamic_cast<Backend *>(backend.get()), "the group's backend for ",
+                      tensor.device().type(), " is ", backend->getBackendName(),
+                      "; make a group with backend=\"tutti\"");
+    return c10::static_intrusive_pointer_cast<Backend>(backend);
+}
+
 namespace {
 
 Tensors all_reduce_rms_norm(const at::Tensor &x, const std::optional<at::Tensor> &residual,
                             const at::Tensor &weight, double eps, double weight_offset, bool to_fp8,
                             const std::string &group_name) {
-    auto backend = c10d::resolve_process_group(group_name)->getBackend(x.device().type());
-    auto *ours = dynamic_cast<Backend *>(backend.get());
-    TORCH_CHECK_VALUE(ours, "the group's backend for ", x.device().type(), " is ",
-                      backend->getBackendName(), "; make a group with backend=\"tutti\"");
-    return ours->allreduce_rms_norm(x, residual, weight, eps, weight_offset, to_fp8);
+    return backend_of(group_name, x)
+        ->allreduce_rms_norm(x, residual, weight, eps, weight_offset, to_fp8);
 }
 
 } // namespace

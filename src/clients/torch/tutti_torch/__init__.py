@@ -5,16 +5,29 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ._mixed import all_reduce, ddp_hook, reduce_scatter_tensor, set_fsdp_wire
     from ._norm import all_reduce_rms_norm, all_reduce_rms_norm_fp8
     from ._shrink import shrink
 
-__all__ = ["all_reduce_rms_norm", "all_reduce_rms_norm_fp8", "register", "shrink"]
+__all__ = [
+    "all_reduce",
+    "all_reduce_rms_norm",
+    "all_reduce_rms_norm_fp8",
+    "ddp_hook",
+    "reduce_scatter_tensor",
+    "register",
+    "set_fsdp_wire",
+    "shrink",
+]
+_MIXED = ("all_reduce", "ddp_hook", "reduce_scatter_tensor", "set_fsdp_wire")
 
 
 def __getattr__(name: str) -> object:
     """These import PyTorch, and the operators native code too, so they wait for their first use."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in _MIXED:
+        return getattr(importlib.import_module("._mixed", __name__), name)
     return getattr(
         importlib.import_module("._shrink" if name == "shrink" else "._norm", __name__), name
     )
