@@ -5,7 +5,7 @@ sources_by_folder = {
   'buffer': ['allocation.c', 'buffer.c', 'launch_hooks.c', 'tracker.c', 'use.c'],
   'core': ['host_queue.c', 'call.c', 'comm.c', 'connect.c', 'group.c', 'group_start.c',
     'local.c', 'plugins.c', 'route.c', 'route_open.c', 'route_table.c', 'shrink.c', 'split.c',
-    'composed.c', 'mixed.c', 'submit.c', 'tuning.c'],
+    'composed.c', 'grow.c', 'mixed.c', 'submit.c', 'tuning.c'],
   'core/memory': ['shared_va.c', 'free_list.c', 'heap.c', 'mapping.c', 'vote.c',
     'slab.c'],
   'core/observe': ['job_analysis.c', 'job_metrics.c', 'job_report.c', 'jobs.c', 'observer.c',

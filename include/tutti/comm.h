@@ -49,7 +49,7 @@ typedef struct tutti_config {
     int max_blocks;         /* the most thread blocks that one call takes from a GPU */
     bool deterministic;     /* use only routes that reduce in rank order */
     bool strict;            /* ignored: every route compares calls before it accepts data */
-    bool nonblocking;       /* tutti_comm_create, _split and _shrink return at once */
+    bool nonblocking;       /* tutti_comm_create, _split, _shrink and _grow return at once */
     bool reserved;          /* leave it false */
     /* For programs that never ask for the status. A failed call holds its CUDA stream until
        tutti_comm_abort, _shrink or _destroy. After this long it fails the GPU's context instead,
@@ -142,6 +142,20 @@ TUTTI_API tutti_status tutti_comm_split(tutti_comm *parent, int color, int key,
    ended, and so may any parent whose shrink failed because a rank ran out of resources. */
 TUTTI_API tutti_status tutti_comm_shrink(tutti_comm *parent, const int *exclude, int count,
                                          const tutti_config *config, tutti_comm **comm);
+
+/* Collective over a healthy `parent` and new ranks. All get a communicator of `size` ranks, in
+   which the parent's keep their numbers and devices. The new ones call tutti_comm_create with the
+   numbers that follow, a new `id` and the same settings. One of the parent's ranks must pass that
+   id too, and the others may pass NULL.
+
+   If a new rank dies, or has not come within the config's timeout, all fail and the parent works
+   on. A rank that is lost at the very end instead fails the new communicator, which can be shrunk.
+
+   The parent and its buffers stay as they are, and must still be destroyed. A transport that came
+   with its creation, such as MPI, is not inherited (tutti_comm_grow_with_transport). The handle of
+   a local communicator is refused. In all else it is as tutti_comm_split. */
+TUTTI_API tutti_status tutti_comm_grow(tutti_comm *parent, const tutti_id *id, int size,
+                                       const tutti_config *config, tutti_comm **comm);
 
 /* These give -1, 0 and TUTTI_HOST for NULL, and for a handle whose creation has not succeeded. */
 TUTTI_API int tutti_comm_rank(const tutti_comm *comm);

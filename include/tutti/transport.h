@@ -229,6 +229,17 @@ TUTTI_API tutti_status tutti_comm_create_with_transport(const tutti_bootstrap *b
                                                         int device, const tutti_config *config,
                                                         tutti_comm **comm);
 
+/* The same for the two sides of a grow: as tutti_comm_grow, and as a new rank's tutti_comm_create.
+ */
+TUTTI_API tutti_status tutti_comm_grow_with_transport(tutti_comm *parent, const tutti_id *id,
+                                                      int size, const tutti_transport *transport,
+                                                      const tutti_config *config,
+                                                      tutti_comm **comm);
+TUTTI_API tutti_status tutti_comm_join_with_transport(const tutti_id *id, int rank, int size,
+                                                      const tutti_transport *transport, int device,
+                                                      const tutti_config *config,
+                                                      tutti_comm **comm);
+
 /* A shared library that is listed in TUTTI_PLUGINS defines this; libtutti does not. Its result is
    registered. */
 TUTTI_API const tutti_transport *tutti_plugin(void);

@@ -62,19 +62,29 @@ static tutti_status create_now_or_later(tutti_comm *made, tutti_comm **comm) {
 
 tutti_status tutti_comm_create(const tutti_id *id, int rank, int size, int device,
                                const tutti_config *config, tutti_comm **comm) {
+    return tutti_comm_join_with_transport(id, rank, size, NULL, device, config, comm);
+}
+
+tutti_status tutti_comm_join_with_transport(const tutti_id *id, int rank, int size,
+                                            const tutti_transport *transport, int device,
+                                            const tutti_config *config, tutti_comm **comm) {
     tutti_status status;
     tutti_comm *made;
     struct job_id job;
+    struct plugin *attached = NULL;
     TRY(API_CLEAR_RESULT(comm, "communicator"));
+    TRY(transport ? plugin_attach(transport, &attached) : TUTTI_OK);
     TRY(check_rank_and_size(rank, size));
     TRY(id_read(id, &job));
     TRY(comm_new(&made));
     made->rank = rank;
     made->size = size;
     made->creation.id = job;
+    made->routes.attached = plugin_hold(attached);
     note_choices(made, device, config);
     status = create_now_or_later(made, comm);
 done:
+    plugin_drop(attached);
     return group_note(status);
 }
 
@@ -109,7 +119,7 @@ done:
 }
 
 static tutti_status new_child(tutti_comm *parent, const char *name, const tutti_config *config,
-                              tutti_comm **made) {
+                              struct plugin *attached, tutti_comm **made) {
     if (comm_is_unlinked(parent))
         return FAIL(TUTTI_ERR_UNSUPPORTED,
                     "tutti_comm_%s: the nodes have no TCP link; set TUTTI_SOCKET_IFNAME to an "
@@ -121,7 +131,7 @@ static tutti_status new_child(tutti_comm *parent, const char *name, const tutti_
     tutti_comm *child = *made;
     child->creation.device = parent->device->ordinal;
     child->settings = parent->settings;
-    child->routes.attached = plugin_hold(parent->routes.attached);
+    child->routes.attached = plugin_hold(attached);
     if (config)
         note_choices(child, parent->device->ordinal, config);
     else
@@ -130,6 +140,14 @@ static tutti_status new_child(tutti_comm *parent, const char *name, const tutti_
     child->creation.parent = parent;
     atomic_fetch_add(&parent->unfinished_children, 1);
     return TUTTI_OK;
+}
+
+static tutti_status start_split(tutti_comm *parent, tutti_comm *child, tutti_comm **comm) {
+    comm_begin_split(child);
+    call_log_begin(parent->monitor.log, BLOCKED_IN_SPLIT);
+    tutti_status status = create_now_or_later(child, comm);
+    call_log_block(parent->monitor.log, NOT_BLOCKED);
+    return status;
 }
 
 tutti_status tutti_comm_split(tutti_comm *parent, int color, int key, const tutti_config *config,
@@ -141,15 +159,54 @@ tutti_status tutti_comm_split(tutti_comm *parent, int color, int key, const tutt
     if (parent->local)
         return group_note(api_split_local(parent, color, config, comm));
     TRY(comm_status(parent));
-    status = new_child(parent, "split", config, &child);
+    status = new_child(parent, "split", config, parent->routes.attached, &child);
     TRY(status_is_shortage(status) ? split_refuse(parent) : status);
     child->creation.color = color;
     child->creation.key = key;
-    comm_begin_split(child);
-    call_log_begin(parent->monitor.log, BLOCKED_IN_SPLIT);
-    status = create_now_or_later(child, comm);
-    call_log_block(parent->monitor.log, NOT_BLOCKED);
+    status = start_split(parent, child, comm);
 done:
+    return group_note(status);
+}
+
+static tutti_status check_growth(tutti_comm *child, const tutti_id *id) {
+    int old_size = child->creation.parent->size;
+    tutti_status status;
+    TRY(error_raise(&child->creation.error));
+    if (child->size <= old_size)
+        return FAIL(TUTTI_ERR_ARGUMENT,
+                    "tutti_comm_grow: the size is %d, but must count the %d present ranks and the "
+                    "new ones",
+                    child->size, old_size);
+    TRY(check_rank_and_size(child->rank, child->size));
+    TRY(id ? id_read(id, &child->creation.id) : TUTTI_OK);
+done:
+    return status;
+}
+
+tutti_status tutti_comm_grow(tutti_comm *parent, const tutti_id *id, int size,
+                             const tutti_config *config, tutti_comm **comm) {
+    return tutti_comm_grow_with_transport(parent, id, size, NULL, config, comm);
+}
+
+tutti_status tutti_comm_grow_with_transport(tutti_comm *parent, const tutti_id *id, int size,
+                                            const tutti_transport *transport,
+                                            const tutti_config *config, tutti_comm **comm) {
+    tutti_status status;
+    tutti_comm *child;
+    struct plugin *attached = NULL;
+    TRY(API_CLEAR_RESULT(comm, "communicator"));
+    TRY(transport ? plugin_attach(transport, &attached) : TUTTI_OK);
+    TRY(api_check_comm(parent, "comm_grow"));
+    TRY(comm_status(parent));
+    status = new_child(parent, "grow", config, attached, &child);
+    TRY(status_is_shortage(status) ? split_refuse(parent) : status);
+    child->rank = parent->rank;
+    child->size = size;
+    child->creation.grows = true;
+    child->creation.error = error_of(check_growth(child, id));
+    status = start_split(parent, child, comm);
+done:
+    plugin_drop(attached);
     return group_note(status);
 }
 
@@ -197,7 +254,7 @@ static tutti_status shrink_rank(tutti_comm *parent, const int *exclude, int coun
                                      "communicator has not finished; wait for it first");
     tutti_status status = list_member_states(parent, exclude, count, &member_states);
     if (status == TUTTI_OK)
-        status = new_child(parent, "shrink", config, &child);
+        status = new_child(parent, "shrink", config, parent->routes.attached, &child);
     if (status != TUTTI_OK) {
         free(member_states);
         return status_is_shortage(status) ? shrink_refuse(parent, excluded, status) : status;

@@ -139,9 +139,14 @@ static tutti_status attach_and_connect(tutti_comm *comm, struct interrupt interr
                              .interrupt = interrupt,
                              .what = "set-up",
                              .error_rank = parent ? parent->rank : comm->rank};
+    if (comm->creation.grows)
+        return grow_run(comm, interrupt);
     tutti_status status = parent ? split_attach(comm, interrupt) : comm_attach(comm);
     release_parent(comm);
-    return comm->creation.color >= 0 ? comm_connect(comm, status) : status;
+    if (comm->creation.color < 0)
+        return status;
+    status = comm_connect(comm, status);
+    return status == TUTTI_OK && comm->members[0].grows ? grow_confirm(comm) : status;
 }
 
 tutti_status comm_create(tutti_comm *comm) {

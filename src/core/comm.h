@@ -23,6 +23,7 @@ struct creation {
     tutti_comm *parent;
     uint64_t split_number;
     int color, key;
+    bool grows; /* a grow counts as a split, and keeps its parent to the end */
     /* Of a shrink, which keeps its parent to the end. */
     unsigned char
         *member_states; /* an enum member_state for each of the parent's ranks; else NULL */
@@ -130,6 +131,8 @@ tutti_status comm_attach_child(tutti_comm *child, const int *ranks, uint64_t sub
                                struct deadline deadline);
 /* Collective. It passes on `status` if attaching has failed. */
 tutti_status comm_connect(tutti_comm *comm, tutti_status status);
+/* Unless `status` is TUTTI_OK, ends the other ranks' creation with it. Gives `status`. */
+tutti_status comm_give_up(tutti_comm *comm, tutti_status status);
 /* Waits for its queued calls, which end even after a failure. The device is current. */
 void comm_drain(tutti_comm *comm);
 /* Undoes as much of that as was done. */
@@ -137,6 +140,12 @@ void comm_disconnect(tutti_comm *comm);
 
 /* split.c. Collective over the parent: attaches the child. */
 tutti_status split_attach(tutti_comm *child, struct interrupt interrupt);
+/* Runs `steps` on the parent's channel for splits, once the earlier ones have ended. */
+tutti_status split_in_turn(tutti_comm *child, struct interrupt interrupt,
+                           tutti_status (*steps)(tutti_comm *child, struct oob *oob));
+/* The first of those steps: a vote on the ranks' refusals, on the call that they make, and on
+   whether `list` could be allocated. */
+tutti_status split_meet(tutti_comm *child, struct oob *oob, const char *call, const void *list);
 /* For a rank whose shortage keeps it from the others: fails the parent, with this thread's last
    error. They would wait for the timeout otherwise. */
 tutti_status split_refuse(tutti_comm *parent);
@@ -148,6 +157,11 @@ tutti_status shrink_run(tutti_comm *child, struct interrupt interrupt);
 tutti_status shrink_refuse(tutti_comm *parent, struct rank_set excluded, tutti_status status);
 /* The parent's ranks on this node that a shrink's child takes to be in that state. */
 struct rank_set shrink_ranks_in(const tutti_comm *child, enum member_state state);
+
+/* grow.c. Collective over the parent and the new ranks: does all of the child's creation. */
+tutti_status grow_run(tutti_comm *child, struct interrupt interrupt);
+/* The last step, which is all that the new ranks add to a creation. */
+tutti_status grow_confirm(tutti_comm *comm);
 
 /* comm.c. comm_new gives an unconnected communicator, whose settings and creation the caller
    fills. */

@@ -50,6 +50,10 @@ static tutti_status gather_members(tutti_comm *comm) {
     mine.status_key = comm->observer.key;
     mine.pid = getpid();
     mine.root_rank = comm->observer.summary.root_rank;
+    mine.grows = comm->creation.grows;
+    const struct peers *parent = mine.grows ? &comm->creation.parent->monitor.peers : NULL;
+    if (parent && parent->nodes)
+        mine.original_node = parent->nodes[parent->layout->node].original_node;
     mine.process = process_token();
     mine.gpu = comm->device->identity;
     mine.on_gpu = comm->device->ordinal != TUTTI_HOST;
@@ -149,10 +153,13 @@ done:
     if (entered)
         comm->device->ops->leave(comm->device, &scope);
     /* Not every failure has reached the others by a vote. */
-    if (status != TUTTI_OK && oob->peers) {
-        struct error error = error_to_send(oob->error_rank, status);
-        peers_fail(oob->peers, error, (struct blame){0});
-    }
+    return comm_give_up(comm, status);
+}
+
+tutti_status comm_give_up(tutti_comm *comm, tutti_status status) {
+    const struct oob *oob = &comm->oob;
+    if (status != TUTTI_OK && oob->peers)
+        peers_fail(oob->peers, error_to_send(oob->error_rank, status), (struct blame){0});
     return status;
 }
 

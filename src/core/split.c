@@ -36,17 +36,26 @@ tutti_status split_refuse(tutti_comm *parent) {
     return monitor_fail(&parent->monitor, TUTTI_ERR_SYSTEM);
 }
 
+tutti_status split_meet(tutti_comm *child, struct oob *oob, const char *call, const void *list) {
+    const struct creation *creation = &child->creation;
+    tutti_status own =
+        list ? error_raise(&creation->error) : error_from_errno("allocate the list of ranks");
+    tutti_status status = oob_agree(oob, OOB_ALL, own, call, NULL, NULL, 0);
+    if (status == TUTTI_OK)
+        atomic_store(&creation->parent->known_splits, creation->split_number - 1);
+    return status == TUTTI_ERR_LENGTH ? TUTTI_ERR_MISMATCH : status;
+}
+
 /* Until a child's ranks are attached and linked, only the parent can tell them of a death. So all
    of its ranks vote on each step, whether or not they have a child. */
-static tutti_status attach_children(tutti_comm *child, struct oob *oob, struct split_args *all) {
+static tutti_status attach_children(tutti_comm *child, struct oob *oob) {
     const struct creation *creation = &child->creation;
     const struct layout *layout = &child->layout;
     struct split_args own = {creation->color, creation->key, creation->parent->rank};
+    struct split_args *all = calloc((size_t)oob->size, sizeof *all);
     bool has_child = creation->color >= 0;
     tutti_status status;
-    TRY(oob_vote(oob, all ? error_raise(&creation->error)
-                          : error_from_errno("allocate the list of ranks")));
-    atomic_store(&creation->parent->known_splits, creation->split_number - 1);
+    TRY(split_meet(child, oob, "tutti_comm_split", all));
     TRY(oob_allgather(oob, OOB_ALL, &own, all, sizeof own));
     uint64_t subject = inbox_subject(creation->split_number, INBOX_SPLIT);
     struct deadline deadline = oob_deadline(oob, CONNECT_TIMEOUT);
@@ -61,14 +70,20 @@ static tutti_status attach_children(tutti_comm *child, struct oob *oob, struct s
         status = links_connect(&child->monitor.peers, oob_deadline(oob, CONNECT_TIMEOUT));
     /* The other ends of its links are still waiting for it, and not in the vote. */
     if (status_is_shortage(status))
-        return oob_abort(oob, status);
-    if (creation->parent->layout.nodes > 1)
-        TRY(oob_vote(oob, status));
+        status = oob_abort(oob, status);
+    else if (creation->parent->layout.nodes > 1)
+        status = oob_vote(oob, status);
 done:
+    free(all);
     return status;
 }
 
 tutti_status split_attach(tutti_comm *child, struct interrupt interrupt) {
+    return split_in_turn(child, interrupt, attach_children);
+}
+
+tutti_status split_in_turn(tutti_comm *child, struct interrupt interrupt,
+                           tutti_status (*steps)(tutti_comm *child, struct oob *oob)) {
     tutti_comm *parent = child->creation.parent;
     struct oob oob = {.timeout_ms = child->settings.timeout_ms,
                       .interrupt = interrupt,
@@ -80,9 +95,7 @@ tutti_status split_attach(tutti_comm *child, struct interrupt interrupt) {
          clock_back_off(start - MILLISECOND))
         status = interrupt_check(oob_deadline(&oob, 0).interrupt);
     if (status == TUTTI_OK) {
-        struct split_args *all = calloc((size_t)parent->size, sizeof *all);
-        struct error error = error_of(attach_children(child, &oob, all));
-        free(all);
+        struct error error = error_of(steps(child, &oob));
         oob_end_split(&oob);
         status = error_raise(&error);
     }

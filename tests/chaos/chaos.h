@@ -7,7 +7,7 @@
 
 #include "support/test.h"
 
-enum { MOST_RANKS = 5, MOST_STEPS = 8, MOST_COMMS = 64 };
+enum { MOST_RANKS = 5, MOST_STEPS = 8, MOST_COMMS = 64, MOST_INVITATIONS = 16 };
 
 enum action {
     CREATE,
@@ -18,6 +18,7 @@ enum action {
     ALLOCATE,
     SPLIT,
     SHRINK,
+    GROW,
     DESTROY,
     RECOVER /* never a step: the shrink that follows a failure */
 };
@@ -34,6 +35,7 @@ struct fault {
 struct script {
     uint64_t seed;
     int size, steps;
+    int founders, grow_step; /* the other ranks join in that step, which is 0 if there are none */
     struct step {
         enum action action;
         size_t count;
@@ -51,17 +53,30 @@ struct results {
     pthread_barrier_t start;
     tutti_id id;
     atomic_int comm_count;
-    unsigned comms[MOST_COMMS]; /* the ranks of each communicator that was seen to work */
+    struct seen_comm {
+        unsigned ranks;
+        bool has_grown;
+    } comms[MOST_COMMS]; /* each that was seen to work */
+    atomic_int invitation_count;
+    struct invitation {
+        tutti_id id;
+        atomic_uint old_ranks; /* stored last */
+    } invitations[MOST_INVITATIONS];
+    atomic_uint grown_from; /* the old ranks of a grow that has succeeded on some rank */
+    atomic_bool founders_have_ended;
     struct rank_result {
         enum rank_outcome { UNFINISHED, FINISHED, NEVER_JOINED, LISTED, LEFT_OUT, NO_GPU } outcome;
         int step, recoveries;
         enum action action;
-        char error[256]; /* the last that it met */
+        bool has_failed_to_grow; /* in its last attempt */
+        atomic_bool is_idle;     /* it waits for an invitation */
+        char error[256];         /* the last that it met */
     } ranks[MOST_RANKS];
 };
 
 /* script.c */
 struct script script_from(uint64_t seed);
+bool script_strikes_a_founder(const struct script *script);
 void script_print(const struct script *script, const struct results *results);
 
 /* worker.c. The life of one rank's process. */
@@ -75,6 +90,7 @@ struct worker {
     tutti_comm *comm;
     int size, members[MOST_RANKS]; /* of `comm` */
     bool has_recovered;            /* any of them */
+    bool has_grown;
 };
 
 /* Any step between creation and the shrink. A success is checked, and a failure returned. */

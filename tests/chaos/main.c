@@ -1,6 +1,7 @@
 /* The chaos test. Each run kills, stops or mismatches a random rank at a random moment, and often
-   another during the recovery. No run may hang, give a wrong success, found two successors or leave
-   anything behind. The seed fixes the script, though not the timing. */
+   another during the recovery. A third of the runs also grow. No run may hang, give a wrong
+   success, found two successors or leave anything behind. The seed fixes the script, though not the
+   timing. */
 #include <errno.h>
 #include <ftw.h>
 #include <getopt.h>
@@ -15,6 +16,7 @@
 
 #include "chaos/chaos.h"
 #include "support/clock.h"
+#include "support/cluster.h"
 #include "support/launcher.h"
 #include "support/process.h"
 
@@ -29,7 +31,7 @@ static const char usage[] =
     "  --timeout SECONDS       after which a run counts as hung (default 120)\n"
     "Inside tests/nodes/cluster, the ranks are on its nodes.\n";
 
-static struct totals { atomic_int killed, stopped, recovered; } * totals;
+static struct totals { atomic_int killed, stopped, recovered, grown, not_grown; } * totals;
 
 struct run {
     struct script script;
@@ -69,12 +71,15 @@ static void poll_rank(struct run *run, int index) {
 
 /* False once all have ended. */
 static bool poll_ranks(struct run *run) {
-    int living = 0, running = 0;
+    int living = 0, running = 0, founders = 0;
     for (int index = 0; index < run->script.size; index++) {
         poll_rank(run, index);
         living += run->processes[index] != 0;
-        running += run->processes[index] && !run->stopped_at[index];
+        founders += run->processes[index] && index < run->script.founders;
+        running +=
+            run->processes[index] && !run->stopped_at[index] && !run->results->ranks[index].is_idle;
     }
+    run->results->founders_have_ended = founders == 0;
     for (int index = 0; index < run->script.size; index++) {
         const int pause_ms = run->script.pause_ms;
         if (run->processes[index] && run->stopped_at[index] &&
@@ -109,6 +114,29 @@ static void watch_ranks(struct run *run) {
         }
 }
 
+/* Whether `later` may have come from `earlier`, by shrinks and the grow. */
+static bool may_follow(const struct script *script, struct seen_comm earlier,
+                       struct seen_comm later) {
+    const unsigned new_ranks = earlier.has_grown ? 0 : ~0U << script->founders;
+    return later.has_grown >= earlier.has_grown && !(later.ranks & ~(earlier.ranks | new_ranks));
+}
+
+/* Only across nodes can the loss of an old rank make the others differ on the outcome. */
+static const char *check_grow(const struct run *run) {
+    const struct script *script = &run->script;
+    const unsigned grown_from = run->results->grown_from;
+    const bool spares_founders = !script_strikes_a_founder(script) && !script->has_short_timeout;
+    for (int index = 0; index < script->founders; index++) {
+        const struct rank_result *result = &run->results->ranks[index];
+        if (grown_from >> index & 1 && result->has_failed_to_grow &&
+            (cluster_ranks() == 0 || !script_strikes_a_founder(script)))
+            return "a grow succeeded on some ranks only";
+        if (!grown_from && spares_founders && result->recoveries > 0)
+            return "a new rank broke the old communicator";
+    }
+    return NULL;
+}
+
 /* A rank that was on its way to a shrink with a list may be dropped by that list instead. */
 static const char *check_results(const struct run *run) {
     const struct results *results = run->results;
@@ -116,7 +144,8 @@ static const char *check_results(const struct run *run) {
     int lists = 0, left_out = 0;
     for (int a = 0; a < comms; a++)
         for (int b = 0; b < a; b++)
-            if (results->comms[a] & ~results->comms[b] && results->comms[b] & ~results->comms[a])
+            if (!may_follow(&run->script, results->comms[a], results->comms[b]) &&
+                !may_follow(&run->script, results->comms[b], results->comms[a]))
                 return "two successors both worked";
     for (int step = 0; step < run->script.steps; step++)
         lists += run->script.step[step].action == SHRINK && run->script.step[step].detail % 2;
@@ -126,7 +155,7 @@ static const char *check_results(const struct run *run) {
         return "a survivor was left out";
     if (waitpid(-1, NULL, WNOHANG) >= 0 || errno != ECHILD)
         return "a process was left behind";
-    return NULL;
+    return check_grow(run);
 }
 
 static int run_one(uint64_t seed) {
@@ -155,6 +184,8 @@ static int run_one(uint64_t seed) {
          result < run.results->ranks + MOST_RANKS; result++)
         has_recovered |= result->outcome == FINISHED && result->recoveries > 0;
     totals->recovered += has_recovered;
+    totals->grown += run.results->grown_from != 0;
+    totals->not_grown += run.results->invitation_count > 0 && !run.results->grown_from;
     if (!run.problem && !(run.problem = check_results(&run)))
         return EXIT_SUCCESS;
     printf("FAILED, since %s\n", run.problem);
@@ -224,7 +255,8 @@ int main(int argc, char **argv) {
     if (failures < 0)
         return EXIT_SKIPPED;
     printf("%d of %d runs failed, and %d files were left. %d ranks were killed and %d stopped; %d "
-           "runs finished after a recovery\n",
-           failures, runs, files, totals->killed, totals->stopped, totals->recovered);
+           "runs finished after a recovery; %d grew, and %d failed to\n",
+           failures, runs, files, totals->killed, totals->stopped, totals->recovered, totals->grown,
+           totals->not_grown);
     return failures == 0 && files <= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -28,10 +28,26 @@ static void add_steps(struct script *script, uint64_t *random) {
 
 /* The delay is on the scale of the step, so that it mostly ends within it. */
 static long random_delay_us(uint64_t *random, enum action action) {
-    const bool connects =
-        action == CREATE || action == SPLIT || action == SHRINK || action == RECOVER;
+    const bool connects = action == CREATE || action == SPLIT || action == SHRINK ||
+                          action == GROW || action == RECOVER;
     const size_t slowness = options.platform == PLATFORM_HOST ? 1 : 8;
     return (long)(random_magnitude(random, 9) * (connects ? 32 : 2) * slowness);
+}
+
+/* The first fault mostly strikes during the grow. */
+static void add_grow(struct script *script, uint64_t *random) {
+    struct fault *first = &script->faults[0];
+    script->founders = 1 + (int)random_below(random, (size_t)script->size - 1);
+    script->grow_step = 1 + (int)random_below(random, (size_t)script->steps - 2);
+    script->step[script->grow_step].action = GROW;
+    if (!random_one_in(random, 3))
+        first->step = script->grow_step;
+    if (first->step < script->grow_step)
+        first->victim %= script->founders;
+}
+
+bool script_strikes_a_founder(const struct script *script) {
+    return script->faults[0].victim < script->founders; /* the second needs a recovery first */
 }
 
 struct script script_from(uint64_t seed) {
@@ -49,6 +65,9 @@ struct script script_from(uint64_t seed) {
         first->step -= first->step == script.steps - 1;
         script.step[first->step].action = random_one_in(&random, 2) ? PLAIN_CALL : OWNED_CALL;
     }
+    script.founders = script.size;
+    if (script.size > 1 && random_one_in(&random, 3))
+        add_grow(&script, &random);
     first->delay_us = random_delay_us(&random, script.step[first->step].action);
     *second = (struct fault){
         (enum fault_kind[]){KILL, KILL, STOP, NO_FAULT, NO_FAULT}[random_below(&random, 5)],
@@ -64,12 +83,13 @@ struct script script_from(uint64_t seed) {
 }
 
 void script_print(const struct script *script, const struct results *results) {
-    static const char *const actions[] = {"create",   "plain", "owned",  "ring",    "group",
-                                          "allocate", "split", "shrink", "destroy", "recover"};
+    static const char *const actions[] = {"create", "plain",    "owned",  "ring",
+                                          "group",  "allocate", "split",  "shrink",
+                                          "grow",   "destroy",  "recover"};
     static const char *const kinds[] = {"kill", "stop", "mismatch"};
     static const char *const outcomes[] = {"did not finish", "finished",     "never joined",
                                            "was listed",     "was left out", "has no GPU"};
-    printf("seed %ju, %s:", (uintmax_t)script->seed,
+    printf("seed %ju, %d founders, %s:", (uintmax_t)script->seed, script->founders,
            script->has_short_timeout ? "short timeout" : "long timeout");
     for (int i = 0; i < script->steps; i++)
         printf(" %s(%zu)", actions[script->step[i].action], script->step[i].count);

@@ -1,5 +1,6 @@
 /* A rank of the chaos test. It goes through the script as a training job would: after any failure
-   it shrinks, agrees with the others on the step, and goes on. */
+   it shrinks, agrees with the others on the step, and goes on. One that is no founder first waits
+   for a grow. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +61,7 @@ static tutti_status gather_members(struct worker *worker) {
     }
     const int slot = atomic_fetch_add(&results->comm_count, 1);
     if (slot < MOST_COMMS)
-        results->comms[slot] = members;
+        results->comms[slot] = (struct seen_comm){members, worker->has_grown};
     return TUTTI_OK;
 }
 
@@ -99,28 +100,102 @@ static bool recover(struct worker *worker) {
     return false;
 }
 
-static tutti_status create(struct worker *worker) {
-    static const int short_timeouts_ms[] = {
+static int64_t timeout_ms(bool is_short) {
+    static const int short_ms[] = {
         [PLATFORM_HOST] = 300, [PLATFORM_CUDA] = 2000, [PLATFORM_SIM] = 1000};
-    const struct script *script = worker->script;
+    return is_short ? short_ms[options.platform] * (cluster_ranks() > 0 ? INT64_C(2) : 1)
+                    : rank_config().timeout_ms;
+}
+
+/* Whether one of `ranks` has other settings in that step, which connects them. */
+static bool settings_differ(const struct script *script, int step, unsigned ranks) {
     const struct fault *fault = &script->faults[0];
-    const bool mismatches = fault->kind == MISMATCH && fault->step == 0;
+    return fault->kind == MISMATCH && fault->step == step && ranks >> fault->victim & 1;
+}
+
+/* A new rank that has died is only late, so a grow always has the short timeout. */
+static tutti_config config_for(const struct worker *worker, int step) {
     tutti_config config = rank_config();
-    if (script->has_short_timeout)
-        config.timeout_ms = short_timeouts_ms[options.platform] * (cluster_ranks() > 0 ? 2 : 1);
-    config.deterministic = mismatches && fault->victim == worker->index;
+    config.timeout_ms = timeout_ms(step > 0 || worker->script->has_short_timeout);
+    config.deterministic = settings_differ(worker->script, step, 1U << worker->index);
+    return config;
+}
+
+static tutti_status create(struct worker *worker) {
+    const int size = worker->script->founders;
+    const tutti_config config = config_for(worker, 0);
     arm(worker, 0);
-    const tutti_status status = tutti_comm_create(&results->id, worker->index, script->size,
-                                                  worker->device, &config, &worker->comm);
-    CHECK_THAT(status != TUTTI_OK || !mismatches, "wrong success of settings that differ");
+    const tutti_status status = tutti_comm_create(&results->id, worker->index, size, worker->device,
+                                                  &config, &worker->comm);
+    CHECK_THAT(status != TUTTI_OK || size == 1 || !settings_differ(worker->script, 0, ~0U),
+               "wrong success of settings that differ");
     return status;
+}
+
+static void take_grown(struct worker *worker, tutti_comm *grown, unsigned old_ranks) {
+    const struct script *script = worker->script;
+    CHECK_THAT(!settings_differ(script, script->grow_step, old_ranks | ~0U << script->founders),
+               "wrong success of settings that differ");
+    results->grown_from = old_ranks;
+    CHECK_OK(tutti_comm_set_timeout(grown, timeout_ms(script->has_short_timeout)));
+    tutti_comm_destroy(worker->comm);
+    worker->comm = grown;
+    worker->has_grown = true;
+}
+
+/* If it fails, the job goes on without the new ranks. */
+static tutti_status grow(struct worker *worker) {
+    const struct script *script = worker->script;
+    const tutti_config config = config_for(worker, result->step++);
+    struct invitation *invitation = NULL;
+    unsigned old_ranks = 0;
+    tutti_comm *grown;
+    for (int rank = 0; rank < worker->size; rank++)
+        old_ranks |= 1U << worker->members[rank];
+    if (tutti_comm_rank(worker->comm) == 0) {
+        const int slot = atomic_fetch_add(&results->invitation_count, 1);
+        CHECK(slot < MOST_INVITATIONS);
+        invitation = &results->invitations[slot];
+        CHECK_OK(tutti_id_create(&invitation->id));
+        invitation->old_ranks = old_ranks;
+    }
+    result->has_failed_to_grow = false;
+    result->has_failed_to_grow =
+        failed(tutti_comm_grow(worker->comm, invitation ? &invitation->id : NULL,
+                               worker->size + script->size - script->founders, &config, &grown));
+    if (!result->has_failed_to_grow)
+        take_grown(worker, grown, old_ranks);
+    return gather_members(worker);
+}
+
+/* Tries the latest invitation, until one succeeds or none can come. */
+static bool join(struct worker *worker) {
+    const struct script *script = worker->script;
+    const tutti_config config = config_for(worker, script->grow_step);
+    tutti_comm *grown;
+    for (int tried = 0; !results->founders_have_ended; usleep(200)) {
+        const int count = results->invitation_count;
+        const unsigned old_ranks = count > tried ? results->invitations[count - 1].old_ranks : 0;
+        const int offset = __builtin_popcount(old_ranks) - script->founders;
+        result->is_idle = !old_ranks;
+        if (!old_ranks)
+            continue;
+        tried = count;
+        arm(worker, script->grow_step);
+        if (!failed(tutti_comm_create(&results->invitations[count - 1].id, worker->index + offset,
+                                      script->size + offset, worker->device, &config, &grown))) {
+            take_grown(worker, grown, old_ranks);
+            return true;
+        }
+    }
+    return false;
 }
 
 static enum rank_outcome follow_script(struct worker *worker) {
     const struct script *script = worker->script;
-    if (failed(create(worker)))
+    if (worker->index < script->founders ? failed(create(worker)) : !join(worker))
         return NEVER_JOINED;
-    result->step = 1;
+    result->step = worker->has_grown ? script->grow_step + 1 : 1;
     for (tutti_status status = gather_members(worker);;) {
         if (failed(status) && !recover(worker))
             return LEFT_OUT;
@@ -132,6 +207,8 @@ static enum rank_outcome follow_script(struct worker *worker) {
             return FINISHED;
         if (result->action == SHRINK) {
             status = shrink_as_planned(worker);
+        } else if (result->action == GROW) {
+            status = grow(worker);
         } else {
             status = step_run(worker, result->step);
             result->step += status == TUTTI_OK;

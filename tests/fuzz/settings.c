@@ -127,6 +127,7 @@ static bool parse_id(struct input input) {
     struct job_id job;
     struct addresses distinct = {0};
     input_take(&input, &id, sizeof id);
+    id_toggle_mask(&id, &(struct job_id){0}, 1); /* as a grow receives it */
     if (id_read(&id, &job) != TUTTI_OK)
         return false;
     REQUIRE(addresses_count(&job.home.addresses) <= MAX_ADDRESSES);

@@ -1,4 +1,4 @@
-/* The suite of tutti_comm_shrink, and what its tests share. It takes the conformance suite's
+/* The suite of shrinking and growing, and what its tests share. It takes the conformance suite's
    options. */
 #include "shrink/suite.h"
 #include "support/cluster.h"

@@ -1,4 +1,5 @@
-shrink_sources = files('main.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c', 'warnings.c')
+shrink_sources = files('main.c', 'grows.c', 'losses.c', 'nodes.c', 'one_node.c', 'splits.c',
+                       'warnings.c')
 shrink = executable('shrink', shrink_sources, dependencies: support_dep)
 test('shrink', shrink, suite: 'host', timeout: 600)
 test('shrink-nodes', cluster, args: [twelve_nodes, shrink, sanitized ? '--light' : []], env: nodes_env,

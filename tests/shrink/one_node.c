@@ -1,4 +1,4 @@
-/* Shrinks on one node: the forms of the call, its refusals, and losses. */
+/* Shrinks and grows on one node: the forms of the call, its refusals, and losses. */
 #include "shrink/suite.h"
 #include "support/footprint.h"
 
@@ -154,5 +154,24 @@ const struct test one_node_tests[] = {
      .flags = NO_COMM | HOST_ONLY | OWN_PROCESSES},
     {"a shrink warns of a missing rank", shrink_warns, 2, NO_COMM | HOST_ONLY | OWN_PROCESSES,
      SCENARIO(.victims = RANK(1))},
+    {"refusals of a grow", grow_refusals, 2, OWN_COMM | HOST_ONLY, .settings = QUIET},
+    {"a grow", grows, 4, NO_COMM | LIGHT, QUIET, SCENARIO(.new_ranks = 2)},
+    {"a single rank grows", grows, 2, NO_COMM, QUIET, SCENARIO(.new_ranks = 1)},
+    {"rank 0 is replaced", replaces_a_victim, 4, NO_COMM, QUIET,
+     SCENARIO(.victims = RANK(0), .new_ranks = 1)},
+    {"a new rank lacks the secret", a_new_rank_lacks_the_secret, 3, NO_COMM | HOST_ONLY, QUIET,
+     SCENARIO(.new_ranks = 1)},
+    {"a new rank never comes", a_new_rank_never_comes, 4, NO_COMM | HOST_ONLY, QUIET,
+     SCENARIO(.new_ranks = 2)},
+    {"a new rank has other settings", a_new_rank_differs, 3, NO_COMM, QUIET,
+     SCENARIO(.new_ranks = 1)},
+    {"SIGKILL of a new rank", killed_during_a_grow, 4, NO_COMM | HOST_ONLY, QUIET,
+     SCENARIO(.victims = RANK(3), .new_ranks = 2)},
+    {"SIGKILL of an old rank during a grow", killed_during_a_grow, 4, NO_COMM | HOST_ONLY, QUIET,
+     SCENARIO(.victims = RANK(0), .new_ranks = 1)},
+    {"a grow is given up", a_grow_is_given_up, 3, NO_COMM | HOST_ONLY, QUIET,
+     SCENARIO(.new_ranks = 1)},
+    {"grows leave nothing behind", grows_leave_nothing_behind, 2, NO_COMM | HOST_ONLY, QUIET,
+     SCENARIO(.new_ranks = 1)},
     {0},
 };

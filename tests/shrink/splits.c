@@ -1,8 +1,6 @@
 /* Faults in the middle of a split: the ranks have been sorted, but their child is not ready. */
 #include <semaphore.h>
 
-#include <tutti/transport.h>
-
 #include "shrink/suite.h"
 
 static void (*fault)(void);
@@ -23,11 +21,14 @@ static tutti_status never_advance(void *state, tutti_move *move) {
 
 static void close_nothing(void *state) {}
 
-/* The child's transport makes the victim's fault as it opens. */
-static tutti_config arm(const struct rank *rank, void (*victims_fault)(void)) {
-    static const tutti_transport trap = {TUTTI_TRANSPORT_INIT, .name = "trap",
-                                         .open = open_and_fail, .close = close_nothing,
-                                         .advance = never_advance};
+const tutti_transport trap = {TUTTI_TRANSPORT_INIT, .name = "trap", .open = open_and_fail,
+                              .close = close_nothing, .advance = never_advance};
+
+void trap_disarm(void) {
+    is_armed = false;
+}
+
+tutti_config trap_arm(const struct rank *rank, void (*victims_fault)(void)) {
     tutti_config config = rank_config();
     config.transports = trap.name;
     CHECK_OK(tutti_transport_register(&trap));
@@ -42,9 +43,9 @@ void killed_during_a_split(struct rank *rank) {
     if (!process_may_signal())
         return;
     struct rank survivors = join_scenario(rank);
-    const tutti_config config = arm(rank, worker_die);
+    const tutti_config config = trap_arm(rank, worker_die);
     CHECK_STATUS(tutti_comm_split(rank->comm, 0, 0, &config, &child), TUTTI_ERR_PEER_LOST);
-    is_armed = false;
+    trap_disarm();
     expect_failure(rank, TUTTI_ERR_PEER_LOST, scenario->victims);
     CHECK_OK(tutti_comm_shrink(rank->comm, NULL, 0, NULL, &survivors.comm));
     check_successor(&survivors);
@@ -61,7 +62,7 @@ static void abort_child(void) {
 void aborted_during_a_split(struct rank *rank) {
     CHECK(sem_init(&has_child, 0, 0) == 0);
     join_scenario(rank);
-    tutti_config config = arm(rank, abort_child);
+    tutti_config config = trap_arm(rank, abort_child);
     config.nonblocking = true;
     CHECK(tutti_comm_split(rank->comm, 0, 0, &config, &child) == TUTTI_IN_PROGRESS);
     sem_post(&has_child);

@@ -1,6 +1,8 @@
-/* The tests of tutti_comm_shrink. Those of several nodes run only inside a cluster of 12. */
+/* The tests of shrinking and growing. Those of several nodes run only inside a cluster of 12. */
 #ifndef SHRINK_SUITE_H
 #define SHRINK_SUITE_H
+
+#include <tutti/transport.h>
 
 #include "support/fatal.h"
 #include "support/process.h"
@@ -12,6 +14,7 @@
 struct scenario {
     const char *nodes; /* each rank's node as a hexadecimal digit; NULL outside the cluster */
     unsigned victims, second_victims;
+    int new_ranks;
 };
 
 /* Collective: goes to the scenario's node and joins. It gives the place that this rank will have
@@ -22,6 +25,13 @@ bool is_victim(const struct rank *rank);
 
 /* Checks the communicator of survivors->comm and its calls, and destroys it. */
 void check_successor(struct rank *survivors);
+
+/* Collective. The transport of a communicator with this config makes the victim's fault as it
+ * opens.
+ */
+tutti_config trap_arm(const struct rank *rank, void (*victims_fault)(void));
+void trap_disarm(void);
+extern const tutti_transport trap;
 
 /* Tests that run on one node and on several. */
 void victims_are_killed(struct rank *rank);
@@ -35,6 +45,15 @@ void shrink_warns(struct rank *rank);
 void killed_during_a_split(struct rank *rank);
 void aborted_during_a_split(struct rank *rank);
 void aborted_after_a_split(struct rank *rank);
+void grows(struct rank *rank);
+void replaces_a_victim(struct rank *rank);
+void a_new_rank_lacks_the_secret(struct rank *rank);
+void a_new_rank_never_comes(struct rank *rank);
+void a_new_rank_differs(struct rank *rank);
+void killed_during_a_grow(struct rank *rank);
+void a_grow_is_given_up(struct rank *rank);
+void grow_refusals(struct rank *rank);
+void grows_leave_nothing_behind(struct rank *rank);
 
 extern const struct test one_node_tests[], cluster_tests[];
 

@@ -69,3 +69,9 @@ struct key id_key(const struct job_id *parent, enum id_purpose purpose, int64_t 
     memcpy(key.bytes, id_derive(parent, purpose, 0, part).secret, sizeof key.bytes);
     return key;
 }
+
+void id_toggle_mask(tutti_id *id, const struct job_id *parent, uint64_t number) {
+    struct job_id mask = id_derive(parent, FOR_GROW, number, 0);
+    for (size_t i = 0; i < sizeof mask.secret; i++)
+        id->bytes[offsetof(struct job_id, secret) + i] ^= mask.secret[i];
+}

@@ -18,7 +18,15 @@ struct job_id {
 tutti_status id_make(struct job_id *job);
 tutti_status id_read(const tutti_id *id, struct job_id *job);
 
-enum id_purpose { FOR_NODE, FOR_RENDEZVOUS, FOR_LINKS, FOR_SPLIT, FOR_AGREEMENT, FOR_SHRINK };
+enum id_purpose {
+    FOR_NODE,
+    FOR_RENDEZVOUS,
+    FOR_LINKS,
+    FOR_SPLIT,
+    FOR_AGREEMENT,
+    FOR_SHRINK,
+    FOR_GROW
+};
 
 /* Another id, which all holders of `parent` can work out, so that no secret has to travel. It gives
    away nothing about the parent. Its home has ports, but no addresses. */
@@ -26,5 +34,8 @@ struct job_id id_derive(const struct job_id *parent, enum id_purpose purpose, ui
                         int64_t part);
 /* The secret of such an id, for a handshake. */
 struct key id_key(const struct job_id *parent, enum id_purpose purpose, int64_t part);
+/* Hides the secret of an id from all who lack `parent`, since links are not encrypted, or shows it
+   again. Each `number` serves one id. */
+void id_toggle_mask(tutti_id *id, const struct job_id *parent, uint64_t number);
 
 #endif

@@ -10,7 +10,8 @@
 struct member {
     uint64_t status_key, process, gpu; /* its process's token, and its device's identity */
     int pid, root_rank;                /* the second before any split or shrink */
-    bool on_gpu;
+    int original_node;                 /* in the parent, if it grows that */
+    bool on_gpu, grows;
     char device[DEVICE_NAME_SIZE], host[64];
 };
 

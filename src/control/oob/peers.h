@@ -42,6 +42,7 @@ struct node_state {
     _Atomic uint64_t eviction; /* the gravest enum eviction that another node has sent */
     /* Ranges of numbers. Ranks can be unsure of two first ones at once, an odd and an even one. */
     _Atomic uint64_t aborted_splits[2];
+    _Atomic uint64_t grow_outcome; /* twice the last one's split number, plus 1 for a success */
     struct failure failure;
 };
 

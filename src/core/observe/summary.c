@@ -57,7 +57,7 @@ static void choose_job(void) {
 }
 
 void summary_open(tutti_comm *comm) {
-    const tutti_comm *parent = comm->creation.parent;
+    const tutti_comm *parent = comm->creation.grows ? NULL : comm->creation.parent;
     struct summary_state *state = &comm->observer.summary;
     state->root = parent ? parent->observer.summary.root : 0;
     state->root_rank = parent ? parent->observer.summary.root_rank : comm->rank;
