@@ -29,6 +29,8 @@ def through(wire: str, values: Tensor) -> Tensor:
 
 # It comes first, so that the compiler is the first to ask for the functions.
 def test_compile(world: World) -> None:
+    world.need(not world.spans_nodes, "one node")
+
     def step(x: Tensor) -> list[Tensor]:
         doubled, share = x * 2, torch.empty_like(x[0], dtype=torch.bfloat16)
         tutti_torch.all_reduce(doubled, ReduceOp.AVG, wire="int8")
