@@ -131,7 +131,8 @@ enum {
        serves GPUs only as a last resort, through the library's staging. */
     TUTTI_TRANSPORT_GPU = 1 << 0,
     /* `start`, `advance` and `cancel` must run on the caller's thread, during its call into the
-       library. The other functions may still run on any thread. */
+       library. The other functions may still run on any thread. Calls on GPU memory then block, and
+       cannot be captured. */
     TUTTI_TRANSPORT_CALLING_THREAD = 1 << 1,
     /* A send of host memory may be shorter than its receive, which ends once those bytes have
        arrived, as in MPI. A call's label and its data then share a move of up to 60 KiB. */

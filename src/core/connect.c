@@ -182,6 +182,7 @@ void comm_disconnect(tutti_comm *comm) {
     if (comm->abort_page)
         comm_release_streams(comm);
     comm_drain(comm);
+    routes_stop(&comm->routes);
     monitor_close(&comm->monitor);
     observer_close(comm);
     heap_abandon(comm->heap);

@@ -126,6 +126,8 @@ tutti_status routes_submit(const struct routes *routes, const struct call *calls
 }
 
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count) {
+    if (routes->net && routes->net->port.proxy)
+        return true;
     for (const struct call *call = calls; routes->peers_used && call < calls + count; call++)
         if (direction_bit(call) &&
             !(routes->peers_used[call->signature.root] & direction_bit(call)))
@@ -186,5 +188,5 @@ size_t routes_scratch_bytes(const struct routes *routes) {
 }
 
 size_t routes_staging_bytes(const struct routes *routes) {
-    return routes_block(routes) ? net_staging_bytes(routes->net) : 0;
+    return routes->net ? net_staging_bytes(routes->net) : 0;
 }

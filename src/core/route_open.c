@@ -205,11 +205,11 @@ static void warn_of_staging(const struct opening *opening, const char *name) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     const tutti_comm *comm = opening->comm;
     if (comm->rank == 0 && comm->creation.split_number == 0 && !atomic_flag_test_and_set(&warned))
-        log_line(
-            LOG_WARN,
-            "GPU memory goes through host staging and transport %s, so calls are slow, wait for "
-            "their peers and cannot be captured%s",
-            name, opening->list[0] ? "" : opening->reasons.data);
+        log_line(LOG_WARN,
+                 "GPU memory goes through host staging and transport %s, so calls are slow%s%s",
+                 name,
+                 routes_block(&comm->routes) ? ", wait for their peers and cannot be captured" : "",
+                 opening->list[0] ? "" : opening->reasons.data);
 }
 
 static tutti_status open_net(struct opening *opening, const tutti_transport *transport,
@@ -221,7 +221,7 @@ static tutti_status open_net(struct opening *opening, const tutti_transport *tra
                                    &routes->net);
     if (status == TUTTI_OK) {
         monitor_set_tick(&comm->monitor, net_tick, routes->net);
-        if (opening->on_gpu && !routes->net->is_queued)
+        if (opening->on_gpu && !net_moves_gpu_memory(routes->net))
             warn_of_staging(opening, transport->name);
     }
     /* A transport may report a peer's death so, after which a shrink must start over. */
@@ -322,6 +322,11 @@ tutti_status routes_open(tutti_comm *comm) {
     error_restore(&earlier);
 done:
     return status;
+}
+
+void routes_stop(const struct routes *routes) {
+    if (routes->net)
+        net_stop(routes->net);
 }
 
 void routes_close(struct routes *routes) {

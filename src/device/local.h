@@ -49,6 +49,11 @@ struct local_ops {
     /* The rest is for GPUs only. */
     tutti_status (*check)(struct local *, enum check_kernel, const void *args, tutti_stream);
 
+    tutti_status (*proxy)(struct local *, const struct proxy_args *, tutti_stream);
+    /* The function must make no CUDA call. */
+    tutti_status (*host_function)(struct local *, void (*function)(void *), void *argument,
+                                  tutti_stream);
+
     /* A stream that can be joined to `leader`, whether or not that is capturing a graph. */
     tutti_status (*side_stream)(struct local *, enum side_role, tutti_stream leader,
                                 tutti_stream *side);

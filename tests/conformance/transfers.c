@@ -167,6 +167,6 @@ const struct test transfer_tests[] = {
      .data = &many_small_slots},
     {"ranks that take no part", bystanders, 4, .flags = OWN_COMM},
     {"a receive and a send on two streams", on_two_streams, 2,
-     GPU_ONLY | OWN_PROCESSES | BEYOND_NCCL, .settings = INDEPENDENT_STREAMS},
+     GPU_ONLY | OWN_PROCESSES | BEYOND_NCCL | DIRECT_ONLY, .settings = INDEPENDENT_STREAMS},
     {0},
 };

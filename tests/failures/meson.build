@@ -45,15 +45,20 @@ if have_sim
        args: ['--device', 'sim', '--ranks', '3', '--calls', '40', '--only', '* mixed*'])
 
   no_mps_env = {'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}
-  staged = on_sim + '--staged'
   routes += {
     'cuda-ipc': [failures, one_node, '', {}, on_sim, all],
     'cuda-ipc-no-mps': [failures, one_node, '', no_mps_env, on_sim, fewer_mismatches],
     'multicast': [failures, one_node, 'multicast', {'CUSIM_MULTICAST': 'on'}, on_sim, all],
     'gpu-plugin-nodes': [failures, two_nodes, 'cuda_ipc,gpu-socket', gpu_plugin_env, on_sim, light],
     'gpu-plugin-alone-nodes': [failures, two_nodes, 'gpu-socket', gpu_plugin_env, on_sim, light],
-    'staged-nodes': [failures, two_nodes, 'cuda_ipc,socket', nodes_env, staged, light],
-    'staged-alone-nodes': [failures, two_nodes, 'socket', nodes_env, staged, light],
+    'staged-nodes': [failures, two_nodes, 'cuda_ipc,socket', nodes_env, on_sim, light],
+    'staged-alone-nodes': [failures, two_nodes, 'socket', nodes_env, on_sim, light],
+  }
+endif
+if have_sim and mpi.found()
+  routes += {
+    'staged-blocking-nodes': [failures_mpi, two_nodes, 'cuda_ipc,mpi', {'MPI_LAUNCHER_FUNNELED': '1'},
+                              on_sim + '--staged', light],
   }
 endif
 if have_sim and have_nccl

@@ -185,7 +185,7 @@ static bool may_share_a_gpu(void) {
     return on_default_route() || !on_one_node();
 }
 
-/* A staged call has ended when it returns. */
+/* A call that is staged on the calling thread has ended when it returns. */
 enum { QUEUED = GPU_ONLY | OWN_COMM | CAPTURES };
 
 const struct test stream_tests[] = {

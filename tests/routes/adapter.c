@@ -55,7 +55,7 @@ static void on_a_host_stream(struct rank *rank) {
     tutti_device_close(host);
 }
 
-/* Staged calls block, so the group must give GPU ranks a thread each too. */
+/* On a GPU, each has a proxy thread and a kernel that must run beside the other's. */
 static void ranks_of_one_process(struct rank *rank) {
     enum { RANKS = 2 };
     const int devices[RANKS] = {rank->device, rank->device};

@@ -42,7 +42,13 @@ if mpi.found()
   endforeach
   foreach name, layout : {'two': '2+2', 'three': '2+2+2', 'wide': '3+3'}
     test('traffic-exact-' + name, cluster, suite: 'host', timeout: 600,
-         args: [layout, traffic, '--any-rounding', '--only', 'exact on @0@:*'.format(layout)])
+         args: [layout, traffic, '--only', 'exact on @0@:*'.format(layout)])
+  endforeach
+  # The double of NCCL uses no link, so MPI carries the same messages.
+  foreach name, layout : have_sim ? {'two': '2+2', 'three': '2+2+2'} : {}
+    test('traffic-exact-sim-' + name, cluster, suite: 'sim', timeout: 600, depends: sim_depends,
+         env: small_gpus_env + {'TUTTI_TRANSPORTS': 'cuda_ipc,mpi'},
+         args: [layout, traffic, '--device', 'sim', '--only', 'exact on @0@:*'.format(layout)])
   endforeach
   test('streams-mpi-nodes', cluster, args: ['--round-robin', '2+1', device_mpi, host_stream_tests],
        suite: 'host', timeout: 300)
@@ -52,8 +58,11 @@ endif
 if have_sim
   test('plugins-sim', plugin_tests, args: ['--device', 'sim'], env: sim_env,
        depends: [plugins, sim_depends], suite: 'sim', timeout: 300)
+  test('conformance-staged', conformance, suite: 'sim', depends: [plugins, sim_depends], timeout: 600,
+       env: small_gpus_env + with_socket + {'TUTTI_TRANSPORTS': 'socket'},
+       args: ['--device', 'sim', '--ranks', '3', '--calls', '40', '--only', '@(random program|every kind*), mixed*'])
   test('conformance-plugin-sim', outside,
-       args: [compiler, conformance, '--device', 'sim', '--staged', '--ranks', '2,3'],
+       args: [compiler, conformance, '--device', 'sim', '--ranks', '2,3'],
        env: sim_env, depends: sim_depends, suite: 'long', timeout: 1800)
 endif
 if have_sim and have_nccl

@@ -6,7 +6,7 @@
 #include "routes/spy.h"
 #include "support/batch.h"
 #include "support/clock.h"
-#include "support/gpu_driver.h"
+#include "support/graph.h"
 
 static void one_warning(struct rank *rank) {
     const tutti_transport transport = spy_transport();
@@ -28,9 +28,35 @@ static void one_warning(struct rank *rank) {
     close(saved);
 }
 
-static void capture_is_refused(struct rank *rank) {
+/* Rank 1 calls only once rank 0 has come back from both its call and its replay. */
+static void calls_are_queued(struct rank *rank) {
     const tutti_transport transport = spy_transport();
+    const struct call sum = {ALLREDUCE, 100000, .type = TUTTI_I32};
+    CHECK_OK(spy_join(rank, &transport, "spy"));
+    struct batch *called = batch_create(rank, memory_plain(rank->device), &sum, 1),
+                 *replayed = batch_create(rank, memory_plain(rank->device), &sum, 1);
+    CUgraphExec graph = capture(replayed, rank->stream);
+    for (int turn = 0; turn < rank->size; turn++) {
+        if (turn == rank->index) {
+            batch_issue_all(called, rank->stream);
+            GPU(cuGraphLaunch(graph, rank->stream));
+            CHECK(turn > 0 || !tutti_comm_is_idle(rank->comm));
+        }
+        rank_barrier(rank);
+    }
+    batch_verify(called);
+    batch_verify(replayed);
+    CHECK(spy.on_other_threads > 0);
+    GPU(cuGraphExecDestroy(graph));
+    batch_destroy(called);
+    batch_destroy(replayed);
+}
+
+/* Only rank 1's transport needs the calling thread, which makes all ranks block. */
+static void capture_is_refused(struct rank *rank) {
+    tutti_transport transport = spy_transport();
     CUgraph graph;
+    transport.flags |= rank->index == 1 ? TUTTI_TRANSPORT_CALLING_THREAD : 0;
     CHECK_OK(spy_join(rank, &transport, "spy"));
     if (rank->index == 0) {
         GPU(cuStreamBeginCapture(rank->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
@@ -40,6 +66,7 @@ static void capture_is_refused(struct rank *rank) {
         GPU(cuGraphDestroy(graph));
     }
     batch_run_sample(rank);
+    CHECK(spy.on_other_threads == 0);
 }
 
 /* Each rank has more pieces under way than there are slots. */
@@ -92,7 +119,9 @@ enum { FLAGS = SPY_FLAGS | GPU_ONLY };
 
 const struct test staging_tests[] = {
     {"staging warns once", one_warning, 2, .flags = FLAGS},
-    {"staging refuses a capture", capture_is_refused, 2, FLAGS, .settings = "TUTTI_LOG=off"},
+    {"staged calls are queued", calls_are_queued, 2, FLAGS, .settings = "TUTTI_LOG=off"},
+    {"staging on the calling thread refuses a capture", capture_is_refused, 2, FLAGS,
+     .settings = "TUTTI_LOG=off"},
     {"more staging than the slots hold", more_than_the_slots_hold, 5, SPY_FLAGS,
      .settings = "TUTTI_LOG=off"},
     {"a staged group on two GPUs", a_group_on_two_gpus, 2, SPY_FLAGS | SIM_ONLY,

@@ -43,11 +43,12 @@ static void crosses(struct rank *rank) {
     struct batch *batch = batch_create(rank, memory_plain(rank->device), &load->call, 1);
     const struct counters before = read_counters(rank);
     batch_issue_all(batch, rank->stream);
+    CHECK_OK(tutti_comm_wait(rank->comm));
     const struct counters after = read_counters(rank);
     const size_t sent = after.sent - before.sent, received = after.received - before.received;
-    if (least > 0 && (rank->index == 0 || rank->index == rank->size - 1))
-        printf("node %d sent %zu bytes, %.4f times the least\n", node, sent,
-               (double)sent / (double)least);
+    if (least > 0 && (rank->index == 0 || node != cluster_node_of(rank->index - 1)))
+        printf("node %d sent %zu bytes, %.4f times the least, and received %zu\n", node, sent,
+               (double)sent / (double)least, received);
     fflush(stdout);
     CHECK_THAT(sent >= least && sent <= least + load->margin,
                "node %d sent %zu bytes; the least is %zu", node, sent, least);

@@ -33,7 +33,7 @@ static const char usage[] =
     "  --any-order             check float sums and products to the error bound of any order\n"
     "  --any-rounding          the same, where each step may also round to a short type\n"
     "  --nccl                  as --any-rounding, and skip the tests that NCCL cannot pass\n"
-    "  --staged                skip the tests that GPU memory cannot pass through host staging\n"
+    "  --staged                skip the tests that staging on the calling thread cannot pass\n"
     "  --nccl-hosts N          make NCCL take the ranks for N hosts, on any nodes\n"
     "  --timeout SECONDS       of a wait for a peer; a test gets five times that (default 60)\n"
     "  --max-failures N        skip the remaining tests after this many failures\n";

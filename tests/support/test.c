@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -76,7 +77,9 @@ static const char *reason_to_skip(const struct test *test) {
     if (options.on_nccl && test->flags & BEYOND_NCCL)
         return "NCCL waits for a peer at their first call, and runs one call at a time";
     if (options.staged && test->flags & (BEYOND_NCCL | CAPTURES))
-        return "staged calls wait for their peers, and cannot be captured";
+        return "on the calling thread, staged calls block and cannot be captured";
+    if (test->flags & DIRECT_ONLY && (mpi_launcher || getenv("TUTTI_PLUGINS")))
+        return "with a plug-in or MPI, a send to oneself and its receive must share a group";
     if (no_gpu)
         return "there is no GPU";
     if (failures >= options.max_failures)

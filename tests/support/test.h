@@ -22,6 +22,7 @@ enum test_flag {
     BEYOND_NCCL = 1 << 9, /* skipped with --nccl */
     CAPTURES = 1 << 10,   /* skipped with --staged, as BEYOND_NCCL is */
     NOT_UNDER_MPI = 1 << 11,
+    DIRECT_ONLY = 1 << 12, /* skipped where a plug-in or MPI may carry the calls */
 };
 
 enum { EACH_SIZE = 0, RANDOM_SIZE = -1 };

@@ -121,7 +121,7 @@ static tutti_status open_local(struct net *net) {
         .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
         .max_blocks =
             (unsigned)min_size(setting_or(settings->max_blocks, SIZE_MAX), MAX_REDUCE_BLOCKS),
-        .staging = !net->is_queued};
+        .staging = !net_moves_gpu_memory(net)};
     tutti_status status = device_local_open(device, &needs, &net->local);
     return status == TUTTI_OK && net->is_queued ? open_check(net) : status;
 }
@@ -133,6 +133,17 @@ static tutti_status open_transport(struct net *net) {
     return status == TUTTI_IN_PROGRESS ? TUTTI_ERR_BACKEND : status;
 }
 
+/* The proxy's messages are not those of a rank that blocks, so all ranks have one or none. */
+static tutti_status agree_on_queueing(struct net *net) {
+    net->is_queued = net_moves_gpu_memory(net);
+    if (net->is_queued || net->device->ordinal == TUTTI_HOST)
+        return TUTTI_OK;
+    bool needs_caller = net->transport->flags & TUTTI_TRANSPORT_CALLING_THREAD;
+    tutti_status status = oob_vote(net->oob, needs_caller ? TUTTI_ERR_UNSUPPORTED : TUTTI_OK);
+    net->is_queued = status == TUTTI_OK;
+    return status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
+}
+
 tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     tutti_status status;
     struct net *net =
@@ -140,7 +151,6 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     if (!net)
         return oob_vote(setup->oob, error_from_errno("allocate a route"));
     *net = (struct net){.transport = setup->transport,
-                        .is_queued = setup->transport->flags & TUTTI_TRANSPORT_GPU,
                         .layout = setup->monitor->layout,
                         .settings = setup->services->settings,
                         .device = setup->services->device,
@@ -156,6 +166,8 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
     net->services = services_of(net);
     net->area_bytes = area_bytes_of(net);
     TRY(serve_vote(&net->services, TUTTI_OK));
+    net->failed_vote = error_of(agree_on_queueing(net));
+    TRY(net->failed_vote.status);
     TRY(serve_vote(&net->services, open_transport(net)));
     TRY(serve_vote(&net->services, open_local(net)));
     net->port = (struct port){.network = {net->transport, net->state},
@@ -166,6 +178,8 @@ tutti_status net_open(const struct net_setup *setup, struct net **opened) {
                               .local = net->local,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
     net->progress.port = &net->port;
+    if (net->is_queued && !net_moves_gpu_memory(net))
+        TRY(serve_vote(&net->services, proxy_open(net, &net->port.proxy)));
     net->monitor->has_gpu_transport = net->is_queued;
     if (net->is_queued)
         __atomic_fetch_or(&net->monitor->abort_page->holds, HOLD_FOR_PEERS, __ATOMIC_SEQ_CST);
@@ -194,7 +208,14 @@ static void abort_if_failed(struct net *net) {
     pthread_mutex_unlock(&net->poll_lock);
 }
 
+void net_stop(struct net *net) {
+    if (net->port.proxy)
+        proxy_stop(net->port.proxy);
+}
+
 void net_close(struct net *net) {
+    if (net->port.proxy)
+        proxy_close(net->port.proxy);
     if (net->state)
         abort_if_failed(net);
     if (net->state && net->transport->close)

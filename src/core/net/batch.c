@@ -1,4 +1,4 @@
-/* Gathers whole calls and moves into batches for a GPU transport. */
+/* Gathers whole calls and moves into batches for a GPU transport, or for the proxy. */
 #include <stdlib.h>
 
 #include "core/net/compose.h"
@@ -22,8 +22,8 @@ static tutti_call shared_part_of(const struct call *call) {
 bool batch_takes(const struct net *net, const struct call *call) {
     const struct signature *signature = &call->signature;
     const struct collective_facts *facts = &collectives[signature->kind];
-    if (!net->is_queued || !net->transport->takes || facts->variable || facts->pairwise ||
-        signature->count == 0 || call->composer ||
+    if (!net_moves_gpu_memory(net) || !net->transport->takes || facts->variable ||
+        facts->pairwise || signature->count == 0 || call->composer ||
         (net->settings->deterministic && facts->reduces && type_is_float(signature->type)))
         return false;
     /* A transport that says yes to every operation may not know these two. */
@@ -72,12 +72,17 @@ void batch_add_call(struct net *net, const struct call *call, bool fuses_with_ne
 
 void batch_add_move(struct net *net, const struct message *message, bool is_label) {
     struct batch *batch = &net->batch;
+    batch->bytes += message->bytes;
+    if (net->port.proxy) {
+        if (compose_is_ok(net))
+            net->status = proxy_add(net->port.proxy, message);
+        return;
+    }
     if (compose_is_ok(net) && batch->move_count == batch->move_capacity) {
         size_t capacity = batch->move_capacity = next_capacity(batch->move_capacity);
         batch->moves = grown(net, batch->moves, capacity, sizeof(tutti_move));
         batch->move_list = grown(net, batch->move_list, capacity, sizeof(tutti_move *));
     }
-    batch->bytes += message->bytes;
     if (compose_is_ok(net) && message->bytes > 0)
         batch->moves[batch->move_count++] = (tutti_move){.size = sizeof(tutti_move),
                                                          .data = message->data,
@@ -95,6 +100,8 @@ void batch_submit(struct net *net, tutti_stream stream) {
     batch_note_bytes(net, batch->bytes);
     batch->bytes = 0;
     batch->call_count = batch->move_count = 0;
+    if (compose_is_ok(net) && net->port.proxy)
+        net->status = proxy_submit(net->port.proxy, stream);
     if (!compose_is_ok(net) || given.call_count + given.move_count == 0)
         return;
     for (size_t i = 0; i < given.call_count; i++)

@@ -34,6 +34,7 @@ struct running_call {
 
 struct check {
     struct check_dev_comm dev_comm;
+    const struct call *call; /* the collective that is being queued */
     struct observation collective;
     /* The labels of a batch's first transfer on each queue, and so on. A queue runs one batch at a
        time, so all its batches use the same ones, in graphs too. */

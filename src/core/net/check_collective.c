@@ -25,12 +25,15 @@ bool check_goes_whole(const struct net *net) {
     return batch_takes(net, &sum);
 }
 
+/* The sums of different calls may differ in length, so the proxy compares labels first. */
 static void swap_sums(struct net *net, const struct call *sum, int peer, bool sends, bool adds) {
+    const struct call *call = net->check.call;
     char *own = sum->recv, *received = (char *)net->check.dev_comm.state->received;
     if (sends)
-        compose_post(net, (struct message){sum, peer, true, .data = own, sum->bytes});
+        compose_post(net, (struct message){call, peer, true, own, sum->bytes, true});
     if (adds || !sends)
-        compose_post(net, (struct message){sum, peer, .data = adds ? received : own, sum->bytes});
+        compose_post(net,
+                     (struct message){call, peer, false, adds ? received : own, sum->bytes, true});
     compose_finish(net);
     if (adds)
         compose_reduce(net, &(struct reduce_args){own, own, .stride = (size_t)(received - own),
@@ -78,6 +81,7 @@ static void queue_sum(struct net *net, size_t words, bool fuses_with_next) {
 /* A composed call waits for the comparison, since moves of unequal lengths may hang or overflow. */
 void check_before_collective(struct net *net, const struct call *call, bool is_composed) {
     size_t words = 1 + (call->signature.kind == ALLTOALLV ? write_sketch(net, call) : 0);
+    net->check.call = call;
     launch(net, BEGIN_COLLECTIVE, (struct collective_check){.hash = call->hash});
     queue_sum(net, words, !is_composed && call->bytes > 0);
     if (is_composed)
@@ -92,6 +96,7 @@ void check_before_fusion(struct net *net, const struct fusion *fusion) {
         args.calls[2 * i + 1] = fusion->calls[i]->signature.count;
     }
     args.fusion = signature_fusion(args.calls, fusion->count);
+    net->check.call = fusion->calls[0];
     compose_check(net, BEGIN_FUSION, &args);
     queue_sum(net, 1, true);
 }

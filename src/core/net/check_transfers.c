@@ -85,6 +85,7 @@ static size_t post_labelled(struct net *net, const struct call *calls, size_t co
         memcpy(transfers[posted++].own, &own, sizeof own);
         label.data = (char *)(data.sends ? labels->own : labels->received);
         label.bytes = sizeof own;
+        label.labelled = false;
         batch_add_move(net, &label, true);
         batch_add_move(net, &data, false);
     }

@@ -31,9 +31,9 @@ struct net {
     struct device *device;
     struct monitor *monitor;
     struct routes *routes;
-    bool is_queued;       /* the transport works on streams; or else through the progress engine */
-    bool is_hierarchical; /* every node has a direct route */
-    bool aborted;         /* the transport has been told of the failure */
+    bool is_queued; /* on streams, by a GPU transport or the proxy; or else the caller polls */
+    bool is_hierarchical;     /* every node has a direct route */
+    bool aborted;             /* the transport has been told of the failure */
     _Atomic size_t max_bytes; /* of any batch or collective so far */
     int64_t next_timeout_check[TUTTI_CHANNELS];
     struct local *local;
@@ -50,7 +50,7 @@ struct net {
     pthread_mutex_t registrations_lock;
     struct net_registration *registrations;
 
-    /* Only a GPU transport has these. */
+    /* Only a queued route has these. */
     struct check check;
     int64_t failed_at; /* when the control thread first saw the failure */
     /* In a capture no kernel runs, but a first connection still waits for the peer. */
@@ -75,6 +75,10 @@ struct net {
     struct node_calls node_calls[]; /* the control thread's */
 };
 
+static inline bool net_moves_gpu_memory(const struct net *net) {
+    return net->transport->flags & TUTTI_TRANSPORT_GPU;
+}
+
 struct net_setup {
     const tutti_transport *transport;
     const struct services *services;
@@ -86,6 +90,8 @@ struct net_setup {
 
 /* Collective, all or none. */
 tutti_status net_open(const struct net_setup *setup, struct net **opened);
+/* Before the monitor closes. */
+void net_stop(struct net *net);
 void net_close(struct net *net);
 
 /* Passes the transport's failure to the monitor. */

@@ -116,14 +116,6 @@ static void recycle(struct port *port, struct fragment *fragment) {
     port->spare_fragments = fragment;
 }
 
-static tutti_status copy(struct port *port, void *to, const void *from, size_t bytes) {
-    struct local *local = port->local;
-    if (bytes == 0 || to == from)
-        return TUTTI_OK;
-    return port_is_on_gpu(port) ? local->ops->transfer(local, to, from, bytes)
-                                : local->ops->copy(local, to, from, bytes, NULL);
-}
-
 static size_t label_bytes(const struct fragment *fragment) {
     return fragment->kind == FRAGMENT_ENVELOPE ? sizeof fragment->label : 0;
 }
@@ -131,6 +123,19 @@ static size_t label_bytes(const struct fragment *fragment) {
 /* Where the transport finds, or leaves, the fragment's part of the message. */
 static char *payload_of(const struct fragment *fragment) {
     return (char *)fragment->move.data + label_bytes(fragment);
+}
+
+static tutti_status copy_payload(struct port *port, const struct fragment *fragment) {
+    struct local *local = port->local;
+    bool sends = fragment->move.sends;
+    char *payload = payload_of(fragment);
+    char *to = sends ? payload : fragment->data, *from = sends ? fragment->data : payload;
+    if (fragment->bytes == 0 || to == from)
+        return TUTTI_OK;
+    if (port->proxy)
+        return proxy_copy(port->proxy, payload, fragment->data, fragment->bytes, sends);
+    return port_is_on_gpu(port) ? local->ops->transfer(local, to, from, fragment->bytes)
+                                : local->ops->copy(local, to, from, fragment->bytes, NULL);
 }
 
 static tutti_status start(struct port *port, struct fragment *fragment) {
@@ -146,7 +151,7 @@ static tutti_status start(struct port *port, struct fragment *fragment) {
     if (move->sends) {
         memcpy(move->data, &fragment->label, label_bytes(fragment));
         memset((char *)move->data + used, 0, move->bytes - used);
-        TRY(copy(port, payload_of(fragment), fragment->data, fragment->bytes));
+        TRY(copy_payload(port, fragment));
     }
     if (path->transport->start)
         TRY(path->transport->start(path->state, move));
@@ -157,7 +162,7 @@ done:
 static tutti_status deliver(struct port *port, struct fragment *fragment) {
     if (memcmp(fragment->move.data, &fragment->label, label_bytes(fragment)) != 0)
         return label_mismatch(port->monitor, fragment->move.data, &fragment->label, true);
-    return copy(port, fragment->data, payload_of(fragment), fragment->bytes);
+    return copy_payload(port, fragment);
 }
 
 static tutti_status start_fragments(struct port *port, struct move_queue *queue) {
@@ -241,7 +246,8 @@ done:
     return status;
 }
 
-/* Staging copies block, which a capture on another thread must not forbid. */
+/* Staging copies block, which a capture on another thread must not forbid. The proxy's thread makes
+ * no CUDA call. */
 bool progress_step(struct progress *progress) {
     struct port *port = progress->port;
     struct device *device = port->device;
@@ -249,12 +255,13 @@ bool progress_step(struct progress *progress) {
     bool moved = false;
     if (!progress->busy_buckets || progress->failure != TUTTI_OK)
         return false;
-    tutti_status status = device->ops->enter(device, true, &scope);
+    tutti_status status = port->proxy ? TUTTI_OK : device->ops->enter(device, true, &scope);
     if (status == TUTTI_OK) {
         pthread_mutex_lock(&port->lock);
         status = step_all(progress, &moved);
         pthread_mutex_unlock(&port->lock);
-        device->ops->leave(device, &scope);
+        if (!port->proxy)
+            device->ops->leave(device, &scope);
     }
     if (status != TUTTI_OK)
         progress->failure = diagnose_error(

@@ -18,6 +18,7 @@
 #include "control/health/monitor.h"
 #include "core/net/label.h"
 #include "core/net/loopback.h"
+#include "core/net/proxy.h"
 #include "device/local.h"
 
 /* What carries a queue's moves. */
@@ -33,6 +34,7 @@ struct port {
     struct monitor *monitor;
     struct device *device;
     struct local *local; /* with staging, if the messages lie in GPU memory */
+    struct proxy *proxy; /* if set, its kernels make the copies, and its thread runs all engines */
     struct yield_history yields;
 
     pthread_mutex_t lock; /* around the transport's functions, and over the rest */

@@ -17,6 +17,10 @@ static bool is_scratch(const struct port *port, const void *address) {
     return lies_in(address, port->local->scratch, port->local->scratch_bytes);
 }
 
+bool staging_is_slot(const struct port *port, const void *address) {
+    return lies_in(address, port->slots, ALL_SLOTS_BYTES);
+}
+
 bool staging_is_needed(const struct port *port, const struct fragment *fragment) {
     return fragment->kind != FRAGMENT_PIECE || port_is_on_gpu(port) ||
            (path_keeps_pointers(fragment->path) && !is_scratch(port, fragment->data));
@@ -58,7 +62,7 @@ void staging_give_back(struct port *port, struct fragment *fragment) {
     char *staging = fragment->staging;
     if (!staging)
         return;
-    if (lies_in(staging, port->slots, ALL_SLOTS_BYTES))
+    if (staging_is_slot(port, staging))
         port->busy_slots &= ~(1U << (staging - port->slots) / STAGING_SLOT_BYTES);
     else if (fragment->kind != FRAGMENT_PIECE &&
              port->spare_buffer_count < COUNT_OF(port->spare_buffers))

@@ -34,6 +34,7 @@ static inline size_t path_envelope_bytes(const struct path *path) {
 /* Of all the slots. */
 size_t staging_bytes(const struct port *port);
 
+bool staging_is_slot(const struct port *port, const void *address);
 bool staging_is_needed(const struct port *port, const struct fragment *fragment);
 /* Whether the fragment would take a slot, and there is none. */
 bool staging_is_short(const struct port *port, const struct fragment *fragment);

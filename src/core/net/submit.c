@@ -222,12 +222,12 @@ static tutti_status run_transfers_apart(struct net *net, const struct call *call
 
 tutti_status net_submit(struct net *net, const struct call *calls, size_t count,
                         tutti_stream stream) {
-    if (net->local->staging && net->device->is_capturing)
-        return FAIL(
-            TUTTI_ERR_UNSUPPORTED,
-            "transport %s stages GPU memory through the host, which a graph cannot capture; "
-            "make this call outside the capture, or install NCCL",
-            net->transport->name);
+    if (!net->is_queued && net->device->is_capturing)
+        return FAIL(TUTTI_ERR_UNSUPPORTED,
+                    "transport %s works only on the calling thread, which a graph cannot capture; "
+                    "make this call outside the capture, start MPI with MPI_THREAD_MULTIPLE, or "
+                    "install NCCL",
+                    net->transport->name);
     if (net->device->ordinal == TUTTI_HOST && are_transfers(calls, count))
         return run_transfers_apart(net, calls, count, stream);
     net->stream = stream;

@@ -22,7 +22,7 @@ struct cuda_local {
     struct local base;
     struct device *device;
     unsigned max_blocks;
-    CUfunction reduce, norm, convert, write, checks[CHECK_KERNELS];
+    CUfunction reduce, norm, convert, write, proxy, checks[CHECK_KERNELS];
     bool checks_start_early;
     struct side_stream *side_streams;
     tutti_stream staging_stream;
@@ -124,6 +124,16 @@ static tutti_status cuda_check(struct local *base, enum check_kernel kernel, con
     return cuda_launch(local->device, local->checks[kernel], options, args, stream);
 }
 
+static tutti_status cuda_proxy(struct local *local, const struct proxy_args *args,
+                               tutti_stream stream) {
+    return launch(local_of(local), local_of(local)->proxy, 1, args, stream);
+}
+
+static tutti_status cuda_host_function(struct local *local, void (*function)(void *),
+                                       void *argument, tutti_stream stream) {
+    return CU(LaunchHostFunc, stream, function, argument);
+}
+
 static tutti_status add_side_stream(struct cuda_local *local, enum side_role role,
                                     tutti_stream *stream) {
     struct side_stream *entry = malloc(sizeof *entry);
@@ -174,6 +184,8 @@ static const struct local_ops cuda_ops = {
     .convert = cuda_convert,
     .add_scratch = cuda_add_scratch,
     .check = cuda_check,
+    .proxy = cuda_proxy,
+    .host_function = cuda_host_function,
     .side_stream = cuda_side_stream,
     .transfer = cuda_transfer,
 };
@@ -203,6 +215,7 @@ static tutti_status load_kernels(struct cuda_local *local, bool all) {
     TRY(load(module, "local_reduce", &local->reduce));
     TRY(load(module, "local_norm", &local->norm));
     TRY(load(module, "local_write", &local->write));
+    TRY(load(module, "local_proxy", &local->proxy));
     for (int kernel = 0; kernel < CHECK_KERNELS; kernel++)
         TRY(load(module, checks[kernel], &local->checks[kernel]));
     TRY(cuda_may_start_early(local->checks[0], &local->checks_start_early));

@@ -1,8 +1,9 @@
-/* The kernels of a rank's local work. None of them waits for a peer. */
+/* The kernels of a rank's local work. None of them reads a peer's memory. */
 #include "device/cuda/access.cuh"
 #include "device/cuda/check_kernels.cuh"
 #include "device/cuda/convert.cuh"
 #include "device/cuda/norm.cuh"
+#include "device/cuda/proxy_kernel.cuh"
 #include "device/local_args.h"
 #include "reduce/reduce.cuh"
 
