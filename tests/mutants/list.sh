@@ -159,6 +159,7 @@ library_mutant 'a wide call does not wait for late peers' sim sharing 'late peer
 library_mutant 'a kernel stays in a green context that is too small' sim sharing 'green contexts*' \
     src/device/cuda/launch.c 'return multiprocessors &&' 'return false &&'
 library_mutant "a norm's further buffers do not order a group" sim conformance 'norm: dependent*' \
-    transports/cuda_ipc/batch.c 'add_norm_buffers(&footprint, call);' ';'
+    transports/cuda_ipc/batch.c '#include "core/footprint.h"' \
+    $'#include "core/call.h"\n#define NORM_RESIDUAL NORM_ROLES\n#include "core/footprint.h"'
 library_mutant "a group does not copy a norm's arguments" host conformance 'norm: dependent*' \
     src/core/call.c 'memcpy(room, call->norm, sizeof *call->norm)' 'call->norm'
