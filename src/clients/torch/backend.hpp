@@ -36,7 +36,7 @@ class Backend final : public c10d::Backend {
     using Lists = std::vector<Tensors>;
 
     /* Collective. It makes the host's communicator; the GPU's waits for the first CUDA call.
-       After a shrink it takes over `host` instead, and is not collective. */
+       After a shrink or grow it takes over `host` instead, and is not collective. */
     Backend(const c10::intrusive_ptr<c10d::Store> &store, int rank,
             std::vector<uint64_t> global_ranks, std::chrono::milliseconds timeout,
             const std::string &name, MpiJob mpi, const std::string &description = "",
@@ -59,6 +59,10 @@ class Backend final : public c10d::Backend {
     }
     std::shared_ptr<Communicator> shrink_host(const std::vector<int> &exclude) {
         return host_->shrink(exclude);
+    }
+    std::shared_ptr<Communicator> grow_host(const std::string &id, int size,
+                                            std::chrono::milliseconds wait) {
+        return host_->grow(id, size, wait);
     }
     void setSequenceNumberForGroup() override {}
     uint64_t getSequenceNumberForGroup() override {

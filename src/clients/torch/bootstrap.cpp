@@ -1,4 +1,4 @@
-/* The bootstrap's allgather, over a PyTorch store. */
+/* Makes communicators: by an allgather over a PyTorch store, or by a grow. */
 #include "bootstrap.hpp"
 
 #include <algorithm>
@@ -152,6 +152,21 @@ tutti_config config_of(const BootstrapArgs &args) {
     return config;
 }
 
+tutti_config config_of_grow(std::chrono::milliseconds timeout) {
+    tutti_config config = TUTTI_CONFIG_INIT;
+    config.name = "group 0";
+    config.timeout_ms = timeout.count();
+    return config;
+}
+
+/* The library refuses a bad one on all ranks, where an exception would leave the others waiting. */
+tutti_id id_of(const std::string &bytes) {
+    tutti_id id = {};
+    if (bytes.size() == sizeof id)
+        std::memcpy(&id, bytes.data(), sizeof id);
+    return id;
+}
+
 } // namespace
 
 /* The first allgather also shows that every rank has come. MPI would wait for a missing one without
@@ -175,6 +190,34 @@ tutti_comm *create_gpu_comm(const BootstrapArgs &args, int device) {
     tutti_config config = config_of(args);
     config.hold_ms = CLIENT_HOLD_MS;
     return allgather.create(nullptr, device, config);
+}
+
+std::string make_id() {
+    tutti_id id;
+    check(tutti_id_create(&id));
+    return {std::begin(id.bytes), std::end(id.bytes)};
+}
+
+tutti_comm *grow_host_comm(tutti_comm *parent, const std::string &id, int size,
+                           std::chrono::milliseconds timeout) {
+    tutti_transport transport = gloo_transport();
+    tutti_config config = config_of_grow(timeout);
+    tutti_comm *comm = nullptr;
+    tutti_id known = id_of(id);
+    check(tutti_comm_grow_with_transport(parent, id.empty() ? nullptr : &known, size, &transport,
+                                         &config, &comm));
+    return comm;
+}
+
+tutti_comm *join_host_comm(const std::string &id, int rank, int size,
+                           std::chrono::milliseconds timeout) {
+    tutti_transport transport = gloo_transport();
+    tutti_config config = config_of_grow(timeout);
+    tutti_comm *comm = nullptr;
+    tutti_id known = id_of(id);
+    check(
+        tutti_comm_join_with_transport(&known, rank, size, &transport, TUTTI_HOST, &config, &comm));
+    return comm;
 }
 
 } // namespace tutti

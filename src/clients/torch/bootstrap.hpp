@@ -1,4 +1,4 @@
-/* Makes communicators among the ranks that share a PyTorch store. */
+/* Makes communicators among the ranks that share a PyTorch store, or an id. */
 #pragma once
 
 #include <functional>
@@ -30,5 +30,15 @@ struct BootstrapArgs {
 tutti_comm *create_host_comm(const BootstrapArgs &args, const MpiJob &mpi);
 
 tutti_comm *create_gpu_comm(const BootstrapArgs &args, int device);
+
+/* The bytes of a new tutti_id. */
+std::string make_id();
+
+/* The two sides of a grow on the host. New ranks are outside any MPI job, so Gloo carries the data
+   across nodes. `id` may be empty on all but one of the parent's ranks. */
+tutti_comm *grow_host_comm(tutti_comm *parent, const std::string &id, int size,
+                           std::chrono::milliseconds timeout);
+tutti_comm *join_host_comm(const std::string &id, int rank, int size,
+                           std::chrono::milliseconds timeout);
 
 } // namespace tutti

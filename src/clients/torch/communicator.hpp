@@ -90,6 +90,12 @@ class Communicator {
     void set_global_ranks(std::vector<uint64_t> ranks);
     /* Collective over the survivors. The successor has a flag of its own. */
     std::shared_ptr<Communicator> shrink(const std::vector<int> &exclude);
+    /* The two sides of a grow, as in bootstrap.hpp. `wait` bounds the wait for the other side. */
+    std::shared_ptr<Communicator> grow(const std::string &id, int size,
+                                       std::chrono::milliseconds wait);
+    static std::shared_ptr<Communicator> join(const std::string &id, int rank, int size,
+                                              std::chrono::milliseconds wait,
+                                              std::chrono::milliseconds timeout);
     /* Collective, on the host. */
     std::vector<std::string> allgather(const std::string &mine);
 

@@ -1,4 +1,5 @@
 /* The Python extension, tutti_torch._backend. */
+#include <pybind11/chrono.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -48,11 +49,14 @@ PYBIND11_MODULE(_backend, module) {
     py::class_<tutti::Backend, c10d::Backend, c10::intrusive_ptr<tutti::Backend>>(module, "Backend")
         .def("cancel_batch", &tutti::Backend::cancel_batch)
         .def("shrink_host", &tutti::Backend::shrink_host, unlocked)
+        .def("grow_host", &tutti::Backend::grow_host, unlocked)
         .def("has_failed",
              [](tutti::Backend &self) { return self.getError() != c10d::ErrorType::SUCCESS; })
         .def("perform_nocolor_split", [](const py::object &, const py::object &) {})
         .def_property_readonly("options", &tutti::Backend::getBackendOptions);
     module.def("create", create);
+    module.def("make_id", [] { return py::bytes(tutti::make_id()); });
+    module.def("join", Communicator::join, unlocked);
     module.def("blames", Communicator::blames, unlocked);
     module.def("close_all", close_all);
     module.def("keep_flight_entries", tutti::flight_recorder_keep);

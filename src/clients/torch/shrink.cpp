@@ -1,4 +1,4 @@
-/* A communicator's failure as data, and its successor. _shrink.py makes a group of that. */
+/* A communicator's failure as data, and its successors. _shrink.py makes a group of one. */
 #include <tutti/collectives.h>
 #include <tutti/failure.h>
 
@@ -34,6 +34,23 @@ std::shared_ptr<Communicator> Communicator::shrink(const std::vector<int> &exclu
                             &successor));
     TORCH_CHECK(successor, "a rank that is excluded must not take part in the shrink");
     return open(successor, device, std::make_shared<std::atomic<bool>>(false), timeout());
+}
+
+std::shared_ptr<Communicator> Communicator::grow(const std::string &id, int size,
+                                                 std::chrono::milliseconds wait) {
+    if (is_inherited())
+        raise_failure();
+    std::lock_guard lock(submit_mutex_);
+    check_open();
+    return open(grow_host_comm(comm_, id, size, wait), device,
+                std::make_shared<std::atomic<bool>>(false), timeout());
+}
+
+std::shared_ptr<Communicator> Communicator::join(const std::string &id, int rank, int size,
+                                                 std::chrono::milliseconds wait,
+                                                 std::chrono::milliseconds timeout) {
+    return open(join_host_comm(id, rank, size, wait), at::kCPU,
+                std::make_shared<std::atomic<bool>>(false), group_timeout(timeout));
 }
 
 std::vector<std::string> Communicator::allgather(const std::string &mine) {

@@ -5,11 +5,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ._elastic import Elastic
     from ._mixed import all_reduce, ddp_hook, reduce_scatter_tensor, set_fsdp_wire
     from ._norm import all_reduce_rms_norm, all_reduce_rms_norm_fp8
     from ._shrink import shrink
 
 __all__ = [
+    "Elastic",
     "all_reduce",
     "all_reduce_rms_norm",
     "all_reduce_rms_norm_fp8",
@@ -19,18 +21,20 @@ __all__ = [
     "set_fsdp_wire",
     "shrink",
 ]
-_MIXED = ("all_reduce", "ddp_hook", "reduce_scatter_tensor", "set_fsdp_wire")
+_MODULES = {
+    "._elastic": ("Elastic",),
+    "._mixed": ("all_reduce", "ddp_hook", "reduce_scatter_tensor", "set_fsdp_wire"),
+    "._norm": ("all_reduce_rms_norm", "all_reduce_rms_norm_fp8"),
+    "._shrink": ("shrink",),
+}
 
 
 def __getattr__(name: str) -> object:
     """These import PyTorch, and the operators native code too, so they wait for their first use."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name in _MIXED:
-        return getattr(importlib.import_module("._mixed", __name__), name)
-    return getattr(
-        importlib.import_module("._shrink" if name == "shrink" else "._norm", __name__), name
-    )
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(module, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def register() -> None:

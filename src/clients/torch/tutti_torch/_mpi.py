@@ -62,6 +62,7 @@ class Job:
 
 
 _job: Job | None = None
+_stays_out = False
 
 
 def running() -> Job | None:
@@ -75,8 +76,14 @@ def start() -> Job:
     return _job
 
 
+def stay_out() -> None:
+    """For a replacement, which may have inherited mpirun's variables from the rank that died."""
+    global _stays_out
+    _stays_out = True
+
+
 def start_if_world(size: int) -> None:
     """Starts MPI, if it can be had, for a group that has as many ranks as mpirun started."""
-    if launcher_variables().get("WORLD_SIZE") == str(size):
+    if not _stays_out and launcher_variables().get("WORLD_SIZE") == str(size):
         with contextlib.suppress(UnusableError):
             start()

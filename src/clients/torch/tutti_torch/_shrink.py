@@ -1,6 +1,6 @@
-"""Who is at fault in a failure, and going on without them.
+"""Who is at fault in a failure, going on without them, and taking in a new rank.
 
-The survivors agree on a communicator, and on a store of their own. PyTorch then makes an ordinary
+The ranks agree on a communicator, and on a store of their own. PyTorch then makes an ordinary
 group, whose backend takes that communicator over.
 """
 
@@ -9,20 +9,23 @@ from __future__ import annotations
 import functools
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
-from . import _groups, _patches, _rendezvous
+from . import _groups, _mpi, _patches, _rendezvous
+from ._version import check_version
 
 if TYPE_CHECKING:
-    from ._backend import Communicator
+    from ._backend import Backend, Communicator
 
 # The store's host has answered by then, so this only bounds the wait for one that has since died.
 _CONNECT_TIMEOUT = timedelta(seconds=10)
+# For a new rank that has just been accepted. A dead one holds the job up for this long.
+_GROW_TIMEOUT = timedelta(seconds=5)
 
 
 def _failed_ranks(error: Exception) -> list[int]:
@@ -41,7 +44,8 @@ class _Meeting:
 
     def __init__(self, communicator: Communicator) -> None:
         self.communicator = communicator
-        self.members = [int(rank) for (rank,) in self.allgather([str(dist.get_rank())])]
+        own = dist.get_rank() if dist.is_initialized() else -1
+        self.members = [int(rank) for (rank,) in self.allgather([str(own)])]
         self.rank = communicator.rank
 
     def allgather(self, words: list[str]) -> list[list[str]]:
@@ -74,25 +78,30 @@ def _meet(communicator: Communicator) -> tuple[_Meeting, dist.Store]:
         communicator = successor
 
 
+def _make_default(
+    meeting: _Meeting, store: dist.Store, timeout: timedelta, backend: str, **options: Any
+) -> dist.ProcessGroup:
+    store.set_timeout(timeout)
+    with _groups.taking_over(meeting.communicator, store):
+        size = len(meeting.members)
+        dist.init_process_group(
+            backend, timeout=timeout, world_size=size, rank=meeting.rank, store=store, **options
+        )
+    return c10d._get_default_group()
+
+
 def _replace(
     group: dist.ProcessGroup, meeting: _Meeting, store: dist.Store, timeout: timedelta
 ) -> dist.ProcessGroup:
     backend, device, description = dist.get_backend(group), group.bound_device_id, group.group_desc
     is_default, members, hook = group is dist.group.WORLD, meeting.members, sys.excepthook
-    store.set_timeout(timeout)
     dist.destroy_process_group(group)
+    if is_default:
+        default = _make_default(meeting, store, timeout, backend, device_id=device)
+        sys.excepthook = hook  # which already puts a rank before each line
+        return default
+    store.set_timeout(timeout)
     with _groups.taking_over(meeting.communicator, store):
-        if is_default:
-            dist.init_process_group(
-                backend,
-                timeout=timeout,
-                world_size=len(members),
-                rank=meeting.rank,
-                store=store,
-                device_id=device,
-            )
-            sys.excepthook = hook  # which already puts a rank before each line
-            return c10d._get_default_group()
         order: dict[str, Any] = {} if members == sorted(members) else {"sort_ranks": False}
         successor: dist.ProcessGroup = dist.new_group(
             members,
@@ -105,6 +114,19 @@ def _replace(
         return successor
 
 
+def _succeed(
+    group: dist.ProcessGroup, backend: Backend, successor: Communicator
+) -> dist.ProcessGroup:
+    meeting, store = _meet(successor)
+    try:
+        if backend.has_failed():
+            group.abort()
+        return _replace(group, meeting, store, backend.options._timeout)
+    except BaseException:
+        meeting.communicator.close()
+        raise
+
+
 def _shrink(group: dist.ProcessGroup, exclude: Sequence[int], aborts: bool) -> dist.ProcessGroup:
     backend = _patches.tutti_of(group)
     if backend is None:
@@ -115,14 +137,7 @@ def _shrink(group: dist.ProcessGroup, exclude: Sequence[int], aborts: bool) -> d
             other.abort()
     if aborts or backend.has_failed():
         group.abort()
-    meeting, store = _meet(backend.shrink_host(list(exclude)))
-    try:
-        if backend.has_failed():
-            group.abort()
-        return _replace(group, meeting, store, backend.options._timeout)
-    except BaseException:
-        meeting.communicator.close()
-        raise
+    return _succeed(group, backend, backend.shrink_host(list(exclude)))
 
 
 def shrink(group: dist.ProcessGroup | None = None) -> dist.ProcessGroup:
@@ -131,6 +146,41 @@ def shrink(group: dist.ProcessGroup | None = None) -> dist.ProcessGroup:
     Shrinking the default group destroys all others, and gives the ranks new numbers.
     """
     return _shrink(c10d._get_default_group() if group is None else group, [], False)
+
+
+def grow(id: bytes) -> bool:
+    """Replaces the default group by one with a further rank, whose id one rank has. If that does
+    not come, it gives False and the group stays."""
+    group = c10d._get_default_group()
+    backend = _patches.tutti_of(group)
+    assert backend is not None
+    try:
+        successor = backend.grow_host(id, group.size() + 1, _GROW_TIMEOUT)
+    except (dist.DistBackendError, ValueError):
+        return False
+    _succeed(group, backend, successor)
+    return True
+
+
+def join(ask: Callable[[bytes, timedelta], int | None]) -> bool:
+    """The new rank's side. `ask` brings an id to the job, and gives a rank or None to give up."""
+    check_version()
+    _mpi.stay_out()
+    from . import _backend
+
+    timeout = dist.constants.default_pg_timeout
+    for tries_left in reversed(range(3)):
+        id = _backend.make_id()
+        if (rank := ask(id, timeout)) is None:
+            return False
+        try:
+            communicator = _backend.join(id, rank, rank + 1, _GROW_TIMEOUT, timeout)
+            break
+        except dist.DistBackendError:
+            if not tries_left:
+                raise
+    _make_default(*_meet(communicator), timeout, "tutti")
+    return True
 
 
 def extend_pytorch() -> None:
