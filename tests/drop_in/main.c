@@ -93,9 +93,9 @@ void check_works(const struct rank *rank, ncclComm_t comm, int index, int size) 
 }
 
 int main(int argc, char **argv) {
-    static const struct test *const tables[] = {call_tests,    creation_tests,        window_tests,
-                                                destroy_tests, underlying_nccl_tests, stream_tests,
-                                                process_tests, later_tests,           NULL};
+    static const struct test *const tables[] = {
+        call_tests,   creation_tests, window_tests, destroy_tests, underlying_nccl_tests,
+        stream_tests, process_tests,  later_tests,  grow_tests,    NULL};
     /* The drop-in's own is a day. */
     setenv("TUTTI_TIMEOUT_MS", "60000", false);
     return tests_main("drop-in", tables, argc, argv);

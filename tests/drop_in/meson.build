@@ -2,7 +2,7 @@ if have_drop_in
   # Unlike a RUNPATH, an RPATH beats LD_LIBRARY_PATH, where the double is.
   old_rpath = '-Wl,--disable-new-dtags'
   drop_in_tests = executable('drop-in', 'underlying_nccl.c', 'calls.c', 'creation.c', 'destroy.c', 'later.c',
-                             'main.c', 'process.c', 'streams.c', 'windows.c',
+                             'grow.c', 'main.c', 'process.c', 'streams.c', 'windows.c',
                              dependencies: support_dep, link_with: drop_in,
                              link_args: old_rpath)
 endif

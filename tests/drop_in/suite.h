@@ -7,7 +7,7 @@
 #include "support/test.h"
 
 extern const struct test call_tests[], creation_tests[], destroy_tests[], window_tests[],
-    underlying_nccl_tests[], stream_tests[], process_tests[], later_tests[];
+    underlying_nccl_tests[], stream_tests[], process_tests[], later_tests[], grow_tests[];
 
 #define BASE_FLAGS (GPU_ONLY | NO_COMM)
 

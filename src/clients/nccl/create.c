@@ -72,8 +72,8 @@ done:
 }
 
 /* One id is enough for Tutti, whose nodes meet along a tree. */
-static ncclResult_t init_rank(ncclComm_t *comm, int size, int index, const ncclUniqueId *ids,
-                              int id_count, const ncclConfig_t *config, const char *name) {
+ncclResult_t create_rank(ncclComm_t *comm, int size, int index, const ncclUniqueId *ids,
+                         int id_count, const ncclConfig_t *config, const char *name) {
     ncclResult_t result;
     struct options options;
     int device;
@@ -93,17 +93,17 @@ done:
 }
 
 ENTRY(ncclCommInitRank, ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank) {
-    return init_rank(comm, nranks, rank, &commId, 1, NULL, __func__);
+    return create_rank(comm, nranks, rank, &commId, 1, NULL, __func__);
 }
 
 ENTRY(ncclCommInitRankConfig, ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
       ncclConfig_t *config) {
-    return init_rank(comm, nranks, rank, &commId, 1, config, __func__);
+    return create_rank(comm, nranks, rank, &commId, 1, config, __func__);
 }
 
 ENTRY(ncclCommInitRankScalable, ncclComm_t *newcomm, int nranks, int myrank, int nId,
       ncclUniqueId *commIds, ncclConfig_t *config) {
-    return init_rank(newcomm, nranks, myrank, commIds, nId, config, __func__);
+    return create_rank(newcomm, nranks, myrank, commIds, nId, config, __func__);
 }
 
 static ncclResult_t check_devices(const int *devices, int count) {

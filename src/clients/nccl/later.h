@@ -38,6 +38,9 @@ LATER_COLLECTIVE(ncclReduceConfig, ncclRedOp_t op, int root);
 LATER_COLLECTIVE(ncclReduceScatterConfig, ncclRedOp_t op);
 LATER_COLLECTIVE(ncclScatterConfig, int root);
 
+LATER(ncclCommGetUniqueId, ncclComm_t comm, ncclUniqueId *uniqueId);
+LATER(ncclCommGrow, ncclComm_t comm, int nRanks, const ncclUniqueId *uniqueId, int rank,
+      ncclComm_t *newcomm, ncclConfig_t *config);
 LATER(ncclCommMemStats, ncclComm_t comm, enum memory_stat stat, uint64_t *value);
 LATER(ncclWinGetUserPtr, ncclComm_t comm, ncclWindow_t win, void **pointer);
 

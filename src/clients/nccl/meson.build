@@ -7,8 +7,8 @@ endif
 
 drop_in_folder = get_option('libdir') / 'tutti'
 drop_in = shared_library('nccl', 'call_config.c', 'calls.c', 'create.c', 'destroy.c', 'group.c',
-                         'handle.c', 'jobs.c', 'memory.c', 'options.c', 'parameters.c', 'queries.c',
-                         'report.c', 'split.c', 'unsupported.c', 'window.c',
+                         'grow.c', 'handle.c', 'jobs.c', 'memory.c', 'options.c', 'parameters.c',
+                         'queries.c', 'report.c', 'split.c', 'unsupported.c', 'window.c',
                          include_directories: source_include,
                          dependencies: [tutti_dep, cuda_headers, threads],
                          link_args: ['-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete',

@@ -6,7 +6,7 @@
 #include "entry.h"
 
 /* A success is followed by handle_leave. */
-static ncclResult_t enter_parent(ncclComm_t parent, const ncclConfig_t *config, ncclComm_t *child,
+ncclResult_t create_enter_parent(ncclComm_t parent, const ncclConfig_t *config, ncclComm_t *child,
                                  const char *name, struct options *options) {
     ncclResult_t result;
     if (!child)
@@ -45,7 +45,7 @@ static ncclResult_t await_parent_idle(ncclComm_t parent, void *unused, bool is_c
 }
 
 /* As in NCCL, a non-blocking parent is in progress until the child is made, and has its failure. */
-static ncclResult_t adopt_child(ncclComm_t parent, tutti_comm *rank, const struct options *options,
+ncclResult_t create_adopt_child(ncclComm_t parent, tutti_comm *rank, const struct options *options,
                                 ncclComm_t *child) {
     ncclResult_t result = rank ? create_handle(rank, options, parent->device, child) : ncclSuccess;
     if (result != ncclSuccess || !parent->options.nonblocking)
@@ -125,7 +125,7 @@ static ncclResult_t split(ncclComm_t parent, int color, int key, const struct op
     if (parent->state == REVOKED)
         return split_revoked(parent, color, key, options, child);
     TRY(create_result(tutti_comm_split(parent->rank, color, key, &config, &rank)));
-    TRY(adopt_child(parent, rank, options, child));
+    TRY(create_adopt_child(parent, rank, options, child));
 done:
     return result;
 }
@@ -135,7 +135,7 @@ ENTRY(ncclCommSplit, ncclComm_t comm, int color, int key, ncclComm_t *newcomm,
     ncclResult_t result;
     struct options options;
     group_begin();
-    TRY(enter_parent(comm, config, newcomm, __func__, &options));
+    TRY(create_enter_parent(comm, config, newcomm, __func__, &options));
     result = split(comm, color, key, &options, newcomm);
     handle_leave(comm);
 done:
@@ -168,7 +168,7 @@ static ncclResult_t shrink(ncclComm_t parent, const int *exclude, int count, int
     if (flags & NCCL_SHRINK_ABORT && parent->state != REVOKED)
         abort_unfinished_work(parent, 2);
     TRY(create_result(tutti_comm_shrink(source, exclude, count, &config, &rank)));
-    TRY(adopt_child(parent, rank, options, child));
+    TRY(create_adopt_child(parent, rank, options, child));
     if (*child)
         (*child)->expected_size = tutti_comm_size(source) - count_distinct(exclude, count);
     /* Programs poll the parent for the end of the shrink, and must not find our own abort there. */
@@ -178,8 +178,8 @@ done:
     return result;
 }
 
-/* enter_parent waits for the parent's jobs, and they may be waiting for the very rank that the
-   shrink excludes. */
+/* create_enter_parent waits for the parent's jobs, and they may be waiting for the very rank that
+   the shrink excludes. */
 static void stop_jobs(ncclComm_t parent, const char *name) {
     if (handle_retain(parent, REF_QUERY, name) != ncclSuccess)
         return;
@@ -195,7 +195,7 @@ ENTRY(ncclCommShrink, ncclComm_t comm, int *excludeRanksList, int excludeRanksCo
     group_begin();
     if (shrinkFlags == NCCL_SHRINK_ABORT)
         stop_jobs(comm, __func__);
-    TRY(enter_parent(comm, config, newcomm, __func__, &options));
+    TRY(create_enter_parent(comm, config, newcomm, __func__, &options));
     result = shrink(comm, excludeRanksList, excludeRanksCount, shrinkFlags, &options, newcomm);
     handle_leave(comm);
 done:

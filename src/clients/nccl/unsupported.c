@@ -50,8 +50,6 @@ DEVICE_TEAM(ncclTeamRail)
 DEVICE_TEAM(ncclTeamWorld)
 
 /* Up to NCCL 2.32, so that a program which was built against it still loads. */
-NEWER(ncclCommGetUniqueId)
-NEWER(ncclCommGrow)
 NEWER(ncclCommResume)
 NEWER(ncclCommSuspend)
 NEWER(ncclPutSignal)
