@@ -20,6 +20,7 @@ struct settings {
     int64_t one_shot_limit;
     int64_t staged_one_shot_limit;
     int64_t chunk_size;
+    int64_t copy_engine_limit;
     int64_t multicast_objects;
     int64_t simd; /* the highest reduce_level allowed */
     int64_t log;

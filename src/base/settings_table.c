@@ -49,6 +49,10 @@ const struct setting setting_table[] = {
      .initial = SETTING_AUTO, .least = 4 * KIB, .most = 256 * MIB,
      .meaning = "The bytes that a rank stages in each step of a large call. Scratch memory grows "
                 "with it."},
+    {"TUTTI_COPY_ENGINE_LIMIT", SIZE, .shared = true, AT(copy_engine_limit),
+     .initial = SETTING_AUTO, .most = INT64_MAX,
+     .meaning = "The largest call that [`cuda_host`](transports.md#cuda_host) runs in a kernel. "
+                "Copy engines move larger ones."},
     {"TUTTI_MULTICAST_OBJECTS", INTEGER, AT(multicast_objects), .initial = 16,
      .most = MOST_MULTICAST_OBJECTS,
      .meaning = "The most [multicast objects](multicast.md) that a process holds for each GPU. 0 "

@@ -188,5 +188,9 @@ size_t routes_scratch_bytes(const struct routes *routes) {
 }
 
 size_t routes_staging_bytes(const struct routes *routes) {
-    return routes->net ? net_staging_bytes(routes->net) : 0;
+    size_t bytes = routes->net ? net_staging_bytes(routes->net) : 0;
+    for (int i = 0; i < routes->count; i++)
+        if (routes->open[i].transport->pinned_bytes)
+            bytes += routes->open[i].transport->pinned_bytes(routes->open[i].state);
+    return bytes;
 }

@@ -121,6 +121,32 @@ static bool may_use_direct_routes(const struct layout *layout) {
     return layout->nodes == 1 || layout->max_local_size > 1;
 }
 
+static bool takes_every_call(const struct routes *routes) {
+    for (int i = 0; i < routes->count; i++)
+        if (!routes->open[i].transport->declines)
+            return true;
+    return false;
+}
+
+/* Adds the route, unless it fails or *why_not is set. */
+static tutti_status add_route(struct opening *opening, struct route route, const char **why_not) {
+    struct routes *routes = &opening->comm->routes;
+    const struct transport *transport = route.transport;
+    tutti_status status = transport->open(&opening->services, &route.state);
+    routes->open[routes->count++] = route;
+    if (status == TUTTI_OK && transport->activate)
+        status = decide_activation(opening, transport->name, why_not);
+    if (status == TUTTI_OK && transport->activate && !*why_not)
+        status = transport->activate(route.state, opening->services.oob);
+    if (status != TUTTI_OK || *why_not) {
+        routes->count--;
+        if (route.state)
+            transport->close(route.state);
+    }
+    opening->services.owner = route.state;
+    return status;
+}
+
 static tutti_status open_direct(struct opening *opening, const struct transport *transport) {
     struct routes *routes = &opening->comm->routes;
     struct route route = {transport, NULL, !is_allowed(opening, transport->name)};
@@ -128,21 +154,17 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
         report_unavailable(opening, transport->name, LEFT_OUT);
         return TUTTI_OK;
     }
-    if (!may_use_direct_routes(&opening->comm->layout)) {
+    if (!may_use_direct_routes(&opening->comm->layout) ||
+        (transport->is_backup && takes_every_call(routes))) {
         report_state(opening, transport->name, "not needed");
         return TUTTI_OK;
     }
-    tutti_status status = transport->open(&opening->services, &route.state);
     const char *why_not = NULL;
-    routes->open[routes->count++] = route;
-    if (status == TUTTI_OK && transport->activate)
-        status = decide_activation(opening, transport->name, &why_not);
-    if (status == TUTTI_OK && transport->activate && !why_not)
-        status = transport->activate(route.state, opening->services.oob);
-    if (status != TUTTI_OK || why_not) {
-        routes->count--;
-        if (route.state)
-            transport->close(route.state);
+    tutti_status status = add_route(opening, route, &why_not);
+    if (status == TUTTI_OK && transport->second_route) {
+        route.transport = transport->second_route;
+        status = add_route(opening, route, &why_not);
+        status = status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
     }
     if (why_not) {
         report_state(opening, transport->name, why_not);
@@ -164,13 +186,6 @@ static tutti_status open_directs(struct opening *opening) {
     TRY(device_local_open(routes->device, &needs, &routes->local));
 done:
     return status;
-}
-
-static bool takes_every_call(const struct routes *routes) {
-    for (int i = 0; i < routes->count; i++)
-        if (!routes->open[i].transport->declines)
-            return true;
-    return false;
 }
 
 /* Those that move the communicator's kind of memory, and then those that need staging. */

@@ -19,6 +19,7 @@ struct services {
     struct oob *oob;               /* allgather, vote and descriptors; only during `open` */
     const struct progress_hook *progress_hook;
     const struct peers *peers; /* who lives; only during `submit` */
+    void *owner;               /* the state of the transport whose `second_route` this is */
 };
 
 struct estimate {
@@ -34,6 +35,9 @@ struct transport {
     bool runs_queues_apart;
     bool serves_gpus; /* or else host memory */
     bool declines;    /* some calls, in `cost` */
+    bool is_backup;   /* for where no earlier one takes every call */
+    /* Optional. It goes by this one's name and is opened after it, and may decline unreported. */
+    const struct transport *second_route;
 
     bool reaches_memory; /* it works in the peers' parts of a call's regions */
 
@@ -53,6 +57,7 @@ struct transport {
     void (*unmap)(void *state, const struct region *region);
 
     size_t (*scratch_bytes)(const void *state); /* that this rank holds on the device */
+    size_t (*pinned_bytes)(const void *state);  /* optional: the same in host memory, for a GPU */
 
     /* From the call's signature, `bytes` and `on_buffers` alone, so that all ranks choose alike. An
        alltoallv is asked about with 0 bytes. One transport carries all sends and receives: the

@@ -36,7 +36,8 @@ struct channel_positions {
     uint8_t first_channel[144]; /* of the next call; each block reads a copy of its own */
 };
 
-/* The start of a rank's scratch, which no peer touches. The channels' headers follow. */
+/* No peer touches these, and they lie in GPU memory: at the start of the rank's scratch, if that
+   does too. The channels' headers follow that place. */
 struct channel_counters {
     struct channel_positions positions;
     uint64_t grid_barriers; /* a JointCounter */
@@ -81,6 +82,7 @@ static_assert(sizeof(struct channel_counters) % PACK_ROW_BYTES == 0 &&
 struct dev_comm {
     /* The fields that a small call reads come first, since each line of arguments is a miss. */
     char *scratch; /* rank r's starts at scratch + r * stride */
+    struct channel_counters *counters;
     struct kernel_faults *faults;
     uint32_t stride;
     int rank, size;
@@ -89,9 +91,10 @@ struct dev_comm {
     uint32_t staging_offset, staging_bytes;
     struct abort_page *abort_page;
     uint64_t timeout_ns;
-    /* All ranks are on one GPU. Data for several is then written once and pulled by each. Between
-       GPUs it is pushed to each, since remote reads are the slow direction. */
-    bool one_gpu;
+    bool one_gpu; /* has all ranks, and their scratch */
+    /* Data for several ranks is written once and pulled by each, on one GPU and through host
+       memory. Between GPUs it is pushed to each, since remote reads are the slow direction. */
+    bool pulls;
     bool is_aliased; /* the kernels also reach memory by multicast addresses */
     /* `doorbells` is NULL unless the GPU is time-sliced. The other three are set for each
        launch. */

@@ -10,8 +10,16 @@
 
 enum { STAGING_SLOTS = 16, STAGING_SLOT_BYTES = 512 << 10 };
 
-/* Streams of different roles are used at the same time. */
-enum side_role { SIDE_COLLECTIVES, SIDE_MOVES, SIDE_STAGING, SIDE_PROXY };
+/* Streams of different roles are used at the same time. The last two have the highest priority,
+   since copy engines wait for their small kernels. */
+enum side_role {
+    SIDE_COLLECTIVES,
+    SIDE_MOVES,
+    SIDE_STAGING,
+    SIDE_PROXY,
+    SIDE_UPLOADS,
+    SIDE_DOWNLOADS
+};
 
 struct local_needs {
     size_t scratch_bytes; /* with 0, it has only side streams, `add_scratch` and `convert` */

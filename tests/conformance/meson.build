@@ -16,6 +16,9 @@ test('conformance-long', conformance, args: ['--ranks', '2,7,16', '--calls', '50
 if have_sim
   # Sanitizers slow the simulation several times over.
   sanitized = get_option('b_sanitize') not in ['none', '']
+  # Even small calls then go to the copy engines, and in several chunks.
+  copy_engines_env = {'CUSIM_MACHINE': 'no-peers', 'TUTTI_COPY_ENGINE_LIMIT': '1K',
+                      'TUTTI_CHUNK_SIZE': '16K'}
   # A call spreads over the whole GPU, and each block costs 512 fibers however few bytes it moves.
   # So the bulk of the tests run on small GPUs, where they also take more steps.
   # name: [the node, options]
@@ -23,6 +26,10 @@ if have_sim
     'own-gpus': [{'CUSIM_SMS': '3'}, ['--ranks', sanitized ? '3' : '1,2,3,4']],
     'eight-gpus': [{'CUSIM_SMS': '2'}, ['--ranks', '8', '--only', '*, 8 ranks']],
     'mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '1'}, ['--ranks', '4']],
+    'host-kernels': [{'CUSIM_SMS': '3', 'CUSIM_MACHINE': 'no-peers'}, ['--ranks', '3', '--light']],
+    'host-no-mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0', 'NCCL_P2P_DISABLE': '1'},
+                    ['--ranks', '3', '--only', '* mixed*']],
+    'copy-engines': [copy_engines_env + {'CUSIM_SMS': '2'}, ['--ranks', '2,4', '--light']],
     'no-mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '0'}, ['--ranks', '2,3', '--light']],
   }
   foreach name, run : simulated_runs

@@ -48,6 +48,7 @@ if have_sim
   routes += {
     'cuda-ipc': [failures, one_node, '', {}, on_sim, all],
     'cuda-ipc-no-mps': [failures, one_node, '', no_mps_env, on_sim, fewer_mismatches],
+    'cuda-host': [failures, one_node, '', copy_engines_env, on_sim, fewer_mismatches],
     'multicast': [failures, one_node, 'multicast', {'CUSIM_MULTICAST': 'on'}, on_sim, all],
     'gpu-plugin-nodes': [failures, two_nodes, 'cuda_ipc,gpu-socket', gpu_plugin_env, on_sim, light],
     'gpu-plugin-alone-nodes': [failures, two_nodes, 'gpu-socket', gpu_plugin_env, on_sim, light],

@@ -49,6 +49,9 @@ sim_depends = [sim_driver, sim_nvml, sim_kernels]
 sim_depends += custom_target('sim-norm-kernels', input: '../../transports/cuda_ipc/norm_kernels.cu',
                              output: 'norm_kernels.so', depfile: 'norm_kernels.so.d',
                              command: sim_kernel_rule, build_by_default: true)
+sim_depends += custom_target('sim-host-kernels', input: '../../transports/cuda_ipc/host/kernels.cu',
+                             output: 'host_kernels.so', depfile: 'host_kernels.so.d',
+                             command: sim_kernel_rule, build_by_default: true)
 sim_depends += custom_target('sim-local-kernels', input: '../../src/device/cuda/local_kernels.cu',
                              output: 'local_kernels.so', depfile: 'local_kernels.so.d',
                              command: sim_kernel_rule, build_by_default: true)

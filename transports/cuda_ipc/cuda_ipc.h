@@ -1,10 +1,12 @@
-/* The cuda_ipc transport: kernels that store straight into the peers' GPU memory, on one node. */
+/* The GPU transports of one node. cuda_ipc's kernels store straight into the peers' GPU memory.
+   cuda_host runs the same kernels on host memory, and gives large calls to host/copy_engines.c. */
 #ifndef CUDA_IPC_CUDA_IPC_H
 #define CUDA_IPC_CUDA_IPC_H
 
 #include "algorithms/algorithm.h"
 #include "base/nccl_variables.h"
 #include "device/cuda/device.h"
+#include "pinned.h"
 
 struct sized_kernel {
     CUfunction function;
@@ -25,6 +27,7 @@ struct kernels {
 /* What all ranks know of the GPUs. */
 struct topology {
     bool one_gpu;           /* every rank is on the same GPU */
+    bool through_host;      /* the scratch is to lie in host memory */
     bool is_time_sliced;    /* processes share a GPU without MPS */
     uint64_t colocated;     /* the ranks of this process on this GPU, this one too */
     int max_blocks;         /* per rank, so that all ranks on a GPU are resident */
@@ -38,7 +41,7 @@ struct tuning {
     size_t max_blocks;         /* in one launch */
     size_t long_staging_bytes; /* what a long call uses of each staging buffer */
     double step_us, bytes_per_us;
-    bool is_time_sliced, prefetches;
+    bool is_time_sliced, through_host, prefetches;
 };
 
 struct cuda_ipc {
@@ -47,9 +50,10 @@ struct cuda_ipc {
     struct pipe_layout pipe_layout;
     struct tuning tuning;
     struct kernels kernels;
-    struct slab slab;
+    struct slab slab; /* the scratch; or, if that is `pinned`, only what no peer touches */
+    struct pinned pinned, doorbells;
+    struct scratch_header *header; /* this rank's, in the slab */
     struct device *device;
-    struct doorbell *host_doorbells;
     struct colocated_set *colocated; /* NULL unless ranks share this process and GPU */
     int64_t last_wide_launch;        /* see arrival.c */
     struct largest_launch args;      /* of the launch being built */
@@ -61,6 +65,9 @@ struct submission {
     const struct call *calls;
     size_t count;
 };
+
+/* host/copy_engines.c */
+extern const struct transport copy_engines_transport;
 
 /* load.c */
 tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks);
@@ -112,7 +119,6 @@ tutti_status arrival_launch(const struct submission *submission, CUstream stream
    time_slice_launch runs the launch in the rank's `args`. */
 tutti_status time_slice_open(struct cuda_ipc *ipc, struct oob *oob);
 void time_slice_begin(struct cuda_ipc *ipc);
-void time_slice_close(struct cuda_ipc *ipc);
 tutti_status time_slice_launch(const struct submission *submission, CUfunction kernel,
                                CUstream stream);
 

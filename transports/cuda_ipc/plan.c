@@ -24,6 +24,9 @@ static const struct interconnect TIME_SLICED = {2.5, 1600e3, MAX_CHANNELS, 0, 19
 static const struct interconnect NVLINK = {3.0, 250e3, 32, 8 * MIB, 128 * KIB};
 static const struct interconnect PCIE_SWITCH = {4.0, 24e3, 8, 4 * MIB, 128 * KIB};
 static const struct interconnect HOST_BRIDGE = {5.0, 18e3, 4, 2 * MIB, 256 * KIB};
+/* Fitted on PCIe 5. Steps are short, so that a call's writes overlap its reads. */
+static const struct interconnect HOST_MEMORY = {5.0, 40e3, 8, 256 * KIB, 128 * KIB};
+#define HOST_PAIR_STAGING_BYTES MIB
 /* A single rank stages only what it sends to itself, which fits in a BLOCK_PRIVATE. */
 static const struct interconnect SINGLE_RANK = {2.5, 1600e3, 64, 0, 32 * KIB};
 
@@ -55,7 +58,12 @@ static void size_packets(struct cuda_ipc *ipc, const struct settings *settings) 
     if (ranks == 1)
         return;
     comm->packets = (ranks <= MAX_PACKET_RANKS ? 2 * ranks : 1) * BLOCK_THREADS;
-    tuning->one_shot_limit = setting_or(settings->one_shot_limit, SIZE_MAX);
+    /* A packet crosses to host memory twice, since its receiver zeroes it. */
+    size_t limit =
+        tuning->through_host && !tuning->is_time_sliced
+            ? round_up((size_t)(tuning->step_us * tuning->bytes_per_us) / (ranks - 1), 4 * KIB)
+            : SIZE_MAX;
+    tuning->one_shot_limit = setting_or(settings->one_shot_limit, limit);
     tuning->two_shot_above = tuning->is_time_sliced ? SIZE_MAX
                              : comm->one_gpu        ? 4 * MIB / (ranks * ranks)
                                                     : break_even(ipc, tuning->step_us / 2);
@@ -65,7 +73,7 @@ static size_t staged_break_even(const struct cuda_ipc *ipc, const struct topolog
     size_t ranks = (size_t)ipc->comm.size;
     if (topology->is_time_sliced)
         return SIZE_MAX;
-    if (topology->one_gpu)
+    if (ipc->comm.one_gpu)
         return round_down(min_size(16 * MIB / (ranks * ranks), 2 * MIB), KIB);
     return break_even(ipc, ipc->tuning.step_us);
 }
@@ -76,7 +84,9 @@ static void size_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
     size_t ranks = (size_t)comm->size, channels = comm->channels;
     if (ranks == 1)
         return;
-    size_t all = comm->one_gpu && ranks == 2 ? PAIR_STAGING_BYTES : kind->staging_bytes;
+    size_t all = comm->one_gpu && ranks == 2          ? PAIR_STAGING_BYTES
+                 : kind == &HOST_MEMORY && ranks == 2 ? HOST_PAIR_STAGING_BYTES
+                                                      : kind->staging_bytes;
     size_t blocks = channels * (comm->one_gpu ? ranks : 1);
     ipc->tuning.prefetches = blocks <= MAX_CHANNELS / 2;
     size_t usual = topology->is_time_sliced
@@ -92,7 +102,7 @@ static void size_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
     ipc->tuning.long_staging_bytes = max_size(round_down(usual, RUN_BYTES), least);
     size_t one_iteration =
         channels *
-        round_down(ipc->tuning.long_staging_bytes / (comm->one_gpu ? 1 : ranks - 1), RUN_BYTES);
+        round_down(ipc->tuning.long_staging_bytes / (comm->pulls ? 1 : ranks - 1), RUN_BYTES);
     size_t limit = settings->one_shot_limit == 0 ? 0 : staged_break_even(ipc, topology);
     ipc->tuning.staged_one_shot_limit =
         min_size(setting_or(settings->staged_one_shot_limit, limit), one_iteration);
@@ -105,6 +115,7 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     size_t ranks = (size_t)comm->size;
     const struct interconnect *kind = ranks == 1                           ? &SINGLE_RANK
                                       : topology->is_time_sliced           ? &TIME_SLICED
+                                      : topology->through_host             ? &HOST_MEMORY
                                       : topology->one_gpu                  ? &SHARED_GPU
                                       : topology->distance <= DISTANCE_NVL ? &NVLINK
                                       : topology->distance <= DISTANCE_PXB ? &PCIE_SWITCH
@@ -112,6 +123,7 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
     size_t cap = setting_or(settings->max_blocks, SIZE_MAX), room = (size_t)topology->max_blocks;
     ipc->tuning = (struct tuning){.max_blocks = min_size(cap, room),
                                   .is_time_sliced = topology->is_time_sliced,
+                                  .through_host = topology->through_host,
                                   .step_us = kind->step_us,
                                   .bytes_per_us =
                                       kind->bytes_per_us / (double)(topology->one_gpu ? ranks : 1)};
@@ -121,7 +133,8 @@ size_t plan_scratch(struct cuda_ipc *ipc, const struct topology *topology,
                         : min_size(setting_or(settings->blocks, kind->channels), MAX_CHANNELS);
     size_t channels = max_size(min_size(min_size(wanted, cap), room - 1), 1);
     comm->channels = (uint32_t)channels;
-    comm->one_gpu = topology->one_gpu;
+    comm->one_gpu = topology->one_gpu && !topology->through_host;
+    comm->pulls = topology->one_gpu || topology->through_host;
     size_packets(ipc, settings);
     size_staging(ipc, kind, topology, settings);
     struct pipe_layout *layout = &ipc->pipe_layout;

@@ -68,6 +68,7 @@ static tutti_status set_up(struct multicast *multicast, struct oob *oob) {
     TRY(multicast_mapping_open(&multicast->scratch, oob, multicast->device,
                                multicast->settings->multicast_objects));
     multicast->comm.scratch = slab->base;
+    multicast->comm.counters = (void *)(slab->base + (size_t)oob->local_rank * slab->stride);
     multicast->comm.stride = (uint32_t)slab->stride;
     TRY(self_test_run(multicast, oob));
 done:

@@ -160,10 +160,14 @@ done:
 }
 
 tutti_status slab_open(struct slab *slab, struct oob *oob, struct device *device, size_t bytes) {
+    return oob->local_size > 1 || bytes > PRIVATE_BYTES
+               ? slab_open_parts(slab, oob, device, bytes, true, NULL)
+               : slab_open_private(slab, device);
+}
+
+tutti_status slab_open_private(struct slab *slab, struct device *device) {
     void *memory;
     *slab = (struct slab){0};
-    if (oob->local_size > 1 || bytes > PRIVATE_BYTES)
-        return slab_open_parts(slab, oob, device, bytes, true, NULL);
     tutti_status status = device->ops->block_alloc(device, BLOCK_PRIVATE, &memory);
     if (status == TUTTI_OK)
         *slab = (struct slab){.base = memory, .stride = PRIVATE_BYTES, .is_private = true};

@@ -12,7 +12,7 @@ struct slab {
     char *base;
     size_t stride, reserved_bytes;
     size_t mapped[TUTTI_MAX_GPU_RANKS]; /* on a GPU, the bytes of each part that this rank maps */
-    bool is_private;                    /* of a lone rank, which need not share it */
+    bool is_private;                    /* of slab_open_private */
     bool has_shared_va;                 /* at the same address on all ranks: see shared_va.h */
     void *view;                         /* of all parts, for slab_unshare; or NULL */
 };
@@ -20,8 +20,11 @@ struct slab {
 /* Collective, all or none. `bytes` is the same on every rank. */
 tutti_status slab_open(struct slab *slab, struct oob *oob, struct device *device, size_t bytes);
 
-/* The same with each rank's own `bytes`, which may be 0. Without `map_peers`, a rank maps only its
-   own part. It lists the parts in the region. */
+/* Local: PRIVATE_BYTES that no peer maps. */
+tutti_status slab_open_private(struct slab *slab, struct device *device);
+
+/* As slab_open, with each rank's own `bytes`, which may be 0. Without `map_peers`, a rank maps only
+   its own part. It lists the parts in the region. */
 tutti_status slab_open_parts(struct slab *slab, struct oob *oob, struct device *device,
                              size_t bytes, bool map_peers, struct region *region);
 

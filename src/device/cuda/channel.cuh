@@ -433,7 +433,7 @@ class Channel : ChannelState {
             at = comm.resumes ? own->paused_at : channel_progress{};
         if (threadIdx.x < sizeof(channel_positions) / PACK_BYTES)
             ((uint4 *)&shared.positions)[threadIdx.x] =
-                load_scratch((const uint4 *)&counters_of(comm)->positions + threadIdx.x);
+                load_scratch((const uint4 *)&comm.counters->positions + threadIdx.x);
         if (partner() == 0) {
             uint64_t failed = load_flag(&comm.faults->failed);
             /* The count has 48 bits, which last for years of back-to-back calls. */
@@ -455,7 +455,7 @@ class Channel : ChannelState {
 #pragma unroll 1
             for (unsigned copy = grid.block + partner() * grid.blocks; copy < comm.channels;
                  copy += blockDim.x * grid.blocks)
-                counters_of(comm)->positions.first_channel[copy] = wrap(first + grid.advance);
+                comm.counters->positions.first_channel[copy] = wrap(first + grid.advance);
         }
         number = (uint8_t)(FLAG_FIRST_STEP + shared.positions.steps[at.channel]);
         stopped = shared.failed;
@@ -481,7 +481,7 @@ class Channel : ChannelState {
         bool ok = true;
         __syncthreads();
         if (threadIdx.x == 0) {
-            JointCounter barriers(&counters_of(comm)->grid_barriers);
+            JointCounter barriers(&comm.counters->grid_barriers);
             uint64_t &before = block_shared<BlockShared>().grid_barriers;
             if (!replaying) {
                 /* Releases the block's results. Pairs with the others' acquire load in `value`. */
@@ -498,7 +498,7 @@ class Channel : ChannelState {
     /* False if the channel has stopped. */
     DEVICE bool close(unsigned block) const {
         if (threadIdx.x == 0) {
-            counters_of(comm)->positions.steps[at.channel] = (uint8_t)(number - FLAG_FIRST_STEP);
+            comm.counters->positions.steps[at.channel] = (uint8_t)(number - FLAG_FIRST_STEP);
             if (comm.may_pause) {
                 channel_header *own = header_of(comm.rank, block);
                 own->paused_at = at;

@@ -33,10 +33,6 @@ DEVICE char *scratch_of(const dev_comm &comm, int rank) {
     return comm.scratch + (size_t)(uint32_t)rank * comm.stride;
 }
 
-DEVICE channel_counters *counters_of(const dev_comm &comm) {
-    return (channel_counters *)scratch_of(comm, comm.rank);
-}
-
 /* Orders this thread's accesses to scratch, as the peers see them. */
 DEVICE void fence_for_peers(const dev_comm &comm) {
     if (comm.is_aliased)
@@ -84,7 +80,7 @@ DEVICE void end_attempt(const dev_comm &comm, unsigned blocks, bool finished) {
     __syncthreads();
     if (threadIdx.x != 0)
         return;
-    uint64_t *ended = &counters_of(comm)->ended_blocks[comm.doorbell];
+    uint64_t *ended = &comm.counters->ended_blocks[comm.doorbell];
     uint64_t own = 1 + ((uint64_t)!finished << 32);
     fence_gpu(); /* releases this block's failure, if any, to the last block */
     uint64_t total = add_to_counter(ended, own) + own;

@@ -54,12 +54,12 @@ static tutti_status cuda_enter(struct device *device, bool blocking, struct devi
     return cuda_make_current(device, blocking, !blocking, scope);
 }
 
-tutti_status cuda_stream_create(struct device *device, CUstream *stream) {
+tutti_status cuda_stream_create_at(struct device *device, int priority, CUstream *stream) {
     struct device_scope scope;
     tutti_status status = cuda_make_current(device, false, false, &scope);
     if (status != TUTTI_OK)
         return status;
-    status = CU(StreamCreate, stream, CU_STREAM_NON_BLOCKING);
+    status = CU(StreamCreateWithPriority, stream, CU_STREAM_NON_BLOCKING, priority);
     cuda_leave(device, &scope);
     return status;
 }

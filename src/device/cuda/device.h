@@ -52,8 +52,12 @@ struct capture {
 tutti_status cuda_make_current(struct device *, bool blocking, bool keeps_green,
                                struct device_scope *);
 /* Of the primary context, whichever is current. */
-tutti_status cuda_stream_create(struct device *, CUstream *stream);
+tutti_status cuda_stream_create_at(struct device *, int priority, CUstream *stream);
 tutti_status cuda_event_create(struct device *, CUevent *event);
+
+static inline tutti_status cuda_stream_create(struct device *device, CUstream *stream) {
+    return cuda_stream_create_at(device, 0, stream);
+}
 
 /* queue.c. Refuses a host stream. */
 tutti_status cuda_capture_of(CUstream stream, struct capture *capture);

@@ -70,6 +70,7 @@
     X(MemcpyPeerAsync, 4000)                                                                       \
     X(PointerGetAttributes, 7000)                                                                  \
     X(StreamCreate, 2000)                                                                          \
+    X(StreamCreateWithPriority, 5050)                                                              \
     X(StreamDestroy, 4000)                                                                         \
     X(StreamSynchronize, 2000)                                                                     \
     X(StreamQuery, 2000)                                                                           \

@@ -26,7 +26,7 @@ struct retired_mapping {
     struct retired_mapping *next;
 };
 
-enum { MAX_RETIRED_MAPPINGS = 64 };
+enum { MAX_RETIRED_MAPPINGS = 64, MAX_RETIRED_BYTES = 512 << 20 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gpu *gpus;
@@ -221,10 +221,12 @@ void gpu_retire_mapping(struct gpu *gpu, void *address, size_t bytes) {
     pthread_mutex_lock(&lock);
     *mapping = (struct retired_mapping){address, bytes, gpu->retired};
     gpu->retired = mapping;
-    if (++gpu->retired_count > MAX_RETIRED_MAPPINGS) {
+    gpu->retired_bytes += bytes;
+    if (++gpu->retired_count > MAX_RETIRED_MAPPINGS || gpu->retired_bytes > MAX_RETIRED_BYTES) {
         surplus = gpu->retired;
         gpu->retired = NULL;
         gpu->retired_count = 0;
+        gpu->retired_bytes = 0;
     }
     pthread_mutex_unlock(&lock);
     free_mappings(surplus);

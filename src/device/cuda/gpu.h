@@ -21,6 +21,7 @@ struct gpu {
     struct block *blocks;
     struct retired_mapping *retired;
     int retired_count;
+    size_t retired_bytes;
     struct gpu *next;
 };
 

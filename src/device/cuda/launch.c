@@ -3,6 +3,16 @@
 
 #include "device/cuda/green.h"
 
+/* Asking for the occupancy makes a lazy driver load the kernel now, while none of ours is
+   waiting. */
+tutti_status cuda_load_kernel(CUmodule module, const char *name, CUfunction *kernel) {
+    int blocks;
+    tutti_status status = CU(ModuleGetFunction, kernel, module, name);
+    return status == TUTTI_OK
+               ? CU(OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, *kernel, 1, 0)
+               : status;
+}
+
 /* Only code for Hopper or later waits for the last kernel by itself, and only from CUDA 12.3 on
    can a graph hold such a launch. */
 tutti_status cuda_may_start_early(CUfunction kernel, bool *may) {

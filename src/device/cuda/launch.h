@@ -24,4 +24,6 @@ tutti_status cuda_may_start_early(CUfunction kernel, bool *may);
 tutti_status cuda_launch(struct device *device, CUfunction kernel, struct launch_options options,
                          const void *args, CUstream stream);
 
+tutti_status cuda_load_kernel(CUmodule module, const char *name, CUfunction *kernel);
+
 #endif

@@ -140,7 +140,8 @@ static tutti_status add_side_stream(struct cuda_local *local, enum side_role rol
     if (!entry)
         return error_from_errno("allocate a stream");
     *entry = (struct side_stream){NULL, role, local->side_streams};
-    tutti_status status = cuda_stream_create(local->device, &entry->stream);
+    tutti_status status =
+        cuda_stream_create_at(local->device, role >= SIDE_UPLOADS ? INT16_MIN : 0, &entry->stream);
     *stream = entry->stream;
     if (status == TUTTI_OK)
         local->side_streams = entry;
@@ -190,16 +191,6 @@ static const struct local_ops cuda_ops = {
     .transfer = cuda_transfer,
 };
 
-/* Asking for the occupancy makes a lazy driver load the kernel now, while none of ours is
-   waiting. */
-static tutti_status load(CUmodule module, const char *name, CUfunction *kernel) {
-    int blocks;
-    tutti_status status = CU(ModuleGetFunction, kernel, module, name);
-    return status == TUTTI_OK
-               ? CU(OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, *kernel, 1, 0)
-               : status;
-}
-
 static tutti_status load_kernels(struct cuda_local *local, bool all) {
     static const char *const checks[] = {[BEGIN_COLLECTIVE] = "check_begin_collective",
                                          [BEGIN_FUSION] = "check_begin_fusion",
@@ -209,15 +200,15 @@ static tutti_status load_kernels(struct cuda_local *local, bool all) {
     tutti_status status;
     CUmodule module;
     TRY(gpu_module(cuda_device_of(local->device)->gpu, local_fatbin, &module));
-    TRY(load(module, "local_convert", &local->convert));
+    TRY(cuda_load_kernel(module, "local_convert", &local->convert));
     if (!all)
         return TUTTI_OK;
-    TRY(load(module, "local_reduce", &local->reduce));
-    TRY(load(module, "local_norm", &local->norm));
-    TRY(load(module, "local_write", &local->write));
-    TRY(load(module, "local_proxy", &local->proxy));
+    TRY(cuda_load_kernel(module, "local_reduce", &local->reduce));
+    TRY(cuda_load_kernel(module, "local_norm", &local->norm));
+    TRY(cuda_load_kernel(module, "local_write", &local->write));
+    TRY(cuda_load_kernel(module, "local_proxy", &local->proxy));
     for (int kernel = 0; kernel < CHECK_KERNELS; kernel++)
-        TRY(load(module, checks[kernel], &local->checks[kernel]));
+        TRY(cuda_load_kernel(module, checks[kernel], &local->checks[kernel]));
     TRY(cuda_may_start_early(local->checks[0], &local->checks_start_early));
 done:
     return status;

@@ -69,8 +69,12 @@ CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CU
     return CUDA_SUCCESS;
 }
 
-/* The attribute that CUDA 12.3 named CU_DEVICE_ATTRIBUTE_MPS_ENABLED, and one of 12.1. */
-enum { ATTRIBUTE_MULTICAST_SUPPORTED = 132, ATTRIBUTE_MPS_ENABLED = 133 };
+/* Attributes that older toolkits do not name. */
+enum {
+    ATTRIBUTE_MULTICAST_SUPPORTED = 132,
+    ATTRIBUTE_MPS_ENABLED = 133,
+    ATTRIBUTE_HOST_NUMA_ID = 134
+};
 
 static int attribute_value(int attribute, CUdevice device) {
     switch (attribute) {
@@ -98,6 +102,7 @@ static int attribute_value(int attribute, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED: return (int)settings.vmm;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+    case ATTRIBUTE_HOST_NUMA_ID:
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
     case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:

@@ -127,15 +127,12 @@ static bool plan_two_shot(const struct cuda_ipc *ipc, const struct call *call,
 static size_t pack_tiling(const struct cuda_ipc *ipc, const struct call *call,
                           const struct coll_work *coll, char *args) {
     struct tiling tiling = tile(ipc, call, coll->algorithm);
-    char *header =
-        ipc->comm.scratch + (size_t)ipc->comm.rank * ipc->comm.stride + scratch_header_offset(ipc);
     struct norm_work work = {.row_bytes = row_bytes_of(call),
                              .team_warps = divisor_of(team_warps(call, tiling.packs)),
                              .packs = (uint32_t)tiling.packs,
                              .block_warps = (uint32_t)tiling.block_warps,
                              .share_threads = divisor_of(share_threads(ipc, tiling)),
-                             .exchange =
-                                 tiling.spreads ? &((struct scratch_header *)header)->norm : NULL,
+                             .exchange = tiling.spreads ? &ipc->header->norm : NULL,
                              .norm = *call->norm};
     memcpy(args, &work, sizeof work);
     return sizeof work;
@@ -153,7 +150,7 @@ static bool plan_pipelined(const struct cuda_ipc *ipc, const struct call *call,
     const struct dev_comm *comm = &ipc->comm;
     if (!call->norm)
         return false;
-    size_t shares = staged_shares(comm), slots = comm->one_gpu ? shares : 2 * shares - 1;
+    size_t shares = staged_shares(comm), slots = comm->pulls ? shares : 2 * shares - 1;
     size_t room = shares * round_down(comm->staging_bytes / slots, PACK_ROW_BYTES);
     size_t row_bytes = row_bytes_of(call), most = room / row_bytes, rows = channel_rows(ipc, call);
     bool has_whole_rows = most > 0 && row_bytes % PACK_BYTES == 0;

@@ -3,8 +3,8 @@
    its shares are copied to their owners; each owner sums its own; and every rank normalises all the
    sums. Two ranks exchange whole pieces instead, which moves as many bytes in one iteration less.
 
-   A staging buffer has a slot for each peer's input, and then the sums. On one GPU those stay with
-   their owner. Between GPUs they are pushed to all. */
+   A staging buffer has a slot for each peer's input, and then the sums. Where ranks pull, those
+   stay with their owner. Otherwise they are pushed to all. */
 #pragma once
 
 #include "norm_task.cuh"
@@ -43,8 +43,8 @@ template <class Traits> class NormPipelined : NormTask {
     }
 
     DEVICE char *sum_slot(int owner, int reader) const {
-        return channel.staging(comm.one_gpu ? owner : reader) +
-               (comm.size - 1 + (comm.one_gpu ? 0 : owner)) * work.share;
+        return channel.staging(comm.pulls ? owner : reader) +
+               (comm.size - 1 + (comm.pulls ? 0 : owner)) * work.share;
     }
 
     /* Empty before the first and after the last. */
@@ -95,9 +95,9 @@ template <class Traits> class NormPipelined : NormTask {
                            is_pair() ? flow.recv + share.offset : nullptr,
                            channel.read_staging(),
                            channel.written_staging(),
-                           is_pair()      ? 0
-                           : comm.one_gpu ? 1
-                                          : comm.size,
+                           is_pair()    ? 0
+                           : comm.pulls ? 1
+                                        : comm.size,
                            SCRATCH,
                            share.bytes,
                            BLOCK_THREADS / WARP};

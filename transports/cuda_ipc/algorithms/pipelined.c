@@ -18,8 +18,8 @@ static bool is_staged_one_shot(const struct flow *flow) {
 /* How many pieces a staging buffer must hold. */
 static size_t slots_of(const struct dev_comm *comm, const struct flow *flow) {
     size_t inputs =
-        comm->one_gpu && flow->same_to_all ? 1 : max_size((size_t)flow->senders.count - 1, 1);
-    size_t results = comm->one_gpu ? 1 : (size_t)flow->receivers.count - 1;
+        comm->pulls && flow->same_to_all ? 1 : max_size((size_t)flow->senders.count - 1, 1);
+    size_t results = comm->pulls ? 1 : (size_t)flow->receivers.count - 1;
     return inputs + (flow->collectors.count > 0 ? results : 0);
 }
 
@@ -35,7 +35,7 @@ static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct col
     const struct dev_comm *comm = &ipc->comm;
     struct flow *flow = &coll->flow;
     /* Pushing every copy of a broadcast would choke its root's link. */
-    bool forwards = call->signature.kind == BROADCAST && !comm->one_gpu && comm->size > 2;
+    bool forwards = call->signature.kind == BROADCAST && !comm->pulls && comm->size > 2;
     if (forwards || (is_staged_one_shot(flow) &&
                      plan_full_width_bytes(ipc, coll) > ipc->tuning.staged_one_shot_limit))
         flow_cut_into_shares(flow, comm->size, RUN_BYTES);
@@ -86,7 +86,7 @@ static size_t pack_args(const struct cuda_ipc *ipc, const struct call *call,
                         const struct coll_work *coll, char *args) {
     struct zcopy_desc desc;
     size_t used = sizeof desc;
-    if (is_staged_one_shot(&coll->flow) ||
+    if (ipc->tuning.through_host || is_staged_one_shot(&coll->flow) ||
         !call_zcopy_desc(call, &coll->flow, ipc->comm.rank, ipc->comm.size, &desc))
         return 0;
     memcpy(args, &desc, sizeof desc);

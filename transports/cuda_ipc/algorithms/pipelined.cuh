@@ -3,8 +3,8 @@
    its receiver delivers or reduces it; and, if the buffer is cut into shares, the collectors copy
    the result.
 
-   A staging buffer has a slot for each sender, and then one for each receiver's result. On one GPU,
-   data for several ranks has a single slot, in its sender's staging buffer.
+   A staging buffer has a slot for each sender, and then one for each receiver's result. Where ranks
+   pull, data for several has a single slot, in its sender's staging buffer.
 
    Everything but the reduction is a copy. The copies are planned once, as descriptors in shared
    memory, so that an iteration spends its instructions on data. */
@@ -29,7 +29,7 @@ template <class Traits> class Pipelined : CollTask {
 
     /* These return addresses in the first of the two staging buffers. */
     DEVICE char *input_slot(int sender, int receiver) const {
-        if (comm.one_gpu && flow.same_to_all)
+        if (comm.pulls && flow.same_to_all)
             return channel.staging(sender);
         return channel.staging(receiver) +
                range_index_without(flow.senders, sender, receiver, comm.size) * coll.piece;
@@ -37,14 +37,14 @@ template <class Traits> class Pipelined : CollTask {
 
     DEVICE char *result_slot(int receiver, int collector) const {
         int index =
-            comm.one_gpu ? 0 : range_index_without(flow.receivers, receiver, collector, comm.size);
-        return channel.staging(comm.one_gpu ? receiver : collector) +
+            comm.pulls ? 0 : range_index_without(flow.receivers, receiver, collector, comm.size);
+        return channel.staging(comm.pulls ? receiver : collector) +
                (comm.staging_bytes - (index + 1) * coll.piece);
     }
 
     /* How many slots data for all of `range` goes to. */
     DEVICE int copies_for(rank_range range, bool same_to_all) const {
-        return comm.one_gpu && same_to_all && peer_count(range) > 1 ? 1 : peer_count(range);
+        return comm.pulls && same_to_all && peer_count(range) > 1 ? 1 : peer_count(range);
     }
 
     /* The first also makes this rank's own copy, if it `keeps` one. */
