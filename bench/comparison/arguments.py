@@ -46,6 +46,11 @@ def parse() -> argparse.Namespace:
     )
     add("--revision", metavar="NAME", help="what those programs were built from (git's)")
     add("--nccl", metavar="LIBRARY", help="NCCL ($TUTTI_NCCL_LIBRARY, or libnccl.so.2)")
+    add(
+        "--nccl-shm",
+        metavar="LIBRARY",
+        help="an NCCL that goes through host memory even between ranks of one GPU",
+    )
     add("--nccl-tests", metavar="PROGRAM", help="all_reduce_perf, built for the first MPI")
     add(
         "--mpi",

@@ -22,6 +22,13 @@ HOST_CALLS = {
     "alltoall": "alltoall",
     "ring": "sendrecv",
 }
+PCIE_CALLS = {
+    "broadcast": "broadcast",
+    "gather": "gather",
+    "allgather": "all_gather",
+    "reduce-scatter": "reduce_scatter",
+    "alltoall": "alltoall",
+}
 
 
 def on_gpus(plan: Plan, collective: str, flags: str = "", variant: str = "") -> None:
@@ -113,6 +120,24 @@ def gpu_matmul(plan: Plan) -> None:
                 f"{blocks} blocks",
                 f"{words} --against nccl --blocks {blocks}",
             )
+
+
+def through_host(plan: Plan, calls: dict[str, str]) -> None:
+    """NCCL's own choice of a protocol is poor there, so it gets a launch for each."""
+    environment = plan.environment
+    library = environment.nccl_shm or (environment.gpus.count > 1 and environment.gpus.nccl)
+    for ranks in plan.gpu_ranks(2, 4, 8):
+        if not plan.allows(library, "all, since NCCL keeps to one GPU's memory (`--nccl-shm`)"):
+            return
+        for protocol, largest in (("LL", MIB), ("Simple", 256 * MIB)):
+            plan.variables = {
+                "NCCL_P2P_DISABLE": "1",
+                "NCCL_PROTO": protocol,
+                "TUTTI_NCCL_LIBRARY": str(library),
+            }
+            flags = f"{plan.sizes(KIB, largest)} -n 3 -w 1 --min-time 2 --against nccl"
+            for variant, call in calls.items():
+                plan.time(LaunchKind.GPU, ranks, variant, f"{call} {flags} --nccl-ctas 4,8")
 
 
 def gpu_time_sliced(plan: Plan) -> None:

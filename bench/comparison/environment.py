@@ -51,6 +51,7 @@ class Environment:
     perf: str
     tutti: str | None
     nccl_tests: str | None
+    nccl_shm: str | None
     mpis: list[Mpi]
 
 
@@ -152,5 +153,6 @@ def detect(arguments: argparse.Namespace, wants_gpu: bool) -> Environment:
         perf=perf,
         tutti=tutti,
         nccl_tests=tests,
+        nccl_shm=arguments.nccl_shm,
         mpis=given or _installed_mpis(perf),
     )

@@ -35,6 +35,7 @@ class Case:
     mpi: Mpi | None = None
     peer: str = ""  # where the program does not name it
     setting: str = ""
+    variables: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Plan:
     largest: int | None
     once: bool
     cases: list[Case] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)  # of the cases that are added next
 
     def skip(self, reason: str) -> None:
         if reason not in self.record.skipped:
@@ -69,8 +71,9 @@ class Plan:
         setting: str = "",
     ) -> None:
         text = tuple(str(word) for word in words)
+        variables = tuple(self.variables.items())
         self.cases.append(
-            Case(self.record, self.name, kind, ranks, variant, text, mpi, peer, setting)
+            Case(self.record, self.name, kind, ranks, variant, text, mpi, peer, setting, variables)
         )
 
     def time(

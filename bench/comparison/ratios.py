@@ -54,6 +54,15 @@ def speedups(record: Record) -> list[Figure]:
     ]
 
 
+def variant_means(record: Record) -> list[Figure]:
+    found: dict[str, list[Figure]] = {}
+    for (_, variant), curve in curves(record).items():
+        found.setdefault(variant, []).extend(
+            Figure(point.peer / point.tutti) for point in curve.values() if point.peer and point.tutti
+        )
+    return [Figure(mean(figures).value, variant) for variant, figures in found.items() if figures]
+
+
 def least_speedups(record: Record) -> dict[tuple[int, str, int], float]:
     """For each count of ranks, variant and size, the lowest of the peers' ratios.
 

@@ -93,6 +93,18 @@ ROWS = (
     Row(
         "gpu-turns", "Allreduce on one GPU without MPS, up to 16 MiB", cases.gpu_time_sliced, _SPEED
     ),
+    Row(
+        "gpu-pcie",
+        "Allreduce through host memory",
+        partial(cases.through_host, calls={"F32": "all_reduce"}),
+        _SPEED,
+    ),
+    Row(
+        "gpu-pcie-calls",
+        "Five other calls through host memory",
+        partial(cases.through_host, calls=cases.PCIE_CALLS),
+        (*_SPEED, Statistic("lowest mean of a call", ratios.variant_means, lowest)),
+    ),
     Row("gpu-growth", "Allreduce from 256 MiB to 2.5 GiB", cases.gpu_growth, _GROWTH),
     Row("host-calls", "Eight calls, from 64 B to 16 MiB", cases.host_calls, _OVER_BEST),
     Row("host-plain", "Allreduce", cases.host_allreduce, _SPEED),

@@ -38,7 +38,7 @@ def batches(cases: list[Case]) -> list[list[Case]]:
     found: dict[object, list[Case]] = {}
     for case in sorted(cases, key=lambda case: (case.kind, case.ranks)):
         alone = case.words if case.kind == LaunchKind.NCCL_TESTS else ()
-        found.setdefault((case.kind, case.ranks, case.mpi, alone), []).append(case)
+        found.setdefault((case.kind, case.ranks, case.mpi, case.variables, alone), []).append(case)
     return list(found.values())
 
 
@@ -75,7 +75,7 @@ class Runner:
             variables = self._variables(waiting[0].kind)
             if variables is None:
                 self._give_up(waiting, "the MPS daemon did not start")
-            elif failure := self._launch(waiting, variables):
+            elif failure := self._launch(waiting, variables | dict(waiting[0].variables)):
                 say(f"{failure}; see {self.log}")
                 self.mps.stop()  # a client that was killed may have wedged its server
             failures = failures + 1 if len(waiting) == count - 1 else 0
@@ -149,7 +149,7 @@ class Runner:
     def _store_result(self, case: Case, reading: Reading, failure: str) -> None:
         record = case.record
         if reading.points:
-            words = [*self._start_of_command(case), *case.words]
+            words = [*map("=".join, case.variables), *self._start_of_command(case), *case.words]
             command = shlex.join(re.sub(r"(^|=)/.*/", r"\1", word) for word in words)
             record.series.append(
                 Series(

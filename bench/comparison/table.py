@@ -78,13 +78,13 @@ def _times_cell(point: Point | None) -> str:
     return " / ".join(f"{time:.0f}" if time >= 100 else f"{time:.3g}" for time in times)
 
 
-def _times(record: Record, columns: tuple[int, ...]) -> str:
+def _times(record: Record, columns: tuple[int, ...], title: str = "F32 allreduce") -> str:
     lines = [
         [f"{ranks} ranks", *(_times_cell(curve.get(size)) for size in columns)]
         for (ranks, variant), curve in ratios.curves(record).items()
         if variant == "F32"
     ]
-    head = ["F32 allreduce in µs, Tutti / peer", *map(show_size, columns)]
+    head = [f"{title} in µs, Tutti / peer", *map(show_size, columns)]
     return _markdown(head, "l" + "r" * len(columns), lines) if lines else ""
 
 
@@ -143,8 +143,10 @@ def section(figures: Figures, is_gpu: bool) -> str:
     plain = figures.get("gpu-plain" if is_gpu else "host-plain")
     times = _times(plain, GPU_COLUMNS if is_gpu else HOST_COLUMNS) if plain else ""
     calls = _calls(figures["host-calls"]) if "host-calls" in figures and not is_gpu else ""
+    pcie = figures.get("gpu-pcie") if is_gpu else None
+    pcie_times = _times(pcie, GPU_COLUMNS, "The same through host memory") if pcie else ""
     parts = (_machines(rows, figures), _results(rows, figures), _gaps(rows, figures), calls, times)
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(filter(None, (*parts, pcie_times)))
 
 
 def headlines(figures: Figures) -> str:
@@ -152,6 +154,7 @@ def headlines(figures: Figures) -> str:
     for name, manner, speedups in (
         ("gpu-plain", "", ratios.speedups),
         ("gpu-turns", " without MPS", ratios.speedups),
+        ("gpu-pcie", ", through host memory over PCIe", ratios.speedups),
         ("host-plain", "", ratios.speedups),
         ("host-calls", ", eight collectives", ratios.over_best_peer),
     ):

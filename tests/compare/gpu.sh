@@ -7,7 +7,7 @@ compare=("$(dirname "$0")/../../bench/compare" --programs "$1" --no-plots --rank
     --largest 4K --mpi 'mpirun --bind-to none' "$1/bench/tutti-perf")
 # tutti-perf stands in for nccl-tests.
 nccl_tests=(--nccl-tests "$1/bench/names/all_reduce_perf")
-CUSIM_KERNELS=$(realpath "$2" "$(dirname "$2")/norm_kernels.so" "$3" | paste -sd:)
+CUSIM_KERNELS=$(realpath "$2" "$(dirname "$2")"/{norm,local,host}_kernels.so "$3" | paste -sd:)
 LD_LIBRARY_PATH+=:$(realpath "$(dirname "$4")")
 export CUSIM_KERNELS CUSIM_DELAY_US=0 CUSIM_SMS=32
 
@@ -19,8 +19,9 @@ echo "\$1\$word" >>$work/mps
 [ "\$word" != get_server_list ]
 END
     chmod +x "$work/nvidia-cuda-mps-control"
-    PATH=$work:$PATH CUSIM_DEVICES=1 exits 0 "${compare[@]}" gpu "${nccl_tests[@]}" --output "$work/a"
-    json_has "$work/a/figures.json" 'len(j["rows"]) == 14' \
+    PATH=$work:$PATH CUSIM_DEVICES=1 exits 0 "${compare[@]}" gpu "${nccl_tests[@]}" --output "$work/a" \
+        --nccl-shm libnccl.so.2
+    json_has "$work/a/figures.json" 'len(j["rows"]) == 16' \
         'all(row["series"] and not row["failed"] for row in j["rows"].values())'
     same "$(paste -sd' ' "$work/mps")" "get_server_list -d quit"
     prints 'one Simulated GPU, which the ranks shared'

@@ -12,14 +12,17 @@ static void join(struct rank *rank) {
 
 static void check_call_fails(struct rank *rank, tutti_status status, const char *words) {
     struct batch *batch = batch_create(rank, memory_plain(rank->device), &large_sum, 1);
-    CHECK_STATUS(batch_issue(batch, 0, rank->stream), status);
+    const tutti_status issued = batch_issue(batch, 0, rank->stream);
+    const bool is_queued = issued == TUTTI_OK && rank->device != TUTTI_HOST;
+    CHECK_STATUS(is_queued ? tutti_comm_wait(rank->comm) : issued, status);
     CHECK_ERROR_SAYS("%s", words);
-    CHECK(spy.starts == spy.finishes + spy.cancels);
+    CHECK(is_queued || spy.starts == spy.finishes + spy.cancels);
     tutti_failure failure = TUTTI_FAILURE_INIT;
     CHECK_OK(tutti_comm_failure(rank->comm, &failure));
     CHECK(status != TUTTI_ERR_SYSTEM || failure.rank_count == 0);
     batch_destroy(batch);
     rank_leave(rank);
+    CHECK(spy.starts == spy.finishes + spy.cancels);
     CHECK(spy.aborts == 1 && spy.closes == 1 && spy.releases == 1);
 }
 

@@ -48,14 +48,21 @@ void worker_die(void) {
         kill(getpid(), SIGKILL);
 }
 
+/* Unsetting brings back what the whole run was given. */
 static void apply_settings(const char *settings, bool set) {
+    static const char *earlier[16];
+    const char **kept = earlier;
     char copy[512], *rest = copy;
     if (!settings)
         return;
     CHECK(snprintf(copy, sizeof copy, "%s", settings) < (int)sizeof copy);
     for (char *value; (value = strsep(&rest, " "));) {
         const char *name = strsep(&value, "=");
-        CHECK(value && (set ? setenv(name, value, 1) : unsetenv(name)) == 0);
+        CHECK(value && kept < earlier + LENGTH(earlier));
+        *kept = set ? getenv(name) : *kept;
+        const char *next = set ? value : *kept;
+        kept++;
+        CHECK((next ? setenv(name, next, 1) : unsetenv(name)) == 0);
     }
 }
 
