@@ -23,6 +23,7 @@ struct opening {
     struct services services;
     const char *list;
     bool on_gpu;
+    const struct transport *put_off; /* a backup, which opens only if no GPU transport does */
     struct text report, reasons;
 };
 
@@ -69,6 +70,13 @@ static void report_state(struct opening *opening, const char *name, const char *
 static void report_unavailable(struct opening *opening, const char *name, const char *reason) {
     text_add(&opening->report, "transport %s: unavailable: %s\n", name, reason);
     text_add(&opening->reasons, "; %s declined: %s", name, reason);
+}
+
+/* An error has room for this reason only once. */
+static void report_left_out(struct opening *opening, const char *name) {
+    report_state(opening, name, "unavailable: " LEFT_OUT);
+    if (!strstr(opening->reasons.data, SETTING))
+        text_add(&opening->reasons, "; " SETTING " allows only %s", opening->list);
 }
 
 /* A transport that declines leaves the communicator to the others, unless it was asked for. */
@@ -151,7 +159,7 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
     struct routes *routes = &opening->comm->routes;
     struct route route = {transport, NULL, !is_allowed(opening, transport->name)};
     if (route.is_fallback && (transport->declines || !lists_one_that_declines(opening))) {
-        report_unavailable(opening, transport->name, LEFT_OUT);
+        report_left_out(opening, transport->name);
         return TUTTI_OK;
     }
     if (!may_use_direct_routes(&opening->comm->layout) ||
@@ -173,6 +181,14 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
     return report_outcome(opening, transport->name, status);
 }
 
+/* NCCL may still get at an NVLink that we could not map, and is then far faster than host memory.
+   Visible GPUs that lost data have a broken link, which NCCL could not use either. */
+static bool prefers_nccl(const struct opening *opening) {
+    const struct node_links *links = &opening->comm->device->links;
+    return links->slowest == TUTTI_LINK_NVLINK && (links->has_hidden_gpu || !links->are_broken) &&
+           !takes_every_call(&opening->comm->routes) && is_allowed(opening, "nccl");
+}
+
 static tutti_status open_directs(struct opening *opening) {
     tutti_status status = TUTTI_OK;
     const struct settings *settings = opening->services.settings;
@@ -180,9 +196,12 @@ static tutti_status open_directs(struct opening *opening) {
         .level = reduce_level_up_to((reduce_level)setting_or(settings->simd, REDUCE_AVX512)),
         .max_blocks = (unsigned)setting_or(settings->max_blocks, INT32_MAX)};
     struct routes *routes = &opening->comm->routes;
-    for (const struct transport *const *direct = transport_list; *direct; direct++)
-        if ((*direct)->serves_gpus == opening->on_gpu)
+    for (const struct transport *const *direct = transport_list; *direct; direct++) {
+        if ((*direct)->is_backup && prefers_nccl(opening))
+            opening->put_off = *direct;
+        else if ((*direct)->serves_gpus == opening->on_gpu)
             TRY(open_direct(opening, *direct));
+    }
     TRY(device_local_open(routes->device, &needs, &routes->local));
 done:
     return status;
@@ -270,31 +289,66 @@ static tutti_status agree_on_hierarchy(struct opening *opening, bool *is_hierarc
     return status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
 }
 
+static bool needs_net(const struct opening *opening) {
+    const struct routes *routes = &opening->comm->routes;
+    return !routes->net && (opening->comm->layout.nodes > 1 || !takes_every_call(routes));
+}
+
+/* Opens the first that works among the candidates with that TUTTI_TRANSPORT_GPU flag. */
+static tutti_status try_candidates(struct opening *opening, const struct transport_list *candidates,
+                                   bool on_gpu) {
+    tutti_status status = TUTTI_OK;
+    bool is_hierarchical = false;
+    if (needs_net(opening))
+        TRY(agree_on_hierarchy(opening, &is_hierarchical));
+    for (int i = 0; i < candidates->count; i++) {
+        const char *name = candidates->at[i]->name;
+        if (!(candidates->at[i]->flags & TUTTI_TRANSPORT_GPU) == on_gpu)
+            continue;
+        if (!is_allowed(opening, name))
+            report_left_out(opening, name);
+        else if (!needs_net(opening))
+            report_state(opening, name, "not needed");
+        else
+            TRY(open_net(opening, candidates->at[i], is_hierarchical));
+    }
+done:
+    return status;
+}
+
+/* Collective over all ranks, though only some nodes may have put a backup off. */
+static tutti_status settle_backup(struct opening *opening) {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    const tutti_comm *comm = opening->comm;
+    if (needs_net(opening))
+        return oob_vote(opening->oob,
+                        opening->put_off ? open_direct(opening, opening->put_off) : TUTTI_OK);
+    if (!opening->put_off)
+        return TUTTI_OK;
+    report_state(opening, opening->put_off->name, "not needed");
+    if (comm->layout.local_rank == 0 && !atomic_flag_test_and_set(&warned))
+        log_line(LOG_WARN, "transport %s carries the calls between GPUs that have NVLink%s",
+                 comm->routes.net->transport->name, opening->reasons.data);
+    return TUTTI_OK;
+}
+
 static tutti_status open_first_net(struct opening *opening) {
     tutti_status status = TUTTI_OK;
     struct routes *routes = &opening->comm->routes;
     struct transport_list candidates = candidates_of(opening);
-    bool needed = opening->comm->layout.nodes > 1 || !takes_every_call(routes),
-         is_hierarchical = false;
-    if (needed) {
+    if (needs_net(opening))
         TRY(compare_candidates(opening, &candidates));
-        TRY(agree_on_hierarchy(opening, &is_hierarchical));
+    if (opening->on_gpu) {
+        TRY(try_candidates(opening, &candidates, true));
+        TRY(settle_backup(opening));
     }
-    for (int i = 0; i < candidates.count; i++) {
-        const char *name = candidates.at[i]->name;
-        if (!is_allowed(opening, name))
-            report_unavailable(opening, name, LEFT_OUT);
-        else if (!needed || routes->net)
-            report_state(opening, name, "not needed");
-        else
-            TRY(open_net(opening, candidates.at[i], is_hierarchical));
-    }
+    TRY(try_candidates(opening, &candidates, false));
     bool has_mpi = routes->attached && strcasecmp(routes->attached->name, MPI_NAME) == 0;
     if (!has_mpi && is_listed(opening->list, MPI_NAME))
         report_unavailable(opening, MPI_NAME, WITHOUT_MPI);
     else if (!has_mpi)
         report_state(opening, MPI_NAME, "unavailable: " WITHOUT_MPI);
-    if (needed && !routes->net)
+    if (needs_net(opening))
         return refuse(opening);
 done:
     return status;

@@ -66,6 +66,8 @@ if have_sim
        env: sim_env, depends: sim_depends, suite: 'long', timeout: 1800)
 endif
 if have_sim and have_nccl
+  test('route-fallbacks', executable('fallbacks', 'fallbacks.c', dependencies: [support_dep, dl]),
+       args: ['--device', 'sim'], env: sim_env, depends: sim_depends, suite: 'sim', timeout: 300)
   test('deterministic-nccl', deterministic, args: [conformance, '--device', 'sim'], env: sim_env,
        depends: sim_depends, suite: 'long', timeout: 1800)
 endif

@@ -4,7 +4,7 @@
 
 #include "support/batch.h"
 #include "support/cusim.h"
-#include "support/test.h"
+#include "traffic/machines.h"
 
 enum { KIB = 1 << 10, SMALL = KIB, LARGE = 1536 * KIB };
 
@@ -132,5 +132,6 @@ static const struct test tests[] = {
 };
 
 int main(int argc, char **argv) {
-    return tests_main("link-traffic", (const struct test *const[]){tests, NULL}, argc, argv);
+    return tests_main("link-traffic", (const struct test *const[]){tests, machine_tests, NULL},
+                      argc, argv);
 }
