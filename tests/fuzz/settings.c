@@ -93,7 +93,11 @@ static void seed_profile(FILE *seed) {
 /* It has as many bytes as it says, as one from another version would. */
 static bool parse_config(struct input input) {
     struct settings settings;
-    struct input fields = input_take_piece(&input);
+    struct input fields = input_take_piece(&input), nccl_fields = input_take_piece(&input);
+    union {
+        tutti_nccl_config known;
+        char room[4096];
+    } nccl;
     size_t bytes = fields.bytes > sizeof(tutti_config) ? fields.bytes : sizeof(tutti_config);
     char *name = text_of(input_take_piece(&input)), *transports = text_of(input);
     tutti_config *config = malloc(bytes);
@@ -106,6 +110,9 @@ static bool parse_config(struct input input) {
         ((unsigned char *)config)[at] &= 1;
     config->name = name[0] ? name : NULL;
     config->transports = transports[0] ? transports : NULL;
+    config->nccl = nccl_fields.bytes ? &nccl.known : NULL;
+    input_take(&nccl_fields, &nccl, sizeof nccl);
+    nccl.known.net_name = config->name;
     tutti_status status = load_from(NULL, config, &settings);
     check_settings(&settings);
     free(config);
@@ -116,7 +123,9 @@ static bool parse_config(struct input input) {
 
 static void seed_config(FILE *seed) {
     static const tutti_config config = TUTTI_CONFIG_INIT;
+    static const tutti_nccl_config nccl = TUTTI_NCCL_CONFIG_INIT;
     seed_piece(seed, &config, sizeof config);
+    seed_piece(seed, &nccl, sizeof nccl);
     seed_piece(seed, "name", strlen("name"));
     fputs("shm, mpi", seed);
 }
