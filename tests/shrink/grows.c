@@ -1,4 +1,6 @@
 /* Grows, on one node and on several. The scenario's last ranks are the new ones. */
+#include <string.h>
+
 #include <tutti/transport.h>
 
 #include "shrink/suite.h"
@@ -158,6 +160,38 @@ void killed_during_a_grow(struct rank *rank) {
         check_calls(&old);
     }
     rank_leave(&old);
+}
+
+static void die_when_ready(void *is_victim, tutti_log_level level, const char *text) {
+    if (*(bool *)is_victim && strstr(text, "is ready on"))
+        worker_die();
+}
+
+/* The victim has built its part, and dies before the last votes. An old one never casts its own. A
+   new one's death may overtake its last step only across nodes. */
+void killed_at_the_end_of_a_grow(struct rank *rank) {
+    const struct scenario *scenario = rank->data;
+    static bool dies;
+    if (!process_may_signal())
+        return;
+    CHECK_OK(tutti_log_set_callback(die_when_ready, &dies));
+    const bool victim_is_new = scenario->victims >= RANK(rank->size - scenario->new_ranks);
+    struct rank old = join_old_ranks(rank), survivors = rank_subset(&old, is_victim(rank), 0);
+    const tutti_id id = rank_new_id(rank);
+    dies = is_victim(rank);
+    const tutti_status status = grow(rank, &old, &id, NULL);
+    if (!old.comm) {
+        CHECK_STATUS(status, TUTTI_ERR_PEER_LOST);
+        return;
+    }
+    CHECK(rank_all_agree(&survivors, status));
+    CHECK(victim_is_new ? status == TUTTI_OK || scenario->nodes : status == TUTTI_ERR_PEER_LOST);
+    if (victim_is_new)
+        check_calls(&old);
+    CHECK_OK(tutti_comm_shrink(rank->comm ? rank->comm : old.comm, NULL, 0, NULL, &survivors.comm));
+    rank_leave(rank);
+    rank_leave(&old);
+    check_successor(&survivors);
 }
 
 /* The parent's calls go on while the grow waits. */

@@ -51,6 +51,7 @@ void a_new_rank_lacks_the_secret(struct rank *rank);
 void a_new_rank_never_comes(struct rank *rank);
 void a_new_rank_differs(struct rank *rank);
 void killed_during_a_grow(struct rank *rank);
+void killed_at_the_end_of_a_grow(struct rank *rank);
 void a_grow_is_given_up(struct rank *rank);
 void grow_refusals(struct rank *rank);
 void grows_leave_nothing_behind(struct rank *rank);
