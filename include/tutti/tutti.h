@@ -7,6 +7,7 @@
 #include <tutti/collectives.h>
 #include <tutti/comm.h>
 #include <tutti/device.h>
+#include <tutti/experts.h>
 #include <tutti/failure.h>
 #include <tutti/group.h>
 #include <tutti/memory.h>

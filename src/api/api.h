@@ -80,6 +80,13 @@ static inline tutti_status api_finish(const tutti_comm *comm, const char *name,
 /* collectives.c. Checks one rank's call, and runs it or adds it to the open group. */
 tutti_status api_run(tutti_comm *comm, const char *name, const struct arguments *arguments);
 
+/* mixed.c. Refuses all but F32, F16 and BF16. */
+tutti_status api_check_summed_type(const char *role, tutti_type type);
+
+/* experts.c. As api_run. `args` holds the caller's arguments. */
+tutti_status api_run_alltoallv_device(tutti_comm *comm, const char *name, struct routed_args args,
+                                      tutti_stream stream, const struct launch_hooks *hooks);
+
 /* layout.c. Checks the counts and pointers, and fills in the call's lengths. A variable collective
    gets `table`, which has room for two extents per rank. */
 tutti_status api_check_layout(const tutti_comm *comm, struct call *call, struct share_arrays send,

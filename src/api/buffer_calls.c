@@ -1,5 +1,6 @@
 /* The public collectives on buffers. The buffers' shapes give a pointer call for each rank of the
    handle. All ranks know the shapes, so all refuse a misfit alike. */
+#include <tutti/experts.h>
 #include <tutti/group.h>
 
 #include "api/api.h"
@@ -24,6 +25,7 @@ static const struct form forms[COLLECTIVE_COUNT] = {
     [REDUCE_SCATTER] = {"buffer_reduce_scatter", DISTRIBUTED, SHARES, REDUCE_SCATTERV},
     [ALLTOALL] = {"buffer_alltoall", DISTRIBUTED, .recv_kinds = DISTRIBUTED},
     [ALLTOALLV] = {"buffer_alltoallv", SHARES, .recv_kinds = SHARES},
+    [ALLTOALLV_DEVICE] = {"buffer_alltoallv_device", SHARES, .recv_kinds = SHARES},
     [SEND] = {"buffer_transfer", ANY_KIND, .recv_kinds = ANY_KIND},
     [BARRIER] = {.name = "buffer_barrier"},
 };
@@ -33,7 +35,8 @@ struct request {
     tutti_buffer *send, *recv;
     const tutti_stream *streams;
     const size_t *send_counts, *recv_counts;
-    int from, to; /* of a transfer */
+    int from, to;                   /* of a transfer */
+    tutti_buffer *device_counts[2]; /* to send, and to receive */
 };
 
 static const char *kinds_text(unsigned kinds) {
@@ -126,6 +129,20 @@ static tutti_status fit_transfer(struct request *request, int ranks) {
     return match_lengths(request->signature.count, shape_count(&request->recv->shape, to));
 }
 
+static tutti_status check_device_counts(const tutti_comm *comm, const tutti_buffer *counts,
+                                        const char *role) {
+    tutti_status status = check_buffer(comm, counts, role, DISTRIBUTED);
+    if (status != TUTTI_OK || !counts)
+        return status;
+    if (counts->shape.type != TUTTI_U64)
+        return FAIL(TUTTI_ERR_ARGUMENT, "the buffer to %s holds %s, but must hold u64", role,
+                    tutti_type_name(counts->shape.type));
+    if (counts->shape.count != (size_t)comm->size)
+        return FAIL(TUTTI_ERR_LENGTH, "the buffer to %s has %zu elements, but there are %d ranks",
+                    role, counts->shape.count, comm->size);
+    return TUTTI_OK;
+}
+
 /* Completes the request's signature and counts. */
 static tutti_status fit_lengths(const tutti_comm *comm, struct request *request) {
     const struct shape *send = &request->send->shape, *recv = &request->recv->shape;
@@ -134,6 +151,12 @@ static tutti_status fit_lengths(const tutti_comm *comm, struct request *request)
     signature->root = facts->from_root ? send->root : facts->to_root ? recv->root : 0;
     if (facts->pairwise)
         return fit_transfer(request, comm->size);
+    if (facts->routed) {
+        tutti_status status = check_device_counts(comm, request->device_counts[0], "give counts");
+        return status == TUTTI_OK
+                   ? check_device_counts(comm, request->device_counts[1], "take counts")
+                   : status;
+    }
     if (facts->variable) {
         tutti_status status = fit_rows(comm, send, request->send_counts, "send");
         return status == TUTTI_OK ? fit_rows(comm, recv, request->recv_counts, "receive") : status;
@@ -182,18 +205,34 @@ static tutti_status run_on_member(tutti_comm *comm, int index, const char *name,
     tutti_status status = buffer_device_of(rank, &device);
     if (status != TUTTI_OK)
         return group_note(status);
-    return api_run(
-        rank, name,
-        &(struct arguments){
-            .signature = request->signature,
-            .send = tutti_buffer_pointer(request->send, rank->rank),
-            .recv = tutti_buffer_pointer(request->recv, rank->rank),
-            .stream = request->streams ? request->streams[index] : tutti_device_stream(device),
-            .send_shares.counts = row ? request->send_counts + row : request->send_counts,
-            .recv_shares.counts = row ? request->recv_counts + row : request->recv_counts,
-            .send_region = region_of(request->send, rank->rank),
-            .recv_region = region_of(request->recv, rank->rank),
-            .hooks = &hooks});
+    tutti_stream stream = request->streams ? request->streams[index] : tutti_device_stream(device);
+    if (request->signature.kind == ALLTOALLV_DEVICE) {
+        hooks.send_counts = request->device_counts[0];
+        hooks.recv_counts = request->device_counts[1];
+        return api_run_alltoallv_device(
+            rank, name,
+            (struct routed_args){ROUTED_ALLTOALLV, request->signature.type,
+                                 .from = tutti_buffer_pointer(request->send, rank->rank),
+                                 .to = tutti_buffer_pointer(request->recv, rank->rank),
+                                 .send_counts = tutti_buffer_pointer(hooks.send_counts, rank->rank),
+                                 .recv_counts = tutti_buffer_pointer(hooks.recv_counts, rank->rank),
+                                 .length = shape_count(&request->send->shape, rank->rank),
+                                 .capacity = shape_count(&request->recv->shape, rank->rank),
+                                 .bound = request->signature.count},
+            stream, &hooks);
+    }
+    return api_run(rank, name,
+                   &(struct arguments){.signature = request->signature,
+                                       .send = tutti_buffer_pointer(request->send, rank->rank),
+                                       .recv = tutti_buffer_pointer(request->recv, rank->rank),
+                                       .stream = stream,
+                                       .send_shares.counts =
+                                           row ? request->send_counts + row : request->send_counts,
+                                       .recv_shares.counts =
+                                           row ? request->recv_counts + row : request->recv_counts,
+                                       .send_region = region_of(request->send, rank->rank),
+                                       .recv_region = region_of(request->recv, rank->rank),
+                                       .hooks = &hooks});
 }
 
 /* The failures of these two go to the open group. */
@@ -290,6 +329,17 @@ tutti_status tutti_buffer_alltoallv(tutti_comm *comm, tutti_buffer *send, const 
                                       streams,
                                       .send_counts = send_counts,
                                       .recv_counts = recv_counts});
+}
+
+tutti_status tutti_buffer_alltoallv_device(tutti_comm *comm, tutti_buffer *send,
+                                           tutti_buffer *send_counts, tutti_buffer *recv,
+                                           tutti_buffer *recv_counts, size_t max_count,
+                                           const tutti_stream *streams) {
+    return run(comm, (struct request){{ALLTOALLV_DEVICE, .count = max_count},
+                                      send,
+                                      recv,
+                                      streams,
+                                      .device_counts = {send_counts, recv_counts}});
 }
 
 tutti_status tutti_buffer_transfer(tutti_comm *comm, tutti_buffer *send, int from,

@@ -33,12 +33,14 @@ static tutti_status check_and_run(tutti_comm *comm, const struct arguments *argu
         .recv_region = arguments->recv_region,
         .unused = NULL,
         .on_buffers = arguments->hooks != NULL,
+        .continues = false,
         .later_phases = 0,
         .stream = arguments->stream,
         .hash = 0,
         .number = 0,
         .composer = NULL,
-        .whole = NULL};
+        .whole = NULL,
+        .routed = NULL};
     TRY(api_check_signature(comm, &call));
     TRY(api_check_layout(comm, &call, arguments->send_shares, arguments->recv_shares, table));
     if (call_is_pairwise(&call))

@@ -3,7 +3,7 @@
 
 #include "api/api.h"
 
-static tutti_status check_type(const char *role, tutti_type type) {
+tutti_status api_check_summed_type(const char *role, tutti_type type) {
     if ((unsigned)type >= TYPE_COUNT)
         return FAIL(TUTTI_ERR_ARGUMENT, "%s %d is not a tutti_type", role, (int)type);
     if (type != TUTTI_F32 && type != TUTTI_F16 && type != TUTTI_BF16)
@@ -15,8 +15,8 @@ static tutti_status check_type(const char *role, tutti_type type) {
 static tutti_status check_signature(const struct signature *signature) {
     tutti_status status;
     const char *op = tutti_op_name(signature->op);
-    TRY(check_type("send_type", signature->type));
-    TRY(check_type("recv_type", signature->recv_type));
+    TRY(api_check_summed_type("send_type", signature->type));
+    TRY(api_check_summed_type("recv_type", signature->recv_type));
     if (signature->op != TUTTI_SUM && signature->op != TUTTI_AVG)
         return FAIL(TUTTI_ERR_ARGUMENT, "op is %s; it must be sum or avg",
                     op ? op : phrase_of("%d", (int)signature->op).text);

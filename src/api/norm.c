@@ -47,10 +47,10 @@ static bool has_in_place_form(enum norm_role output, enum norm_role other) {
 
 static tutti_status check_buffers(struct call *call) {
     tutti_status status = TUTTI_OK;
-    struct norm_buffer buffers[NORM_ROLES];
+    struct call_buffer buffers[NORM_ROLES];
     call_norm_buffers(call, buffers);
     for (enum norm_role role = 0; role < NORM_ROLES; role++) {
-        const struct norm_buffer *own = &buffers[role];
+        const struct call_buffer *own = &buffers[role];
         uintptr_t start = (uintptr_t)*own->pointer;
         TRY(api_check_pointer(own->name, *own->pointer, own->bytes, own->type));
         for (enum norm_role other = 0; role >= NORM_FIRST_OUTPUT && other < role; other++) {

@@ -20,6 +20,9 @@ const struct collective_facts collectives[COLLECTIVE_COUNT] = {
     [REDUCE_SCATTER_MIXED] = {"reduce_scatter_mixed", .reduces = true, .send_shares = true,
                               .mixed = true},
     [ALLGATHER_MIXED] = {"allgather_mixed", .recv_shares = true, .mixed = true},
+    [DISPATCH] = {"dispatch", .routed = true},
+    [COMBINE] = {"combine", .routed = true},
+    [ALLTOALLV_DEVICE] = {"alltoallv_device", .routed = true},
     [BARRIER] = {.name = "barrier"},
     [SEND] = {"send", .pairwise = true},
     [RECV] = {"recv", .pairwise = true},
@@ -29,7 +32,9 @@ struct phrase collective_shape(collective kind, size_t count, size_t width, tutt
     const char *name = tutti_type_name(type);
     if (kind == ALLREDUCE_RMS_NORM && width > 0)
         return phrase_of("%zu x %zu x %s", count / width, width, name);
-    if (kind == ALLTOALLV || kind == BARRIER)
+    if (kind == DISPATCH || kind == COMBINE)
+        return phrase_of("rows of %zu x %s", count, name);
+    if (kind == ALLTOALLV || kind == ALLTOALLV_DEVICE || kind == BARRIER)
         return phrase_of("%s", kind == BARRIER ? "" : name);
     return phrase_of("%zu x %s", count, name);
 }

@@ -26,6 +26,9 @@ typedef enum {
     ALLREDUCE_MIXED,
     REDUCE_SCATTER_MIXED,
     ALLGATHER_MIXED,
+    DISPATCH,
+    COMBINE,
+    ALLTOALLV_DEVICE,
     BARRIER,
     SEND,
     RECV,
@@ -40,6 +43,7 @@ struct collective_facts {
     bool variable;                 /* the shares have lengths of their own */
     bool pairwise;                 /* only two ranks take part */
     bool mixed;                    /* it has two types and a wire */
+    bool routed;                   /* only the device knows its lengths */
 };
 
 extern const struct collective_facts collectives[COLLECTIVE_COUNT];

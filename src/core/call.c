@@ -5,11 +5,11 @@
 
 #include "base/numbers.h"
 
-void call_norm_buffers(const struct call *call, struct norm_buffer buffers[NORM_ROLES]) {
+void call_norm_buffers(const struct call *call, struct call_buffer buffers[NORM_ROLES]) {
     struct norm_args *norm = call->norm;
     tutti_type type = norm->type;
     size_t fp8_rows = norm->fp8_out || norm->row_scales ? norm->rows : 0;
-    const struct norm_buffer all[NORM_ROLES] = {
+    const struct call_buffer all[NORM_ROLES] = {
         {"send", (void **)&call->send, call->bytes, type},
         {"residual", (void **)&norm->residual, norm->residual ? call->bytes : 0, type},
         {"weight", (void **)&norm->weight, norm->width * tutti_type_size(type), type},
@@ -20,10 +20,47 @@ void call_norm_buffers(const struct call *call, struct norm_buffer buffers[NORM_
     memcpy(buffers, all, sizeof all);
 }
 
+#define ROUTED_BUFFER(name, field, bytes, type)                                                    \
+    { name, (void **)&args->field, bytes, type }
+
+size_t call_routed_buffers(const struct call *call, struct call_buffer buffers[MAX_ROUTED_BUFFERS],
+                           size_t *inputs) {
+    struct routed_args *args = call->routed;
+    size_t sent = args->length * args->row_bytes, held = args->capacity * args->row_bytes;
+    size_t choices = args->length * args->choices, counts = (size_t)args->ranks * sizeof(uint64_t);
+    if (args->kind == ROUTED_ALLTOALLV) {
+        const struct call_buffer all[] = {
+            ROUTED_BUFFER("send", from, sent, args->type),
+            ROUTED_BUFFER("send_counts", send_counts, counts, TUTTI_U64),
+            ROUTED_BUFFER("recv", to, held, args->type),
+            ROUTED_BUFFER("recv_counts", recv_counts, counts, TUTTI_U64)};
+        memcpy(buffers, all, sizeof all);
+        *inputs = 2;
+        return COUNT_OF(all);
+    }
+    bool combines = args->kind == ROUTED_COMBINE, plans = args->makes_plan;
+    const struct call_buffer all[] = {
+        ROUTED_BUFFER(combines ? "rows" : "x", from, combines ? held : sent, args->type),
+        ROUTED_BUFFER("experts", experts, plans ? choices * sizeof(int64_t) : 0, TUTTI_I64),
+        ROUTED_BUFFER("weights", weights, args->weights ? choices * sizeof(float) : 0, TUTTI_F32),
+        ROUTED_BUFFER("scales", scales, args->length * args->scale_bytes, TUTTI_F32),
+        ROUTED_BUFFER("plan", plan,
+                      routed_plan_bytes(args->length, args->choices, args->num_experts), TUTTI_U64),
+        ROUTED_BUFFER(combines ? "y" : "rows", to, combines ? sent : held, args->type),
+        ROUTED_BUFFER("counts", counts, plans ? experts_per_rank(args) * sizeof(int32_t) : 0,
+                      TUTTI_I32),
+        ROUTED_BUFFER("row_scales", row_scales, args->capacity * args->scale_bytes, TUTTI_F32),
+        ROUTED_BUFFER("row_choices", row_choices,
+                      args->row_choices ? args->capacity * sizeof(int32_t) : 0, TUTTI_I32)};
+    memcpy(buffers, all, sizeof all);
+    *inputs = plans ? 4 : 5;
+    return COUNT_OF(all);
+}
+
 size_t call_extra_bytes(const struct call *call, int ranks) {
     if (call->table)
         return 2 * (size_t)ranks * sizeof *call->table;
-    return call->norm ? sizeof *call->norm : 0;
+    return call->norm ? sizeof *call->norm : call->routed ? sizeof *call->routed : 0;
 }
 
 void call_copy_extra(struct call *call, int ranks, void *room) {
@@ -31,6 +68,8 @@ void call_copy_extra(struct call *call, int ranks, void *room) {
         call->table = memcpy(room, call->table, call_extra_bytes(call, ranks));
     else if (call->norm)
         call->norm = memcpy(room, call->norm, sizeof *call->norm);
+    else if (call->routed)
+        call->routed = memcpy(room, call->routed, sizeof *call->routed);
 }
 
 void flow_cut_into_shares(struct flow *flow, int ranks, size_t unit) {

@@ -7,6 +7,7 @@
 #include "control/health/call_log.h"
 #include "core/memory/region.h"
 #include "core/zcopy.h"
+#include "device/routed_args.h"
 #include "reduce/norm_args.h"
 
 /* Its arguments have been checked. */
@@ -26,12 +27,14 @@ struct call {
     const struct region *send_region, *recv_region;
     const void *unused;    /* what the caller passed for a side that this rank does not touch */
     bool on_buffers;       /* a buffer call */
+    bool continues;        /* a phase on the host that has the number of the last one */
     uint32_t later_phases; /* of a composed call: those after its first */
     tutti_stream stream;
     uint64_t hash;
     uint64_t number; /* for errors: of the call that this is a local phase of, or else 0 */
     const struct composer *composer; /* of a composed call: see composed.h */
     const struct signature *whole;   /* of the composed call that this is a phase of */
+    struct routed_args *routed;      /* of a routed call, which has no `send` or `recv` */
 };
 
 static inline bool call_is_pairwise(const struct call *call) {
@@ -64,16 +67,21 @@ enum norm_role {
     NORM_FIRST_OUTPUT = NORM_NEW_RESIDUAL
 };
 
-struct norm_buffer {
+struct call_buffer {
     const char *name;
     void **pointer; /* its place in the call */
     size_t bytes;   /* 0 if the call does without it */
     tutti_type type;
 };
 
-void call_norm_buffers(const struct call *call, struct norm_buffer buffers[NORM_ROLES]);
+void call_norm_buffers(const struct call *call, struct call_buffer buffers[NORM_ROLES]);
 
-/* A call that outlives its public function needs a copy of its table or its norm. The second
+/* Those of a routed call. Gives their number, of which the first `inputs` are only read. */
+enum { MAX_ROUTED_BUFFERS = 10 };
+size_t call_routed_buffers(const struct call *call, struct call_buffer buffers[MAX_ROUTED_BUFFERS],
+                           size_t *inputs);
+
+/* A call that outlives its public function needs a copy of its table, norm or routing. The second
    function makes that in `room`, and points the call at it. */
 size_t call_extra_bytes(const struct call *call, int ranks);
 void call_copy_extra(struct call *call, int ranks, void *room);

@@ -24,7 +24,7 @@ static inline struct span hull(struct span a, struct span b) {
 
 /* A norm's further inputs count as its scalar, and all its outputs as its recv. */
 static inline void add_norm_buffers(struct footprint *footprint, const struct call *call) {
-    struct norm_buffer buffers[NORM_ROLES];
+    struct call_buffer buffers[NORM_ROLES];
     call_norm_buffers(call, buffers);
     for (enum norm_role role = NORM_RESIDUAL; role < NORM_ROLES; role++) {
         struct span *span = role < NORM_FIRST_OUTPUT ? &footprint->scalar : &footprint->recv;

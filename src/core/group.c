@@ -79,8 +79,10 @@ static tutti_comm *pop(tutti_comm **list) {
     struct pending *pending = &comm->pending;
     for (size_t i = 0; i < pending->count; i++) {
         struct call *call = &pending->calls[i];
-        if (call->table || call->norm)
-            free(call->table ? (void *)call->table : call->norm);
+        if (call->table || call->norm || call->routed)
+            free(call->table  ? (void *)call->table
+                 : call->norm ? (void *)call->norm
+                              : call->routed);
         run_hook(comm, i, HOOK_RELEASE);
     }
     pending->count = 0;

@@ -9,7 +9,7 @@
 enum hook_point { HOOK_RETAIN, HOOK_BEFORE_LAUNCH, HOOK_AFTER_LAUNCH, HOOK_RELEASE };
 struct launch_hooks {
     tutti_status (*run)(const struct launch_hooks *, enum hook_point, tutti_comm *, tutti_stream);
-    void *send, *recv;
+    void *send, *recv, *send_counts, *recv_counts;
 };
 
 bool group_is_open(void);

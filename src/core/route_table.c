@@ -10,11 +10,11 @@ struct choice {
     const char *transport, *algorithm;
 };
 
-/* A norm's choice depends on its width, a receive's is its send's, and a mixed call's are those of
-   its phases. */
+/* A norm's choice depends on its width, a receive's is its send's, and a composed call's are those
+   of its phases. */
 static bool is_chosen_by_size(collective kind) {
     return kind != ALLREDUCE_RMS_NORM && kind != BARRIER && kind != RECV &&
-           !collectives[kind].mixed;
+           !collectives[kind].mixed && !collectives[kind].routed;
 }
 
 /* A reduction stands for the most common one, a sum of F32. */

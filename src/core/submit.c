@@ -11,7 +11,7 @@
 static tutti_status resolve_norm(struct device *device, struct call *call,
                                  struct known_memory known[2]) {
     tutti_status status = TUTTI_OK;
-    struct norm_buffer buffers[NORM_ROLES];
+    struct call_buffer buffers[NORM_ROLES];
     call_norm_buffers(call, buffers);
     for (enum norm_role role = 0; role < NORM_ROLES; role++)
         if (buffers[role].bytes > 0)
@@ -19,6 +19,19 @@ static tutti_status resolve_norm(struct device *device, struct call *call,
                                      buffers[role].name, call->stream,
                                      &known[role >= NORM_FIRST_OUTPUT]));
     call->recv = call->norm->out;
+done:
+    return status;
+}
+
+static tutti_status resolve_routed(struct device *device, struct call *call,
+                                   struct known_memory known[2]) {
+    tutti_status status = TUTTI_OK;
+    struct call_buffer buffers[MAX_ROUTED_BUFFERS];
+    size_t inputs, count = call_routed_buffers(call, buffers, &inputs);
+    for (size_t i = 0; i < count; i++)
+        if (buffers[i].bytes > 0)
+            TRY(device->ops->resolve(device, buffers[i].pointer, buffers[i].bytes, buffers[i].name,
+                                     call->stream, &known[i >= inputs]));
 done:
     return status;
 }
@@ -43,6 +56,8 @@ done:
 
 static tutti_status resolve_pointers(const tutti_comm *comm, struct call *call,
                                      struct known_memory known[2]) {
+    if (call->routed)
+        return resolve_routed(comm->device, call, known);
     tutti_status status = call->norm ? resolve_norm(comm->device, call, known)
                                      : resolve_plain(comm->device, call, known);
     if (status == TUTTI_OK && comm->heap && !call->on_buffers)

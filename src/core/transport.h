@@ -71,6 +71,12 @@ struct transport {
     tutti_status (*submit)(void *state, const struct call *calls, size_t count,
                            tutti_stream stream);
 
+    /* Optional, both or neither: queues all the rounds of a routed call, as one collective. The
+       first says whether it can, and does so alike on all ranks. */
+    bool (*moves_routed)(const void *state);
+    tutti_status (*move_routed)(void *state, const struct routed_args *args, uint64_t hash,
+                                tutti_stream stream);
+
     /* For host memory: shows the node's ranks a collective that moves nothing here, so that they
        never take their next calls for it. It waits only if this rank is far ahead. */
     tutti_status (*skip)(void *state, const struct call *call);

@@ -6,6 +6,7 @@
 #include "device/check_args.h"
 #include "device/device.h"
 #include "device/local_args.h"
+#include "device/routed_args.h"
 #include "reduce/reduce.h"
 
 enum { STAGING_SLOTS = 16, STAGING_SLOT_BYTES = 512 << 10 };
@@ -21,8 +22,11 @@ enum side_role {
     SIDE_DOWNLOADS
 };
 
+/* The first two use only the call of their arguments. */
+enum routed_work { ROUTED_SUMMARISE, ROUTED_PLAN, ROUTED_STEP };
+
 struct local_needs {
-    size_t scratch_bytes; /* with 0, it has only side streams, `add_scratch` and `convert` */
+    size_t scratch_bytes; /* with 0, it has only side streams, and what composed calls need */
     int max_inputs;       /* of a reduction */
     reduce_level level;
     unsigned max_blocks;
@@ -37,7 +41,7 @@ struct local {
     bool keep_memory; /* a transport may still touch it, so it is never freed */
 };
 
-/* On a GPU the first five are queued on the stream, and can be captured. */
+/* On a GPU the first six are queued on the stream, and can be captured. */
 struct local_ops {
     void (*close)(struct local *);
     tutti_status (*copy)(struct local *, void *to, const void *from, size_t bytes, tutti_stream);
@@ -46,6 +50,8 @@ struct local_ops {
     tutti_status (*reduce)(struct local *, const struct reduce_args *, tutti_stream);
     tutti_status (*norm)(struct local *, const struct norm_args *, tutti_stream);
     tutti_status (*convert)(struct local *, const struct convert_args *, tutti_stream);
+    tutti_status (*routed)(struct local *, enum routed_work, const struct step_args *,
+                           tutti_stream);
 
     /* For one that has none yet. It is zeroed. */
     tutti_status (*add_scratch)(struct local *, size_t bytes);

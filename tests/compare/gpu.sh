@@ -7,7 +7,7 @@ compare=("$(dirname "$0")/../../bench/compare" --programs "$1" --no-plots --rank
     --largest 4K --mpi 'mpirun --bind-to none' "$1/bench/tutti-perf")
 # tutti-perf stands in for nccl-tests.
 nccl_tests=(--nccl-tests "$1/bench/names/all_reduce_perf")
-CUSIM_KERNELS=$(realpath "$2" "$(dirname "$2")"/{norm,local,host}_kernels.so "$3" | paste -sd:)
+CUSIM_KERNELS=$(realpath "$(dirname "$2")"/*kernels.so "$3" | paste -sd:)
 LD_LIBRARY_PATH+=:$(realpath "$(dirname "$4")")
 export CUSIM_KERNELS CUSIM_DELAY_US=0 CUSIM_SMS=32
 

@@ -10,6 +10,7 @@ int main(int argc, char **argv) {
                                                 group_tests,
                                                 norm_tests,
                                                 mixed_tests,
+                                                experts_tests,
                                                 split_tests,
                                                 machine_tests,
 #ifdef HAVE_CUDA

@@ -1,7 +1,7 @@
 conformance = executable(
     'conformance', 'main.c', 'arithmetic.c', 'groups.c', 'machine.c', 'mixture.c', 'norm.c',
     'norm_case.c', 'mixed.c', 'mixed_case.c', 'programs.c', 'sizes.c', 'splits.c', 'transfers.c',
-    have_cuda ? ['chain.c', 'graphs.c', 'memory.c', 'streams.c'] : [],
+    'experts.c', have_cuda ? ['chain.c', 'graphs.c', 'memory.c', 'streams.c'] : [],
     c_args: have_cuda ? '-DHAVE_CUDA' : [],
     include_directories: source_include, dependencies: support_dep)
 if mpi.found()

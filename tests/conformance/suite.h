@@ -7,7 +7,8 @@
 #include "support/test.h"
 
 extern const struct test arithmetic_tests[], size_tests[], program_tests[], machine_tests[],
-    transfer_tests[], group_tests[], split_tests[], mixture_tests[], norm_tests[], mixed_tests[];
+    transfer_tests[], group_tests[], split_tests[], mixture_tests[], norm_tests[], mixed_tests[],
+    experts_tests[];
 
 /* Only in a build with CUDA. */
 extern const struct test stream_tests[], graph_tests[], memory_tests[];

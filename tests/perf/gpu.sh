@@ -4,7 +4,7 @@
 # shellcheck disable=SC2016 source=tests/perf/check.sh
 source "$(dirname "$0")/check.sh"
 perf=("$1" -n 2)
-kernels=$(realpath "$2" "$(dirname "$2")/norm_kernels.so" "$3" | paste -sd:)
+kernels=$(realpath "$(dirname "$2")"/*kernels.so "$3" | paste -sd:)
 export CUSIM_DELAY_US=0 # the library's own tests look for races
 
 test_the_gpu_is_the_default() {

@@ -55,6 +55,12 @@ sim_depends += custom_target('sim-host-kernels', input: '../../transports/cuda_i
 sim_depends += custom_target('sim-local-kernels', input: '../../src/device/cuda/local_kernels.cu',
                              output: 'local_kernels.so', depfile: 'local_kernels.so.d',
                              command: sim_kernel_rule, build_by_default: true)
+foreach name, folder : {'routed': 'src/device/cuda', 'ipc_routed': 'transports/cuda_ipc'}
+  sim_depends += custom_target('sim-@0@-kernels'.format(name),
+                               input: '../..' / folder / 'routed_kernels.cu',
+                               output: name + '_kernels.so', depfile: name + '_kernels.so.d',
+                               command: sim_kernel_rule, build_by_default: true)
+endforeach
 sim_depends += custom_target('sim-multicast-kernels', input: '../../transports/multicast/kernels.cu',
                              output: 'multicast_kernels.so', depfile: 'multicast_kernels.so.d',
                              command: sim_kernel_rule, build_by_default: true)

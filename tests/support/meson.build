@@ -1,7 +1,7 @@
 support_dependencies = [tutti_dep, cmocka, threads, dl, cuda_headers, cc.find_library('m')]
 support = static_library(
     'support',
-    'batch.c', 'error_bound.c', 'call.c', 'check.c', 'launcher.c', 'fatal.c', 'footprint.c',
+    'batch.c', 'error_bound.c', 'experts_case.c', 'call.c', 'check.c', 'launcher.c', 'fatal.c', 'footprint.c',
     'layout.c', 'memory.c', 'norm_reference.c', 'options.c', 'pattern.c', 'process.c',
     'rank.c', 'reference.c', 'cluster.c', 'memory_tests.c', 'buffer_mode.c',
     'threads.c', 'test.c', 'test_clock.c', 'verify.c', 'worker.c',

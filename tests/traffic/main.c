@@ -4,6 +4,7 @@
 
 #include "support/batch.h"
 #include "support/cusim.h"
+#include "support/experts_case.h"
 #include "traffic/machines.h"
 
 enum { KIB = 1 << 10, SMALL = KIB, LARGE = 1536 * KIB };
@@ -108,6 +109,27 @@ static void norms(struct rank *rank) {
     memory_destroy(&memory);
 }
 
+/* A token crosses to a rank once, and comes back from it once, whatever it chose there. */
+static void experts(struct rank *rank) {
+    enum { WIDTH = 7168, ROW = 2 * WIDTH };
+    struct experts_case own = experts_case_create(
+        rank, (struct experts_case){8, WIDTH, 256 / (size_t)rank->size, 8, 1, .type = TUTTI_BF16,
+                                    .is_even = true, .is_skewed = rank->size == 4});
+    for (int back = 0; back < 2; back++) {
+        CUSIM(cusim_traffic_start)();
+        CHECK_OK(back ? experts_case_combine(&own, rank->stream)
+                      : experts_case_dispatch(&own, false, rank->stream));
+        CHECK_OK(tutti_comm_wait(rank->comm));
+        const double sent = add_up(rank, CUSIM(cusim_traffic_stop)(), own.crossings * ROW).total;
+        if (rank->index == 0)
+            printf("%s, %d ranks: %.3f copies of a token for each rank that it needs\n",
+                   back ? "combine" : "dispatch", rank->size, sent);
+        CHECK_THAT(sent >= 1 && sent <= 1.05, "%.3f copies were sent", sent);
+    }
+    experts_case_verify(&own, ARRAY_ROWS, ARRAY_Y);
+    experts_case_destroy(&own);
+}
+
 /* Every GPU gives the switch its buffer, and then its share of the result. */
 static void through_the_switch(struct rank *rank) {
     check_bytes(traffic_of(rank, ALLREDUCE, LARGE), ALLREDUCE, rank->size + 1,
@@ -124,6 +146,9 @@ static const struct test tests[] = {
     {"allreduces", allreduces, 3, FRESH | LONG, .settings = CALM},
     {"allreduces", allreduces, 8, FRESH | LONG, .settings = CALM},
     {"norms", norms, 4, FRESH, .settings = CALM},
+    {"experts", experts, 4, FRESH, .settings = CALM},
+    {"experts", experts, 2, FRESH | LONG, .settings = CALM},
+    {"experts", experts, 8, FRESH | LONG, .settings = CALM},
     {"other collectives", other_collectives, 4, FRESH, .settings = CALM},
     {"other collectives", other_collectives, 8, FRESH | LONG, .settings = CALM},
     {"through the switch", through_the_switch, 4, FRESH | LONG,

@@ -121,6 +121,8 @@ tutti_status colocated_open(struct cuda_ipc *ipc, struct oob *oob, uint64_t rank
     TRY(oob_node_vote(oob, has_peers && first == oob->local_rank ? create_set(ipc, ranks, &id)
                                                                  : TUTTI_OK));
     TRY(oob_node_allgather(oob, &id, ids, sizeof id));
+    for (int rank = 0; rank < oob->local_size; rank++)
+        ipc->any_colocated |= ids[rank] != 0;
     TRY(oob_node_vote(oob, has_peers ? join_set(ipc, ids[first]) : TUTTI_OK));
 done:
     return status;

@@ -122,6 +122,8 @@ const struct transport cuda_ipc_transport = {
     .scratch_bytes = ipc_scratch_bytes,
     .cost = ipc_cost,
     .submit = ipc_submit,
+    .moves_routed = ipc_moves_routed,
+    .move_routed = ipc_move_routed,
 };
 
 const struct transport cuda_host_transport = {
@@ -135,4 +137,6 @@ const struct transport cuda_host_transport = {
     .pinned_bytes = ipc_pinned_bytes,
     .cost = ipc_cost,
     .submit = ipc_submit,
+    .moves_routed = ipc_moves_routed,
+    .move_routed = ipc_move_routed,
 };

@@ -18,6 +18,7 @@ enum { MAX_KERNEL_SIZES = 4 };
 struct kernels {
     CUfunction lone[ALGORITHM_COUNT][MAX_LONE_KERNELS];
     CUfunction small_group, upload, probe, arrival;
+    CUfunction routed[VARIANT_COUNT];
     struct sized_kernel pipes[MAX_KERNEL_SIZES + 1],
         batch[MAX_KERNEL_SIZES + 1]; /* rising, then empty */
     int blocks_per_sm;               /* the fewest of any kernel */
@@ -55,6 +56,7 @@ struct cuda_ipc {
     struct scratch_header *header; /* this rank's, in the slab */
     struct device *device;
     struct colocated_set *colocated; /* NULL unless ranks share this process and GPU */
+    bool any_colocated;              /* in any process */
     int64_t last_wide_launch;        /* see arrival.c */
     struct largest_launch args;      /* of the launch being built */
 };
@@ -112,6 +114,11 @@ void batch_pack(const struct submission *submission, struct launch *launch, char
 /* submit.c. Launches one kernel for one rank, or for several colocated ranks. */
 tutti_status ipc_launch(const struct submission *submissions, int count, CUstream stream);
 
+/* routed.c */
+bool ipc_moves_routed(const void *state);
+tutti_status ipc_move_routed(void *state, const struct routed_args *args, uint64_t hash,
+                             tutti_stream stream);
+
 /* arrival.c. The same for one rank, after a wait for late peers where that pays. */
 tutti_status arrival_launch(const struct submission *submission, CUstream stream);
 
@@ -121,6 +128,9 @@ tutti_status time_slice_open(struct cuda_ipc *ipc, struct oob *oob);
 void time_slice_begin(struct cuda_ipc *ipc);
 tutti_status time_slice_launch(const struct submission *submission, CUfunction kernel,
                                CUstream stream);
+/* For any kernel that may pause. `comm` is the start of its arguments. */
+tutti_status time_slice_attempts(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
+                                 size_t pauses, struct dev_comm *comm, CUstream stream);
 
 /* colocated.c. colocated_open is collective. */
 tutti_status colocated_open(struct cuda_ipc *ipc, struct oob *oob, uint64_t ranks);

@@ -2,6 +2,8 @@
 #include "cuda_ipc.h"
 #include "device/cuda/launch.h"
 
+extern const unsigned char cuda_ipc_routed_fatbin[];
+
 /* Asking for the occupancy also makes a lazy driver load the kernel now. At its first launch that
    could wait for a running kernel, which may itself be waiting for that launch. */
 static tutti_status load(struct kernels *kernels, CUmodule module, const char *name,
@@ -30,6 +32,11 @@ tutti_status kernels_load(struct kernels *kernels, struct gpu *gpu, int ranks) {
                 TRY(load(kernels, module, name, &kernels->lone[id][i]));
         }
     }
+    TRY(gpu_module(gpu, cuda_ipc_routed_fatbin, &module));
+#define ROUTED_NAME(name) "ipc_routed_" #name,
+    static const char *const routed[] = {ROUTED_VARIANTS(ROUTED_NAME)};
+    for (int variant = 0; variant < VARIANT_COUNT; variant++)
+        TRY(load(kernels, module, routed[variant], &kernels->routed[variant]));
     TRY(gpu_module(gpu, cuda_ipc_packet_fatbin, &module));
     TRY(load(kernels, module, "ipc_small_group", &kernels->small_group));
     TRY(gpu_module(gpu, cuda_ipc_fatbin, &module));

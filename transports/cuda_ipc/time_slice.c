@@ -32,14 +32,19 @@ void time_slice_begin(struct cuda_ipc *ipc) {
    may not pause, so it spins if the peers cause more waits than that. */
 tutti_status time_slice_launch(const struct submission *submission, CUfunction kernel,
                                CUstream stream) {
-    tutti_status status = TUTTI_OK;
     struct cuda_ipc *ipc = submission->ipc;
     struct launch *launch = &ipc->args.launch;
-    struct dev_comm *comm = &launch->comm;
     /* Each collective after the first may wait for the launch's other blocks too. */
     size_t pauses = min_size(launch->colls - (launch->colls > 0), MAX_PAUSES);
     for (size_t i = 0; i < submission->count && pauses < MAX_PAUSES; i++)
         pauses = min_size(pauses + plan_waits(ipc, &submission->calls[i]), MAX_PAUSES);
+    return time_slice_attempts(ipc, kernel, launch->blocks, pauses, &launch->comm, stream);
+}
+
+tutti_status time_slice_attempts(const struct cuda_ipc *ipc, CUfunction kernel, unsigned blocks,
+                                 size_t pauses, struct dev_comm *comm, CUstream stream) {
+    tutti_status status = TUTTI_OK;
+    pauses = min_size(pauses, MAX_PAUSES);
     CUdeviceptr doorbell =
         (CUdeviceptr)&comm->doorbells[comm->rank * DOORBELLS_PER_RANK(comm->size) + comm->doorbell]
             .rung;
@@ -50,7 +55,7 @@ tutti_status time_slice_launch(const struct submission *submission, CUfunction k
             TRY(CU(StreamWaitValue32, stream, doorbell, 1, CU_STREAM_WAIT_VALUE_AND));
         if (comm->may_pause)
             TRY(CU(StreamWriteValue32, stream, doorbell, 0, CU_STREAM_WRITE_VALUE_DEFAULT));
-        TRY(kernel_launch(ipc, kernel, launch->blocks, BLOCK_THREADS, &ipc->args, stream));
+        TRY(kernel_launch(ipc, kernel, blocks, BLOCK_THREADS, comm, stream));
     }
 done:
     /* Once an attempt is queued, an error is fatal. */

@@ -11,7 +11,7 @@
 #define HISTORY_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 void shm_begin_call(struct shm *shm, const struct call *call) {
-    shm->calls = call->number ? call->number : shm->calls + 1;
+    shm->calls = call->number ? call->number : shm->calls + !call->continues;
     shm->hash = call->hash;
     shm->polled_bytes = shm_slot_tail(call->bytes);
     shm->history = shm->history * HISTORY_FACTOR + call->hash;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "control/health/monitor.h"
+#include "device/routed_args.h"
 
 static tutti_status explain_length(const struct monitor *monitor, struct fault fault, int peer) {
     struct signature call;
@@ -13,7 +14,32 @@ static tutti_status explain_length(const struct monitor *monitor, struct fault f
                 monitor->layout->rank, fault.ours / tutti_type_size(type));
 }
 
+static tutti_status explain_bad_input(struct fault fault) {
+    static const char *const words[][3] = {
+        [BAD_ROWS - BAD_EXPERT] = {"dispatch", "is sent", "rows, but its capacity is"},
+        [BAD_COUNT -
+            BAD_EXPERT] = {"alltoallv_device", "has a count of", "elements, but max_count is"},
+        [BAD_SENT - BAD_EXPERT] = {"alltoallv_device", "sends", "elements, but its capacity is"},
+        [BAD_RECEIVED -
+            BAD_EXPERT] = {"alltoallv_device", "is sent", "elements, but its capacity is"}};
+    uint32_t kind = (uint32_t)fault.kind, rank = (uint32_t)(fault.kind >> 32);
+    if (kind == BAD_EXPERT || kind == BAD_REPEAT)
+        return FAIL(TUTTI_ERR_MISMATCH,
+                    "in dispatch, token %" PRIu64 " of rank %u chose expert %" PRId64 "%s",
+                    fault.theirs, rank, (int64_t)fault.ours,
+                    kind == BAD_REPEAT ? " twice" : ", which is outside -1 to num_experts - 1");
+    if (kind == BAD_PLAN || kind > BAD_RECEIVED)
+        return FAIL(TUTTI_ERR_MISMATCH,
+                    "rank %u passed a plan that no dispatch with the same routing has filled",
+                    rank);
+    const char *const *own = words[kind - BAD_EXPERT];
+    return FAIL(TUTTI_ERR_MISMATCH, "in %s, rank %u %s %" PRIu64 " %s %" PRIu64, own[0], rank,
+                own[1], fault.theirs, own[2], fault.ours);
+}
+
 tutti_status explain_fault(const struct monitor *monitor, struct fault fault) {
+    if (fault.kind > FAULT_UNPAIRED)
+        return explain_bad_input(fault);
     const struct call_log *peers_log = &health_of(&monitor->peers)->ranks[fault.peer].log;
     int rank = monitor->layout->rank, peer = layout_global_rank(monitor->layout, (int)fault.peer);
     struct phrase ours = call_log_name(monitor->log, fault.hash);

@@ -124,6 +124,11 @@ static __attribute__((cold, noinline)) tutti_status find_failure(struct monitor 
     if ((status = explain_own_fault(monitor, &fault)) == TUTTI_OK)
         return TUTTI_OK;
     int peer = layout_global_rank(monitor->layout, (int)fault.peer);
+    if (fault.kind > FAULT_UNPAIRED) { /* bad input: see device/routed_args.h */
+        int culprit = (int)(fault.kind >> 32);
+        return monitor_blame(monitor, status,
+                             (struct blame){ANY_CALL, &culprit, culprit < monitor->layout->size});
+    }
     if (fault.kind == FAULT_MISMATCH && fault.call > 0)
         return diagnose_mismatch(monitor, fault.call, peer);
     struct timed_out_wait wait = {BLOCKED_IN_CALL, fault.call, peer, timeout_ms, NULL};

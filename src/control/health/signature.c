@@ -3,6 +3,23 @@
 
 #include <inttypes.h>
 
+static void add_routing(struct text *text, const struct signature *call) {
+    if (call->kind == ALLTOALLV_DEVICE) {
+        if (call->count)
+            text_add(text, ", max_count %zu", call->count);
+        return;
+    }
+    text_add(text, ", %d of %d experts", call->choices, call->num_experts);
+    if (call->alignment > 1)
+        text_add(text, ", alignment %d", call->alignment);
+    if (call->scales)
+        text_add(text, ", %d scales", call->scales);
+    if (call->root)
+        text_add(text, ", max_tokens %d", call->root);
+    if (call->reuses_plan)
+        text_add(text, ", reused plan");
+}
+
 struct phrase signature_name(const struct signature *call, const char *counts) {
     if ((unsigned)call->kind >= COLLECTIVE_COUNT || (unsigned)call->type >= TYPE_COUNT ||
         (unsigned)call->op > OP_SCALED_SUM ||
@@ -18,6 +35,8 @@ struct phrase signature_name(const struct signature *call, const char *counts) {
     if (facts->mixed)
         text_add(&text, " to %s, wire %s", tutti_type_name(call->recv_type),
                  tutti_wire_name(call->wire));
+    else if (facts->routed)
+        add_routing(&text, call);
     else if (counts)
         text_add(&text, " in all, %s", counts);
     else if (facts->variable && call->kind != ALLTOALLV)

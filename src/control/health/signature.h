@@ -23,6 +23,10 @@ struct signature {
             tutti_type recv_type;
             tutti_wire wire;
         };
+        struct { /* of a dispatch or combine, whose `count` is the width and `root` max_tokens */
+            uint16_t num_experts, alignment, scales;
+            uint8_t choices, reuses_plan;
+        };
     };
 };
 

@@ -68,7 +68,7 @@ static void note_submission(struct net *net, const struct call *call) {
 
 static void run_collective(struct net *net, const struct call *call) {
     enum method method = method_of(net, call);
-    net->number++;
+    net->number += !call->continues;
     net->had_local_phase = false;
     if (net->is_queued) {
         note_submission(net, call);

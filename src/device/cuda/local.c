@@ -10,7 +10,7 @@
 #include "device/cuda/device.h"
 #include "device/cuda/launch.h"
 
-extern const unsigned char local_fatbin[];
+extern const unsigned char local_fatbin[], routed_fatbin[];
 
 struct side_stream {
     CUstream stream;
@@ -23,6 +23,7 @@ struct cuda_local {
     struct device *device;
     unsigned max_blocks;
     CUfunction reduce, norm, convert, write, proxy, checks[CHECK_KERNELS];
+    CUfunction summarise, plan, steps[VARIANT_COUNT];
     bool checks_start_early;
     struct side_stream *side_streams;
     tutti_stream staging_stream;
@@ -93,6 +94,21 @@ static tutti_status cuda_convert(struct local *base, const struct convert_args *
     return launch(local, local->convert,
                   min_size(divide_up(elements, (size_t)LOCAL_THREADS * 16), local->max_blocks),
                   args, stream);
+}
+
+static tutti_status cuda_routed(struct local *base, enum routed_work work,
+                                const struct step_args *args, tutti_stream stream) {
+    const struct cuda_local *local = local_of(base);
+    const struct routed_args *call = &args->call;
+    CUfunction kernel = work == ROUTED_PLAN ? local->plan : local->summarise;
+    size_t blocks = work == ROUTED_PLAN ? 1 : divide_up(call->num_experts, COUNTED_EXPERTS) + 1;
+    if (work == ROUTED_STEP) {
+        kernel = local->steps[routed_variant_of(call)];
+        blocks = divide_up((size_t)args->layout.slots * (size_t)call->ranks, ROUTED_THREADS / 32);
+    }
+    struct launch_options options = {.blocks = (unsigned)min_size(blocks, local->max_blocks),
+                                     .threads = ROUTED_THREADS};
+    return cuda_launch(local->device, kernel, options, args, stream);
 }
 
 /* Mapped memory, since freeing plain memory would wait for other communicators' kernels. */
@@ -171,9 +187,14 @@ done:
 }
 
 static tutti_status cuda_transfer(struct local *local, void *to, const void *from, size_t bytes) {
-    CUstream stream = local_of(local)->staging_stream;
-    tutti_status status = cuda_copy(local, to, from, bytes, stream);
-    return status == TUTTI_OK ? CU(StreamSynchronize, stream) : status;
+    tutti_status status = TUTTI_OK;
+    tutti_stream *stream = &local_of(local)->staging_stream;
+    if (!*stream)
+        TRY(add_side_stream(local_of(local), SIDE_STAGING, stream));
+    TRY(cuda_copy(local, to, from, bytes, *stream));
+    TRY(CU(StreamSynchronize, *stream));
+done:
+    return status;
 }
 
 static const struct local_ops cuda_ops = {
@@ -183,6 +204,7 @@ static const struct local_ops cuda_ops = {
     .reduce = cuda_reduce,
     .norm = cuda_norm,
     .convert = cuda_convert,
+    .routed = cuda_routed,
     .add_scratch = cuda_add_scratch,
     .check = cuda_check,
     .proxy = cuda_proxy,
@@ -199,6 +221,13 @@ static tutti_status load_kernels(struct cuda_local *local, bool all) {
                                          [CHECK_MANY_TRANSFERS] = "check_many_transfers"};
     tutti_status status;
     CUmodule module;
+    TRY(gpu_module(cuda_device_of(local->device)->gpu, routed_fatbin, &module));
+    TRY(cuda_load_kernel(module, "routed_summarise", &local->summarise));
+    TRY(cuda_load_kernel(module, "routed_plan", &local->plan));
+#define VARIANT_NAME(name) "routed_" #name,
+    static const char *const steps[] = {ROUTED_VARIANTS(VARIANT_NAME)};
+    for (int variant = 0; variant < VARIANT_COUNT; variant++)
+        TRY(cuda_load_kernel(module, steps[variant], &local->steps[variant]));
     TRY(gpu_module(cuda_device_of(local->device)->gpu, local_fatbin, &module));
     TRY(cuda_load_kernel(module, "local_convert", &local->convert));
     if (!all)

@@ -45,11 +45,14 @@ foreach arch : have_gpu_code ? ['70', '75'] : []
     older_gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
   endif
 endforeach
-local_fatbin = custom_target('local.fatbin', input: 'local_kernels.cu', output: 'local.fatbin',
-                             depfile: 'local.fatbin.d', command: [compile_fatbin, older_gencode])
-library_sources += [files('local.c'),
-                    custom_target('local_fatbin.c', input: local_fatbin, output: 'local_fatbin.c',
-                                  command: [embed_fatbin, 'local_fatbin', '@INPUT@'], capture: true)]
+library_sources += files('local.c')
+foreach name : ['local', 'routed']
+  fatbin = custom_target(name + '.fatbin', input: name + '_kernels.cu', output: name + '.fatbin',
+                         depfile: name + '.fatbin.d', command: [compile_fatbin, older_gencode])
+  library_sources += custom_target(name + '_fatbin.c', input: fatbin, output: name + '_fatbin.c',
+                                   command: [embed_fatbin, name + '_fatbin', '@INPUT@'],
+                                   capture: true)
+endforeach
 
 # Not every toolkit has pkg-config files, and their names change with its version.
 cuda_libraries = [cuda_root / 'lib64', cuda_root / 'lib', cuda_root / cuda_target / 'lib']

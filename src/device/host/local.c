@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/types.h"
+#include "device/host/routed.h"
 
 enum { CACHE_LINE = 64 };
 
@@ -70,6 +71,11 @@ static tutti_status host_convert(struct local *base, const struct convert_args *
     return TUTTI_OK;
 }
 
+static tutti_status host_routed(struct local *base, enum routed_work work,
+                                const struct step_args *args, tutti_stream stream) {
+    return host_routed_run(((struct host_local *)base)->level, work, args);
+}
+
 static tutti_status allocate_scratch(struct local *local, size_t bytes) {
     local->scratch = aligned_alloc(CACHE_LINE, bytes);
     if (!local->scratch)
@@ -93,6 +99,7 @@ static const struct local_ops host_ops = {.close = host_close,
                                           .reduce = host_reduce,
                                           .norm = host_norm,
                                           .convert = host_convert,
+                                          .routed = host_routed,
                                           .add_scratch = host_add_scratch,
                                           .reduce_partial = host_reduce_partial};
 
