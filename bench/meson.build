@@ -3,6 +3,7 @@ perf_sources = files(
     'perf/bandwidth.c', 'perf/buffers.c', 'perf/cases.c', 'perf/collectives.c',
     'perf/communicators.c', 'perf/device_host.c', 'perf/flags.c', 'perf/json.c',
     'perf/json_report.c', 'perf/loop.c', 'perf/main.c', 'perf/matmul.c', 'perf/measure.c',
+    'perf/experts.c',
     'perf/norm.c', 'perf/options.c', 'perf/pattern.c', 'perf/random.c', 'perf/rank_info.c',
     'perf/ratios.c', 'perf/report.c',
     'perf/setup.c', 'perf/split.c', 'perf/sweep.c', 'perf/timeout.c', 'perf/touch.c',

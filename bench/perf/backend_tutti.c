@@ -5,6 +5,7 @@
 #include "buffers.h"
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
+#include "experts.h"
 #include "norm.h"
 #include "options.h"
 
@@ -75,6 +76,7 @@ static tutti_status try_call(tutti_comm *comm, const struct call *call) {
     switch (call->collective) {
     case ALL_REDUCE: return EVEN(allreduce, type, op);
     case ALL_REDUCE_RMS_NORM: return norm_issue(comm, call);
+    case EXPERTS_ROUND_TRIP: return experts_issue(comm, call);
     case REDUCE: return EVEN(reduce, type, op, call->root);
     case BROADCAST: return EVEN(broadcast, type, call->root);
     case GATHER: return EVEN(gather, type, call->root);

@@ -51,7 +51,8 @@ void buffers_prime(struct areas areas, const struct call *call) {
     struct pattern inputs;
     size_t bytes = buffers_area_bytes(), count = bytes / types[call->type].bytes;
     struct call summed = {.type = call->type, .op = TUTTI_SUM};
-    pattern_make(&inputs, call->norm ? &summed : call, (struct origin){job.rank, 0}, count, 0);
+    pattern_make(&inputs, has_rows(call->collective) ? &summed : call, (struct origin){job.rank, 0},
+                 count, 0);
     fill(areas.send, bytes, &inputs);
     fill(areas.recv, bytes, &inputs);
     device.wait();

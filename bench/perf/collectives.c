@@ -67,6 +67,7 @@ const struct collective collectives[COLLECTIVE_COUNT] = {
     [ALL_REDUCE] = {"all_reduce", "allreduce", peers_twice, all_reduce, .has_op = true},
     [ALL_REDUCE_RMS_NORM] = {"all_reduce_rms_norm", "allreduce_rms_norm", peers_twice, all_reduce,
                              .has_op = false},
+    [EXPERTS_ROUND_TRIP] = {"experts", "experts", all_once, all_reduce, .has_op = false},
     [REDUCE] = {"reduce", "reduce", all_once, reduce, .has_op = true, .has_root = true},
     [BROADCAST] = {"broadcast", "broadcast", all_once, broadcast, .has_root = true},
     [SENDRECV] = {"sendrecv", "sendrecv", all_once, ring, .lacks_in_place = true},
@@ -92,7 +93,7 @@ static size_t bytes_per_count(const struct call *call) {
 
 void call_fit(struct call *call, size_t bytes) {
     call->count = bytes / bytes_per_count(call);
-    if (call->collective == ALL_REDUCE_RMS_NORM)
+    if (has_rows(call->collective))
         call->count -= call->count % (size_t)options.width;
 }
 

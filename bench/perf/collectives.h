@@ -20,9 +20,15 @@ enum collective_id {
     ALL_GATHERV,
     REDUCE_SCATTERV,
     ALLTOALLV,
-    ALL_REDUCE_RMS_NORM, /* last, since random cases draw from those before it */
+    ALL_REDUCE_RMS_NORM, /* random cases draw from those before it */
+    EXPERTS_ROUND_TRIP,
     COLLECTIVE_COUNT
 };
+
+/* Their buffers are rows of --width floats. */
+static inline bool has_rows(enum collective_id id) {
+    return id == ALL_REDUCE_RMS_NORM || id == EXPERTS_ROUND_TRIP;
+}
 
 /* A buffer holds one share, or one for each rank. */
 enum shares { ONE_SHARE, SHARE_PER_RANK };
@@ -70,14 +76,14 @@ struct call {
     void *views;                   /* the backend's, with --buffer-calls */
     int slot;                      /* how many strides its memory lies past the loop's first call */
     const struct norm_areas *norm; /* of all_reduce_rms_norm */
-    size_t offset;                 /* of its memory, past the loop's first call */
+    const struct experts_areas *experts;
+    size_t offset; /* of its memory, past the loop's first call */
     char *send;
     char *recv;
     struct layout sent, received;
 };
 
-/* Sets `count` to the most elements with which neither buffer passes `bytes`. A norm has whole
- * rows. */
+/* Sets `count` to the most elements with which neither buffer passes `bytes`. Rows are whole. */
 void call_fit(struct call *call, size_t bytes);
 
 /* The length of the longer buffer: the table's "size". */

@@ -180,7 +180,7 @@ const struct flag flags[] = {
      .set = set_ctas, NEEDS_COLLECTIVE},
     {0, "buffer-calls", "0|1", "time tutti_buffer_allreduce; implies -R 2 (0)",
      INTEGER(buffer_calls, 0, 1), NEEDS_COLLECTIVE},
-    {0, "width", "N", "the elements in a row of all_reduce_rms_norm (4096)",
+    {0, "width", "N", "the elements in a row of a norm or of experts (4096)",
      INTEGER(width, 1, NORM_MAX_WIDTH), NEEDS_COLLECTIVE},
     {0, "wire", "WIRE", "how Tutti sends elements: exact, bf16 or int8 (exact)", .set = set_wire,
      NEEDS_COLLECTIVE},

@@ -7,6 +7,7 @@
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
 #include "clients/common/timing.h"
+#include "experts.h"
 #include "loop.h"
 #include "matmul.h"
 #include "norm.h"
@@ -149,13 +150,17 @@ static size_t check_data(struct loop loop) {
         loop.calls = (int)(options.max_bytes / loop.stride);
     struct loop cursor = loop;
     for (int i = 1; i <= loop.calls; i++)
-        (loop.first.norm ? norm_prepare : buffers_prepare)(loop_advance(&cursor), round + i);
+        (loop.first.norm      ? norm_prepare
+         : loop.first.experts ? experts_prepare
+                              : buffers_prepare)(loop_advance(&cursor), round + i);
     job.barrier();
     run_once(loop);
     size_t wrong = 0;
     for (int i = 0; i < loop.calls; i++)
-        wrong += (loop.first.norm ? norm_count_wrong : buffers_count_wrong)(
-            loop.backend, loop_advance(&loop), ++round);
+        wrong += (loop.first.norm ? norm_count_wrong
+                  : loop.first.experts
+                      ? experts_count_wrong
+                      : buffers_count_wrong)(loop.backend, loop_advance(&loop), ++round);
     return wrong;
 }
 

@@ -255,12 +255,11 @@ static void refuse_conflicts(void) {
         refuse("--against mpi needs a process for each rank, so it takes no -t or -g above 1");
     if (options.buffer_calls && (options.collective != ALL_REDUCE || options.type == ALL))
         refuse("--buffer-calls takes all_reduce, and one type");
-    if (options.collective == ALL_REDUCE_RMS_NORM && options.type != ALL &&
-        !norm_takes(options.type))
-        refuse("all_reduce_rms_norm takes float, half or bfloat16, not %s",
+    if (has_rows(options.collective) && options.type != ALL && !norm_takes(options.type))
+        refuse("%s takes float, half or bfloat16, not %s", collectives[options.collective].name,
                types[options.type].name);
-    if (options.collective == ALL_REDUCE_RMS_NORM && options.peer != NO_PEER)
-        refuse("no peer has all_reduce_rms_norm, so it takes no --against");
+    if (has_rows(options.collective) && options.peer != NO_PEER)
+        refuse("no peer has %s, so it takes no --against", collectives[options.collective].name);
     if (options.queued && options.peer == PEER_COPY)
         refuse("--against copy takes no --queued");
     if (options.nccl_ctas.count && options.peer != PEER_NCCL)

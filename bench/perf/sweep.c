@@ -7,6 +7,7 @@
 #include "buffers.h"
 #include "clients/common/fail.h"
 #include "clients/common/job.h"
+#include "experts.h"
 #include "json_report.h"
 #include "measure.h"
 #include "norm.h"
@@ -108,6 +109,8 @@ static void run_sizes(const struct setup *setup, struct call call) {
                   op_name(call.op), setup->backends[1].name, lacking);
     if (call.collective == ALL_REDUCE_RMS_NORM)
         call.norm = norm_open(call.type);
+    if (call.collective == EXPERTS_ROUND_TRIP)
+        call.experts = experts_open(call.type);
     sweep_prime(setup, &call);
     for (int64_t cycle = 0; options.cycles == 0 || cycle < options.cycles; cycle++) {
         size_t bytes = options.min_bytes;
@@ -118,6 +121,8 @@ static void run_sizes(const struct setup *setup, struct call call) {
     }
     if (call.norm)
         norm_close(call.norm);
+    if (call.experts)
+        experts_close(call.experts);
 }
 
 struct range {
@@ -149,7 +154,7 @@ static bool next_case(int *cursor, struct call *call) {
             .recv_offset = options.unalign,
         };
         if (type_has_op(call->type, call->op) &&
-            (call->collective != ALL_REDUCE_RMS_NORM || norm_takes(call->type)))
+            (!has_rows(call->collective) || norm_takes(call->type)))
             return true;
     }
     return false;

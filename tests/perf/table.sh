@@ -36,6 +36,12 @@ test_the_norm() {
     refuses 'takes no --against' "${norm[@]}" --against copy
 }
 
+test_experts() {
+    exits 0 "${perf[@]}" experts --ranks 3 -d all --width 100 -u 1 -m 2 -b 0 -e 100000 -i 50000
+    table_is_right 9
+    refuses 'no peer has experts' "${perf[@]}" experts --against copy
+}
+
 test_what_a_size_means() {
     local pair
     for pair in reduce:300 sendrecv:300 all_gather:100 reduce_scatter:100 scatter:100 alltoall:100 \

@@ -20,6 +20,7 @@ MODULES = (
     "groups",
     "norm",
     "mixed",
+    "experts",
     "sparse",
     "failures",
     "timeouts",

@@ -131,6 +131,9 @@ class Backend final : public c10d::Backend {
                                const at::Tensor &weight, double eps, double weight_offset,
                                bool to_fp8);
 
+    /* In experts.cpp. For a call that is not async: it is ordered on the current stream. */
+    void run_now(const char *title, Call call);
+
     /* In mixed.cpp. A reduce-scatter of `input`, or without one an allreduce in place. */
     WorkPtr reduce_mixed(const at::Tensor &output, const std::optional<at::Tensor> &input,
                          bool averages, const std::string &wire, bool is_async);

@@ -6,6 +6,7 @@
 #include "callbacks.cpp"
 #include "collectives.cpp"
 #include "communicator.cpp"
+#include "experts.cpp"
 #include "flight_recorder.cpp"
 #include "gloo_queue.cpp"
 #include "gloo_transport.cpp"

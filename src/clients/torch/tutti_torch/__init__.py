@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ._elastic import Elastic
+    from ._experts import combine, dispatch, dispatch_fp8
     from ._mixed import all_reduce, ddp_hook, reduce_scatter_tensor, set_fsdp_wire
     from ._norm import all_reduce_rms_norm, all_reduce_rms_norm_fp8
     from ._shrink import shrink
@@ -15,7 +16,10 @@ __all__ = [
     "all_reduce",
     "all_reduce_rms_norm",
     "all_reduce_rms_norm_fp8",
+    "combine",
     "ddp_hook",
+    "dispatch",
+    "dispatch_fp8",
     "reduce_scatter_tensor",
     "register",
     "set_fsdp_wire",
@@ -23,6 +27,7 @@ __all__ = [
 ]
 _MODULES = {
     "._elastic": ("Elastic",),
+    "._experts": ("combine", "dispatch", "dispatch_fp8"),
     "._mixed": ("all_reduce", "ddp_hook", "reduce_scatter_tensor", "set_fsdp_wire"),
     "._norm": ("all_reduce_rms_norm", "all_reduce_rms_norm_fp8"),
     "._shrink": ("shrink",),
