@@ -135,7 +135,7 @@ def through_host(plan: Plan, calls: dict[str, str]) -> None:
                 "NCCL_PROTO": protocol,
                 "TUTTI_NCCL_LIBRARY": str(library),
             }
-            flags = f"{plan.sizes(KIB, largest)} -n 3 -w 1 --min-time 2 --against nccl"
+            flags = f"{plan.sizes(KIB, largest)} -n 3 -w 2 --min-time 2 --against nccl"
             for variant, call in calls.items():
                 plan.time(LaunchKind.GPU, ranks, variant, f"{call} {flags} --nccl-ctas 4,8")
 

@@ -58,7 +58,9 @@ def variant_means(record: Record) -> list[Figure]:
     found: dict[str, list[Figure]] = {}
     for (_, variant), curve in curves(record).items():
         found.setdefault(variant, []).extend(
-            Figure(point.peer / point.tutti) for point in curve.values() if point.peer and point.tutti
+            Figure(point.peer / point.tutti)
+            for point in curve.values()
+            if point.peer and point.tutti
         )
     return [Figure(mean(figures).value, variant) for variant, figures in found.items() if figures]
 

@@ -27,11 +27,12 @@ const struct setting setting_table[] = {
                 "collectives with sends or receives may take one more."},
     {"TUTTI_BLOCKS", INTEGER, .shared = true, .tunable = true, AT(blocks), .initial = SETTING_AUTO,
      .least = 1, .most = INT32_MAX,
-     .meaning = "The thread blocks that `cuda_ipc` spreads a large call over. `TUTTI_MAX_BLOCKS` "
+     .meaning = "The thread blocks that a kernel spreads a large call over. `TUTTI_MAX_BLOCKS` "
                 "and the room on the GPU cap it."},
     {"TUTTI_DETERMINISTIC", SWITCH, .shared = true, AT(deterministic),
      .config_field = "deterministic",
-     .meaning = "Reduce in rank order, on any layout of nodes. `shm` and `cuda_ipc` always do."},
+     .meaning = "Reduce in rank order, on any layout of nodes. `shm`, `cuda_ipc` and `cuda_host` "
+                "always do."},
     {"TUTTI_FUSE_GROUPS", SWITCH, .shared = true, AT(fuse_groups),
      .config_field = "nccl->fuse_groups",
      .meaning = "Give NCCL [a group whole](multi-node.md#groups). The drop-in turns it on."},
@@ -51,7 +52,8 @@ const struct setting setting_table[] = {
                 "with it."},
     {"TUTTI_COPY_ENGINE_LIMIT", SIZE, .shared = true, AT(copy_engine_limit),
      .initial = SETTING_AUTO, .most = INT64_MAX,
-     .meaning = "The largest call that [`cuda_host`](transports.md#cuda_host) runs in a kernel. "
+     .meaning = "The largest call, per rank, that [`cuda_host`](transports.md#cuda_host) runs in a "
+                "kernel. "
                 "Copy engines move larger ones."},
     {"TUTTI_MULTICAST_OBJECTS", INTEGER, AT(multicast_objects), .initial = 16,
      .most = MOST_MULTICAST_OBJECTS,

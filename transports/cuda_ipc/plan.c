@@ -92,8 +92,10 @@ static void size_staging(struct cuda_ipc *ipc, const struct interconnect *kind,
     size_t usual = topology->is_time_sliced
                        ? round_up(divide_up(TIME_SLICED_STAGING_BYTES, channels), RUN_BYTES)
                        : min_size(all / blocks, MAX_STAGING_BYTES);
-    size_t staging =
-        kind == &SHARED_GPU && ranks > 2 ? min_size(2 * usual, MAX_STAGING_BYTES) : usual;
+    size_t staging = kind == &HOST_MEMORY               ? MAX_STAGING_BYTES / 2
+                     : kind == &SHARED_GPU && ranks > 2 ? min_size(2 * usual, MAX_STAGING_BYTES)
+                                                        : usual;
+    staging = max_size(staging, usual);
     usual = setting_or(settings->chunk_size, usual * channels) / channels;
     staging = setting_or(settings->chunk_size, staging * channels) / channels;
     /* A staging buffer holds at least a run for each sender and for each result. */

@@ -8,6 +8,7 @@
 #define LEAST_STEP_BYTES (32 * KIB)
 /* A call of more steps is long. */
 #define LONG_STEPS ((size_t)2)
+#define ROOTED_STEPS ((size_t)6)
 
 /* Every receiver reduces the whole buffer. This cannot be zero-copy, since a peer may be
    overwriting its input with the result. */
@@ -29,6 +30,17 @@ static size_t room_of(const struct cuda_ipc *ipc, const struct flow *flow, bool 
     return ipc->comm.size == 1 ? MIB : round_down(staging / slots_of(&ipc->comm, flow), RUN_BYTES);
 }
 
+/* Through host memory, short steps let writes overlap reads. A rooted call has few of one or the
+   other, and gains more by longer steps. */
+static size_t host_room_of(const struct cuda_ipc *ipc, const struct coll_work *coll) {
+    const struct flow *flow = &coll->flow;
+    size_t least = room_of(ipc, flow, true);
+    if (flow->senders.count > 1 && flow->receivers.count > 1)
+        return least;
+    size_t wanted = round_down(flow->bytes / (coll->channels * ROOTED_STEPS), RUN_BYTES);
+    return min_size(max_size(wanted, least), room_of(ipc, flow, false));
+}
+
 /* Uses the fewest iterations that the staging buffer allows, and then the smallest pieces for that
    number, so that the channels finish together. */
 static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct coll_work *coll) {
@@ -41,7 +53,7 @@ static bool plan(const struct cuda_ipc *ipc, const struct call *call, struct col
         flow_cut_into_shares(flow, comm->size, RUN_BYTES);
     bool is_long =
         flow->own_lengths || flow->bytes > coll->channels * LONG_STEPS * room_of(ipc, flow, false);
-    size_t room = room_of(ipc, flow, is_long);
+    size_t room = ipc->tuning.through_host ? host_room_of(ipc, coll) : room_of(ipc, flow, is_long);
     coll->prefetches = ipc->tuning.prefetches;
     if (flow->own_lengths) {
         coll->piece = (uint32_t)min_size(room, 8 * RUN_BYTES);

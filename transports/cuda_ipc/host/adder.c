@@ -2,10 +2,11 @@
 #include "adder.h"
 
 #include "base/numbers.h"
+#include "reduce/reducer.h"
 
 /* Added at a time, so that other communicators get their turns. */
 #define SLICE_BYTES (256 * KIB)
-enum { LINE_BYTES = 64 };
+enum { LINE_BYTES = 64, RUN_BYTES = 512, AHEAD_BYTES = 2048 };
 
 static struct ring_header *header_of(const struct adder *adder, int rank) {
     return (struct ring_header *)(adder->rings->on_host + (size_t)rank * adder->rings->stride);
@@ -19,6 +20,23 @@ static bool all_have_uploaded(const struct adder *adder, uint64_t chunks) {
     return true;
 }
 
+/* The inputs come from the GPUs, so none is in this core's cache, and its own prefetcher stops at
+   each page. */
+static void add(const struct adder *adder, const struct ring_call *call, char *out,
+                const void *const *inputs, size_t bytes) {
+    const uint64_t divisor = (uint64_t)adder->size; /* of an average */
+    const struct reducer reducer =
+        reducer_of(reduce_table_of(adder->level), call->type, call->op, &divisor, adder->size);
+    const float_mode mode = reducer_enter(&reducer);
+    for (size_t at = 0; at < bytes; at += RUN_BYTES) {
+        for (size_t line = 0; line < RUN_BYTES; line += LINE_BYTES)
+            for (int sender = 0; sender < adder->size; sender++)
+                __builtin_prefetch((const char *)inputs[sender] + at + AHEAD_BYTES + line, 0, 2);
+        reducer_run(&reducer, out + at, inputs, at, min_size(bytes - at, RUN_BYTES));
+    }
+    reducer_leave(&reducer, mode);
+}
+
 /* Says whether that finished the rank's share of the chunk. */
 static bool add_slice(struct adder *adder, const struct ring_call *call) {
     const void *inputs[TUTTI_MAX_GPU_RANKS];
@@ -30,9 +48,8 @@ static bool add_slice(struct adder *adder, const struct ring_call *call) {
     size_t slice = min_size(end - at, SLICE_BYTES);
     for (int sender = 0; sender < adder->size; sender++)
         inputs[sender] = ring_slot(adder->rings, call, sender, chunk) + at;
-    reduce_host(adder->level, call->type, call->op,
-                ring_slot(adder->rings, call, ring_sum_holder(chunk, adder->size), chunk) + at,
-                inputs, adder->size, slice / tutti_type_size(call->type));
+    add(adder, call, ring_slot(adder->rings, call, ring_sum_holder(chunk, adder->size), chunk) + at,
+        inputs, slice);
     adder->added_bytes = at + slice < end ? adder->added_bytes + slice : 0;
     return adder->added_bytes == 0;
 }

@@ -14,9 +14,8 @@ extern const unsigned char cuda_host_fatbin[];
 #define RING_BYTES (24 * MIB)
 /* On the GPU, for the chunks that it adds. */
 #define SCRATCH_BYTES (8 * MIB)
-/* Up to these, a kernel is faster. */
-#define REDUCE_LIMIT (12 * MIB)
-#define MOVE_LIMIT (32 * MIB)
+/* Up to this share of a rank, a kernel is faster. */
+#define DEFAULT_LIMIT (10 * MIB)
 /* Starting a copy takes as long as moving this much. */
 #define COPY_COST (400 * KIB)
 
@@ -74,19 +73,17 @@ static bool plan_call(const struct copy_engines *engines, const struct call *cal
     const struct cuda_ipc *ipc = engines->ipc;
     const struct dev_comm *comm = &ipc->comm;
     const size_t ranks = (size_t)comm->size;
-    if (call_is_pairwise(call) || call->norm)
+    if (call->bytes <= setting_or(ipc->settings->copy_engine_limit, DEFAULT_LIMIT) ||
+        call_is_pairwise(call) || call->norm)
         return false;
     const struct flow flow = call_lower(call, comm->size);
+    if (flow.own_lengths || (flow.reduces && flow.op == OP_SCALED_SUM))
+        return false;
     const bool cpus_add = flow.reduces && flow.same_to_all && ranks > 2;
     const bool gpu_adds = flow.reduces && !cpus_add;
     /* The most that any rank makes for a chunk. */
     const size_t uploads = flow.same_to_all ? 1 : ranks - 1;
     const size_t downloads = cpus_add || flow.senders.count == 1 ? 1 : ranks - 1;
-    const size_t limit =
-        setting_or(ipc->settings->copy_engine_limit, flow.reduces ? REDUCE_LIMIT : MOVE_LIMIT);
-    if (flow.own_lengths || (flow.reduces && flow.op == OP_SCALED_SUM) ||
-        call->bytes <= limit / max_size(uploads, downloads))
-        return false;
 
     const size_t most_chunks = MOST_OPERATIONS / (uploads + downloads + gpu_adds + 2);
     const size_t room =
