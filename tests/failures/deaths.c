@@ -45,17 +45,20 @@ static void *die_soon(void *unused) {
     return unused;
 }
 
+void die_after_a_pause(void) {
+    pthread_t thread;
+    worker_announce_death();
+    CHECK(pthread_create(&thread, NULL, die_soon, NULL) == 0);
+}
+
 /* All ranks make calls without pause, so the victim is almost always inside one. */
 static void kill_in_calls(struct rank *rank, int victim) {
-    pthread_t thread;
     if (!process_may_signal())
         return;
     struct batch *batch = fatal_prepare(rank, rank->data);
     rank_barrier(rank);
-    if (rank->index == victim) {
-        worker_announce_death();
-        CHECK(pthread_create(&thread, NULL, die_soon, NULL) == 0);
-    }
+    if (rank->index == victim)
+        die_after_a_pause();
     while (fatal_attempt(rank, batch) == TUTTI_OK)
         continue;
     expect_failure(rank, TUTTI_ERR_PEER_LOST, RANK(victim));

@@ -82,7 +82,7 @@ int main(int argc, char **argv) {
 #ifdef HAVE_CUDA
         stream_tests,   nccl_tests,
 #endif
-        stop_tests,     death_tests,  late_peer_tests, plugin_tests, rerouting_tests,
-        link_tests,     NULL};
+        stop_tests,     death_tests,  late_peer_tests, plugin_tests, rerouting_tests, link_tests,
+        mixed_tests,    NULL};
     return tests_main("failures", tables, argc, argv);
 }

@@ -1,6 +1,6 @@
 failures = executable(
     'failures', 'main.c', 'aborts.c', 'deaths.c', 'departures.c', 'late_peers.c', 'links.c',
-    'mismatches.c', 'plugin.c', 'random.c', 'rerouting.c', 'stops.c', 'timeouts.c',
+    'mismatches.c', 'mixed.c', 'plugin.c', 'random.c', 'rerouting.c', 'stops.c', 'timeouts.c',
     '../routes/spy.c', socket_transport, have_cuda ? ['nccl.c', 'streams.c'] : [],
     c_args: have_cuda ? '-DHAVE_CUDA' : [], dependencies: support_dep)
 failures_depends = [nodes_plugin, have_sim ? sim_depends : []]

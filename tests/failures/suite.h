@@ -11,7 +11,7 @@
 
 extern const struct test mismatch_tests[], random_tests[], timeout_tests[], abort_tests[],
     departure_tests[], death_tests[], stop_tests[], late_peer_tests[], plugin_tests[],
-    rerouting_tests[], link_tests[], stream_tests[], nccl_tests[];
+    rerouting_tests[], link_tests[], mixed_tests[], stream_tests[], nccl_tests[];
 
 /* Of each algorithm, and with sends that are longer than any pipe. */
 extern const struct call small_sum, large_sum, recv_from_1, send_to_1, recv_from_2, send_to_2;
@@ -48,6 +48,9 @@ void abort_from(const struct rank *rank, int aborter);
 
 /* Makes the batch's one call, while another thread aborts the communicator. */
 tutti_status attempt_and_abort(const struct rank *rank, const struct batch *batch);
+
+/* Returns at once. Another thread then kills the process. */
+void die_after_a_pause(void);
 
 /* A host function that holds its stream until the semaphore is posted. */
 void hold_stream(void *semaphore);
