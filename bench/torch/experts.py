@@ -118,6 +118,7 @@ class Job:
         return [seconds / repeats * 1e6 for seconds in time_calls(batches, 1, 5)]
 
     def graph_of(self, call: Call) -> Call:
+        """On a CPU there are no graphs, so those columns repeat the eager call."""
         if not self.on_gpu:
             return call
         graph = torch.cuda.CUDAGraph()

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "failures/suite.h"
+#include "support/experts_case.h"
 
 static void kill_idle_rank(struct rank *rank, int victim) {
     char host[64] = "";
@@ -94,11 +95,31 @@ static void sibling_is_killed(struct rank *rank) {
     rank_leave(&pair);
 }
 
+/* The others have their plan, and wait in the rounds. */
+static void killed_before_a_combine(struct rank *rank) {
+    if (!process_may_signal())
+        return;
+    struct experts_case own = experts_case_create(
+        rank, (struct experts_case){4, 64, 2, 2, 1, .type = TUTTI_BF16, .is_bounded = true});
+    CHECK_OK(experts_case_dispatch(&own, false, rank->stream));
+    experts_case_verify(&own, ARRAY_ROWS, ARRAY_ROW_CHOICES);
+    rank_barrier(rank);
+    if (rank->index == 2)
+        worker_die();
+    experts_case_combine(&own, rank->stream);
+    CHECK_STATUS(tutti_comm_wait(rank->comm), TUTTI_ERR_PEER_LOST);
+    expect_failure(rank, TUTTI_ERR_PEER_LOST, RANK(2));
+    rank_leave(rank);
+    experts_case_destroy(&own);
+}
+
 const struct test death_tests[] = {
     {"SIGKILL: of an idle rank", rank_2_is_killed, 3, OWN_COMM | LIGHT, .settings = QUIET},
     {"SIGKILL: of rank 0 in small calls", first_is_killed, 3, OWN_COMM, QUIET, .data = &small_sum},
     {"SIGKILL: in large calls", last_is_killed, 3, OWN_COMM | LIGHT, QUIET, .data = &large_sum},
     {"SIGKILL: in a sibling communicator", sibling_is_killed, 3, OWN_COMM, .settings = QUIET},
+    {"SIGKILL: before a combine", killed_before_a_combine, 3, OWN_COMM | LONG_ON_SIM,
+     .settings = QUIET},
     ON_HOST_NODES("SIGKILL of a node's first rank", rank_2_is_killed, "0011", OWN_COMM),
     ON_HOST_NODES("SIGKILL of the first of several", rank_2_is_killed, "001111", OWN_COMM),
     ON_HOST_NODES("SIGKILL of a node's second rank", rank_2_is_killed, "0110", OWN_COMM),

@@ -17,6 +17,14 @@
 /* After this the call's own waits take over, which can time out and name the late rank. */
 #define LONGEST_WAIT (50 * MILLISECOND)
 
+static bool is_wide(const struct cuda_ipc *ipc, size_t bytes) {
+    return bytes >= (ipc->device->is_capturing ? WIDE_BYTES_IN_GRAPH : WIDE_BYTES);
+}
+
+static bool shares_multiprocessors(const struct dev_comm *comm) {
+    return comm->one_gpu && comm->size > 1 && !comm->doorbells;
+}
+
 /* Sends and receives must make progress whatever the other ranks do. */
 static bool is_wide_collective(const struct submission *submission) {
     size_t bytes = 0;
@@ -25,7 +33,7 @@ static bool is_wide_collective(const struct submission *submission) {
             return false;
         bytes += submission->calls[i].bytes;
     }
-    return bytes >= (submission->ipc->device->is_capturing ? WIDE_BYTES_IN_GRAPH : WIDE_BYTES);
+    return is_wide(submission->ipc, bytes);
 }
 
 static tutti_status await_peers(const struct cuda_ipc *ipc, CUstream stream) {
@@ -33,11 +41,15 @@ static tutti_status await_peers(const struct cuda_ipc *ipc, CUstream stream) {
     return kernel_launch(ipc, ipc->kernels.arrival, 1, (unsigned)ipc->comm.size, &args, stream);
 }
 
+tutti_status arrival_await(const struct cuda_ipc *ipc, size_t bytes, CUstream stream) {
+    return shares_multiprocessors(&ipc->comm) && is_wide(ipc, bytes) ? await_peers(ipc, stream)
+                                                                     : TUTTI_OK;
+}
+
 tutti_status arrival_launch(const struct submission *submission, CUstream stream) {
     tutti_status status;
     struct cuda_ipc *ipc = submission->ipc;
-    const struct dev_comm *comm = &ipc->comm;
-    if (!comm->one_gpu || comm->size == 1 || comm->doorbells || !is_wide_collective(submission))
+    if (!shares_multiprocessors(&ipc->comm) || !is_wide_collective(submission))
         return ipc_launch(submission, 1, stream);
     if (clock_monotonic() - ipc->last_wide_launch > PAUSE)
         TRY(await_peers(ipc, stream));

@@ -121,6 +121,8 @@ tutti_status ipc_move_routed(void *state, const struct routed_args *args, uint64
 
 /* arrival.c. The same for one rank, after a wait for late peers where that pays. */
 tutti_status arrival_launch(const struct submission *submission, CUstream stream);
+/* Only the wait, for a call of that length which usually follows other work. */
+tutti_status arrival_await(const struct cuda_ipc *ipc, size_t bytes, CUstream stream);
 
 /* time_slice.c. time_slice_open is collective. Call time_slice_begin once nothing else can fail.
    time_slice_launch runs the launch in the rank's `args`. */

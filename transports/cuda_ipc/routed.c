@@ -23,6 +23,11 @@ tutti_status ipc_move_routed(void *state, const struct routed_args *args, uint64
     launch.comm.timeout_ns = (uint64_t)(ipc->settings->timeout_ms * MILLISECOND);
     launch.comm.doorbell = COLLECTIVES_DOORBELL;
     CUfunction kernel = ipc->kernels.routed[routed_variant_of(args)];
+    /* A call that has just made its plan knows that all ranks are here. */
+    tutti_status status =
+        args->makes_plan ? TUTTI_OK : arrival_await(ipc, args->length * args->row_bytes, stream);
+    if (status != TUTTI_OK)
+        return status;
     if (!comm->doorbells)
         return kernel_launch(ipc, kernel, comm->channels, BLOCK_THREADS, &launch, stream);
     /* Without a bound, the peers probably have about as much as this rank. */

@@ -19,6 +19,15 @@ class Plan(NamedTuple):
     group_name: str
 
 
+def _run(operator: Any, first: Tensor, second: Tensor | None, *rest: object) -> Any:
+    """The registered gradient costs a pass through Python, even where none is needed."""
+    needs_gradient = first.requires_grad or (second is not None and second.requires_grad)
+    if torch.compiler.is_compiling() or (needs_gradient and torch.is_grad_enabled()):
+        return operator(first, second, *rest)
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(first, second, *rest)
+
+
 def _dispatch(
     x: Tensor,
     scales: Tensor | None,
@@ -33,8 +42,15 @@ def _dispatch(
     if experts.dim() != 2 or experts.dtype not in (torch.int32, torch.int64):
         raise ValueError("experts must be a matrix of int64 or int32, with a row for each token")
     shape, name = (num_experts, experts.shape[1], alignment, max_tokens), _name_of(group)
-    rows, row_scales, counts, words = torch.ops.tutti.dispatch(
-        x, scales, experts.long(), capacity, shape, clear_unused, name
+    rows, row_scales, counts, words = _run(
+        torch.ops.tutti.dispatch.default,
+        x,
+        scales,
+        experts.long(),
+        capacity,
+        shape,
+        clear_unused,
+        name,
     )
     return rows, row_scales, counts, Plan(words, x.shape[0], capacity, shape, name)
 
@@ -95,8 +111,14 @@ def combine(rows: Tensor, weights: Tensor | None, plan: Plan) -> Tensor:
     """Returns, for each token of the plan's dispatch, the sum of its rows times its weights."""
     if rows.dim() != 2 or rows.shape[0] != plan.capacity:
         raise ValueError(f"rows must be a matrix of {plan.capacity} rows, as the dispatch gave")
-    y: Tensor = torch.ops.tutti.combine(
-        rows, weights, plan.words, plan.tokens, plan.shape, plan.group_name
+    y: Tensor = _run(
+        torch.ops.tutti.combine.default,
+        rows,
+        weights,
+        plan.words,
+        plan.tokens,
+        plan.shape,
+        plan.group_name,
     )
     return y
 
