@@ -31,13 +31,16 @@ static void a_group_is_one_launch(struct rank *rank) {
     rank_join(rank);
     CHECK(launches_of(rank, unrooted, LENGTH(unrooted)) == 1);
     for (int i = 0; i < CALLS; i++)
-        calls[i] = (struct call){BROADCAST, 1 + (size_t)i, TUTTI_I32, .root = i % rank->size};
+        calls[i] = (struct call){ALLREDUCE, 1 + (size_t)i, .type = TUTTI_I32};
     CHECK(launches_of(rank, calls, PER_LAUNCH) == 1);
     CHECK(launches_of(rank, calls, CALLS) == 2);
-    for (int i = 0; i < CALLS; i++)
-        calls[i].collective = REDUCE;
-    CHECK(launches_of(rank, calls, (size_t)rank->size) == 1);
-    CHECK(launches_of(rank, calls, 2 * (size_t)rank->size) == 2);
+    for (int reduces = 0; reduces < 2; reduces++) {
+        for (int i = 0; i < CALLS; i++)
+            calls[i] = (struct call){reduces ? REDUCE : BROADCAST, 1 + (size_t)i, TUTTI_I32,
+                                     .root = i % rank->size};
+        CHECK(launches_of(rank, calls, (size_t)rank->size) == 1);
+        CHECK(launches_of(rank, calls, 2 * (size_t)rank->size) == 2);
+    }
 }
 
 static void one_by_one_by_default(struct rank *rank) {
@@ -82,6 +85,25 @@ static void overlapping_calls_keep_their_order(struct rank *rank) {
     gpu_copy(got, values, sizeof got);
     for (size_t i = 0; i < LENGTH(expected); i++)
         CHECK_THAT(got[i] == expected[i], "value %zu is %d", i, got[i]);
+    GPU(cuMemFree((CUdeviceptr)values));
+}
+
+/* The root sends one value twice, in place. That writes nothing, so plain NCCL runs it. */
+static void a_root_repeats_its_buffer(struct rank *rank) {
+    int32_t got[2];
+    rank_join(rank);
+    int32_t *values = make_values(LENGTH(got));
+    if (rank->index == 0)
+        gpu_copy(values, &(int32_t){7}, sizeof(int32_t));
+    CHECK_OK(tutti_group_begin());
+    for (size_t i = 0; i < LENGTH(got); i++) {
+        int32_t *own = rank->index == 0 ? values : values + i;
+        CHECK_OK(tutti_broadcast(rank->comm, own, own, 1, TUTTI_I32, 0, rank->stream));
+    }
+    CHECK_OK(tutti_group_end());
+    CHECK_OK(tutti_comm_wait(rank->comm));
+    gpu_copy(got, values, sizeof got);
+    CHECK(got[0] == 7 && got[1] == (rank->index == 0 ? 1 : 7));
     GPU(cuMemFree((CUdeviceptr)values));
 }
 
@@ -142,6 +164,8 @@ const struct test fusion_tests[] = {
     {"fusion: a group is one launch", a_group_is_one_launch, 3, ALONE, .settings = FUSED},
     {"fusion: it is off by default", one_by_one_by_default, 2, ALONE, .settings = FORCED},
     {"fusion: overlapping calls keep their order", overlapping_calls_keep_their_order, 2, ANY_NCCL,
+     .settings = FUSED},
+    {"fusion: a root repeats its buffer", a_root_repeats_its_buffer, 2, ANY_NCCL,
      .settings = FUSED},
     DIFFERENCE("another count", COUNT, false,
                "call 7: rank 1 called allgather(2 x i8), ranks 0,2 called allgather(1 x i8)"),

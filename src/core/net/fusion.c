@@ -10,8 +10,7 @@
 static bool may_join(const struct call *earlier, const struct call *call) {
     const struct signature *first = &earlier->signature, *second = &call->signature;
     if ((collective_has_root(first->kind) || collective_has_root(second->kind)) &&
-        (first->kind != second->kind ||
-         (collectives[first->kind].to_root && first->root == second->root)))
+        (first->kind != second->kind || first->root == second->root))
         return false;
     return !conflict(footprint_of(earlier), footprint_of(call));
 }
