@@ -177,6 +177,25 @@ static void registrations_are_passed_on(struct rank *rank) {
     NCCL(ncclMemFree(data));
 }
 
+/* NCCL itself would stall. */
+static void one_end_is_registered(struct rank *rank) {
+    enum { COUNT = 1 << 15 };
+    ncclComm_t comm = join(rank);
+    int *values = ramp_create(rank->index, COUNT);
+    void *handle = NULL;
+    if (rank->index == 0)
+        NCCL(ncclCommRegister(comm, values, sizeof(int[COUNT]), &handle));
+    for (int sender = 0; sender < 2; sender++) {
+        ramp_fill(values, 10 * sender + rank->index, COUNT);
+        NCCL(rank->index == sender ? ncclSend(values, COUNT, ncclInt, !sender, comm, rank->stream)
+                                   : ncclRecv(values, COUNT, ncclInt, sender, comm, rank->stream));
+        check_ramp(rank, values, 11 * sender, 1, COUNT);
+    }
+    NCCL(ncclCommDeregister(comm, handle));
+    NCCL(ncclCommDestroy(comm));
+    ramp_destroy(values);
+}
+
 #define UNDERLYING .flags = BASE_FLAGS | SIM_ONLY | OWN_PROCESSES, .prepare = need_nccl
 
 const struct test underlying_nccl_tests[] = {
@@ -187,5 +206,6 @@ const struct test underlying_nccl_tests[] = {
     {"underlying NCCL: it gets a group whole", a_group_is_whole, 2, UNDERLYING},
     {"underlying NCCL: it gets the config", the_config_is_passed_on, 2, UNDERLYING},
     {"underlying NCCL: it gets the registrations", registrations_are_passed_on, 2, UNDERLYING},
+    {"underlying NCCL: one end of a transfer is registered", one_end_is_registered, 2, UNDERLYING},
     {0},
 };

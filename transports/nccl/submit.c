@@ -98,13 +98,13 @@ static tutti_status end_group(struct engine_comm *comm, tutti_status status) {
     return status == TUTTI_OK ? engine_await_result(comm, result, "ncclGroupEnd") : status;
 }
 
-/* Within a node, NCCL stalls if only one end of a transfer is registered. The caller sees to that
-   in its own transfers, but in a collective the other end may be memory of ours. */
+/* Within a node, NCCL stalls if only one end of a transfer is registered. Nothing tells whether
+   the other end is, so neither may be. */
 static tutti_status post(struct engine_comm *comm, bool sends, void *data, size_t bytes, int peer,
                          CUstream stream) {
     struct engine *engine = comm->engine;
     tutti_status status = TUTTI_OK;
-    if (comm == &engine->comms[COMM_COLLECTIVES] && peer != engine->rank &&
+    if (comm != &engine->comms[COMM_LABELS] && peer != engine->rank &&
         engine->node_of[peer] == engine->node_of[engine->rank] &&
         engine_is_registered(engine, data))
         TRY(engine_use_copy(engine, &data, bytes, sends, stream));
