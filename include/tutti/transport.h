@@ -3,9 +3,9 @@
    A transport that can move bytes between any two ranks is complete: the library composes every
    call from moves. It never asks a rank to move bytes to itself, and never for no bytes.
 
-   It is opened only where shm or cuda_ipc is not enough, or where TUTTI_TRANSPORTS names it alone,
-   and is then preferred to nccl and mpi. One that was built for another version, or that sets a
-   field which this release lacks, is refused with TUTTI_ERR_UNSUPPORTED. */
+   It is opened only where shm, cuda_ipc or cuda_host is not enough, or where TUTTI_TRANSPORTS names
+   it alone, and is then preferred to nccl and mpi. One that was built for another version, or that
+   sets a field which this release lacks, is refused with TUTTI_ERR_UNSUPPORTED. */
 #ifndef TUTTI_TRANSPORT_H
 #define TUTTI_TRANSPORT_H
 

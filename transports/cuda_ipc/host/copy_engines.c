@@ -95,7 +95,9 @@ static bool plan_call(const struct copy_engines *engines, const struct call *cal
     const size_t piece =
         min_size(round_up(wanted, PIECE_ALIGNMENT), round_down(room, PIECE_ALIGNMENT));
     const size_t chunks = divide_up(call->bytes, piece);
-    if (chunks > most_chunks)
+    /* With many ranks, a slot may be too small for pieces that are worth a copy each. */
+    if (chunks > most_chunks ||
+        (room < 2 * COPY_COST && ipc->settings->copy_engine_limit == SETTING_AUTO))
         return false;
 
     *plan = (struct plan){engines, flow, call->table, piece, cpus_add, .gpu_adds = gpu_adds};
