@@ -96,6 +96,7 @@ struct routed_args {
     char *sent_summaries, *summaries;
     uint32_t summary_bytes;
     struct abort_page *abort_page;
+    struct kernel_faults *faults; /* of a GPU's direct transports, or NULL */
 };
 
 /* A round's message from one rank to another: `slots` headers, and then as many pieces. */

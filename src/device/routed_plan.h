@@ -118,7 +118,7 @@ ROUTED_FUNCTION void summarise_shares(const struct routed_args *args) {
 }
 
 /* The last step, with what check_rank found first. Only this rank knows if its shares received do
-   not fit, so it still sends its own. */
+   not fit. */
 ROUTED_FUNCTION struct bad_input finish_plan(const struct routed_args *args, struct bad_input bad) {
     uint64_t longest = 0;
     for (int rank = 0; rank < args->ranks; rank++) {

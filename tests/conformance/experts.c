@@ -248,7 +248,8 @@ static void make_flawed_call(struct experts_case *own, enum flaw flaw) {
 /* The barrier is for a rank that has been given all that it needs. */
 static void bad_input(struct rank *rank) {
     for (enum flaw flaw = 0; flaw < FLAWS; flaw++) {
-        if (options.platform == PLATFORM_SIM && !options.long_run && flaw != REPEAT)
+        if (options.platform == PLATFORM_SIM && !options.long_run && flaw != REPEAT &&
+            flaw != RECEIVED)
             continue;
         rank_join(rank);
         struct experts_case own = small_case(rank, 8);

@@ -61,8 +61,8 @@ static tutti_status open_on(const struct services *services, bool through_host, 
         TRY(time_slice_open(ipc, services->oob));
     if (ipc->comm.doorbells)
         time_slice_begin(ipc);
-    else if (!through_host)
-        cuda_device_of(ipc->device)->faults = ipc->comm.faults;
+    cuda_device_of(ipc->device)->faults = ipc->comm.faults;
+    cuda_device_of(ipc->device)->spins_on_peers = !through_host && !ipc->comm.doorbells;
 done:
     return status;
 }

@@ -29,7 +29,7 @@ static tutti_status check_wanted(const struct services *services) {
         return FAIL(TUTTI_ERR_UNSUPPORTED, "TUTTI_MULTICAST_OBJECTS is 0");
     if (nccl_nvls_is_disabled())
         return FAIL(TUTTI_ERR_UNSUPPORTED, "NCCL_NVLS_ENABLE is 0");
-    if (!cuda_device_of(services->device)->faults)
+    if (!cuda_device_of(services->device)->spins_on_peers)
         return FAIL(TUTTI_ERR_UNSUPPORTED,
                     "it works only beside cuda_ipc, and not on a time-sliced GPU");
     return TUTTI_OK;

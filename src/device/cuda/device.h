@@ -23,7 +23,8 @@ struct cuda_device {
     struct device base;
     struct gpu *gpu;
     CUstream stream;              /* the GPU's, for set-up */
-    struct kernel_faults *faults; /* from the first transport whose kernels spin, for the others */
+    struct kernel_faults *faults; /* from cuda_ipc or cuda_host, for all other kernels */
+    bool spins_on_peers;          /* cuda_ipc is open, and the GPU is not time-sliced */
     CUevent join;
     struct queue queues[QUEUE_KINDS][TUTTI_MAX_GPU_RANKS];
     struct end_event

@@ -108,7 +108,9 @@ static tutti_status cuda_routed(struct local *base, enum routed_work work,
     }
     struct launch_options options = {.blocks = (unsigned)min_size(blocks, local->max_blocks),
                                      .threads = ROUTED_THREADS};
-    return cuda_launch(local->device, kernel, options, args, stream);
+    struct step_args own = *args;
+    own.call.faults = cuda_device_of(local->device)->faults;
+    return cuda_launch(local->device, kernel, options, &own, stream);
 }
 
 /* Mapped memory, since freeing plain memory would wait for other communicators' kernels. */

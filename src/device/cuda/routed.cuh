@@ -8,7 +8,10 @@
 #include "reduce/reduce.cuh"
 
 /* One thread calls it. After a failure the summaries may be garbage, so that one stands. */
-DEVICE_COLD void report_bad_input(abort_page *page, bad_input bad) {
+DEVICE_COLD void report_bad_input(abort_page *page, kernel_faults *faults, bad_input bad) {
+    /* Or the rank's next calls would pass this one's garbage on. */
+    if (faults)
+        store_flag(&faults->failed, 1);
     if (!load_flag(&page->fault.kind) && !load_flag(&page->aborted)) {
         *(volatile uint32_t *)&page->failed = 1;
         store_flag(&page->fault.theirs, bad.first);
@@ -24,7 +27,7 @@ DEVICE bool has_plan(const routed_args &call) {
     if (call.plan->check == call.check)
         return true;
     if (blockIdx.x == 0 && threadIdx.x == 0)
-        report_bad_input(call.abort_page, bad_input_of(BAD_PLAN, call.rank, 0, 0));
+        report_bad_input(call.abort_page, call.faults, bad_input_of(BAD_PLAN, call.rank, 0, 0));
     return false;
 }
 

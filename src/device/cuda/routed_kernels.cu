@@ -85,7 +85,7 @@ KERNEL(routed_plan, step_args, ROUTED_THREADS, 2) {
     bad_input bad =
         find_bad_input(call.ranks, [&](uint32_t rank) { return check_rank(&call, (int)rank); });
     if (threadIdx.x == 0 && (bad = finish_plan(&call, bad)).kind)
-        report_bad_input(call.abort_page, bad);
+        report_bad_input(call.abort_page, call.faults, bad);
 }
 
 #define STEP_KERNEL(name)                                                                          \
