@@ -138,9 +138,10 @@ static bool may_connect(const tutti_comm *comm) {
 
 /* A peer may have the two communicators in the other order. */
 static bool connects_beside_another(const tutti_comm *comm) {
-    for (const tutti_comm *other = ending.calling; other; other = other->pending.next)
+    for (const tutti_comm *other = may_connect(comm) ? ending.calling : NULL; other;
+         other = other->pending.next)
         if (other != comm && may_connect(other))
-            return may_connect(comm);
+            return true;
     return false;
 }
 
@@ -149,11 +150,11 @@ static bool connects_beside_another(const tutti_comm *comm) {
 static bool may_block(const tutti_comm *comm) {
     if (comm->device->ordinal == TUTTI_HOST)
         return !host_queue_takes(comm, comm->pending.calls, comm->pending.count);
-    bool needs_peers = comm->routes.net || has_composed_call(comm) ||
+    bool needs_peers = comm->routes.net || has_composed_call(comm) || may_connect(comm) ||
                        (comm->routes.count > 1 && comm->pending.count > MAX_UNSTARTED_LAUNCHES);
     if (needs_peers && has_other_rank(comm, NULL))
         return true;
-    return comm->routes.net && (routes_block(&comm->routes) || connects_beside_another(comm));
+    return routes_block(&comm->routes) || connects_beside_another(comm);
 }
 
 static bool share_a_gpu_stream(const tutti_comm *a, const tutti_comm *b) {

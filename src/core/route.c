@@ -125,8 +125,16 @@ tutti_status routes_submit(const struct routes *routes, const struct call *calls
     return net_submit(routes->net, calls, count, stream);
 }
 
+static bool may_fill_stream(const struct routes *routes, const struct call *calls, size_t count) {
+    for (const struct route *route = routes->open; route < routes->open + routes->count; route++)
+        for (size_t i = 0; route->transport->fills_streams && i < count; i++)
+            if (calls[i].composer || route_of(routes, &calls[i]) == route)
+                return true;
+    return false;
+}
+
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count) {
-    if (routes->net && routes->net->port.proxy)
+    if ((routes->net && routes->net->port.proxy) || may_fill_stream(routes, calls, count))
         return true;
     for (const struct call *call = calls; routes->peers_used && call < calls + count; call++)
         if (direction_bit(call) &&

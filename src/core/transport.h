@@ -36,6 +36,8 @@ struct transport {
     bool serves_gpus; /* or else host memory */
     bool declines;    /* some calls, in `cost` */
     bool is_backup;   /* for where no earlier one takes every call */
+    /* A few of its calls may fill a stream's queue, so that `submit` waits for the peers. */
+    bool fills_streams;
     /* Optional. It goes by this one's name and is opened after it, and may decline unreported. */
     const struct transport *second_route;
 

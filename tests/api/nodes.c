@@ -48,7 +48,8 @@ static void on_node(struct rank *rank) {
 /* False once creation no longer makes that many calls. */
 static bool join_with_failed_call(struct rank *rank, int victim, long nth) {
     tutti_config config = rank_config();
-    config.transports = "cuda_ipc"; /* or a failure to map would open another route */
+    /* Or a failure to map would open another route. */
+    config.transports = getenv("NCCL_P2P_DISABLE") ? "cuda_host" : "cuda_ipc";
     CUSIM(cusim_fail_call)(rank->index == victim ? nth : 0);
     const tutti_status status = rank_try_join(rank, &config);
     const char *failed = rank->index == victim ? CUSIM(cusim_failed_call)() : NULL;
@@ -168,6 +169,8 @@ const struct test node_tests[] = {
     NODE("links: one rank needs none of it", 1, "CUSIM_VMM=0 NCCL_P2P_DISABLE=1", WORKS),
     {"each driver call fails on rank 0", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &first},
     {"each driver call fails on rank 2", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &last},
+    {"each driver call of cuda_host fails", each_call_fails_in_turn, 3, ON_A_NEW_NODE,
+     .settings = "NCCL_P2P_DISABLE=1 TUTTI_LOG=off", .data = &last},
     {"100 small allreduces in a group are one launch", a_group_is_one_launch, 2, ON_A_NEW_NODE,
      .settings = "CUSIM_FAIL_FUNCTION=cuLaunchKernelEx TUTTI_LOG=off"},
     {"the first driver call fails", the_first_call_fails, 3, .flags = ON_A_NEW_NODE},

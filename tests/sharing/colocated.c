@@ -205,6 +205,53 @@ static void a_rank_is_a_call_ahead(struct rank *process) {
     gpu_stream_destroy(streams[1]);
 }
 
+enum { LONG_CALLS = 4, LONG_BYTES = 128 << 10 };
+#define SHORT_QUEUES                                                                               \
+    "TUTTI_LOG=off TUTTI_COPY_ENGINE_LIMIT=1K TUTTI_CHUNK_SIZE=8K "                                \
+    "CUSIM_MACHINE=no-peers CUSIM_QUEUE_DEPTH=64"
+
+/* One rank's copies would fill its streams before the other's are queued. */
+static void a_group_of_long_calls(struct rank *process) {
+    static unsigned char values[LONG_BYTES];
+    tutti_comm *comm = local_comm((int[]){0, 1}, 2);
+    tutti_buffer *buffer;
+    CHECK_OK(tutti_buffer_create(comm, LONG_BYTES, TUTTI_U8, &buffer));
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_OK(tutti_buffer_upload(buffer, rank, memset(values, 1, LONG_BYTES), LONG_BYTES));
+    CHECK_OK(tutti_group_begin());
+    for (int call = 0; call < 2 * LONG_CALLS; call++) {
+        void *data = tutti_buffer_pointer(buffer, call % 2);
+        CHECK_OK(tutti_allreduce(tutti_comm_member(comm, call % 2), data, data, LONG_BYTES,
+                                 TUTTI_U8, TUTTI_SUM, NULL));
+    }
+    CHECK_OK(tutti_group_end());
+    CHECK_OK(tutti_comm_wait(comm));
+    CHECK_OK(tutti_buffer_download(buffer, 1, values, LONG_BYTES));
+    CHECK(memory_first_other(values, LONG_BYTES, 1 << LONG_CALLS) == LONG_BYTES);
+    tutti_buffer_destroy(buffer);
+    finish(comm);
+}
+
+/* Each rank's first communicator would fill its streams, and wait for the peer's second. */
+static void long_calls_in_opposite_orders(struct rank *rank) {
+    const tutti_stream streams[] = {rank->stream, gpu_stream_create()};
+    struct memory memory = memory_create(&gpu_plain_memory, 2 * LONG_BYTES);
+    tutti_comm *comms[] = {rank->comm, NULL};
+    CHECK_OK(tutti_comm_split(rank->comm, 0, 0, NULL, &comms[1]));
+    CHECK_OK(tutti_group_begin());
+    for (int call = 0; call < 2 * LONG_CALLS; call++) {
+        const int which = (call + rank->index) % 2;
+        char *data = (char *)memory.address + which * LONG_BYTES;
+        CHECK_OK(tutti_allreduce(comms[which], data, data, LONG_BYTES, TUTTI_U8, TUTTI_SUM,
+                                 streams[which]));
+    }
+    CHECK_OK(tutti_group_end());
+    CHECK_OK(tutti_comm_wait(rank->comm));
+    finish(comms[1]);
+    memory_destroy(&memory);
+    gpu_stream_destroy(streams[1]);
+}
+
 struct plan {
     void (*body)(struct rank *rank);
     int threads;
@@ -245,5 +292,9 @@ const struct test colocated_tests[] = {
     ONE_THREAD("one thread makes a ring on default streams", a_ring_on_default_streams, 0),
     ONE_THREAD("one thread groups two communicators", two_communicators_in_a_group, 0),
     ONE_THREAD("one thread has a rank a call ahead", a_rank_is_a_call_ahead, LONG),
+    {"long calls: one thread groups them for two GPUs", a_group_of_long_calls, 1,
+     SIM_ONLY | NO_COMM | OWN_PROCESSES, .settings = SHORT_QUEUES},
+    {"long calls: two communicators in opposite orders", long_calls_in_opposite_orders, 2,
+     SIM_ONLY | OWN_PROCESSES, .settings = SHORT_QUEUES},
     {0},
 };

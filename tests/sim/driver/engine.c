@@ -102,6 +102,18 @@ void engine_wait(struct op *op) {
     op_release(held);
 }
 
+static long count_pending(const struct stream *stream) {
+    long count = 0;
+    for (const struct op *op = TAILQ_FIRST(&pending); op; op = TAILQ_NEXT(op, pending_link))
+        count += op->stream == stream;
+    return count;
+}
+
+void engine_wait_for_room(const struct stream *stream, long depth) {
+    while (count_pending(stream) >= depth)
+        pthread_cond_wait(&work_finished, &driver_lock);
+}
+
 static void wait_for_earlier(const struct context *context, bool running_kernels_only) {
     uint64_t newest = last_serial;
     for (const struct op *op = TAILQ_FIRST(&pending); op && op->serial <= newest;) {

@@ -14,6 +14,7 @@ enum legacy_order { LEGACY_INDEPENDENT, LEGACY_BLOCKING, LEGACY_ITSELF };
 struct op {
     struct work work;
     enum legacy_order order;
+    const struct stream *stream; /* only compared; NULL in a graph */
     uint64_t serial, finished_ns;
     int references, unmet;
     bool started, done;
@@ -41,6 +42,7 @@ bool engine_has_blocking_work(const struct context *context);
 
 /* These release the lock while they wait. */
 void engine_wait(struct op *op);
+void engine_wait_for_room(const struct stream *stream, long depth);
 void engine_wait_for_context(const struct context *context);
 void engine_wait_for_running_kernels(const struct context *context);
 

@@ -103,6 +103,7 @@ void settings_read(void) {
     settings.vmm = read_number("CUSIM_VMM", 1, 0, 1);
     settings.map_hidden = read_number("CUSIM_MAP_HIDDEN", 0, 0, 1);
     settings.peer_limit = read_number("CUSIM_PEER_LIMIT", 8, 0, 8);
+    settings.queue_depth = read_number("CUSIM_QUEUE_DEPTH", 0, 0, 1 << 20);
     settings.no_code_prefix = read_text("CUSIM_NO_CODE_FOR");
     settings.hang_prefix = settings.multicast == MULTICAST_HANGS ? "cuMulticastBind" : NULL;
     settings.multicast_slots = read_number("CUSIM_MULTICAST_SLOTS", 128, 0, 1024);

@@ -32,7 +32,7 @@ struct settings {
     enum multicast_mode multicast;
     enum machine machine;
     enum nvml_mode nvml;
-    long multicast_slots, vmm, map_hidden, peer_limit;
+    long multicast_slots, vmm, map_hidden, peer_limit, queue_depth;
     long gpus, sms, memory_mb, seed, delay_us, fail_call;
     long mps, lose_peer_writes, check_leaks, check_access, verbose;
     const char *node, *kernels, *fail_function, *hang_prefix, *no_code_prefix;

@@ -47,10 +47,13 @@ static struct op *enqueue(struct stream *stream, const struct work *work, struct
 
 void stream_submit(struct stream *stream, struct work *work) {
     work->context = stream->object.context;
-    if (stream->capture)
+    if (stream->capture) {
         capture_add(stream, work, NO_NODE);
-    else
-        enqueue(stream, work, NULL);
+        return;
+    }
+    enqueue(stream, work, NULL)->stream = stream;
+    if (settings.queue_depth > 0)
+        engine_wait_for_room(stream, settings.queue_depth);
 }
 
 struct op *stream_join(struct stream *stream, struct op *other) {

@@ -355,6 +355,7 @@ const struct transport copy_engines_transport = {
     .name = "cuda_host",
     .serves_gpus = true,
     .declines = true,
+    .fills_streams = true,
     .open = engines_open,
     .close = engines_close,
     .scratch_bytes = engines_scratch_bytes,
