@@ -50,6 +50,8 @@ static void takes_over(struct rank *rank) {
     }
 #define THROUGH_HOST .route = "cuda_host"
 #define THROUGH_NCCL .route = "nccl", .warns = true
+#define PINNING_FAILS                                                                              \
+    "CUSIM_MACHINE=no-peers CUSIM_FAIL_FUNCTION=cuMemHostRegister CUSIM_FAIL_CALL="
 
 static const struct test tests[] = {
     CASE("hidden GPUs that can be mapped", 2, "CUSIM_MAP_HIDDEN=1", hide_other_gpus,
@@ -68,6 +70,9 @@ static const struct test tests[] = {
     CASE("no virtual memory management on PCIe", 2, "CUSIM_MACHINE=sockets CUSIM_VMM=0", NULL,
          THROUGH_HOST),
     CASE("no virtual memory management on NVLink", 2, "CUSIM_VMM=0", NULL, THROUGH_NCCL),
+    CASE("no host memory can be pinned", 2, PINNING_FAILS "1", NULL, .route = "nccl"),
+    CASE("none can for the copy engines", 2, PINNING_FAILS "2 TUTTI_COPY_ENGINE_LIMIT=1K", NULL,
+         THROUGH_HOST),
     {0},
 };
 

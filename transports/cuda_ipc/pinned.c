@@ -22,15 +22,18 @@ static void place_near(const struct gpu *gpu, char *start, size_t bytes) {
                 0U);
 }
 
+/* Systems that limit or forbid pinning give all kinds of errors, and another route may work. */
 static tutti_status pin(struct pinned *pinned, void *mapped) {
-    CUdeviceptr on_gpu = 0;
-    tutti_status status = CU(MemHostRegister, mapped, pinned->bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
-    if (status != TUTTI_OK)
-        return status;
+    tutti_status status;
+    CUdeviceptr on_gpu;
+    TRY(CU(MemHostRegister, mapped, pinned->bytes, CU_MEMHOSTREGISTER_DEVICEMAP));
     pinned->on_host = mapped;
-    status = CU(MemHostGetDevicePointer, &on_gpu, mapped, 0);
+    TRY(CU(MemHostGetDevicePointer, &on_gpu, mapped, 0));
     pinned->on_gpu = (char *)on_gpu;
-    return status;
+done:
+    return status == TUTTI_OK ? TUTTI_OK
+                              : FAIL(TUTTI_ERR_UNSUPPORTED, "its GPU cannot map host memory: %s",
+                                     tutti_last_error());
 }
 
 tutti_status pinned_open(struct pinned *pinned, struct oob *oob, struct device *device,

@@ -12,7 +12,8 @@ struct pinned {
     size_t stride, bytes;
 };
 
-/* Collective, all or none. `part_bytes` is the same on every rank. */
+/* Collective, all or none. `part_bytes` is the same on every rank. It declines if a rank cannot pin
+   the memory. */
 tutti_status pinned_open(struct pinned *pinned, struct oob *oob, struct device *device,
                          size_t part_bytes);
 /* Local. A zeroed or closed one is fine. */
