@@ -4,6 +4,7 @@
 
 #include "sharing/suite.h"
 #include "support/clock.h"
+#include "support/cusim.h"
 #include "support/graph.h"
 #include "support/threads.h"
 
@@ -252,6 +253,24 @@ static void long_calls_in_opposite_orders(struct rank *rank) {
     gpu_stream_destroy(streams[1]);
 }
 
+/* Part of the call is on other streams by then. */
+static void a_long_call_fails_midway(struct rank *rank) {
+    static unsigned char values[LONG_BYTES];
+    struct memory memory = memory_create(&gpu_plain_memory, LONG_BYTES);
+    CUSIM(cusim_fail_call)(rank->index == 0 ? 30 : 0);
+    const tutti_status status = tutti_allreduce(rank->comm, memory.address, memory.address,
+                                                LONG_BYTES, TUTTI_U8, TUTTI_SUM, rank->stream);
+    CHECK(tutti_status_is_fatal(rank->index == 0 ? status : tutti_comm_wait(rank->comm)));
+    GPU(cuStreamSynchronize(rank->stream));
+    memset(values, 7, LONG_BYTES);
+    GPU(cuMemcpyAsync((CUdeviceptr)memory.address, (CUdeviceptr)values, LONG_BYTES, rank->stream));
+    GPU(cuCtxSynchronize());
+    GPU(cuMemcpyAsync((CUdeviceptr)values, (CUdeviceptr)memory.address, LONG_BYTES, rank->stream));
+    GPU(cuStreamSynchronize(rank->stream));
+    CHECK(memory_first_other(values, LONG_BYTES, 7) == LONG_BYTES);
+    memory_destroy(&memory);
+}
+
 struct plan {
     void (*body)(struct rank *rank);
     int threads;
@@ -296,5 +315,7 @@ const struct test colocated_tests[] = {
      SIM_ONLY | NO_COMM | OWN_PROCESSES, .settings = SHORT_QUEUES},
     {"long calls: two communicators in opposite orders", long_calls_in_opposite_orders, 2,
      SIM_ONLY | OWN_PROCESSES, .settings = SHORT_QUEUES},
+    {"long calls: a launch fails midway", a_long_call_fails_midway, 2, SIM_ONLY | OWN_PROCESSES,
+     .settings = SHORT_QUEUES " CUSIM_FAIL_FUNCTION=cuLaunchKernelEx"},
     {0},
 };

@@ -253,6 +253,27 @@ done:
     return status;
 }
 
+static tutti_status queue_beside(struct copy_engines *engines, struct plan *plan, CUstream up,
+                                 CUstream down) {
+    tutti_status status;
+    struct device *device = engines->ipc->device;
+    TRY(launch(plan, engines->begin, down));
+    TRY(cuda_stream_join(device, up, down));
+    if (plan->cpus_add && device->is_capturing)
+        TRY(CU(LaunchHostFunc, down, adder_expect_call, &engines->adder));
+    else if (plan->cpus_add)
+        adder_expect_call(&engines->adder);
+    TRY(copy_own_share(plan, down));
+    status = queue_chunks(plan, up, down);
+    const tutti_status joined = cuda_stream_join(device, down, up);
+    TRY(status == TUTTI_OK ? joined : status);
+    TRY(launch(plan, engines->end, down));
+done:
+    return status;
+}
+
+/* The streams are joined after a failure too, or the copies that were queued would write to memory
+   that the caller has got back. */
 static tutti_status queue_call(struct copy_engines *engines, struct plan *plan, CUstream stream) {
     tutti_status status;
     struct device *device = engines->ipc->device;
@@ -261,17 +282,9 @@ static tutti_status queue_call(struct copy_engines *engines, struct plan *plan, 
     TRY(local->ops->side_stream(local, SIDE_UPLOADS, stream, &up));
     TRY(local->ops->side_stream(local, SIDE_DOWNLOADS, stream, &down));
     TRY(cuda_stream_join(device, down, stream));
-    TRY(launch(plan, engines->begin, down));
-    TRY(cuda_stream_join(device, up, down));
-    if (plan->cpus_add && device->is_capturing)
-        TRY(CU(LaunchHostFunc, down, adder_expect_call, &engines->adder));
-    else if (plan->cpus_add)
-        adder_expect_call(&engines->adder);
-    TRY(copy_own_share(plan, down));
-    TRY(queue_chunks(plan, up, down));
-    TRY(cuda_stream_join(device, down, up));
-    TRY(launch(plan, engines->end, down));
+    const tutti_status queued = queue_beside(engines, plan, up, down);
     TRY(cuda_stream_join(device, stream, down));
+    status = queued;
 done:
     return status;
 }
