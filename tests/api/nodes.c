@@ -98,6 +98,24 @@ static void a_group_is_one_launch(struct rank *rank) {
         CHECK(tutti_barrier(rank->comm, rank->stream) != TUTTI_OK && CUSIM(cusim_failed_call)());
 }
 
+/* Rank 0's barrier runs all the while, and unpinning the splits' memory would wait for it. */
+static void splits_go_beside_a_call(struct rank *rank) {
+    tutti_comm *other, *split;
+    rank_join(rank);
+    CHECK_OK(tutti_comm_split(rank->comm, 0, 0, NULL, &other));
+    if (rank->index == 0)
+        CHECK_OK(tutti_barrier(other, rank->stream));
+    for (int cycle = 0; cycle < 12; cycle++) {
+        CHECK_OK(tutti_comm_split(rank->comm, 0, 0, NULL, &split));
+        tutti_comm_destroy(split);
+    }
+    rank_barrier(rank);
+    if (rank->index != 0)
+        CHECK_OK(tutti_barrier(other, rank->stream));
+    CHECK_OK(tutti_comm_wait(other));
+    tutti_comm_destroy(other);
+}
+
 enum { ON_A_NEW_NODE = SIM_ONLY | NO_COMM | OWN_PROCESSES };
 
 #define NODE(name, ranks, settings, ...)                                                           \
@@ -171,6 +189,8 @@ const struct test node_tests[] = {
     {"each driver call fails on rank 2", each_call_fails_in_turn, 3, ON_A_NEW_NODE, .data = &last},
     {"each driver call of cuda_host fails", each_call_fails_in_turn, 3, ON_A_NEW_NODE,
      .settings = "NCCL_P2P_DISABLE=1 TUTTI_LOG=off", .data = &last},
+    {"splits of cuda_host go beside a call", splits_go_beside_a_call, 2, ON_A_NEW_NODE,
+     .settings = "NCCL_P2P_DISABLE=1"},
     {"100 small allreduces in a group are one launch", a_group_is_one_launch, 2, ON_A_NEW_NODE,
      .settings = "CUSIM_FAIL_FUNCTION=cuLaunchKernelEx TUTTI_LOG=off"},
     {"the first driver call fails", the_first_call_fails, 3, .flags = ON_A_NEW_NODE},

@@ -74,12 +74,31 @@ tutti_status cuda_event_create(struct device *device, CUevent *event) {
     return status;
 }
 
+tutti_status cuda_watched_open(struct device *device, struct watched_event *watched) {
+    tutti_status status = cuda_event_create(device, &watched->event);
+    if (status == TUTTI_OK)
+        gpu_watch(cuda_device_of(device)->gpu, watched);
+    else
+        watched->event = NULL;
+    return status;
+}
+
+void cuda_watched_close(struct watched_event *watched) {
+    if (!watched->event)
+        return;
+    gpu_unwatch(watched);
+    cu.EventDestroy(watched->event);
+}
+
 static void cuda_close(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
     struct device_scope scope;
-    if (device->join && cuda_enter(base, true, &scope) == TUTTI_OK) {
+    if (device->join) {
+        /* Even without a context, since the GPU must stop watching the events. */
+        bool entered = cuda_enter(base, true, &scope) == TUTTI_OK;
         cuda_queue_close(base);
-        cuda_leave(base, &scope);
+        if (entered)
+            cuda_leave(base, &scope);
     }
     if (device->gpu)
         gpu_release(device->gpu);

@@ -8,9 +8,9 @@
 
 /* An event that was recorded after a launch outside a graph. */
 struct end_event {
-    CUevent event;             /* made on first use */
-    unsigned long long stream; /* its id */
-    int queues;                /* how many have it as their `end` */
+    struct watched_event watched; /* made on first use */
+    unsigned long long stream;    /* its id */
+    int queues;                   /* how many have it as their `end` */
 };
 
 /* At most one of the two is set. */
@@ -55,6 +55,9 @@ tutti_status cuda_make_current(struct device *, bool blocking, bool keeps_green,
 /* Of the primary context, whichever is current. */
 tutti_status cuda_stream_create_at(struct device *, int priority, CUstream *stream);
 tutti_status cuda_event_create(struct device *, CUevent *event);
+/* The same for one that the GPU watches. A zeroed one may be closed. */
+tutti_status cuda_watched_open(struct device *device, struct watched_event *watched);
+void cuda_watched_close(struct watched_event *watched);
 
 static inline tutti_status cuda_stream_create(struct device *device, CUstream *stream) {
     return cuda_stream_create_at(device, 0, stream);

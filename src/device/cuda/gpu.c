@@ -26,9 +26,11 @@ struct retired_mapping {
     struct retired_mapping *next;
 };
 
-enum { MAX_RETIRED_MAPPINGS = 64, MAX_RETIRED_BYTES = 512 << 20 };
+/* A GPU that is always busy keeps BUSY_FACTOR times as much, and is then waited for. */
+enum { MAX_RETIRED_MAPPINGS = 64, MAX_RETIRED_BYTES = 512 << 20, BUSY_FACTOR = 8 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Calls take only the second, since the first is held while loading kernels waits for calls. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, watch_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gpu *gpus;
 
 static tutti_status query_abilities(struct gpu *gpu, CUdevice handle) {
@@ -214,6 +216,32 @@ void gpu_block_free(struct gpu *gpu, void *address) {
     pthread_mutex_unlock(&lock);
 }
 
+void gpu_watch(struct gpu *gpu, struct watched_event *watched) {
+    pthread_mutex_lock(&watch_lock);
+    LIST_INSERT_HEAD(&gpu->watched, watched, others);
+    pthread_mutex_unlock(&watch_lock);
+}
+
+void gpu_unwatch(struct watched_event *watched) {
+    pthread_mutex_lock(&watch_lock);
+    LIST_REMOVE(watched, others);
+    pthread_mutex_unlock(&watch_lock);
+}
+
+static bool is_busy(const struct gpu *gpu) {
+    pthread_mutex_lock(&watch_lock);
+    const struct watched_event *watched = LIST_FIRST(&gpu->watched);
+    while (watched && cu.EventQuery(watched->event) != CUDA_ERROR_NOT_READY)
+        watched = LIST_NEXT(watched, others);
+    pthread_mutex_unlock(&watch_lock);
+    return watched != NULL;
+}
+
+static bool keeps_too_much(const struct gpu *gpu, int factor) {
+    return gpu->retired_count > factor * MAX_RETIRED_MAPPINGS ||
+           gpu->retired_bytes > (size_t)factor * MAX_RETIRED_BYTES;
+}
+
 void gpu_retire_mapping(struct gpu *gpu, void *address, size_t bytes) {
     struct retired_mapping *mapping = malloc(sizeof *mapping), *surplus = NULL;
     if (!mapping)
@@ -222,7 +250,8 @@ void gpu_retire_mapping(struct gpu *gpu, void *address, size_t bytes) {
     *mapping = (struct retired_mapping){address, bytes, gpu->retired};
     gpu->retired = mapping;
     gpu->retired_bytes += bytes;
-    if (++gpu->retired_count > MAX_RETIRED_MAPPINGS || gpu->retired_bytes > MAX_RETIRED_BYTES) {
+    gpu->retired_count++;
+    if (keeps_too_much(gpu, BUSY_FACTOR) || (keeps_too_much(gpu, 1) && !is_busy(gpu))) {
         surplus = gpu->retired;
         gpu->retired = NULL;
         gpu->retired_count = 0;

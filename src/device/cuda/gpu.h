@@ -5,8 +5,16 @@
 #ifndef DEVICE_CUDA_GPU_H
 #define DEVICE_CUDA_GPU_H
 
+#include <sys/queue.h>
+
 #include "device/cuda/driver.h"
 #include "device/device.h"
+
+/* An event that follows a communicator's calls. */
+struct watched_event {
+    CUevent event;
+    LIST_ENTRY(watched_event) others;
+};
 
 struct gpu {
     CUdevice handle;
@@ -19,6 +27,7 @@ struct gpu {
     CUstream stream;
     struct loaded_module *modules;
     struct block *blocks;
+    LIST_HEAD(, watched_event) watched; /* under a lock of its own */
     struct retired_mapping *retired;
     int retired_count;
     size_t retired_bytes;
@@ -35,7 +44,11 @@ tutti_status gpu_module(struct gpu *gpu, const void *image, CUmodule *module);
 /* All blocks of one kind have the same `bytes`. They are not zeroed. */
 tutti_status gpu_block_alloc(struct gpu *gpu, enum block_kind kind, size_t bytes, void **address);
 void gpu_block_free(struct gpu *gpu, void *address);
-/* Takes over a registered host mapping that is no longer used, to unregister and unmap it later. */
+/* The GPU counts as busy while a watched event is unfinished. */
+void gpu_watch(struct gpu *gpu, struct watched_event *watched);
+void gpu_unwatch(struct watched_event *watched);
+/* Takes over a registered host mapping that is no longer used, to unregister and unmap it later:
+   once there are many and the GPU is not busy. */
 void gpu_retire_mapping(struct gpu *gpu, void *address, size_t bytes);
 
 #endif

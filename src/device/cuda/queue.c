@@ -78,7 +78,7 @@ static tutti_status take_free_end_event(struct cuda_device *device) {
     while (end->queues > 0)
         end++;
     device->open_end = end;
-    return end->event ? TUTTI_OK : cuda_event_create(&device->base, &end->event);
+    return end->watched.event ? TUTTI_OK : cuda_watched_open(&device->base, &end->watched);
 }
 
 static void move_end(struct queue *queue, struct end_event *end) {
@@ -96,7 +96,7 @@ static tutti_status begin_captured(struct cuda_device *device, CUstream stream, 
     FOR_EACH_QUEUE(kind, peer, queues) {
         struct queue *queue = &device->queues[kind][peer];
         if (!queue->replays)
-            TRY(replay_order_open(&device->base, queue->end ? queue->end->event : NULL,
+            TRY(replay_order_open(&device->base, queue->end ? queue->end->watched.event : NULL,
                                   &queue->replays));
         rank_set_add(&device->captured.peers[kind], peer);
         move_end(queue, NULL);
@@ -122,7 +122,7 @@ static tutti_status begin_eager(struct cuda_device *device, CUstream stream,
         if (queue->replays) {
             TRY(CU(StreamWaitEvent, stream, replay_order_event(queue->replays), 0));
         } else if (queue->end && queue->end != awaited && queue->end->stream != id) {
-            TRY(CU(StreamWaitEvent, stream, queue->end->event, 0));
+            TRY(CU(StreamWaitEvent, stream, queue->end->watched.event, 0));
             awaited = queue->end;
         }
     }
@@ -154,7 +154,7 @@ tutti_status cuda_queue_end(struct device *base, tutti_stream stream,
             TRY(CU(EventRecord, replay_order_event(queue->replays), stream));
         } else {
             if (end->queues == 0)
-                TRY(CU(EventRecord, end->event, stream));
+                TRY(CU(EventRecord, end->watched.event, stream));
             move_end(queue, end);
         }
     }
@@ -170,9 +170,9 @@ static tutti_status poll_event(CUevent event) {
 tutti_status cuda_queue_poll(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
     tutti_status status = TUTTI_OK;
-    for (size_t i = 0; i < COUNT_OF(device->end_events) && device->end_events[i].event; i++)
+    for (size_t i = 0; i < COUNT_OF(device->end_events) && device->end_events[i].watched.event; i++)
         if (device->end_events[i].queues > 0)
-            TRY(poll_event(device->end_events[i].event));
+            TRY(poll_event(device->end_events[i].watched.event));
     FOR_EACH_QUEUE(kind, peer, &device->captured) {
         TRY(poll_event(replay_order_event(device->queues[kind][peer].replays)));
     }
@@ -183,8 +183,8 @@ done:
 void cuda_queue_close(struct device *base) {
     struct cuda_device *device = cuda_device_of(base);
     cu.EventDestroy(device->join);
-    for (size_t i = 0; i < COUNT_OF(device->end_events) && device->end_events[i].event; i++)
-        cu.EventDestroy(device->end_events[i].event);
+    for (size_t i = 0; i < COUNT_OF(device->end_events) && device->end_events[i].watched.event; i++)
+        cuda_watched_close(&device->end_events[i].watched);
     FOR_EACH_QUEUE(kind, peer, &device->captured) {
         replay_order_close(device->queues[kind][peer].replays);
     }

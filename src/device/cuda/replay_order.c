@@ -20,7 +20,7 @@ struct captured_queue {
 
 struct replay_order {
     struct device *device;
-    CUevent event;
+    struct watched_event watched;
     struct captured_queue captures[KEPT_CAPTURES]; /* the latest first */
 };
 
@@ -44,8 +44,8 @@ tutti_status replay_order_open(struct device *device, CUevent earlier,
     if (!order)
         return error_from_errno("allocate the order of a graph's calls");
     order->device = device;
-    TRY(cuda_event_create(device, &order->event));
-    TRY(earlier ? record_after(order->event, earlier) : TUTTI_OK);
+    TRY(cuda_watched_open(device, &order->watched));
+    TRY(earlier ? record_after(order->watched.event, earlier) : TUTTI_OK);
     *opened = order;
     return TUTTI_OK;
 done:
@@ -59,13 +59,12 @@ void replay_order_close(struct replay_order *order) {
             cu.EventDestroy(order->captures[i].last_call);
         free(order->captures[i].before_record);
     }
-    if (order->event)
-        cu.EventDestroy(order->event);
+    cuda_watched_close(&order->watched);
     free(order);
 }
 
 CUevent replay_order_event(const struct replay_order *order) {
-    return order->event;
+    return order->watched.event;
 }
 
 static struct captured_queue *move_to_front(struct replay_order *order, cuuint64_t id) {
@@ -86,8 +85,9 @@ tutti_status replay_order_begin(struct replay_order *order, CUstream stream, cuu
         return CU(StreamWaitEvent, stream, queue->last_call, 0);
     tutti_status status =
         queue->last_call ? TUTTI_OK : cuda_event_create(order->device, &queue->last_call);
-    return status == TUTTI_OK ? CU(StreamWaitEvent, stream, order->event, CU_EVENT_WAIT_EXTERNAL)
-                              : status;
+    return status == TUTTI_OK
+               ? CU(StreamWaitEvent, stream, order->watched.event, CU_EVENT_WAIT_EXTERNAL)
+               : status;
 }
 
 /* A graph that allocates memory keeps all its edges. That only makes its launch a little slower. */
@@ -127,7 +127,7 @@ tutti_status replay_order_end(struct replay_order *order, CUstream stream) {
     TRY(CU(EventRecord, queue->last_call, stream));
     TRY(CU(StreamGetCaptureInfo, stream, &state, NULL, &graph, &ends, &count));
     if (!queue->record)
-        TRY(CU(GraphAddEventRecordNode, &queue->record, graph, NULL, 0, order->event));
+        TRY(CU(GraphAddEventRecordNode, &queue->record, graph, NULL, 0, order->watched.event));
     TRY(remove_edges(queue, graph));
     for (size_t i = 0; i < count; i++)
         TRY(add_edge(queue, graph, ends[i]));
