@@ -28,6 +28,7 @@ struct ring_count {
 };
 
 /* The start of a rank's pinned memory. Its slots follow, RING_HEADER_BYTES in. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each purpose. */
 struct ring_header {
     struct ring_count counts[STAGES];
     uint64_t flags[2]; /* device/flag.h, with a step for each call */
