@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include <tutti/types.h>
+#include "base/types.h"
 
 #ifdef __CUDACC__
 #define FLOW_FUNCTION __host__ __device__ __forceinline__
@@ -48,6 +48,10 @@ struct flow {
     bool same_to_all; /* a sender has one extent for all receivers */
     bool own_lengths; /* a rank knows only its own extents, so `bytes` differs between ranks */
 };
+
+FLOW_FUNCTION bool flow_has_scalars(const struct flow *flow) {
+    return flow->reduces && (int)flow->op == OP_SCALED_SUM;
+}
 
 FLOW_FUNCTION int range_position(struct rank_range range, int rank, int ranks) {
     return rank - range.first + (rank < range.first ? ranks : 0);

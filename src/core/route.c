@@ -84,8 +84,10 @@ static tutti_status submit_side_by_side(const struct routes *routes, const struc
     TRY(routes->local->ops->side_stream(routes->local, SIDE_COLLECTIVES, stream, &side));
     TRY(device->ops->stream_join(device, side, stream));
     TRY(submit_runs(routes, sorted, middle, stream));
-    TRY(submit_runs(routes, middle, end, side));
+    /* Joined after a failure too, since some may be queued. */
+    const tutti_status queued = submit_runs(routes, middle, end, side);
     TRY(device->ops->stream_join(device, stream, side));
+    status = queued;
 done:
     free(sorted);
     return status;

@@ -172,7 +172,11 @@ static tutti_status open_direct(struct opening *opening, const struct transport 
     if (status == TUTTI_OK && transport->second_route) {
         route.transport = transport->second_route;
         status = add_route(opening, route, &why_not);
-        status = status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
+        if (status == TUTTI_ERR_UNSUPPORTED) {
+            log_line(LOG_INFO, "%s runs its large calls in kernels too: %s", transport->name,
+                     tutti_last_error());
+            status = TUTTI_OK;
+        }
     }
     if (why_not) {
         report_state(opening, transport->name, why_not);

@@ -38,7 +38,7 @@ struct transport {
     bool is_backup;   /* for where no earlier one takes every call */
     /* A few of its calls may fill a stream's queue, so that `submit` waits for the peers. */
     bool fills_streams;
-    /* Optional. It goes by this one's name and is opened after it, and may decline unreported. */
+    /* Optional. It goes by this one's name and is opened after it, and may decline. */
     const struct transport *second_route;
 
     bool reaches_memory; /* it works in the peers' parts of a call's regions */

@@ -1,5 +1,6 @@
 /* What the control thread makes of the marks that slow waits leave. */
 #include "control/health/heartbeat.h"
+#include "control/oob/catch_up.h"
 #include "unit/suite.h"
 
 enum { CALL = 7, HASH = 0x1234, PEER = 1 };
@@ -58,12 +59,20 @@ static void a_pause_belongs_to_the_latest_marks(void **state) {
     assert_true(tracker.heartbeat.waits[1].is_waiting);
 }
 
+static void later_calls_do_not_hide_a_catch_up(void **state) {
+    const int64_t now = clock_now();
+    catch_up_note(now - 20 * SECOND);
+    catch_up_note(now);
+    assert_true(catch_up_idle_time(10 * SECOND) < 5 * SECOND);
+}
+
 int test_heartbeat(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_wait_ends_with_its_marks, open_rank, close_rank),
         cmocka_unit_test_setup_teardown(a_pause_that_is_seen_late_is_still_a_wait, open_rank,
                                         close_rank),
         cmocka_unit_test_setup_teardown(a_pause_belongs_to_the_latest_marks, open_rank, close_rank),
+        cmocka_unit_test(later_calls_do_not_hide_a_catch_up),
     };
     return cmocka_run_group_tests_name("heartbeat", tests, NULL, NULL);
 }

@@ -10,10 +10,6 @@
 #include "algorithms/two_shot_allreduce.cuh"
 #include "algorithms/zcopy.cuh"
 
-DEVICE bool has_scalars(const flow &flow) {
-    return flow.reduces && flow.op == OP_SCALED_SUM;
-}
-
 /* Every rank learns the others' scalars. */
 DEVICE void exchange_scalars(const CollTask &task) {
     const scalar &own = task.coll.scalar;
@@ -88,7 +84,7 @@ DEVICE void run_task(const CollTask &task) {
         if (size_t longest = exchange_lengths(task); threadIdx.x == 0)
             plan_for_longest(current.coll, current.longest = longest);
         __syncthreads();
-    } else if (has_scalars(task.flow)) {
+    } else if (flow_has_scalars(&task.flow)) {
         exchange_scalars(task);
     }
     if (task.channel.stopped || (task.flow.own_lengths && has_no_piece(task)))
@@ -190,7 +186,7 @@ DEVICE void run_one(const launch &launch, Grid grid, unsigned index, coll_work c
     Algorithm algorithm(task);
     channel.open(grid);
     channel.begin_call(index, coll.hash, part == 0);
-    if (has_scalars(coll.flow) && !channel.stopped)
+    if (flow_has_scalars(&coll.flow) && !channel.stopped)
         exchange_scalars(task);
     if (!channel.stopped)
         algorithm.run();

@@ -208,6 +208,6 @@ size_t plan_waits(const struct cuda_ipc *ipc, const struct call *call) {
         return 1 + call->bytes / ((size_t)layout->count * layout->slot_bytes);
     struct coll_work coll = plan_coll(ipc, call, ipc->comm.channels);
     const struct algorithm *algorithm = algorithms[coll.algorithm];
-    return (coll.flow.own_lengths || (coll.flow.reduces && coll.flow.op == OP_SCALED_SUM)) +
+    return (coll.flow.own_lengths || flow_has_scalars(&coll.flow)) +
            (algorithm->steps ? algorithm->steps(ipc, call, &coll) : 1);
 }

@@ -77,7 +77,7 @@ static bool plan_call(const struct copy_engines *engines, const struct call *cal
         call_is_pairwise(call) || call->norm)
         return false;
     const struct flow flow = call_lower(call, comm->size);
-    if (flow.own_lengths || (flow.reduces && flow.op == OP_SCALED_SUM))
+    if (flow.own_lengths || flow_has_scalars(&flow))
         return false;
     const bool cpus_add = flow.reduces && flow.same_to_all && ranks > 2;
     const bool gpu_adds = flow.reduces && !cpus_add;
