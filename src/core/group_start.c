@@ -136,6 +136,10 @@ static bool may_connect(const tutti_comm *comm) {
     return routes_may_connect(&comm->routes, comm->pending.calls, comm->pending.count);
 }
 
+static bool may_fill_stream(const tutti_comm *comm) {
+    return routes_may_fill_stream(&comm->routes, comm->pending.calls, comm->pending.count);
+}
+
 /* A peer may have the two communicators in the other order. */
 static bool connects_beside_another(const tutti_comm *comm) {
     for (const tutti_comm *other = may_connect(comm) ? ending.calling : NULL; other;
@@ -150,7 +154,7 @@ static bool connects_beside_another(const tutti_comm *comm) {
 static bool may_block(const tutti_comm *comm) {
     if (comm->device->ordinal == TUTTI_HOST)
         return !host_queue_takes(comm, comm->pending.calls, comm->pending.count);
-    bool needs_peers = comm->routes.net || has_composed_call(comm) || may_connect(comm) ||
+    bool needs_peers = comm->routes.net || has_composed_call(comm) || may_fill_stream(comm) ||
                        (comm->routes.count > 1 && comm->pending.count > MAX_UNSTARTED_LAUNCHES);
     if (needs_peers && has_other_rank(comm, NULL))
         return true;
@@ -166,10 +170,22 @@ static bool share_a_gpu_stream(const tutti_comm *a, const tutti_comm *b) {
     return false;
 }
 
+/* If such calls were queued from two threads, each rank's hardware queues could get another order,
+   and wait for each other. Siblings must not wait behind each other, though. */
+static bool share_hardware_queues(const tutti_comm *comm, const tutti_comm *earlier) {
+    if (comm->device->ordinal != earlier->device->ordinal || !may_fill_stream(earlier))
+        return false;
+    for (const tutti_comm *other = ending.calling; other; other = other->pending.next)
+        if (are_siblings(comm, other))
+            return false;
+    return true;
+}
+
 /* Gives the head of the chain that the communicator joins or starts, or NULL if it needs none. */
 static tutti_comm *join_chain(tutti_comm *comm) {
     for (tutti_comm *other = ending.calling; other && other != comm; other = other->pending.next)
-        if (other->pending.chain_head && share_a_gpu_stream(comm, other)) {
+        if (other->pending.chain_head &&
+            (share_a_gpu_stream(comm, other) || share_hardware_queues(comm, other))) {
             while (other->pending.next_in_chain)
                 other = other->pending.next_in_chain;
             other->pending.next_in_chain = comm;

@@ -127,7 +127,9 @@ tutti_status routes_submit(const struct routes *routes, const struct call *calls
     return net_submit(routes->net, calls, count, stream);
 }
 
-static bool may_fill_stream(const struct routes *routes, const struct call *calls, size_t count) {
+bool routes_may_fill_stream(const struct routes *routes, const struct call *calls, size_t count) {
+    if (routes->net && routes->net->port.proxy)
+        return true;
     for (const struct route *route = routes->open; route < routes->open + routes->count; route++)
         for (size_t i = 0; route->transport->fills_streams && i < count; i++)
             if (calls[i].composer || route_of(routes, &calls[i]) == route)
@@ -136,8 +138,6 @@ static bool may_fill_stream(const struct routes *routes, const struct call *call
 }
 
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count) {
-    if ((routes->net && routes->net->port.proxy) || may_fill_stream(routes, calls, count))
-        return true;
     for (const struct call *call = calls; routes->peers_used && call < calls + count; call++)
         if (direction_bit(call) &&
             !(routes->peers_used[call->signature.root] & direction_bit(call)))

@@ -54,9 +54,11 @@ const struct route *routes_choose(const struct routes *routes, const struct call
 /* Whether a submission waits for peers even on a GPU. */
 bool routes_block(const struct routes *routes);
 /* Whether these calls have the first send to a peer, or the first receive from one. A GPU transport
-   may then wait on the host until the peer calls. So may any call through the proxy or the copy
-   engines, whose many launches can fill a stream's queue. */
+   may then wait on the host until the peer calls. */
 bool routes_may_connect(const struct routes *routes, const struct call *calls, size_t count);
+/* Whether they go through the proxy or the copy engines, whose many launches can fill a stream's
+   queue. Those also hold up a hardware queue that other streams share. */
+bool routes_may_fill_stream(const struct routes *routes, const struct call *calls, size_t count);
 /* Whether a submission must run on the caller's thread. */
 bool routes_need_caller(const struct routes *routes);
 

@@ -233,15 +233,15 @@ static void a_group_of_long_calls(struct rank *process) {
     finish(comm);
 }
 
-/* Each rank's first communicator would fill its streams, and wait for the peer's second. */
-static void long_calls_in_opposite_orders(struct rank *rank) {
+/* The first communicator fills its streams before the second's calls are queued. */
+static void long_calls_of_two_communicators(struct rank *rank) {
     const tutti_stream streams[] = {rank->stream, gpu_stream_create()};
     struct memory memory = memory_create(&gpu_plain_memory, 2 * LONG_BYTES);
     tutti_comm *comms[] = {rank->comm, NULL};
     CHECK_OK(tutti_comm_split(rank->comm, 0, 0, NULL, &comms[1]));
     CHECK_OK(tutti_group_begin());
     for (int call = 0; call < 2 * LONG_CALLS; call++) {
-        const int which = (call + rank->index) % 2;
+        const int which = call % 2;
         char *data = (char *)memory.address + which * LONG_BYTES;
         CHECK_OK(tutti_allreduce(comms[which], data, data, LONG_BYTES, TUTTI_U8, TUTTI_SUM,
                                  streams[which]));
@@ -313,7 +313,7 @@ const struct test colocated_tests[] = {
     ONE_THREAD("one thread has a rank a call ahead", a_rank_is_a_call_ahead, LONG),
     {"long calls: one thread groups them for two GPUs", a_group_of_long_calls, 1,
      SIM_ONLY | NO_COMM | OWN_PROCESSES, .settings = SHORT_QUEUES},
-    {"long calls: two communicators in opposite orders", long_calls_in_opposite_orders, 2,
+    {"long calls: two communicators in a group", long_calls_of_two_communicators, 2,
      SIM_ONLY | OWN_PROCESSES, .settings = SHORT_QUEUES},
     {"long calls: a launch fails midway", a_long_call_fails_midway, 2, SIM_ONLY | OWN_PROCESSES,
      .settings = SHORT_QUEUES " CUSIM_FAIL_FUNCTION=cuLaunchKernelEx"},

@@ -178,7 +178,7 @@ const struct test cluster_tests[] = {
     SHRINK("a grow on an old node and a new one", grows, "0112", LIGHT | NOT_UNDER_MPI,
            .new_ranks = 2),
     SHRINK("one node grows to two", grows, "001", NOT_UNDER_MPI, .new_ranks = 1),
-    SHRINK("the first node is replaced", replaces_a_victim, "0123", NOT_UNDER_MPI,
+    SHRINK("SIGKILL of the first node, and a replacement", replaces_a_victim, "0123", NOT_UNDER_MPI,
            .victims = RANK(0), .new_ranks = 1),
     SHRINK("a new node lacks the secret", a_new_rank_lacks_the_secret, "012",
            HOST_ONLY | NOT_UNDER_MPI, .new_ranks = 1),

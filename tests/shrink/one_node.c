@@ -157,7 +157,7 @@ const struct test one_node_tests[] = {
     {"refusals of a grow", grow_refusals, 2, OWN_COMM | HOST_ONLY, .settings = QUIET},
     {"a grow", grows, 4, NO_COMM | LIGHT, QUIET, SCENARIO(.new_ranks = 2)},
     {"a single rank grows", grows, 2, NO_COMM, QUIET, SCENARIO(.new_ranks = 1)},
-    {"rank 0 is replaced", replaces_a_victim, 4, NO_COMM, QUIET,
+    {"SIGKILL of rank 0, and a replacement", replaces_a_victim, 4, NO_COMM, QUIET,
      SCENARIO(.victims = RANK(0), .new_ranks = 1)},
     {"a new rank lacks the secret", a_new_rank_lacks_the_secret, 3, NO_COMM | HOST_ONLY, QUIET,
      SCENARIO(.new_ranks = 1)},

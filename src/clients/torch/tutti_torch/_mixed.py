@@ -20,12 +20,19 @@ def _check_wire(wire: str) -> None:
         raise ValueError(f'wire is "{wire}"; it takes exact, bf16 or int8')
 
 
+def _averages(op: _Op) -> bool:
+    # PyTorch 2.11 can compile only a test of identity.
+    if op is ReduceOp.SUM or op is ReduceOp.AVG:
+        return op is ReduceOp.AVG
+    if op != ReduceOp.SUM and op != ReduceOp.AVG:
+        raise ValueError("a call with a wire takes ReduceOp.SUM or ReduceOp.AVG")
+    return bool(op == ReduceOp.AVG)
+
+
 def _reduce(
     output: Tensor, input: Tensor | None, op: _Op, group: _Group, wire: str, async_op: bool
 ) -> dist.Work | None:
-    if op != ReduceOp.SUM and op != ReduceOp.AVG:
-        raise ValueError("a call with a wire takes ReduceOp.SUM or ReduceOp.AVG")
-    arguments = output.detach(), input, op == ReduceOp.AVG, wire, _name_of(group)
+    arguments = output.detach(), input, _averages(op), wire, _name_of(group)
     if async_op:
         return dist.Work.unbox(torch.ops.tutti.start_reduce_mixed(*arguments))
     torch.ops.tutti.reduce_mixed(*arguments)
