@@ -76,3 +76,15 @@ minimal_build() {
     CC=clang shared_build minimal -Dcuda=disabled -Dmpi=disabled -Ddebug=false \
         --prefix=/opt/tutti --libdir=lib
 }
+
+# $builds/sanitizers is under ASan and UBSan.
+sanitizers_build() {
+    prepare_to_build
+    shared_build sanitizers -Db_sanitize=address,undefined -Doptimization=1 -Dgpu_archs=none \
+        -Ddebug=false -Dc_args=-g1
+}
+
+# fatbins_of BUILD: the targets that are modules of kernels.
+fatbins_of() {
+    ninja -C "$1" -t targets all | sed -n 's/\.fatbin: .*/.fatbin/p'
+}

@@ -23,7 +23,7 @@ if have_sim
   # So the bulk of the tests run on small GPUs, where they also take more steps.
   # name: [the node, options]
   simulated_runs = {
-    'own-gpus': [{'CUSIM_SMS': '3'}, ['--ranks', sanitized ? '3' : '1,2,3,4']],
+    'own-gpus': [{'CUSIM_SMS': '3'}, ['--ranks', sanitized ? '3' : '1,2,3']],
     'eight-gpus': [{'CUSIM_SMS': '2'}, ['--ranks', '8', '--only', '*, 8 ranks']],
     'mps': [{'CUSIM_DEVICES': '1', 'CUSIM_MPS': '1'}, ['--ranks', '4']],
     'host-kernels': [{'CUSIM_SMS': '3', 'CUSIM_MACHINE': 'no-peers'}, ['--ranks', '3', '--light']],
@@ -37,6 +37,6 @@ if have_sim
          env: sim_env + run[0], depends: sim_depends, suite: 'sim', timeout: 900, priority: 1)
   endforeach
   test('conformance-sim-long', conformance,
-       args: ['--device', 'sim', '--ranks', '2,5,8', '--calls', '1000', '--long'],
+       args: ['--device', 'sim', '--ranks', '2,4,5,8', '--calls', '1000', '--long'],
        env: sim_env, depends: sim_depends, suite: 'long', is_parallel: false, timeout: 3600)
 endif

@@ -53,7 +53,8 @@ foreach memory, memory_options : {'host': ['--any-rounding'], 'sim': ['--device'
       common = {'env': on_sim ? sim_env : {}, 'depends': on_sim ? sim_depends : [], 'timeout': 1800}
       test('nodes-@0@-@1@'.format(memory, name), cluster, suite: memory,
            kwargs: common + {'env': on_sim ? small_gpus_env : {}},
-           args: [run, '--calls', on_sim ? '16' : '40', '--only', layout[2]])
+           args: [run, '--calls', on_sim ? '16' : '40', '--only', layout[2],
+                  on_sim and name != '2+2' ? ['--light'] : []])
       test('nodes-@0@-@1@-long'.format(memory, name), cluster, suite: 'long', kwargs: common,
            args: run, is_parallel: false)
     endforeach
