@@ -1,5 +1,6 @@
 # Driver behaviour, on the real driver and on the simulated one; and the simulation's strictness.
-driver_test_archs = []
+# CUDA 12's own default is too old for the kernels.
+driver_test_archs = have_gpu_code ? [] : ['-arch=sm_80']
 foreach arch : gpu_archs
   driver_test_archs += '-gencode=arch=compute_@0@,code=[sm_@0@,compute_@0@]'.format(arch)
 endforeach
